@@ -1,0 +1,28 @@
+"""Hyperparameter studies of n-gram text models.
+
+The names in `__all__` are the public interface; every submodule is private. They are imported on first use,
+so that the command line starts at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gramtune.api.estimators import NgramRidge, NgramSVC
+    from gramtune.api.public import load, objective, register_variant, run
+    from gramtune.errors import GramtuneError
+
+__all__ = ["GramtuneError", "NgramRidge", "NgramSVC", "load", "objective", "register_variant", "run"]
+_HOMES = {"GramtuneError": "errors", "NgramRidge": "api.estimators", "NgramSVC": "api.estimators"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("gramtune")
+    if name not in __all__:
+        raise AttributeError(f"module 'gramtune' has no attribute {name!r}")
+    return getattr(import_module(f"gramtune.{_HOMES.get(name, 'api.public')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

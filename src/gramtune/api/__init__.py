@@ -1,0 +1,1 @@
+"""What the commands do, and the Python interface. `gramtune` itself exports the public names."""

@@ -1,0 +1,20 @@
+"""What all numeric code shares: the array type and the compiler."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile with numba, free to reorder sums so that they vectorise."""
+    import numba
+
+    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+    try:
+        return cast(_Function, numba.njit(function, cache=True, **options))
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        return cast(_Function, numba.njit(function, **options))

@@ -1,0 +1,71 @@
+"""The command line: flags in, one call, printing out. Heavy libraries are imported inside the commands."""
+
+import sys
+from collections.abc import Callable
+
+import typer
+
+from gramtune.cli import models, storage, studies
+from gramtune.cli.flags import spread_lists, with_shared_flags
+from gramtune.cli.interrupts import Interrupts
+from gramtune.console import notice, talking
+from gramtune.errors import GramtuneError, InputError
+
+app = typer.Typer(
+    help="Hyperparameter studies of n-gram text models.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "init": studies.init,
+    "check": studies.check,
+    "run": studies.run,
+    "worker": studies.worker,
+    "ensemble": studies.ensemble,
+    "report": studies.report,
+    "best": storage.best,
+    "list": storage.list_studies,
+    "delete": storage.delete,
+    "dashboard": storage.dashboard,
+    "predict": models.predict,
+    "evaluate": models.evaluate,
+    "explain": models.explain,
+}
+for _name, _command in _COMMANDS.items():
+    app.command(_name)(with_shared_flags(_command))
+
+
+@app.callback(invoke_without_command=True)
+def _version(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    if version:
+        from importlib import metadata
+
+        print(metadata.version("gramtune"))
+        raise typer.Exit
+
+
+def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    with Interrupts() as interrupts, talking():
+        try:
+            app(spread_lists(sys.argv[1:]), prog_name="gramtune")
+        except BaseException as error:
+            if interrupts.received:
+                sys.exit(128 + interrupts.received)
+            if (known := _explained(error)) is None:
+                raise
+            notice(f"Error: {known}" if known.exit_status < 3 else str(known))
+            sys.exit(known.exit_status)
+
+
+def _explained(error: BaseException) -> GramtuneError | None:
+    if isinstance(error, MemoryError):
+        return GramtuneError("Out of memory. Use fewer --workers, lower n-gram orders or fewer rows.")
+    if isinstance(error, OSError) and error.filename:
+        return InputError(
+            f"{error.filename2 or error.filename}: {error.strerror}. Check the path, its permissions and the free space."
+        )
+    return error if isinstance(error, GramtuneError) else None

@@ -1,0 +1,130 @@
+"""The flags that several commands share.
+
+A command that has a parameter `options`, `place` or `reading` gets the flags of the function of that name
+here, and is called with its result.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from gramtune.api.options import DEFAULT_OUT, Options
+
+StudyArgument = Annotated[
+    str, Argument(metavar="STUDY", help="A study file, or task1, task2, sick, multiple or germeval2018.")
+]
+JsonFlag = Annotated[bool, Option("--json", help="Print JSON.")]
+_Out = Annotated[Path, Option(metavar="DIR", help="The folder for outputs, and for the default database.")]
+_Storage = Annotated[
+    str | None,
+    Option(
+        metavar="URL",
+        help="sqlite:///FILE or postgresql://USER@HOST/DATABASE. Default: GRAMTUNE_STORAGE, else studies.db in --out.",
+    ),
+]
+
+
+def place(out: _Out = DEFAULT_OUT, storage: _Storage = None) -> Options:
+    return Options(out=out, storage=storage)
+
+
+def options(
+    trials: Annotated[int | None, Option(min=1, metavar="N", help="The total for each Optuna study.")] = None,
+    variant: Annotated[
+        list[str] | None, Option(metavar="NAME", help="In place of the file's variants; may be repeated.")
+    ] = None,
+    workers: Annotated[
+        int | None, Option(min=1, metavar="N", help="Local processes. Default: what cores and memory allow.")
+    ] = None,
+    data: Annotated[
+        Path | None, Option(metavar="DIR", help="The folder that the data paths are relative to.")
+    ] = None,
+    name: Annotated[str | None, Option(help="The study's name in the database.")] = None,
+    seed: Annotated[
+        int | None, Option(min=0, metavar="N", help="The seed of the folds and the draws.")
+    ] = None,
+    timeout: Annotated[
+        float | None, Option(min=0, metavar="SECONDS", help="Stop the search then, with status 3.")
+    ] = None,
+    selected_share: Annotated[
+        float | None, Option(help="The share of all texts that the older filter selected.")
+    ] = None,
+    out: _Out = DEFAULT_OUT,
+    storage: _Storage = None,
+) -> Options:
+    return Options(
+        trials, names(variant) or (), workers, data, name, seed, timeout, out, storage, selected_share
+    )
+
+
+def reading(
+    format: Annotated[
+        str | None, Option(help="csv, tsv, jsonl, json, parquet, xlsx or text. Default: by suffix.")
+    ] = None,
+    separator: Annotated[str | None, Option(help="One character, or tab.")] = None,
+    encoding: Annotated[str | None, Option(help="Default: utf-8.")] = None,
+    quoting: Annotated[
+        bool | None, Option(help="Whether quotes enclose cells, or are ordinary characters.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None, Option(metavar="COL...", help="The names, for a file with no header.")
+    ] = None,
+    skip_rows: Annotated[int | None, Option(min=0, metavar="N", help="Lines to skip at the top.")] = None,
+    decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None,
+    sheet: Annotated[
+        str | None, Option(help="The sheet of an xlsx file, by name or by number from 1.")
+    ] = None,
+    missing: Annotated[
+        str | None, Option(help="error or drop: what to do with a row that lacks a target.")
+    ] = None,
+) -> dict[str, Any]:
+    keys = locals() | {"columns": names(columns)}
+    return {key: value for key, value in keys.items() if value is not None}
+
+
+def names(values: list[str] | None) -> list[str] | None:
+    """A single `a,b` means `a b`."""
+    return values[0].split(",") if values and len(values) == 1 else values or None
+
+
+def with_shared_flags(command: Callable[..., None]) -> Callable[..., None]:
+    own = inspect.signature(command).parameters
+    makers: list[Callable[..., Any]] = [options, place, reading]
+    groups = {maker: inspect.signature(maker).parameters for maker in makers if maker.__name__ in own}
+
+    @wraps(command)
+    def gathered(**flags: Any) -> None:
+        made = {
+            maker.__name__: maker(**{name: flags.pop(name) for name in group})
+            for maker, group in groups.items()
+        }
+        command(**flags, **made)
+
+    parameters = [own[name] for name in own if name not in [maker.__name__ for maker in groups]]
+    parameters += [parameter for group in groups.values() for parameter in group.values()]
+    signature = inspect.Signature(
+        [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    )
+    vars(gathered)["__signature__"] = signature
+    gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return gathered
+
+
+def spread_lists(arguments: list[str]) -> list[str]:
+    """Rewrite `--target a b` as `--target a --target b`, the only form that the parser knows."""
+    flags = {"--target", "--targets", "--keep", "--columns", "--group", "--audit"}
+    spread: list[str] = []
+    for argument in arguments:
+        if (
+            len(spread) > 1
+            and spread[-2] in flags
+            and not argument.startswith("-")
+            and not Path(argument).is_file()
+        ):
+            spread.append(spread[-2])
+        spread.append(argument)
+    return spread

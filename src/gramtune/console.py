@@ -1,0 +1,112 @@
+"""Notices and progress on standard error: bars on a terminal, plain lines elsewhere."""
+
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+_SECONDS_BETWEEN_LINES = 10
+_SECONDS_BETWEEN_REDRAWS = 0.1
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+_said: set[str] = set()
+_bars_wanted = ContextVar("bars_wanted", default=False)
+_live: list[Progress] = []
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which would otherwise steer the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def notice(message: str) -> None:
+    if _live:
+        _live[-1].console.out(printable(message), highlight=False)
+    else:
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+def warn(message: str) -> None:
+    """Warn once, however many variants or folds meet the same thing."""
+    if message not in _said:
+        _said.add(message)
+        notice(f"Warning: {message}")
+
+
+@contextmanager
+def talking(bars: bool = True) -> Iterator[None]:
+    """The span of one command: progress is shown, and earlier warnings may be given again."""
+    _said.clear()
+    token = _bars_wanted.set(bars)
+    try:
+        yield
+    finally:
+        _bars_wanted.reset(token)
+
+
+class Meter:
+    """The progress of one task, with the time left. Shown only while `talking`, and not inside another."""
+
+    def __init__(self, label: str, total: float, done: float = 0) -> None:
+        self._label, self._total = printable(label), max(total, 1)
+        self._done = self._done_at_start = done
+        self._detail = ""
+        self._shown = _bars_wanted.get()
+        self._bar: Progress | None = None
+        self._started = self._drawn = time.monotonic()
+
+    def __enter__(self) -> "Meter":
+        self._token = _bars_wanted.set(False)
+        if self._shown and sys.stderr.isatty():
+            # Redrawn by hand: a drawing thread would not be safe when the workers fork.
+            self._bar = Progress(
+                TextColumn("{task.description}", markup=False),
+                BarColumn(),
+                TaskProgressColumn(),
+                TimeRemainingColumn(),
+                TextColumn("{task.fields[detail]}", markup=False),
+                console=Console(stderr=True),
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+                speed_estimate_period=3600,
+            )
+            self._task = self._bar.add_task(self._label, total=self._total, completed=self._done, detail="")
+            self._bar.start()
+            _live.append(self._bar)
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        _bars_wanted.reset(self._token)
+        if self._bar:
+            _live.pop().stop()
+        seconds = time.monotonic() - self._started
+        if self._shown and error is None and seconds >= 1:
+            notice(f"{self._label}: {self._detail or 'done'} in {duration(seconds)}")
+
+    def advance(self, amount: float = 1) -> None:
+        self.update(self._done + amount)
+
+    def update(self, done: float, detail: str = "") -> None:
+        self._done, self._detail = done, detail
+        now = time.monotonic()
+        if self._bar and now - self._drawn >= _SECONDS_BETWEEN_REDRAWS:
+            self._bar.update(self._task, completed=done, detail=detail, refresh=True)
+            self._drawn = now
+        elif self._shown and not self._bar and now - self._drawn >= _SECONDS_BETWEEN_LINES:
+            speed = (done - self._done_at_start) / (now - self._started)
+            left = f", about {duration(max(self._total - done, 0) / speed)} left" if speed > 0 else ""
+            notice(f"{self._label}: {detail or f'{done / self._total:.0%}'}{left}")
+            self._drawn = now

@@ -1,0 +1,1 @@
+"""From users' tables to a corpus with folds."""

@@ -1,0 +1,115 @@
+"""The columns that a study uses, held in memory, and their cells as numbers and truth values."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.data.table import Table
+from gramtune.errors import InputError, quoted
+
+TRUTH = {
+    "yes": True,
+    "true": True,
+    "1": True,
+    "1.0": True,
+    "no": False,
+    "false": False,
+    "0": False,
+    "0.0": False,
+}
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def objects(values: Iterable[object]) -> Array:
+    """An array that holds strings, or tuples of them, just as they are."""
+    return np.fromiter(values, dtype=object)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Some rows of one table. `numbers_in_file` counts its rows from 1."""
+
+    table: Table
+    lines: Array
+    numbers_in_file: Array
+    columns: dict[str, Array]
+
+    @classmethod
+    def read(cls, table: Table, required: Sequence[str], optional: Sequence[str], first: int = 1) -> "Cells":
+        places = {name: table.place(name) for name in required}
+        places |= {name: place for name in optional if (place := table.find(name)) is not None}
+        rows = [(line, *(cells[place] for place in places.values())) for line, cells in table.rows]
+        if not rows:
+            raise InputError(f"{table.name} has a header but no rows; add some, or name another file.")
+        lines, *columns = zip(*rows, strict=True)
+        named = {name: objects(column) for name, column in zip(places, columns, strict=True)}
+        return cls(table, np.array(lines), np.arange(len(rows)) + first, named)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def take(self, rows: Array) -> "Cells":
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Cells(self.table, self.lines[rows], self.numbers_in_file[rows], columns)
+
+    def where(self, row: int, column: str) -> str:
+        return f"{self.table.name}, line {self.lines[row]}, column {column!r}"
+
+    def refuse(self, rows: Array, column: str, problem: str) -> NoReturn:
+        """Stop at the first of the rows that the mask marks."""
+        row = int(rows.argmax())
+        value = self.columns[column][row]
+        others = f" {rows.sum() - 1:,} more rows are like it." if rows.sum() > 1 else ""
+        raise InputError(
+            f"{self.where(row, column)}: {quoted([value]) if value.strip() else 'an empty cell'} {problem}{others}"
+        )
+
+    def labels(self, column: str) -> Array:
+        return objects(cell.strip() for cell in self.columns[column])
+
+    def truths(self, column: str) -> Array:
+        values = [TRUTH.get(label.casefold()) for label in self.labels(column)]
+        if None in values:
+            self.refuse(
+                np.array([value is None for value in values]), column, "is not Yes/No, true/false or 1/0."
+            )
+        return np.array(values, bool)
+
+    def numbers(self, column: str) -> Array:
+        """The column as floats, with NaN for a cell that is no finite number."""
+        cells = self.labels(column)
+        decimal = self.table.reading.decimal or self._decimal(column, cells)
+        thousands = re.escape("." if decimal == "," else ",")
+        grouped = re.compile(rf"[+-]?[1-9]\d{{0,2}}({thousands}\d{{3}})+({re.escape(decimal)}\d*)?")
+
+        def number(cell: str) -> float:
+            cell = cell.replace("\N{MINUS SIGN}", "-")
+            if self.table.reading.decimal and grouped.fullmatch(cell):
+                cell = re.sub(thousands, "", cell)
+            if decimal == "," and "." not in cell:
+                cell = cell.replace(",", ".")
+            return float(cell) if _NUMBER.fullmatch(cell) and math.isfinite(float(cell)) else math.nan
+
+        return np.array([number(cell) for cell in cells])
+
+    def _decimal(self, column: str, cells: Array) -> str:
+        """The decimal mark that the column itself shows, if it leaves no doubt."""
+        numeric = np.array([bool(re.fullmatch(r"[\d.,eE+\-−]*\d[\d.,]*", cell)) for cell in cells], bool)
+        commas, points = (numeric & np.array([mark in cell for cell in cells], bool) for mark in ",.")
+        doubtful = commas if commas.any() or self.table.reading.separator != ";" else points
+        if doubtful.any() and (
+            (commas.any() and points.any())
+            or all(_LIKE_THOUSANDS.fullmatch(cell) for cell in cells[doubtful])
+        ):
+            self.refuse(
+                doubtful,
+                column,
+                'could hold a decimal mark or a thousands mark. Set `decimal` to "," or ".".',
+            )
+        return "," if commas.any() else "."

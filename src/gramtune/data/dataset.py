@@ -1,0 +1,113 @@
+"""Reading all that `[data]` names into train, dev and test."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gramtune.data.cells import Cells
+from gramtune.data.corpus import Corpus, first_seen_codes
+from gramtune.data.documents import to_corpus, wanted_columns
+from gramtune.data.folds import deal
+from gramtune.data.formats import matching_paths, open_table
+from gramtune.data.records import read_frame
+from gramtune.data.table import Table
+from gramtune.errors import InputError
+from gramtune.studyfile.schema import Data
+
+SPLITS = ("train", "dev", "test")
+_SPLIT_NAMES = {"train": "train", "dev": "dev", "val": "dev", "validation": "dev", "test": "test"}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    train: Corpus
+    dev: Corpus | None = None
+    test: Corpus | None = None
+
+    @cached_property
+    def tuning(self) -> Corpus:
+        """Train, then dev."""
+        return self.train + self.dev if self.dev else self.train
+
+    @property
+    def splits(self) -> dict[str, Corpus]:
+        return {name: corpus for name in SPLITS if (corpus := getattr(self, name))}
+
+
+def open_split(data: Data, split: str, folder: Path, frames: Mapping[str, Any]) -> list[Table]:
+    """The tables of one split. `frames` may hold a DataFrame or a path to use in place of its files."""
+    needed = [data.text, *(data.targets if split != "test" else [])]
+    if isinstance(stand_in := frames.get(split), str | Path):
+        sources = [(str(stand_in), Path(), next(iter(getattr(data, split)), data).over(data))]
+    elif stand_in is not None:
+        return [read_frame(stand_in, f"the {split} DataFrame", data.over(data))]
+    else:
+        sources = [(source.path, folder, source.over(data)) for source in getattr(data, split)]
+
+    tables = []
+    for pattern, base, reading in sources:
+        if not (paths := matching_paths(pattern, base)):
+            raise InputError(
+                f"There is no file {base / pattern} for `{split}`. Paths are relative to the study file, "
+                "or to --data; mend the path or put the file there."
+            )
+        tables += [open_table(path, reading, needed) for path in paths]
+    return tables
+
+
+def read_dataset(data: Data, folder: Path, frames: Mapping[str, Any], *, numeric: bool, seed: int) -> Dataset:
+    files: dict[str, list[Cells]] = {split: [] for split in SPLITS}
+    for split in SPLITS:
+        required, optional = wanted_columns(data, tuning=split != "test")
+        required += [data.split] if data.split and split == "train" else []
+        # Dev's row numbers follow train's, since both end up in cv-predictions.tsv.
+        first = 1 + (sum(map(len, files["train"])) if split == "dev" else 0)
+        for table in open_split(data, split, folder, frames):
+            files[split].append(Cells.read(table, required, optional, first))
+            first += len(files[split][-1])
+    if not files["train"]:
+        raise InputError("The study has no training data; name a file as `train` under [data].")
+    if data.split:
+        files = _by_split_column(files, data.split)
+
+    train, dev, test = (
+        to_corpus(files[split], data, numeric=numeric, tuning=split != "test") if files[split] else None
+        for split in SPLITS
+    )
+    assert train
+    if data.holdout:
+        # Held out even when a test file is named later, so that the tuning rows stay the same.
+        train, held_out = _hold_out(train, data.holdout, numeric, seed)
+        test = test or held_out
+    return Dataset(train, dev, test)
+
+
+def _by_split_column(files: dict[str, list[Cells]], column: str) -> dict[str, list[Cells]]:
+    found: dict[str, list[Cells]] = {split: [] for split in SPLITS}
+    for cells in files["train"]:
+        names = np.array([_SPLIT_NAMES.get(label.casefold(), "") for label in cells.labels(column)])
+        if (names == "").any():
+            cells.refuse(names == "", column, "is not train, dev, val, validation or test; mend it.")
+        for split in set(names.tolist()):
+            found[split].append(cells.take(names == split))
+    if not found["train"]:
+        raise InputError(f"No row has `train` in the column {column!r}; check `split`.")
+    return {
+        "train": found["train"],
+        "dev": found["dev"] + files["dev"],
+        "test": files["test"] or found["test"],
+    }
+
+
+def _hold_out(corpus: Corpus, share: float, numeric: bool, seed: int) -> tuple[Corpus, Corpus]:
+    columns = [] if numeric else list(corpus.targets.values())
+    columns += [corpus.extras["selected"]] if "selected" in corpus.extras else []
+    strata = first_seen_codes(list(zip(*columns, strict=True)) or [0] * len(corpus))
+    held_out = deal(strata, corpus.groups, np.array([1 - share, share]), seed) == 1
+    if held_out.all() or not held_out.any():
+        raise InputError(f"There are too few documents or groups to hold out {share:.0%}; remove `holdout`.")
+    return corpus.take(~held_out), corpus.take(held_out)

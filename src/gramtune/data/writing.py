@@ -1,0 +1,102 @@
+"""Writing tables, batch by batch."""
+
+import csv
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from gramtune.console import printable
+from gramtune.data.delimited import COMPRESSED
+from gramtune.data.formats import format_of
+from gramtune.errors import InputError
+from gramtune.files import replacing
+
+Batch = Mapping[str, Any]
+"""Arrays by column name."""
+
+_MOST_SHEET_ROWS = 1_048_576
+_LONGEST_SHEET_CELL = 32_767
+_NEEDS_XLSX_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+
+
+def write_table(batches: Iterable[Batch], path: Path | None) -> None:
+    """Write at least one batch in the format of the path's suffix; with no path, as TSV to standard output."""
+    if path is None:
+        _write_delimited(batches, sys.stdout, "\t")
+        return
+    format = format_of(path)
+    opener = COMPRESSED.get(path.suffix.lower(), open)
+    if format not in ("csv", "tsv", "jsonl") and (format not in ("parquet", "xlsx") or opener is not open):
+        raise InputError(f"Cannot write {path}; end its name in .tsv, .csv, .jsonl, .parquet or .xlsx.")
+    with replacing(path) as draft:
+        if format in ("parquet", "xlsx"):
+            (_write_parquet if format == "parquet" else _write_xlsx)(iter(batches), draft)
+            return
+        with opener(draft, "wt", encoding="utf-8", newline="") as file:
+            if format == "jsonl":
+                rows = _rows(batches)
+                header = next(rows)
+                dump = partial(json.dumps, ensure_ascii=False)
+                file.writelines(dump(dict(zip(header, row, strict=True))) + "\n" for row in rows)
+            else:
+                _write_delimited(batches, file, "," if format == "csv" else "\t")
+
+
+def _rows(batches: Iterable[Batch]) -> Iterator[Sequence[Any]]:
+    """The header, then each row as Python values."""
+    for number, batch in enumerate(batches):
+        if number == 0:
+            yield list(batch)
+        yield from zip(*(column.tolist() for column in batch.values()), strict=True)
+
+
+def _write_delimited(batches: Iterable[Batch], file: IO[str], separator: str) -> None:
+    rows = _rows(batches)
+    if file.isatty():
+        rows = ([printable(str(cell)) for cell in row] for row in rows)
+    csv.writer(file, delimiter=separator, lineterminator="\n").writerows(rows)
+
+
+def _write_parquet(batches: Iterator[Batch], path: Path) -> None:
+    import pyarrow
+    from pyarrow import parquet
+
+    tables = (pyarrow.table(dict(batch)) for batch in batches)
+    first = next(tables)
+    with parquet.ParquetWriter(path, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def _write_xlsx(batches: Iterator[Batch], path: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    def cell(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        escaped = _NEEDS_XLSX_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
+        if len(escaped) > _LONGEST_SHEET_CELL:
+            raise InputError(
+                f"An xlsx cell holds at most {_LONGEST_SHEET_CELL:,} characters; write .csv instead."
+            )
+        text = WriteOnlyCell(sheet, escaped)
+        text.data_type = "s"  # or a text that begins with = would become a formula
+        return text
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("predictions")
+    try:
+        for number, row in enumerate(_rows(batches), 1):
+            if number > _MOST_SHEET_ROWS:
+                raise InputError(
+                    f"An xlsx sheet holds at most {_MOST_SHEET_ROWS:,} rows; write .csv instead."
+                )
+            sheet.append([cell(value) for value in row])
+    finally:
+        book.save(path)  # also after an error, since saving is what closes openpyxl's temporary file

@@ -1,0 +1,37 @@
+"""The errors that a user is meant to read."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class GramtuneError(Exception):
+    """A failure whose message is the whole story, so the command line shows no traceback."""
+
+    exit_status = 1
+
+
+class InputError(GramtuneError, ValueError):
+    """A user's mistake. The message names the cause and the cure."""
+
+    exit_status = 2
+
+
+class OutOfTime(GramtuneError):
+    """The search reached its timeout before its budget."""
+
+    exit_status = 3
+
+
+def quoted(values: Iterable[object], most: int = 12) -> str:
+    """List values for a message, cutting long ones and long lists."""
+    texts = [str(value) for value in values]
+    shown = ", ".join(repr(text if len(text) <= 60 else text[:57] + "...") for text in texts[:most])
+    return shown + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or else all of them."""
+    by_folded = {name.casefold(): name for name in known}
+    if nearest := difflib.get_close_matches(word.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return f"Choose from {quoted(by_folded.values(), most=30)}."

@@ -1,0 +1,1 @@
+"""N-gram counting, done once, and the tf-idf weighting of each training part."""

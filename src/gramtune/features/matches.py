@@ -1,0 +1,160 @@
+"""Applying a model that is kept as one coefficient for each training text.
+
+An n-gram's weight is its idf times the sum, over the training texts, of its term frequency times the text's
+coefficient. Only the weights of the n-grams at hand are ever worked out.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gramtune.arrays import Array, compiled
+from gramtune.features.counts import Counts, inverse_norms, smooth_idf, term_frequency
+from gramtune.features.setting import Setting, Stream
+from gramtune.features.symbols import Symbols
+
+
+class DualModel(NamedTuple):
+    """A linear function of tf-idf rows, without its intercept.
+
+    Attributes:
+        training: (texts,) the mask of the counted texts that it was fitted on.
+        coefficients: (texts, outputs) the dual coefficients, divided by each text's norm.
+    """
+
+    setting: Setting
+    training: Array
+    coefficients: Array
+
+
+class Ngram(NamedTuple):
+    kind: str
+    text: str
+
+
+class _Found(NamedTuple):
+    rows: Array
+    nodes: Array
+    orders: Array
+    counts: Array
+    columns: Array
+
+
+class Matches:
+    """The counted n-grams that some new texts contain."""
+
+    def __init__(self, counts: Counts, texts: Sequence[str]) -> None:
+        self._counts, self._texts = counts, len(texts)
+        self._found = {}
+        for stream, trie in counts.tries.items():
+            rows, nodes, orders, repeats = trie.find(Symbols(texts, stream, like=trie.symbols))
+            self._found[stream] = _Found(rows, nodes, orders, repeats, trie.column[nodes])
+
+    def outputs(self, model: DualModel) -> Array:
+        """(texts, outputs) the model's value for each text."""
+        totals, squared_norms = np.zeros((self._texts, model.coefficients.shape[1])), np.zeros(self._texts)
+        for found, tfidf, weights, places in self._weighted(model).values():
+            _accumulate(found.rows, tfidf, weights, places, totals, squared_norms)
+        return totals * inverse_norms(squared_norms)[:, None]
+
+    def contributions(self, model: DualModel) -> tuple[list[Ngram], Array]:
+        """The n-grams of the only text, and the (n-grams, outputs) terms that add up to `outputs`."""
+        ngrams, terms, squared_norm = [], [], np.zeros(1)
+        for stream, (found, tfidf, weights, places) in self._weighted(model).items():
+            seen = tfidf > 0
+            ngrams += spell(self._counts, stream, found.nodes[seen], found.orders[seen])
+            terms.append(tfidf[seen, None] * weights[places[seen]])
+            squared_norm += tfidf @ tfidf
+        return ngrams, np.concatenate(terms) * inverse_norms(squared_norm)
+
+    def _weighted(self, model: DualModel) -> dict[Stream, tuple[_Found, Array, Array, Array]]:
+        """For each stream: its matches, their tf-idf, the weights of their columns, and each one's place there."""
+        result = {}
+        for stream, order in model.setting.orders.items():
+            wanted = self._found[stream].orders <= order
+            found = _Found(*(array[wanted] for array in self._found[stream]))
+            used = np.zeros(self._counts.columns, bool)
+            used[found.columns] = True
+            places = (np.cumsum(used, dtype=np.int32) - 1)[found.columns]
+            idf, weights = column_weights(self._counts, model, np.flatnonzero(used))
+            tfidf = term_frequency(found.counts, model.setting.sublinear_tf) * idf[places]
+            result[stream] = (found, tfidf, weights, places)
+        return result
+
+
+def column_weights(counts: Counts, model: DualModel, columns: Array) -> tuple[Array, Array]:
+    """The idf, (columns,), and the weights, (columns, outputs), of any n-gram in each of `columns`."""
+    tf = counts.tf_table(model.setting.sublinear_tf)
+    frequencies, weights = _expand(
+        counts.starts, counts.rows, counts.counts, tf, columns, model.training, model.coefficients
+    )
+    idf = smooth_idf(frequencies, int(model.training.sum()))
+    weights *= idf[:, None]
+    return idf, weights
+
+
+def common_weights(counts: Counts, model: DualModel, most: int) -> tuple[list[Ngram], Array]:
+    """The n-grams with the `most` highest and lowest weights for each output, and their weights.
+
+    An n-gram stands for all that share its column; those of a single text are passed over.
+    """
+    shared = np.flatnonzero((counts.copies(model.setting) > 0) & (np.diff(counts.starts) > 1))
+    extremes = [np.zeros(0, np.int64)]
+    for columns in np.array_split(shared, 1 + len(shared) * model.coefficients.shape[1] // 10**7):
+        extremes.append(columns[_extreme_rows(column_weights(counts, model, columns)[1], most)])
+    columns = np.concatenate(extremes)
+    weights = column_weights(counts, model, columns)[1]
+    strongest = _extreme_rows(weights, most)
+
+    unnamed = np.zeros(counts.columns, bool)
+    unnamed[columns[strongest]] = True
+    names: dict[int, Ngram] = {}
+    for stream, max_order in reversed(model.setting.orders.items()):  # a word reads better than its pieces
+        trie, start = counts.tries[stream], 1
+        for order in range(1, max_order + 1):
+            stop = int(trie.first_child[start])
+            nodes = start + np.flatnonzero(unnamed[trie.column[start:stop]])
+            spelled = spell(counts, stream, nodes, np.full(len(nodes), order))
+            names.update(zip(trie.column[nodes].tolist(), spelled, strict=True))
+            unnamed[trie.column[nodes]] = False
+            start = stop
+    return [names[column] for column in columns[strongest].tolist()], weights[strongest]
+
+
+def spell(counts: Counts, stream: Stream, nodes: Array, orders: Array) -> list[Ngram]:
+    trie, kind = counts.tries[stream], "characters" if stream is Stream.CHARACTERS else "words"
+    places = zip(trie.position[nodes].tolist(), orders.tolist(), strict=True)
+    return [Ngram(kind, trie.symbols.spell(position, order)) for position, order in places]
+
+
+def _extreme_rows(weights: Array, most: int) -> Array:
+    if len(weights) <= 2 * most:
+        return np.arange(len(weights))
+    ranked = np.argpartition(np.ascontiguousarray(weights.T), (most, -most), axis=1)
+    return np.union1d(ranked[:, :most], ranked[:, -most:])
+
+
+@compiled
+def _expand(
+    starts: Array, rows: Array, counts: Array, tf: Array, columns: Array, training: Array, coefficients: Array
+) -> tuple[Array, Array]:
+    frequencies, sums = np.zeros(len(columns), np.int32), np.zeros((len(columns), coefficients.shape[1]))
+    for at, column in enumerate(columns):
+        for entry in range(starts[column], starts[column + 1]):
+            row, value = rows[entry], tf[counts[entry]]
+            frequencies[at] += training[row]
+            for output in range(sums.shape[1]):
+                sums[at, output] += value * coefficients[row, output]
+    return frequencies, sums
+
+
+@compiled
+def _accumulate(
+    rows: Array, tfidf: Array, weights: Array, places: Array, totals: Array, norms: Array
+) -> None:
+    for entry in range(len(rows)):
+        row, value, place = rows[entry], tfidf[entry], places[entry]
+        norms[row] += value * value
+        for output in range(totals.shape[1]):
+            totals[row, output] += value * weights[place, output]

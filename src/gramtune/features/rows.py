@@ -1,0 +1,77 @@
+"""Tf-idf rows in the layout that the SVM solver reads fastest."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gramtune.arrays import Array, compiled
+from gramtune.features.counts import Counts, inverse_norms
+from gramtune.features.setting import Setting
+
+
+class Rows(NamedTuple):
+    """A sparse texts × `width` matrix, by row. Row `t` times `scales[t]` has unit length, unless it is empty."""
+
+    starts: Array
+    columns: Array
+    values: Array
+    scales: Array
+    width: int
+
+
+class CountsByRow:
+    """The counts transposed, with the frequent columns first so that their weights share the cache."""
+
+    def __init__(self, counts: Counts) -> None:
+        self._counts = counts
+        self._by_frequency = np.argsort(-np.diff(counts.starts), kind="stable")
+        self._matrix = _transpose(counts.starts, counts.rows, counts.counts, self._by_frequency, counts.texts)
+        # Reused by every call: fresh pages would cost as much as filling them.
+        self._columns = np.empty(len(counts.rows) + 1, np.int32)
+        self._values = np.empty(len(counts.rows) + 1, np.float32)
+
+    def weighted(self, setting: Setting, idf: Array) -> Rows:
+        """The setting's rows, without the columns whose `idf` is 0. Valid until the next call."""
+        weights = (np.sqrt(self._counts.copies(setting)) * idf).astype(np.float32)[self._by_frequency]
+        renumbered = np.cumsum(weights > 0, dtype=np.int32) - 1
+        tf = self._counts.tf_table(setting.sublinear_tf).astype(np.float32)
+        starts, squared_norms = _weigh(*self._matrix, tf, weights, renumbered, self._columns, self._values)
+        return Rows(
+            starts, self._columns, self._values, inverse_norms(squared_norms), int(renumbered[-1]) + 1
+        )
+
+
+@compiled
+def _transpose(
+    starts: Array, rows: Array, counts: Array, order: Array, texts: int
+) -> tuple[Array, Array, Array]:
+    row_starts = np.zeros(texts + 1, np.int64)
+    for row in rows:
+        row_starts[row + 1] += 1
+    row_starts = np.cumsum(row_starts)
+    cursors = row_starts.copy()
+    columns, row_counts = np.empty(len(rows), np.uint32), np.empty(len(rows), np.uint32)
+    for rank, column in enumerate(order):
+        for entry in range(starts[column], starts[column + 1]):
+            to = cursors[rows[entry]]
+            columns[to], row_counts[to] = rank, counts[entry]
+            cursors[rows[entry]] += 1
+    return row_starts, columns, row_counts
+
+
+@compiled
+def _weigh(
+    starts: Array, columns: Array, counts: Array, tf: Array, weights: Array, renumbered: Array,
+    new_columns: Array, values: Array,
+) -> tuple[Array, Array]:  # fmt: skip
+    new_starts, squared_norms = np.zeros_like(starts), np.zeros(len(starts) - 1)
+    kept = np.uint64(0)
+    for row in range(len(squared_norms)):
+        total = 0.0
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            value = tf[counts[entry]] * weights[columns[entry]]
+            new_columns[kept], values[kept] = renumbered[columns[entry]], value
+            kept += np.uint64(value > 0)  # no branch: it could not be predicted
+            total += np.float64(value) ** 2
+        new_starts[row + 1], squared_norms[row] = kept, total
+    return new_starts, squared_norms

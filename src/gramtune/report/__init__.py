@@ -1,0 +1,1 @@
+"""What a study found, as figures, tables and one HTML page."""

@@ -1,0 +1,66 @@
+"""What a search's trials say about its parameters."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gramtune.ensemble.fitting import best_results
+from gramtune.studyfile.space import Range, Space, candidates, fixed
+from gramtune.variants.contract import Result
+
+FEWEST_TRIALS = 20
+"""Fewer say nothing reliable."""
+_BEST = 10
+_EDGE = 0.05
+_CHANCE = 0.01
+
+
+def searched(space: Space) -> list[str]:
+    return [name for name in space if name not in fixed(space)]
+
+
+def importances(results: Sequence[Result], space: Space) -> dict[str, float]:
+    """The share of the scores' variance that each parameter explains alone, less what chance would (ω²).
+
+    Random draws are independent, so no model is needed to separate them. Real numbers are cut into quantiles.
+    """
+    scores = np.array([result.score for result in results])
+    total, shares = ((scores - scores.mean()) ** 2).sum(), {}
+    for name in searched(space):
+        codes = np.unique([result.params[name] for result in results], return_inverse=True)[1]
+        if codes.max() >= (bins := int(np.clip(len(scores) ** 0.5, 2, 20))):
+            codes = np.unique(codes * bins // (codes.max() + 1), return_inverse=True)[1]
+        means = np.bincount(codes, scores) / np.bincount(codes)
+        within = ((scores - means[codes]) ** 2).sum()
+        noise = within / max(len(scores) - len(means), 1)
+        explained = total - within - (len(means) - 1) * noise
+        shares[name] = max(float(explained / (total + noise)), 0.0) if np.ptp(scores) else 0.0
+    return dict(sorted(shares.items(), key=lambda share: -share[1]))
+
+
+def crowded_edges(results: Sequence[Result], space: Space, metric: str) -> Iterator[str]:
+    """A warning for each end of a range that holds most of the best trials, and more than chance explains."""
+    from scipy.special import bdtrc
+
+    best = best_results(results, metric, _BEST)
+    for name, part in space.items():
+        if len(results) < FEWEST_TRIALS or not isinstance(part, Range):
+            continue
+        scale = np.log if part.log else np.asarray
+        values = scale([result.params[name] for result in best])
+        places = (values - scale(part.low)) / (scale(part.high) - scale(part.low))
+        width, odds = (0, 1 / len(candidates(part))) if part.integer else (_EDGE, _EDGE)
+        edges = {"upper": places >= 1 - width} | (
+            {} if part.integer and part.low == 1 else {"lower": places <= width}
+        )
+        for side, near in edges.items():
+            if near.mean() > 0.5 and bdtrc(near.sum() - 1, len(best), odds) < _CHANCE:
+                cure = (
+                    "a log range"
+                    if side == "lower" and not part.integer and not part.log
+                    else "a wider range"
+                )
+                yield (
+                    f"{near.sum()} of the {len(best)} best trials are at the {side} edge of {name}, {part}. "
+                    f"A new study with {cure} may do better."
+                )

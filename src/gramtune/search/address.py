@@ -1,0 +1,64 @@
+"""Where the database is, in a form that is safe to print."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from gramtune.errors import InputError
+
+_SECRET_KEYS = ("password", "sslpassword")
+
+
+@dataclass(frozen=True, repr=False)
+class Address:
+    url: URL
+
+    @classmethod
+    def parse(cls, storage: str | None, out: Path) -> "Address":
+        if not storage:
+            return cls(URL.create("sqlite", database=str(out / "studies.db")))
+        # No message repeats `storage`: in a malformed URL the password could be anywhere.
+        try:
+            url = make_url(storage)
+        except (ArgumentError, ValueError):
+            url = URL.create("unknown")
+        backend = url.get_backend_name()
+        if backend == "sqlite" and url.database not in (None, "", ":memory:") and not url.host:
+            return cls(url)
+        if backend in ("postgresql", "postgres") and "@" not in f"{url.host}{url.database}":
+            return cls(url.set(drivername="postgresql+psycopg"))
+        raise InputError(
+            "The storage must be a URL like sqlite:///studies.db or postgresql://user@host/database. "
+            "In a password, write @ as %40 and / as %2F."
+        )
+
+    def __str__(self) -> str:
+        """The URL without its password."""
+        url = self.url.difference_update_query(_SECRET_KEYS)
+        public = URL.create(
+            url.get_backend_name(), url.username, None, url.host, url.port, url.database, url.query
+        )
+        return public.render_as_string()
+
+    @property
+    def file(self) -> Path | None:
+        """The file of a SQLite database."""
+        return Path(self.url.database or "") if self.url.get_backend_name() == "sqlite" else None
+
+    @property
+    def secrets(self) -> list[str]:
+        found = [self.url.password, *(self.url.query.get(key) for key in _SECRET_KEYS)]
+        return [str(secret) for secret in found if secret]
+
+    @property
+    def for_optuna(self) -> str:
+        """Optuna passes the URL through `str.format`."""
+        return self.url.render_as_string(hide_password=False).replace("{", "{{").replace("}", "}}")
+
+    def redact(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, "***").replace(quote(secret, safe=""), "***")
+        return text

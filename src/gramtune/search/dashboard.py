@@ -1,0 +1,79 @@
+"""optuna-dashboard on a caching storage, with threads, and read-only unless asked otherwise."""
+
+import ipaddress
+import json
+from collections.abc import Iterable
+from socketserver import ThreadingMixIn
+from typing import Any
+from urllib.parse import urlsplit
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+import optuna
+import optuna_dashboard
+
+from gramtune.errors import InputError
+from gramtune.search import queries
+from gramtune.search.database import Database
+
+
+class _Server(ThreadingMixIn, WSGIServer):
+    daemon_threads = True
+
+
+class _QuietHandler(WSGIRequestHandler):
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class _Application:
+    def __init__(self, database: Database, local: bool, allow_edits: bool) -> None:
+        self._database, self._local, self._allow_edits = database, local, allow_edits
+        self._storage = database.new_storage(pool_pre_ping=True)
+        self._created: dict[int, Any] = {}
+        self._dashboard = self._fresh_dashboard()
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        if reason := self._refusal(environ):
+            start_response("403 Forbidden", [("Content-Type", "application/json")])
+            return [json.dumps({"reason": reason}).encode()]
+        if environ["PATH_INFO"].startswith("/api/studies"):
+            # SQLite reuses the ids of deleted studies and trials, which would leave the caches wrong.
+            created = {
+                study.id: study.attributes.get("created") for study in self._database.read(queries.studies)
+            }
+            if not self._created.items() <= created.items():
+                self._dashboard = self._fresh_dashboard()
+            self._created = created
+        return self._dashboard(environ, start_response)
+
+    def _fresh_dashboard(self) -> WSGIApplication:
+        application: WSGIApplication = optuna_dashboard.wsgi(optuna.storages.get_storage(self._storage))
+        return application
+
+    def _refusal(self, environ: WSGIEnvironment) -> str | None:
+        # Any web page can reach 127.0.0.1 under a name of its own.
+        if self._local and not is_loopback(
+            urlsplit(f"//{environ.get('HTTP_HOST', 'localhost')}").hostname or ""
+        ):
+            return "This dashboard answers only as localhost or 127.0.0.1."
+        if environ["REQUEST_METHOD"] not in ("GET", "HEAD") and not self._allow_edits:
+            return "This dashboard is read-only. Start it with --allow-edits to change studies."
+        return None
+
+
+def dashboard_server(database: Database, host: str, port: int, allow_edits: bool) -> WSGIServer:
+    application = _Application(database, is_loopback(host), allow_edits)
+    try:
+        return make_server(host, port, application, _Server, _QuietHandler)
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port or --host."
+        ) from None

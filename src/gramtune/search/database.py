@@ -1,0 +1,179 @@
+"""Transactions on Optuna's database that are exclusive, atomic, and wait out an outage.
+
+The lock lives and dies with the transaction: SQLite's write lock, or a PostgreSQL advisory lock. Optuna's
+writes are made to join that transaction, so a worker that dies or loses its lock has written nothing.
+"""
+
+import math
+import os
+import time
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import optuna
+import sqlalchemy
+from filelock import FileLock
+from optuna.exceptions import StorageInternalError
+from optuna.storages import RDBStorage
+from sqlalchemy import Connection, text
+from sqlalchemy.exc import DBAPIError, OperationalError
+from sqlalchemy.orm import Session
+
+from gramtune.console import duration, notice
+from gramtune.errors import GramtuneError, InputError
+from gramtune.search.address import Address
+
+_Result = TypeVar("_Result")
+_LOCK_SPACE = 0x6772616D  # "gram"; the lock's second key is a study's id, or 0 for the list of studies
+_FIRST_CONTACT_SECONDS = 10
+_REFUSALS = ("authentication", "does not exist", "no password", "pg_hba.conf")
+
+
+def seconds_setting(name: str, default: float) -> float:
+    try:
+        seconds = float(os.environ.get(name) or default)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < 10**6:
+        raise InputError(f"{name} must be a number of seconds above 0, such as {default}.")
+    return seconds
+
+
+class Database:
+    """Attributes:
+    grace: how long a running trial's heartbeat may be silent before the trial counts as lost.
+    steady_since: when this process last came back from an outage or a long wait, by `time.monotonic`.
+    """
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self.grace = seconds_setting("GRAMTUNE_GRACE", 30)
+        self.patience = seconds_setting("GRAMTUNE_PATIENCE", 600)
+        self.steady_since = -math.inf
+        self._reached = False
+        try:
+            self._engine = sqlalchemy.create_engine(address.url, **self._engine_options(busy_seconds=1))
+        except ImportError:
+            raise InputError(
+                "PostgreSQL needs the extra `postgres`; install it with `pip install 'psycopg[binary]'`."
+            ) from None
+
+    def __enter__(self) -> "Database":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._engine.dispose()
+
+    def exists(self) -> bool:
+        if self.address.file and not self.address.file.exists():
+            return False
+        return self.read(lambda connection: sqlalchemy.inspect(connection).has_table("alembic_version"))
+
+    @cached_property
+    def storage(self) -> RDBStorage:
+        """Optuna's storage; its tables are created if need be."""
+        return self.new_storage(poolclass=sqlalchemy.NullPool)
+
+    def new_storage(self, **pool_options: Any) -> RDBStorage:
+        def create(_: Connection | None = None) -> RDBStorage:
+            try:
+                return RDBStorage(
+                    self.address.for_optuna, self._engine_options(busy_seconds=60) | pool_options
+                )
+            except RuntimeError as error:  # another version's schema; Optuna's message gives the cure
+                raise InputError(self.address.redact(str(error))) from None
+
+        def create_file() -> RDBStorage:
+            with FileLock(f"{self.address.file}.lock"):
+                with self._engine.connect() as connection:
+                    connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+                return create()
+
+        return self._patiently(create_file if self.address.file else lambda: self._transact(create, lock=-1))
+
+    def read(self, work: Callable[[Connection], _Result]) -> _Result:
+        return self._patiently(lambda: self._transact(work, lock=None))
+
+    def write(self, work: Callable[[Connection], _Result], lock: int = 0) -> _Result:
+        """Run `work` under the lock, with `storage` in the same transaction. It may be run more than once."""
+        sessions = self.storage.scoped_session
+
+        def joined(connection: Connection) -> _Result:
+            sessions.registry.set(Session(connection, join_transaction_mode="rollback_only", autoflush=False))
+            verbosity = optuna.logging.get_verbosity()
+            optuna.logging.set_verbosity(optuna.logging.ERROR)
+            try:
+                return work(connection)
+            finally:
+                optuna.logging.set_verbosity(verbosity)
+                sessions.registry.clear()
+
+        return self._patiently(lambda: self._transact(joined, lock))
+
+    def _transact(self, work: Callable[[Connection], _Result], lock: int | None) -> _Result:
+        started = time.monotonic()
+        with self._engine.begin() as connection:
+            self._reached = True
+            if self.address.file:
+                connection.exec_driver_sql("BEGIN" if lock is None else "BEGIN IMMEDIATE")
+            elif lock is not None:
+                connection.execute(
+                    text("SELECT pg_advisory_xact_lock(:space, :key)"), {"space": _LOCK_SPACE, "key": lock}
+                )
+            if time.monotonic() - started > self.grace / 3:
+                self.steady_since = time.monotonic()
+            return work(connection)
+
+    def _patiently(self, attempt: Callable[[], _Result]) -> _Result:
+        first_failure, told = None, False
+        while True:
+            try:
+                return attempt()
+            except (DBAPIError, StorageInternalError) as error:
+                cause = error.__cause__ if isinstance(error, StorageInternalError) else error
+                reason = self.address.redact(str(getattr(cause, "orig", cause)).strip().split("\n")[0])
+                passing = self._may_pass(error, reason)
+            first_failure = first_failure or time.monotonic()
+            waited = time.monotonic() - first_failure
+            fresh = not self._reached and not self.address.file
+            patience = min(self.patience, _FIRST_CONTACT_SECONDS) if fresh else self.patience
+            if not passing or waited > patience:
+                raise (GramtuneError if self._reached and passing else InputError)(
+                    f"The database {self.address} cannot be used: {reason}. Check --storage, and that the database "
+                    "is up and open to you. Trials that were stored are safe."
+                )
+            if waited > 3 and not told:
+                notice(f"Waiting up to {duration(patience)} for the database {self.address}: {reason}")
+                told = True
+            if waited > self.grace / 3 or not self.address.file:
+                self.steady_since = time.monotonic()
+            time.sleep(0.05 if self.address.file else 0.5)
+
+    def _may_pass(self, error: Exception, reason: str) -> bool:
+        if self.address.file:
+            return "locked" in reason
+        if not isinstance(error, DBAPIError):
+            return True
+        refused = any(words in reason for words in _REFUSALS)
+        return error.connection_invalidated or (isinstance(error, OperationalError) and not refused)
+
+    def _engine_options(self, busy_seconds: float) -> dict[str, Any]:
+        arguments: dict[str, Any]
+        if self.address.file:
+            arguments, statements = {"timeout": busy_seconds}, ["PRAGMA synchronous=NORMAL"]
+        else:
+            arguments = {"connect_timeout": 5, "keepalives_idle": 20, "tcp_user_timeout": 30_000}
+            # Heartbeats are compared without their zone; and a frozen worker must not keep the lock.
+            idle_milliseconds = round(1000 * max(self.grace / 2, 2))
+            statements = [
+                "SET TIME ZONE 'UTC'",
+                f"SET idle_in_transaction_session_timeout = {idle_milliseconds}",
+            ]
+
+        def configure(connection: Any, _: Any) -> None:
+            for statement in statements:
+                connection.execute(statement)
+            connection.commit()
+
+        return {"connect_args": arguments, "pool_events": [(configure, "connect")]}

@@ -1,0 +1,1 @@
+"""The ridge path and the SVM dual: arrays in, arrays out."""

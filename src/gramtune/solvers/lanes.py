@@ -1,0 +1,111 @@
+# mypy: disable-error-code="untyped-decorator"
+"""The two loops in which the SVM solver spends its time, written as LLVM vector code.
+
+Numba does not vectorise them by itself. A row of `weights` is one generic vector, which LLVM maps to whatever
+the processor has. The width must be known when compiling, so it travels as the length of the tuple `lanes`.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from gramtune.arrays import Array
+
+WIDTHS = (2, 4, 8, 16, 32)
+_CACHE_LINE = 64
+_ENTRIES_AHEAD = 24
+_INT32 = ir.IntType(32)
+
+
+def aligned_zeros(rows: int, lanes: int) -> Array:
+    """A float32 matrix none of whose rows straddles more cache lines than it must."""
+    memory = np.zeros(rows * lanes + _CACHE_LINE // 4, np.float32)
+    start = -memory.ctypes.data % _CACHE_LINE // 4
+    return memory[start : start + rows * lanes].reshape(rows, lanes)
+
+
+class _Loop:
+    """Emits a loop over the entries `start`..`stop` of a sparse row."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        self._builder = builder
+        self._type = ir.VectorType(ir.FloatType(), signature.args[-1].count)
+        self._weights, self._columns, self._values, vector = (
+            context.make_array(kind)(context, builder, argument).data
+            for kind, argument in zip(signature.args[:4], arguments, strict=False)
+        )
+        self._start, self._stop = arguments[4:6]
+        self.vector = builder.bitcast(vector, self._type.as_pointer())
+        self.zero = ir.Constant(self._type, None)
+
+    @contextmanager
+    def entries(self, prefetch: bool) -> Iterator[tuple[Any, Any]]:
+        """Yield each entry's row of weights, as a pointer, and its value in every lane."""
+        builder, index = self._builder, self._start.type
+        with cgutils.for_range(builder, self._stop, start=self._start) as loop:
+            if prefetch:
+                ahead, last = (
+                    builder.add(loop.index, index(_ENTRIES_AHEAD)),
+                    builder.sub(self._stop, index(1)),
+                )
+                self._prefetch(self._row(builder.select(builder.icmp_signed("<", ahead, last), ahead, last)))
+            value = builder.insert_element(
+                self.zero, builder.load(builder.gep(self._values, [loop.index])), _INT32(0)
+            )
+            everywhere = ir.Constant(ir.VectorType(_INT32, self._type.count), None)
+            yield self._row(loop.index), builder.shuffle_vector(value, self.zero, everywhere)
+
+    def multiply_add(self, total: Any, value: Any, vector: Any) -> None:
+        builder, fused = self._builder, ("contract",)
+        product = builder.fmul(value, vector, flags=fused)
+        builder.store(builder.fadd(builder.load(total, align=4), product, flags=fused), total, align=4)
+
+    def _row(self, entry: Any) -> Any:
+        builder = self._builder
+        column = builder.zext(builder.load(builder.gep(self._columns, [entry])), entry.type)
+        return builder.gep(builder.bitcast(self._weights, self._type.as_pointer()), [column])
+
+    def _prefetch(self, row: Any) -> None:
+        builder = self._builder
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for offset in range(0, 4 * self._type.count, _CACHE_LINE):
+            address = builder.gep(builder.bitcast(row, cgutils.voidptr_t), [_INT32(offset)])
+            builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])  # to read, keep close, data
+
+
+@intrinsic
+def gather(
+    _: Any, weights: Any, columns: Any, values: Any, out: Any, start: Any, stop: Any, lanes: Any
+) -> Any:
+    """`out[:] = values[start:stop] @ weights[columns[start:stop]]`"""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        loop = _Loop(context, builder, signature, arguments)
+        total = cgutils.alloca_once_value(builder, loop.zero)
+        with loop.entries(prefetch=True) as (row, value):
+            loop.multiply_add(total, value, builder.load(row, align=4))
+        builder.store(builder.load(total), loop.vector, align=4)
+
+    return types.void(weights, columns, values, out, types.int64, types.int64, lanes), emit
+
+
+@intrinsic
+def scatter(
+    _: Any, weights: Any, columns: Any, values: Any, step: Any, start: Any, stop: Any, lanes: Any
+) -> Any:
+    """`weights[columns[start:stop]] += outer(values[start:stop], step)`"""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        loop = _Loop(context, builder, signature, arguments)
+        vector = builder.load(loop.vector, align=4)
+        with loop.entries(prefetch=False) as (row, value):
+            loop.multiply_add(row, value, vector)
+
+    return types.void(weights, columns, values, step, types.int64, types.int64, lanes), emit

@@ -1,0 +1,101 @@
+"""Ridge regression for every `alpha` at once.
+
+With K the kernel of the training rows and H the centring matrix, ridge with a free intercept has the dual
+coefficients c = (H K H + αI)⁻¹ H y. The Lanczos process on H K H, started at H y, gives vectors Q and a
+tridiagonal T that do not depend on α, and c = Q (T + αI)⁻¹ e₁ ‖H y‖. So one run serves all α above the one
+that it converged for, and only the images of Q under a linear map need be kept.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gramtune.arrays import Array, compiled
+
+# A residual r moves a prediction by at most ‖r‖ / √α, since centred rows are no longer than 2.
+_TOLERANCE = 5e-7
+MOST_STEPS = 20_000
+
+Path = Array
+"""(1 + steps, 2 + outputs). Row 0: ‖H y‖, the deviation of y, then the outputs that no α changes.
+Row k: the diagonal and next off-diagonal entry of T, then the image of the k-th Lanczos vector."""
+
+
+def solve_paths(
+    multiply: Callable[[Array], Array],
+    training: Array,
+    targets: Array,
+    smallest_alpha: float,
+    keep: Callable[[Array, Array], Array],
+    constant: Array,
+) -> list[Path]:
+    """Run the Lanczos process for several targets in step, so that they share each pass over the kernel.
+
+    Args:
+        multiply: K times each row of a (vectors, rows) array, over training and other rows alike.
+        training: (rows,) the mask of the training rows.
+        targets: (targets, rows); only the training rows are read.
+        keep: maps a vector of dual coefficients, and K times it, linearly to the wanted outputs.
+        constant: (outputs,) what a target mean of 1 adds to the outputs.
+    """
+
+    def centred(vectors: Array) -> Array:
+        means = np.array([[vector[training].mean()] for vector in vectors])
+        return np.where(training, vectors - means, 0.0)
+
+    vectors = centred(centred(targets))  # twice: a large mean leaves a rounding error behind
+    lengths = np.sqrt((vectors**2).sum(axis=1))
+    deviations = lengths / np.sqrt(training.sum())
+    steps = [
+        [np.concatenate([[length, deviation], target[training].mean() * constant])]
+        for length, deviation, target in zip(lengths, deviations, targets, strict=True)
+    ]
+
+    residuals, pivots = lengths.copy(), np.full(len(targets), np.inf)
+    enough = _TOLERANCE * np.sqrt(smallest_alpha) * deviations
+    previous, couplings = np.zeros_like(vectors), np.zeros(len(targets))
+    for _ in range(MOST_STEPS):
+        lanes = np.flatnonzero(residuals > enough)
+        if not len(lanes):
+            break
+        current = vectors[lanes] / lengths[lanes, None]
+        products = multiply(current)
+        following = centred(products) - couplings[lanes, None] * previous[lanes]
+        diagonal = (following * current).sum(axis=1)
+        following = centred(following - diagonal[:, None] * current)
+
+        pivots[lanes] = diagonal + smallest_alpha - couplings[lanes] ** 2 / pivots[lanes]
+        previous[lanes], vectors[lanes] = current, following
+        couplings[lanes] = lengths[lanes] = np.sqrt((following**2).sum(axis=1))
+        residuals[lanes] *= couplings[lanes] / np.abs(pivots[lanes])
+        for at, lane in enumerate(lanes):
+            steps[lane].append(
+                np.concatenate([[diagonal[at], couplings[lane]], keep(current[at], products[at])])
+            )
+    return [np.array(rows) for rows in steps]
+
+
+@compiled
+def evaluate(path: Path, alpha: float) -> tuple[Array, bool]:
+    """The outputs at `alpha`, and whether the path was long enough for it.
+
+    It uses just the steps that this alpha needs, so a longer path gives the very same numbers.
+    """
+    enough = _TOLERANCE * np.sqrt(alpha) * path[0, 1]
+    pivots, weights = np.empty(len(path)), np.empty(len(path))
+    residual, last = path[0, 0], 0
+    while abs(residual) > enough and last + 1 < len(path):  # forward half of an LDLᵀ solve of T + αI
+        last += 1
+        pivots[last] = path[last, 0] + alpha
+        if last > 1:
+            pivots[last] -= path[last - 1, 1] ** 2 / pivots[last - 1]
+        weights[last] = residual / pivots[last]
+        residual = -weights[last] * path[last, 1]
+
+    outputs = path[0, 2:].copy()
+    for step in range(last, 0, -1):
+        if step < last:
+            weights[step] -= path[step, 1] / pivots[step] * weights[step + 1]
+        for output in range(len(outputs)):
+            outputs[output] += weights[step] * path[step, 2 + output]
+    return outputs, abs(residual) <= 1.001 * enough  # the slack is for rounding, against `solve_paths`

@@ -1,0 +1,162 @@
+"""Many linear SVMs on the same rows, fitted in one pass.
+
+Each problem, or lane, minimises ½‖w‖² + Σᵢ cᵢ max(0, 1 − yᵢ w·xᵢ)², as `LinearSVC` does. The method is dual
+coordinate descent (Hsieh et al. 2008), with the weights laid out as columns × lanes so that each non-zero
+costs one vector instruction for all lanes.
+
+Dense columns, such as the intercept's, tie every row to every other and would force tiny steps. They are
+handled by the method of multipliers: within a sweep their weights follow the duals only by a fraction ρ, and
+between sweeps they move by ρ of the way to their exact value. The solution is the same.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gramtune.arrays import Array, compiled
+from gramtune.features.rows import Rows
+from gramtune.solvers.lanes import WIDTHS, aligned_zeros, gather, scatter
+
+_TOLERANCE = 4e-3  # on the projected gradient; it leaves distances within about 5e-4
+_MOST_SWEEPS = 2000
+_OVER_RELAXATION = 0.2  # rows share frequent n-grams, so an exact coordinate step falls short
+_DENSE_CURVATURE = 0.05  # what a dense column may add to a row's curvature; far less makes it oscillate
+
+
+class Solution(NamedTuple):
+    """A row's distances are Σᵢ duals[i] xᵢ·x over the sparse columns, plus its dense columns × `dense_weights`.
+
+    Attributes:
+        duals: (rows, lanes), with the sign of the label.
+        dense_weights: (dense columns, lanes).
+        distances: (rows, lanes), filled in for the rows that were asked for.
+    """
+
+    duals: Array
+    dense_weights: Array
+    distances: Array
+    converged: bool
+
+
+def solve(
+    rows: Rows, dense: Array, costs: Array, wanted: Array, start: tuple[Array, Array] | None = None
+) -> Solution:
+    """Fit every lane.
+
+    Args:
+        dense: (rows, dense columns) further features, the intercept's column of ones among them.
+        costs: (rows, lanes) yᵢ cᵢ; 0 leaves the row out of that lane.
+        wanted: the numbers of the rows whose distances are needed.
+        start: the duals and dense weights of a similar fit.
+    """
+    duals, dense_weights = start or (np.zeros(costs.shape), np.zeros((dense.shape[1], costs.shape[1])))
+    # Uncorrelated dense columns converge independently, and a rotation leaves the penalty as it is.
+    trained = dense[costs.any(axis=1)]
+    rotation = np.linalg.eigh(trained.T @ trained)[1]
+    dense, dense_weights = dense @ rotation, rotation.T @ dense_weights
+
+    tiles = []
+    for first in range(0, costs.shape[1], WIDTHS[-1]):
+        tile = slice(first, first + WIDTHS[-1])
+        tiles.append(_solve_tile(rows, dense, costs[:, tile], wanted, duals[:, tile], dense_weights[:, tile]))
+    duals, dense_weights, distances = (np.hstack([tile[part] for tile in tiles]) for part in range(3))
+    return Solution(duals, rotation @ dense_weights, distances, all(tile.converged for tile in tiles))
+
+
+def _solve_tile(
+    rows: Rows, dense: Array, costs: Array, wanted: Array, duals: Array, dense_weights: Array
+) -> Solution:
+    used = costs.shape[1]
+    width = next(width for width in WIDTHS if width >= used)
+    lanes, padding = (0,) * width, ((0, 0), (0, width - used))
+    costs, duals = (np.pad(array.astype(np.float32, order="C"), padding) for array in (costs, duals))
+    dense_weights = np.pad(np.ascontiguousarray(dense_weights), padding)
+    matrix = (rows.starts, rows.columns, rows.values, rows.scales)
+    weights = aligned_zeros(rows.width, width)
+    _add_rows(*matrix, np.flatnonzero(duals.any(axis=1)), duals, weights, lanes)
+
+    training = np.flatnonzero(costs.any(axis=1))
+    converged = not len(training)
+    if len(training):
+        typical_cost = float(np.median(np.abs(costs[training]).max(axis=1)))
+        spread = (dense[training] ** 2).mean(axis=0)
+        curvature = max(_DENSE_CURVATURE, 20 / len(training)) * (1 + 0.5 / typical_cost)
+        following = curvature / np.maximum(spread, curvature)
+        tolerance = _TOLERANCE / np.sqrt(max(typical_cost, 1))
+        problem = (*matrix, dense, following, costs, duals, weights, dense_weights)
+        random = np.random.RandomState(0)
+        for _ in range(_MOST_SWEEPS):
+            worst = _sweep(*problem, random.permutation(training), tolerance / 10, lanes)
+            shift = following[:, None] * (dense.T @ duals - dense_weights)
+            dense_weights += shift
+            if worst < tolerance and (np.sqrt(spread) @ np.abs(shift)).max() < tolerance / 10:
+                converged = True
+                break
+
+    distances = np.zeros(costs.shape, np.float32)
+    _measure(*matrix, wanted, weights, distances, lanes)
+    distances[wanted] += dense[wanted] @ dense_weights
+    return Solution(duals[:, :used], dense_weights[:, :used], distances[:, :used], converged)
+
+
+@compiled
+def _sweep(
+    starts: Array, columns: Array, values: Array, scales: Array, dense: Array, following: Array, costs: Array,
+    duals: Array, weights: Array, dense_weights: Array, order: Array, negligible: float,
+    lanes: tuple[int, ...],
+) -> float:  # fmt: skip
+    """Improve the duals of each row in `order`, and return the largest projected gradient on the way."""
+    products, steps = np.empty(len(lanes), np.float32), np.empty(len(lanes), np.float32)
+    distances, largest = np.empty(len(lanes)), 0.0
+    for row in order:
+        gather(weights, columns, values, products, starts[row], starts[row + 1], lanes)
+        squared_norm = 1.0 if scales[row] else 0.0
+        for lane in range(len(lanes)):
+            distances[lane] = products[lane] * scales[row]
+        for column in range(len(following)):
+            squared_norm += following[column] * dense[row, column] ** 2
+            for lane in range(len(lanes)):
+                distances[lane] += dense[row, column] * dense_weights[column, lane]
+
+        worst = 0.0
+        for lane in range(len(lanes)):
+            cost, steps[lane] = costs[row, lane], 0
+            if cost:
+                sign, slack = np.sign(cost), 0.5 / abs(cost)
+                dual, curvature = sign * duals[row, lane], squared_norm + slack
+                step = (1 - sign * distances[lane] - slack * dual) / curvature
+                worst = max(worst, abs(max(step, -dual)) * curvature)
+                steps[lane] = sign * max(step * (1 + _OVER_RELAXATION * squared_norm / curvature), -dual)
+        largest = max(largest, worst)
+        if worst > negligible:
+            for column in range(len(following)):
+                for lane in range(len(lanes)):
+                    dense_weights[column, lane] += following[column] * dense[row, column] * steps[lane]
+            for lane in range(len(lanes)):
+                duals[row, lane] += steps[lane]
+                steps[lane] *= scales[row]
+            scatter(weights, columns, values, steps, starts[row], starts[row + 1], lanes)
+    return largest
+
+
+@compiled
+def _add_rows(
+    starts: Array, columns: Array, values: Array, scales: Array, order: Array, duals: Array, weights: Array,
+    lanes: tuple[int, ...],
+) -> None:  # fmt: skip
+    steps = np.empty(len(lanes), np.float32)
+    for row in order:
+        for lane in range(len(lanes)):
+            steps[lane] = duals[row, lane] * scales[row]
+        scatter(weights, columns, values, steps, starts[row], starts[row + 1], lanes)
+
+
+@compiled
+def _measure(
+    starts: Array, columns: Array, values: Array, scales: Array, order: Array, weights: Array, distances: Array,
+    lanes: tuple[int, ...],
+) -> None:  # fmt: skip
+    for row in order:
+        gather(weights, columns, values, distances[row], starts[row], starts[row + 1], lanes)
+        for lane in range(len(lanes)):
+            distances[row, lane] *= scales[row]

@@ -1,0 +1,85 @@
+"""Finding a study file, and turning its mistakes into messages."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from gramtune.errors import InputError, quoted, suggestion
+from gramtune.studyfile.schema import Data, Source, StudyFile
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def built_in_studies() -> dict[str, Path]:
+    package = Path(__file__).parents[1]
+    folder = package / "studies" if (package / "studies").is_dir() else package.parents[1] / "studies"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def locate(study: str | Path) -> tuple[Path, bool]:
+    """The file that `study` stands for, and whether it is a built-in one."""
+    path, built_in = Path(study).expanduser(), built_in_studies()
+    if path.is_file():
+        return path, path.resolve() in {known.resolve() for known in built_in.values()}
+    if str(study) in built_in:
+        return built_in[str(study)], True
+    if (path / "study.toml").is_file():
+        return path / "study.toml", False
+    raise InputError(
+        f"There is no study file {study}. Give a .toml file (`gramtune init` writes one) "
+        f"or a built-in name: {quoted(built_in)}."
+    )
+
+
+def read_study_file(path: Path, overrides: Mapping[str, Any], data_overrides: Mapping[str, Any]) -> StudyFile:
+    """Read `path`; an override that is not None takes the place of its key."""
+    try:
+        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. A study file is TOML, saved as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text needs straight quotes around it, and a path forward "
+            "slashes. To start from a table of texts, use `gramtune init`."
+        ) from None
+    keys = {"name": path.stem} | keys | given(overrides)
+    if isinstance(keys.get("data"), dict):
+        keys["data"] |= given(data_overrides)
+    return validated(StudyFile, keys, str(path))
+
+
+def given(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def validated(model: type[_Model], keys: Mapping[str, Any], origin: str) -> _Model:
+    try:
+        return model.model_validate(dict(keys))
+    except ValidationError as failure:
+        # A mistyped key is also reported as a missing one; the typo is the cause.
+        error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+
+    location = [part for part in error["loc"] if isinstance(part, str) and part not in ("str", "int")]
+    key = ".".join(location) or "data"
+    if error["type"] == "extra_forbidden":
+        problem = f"unknown key `{key}`. {_where_it_belongs(model, location)}"
+    elif error["type"] == "missing":
+        problem = f"the key `{key}` is missing; add it."
+    elif error["type"] == "value_error":
+        problem = f"`{key}` {error['msg'].removeprefix('Value error, ')}."
+    else:
+        problem = f"`{key}` is {error['input']!r}, but {error['msg'].replace('Input', 'it').lower()}."
+    raise InputError(f"{origin}: {problem}")
+
+
+def _where_it_belongs(model: type[BaseModel], location: list[str]) -> str:
+    key, tables = location[-1], (StudyFile, Data, Source)
+    here = tables[min(len(location), 3) - 1] if model is StudyFile else model
+    if here is Data and key in StudyFile.model_fields:
+        return "Move it to the top of the file, above [data]."
+    if here is StudyFile and key in Data.model_fields:
+        return "Move it under [data]."
+    return suggestion(key, here.model_fields)

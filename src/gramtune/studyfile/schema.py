@@ -1,0 +1,137 @@
+"""The keys of a study file and their types."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+Format = Literal[
+    "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "text", "germeval2020-task1", "germeval2020-task2"
+]
+_Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+_Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class _Keys(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+class Reading(_Keys):
+    """How to read a file."""
+
+    format: Format | None = None
+    separator: str | None = None
+    encoding: str = "utf-8"
+    quoting: bool | None = None
+    columns: list[str] | None = None
+    skip_rows: int = Field(0, ge=0)
+    decimal: Literal[".", ","] | None = None
+    sheet: str | int | None = None
+    missing: Literal["error", "drop"] = "error"
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, separator: str) -> str:
+        separator = "\t" if separator in ("\\t", "tab") else separator
+        if len(separator) != 1 or separator in '"\r\n':
+            raise ValueError('must be one character, such as "," or "\\t"')
+        return separator
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError('is not an encoding; try "utf-8", "cp1252" or "utf-16"') from None
+        return encoding
+
+    def over(self, defaults: "Reading") -> "Reading":
+        """These keys where they were given, and those of `defaults` elsewhere."""
+        keys = set(Reading.model_fields)
+        given = [part.model_dump(include=keys, exclude_unset=True) for part in (defaults, self)]
+        return Reading(**(given[0] | given[1]))
+
+
+class Source(Reading):
+    """A file, or a glob, with reading keys of its own."""
+
+    path: str
+
+
+def _as_sources(value: Any) -> Any:
+    entries = value if isinstance(value, list) else [value]
+    sources = []
+    for entry in entries:
+        keys = entry if isinstance(entry, dict) else {"path": entry}
+        paths = keys.get("path")
+        sources += [keys | {"path": path} for path in paths] if isinstance(paths, list) else [keys]
+    return sources
+
+
+def _as_label(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, int) else value
+
+
+_Sources = Annotated[list[Source], BeforeValidator(_as_sources)]
+
+
+class Data(Reading):
+    """The `[data]` table."""
+
+    train: _Sources = []
+    dev: _Sources = []
+    test: _Sources = []
+    split: str | None = None
+    holdout: _Share | None = None
+    text: str
+    targets: _Names = Field(min_length=1)
+    combine: Literal["sum", "none"] | None = None
+    standardize: bool = False
+    id: str | None = None
+    document: str | None = None
+    group: _Names = []
+    fold: str | None = None
+    audit: _Names = []
+    positive: Annotated[str | None, BeforeValidator(_as_label)] = None
+    selected: str | None = None
+    selected_share: _Share | None = None
+    stop_words: str = "english"
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        names = [column_key(name) for name in (self.text, *self.targets)]
+        if len(set(names)) < len(names):
+            raise ValueError("names a column twice in `text` and `targets`; name each once")
+        if self.split and self.holdout:
+            raise ValueError("has both `split` and `holdout`; keep one")
+        return self
+
+
+class StudyFile(_Keys):
+    name: str
+    variants: _Names = Field(min_length=1)
+    trials: int = Field(100, ge=1, le=1_000_000)
+    folds: int = Field(5, ge=2)
+    seed: int = Field(0, ge=0, lt=2**32)
+    ensemble: int = Field(10, ge=1)
+    metric: str | None = None
+    adapt: bool = False
+    data: Data
+    space: dict[str, Any] = {}
+
+    @field_validator("name")
+    @classmethod
+    def _fit_for_a_folder(cls, name: str) -> str:
+        if (
+            not 0 < len(name.encode()) <= 200
+            or name[0] == "."
+            or set(name) & set("/\\")
+            or not name.isprintable()
+        ):
+            raise ValueError("names a folder, so it must be short, hold no slash and not begin with a dot")
+        return name
+
+
+def column_key(name: str) -> str:
+    """What is left of a column's name without its case and spacing."""
+    return " ".join(name.casefold().split())

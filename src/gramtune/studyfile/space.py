@@ -1,0 +1,132 @@
+"""Search spaces: what a parameter may be, and what `[space]` makes of it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from gramtune.errors import InputError, suggestion
+
+Params = dict[str, Any]
+OPEN_ZERO = 0.001
+"""Stands for an open bound at 0, which Optuna's distributions cannot express."""
+
+
+@dataclass(frozen=True)
+class Range:
+    """Integers if the bounds are, else real numbers."""
+
+    low: float
+    high: float
+    log: bool = False
+
+    @property
+    def integer(self) -> bool:
+        return isinstance(self.low, int) and isinstance(self.high, int)
+
+    def __str__(self) -> str:
+        if self.integer:
+            return f"{self.low}..{self.high}" + (" (log)" if self.log else "")
+        return f"{'log-uniform' if self.log else 'uniform'} [{self.low:g}, {self.high:g}]"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One of `values`; with a single one, the parameter is fixed."""
+
+    values: tuple[Any, ...]
+
+    def __str__(self) -> str:
+        return " or ".join(show(value) for value in self.values)
+
+
+Dimension = Range | Choice
+Space = dict[str, Dimension]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A variant's parameter: its default dimension, and the values that a study file may ask for.
+
+    Attributes:
+        allowed: the names or truth values that it takes; empty for a number.
+        limit: the highest number.
+    """
+
+    default: Dimension
+    allowed: tuple[Any, ...] = ()
+    limit: float = math.inf
+
+    @classmethod
+    def among(cls, *allowed: Any) -> "Parameter":
+        return cls(Choice(allowed), allowed)
+
+    def read(self, name: str, entry: Any) -> Dimension:
+        """The dimension that an entry of `[space]` asks for."""
+        if not isinstance(entry, dict):
+            entries = entry if isinstance(entry, list) else [entry]
+            if not entries:
+                raise InputError(f"`space.{name}` is an empty list; give it at least one value.")
+            return Choice(tuple(dict.fromkeys(self._value(name, value) for value in entries)))
+
+        if self.allowed:
+            raise InputError(f"`space.{name}` cannot be a range; list values among {Choice(self.allowed)}.")
+        if unknown := sorted(entry.keys() - {"low", "high", "log"}):
+            raise InputError(
+                f"Unknown key `space.{name}.{unknown[0]}`. {suggestion(unknown[0], ['low', 'high', 'log'])}"
+            )
+        if not {"low", "high"} <= entry.keys() or not isinstance(entry.get("log", False), bool):
+            raise InputError(f"Write the range `space.{name}` as {{ low = 1, high = 5, log = false }}.")
+        low = OPEN_ZERO if entry["low"] == 0 and not self._integer else entry["low"]
+        low, high = self._value(name, low), self._value(name, entry["high"])
+        if low > high:
+            raise InputError(f"`space.{name}` has low = {low} above high = {high}; swap them.")
+        return Range(low, high, entry.get("log", False)) if low < high else Choice((low,))
+
+    @property
+    def _integer(self) -> bool:
+        return all(isinstance(value, int) for value in candidates(self.default))
+
+    def _value(self, name: str, value: Any) -> Any:
+        if self.allowed:
+            if not any(value == known and type(value) is type(known) for known in self.allowed):
+                raise InputError(f"`space.{name}` cannot be {value!r}; it takes {Choice(self.allowed)}.")
+            return value
+        kinds, noun = ((int,), "whole number") if self._integer else ((int, float), "number")
+        if type(value) not in kinds or not 0 < value < math.inf:
+            raise InputError(f"`space.{name}` cannot be {value!r}; it takes a {noun} above 0.")
+        if value > self.limit:
+            raise InputError(f"`space.{name}` is {value}, over the limit of {self.limit:g}; lower it.")
+        return value if self._integer else float(value)
+
+
+def candidates(dimension: Dimension) -> tuple[Any, ...]:
+    """Every value of a discrete dimension; the two ends of a continuous one."""
+    if isinstance(dimension, Choice):
+        return dimension.values
+    if dimension.integer:
+        return tuple(range(int(dimension.low), int(dimension.high) + 1))
+    return dimension.low, dimension.high
+
+
+def fixed(space: Space) -> Params:
+    return {name: candidates(part)[0] for name, part in space.items() if len(candidates(part)) == 1}
+
+
+def show(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def space_to_json(space: Space) -> dict[str, Any]:
+    return {
+        name: asdict(part) if isinstance(part, Range) else list(part.values) for name, part in space.items()
+    }
+
+
+def space_from_json(stored: Mapping[str, Any]) -> Space:
+    return {
+        name: Range(**part) if isinstance(part, dict) else Choice(tuple(part))
+        for name, part in stored.items()
+    }

@@ -1,0 +1,1 @@
+"""The model families. Nothing outside this package branches on the name of a variant."""
