@@ -83,7 +83,7 @@ class Meter:
                 redirect_stderr=False,
                 speed_estimate_period=3600,
             )
-            self._task = self._bar.add_task(self._label, total=self._total, completed=self._done, detail="")
+            self._task = self._bar.add_task(self._label, total=self._total, completed=int(self._done), detail="")
             self._bar.start()
             _live.append(self._bar)
         return self

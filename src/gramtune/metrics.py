@@ -82,10 +82,7 @@ def label_scores(
 def precision_recall_curve(positive: Array, scores: Array, weights: Array) -> tuple[Array, Array]:
     """Precision and recall at each distinct score, from the highest down."""
     places = np.unique(-scores, return_inverse=True)[1]
-    hits, claimed = (
-        np.cumsum(np.bincount(places, weights * positive)),
-        np.cumsum(np.bincount(places, weights)),
-    )
+    hits, claimed = (np.cumsum(np.bincount(places, weights * positive)), np.cumsum(np.bincount(places, weights)))
     return hits / claimed, hits / (hits[-1] or 1)
 
 
@@ -100,7 +97,8 @@ def importance_weights(selected: Array, share: float) -> Array:
     found = selected.mean()
     if found in (0, 1):
         return np.ones(len(selected))
-    return np.where(selected, share / found, (1 - share) / (1 - found))
+    weights: Array = np.where(selected, share / found, (1 - share) / (1 - found))
+    return weights
 
 
 def bootstrap(groups: Array, strata: Array, count: int) -> Iterator[Array]:

@@ -63,8 +63,7 @@ def predict_file(model: Path, source: Input, out: Path | None, keep: Sequence[st
 
         columns = columns_in(table(), about, source.text, source.id)
         batches = (
-            _predicted(ensemble, corpus, kept)
-            for corpus, kept in _document_batches(table(), table(), columns, keep)
+            _predicted(ensemble, corpus, kept) for corpus, kept in _document_batches(table(), table(), columns, keep)
         )
         write_table(_with_whole_set_columns(ensemble, batches) if ensemble.task.numeric else batches, out)
 
@@ -84,9 +83,7 @@ def evaluate_file(model: Path, source: Input) -> Intervals:
 
 def frame_corpus(frame: Any, about: Mapping[str, Any]) -> Corpus:
     table, again = (read_frame(frame, "the DataFrame", Reading()) for _ in range(2))
-    return reduce(
-        add, (corpus for corpus, _ in _document_batches(table, again, columns_in(table, about), ()))
-    )
+    return reduce(add, (corpus for corpus, _ in _document_batches(table, again, columns_in(table, about), ())))
 
 
 def columns_in(
@@ -95,9 +92,7 @@ def columns_in(
     """The `[data]` keys that the model was trained with, as far as this table has their columns."""
     known = about["columns"]
     found = {
-        key: known[key]
-        for key in ("id", "document", "selected")
-        if known[key] and table.find(known[key]) is not None
+        key: known[key] for key in ("id", "document", "selected") if known[key] and table.find(known[key]) is not None
     }
     if known["document"] and "document" not in found and table.reading.format != "text":
         warn(f"{table.name} has no column {known['document']!r}, so each row is taken as a whole document.")
@@ -146,11 +141,7 @@ def _document_batches(
         table.place(name) if name else None
         for name in (columns.get("document"), columns.get("id") or columns.get("document"))
     )
-    last_rows = (
-        {}
-        if document is None
-        else {cells[document].strip(): row for row, (_, cells) in enumerate(again.rows)}
-    )
+    last_rows = {} if document is None else {cells[document].strip(): row for row, (_, cells) in enumerate(again.rows)}
 
     waiting: OrderedDict[object, tuple[int, list[str], list[str]]] = OrderedDict()
     ready: list[tuple[str, tuple[str, ...], list[str]]] = []
@@ -158,9 +149,7 @@ def _document_batches(
 
     def batch() -> tuple[Corpus, Batch]:
         ids, parts, firsts = zip(*ready, strict=True)
-        extra = {
-            name: objects(cells[place] for cells in firsts) for name, place in zip(keep, kept, strict=True)
-        }
+        extra = {name: objects(cells[place] for cells in firsts) for name, place in zip(keep, kept, strict=True)}
         return Corpus.of_parts(parts, ids), extra
 
     for row, (line, cells) in enumerate(table.rows):
@@ -188,9 +177,7 @@ def _predicted(ensemble: Ensemble, corpus: Corpus, kept: Batch) -> Batch:
     output = ensemble.predict(corpus)
     extra = {name: values for name, values in kept.items() if name != "id" or (values != corpus.ids).any()}
     if clashing := extra.keys() & ensemble.table(corpus, output).keys():
-        raise InputError(
-            f"--keep cannot take {quoted(clashing)}, which the output already has; rename the column."
-        )
+        raise InputError(f"--keep cannot take {quoted(clashing)}, which the output already has; rename the column.")
     return {"id": corpus.ids} | ensemble.task.columns(output) | extra
 
 

@@ -35,16 +35,11 @@ class _NgramEstimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, texts: Iterable[str], gold: Array, task: Task, params: Params) -> Self:
         corpus, variant = _corpus(texts), self._variant
         check_consistent_length(corpus.ids, gold)
+        params = {name: value.item() if isinstance(value, np.generic) else value for name, value in params.items()}
         params = {
-            name: value.item() if isinstance(value, np.generic) else value for name, value in params.items()
+            name: candidates(parameter.read(name, [params[name]]))[0] for name, parameter in variant.parameters.items()
         }
-        params = {
-            name: candidates(parameter.read(name, [params[name]]))[0]
-            for name, parameter in variant.parameters.items()
-        }
-        training = Training(
-            corpus, {"y": gold}, np.ones(len(gold), bool), task, variant.index(corpus, [params]), 0
-        )
+        training = Training(corpus, {"y": gold}, np.ones(len(gold), bool), task, variant.index(corpus, [params]), 0)
         (self.member_,) = variant.fit(training, [(task.goals[0], params)])
         self._task, self._index = task, training.index
         if not self.member_.converged:
@@ -121,6 +116,4 @@ def _corpus(texts: Iterable[str]) -> Corpus:
         listed = list(texts)
         if all(isinstance(text, str) for text in listed):
             return Corpus.of_parts([(text,) for text in listed])
-    raise InputError(
-        "`X` must be a one-dimensional sequence of strings, such as a list or one column of a DataFrame."
-    )
+    raise InputError("`X` must be a one-dimensional sequence of strings, such as a list or one column of a DataFrame.")

@@ -44,11 +44,7 @@ def forecast(study: Study, job: Job) -> Forecast:
 
     rounds = (2 if dataset.dev else 1) * (2 if file.adapt and job.variant.adapts else 1)
     fits = heads * (rounds * min(file.ensemble, file.trials) + problem.fold_count)
-    fixed = (
-        _SECONDS_TO_START_AND_REPORT
-        + cost.preparation_seconds / math.sqrt(parallel)
-        + fits * cost.fit_seconds
-    )
+    fixed = _SECONDS_TO_START_AND_REPORT + cost.preparation_seconds / math.sqrt(parallel) + fits * cost.fit_seconds
     slot = heads * (cost.trial_seconds / parallel + _SECONDS_TO_STORE_A_TRIAL)
     return Forecast(workers, shared + workers * each, fixed, slot)
 

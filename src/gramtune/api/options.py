@@ -68,9 +68,7 @@ def command_line(*words: object) -> str:
     if found and (not script.exists() or script.samefile(found)):
         program = ["gramtune"]
     elif script.exists():
-        program = [
-            str(script.relative_to(Path.cwd()) if script.parent.parent.parent == Path.cwd() else script)
-        ]
+        program = [str(script.relative_to(Path.cwd()) if script.parent.parent.parent == Path.cwd() else script)]
     else:
         program = [sys.executable, "-m", "gramtune"]
     return shlex.join([*program, *map(str, words)])

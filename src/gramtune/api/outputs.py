@@ -50,8 +50,7 @@ def conclude(study: Study, job: Job, database: Database) -> Findings:
     results = {head: catalogue.results(database, found) for head, found in stored.items()}
     chosen = {head: best_results(own, problem.metric, study.file.ensemble) for head, own in results.items()}
     searches = [
-        Search(found.name, results[head], catalogue.counts(database, found)["failed"])
-        for head, found in stored.items()
+        Search(found.name, results[head], catalogue.counts(database, found)["failed"]) for head, found in stored.items()
     ]
 
     with threadpool_limits(1):
@@ -65,12 +64,8 @@ def conclude(study: Study, job: Job, database: Database) -> Findings:
             if (corpus := dataset.splits[split.removesuffix("-unadapted")]).targets:
                 evaluations[split] = evaluate(problem.task, corpus, output)
             meter.advance()
-        labelled_test = (
-            (dataset.test, fitted.outputs["test"]) if dataset.test and dataset.test.targets else None
-        )
-        analysis = analyse(
-            problem, fitted.ensemble, fitted.out_of_fold, labelled_test, evaluations.get("test")
-        )
+        labelled_test = (dataset.test, fitted.outputs["test"]) if dataset.test and dataset.test.targets else None
+        analysis = analyse(problem, fitted.ensemble, fitted.out_of_fold, labelled_test, evaluations.get("test"))
 
     # With several studies no one trial has the overall score, so it comes from their best trials together.
     by_fold = [(problem.corpus.take(rows), fitted.out_of_fold.take(rows)) for rows in problem.fold_masks]
@@ -114,9 +109,7 @@ def conclude(study: Study, job: Job, database: Database) -> Findings:
         headlines=[goal.name for goal in problem.goals],
         searches=searches,
         analysis=analysis,
-        test_digest=digest(
-            [test.texts, [own.tolist() for own in test.targets.values()], test.groups.tolist()]
-        )
+        test_digest=digest([test.texts, [own.tolist() for own in test.targets.values()], test.groups.tolist()])
         if test
         else "",
         origin=_origin(study, database, list(stored.values())),
@@ -126,9 +119,7 @@ def conclude(study: Study, job: Job, database: Database) -> Findings:
     findings.save(folder / _FINDINGS_FILE)
 
     if summary["failed"]:
-        warn(
-            f"{summary['failed']:,} trials of `{job.variant.name}` failed; each has its reason in the attribute `failure`."
-        )
+        warn(f"{summary['failed']:,} trials of `{job.variant.name}` failed; the attribute `failure` says why.")
     unconverged = sum(not member.converged for member in fitted.ensemble.members)
     if summary["not_converged"] or unconverged:
         warn(
@@ -138,9 +129,7 @@ def conclude(study: Study, job: Job, database: Database) -> Findings:
     return findings
 
 
-def current_findings(
-    study: Study, variant: str, database: Database, up_to_date: bool = False
-) -> Findings | None:
+def current_findings(study: Study, variant: str, database: Database, up_to_date: bool = False) -> Findings | None:
     """What `conclude` last found for the studies now in the database; with `up_to_date`, for all their trials."""
     findings = Findings.load(study.outputs / variant / _FINDINGS_FILE)
     origin = _origin(study, database, catalogue.studies_under(database, f"{study.name}/{variant}"))
@@ -209,12 +198,10 @@ def _nested_scores(study: Study, job: Job, database: Database, slots: int) -> li
         }
         if min(ended, default=0) < slots or not all(results.values()):
             warn(
-                f"The nested search of `{job.variant.name}` is behind; finish it with: {study.command('run', '--nested')}"
+                f"The nested `{job.variant.name}` search is behind; finish it with: {study.command('run', '--nested')}"
             )
             return []
-        choices.append(
-            {head: best_results(own, problem.metric, study.file.ensemble) for head, own in results.items()}
-        )
+        choices.append({head: best_results(own, problem.metric, study.file.ensemble) for head, own in results.items()})
 
     scores = []
     with Meter("Scoring the nested ensembles", len(choices)) as meter:
@@ -244,9 +231,7 @@ def _write_model(study: Study, job: Job, fitted: _Fitted, folder: Path) -> None:
 
     gold = problem.task.gold(problem.corpus) if problem.task.numeric else problem.corpus.targets
     table = {"id": problem.corpus.ids, "fold": problem.corpus.extras.get("fold", problem.folds)}
-    table |= {f"gold_{name}": values for name, values in gold.items()} | problem.task.columns(
-        fitted.out_of_fold
-    )
+    table |= {f"gold_{name}": values for name, values in gold.items()} | problem.task.columns(fitted.out_of_fold)
     write_table([table], folder / "cv-predictions.tsv")
 
     if test:

@@ -129,7 +129,5 @@ def register_variant(name: str, build: Callable[..., Any], space: Mapping[str, A
         space: the parameters, written as in a study file's `[space]`.
     """
     if not re.fullmatch(r"\w[\w-]*", name) or name in [variant.name for variant in BUILT_IN]:
-        raise InputError(
-            f"{name!r} cannot name a variant; use letters, digits and hyphens, and no built-in name."
-        )
+        raise InputError(f"{name!r} cannot name a variant; use letters, digits and hyphens, and no built-in name.")
     VARIANTS[name] = EstimatorVariant(name, build, space)

@@ -42,9 +42,7 @@ def ensemble(study: Study, only_if_outdated: bool = False) -> list[Findings]:
     with study.options.database() as database:
         stored = [found for found in catalogue.studies_under(database, study.name) if found.ours]
         unstarted = {
-            found.attributes["variant"]
-            for found in stored
-            if not catalogue.counts(database, found)["finished"]
+            found.attributes["variant"] for found in stored if not catalogue.counts(database, found)["finished"]
         }
         names = [name for name in _variant_names(stored, study.options.variants) if name not in unstarted]
         if not names:
@@ -72,9 +70,7 @@ def write_report(study: Study, database: Database) -> Path:
 
     stored = [found for found in catalogue.studies_under(database, study.name) if found.ours]
     findings = [current_findings(study, name, database) for name in _variant_names(stored)]
-    write_page(
-        study.outputs / "report.html", study.name, [found for found in findings if found], study.sample_notice
-    )
+    write_page(study.outputs / "report.html", study.name, [found for found in findings if found], study.sample_notice)
     return study.outputs / "report.html"
 
 

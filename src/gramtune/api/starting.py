@@ -36,9 +36,7 @@ _HINTS = {
 }
 
 
-def init(
-    path: Path, keys: Mapping[str, Any], variant_name: str | None, name: str | None
-) -> tuple[Study, str]:
+def init(path: Path, keys: Mapping[str, Any], variant_name: str | None, name: str | None) -> tuple[Study, str]:
     """Write the study file for these `[data]` keys, whose paths are relative to the working directory.
 
     Returns the study, and a sentence on the choice of variant.
@@ -49,17 +47,12 @@ def init(
         )
     keys = dict(keys)
     data = validated(Data, keys, "init")
-    files = [
-        Cells.read(table, [data.text, *data.targets], ["id"])
-        for table in open_split(data, "train", Path(), {})
-    ]
+    files = [Cells.read(table, [data.text, *data.targets], ["id"]) for table in open_split(data, "train", Path(), {})]
 
     if variant_name:
         variant, reason = find_variant(variant_name), "as asked"
     else:
-        numeric, reason = (
-            (True, "--combine adds numbers") if data.combine else _hold_numbers(files, data.targets)
-        )
+        numeric, reason = (True, "--combine adds numbers") if data.combine else _hold_numbers(files, data.targets)
         variant = suitable_variant(numeric, len(data.targets), data.combine == "sum", bool(data.selected))
         reason += "; --variant overrides"
     if variant.task_type.numeric and len(data.targets) > 1:
@@ -73,11 +66,7 @@ def init(
     ):
         keys.setdefault("id", "id")
 
-    name = (
-        name
-        or re.sub(r"[^\w-]+", "-", Path(data.train[0].path).name.split(".")[0]).strip("-")[:50]
-        or "study"
-    )
+    name = name or re.sub(r"[^\w-]+", "-", Path(data.train[0].path).name.split(".")[0]).strip("-")[:50] or "study"
     top = {"name": name, "variants": [variant.name], "trials": 100}
     for split in SPLITS:
         if paths := [_relative(source.path, path.parent) for source in getattr(data, split)]:
@@ -91,11 +80,7 @@ def init(
     study = Study(str(path), file, path.parent, Options())
     expected = forecast(study, study.job(variant))
     top["trials"] = int(
-        np.clip(
-            round(_BUDGET_SECONDS / expected.seconds_a_slot, -1),
-            20,
-            1000 if variant.task_type.numeric else 200,
-        )
+        np.clip(round(_BUDGET_SECONDS / expected.seconds_a_slot, -1), 20, 1000 if variant.task_type.numeric else 200)
     )
     study.file = file.model_copy(update={"trials": top["trials"]})
     with path.open("x", encoding="utf-8") as output:
@@ -124,9 +109,7 @@ def _hold_numbers(files: Sequence[Cells], targets: Sequence[str]) -> tuple[bool,
 
 def _relative(pattern: str, folder: Path) -> str:
     path = Path(pattern).expanduser()
-    return (
-        path if path.is_absolute() else Path(os.path.relpath(path.resolve(), folder.resolve()))
-    ).as_posix()
+    return (path if path.is_absolute() else Path(os.path.relpath(path.resolve(), folder.resolve()))).as_posix()
 
 
 def _lines(top: Mapping[str, Any], data: Mapping[str, Any], variant: Variant) -> Iterator[str]:

@@ -30,9 +30,7 @@ class Study:
         sample: the built-in name whose synthetic sample stands in for the data, if one does.
     """
 
-    def __init__(
-        self, label: str, file: StudyFile, folder: Path, options: Options, sample: str | None = None
-    ) -> None:
+    def __init__(self, label: str, file: StudyFile, folder: Path, options: Options, sample: str | None = None) -> None:
         self.label, self.file, self.folder, self.options, self.sample = label, file, folder, options, sample
         self.variants = [find_variant(name) for name in dict.fromkeys(options.variants or file.variants)]
         self._datasets: dict[bool, Dataset] = {}
@@ -51,13 +49,7 @@ class Study:
         overrides["name"] = file.name.removesuffix("-sample") + "-sample"
         overrides["trials"] = options.trials or SAMPLES[path.stem].trials
         share = (options.selected_share or SELECTED_SHARE) if file.data.selected else None
-        return cls(
-            str(study),
-            read_study_file(path, overrides, {"selected_share": share}),
-            folder,
-            options,
-            path.stem,
-        )
+        return cls(str(study), read_study_file(path, overrides, {"selected_share": share}), folder, options, path.stem)
 
     @property
     def name(self) -> str:
@@ -127,13 +119,9 @@ class Study:
         for fold in range(problem.fold_count):
             corpus = problem.corpus.take(problem.folds != fold)
             if problem.fold_count == 2:
-                corpus = replace(
-                    corpus, extras={key: value for key, value in corpus.extras.items() if key != "fold"}
-                )
+                corpus = replace(corpus, extras={key: value for key, value in corpus.extras.items() if key != "fold"})
             folds = assign_folds(corpus, problem.task.strata(corpus), problem.fold_count, problem.seed)
-            yield replace(
-                job, name=inner_name(job.name, fold), problem=replace(problem, corpus=corpus, folds=folds)
-            )
+            yield replace(job, name=inner_name(job.name, fold), problem=replace(problem, corpus=corpus, folds=folds))
 
     def _read(self, folder: Path, variant: Variant) -> Dataset:
         data, frames, task = self.file.data, self.options.frames, variant.task_type

@@ -66,6 +66,6 @@ def _explained(error: BaseException) -> GramtuneError | None:
         return GramtuneError("Out of memory. Use fewer --workers, lower n-gram orders or fewer rows.")
     if isinstance(error, OSError) and error.filename:
         return InputError(
-            f"{error.filename2 or error.filename}: {error.strerror}. Check the path, its permissions and the free space."
+            f"{error.filename2 or error.filename}: {error.strerror}. Check the path, permissions and free space."
         )
     return error if isinstance(error, GramtuneError) else None

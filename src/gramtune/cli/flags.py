@@ -40,13 +40,9 @@ def options(
     workers: Annotated[
         int | None, Option(min=1, metavar="N", help="Local processes. Default: what cores and memory allow.")
     ] = None,
-    data: Annotated[
-        Path | None, Option(metavar="DIR", help="The folder that the data paths are relative to.")
-    ] = None,
+    data: Annotated[Path | None, Option(metavar="DIR", help="The folder that the data paths are relative to.")] = None,
     name: Annotated[str | None, Option(help="The study's name in the database.")] = None,
-    seed: Annotated[
-        int | None, Option(min=0, metavar="N", help="The seed of the folds and the draws.")
-    ] = None,
+    seed: Annotated[int | None, Option(min=0, metavar="N", help="The seed of the folds and the draws.")] = None,
     timeout: Annotated[
         float | None, Option(min=0, metavar="SECONDS", help="Stop the search then, with status 3.")
     ] = None,
@@ -56,9 +52,7 @@ def options(
     out: _Out = DEFAULT_OUT,
     storage: _Storage = None,
 ) -> Options:
-    return Options(
-        trials, names(variant) or (), workers, data, name, seed, timeout, out, storage, selected_share
-    )
+    return Options(trials, names(variant) or (), workers, data, name, seed, timeout, out, storage, selected_share)
 
 
 def reading(
@@ -67,20 +61,12 @@ def reading(
     ] = None,
     separator: Annotated[str | None, Option(help="One character, or tab.")] = None,
     encoding: Annotated[str | None, Option(help="Default: utf-8.")] = None,
-    quoting: Annotated[
-        bool | None, Option(help="Whether quotes enclose cells, or are ordinary characters.")
-    ] = None,
-    columns: Annotated[
-        list[str] | None, Option(metavar="COL...", help="The names, for a file with no header.")
-    ] = None,
+    quoting: Annotated[bool | None, Option(help="Whether quotes enclose cells, or are ordinary characters.")] = None,
+    columns: Annotated[list[str] | None, Option(metavar="COL...", help="The names, for a file with no header.")] = None,
     skip_rows: Annotated[int | None, Option(min=0, metavar="N", help="Lines to skip at the top.")] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None,
-    sheet: Annotated[
-        str | None, Option(help="The sheet of an xlsx file, by name or by number from 1.")
-    ] = None,
-    missing: Annotated[
-        str | None, Option(help="error or drop: what to do with a row that lacks a target.")
-    ] = None,
+    sheet: Annotated[str | None, Option(help="The sheet of an xlsx file, by name or by number from 1.")] = None,
+    missing: Annotated[str | None, Option(help="error or drop: what to do with a row that lacks a target.")] = None,
 ) -> dict[str, Any]:
     keys = locals() | {"columns": names(columns)}
     return {key: value for key, value in keys.items() if value is not None}
@@ -98,17 +84,12 @@ def with_shared_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def gathered(**flags: Any) -> None:
-        made = {
-            maker.__name__: maker(**{name: flags.pop(name) for name in group})
-            for maker, group in groups.items()
-        }
+        made = {maker.__name__: maker(**{name: flags.pop(name) for name in group}) for maker, group in groups.items()}
         command(**flags, **made)
 
     parameters = [own[name] for name in own if name not in [maker.__name__ for maker in groups]]
     parameters += [parameter for group in groups.values() for parameter in group.values()]
-    signature = inspect.Signature(
-        [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
-    )
+    signature = inspect.Signature([parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters])
     vars(gathered)["__signature__"] = signature
     gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return gathered
@@ -119,12 +100,7 @@ def spread_lists(arguments: list[str]) -> list[str]:
     flags = {"--target", "--targets", "--keep", "--columns", "--group", "--audit"}
     spread: list[str] = []
     for argument in arguments:
-        if (
-            len(spread) > 1
-            and spread[-2] in flags
-            and not argument.startswith("-")
-            and not Path(argument).is_file()
-        ):
+        if len(spread) > 1 and spread[-2] in flags and not argument.startswith("-") and not Path(argument).is_file():
             spread.append(spread[-2])
         spread.append(argument)
     return spread

@@ -8,16 +8,16 @@ from typing import Any
 
 
 class Interrupts:
-    """Attributes:
-    received: the signal's number. Compiled code may turn the exception into another, so this is the witness.
+    """The signal handlers, for the span of a command.
+
+    Attributes:
+        received: the signal's number. Compiled code may turn the exception into another, so this is the witness.
     """
 
     received = 0
 
     def __enter__(self) -> "Interrupts":
-        self._handlers = {
-            number: signal.signal(number, self._raise) for number in (signal.SIGINT, signal.SIGTERM)
-        }
+        self._handlers = {number: signal.signal(number, self._raise) for number in (signal.SIGINT, signal.SIGTERM)}
         self._hook, sys.unraisablehook = sys.unraisablehook, self._raise_again
         return self
 

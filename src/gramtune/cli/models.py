@@ -14,9 +14,7 @@ if TYPE_CHECKING:
     from gramtune.api.applying import Input
 
 _Model = Annotated[Path, Argument(help="A model.gramtune.")]
-_File = Annotated[
-    Path, Argument(help="A table, plain text with one document a line, or - for standard input.")
-]
+_File = Annotated[Path, Argument(help="A table, plain text with one document a line, or - for standard input.")]
 _Text = Annotated[str | None, Option(metavar="COL", help="The column of texts. Default: as in training.")]
 _Id = Annotated[
     str | None, Option(metavar="COL", help="The column of ids. Default: as in training, else the row number.")
@@ -29,9 +27,7 @@ def predict(
     reading: dict[str, Any],
     output: Annotated[
         Path | None,
-        Option(
-            "-o", "--output", help="A .tsv, .csv, .jsonl, .parquet or .xlsx. Default: TSV on standard output."
-        ),
+        Option("-o", "--output", help="A .tsv, .csv, .jsonl, .parquet or .xlsx. Default: TSV on standard output."),
     ] = None,
     keep: Annotated[list[str] | None, Option(metavar="COL...", help="Columns to copy to the output.")] = None,
     text: _Text = None,
@@ -44,12 +40,7 @@ def predict(
 
 
 def evaluate(
-    model: _Model,
-    file: _File,
-    reading: dict[str, Any],
-    as_json: JsonFlag = False,
-    text: _Text = None,
-    id: _Id = None,
+    model: _Model, file: _File, reading: dict[str, Any], as_json: JsonFlag = False, text: _Text = None, id: _Id = None
 ) -> None:
     """Score a model on a labelled file, with 95% intervals."""
     from gramtune.api.applying import evaluate_file
@@ -79,7 +70,8 @@ def explain(
     for evidence in found:
         total = sum(value for _, value in evidence.terms)
         say(
-            f"\n{evidence.title}: {evidence.intercept + total:.4f} = intercept {evidence.intercept:.4f} + n-grams {total:.4f}"
+            f"\n{evidence.title}: {evidence.intercept + total:.4f} "
+            f"= intercept {evidence.intercept:.4f} + n-grams {total:.4f}"
         )
         sides = [
             [(f"{value:+.4f}", ngram.kind, explanation.visible(ngram)) for ngram, value in side]

@@ -24,10 +24,7 @@ def say(text: str = "") -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    lines = [
-        [printable(str(cell)).replace("\n", "↵").replace("\t", "⇥") for cell in row]
-        for row in (header, *rows)
-    ]
+    lines = [[printable(str(cell)).replace("\n", "↵").replace("\t", "⇥") for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for cells in lines:
         print(
@@ -57,13 +54,10 @@ def print_scores(scores: Mapping[str, Mapping[str, _Interval]], metrics: Sequenc
     metrics = [name for name in dict.fromkeys(metrics) if any(name in own for own in scores.values())]
     if len(metrics) <= _MOST_METRICS_ACROSS or len(scores) > _MOST_METRICS_ACROSS:
         print_table(
-            ["", *metrics],
-            [(target, *(interval(own.get(name)) for name in metrics)) for target, own in scores.items()],
+            ["", *metrics], [(target, *(interval(own.get(name)) for name in metrics)) for target, own in scores.items()]
         )
     else:
-        print_table(
-            ["", *scores], [(name, *(interval(own.get(name)) for own in scores.values())) for name in metrics]
-        )
+        print_table(["", *scores], [(name, *(interval(own.get(name)) for own in scores.values())) for name in metrics])
 
 
 def print_findings(variants: Sequence["Findings"]) -> None:
@@ -81,10 +75,7 @@ def print_findings(variants: Sequence["Findings"]) -> None:
             remarks = ["without adaptation"] * split.endswith("unadapted")
             remarks += ["fitted on train alone; optimistic, as dev was tuned on"] * split.startswith("dev")
             remarks += ["bias-adjusted unless plain"] * bool(found.definition.get("selected_share"))
-            say(
-                f"{split.split('-')[0]} scores with 95% intervals"
-                + (f" ({'; '.join(remarks)})" if remarks else "")
-            )
+            say(f"{split.split('-')[0]} scores with 95% intervals" + (f" ({'; '.join(remarks)})" if remarks else ""))
             print_scores(scores, [*_USUAL_METRICS, found.metric])
 
     if len(variants) > 1:

@@ -27,15 +27,12 @@ def best(
     if as_json:
         print(
             json.dumps(
-                {"studies": [own._asdict() | {"best": [row._asdict() for row in own.best]} for own in found]},
-                indent=2,
+                {"studies": [own._asdict() | {"best": [row._asdict() for row in own.best]} for own in found]}, indent=2
             )
         )
         return
     for own in found:
-        say(
-            f"{own.study}: {own.finished:,} of {own.budget:,} finished, {own.running:,} running, {own.failed:,} failed"
-        )
+        say(f"{own.study}: {own.finished:,} of {own.budget:,} finished, {own.running:,} running, {own.failed:,} failed")
         print_trials(own.best, own.metric)
     notice("The best CV score is optimistic; `gramtune ensemble` gives the test score.")
 
@@ -74,9 +71,7 @@ def delete(
         if not yes:
             print("Delete them? [y/N] ", end="", file=sys.stderr, flush=True)
             if not (answer := sys.stdin.readline()):
-                raise InputError(
-                    "Nothing was deleted, as there was no answer. Add --yes to delete without asking."
-                )
+                raise InputError("Nothing was deleted, as there was no answer. Add --yes to delete without asking.")
             if answer.strip().lower() not in ("y", "yes"):
                 notice("Nothing was deleted.")
                 raise typer.Exit(1)
@@ -91,17 +86,13 @@ def dashboard(
     place: Options,
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any free one.")] = 8080,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
-    allow_edits: Annotated[
-        bool, Option("--allow-edits", help="Let the page change and delete studies.")
-    ] = False,
+    allow_edits: Annotated[bool, Option("--allow-edits", help="Let the page change and delete studies.")] = False,
 ) -> None:
     """Watch the studies in optuna-dashboard."""
     from gramtune.search.dashboard import dashboard_server, is_loopback
 
     if not is_loopback(host):
-        warn(
-            f"The dashboard has no login: anyone who can reach {host} can read{' and delete' * allow_edits} the studies."
-        )
+        warn(f"The dashboard has no login: whoever reaches {host} can read{' and delete' * allow_edits} the studies.")
     with place.database() as database, dashboard_server(database, host, port, allow_edits) as server:
         print(f"http://{host}:{server.server_port}/", flush=True)
         notice(f"Showing {place.address}{'' if allow_edits else ', read-only'}. Ctrl-C stops the dashboard.")

@@ -18,9 +18,7 @@ if TYPE_CHECKING:
     from gramtune.api.study import Study
     from gramtune.report.findings import Findings
 
-_Nested = Annotated[
-    bool, Option("--nested", help="Also repeat the search inside each fold, for an unbiased score.")
-]
+_Nested = Annotated[bool, Option("--nested", help="Also repeat the search inside each fold, for an unbiased score.")]
 
 
 def init(
@@ -31,19 +29,13 @@ def init(
     output: Annotated[Path, Option("-o", "--output", help="The study file to write.")] = Path("study.toml"),
     variant: Annotated[str | None, Option(help="Default: chosen from the targets.")] = None,
     name: Annotated[str | None, Option(help="Default: after the first file.")] = None,
-    dev: Annotated[
-        str | None, Option(metavar="FILE", help="Further rows to tune on, which are also scored.")
-    ] = None,
+    dev: Annotated[str | None, Option(metavar="FILE", help="Further rows to tune on, which are also scored.")] = None,
     test: Annotated[str | None, Option(metavar="FILE", help="The test set.")] = None,
     split: Annotated[str | None, Option(metavar="COL", help="A column that says train, dev or test.")] = None,
-    holdout: Annotated[
-        float | None, Option(help="The test share. Default: 0.2, if there is no test set.")
-    ] = None,
+    holdout: Annotated[float | None, Option(help="The test share. Default: 0.2, if there is no test set.")] = None,
     id: Annotated[str | None, Option(metavar="COL", help="Names the rows in the outputs.")] = None,
     document: Annotated[str | None, Option(metavar="COL", help="Rows that share it are joined.")] = None,
-    group: Annotated[
-        list[str] | None, Option(metavar="COL...", help="Rows that share one stay in one fold.")
-    ] = None,
+    group: Annotated[list[str] | None, Option(metavar="COL...", help="Rows that share one stay in one fold.")] = None,
     fold: Annotated[str | None, Option(metavar="COL", help="Your own folds.")] = None,
     audit: Annotated[
         list[str] | None, Option(metavar="COL...", help="The report breaks the scores down by these.")
@@ -51,19 +43,13 @@ def init(
     combine: Annotated[str | None, Option(help="sum or none, for several numeric targets.")] = None,
     standardize: Annotated[bool | None, Option(help="Z-score each numeric target.")] = None,
     positive: Annotated[str | None, Option(help="The positive one of two classes.")] = None,
-    selected: Annotated[
-        str | None, Option(metavar="COL", help="Marks the rows that an older filter selected.")
-    ] = None,
+    selected: Annotated[str | None, Option(metavar="COL", help="Marks the rows that an older filter selected.")] = None,
     selected_share: Annotated[float | None, Option(help="The share of all texts that it selected.")] = None,
-    stop_words: Annotated[
-        str | None, Option(help="english, none or a file, for the word-* variants.")
-    ] = None,
+    stop_words: Annotated[str | None, Option(help="english, none or a file, for the word-* variants.")] = None,
 ) -> None:
     """Write a study file for a table of texts."""
     flags = {
-        key: value
-        for key, value in locals().items()
-        if key not in ("files", "reading", "output", "variant", "name")
+        key: value for key, value in locals().items() if key not in ("files", "reading", "output", "variant", "name")
     }
     from gramtune.api import starting
     from gramtune.studyfile.loading import given
@@ -88,8 +74,9 @@ def check(study: StudyArgument, options: Options) -> None:
     for job in jobs:
         expected, trials = forecast(opened, job), opened.file.trials
         say(
-            f"{job.variant.name}: {len(job.problem.heads)} × {trials:,} trials of {job.problem.fold_count} folds; forecast "
-            f"{duration(expected.seconds(trials))} and {expected.memory / 1e9:.1f} GB with {expected.workers} worker(s)"
+            f"{job.variant.name}: {len(job.problem.heads)} × {trials:,} trials of {job.problem.fold_count} folds; "
+            f"forecast {duration(expected.seconds(trials))} and {expected.memory / 1e9:.1f} GB "
+            f"with {expected.workers} worker(s)"
         )
 
 
@@ -164,8 +151,6 @@ def _print_outputs(study: "Study", variants: Sequence["Findings"]) -> None:
         if len(found.searches) == 1:  # the report has those of each target
             for warning in crowded_edges(found.searches[0].results, found.space, found.metric):
                 notice(f"Note on {found.variant}: {warning}")
-    notice(
-        "A model file holds its training texts, or their vocabulary. Share it only as you would share those."
-    )
+    notice("A model file holds its training texts, or their vocabulary. Share it only as you would share those.")
     if study.sample_notice:
         say(study.sample_notice)

@@ -12,16 +12,7 @@ from gramtune.arrays import Array
 from gramtune.data.table import Table
 from gramtune.errors import InputError, quoted
 
-TRUTH = {
-    "yes": True,
-    "true": True,
-    "1": True,
-    "1.0": True,
-    "no": False,
-    "false": False,
-    "0": False,
-    "0.0": False,
-}
+TRUTH = {"yes": True, "true": True, "1": True, "1.0": True, "no": False, "false": False, "0": False, "0.0": False}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -76,9 +67,7 @@ class Cells:
     def truths(self, column: str) -> Array:
         values = [TRUTH.get(label.casefold()) for label in self.labels(column)]
         if None in values:
-            self.refuse(
-                np.array([value is None for value in values]), column, "is not Yes/No, true/false or 1/0."
-            )
+            self.refuse(np.array([value is None for value in values]), column, "is not Yes/No, true/false or 1/0.")
         return np.array(values, bool)
 
     def numbers(self, column: str) -> Array:
@@ -104,12 +93,7 @@ class Cells:
         commas, points = (numeric & np.array([mark in cell for cell in cells], bool) for mark in ",.")
         doubtful = commas if commas.any() or self.table.reading.separator != ";" else points
         if doubtful.any() and (
-            (commas.any() and points.any())
-            or all(_LIKE_THOUSANDS.fullmatch(cell) for cell in cells[doubtful])
+            (commas.any() and points.any()) or all(_LIKE_THOUSANDS.fullmatch(cell) for cell in cells[doubtful])
         ):
-            self.refuse(
-                doubtful,
-                column,
-                'could hold a decimal mark or a thousands mark. Set `decimal` to "," or ".".',
-            )
+            self.refuse(doubtful, column, 'could hold a decimal mark or a thousands mark. Set `decimal` to "," or ".".')
         return "," if commas.any() else "."

@@ -96,11 +96,7 @@ def _by_split_column(files: dict[str, list[Cells]], column: str) -> dict[str, li
             found[split].append(cells.take(names == split))
     if not found["train"]:
         raise InputError(f"No row has `train` in the column {column!r}; check `split`.")
-    return {
-        "train": found["train"],
-        "dev": found["dev"] + files["dev"],
-        "test": files["test"] or found["test"],
-    }
+    return {"train": found["train"], "dev": found["dev"] + files["dev"], "test": files["test"] or found["test"]}
 
 
 def _hold_out(corpus: Corpus, share: float, numeric: bool, seed: int) -> tuple[Corpus, Corpus]:

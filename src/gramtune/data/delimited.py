@@ -33,9 +33,7 @@ def lines(path: Path, name: str, reading: Reading) -> Iterator[tuple[int, str]]:
             '(Excel writes "cp1252" or "utf-16").'
         ) from None
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        raise InputError(
-            f"{name} cannot be read ({error}). Check that it is whole and rightly named."
-        ) from None
+        raise InputError(f"{name} cannot be read ({error}). Check that it is whole and rightly named.") from None
 
 
 def read_text(path: Path, name: str, reading: Reading, needed: Sequence[str]) -> Table:
@@ -60,9 +58,7 @@ def _grid(path: Path, name: str, reading: Reading, quoting: bool) -> Iterator[Ro
         for number, line in lines(path, name, reading):
             yield number, [] if line == "\n" else line.removesuffix("\n").split(reading.separator)
         return
-    reader = csv.reader(
-        (line for _, line in lines(path, name, reading)), delimiter=reading.separator, strict=True
-    )
+    reader = csv.reader((line for _, line in lines(path, name, reading)), delimiter=reading.separator, strict=True)
     first_line = reading.skip_rows + 1
     try:
         for cells in reader:

@@ -43,12 +43,7 @@ def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool
 
     keys = {column_key(name): rows.column(name) for name in data.group if rows.has(name)}
     links = objects(
-        tuple(
-            (name, value)
-            for name, values in keys.items()
-            for value in dict.fromkeys(values[members])
-            if value
-        )
+        tuple((name, value) for name, values in keys.items() for value in dict.fromkeys(values[members]) if value)
         for members in rows.members
     )
     parse = Cells.numbers if numeric else Cells.labels
@@ -72,13 +67,9 @@ class _Rows:
         self._document = document
         self._starts = np.cumsum([0, *map(len, files)])
         self._owners = (
-            first_seen_codes(self.column(document, _filled_labels))
-            if document
-            else np.arange(self._starts[-1])
+            first_seen_codes(self.column(document, _filled_labels)) if document else np.arange(self._starts[-1])
         )
-        self.members = np.split(
-            np.argsort(self._owners, kind="stable"), np.cumsum(np.bincount(self._owners))[:-1]
-        )
+        self.members = np.split(np.argsort(self._owners, kind="stable"), np.cumsum(np.bincount(self._owners))[:-1])
         self.firsts = np.unique(self._owners, return_index=True)[1]
 
     def has(self, name: str) -> bool:
@@ -110,9 +101,7 @@ def _with_targets(cells: Cells, data: Data, numeric: bool) -> Cells:
         if bad.any() and cells.table.reading.missing == "error":
             problem = "is not a number" if numeric else "is no label"
             other = ", or use an `svm` variant for classes" if numeric and bad.mean() > 0.5 else ""
-            cells.refuse(
-                bad, name, f'{problem}. Mend it, or set `missing = "drop"` to leave such rows out{other}.'
-            )
+            cells.refuse(bad, name, f'{problem}. Mend it, or set `missing = "drop"` to leave such rows out{other}.')
         usable &= ~bad
     if not usable.all():
         warn(f"{cells.table.name}: dropped {(~usable).sum():,} rows without a usable target.")

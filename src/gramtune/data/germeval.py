@@ -80,15 +80,11 @@ def _joined(left: Table, right: Table) -> Table:
         extra: dict[str, list[str]] = {}
         for line, (key, *cells) in right.rows:
             if extra.setdefault(key.strip(), cells) != cells:
-                raise InputError(
-                    f"{right.name}, line {line}: {key!r} has other values further up; keep one row."
-                )
+                raise InputError(f"{right.name}, line {line}: {key!r} has other values further up; keep one row.")
         unused = set(extra)
         for line, cells in left.rows:
             if (key := cells[0].strip()) not in extra:
-                raise InputError(
-                    f"{left.name}, line {line}: {key!r} is not in {right.name}; add its row there."
-                )
+                raise InputError(f"{left.name}, line {line}: {key!r} is not in {right.name}; add its row there.")
             unused.discard(key)
             yield line, cells + extra[key]
         if unused:

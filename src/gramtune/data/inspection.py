@@ -35,7 +35,8 @@ def describe(dataset: Dataset) -> Iterator[str]:
             listed = ", ".join(f"{label} ({size:,})" for label, size in sizes[:40])
             yield f"{name}: {len(sizes):,} classes: {listed}{', ...' if len(sizes) > 40 else ''}"
         else:
-            yield f"{name}: {values.min():g} to {values.max():g}, mean {values.mean():.4g}, deviation {values.std():.4g}"
+            span = f"{values.min():g} to {values.max():g}"
+            yield f"{name}: {span}, mean {values.mean():.4g}, deviation {values.std():.4g}"
 
 
 def concerns(dataset: Dataset, data: Data, labels_keep_case: bool) -> Iterator[str]:
@@ -60,7 +61,7 @@ def concerns(dataset: Dataset, data: Data, labels_keep_case: bool) -> Iterator[s
     if "fold" in tuning.extras:
         folds = tuning.extras["fold"]
         if "test" in {name.casefold() for name in folds}:
-            yield f"The `fold` column {data.fold!r} holds the value 'test', and those rows are tuned on. Did you mean `split`?"
+            yield f"The `fold` column {data.fold!r} holds 'test', and those rows are tuned on. Did you mean `split`?"
         if len(set(zip(tuning.groups.tolist(), folds, strict=True))) > tuning.groups.max() + 1:
             yield "The `fold` column splits some groups over several folds; the column wins."
 
@@ -79,16 +80,7 @@ def concerns(dataset: Dataset, data: Data, labels_keep_case: bool) -> Iterator[s
 
 def ungrouped_columns(tables: Sequence[Table], data: Data) -> Iterator[str]:
     """Unused columns that look like the id of an author or source with several rows."""
-    used = [
-        data.text,
-        data.id,
-        data.document,
-        data.fold,
-        data.split,
-        data.selected,
-        *data.targets,
-        *data.group,
-    ]
+    used = [data.text, data.id, data.document, data.fold, data.split, data.selected, *data.targets, *data.group]
     values: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for table in tables:
         taken = {table.find(name) for name in (*used, *data.audit) if name}
@@ -115,7 +107,7 @@ def _look_like_codes(values: list[str], rows: int) -> bool:
 def _leaks(tuning: Corpus, test: Corpus) -> Iterator[str]:
     known = set(tuning.texts)
     if shared := sum(text in known for text in test.texts if text.strip()):
-        yield f"{shared:,} of the {len(test):,} test texts are also in the training data, which can flatter the test score."
+        yield f"{shared:,} of the {len(test):,} test texts are also training texts, which can flatter the score."
     known_links = {link for links in tuning.links for link in links}
     if shared := sum(not known_links.isdisjoint(links) for links in test.links):
         yield f"{shared:,} of the {len(test):,} test documents share a group with the training data."

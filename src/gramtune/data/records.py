@@ -51,9 +51,7 @@ def read_json(path: Path, name: str, reading: Reading, needed: Sequence[str]) ->
             if not isinstance(record, dict):
                 raise InputError(f'{name}, line {at}: expected a record such as {{"text": "..."}}.')
             if _HALF_A_CHARACTER.search("".join(map(str, chain(record, record.values())))):
-                raise InputError(
-                    f"{name}, line {at}: a \\u escape is half of a surrogate pair; mend or remove it."
-                )
+                raise InputError(f"{name}, line {at}: a \\u escape is half of a surrogate pair; mend or remove it.")
             yield at, record
 
     rest = records()
@@ -86,9 +84,7 @@ def read_xlsx(path: Path, name: str, reading: Reading, needed: Sequence[str]) ->
     def grid(sheet: Any) -> Iterator[Row]:
         sheet.reset_dimensions()  # some writers state a wrong size, which would cut rows off
         with _unreadable(name, "xlsx"):
-            for line, cells in islice(
-                enumerate(sheet.iter_rows(values_only=True), 1), reading.skip_rows, None
-            ):
+            for line, cells in islice(enumerate(sheet.iter_rows(values_only=True), 1), reading.skip_rows, None):
                 texts = [as_text(unescape(cell) if isinstance(cell, str) else cell) for cell in cells]
                 yield line, texts if any(texts) else []
 
@@ -103,16 +99,12 @@ def read_xlsx(path: Path, name: str, reading: Reading, needed: Sequence[str]) ->
             if any(reading.columns or header_match(cells, needed) == len(set(needed)) for cells in top)
         ]
         if len(fitting) > 1:
-            raise InputError(
-                f"{name} has several sheets with these columns ({quoted(fitting)}); set `sheet`."
-            )
+            raise InputError(f"{name} has several sheets with these columns ({quoted(fitting)}); set `sheet`.")
         sheet = sheets[(fitting or list(sheets))[0]]
     else:
         numbered = {str(number): sheet for number, sheet in enumerate(sheets.values(), 1)}
         if (sheet := (numbered | sheets).get(str(reading.sheet))) is None:
-            raise InputError(
-                f"{name} has no sheet {reading.sheet!r}; set `sheet` to one of {quoted(sheets)}."
-            )
+            raise InputError(f"{name} has no sheet {reading.sheet!r}; set `sheet` to one of {quoted(sheets)}.")
     return from_grid(name, grid(sheet), reading, needed, padded=True)
 
 
@@ -129,6 +121,4 @@ def _unreadable(name: str, kind: str) -> Iterator[None]:
     except MemoryError:
         raise
     except Exception as error:  # the libraries raise a dozen kinds for a damaged file
-        raise InputError(
-            f"{name} cannot be read as {kind} ({error}). Save it again, or set `format`."
-        ) from None
+        raise InputError(f"{name} cannot be read as {kind} ({error}). Save it again, or set `format`.") from None

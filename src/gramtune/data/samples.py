@@ -33,9 +33,7 @@ class _Language:
     def __init__(self, traits: int, seed: int) -> None:
         self.random = np.random.RandomState(seed)
         syllables = [
-            onset + vowel
-            for onset in ("b", "d", "f", "g", "k", "l", "m", "n", "r", "sch", "w")
-            for vowel in "aeiouü"
+            onset + vowel for onset in ("b", "d", "f", "g", "k", "l", "m", "n", "r", "sch", "w") for vowel in "aeiouü"
         ]
         self._stems = ["".join(self.random.choice(syllables, self.random.randint(1, 4))) for _ in range(600)]
         self._base = -np.log(np.arange(len(self._stems)) + 4)
@@ -46,9 +44,7 @@ class _Language:
         odds = np.cumsum(np.exp(self._base + traits @ self._tilts))
         stems = np.searchsorted(odds, self.random.random_sample(words) * odds[-1])
         endings = self.random.randint(len(self._ENDINGS), size=words)
-        text = " ".join(
-            self._stems[stem] + self._ENDINGS[ending] for stem, ending in zip(stems, endings, strict=True)
-        )
+        text = " ".join(self._stems[stem] + self._ENDINGS[ending] for stem, ending in zip(stems, endings, strict=True))
         return text.capitalize() + "."
 
 
@@ -58,13 +54,7 @@ def _write_task1(folder: Path) -> None:
     for split, size in (("train", 240), ("dev", 60), ("test", 60)):
         ids = [f"synthetic-{split}-{number}" for number in range(size)]
         traits = 0.7 * random.standard_normal((size, 1)) + 0.7 * random.standard_normal((size, 5))
-        scores = (traits + 0.6 * random.standard_normal((size, 5))) * [
-            1,
-            1,
-            1,
-            0.0036,
-            1,
-        ]  # as the real lang_iq
+        scores = (traits + 0.6 * random.standard_normal((size, 5))) * [1, 1, 1, 0.0036, 1]  # as the real lang_iq
         answers = [
             (
                 student,
@@ -76,9 +66,7 @@ def _write_task1(folder: Path) -> None:
             for student, own in zip(ids, traits, strict=True)
             for row in range(30)
         ]
-        students = [
-            (student, *(f"{score:.6f}" for score in own)) for student, own in zip(ids, scores, strict=True)
-        ]
+        students = [(student, *(f"{score:.6f}" for score in own)) for student, own in zip(ids, scores, strict=True)]
         ranked = zip(ids, ranks(scores.sum(axis=1)).astype(int), strict=True)
         _write_germeval(folder, "task1", split, answers=answers, students=students, student_ranks=ranked)
 
@@ -113,9 +101,7 @@ def _write_reviews(folder: Path) -> None:
             sick = random.random_sample() < (0.55 if selected else 0.06)
             several = sick and random.random_sample() < 0.45
             text = language.sentence(np.array([1.5 * sick, 1.5 * several, selected]), random.randint(12, 36))
-            rows.append(
-                (f"Synthetic: {text}", *("Yes" if flag else "No" for flag in (sick, several, selected)))
-            )
+            rows.append((f"Synthetic: {text}", *("Yes" if flag else "No" for flag in (sick, several, selected))))
         _write(folder / f"{split}.csv", ["text", "is_foodborne", "is_multiple", "is_biased"], rows, ",")
 
 
@@ -139,7 +125,5 @@ SAMPLES = {
 
 
 def write_sample(study: str, folder: Path) -> None:
-    write_text(
-        folder / "README.txt", "Synthetic data that gramtune made up, in the layout of the real files.\n"
-    )
+    write_text(folder / "README.txt", "Synthetic data that gramtune made up, in the layout of the real files.\n")
     SAMPLES[study].write(folder)

@@ -54,9 +54,7 @@ def header_match(cells: Sequence[str], needed: Sequence[str]) -> int:
     return len({_key(cell) for cell in cells} & {_key(name) for name in needed})
 
 
-def from_grid(
-    name: str, grid: Iterator[Row], reading: Reading, needed: Sequence[str], *, padded: bool
-) -> Table:
+def from_grid(name: str, grid: Iterator[Row], reading: Reading, needed: Sequence[str], *, padded: bool) -> Table:
     """Make a table of a sheet's or a delimited file's rows: find the header, skip blank rows, refuse ragged ones.
 
     Args:

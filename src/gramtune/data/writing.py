@@ -82,9 +82,7 @@ def _write_xlsx(batches: Iterator[Batch], path: Path) -> None:
             return value
         escaped = _NEEDS_XLSX_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
         if len(escaped) > _LONGEST_SHEET_CELL:
-            raise InputError(
-                f"An xlsx cell holds at most {_LONGEST_SHEET_CELL:,} characters; write .csv instead."
-            )
+            raise InputError(f"An xlsx cell holds at most {_LONGEST_SHEET_CELL:,} characters; write .csv instead.")
         text = WriteOnlyCell(sheet, escaped)
         text.data_type = "s"  # or a text that begins with = would become a formula
         return text
@@ -94,9 +92,7 @@ def _write_xlsx(batches: Iterator[Batch], path: Path) -> None:
     try:
         for number, row in enumerate(_rows(batches), 1):
             if number > _MOST_SHEET_ROWS:
-                raise InputError(
-                    f"An xlsx sheet holds at most {_MOST_SHEET_ROWS:,} rows; write .csv instead."
-                )
+                raise InputError(f"An xlsx sheet holds at most {_MOST_SHEET_ROWS:,} rows; write .csv instead.")
             sheet.append([cell(value) for value in row])
     finally:
         book.save(path)  # also after an error, since saving is what closes openpyxl's temporary file

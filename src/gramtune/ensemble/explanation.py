@@ -38,9 +38,7 @@ def strongest(ensemble: Ensemble, most: int) -> list[Evidence]:
         if terms := ensemble.variant.strongest(member, ensemble.index, most):
             for column, codes in enumerate(terms.outputs):
                 weights = zip(terms.ngrams, terms.values[:, column].tolist(), strict=True)
-                found.append(
-                    Evidence(_title(ensemble.task, head, codes), terms.intercepts[column], _sorted(weights))
-                )
+                found.append(Evidence(_title(ensemble.task, head, codes), terms.intercepts[column], _sorted(weights)))
     return found
 
 
@@ -53,18 +51,14 @@ def explain(ensemble: Ensemble, text: str) -> tuple[Output, list[Evidence]]:
     for member in ensemble.members:
         if terms := ensemble.variant.contributions(member, query):
             for column, codes in enumerate(terms.outputs):
-                if len(terms.outputs) == 1 or all(
-                    predicted.values[name][0] == code for name, code in codes.items()
-                ):
+                if len(terms.outputs) == 1 or all(predicted.values[name][0] == code for name, code in codes.items()):
                     title = _title(ensemble.task, member.head, codes)
                     intercepts[title].append(float(terms.intercepts[column]))
                     for ngram, value in zip(terms.ngrams, terms.values[:, column].tolist(), strict=True):
                         totals[title][ngram] += value
     return predicted, [
         Evidence(
-            title,
-            sum(own) / len(own),
-            _sorted((ngram, total / len(own)) for ngram, total in totals[title].items()),
+            title, sum(own) / len(own), _sorted((ngram, total / len(own)) for ngram, total in totals[title].items())
         )
         for title, own in intercepts.items()
     ]

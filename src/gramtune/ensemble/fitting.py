@@ -40,9 +40,7 @@ class Fitter:
         self._picks = [(head, result.params) for head, results in chosen.items() for result in results]
         self._best = [(head, results[0].params) for head, results in chosen.items()]
         corpus = problem.corpus + replace(unlabelled, targets={}) if unlabelled else problem.corpus
-        gold = {
-            name: self._padded(values, corpus) for name, values in problem.task.gold(problem.corpus).items()
-        }
+        gold = {name: self._padded(values, corpus) for name, values in problem.task.gold(problem.corpus).items()}
         index = variant.index(corpus, [params for _, params in self._picks])
         self._all = Training(corpus, gold, np.ones(len(corpus), bool), problem.task, index, problem.seed)
 
@@ -69,18 +67,14 @@ class Fitter:
             for name in member.head.targets:
                 gold[name] = gold[name].copy()
                 gold[name][new_rows] = np.concatenate([values[name] for values, _ in own])
-            members += self._variant.fit(
-                replace(self._all, gold=gold, rows=known), [(member.head, member.params)]
-            )
+            members += self._variant.fit(replace(self._all, gold=gold, rows=known), [(member.head, member.params)])
             self._advance(1)
         return replace(ensemble, members=members)
 
     def out_of_fold(self) -> Output:
         """Each tuning document's output from the best trial, fitted without its fold."""
         folds, corpus = self._problem.folds, self._problem.corpus
-        outputs = [
-            self.fit(~rows, best_only=True).predict(corpus.take(rows)) for rows in self._problem.fold_masks
-        ]
+        outputs = [self.fit(~rows, best_only=True).predict(corpus.take(rows)) for rows in self._problem.fold_masks]
         return concatenate(outputs).take(np.argsort(np.argsort(folds, kind="stable")))
 
     @staticmethod

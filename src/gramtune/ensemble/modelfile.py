@@ -37,10 +37,7 @@ def save_model(path: Path, ensemble: Ensemble, about: dict[str, Any]) -> None:
         ],
         "about": about,
     }
-    with (
-        replacing(path) as draft,
-        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
+    with replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("model.json", json.dumps(header, indent=1))
         archive.writestr("texts.json", json.dumps(list(ensemble.index.texts), ensure_ascii=False))
         for number, member in enumerate(ensemble.members):
@@ -51,9 +48,7 @@ def save_model(path: Path, ensemble: Ensemble, about: dict[str, Any]) -> None:
 
 def load_model(path: Path) -> tuple[Ensemble, dict[str, Any]]:
     if not path.is_file():
-        raise InputError(
-            f"There is no model file {path}. `gramtune run` writes <out>/<name>/<variant>/model.gramtune."
-        )
+        raise InputError(f"There is no model file {path}. `gramtune run` writes <out>/<name>/<variant>/model.gramtune.")
     try:
         with zipfile.ZipFile(path) as archive:
             return _read(archive, path)

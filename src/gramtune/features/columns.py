@@ -24,14 +24,7 @@ class ColumnStore:
         """Return the column of each n-gram, given the ascending rows of its `sizes[n]` occurrences in turn."""
         self._resize(self._size + int((sizes > 1).sum()), int(self._starts[self._size]) + len(rows))
         columns, self._size = _intern(
-            rows,
-            sizes,
-            self._size,
-            self._starts,
-            self._rows,
-            self._counts,
-            self._buckets,
-            self._next_in_bucket,
+            rows, sizes, self._size, self._starts, self._rows, self._counts, self._buckets, self._next_in_bucket
         )
         return columns
 

@@ -65,9 +65,7 @@ def term_frequency(counts: Array, sublinear: bool) -> Array:
 
 def inverse_norms(squared_norms: Array) -> Array:
     """What scales each row to unit length; 0 for a row with no features."""
-    scales: Array = np.divide(
-        1, np.sqrt(squared_norms), out=np.zeros(len(squared_norms)), where=squared_norms > 0
-    )
+    scales: Array = np.divide(1, np.sqrt(squared_norms), out=np.zeros(len(squared_norms)), where=squared_norms > 0)
     return scales
 
 

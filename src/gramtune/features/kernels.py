@@ -39,9 +39,7 @@ def suits_gram(texts: int, characters: int) -> bool:
     return texts <= _MOST_GRAM_TEXTS and texts**2 <= 20 * characters
 
 
-def operator_kernels(
-    counts: Counts, training: Array, settings: Iterable[Setting]
-) -> Iterator[tuple[Setting, Kernel]]:
+def operator_kernels(counts: Counts, training: Array, settings: Iterable[Setting]) -> Iterator[tuple[Setting, Kernel]]:
     """Each setting's kernel, with the vocabulary and idf of the texts that `training` marks."""
     squared_idf = counts.idf(training) ** 2
     for setting in settings:
@@ -51,9 +49,7 @@ def operator_kernels(
         yield setting, Kernel(scales, partial(_sparse_product, *matrix))
 
 
-def gram_kernels(
-    counts: Counts, training: Array, settings: Iterable[Setting]
-) -> Iterator[tuple[Setting, Kernel]]:
+def gram_kernels(counts: Counts, training: Array, settings: Iterable[Setting]) -> Iterator[tuple[Setting, Kernel]]:
     """As `operator_kernels`, in an order of its own; each kernel is valid until the next is taken.
 
     A setting's Gram matrix is the sum of its blocks', so each block is multiplied out once for all settings.
@@ -66,7 +62,7 @@ def gram_kernels(
     for sublinear, group in groupby(in_order, key=lambda setting: setting.sublinear_tf):
         alike, tf = list(group), counts.tf_table(sublinear)
         wanted = {(setting.word_stream, setting.word_ngrams) for setting in alike}
-        words = {}
+        words: dict[tuple[Stream, int], Array] = {}
         for stream, max_order in covering_orders(alike).items():
             if stream is not Stream.CHARACTERS:
                 total = np.zeros_like(gram)
@@ -143,9 +139,7 @@ def _add_sparse(gram: Array, texts: int, starts: Array, rows: Array, values: Arr
                 row, value = np.int64(rows[entry]), values[entry]
                 offset = np.uint64(row * (row + 1) // 2)
                 entry += 1
-                for other in range(
-                    np.uint64(first), np.uint64(entry)
-                ):  # unsigned: no check for negative indices
+                for other in range(np.uint64(first), np.uint64(entry)):  # unsigned: no check for negative indices
                     gram[offset + rows[other]] += value * values[other]
             cursors[column], next_rows[column] = entry, rows[entry] if entry < stop else texts
 
@@ -184,9 +178,7 @@ def _squared_norms(starts: Array, rows: Array, counts: Array, tf: Array, weights
 
 
 @compiled
-def _sparse_product(
-    starts: Array, rows: Array, counts: Array, tf: Array, weights: Array, vectors: Array
-) -> Array:
+def _sparse_product(starts: Array, rows: Array, counts: Array, tf: Array, weights: Array, vectors: Array) -> Array:
     products = np.zeros_like(vectors)
     for column in range(len(weights)):
         if weights[column] == 0:

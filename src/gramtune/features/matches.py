@@ -150,9 +150,7 @@ def _expand(
 
 
 @compiled
-def _accumulate(
-    rows: Array, tfidf: Array, weights: Array, places: Array, totals: Array, norms: Array
-) -> None:
+def _accumulate(rows: Array, tfidf: Array, weights: Array, places: Array, totals: Array, norms: Array) -> None:
     for entry in range(len(rows)):
         row, value, place = rows[entry], tfidf[entry], places[entry]
         norms[row] += value * value

@@ -36,15 +36,11 @@ class CountsByRow:
         renumbered = np.cumsum(weights > 0, dtype=np.int32) - 1
         tf = self._counts.tf_table(setting.sublinear_tf).astype(np.float32)
         starts, squared_norms = _weigh(*self._matrix, tf, weights, renumbered, self._columns, self._values)
-        return Rows(
-            starts, self._columns, self._values, inverse_norms(squared_norms), int(renumbered[-1]) + 1
-        )
+        return Rows(starts, self._columns, self._values, inverse_norms(squared_norms), int(renumbered[-1]) + 1)
 
 
 @compiled
-def _transpose(
-    starts: Array, rows: Array, counts: Array, order: Array, texts: int
-) -> tuple[Array, Array, Array]:
+def _transpose(starts: Array, rows: Array, counts: Array, order: Array, texts: int) -> tuple[Array, Array, Array]:
     row_starts = np.zeros(texts + 1, np.int64)
     for row in rows:
         row_starts[row + 1] += 1

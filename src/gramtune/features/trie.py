@@ -140,9 +140,7 @@ def _sort(values: Array, start: int, stop: int) -> None:
 
 
 @compiled
-def _extend_lone(
-    values: Array, order: int, positions: Array, rows: Array, sizes: Array, totals: Array
-) -> None:
+def _extend_lone(values: Array, order: int, positions: Array, rows: Array, sizes: Array, totals: Array) -> None:
     """Count, by text and order, the longer n-grams that begin with one that occurs once."""
     for node in range(len(sizes)):
         if sizes[node] == 1:

@@ -60,9 +60,7 @@ def weigh(counts: Matrix, weights: Array, norm: str) -> Matrix:
 
     if not weights.all():
         counts, weights = counts[:, weights > 0], weights[weights > 0]
-    rows = csr_array(
-        (counts.data * weights[counts.indices], counts.indices, counts.indptr), shape=counts.shape
-    )
+    rows = csr_array((counts.data * weights[counts.indices], counts.indices, counts.indptr), shape=counts.shape)
     if norm != "none":
         (inplace_csr_row_normalize_l1 if norm == "l1" else inplace_csr_row_normalize_l2)(rows)
     return rows

@@ -27,11 +27,7 @@ Scored = tuple[Corpus, Output]
 
 
 def analyse(
-    problem: Problem,
-    ensemble: Ensemble,
-    out_of_fold: Output,
-    test: Scored | None,
-    evaluation: Evaluation | None,
+    problem: Problem, ensemble: Ensemble, out_of_fold: Output, test: Scored | None, evaluation: Evaluation | None
 ) -> dict[str, Any]:
     """On the labelled test set if there is one, else on the best trial's out-of-fold predictions."""
     task, fallback = problem.task, (problem.corpus, out_of_fold)
@@ -45,9 +41,7 @@ def analyse(
             {"title": evidence.title}
             | {
                 side: [[ngram.kind, visible(ngram), weight] for ngram, weight in terms]
-                for side, terms in zip(
-                    ("for", "against"), evidence.extremes(_NGRAMS_A_DIRECTION), strict=True
-                )
+                for side, terms in zip(("for", "against"), evidence.extremes(_NGRAMS_A_DIRECTION), strict=True)
             }
             for evidence in strongest(ensemble, _NGRAMS_A_DIRECTION)
         ],
@@ -80,10 +74,7 @@ def analyse(
         ((name, gold),) = task.gold(corpus).items()
         weightings = {"bias-adjusted": task.weights(corpus)} if task.selected_share else {}
         found["curves"] = {
-            title: [
-                side.tolist()
-                for side in metrics.precision_recall_curve(gold, output.scores[name][:, 1], weights)
-            ]
+            title: [side.tolist() for side in metrics.precision_recall_curve(gold, output.scores[name][:, 1], weights)]
             for title, weights in (weightings | {"plain": np.ones(len(gold))}).items()
         }
     return found
@@ -130,8 +121,7 @@ def _audit(problem: Problem, column: str, corpus: Corpus, output: Output) -> Ite
     def figures(rows: Array) -> list[tuple[float, float]]:
         scores = measure(rows)
         return [
-            (scores[name][problem.metric], np.average(own[rows], weights=weights[rows]))
-            for name, own in errors.items()
+            (scores[name][problem.metric], np.average(own[rows], weights=weights[rows])) for name, own in errors.items()
         ]
 
     largest = sorted(value for value, _ in Counter(values).most_common(_MOST_SUBGROUPS))

@@ -23,9 +23,7 @@ BAND = (0.1, 0.9)
 def budget(results: Sequence[Result], metric: str) -> str:
     sign = -1 if metric in MINIMISED else 1
     trials = np.unique(np.geomspace(1, len(results), 60).round())
-    mean, low, high = (
-        sign * line for line in expected_best(sign * np.array([r.score for r in results]), trials, BAND)
-    )
+    mean, low, high = (sign * line for line in expected_best(sign * np.array([r.score for r in results]), trials, BAND))
     axes = _axes("trials", f"expected best CV {metric}")
     axes.fill_between(trials, low, high, color=_BLUE, alpha=0.18, linewidth=0)
     axes.plot(trials, mean, color=_BLUE)
@@ -43,9 +41,7 @@ def importance(shares: Mapping[str, float]) -> str:
     return _url(axes)
 
 
-def score_against(
-    name: str, dimension: Dimension, results: Sequence[Result], metric: str, members: int
-) -> str:
+def score_against(name: str, dimension: Dimension, results: Sequence[Result], metric: str, members: int) -> str:
     axes, random = _axes(name, f"CV {metric}"), np.random.RandomState(0)
     for part, colour, size in ((results, _GREY, 7), (best_results(results, metric, members), _ORANGE, 16)):
         values = [result.params[name] for result in part]
@@ -55,13 +51,9 @@ def score_against(
         if isinstance(dimension, Choice) or dimension.integer:
             places = places + random.uniform(-0.25, 0.25, len(part))
         scores = [result.score for result in part]
-        axes.scatter(
-            places, scores, size, colour, linewidths=0, alpha=0.75, rasterized=len(part) > _MOST_VECTOR_POINTS
-        )
+        axes.scatter(places, scores, size, colour, linewidths=0, alpha=0.75, rasterized=len(part) > _MOST_VECTOR_POINTS)
     if isinstance(dimension, Choice):
-        axes.set_xticks(
-            range(len(dimension.values)), [show(value) for value in dimension.values], parse_math=False
-        )
+        axes.set_xticks(range(len(dimension.values)), [show(value) for value in dimension.values], parse_math=False)
     elif dimension.log:
         axes.set_xscale("log")
     elif dimension.integer:
@@ -72,9 +64,7 @@ def score_against(
 def rank_against_rank(gold: Sequence[float], predicted: Sequence[float]) -> str:
     axes = _axes("gold rank (1 is highest)", "predicted rank", height=3.4)
     axes.plot([1, len(gold)], [1, len(gold)], color=_GREY, linewidth=1)
-    axes.scatter(
-        gold, predicted, 10, _BLUE, linewidths=0, alpha=0.6, rasterized=len(gold) > _MOST_VECTOR_POINTS
-    )
+    axes.scatter(gold, predicted, 10, _BLUE, linewidths=0, alpha=0.6, rasterized=len(gold) > _MOST_VECTOR_POINTS)
     return _url(axes)
 
 
@@ -99,7 +89,5 @@ def _axes(x: str, y: str, height: float = 2.5) -> Any:
 def _url(axes: Any) -> str:
     file = io.BytesIO()
     with matplotlib.rc_context({"svg.hashsalt": "gramtune"}):
-        axes.figure.savefig(
-            file, format="svg", dpi=170, metadata={"Date": None, "Creator": None, "Type": None}
-        )
+        axes.figure.savefig(file, format="svg", dpi=170, metadata={"Date": None, "Creator": None, "Type": None})
     return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()

@@ -27,12 +27,14 @@ class Search(NamedTuple):
 
 @dataclass(frozen=True)
 class Findings:
-    """Attributes:
-    summary: the content of summary.json.
-    definition: what the studies remember of their problem.
-    headlines: the targets whose scores matter most.
-    analysis: what `analyse` returned.
-    origin: what tells whether these findings are still current.
+    """One variant's results.
+
+    Attributes:
+        summary: the content of summary.json.
+        definition: what the studies remember of their problem.
+        headlines: the targets whose scores matter most.
+        analysis: what `analyse` returned.
+        origin: what tells whether these findings are still current.
     """
 
     summary: dict[str, Any]
@@ -70,9 +72,7 @@ class Findings:
             return None
         if fields.pop("layout", None) != _LAYOUT:
             return None
-        searches = [
-            Search(name, [Result(*row) for row in rows], failed) for name, rows, failed in fields["searches"]
-        ]
+        searches = [Search(name, [Result(*row) for row in rows], failed) for name, rows, failed in fields["searches"]]
         return cls(**fields | {"searches": searches})
 
 

@@ -24,9 +24,7 @@ def methods(found: Findings) -> str:
         else "The final model is the best trial, refitted on all of those documents.",
     ]
     if "test-unadapted" in summary["scores"]:
-        sentences.append(
-            "Each member was then refitted with the unlabelled test texts that it classified confidently."
-        )
+        sentences.append("Each member was then refitted with the unlabelled test texts that it classified confidently.")
     if "nested" in summary["cv"]:
         sentences.append("The nested estimate repeats the whole search and ensemble inside each fold.")
     if "test" in summary["scores"]:
@@ -35,7 +33,5 @@ def methods(found: Findings) -> str:
         sentences.append(
             f"Intervals are 95% percentile intervals of {RESAMPLES:,} bootstrap resamples of the test {unit}{apart}."
         )
-    sentences.append(
-        f"The search took {duration(summary['search_seconds'])} of worker time. Software: {versions}."
-    )
+    sentences.append(f"The search took {duration(summary['search_seconds'])} of worker time. Software: {versions}.")
     return " ".join(sentences)

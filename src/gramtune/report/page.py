@@ -24,12 +24,7 @@ def write_page(path: Path, name: str, variants: Sequence[Findings], sample_notic
         lstrip_blocks=True,
     )
     environment.filters["show"] = show
-    environment.globals |= {
-        "figures": figures,
-        "tuning": tuning,
-        "methods": methods,
-        "best_results": best_results,
-    }
+    environment.globals |= {"figures": figures, "tuning": tuning, "methods": methods, "best_results": best_results}
     page = environment.get_template("report.html").render(
         name=name,
         variants=variants,
@@ -45,7 +40,5 @@ def _table_one(variants: Sequence[Findings], split: str) -> Iterator[tuple[Any, 
     for found in variants:
         for target, scores in found.summary["scores"].get(split, {}).items():
             if "pearson" in scores:
-                overall = (
-                    scores.get(f"overall-{name}", scores[name]) for name in ("spearman", "rank-error-sd")
-                )
+                overall = (scores.get(f"overall-{name}", scores[name]) for name in ("spearman", "rank-error-sd"))
                 yield found.variant, target, scores["pearson"], *overall

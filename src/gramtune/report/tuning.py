@@ -50,16 +50,10 @@ def crowded_edges(results: Sequence[Result], space: Space, metric: str) -> Itera
         values = scale([result.params[name] for result in best])
         places = (values - scale(part.low)) / (scale(part.high) - scale(part.low))
         width, odds = (0, 1 / len(candidates(part))) if part.integer else (_EDGE, _EDGE)
-        edges = {"upper": places >= 1 - width} | (
-            {} if part.integer and part.low == 1 else {"lower": places <= width}
-        )
+        edges = {"upper": places >= 1 - width} | ({} if part.integer and part.low == 1 else {"lower": places <= width})
         for side, near in edges.items():
             if near.mean() > 0.5 and bdtrc(near.sum() - 1, len(best), odds) < _CHANCE:
-                cure = (
-                    "a log range"
-                    if side == "lower" and not part.integer and not part.log
-                    else "a wider range"
-                )
+                cure = "a log range" if side == "lower" and not part.integer and not part.log else "a wider range"
                 yield (
                     f"{near.sum()} of the {len(best)} best trials are at the {side} edge of {name}, {part}. "
                     f"A new study with {cure} may do better."

@@ -38,9 +38,7 @@ class Address:
     def __str__(self) -> str:
         """The URL without its password."""
         url = self.url.difference_update_query(_SECRET_KEYS)
-        public = URL.create(
-            url.get_backend_name(), url.username, None, url.host, url.port, url.database, url.query
-        )
+        public = URL.create(url.get_backend_name(), url.username, None, url.host, url.port, url.database, url.query)
         return public.render_as_string()
 
     @property

@@ -46,9 +46,7 @@ class _Application:
             return [json.dumps({"reason": reason}).encode()]
         if environ["PATH_INFO"].startswith("/api/studies"):
             # SQLite reuses the ids of deleted studies and trials, which would leave the caches wrong.
-            created = {
-                study.id: study.attributes.get("created") for study in self._database.read(queries.studies)
-            }
+            created = {study.id: study.attributes.get("created") for study in self._database.read(queries.studies)}
             if not self._created.items() <= created.items():
                 self._dashboard = self._fresh_dashboard()
             self._created = created
@@ -60,9 +58,7 @@ class _Application:
 
     def _refusal(self, environ: WSGIEnvironment) -> str | None:
         # Any web page can reach 127.0.0.1 under a name of its own.
-        if self._local and not is_loopback(
-            urlsplit(f"//{environ.get('HTTP_HOST', 'localhost')}").hostname or ""
-        ):
+        if self._local and not is_loopback(urlsplit(f"//{environ.get('HTTP_HOST', 'localhost')}").hostname or ""):
             return "This dashboard answers only as localhost or 127.0.0.1."
         if environ["REQUEST_METHOD"] not in ("GET", "HEAD") and not self._allow_edits:
             return "This dashboard is read-only. Start it with --allow-edits to change studies."

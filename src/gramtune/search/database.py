@@ -41,9 +41,11 @@ def seconds_setting(name: str, default: float) -> float:
 
 
 class Database:
-    """Attributes:
-    grace: how long a running trial's heartbeat may be silent before the trial counts as lost.
-    steady_since: when this process last came back from an outage or a long wait, by `time.monotonic`.
+    """A database that may not exist yet, or be down for a while.
+
+    Attributes:
+        grace: how long a running trial's heartbeat may be silent before the trial counts as lost.
+        steady_since: when this process last came back from an outage or a long wait, by `time.monotonic`.
     """
 
     def __init__(self, address: Address) -> None:
@@ -78,9 +80,7 @@ class Database:
     def new_storage(self, **pool_options: Any) -> RDBStorage:
         def create(_: Connection | None = None) -> RDBStorage:
             try:
-                return RDBStorage(
-                    self.address.for_optuna, self._engine_options(busy_seconds=60) | pool_options
-                )
+                return RDBStorage(self.address.for_optuna, self._engine_options(busy_seconds=60) | pool_options)
             except RuntimeError as error:  # another version's schema; Optuna's message gives the cure
                 raise InputError(self.address.redact(str(error))) from None
 
@@ -166,10 +166,7 @@ class Database:
             arguments = {"connect_timeout": 5, "keepalives_idle": 20, "tcp_user_timeout": 30_000}
             # Heartbeats are compared without their zone; and a frozen worker must not keep the lock.
             idle_milliseconds = round(1000 * max(self.grace / 2, 2))
-            statements = [
-                "SET TIME ZONE 'UTC'",
-                f"SET idle_in_transaction_session_timeout = {idle_milliseconds}",
-            ]
+            statements = ["SET TIME ZONE 'UTC'", f"SET idle_in_transaction_session_timeout = {idle_milliseconds}"]
 
         def configure(connection: Any, _: Any) -> None:
             for statement in statements:

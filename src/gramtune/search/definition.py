@@ -64,7 +64,4 @@ def _differences(stored: Mapping[str, Any], current: Mapping[str, Any]) -> Itera
                 if old.get(name) != new.get(name):
                     yield key, f"`space.{name}` was {old.get(name)} and is now {new.get(name)}"
         elif before != now:
-            yield (
-                key,
-                f"{_DIGESTED[key]} differ" if key in _DIGESTED else f"`{key}` was {before} and is now {now}",
-            )
+            yield (key, f"{_DIGESTED[key]} differ" if key in _DIGESTED else f"`{key}` was {before} and is now {now}")

@@ -43,9 +43,7 @@ class Attempt:
 
     @property
     def attributes(self) -> dict[str, Any]:
-        flaws = ({} if self.converged else {"converged": False}) | (
-            {"failure": self.failure} if self.failure else {}
-        )
+        flaws = ({} if self.converged else {"converged": False}) | ({"failure": self.failure} if self.failure else {})
         return {"fold_scores": self.fold_scores} | flaws
 
     @property
@@ -162,24 +160,16 @@ class Ledger:
     def _lose(self, trial: StoredTrial) -> None:
         crashes = trial.attributes.get("crashes", 0) + 1
         hopeless = crashes > MOST_RERUNS
-        reason = (
-            {"failure": f"its worker was lost {crashes} times, perhaps for lack of memory"}
-            if hopeless
-            else {}
-        )
+        reason = {"failure": f"its worker was lost {crashes} times, perhaps for lack of memory"} if hopeless else {}
         self._annotate(trial.id, {"crashes": crashes} | reason)
-        self._database.storage.set_trial_state_values(
-            trial.id, TrialState.FAIL if hopeless else TrialState.WAITING
-        )
+        self._database.storage.set_trial_state_values(trial.id, TrialState.FAIL if hopeless else TrialState.WAITING)
 
     def _is_free(self, slot: int) -> bool:
         return self._open[slot].state is TrialState.WAITING if slot in self._open else slot not in self.ended
 
     def _is_mine(self, slot: int) -> bool:
         trial = self._open.get(slot)
-        return bool(
-            trial and trial.state is TrialState.RUNNING and trial.attributes.get("worker") == self.worker
-        )
+        return bool(trial and trial.state is TrialState.RUNNING and trial.attributes.get("worker") == self.worker)
 
     def _annotate(self, trial_id: int, attributes: dict[str, Any]) -> None:
         for key, value in attributes.items():
@@ -206,9 +196,7 @@ class Ledger:
         return self._database.write(refreshed, lock=self.study.id)
 
     def _refresh(self, connection: Connection) -> None:
-        created = [
-            study.attributes.get("created") for study in queries.studies(connection, only=self.study.id)
-        ]
+        created = [study.attributes.get("created") for study in queries.studies(connection, only=self.study.id)]
         if created != [self.study.attributes["created"]]:
             raise GramtuneError(f"The study {self.study.name!r} was deleted while this worker ran.")
         # Trials are added under the lock, so their ids are committed in order.
@@ -220,9 +208,7 @@ class Ledger:
                 self._open[slot] = trial
             elif slot < self.goal:
                 finished = trial.state is TrialState.COMPLETE
-                self.ended[slot] = (
-                    None if finished else trial.attributes.get("failure", "it was failed by hand")
-                )
+                self.ended[slot] = None if finished else trial.attributes.get("failure", "it was failed by hand")
                 self.scores += [fmean(trial.attributes["fold_scores"])] if finished else []
                 self._open.pop(slot, None)
             self._last_id = max(self._last_id, trial.id)

@@ -3,6 +3,7 @@
 import math
 import threading
 from statistics import fmean
+from typing import Literal
 
 import optuna
 from threadpoolctl import ThreadpoolController
@@ -15,7 +16,7 @@ from gramtune.variants.contract import Scorer
 from gramtune.variants.tasks.base import Head
 
 
-def direction_of(metric: str) -> str:
+def direction_of(metric: str) -> Literal["minimize", "maximize"]:
     return "minimize" if metric in MINIMISED else "maximize"
 
 

@@ -67,10 +67,7 @@ class Pool(Generic[_Ticket]):
         """The tickets of the processes that are not frozen."""
         for child in self._children:
             with suppress(psutil.Error):
-                if (
-                    child.ticket is not None
-                    and psutil.Process(child.process.pid).status() != psutil.STATUS_STOPPED
-                ):
+                if child.ticket is not None and psutil.Process(child.process.pid).status() != psutil.STATUS_STOPPED:
                     yield child.ticket
 
     def abandon(self) -> None:

@@ -19,10 +19,7 @@ def prepare_folds(scorer: Scorer, limits: Limits) -> float:
     progress = dict.fromkeys(range(scorer.problem.fold_count), 0.0)
     queue = deque((fold, 0) for fold in progress)
     seconds = 0.0
-    with (
-        Pool[tuple[int, int]](scorer, limits.workers) as pool,
-        Meter("Preparing folds", len(progress)) as meter,
-    ):
+    with Pool[tuple[int, int]](scorer, limits.workers) as pool, Meter("Preparing folds", len(progress)) as meter:
         while queue or pool.tickets:
             limits.check_time()
             while queue and pool.has_room:
@@ -32,9 +29,7 @@ def prepare_folds(scorer: Scorer, limits: Limits) -> float:
             for (fold, tries), event, share in pool.events(POLL_SECONDS):
                 if event is Event.YIELDED:
                     progress[fold] = min(progress[fold] + share, 1)
-                elif (
-                    event is not Event.RETURNED and tries < _MOST_RETRIES
-                ):  # after that, the trials meet the error
+                elif event is not Event.RETURNED and tries < _MOST_RETRIES:  # after that, the trials meet the error
                     queue.append((fold, tries + 1))
             seconds += busy * (time.monotonic() - started)
             meter.update(sum(progress.values()))

@@ -62,9 +62,7 @@ def studies(connection: Connection, only: int | None = None) -> list[StoredStudy
     return list(found.values())
 
 
-def trials(
-    connection: Connection, study_id: int, after: int = -1, also: Collection[int] = ()
-) -> list[StoredTrial]:
+def trials(connection: Connection, study_id: int, after: int = -1, also: Collection[int] = ()) -> list[StoredTrial]:
     """The trials with a slot whose id is above `after`, or in `also`."""
     # Two selects by primary key; `+ 0` keeps the planner off the index that would visit the whole study.
     select_trials = """
@@ -75,9 +73,7 @@ def trials(
     ).bindparams(bindparam("also", [*also, -1], expanding=True))
     found: dict[int, StoredTrial] = {}
     for trial_id, state, key, value in connection.execute(query, {"study": study_id, "after": after}):
-        found.setdefault(trial_id, StoredTrial(trial_id, TrialState[state], {})).attributes[key] = json.loads(
-            value
-        )
+        found.setdefault(trial_id, StoredTrial(trial_id, TrialState[state], {})).attributes[key] = json.loads(value)
     return [trial for _, trial in sorted(found.items()) if "slot" in trial.attributes]
 
 

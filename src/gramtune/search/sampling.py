@@ -32,8 +32,7 @@ def draw(space: Space, seed: int, slot: int) -> Params:
     sampler = slot_sampler(seed, slot)
     unused: Any = None  # a random draw looks at neither study nor trial
     drawn = {
-        name: sampler.sample_independent(unused, unused, name, part)
-        for name, part in distributions(space).items()
+        name: sampler.sample_independent(unused, unused, name, part) for name, part in distributions(space).items()
     }
     return complete(space, drawn)
 

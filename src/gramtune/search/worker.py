@@ -42,10 +42,7 @@ def search(database: Database, job: Job, studies: Mapping[Head, StoredStudy], li
         # One thread a process: more would fight over the cores, and could round differently from run to run.
         with threadpool_limits(1):
             upcoming = {
-                slot: ledger
-                for ledger in ledgers.values()
-                for slot in range(ledger.goal)
-                if slot not in ledger.ended
+                slot: ledger for ledger in ledgers.values() for slot in range(ledger.goal) if slot not in ledger.ended
             }
             started = time.monotonic()
             scorer.plan([ledger.params(slot) for slot, ledger in upcoming.items()])
@@ -118,9 +115,7 @@ class _Shift:
         time.sleep(0 if slots else POLL_SECONDS)
 
     def _score_in_pool(self) -> None:
-        while (
-            self.pool.has_room and any(True for _ in self.ledger.free()) and (attempt := self.ledger.claim())
-        ):
+        while self.pool.has_room and any(True for _ in self.ledger.free()) and (attempt := self.ledger.claim()):
             self.pool.submit(attempt, _fold_scores, self.head, attempt.params)
         self._collect(POLL_SECONDS)
 
@@ -152,18 +147,14 @@ class _Shift:
     def _tend(self) -> None:
         """Beat six times in a grace period; and each second while there is news to show, or nothing else to do."""
         interval = self.database.grace / 6
-        if time.monotonic() - self._tended > (
-            min(interval, 1) if self._news or self.pool.has_room else interval
-        ):
+        if time.monotonic() - self._tended > (min(interval, 1) if self._news or self.pool.has_room else interval):
             self.ledger.tend(list(self.pool.moving()))
             self._tended, self._news = time.monotonic(), False
 
 
 def _hopeless(ledger: Ledger) -> GramtuneError:
     reason = ledger.ended[min(ledger.ended)]
-    return GramtuneError(
-        f"All {len(ledger.ended)} trials of {ledger.study.name!r} so far have failed: {reason}"
-    )
+    return GramtuneError(f"All {len(ledger.ended)} trials of {ledger.study.name!r} so far have failed: {reason}")
 
 
 def _fold_scores(scorer: Scorer, head: Head, params: Params) -> Iterator[FoldScore]:

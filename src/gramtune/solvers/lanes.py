@@ -50,14 +50,9 @@ class _Loop:
         builder, index = self._builder, self._start.type
         with cgutils.for_range(builder, self._stop, start=self._start) as loop:
             if prefetch:
-                ahead, last = (
-                    builder.add(loop.index, index(_ENTRIES_AHEAD)),
-                    builder.sub(self._stop, index(1)),
-                )
+                ahead, last = (builder.add(loop.index, index(_ENTRIES_AHEAD)), builder.sub(self._stop, index(1)))
                 self._prefetch(self._row(builder.select(builder.icmp_signed("<", ahead, last), ahead, last)))
-            value = builder.insert_element(
-                self.zero, builder.load(builder.gep(self._values, [loop.index])), _INT32(0)
-            )
+            value = builder.insert_element(self.zero, builder.load(builder.gep(self._values, [loop.index])), _INT32(0))
             everywhere = ir.Constant(ir.VectorType(_INT32, self._type.count), None)
             yield self._row(loop.index), builder.shuffle_vector(value, self.zero, everywhere)
 
@@ -81,9 +76,7 @@ class _Loop:
 
 
 @intrinsic
-def gather(
-    _: Any, weights: Any, columns: Any, values: Any, out: Any, start: Any, stop: Any, lanes: Any
-) -> Any:
+def gather(_: Any, weights: Any, columns: Any, values: Any, out: Any, start: Any, stop: Any, lanes: Any) -> Any:
     """`out[:] = values[start:stop] @ weights[columns[start:stop]]`"""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -97,9 +90,7 @@ def gather(
 
 
 @intrinsic
-def scatter(
-    _: Any, weights: Any, columns: Any, values: Any, step: Any, start: Any, stop: Any, lanes: Any
-) -> Any:
+def scatter(_: Any, weights: Any, columns: Any, values: Any, step: Any, start: Any, stop: Any, lanes: Any) -> Any:
     """`weights[columns[start:stop]] += outer(values[start:stop], step)`"""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:

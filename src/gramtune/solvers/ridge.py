@@ -69,9 +69,7 @@ def solve_paths(
         couplings[lanes] = lengths[lanes] = np.sqrt((following**2).sum(axis=1))
         residuals[lanes] *= couplings[lanes] / np.abs(pivots[lanes])
         for at, lane in enumerate(lanes):
-            steps[lane].append(
-                np.concatenate([[diagonal[at], couplings[lane]], keep(current[at], products[at])])
-            )
+            steps[lane].append(np.concatenate([[diagonal[at], couplings[lane]], keep(current[at], products[at])]))
     return [np.array(rows) for rows in steps]
 
 

@@ -38,9 +38,7 @@ class Solution(NamedTuple):
     converged: bool
 
 
-def solve(
-    rows: Rows, dense: Array, costs: Array, wanted: Array, start: tuple[Array, Array] | None = None
-) -> Solution:
+def solve(rows: Rows, dense: Array, costs: Array, wanted: Array, start: tuple[Array, Array] | None = None) -> Solution:
     """Fit every lane.
 
     Args:
@@ -63,9 +61,7 @@ def solve(
     return Solution(duals, rotation @ dense_weights, distances, all(tile.converged for tile in tiles))
 
 
-def _solve_tile(
-    rows: Rows, dense: Array, costs: Array, wanted: Array, duals: Array, dense_weights: Array
-) -> Solution:
+def _solve_tile(rows: Rows, dense: Array, costs: Array, wanted: Array, duals: Array, dense_weights: Array) -> Solution:
     used = costs.shape[1]
     width = next(width for width in WIDTHS if width >= used)
     lanes, padding = (0,) * width, ((0, 0), (0, width - used))

@@ -4,9 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-Format = Literal[
-    "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "text", "germeval2020-task1", "germeval2020-task2"
-]
+Format = Literal["csv", "tsv", "jsonl", "json", "parquet", "xlsx", "text", "germeval2020-task1", "germeval2020-task2"]
 _Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 _Share = Annotated[float, Field(gt=0, lt=1)]
 
@@ -23,7 +21,7 @@ class Reading(_Keys):
     encoding: str = "utf-8"
     quoting: bool | None = None
     columns: list[str] | None = None
-    skip_rows: int = Field(0, ge=0)
+    skip_rows: int = Field(default=0, ge=0)
     decimal: Literal[".", ","] | None = None
     sheet: str | int | None = None
     missing: Literal["error", "drop"] = "error"
@@ -60,7 +58,7 @@ class Source(Reading):
 
 def _as_sources(value: Any) -> Any:
     entries = value if isinstance(value, list) else [value]
-    sources = []
+    sources: list[Any] = []
     for entry in entries:
         keys = entry if isinstance(entry, dict) else {"path": entry}
         paths = keys.get("path")
@@ -110,10 +108,10 @@ class Data(Reading):
 class StudyFile(_Keys):
     name: str
     variants: _Names = Field(min_length=1)
-    trials: int = Field(100, ge=1, le=1_000_000)
-    folds: int = Field(5, ge=2)
-    seed: int = Field(0, ge=0, lt=2**32)
-    ensemble: int = Field(10, ge=1)
+    trials: int = Field(default=100, ge=1, le=1_000_000)
+    folds: int = Field(default=5, ge=2)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    ensemble: int = Field(default=10, ge=1)
     metric: str | None = None
     adapt: bool = False
     data: Data
@@ -122,12 +120,7 @@ class StudyFile(_Keys):
     @field_validator("name")
     @classmethod
     def _fit_for_a_folder(cls, name: str) -> str:
-        if (
-            not 0 < len(name.encode()) <= 200
-            or name[0] == "."
-            or set(name) & set("/\\")
-            or not name.isprintable()
-        ):
+        if not 0 < len(name.encode()) <= 200 or name[0] == "." or set(name) & set("/\\") or not name.isprintable():
             raise ValueError("names a folder, so it must be short, hold no slash and not begin with a dot")
         return name
 

@@ -120,13 +120,8 @@ def show(value: Any) -> str:
 
 
 def space_to_json(space: Space) -> dict[str, Any]:
-    return {
-        name: asdict(part) if isinstance(part, Range) else list(part.values) for name, part in space.items()
-    }
+    return {name: asdict(part) if isinstance(part, Range) else list(part.values) for name, part in space.items()}
 
 
 def space_from_json(stored: Mapping[str, Any]) -> Space:
-    return {
-        name: Range(**part) if isinstance(part, dict) else Choice(tuple(part))
-        for name, part in stored.items()
-    }
+    return {name: Range(**part) if isinstance(part, dict) else Choice(tuple(part)) for name, part in stored.items()}

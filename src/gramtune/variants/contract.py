@@ -133,7 +133,7 @@ class Cost(NamedTuple):
     worker_bytes: float
 
 
-class Scorer(ABC):
+class Scorer:
     """Scores parameters on a problem's folds, keeping whatever trials can share.
 
     The search calls `plan`, then forks. If trials are `quick`, the workers `prepare` the folds in `folder` and
@@ -154,11 +154,9 @@ class Scorer(ABC):
 
     def training(self, fold: int) -> Training:
         problem = self.problem
-        return Training(
-            problem.corpus, self._gold, problem.folds != fold, problem.task, self._index, problem.seed
-        )
+        return Training(problem.corpus, self._gold, problem.folds != fold, problem.task, self._index, problem.seed)
 
-    def plan(self, upcoming: Sequence[Params]) -> None:  # noqa: B027
+    def plan(self, upcoming: Sequence[Params]) -> None:
         """Do now what all workers will need for these trials."""
 
     def prepare(self, fold: int) -> Iterator[float]:
@@ -168,9 +166,7 @@ class Scorer(ABC):
     def predict(self, head: Head, params: Params, fold: int) -> Output:
         """The output, on one fold, of the model fitted on the others."""
         (member,) = self.variant.fit(self.training(fold), [(head, params)])
-        return self.variant.predict(
-            member, self.variant.query(self.validation[fold], self.problem.task, self._index)
-        )
+        return self.variant.predict(member, self.variant.query(self.validation[fold], self.problem.task, self._index))
 
     def fold_scores(self, head: Head, params: Params) -> Iterator[FoldScore]:
         for fold, judge in enumerate(self._judges[head]):
@@ -181,9 +177,7 @@ class Scorer(ABC):
     @cached_property
     def _judges(self) -> dict[Head, list[Any]]:
         task, metric = self.problem.task, self.problem.metric
-        return {
-            head: [task.judge(metric, part, head) for part in self.validation] for head in self.problem.heads
-        }
+        return {head: [task.judge(metric, part, head) for part in self.validation] for head in self.problem.heads}
 
 
 class Variant(ABC):

@@ -27,9 +27,7 @@ class EstimatorVariant(Variant):
 
         self.name, self._build = name, build
         self.parameters = {key: _parameter(key, entry) for key, entry in space.items()}
-        example = build(
-            **{key: candidates(parameter.default)[0] for key, parameter in self.parameters.items()}
-        )
+        example = build(**{key: candidates(parameter.default)[0] for key, parameter in self.parameters.items()})
         self.task_type = Classification if is_classifier(example) else Regression
 
     def heads(self, task: Task) -> list[Head]:
@@ -41,8 +39,7 @@ class EstimatorVariant(Variant):
     def fit(self, training: Training, picks: Sequence[tuple[Head, Params]]) -> list[Member]:
         shared = {"rows": np.flatnonzero(training.rows), "seed": np.array([training.seed])}
         return [
-            Member(head, params, shared | {"gold": training.gold[head.name][training.rows]})
-            for head, params in picks
+            Member(head, params, shared | {"gold": training.gold[head.name][training.rows]}) for head, params in picks
         ]
 
     def predict(self, member: Member, query: Query) -> Output:

@@ -68,10 +68,7 @@ class NgramVariant(Variant):
 
     def check(self, member: Member, index: TextIndex) -> None:
         model, texts = _dual_model(member), len(index.texts)
-        if model.training.shape != (texts,) or model.coefficients.shape != (
-            texts,
-            len(self.output_classes(member)),
-        ):
+        if model.training.shape != (texts,) or model.coefficients.shape != (texts, len(self.output_classes(member))):
             raise ValueError("the coefficients do not match the texts")
 
     def linear_outputs(self, member: Member, query: Query) -> Array:

@@ -80,14 +80,10 @@ class RidgeScorer(Scorer):
         return {
             setting: alpha
             for setting, alpha in alphas.items()
-            if not all(
-                self._evaluate(self._stored(head, fold, setting), head, alpha) for head in self.problem.heads
-            )
+            if not all(self._evaluate(self._stored(head, fold, setting), head, alpha) for head in self.problem.heads)
         }
 
-    def _solve(
-        self, fold: int, alphas: Mapping[Setting, float]
-    ) -> Iterator[tuple[Setting, dict[Head, Array]]]:
+    def _solve(self, fold: int, alphas: Mapping[Setting, float]) -> Iterator[tuple[Setting, dict[Head, Array]]]:
         if not alphas:
             return
         training, heads, validation = self.training(fold), self.problem.heads, self.validation[fold]
@@ -98,9 +94,7 @@ class RidgeScorer(Scorer):
             return _means(product[~rows] - product[rows].mean(), sizes)
 
         for setting, kernel in _kernels(training, rows, alphas):
-            solved = ridge.solve_paths(
-                kernel.multiply, rows, targets, alphas[setting], keep, np.ones(len(sizes))
-            )
+            solved = ridge.solve_paths(kernel.multiply, rows, targets, alphas[setting], keep, np.ones(len(sizes)))
             paths = dict(zip(heads, solved, strict=True))
             for head, path in paths.items():
                 self._memory.put(name := self._name(head, fold, setting), [path])
@@ -166,9 +160,7 @@ class Ridge(NgramVariant):
         for setting, kernel in _kernels(training, rows, places):
             heads = list(dict.fromkeys(picks[place][0] for place in places[setting]))
             smallest = min(picks[place][1]["alpha"] for place in places[setting])
-            paths = ridge.solve_paths(
-                kernel.multiply, *self.spread(training, heads), smallest, keep, intercept
-            )
+            paths = ridge.solve_paths(kernel.multiply, *self.spread(training, heads), smallest, keep, intercept)
             for place in places[setting]:
                 head, params = picks[place]
                 solution, converged = ridge.evaluate(paths[heads.index(head)], params["alpha"])
@@ -224,9 +216,7 @@ def _uses_gram(texts: Sequence[str]) -> bool:
     return suits_gram(len(texts), sum(map(len, texts)))
 
 
-def _kernels(
-    training: Training, rows: Array, settings: Iterable[Setting]
-) -> Iterator[tuple[Setting, Kernel]]:
+def _kernels(training: Training, rows: Array, settings: Iterable[Setting]) -> Iterator[tuple[Setting, Kernel]]:
     kernels = gram_kernels if _uses_gram(training.index.texts) else operator_kernels
     return kernels(training.index.counts, rows, settings)
 

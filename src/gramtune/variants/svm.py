@@ -142,10 +142,7 @@ class Svm(NgramVariant):
         "C": Parameter(Range(OPEN_ZERO, 2.0)),
         "class_weight": Parameter(Choice(("none",)), allowed=("none", "balanced")),
     }
-    broad_space = BROAD_FEATURES | {
-        "C": {"low": 0.01, "high": 10, "log": True},
-        "class_weight": ["none", "balanced"],
-    }
+    broad_space = BROAD_FEATURES | {"C": {"low": 0.01, "high": 10, "log": True}, "class_weight": ["none", "balanced"]}
     scorer_type = SvmScorer
     adapts = True
 
@@ -153,11 +150,7 @@ class Svm(NgramVariant):
         classes, labels = part.labels(head.targets)
         lanes = _lanes(labels, len(classes), part.training.rows, params)
         solution = solve(np.ones((len(labels), 1)), lanes.costs, wanted)
-        arrays = (
-            solution.duals,
-            solution.dense_weights[0] + lanes.constants,
-            solution.distances + lanes.constants,
-        )
+        arrays = (solution.duals, solution.dense_weights[0] + lanes.constants, solution.distances + lanes.constants)
         duals, intercepts, distances = (by_class(array, len(classes)) for array in arrays)
         return Fit(classes, duals, intercepts, distances, solution.converged)
 
@@ -185,9 +178,7 @@ class Svm(NgramVariant):
         return self.decide(distances, member.arrays["classes"], member.head, query.task, member.converged)
 
     def output_classes(self, member: Member) -> list[dict[str, int]]:
-        return [
-            dict(zip(member.head.targets, codes, strict=True)) for codes in member.arrays["classes"].tolist()
-        ]
+        return [dict(zip(member.head.targets, codes, strict=True)) for codes in member.arrays["classes"].tolist()]
 
     def lane_counts(self, gold: Mapping[str, Array], head: Head) -> list[int]:
         """How many lanes each pass of a fit solves."""
@@ -200,9 +191,7 @@ class Svm(NgramVariant):
         fit = 0.01 + volume.per_trial * (8e-9 + 2.6e-8 * sweeps)
         duals = 40 * len(problem.corpus) * max(passes)
         held = 8 * volume.counted + duals + min(MEMORY_BYTES, duals * trials)
-        return Cost(
-            1.5 * volume.counting_seconds, problem.fold_count * fit, 1.5 * fit, 17 * volume.counted, held
-        )
+        return Cost(1.5 * volume.counting_seconds, problem.fold_count * fit, 1.5 * fit, 17 * volume.counted, held)
 
 
 class IndependentSvm(Svm):
@@ -222,9 +211,7 @@ class HierarchicalSvm(Svm):
 
     def heads(self, task: Task) -> list[Head]:
         if len(task.targets) != 2:
-            raise InputError(
-                f"`{self.name}` takes two targets, not {len(task.targets)}. Name two, or use `svm`."
-            )
+            raise InputError(f"`{self.name}` takes two targets, not {len(task.targets)}. Name two, or use `svm`.")
         return super().heads(task)
 
     def fit_layers(self, part: Part, head: Head, params: Params, solve: Solve, wanted: Array) -> Fit:
@@ -236,9 +223,7 @@ class HierarchicalSvm(Svm):
         masks = [training, *(training & (inner != fold) for fold in range(_INNER_FOLDS))]
         problems = [_lanes(first_labels, len(firsts), mask, params) for mask in masks]
         constants, width = np.concatenate([lanes.constants for lanes in problems]), len(problems[0].constants)
-        first = solve(
-            ones, np.hstack([lanes.costs for lanes in problems]), np.union1d(everyone[training], wanted)
-        )
+        first = solve(ones, np.hstack([lanes.costs for lanes in problems]), np.union1d(everyone[training], wanted))
         distances = (first.distances + constants).reshape(len(training), len(masks), width)
         unseen = distances[everyone, inner + 1]
         centre, scale = unseen[training].mean(axis=0), params["transfer_scale"]
@@ -258,9 +243,7 @@ class HierarchicalSvm(Svm):
                 (distances[:, 0], second.distances + lanes.constants),
             )
         )
-        return Fit(
-            part.labels(head.targets)[0], duals, intercepts, distances, first.converged and second.converged
-        )
+        return Fit(part.labels(head.targets)[0], duals, intercepts, distances, first.converged and second.converged)
 
     def decide(self, distances: Array, classes: Array, head: Head, task: Task, converged: bool) -> Output:
         (firsts, first_places), (seconds, second_places) = (

@@ -15,17 +15,7 @@ from gramtune.features.matches import Ngram
 from gramtune.features.words import Matrix, WordPart, count_words, weigh
 from gramtune.studyfile.space import Parameter, Params, Range, candidates
 from gramtune.variants.cache import MemoryCache
-from gramtune.variants.contract import (
-    Cost,
-    Member,
-    Problem,
-    Query,
-    Scorer,
-    Terms,
-    TextIndex,
-    Training,
-    Variant,
-)
+from gramtune.variants.contract import Cost, Member, Problem, Query, Scorer, Terms, TextIndex, Training, Variant
 from gramtune.variants.ngrams import HIGHEST_WORD_ORDER
 from gramtune.variants.tasks.base import Head, Output, Task
 from gramtune.variants.tasks.detection import Detection
@@ -87,19 +77,13 @@ class ForestScorer(WordScorer):
         if not _learnable(train, labels):
             return super().predict(head, params, fold)
         size = validation.shape[0]
-        key = (
-            fold,
-            train.shape[1],
-            *(params[name] for name in ("word_ngrams", "norm", "idf", "max_features")),
-        )
+        key = (fold, train.shape[1], *(params[name] for name in ("word_ngrams", "norm", "idf", "max_features")))
         totals, votes = self._grown.get(key) or (np.zeros((size, 2)), np.zeros((0, size), bool))
         if (more := params["trees"] - len(votes)) > 0:
             random = np.random.RandomState(self.problem.seed)
             random.randint(np.iinfo(np.int32).max, size=len(votes))  # the seeds of the trees already grown
             forest = self.variant.estimator(params | {"trees": more}, random).fit(train, labels, weights)
-            sums = np.cumsum(
-                [totals, *(tree.predict_proba(validation) for tree in forest.estimators_)], axis=0
-            )
+            sums = np.cumsum([totals, *(tree.predict_proba(validation) for tree in forest.estimators_)], axis=0)
             means = sums[1:] / np.arange(len(votes) + 1, params["trees"] + 1)[:, None, None]
             votes = np.concatenate([votes, means[..., 1] > means[..., 0]])
             self._grown.put(key, (sums[-1].copy(), votes))
@@ -132,16 +116,11 @@ class WordVariant(Variant):
         from sklearn.exceptions import ConvergenceWarning
 
         if not _learnable(rows, labels):
-            return {
-                "weights": np.zeros(rows.shape[1]),
-                "intercepts": np.array([1.0 if labels.all() else -1.0]),
-            }, True
+            return {"weights": np.zeros(rows.shape[1]), "intercepts": np.array([1.0 if labels.all() else -1.0])}, True
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             estimator = self.estimator(params, seed).fit(rows, labels, weights)
-        return self.arrays(estimator), not any(
-            issubclass(found.category, ConvergenceWarning) for found in caught
-        )
+        return self.arrays(estimator), not any(issubclass(found.category, ConvergenceWarning) for found in caught)
 
     def output(self, head: Head, arrays: Mapping[str, Array], rows: Matrix, converged: bool) -> Output:
         (name,), scores = head.targets, self.scores(arrays, rows)
@@ -157,9 +136,7 @@ class WordVariant(Variant):
             rows = weigh(part.train, idf, params["norm"])
             arrays, converged = self.fit_rows(rows, *_examples(training), params, training.seed)
             vocabulary = np.frombuffer("\n".join(part.names[idf > 0]).encode(), np.uint8)
-            members.append(
-                Member(head, params, arrays | {"vocabulary": vocabulary, "idf": idf[idf > 0]}, converged)
-            )
+            members.append(Member(head, params, arrays | {"vocabulary": vocabulary, "idf": idf[idf > 0]}, converged))
         return members
 
     def predict(self, member: Member, query: Query) -> Output:
@@ -192,9 +169,7 @@ class WordLogistic(WordVariant):
         from sklearn.linear_model import LogisticRegression
 
         l1_ratio = float(params["penalty"] == "l1")
-        return LogisticRegression(
-            C=params["C"], l1_ratio=l1_ratio, solver="liblinear", random_state=random_state
-        )
+        return LogisticRegression(C=params["C"], l1_ratio=l1_ratio, solver="liblinear", random_state=random_state)
 
     def scores(self, arrays: Mapping[str, Array], rows: Matrix) -> Array:
         probabilities: Array = expit(super().scores(arrays, rows))
@@ -224,9 +199,7 @@ class WordForest(WordVariant):
     def estimator(self, params: Params, random_state: Any) -> Any:
         from sklearn.ensemble import RandomForestClassifier
 
-        return RandomForestClassifier(
-            params["trees"], max_features=params["max_features"], random_state=random_state
-        )
+        return RandomForestClassifier(params["trees"], max_features=params["max_features"], random_state=random_state)
 
     def arrays(self, estimator: Any) -> dict[str, Array]:
         return forest_arrays(estimator)
@@ -271,17 +244,13 @@ def _learnable(rows: Matrix, labels: Array) -> bool:
 def _vocabulary(member: Member) -> dict[str, int]:
     if not member.unpacked:
         joined = member.arrays["vocabulary"].tobytes().decode()
-        member.unpacked["vocabulary"] = {
-            name: column for column, name in enumerate(joined.split("\n")) if name
-        }
+        member.unpacked["vocabulary"] = {name: column for column, name in enumerate(joined.split("\n")) if name}
     vocabulary: dict[str, int] = member.unpacked["vocabulary"]
     return vocabulary
 
 
 def _rows(member: Member, query: Query) -> Matrix:
-    counts, _ = count_words(
-        query.texts, member.params["word_ngrams"], _stop_words(query.task), _vocabulary(member)
-    )
+    counts, _ = count_words(query.texts, member.params["word_ngrams"], _stop_words(query.task), _vocabulary(member))
     return weigh(counts, member.arrays["idf"], member.params["norm"])
 
 

@@ -44,9 +44,8 @@ class Output:
     converged: bool = True
 
     def take(self, rows: Array) -> "Output":
-        return Output(
-            *({name: array[rows] for name, array in table.items()} for table in (self.values, self.scores))
-        )
+        values, scores = ({name: array[rows] for name, array in own.items()} for own in (self.values, self.scores))
+        return Output(values, scores)
 
 
 @dataclass(frozen=True)

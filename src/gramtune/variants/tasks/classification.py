@@ -47,9 +47,7 @@ class Classification(Task):
         for name, labels in classes.items():
             check_classes(name, labels, len(tuning))
         binary = {name: labels for name, labels in classes.items() if len(labels) == 2}
-        if data.positive is not None and all(
-            find_label(labels, data.positive) is None for labels in binary.values()
-        ):
+        if data.positive is not None and all(find_label(labels, data.positive) is None for labels in binary.values()):
             raise InputError(
                 f"`positive` is {data.positive!r}, but no target with two classes has that label; the labels "
                 f"are {quoted(label for labels in classes.values() for label in labels)}. Mend or remove it."
@@ -80,13 +78,8 @@ class Classification(Task):
         return self.classes[name] + sorted(set(corpus.targets[name]) - set(self.classes[name]))
 
     def gold(self, corpus: Corpus) -> dict[str, Array]:
-        codes = {
-            name: {label: code for code, label in enumerate(self.labels(corpus, name))}
-            for name in self.targets
-        }
-        return {
-            name: np.array([codes[name][label] for label in corpus.targets[name]]) for name in self.targets
-        }
+        codes = {name: {label: code for code, label in enumerate(self.labels(corpus, name))} for name in self.targets}
+        return {name: np.array([codes[name][label] for label in corpus.targets[name]]) for name in self.targets}
 
     def strata(self, corpus: Corpus) -> Array:
         return joint(list(self.gold(corpus).values()))
@@ -94,9 +87,7 @@ class Classification(Task):
     def concerns(self, tuning: Corpus, heads: Sequence[Head], folds: Array) -> Iterator[str]:
         gold, rare = self.gold(tuning), []
         for head in heads:
-            _, firsts, codes, sizes = np.unique(
-                joint([gold[name] for name in head.targets]), True, True, True
-            )
+            _, firsts, codes, sizes = np.unique(joint([gold[name] for name in head.targets]), True, True, True)
             if len(sizes) > MOST_CLASSES:
                 raise InputError(
                     f"The targets {quoted(head.targets)} form {len(sizes):,} combinations, over the limit of "
@@ -113,31 +104,24 @@ class Classification(Task):
 
     def judge(self, metric: str, corpus: Corpus, head: Head) -> Callable[[Output], float]:
         gold, weights, positive = self.gold(corpus), self.weights(corpus), self._positive(head.targets)
-        return lambda output: metrics.label_scores(*paired(gold, output, head.targets), weights, positive)[
-            metric
-        ]
+        return lambda output: metrics.label_scores(*paired(gold, output, head.targets), weights, positive)[metric]
 
     def combine(self, outputs: Iterable[Output]) -> Output:
         """A majority vote on the combination. Among tied labels, that of the best-ranked member wins."""
         votes, totals = [], dict[str, Array]()
         for output in outputs:
             votes.append(np.column_stack(list(output.values.values())))
-            totals = {
-                name: totals.get(name, 0.0) + scores.astype(float) for name, scores in output.scores.items()
-            }
+            totals = {name: totals.get(name, 0.0) + scores.astype(float) for name, scores in output.scores.items()}
         ballots = np.array(votes)
         support = np.array([(ballots == vote).all(axis=2).sum(axis=0) for vote in votes])
         winners = ballots[support.argmax(axis=0), np.arange(ballots.shape[1])]
         return Output(
-            dict(zip(totals, winners.T, strict=True)),
-            {name: total / len(votes) for name, total in totals.items()},
+            dict(zip(totals, winners.T, strict=True)), {name: total / len(votes) for name, total in totals.items()}
         )
 
     def measure(self, corpus: Corpus, output: Output) -> Callable[[Array], Scores]:
         gold = self.gold(corpus)
-        views = {
-            view: (*paired(gold, output, names), self._positive(names)) for view, names in self.views.items()
-        }
+        views = {view: (*paired(gold, output, names), self._positive(names)) for view, names in self.views.items()}
         return lambda rows: {
             view: metrics.label_scores(truth[rows], predicted[rows], positive=positive)
             for view, (truth, predicted, positive) in views.items()
@@ -153,9 +137,7 @@ class Classification(Task):
         return "always the commonest class", Output({name: np.full(size, gold[name][row]) for name in gold})
 
     def columns(self, output: Output) -> dict[str, Array]:
-        labels = {
-            f"predicted_{name}": objects(self.classes[name])[codes] for name, codes in output.values.items()
-        }
+        labels = {f"predicted_{name}": objects(self.classes[name])[codes] for name, codes in output.values.items()}
         return labels | {
             f"score_{name}": output.scores[name][np.arange(len(codes)), self.positives.get(name, codes)]
             for name, codes in output.values.items()
@@ -176,9 +158,7 @@ def find_label(labels: Sequence[str], wanted: str) -> int | None:
 
 def check_classes(name: str, labels: Sequence[str], rows: int) -> None:
     if len(labels) == 1:
-        raise InputError(
-            f"The target {name!r} has one class, {labels[0]!r}; a classifier needs at least two."
-        )
+        raise InputError(f"The target {name!r} has one class, {labels[0]!r}; a classifier needs at least two.")
     like_ids = len(labels) > max(rows * 0.8, 9)
     if like_ids or len(labels) > MOST_CLASSES:
         causes = ["looks like an id column"] * like_ids

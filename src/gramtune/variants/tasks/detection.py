@@ -43,9 +43,7 @@ class Detection(Classification):
                 "the filter selected. Set it under [data], or with --selected-share."
             )
         if data.selected_share is not None and not data.selected:
-            raise InputError(
-                "`selected_share` needs `selected`, the column that marks the selected rows; add it."
-            )
+            raise InputError("`selected_share` needs `selected`, the column that marks the selected rows; add it.")
 
         (name,) = data.targets
         spellings = sorted(set(tuning.targets[name]))
@@ -57,13 +55,9 @@ class Detection(Classification):
             )
         check_classes(name, labels, len(tuning))
         if (positive := find_label(labels, data.positive or "yes")) is None:
-            raise InputError(
-                f"Set `positive` under [data] to the value of {name!r} to find: one of {quoted(labels)}."
-            )
+            raise InputError(f"Set `positive` under [data] to the value of {name!r} to find: one of {quoted(labels)}.")
         classes = {name: [labels[1 - positive], labels[positive]]}
-        return cls(
-            data.targets, classes, {name: 1}, data.selected_share, _stop_words(data.stop_words, folder)
-        )
+        return cls(data.targets, classes, {name: 1}, data.selected_share, _stop_words(data.stop_words, folder))
 
     def metrics(self, heads: Sequence[Head]) -> list[str]:
         return ["f1", *METRICS]
@@ -89,7 +83,7 @@ class Detection(Classification):
         return 2 * super().strata(corpus) + self.sampling_strata(corpus)
 
     def sampling_strata(self, corpus: Corpus) -> Array:
-        return corpus.extras.get("selected", np.zeros(len(corpus))).astype(np.int64)
+        return np.asarray(corpus.extras.get("selected", np.zeros(len(corpus))), np.int64)
 
     def weights(self, corpus: Corpus) -> Array:
         if self.selected_share is None:
@@ -99,22 +93,17 @@ class Detection(Classification):
     def concerns(self, tuning: Corpus, heads: Sequence[Head], folds: Array) -> Iterator[str]:
         yield from super().concerns(tuning, heads, folds)
         selected = self.sampling_strata(tuning)
-        if self.selected_share and any(
-            np.ptp(selected[folds == fold]) == 0 for fold in range(folds.max() + 1)
-        ):
-            yield "Some folds hold only selected or only complement rows. They get equal weights, so their scores describe that kind alone."
+        if self.selected_share and any(np.ptp(selected[folds == fold]) == 0 for fold in range(folds.max() + 1)):
+            yield (
+                "Some folds hold only selected or only complement rows. They get equal weights, so their scores "
+                "describe that kind alone."
+            )
 
     def measure(self, corpus: Corpus, output: Output) -> Callable[[Array], Scores]:
         ((name, gold),) = self.gold(corpus).items()
-        predicted, scores, selected = (
-            output.values[name],
-            output.scores[name][:, 1],
-            self.sampling_strata(corpus),
-        )
+        predicted, scores, selected = (output.values[name], output.scores[name][:, 1], self.sampling_strata(corpus))
         if self.selected_share and "selected" not in corpus.extras:
-            warn(
-                "A scored set lacks the `selected` column, so its rows get equal weights, as in a random sample."
-            )
+            warn("A scored set lacks the `selected` column, so its rows get equal weights, as in a random sample.")
         elif self.selected_share and np.ptp(selected) == 0:
             kind = "selected" if selected[0] else "complement"
             warn(
@@ -149,9 +138,5 @@ def _stop_words(choice: str, folder: Path) -> list[str]:
 
         return sorted(ENGLISH_STOP_WORDS)
     if not (path := folder / Path(choice).expanduser()).is_file():
-        raise InputError(
-            f'`stop_words` must be "english", "none" or a file of words, and there is no file {path}.'
-        )
-    return sorted(
-        {word for _, line in lines(path, str(path), Reading()) for word in clean(line).lower().split()}
-    )
+        raise InputError(f'`stop_words` must be "english", "none" or a file of words, and there is no file {path}.')
+    return sorted({word for _, line in lines(path, str(path), Reading()) for word in clean(line).lower().split()})

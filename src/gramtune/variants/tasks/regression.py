@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Self
 
@@ -34,14 +35,10 @@ class Regression(Task):
                 '[data]: `combine = "sum"` or `combine = "none"`.'
             )
         if several and data.combine == "sum" and SUM in data.targets:
-            raise InputError(
-                f"A target named {SUM!r} would be confused with the targets' sum; rename the column."
-            )
+            raise InputError(f"A target named {SUM!r} would be confused with the targets' sum; rename the column.")
         for name, values in tuning.targets.items():
             if values.min() == values.max():
-                raise InputError(
-                    f"The target {name!r} is {values[0]:g} in every row; choose one that varies."
-                )
+                raise InputError(f"The target {name!r} is {values[0]:g} in every row; choose one that varies.")
         columns = [tuning.targets[name] for name in data.targets]
         means = [float(column.mean()) if data.standardize else 0.0 for column in columns]
         deviations = [float(column.std()) if data.standardize else 1.0 for column in columns]
@@ -78,9 +75,9 @@ class Regression(Task):
 
     def combine(self, outputs: Iterable[Output]) -> Output:
         members = [output.values for output in outputs]
-        return Output(
-            {name: sum(member[name] for member in members) / np.float64(len(members)) for name in members[0]}
-        )
+        # Added in turn: NumPy's mean would round differently with the number of documents.
+        totals = {name: reduce(np.add, [member[name] for member in members]) for name in members[0]}
+        return Output({name: total / len(members) for name, total in totals.items()})
 
     def standing(self, corpus: Corpus, name: str) -> Array:
         """What the gold ranking goes by, highest first: the official ranks where there are any."""
@@ -112,9 +109,7 @@ class Regression(Task):
         return errors
 
     def baseline(self, tuning: Corpus, size: int) -> tuple[str, Output]:
-        return "always the mean", Output(
-            {name: np.full(size, gold.mean()) for name, gold in self.gold(tuning).items()}
-        )
+        return "always the mean", Output({name: np.full(size, gold.mean()) for name, gold in self.gold(tuning).items()})
 
     def columns(self, output: Output) -> dict[str, Array]:
         return {f"predicted_{name}": values for name, values in output.values.items()}
