@@ -18,7 +18,7 @@ from gramtune.data.table import clean
 from gramtune.errors import InputError, quoted
 from gramtune.studyfile.schema import Data, Reading
 from gramtune.variants.tasks.base import Head, Output, Scores
-from gramtune.variants.tasks.classification import METRICS, Classification, check_classes, find_label
+from gramtune.variants.tasks.classification import METRICS, Classification, check_classes, find_label, joint
 
 _HEADLINE_METRICS = ("f1", "precision", "recall", "average-precision")
 
@@ -80,7 +80,7 @@ class Detection(Classification):
         return {name: np.array([codes[label] for label in corpus.targets[name]])}
 
     def strata(self, corpus: Corpus) -> Array:
-        return 2 * super().strata(corpus) + self.sampling_strata(corpus)
+        return joint([super().strata(corpus), self.sampling_strata(corpus)])
 
     def sampling_strata(self, corpus: Corpus) -> Array:
         return np.asarray(corpus.extras.get("selected", np.zeros(len(corpus))), np.int64)

@@ -1,0 +1,86 @@
+import os
+import shutil
+import sys
+from typing import NamedTuple
+
+import hypothesis
+import optuna
+import pytest
+from threadpoolctl import threadpool_limits
+
+from gramtune import cli, console
+from tests import postgres
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+hypothesis.settings.load_profile("seeded")
+optuna.logging.set_verbosity(optuna.logging.WARNING)
+
+
+def missing(program):
+    """CI installs every program, so there a missing one is a failure."""
+    (pytest.fail if os.environ.get("GRAMTUNE_TEST_ALL") else pytest.skip)(f"{program} is not installed")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_thread():
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _clean_slate(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("GRAMTUNE_STORAGE", raising=False)
+    with console.talking(bars=False):
+        yield
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Run the command line in this process, and check its exit status."""
+
+    def call(*arguments, status=0):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["gramtune", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        outcome = Outcome(stop.value.code or 0, *capsys.readouterr())
+        assert outcome.status == status, outcome.err
+        return outcome
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def server():
+    if not postgres.find_binaries():
+        missing("PostgreSQL")
+    with postgres.Server() as running:
+        yield running
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def storage(request, tmp_path, monkeypatch):
+    """The URL of an empty database, which commands also find in their environment."""
+    on_server = request.param == "postgresql"
+    url = request.getfixturevalue("server").new_database() if on_server else f"sqlite:///{tmp_path}/studies.db"
+    monkeypatch.setenv("GRAMTUNE_STORAGE", url)
+    return url
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        missing("Chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+        yield browser.new_page()
+        browser.close()

@@ -1,0 +1,80 @@
+"""Every form of the features must give scikit-learn's inner products."""
+
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+
+from gramtune.features.counts import Counts
+from gramtune.features.kernels import gram_kernels, operator_kernels
+from gramtune.features.matches import DualModel, Matches
+from gramtune.features.rows import CountsByRow
+from gramtune.features.setting import Setting, covering_orders
+from gramtune.features.words import count_words
+from tests import oracle
+from tests.support import table
+
+# A small alphabet makes repeats, and so merged columns, common.
+TEXT = st.text("aAb \n\t\x00İßक्ि中😀", max_size=14) | st.text(max_size=8)
+TEXTS = st.lists(TEXT, min_size=1, max_size=6)
+SETTINGS = st.builds(Setting, st.integers(1, 7), st.integers(1, 4), st.sampled_from(["words", "none"]), st.booleans())
+WIDEST = [Setting(7, 4, lowercase, False) for lowercase in ("words", "none")]
+
+
+def plain_products(setting, train, others):
+    pipeline = oracle.features(setting._asdict()).fit(train)
+    rows = pipeline.transform(train + others)
+    return (rows @ rows.T).toarray()
+
+
+def counted(train, others):
+    return Counts(train + others, covering_orders(WIDEST)), np.arange(len(train + others)) < len(train)
+
+
+@pytest.mark.parametrize("kernels", [gram_kernels, operator_kernels])
+@given(train=TEXTS, others=TEXTS, settings=st.sets(SETTINGS, min_size=1, max_size=3))
+@example(train=["", "a a", "a a", "A"], others=["zzz", "", "a a"], settings={Setting(3, 2, "words", True)})
+def test_kernels(kernels, train, others, settings):
+    train = [*train, "a b"]  # scikit-learn refuses an empty vocabulary
+    counts, training = counted(train, others)
+    products = {
+        setting: kernel.multiply(np.eye(counts.texts)) for setting, kernel in kernels(counts, training, settings)
+    }
+    for setting in settings:
+        np.testing.assert_allclose(products[setting], plain_products(setting, train, others), atol=1e-12)
+
+
+def test_gram_matrix_of_many_bands():
+    texts, setting = table(700).text.tolist(), Setting(4, 2, "none", False)
+    counts, training = counted(texts[:600], texts[600:])
+    ((_, kernel),) = gram_kernels(counts, training, [setting])
+    expected = plain_products(setting, texts[:600], texts[600:])
+    np.testing.assert_allclose(kernel.multiply(np.eye(700)[::50]), expected[::50], atol=1e-12)
+
+
+@given(train=TEXTS, others=TEXTS, setting=SETTINGS)
+def test_rows_for_the_svm(train, others, setting):
+    train = [*train, "a b"]
+    counts, training = counted(train, others)
+    rows = CountsByRow(counts).weighted(setting, counts.idf(training))
+    size = rows.starts[-1]
+    matrix = csr_array((rows.values[:size], rows.columns[:size], rows.starts), (counts.texts, rows.width)).toarray()
+    matrix = matrix * rows.scales[:, None]
+    np.testing.assert_allclose(matrix @ matrix.T, plain_products(setting, train, others), atol=1e-6)
+
+
+@given(train=TEXTS, unused=TEXTS, new=TEXTS, setting=SETTINGS)
+@example(train=["abcdefg"], unused=["abx"], new=["abcdx abx cdefg"], setting=Setting(6, 2, "none", False))
+def test_new_texts_are_matched_against_the_training_ngrams(train, unused, new, setting):
+    train, new = [*train, "a b"], [*new, train[0][1:] + unused[0]]
+    counts, training = counted(train, unused)
+    ((_, kernel),) = operator_kernels(counts, training, [setting])
+    model = DualModel(setting, training, np.ascontiguousarray(np.diag(kernel.scales)[:, training]))
+    expected = plain_products(setting, train, new)[len(train) :, : len(train)]
+    np.testing.assert_allclose(Matches(counts, new).outputs(model), expected, atol=1e-12)
+
+
+def test_a_combining_mark_stays_inside_a_word():
+    _, names = count_words(["हिन्दी भाषा, a I Ok 中文"], 1, ["ok"])
+    assert sorted(names) == sorted(["हिन्दी", "भाषा", "中文"])

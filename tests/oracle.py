@@ -1,0 +1,117 @@
+"""The models as a plain scikit-learn user would write them. Nothing here imports gramtune."""
+
+import numpy as np
+from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.svm import LinearSVC
+
+TIGHT = {"tol": 1e-6, "max_iter": 200_000}
+
+
+def character_counter(order):
+    # scikit-learn's own "char" analyser would squeeze runs of white space.
+    def ngrams(text):
+        return [text[at : at + n] for n in range(1, order + 1) for at in range(len(text) - n + 1)]
+
+    return CountVectorizer(analyzer=ngrams)
+
+
+def word_counter(order, lowercase):
+    return CountVectorizer(tokenizer=str.split, token_pattern=None, ngram_range=(1, order), lowercase=lowercase)
+
+
+def features(params):
+    counters = make_union(
+        character_counter(params["char_ngrams"]), word_counter(params["word_ngrams"], params["lowercase"] == "words")
+    )
+    return make_pipeline(counters, TfidfTransformer(sublinear_tf=params["sublinear_tf"]))
+
+
+def rows(params, texts, new_texts):
+    pipeline = features(params)
+    return pipeline.fit_transform(texts), pipeline.transform(new_texts)
+
+
+def ridge(params, texts, targets, new_texts):
+    train, new = rows(params, texts, new_texts)
+    if train.shape[0] * train.shape[1] < 2e6:
+        return Ridge(params["alpha"], solver="svd").fit(train.toarray(), targets).predict(new.toarray())
+    return Ridge(params["alpha"], solver="sparse_cg", tol=1e-10).fit(train, targets).predict(new)
+
+
+def linear_svc(params, **settings):
+    weights = "balanced" if params["class_weight"] == "balanced" else None
+    return LinearSVC(C=params["C"], class_weight=weights, random_state=0, **settings)
+
+
+def distances(params, train, labels, new, classes, settings=TIGHT):
+    """(new rows, classes), or one column for two classes. A class that `labels` lacks gets -1."""
+    found = np.full((new.shape[0], len(classes)), -1.0)
+    present = np.searchsorted(classes, np.unique(labels))
+    if len(present) == 1:
+        found[:, present] = 1
+    else:
+        values = linear_svc(params, **settings).fit(train, labels).decision_function(new)
+        found[:, present] = np.column_stack([-values, values]) if len(present) == 2 else values
+    return found[:, 1:] if len(classes) == 2 else found
+
+
+def both_sides(values):
+    return np.hstack([-values, values]) if values.shape[1] == 1 else values
+
+
+def svm(params, texts, labels, new_texts):
+    """One column of distances for each class, in sorted order."""
+    train, new = rows(params, texts, new_texts)
+    return both_sides(distances(params, train, labels, new, np.unique(labels)))
+
+
+def hierarchical(params, train, first, second, inner_folds, new, settings=TIGHT):
+    """Both layers' distances for tf-idf rows, and the predicted pairs."""
+    firsts, seconds = np.unique(first), np.unique(second)
+    upper = distances(params, train, first, new, firsts, settings)
+    unseen = np.zeros((len(first), upper.shape[1]))
+    for fold in np.unique(inner_folds):
+        held = inner_folds == fold
+        unseen[held] = distances(params, train[~held], first[~held], train[held], firsts, settings)
+
+    def extended(matrix, extra):
+        return sparse.hstack([matrix, params["transfer_scale"] * (extra - unseen.mean(axis=0))], format="csr")
+
+    lower = both_sides(distances(params, extended(train, unseen), second, extended(new, upper), seconds, settings))
+    upper = both_sides(upper)
+    pairs = []
+    for label, scores in zip(firsts[upper.argmax(axis=1)], lower, strict=True):
+        pairs.append((label, seconds[np.where(np.isin(seconds, second[first == label]), scores, -np.inf).argmax()]))
+    return upper, lower, pairs
+
+
+def confident(values):
+    return ((values > 0).sum(axis=1) == 1) & (values.max(axis=1) >= 0.1)
+
+
+def word_vectorizer(params):
+    return TfidfVectorizer(
+        stop_words="english",
+        ngram_range=(1, params["word_ngrams"]),
+        max_df=params["max_df"],
+        use_idf=params["idf"],
+        norm=None if params["norm"] == "none" else params["norm"],
+    )
+
+
+def word_classifier(variant, params, seed=0):
+    if variant == "word-forest":
+        return RandomForestClassifier(params["trees"], max_features=params["max_features"], random_state=seed)
+    if variant == "word-svm":
+        return LinearSVC(C=params["C"], random_state=seed)
+    l1_ratio = float(params["penalty"] == "l1")
+    return LogisticRegression(C=params["C"], l1_ratio=l1_ratio, solver="liblinear", random_state=seed)
+
+
+def bias_weights(selected, share):
+    size = len(selected)
+    return np.where(selected, share * size / selected.sum(), (1 - share) * size / (~selected).sum())

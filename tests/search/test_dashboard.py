@@ -1,0 +1,58 @@
+import json
+import re
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, Request, build_opener
+
+import pytest
+
+from tests.crew import counts, write_puppet_study
+from tests.support import wait_for, write_study
+
+
+def dashboard(crew, *flags):
+    process = crew.start("dashboard", "--port", 0, *flags)
+    return wait_for(lambda: re.search(r"http://127.0.0.1:\d+/", crew.log(process)))[0]
+
+
+def fetch(address, method="GET", **headers):
+    request = Request(address, b"{}" if method != "GET" else None, {"Content-Type": "application/json"} | headers)
+    request.method = method
+    with build_opener(ProxyHandler({})).open(request) as response:
+        return json.loads(response.read() or "null")
+
+
+def test_trials_grow_in_the_browser(storage, crew, page, command):
+    address = dashboard(crew)
+    command("worker", write_puppet_study(2))
+    Path("hold").touch()
+    worker = crew.worker("--trials", 5)
+    wait_for(lambda: counts(storage)["running"])
+
+    page.goto(address)
+    page.get_by_text("demo/puppet").click()
+    page.goto(page.url + "/trials")
+    page.get_by_text("3 Trials").wait_for()
+    page.get_by_text("Running").first.wait_for()
+    Path("hold").unlink()
+    page.get_by_text("5 Trials").wait_for(timeout=60_000)  # by the page's own refresh
+    crew.finish(worker)
+    assert counts(storage) == {"finished": 5, "running": 0, "failed": 0}
+
+
+def test_it_describes_studies_and_changes_them_only_if_allowed(crew, command):
+    command("worker", write_study())
+    address = dashboard(crew)
+    detail = fetch(address + "api/studies/1")
+    assert detail["objective_names"] == ["spearman"]
+    assert all(fact in detail["note"]["body"] for fact in ("80 documents", "ridge", "2..3"))
+    for refused in ({"method": "DELETE"}, {"Host": "rebound.example"}):
+        with pytest.raises(HTTPError, match="403"):
+            fetch(address + "api/studies/1", **refused)
+    assert "demo/ridge" in command("list").out
+
+    editable = dashboard(crew, "--allow-edits")
+    fetch(editable + "api/studies/1", "DELETE")
+    assert not command("list").out
+    command("worker", "study.toml", "--trials", 2, "--seed", 5)  # SQLite gives it the same ids again
+    assert len(fetch(address + "api/studies/1")["trials"]) == 2

@@ -1,0 +1,115 @@
+"""Several real processes on one database, and what befalls them."""
+
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests import postgres
+from tests.crew import counts, gone, outcomes, trials, unleash, write_puppet_study
+from tests.support import table, wait_for, write_study
+
+
+@pytest.fixture
+def _short_grace(monkeypatch):
+    monkeypatch.setenv("GRAMTUNE_GRACE", "3")
+
+
+def holding_worker(crew, url, *flags):
+    """A worker in the middle of slot 0."""
+    Path("hold").touch()
+    worker = crew.worker(*flags)
+    wait_for(lambda: counts(url)["running"] and trials(url, "demo/puppet")[0].user_attrs.get("fold_scores"))
+    return worker
+
+
+def test_sixteen_workers_on_an_empty_database(storage, crew, command):
+    write_puppet_study(48, seconds=0.05)
+    crew.finish(*[crew.worker() for _ in range(16)])
+    command("worker", write_puppet_study(48), "--workers", 1, "--name", "alone")
+    assert outcomes(storage, "demo/puppet") == outcomes(storage, "alone/puppet")
+    assert len({trial.user_attrs["worker"] for trial in trials(storage, "demo/puppet")}) > 1
+
+
+@pytest.mark.usefixtures("_short_grace")
+def test_ridge_through_mishaps(storage, crew, command, request):
+    write_study(train=table(1500, words=4), trials=250)  # so many short rows that each trial is claimed
+    server = request.getfixturevalue("server") if storage.startswith("postgres") else None
+    command("worker", "study.toml", "--storage", "sqlite:///alone.db")
+    assert 0 < unleash(crew, storage, size=2, kills=3, server=server) <= 250
+    assert outcomes(storage, "demo/ridge") == outcomes("sqlite:///alone.db", "demo/ridge")
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
+def test_a_signal_hands_the_slot_back(storage, crew, command, number, status):
+    write_puppet_study()
+    worker = holding_worker(crew, storage)
+    (running,) = trials(storage, "demo/puppet")
+    assert running.user_attrs["worker"].endswith(f":{worker.pid}")
+
+    crew.signal(worker, number)
+    crew.finish(worker, status=status)
+    assert "worker study.toml" in crew.log(worker)
+    assert "Traceback" not in crew.log(worker)
+    assert [state for _, state, *_ in outcomes(storage, "demo/puppet")] == ["WAITING"]
+    Path("hold").unlink()
+    command("worker", "study.toml")
+    assert counts(storage) == {"finished": 4, "running": 0, "failed": 0}
+
+
+@pytest.mark.usefixtures("_short_grace")
+@pytest.mark.parametrize("fate", ["killed", "frozen"])
+def test_a_silent_workers_slot_is_run_again(storage, crew, command, fate):
+    write_puppet_study()
+    worker = holding_worker(crew, storage)
+    children = psutil.Process(worker.pid).children()
+    if fate == "killed":
+        worker.kill()
+        wait_for(lambda: gone(children))
+    else:
+        children[0].suspend()
+    Path("hold").unlink()
+    command("worker", "study.toml")
+    before = outcomes(storage, "demo/puppet")
+    assert [state for _, state, *_ in before] == ["COMPLETE"] * 4
+    assert trials(storage, "demo/puppet")[0].user_attrs["crashes"] == 1
+    if fate == "frozen":
+        crew.signal(worker, signal.SIGCONT)
+        crew.finish(worker)
+        assert outcomes(storage, "demo/puppet") == before
+
+
+def test_a_result_is_kept_through_a_restart(server, crew, monkeypatch):
+    monkeypatch.setenv("GRAMTUNE_STORAGE", url := server.new_database())
+    write_puppet_study(1)
+    worker = holding_worker(crew, url)
+    server.stop()
+    try:
+        Path("hold").unlink()
+        wait_for(lambda: "Waiting" in crew.log(worker))
+    finally:
+        server.start()
+    crew.finish(worker)
+    (trial,) = trials(url, "demo/puppet")
+    assert trial.state.name == "COMPLETE"
+    assert "crashes" not in trial.user_attrs
+    assert postgres.PASSWORD not in crew.log(worker) + str(trial)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://tester:s3cret@127.0.0.1:{closed}/db",
+        "postgresql://tester@127.0.0.1:{closed}/db?password=s3cret",
+        "postgresql://tester:s3cret@127.0.0.1:{open}/postgres",
+        "postgresql://tester:s3@cret@127.0.0.1:{closed}/db",
+        "postgresql:/tester:s3cret@127.0.0.1",
+    ],
+)
+def test_an_unusable_database_is_named_without_its_password(server, command, monkeypatch, url):
+    monkeypatch.setenv("GRAMTUNE_PATIENCE", "0.5")
+    url = url.format(closed=postgres.free_port(), open=server.port)
+    outcome = command("worker", write_study(), "--storage", url, status=2)
+    assert "storage" in outcome.err
+    assert "cret" not in outcome.err + outcome.out

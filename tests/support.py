@@ -1,0 +1,104 @@
+"""Synthetic tables, and short ways to make studies of them."""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gramtune.api.options import Options
+from gramtune.api.study import Study
+from gramtune.studyfile.loading import validated
+from gramtune.studyfile.schema import StudyFile
+
+ROOT = Path(__file__).parents[1]
+CORPORA = ROOT.parent / "shared" / "data"
+GRAMTUNE = [sys.executable, "-m", "gramtune"]
+FEATURES = {"char_ngrams": 3, "word_ngrams": 2, "lowercase": "words", "sublinear_tf": False}
+SMALL_SPACE = {"char_ngrams": {"low": 2, "high": 3}, "word_ngrams": {"low": 1, "high": 2}}
+WORDS = np.array([a + b + c for a in "bDfkMßж" for b in "aeiöu" for c in ("n", "rt", "lla")])
+DATA_KEYS = {
+    "ridge": {"targets": ["x", "y"], "combine": "sum"},
+    "svm": {"targets": ["kind", "level"]},
+    "word": {"targets": ["found"], "selected": "selected", "selected_share": 0.2},
+}
+needs_corpora = pytest.mark.skipif(not CORPORA.is_dir(), reason="the real corpora are not beside the checkout")
+
+
+def table(size=80, seed=0, kinds=3, levels=4, words=8):
+    """Synthetic texts whose words tell something of every other column."""
+    random = np.random.RandomState(seed)
+    kind, level = random.permutation(size) % kinds, random.randint(levels, size=size)
+    odds = np.random.RandomState(0).gamma(0.3, size=(kinds + levels, len(WORDS)))
+    mixtures = odds[kind] + odds[kinds + level] + 0.05
+    texts = [" ".join(random.choice(WORDS, random.randint(2, 2 * words), p=own / own.sum())) for own in mixtures]
+    return pd.DataFrame(
+        {
+            "text": texts,
+            "x": (kind + random.normal(0, 0.3, size)).round(3),
+            "y": (level + random.normal(0, 0.3, size)).round(3),
+            "kind": [f"k{code:03}" for code in kind],
+            "level": [f"l{code}" for code in level],
+            "found": np.where(kind == 0, "Yes", "No"),
+            "selected": random.random_sample(size) < np.where(kind == 0, 0.8, 0.4),
+            "part": np.arange(size) // 2 % 4,
+        }
+    )
+
+
+def study_keys(variant, data=(), **keys):
+    family = variant.split("-")[0]
+    defaults = {"name": "demo", "variants": [variant], "trials": 4, "folds": 3, "ensemble": 3}
+    space = {"word-forest": {"trees": {"low": 3, "high": 9}}}.get(variant, {} if family == "word" else SMALL_SPACE)
+    return defaults | {"space": space, "data": {"text": "text"} | DATA_KEYS[family] | dict(data)} | keys
+
+
+def open_study(variant, train, data=(), test=None, **keys):
+    frames = {"train": train} | ({} if test is None else {"test": test})
+    return Study("demo", validated(StudyFile, study_keys(variant, data, **keys), "test"), Path(), Options(frames=frames))
+
+
+def job_of(variant, train, data=(), **keys):
+    study = open_study(variant, train, data, **keys)
+    return study.job(study.variants[0])
+
+
+def scorer_of(job, folder=None):
+    return job.variant.scorer_type(job.variant, job.problem, folder)
+
+
+def write_study(variant="ridge", data=(), train=None, test=None, folder=Path(), **keys):
+    """Write study.toml, train.csv and, unless `test` is False, test.csv."""
+    files = {"train": table() if train is None else train}
+    files |= {} if test is False else {"test": table(30, seed=1) if test is None else test}
+    for split, frame in files.items():
+        frame.to_csv(folder / f"{split}.csv", index=False)
+    keys = study_keys(variant, {split: f"{split}.csv" for split in files} | dict(data), **keys)
+    (folder / "study.toml").write_text("".join(f"{key} = {_toml(value)}\n" for key, value in keys.items()))
+    return str(folder / "study.toml")
+
+
+def _toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {_toml(entry)}" for key, entry in value.items() if entry is not None) + "}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def read_tsv(path):
+    return pd.read_csv(path, sep="\t", dtype=str, keep_default_na=False)
+
+
+def summary(variant="ridge", name="demo"):
+    return json.loads(Path("storage", name, variant, "summary.json").read_text())
+
+
+def wait_for(condition, seconds=120):
+    """The limit only keeps a broken test from hanging; it measures nothing."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return result

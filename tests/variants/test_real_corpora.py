@@ -1,0 +1,45 @@
+"""Fold scores that plain scikit-learn gave on public corpora. They run only where those are at hand."""
+
+import numpy as np
+import pytest
+
+from gramtune.api.options import Options
+from gramtune.api.study import Study
+from tests.support import CORPORA, needs_corpora, scorer_of
+
+CASES = [
+    (
+        "merlin",
+        {"alpha": 1.0, "char_ngrams": 5, "word_ngrams": 3, "lowercase": "words", "sublinear_tf": False},
+        [0.861875, 0.854926, 0.856096, 0.896844, 0.880060],
+        1e-5,
+    ),
+    (
+        "merlin",
+        {"alpha": 25.0, "char_ngrams": 2, "word_ngrams": 2, "lowercase": "none", "sublinear_tf": False},
+        [0.802406, 0.831140, 0.818716, 0.884538, 0.854979],
+        1e-5,
+    ),
+    (
+        "crisislex",
+        {"C": 0.5, "char_ngrams": 4, "word_ngrams": 2, "lowercase": "words", "sublinear_tf": True}
+        | {"class_weight": "balanced"},
+        [0.222111, 0.243096, 0.226987, 0.213187, 0.255855],
+        0.002,
+    ),
+    (
+        "goemotions",
+        {"C": 10.0, "penalty": "l2", "word_ngrams": 2, "max_df": 0.9, "norm": "l2", "idf": True},
+        [0.273825, 0.337633, 0.269789, 0.291708, 0.318936],
+        0.002,
+    ),
+]
+
+
+@needs_corpora
+@pytest.mark.parametrize(("corpus", "params", "expected", "tolerance"), CASES)
+def test_fold_scores(corpus, params, expected, tolerance):
+    study = Study.open(CORPORA / corpus, Options())
+    job = study.job(study.variants[0])
+    scores = [fold.score for fold in scorer_of(job).fold_scores(job.problem.heads[0], params)]
+    np.testing.assert_allclose(scores, expected, rtol=0, atol=tolerance)

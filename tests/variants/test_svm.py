@@ -1,0 +1,150 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gramtune
+from gramtune.data.folds import equal_folds
+from gramtune.ensemble.fitting import Fitter
+from gramtune.errors import InputError
+from gramtune.solvers import svm as solver
+from gramtune.variants.contract import Result
+from gramtune.variants.svm import Part
+from tests import oracle
+from tests.support import FEATURES, job_of, open_study, scorer_of, table
+
+PARAMS = FEATURES | {"C": 0.8, "class_weight": "balanced", "transfer_scale": 1.0}
+ONE_TARGET = {"targets": ["kind"]}
+
+
+def assert_close(ours, theirs):
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=2e-3)
+
+
+@pytest.mark.parametrize("classes", [2, 5, 30, 70])
+@pytest.mark.parametrize("class_weight", ["none", "balanced"])
+def test_distances_cold_and_warm(classes, class_weight):
+    frame = table(700, kinds=classes)
+    frame = frame[(frame.kind != "k001") | (frame.index % 2 == 0)]  # so that the weights differ
+    job = job_of("svm", frame, ONE_TARGET)
+    scorer, held = scorer_of(job), job.problem.folds == 0
+    for change in ({}, {"C": 2.0, "char_ngrams": 2, "sublinear_tf": True}, {"C": 0.001}):
+        params = PARAMS | {"class_weight": class_weight} | change
+        output = scorer.predict(job.problem.heads[0], params, 0)
+        assert output.converged
+        assert_close(output.scores["kind"], oracle.svm(params, frame.text[~held], frame.kind[~held], frame.text[held]))
+
+
+@given(
+    examples=st.lists(st.tuples(st.text("ab Äक्😀\n", max_size=10), st.sampled_from("pqr")), max_size=14),
+    new=st.lists(st.text("abz Ää", max_size=10), min_size=1, max_size=4),
+    c=st.sampled_from([0.001, 0.3, 2.0, 10.0]),
+    class_weight=st.sampled_from(["none", "balanced"]),
+)
+def test_refitted_member_on_odd_texts(examples, new, c, class_weight):
+    texts, labels = zip(*examples, ("a b", "p"), ("a b", "q"), strict=True)
+    params = FEATURES | {"C": c, "class_weight": class_weight}
+    ours = gramtune.NgramSVC(**params).fit(texts, labels).decision_function(new).reshape(len(new), -1)
+    assert_close(oracle.both_sides(ours), oracle.svm(params, texts, np.array(labels), new))
+
+
+@pytest.mark.parametrize(("kinds", "levels", "scale"), [(2, 4, 1.0), (3, 2, 0.001), (7, 4, 0.5), (5, 4, 1.999)])
+def test_hierarchical(kinds, levels, scale):
+    frame = table(400, kinds=kinds, levels=levels).assign(author=np.arange(400) // 3)
+    frame.loc[frame.kind == "k000", "level"] = "l0"  # pairs that are never seen
+    if kinds > 3:
+        frame.loc[:7, "kind"] = ["rare", *["k001"] * 6, "rare"]  # absent from some inner training part
+    job, params = job_of("svm-hierarchical", frame, {"group": ["author"]}), PARAMS | {"transfer_scale": scale}
+    fold = next(fold for fold in range(3) if fold not in job.problem.folds[[0, 7]])
+    scorer, held, (head,) = scorer_of(job), job.problem.folds == fold, job.problem.heads
+    train, inner = frame[~held], Part(scorer.training(fold)).inner_folds[~held]
+    assert (train.assign(inner=inner).groupby("author").inner.nunique() == 1).all()
+
+    rows, new = oracle.rows(params, train.text, frame.text[held])
+    upper, lower, pairs = oracle.hierarchical(params, rows, train.kind.to_numpy(), train.level.to_numpy(), inner, new)
+    refitted = Fitter(job.variant, job.problem, {head: [Result(0, params, 0, [])]}).fit(~held)
+    for output in (scorer.predict(head, params, fold), refitted.predict(job.problem.corpus.take(held))):
+        assert output.converged
+        assert_close(output.scores["kind"], upper)
+        assert_close(output.scores["level"], lower)
+        columns = job.problem.task.columns(output)
+        assert list(zip(columns["predicted_kind"], columns["predicted_level"], strict=True)) == pairs
+
+
+@pytest.mark.parametrize(("variant", "kinds"), [("svm", 2), ("svm", 4), ("svm-hierarchical", 3)])
+def test_adaptation(variant, kinds):
+    train, test = table(150, kinds=kinds), table(60, seed=1, kinds=kinds)
+    study = open_study(variant, train, ONE_TARGET if variant == "svm" else {}, test=test)
+    job, unlabelled = study.job(study.variants[0]), study.dataset(study.variants[0]).test
+    fitter = Fitter(job.variant, job.problem, {job.problem.heads[0]: [Result(0, PARAMS, 0, [])]}, unlabelled)
+    everyone = np.ones(150, bool)
+    ours = fitter.adapt(fitter.fit(everyone), everyone, np.arange(150, 210)).predict(unlabelled)
+
+    def plain(frame):
+        if variant == "svm":
+            layer = oracle.svm(PARAMS, frame.text, frame.kind, test.text)
+            return [layer], test.assign(kind=np.unique(frame.kind)[layer.argmax(axis=1)])
+        first, second = frame.kind.to_numpy(), frame.level.to_numpy()
+        rows, new = oracle.rows(PARAMS, frame.text, test.text)
+        inner = equal_folds(first, np.arange(len(frame)), 5, seed=0)
+        *layers, pairs = oracle.hierarchical(PARAMS, rows, first, second, inner, new)
+        return layers, test.assign(kind=[pair[0] for pair in pairs], level=[pair[1] for pair in pairs])
+
+    layers, labelled = plain(train)
+    sure = np.all([oracle.confident(layer) for layer in layers], axis=0)
+    assert 0 < sure.sum() < len(test)
+    for scores, expected in zip(ours.scores.values(), plain(pd.concat([train, labelled[sure]]))[0], strict=True):
+        assert_close(scores, expected)
+
+
+@pytest.mark.parametrize("variant", ["svm", "svm-independent", "svm-hierarchical"])
+def test_a_validation_label_changes_no_prediction_of_its_fold(variant):
+    frame = table(120)
+    changed = frame.copy()
+    changed.loc[0, ["kind", "level"]] = frame[(frame.kind != frame.kind[0]) & (frame.level != frame.level[0])].iloc[0]
+    outputs = []
+    for own in (frame, changed):
+        job = job_of(variant, own, {"fold": "part"})
+        scorer, head = scorer_of(job), job.problem.heads[-1]
+        list(scorer.fold_scores(head, PARAMS | {"C": 0.7}))  # leaves warm starts that have seen the label
+        outputs.append(scorer.predict(head, PARAMS, 0).scores["level"])
+    np.testing.assert_array_equal(*outputs)
+
+
+def test_a_rare_class_gets_one_warning_and_a_score(capsys):
+    frame = table()
+    frame.loc[0, "kind"] = "rare"
+    job = job_of("svm", frame, ONE_TARGET)
+    scores = [score for score, _ in scorer_of(job).fold_scores(job.problem.heads[0], PARAMS)]
+    assert all(0 < score <= 1 for score in scores)
+    assert capsys.readouterr().err.count("'rare'") == 1
+
+
+def test_a_training_part_of_one_class_predicts_it():
+    frame = table(40).assign(kind=lambda frame: np.where(frame.part == 0, "b", "a"))
+    job = job_of("svm", frame, ONE_TARGET | {"fold": "part"})
+    assert set(scorer_of(job).predict(job.problem.heads[0], PARAMS, 0).values["kind"]) == {0}
+
+
+@pytest.mark.parametrize(("values", "cause"), [("same", "one class"), (np.arange(80), "id column")])
+def test_a_hopeless_target_is_refused_by_name(values, cause):
+    with pytest.raises(InputError, match=f"'kind'.*{cause}"):
+        job_of("svm", table().assign(kind=values))
+
+
+def test_a_fit_that_stops_short_is_marked(monkeypatch):
+    monkeypatch.setattr(solver, "_MOST_SWEEPS", 1)
+    job = job_of("svm", table())
+    assert not scorer_of(job).predict(job.problem.heads[0], PARAMS, 0).converged
+
+
+def test_the_vote_is_on_the_pair_and_ties_go_to_the_best_member():
+    job = job_of("svm", table())
+    template = scorer_of(job).predict(job.problem.heads[0], PARAMS, 0).take(np.arange(2))
+    ballots = [[(0, 0), (2, 2)], [(1, 1), (0, 1)], [(1, 2), (1, 1)], [(1, 2), (1, 1)], [(0, 3), (0, 1)]]
+    outputs = [replace(template, values=dict(zip(("kind", "level"), np.array(own).T, strict=True))) for own in ballots]
+    voted = job.problem.task.combine(outputs).values
+    assert list(zip(voted["kind"], voted["level"], strict=True)) == [(1, 2), (0, 1)]

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from sklearn.metrics import f1_score
+
+from gramtune.ensemble.fitting import Fitter
+from gramtune.errors import InputError
+from gramtune.variants.contract import Result
+from tests import oracle
+from tests.support import job_of, scorer_of, table
+
+PARAMS = {"word_ngrams": 2, "max_df": 0.8, "norm": "l2", "idf": True, "C": 3.0, "penalty": "l2"}
+PARAMS |= {"trees": 12, "max_features": "sqrt"}
+VARIANTS = ["word-logistic", "word-forest", "word-svm"]
+
+
+def reviews():
+    frame = table(150)
+    return frame.assign(text="The everywhere, " + frame.text + " and A")
+
+
+def plain_fit(variant, params, train):
+    vectorizer, weights = oracle.word_vectorizer(params), oracle.bias_weights(train.selected.to_numpy(), 0.2)
+    model = oracle.word_classifier(variant, params)
+    return vectorizer, model.fit(vectorizer.fit_transform(train.text), train.found == "Yes", weights)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_fold_scores_and_refitted_members(variant):
+    frame = reviews()
+    job = job_of(variant, frame)
+    scorer, (head,), held = scorer_of(job), job.problem.heads, job.problem.folds == 0
+    # Later forests reuse the trees of earlier ones.
+    changes = [{}, {"trees": 5}, {"trees": 20}, {"max_df": 1.0}, {"norm": "none", "idf": False, "word_ngrams": 3}]
+    for change in [*changes, {"norm": "l1", "penalty": "l1", "C": 90.0, "max_features": "log2", "word_ngrams": 1}]:
+        params = PARAMS | change
+        vectorizer, model = plain_fit(variant, params, frame[~held])
+        rows, weights = vectorizer.transform(frame.text[held]), oracle.bias_weights(frame.selected[held], 0.2)
+        expected = f1_score(frame.found[held] == "Yes", model.predict(rows), sample_weight=weights)
+        assert next(scorer.fold_scores(head, params)).score == pytest.approx(expected)
+
+        ensemble = Fitter(job.variant, job.problem, {head: [Result(0, params, 0, [])]}).fit(~held)
+        scores = model.decision_function(rows) if variant == "word-svm" else model.predict_proba(rows)[:, 1]
+        ours = ensemble.predict(job.problem.corpus.take(held)).scores["found"][:, 1]
+        np.testing.assert_allclose(ours, scores, atol=2e-3 if variant == "word-svm" else 1e-6)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_no_features_scores_zero(variant):
+    job = job_of(variant, table().assign(text="the everywhere"))
+    assert [fold.score for fold in scorer_of(job).fold_scores(job.problem.heads[0], PARAMS)] == [0, 0, 0]
+
+
+def test_a_slow_corner_is_marked_and_quiet(recwarn):
+    frame = table(300).assign(found=np.random.RandomState(0).choice(["yes", "no"], 300))
+    job = job_of("word-svm", frame.assign(text=frame.text[frame.index // 4].to_numpy()))  # no plane separates them
+    output = scorer_of(job).predict(job.problem.heads[0], PARAMS | {"C": 1e4, "norm": "none"}, 0)
+    assert not output.converged
+    assert not recwarn
+
+
+def test_folds_are_stratified_by_label_and_selection():
+    frame = table(200)
+    sizes = frame.assign(fold=job_of("word-svm", frame).problem.folds).groupby(["found", "selected", "fold"]).size()
+    assert np.ptp(sizes.unstack().to_numpy(), axis=1).max() <= 1
+
+
+@pytest.mark.parametrize(("yes", "no"), [("YES", "no"), ("True", "FALSE"), ("1", "0")])
+def test_ways_to_write_yes_and_no(yes, no):
+    frame = table()
+    written = frame.assign(found=np.where(frame.found == "Yes", yes, no), selected=np.where(frame.selected, yes, no))
+    ours, clean = (job_of("word-svm", own).problem for own in (written, frame))
+    np.testing.assert_array_equal(ours.task.gold(ours.corpus)["found"], frame.found == "Yes")
+    np.testing.assert_array_equal(ours.task.weights(ours.corpus), clean.task.weights(clean.corpus))
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"selected_share": 1.0}, "selected_share"),
+        ({"selected_share": 0}, "selected_share"),
+        ({"selected_share": None}, "`selected_share` is needed"),
+        ({"targets": ["kind"]}, "'kind' has 3 values"),
+        ({"selected": "level"}, "column 'level'.*is not Yes/No"),
+        ({"stop_words": "klingon"}, "stop_words"),
+    ],
+)
+def test_refusals(data, message):
+    with pytest.raises(InputError, match=message):
+        job_of("word-logistic", table(), data)
