@@ -58,7 +58,9 @@ def study_keys(variant, data=(), **keys):
 
 def open_study(variant, train, data=(), test=None, **keys):
     frames = {"train": train} | ({} if test is None else {"test": test})
-    return Study("demo", validated(StudyFile, study_keys(variant, data, **keys), "test"), Path(), Options(frames=frames))
+    return Study(
+        "demo", validated(StudyFile, study_keys(variant, data, **keys), "test"), Path(), Options(frames=frames)
+    )
 
 
 def job_of(variant, train, data=(), **keys):

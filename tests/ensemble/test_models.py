@@ -1,0 +1,126 @@
+import io
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gramtune
+from gramtune.data.corpus import Corpus
+from gramtune.ensemble import model as model_module
+from gramtune.ensemble.explanation import explain
+from gramtune.ensemble.fitting import best_results
+from gramtune.ensemble.modelfile import load_model
+from gramtune.variants.contract import Result
+from gramtune.variants.registry import BUILT_IN
+from tests import oracle
+from tests.support import ROOT, read_tsv, summary, table, write_study
+
+PREDICT_ALL = """
+import sys
+from pathlib import Path
+from gramtune.api.applying import Input, predict_file
+from gramtune.studyfile.schema import Reading
+for name in sys.argv[1:]:
+    predict_file(Path(name), Input(Path("test.csv"), Reading()), Path(name + ".tsv"), [])
+assert "optuna" not in sys.modules
+"""
+OLD_MODELS = sorted((ROOT / "tests/fixtures").glob("*/*.gramtune"))
+
+
+@pytest.mark.parametrize("family", ["ridge", "svm", "word"])
+def test_a_new_process_gives_exactly_the_runs_predictions(command, family):
+    names = [variant.name for variant in BUILT_IN if variant.name.startswith(family)]
+    train, test = (table(size, seed).assign(who=np.arange(size) % 20) for size, seed in ((80, 0), (30, 1)))
+    if family == "ridge":
+        train, test = (own.assign(x=own.who % 7, y=own.who % 3) for own in (train, test))
+    data = {"document": "who"} if family == "ridge" else {}
+    outcome = command("run", write_study(names[0], data, train, test, variants=names, adapt=family == "svm", trials=2))
+    assert all(name in outcome.out.partition("side by side")[2] for name in names)
+
+    expected = {name: Path("storage/demo", name, "predictions.tsv").read_text() for name in names}
+    for name in names:
+        shutil.move(Path("storage/demo", name, "model.gramtune"), name)
+    shutil.rmtree("storage")
+    Path("train.csv").unlink()
+    subprocess.run([sys.executable, "-c", PREDICT_ALL, *names], check=True)
+    assert {name: Path(f"{name}.tsv").read_text() for name in names} == expected
+
+
+def test_the_ridge_ensemble_is_the_mean_of_its_best_trials(command):
+    command("run", write_study(trials=8))
+    train, test, members = table(), table(30, seed=1), summary()["members"]
+    best = read_tsv("storage/demo/ridge/trials.csv").iloc[:, 0].str.split(",").str[2].astype(float).nlargest(3)
+    assert [member["score"] for member in members] == pytest.approx(best.tolist())
+    expected = np.mean([oracle.ridge(own["params"], train.text, train.x + train.y, test.text) for own in members], 0)
+    np.testing.assert_allclose(
+        read_tsv("storage/demo/ridge/predictions.tsv").predicted_sum.astype(float), expected, 0, 1e-6
+    )
+
+
+def test_members_have_distinct_parameters_and_ties_go_to_the_lower_slot():
+    results = [
+        Result(slot, {"a": a}, score, []) for slot, a, score in [(3, 1, 0.9), (2, 2, 0.5), (1, 1, 0.9), (0, 3, 0.5)]
+    ]
+    assert [result.slot for result in best_results(results, "spearman", 2)] == [1, 0]
+    assert [result.slot for result in best_results(results, "rmse", 9)] == [0, 2, 1]
+
+
+@pytest.mark.parametrize("path", OLD_MODELS, ids=lambda path: path.stem)
+def test_contributions_and_intercept_add_up_to_the_output(path):
+    ensemble, text = load_model(path)[0], table(seed=5).text[0] + " unseen"
+    output, found = explain(ensemble, text)
+    totals = [evidence.intercept + sum(value for _, value in evidence.terms) for evidence in found]
+    if ensemble.task.numeric:
+        expected = [output.values[evidence.title][0] for evidence in found]
+    else:
+        member = ensemble.members[0]
+        query = ensemble.variant.query(Corpus.of_parts([(text,)]), ensemble.task, ensemble.index)
+        terms, scores = ensemble.variant.contributions(member, query), ensemble.variant.predict(member, query).scores
+        totals = terms.values.sum(axis=0) + terms.intercepts
+        if path.stem == "word-logistic":
+            totals = 1 / (1 + np.exp(-totals))
+        name = member.head.targets[-1]  # a class's score is that of its highest output
+        codes = sorted({own[name] for own in terms.outputs if name in own})
+        totals = [
+            max(total for total, own in zip(totals, terms.outputs, strict=True) if own.get(name) == code)
+            for code in codes
+        ]
+        expected = scores[name][0, codes]
+    assert found
+    np.testing.assert_allclose(totals, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("path", OLD_MODELS, ids=lambda path: path.stem)
+def test_batches_change_nothing(path, monkeypatch):
+    model, texts = gramtune.load(path), table(12, seed=5).text
+    whole = model.predict(texts)
+    monkeypatch.setattr(model_module, "BATCH_CHARACTERS", 1)
+    assert model.predict(texts).equals(whole)
+
+
+def test_a_cut_off_foreign_or_newer_file_is_refused(command):
+    source = ROOT / "tests/fixtures/v1/ridge.gramtune"
+    pickled, short = io.BytesIO(), io.BytesIO()
+    np.save(pickled, np.array([print], object))
+    np.save(short, np.zeros((1, 1)))
+    with zipfile.ZipFile(source) as archive:
+        entries = {name: archive.read(name) for name in archive.namelist()}
+
+    def refusal(changes):
+        with zipfile.ZipFile("model", "w") as archive:
+            for name, content in (entries | changes).items():
+                archive.writestr(name, content)
+        return command("explain", "model", "text", status=2).err
+
+    assert "Upgrade" in refusal({"model.json": json.dumps(json.loads(entries["model.json"]) | {"format_version": 99})})
+    assert "damaged" in refusal({"model.json": "[]"})
+    for array in (pickled, short):
+        assert "damaged" in refusal({"members/0/coefficients.npy": array.getvalue()})
+    for content in (b"", b"text,label\n", source.read_bytes()[:-40]):
+        Path("model").write_bytes(content)
+        assert "cut off" in command("explain", "model", "text", status=2).err

@@ -1,0 +1,85 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gramtune.report import tuning
+from gramtune.studyfile.space import Choice, Range
+from gramtune.variants.contract import Result
+from tests.support import read_tsv, summary, table, write_study
+
+MARKUP = "<script>alert(1)</script>[/b]"
+
+
+@pytest.fixture
+def read_report(page):
+    """Open the report on a narrow screen, and return its text. It must be silent and self-contained."""
+
+    def read():
+        troubles, address = [], Path("storage/demo/report.html").resolve().as_uri()
+        page.on("console", lambda message: troubles.append(message.text))
+        page.on("pageerror", lambda error: troubles.append(error))
+        page.on("request", lambda request: request.url == address or troubles.append(request.url))
+        page.set_viewport_size({"width": 380, "height": 800})
+        page.goto(address)
+        assert not troubles
+        assert page.evaluate("document.scripts.length") == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= 380
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        return page.inner_text("body")
+
+    return read
+
+
+def test_users_text_shows_as_typed(command, read_report):
+    train, test = (
+        frame.assign(text=frame.text + np.where(frame.kind == "k000", " <b>", ""), region=MARKUP + "\x1b[2J")
+        .replace({"k000": MARKUP})
+        .rename(columns={"kind": "<i>[red]"})
+        for frame in (table(), table(30, seed=1))
+    )
+    outcome = command("run", write_study("svm", {"targets": ["<i>[red]"], "audit": ["region"]}, train, test))
+    printed = command("check", "study.toml").out + command("explain", "storage/demo/svm/model.gramtune", "<b>").out
+    assert "<i>[red]" in outcome.out
+    assert f"<i>[red] = {MARKUP}" in printed
+    text = read_report()
+    assert all(part in text for part in (f"<i>[red] = {MARKUP}", "<b>", MARKUP + "\\x1b[2J", "gold ↓ predicted"))
+
+
+def test_one_trial_and_no_test_set(command, read_report):
+    command("run", write_study(test=False, trials=1, data={"audit": ["kind"]}))
+    text = read_report()
+    assert all(part in text for part in ("there is no labelled test set", "out-of-fold", "1 finished trial "))
+    assert "nan" not in text.split()
+
+    predictions = read_tsv("storage/demo/ridge/cv-predictions.tsv").astype(float)
+    error = (predictions.predicted_sum - predictions.gold_sum)[table().kind == "k002"].mean()
+    assert f"{error:+.3f}" in next(line for line in text.splitlines() if line.startswith("k002"))
+
+
+def test_variants_from_separate_runs_stand_side_by_side(command, read_report):
+    command("run", write_study(trials=20), "--nested")
+    command("worker", "study.toml", "--variant", "ridge-factored", "--trials", 1)
+    assert command("report", "study.toml").out.strip() == "storage/demo/report.html"
+    text, found = read_report(), summary()
+    test = found["scores"]["test"]["sum"]["spearman"]
+    assert f"95% interval {test['low']:.3f} to {test['high']:.3f}" in text
+    for part in (f"{found['cv']['nested']:.3f}", "from ridge", "its best member", "always the mean", "Table 1"):
+        assert part in text
+
+
+def test_the_precision_recall_curve(command, read_report, page):
+    command("run", write_study("word-logistic"))
+    assert "plain-f1" in read_report()
+    assert page.get_by_alt_text("Precision against recall").count() == 1
+
+
+def test_importances_and_crowded_edges():
+    random = np.random.RandomState(0)
+    space = {"rising": Range(0.0, 1.0), "peaked": Range(1, 9), "idle": Choice(("a", "b"))}
+    draws = [{"rising": random.rand(), "peaked": random.randint(1, 10), "idle": "ab"[slot % 2]} for slot in range(2000)]
+    results = [Result(slot, own, own["rising"] - 0.02 * abs(own["peaked"] - 5), []) for slot, own in enumerate(draws)]
+    shares = tuning.importances(results, space)
+    assert shares == pytest.approx({"rising": 0.99, "peaked": 0.01, "idle": 0}, abs=0.01)
+    (warning,) = tuning.crowded_edges(results, space, "spearman")
+    assert "upper edge of rising" in warning
