@@ -1,0 +1,1 @@
+"""Speed, memory and honesty, measured. docs/benchmarks.md has the method and the figures."""

@@ -1,0 +1,64 @@
+"""`make bench`: run some parts, each in an empty folder, and print their tables as Markdown."""
+
+import argparse
+import contextlib
+import os
+import platform
+import re
+import tempfile
+import time
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+import optuna
+from threadpoolctl import threadpool_limits
+
+from benchmarks.measuring import Bench, gramtune
+from gramtune.api.forecast import cores
+from tests.support import CORPORA
+
+QUICK = ["ridge", "svm", "counting", "words"]
+FULL = [*QUICK, "scale", "quality", "models", "workers", "mishaps", "honesty"]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(FULL)}")
+    parser.add_argument("--full", action="store_true", help="all parts, and the longer studies")
+    parser.add_argument("--data", type=Path, default=CORPORA, help="the folder that holds a folder for each corpus")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(FULL):
+        parser.error(f"there is no part {unknown.pop()!r}; choose from {', '.join(FULL)}")
+
+    os.environ.pop("GRAMTUNE_STORAGE", None)  # never write to the user's own database
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    bench = Bench(arguments.data.resolve(), arguments.full)
+    print(describe_machine())
+    with empty_folder():  # numba compiles once for each installation, which is not what is measured
+        gramtune("run", "task1", "--trials", 2)
+        gramtune("run", "task2", "--trials", 1, "--variant", "svm,svm-hierarchical")
+    for name in arguments.parts or (FULL if arguments.full else QUICK):
+        started, part = time.monotonic(), import_module(f"benchmarks.{name}")
+        print(f"\n## {name}: {part.__doc__}", flush=True)
+        with empty_folder(), threadpool_limits(1):
+            part.run(bench)
+        print(f"\nThis part took {time.monotonic() - started:.0f} s.", flush=True)
+
+
+def describe_machine():
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("scikit-learn", "optuna", "numba", "numpy"))
+    processor = model[1] if model else platform.machine()
+    return f"{cores()} cores of {processor}; Python {platform.python_version()}, {libraries}"
+
+
+@contextlib.contextmanager
+def empty_folder():
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        yield
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,25 @@
+"""Seeded simulations, on synthetic data, of what the scores and their intervals promise."""
+
+from scipy.stats import sem
+
+from benchmarks.measuring import print_table
+from gramtune.ensemble.evaluation import RESAMPLES
+from tests import simulations
+
+
+def run(bench):
+    truth, adjusted, plain, covered = simulations.biased_samples(300, RESAMPLES)
+    best, nested = simulations.shuffled_studies(60, trials=50)
+    rows = [
+        ("bias-adjusted F1 of a biased sample", truth, adjusted),
+        ("plain F1 of the same sample", truth, plain),
+        ("coverage of the adjusted F1's interval", 0.95, covered),
+        ("best CV score, shuffled labels", 0, best),
+        ("nested score, shuffled labels", 0, nested),
+        ("coverage of the test interval, shuffled labels", 0.95, simulations.null_coverage(400, RESAMPLES, 1)),
+        ("the same with groups of four like rows", 0.95, simulations.null_coverage(400, RESAMPLES, 4)),
+    ]
+    print_table(
+        ["quantity", "should be", "mean ± standard error", "rounds"],
+        [(name, ideal, f"{values.mean():.3f} ± {sem(values):.3f}", len(values)) for name, ideal, values in rows],
+    )

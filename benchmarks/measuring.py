@@ -1,0 +1,95 @@
+"""Stopwatches for commands and for code, and the tables that they fill."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from gramtune.api.forecast import cores
+from gramtune.api.options import Options
+from gramtune.api.study import Study
+from gramtune.search import catalogue
+from tests.support import GRAMTUNE
+
+
+class Bench(NamedTuple):
+    data: Path
+    full: bool
+
+    def study_file(self, corpus):
+        if not (path := self.data / corpus / "study.toml").is_file():
+            sys.exit(f"There is no {path}. docs/benchmarks.md describes the corpora; name their folder with DATA=.")
+        return path
+
+    def dataset(self, corpus):
+        study = Study.open(self.study_file(corpus), Options())
+        return study.dataset(study.variants[0])
+
+
+class Usage(NamedTuple):
+    """Of a command with all its processes. `memory` is their largest total, in GB, with shared pages counted once."""
+
+    cpu: float
+    wall: float
+    memory: float
+
+
+def gramtune(*arguments):
+    started, memory = time.monotonic(), 0
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen([*GRAMTUNE, *map(str, arguments)], stdout=log, stderr=log)
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            with suppress(psutil.Error):
+                family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
+                memory = max(memory, sum(member.memory_full_info().pss for member in family))
+            time.sleep(0.25)
+        _, status, usage = ended
+        process.returncode = os.waitstatus_to_exitcode(status)
+        log.seek(0)
+        assert process.returncode == 0, log.read()
+    # Sampling can miss a short peak, which the kernel's record of the largest process does not.
+    return Usage(usage.ru_utime + usage.ru_stime, time.monotonic() - started, max(memory, usage.ru_maxrss * 1024) / 1e9)
+
+
+def timed(function, *arguments, **keywords):
+    """The CPU seconds of a call, and its result."""
+    started = time.process_time()
+    result = function(*arguments, **keywords)
+    return time.process_time() - started, result
+
+
+def side_by_side(function, cases):
+    """Run the cases on all cores, so that a baseline shares the memory bus just as gramtune's workers do."""
+    with ProcessPoolExecutor(cores(), multiprocessing.get_context("fork")) as pool:
+        return list(pool.map(function, *zip(*cases, strict=True)))
+
+
+def job_of(study_file, variant):
+    study = Study.open(study_file, Options(variants=[variant]))
+    return study.job(study.variants[0])
+
+
+def stored_results(name):
+    with Options().database() as database:
+        (study,) = catalogue.studies_under(database, name)
+        return catalogue.results(database, study)
+
+
+def print_table(header, rows):
+    print()
+    for cells in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(_shown, cells)) + " |", flush=True)
+
+
+def _shown(cell):
+    if isinstance(cell, str):
+        return cell
+    return f"{cell:,.0f}" if abs(cell) >= 100 else f"{cell:.3g}"

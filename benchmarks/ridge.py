@@ -1,0 +1,91 @@
+"""The 4,000-trial search of drama-speakers, against plain and cached scikit-learn and himalaya."""
+
+import time
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+from himalaya.kernel_ridge import solve_kernel_ridge_eigenvalues
+from scipy.stats import spearmanr
+from sklearn.linear_model import Ridge
+
+from benchmarks.measuring import gramtune, job_of, print_table, side_by_side, stored_results, timed
+from gramtune.features.setting import Setting
+from gramtune.search.sampling import draw
+from tests import oracle
+
+TRIALS = 4000
+SAMPLED_SETTINGS = [Setting(3, 4, "words", False), Setting(8, 3, "words", False)]
+SAMPLED_ALPHAS = 5
+
+
+class Fold(NamedTuple):
+    """CPU seconds on one fold of one setting, and how far the peers' scores lie from gramtune's."""
+
+    features: float
+    fit: float
+    path: float
+    difference: float
+
+
+def run(bench):
+    study = bench.study_file("drama-speakers")
+    ours = gramtune("worker", study, "--variant", "ridge", "--trials", TRIALS)
+    problem, results = job_of(study, "ridge").problem, stored_results("drama-speakers/ridge")
+    assert len(results) == TRIALS
+    cases = [(problem, [own for own in results if Setting.of(own.params) == wanted]) for wanted in SAMPLED_SETTINGS]
+    folds = side_by_side(first_fold, cases)
+    print_table(
+        ["orders", "features, s", "one `Ridge`, s", "himalaya, all alphas, s", "largest score difference"],
+        [(f"{own.char_ngrams}, {own.word_ngrams}", *fold) for own, fold in zip(SAMPLED_SETTINGS, folds, strict=True)],
+    )
+
+    mean = Fold(*map(fmean, zip(*folds, strict=True)))
+    fits, matrices = TRIALS * problem.fold_count, len({Setting.of(own.params) for own in results}) * problem.fold_count
+    peers = {
+        "plain scikit-learn, extrapolated": fits * (mean.features + mean.fit),
+        "cached features and `Ridge`, extrapolated": matrices * mean.features + fits * mean.fit,
+        "cached features and himalaya, extrapolated": matrices * (mean.features + mean.path),
+        "gramtune, the whole command": ours.cpu,
+    }
+    print_table(["4,000 trials", "CPU s", "times gramtune's"], [(*peer, peer[1] / ours.cpu) for peer in peers.items()])
+    print(f"\ngramtune took {ours.wall:.0f} s on the clock, and {ours.memory:.1f} GB in all its processes together.")
+
+    if bench.full:
+        plain, factored = (without_storage(job_of(study, variant)) for variant in ("ridge", "ridge-factored"))
+        print(f"Without storage: ridge {plain:.1f} CPU s, ridge-factored {factored:.1f}, {factored / plain:.2f} times.")
+
+
+def first_fold(problem, results):
+    held, texts = problem.folds == 0, np.array(problem.corpus.texts, object)
+    gold = problem.task.gold(problem.corpus)[problem.heads[0].name]
+    features, (train, new) = timed(oracle.rows, results[0].params, texts[~held], texts[held])
+
+    def fit(alpha):
+        return Ridge(alpha).fit(train, gold[~held]).predict(new)
+
+    def path(alphas):
+        targets = np.repeat(gold[~held, None], len(alphas), axis=1)
+        kernel = (train @ train.T).toarray()
+        duals, intercepts = solve_kernel_ridge_eigenvalues(kernel, targets, alphas, fit_intercept=True)
+        return (new @ train.T).toarray() @ duals + intercepts
+
+    fits = [timed(fit, own.params["alpha"]) for own in results[:SAMPLED_ALPHAS]]
+    path_seconds, columns = timed(path, np.array([own.params["alpha"] for own in results]))
+    compared = [*zip(results, (values for _, values in fits), strict=False), *zip(results, columns.T, strict=True)]
+    difference = max(abs(spearmanr(gold[held], values)[0] - own.fold_scores[0]) for own, values in compared)
+    return Fold(features, fmean(seconds for seconds, _ in fits), path_seconds, difference)
+
+
+def without_storage(job):
+    """The CPU seconds of counting, preparing and scoring every trial of every study."""
+    problem = job.problem
+    trials = [draw(problem.space, problem.seed, slot) for slot in range(TRIALS)]
+    started, scorer = time.process_time(), job.variant.scorer_type(job.variant, problem, None)
+    scorer.plan(trials)
+    for fold in range(problem.fold_count):
+        list(scorer.prepare(fold))
+    for head in problem.heads:
+        for params in trials:
+            list(scorer.fold_scores(head, params))
+    return time.process_time() - started

@@ -1,0 +1,97 @@
+"""SVM studies of the first 20,000 rows of drama-speeches, against plain and cached scikit-learn."""
+
+import multiprocessing
+import resource
+import warnings
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import f1_score
+
+from benchmarks.measuring import gramtune, job_of, print_table, side_by_side, stored_results, timed
+from gramtune.data.folds import equal_folds
+from gramtune.features.setting import Setting
+from tests import oracle
+
+ROWS = 20_000
+SAMPLED_TRIALS = 4
+CAP_SECONDS = 300
+
+
+class Fold(NamedTuple):
+    """CPU seconds on one fold of one trial, and how far its score lies from gramtune's; NaN if it was capped."""
+
+    features: float
+    fit: float
+    difference: float
+
+
+def run(bench):
+    study, rows = write_first_rows(bench), []
+    for variant in ("svm", "svm-hierarchical"):
+        ours = {
+            trials: gramtune("worker", study, "--variant", variant, "--trials", trials, "--name", trials)
+            for trials in ((30, 100) if bench.full else (30,))
+        }
+        problem, sampled = job_of(study, variant).problem, stored_results(f"30/{variant}")[:SAMPLED_TRIALS]
+        folds = side_by_side(capped_first_fold, [(problem, result) for result in sampled])
+        print_table(
+            [f"`{variant}`, plain", "features, s", "fit, s", "score difference"],
+            [
+                ("orders {char_ngrams}, {word_ngrams}; C {C:.2f}".format(**result.params), *fold)
+                for result, fold in zip(sampled, folds, strict=True)
+            ],
+        )
+        features, fit, difference = (problem.fold_count * fmean(column) for column in zip(*folds, strict=True))
+        for trials, usage in ours.items():
+            settings = {Setting.of(result.params) for result in stored_results(f"{trials}/{variant}")}
+            own, plain, cached = usage.cpu / trials, features + fit, features * len(settings) / trials + fit
+            name = f"`{variant}`, {trials} trials" + " (lower bounds)" * bool(np.isnan(difference))
+            rows.append((name, own, plain, cached, plain / own, cached / own))
+    print_table(["CPU s a trial", "gramtune", "plain", "cached", "plain ÷ gramtune", "cached ÷ gramtune"], rows)
+
+
+def write_first_rows(bench):
+    corpus = bench.dataset("drama-speeches").train.take(np.arange(ROWS))
+    pd.DataFrame({"text": corpus.texts} | corpus.targets).to_csv("train.csv", index=False)
+    Path("study.toml").write_text(
+        'variants = ["svm"]\n[data]\ntrain = "train.csv"\ntext = "text"\ntargets = ["period", "role"]\n'
+        '[space]\nsublinear_tf = true\nclass_weight = "balanced"\n'
+    )
+    return Path("study.toml")
+
+
+def capped_first_fold(problem, result):
+    """liblinear cannot be interrupted, so it runs in a process that the kernel ends at the cap."""
+    context = multiprocessing.get_context("fork")
+    found = context.Array("d", [CAP_SECONDS, 0, np.nan])
+    process = context.Process(target=first_fold, args=(problem, result, found))
+    process.start()
+    process.join()
+    assert process.exitcode <= 0
+    return Fold(*found)
+
+
+def first_fold(problem, result, found):
+    resource.setrlimit(resource.RLIMIT_CPU, (CAP_SECONDS, CAP_SECONDS))
+    warnings.simplefilter("ignore")  # a fit that stops short only flatters the baseline
+    params, held, texts = result.params, problem.folds == 0, np.array(problem.corpus.texts, object)
+    first, second = problem.task.gold(problem.corpus).values()
+    width = second.max() + 1
+    pairs = first * width + second
+
+    def flat():
+        return oracle.linear_svc(params).fit(train, pairs[~held]).predict(new)
+
+    def hierarchical():
+        inner = equal_folds(first[~held], np.arange(train.shape[0]), 5, problem.seed)
+        *_, labels = oracle.hierarchical(params, train, first[~held], second[~held], inner, new, settings={})
+        return np.array(labels) @ [width, 1]
+
+    found[0], (train, new) = timed(oracle.rows, params, texts[~held], texts[held])
+    found[1] = CAP_SECONDS - found[0]
+    found[1], predicted = timed(hierarchical if "transfer_scale" in params else flat)
+    found[2] = abs(f1_score(pairs[held], predicted, average="macro") - result.fold_scores[0])

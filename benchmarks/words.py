@@ -1,0 +1,48 @@
+"""The first trials of the word-* variants on goemotions, against a plain pipeline."""
+
+import warnings
+
+import numpy as np
+
+from benchmarks.measuring import job_of, print_table, timed
+from gramtune.search.sampling import draw
+from tests import oracle
+
+
+def run(bench):
+    warnings.simplefilter("ignore")  # the slow corners of the space do not converge, on either side
+    budgets = {"word-logistic": 20, "word-svm": 20, "word-forest": 2 + 2 * bench.full}
+    rows = [compare(job_of(bench.study_file("goemotions"), variant), trials) for variant, trials in budgets.items()]
+    print_table(
+        ["CPU s a trial", "features", "plain features", "ratio", "whole trial", "plain whole trial", "ratio"], rows
+    )
+
+
+def compare(job, sampled):
+    """Features are timed over all the study's trials, counting included; whole trials over the first few."""
+    problem, texts = job.problem, np.array(job.problem.corpus.texts, object)
+    trials = [draw(problem.space, problem.seed, slot) for slot in range(500)]
+    scorer, (labels,) = job.variant.scorer_type(job.variant, problem, None), problem.task.gold(problem.corpus).values()
+
+    def all_features():
+        for params in trials:
+            for fold in range(problem.fold_count):
+                scorer.features(params, fold)
+
+    def plain_features(params, held):
+        vectorizer = oracle.word_vectorizer(params)
+        return vectorizer.fit_transform(texts[~held]), vectorizer.transform(texts[held])
+
+    def plain_fit(params, held, train, new):
+        weights = problem.task.weights(problem.corpus.take(~held))
+        return oracle.word_classifier(job.variant.name, params).fit(train, labels[~held], weights).predict(new)
+
+    features = timed(all_features)[0] / len(trials)
+    whole = plain = plain_whole = 0
+    for params in trials[:sampled]:
+        whole += timed(list, scorer.fold_scores(problem.heads[0], params))[0] / sampled
+        for held in problem.fold_masks:
+            seconds, matrices = timed(plain_features, params, held)
+            plain += seconds / sampled
+            plain_whole += (seconds + timed(plain_fit, params, held, *matrices)[0]) / sampled
+    return f"`{job.variant.name}`", features, plain, plain / features, whole, plain_whole, plain_whole / whole

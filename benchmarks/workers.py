@@ -1,0 +1,96 @@
+"""What a second worker gains, what the database allows, and what a dashboard refresh costs."""
+
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+from unittest import mock
+from urllib.request import urlopen
+from wsgiref.simple_server import make_server
+
+import optuna
+import optuna_dashboard
+
+from benchmarks.measuring import gramtune, print_table
+from gramtune.api.options import Options
+from gramtune.search.dashboard import dashboard_server
+from tests import postgres
+from tests.crew import Crew, trials, write_puppet_study
+from tests.support import write_study
+
+CREW = 32
+DASHBOARD_TRIALS = 4000
+DASHBOARD_MEMORY_SECONDS = 10  # optuna-dashboard repeats its last answer for this long
+
+
+def run(bench):
+    with postgres.Server(durable=True) as server:
+        second_worker(bench, server)
+        databases = {"SQLite": f"sqlite:///{Path.cwd()}/crew.db", "PostgreSQL": server.new_database()}
+        print_table(
+            [f"{CREW} workers", "sleep a trial, s", "trials a second", "share of the time asleep"],
+            [(name, *sleepers(url, *load)) for name, url in databases.items() for load in ((0.003, 1200), (3, 320))],
+        )
+    print_refresh()
+
+
+def second_worker(bench, server):
+    study = [bench.study_file("germeval2018"), "--trials", 60, "--workers", 1]
+
+    def wall(count):
+        url = server.new_database()
+        with ThreadPoolExecutor() as pool:
+            return max(pool.map(lambda _: gramtune("worker", *study, "--storage", url).wall, range(count)))
+
+    one, two = wall(1), wall(2)
+    print_table(
+        ["60 trials on PostgreSQL", "one worker, s", "two, s", "ratio"], [("germeval2018", one, two, one / two)]
+    )
+
+
+def sleepers(url, seconds, budget):
+    """The rate is taken over the middle of the study, when all workers have started and none has left."""
+    name = f"sleep-{seconds}"
+    write_puppet_study(budget, seconds=seconds / 3, folds=3, name=name)
+    with mock.patch.dict(os.environ, GRAMTUNE_STORAGE=url), Crew() as crew:
+        crew.finish(*[crew.worker() for _ in range(CREW)], seconds=600)
+    ends = sorted(trial.datetime_complete for trial in trials(url, f"{name}/puppet"))
+    middle = ends[budget // 5 : -budget // 5]
+    rate = (len(middle) - 1) / (middle[-1] - middle[0]).total_seconds()
+    return seconds, rate, f"{rate * seconds / CREW:.0%}"
+
+
+def print_refresh():
+    gramtune("worker", write_study(trials=DASHBOARD_TRIALS))
+    with Options().database() as database:
+        bare = optuna_dashboard.wsgi(optuna.storages.RDBStorage(database.address.for_optuna))
+        ours, stock = (
+            refresh_seconds(server)
+            for server in (dashboard_server(database, "127.0.0.1", 0, False), make_server("127.0.0.1", 0, bare))
+        )
+    print_table(
+        ["dashboard refresh", "gramtune, s", "bare `RDBStorage`, s", "ratio"],
+        [(f"{DASHBOARD_TRIALS:,} trials", ours, stock, stock / ours)],
+    )
+
+
+def refresh_seconds(server):
+    """A refresh asks for the trials after those that the page has."""
+
+    def fetch(after):
+        started = time.monotonic()
+        with urlopen(f"http://127.0.0.1:{server.server_port}/api/studies/1?after={after}") as response:
+            response.read()
+        return time.monotonic() - started
+
+    with server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        fetch(0)
+        seconds = []
+        for _ in range(3):
+            time.sleep(DASHBOARD_MEMORY_SECONDS + 0.5)
+            seconds.append(fetch(DASHBOARD_TRIALS))
+        server.shutdown()
+    return median(seconds)
