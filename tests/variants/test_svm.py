@@ -10,9 +10,10 @@ import gramtune
 from gramtune.data.folds import equal_folds
 from gramtune.ensemble.fitting import Fitter
 from gramtune.errors import InputError
+from gramtune.search.sampling import draw
 from gramtune.solvers import svm as solver
 from gramtune.variants.contract import Result
-from gramtune.variants.svm import Part
+from gramtune.variants.svm import Part, Svm
 from tests import oracle
 from tests.support import FEATURES, job_of, open_study, scorer_of, table
 
@@ -36,6 +37,17 @@ def test_distances_cold_and_warm(classes, class_weight):
         output = scorer.predict(job.problem.heads[0], params, 0)
         assert output.converged
         assert_close(output.scores["kind"], oracle.svm(params, frame.text[~held], frame.kind[~held], frame.text[held]))
+
+
+def test_starts_interpolated_between_many_trials_reach_the_same_model():
+    frame, space = table(200, kinds=5), dict(Svm.broad_space)
+    job = job_of("svm", pd.concat([frame, frame[:20]]), ONE_TARGET, space=space)  # duplicates converge last
+    scorer, held, texts = scorer_of(job), job.problem.folds == 0, np.array(job.problem.corpus.texts)
+    labels = job.problem.corpus.targets["kind"]
+    for slot in [*range(14), 3]:  # one that comes twice, too
+        params = draw(job.problem.space, 0, slot)
+        output = scorer.predict(job.problem.heads[0], params, 0)
+        assert_close(output.scores["kind"], oracle.svm(params, texts[~held], labels[~held], texts[held]))
 
 
 @given(

@@ -18,6 +18,10 @@ class Rows(NamedTuple):
     scales: Array
     width: int
 
+    @property
+    def arrays(self) -> tuple[Array, Array, Array, Array]:
+        return self.starts, self.columns, self.values, self.scales
+
 
 class CountsByRow:
     """The counts transposed, with the frequent columns first so that their weights share the cache."""

@@ -17,9 +17,10 @@ from gramtune.arrays import Array, compiled
 from gramtune.features.rows import Rows
 from gramtune.solvers.lanes import WIDTHS, aligned_zeros, gather, scatter
 
-_TOLERANCE = 4e-3  # on the projected gradient; it leaves distances within about 5e-4
+_TOLERANCE = 3e-3  # on the projected gradient; it leaves distances within about 5e-4, or 1e-3 after two layers
 _MOST_SWEEPS = 2000
 _OVER_RELAXATION = 0.2  # rows share frequent n-grams, so an exact coordinate step falls short
+_STUBBORN_SHARE, _STUBBORN_SWEEPS = 0.03, 3
 _DENSE_CURVATURE = 0.05  # what a dense column may add to a row's curvature; far less makes it oscillate
 
 
@@ -48,6 +49,7 @@ def solve(rows: Rows, dense: Array, costs: Array, wanted: Array, start: tuple[Ar
         start: the duals and dense weights of a similar fit.
     """
     duals, dense_weights = start or (np.zeros(costs.shape), np.zeros((dense.shape[1], costs.shape[1])))
+    duals = _feasible(duals, dense_weights, dense, costs) if start else duals
     # Uncorrelated dense columns converge independently, and a rotation leaves the penalty as it is.
     trained = dense[costs.any(axis=1)]
     rotation = np.linalg.eigh(trained.T @ trained)[1]
@@ -61,49 +63,73 @@ def solve(rows: Rows, dense: Array, costs: Array, wanted: Array, start: tuple[Ar
     return Solution(duals, rotation @ dense_weights, distances, all(tile.converged for tile in tiles))
 
 
+def _feasible(duals: Array, dense_weights: Array, dense: Array, costs: Array) -> Array:
+    """Stretch guessed duals until they add up to the guessed dense weights, as they do at the optimum.
+
+    Tiny errors add up over the rows, and would throw the multipliers off for several sweeps.
+    """
+    sizes, width = np.maximum(duals * np.sign(costs), 0), dense.shape[1]  # a guess may have crossed zero
+    duals = sizes * np.sign(costs)
+    products = (dense[:, :, None] * dense[:, None, :]).reshape(len(dense), -1)
+    curvatures = (sizes.T @ products).reshape(-1, width, width) + np.eye(width)
+    stretches = np.linalg.solve(curvatures, (dense_weights - dense.T @ duals).T[..., None])[..., 0]
+    stretched: Array = duals + sizes * np.clip(dense @ stretches.T, -1, 1)
+    return stretched
+
+
 def _solve_tile(rows: Rows, dense: Array, costs: Array, wanted: Array, duals: Array, dense_weights: Array) -> Solution:
     used = costs.shape[1]
     width = next(width for width in WIDTHS if width >= used)
     lanes, padding = (0,) * width, ((0, 0), (0, width - used))
     costs, duals = (np.pad(array.astype(np.float32, order="C"), padding) for array in (costs, duals))
     dense_weights = np.pad(np.ascontiguousarray(dense_weights), padding)
-    matrix = (rows.starts, rows.columns, rows.values, rows.scales)
     weights = aligned_zeros(rows.width, width)
-    _add_rows(*matrix, np.flatnonzero(duals.any(axis=1)), duals, weights, lanes)
-
-    training = np.flatnonzero(costs.any(axis=1))
-    converged = not len(training)
-    if len(training):
-        typical_cost = float(np.median(np.abs(costs[training]).max(axis=1)))
-        spread = (dense[training] ** 2).mean(axis=0)
-        curvature = max(_DENSE_CURVATURE, 20 / len(training)) * (1 + 0.5 / typical_cost)
-        following = curvature / np.maximum(spread, curvature)
-        tolerance = _TOLERANCE / np.sqrt(max(typical_cost, 1))
-        problem = (*matrix, dense, following, costs, duals, weights, dense_weights)
-        random = np.random.RandomState(0)
-        for _ in range(_MOST_SWEEPS):
-            worst = _sweep(*problem, random.permutation(training), tolerance / 10, lanes)
-            shift = following[:, None] * (dense.T @ duals - dense_weights)
-            dense_weights += shift
-            if worst < tolerance and (np.sqrt(spread) @ np.abs(shift)).max() < tolerance / 10:
-                converged = True
-                break
+    _add_rows(*rows.arrays, np.flatnonzero(duals.any(axis=1)), duals, weights, lanes)
+    converged = not costs.any() or _descend(rows, dense, costs, duals, weights, dense_weights)
 
     distances = np.zeros(costs.shape, np.float32)
-    _measure(*matrix, wanted, weights, distances, lanes)
+    _measure(*rows.arrays, wanted, weights, distances, lanes)
     distances[wanted] += dense[wanted] @ dense_weights
     return Solution(duals[:, :used], dense_weights[:, :used], distances[:, :used], converged)
+
+
+def _descend(rows: Rows, dense: Array, costs: Array, duals: Array, weights: Array, dense_weights: Array) -> bool:
+    """Improve the last three in place, and return whether they reached the tolerance."""
+    training = np.flatnonzero(costs.any(axis=1))
+    typical_cost = float(np.median(np.abs(costs[training]).max(axis=1)))
+    spread = (dense[training] ** 2).mean(axis=0)
+    curvature = max(_DENSE_CURVATURE, 20 / len(training)) * (1 + 0.5 / typical_cost)
+    following = curvature / np.maximum(spread, curvature)
+    tolerance = _TOLERANCE / np.sqrt(max(typical_cost, 1))
+    random, gradients, lanes = np.random.RandomState(0), np.zeros(len(costs)), (0,) * costs.shape[1]
+
+    def sweep(chosen: Array) -> None:
+        state = (duals, weights, dense_weights, gradients)
+        _sweep(*rows.arrays, dense, following, costs, *state, random.permutation(chosen), tolerance / 10, lanes)
+
+    for _ in range(_MOST_SWEEPS):
+        sweep(training)
+        if not (settled := gradients.max() < tolerance):
+            # Near duplicates and the rows of rare classes hold the rest up, and are cheap to visit again.
+            stubborn = np.flatnonzero(gradients > max(np.quantile(gradients, 1 - _STUBBORN_SHARE), tolerance / 4))
+            for _ in range(_STUBBORN_SWEEPS):
+                sweep(stubborn)
+        shift = following[:, None] * (dense.T @ duals - dense_weights)
+        dense_weights += shift
+        if settled and (np.sqrt(spread) @ np.abs(shift)).max() < tolerance / 10:
+            return True
+    return False
 
 
 @compiled
 def _sweep(
     starts: Array, columns: Array, values: Array, scales: Array, dense: Array, following: Array, costs: Array,
-    duals: Array, weights: Array, dense_weights: Array, order: Array, negligible: float,
+    duals: Array, weights: Array, dense_weights: Array, gradients: Array, order: Array, negligible: float,
     lanes: tuple[int, ...],
-) -> float:  # fmt: skip
-    """Improve the duals of each row in `order`, and return the largest projected gradient on the way."""
+) -> None:  # fmt: skip
+    """Improve the duals of each row in `order`, and note its largest projected gradient in `gradients`."""
     products, steps = np.empty(len(lanes), np.float32), np.empty(len(lanes), np.float32)
-    distances, largest = np.empty(len(lanes)), 0.0
+    distances = np.empty(len(lanes))
     for row in order:
         gather(weights, columns, values, products, starts[row], starts[row + 1], lanes)
         squared_norm = 1.0 if scales[row] else 0.0
@@ -123,7 +149,7 @@ def _sweep(
                 step = (1 - sign * distances[lane] - slack * dual) / curvature
                 worst = max(worst, abs(max(step, -dual)) * curvature)
                 steps[lane] = sign * max(step * (1 + _OVER_RELAXATION * squared_norm / curvature), -dual)
-        largest = max(largest, worst)
+        gradients[row] = worst
         if worst > negligible:
             for column in range(len(following)):
                 for lane in range(len(lanes)):
@@ -132,7 +158,6 @@ def _sweep(
                 duals[row, lane] += steps[lane]
                 steps[lane] *= scales[row]
             scatter(weights, columns, values, steps, starts[row], starts[row + 1], lanes)
-    return largest
 
 
 @compiled

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +15,13 @@ from gramtune.features.rows import CountsByRow
 from gramtune.features.setting import Setting
 from gramtune.solvers import svm
 from gramtune.studyfile.space import OPEN_ZERO, Choice, Parameter, Params, Range
-from gramtune.variants.cache import MEMORY_BYTES, MemoryCache
+from gramtune.variants.cache import MEMORY_BYTES
 from gramtune.variants.contract import Cost, Member, Problem, Query, Scorer, Training
 from gramtune.variants.ngrams import BROAD_FEATURES, FEATURE_PARAMETERS, NgramVariant, Volume
 from gramtune.variants.one_vs_rest import Lanes, by_class, class_scores, confident
 from gramtune.variants.tasks.base import Head, Output, Task
 from gramtune.variants.tasks.classification import Classification, joint
+from gramtune.variants.warm_starts import WarmStarts
 
 _INNER_FOLDS = 5
 
@@ -70,39 +71,15 @@ class Part:
         return folds
 
 
-class _Trial(NamedTuple):
-    """What decides how good a start one fit's duals are for another."""
-
-    setting: Setting
-    c: float
-    class_weight: str
-
-    def distance(self, other: "_Trial") -> float:
-        ours, theirs = self.setting, other.setting
-        return (
-            abs(math.log(self.response / other.response))
-            + 0.5 * abs(math.log(ours.char_ngrams / theirs.char_ngrams))
-            + 0.1 * abs(math.log(ours.word_ngrams / theirs.word_ngrams))
-            + 0.02 * (ours.lowercase != theirs.lowercase)
-            + 0.2 * (ours.sublinear_tf != theirs.sublinear_tf)
-            + 0.5 * (self.class_weight != other.class_weight)
-        )
-
-    @property
-    def response(self) -> float:
-        """Roughly the dual of a row that is unlike all others."""
-        return 1 / (1 + 0.5 / self.c)
-
-
 class SvmScorer(Scorer):
-    """Starts each fit from the most similar earlier one on the same fold."""
+    """Starts each fit from similar earlier ones on the same fold."""
 
     variant: "Svm"
 
     def __init__(self, variant: "Svm", problem: Problem, folder: Path | None) -> None:
         super().__init__(variant, problem, folder)
         self._parts: dict[int, Part] = {}
-        self._starts = MemoryCache[tuple[Any, _Trial]]()
+        self._starts = WarmStarts()
 
     @cached_property
     def _by_row(self) -> CountsByRow:
@@ -114,19 +91,14 @@ class SvmScorer(Scorer):
     def predict(self, head: Head, params: Params, fold: int) -> Output:
         if fold not in self._parts:
             self._parts[fold] = Part(self.training(fold))
-        part, trial = self._parts[fold], _Trial(Setting.of(params), params["C"], params["class_weight"])
-        rows, wanted = self._by_row.weighted(trial.setting, part.idf), np.flatnonzero(~part.training.rows)
+        part = self._parts[fold]
+        rows, wanted = self._by_row.weighted(Setting.of(params), part.idf), np.flatnonzero(~part.training.rows)
 
         def solve(dense: Array, costs: Array, wanted: Array) -> svm.Solution:
             layer = (head, fold, dense.shape[1])
-            earlier = [other for place, other in self._starts.keys() if place == layer]  # noqa: SIM118
-            start = None
-            if nearest := min(earlier, key=trial.distance, default=None):
-                duals, dense_weights = self._starts.get((layer, nearest)) or ()
-                start = duals * np.float32(trial.response / nearest.response), dense_weights
-            solution = svm.solve(rows, dense, costs, wanted, start)
+            solution = svm.solve(rows, dense, costs, wanted, self._starts.guess(layer, params))
             if solution.converged:
-                self._starts.put((layer, trial), (solution.duals, solution.dense_weights))
+                self._starts.remember(layer, params, solution)
             return solution
 
         fit = self.variant.fit_layers(part, head, params, solve, wanted)
