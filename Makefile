@@ -47,7 +47,7 @@ lint: .venv/ready-dev ## Check style, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/ready-dev .venv/ready-peers ## Measure speed on the corpora in DATA (ARGS=--full for the long form)
+bench: .venv/ready-dev .venv/ready-peers ## Measure speed on the corpora in DATA (ARGS=--quick, --full or some parts)
 	$(BIN)/python -m benchmarks $(call flag,data,DATA) $(call given,ARGS)
 
 $(BIN)/python:

@@ -18,14 +18,15 @@ from benchmarks.measuring import Bench, gramtune
 from gramtune.api.forecast import cores
 from tests.support import CORPORA
 
-QUICK = ["ridge", "svm", "counting", "words"]
-FULL = [*QUICK, "scale", "quality", "models", "workers", "mishaps", "honesty"]
+SPEED = ["ridge", "svm", "counting", "words"]
+FULL = [*SPEED, "scale", "quality", "models", "workers", "mishaps", "honesty"]
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(FULL)}")
-    parser.add_argument("--full", action="store_true", help="all parts, and the longer studies")
+    parser.add_argument("--quick", action="store_true", help=f"run {', '.join(SPEED)} on a small share of the work")
+    parser.add_argument("--full", action="store_true", help="run all parts")
     parser.add_argument("--data", type=Path, default=CORPORA, help="the folder that holds a folder for each corpus")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(FULL):
@@ -33,12 +34,12 @@ def main():
 
     os.environ.pop("GRAMTUNE_STORAGE", None)  # never write to the user's own database
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    bench = Bench(arguments.data.resolve(), arguments.full)
-    print(describe_machine())
+    bench = Bench(arguments.data.resolve(), arguments.quick)
+    print(describe_machine() + "\nThis is the quick form: its ratios are not those of the whole corpora." * bench.quick)
     with empty_folder():  # numba compiles once for each installation, which is not what is measured
         gramtune("run", "task1", "--trials", 2)
         gramtune("run", "task2", "--trials", 1, "--variant", "svm,svm-hierarchical")
-    for name in arguments.parts or (FULL if arguments.full else QUICK):
+    for name in arguments.parts or (FULL if arguments.full else SPEED):
         started, part = time.monotonic(), import_module(f"benchmarks.{name}")
         print(f"\n## {name}: {part.__doc__}", flush=True)
         with empty_folder(), threadpool_limits(1):

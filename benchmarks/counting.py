@@ -11,7 +11,7 @@ ORDERS = {Stream.CHARACTERS: 9, Stream.WORDS: 5, Stream.LOWER_WORDS: 5}
 
 
 def run(bench):
-    texts = bench.dataset("drama-speakers").tuning.texts
+    texts = bench.dataset("drama-speakers").tuning.texts[: 260 if bench.quick else None]
     Counts(texts[:2], ORDERS)  # loads the compiled code
     ours, counts = timed(Counts, texts, ORDERS)
     blocks = [block for own in counts.blocks.values() for block in own]

@@ -11,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
 import psutil
 
 from gramtune.api.forecast import cores
@@ -22,7 +24,7 @@ from tests.support import GRAMTUNE
 
 class Bench(NamedTuple):
     data: Path
-    full: bool
+    quick: bool
 
     def study_file(self, corpus):
         if not (path := self.data / corpus / "study.toml").is_file():
@@ -32,6 +34,14 @@ class Bench(NamedTuple):
     def dataset(self, corpus):
         study = Study.open(self.study_file(corpus), Options())
         return study.dataset(study.variants[0])
+
+    def excerpt(self, corpus, documents, variant, settings):
+        """A study file of a corpus's first documents, with `settings` after its `[data]` keys."""
+        first = self.dataset(corpus).train.take(np.arange(documents))
+        pd.DataFrame({"text": first.texts} | first.targets).to_csv("train.csv", index=False)
+        keys = f'train = "train.csv"\ntext = "text"\ntargets = {list(first.targets)}'
+        Path("study.toml").write_text(f'name = "{corpus}"\nvariants = ["{variant}"]\n[data]\n{keys}\n{settings}\n')
+        return Path("study.toml")
 
 
 class Usage(NamedTuple):

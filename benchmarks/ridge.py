@@ -30,6 +30,8 @@ class Fold(NamedTuple):
 
 def run(bench):
     study = bench.study_file("drama-speakers")
+    if bench.quick:
+        study = bench.excerpt("drama-speakers", 260, "ridge", 'combine = "sum"\nstandardize = true')
     ours = gramtune("worker", study, "--variant", "ridge", "--trials", TRIALS)
     problem, results = job_of(study, "ridge").problem, stored_results("drama-speakers/ridge")
     assert len(results) == TRIALS
@@ -51,7 +53,7 @@ def run(bench):
     print_table(["4,000 trials", "CPU s", "times gramtune's"], [(*peer, peer[1] / ours.cpu) for peer in peers.items()])
     print(f"\ngramtune took {ours.wall:.0f} s on the clock, and {ours.memory:.1f} GB in all its processes together.")
 
-    if bench.full:
+    if not bench.quick:
         plain, factored = (without_storage(job_of(study, variant)) for variant in ("ridge", "ridge-factored"))
         print(f"Without storage: ridge {plain:.1f} CPU s, ridge-factored {factored:.1f}, {factored / plain:.2f} times.")
 

@@ -1,14 +1,12 @@
-"""SVM studies of the first 20,000 rows of drama-speeches, against plain and cached scikit-learn."""
+"""SVM studies of the first rows of drama-speeches, against plain and cached scikit-learn."""
 
 import multiprocessing
 import resource
 import warnings
-from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.metrics import f1_score
 
 from benchmarks.measuring import gramtune, job_of, print_table, side_by_side, stored_results, timed
@@ -17,6 +15,7 @@ from gramtune.features.setting import Setting
 from tests import oracle
 
 ROWS = 20_000
+SPACE = '[space]\nsublinear_tf = true\nclass_weight = "balanced"'
 SAMPLED_TRIALS = 4
 CAP_SECONDS = 300
 
@@ -30,11 +29,11 @@ class Fold(NamedTuple):
 
 
 def run(bench):
-    study, rows = write_first_rows(bench), []
+    study, rows = bench.excerpt("drama-speeches", ROWS // 10 if bench.quick else ROWS, "svm", SPACE), []
     for variant in ("svm", "svm-hierarchical"):
         ours = {
             trials: gramtune("worker", study, "--variant", variant, "--trials", trials, "--name", trials)
-            for trials in ((30, 100) if bench.full else (30,))
+            for trials in ((30,) if bench.quick else (30, 100))
         }
         problem, sampled = job_of(study, variant).problem, stored_results(f"30/{variant}")[:SAMPLED_TRIALS]
         folds = side_by_side(capped_first_fold, [(problem, result) for result in sampled])
@@ -52,16 +51,6 @@ def run(bench):
             name = f"`{variant}`, {trials} trials" + " (lower bounds)" * bool(np.isnan(difference))
             rows.append((name, own, plain, cached, plain / own, cached / own))
     print_table(["CPU s a trial", "gramtune", "plain", "cached", "plain ÷ gramtune", "cached ÷ gramtune"], rows)
-
-
-def write_first_rows(bench):
-    corpus = bench.dataset("drama-speeches").train.take(np.arange(ROWS))
-    pd.DataFrame({"text": corpus.texts} | corpus.targets).to_csv("train.csv", index=False)
-    Path("study.toml").write_text(
-        'variants = ["svm"]\n[data]\ntrain = "train.csv"\ntext = "text"\ntargets = ["period", "role"]\n'
-        '[space]\nsublinear_tf = true\nclass_weight = "balanced"\n'
-    )
-    return Path("study.toml")
 
 
 def capped_first_fold(problem, result):

@@ -11,7 +11,9 @@ from tests import oracle
 
 def run(bench):
     warnings.simplefilter("ignore")  # the slow corners of the space do not converge, on either side
-    budgets = {"word-logistic": 20, "word-svm": 20, "word-forest": 2 + 2 * bench.full}
+    budgets = {"word-logistic": 20, "word-svm": 20, "word-forest": 4}
+    if bench.quick:
+        budgets = {variant: trials // 4 for variant, trials in budgets.items()}
     rows = [compare(job_of(bench.study_file("goemotions"), variant), trials) for variant, trials in budgets.items()]
     print_table(
         ["CPU s a trial", "features", "plain features", "ratio", "whole trial", "plain whole trial", "ratio"], rows
