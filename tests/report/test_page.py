@@ -68,6 +68,16 @@ def test_variants_from_separate_runs_stand_side_by_side(command, read_report):
         assert part in text
 
 
+@pytest.mark.parametrize(
+    ("keys", "folding"),
+    [({}, "drawn at random."), ({"group": ["part"]}, "drawn at random by whole groups."), ({"fold": "part"}, "fixed")],
+)
+def test_the_methods_say_how_the_folds_were_made(command, keys, folding):
+    train = table().assign(part=lambda frame: frame.index % 6)
+    command("run", write_study(data=keys, train=train, test=False, trials=1))
+    assert f"on folds {folding}" in Path("storage/demo/report.html").read_text(encoding="utf-8")
+
+
 def test_the_precision_recall_curve(command, read_report, page):
     command("run", write_study("word-logistic"))
     assert "plain-f1" in read_report()

@@ -37,6 +37,7 @@ def analyse(
         "on_test": bool(test),
         "documents": len(corpus),
         "groups": int(corpus.groups.max()) + 1,
+        "folding": _folding(problem.corpus),
         "ngrams": [
             {"title": evidence.title}
             | {
@@ -78,6 +79,12 @@ def analyse(
             for title, weights in (weightings | {"plain": np.ones(len(gold))}).items()
         }
     return found
+
+
+def _folding(corpus: Corpus) -> str:
+    if "fold" in corpus.extras:
+        return "fixed by a column of the data"
+    return "drawn at random" + " by whole groups" * bool(corpus.groups.max() + 1 < len(corpus))
 
 
 def _rivals(problem: Problem, ensemble: Ensemble, test: Corpus, ours: Evaluation) -> Iterator[dict[str, Any]]:

@@ -18,7 +18,8 @@ def methods(found: Findings) -> str:
         f"{'synthetic ' * summary['synthetic']}documents by random search, with {summary['finished']:,} finished "
         f"trial{'s' * (summary['finished'] != 1)}{f' for each of {studies} targets' * (studies > 1)} "
         f"(seed {definition['seed']}) over this space: {space}.",
-        f"A trial's score was its mean {adjusted}{found.metric} in {definition['folds']}-fold cross-validation.",
+        f"A trial's score was its mean {adjusted}{found.metric} in {definition['folds']}-fold cross-validation, "
+        f"on folds {found.analysis['folding']}.",
         f"The final model is the {combination} of the {members} best trials, refitted on all of those documents."
         if members > 1
         else "The final model is the best trial, refitted on all of those documents.",

@@ -121,7 +121,7 @@ class StudyFile(_Keys):
     @classmethod
     def _fit_for_a_folder(cls, name: str) -> str:
         if not 0 < len(name.encode()) <= 200 or name[0] == "." or set(name) & set("/\\") or not name.isprintable():
-            raise ValueError("names a folder, so it must be short, hold no slash and not begin with a dot")
+            raise ValueError("names a folder, so it needs 1 to 200 printable bytes, no slash and no dot at its start")
         return name
 
 
