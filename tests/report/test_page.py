@@ -79,8 +79,9 @@ def test_the_methods_say_how_the_folds_were_made(command, keys, folding):
 
 
 def test_the_precision_recall_curve(command, read_report, page):
-    command("run", write_study("word-logistic"))
-    assert "plain-f1" in read_report()
+    printed, text = command("run", write_study("word-logistic")).out, read_report()
+    assert "plain-f1" in text
+    assert all("are those of the class Yes." in shown for shown in (printed, text))
     assert page.get_by_alt_text("Precision against recall").count() == 1
 
 

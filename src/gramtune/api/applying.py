@@ -68,7 +68,8 @@ def predict_file(model: Path, source: Input, out: Path | None, keep: Sequence[st
         write_table(_with_whole_set_columns(ensemble, batches) if ensemble.task.numeric else batches, out)
 
 
-def evaluate_file(model: Path, source: Input) -> Intervals:
+def evaluate_file(model: Path, source: Input) -> tuple[Intervals, dict[str, str]]:
+    """The scores, and the positive label of each target that has one."""
     ensemble, about = open_model(model)
     task = ensemble.task
     with _readable(source.path) as (path, name):
@@ -78,7 +79,7 @@ def evaluate_file(model: Path, source: Input) -> Intervals:
         required, optional = wanted_columns(data, tuning=False)
         cells = Cells.read(table, required + task.targets, optional)
     corpus = to_corpus([cells], data, numeric=task.numeric, tuning=True)
-    return evaluate(task, corpus, ensemble.predict(corpus)).intervals
+    return evaluate(task, corpus, ensemble.predict(corpus)).intervals, task.positive_labels
 
 
 def frame_corpus(frame: Any, about: Mapping[str, Any]) -> Corpus:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from gramtune.cli.flags import JsonFlag
-from gramtune.cli.printing import print_scores, print_table, say
+from gramtune.cli.printing import print_positives, print_scores, print_table, say
 
 if TYPE_CHECKING:
     from gramtune.api.applying import Input
@@ -45,11 +45,12 @@ def evaluate(
     """Score a model on a labelled file, with 95% intervals."""
     from gramtune.api.applying import evaluate_file
 
-    scores = evaluate_file(model, _input(file, reading, text, id))
+    scores, positives = evaluate_file(model, _input(file, reading, text, id))
     if as_json:
         print(json.dumps(scores, indent=2))
     else:
         print_scores(scores, [metric for own in scores.values() for metric in own])
+        print_positives(positives)
 
 
 def explain(

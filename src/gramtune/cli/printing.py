@@ -60,6 +60,11 @@ def print_scores(scores: Mapping[str, Mapping[str, _Interval]], metrics: Sequenc
         print_table(["", *scores], [(name, *(interval(own.get(name)) for own in scores.values())) for name in metrics])
 
 
+def print_positives(positives: Mapping[str, str]) -> None:
+    for target, label in positives.items():
+        say(f"Precision, recall and f1 of {target} are those of the class {label}.")
+
+
 def print_findings(variants: Sequence["Findings"]) -> None:
     from gramtune.ensemble.fitting import best_results
     from gramtune.report.findings import compare
@@ -77,6 +82,8 @@ def print_findings(variants: Sequence["Findings"]) -> None:
             remarks += ["bias-adjusted unless plain"] * bool(found.definition.get("selected_share"))
             say(f"{split.split('-')[0]} scores with 95% intervals" + (f" ({'; '.join(remarks)})" if remarks else ""))
             print_scores(scores, [*_USUAL_METRICS, found.metric])
+        if found.summary["scores"]:
+            print_positives(found.definition.get("positive", {}))
 
     if len(variants) > 1:
         say("\nThe variants side by side")

@@ -163,7 +163,8 @@ class Svm(NgramVariant):
         fit = 0.01 + volume.per_trial * (8e-9 + 2.6e-8 * sweeps)
         duals = 40 * len(problem.corpus) * max(passes)
         held = 8 * volume.counted + duals + min(MEMORY_BYTES, duals * trials)
-        return Cost(1.5 * volume.counting_seconds, problem.fold_count * fit, 1.5 * fit, 17 * volume.counted, held)
+        trial = problem.fold_count * fit * max(1.3 * trials**-0.2, 0.35)  # more trials give closer warm starts
+        return Cost(1.5 * volume.counting_seconds, trial, 1.5 * fit, 17 * volume.counted, held)
 
 
 class IndependentSvm(Svm):

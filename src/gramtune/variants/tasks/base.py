@@ -118,6 +118,10 @@ class Task(ABC):
     def weights(self, corpus: Corpus) -> Array:
         return np.ones(len(corpus))
 
+    @property
+    def positive_labels(self) -> dict[str, str]:
+        return {}
+
     def identity(self) -> dict[str, object]:
         """The settings that a stored study must find unchanged."""
         return {}

@@ -70,8 +70,12 @@ class Classification(Task):
     def metrics(self, heads: Sequence[Head]) -> list[str]:
         return METRICS + ["f1"] * all(self._positive(head.targets) is not None for head in heads)
 
+    @property
+    def positive_labels(self) -> dict[str, str]:
+        return {name: self.classes[name][code] for name, code in self.positives.items()}
+
     def identity(self) -> dict[str, object]:
-        return {"positive": {name: self.classes[name][code] for name, code in self.positives.items()}}
+        return {"positive": self.positive_labels}
 
     def labels(self, corpus: Corpus, name: str) -> list[str]:
         """The classes by code, followed by any that only `corpus` has."""
