@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from sklearn.metrics import f1_score
@@ -42,6 +44,18 @@ def test_fold_scores_and_refitted_members(variant):
         scores = model.decision_function(rows) if variant == "word-svm" else model.predict_proba(rows)[:, 1]
         ours = ensemble.predict(job.problem.corpus.take(held)).scores["found"][:, 1]
         np.testing.assert_allclose(ours, scores, atol=2e-3 if variant == "word-svm" else 1e-6)
+
+
+def test_workers_grow_each_others_forests(tmp_path):
+    job = job_of("word-forest", reviews())
+    first, second = (scorer_of(job, tmp_path) for _ in range(2))
+    (head,), turns = job.problem.heads, [(first, 5), (second, 12), (first, 9), (first, 20), (second, 20)]
+    with mock.patch.object(job.variant, "estimator", wraps=job.variant.estimator) as estimator:
+        outputs = [scorer.predict(head, PARAMS | {"trees": trees}, 0) for scorer, trees in turns]
+    assert [call.args[0]["trees"] for call in estimator.call_args_list] == [5, 7, 8]
+    for output, (_, trees) in zip(outputs, turns, strict=True):
+        alone = scorer_of(job).predict(head, PARAMS | {"trees": trees}, 0)
+        np.testing.assert_array_equal(output.values["found"], alone.values["found"])
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

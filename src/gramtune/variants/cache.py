@@ -1,7 +1,7 @@
 """Caches of arrays that cannot outgrow their bounds."""
 
 from collections import OrderedDict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -38,7 +38,27 @@ class MemoryCache(Generic[_Key]):
             self._room += _size(self._entries.popitem(last=False)[1])
 
 
-class DiskCache:
+class SharedCache:
+    """Arrays in memory, and in a folder too if there is one, where other processes and later runs find them."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._memory = MemoryCache[str]()
+        self._disk = _DiskCache(folder) if folder else None
+
+    def versions(self, name: str) -> Iterator[Array]:
+        """This process's array, and then the folder's, which another may have taken further."""
+        yield from self._memory.get(name) or ()
+        if self._disk and (array := self._disk.get(name)) is not None:
+            self._memory.put(name, [array])
+            yield array
+
+    def put(self, name: str, array: Array) -> None:
+        self._memory.put(name, [array])
+        if self._disk:
+            self._disk.put(name, array)
+
+
+class _DiskCache:
     """A folder that processes share. Anyone may delete any of it at any time."""
 
     def __init__(self, folder: Path, most_bytes: int = _DISK_BYTES) -> None:

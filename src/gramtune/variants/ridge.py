@@ -14,7 +14,7 @@ from gramtune.features.kernels import Kernel, gram_kernels, operator_kernels, su
 from gramtune.features.setting import Setting
 from gramtune.solvers import ridge
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range, candidates
-from gramtune.variants.cache import MEMORY_BYTES, DiskCache, MemoryCache
+from gramtune.variants.cache import MEMORY_BYTES, SharedCache
 from gramtune.variants.contract import Cost, Member, Problem, Query, Scorer, Training
 from gramtune.variants.ngrams import BROAD_FEATURES, FEATURE_PARAMETERS, NgramVariant, Volume, all_settings
 from gramtune.variants.tasks.base import Head, Output, Task
@@ -33,8 +33,7 @@ class RidgeScorer(Scorer):
         super().__init__(variant, problem, folder)
         self.quick = _uses_gram(self._index.texts)
         self._planned: dict[Setting, float] = {}
-        self._memory = MemoryCache[str]()
-        self._disk = DiskCache(folder) if folder else None
+        self._paths = SharedCache(folder)
         self._misses = Counter[int]()
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -97,18 +96,11 @@ class RidgeScorer(Scorer):
             solved = ridge.solve_paths(kernel.multiply, rows, targets, alphas[setting], keep, np.ones(len(sizes)))
             paths = dict(zip(heads, solved, strict=True))
             for head, path in paths.items():
-                self._memory.put(name := self._name(head, fold, setting), [path])
-                if self._disk:
-                    self._disk.put(name, path)
+                self._paths.put(self._name(head, fold, setting), path)
             yield setting, paths
 
     def _stored(self, head: Head, fold: int, setting: Setting) -> Iterator[Array]:
-        """The path in memory, then the one on disk, which another process may have made longer."""
-        name = self._name(head, fold, setting)
-        yield from self._memory.get(name) or ()
-        if self._disk and (path := self._disk.get(name)) is not None:
-            self._memory.put(name, [path])
-            yield path
+        return self._paths.versions(self._name(head, fold, setting))
 
     def _name(self, head: Head, fold: int, setting: Setting) -> str:
         return "-".join(map(str, (self.problem.heads.index(head), fold, *setting)))

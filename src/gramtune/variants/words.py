@@ -14,7 +14,7 @@ from gramtune.arrays import Array
 from gramtune.features.matches import Ngram
 from gramtune.features.words import Matrix, WordPart, count_words, weigh
 from gramtune.studyfile.space import Parameter, Params, Range, candidates
-from gramtune.variants.cache import MemoryCache
+from gramtune.variants.cache import SharedCache
 from gramtune.variants.contract import Cost, Member, Problem, Query, Scorer, Terms, TextIndex, Training, Variant
 from gramtune.variants.ngrams import HIGHEST_WORD_ORDER
 from gramtune.variants.tasks.base import Head, Output, Task
@@ -28,6 +28,7 @@ _FEATURE_PARAMETERS = {
     "idf": Parameter.among(True, False),
 }
 _C = Parameter(Range(1e-3, 1e4, log=True))
+_FOREST_SETTING = ("word_ngrams", "norm", "idf", "max_features")
 
 
 class WordScorer(Scorer):
@@ -67,27 +68,27 @@ class ForestScorer(WordScorer):
 
     variant: "WordForest"
 
-    @cached_property
-    def _grown(self) -> MemoryCache[tuple[Any, ...]]:
-        """The validation rows' summed probabilities, and their labels after each tree."""
-        return MemoryCache()
+    def __init__(self, variant: "WordVariant", problem: Problem, folder: Path | None) -> None:
+        super().__init__(variant, problem, folder)
+        self._grown = SharedCache(folder)
 
     def predict(self, head: Head, params: Params, fold: int) -> Output:
         (train, validation), (labels, weights) = self.features(params, fold), self._examples[fold]
         if not _learnable(train, labels):
             return super().predict(head, params, fold)
-        size = validation.shape[0]
-        key = (fold, train.shape[1], *(params[name] for name in ("word_ngrams", "norm", "idf", "max_features")))
-        totals, votes = self._grown.get(key) or (np.zeros((size, 2)), np.zeros((0, size), bool))
-        if (more := params["trees"] - len(votes)) > 0:
+        name = "-".join(map(str, (fold, train.shape[1], *(params[key] for key in _FOREST_SETTING))))
+        empty = _tally(np.zeros((validation.shape[0], 2)), np.zeros((validation.shape[0], 0), bool))
+        tally = max([empty, *self._grown.versions(name)], key=lambda tally: tally["votes"].shape[1])
+        if (grown := tally["votes"].shape[1]) < params["trees"]:
             random = np.random.RandomState(self.problem.seed)
-            random.randint(np.iinfo(np.int32).max, size=len(votes))  # the seeds of the trees already grown
-            forest = self.variant.estimator(params | {"trees": more}, random).fit(train, labels, weights)
-            sums = np.cumsum([totals, *(tree.predict_proba(validation) for tree in forest.estimators_)], axis=0)
-            means = sums[1:] / np.arange(len(votes) + 1, params["trees"] + 1)[:, None, None]
-            votes = np.concatenate([votes, means[..., 1] > means[..., 0]])
-            self._grown.put(key, (sums[-1].copy(), votes))
-        return Output({head.name: votes[params["trees"] - 1].astype(np.int64)})
+            random.randint(np.iinfo(np.int32).max, size=grown)  # the seeds of the trees already grown
+            forest = self.variant.estimator(params | {"trees": params["trees"] - grown}, random)
+            trees = forest.fit(train, labels, weights).estimators_
+            sums = np.cumsum([tally["totals"], *(tree.predict_proba(validation) for tree in trees)], axis=0)
+            means = sums[1:] / np.arange(grown + 1, params["trees"] + 1)[:, None, None]
+            tally = _tally(sums[-1], np.hstack([tally["votes"], (means[..., 1] > means[..., 0]).T]))
+            self._grown.put(name, tally)
+        return Output({head.name: tally["votes"][:, params["trees"] - 1].astype(np.int64)})
 
 
 class WordVariant(Variant):
@@ -220,10 +221,16 @@ class WordForest(WordVariant):
         return _terms(member, np.flatnonzero(moves), moves[moves != 0], prior)
 
     def cost(self, problem: Problem, trials: int) -> Cost:
-        names = ("word_ngrams", "norm", "idf", "max_features")
-        forests = 3.5 * np.prod([len(candidates(problem.space[name])) for name in names])
+        forests = 2 * np.prod([len(candidates(problem.space[name])) for name in _FOREST_SETTING])
         cost = super().cost(problem, trials)
         return cost._replace(trial_seconds=cost.trial_seconds * forests / (forests + trials))
+
+
+def _tally(totals: Array, votes: Array) -> Array:
+    """One record for each row: its probabilities summed over all trees, and its label after each tree."""
+    tally = np.empty(len(totals), [("totals", float, (2,)), ("votes", bool, votes.shape[1:])])
+    tally["totals"], tally["votes"] = totals, votes
+    return tally
 
 
 def _stop_words(task: Task) -> list[str]:
