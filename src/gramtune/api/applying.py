@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.console import warn
+from gramtune.console import notice, warn
 from gramtune.data.cells import Cells, objects
 from gramtune.data.corpus import Corpus, check_length
 from gramtune.data.delimited import lines
@@ -79,6 +79,8 @@ def evaluate_file(model: Path, source: Input) -> tuple[Intervals, dict[str, str]
         required, optional = wanted_columns(data, tuning=False)
         cells = Cells.read(table, required + task.targets, optional)
     corpus = to_corpus([cells], data, numeric=task.numeric, tuning=True)
+    for concern in task.test_concerns(corpus):
+        warn(concern)
     return evaluate(task, corpus, ensemble.predict(corpus)).intervals, task.positive_labels
 
 
@@ -129,6 +131,10 @@ def _reading(
     if plain_unless_named and not (reading.format or reading.columns or reading.separator or format_of(path)):
         first = next((line for _, line in lines(path, name, reading)), "")
         if not header_match(re.split(r'[\t,;|"]', first), [plain_unless_named]):
+            notice(
+                f"{name} is read as plain text, one document a line, since its first line names no column "
+                f"{plain_unless_named!r}. For a table, give --text or --format."
+            )
             return reading.model_copy(update={"format": "text"})
     return reading
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from gramtune.api.freshness import findings_path, origin
 from gramtune.api.study import Study
 from gramtune.console import Meter, notice, warn
 from gramtune.data import germeval
@@ -26,12 +26,10 @@ from gramtune.search import catalogue
 from gramtune.search.catalogue import Job
 from gramtune.search.database import Database
 from gramtune.search.definition import digest, fingerprint
-from gramtune.search.queries import StoredStudy
 from gramtune.variants.tasks.base import Output
 
 SUMMARY_VERSION = 1
 _LIBRARIES = ("gramtune", "optuna", "scikit-learn", "numpy", "scipy", "numba")
-_FINDINGS_FILE = ".findings.json"
 
 
 @dataclass(frozen=True)
@@ -112,11 +110,11 @@ def conclude(study: Study, job: Job, database: Database) -> Findings:
         test_digest=digest([test.texts, [own.tolist() for own in test.targets.values()], test.groups.tolist()])
         if test
         else "",
-        origin=_origin(study, database, list(stored.values())),
+        origin=origin(study, job, database),
     )
     _write_trials(findings, folder)
     write_json(folder / "summary.json", summary, indent=2)
-    findings.save(folder / _FINDINGS_FILE)
+    findings.save(findings_path(study, job.variant.name))
 
     if summary["failed"]:
         warn(f"{summary['failed']:,} trials of `{job.variant.name}` failed; the attribute `failure` says why.")
@@ -127,27 +125,6 @@ def conclude(study: Study, job: Job, database: Database) -> Findings:
             "at the iteration limit before they converged; trials.csv marks the trials."
         )
     return findings
-
-
-def current_findings(study: Study, variant: str, database: Database, up_to_date: bool = False) -> Findings | None:
-    """What `conclude` last found for the studies now in the database; with `up_to_date`, for all their trials."""
-    findings = Findings.load(study.outputs / variant / _FINDINGS_FILE)
-    origin = _origin(study, database, catalogue.studies_under(database, f"{study.name}/{variant}"))
-    keys = origin if up_to_date else ["created"]
-    return findings if findings and all(findings.origin[key] == origin[key] for key in keys) else None
-
-
-def _origin(study: Study, database: Database, stored: list[StoredStudy]) -> dict[str, Any]:
-    return {
-        "created": sorted(str(found.attributes.get("created")) for found in stored),
-        "finished": sum(catalogue.counts(database, found)["finished"] for found in stored),
-        "settings": [
-            study.file.ensemble,
-            study.file.adapt,
-            study.file.data.audit,
-            [own.path for own in study.file.data.test],
-        ],
-    }
 
 
 def _fit(job: Job, dataset: Dataset, chosen: Chosen, adapt: bool) -> _Fitted:

@@ -112,8 +112,14 @@ class Model:
             corpus = frame_corpus(texts, self._about)
         else:
             cells = pandas.Series([texts] if isinstance(texts, str) else list(texts), dtype=object).fillna("")
+            if isinstance(texts, Mapping | bytes) or any(map(_is_no_text, cells)):
+                raise InputError("`predict` takes a string, a flat sequence of strings, or a pandas DataFrame.")
             corpus = Corpus.of_parts([(as_text(cell),) for cell in cells])
         return pandas.DataFrame(self._ensemble.table(corpus, self._ensemble.predict(corpus)))
+
+
+def _is_no_text(cell: object) -> bool:
+    return isinstance(cell, Iterable) and not isinstance(cell, str)
 
 
 def load(model: str | Path) -> Model:

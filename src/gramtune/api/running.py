@@ -3,14 +3,14 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from gramtune.api.forecast import forecast
-from gramtune.api.outputs import conclude, current_findings
+from gramtune.api.freshness import current_findings, last_findings
+from gramtune.api.outputs import conclude
 from gramtune.api.study import Study
 from gramtune.console import warn
 from gramtune.errors import InputError
-from gramtune.report.findings import Findings
+from gramtune.report.findings import Findings, mixed_test_sets
 from gramtune.search import catalogue, queries
 from gramtune.search.catalogue import Job
 from gramtune.search.database import Database
@@ -22,7 +22,7 @@ from gramtune.variants.registry import VARIANTS
 def run(study: Study, nested: bool = False) -> list[Findings]:
     with study.options.database() as database:
         findings = [conclude(study, job, database) for job in _search(study, database, nested, leading=True)]
-        write_report(study, database)
+        _write_report(study, database)
         return findings
 
 
@@ -44,7 +44,8 @@ def ensemble(study: Study, only_if_outdated: bool = False) -> list[Findings]:
         unstarted = {
             found.attributes["variant"] for found in stored if not catalogue.counts(database, found)["finished"]
         }
-        names = [name for name in _variant_names(stored, study.options.variants) if name not in unstarted]
+        wanted = set(study.options.variants or VARIANTS) - unstarted
+        names = [name for name in _variant_names(stored) if name in wanted]
         if not names:
             raise InputError(
                 f"The study {study.name!r} has no finished trials to build on in {database.address}. "
@@ -56,27 +57,26 @@ def ensemble(study: Study, only_if_outdated: bool = False) -> list[Findings]:
         for job in jobs:
             catalogue.find(job, stored, study.delete_command)
         findings = [
-            (only_if_outdated and current_findings(study, job.variant.name, database, up_to_date=True))
-            or conclude(study, job, database)
+            (only_if_outdated and current_findings(study, job, database)) or conclude(study, job, database)
             for job in jobs
         ]
-        write_report(study, database)
+        _write_report(study, database)
         return findings
 
 
-def write_report(study: Study, database: Database) -> Path:
+def _write_report(study: Study, database: Database) -> None:
     """Of every variant of the study that has outputs, whichever command wrote them."""
     from gramtune.report.page import write_page
 
     stored = [found for found in catalogue.studies_under(database, study.name) if found.ours]
-    findings = [current_findings(study, name, database) for name in _variant_names(stored)]
-    write_page(study.outputs / "report.html", study.name, [found for found in findings if found], study.sample_notice)
-    return study.outputs / "report.html"
+    findings = [found for name in _variant_names(stored) if (found := last_findings(study, name, database))]
+    if mixed := mixed_test_sets(findings):
+        warn(mixed)
+    write_page(study.outputs / "report.html", study.name, findings, list(filter(None, [study.sample_notice, mixed])))
 
 
-def _variant_names(stored: Sequence[queries.StoredStudy], wanted: Sequence[str] = ()) -> list[str]:
-    names = dict.fromkeys(found.attributes["variant"] for found in stored)
-    return [name for name in names if name in (wanted or VARIANTS)]
+def _variant_names(stored: Sequence[queries.StoredStudy]) -> list[str]:
+    return list(dict.fromkeys(found.attributes["variant"] for found in stored))
 
 
 def _search(study: Study, database: Database, nested: bool, leading: bool) -> Iterator[Job]:

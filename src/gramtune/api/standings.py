@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gramtune.api.options import Options
 from gramtune.api.study import Study
 from gramtune.ensemble.fitting import best_results
-from gramtune.errors import InputError
+from gramtune.errors import InputError, quoted
 from gramtune.search import catalogue
 from gramtune.variants.contract import Result
 
@@ -40,6 +40,7 @@ def standings(study: str, options: Options, top: int) -> list[Standing]:
                     )
                     for own in stored
                 ]
+    wanted = [f"{opened.name}/{variant}" for variant in options.variants] or [opened.name]
     raise InputError(
-        f"There is no such study {opened.name!r} in {options.address}. Start it with: {opened.command('run')}"
+        f"There is no such study {quoted(wanted)} in {options.address}. Start it with: {opened.command('run')}"
     )

@@ -99,6 +99,8 @@ def _hold_numbers(files: Sequence[Cells], targets: Sequence[str]) -> tuple[bool,
         numbers = [label for label in labels if re.fullmatch(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?", label)]
         if len(numbers) <= 0.8 * len(labels):
             return False, f"{name!r} holds labels"
+        if any(re.fullmatch(r"0\d+", label) for label in labels):
+            return False, f"{name!r} holds codes with leading zeros"
         values = np.concatenate([cells.numbers(name) for cells in files])
         distinct = np.unique(values[~np.isnan(values)])
         measured.append(len(distinct) > _FEW_INTEGERS or bool((distinct % 1).any()))

@@ -18,6 +18,7 @@ from gramtune.studyfile.loading import locate, read_study_file
 from gramtune.studyfile.schema import StudyFile
 from gramtune.variants.contract import Problem, Variant
 from gramtune.variants.registry import find_variant, space_of
+from gramtune.variants.tasks.detection import Detection
 
 _DATA_FOLDER = Path("data")
 
@@ -103,13 +104,15 @@ class Study:
             raise InputError(
                 f"`metric` cannot be {metric!r} for `{variant.name}` on these targets; choose from {quoted(metrics)}."
             )
-        if dataset.test and dataset.test.targets:
-            task.gold(dataset.test)
+        for concern in task.test_concerns(dataset.test) if dataset.test and dataset.test.targets else ():
+            warn(concern)
         folds = assign_folds(dataset.tuning, task.strata(dataset.tuning), file.folds, file.seed)
         for concern in task.concerns(dataset.tuning, heads, folds):
             warn(concern)
         if file.adapt and not variant.adapts:
             warn(f"`adapt` applies to the svm variants alone, so `{variant.name}` ignores it.")
+        if file.data.selected and not issubclass(variant.task_type, Detection):
+            warn(f"`selected` applies to the word-* variants alone, so `{variant.name}` scores are not bias-adjusted.")
         problem = Problem(dataset.tuning, task, heads, folds, metric, space, file.seed)
         return Job(self.name, variant, problem, synthetic=bool(self.sample))
 

@@ -56,7 +56,7 @@ def init(
 
     study, choice = starting.init(output, {"train": files} | given(flags) | reading, variant, name)
     say(choice)
-    if study.file.data.holdout:
+    if study.file.data.holdout and not study.file.data.test:
         say(f"{study.file.data.holdout:.0%} of the rows are held out as the test set.")
     say(f"Wrote {output}, with a budget of {study.file.trials:,} trials. Next:\n  {study.command('run')}")
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gramtune.console import warn
 from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus, first_seen_codes
 from gramtune.data.documents import to_corpus, wanted_columns
@@ -82,6 +83,11 @@ def read_dataset(data: Data, folder: Path, frames: Mapping[str, Any], *, numeric
     if data.holdout:
         # Held out even when a test file is named later, so that the tuning rows stay the same.
         train, held_out = _hold_out(train, data.holdout, numeric, seed)
+        if test:
+            warn(
+                f"With a test file, the {len(held_out):,} documents of `holdout` are neither trained on nor scored. "
+                "To train on them, remove `holdout` and start a study of another name."
+            )
         test = test or held_out
     return Dataset(train, dev, test)
 

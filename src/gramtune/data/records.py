@@ -21,7 +21,7 @@ _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 def as_text(value: Any) -> str:
     """A cell as a person would have typed it: nothing for a gap, and 3 for 3.0."""
-    if value is None or value != value:
+    if value is None or (not hasattr(value, "__len__") and value != value):
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))
@@ -109,6 +109,8 @@ def read_xlsx(path: Path, name: str, reading: Reading, needed: Sequence[str]) ->
 
 
 def read_frame(frame: Any, name: str, reading: Reading) -> Table:
+    if not hasattr(frame, "itertuples"):
+        raise InputError(f"{name} is a {type(frame).__name__}; give a pandas DataFrame.")
     cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
     rows = enumerate(([as_text(cell) for cell in row] for row in cells), 1)
     return Table(name, [str(column) for column in frame.columns], rows, reading)

@@ -80,10 +80,13 @@ def from_grid(name: str, grid: Iterator[Row], reading: Reading, needed: Sequence
 
 
 def _regular(name: str, grid: Iterator[Row], columns: list[str], padded: bool) -> Iterator[Row]:
-    width = len(columns)
+    width, gap = len(columns), False
     for line, cells in grid:
         if blank(cells) and not (width == len(cells) == 1):
+            gap = width == 1
             continue
+        if gap:
+            warn(f'{name} has one column, and its blank lines are skipped. Write an empty text as "".')
         if (len(cells) < width and not padded) or not blank(cells[width:]):
             raise InputError(
                 f"{name}, line {line}: {len(cells)} cells, but there are {width} columns ({quoted(columns)}). "

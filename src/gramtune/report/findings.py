@@ -86,6 +86,20 @@ class Comparison(NamedTuple):
     difference: Interval | None
 
 
+def mixed_test_sets(variants: Sequence[Findings]) -> str | None:
+    """A warning, if variants that read the targets alike were scored on different rows."""
+    digests = defaultdict[bool, set[str]](set)
+    for found in variants:
+        if "test" in found.summary["scores"]:
+            digests[found.analysis["kind"] == "regression"].add(found.test_digest)
+    if all(len(own) == 1 for own in digests.values()):
+        return None
+    return (
+        "The variants were scored on different test sets, so their test scores cannot be compared. "
+        "`gramtune ensemble` scores them all on the present one."
+    )
+
+
 def compare(variants: Sequence[Findings]) -> list[Comparison]:
     rows = []
     alike = defaultdict[object, list[Findings]](list)

@@ -15,7 +15,7 @@ from gramtune.report.methods import methods
 from gramtune.studyfile.space import show
 
 
-def write_page(path: Path, name: str, variants: Sequence[Findings], sample_notice: str | None) -> None:
+def write_page(path: Path, name: str, variants: Sequence[Findings], warnings: Sequence[str]) -> None:
     environment = Environment(
         loader=PackageLoader("gramtune.report"),
         autoescape=True,
@@ -30,7 +30,7 @@ def write_page(path: Path, name: str, variants: Sequence[Findings], sample_notic
         variants=variants,
         comparisons=compare(variants),
         table_one={split: rows for split in ("test", "dev") if (rows := list(_table_one(variants, split)))},
-        sample_notice=sample_notice,
+        warnings=warnings,
     )
     write_text(path, printable(page))
 

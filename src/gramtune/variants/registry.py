@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gramtune.errors import InputError, suggestion
+from gramtune.errors import InputError, quoted, suggestion
 from gramtune.studyfile.space import Space
 from gramtune.variants.contract import Variant
 from gramtune.variants.ridge import FactoredRidge, PerTextRidge, Ridge
@@ -44,7 +44,9 @@ def space_of(variant: Variant, entries: Mapping[str, Any], siblings: Sequence[Va
     known = [name for other in (variant, *siblings) for name in other.parameters]
     for name in entries:
         if name not in known:
-            raise InputError(f"`{variant.name}` has no parameter `space.{name}`. {suggestion(name, known)}")
+            owners = [other.name for other in VARIANTS.values() if name in other.parameters]
+            cure = f"It belongs to {quoted(owners, most=3)}; remove it." if owners else suggestion(name, known)
+            raise InputError(f"`{variant.name}` has no parameter `space.{name}`. {cure}")
     return {
         name: parameter.read(name, entries[name]) if name in entries else parameter.default
         for name, parameter in variant.parameters.items()

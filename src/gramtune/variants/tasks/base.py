@@ -129,3 +129,7 @@ class Task(ABC):
     def concerns(self, tuning: Corpus, heads: Sequence[Head], folds: Array) -> Iterator[str]:
         """Warnings about the tuning rows. It may also refuse them."""
         return iter(())
+
+    def test_concerns(self, test: Corpus) -> Iterator[str]:
+        """The same for labelled rows that are only scored."""
+        return iter(())

@@ -106,6 +106,15 @@ class Classification(Task):
                 "A fold whose training part lacks a class cannot predict it, and scores 0 on it."
             )
 
+    def test_concerns(self, test: Corpus) -> Iterator[str]:
+        for name, codes in self.gold(test).items():
+            if len(unseen := test.targets[name][codes >= len(self.classes[name])]):
+                yield (
+                    f"{len(unseen):,} of the {len(test):,} test labels of {name!r} never occur in training, so they "
+                    f"count as errors: {quoted(sorted(set(unseen)), most=5)}. "
+                    f"The classes are {quoted(self.classes[name], most=5)}."
+                )
+
     def judge(self, metric: str, corpus: Corpus, head: Head) -> Callable[[Output], float]:
         gold, weights, positive = self.gold(corpus), self.weights(corpus), self._positive(head.targets)
         return lambda output: metrics.label_scores(*paired(gold, output, head.targets), weights, positive)[metric]

@@ -1,0 +1,58 @@
+"""`report` never shows outputs that the study has outgrown."""
+
+from pathlib import Path
+from unittest import mock
+
+from gramtune.variants.registry import VARIANTS
+from tests.support import summary, table, write_study
+
+
+def page():
+    return Path("storage/demo/report.html").read_text(encoding="utf-8")
+
+
+def correlation():
+    return summary()["scores"]["test"]["sum"]["spearman"]["value"]
+
+
+def write_reversed(path):
+    frame = table(30, seed=1)
+    frame.assign(x=-frame.x, y=-frame.y).to_csv(path, index=False)
+
+
+def test_only_a_changed_test_file_is_scored_again(command):
+    command("run", write_study())
+    before, model = correlation(), Path("storage/demo/ridge/model.gramtune")
+    written = model.stat().st_mtime_ns
+    command("report", "study.toml")
+    assert model.stat().st_mtime_ns == written
+
+    write_reversed("test.csv")
+    command("report", "study.toml")
+    assert correlation() == -before
+
+
+def test_a_later_nested_search_is_taken_in(command):
+    command("run", write_study())
+    command("worker", "study.toml", "--nested")
+    command("report", "study.toml")
+    assert "nested" in summary()["cv"]
+
+
+def test_a_test_set_of_one_command_is_named_and_not_silently_compared(command):
+    command("run", write_study(variants=["ridge", "ridge-factored"]))
+    assert "different test sets" not in page()
+    write_reversed("late.csv")
+    assert "different test sets" in command("ensemble", "study.toml", "--variant", "ridge", "--test", "late.csv").err
+    command("report", "study.toml")
+    assert correlation() < 0
+    assert "The test set was late.csv" in page()
+    assert "different test sets" in page()
+
+
+def test_a_variant_of_another_process_stays_in_the_report(command):
+    command("run", write_study(), "--variant", "ridge,ridge-factored")
+    with mock.patch.dict(VARIANTS):
+        del VARIANTS["ridge-factored"]
+        command("report", "study.toml")
+    assert "ridge-factored" in page()
