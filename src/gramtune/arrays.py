@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -18,3 +19,8 @@ def compiled(function: _Function) -> _Function:
         return cast(_Function, numba.njit(function, cache=True, **options))
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
         return cast(_Function, numba.njit(function, **options))
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar as Python's own kind, and anything else as it is."""
+    return value.item() if isinstance(value, np.generic) else value

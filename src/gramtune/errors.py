@@ -1,7 +1,8 @@
 """The errors that a user is meant to read."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class GramtuneError(Exception):
@@ -20,6 +21,19 @@ class OutOfTime(GramtuneError):
     """The search reached its timeout before its budget."""
 
     exit_status = 3
+
+
+@contextmanager
+def explaining() -> Iterator[None]:
+    """Turn the system's refusals, which can come from anywhere, into messages."""
+    try:
+        yield
+    except MemoryError as error:
+        raise GramtuneError("Out of memory. Use fewer --workers, lower n-gram orders or fewer rows.") from error
+    except OSError as error:
+        if not (path := error.filename2 or error.filename):
+            raise
+        raise InputError(f"{path}: {error.strerror}. Check the path, permissions and free space.") from error
 
 
 def quoted(values: Iterable[object], most: int = 12) -> str:

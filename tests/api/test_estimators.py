@@ -44,5 +44,5 @@ def test_misuse(estimator, target, knob):
         clone(estimator).predict(["a"])
     with pytest.raises(ValueError, match="one-dimensional"):
         clone(estimator).fit(frame[["text"]], frame[target])
-    with pytest.raises(ValueError, match="above 0"):
+    with pytest.raises(ValueError, match=f"`{knob}` cannot be 0"):
         clone(estimator).set_params(**{knob: 0}).fit(frame.text, frame[target])

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
 
-from gramtune.arrays import Array
+from gramtune.arrays import Array, plain
 from gramtune.data.corpus import Corpus
 from gramtune.ensemble.model import batches
 from gramtune.errors import InputError
@@ -35,7 +35,7 @@ class _NgramEstimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, texts: Iterable[str], gold: Array, task: Task, params: Params) -> Self:
         corpus, variant = _corpus(texts), self._variant
         check_consistent_length(corpus.ids, gold)
-        params = {name: value.item() if isinstance(value, np.generic) else value for name, value in params.items()}
+        params = {name: plain(value) for name, value in params.items()}
         params = {
             name: candidates(parameter.read(name, [params[name]]))[0] for name, parameter in variant.parameters.items()
         }

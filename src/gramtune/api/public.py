@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from gramtune.api.applying import frame_corpus, open_model
 from gramtune.api.options import DEFAULT_OUT, Options
+from gramtune.arrays import plain
 from gramtune.console import talking
 from gramtune.data.corpus import Corpus
 from gramtune.data.records import as_text
-from gramtune.errors import InputError, quoted
+from gramtune.errors import InputError, explaining, quoted
 from gramtune.studyfile.loading import given
 from gramtune.variants.estimator import EstimatorVariant
 from gramtune.variants.registry import BUILT_IN, VARIANTS
@@ -50,10 +51,11 @@ def run(
     variants = [variant] if isinstance(variant, str) else variant or ()
     frames = given({"train": train, "dev": dev, "test": test})
     folder = None if data is None else Path(data)
+    trials, workers, seed = map(plain, (trials, workers, seed))
     options = Options(
         trials, variants, workers, folder, name, seed, timeout, Path(out), storage, selected_share, frames
     )
-    with talking():
+    with talking(), explaining():
         return {found.variant: found.summary for found in running.run(Study.open(study, options), nested)}
 
 
@@ -82,11 +84,11 @@ def objective(
     options = Options(
         variants=[variant] if variant else (),
         data=None if data is None else Path(data),
-        seed=seed,
+        seed=plain(seed),
         selected_share=selected_share,
         frames=given({"train": train, "dev": dev, "test": test}),
     )
-    with talking():
+    with talking(), explaining():
         opened = Study.open(study, options)
         job = opened.job(opened.variants[0])
         forecast(opened, job)
@@ -102,7 +104,8 @@ class Model:
     """A saved ensemble, as `load` returns it."""
 
     def __init__(self, path: str | Path) -> None:
-        self._ensemble, self._about = open_model(Path(path))
+        with explaining():
+            self._ensemble, self._about = open_model(Path(path))
 
     def predict(self, texts: Iterable[str]) -> Any:
         """The predictions table, as a DataFrame, of some texts or of a DataFrame with the study's columns."""

@@ -9,7 +9,7 @@ from gramtune.cli import models, storage, studies
 from gramtune.cli.flags import spread_lists, with_shared_flags
 from gramtune.cli.interrupts import Interrupts
 from gramtune.console import notice, talking
-from gramtune.errors import GramtuneError, InputError
+from gramtune.errors import GramtuneError, explaining
 
 app = typer.Typer(
     help="Hyperparameter studies of n-gram text models.",
@@ -51,21 +51,12 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     with Interrupts() as interrupts, talking():
         try:
-            app(spread_lists(sys.argv[1:]), prog_name="gramtune")
+            with explaining():
+                app(spread_lists(sys.argv[1:]), prog_name="gramtune")
         except BaseException as error:
             if interrupts.received:
                 sys.exit(128 + interrupts.received)
-            if (known := _explained(error)) is None:
+            if not isinstance(error, GramtuneError):
                 raise
-            notice(f"Error: {known}" if known.exit_status < 3 else str(known))
-            sys.exit(known.exit_status)
-
-
-def _explained(error: BaseException) -> GramtuneError | None:
-    if isinstance(error, MemoryError):
-        return GramtuneError("Out of memory. Use fewer --workers, lower n-gram orders or fewer rows.")
-    if isinstance(error, OSError) and error.filename:
-        return InputError(
-            f"{error.filename2 or error.filename}: {error.strerror}. Check the path, permissions and free space."
-        )
-    return error if isinstance(error, GramtuneError) else None
+            notice(f"Error: {error}" if error.exit_status < 3 else str(error))
+            sys.exit(error.exit_status)

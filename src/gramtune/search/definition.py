@@ -51,6 +51,8 @@ def fingerprint(definition: Mapping[str, Any]) -> str:
 
 def differences(stored: Mapping[str, Any], current: Mapping[str, Any]) -> list[str]:
     found = list(_differences(stored, current))
+    if stored.get("seed") != current["seed"]:  # it draws the holdout, so the tuning rows may differ for no other reason
+        found = [(key, change) for key, change in found if key not in (*_DIGESTED, "documents")]
     # Nearly any other change moves the folds too.
     return [change for key, change in found if key != "fold_assignment" or len(found) == 1]
 

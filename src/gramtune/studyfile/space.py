@@ -61,42 +61,40 @@ class Parameter:
     def among(cls, *allowed: Any) -> "Parameter":
         return cls(Choice(allowed), allowed)
 
-    def read(self, name: str, entry: Any) -> Dimension:
-        """The dimension that an entry of `[space]` asks for."""
+    def read(self, key: str, entry: Any) -> Dimension:
+        """The dimension that `entry` asks for. Messages call it `key`."""
         if not isinstance(entry, dict):
             entries = entry if isinstance(entry, list) else [entry]
             if not entries:
-                raise InputError(f"`space.{name}` is an empty list; give it at least one value.")
-            return Choice(tuple(dict.fromkeys(self._value(name, value) for value in entries)))
+                raise InputError(f"`{key}` is an empty list; give it at least one value.")
+            return Choice(tuple(dict.fromkeys(self._value(key, value) for value in entries)))
 
         if self.allowed:
-            raise InputError(f"`space.{name}` cannot be a range; list values among {Choice(self.allowed)}.")
+            raise InputError(f"`{key}` cannot be a range; list values among {Choice(self.allowed)}.")
         if unknown := sorted(entry.keys() - {"low", "high", "log"}):
-            raise InputError(
-                f"Unknown key `space.{name}.{unknown[0]}`. {suggestion(unknown[0], ['low', 'high', 'log'])}"
-            )
+            raise InputError(f"Unknown key `{key}.{unknown[0]}`. {suggestion(unknown[0], ['low', 'high', 'log'])}")
         if not {"low", "high"} <= entry.keys() or not isinstance(entry.get("log", False), bool):
-            raise InputError(f"Write the range `space.{name}` as {{ low = 1, high = 5, log = false }}.")
+            raise InputError(f"Write the range `{key}` as {{ low = 1, high = 5, log = false }}.")
         low = OPEN_ZERO if entry["low"] == 0 and not self._integer else entry["low"]
-        low, high = self._value(name, low), self._value(name, entry["high"])
+        low, high = self._value(key, low), self._value(key, entry["high"])
         if low > high:
-            raise InputError(f"`space.{name}` has low = {low} above high = {high}; swap them.")
+            raise InputError(f"`{key}` has low = {low} above high = {high}; swap them.")
         return Range(low, high, entry.get("log", False)) if low < high else Choice((low,))
 
     @property
     def _integer(self) -> bool:
         return all(isinstance(value, int) for value in candidates(self.default))
 
-    def _value(self, name: str, value: Any) -> Any:
+    def _value(self, key: str, value: Any) -> Any:
         if self.allowed:
             if not any(value == known and type(value) is type(known) for known in self.allowed):
-                raise InputError(f"`space.{name}` cannot be {value!r}; it takes {Choice(self.allowed)}.")
+                raise InputError(f"`{key}` cannot be {value!r}; it takes {Choice(self.allowed)}.")
             return value
         kinds, noun = ((int,), "whole number") if self._integer else ((int, float), "number")
         if type(value) not in kinds or not 0 < value < math.inf:
-            raise InputError(f"`space.{name}` cannot be {value!r}; it takes a {noun} above 0.")
+            raise InputError(f"`{key}` cannot be {value!r}; it takes a {noun} above 0.")
         if value > self.limit:
-            raise InputError(f"`space.{name}` is {value}, over the limit of {self.limit:g}; lower it.")
+            raise InputError(f"`{key}` is {value}, over the limit of {self.limit:g}; lower it.")
         return value if self._integer else float(value)
 
 

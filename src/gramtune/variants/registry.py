@@ -48,6 +48,6 @@ def space_of(variant: Variant, entries: Mapping[str, Any], siblings: Sequence[Va
             cure = f"It belongs to {quoted(owners, most=3)}; remove it." if owners else suggestion(name, known)
             raise InputError(f"`{variant.name}` has no parameter `space.{name}`. {cure}")
     return {
-        name: parameter.read(name, entries[name]) if name in entries else parameter.default
+        name: parameter.read(f"space.{name}", entries[name]) if name in entries else parameter.default
         for name, parameter in variant.parameters.items()
     }
