@@ -19,7 +19,7 @@ from gramtune.api.forecast import cores
 from tests.support import CORPORA
 
 SPEED = ["ridge", "svm", "counting", "words"]
-FULL = [*SPEED, "scale", "quality", "models", "workers", "mishaps", "honesty"]
+FULL = [*SPEED, "scale", "quality", "models", "forecasts", "workers", "mishaps", "honesty"]
 
 
 def main():
