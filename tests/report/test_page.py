@@ -57,7 +57,7 @@ def test_one_trial_and_no_test_set(command, read_report):
     assert f"{error:+.3f}" in next(line for line in text.splitlines() if line.startswith("k002"))
 
 
-def test_variants_from_separate_runs_stand_side_by_side(command, read_report):
+def test_variants_from_separate_runs_stand_side_by_side(command, read_report, page):
     command("run", write_study(trials=20), "--nested")
     command("worker", "study.toml", "--variant", "ridge-factored", "--trials", 1)
     assert command("report", "study.toml").out.strip() == "storage/demo/report.html"
@@ -66,6 +66,12 @@ def test_variants_from_separate_runs_stand_side_by_side(command, read_report):
     assert f"95% interval {test['low']:.3f} to {test['high']:.3f}" in text
     for part in (f"{found['cv']['nested']:.3f}", "from ridge", "its best member", "always the mean", "Table 1"):
         assert part in text
+
+    drawn = (
+        "rows => rows.map(row => [parseFloat(row.cells[1].innerText), parseFloat(row.querySelector('b').style.left)])"
+    )
+    scores, places = np.array(page.eval_on_selector_all("tr:has(.track)", drawn)).T
+    assert np.polyval(np.polyfit(scores, places, 1), scores) == pytest.approx(places, abs=0.2)  # one scale for all
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,10 @@ class Findings:
         return str(self.summary["metric"])
 
     @property
+    def metric_title(self) -> str:
+        return f"bias-adjusted {self.metric}" if self.definition.get("selected_share") else self.metric
+
+    @property
     def space(self) -> Space:
         return space_from_json(self.definition["space"])
 

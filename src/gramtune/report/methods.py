@@ -11,14 +11,13 @@ def methods(found: Findings) -> str:
     members = len(summary["members"]) // studies
     space = "; ".join(f"{name} {dimension}" for name, dimension in found.space.items())
     versions = ", ".join(f"{name} {number}" for name, number in summary["versions"].items())
-    adjusted = "bias-adjusted " if definition.get("selected_share") else ""
     combination = "mean" if found.analysis["kind"] == "regression" else "majority vote"
     sentences = [
         f"We tuned gramtune's {found.variant} model on {definition['documents']:,} "
         f"{'synthetic ' * summary['synthetic']}documents by random search, with {summary['finished']:,} finished "
         f"trial{'s' * (summary['finished'] != 1)}{f' for each of {studies} targets' * (studies > 1)} "
         f"(seed {definition['seed']}) over this space: {space}.",
-        f"A trial's score was its mean {adjusted}{found.metric} in {definition['folds']}-fold cross-validation, "
+        f"A trial's score was its mean {found.metric_title} in {definition['folds']}-fold cross-validation, "
         f"on folds {found.analysis['folding']}.",
         f"The final model is the {combination} of the {members} best trials, refitted on all of those documents."
         if members > 1
@@ -30,7 +29,7 @@ def methods(found: Findings) -> str:
         sentences.append("The nested estimate repeats the whole search and ensemble inside each fold.")
     if "test" in summary["scores"]:
         unit = "groups" if found.analysis["groups"] < found.analysis["documents"] else "documents"
-        apart = ", the selected and the complement ones apart" if adjusted else ""
+        apart = ", the selected and the complement ones apart" if definition.get("selected_share") else ""
         sentences.append(
             f"Intervals are 95% percentile intervals of {RESAMPLES:,} bootstrap resamples of the test {unit}{apart}."
         )

@@ -1,5 +1,6 @@
 """report.html: one file, with no script and nothing to fetch."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gramtune.console import printable
+from gramtune.ensemble.evaluation import Interval
 from gramtune.ensemble.fitting import best_results
 from gramtune.files import write_text
 from gramtune.report import figures, tuning
@@ -29,10 +31,22 @@ def write_page(path: Path, name: str, variants: Sequence[Findings], warnings: Se
         name=name,
         variants=variants,
         comparisons=compare(variants),
+        scales=_scales(variants),
         table_one={split: rows for split in ("test", "dev") if (rows := list(_table_one(variants, split)))},
         warnings=warnings,
     )
     write_text(path, printable(page))
+
+
+def _scales(variants: Sequence[Findings]) -> dict[tuple[str, str], list[Interval]]:
+    """The test scores by metric and target: those that a reader will compare are drawn on one scale."""
+    scales = defaultdict[tuple[str, str], list[Interval]](list)
+    for found in variants:
+        for target in found.headlines:
+            rivals = [rival["score"] for rival in found.analysis.get("rivals", ()) if rival["target"] == target]
+            own = [found.score("test", target), found.score("test-unadapted", target)]
+            scales[found.metric, target] += filter(None, own + rivals)
+    return scales
 
 
 def _table_one(variants: Sequence[Findings], split: str) -> Iterator[tuple[Any, ...]]:
