@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from gramtune.features.counts import Counts
 from gramtune.features.kernels import gram_kernels, operator_kernels
-from gramtune.features.matches import DualModel, Matches
+from gramtune.features.matches import ColumnWeights, DualModel, Matches
 from gramtune.features.rows import CountsByRow
 from gramtune.features.setting import Setting, covering_orders
 from gramtune.features.words import count_words
@@ -72,7 +72,21 @@ def test_new_texts_are_matched_against_the_training_ngrams(train, unused, new, s
     ((_, kernel),) = operator_kernels(counts, training, [setting])
     model = DualModel(setting, training, np.ascontiguousarray(np.diag(kernel.scales)[:, training]))
     expected = plain_products(setting, train, new)[len(train) :, : len(train)]
-    np.testing.assert_allclose(Matches(counts, new).outputs(model), expected, atol=1e-12)
+    np.testing.assert_allclose(Matches(counts, new).outputs(ColumnWeights(counts, model)), expected, atol=1e-12)
+
+
+def test_remembered_weights_serve_later_batches():
+    generator, setting = np.random.default_rng(0), Setting(4, 2, "none", True)
+    texts = ["".join(generator.choice(list("abcde "), 30)) for _ in range(340)]
+    train, unused, new = texts[:300], texts[300:320], ["aa", *texts[320:], ""]
+    counts, training = counted(train, unused)
+    ((_, kernel),) = operator_kernels(counts, training, [setting])
+    model = DualModel(setting, training, np.ascontiguousarray(np.diag(kernel.scales)[:, training]))
+    weights = ColumnWeights(counts, model)
+    outputs = [Matches(counts, batch).outputs(weights) for batch in (new[:1], new[1:9], new[9:])]
+    assert weights._known.any()
+    expected = plain_products(setting, train, new)[len(train) :, : len(train)]
+    np.testing.assert_allclose(np.vstack(outputs), expected, atol=1e-12)
 
 
 def test_a_combining_mark_stays_inside_a_word():

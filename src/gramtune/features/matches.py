@@ -14,6 +14,8 @@ from gramtune.features.counts import Counts, inverse_norms, smooth_idf, term_fre
 from gramtune.features.setting import Setting, Stream
 from gramtune.features.symbols import Symbols
 
+_TEXTS_OF_A_COMMON_COLUMN = 128
+
 
 class DualModel(NamedTuple):
     """A linear function of tf-idf rows, without its intercept.
@@ -26,6 +28,31 @@ class DualModel(NamedTuple):
     setting: Setting
     training: Array
     coefficients: Array
+
+
+class ColumnWeights:
+    """A model's `column_weights`, remembering those of the common columns.
+
+    These are few, but they recur in every batch of new texts and hold most of the counts that a batch would read.
+    """
+
+    def __init__(self, counts: Counts, model: DualModel) -> None:
+        self._counts, self.model = counts, model
+        self._common = np.flatnonzero(np.diff(counts.starts) >= _TEXTS_OF_A_COMMON_COLUMN)
+        self._known, self._idf = np.zeros(len(self._common), bool), np.zeros(len(self._common))
+        self._weights = np.zeros((len(self._common), model.coefficients.shape[1]))
+
+    def of(self, columns: Array) -> tuple[Array, Array]:
+        common = self._counts.starts[columns + 1] - self._counts.starts[columns] >= _TEXTS_OF_A_COMMON_COLUMN
+        places = np.searchsorted(self._common, columns[common])
+        new = places[~self._known[places]]
+        self._idf[new], self._weights[new] = column_weights(self._counts, self.model, self._common[new])
+        self._known[new] = True
+
+        idf, weights = np.empty(len(columns)), np.empty((len(columns), self._weights.shape[1]))
+        idf[common], weights[common] = self._idf[places], self._weights[places]
+        idf[~common], weights[~common] = column_weights(self._counts, self.model, columns[~common])
+        return idf, weights
 
 
 class Ngram(NamedTuple):
@@ -51,34 +78,34 @@ class Matches:
             rows, nodes, orders, repeats = trie.find(Symbols(texts, stream, like=trie.symbols))
             self._found[stream] = _Found(rows, nodes, orders, repeats, trie.column[nodes])
 
-    def outputs(self, model: DualModel) -> Array:
+    def outputs(self, source: ColumnWeights) -> Array:
         """(texts, outputs) the model's value for each text."""
-        totals, squared_norms = np.zeros((self._texts, model.coefficients.shape[1])), np.zeros(self._texts)
-        for found, tfidf, weights, places in self._weighted(model).values():
+        totals, squared_norms = np.zeros((self._texts, source.model.coefficients.shape[1])), np.zeros(self._texts)
+        for found, tfidf, weights, places in self._weighted(source).values():
             _accumulate(found.rows, tfidf, weights, places, totals, squared_norms)
         return totals * inverse_norms(squared_norms)[:, None]
 
-    def contributions(self, model: DualModel) -> tuple[list[Ngram], Array]:
+    def contributions(self, source: ColumnWeights) -> tuple[list[Ngram], Array]:
         """The n-grams of the only text, and the (n-grams, outputs) terms that add up to `outputs`."""
         ngrams, terms, squared_norm = [], [], np.zeros(1)
-        for stream, (found, tfidf, weights, places) in self._weighted(model).items():
+        for stream, (found, tfidf, weights, places) in self._weighted(source).items():
             seen = tfidf > 0
             ngrams += spell(self._counts, stream, found.nodes[seen], found.orders[seen])
             terms.append(tfidf[seen, None] * weights[places[seen]])
             squared_norm += tfidf @ tfidf
         return ngrams, np.concatenate(terms) * inverse_norms(squared_norm)
 
-    def _weighted(self, model: DualModel) -> dict[Stream, tuple[_Found, Array, Array, Array]]:
+    def _weighted(self, source: ColumnWeights) -> dict[Stream, tuple[_Found, Array, Array, Array]]:
         """For each stream: its matches, their tf-idf, the weights of their columns, and each one's place there."""
-        result = {}
-        for stream, order in model.setting.orders.items():
+        result, setting = {}, source.model.setting
+        for stream, order in setting.orders.items():
             wanted = self._found[stream].orders <= order
             found = _Found(*(array[wanted] for array in self._found[stream]))
             used = np.zeros(self._counts.columns, bool)
             used[found.columns] = True
             places = (np.cumsum(used, dtype=np.int32) - 1)[found.columns]
-            idf, weights = column_weights(self._counts, model, np.flatnonzero(used))
-            tfidf = term_frequency(found.counts, model.setting.sublinear_tf) * idf[places]
+            idf, weights = source.of(np.flatnonzero(used))
+            tfidf = term_frequency(found.counts, setting.sublinear_tf) * idf[places]
             result[stream] = (found, tfidf, weights, places)
         return result
 

@@ -78,7 +78,10 @@ class TextIndex:
 
 @dataclass(frozen=True)
 class Training:
-    """What to fit on: the documents of `corpus` that the mask `rows` marks. `gold` is read only there."""
+    """What to fit on: the documents of `corpus` that the mask `rows` marks. `gold` is read only there.
+
+    `derived` is where a variant may keep what it works out from `index`, for later fits on other rows.
+    """
 
     corpus: Corpus
     gold: Mapping[str, Array]
@@ -86,6 +89,7 @@ class Training:
     task: Task
     index: TextIndex
     seed: int
+    derived: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.features.matches import DualModel, common_weights
+from gramtune.features.matches import ColumnWeights, DualModel, common_weights
 from gramtune.features.setting import Setting, Stream, covering_orders
 from gramtune.studyfile.space import Choice, Parameter, Params, Range, Space, candidates
 from gramtune.variants.contract import Member, Problem, Query, Terms, TextIndex, Variant
@@ -72,16 +72,23 @@ class NgramVariant(Variant):
             raise ValueError("the coefficients do not match the texts")
 
     def linear_outputs(self, member: Member, query: Query) -> Array:
-        outputs: Array = query.matches.outputs(_dual_model(member)) + member.arrays["intercepts"]
+        outputs: Array = query.matches.outputs(_weights(member, query.index)) + member.arrays["intercepts"]
         return outputs
 
     def contributions(self, member: Member, query: Query) -> Terms:
-        ngrams, terms = query.matches.contributions(_dual_model(member))
+        ngrams, terms = query.matches.contributions(_weights(member, query.index))
         return Terms(ngrams, terms, member.arrays["intercepts"], self.output_classes(member))
 
     def strongest(self, member: Member, index: TextIndex, most: int) -> Terms:
         ngrams, weights = common_weights(index.counts, _dual_model(member), most)
         return Terms(ngrams, weights, member.arrays["intercepts"], self.output_classes(member))
+
+
+def _weights(member: Member, index: TextIndex) -> ColumnWeights:
+    if not member.unpacked:
+        member.unpacked["weights"] = ColumnWeights(index.counts, _dual_model(member))
+    weights: ColumnWeights = member.unpacked["weights"]
+    return weights
 
 
 def _dual_model(member: Member) -> DualModel:

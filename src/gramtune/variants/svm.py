@@ -136,7 +136,9 @@ class Svm(NgramVariant):
         return Output(values, scores, confident(distances), converged)
 
     def fit(self, training: Training, picks: Sequence[tuple[Head, Params]]) -> list[Member]:
-        by_row, part, members = CountsByRow(training.index.counts), Part(training), []
+        if "by_row" not in training.derived:  # transposing a large corpus takes as long as a fit
+            training.derived["by_row"] = CountsByRow(training.index.counts)
+        by_row, part, members = training.derived["by_row"], Part(training), []
         for head, params in picks:
             rows = by_row.weighted(Setting.of(params), part.idf)
             fit = self.fit_layers(part, head, params, partial(svm.solve, rows), np.zeros(0, np.int64))
@@ -160,7 +162,7 @@ class Svm(NgramVariant):
         volume, gold = Volume.of(problem), problem.task.gold(problem.corpus)
         passes = [lanes for head in problem.heads for lanes in self.lane_counts(gold, head)]
         sweeps = sum(math.ceil(lanes / 32) + lanes / 20 for lanes in passes) / len(problem.heads)
-        fit = 0.01 + volume.per_trial * (8e-9 + 2.6e-8 * sweeps)
+        fit = 0.01 + volume.per_trial * (8e-9 + 3.6e-8 * sweeps)
         duals = 40 * len(problem.corpus) * max(passes)
         held = 8 * volume.counted + duals + min(MEMORY_BYTES, duals * trials)
         trial = problem.fold_count * fit * max(1.3 * trials**-0.2, 0.35)  # more trials give closer warm starts

@@ -164,7 +164,7 @@ class WordVariant(Variant):
 class WordLogistic(WordVariant):
     name = "word-logistic"
     parameters = _FEATURE_PARAMETERS | {"C": _C, "penalty": Parameter.among("l1", "l2")}
-    seconds_a_word = 1e-6
+    seconds_a_word = 1.5e-6
 
     def estimator(self, params: Params, random_state: Any) -> Any:
         from sklearn.linear_model import LogisticRegression
@@ -180,7 +180,7 @@ class WordLogistic(WordVariant):
 class WordSvm(WordVariant):
     name = "word-svm"
     parameters = _FEATURE_PARAMETERS | {"C": _C}
-    seconds_a_word = 1e-6
+    seconds_a_word = 1.5e-6
 
     def estimator(self, params: Params, random_state: Any) -> Any:
         from sklearn.svm import LinearSVC
@@ -195,7 +195,7 @@ class WordForest(WordVariant):
         "max_features": Parameter.among("sqrt", "log2"),
     }
     scorer_type = ForestScorer
-    seconds_a_word = 6e-5
+    seconds_a_word = 7e-5
 
     def estimator(self, params: Params, random_state: Any) -> Any:
         from sklearn.ensemble import RandomForestClassifier
