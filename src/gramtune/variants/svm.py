@@ -162,11 +162,13 @@ class Svm(NgramVariant):
         volume, gold = Volume.of(problem), problem.task.gold(problem.corpus)
         passes = [lanes for head in problem.heads for lanes in self.lane_counts(gold, head)]
         sweeps = sum(math.ceil(lanes / 32) + lanes / 20 for lanes in passes) / len(problem.heads)
-        fit = 0.01 + volume.per_trial * (8e-9 + 3.6e-8 * sweeps)
+        spill = max(1, volume.counted / 2e7) ** 0.3  # a large corpus's weights outgrow the processor's caches
+        fit = 0.01 + volume.per_trial * (8e-9 + 3.6e-8 * sweeps) * spill
         duals = 40 * len(problem.corpus) * max(passes)
         held = 8 * volume.counted + duals + min(MEMORY_BYTES, duals * trials)
         trial = problem.fold_count * fit * max(1.3 * trials**-0.2, 0.35)  # more trials give closer warm starts
-        return Cost(1.5 * volume.counting_seconds, trial, 1.5 * fit, 17 * volume.counted, held)
+        fit_and_predict = 1.5 * fit * math.sqrt(spill)
+        return Cost(1.5 * volume.counting_seconds, trial, fit_and_predict, 17 * volume.counted, held)
 
 
 class IndependentSvm(Svm):
