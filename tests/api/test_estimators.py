@@ -1,5 +1,6 @@
 import pickle
 
+import joblib
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -35,6 +36,15 @@ def test_inside_scikit_learn(estimator, target, knob):
     search = GridSearchCV(estimator, {knob: np.array([1e-3, 1.0]), "char_ngrams": np.arange(2, 4)}, cv=2)
     fitted = search.fit(frame.text, frame[target]).best_estimator_
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(fitted)).predict(frame.text), search.predict(frame.text))
+
+
+@CASES
+def test_a_used_estimator_predicts_from_read_only_memory(estimator, target, knob, tmp_path):
+    frame = table()
+    fitted = clone(estimator).fit(frame.text, frame[target])
+    expected = fitted.predict(frame.text)
+    joblib.dump(fitted, tmp_path / "fitted")
+    np.testing.assert_array_equal(joblib.load(tmp_path / "fitted", mmap_mode="r").predict(frame.text), expected)
 
 
 @CASES

@@ -42,6 +42,10 @@ class ColumnWeights:
         self._known, self._idf = np.zeros(len(self._common), bool), np.zeros(len(self._common))
         self._weights = np.zeros((len(self._common), model.coefficients.shape[1]))
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy starts afresh: joblib gives its workers read-only arrays, which could not be filled in."""
+        return ColumnWeights, (self._counts, self.model)
+
     def of(self, columns: Array) -> tuple[Array, Array]:
         common = self._counts.starts[columns + 1] - self._counts.starts[columns] >= _TEXTS_OF_A_COMMON_COLUMN
         places = np.searchsorted(self._common, columns[common])
