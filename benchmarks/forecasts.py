@@ -1,9 +1,9 @@
 """What `gramtune check` forecasts, beside what `gramtune run` then takes."""
 
 from benchmarks.measuring import gramtune, print_table
+from gramtune.api.experiment import Experiment
 from gramtune.api.forecast import forecast
 from gramtune.api.options import Options
-from gramtune.api.study import Study
 
 CASES = [
     ("merlin", "ridge", 4000),
@@ -20,7 +20,7 @@ CASES = [
 def run(bench):
     rows = []
     for corpus, variant, trials in CASES:
-        study = Study.open(bench.study_file(corpus), Options(trials, [variant]))
+        study = Experiment.open(bench.study_file(corpus), Options(trials, [variant]))
         expected = forecast(study, study.job(study.variants[0]))
         usage = gramtune("run", study.label, "--variant", variant, "--trials", trials)
         seconds, memory = expected.seconds(trials), expected.memory / 1e9

@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 import psutil
 
+from gramtune.api.experiment import Experiment
 from gramtune.api.forecast import cores
 from gramtune.api.options import Options
-from gramtune.api.study import Study
 from gramtune.search import catalogue
 from tests.support import GRAMTUNE
 
@@ -32,7 +32,7 @@ class Bench(NamedTuple):
         return path
 
     def dataset(self, corpus):
-        study = Study.open(self.study_file(corpus), Options())
+        study = Experiment.open(self.study_file(corpus), Options())
         return study.dataset(study.variants[0])
 
     def excerpt(self, corpus, documents, variant, settings):
@@ -83,7 +83,7 @@ def side_by_side(function, cases):
 
 
 def job_of(study_file, variant):
-    study = Study.open(study_file, Options(variants=[variant]))
+    study = Experiment.open(study_file, Options(variants=[variant]))
     return study.job(study.variants[0])
 
 

@@ -10,12 +10,12 @@ from scipy.stats import spearmanr
 from sklearn.linear_model import Ridge
 
 from benchmarks.measuring import gramtune, job_of, print_table, side_by_side, stored_results, timed
-from gramtune.features.setting import Setting
+from gramtune.features.config import FeatureConfig
 from gramtune.search.sampling import draw
 from tests import oracle
 
 TRIALS = 4000
-SAMPLED_SETTINGS = [Setting(3, 4, "words", False), Setting(8, 3, "words", False)]
+SAMPLED_SETTINGS = [FeatureConfig(3, 4, "words", False), FeatureConfig(8, 3, "words", False)]
 SAMPLED_ALPHAS = 5
 
 
@@ -35,7 +35,9 @@ def run(bench):
     ours = gramtune("worker", study, "--variant", "ridge", "--trials", TRIALS)
     problem, results = job_of(study, "ridge").problem, stored_results("drama-speakers/ridge")
     assert len(results) == TRIALS
-    cases = [(problem, [own for own in results if Setting.of(own.params) == wanted]) for wanted in SAMPLED_SETTINGS]
+    cases = [
+        (problem, [own for own in results if FeatureConfig.of(own.params) == wanted]) for wanted in SAMPLED_SETTINGS
+    ]
     folds = side_by_side(first_fold, cases)
     print_table(
         ["orders", "features, s", "one `Ridge`, s", "himalaya, all alphas, s", "largest score difference"],
@@ -43,7 +45,10 @@ def run(bench):
     )
 
     mean = Fold(*map(fmean, zip(*folds, strict=True)))
-    fits, matrices = TRIALS * problem.fold_count, len({Setting.of(own.params) for own in results}) * problem.fold_count
+    fits, matrices = (
+        TRIALS * problem.fold_count,
+        len({FeatureConfig.of(own.params) for own in results}) * problem.fold_count,
+    )
     peers = {
         "plain scikit-learn, extrapolated": fits * (mean.features + mean.fit),
         "cached features and `Ridge`, extrapolated": matrices * mean.features + fits * mean.fit,

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.metrics import f1_score
 
 from benchmarks.measuring import gramtune, job_of, print_table, side_by_side, stored_results, timed
-from gramtune.data.folds import equal_folds
-from gramtune.features.setting import Setting
+from gramtune.features.config import FeatureConfig
+from gramtune.tasks.folds import equal_folds
 from tests import oracle
 
 ROWS = 20_000
@@ -46,7 +46,7 @@ def run(bench):
         )
         features, fit, difference = (problem.fold_count * fmean(column) for column in zip(*folds, strict=True))
         for trials, usage in ours.items():
-            settings = {Setting.of(result.params) for result in stored_results(f"{trials}/{variant}")}
+            settings = {FeatureConfig.of(result.params) for result in stored_results(f"{trials}/{variant}")}
             own, plain, cached = usage.cpu / trials, features + fit, features * len(settings) / trials + fit
             name = f"`{variant}`, {trials} trials" + " (lower bounds)" * bool(np.isnan(difference))
             rows.append((name, own, plain, cached, plain / own, cached / own))

@@ -2,6 +2,7 @@ import os
 import shutil
 import sys
 from typing import NamedTuple
+from unittest import mock
 
 import hypothesis
 import optuna
@@ -9,6 +10,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from gramtune import cli, console
+from gramtune.variants.registry import REGISTERED
 from tests import postgres
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -31,7 +33,14 @@ def _one_thread():
 def _clean_slate(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("GRAMTUNE_STORAGE", raising=False)
-    with console.talking(bars=False):
+    with console.progress_scope(bars=False):
+        yield
+
+
+@pytest.fixture
+def own_variants():
+    """Undo the test's calls of `register_variant`."""
+    with mock.patch.dict(REGISTERED):
         yield
 
 

@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from gramtune.ensemble.evaluation import evaluate
 from sklearn.metrics import f1_score
 
 from gramtune.api import outputs, running
 from gramtune.api.options import Options
 from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
-from gramtune.ensemble.evaluation import evaluate
-from gramtune.variants.tasks.base import Output
-from gramtune.variants.tasks.detection import Detection
-from gramtune.variants.tasks.regression import Regression
+from gramtune.tasks.base import Output
+from gramtune.tasks.detection import Detection
+from gramtune.tasks.regression import Regression
 from tests.support import open_study, table
 
 

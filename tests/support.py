@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gramtune.api.experiment import Experiment
 from gramtune.api.options import Options
-from gramtune.api.study import Study
 from gramtune.studyfile.loading import validated
 from gramtune.studyfile.schema import StudyFile
 
@@ -50,7 +50,7 @@ def table(size=80, seed=0, kinds=3, levels=4, words=8):
 
 
 def study_keys(variant, data=(), **keys):
-    family = variant.split("-")[0]
+    family = {"nb-svm": "svm"}.get(variant, variant.split("-")[0])
     defaults = {"name": "demo", "variants": [variant], "trials": 4, "folds": 3, "ensemble": 3}
     space = {"word-forest": {"trees": {"low": 3, "high": 9}}}.get(variant, {} if family == "word" else SMALL_SPACE)
     return defaults | {"space": space, "data": {"text": "text"} | DATA_KEYS[family] | dict(data)} | keys
@@ -58,7 +58,7 @@ def study_keys(variant, data=(), **keys):
 
 def open_study(variant, train, data=(), test=None, **keys):
     frames = {"train": train} | ({} if test is None else {"test": test})
-    return Study(
+    return Experiment(
         "demo", validated(StudyFile, study_keys(variant, data, **keys), "test"), Path(), Options(frames=frames)
     )
 
@@ -68,8 +68,8 @@ def job_of(variant, train, data=(), **keys):
     return study.job(study.variants[0])
 
 
-def scorer_of(job, folder=None):
-    return job.variant.scorer_type(job.variant, job.problem, folder)
+def evaluator_of(job, folder=None):
+    return job.variant.evaluator(job.problem, folder)
 
 
 def write_study(variant="ridge", data=(), train=None, test=None, folder=Path(), **keys):

@@ -9,11 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gramtune.api.estimators import NgramRidge, NgramSVC
-    from gramtune.api.public import load, objective, register_variant, run
+    from gramtune.api.model import load
+    from gramtune.api.public import objective, register_variant, run
     from gramtune.errors import GramtuneError
 
 __all__ = ["GramtuneError", "NgramRidge", "NgramSVC", "load", "objective", "register_variant", "run"]
-_HOMES = {"GramtuneError": "errors", "NgramRidge": "api.estimators", "NgramSVC": "api.estimators"}
+_MODULES = {
+    "GramtuneError": "errors",
+    "NgramRidge": "api.estimators",
+    "NgramSVC": "api.estimators",
+    "load": "api.model",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -21,7 +27,7 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("gramtune")
     if name not in __all__:
         raise AttributeError(f"module 'gramtune' has no attribute {name!r}")
-    return getattr(import_module(f"gramtune.{_HOMES.get(name, 'api.public')}"), name)
+    return getattr(import_module(f"gramtune.{_MODULES.get(name, 'api.public')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -14,14 +14,14 @@ _SECONDS_BETWEEN_LINES = 10
 _SECONDS_BETWEEN_REDRAWS = 0.1
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
-_said: set[str] = set()
+_warnings_given: set[str] = set()
 _bars_wanted = ContextVar("bars_wanted", default=False)
-_live: list[Progress] = []
+_open_bars: list[Progress] = []
 
 
 def printable(text: str) -> str:
     """Spell out control characters, which would otherwise steer the terminal."""
-    return _CONTROL_CHARACTERS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+    return _CONTROL_CHARACTERS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
 def duration(seconds: float) -> str:
@@ -31,23 +31,23 @@ def duration(seconds: float) -> str:
 
 
 def notice(message: str) -> None:
-    if _live:
-        _live[-1].console.out(printable(message), highlight=False)
+    if _open_bars:
+        _open_bars[-1].console.out(printable(message), highlight=False)
     else:
         print(printable(message), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:
     """Warn once, however many variants or folds meet the same thing."""
-    if message not in _said:
-        _said.add(message)
+    if message not in _warnings_given:
+        _warnings_given.add(message)
         notice(f"Warning: {message}")
 
 
 @contextmanager
-def talking(bars: bool = True) -> Iterator[None]:
-    """The span of one command: progress is shown, and earlier warnings may be given again."""
-    _said.clear()
+def progress_scope(bars: bool = True) -> Iterator[None]:
+    """Wrap one command: progress bars are shown inside it, and warnings of earlier commands may be given again."""
+    _warnings_given.clear()
     token = _bars_wanted.set(bars)
     try:
         yield
@@ -55,8 +55,8 @@ def talking(bars: bool = True) -> Iterator[None]:
         _bars_wanted.reset(token)
 
 
-class Meter:
-    """The progress of one task, with the time left. Shown only while `talking`, and not inside another."""
+class ProgressBar:
+    """The progress of one step, with the time left. It shows only in a `progress_scope`, and not inside another bar."""
 
     def __init__(self, label: str, total: float, done: float = 0) -> None:
         self._label, self._total = printable(label), max(total, 1)
@@ -66,10 +66,10 @@ class Meter:
         self._bar: Progress | None = None
         self._started = self._drawn = time.monotonic()
 
-    def __enter__(self) -> "Meter":
+    def __enter__(self) -> "ProgressBar":
         self._token = _bars_wanted.set(False)
         if self._shown and sys.stderr.isatty():
-            # Redrawn by hand: a drawing thread would not be safe when the workers fork.
+            # `update` redraws the bar, because rich's own drawing thread would not be safe when the workers fork.
             self._bar = Progress(
                 TextColumn("{task.description}", markup=False),
                 BarColumn(),
@@ -85,13 +85,13 @@ class Meter:
             )
             self._task = self._bar.add_task(self._label, total=self._total, completed=int(self._done), detail="")
             self._bar.start()
-            _live.append(self._bar)
+            _open_bars.append(self._bar)
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
         _bars_wanted.reset(self._token)
         if self._bar:
-            _live.pop().stop()
+            _open_bars.pop().stop()
         seconds = time.monotonic() - self._started
         if self._shown and error is None and seconds >= 1:
             notice(f"{self._label}: {self._detail or 'done'} in {duration(seconds)}")

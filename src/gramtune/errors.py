@@ -24,8 +24,8 @@ class OutOfTime(GramtuneError):
 
 
 @contextmanager
-def explaining() -> Iterator[None]:
-    """Turn the system's refusals, which can come from anywhere, into messages."""
+def translate_os_errors() -> Iterator[None]:
+    """Turn a `MemoryError`, or an `OSError` that names a file, into a message for the user."""
     try:
         yield
     except MemoryError as error:

@@ -1,16 +1,17 @@
-"""Writing files so that a reader never sees half of one."""
+"""Writing files and folders so that a reader never sees half of one."""
 
 import json
+import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft beside `path`, which takes its place only if the block succeeds."""
-    if path.exists() and not path.is_file() and not path.is_dir():  # a pipe or device cannot be replaced
+    if path.exists() and not path.is_file() and not path.is_dir():  # A pipe or a device cannot be replaced.
         yield path
         return
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -20,6 +21,43 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_folder(folder: Path, obsolete: Collection[str]) -> Iterator[Path]:
+    """Yield an empty draft beside `folder`, which takes its place only if the block succeeds.
+
+    What else the old folder holds is the user's, and is carried over, apart from the files named in `obsolete`.
+    """
+    from filelock import FileLock
+
+    folder = folder.resolve() if folder.is_symlink() else folder
+    folder.mkdir(parents=True, exist_ok=True)
+    draft, old = (folder.with_name(f".{uuid.uuid4().hex}.{state}") for state in ("part", "old"))
+    try:
+        draft.mkdir()
+        yield draft
+        with FileLock(folder.with_name(".lock")):
+            shutil.copymode(folder, draft)
+            _swap(folder, draft, old, {*obsolete, *(path.name for path in draft.iterdir())})
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+        with suppress(OSError):
+            folder.rmdir()  # This succeeds only if a first write has failed and left it empty.
+
+
+def _swap(folder: Path, draft: Path, old: Path, replaced: Collection[str]) -> None:
+    try:
+        folder.rename(old)
+        draft.rename(folder)
+    finally:  # An interrupt between the two renames puts the old folder back.
+        if old.exists() and not folder.exists():
+            old.rename(folder)
+        elif old.exists():
+            for path in old.iterdir():
+                if path.name not in replaced:
+                    path.rename(folder / path.name)
+            shutil.rmtree(old)
 
 
 def write_text(path: Path, text: str) -> None:

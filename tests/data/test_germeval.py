@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
+from gramtune.api.experiment import Experiment
 from gramtune.api.options import Options
-from gramtune.api.study import Study
 from gramtune.data.samples import write_sample
 from tests.support import read_tsv, summary
 
 
 def read(name):
-    study = Study.open(name, Options())
+    study = Experiment.open(name, Options())
     return study, study.dataset(study.variants[0])
 
 

@@ -18,7 +18,7 @@ from gramtune.data.dataset import read_dataset
 from gramtune.data.formats import open_table
 from gramtune.data.writing import write_table
 from gramtune.errors import InputError
-from gramtune.studyfile.schema import Data, Reading
+from gramtune.studyfile.schema import Data, ReadOptions
 
 ROWS = [("01", 'Grüße, "du"', 1.5), ("NA", "two\nlines", -2.0), ("null", "None", 30.25), ("4", "", 4.0)]
 FRAME = pd.DataFrame(ROWS, columns=["id", "text", "score"])
@@ -147,5 +147,5 @@ def test_rows_of_a_document_are_joined_in_file_order():
 def test_what_is_written_reads_back(suffix, texts):
     path = Path(f"out.{suffix}")
     write_table([{"id": objects("k" for _ in texts), "text": objects(texts)}], path)
-    table = open_table(path, Reading(quoting=True), ["id", "text"])
+    table = open_table(path, ReadOptions(quoting=True), ["id", "text"])
     assert [cells[1] for _, cells in table.rows] == texts

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gramtune.data.dataset import read_dataset
-from gramtune.data.folds import equal_folds
 from gramtune.errors import InputError
 from gramtune.studyfile.schema import Data
+from gramtune.tasks.folds import equal_folds
 from tests.support import job_of, table
 
 

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gramtune.ensemble.fitting import best_results
+from gramtune.variants.contract import TrialResult
 
 import gramtune
 from gramtune.data.corpus import Corpus
 from gramtune.ensemble import model as model_module
 from gramtune.ensemble.explanation import explain
-from gramtune.ensemble.fitting import best_results
 from gramtune.ensemble.modelfile import load_model
-from gramtune.variants.contract import Result
 from gramtune.variants.registry import BUILT_IN
 from tests import oracle
 from tests.support import ROOT, read_tsv, summary, table, write_study
@@ -24,9 +24,9 @@ PREDICT_ALL = """
 import sys
 from pathlib import Path
 from gramtune.api.applying import Input, predict_file
-from gramtune.studyfile.schema import Reading
+from gramtune.studyfile.schema import ReadOptions
 for name in sys.argv[1:]:
-    predict_file(Path(name), Input(Path("test.csv"), Reading()), Path(name + ".tsv"), [])
+    predict_file(Path(name), Input(Path("test.csv"), ReadOptions()), Path(name + ".tsv"), [])
 assert "optuna" not in sys.modules
 """
 OLD_MODELS = sorted((ROOT / "tests/fixtures").glob("*/*.gramtune"))
@@ -64,7 +64,8 @@ def test_the_ridge_ensemble_is_the_mean_of_its_best_trials(command):
 
 def test_members_have_distinct_parameters_and_ties_go_to_the_lower_slot():
     results = [
-        Result(slot, {"a": a}, score, []) for slot, a, score in [(3, 1, 0.9), (2, 2, 0.5), (1, 1, 0.9), (0, 3, 0.5)]
+        TrialResult(slot, {"a": a}, score, [])
+        for slot, a, score in [(3, 1, 0.9), (2, 2, 0.5), (1, 1, 0.9), (0, 3, 0.5)]
     ]
     assert [result.slot for result in best_results(results, "spearman", 2)] == [1, 0]
     assert [result.slot for result in best_results(results, "rmse", 9)] == [0, 2, 1]

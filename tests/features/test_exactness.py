@@ -6,11 +6,11 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
+from gramtune.features.config import FeatureConfig, covering_orders
 from gramtune.features.counts import Counts
 from gramtune.features.kernels import gram_kernels, operator_kernels
 from gramtune.features.matches import ColumnWeights, DualModel, Matches
 from gramtune.features.rows import CountsByRow
-from gramtune.features.setting import Setting, covering_orders
 from gramtune.features.words import count_words
 from tests import oracle
 from tests.support import table
@@ -18,8 +18,10 @@ from tests.support import table
 # A small alphabet makes repeats, and so merged columns, common.
 TEXT = st.text("aAb \n\t\x00İßक्ि中😀", max_size=14) | st.text(max_size=8)
 TEXTS = st.lists(TEXT, min_size=1, max_size=6)
-SETTINGS = st.builds(Setting, st.integers(1, 7), st.integers(1, 4), st.sampled_from(["words", "none"]), st.booleans())
-WIDEST = [Setting(7, 4, lowercase, False) for lowercase in ("words", "none")]
+SETTINGS = st.builds(
+    FeatureConfig, st.integers(1, 7), st.integers(1, 4), st.sampled_from(["words", "none"]), st.booleans()
+)
+WIDEST = [FeatureConfig(7, 4, lowercase, False) for lowercase in ("words", "none")]
 
 
 def plain_products(setting, train, others):
@@ -34,7 +36,7 @@ def counted(train, others):
 
 @pytest.mark.parametrize("kernels", [gram_kernels, operator_kernels])
 @given(train=TEXTS, others=TEXTS, settings=st.sets(SETTINGS, min_size=1, max_size=3))
-@example(train=["", "a a", "a a", "A"], others=["zzz", "", "a a"], settings={Setting(3, 2, "words", True)})
+@example(train=["", "a a", "a a", "A"], others=["zzz", "", "a a"], settings={FeatureConfig(3, 2, "words", True)})
 def test_kernels(kernels, train, others, settings):
     train = [*train, "a b"]  # scikit-learn refuses an empty vocabulary
     counts, training = counted(train, others)
@@ -46,7 +48,7 @@ def test_kernels(kernels, train, others, settings):
 
 
 def test_gram_matrix_of_many_bands():
-    texts, setting = table(700).text.tolist(), Setting(4, 2, "none", False)
+    texts, setting = table(700).text.tolist(), FeatureConfig(4, 2, "none", False)
     counts, training = counted(texts[:600], texts[600:])
     ((_, kernel),) = gram_kernels(counts, training, [setting])
     expected = plain_products(setting, texts[:600], texts[600:])
@@ -65,7 +67,7 @@ def test_rows_for_the_svm(train, others, setting):
 
 
 @given(train=TEXTS, unused=TEXTS, new=TEXTS, setting=SETTINGS)
-@example(train=["abcdefg"], unused=["abx"], new=["abcdx abx cdefg"], setting=Setting(6, 2, "none", False))
+@example(train=["abcdefg"], unused=["abx"], new=["abcdx abx cdefg"], setting=FeatureConfig(6, 2, "none", False))
 def test_new_texts_are_matched_against_the_training_ngrams(train, unused, new, setting):
     train, new = [*train, "a b"], [*new, train[0][1:] + unused[0]]
     counts, training = counted(train, unused)
@@ -76,7 +78,7 @@ def test_new_texts_are_matched_against_the_training_ngrams(train, unused, new, s
 
 
 def test_remembered_weights_serve_later_batches():
-    generator, setting = np.random.default_rng(0), Setting(4, 2, "none", True)
+    generator, setting = np.random.default_rng(0), FeatureConfig(4, 2, "none", True)
     texts = ["".join(generator.choice(list("abcde "), 30)) for _ in range(340)]
     train, unused, new = texts[:300], texts[300:320], ["aa", *texts[320:], ""]
     counts, training = counted(train, unused)

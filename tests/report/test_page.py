@@ -2,10 +2,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gramtune.variants.contract import TrialResult
 
 from gramtune.report import tuning
 from gramtune.studyfile.space import Choice, Range
-from gramtune.variants.contract import Result
 from tests.support import read_tsv, summary, table, write_study
 
 MARKUP = "<script>alert(1)</script>[/b]"
@@ -95,7 +95,9 @@ def test_importances_and_crowded_edges():
     random = np.random.RandomState(0)
     space = {"rising": Range(0.0, 1.0), "peaked": Range(1, 9), "idle": Choice(("a", "b"))}
     draws = [{"rising": random.rand(), "peaked": random.randint(1, 10), "idle": "ab"[slot % 2]} for slot in range(2000)]
-    results = [Result(slot, own, own["rising"] - 0.02 * abs(own["peaked"] - 5), []) for slot, own in enumerate(draws)]
+    results = [
+        TrialResult(slot, own, own["rising"] - 0.02 * abs(own["peaked"] - 5), []) for slot, own in enumerate(draws)
+    ]
     shares = tuning.importances(results, space)
     assert shares == pytest.approx({"rising": 0.99, "peaked": 0.01, "idle": 0}, abs=0.01)
     (warning,) = tuning.crowded_edges(results, space, "spearman")

@@ -9,8 +9,8 @@ import pytest
 import gramtune
 from gramtune.api.options import Options
 from gramtune.search import catalogue
-from gramtune.search.ledger import Attempt, Ledger
 from gramtune.search.sampling import slot_sampler
+from gramtune.search.trial_queue import Attempt, TrialQueue
 from tests.crew import counts, outcomes, trials, write_puppet_study
 from tests.support import job_of, table, write_study
 
@@ -101,7 +101,7 @@ def test_a_timeout_says_how_to_go_on(storage, command):
 def test_the_first_result_of_a_slot_stands(storage):
     with Options().database() as database:
         ((study,),) = (own.values() for own in catalogue.register(database, [job_of("ridge", table())], 1, True, ""))
-        late, prompt = Ledger(database, study, 1), Ledger(database, study, 1)
+        late, prompt = TrialQueue(database, study, 1), TrialQueue(database, study, 1)
         prompt.worker = "elsewhere"
         held = late.claim()
         assert prompt.claim() is None

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from gramtune.api.experiment import Experiment
 from gramtune.api.options import Options
-from gramtune.api.study import Study
 from tests.support import CORPORA, needs_corpora, scorer_of
 
 CASES = [
@@ -39,7 +39,7 @@ CASES = [
 @needs_corpora
 @pytest.mark.parametrize(("corpus", "params", "expected", "tolerance"), CASES)
 def test_fold_scores(corpus, params, expected, tolerance):
-    study = Study.open(CORPORA / corpus, Options())
+    study = Experiment.open(CORPORA / corpus, Options())
     job = study.job(study.variants[0])
     scores = [fold.score for fold in scorer_of(job).fold_scores(job.problem.heads[0], params)]
     np.testing.assert_allclose(scores, expected, rtol=0, atol=tolerance)

@@ -3,16 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from gramtune.ensemble.fitting import Fitter
+from gramtune.variants.contract import TrialResult
 from hypothesis import given
 from hypothesis import strategies as st
 
 import gramtune
-from gramtune.data.folds import equal_folds
-from gramtune.ensemble.fitting import Fitter
 from gramtune.errors import InputError
 from gramtune.search.sampling import draw
 from gramtune.solvers import svm as solver
-from gramtune.variants.contract import Result
+from gramtune.tasks.folds import equal_folds
 from gramtune.variants.svm import Part, Svm
 from tests import oracle
 from tests.support import FEATURES, job_of, open_study, scorer_of, table
@@ -77,7 +77,7 @@ def test_hierarchical(kinds, levels, scale):
 
     rows, new = oracle.rows(params, train.text, frame.text[held])
     upper, lower, pairs = oracle.hierarchical(params, rows, train.kind.to_numpy(), train.level.to_numpy(), inner, new)
-    refitted = Fitter(job.variant, job.problem, {head: [Result(0, params, 0, [])]}).fit(~held)
+    refitted = Fitter(job.variant, job.problem, {head: [TrialResult(0, params, 0, [])]}).fit(~held)
     for output in (scorer.predict(head, params, fold), refitted.predict(job.problem.corpus.take(held))):
         assert output.converged
         assert_close(output.scores["kind"], upper)
@@ -91,7 +91,7 @@ def test_adaptation(variant, kinds):
     train, test = table(150, kinds=kinds), table(60, seed=1, kinds=kinds)
     study = open_study(variant, train, ONE_TARGET if variant == "svm" else {}, test=test)
     job, unlabelled = study.job(study.variants[0]), study.dataset(study.variants[0]).test
-    fitter = Fitter(job.variant, job.problem, {job.problem.heads[0]: [Result(0, PARAMS, 0, [])]}, unlabelled)
+    fitter = Fitter(job.variant, job.problem, {job.problem.heads[0]: [TrialResult(0, PARAMS, 0, [])]}, unlabelled)
     everyone = np.ones(150, bool)
     ours = fitter.adapt(fitter.fit(everyone), everyone, np.arange(150, 210)).predict(unlabelled)
 

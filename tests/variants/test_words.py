@@ -2,11 +2,11 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from gramtune.ensemble.fitting import Fitter
+from gramtune.variants.contract import TrialResult
 from sklearn.metrics import f1_score
 
-from gramtune.ensemble.fitting import Fitter
 from gramtune.errors import InputError
-from gramtune.variants.contract import Result
 from tests import oracle
 from tests.support import job_of, scorer_of, table
 
@@ -40,7 +40,7 @@ def test_fold_scores_and_refitted_members(variant):
         expected = f1_score(frame.found[held] == "Yes", model.predict(rows), sample_weight=weights)
         assert next(scorer.fold_scores(head, params)).score == pytest.approx(expected)
 
-        ensemble = Fitter(job.variant, job.problem, {head: [Result(0, params, 0, [])]}).fit(~held)
+        ensemble = Fitter(job.variant, job.problem, {head: [TrialResult(0, params, 0, [])]}).fit(~held)
         scores = model.decision_function(rows) if variant == "word-svm" else model.predict_proba(rows)[:, 1]
         ours = ensemble.predict(job.problem.corpus.take(held)).scores["found"][:, 1]
         np.testing.assert_allclose(ours, scores, atol=2e-3 if variant == "word-svm" else 1e-6)

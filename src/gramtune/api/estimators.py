@@ -1,8 +1,8 @@
-"""scikit-learn estimators over raw texts. They only validate and delegate."""
+"""One n-gram model as a scikit-learn estimator of raw texts."""
 
 import warnings
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -11,17 +11,18 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
 
 from gramtune.arrays import Array, plain
+from gramtune.data.batches import corpus_batches
 from gramtune.data.corpus import Corpus
-from gramtune.ensemble.model import batches
 from gramtune.errors import InputError
-from gramtune.studyfile.space import Params, candidates
-from gramtune.variants.contract import Training
-from gramtune.variants.ngrams import NgramVariant
+from gramtune.studyfile.space import Choice, Params, candidates
+from gramtune.tasks.base import Task
+from gramtune.tasks.classification import Classification
+from gramtune.tasks.regression import Regression
+from gramtune.variants.base import MemberSpec
+from gramtune.variants.inputs import PredictBatch, TrainPool, TrainSet
+from gramtune.variants.ngrams import NgramMember, NgramVariant
 from gramtune.variants.ridge import Ridge
 from gramtune.variants.svm import Svm
-from gramtune.variants.tasks.base import Task
-from gramtune.variants.tasks.classification import Classification
-from gramtune.variants.tasks.regression import Regression
 
 
 class _NgramEstimator(BaseEstimator):  # type: ignore[misc]
@@ -35,21 +36,21 @@ class _NgramEstimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, texts: Iterable[str], gold: Array, task: Task, params: Params) -> Self:
         corpus, variant = _corpus(texts), self._variant
         check_consistent_length(corpus.ids, gold)
-        params = {name: plain(value) for name, value in params.items()}
         params = {
-            name: candidates(parameter.read(name, [params[name]]))[0] for name, parameter in variant.parameters.items()
+            name: candidates(variant.parameters[name].read(name, [plain(value)]))[0] for name, value in params.items()
         }
-        training = Training(corpus, {"y": gold}, np.ones(len(gold), bool), task, variant.index(corpus, [params]), 0)
-        (self.member_,) = variant.fit(training, [(task.goals[0], params)])
-        self._task, self._index = task, training.index
+        variant.covering_params({name: Choice((value,)) for name, value in params.items()})
+        pool = TrainPool(corpus, task, variant.index(corpus, [params]), seed=0)
+        train, spec = TrainSet(pool, {"y": gold}, np.ones(len(gold), bool)), MemberSpec(task.report_targets[0], params)
+        self.member_ = cast(NgramMember, variant.member(train, spec, *variant.fit(train, [spec])))
         if not self.member_.converged:
             warnings.warn("The fit stopped at its iteration limit.", ConvergenceWarning, stacklevel=3)
         return self
 
     def _outputs(self, texts: Iterable[str]) -> Array:
         check_is_fitted(self)
-        queries = (self._variant.query(batch, self._task, self._index) for batch in batches(_corpus(texts)))
-        return np.concatenate([self._variant.linear_outputs(self.member_, query) for query in queries])
+        batches = map(PredictBatch, corpus_batches(_corpus(texts)))
+        return np.concatenate([self.member_.linear_outputs(batch) for batch in batches])
 
 
 class NgramRidge(RegressorMixin, _NgramEstimator):  # type: ignore[misc]
@@ -59,13 +60,14 @@ class NgramRidge(RegressorMixin, _NgramEstimator):  # type: ignore[misc]
 
     def __init__(
         self, alpha: float = 1.0, *, char_ngrams: int = 5, word_ngrams: int = 3, lowercase: str = "words",
-        sublinear_tf: bool = False,
+        sublinear_tf: bool = False, tokens: str = "whitespace",
     ) -> None:  # fmt: skip
         self.alpha = alpha
         self.char_ngrams = char_ngrams
         self.word_ngrams = word_ngrams
         self.lowercase = lowercase
         self.sublinear_tf = sublinear_tf
+        self.tokens = tokens
 
     def fit(self, X: Iterable[str], y: Any) -> Self:
         gold = column_or_1d(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), warn=True)
@@ -82,13 +84,14 @@ class NgramSVC(ClassifierMixin, _NgramEstimator):  # type: ignore[misc]
 
     def __init__(
         self, C: float = 1.0, *, char_ngrams: int = 5, word_ngrams: int = 3, lowercase: str = "words",
-        sublinear_tf: bool = False, class_weight: str | None = None,
+        sublinear_tf: bool = False, class_weight: str | None = None, tokens: str = "whitespace",
     ) -> None:  # fmt: skip
         self.C = C
         self.char_ngrams = char_ngrams
         self.word_ngrams = word_ngrams
         self.lowercase = lowercase
         self.sublinear_tf = sublinear_tf
+        self.tokens = tokens
         self.class_weight = class_weight
 
     def fit(self, X: Iterable[str], y: Any) -> Self:
@@ -115,5 +118,5 @@ def _corpus(texts: Iterable[str]) -> Corpus:
     if not isinstance(texts, str) and getattr(texts, "ndim", 1) == 1:
         listed = list(texts)
         if all(isinstance(text, str) for text in listed):
-            return Corpus.of_parts([(text,) for text in listed])
+            return Corpus.of_texts(listed)
     raise InputError("`X` must be a one-dimensional sequence of strings, such as a list or one column of a DataFrame.")

@@ -1,17 +1,18 @@
 """How long a study will take, how much memory it needs, and how many workers the machine allows."""
 
 import math
-import os
 import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import joblib
 import psutil
 
-from gramtune.api.study import Study
+from gramtune.api.experiment import Experiment
+from gramtune.ensemble.blend import CANDIDATES_A_STUDY
 from gramtune.errors import InputError
-from gramtune.search.catalogue import Job
+from gramtune.search.job import Job
 
 _BYTES_OF_LIBRARIES = 350e6
 _BYTES_OF_A_FORK = 60e6
@@ -29,9 +30,9 @@ class Forecast(NamedTuple):
         return self.fixed_seconds + trials * self.seconds_a_slot
 
 
-def forecast(study: Study, job: Job) -> Forecast:
+def forecast(experiment: Experiment, job: Job) -> Forecast:
     """By the variant's cost model, whose constants are those of the machine in docs/benchmarks.md."""
-    file, problem, dataset = study.file, job.problem, study.dataset(job.variant)
+    file, problem, dataset = experiment.file, job.problem, job.problem.data.dataset
     cost, limit = job.variant.cost(problem, file.trials), memory_limit()
     shared, each = _BYTES_OF_LIBRARIES + cost.shared_bytes, _BYTES_OF_A_FORK + cost.worker_bytes
     if shared + each > limit:
@@ -39,18 +40,21 @@ def forecast(study: Study, job: Job) -> Forecast:
             f"`{job.variant.name}` is forecast to need {(shared + each) / 1e9:.1f} GB, over the memory limit of "
             f"{limit / 1e9:.1f} GB. Lower the highest `char_ngrams` and `word_ngrams` under [space], or use fewer rows."
         )
-    workers = study.options.workers or max(1, min(cores(), int((0.85 * limit - shared) / each)))
-    parallel, heads = min(workers, cores()), len(problem.heads)
+    workers = experiment.options.workers or max(1, min(cores(), int((0.85 * limit - shared) / each)))
+    parallel, studies = min(workers, cores()), len(problem.targets)
 
     rounds = (2 if dataset.dev else 1) * (2 if file.adapt and job.variant.adapts else 1)
-    fits = heads * (rounds * min(file.ensemble, file.trials) + problem.fold_count)
+    candidates = min(CANDIDATES_A_STUDY, file.trials) if file.blend else 1
+    members = min(file.ensemble, file.trials) + (candidates - 1) / 2
+    fits = studies * (rounds * members + candidates * problem.data.fold_count / 2) / parallel
     fixed = _SECONDS_TO_START_AND_REPORT + cost.preparation_seconds / math.sqrt(parallel) + fits * cost.fit_seconds
-    slot = heads * (cost.trial_seconds / parallel + _SECONDS_TO_STORE_A_TRIAL)
+    slot = studies * (cost.trial_seconds / parallel + _SECONDS_TO_STORE_A_TRIAL)
     return Forecast(workers, shared + workers * each, fixed, slot)
 
 
 def cores() -> int:
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """joblib knows the affinity and a container's quota, but not the quota of a cluster job's nested control group."""
+    count: int = joblib.cpu_count()
     for quota, period, *_ in _control_group_values("cpu.max"):
         if quota.isdigit():
             count = min(count, math.ceil(int(quota) / int(period)))

@@ -4,7 +4,7 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,6 +31,11 @@ class Options:
     storage: str | None = field(default=None, repr=False)
     selected_share: float | None = None
     frames: Mapping[str, Any] = field(default_factory=dict)
+    metric: str | Callable[..., float] | None = None
+
+    @property
+    def cache(self) -> Path:
+        return self.out / ".cache"
 
     @property
     def address(self) -> "Address":
@@ -44,7 +49,12 @@ class Options:
         return Database(self.address)
 
     def command(self, verb: str, *words: object, study: bool = True) -> str:
-        """A command line with these options, to paste. With `study`, `words[0]` is one, and its flags come too."""
+        """A command line that repeats these options, for the user to paste.
+
+        Args:
+            words: the command's arguments.
+            study: whether the command takes a study, and so also the flags that choose its variants and data.
+        """
         flags: list[tuple[str, object]] = [("--out", self.out if self.out != DEFAULT_OUT else None)]
         if study:
             flags += [("--variant", name) for name in self.variants]
@@ -64,8 +74,8 @@ class Options:
 
 def command_line(*words: object) -> str:
     """A gramtune command that runs as pasted, also where `make` set it up outside the PATH."""
-    script, found = Path(sys.executable).with_name("gramtune"), shutil.which("gramtune")
-    if found and (not script.exists() or script.samefile(found)):
+    script, on_path = Path(sys.executable).with_name("gramtune"), shutil.which("gramtune")
+    if on_path and (not script.exists() or script.samefile(on_path)):
         program = ["gramtune"]
     elif script.exists():
         program = [str(script.relative_to(Path.cwd()) if script.parent.parent.parent == Path.cwd() else script)]

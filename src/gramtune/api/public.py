@@ -1,21 +1,17 @@
-"""The functions that `gramtune` exports."""
+"""`gramtune.run`, `objective` and `register_variant`."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gramtune.api.applying import frame_corpus, open_model
 from gramtune.api.options import DEFAULT_OUT, Options
 from gramtune.arrays import plain
-from gramtune.console import talking
-from gramtune.data.corpus import Corpus
-from gramtune.data.records import as_text
-from gramtune.errors import InputError, explaining, quoted
+from gramtune.console import progress_scope
+from gramtune.errors import InputError, quoted, translate_os_errors
 from gramtune.studyfile.loading import given
 from gramtune.variants.estimator import EstimatorVariant
-from gramtune.variants.registry import BUILT_IN, VARIANTS
+from gramtune.variants.registry import register
 
 if TYPE_CHECKING:
     from gramtune.search.objective import Objective
@@ -38,13 +34,15 @@ def run(
     train: Any = None,
     dev: Any = None,
     test: Any = None,
+    metric: str | Callable[..., float] | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """Do what `gramtune run` does, and return the content of each variant's summary.json by its name.
+    """Do what `gramtune run` does, and return the content of each result's summary.json by its name.
 
-    The arguments are the command's flags. `train`, `dev` and `test` are DataFrames in place of files.
+    The arguments are the command's flags. `train`, `dev` and `test` are DataFrames in place of files. `metric` takes
+    the place of the study file's, and may be a function of `(y_true, y_pred)`.
     """
-    from gramtune.api import running
-    from gramtune.api.study import Study
+    from gramtune.api.experiment import Experiment
+    from gramtune.api.run import run as run_experiment
 
     if workers is not None and workers < 1:
         raise InputError(f"`workers` is {workers}; it must be at least 1.")
@@ -53,10 +51,12 @@ def run(
     folder = None if data is None else Path(data)
     trials, workers, seed = map(plain, (trials, workers, seed))
     options = Options(
-        trials, variants, workers, folder, name, seed, timeout, Path(out), storage, selected_share, frames
+        trials, variants, workers, folder, name, seed, timeout, Path(out), storage, selected_share, frames, metric
     )
-    with talking(), explaining():
-        return {found.variant: found.summary for found in running.run(Study.open(study, options), nested)}
+    with progress_scope(), translate_os_errors():
+        return {
+            result.name: result.summary.to_json() for result in run_experiment(Experiment.open(study, options), nested)
+        }
 
 
 def objective(
@@ -70,6 +70,7 @@ def objective(
     train: Any = None,
     dev: Any = None,
     test: Any = None,
+    metric: str | Callable[..., float] | None = None,
 ) -> "Objective":
     """A plain `objective(trial) -> float` for an Optuna study of your own, made with its `.direction`.
 
@@ -77,8 +78,8 @@ def objective(
         variant: by default the study file's first.
         target: which one to tune, for a variant with a study for each.
     """
+    from gramtune.api.experiment import Experiment
     from gramtune.api.forecast import forecast
-    from gramtune.api.study import Study
     from gramtune.search.objective import Objective
 
     options = Options(
@@ -87,47 +88,18 @@ def objective(
         seed=plain(seed),
         selected_share=selected_share,
         frames=given({"train": train, "dev": dev, "test": test}),
+        metric=metric,
     )
-    with talking(), explaining():
-        opened = Study.open(study, options)
-        job = opened.job(opened.variants[0])
-        forecast(opened, job)
-    heads = [head for head in job.problem.heads if target is None or head.targets == (target,)]
-    if len(heads) != 1:
-        names = [head.suffix for head in job.problem.heads if head.suffix]
+    with progress_scope(), translate_os_errors():
+        experiment = Experiment.open(study, options)
+        job = experiment.job(experiment.variants[0])
+        forecast(experiment, job)  # It refuses a study that would not fit in memory.
+    matching = [tuned for tuned in job.problem.targets if target is None or tuned.targets == (target,)]
+    if len(matching) != 1:
+        names = [tuned.suffix for tuned in job.problem.targets if tuned.suffix]
         cure = f"set `target` to one of {quoted(names)}" if names else "leave `target` out"
-        raise InputError(f"`{job.variant.name}` has {len(job.problem.heads)} objective(s) here; {cure}.")
-    return Objective(job.variant.scorer_type(job.variant, replace(job.problem, heads=heads), None), heads[0])
-
-
-class Model:
-    """A saved ensemble, as `load` returns it."""
-
-    def __init__(self, path: str | Path) -> None:
-        with explaining():
-            self._ensemble, self._about = open_model(Path(path))
-
-    def predict(self, texts: Iterable[str]) -> Any:
-        """The predictions table, as a DataFrame, of some texts or of a DataFrame with the study's columns."""
-        import pandas
-
-        if isinstance(texts, pandas.DataFrame):
-            corpus = frame_corpus(texts, self._about)
-        else:
-            cells = pandas.Series([texts] if isinstance(texts, str) else list(texts), dtype=object).fillna("")
-            if isinstance(texts, Mapping | bytes) or any(map(_is_no_text, cells)):
-                raise InputError("`predict` takes a string, a flat sequence of strings, or a pandas DataFrame.")
-            corpus = Corpus.of_parts([(as_text(cell),) for cell in cells])
-        return pandas.DataFrame(self._ensemble.table(corpus, self._ensemble.predict(corpus)))
-
-
-def _is_no_text(cell: object) -> bool:
-    return isinstance(cell, Iterable) and not isinstance(cell, str)
-
-
-def load(model: str | Path) -> Model:
-    """Open a model.gramtune. It needs neither the study nor its data, and runs no code from the file."""
-    return Model(model)
+        raise InputError(f"`{job.variant.name}` has {len(job.problem.targets)} objective(s) here; {cure}.")
+    return Objective(job.variant.evaluator(replace(job.problem, targets=matching)), matching[0])
 
 
 def register_variant(name: str, build: Callable[..., Any], space: Mapping[str, Any]) -> None:
@@ -137,6 +109,4 @@ def register_variant(name: str, build: Callable[..., Any], space: Mapping[str, A
         build: makes a scikit-learn classifier or regressor of raw texts from one trial's parameters.
         space: the parameters, written as in a study file's `[space]`.
     """
-    if not re.fullmatch(r"\w[\w-]*", name) or name in [variant.name for variant in BUILT_IN]:
-        raise InputError(f"{name!r} cannot name a variant; use letters, digits and hyphens, and no built-in name.")
-    VARIANTS[name] = EstimatorVariant(name, build, space)
+    register(EstimatorVariant(name, build, space))

@@ -8,8 +8,8 @@ import typer
 from gramtune.cli import models, storage, studies
 from gramtune.cli.flags import spread_lists, with_shared_flags
 from gramtune.cli.interrupts import Interrupts
-from gramtune.console import notice, talking
-from gramtune.errors import GramtuneError, explaining
+from gramtune.console import notice, progress_scope
+from gramtune.errors import GramtuneError, translate_os_errors
 
 app = typer.Typer(
     help="Hyperparameter studies of n-gram text models.",
@@ -49,9 +49,9 @@ def _version(version: bool = typer.Option(False, "--version", help="Print the ve
 
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    with Interrupts() as interrupts, talking():
+    with Interrupts() as interrupts, progress_scope():
         try:
-            with explaining():
+            with translate_os_errors():
                 app(spread_lists(sys.argv[1:]), prog_name="gramtune")
         except BaseException as error:
             if interrupts.received:

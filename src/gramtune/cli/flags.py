@@ -1,6 +1,6 @@
 """The flags that several commands share.
 
-A command that has a parameter `options`, `place` or `reading` gets the flags of the function of that name
+A command that has a parameter `options`, `location` or `reading` gets the flags of the function of that name
 here, and is called with its result.
 """
 
@@ -28,7 +28,7 @@ _Storage = Annotated[
 ]
 
 
-def place(out: _Out = DEFAULT_OUT, storage: _Storage = None) -> Options:
+def location(out: _Out = DEFAULT_OUT, storage: _Storage = None) -> Options:
     return Options(out=out, storage=storage)
 
 
@@ -78,16 +78,16 @@ def names(values: list[str] | None) -> list[str] | None:
 
 
 def with_shared_flags(command: Callable[..., None]) -> Callable[..., None]:
-    own = inspect.signature(command).parameters
-    makers: list[Callable[..., Any]] = [options, place, reading]
-    groups = {maker: inspect.signature(maker).parameters for maker in makers if maker.__name__ in own}
+    declared = inspect.signature(command).parameters
+    makers: list[Callable[..., Any]] = [options, location, reading]
+    groups = {maker: inspect.signature(maker).parameters for maker in makers if maker.__name__ in declared}
 
     @wraps(command)
     def gathered(**flags: Any) -> None:
         made = {maker.__name__: maker(**{name: flags.pop(name) for name in group}) for maker, group in groups.items()}
         command(**flags, **made)
 
-    parameters = [own[name] for name in own if name not in [maker.__name__ for maker in groups]]
+    parameters = [declared[name] for name in declared if name not in [maker.__name__ for maker in groups]]
     parameters += [parameter for group in groups.values() for parameter in group.values()]
     signature = inspect.Signature([parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters])
     vars(gathered)["__signature__"] = signature
@@ -97,7 +97,7 @@ def with_shared_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def spread_lists(arguments: list[str]) -> list[str]:
     """Rewrite `--target a b` as `--target a --target b`, the only form that the parser knows."""
-    flags = {"--target", "--targets", "--keep", "--columns", "--group", "--audit"}
+    flags = {"--target", "--targets", "--keep", "--columns", "--group", "--audit", "--features"}
     spread: list[str] = []
     for argument in arguments:
         if len(spread) > 1 and spread[-2] in flags and not argument.startswith("-") and not Path(argument).is_file():

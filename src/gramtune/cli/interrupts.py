@@ -11,7 +11,8 @@ class Interrupts:
     """The signal handlers, for the span of a command.
 
     Attributes:
-        received: the signal's number. Compiled code may turn the exception into another, so this is the witness.
+        received: the number of the signal that came, or 0. Check this and not the exception's type, because compiled
+            code may turn a `KeyboardInterrupt` into another error.
     """
 
     received = 0
@@ -27,13 +28,13 @@ class Interrupts:
             signal.signal(number, handler)
 
     def _raise(self, number: int, _: object) -> None:
-        # make and the terminal each deliver the same signal, which must not abort the handing back of slots.
+        # Under make, one Ctrl-C arrives twice. The second must not interrupt the clean-up that the first began.
         if not isinstance(sys.exception(), KeyboardInterrupt):
             self.received = number
             raise KeyboardInterrupt
 
     def _raise_again(self, unraisable: Any) -> None:
-        """Python drops an exception raised in a finaliser or a C callback, as numba's compiler has many."""
+        """Send the signal again if Python dropped it, as it does inside the finalisers and callbacks of numba."""
         if unraisable.exc_type is KeyboardInterrupt:
             threading.Timer(0.05, os.kill, (os.getpid(), self.received)).start()
         else:

@@ -1,6 +1,7 @@
 """The commands that use a saved model."""
 
 import json
+from dataclasses import asdict
 from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,11 +12,13 @@ from gramtune.cli.flags import JsonFlag
 from gramtune.cli.printing import print_positives, print_scores, print_table, say
 
 if TYPE_CHECKING:
-    from gramtune.api.applying import Input
+    from gramtune.api.inputs import InputFile
 
 _Model = Annotated[Path, Argument(help="A model.gramtune.")]
 _File = Annotated[Path, Argument(help="A table, plain text with one document a line, or - for standard input.")]
-_Text = Annotated[str | None, Option(metavar="COL", help="The column of texts. Default: as in training.")]
+_Text = Annotated[
+    list[str] | None, Option(metavar="COL", help="The column of texts; may be repeated. Default: as in training.")
+]
 _Id = Annotated[
     str | None, Option(metavar="COL", help="The column of ids. Default: as in training, else the row number.")
 ]
@@ -32,24 +35,34 @@ def predict(
     keep: Annotated[list[str] | None, Option(metavar="COL...", help="Columns to copy to the output.")] = None,
     text: _Text = None,
     id: _Id = None,
+    probabilities: Annotated[bool, Option("--probabilities", help="Add each class's probability.")] = False,
+    scores: Annotated[bool, Option("--scores", help="Add each class's uncalibrated score.")] = False,
+    top: Annotated[int | None, Option(min=1, metavar="K", help="Add the K likeliest labels.")] = None,
+    min_confidence: Annotated[
+        float | None, Option(min=0, max=1, metavar="P", help="Leave out a label that is less probable.")
+    ] = None,
+    whole_numbers: Annotated[bool, Option("--whole-numbers", help="Round numbers to the target's scale.")] = False,
+    original_units: Annotated[bool, Option("--original-units", help="Undo `standardize`.")] = False,
 ) -> None:
     """Predict for each document of a file, in input order."""
-    from gramtune.api.applying import predict_file
+    from gramtune.api.predict import predict_file
+    from gramtune.ensemble.columns import ColumnOptions
 
-    predict_file(model, _input(file, reading, text, id), output, keep or [])
+    options = ColumnOptions(probabilities, scores, top, min_confidence, whole_numbers, original_units)
+    predict_file(model, _input(file, reading, text, id), output, keep or [], options)
 
 
 def evaluate(
     model: _Model, file: _File, reading: dict[str, Any], as_json: JsonFlag = False, text: _Text = None, id: _Id = None
 ) -> None:
     """Score a model on a labelled file, with 95% intervals."""
-    from gramtune.api.applying import evaluate_file
+    from gramtune.api.evaluate import evaluate_file
 
     scores, positives = evaluate_file(model, _input(file, reading, text, id))
     if as_json:
-        print(json.dumps(scores, indent=2))
+        print(json.dumps(scores, indent=2, default=asdict))
     else:
-        print_scores(scores, [metric for own in scores.values() for metric in own])
+        print_scores(scores, [metric for by_metric in scores.values() for metric in by_metric])
         print_positives(positives)
 
 
@@ -57,36 +70,34 @@ def explain(
     model: _Model,
     text: Annotated[str, Argument(help="One document.")],
     top: Annotated[int, Option(min=1, metavar="N", help="How many n-grams to show on each side.")] = 10,
+    column: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A further input; may be repeated.")] = None,
 ) -> None:
     """Show the n-grams behind one prediction."""
-    from gramtune.api.applying import open_model
-    from gramtune.data.table import clean
-    from gramtune.ensemble import explanation
+    from gramtune.api.explain import explain_text
+    from gramtune.ensemble.explanation import visible
     from gramtune.studyfile.space import show
 
-    ensemble, _ = open_model(model)
-    output, found = explanation.explain(ensemble, clean(text))
-    for name, column in ensemble.task.columns(output).items():
-        say(f"{name}: {show(column[0])}")
-    for evidence in found:
+    cells = {name: value for name, _, value in (entry.partition("=") for entry in column or ())}
+    columns, all_evidence = explain_text(model, text, cells)
+    for name, values in columns.items():
+        say(f"{name}: {show(values[0])}")
+    for evidence in all_evidence:
         total = sum(value for _, value in evidence.terms)
         say(
             f"\n{evidence.title}: {evidence.intercept + total:.4f} "
             f"= intercept {evidence.intercept:.4f} + n-grams {total:.4f}"
         )
         sides = [
-            [(f"{value:+.4f}", ngram.kind, explanation.visible(ngram)) for ngram, value in side]
-            for side in evidence.extremes(top)
+            [(f"{value:+.4f}", ngram.kind, visible(ngram)) for ngram, value in side]
+            for side in evidence.for_and_against(top)
         ]
-        print_table(
-            ["for", "", "", "against", "", ""],
-            [(*pro, *con) for pro, con in zip_longest(*sides, fillvalue=("", "", ""))],
-        )
+        rows = [(*pro, *con) for pro, con in zip_longest(*sides, fillvalue=("", "", ""))]
+        print_table(["for", "", "", "against", "", ""], rows)
 
 
-def _input(file: Path, reading: dict[str, Any], text: str | None, id: str | None) -> "Input":
-    from gramtune.api.applying import Input
+def _input(file: Path, reading: dict[str, Any], text: list[str] | None, id: str | None) -> "InputFile":
+    from gramtune.api.inputs import InputFile
     from gramtune.studyfile.loading import validated
-    from gramtune.studyfile.schema import Reading
+    from gramtune.studyfile.schema import ReadOptions
 
-    return Input(file, validated(Reading, reading, "The flags"), text, id)
+    return InputFile(file, validated(ReadOptions, reading, "The flags"), text or (), id)

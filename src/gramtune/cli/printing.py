@@ -8,13 +8,14 @@ from rich.cells import cell_len
 from gramtune.console import printable
 
 if TYPE_CHECKING:
-    from gramtune.report.findings import Findings
-    from gramtune.variants.contract import Result
+    from gramtune.metrics.bootstrap import Interval
+    from gramtune.report.data import ReportData
+    from gramtune.tasks.scoring import Intervals
+    from gramtune.variants.problem import TrialResult
 
-_Interval = Mapping[str, float]
 _USUAL_METRICS = (
-    "pearson", "spearman", "rank-error-sd", "macro-f1", "accuracy", "precision", "recall", "f1", "average-precision",
-    "plain-precision", "plain-recall", "plain-f1", "plain-average-precision",
+    "pearson", "spearman", "rank-error-sd", "macro-f1", "micro-f1", "samples-f1", "accuracy", "precision", "recall",
+    "f1", "average-precision", "plain-precision", "plain-recall", "plain-f1", "plain-average-precision",
 )  # fmt: skip
 _MOST_METRICS_ACROSS = 4
 
@@ -27,37 +28,33 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     lines = [[printable(str(cell)).replace("\n", "↵").replace("\t", "⇥") for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for cells in lines:
-        print(
-            "".join(
-                f"  {cell}{' ' * (width - cell_len(cell))}" for cell, width in zip(cells, widths, strict=True)
-            ).rstrip()
-        )
+        padded = (f"  {cell}{' ' * (width - cell_len(cell))}" for cell, width in zip(cells, widths, strict=True))
+        print("".join(padded).rstrip())
 
 
-def interval(score: _Interval | None, sign: str = "") -> str:
+def interval(score: "Interval | None", sign: str = "") -> str:
     if not score:
         return "-"
-    digits = 3 if abs(score["high"]) < 10 else 1
-    return "{value:{form}} [{low:{form}}, {high:{form}}]".format(**score, form=f"{sign}.{digits}f")
+    form = f"{sign}.{3 if abs(score.high) < 10 else 1}f"
+    return f"{score.value:{form}} [{score.low:{form}}, {score.high:{form}}]"
 
 
-def print_trials(results: Sequence["Result"], metric: str) -> None:
+def print_trials(trials: Sequence["TrialResult"], metric: str) -> None:
     from gramtune.studyfile.space import show
 
-    rows = [(result.slot, f"{result.score:.4f}", *map(show, result.params.values())) for result in results]
+    rows = [(trial.slot, f"{trial.score:.4f}", *map(show, trial.params.values())) for trial in trials]
     if rows:
-        print_table(["slot", f"CV {metric}", *results[0].params], rows)
+        print_table(["slot", f"CV {metric}", *trials[0].params], rows)
 
 
-def print_scores(scores: Mapping[str, Mapping[str, _Interval]], metrics: Sequence[str]) -> None:
+def print_scores(scores: "Intervals", metrics: Sequence[str]) -> None:
     """Targets down and metrics across, or the other way round if the metrics are many."""
-    metrics = [name for name in dict.fromkeys(metrics) if any(name in own for own in scores.values())]
+    metrics = [name for name in dict.fromkeys(metrics) if any(name in by_metric for by_metric in scores.values())]
+    cells = [[interval(by_metric.get(name)) for name in metrics] for by_metric in scores.values()]
     if len(metrics) <= _MOST_METRICS_ACROSS or len(scores) > _MOST_METRICS_ACROSS:
-        print_table(
-            ["", *metrics], [(target, *(interval(own.get(name)) for name in metrics)) for target, own in scores.items()]
-        )
+        print_table(["", *metrics], [(target, *row) for target, row in zip(scores, cells, strict=True)])
     else:
-        print_table(["", *scores], [(name, *(interval(own.get(name)) for own in scores.values())) for name in metrics])
+        print_table(["", *scores], list(zip(metrics, *cells, strict=True)))
 
 
 def print_positives(positives: Mapping[str, str]) -> None:
@@ -65,39 +62,78 @@ def print_positives(positives: Mapping[str, str]) -> None:
         say(f"Precision, recall and f1 of {target} are those of the class {label}.")
 
 
-def print_findings(variants: Sequence["Findings"]) -> None:
-    from gramtune.ensemble.fitting import best_results
-    from gramtune.report.findings import compare
+def print_results(results: Sequence["ReportData"]) -> None:
+    from gramtune.report.comparison import blend_first
 
-    for found in variants:
-        for search in found.searches:
-            say(f"\n{search.name}: the best of {len(search.results):,} finished trials")
-            print_trials(best_results(search.results, found.metric, 10), found.metric)
-        cv = found.summary["cv"]
-        nested = f"; nested CV {cv['nested']:.4f}" if "nested" in cv else ""
-        say(f"\n{found.variant}: best CV {found.metric} {cv['best']:.4f} (optimistic){nested}")
-        for split, scores in found.summary["scores"].items():
-            remarks = ["without adaptation"] * split.endswith("unadapted")
-            remarks += ["fitted on train alone; optimistic, as dev was tuned on"] * split.startswith("dev")
-            remarks += ["bias-adjusted unless plain"] * bool(found.definition.get("selected_share"))
-            say(f"{split.split('-')[0]} scores with 95% intervals" + (f" ({'; '.join(remarks)})" if remarks else ""))
-            print_scores(scores, [*_USUAL_METRICS, found.metric])
-        if found.summary["scores"]:
-            print_positives(found.definition.get("positive", {}))
+    for result in results:
+        _print_result(result)
+    if len(results) > 1:
+        _print_side_by_side(blend_first(results))
+    _print_baselines(results[-1:] if results[-1].is_blend else results)
 
-    if len(variants) > 1:
-        say("\nThe variants side by side")
+
+def _print_result(result: "ReportData") -> None:
+    summary = result.summary
+    if result.is_blend:
+        say(f"\n{summary.name}/{result.name}: {len(summary.members)} members")
+        weights = [
+            ", ".join(f"{name} {weight:.2f}" for name, weight in (member.weights or {}).items())
+            for member in summary.members
+        ]
+        rows = [(member.study, member.slot, f"{member.score:.4f}") for member in summary.members]
         print_table(
-            ["variant", "target", "metric", "best CV (optimistic)", "test", "paired difference"],
-            [
-                (
-                    row.findings.variant,
-                    row.target,
-                    row.findings.metric,
-                    f"{row.findings.summary['cv']['best']:.4f}",
-                    interval(row.test),
-                    interval(row.difference, "+") + (f" from {row.reference}" if row.reference else ""),
-                )
-                for row in compare(variants)
-            ],
+            ["study", "slot", "CV score", "weight"], [(*row, text) for row, text in zip(rows, weights, strict=True)]
         )
+    for search in () if result.is_blend else result.searches:
+        say(f"\n{search.name}: the best of {len(search.trials):,} finished trials")
+        print_trials(search.best(10), search.metric)
+
+    nested = "" if summary.cv.nested is None else f"; nested CV {summary.cv.nested:.4f}"
+    say(f"\n{result.name}: {result.cv_title} {result.metric} {summary.cv.best:.4f} (optimistic){nested}")
+    for split, scores in summary.scores.items():
+        remarks = ["without adaptation"] * split.endswith("unadapted")
+        remarks += ["fitted on train alone; optimistic, as dev was tuned on"] * split.startswith("dev")
+        remarks += ["bias-adjusted unless plain"] * result.setup.bias_adjusted
+        say(f"{split.split('-')[0]} scores with 95% intervals" + (f" ({'; '.join(remarks)})" if remarks else ""))
+        print_scores(scores, [*_USUAL_METRICS, result.metric])
+    if summary.scores:
+        print_positives(result.setup.positive_labels)
+
+
+def _print_side_by_side(results: Sequence["ReportData"]) -> None:
+    from gramtune.report.comparison import compare
+
+    say("\nThe variants side by side")
+    rows = [
+        (
+            row.result.name,
+            row.target,
+            row.result.metric,
+            f"{row.result.summary.cv.best:.4f}",
+            interval(row.test),
+            interval(row.difference, "+") + (f" from {row.reference}" if row.reference else ""),
+        )
+        for row in compare(results)
+    ]
+    print_table(["variant", "target", "metric", "best CV (optimistic)", "test", "paired difference"], rows)
+
+
+def _print_baselines(results: Sequence["ReportData"]) -> None:
+    rows = [
+        (
+            result.name,
+            f"{baseline.target}, {baseline.split} {result.metric}",
+            f"{baseline.result.value:.3f}",
+            baseline.title,
+            f"{baseline.score.value:.3f}",
+            interval(baseline.difference, "+"),
+        )
+        for result in results
+        for baseline in result.summary.baselines
+        if baseline.kind != "best-member"
+    ]
+    say(
+        "\nWhat tuning bought"
+        + (" (optimistic, since there is no labelled test set)" * (not results[0].analysis.on_test))
+    )
+    print_table(["result", "score", "ours", "baseline", "its score", "paired difference"], rows)

@@ -10,25 +10,27 @@ from typer import Argument, Option
 
 from gramtune.api.options import Options
 from gramtune.cli.flags import StudyArgument
-from gramtune.cli.printing import print_findings, say
+from gramtune.cli.printing import print_results, say
 from gramtune.console import duration, notice
 from gramtune.errors import OutOfTime
 
 if TYPE_CHECKING:
-    from gramtune.api.study import Study
-    from gramtune.report.findings import Findings
+    from gramtune.api.experiment import Experiment
+    from gramtune.report.data import ReportData
 
+_NOT_DATA_KEYS = ("files", "reading", "output", "variant", "name", "metric")
 _Nested = Annotated[bool, Option("--nested", help="Also repeat the search inside each fold, for an unbiased score.")]
 
 
 def init(
     files: Annotated[list[str], Argument(metavar="FILE...", help="The training tables.")],
-    text: Annotated[str, Option(metavar="COL", help="The column of texts.")],
+    text: Annotated[list[str], Option(metavar="COL", help="The column of texts. Repeat it to join several.")],
     targets: Annotated[list[str], Option("--target", "--targets", metavar="COL...", help="What to predict.")],
     reading: dict[str, Any],
     output: Annotated[Path, Option("-o", "--output", help="The study file to write.")] = Path("study.toml"),
     variant: Annotated[str | None, Option(help="Default: chosen from the targets.")] = None,
     name: Annotated[str | None, Option(help="Default: after the first file.")] = None,
+    metric: Annotated[str | None, Option(help="Default: macro-f1, or rmse for numbers.")] = None,
     dev: Annotated[str | None, Option(metavar="FILE", help="Further rows to tune on, which are also scored.")] = None,
     test: Annotated[str | None, Option(metavar="FILE", help="The test set.")] = None,
     split: Annotated[str | None, Option(metavar="COL", help="A column that says train, dev or test.")] = None,
@@ -42,40 +44,51 @@ def init(
     ] = None,
     combine: Annotated[str | None, Option(help="sum or none, for several numeric targets.")] = None,
     standardize: Annotated[bool | None, Option(help="Z-score each numeric target.")] = None,
+    whitespace: Annotated[str | None, Option(help="collapse (the default here) or keep.")] = None,
+    multilabel: Annotated[
+        bool | None, Option(help="Each row has a set of labels. Default: if the targets look so.")
+    ] = None,
+    label_separator: Annotated[str | None, Option(help="What separates a row's labels. Default: a comma.")] = None,
+    embeddings: Annotated[
+        str | None, Option(metavar="MODEL", help="A sentence-transformers model to blend in.")
+    ] = None,
+    vectors: Annotated[str | None, Option(metavar="COL", help="A column of your own embeddings.")] = None,
+    features: Annotated[
+        list[str] | None, Option(metavar="COL...", help="Numeric or categorical columns to use.")
+    ] = None,
     positive: Annotated[str | None, Option(help="The positive one of two classes.")] = None,
     selected: Annotated[str | None, Option(metavar="COL", help="Marks the rows that an older filter selected.")] = None,
     selected_share: Annotated[float | None, Option(help="The share of all texts that it selected.")] = None,
     stop_words: Annotated[str | None, Option(help="english, none or a file, for the word-* variants.")] = None,
 ) -> None:
     """Write a study file for a table of texts."""
-    flags = {
-        key: value for key, value in locals().items() if key not in ("files", "reading", "output", "variant", "name")
-    }
-    from gramtune.api import starting
+    flags = {key: value for key, value in locals().items() if key not in _NOT_DATA_KEYS}
+    from gramtune.api import init as api
     from gramtune.studyfile.loading import given
 
-    study, choice = starting.init(output, {"train": files} | given(flags) | reading, variant, name)
+    experiment, choice = api.init(output, {"train": files} | given(flags) | reading, variant, name, metric)
+    data = experiment.file.data
     say(choice)
-    if study.file.data.holdout and not study.file.data.test:
-        say(f"{study.file.data.holdout:.0%} of the rows are held out as the test set.")
-    say(f"Wrote {output}, with a budget of {study.file.trials:,} trials. Next:\n  {study.command('run')}")
+    if data.holdout and not data.test:
+        say(f"{data.holdout:.0%} of the rows are held out as the test set.")
+    say(f"Wrote {output}, with a budget of {experiment.file.trials:,} trials. Next:\n  {experiment.command('run')}")
 
 
 def check(study: StudyArgument, options: Options) -> None:
     """Show what was read, what looks wrong, and the time and memory to expect."""
+    from gramtune.api.experiment import Experiment
     from gramtune.api.forecast import forecast
-    from gramtune.api.study import Study
     from gramtune.data.inspection import describe
 
-    opened = Study.open(study, options)
-    jobs = [opened.job(variant) for variant in opened.variants]
-    for line in dict.fromkeys(line for job in jobs for line in describe(opened.dataset(job.variant))):
+    experiment = Experiment.open(study, options)
+    jobs = [experiment.job(variant) for variant in experiment.variants]
+    for line in dict.fromkeys(line for job in jobs for line in describe(job.problem.data.dataset)):
         say(line)
     for job in jobs:
-        expected, trials = forecast(opened, job), opened.file.trials
+        expected, trials = forecast(experiment, job), experiment.file.trials
         say(
-            f"{job.variant.name}: {len(job.problem.heads)} × {trials:,} trials of {job.problem.fold_count} folds; "
-            f"forecast {duration(expected.seconds(trials))} and {expected.memory / 1e9:.1f} GB "
+            f"{job.variant.name}: {len(job.problem.targets)} × {trials:,} trials of {job.problem.data.fold_count} "
+            f"folds; forecast {duration(expected.seconds(trials))} and {expected.memory / 1e9:.1f} GB "
             f"with {expected.workers} worker(s)"
         )
 
@@ -83,22 +96,22 @@ def check(study: StudyArgument, options: Options) -> None:
 def run(study: StudyArgument, options: Options, nested: _Nested = False) -> None:
     """Create, resume or join the search; then build the ensemble and write the outputs."""
     with _resumable(study, options, "run", nested):
-        from gramtune.api import running
-        from gramtune.api.study import Study
+        from gramtune.api import run as api
+        from gramtune.api.experiment import Experiment
 
-        opened = Study.open(study, options)
-        _print_outputs(opened, running.run(opened, nested))
+        experiment = Experiment.open(study, options)
+        _print_outputs(experiment, api.run(experiment, nested))
 
 
 def worker(study: StudyArgument, options: Options, nested: _Nested = False) -> None:
     """Only search: for further machines on the same database."""
     with _resumable(study, options, "worker", nested):
-        from gramtune.api import running
-        from gramtune.api.study import Study
+        from gramtune.api import run as api
+        from gramtune.api.experiment import Experiment
 
-        opened = Study.open(study, options)
-        running.work(opened, nested)
-    notice(f"The search of {opened.name} is complete. For the outputs: {opened.command('ensemble')}")
+        experiment = Experiment.open(study, options)
+        api.work(experiment, nested)
+    notice(f"The search of {experiment.name} is complete. For the outputs: {experiment.command('ensemble')}")
 
 
 def ensemble(
@@ -107,21 +120,21 @@ def ensemble(
     test: Annotated[Path | None, Option(metavar="FILE", help="In place of the study's test set.")] = None,
 ) -> None:
     """Write the outputs from the trials finished so far."""
-    from gramtune.api import running
-    from gramtune.api.study import Study
+    from gramtune.api import run as api
+    from gramtune.api.experiment import Experiment
 
-    opened = Study.open(study, replace(options, frames={"test": test} if test else {}))
-    _print_outputs(opened, running.ensemble(opened))
+    experiment = Experiment.open(study, replace(options, frames={"test": test} if test else {}))
+    _print_outputs(experiment, api.ensemble(experiment))
 
 
 def report(study: StudyArgument, options: Options) -> None:
     """Write the HTML report, and first any outputs that are missing or out of date."""
-    from gramtune.api import running
-    from gramtune.api.study import Study
+    from gramtune.api import run as api
+    from gramtune.api.experiment import Experiment
 
-    opened = Study.open(study, options)
-    running.ensemble(opened, only_if_outdated=True)
-    say(str(opened.outputs / "report.html"))
+    experiment = Experiment.open(study, options)
+    api.ensemble(experiment, keep_current=True)
+    say(str(experiment.outputs / "report.html"))
 
 
 @contextmanager
@@ -139,18 +152,22 @@ def _resumable(study: str, options: Options, verb: str, nested: bool) -> Iterato
         raise
 
 
-def _print_outputs(study: "Study", variants: Sequence["Findings"]) -> None:
+def _print_outputs(experiment: "Experiment", results: Sequence["ReportData"]) -> None:
+    from gramtune.api.finalize.write import MODEL_FILE
     from gramtune.report.tuning import crowded_edges
 
-    print_findings(variants)
-    say(f"\nReport: {study.outputs / 'report.html'}")
-    for found in variants:
-        folder = study.outputs / found.variant
-        say(f"In {folder}: {', '.join(sorted(path.name for path in folder.glob('[!.]*')))}")
-    for found in variants:
-        if len(found.searches) == 1:  # the report has those of each target
-            for warning in crowded_edges(found.searches[0].results, found.space, found.metric):
-                notice(f"Note on {found.variant}: {warning}")
+    print_results(results)
+    for result in results:
+        if len(result.searches) == 1 and not result.is_blend:  # With several, the notes are left to the report.
+            (search,) = result.searches
+            for warning in crowded_edges(search.trials, search.space, search.direction):
+                notice(f"Note on {result.name}: {warning}")
     notice("A model file holds its training texts, or their vocabulary. Share it only as you would share those.")
-    if study.sample_notice:
-        say(study.sample_notice)
+    say(f"\nReport: {experiment.outputs / 'report.html'}")
+    for result in results:
+        folder = experiment.outputs / result.name
+        say(f"In {folder}: {', '.join(sorted(path.name for path in folder.glob('[!.]*')))}")
+    if results[-1].is_blend:
+        say(f"The model to use: {experiment.outputs / results[-1].name / MODEL_FILE}")
+    if experiment.sample_notice:
+        say(experiment.sample_notice)

@@ -1,1 +1,1 @@
-"""From users' tables to a corpus with folds."""
+"""From users' tables to a corpus of documents, and from predictions back to tables."""

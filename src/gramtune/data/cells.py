@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.table import Table
+from gramtune.data.table import Row, Table
 from gramtune.errors import InputError, quoted
 
 TRUTH = {"yes": True, "true": True, "1": True, "1.0": True, "no": False, "false": False, "0": False, "0.0": False}
@@ -35,12 +35,16 @@ class Cells:
     def read(cls, table: Table, required: Sequence[str], optional: Sequence[str], first: int = 1) -> "Cells":
         places = {name: table.place(name) for name in required}
         places |= {name: place for name in optional if (place := table.find(name)) is not None}
-        rows = [(line, *(cells[place] for place in places.values())) for line, cells in table.rows]
-        if not rows:
+        return cls.of_rows(table, enumerate(table.rows, first), places)
+
+    @classmethod
+    def of_rows(cls, table: Table, rows: Iterable[tuple[int, Row]], places: Mapping[str, int]) -> "Cells":
+        """Keep the cells at `places` of some numbered rows."""
+        kept = [(number, line, *[cells[place] for place in places.values()]) for number, (line, cells) in rows]
+        if not kept:
             raise InputError(f"{table.name} has a header but no rows; add some, or name another file.")
-        lines, *columns = zip(*rows, strict=True)
-        named = {name: objects(column) for name, column in zip(places, columns, strict=True)}
-        return cls(table, np.array(lines), np.arange(len(rows)) + first, named)
+        numbers, lines, *columns = zip(*kept, strict=True)
+        return cls(table, np.array(lines), np.array(numbers), dict(zip(places, map(objects, columns), strict=True)))
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -86,6 +90,11 @@ class Cells:
             return float(cell) if _NUMBER.fullmatch(cell) and math.isfinite(float(cell)) else math.nan
 
         return np.array([number(cell) for cell in cells])
+
+    def numbers_or_categories(self, column: str) -> Array:
+        """A float for each cell that is a number, and the label of any other. Codes such as 007 stay labels."""
+        pairs = zip(self.labels(column), self.numbers(column).tolist(), strict=True)
+        return objects(label if math.isnan(number) or re.match(r"0\d", label) else number for label, number in pairs)
 
     def _decimal(self, column: str, cells: Array) -> str:
         """The decimal mark that the column itself shows, if it leaves no doubt."""

@@ -1,8 +1,10 @@
 """Documents and what is known of them."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -13,6 +15,8 @@ from gramtune.data.cells import objects
 from gramtune.errors import InputError
 
 LONGEST_DOCUMENT = 1_000_000
+_TABLES = ("targets", "extras", "audit", "features")
+_WHITESPACE_RUN = re.compile(r"\s\s+")
 
 
 @dataclass(frozen=True)
@@ -22,8 +26,9 @@ class Corpus:
     Attributes:
         parts: a tuple of the texts of the document's rows.
         links: a tuple of (column, value) pairs; documents that share one are in the same group.
-        targets: floats or labels; none if the documents are unlabelled.
-        extras: `fold`, `selected` and the official `rank`, where they are known.
+        targets: floats, labels or tuples of labels; empty if the documents are unlabelled.
+        extras: `fold`, `selected`, the official `rank` and the `vectors`, where they are known.
+        features: the side columns, whose cells are floats or labels.
     """
 
     ids: Array
@@ -32,20 +37,31 @@ class Corpus:
     targets: dict[str, Array] = field(default_factory=dict)
     extras: dict[str, Array] = field(default_factory=dict)
     audit: dict[str, Array] = field(default_factory=dict)
+    features: dict[str, Array] = field(default_factory=dict)
+    collapse_whitespace: bool = False
 
     @classmethod
-    def of_parts(cls, parts: Sequence[tuple[str, ...]], ids: Sequence[str] | None = None) -> "Corpus":
-        names = ids if ids is not None else [str(number + 1) for number in range(len(parts))]
-        for name, texts in zip(names, parts, strict=True):
-            check_length(texts, f"Document {name}")
-        return cls(objects(names), objects(parts), objects(() for _ in parts))
+    def of_texts(cls, texts: Sequence[str], collapse_whitespace: bool = False) -> "Corpus":
+        """One unlabelled document for each text, numbered from 1."""
+        lengths = list(map(len, texts))
+        if max(lengths, default=0) > LONGEST_DOCUMENT:
+            longest = int(np.argmax(lengths))
+            check_length([texts[longest]], f"Document {longest + 1}")
+        ids, links = objects(map(str, range(1, len(texts) + 1))), objects([()] * len(texts))
+        return cls(ids, objects(zip(texts)), links, collapse_whitespace=collapse_whitespace)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     @cached_property
     def texts(self) -> list[str]:
-        return ["\n".join(parts) for parts in self.parts]
+        """Each document's text, as a model sees it."""
+        return self._collapsed(list(map("\n".join, self.parts)))
+
+    @property
+    def row_texts(self) -> list[str]:
+        """Each row's text, as a model sees it, document after document."""
+        return self._collapsed([text for parts in self.parts for text in parts])
 
     @cached_property
     def groups(self) -> Array:
@@ -62,21 +78,23 @@ class Corpus:
         return first_seen_codes(connected_components(graph, directed=False)[1][: len(self)].tolist())
 
     def take(self, rows: Array) -> "Corpus":
-        tables = ({name: column[rows] for name, column in table.items()} for table in self._tables)
-        return Corpus(self.ids[rows], self.parts[rows], self.links[rows], *tables)
+        tables: dict[str, Any] = {
+            table: {name: column[rows] for name, column in getattr(self, table).items()} for table in _TABLES
+        }
+        return replace(self, ids=self.ids[rows], parts=self.parts[rows], links=self.links[rows], **tables)
 
     def __add__(self, other: "Corpus") -> "Corpus":
         """Both sets of documents, with the columns that both have."""
-        tables = (
-            {name: np.concatenate([ours[name], theirs[name]]) for name in ours if name in theirs}
-            for ours, theirs in zip(self._tables, other._tables, strict=True)
-        )
-        ids, parts = np.concatenate([self.ids, other.ids]), np.concatenate([self.parts, other.parts])
-        return Corpus(ids, parts, np.concatenate([self.links, other.links]), *tables)
+        fields: dict[str, Any] = {}
+        for name in ("ids", "parts", "links"):
+            fields[name] = np.concatenate([getattr(self, name), getattr(other, name)])
+        for table in _TABLES:
+            ours, theirs = getattr(self, table), getattr(other, table)
+            fields[table] = {name: np.concatenate([ours[name], theirs[name]]) for name in ours if name in theirs}
+        return replace(self, **fields)
 
-    @property
-    def _tables(self) -> tuple[dict[str, Array], ...]:
-        return self.targets, self.extras, self.audit
+    def _collapsed(self, texts: list[str]) -> list[str]:
+        return [_WHITESPACE_RUN.sub(" ", text) for text in texts] if self.collapse_whitespace else texts
 
 
 def first_seen_codes(values: Sequence[object] | Array) -> Array:

@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gramtune.console import warn
 from gramtune.data.cells import Cells
-from gramtune.data.corpus import Corpus, first_seen_codes
+from gramtune.data.corpus import Corpus
 from gramtune.data.documents import to_corpus, wanted_columns
-from gramtune.data.folds import deal
 from gramtune.data.formats import matching_paths, open_table
 from gramtune.data.records import read_frame
 from gramtune.data.table import Table
@@ -31,7 +29,7 @@ class Dataset:
 
     @cached_property
     def tuning(self) -> Corpus:
-        """Train, then dev."""
+        """The documents that trials are scored on: those of train, followed by those of dev."""
         return self.train + self.dev if self.dev else self.train
 
     @property
@@ -41,7 +39,7 @@ class Dataset:
 
 def open_split(data: Data, split: str, folder: Path, frames: Mapping[str, Any]) -> list[Table]:
     """The tables of one split. `frames` may hold a DataFrame or a path to use in place of its files."""
-    needed = [data.text, *(data.targets if split != "test" else [])]
+    needed = [*data.text, *(data.targets if split != "test" else [])]
     if isinstance(stand_in := frames.get(split), str | Path):
         sources = [(str(stand_in), Path(), next(iter(getattr(data, split)), data).over(data))]
     elif stand_in is not None:
@@ -54,13 +52,14 @@ def open_split(data: Data, split: str, folder: Path, frames: Mapping[str, Any]) 
         if not (paths := matching_paths(pattern, base)):
             raise InputError(
                 f"There is no file {base / pattern} for `{split}`. Paths are relative to the study file, "
-                "or to --data; mend the path or put the file there."
+                "or to --data; fix the path or put the file there."
             )
         tables += [open_table(path, reading, needed) for path in paths]
     return tables
 
 
-def read_dataset(data: Data, folder: Path, frames: Mapping[str, Any], *, numeric: bool, seed: int) -> Dataset:
+def read_dataset(data: Data, folder: Path, frames: Mapping[str, Any], *, numeric: bool) -> Dataset:
+    """Every split that has files. The `holdout` is not yet taken from `train`."""
     files: dict[str, list[Cells]] = {split: [] for split in SPLITS}
     for split in SPLITS:
         required, optional = wanted_columns(data, tuning=split != "test")
@@ -80,36 +79,23 @@ def read_dataset(data: Data, folder: Path, frames: Mapping[str, Any], *, numeric
         for split in SPLITS
     )
     assert train
-    if data.holdout:
-        # Held out even when a test file is named later, so that the tuning rows stay the same.
-        train, held_out = _hold_out(train, data.holdout, numeric, seed)
-        if test:
-            warn(
-                f"With a test file, the {len(held_out):,} documents of `holdout` are neither trained on nor scored. "
-                "To train on them, remove `holdout` and start a study of another name."
-            )
-        test = test or held_out
+    if len({corpus.extras["vectors"].shape[1] for corpus in (train, dev, test) if corpus and data.vectors}) > 1:
+        raise InputError(f"The vectors in {data.vectors!r} differ in length between train, dev and test.")
     return Dataset(train, dev, test)
 
 
 def _by_split_column(files: dict[str, list[Cells]], column: str) -> dict[str, list[Cells]]:
-    found: dict[str, list[Cells]] = {split: [] for split in SPLITS}
+    by_split: dict[str, list[Cells]] = {split: [] for split in SPLITS}
     for cells in files["train"]:
         names = np.array([_SPLIT_NAMES.get(label.casefold(), "") for label in cells.labels(column)])
         if (names == "").any():
-            cells.refuse(names == "", column, "is not train, dev, val, validation or test; mend it.")
+            cells.refuse(names == "", column, "is not train, dev, val, validation or test; fix it.")
         for split in set(names.tolist()):
-            found[split].append(cells.take(names == split))
-    if not found["train"]:
+            by_split[split].append(cells.take(names == split))
+    if not by_split["train"]:
         raise InputError(f"No row has `train` in the column {column!r}; check `split`.")
-    return {"train": found["train"], "dev": found["dev"] + files["dev"], "test": files["test"] or found["test"]}
-
-
-def _hold_out(corpus: Corpus, share: float, numeric: bool, seed: int) -> tuple[Corpus, Corpus]:
-    columns = [] if numeric else list(corpus.targets.values())
-    columns += [corpus.extras["selected"]] if "selected" in corpus.extras else []
-    strata = first_seen_codes(list(zip(*columns, strict=True)) or [0] * len(corpus))
-    held_out = deal(strata, corpus.groups, np.array([1 - share, share]), seed) == 1
-    if held_out.all() or not held_out.any():
-        raise InputError(f"There are too few documents or groups to hold out {share:.0%}; remove `holdout`.")
-    return corpus.take(~held_out), corpus.take(held_out)
+    return {
+        "train": by_split["train"],
+        "dev": by_split["dev"] + files["dev"],
+        "test": files["test"] or by_split["test"],
+    }

@@ -14,14 +14,14 @@ from typing import IO
 
 from gramtune.data.table import HEADER_SEARCH_ROWS, Row, Table, blank, clean, from_grid, header_match
 from gramtune.errors import InputError
-from gramtune.studyfile.schema import Reading
+from gramtune.studyfile.schema import ReadOptions
 
 COMPRESSED: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _WELL_QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
 _LONGEST_CELL = 2**31 - 1
 
 
-def lines(path: Path, name: str, reading: Reading) -> Iterator[tuple[int, str]]:
+def lines(path: Path, name: str, reading: ReadOptions) -> Iterator[tuple[int, str]]:
     """The numbered lines of a text file after `skip_rows`, each with its line end."""
     try:
         with COMPRESSED.get(path.suffix.lower(), open)(path, "rt", encoding=reading.encoding) as file:
@@ -36,13 +36,13 @@ def lines(path: Path, name: str, reading: Reading) -> Iterator[tuple[int, str]]:
         raise InputError(f"{name} cannot be read ({error}). Check that it is whole and rightly named.") from None
 
 
-def read_text(path: Path, name: str, reading: Reading, needed: Sequence[str]) -> Table:
+def read_text(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
     """One document a line, blank ones included, so that output rows line up with input lines."""
     rows = ((number, [clean(line.removesuffix("\n"))]) for number, line in lines(path, name, reading))
     return Table(name, list(needed[:1]) or ["text"], rows, reading)
 
 
-def read_delimited(path: Path, name: str, reading: Reading, needed: Sequence[str]) -> Table:
+def read_delimited(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
     csv.field_size_limit(_LONGEST_CELL)
     separator = reading.separator or _separator(path, name, reading, needed)
     reading = reading.model_copy(update={"separator": separator})
@@ -52,7 +52,7 @@ def read_delimited(path: Path, name: str, reading: Reading, needed: Sequence[str
     return from_grid(name, _grid(path, name, reading, quoting), reading, needed, padded=False)
 
 
-def _grid(path: Path, name: str, reading: Reading, quoting: bool) -> Iterator[Row]:
+def _grid(path: Path, name: str, reading: ReadOptions, quoting: bool) -> Iterator[Row]:
     assert reading.separator
     if not quoting:
         for number, line in lines(path, name, reading):
@@ -71,7 +71,7 @@ def _grid(path: Path, name: str, reading: Reading, quoting: bool) -> Iterator[Ro
         ) from None
 
 
-def _separator(path: Path, name: str, reading: Reading, needed: Sequence[str]) -> str:
+def _separator(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> str:
     """The separator under which some early row looks most like the header."""
     top = [line for _, line in islice(lines(path, name, reading), HEADER_SEARCH_ROWS)]
 
@@ -86,7 +86,7 @@ def _separator(path: Path, name: str, reading: Reading, needed: Sequence[str]) -
     return best if fit(best) else max(candidates, key="".join(top[:1]).count)
 
 
-def _written_with_quoting(path: Path, name: str, reading: Reading, needed: Sequence[str]) -> bool:
+def _written_with_quoting(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> bool:
     """Tell a TSV whose writer quoted cells from one whose texts merely contain quotes."""
 
     def width(quoting: bool) -> int:

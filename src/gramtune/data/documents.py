@@ -1,4 +1,4 @@
-"""From the rows of one split to its documents."""
+"""From the rows of tables to documents. Training, scoring and predicting all assemble their documents here."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,70 +7,76 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.console import warn
 from gramtune.data.cells import Cells, objects
-from gramtune.data.corpus import Corpus, check_length, first_seen_codes
+from gramtune.data.corpus import LONGEST_DOCUMENT, Corpus, check_length, first_seen_codes
 from gramtune.data.germeval import OFFICIAL_RANK
+from gramtune.data.lists import label_sets, refuse_lists, vectors
 from gramtune.errors import InputError
 from gramtune.studyfile.schema import Data, column_key
+
+_Parse = Callable[[Cells, str], Array]
 
 
 def wanted_columns(data: Data, tuning: bool) -> tuple[list[str], list[str]]:
     """The columns that a file must have, and those that it may have."""
-    everywhere = [data.text, data.id, data.document]
+    everywhere = [*data.input_columns, data.id, data.document]
     for_tuning = [*data.targets, data.fold, data.selected, *data.group, *data.audit]
     required, optional = (everywhere + for_tuning, []) if tuning else (everywhere, for_tuning)
     return [name for name in required if name], [name for name in (*optional, OFFICIAL_RANK) if name]
 
 
 def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool) -> Corpus:
-    """Check the rows' targets, and join the rows of each document."""
+    """Documents with their targets, which only a split that is not tuned on may lack."""
     labelled = tuning or any(
         cell.strip() for cells in files for name in data.targets for cell in cells.columns.get(name, ())
     )
-    if labelled:
-        files = [_with_targets(cells, data, numeric) for cells in files]
-        if not sum(map(len, files)):
-            raise InputError(f"{files[0].table.name} has no row with usable targets; check `targets`.")
+    if not labelled:
+        return unlabelled_corpus(files, data)
+    files = [_with_usable_targets(cells, data, numeric) for cells in files]
+    if not sum(map(len, files)):
+        raise InputError(f"{files[0].table.name} has no row with usable targets; check `targets`.")
+
     rows = _Rows([cells for cells in files if len(cells)], data.document)
-
-    texts = rows.column(data.text, lambda cells, name: cells.columns[name])
-    parts = objects(tuple(texts[members]) for members in rows.members)
-    for first, document in zip(rows.firsts, parts, strict=True):
-        check_length(document, rows.where(first, data.text))
-    if name := data.id or data.document:
-        ids = rows.column(name, lambda cells, name: cells.columns[name])[rows.firsts]
+    corpus = _documents(rows, data)
+    if data.multilabel:
+        corpus.targets[data.multilabel_target] = rows.shared(data.targets[0], lambda cells, _: label_sets(cells, data))
     else:
-        ids = objects(str(number) for cells in rows.files for number in cells.numbers_in_file)
-
-    keys = {column_key(name): rows.column(name) for name in data.group if rows.has(name)}
-    links = objects(
-        tuple((name, value) for name, values in keys.items() for value in dict.fromkeys(values[members]) if value)
-        for members in rows.members
-    )
-    parse = Cells.numbers if numeric else Cells.labels
-    targets = {name: rows.shared(name, parse) for name in data.targets if labelled}
-    extras = {}
+        parse = Cells.numbers if numeric else Cells.labels
+        corpus.targets.update({name: rows.shared(name, parse) for name in data.targets})
     if data.fold and tuning:
-        extras["fold"] = rows.shared(data.fold, _filled_labels)
-    if data.selected and labelled and rows.has(data.selected):
-        extras["selected"] = rows.shared(data.selected, Cells.truths)
-    if rows.has(OFFICIAL_RANK) and labelled:
-        extras["rank"] = rows.shared(OFFICIAL_RANK, _filled_numbers)
-    audit = {name: rows.column(name)[rows.firsts] for name in data.audit if rows.has(name)}
-    return Corpus(ids, parts, links, targets, extras, audit)
+        corpus.extras["fold"] = rows.shared(data.fold, _filled_labels)
+    if data.selected and rows.has(data.selected):
+        corpus.extras["selected"] = rows.shared(data.selected, Cells.truths)
+    if rows.has(OFFICIAL_RANK):
+        corpus.extras["rank"] = rows.shared(OFFICIAL_RANK, _filled_numbers)
+    return corpus
+
+
+def unlabelled_corpus(files: Sequence[Cells], data: Data) -> Corpus:
+    """Documents with all that a model reads of them, in the order of their first rows."""
+    return _documents(_Rows(files, data.document), data)
+
+
+def first_rows(cells: Cells, data: Data) -> Array:
+    """The number, from 0, of each document's first row."""
+    return _Rows([cells], data.document).firsts
 
 
 class _Rows:
-    """The rows of several files, and the documents that they form."""
+    """The rows of several files, and the documents that they form.
 
-    def __init__(self, files: Sequence[Cells], document: str | None) -> None:
+    Attributes:
+        documents: (rows,) the number of each row's document.
+        firsts: (documents,) the first row of each document.
+    """
+
+    def __init__(self, files: Sequence[Cells], document_column: str | None) -> None:
         self.files = files
-        self._document = document
+        self._document_column = document_column
         self._starts = np.cumsum([0, *map(len, files)])
-        self._owners = (
-            first_seen_codes(self.column(document, _filled_labels)) if document else np.arange(self._starts[-1])
-        )
-        self.members = np.split(np.argsort(self._owners, kind="stable"), np.cumsum(np.bincount(self._owners))[:-1])
-        self.firsts = np.unique(self._owners, return_index=True)[1]
+        self.documents = np.arange(self._starts[-1])
+        if document_column:
+            self.documents = first_seen_codes(self.column(document_column, _filled_labels))
+        self.firsts = np.unique(self.documents, return_index=True)[1]
 
     def has(self, name: str) -> bool:
         return all(name in cells.columns for cells in self.files)
@@ -79,33 +85,75 @@ class _Rows:
         file = int(self._starts.searchsorted(row, side="right")) - 1
         return self.files[file].where(row - self._starts[file], name)
 
-    def column(self, name: str, parse: Callable[[Cells, str], Array] = Cells.labels) -> Array:
+    def column(self, name: str, parse: _Parse = Cells.labels) -> Array:
         return np.concatenate([parse(cells, name) for cells in self.files])
 
-    def shared(self, name: str, parse: Callable[[Cells, str], Array]) -> Array:
+    def by_document(self, values: Array) -> Array:
+        """For each document, a tuple of its rows' values in file order."""
+        if not self._document_column:
+            return objects(zip(values))
+        in_order = values[np.argsort(self.documents, kind="stable")]
+        return objects(map(tuple, np.split(in_order, np.cumsum(np.bincount(self.documents))[:-1])))
+
+    def shared(self, name: str, parse: _Parse) -> Array:
         """Each document's value, on which its rows must agree."""
         values = self.column(name, parse)
-        if (differing := values != values[self.firsts][self._owners]).any():
+        if (differing := values != values[self.firsts][self.documents]).any():
             raise InputError(
                 f"{self.where(int(differing.argmax()), name)}: this row disagrees with an earlier one of the same "
-                f"{self._document!r}. If each row has its own value, name that column as `group`, not `document`."
+                f"{self._document_column!r}. If each row has its own value, name that column as `group`, not "
+                "`document`."
             )
         return values[self.firsts]
 
 
-def _with_targets(cells: Cells, data: Data, numeric: bool) -> Cells:
+def _documents(rows: _Rows, data: Data) -> Corpus:
+    texts = objects(map("\n".join, zip(*(rows.column(name, _verbatim) for name in data.text), strict=True)))
+    parts = rows.by_document(texts)
+    if sum(map(len, texts)) + len(texts) > LONGEST_DOCUMENT:
+        longest = int(np.bincount(rows.documents, [len(text) + 1 for text in texts]).argmax())
+        check_length(parts[longest], rows.where(rows.firsts[longest], data.text[0]))
+
+    if id_column := data.id or data.document:
+        ids = rows.column(id_column, _verbatim)[rows.firsts]
+    else:
+        ids = objects(str(number) for cells in rows.files for number in cells.numbers_in_file.tolist())
+
+    links = objects(() for _ in parts)
+    for name in filter(rows.has, data.group):
+        key, values = column_key(name), rows.by_document(rows.column(name))
+        links += objects(tuple((key, value) for value in dict.fromkeys(group) if value) for group in values)
+
+    corpus = Corpus(ids, parts, links, collapse_whitespace=data.whitespace == "collapse")
+    corpus.audit.update({name: rows.column(name)[rows.firsts] for name in data.audit if rows.has(name)})
+    corpus.features.update({name: rows.shared(name, Cells.numbers_or_categories) for name in data.features})
+    if data.vectors:
+        totals = np.zeros((len(parts), (by_row := vectors(rows.files, data.vectors)).shape[1]), np.float32)
+        np.add.at(totals, rows.documents, by_row)
+        corpus.extras["vectors"] = totals / np.bincount(rows.documents).astype(np.float32)[:, None]
+    return corpus
+
+
+def _with_usable_targets(cells: Cells, data: Data, numeric: bool) -> Cells:
     usable = np.ones(len(cells), bool)
     for name in data.targets:
         cells.table.place(name)
-        bad = np.isnan(cells.numbers(name)) if numeric else cells.labels(name) == ""
-        if bad.any() and cells.table.reading.missing == "error":
+        if data.multilabel and len(data.targets) == 1:
+            continue  # An empty cell is the empty set of labels.
+        refuse_lists(cells, name)
+        unusable = np.isnan(cells.numbers(name)) if numeric else cells.labels(name) == ""
+        if unusable.any() and cells.table.reading.missing == "error":
             problem = "is not a number" if numeric else "is no label"
-            other = ", or use an `svm` variant for classes" if numeric and bad.mean() > 0.5 else ""
-            cells.refuse(bad, name, f'{problem}. Mend it, or set `missing = "drop"` to leave such rows out{other}.')
-        usable &= ~bad
+            other = ", or use an `svm` variant for classes" if numeric and unusable.mean() > 0.5 else ""
+            cells.refuse(unusable, name, f'{problem}. Fix it, or set `missing = "drop"` to leave such rows out{other}.')
+        usable &= ~unusable
     if not usable.all():
         warn(f"{cells.table.name}: dropped {(~usable).sum():,} rows without a usable target.")
     return cells.take(usable)
+
+
+def _verbatim(cells: Cells, name: str) -> Array:
+    return cells.columns[name]
 
 
 def _filled_labels(cells: Cells, name: str) -> Array:
@@ -118,5 +166,5 @@ def _filled_labels(cells: Cells, name: str) -> Array:
 def _filled_numbers(cells: Cells, name: str) -> Array:
     numbers = cells.numbers(name)
     if np.isnan(numbers).any():
-        cells.refuse(np.isnan(numbers), name, "is not a number; mend it.")
+        cells.refuse(np.isnan(numbers), name, "is not a number; fix it.")
     return numbers

@@ -9,7 +9,7 @@ from gramtune.data.delimited import COMPRESSED, read_delimited, read_text
 from gramtune.data.records import read_json, read_parquet, read_xlsx
 from gramtune.data.table import Table
 from gramtune.errors import InputError
-from gramtune.studyfile.schema import Format, Reading
+from gramtune.studyfile.schema import Format, ReadOptions
 
 _BY_SUFFIX: dict[str, Format] = {
     ".csv": "csv",
@@ -40,7 +40,7 @@ def format_of(path: Path) -> Format | None:
     return _BY_SUFFIX.get(plain.suffix.lower())
 
 
-def open_table(path: Path, reading: Reading, needed: Sequence[str], name: str | None = None) -> Table:
+def open_table(path: Path, reading: ReadOptions, needed: Sequence[str], name: str | None = None) -> Table:
     """Open a table that should have the columns `needed`, which help to find its header and separator."""
     name = name or str(path)
     if path.suffix.lower() in (".xls", ".ods", ".numbers") and not reading.format:
@@ -56,5 +56,5 @@ def matching_paths(pattern: str, folder: Path) -> list[Path]:
     path = folder / Path(pattern).expanduser()
     if path.exists():
         return [path]
-    found = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
-    return [folder / name for name in sorted(found)]
+    names = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
+    return [folder / name for name in sorted(names)]

@@ -11,7 +11,7 @@ from gramtune.console import warn
 from gramtune.data.delimited import read_delimited
 from gramtune.data.table import Row, Table
 from gramtune.errors import InputError
-from gramtune.studyfile.schema import Reading
+from gramtune.studyfile.schema import ReadOptions
 
 FORMATS = ("germeval2020-task1", "germeval2020-task2")
 OFFICIAL_RANK = "official rank"
@@ -25,7 +25,7 @@ COLUMNS = {
 _NO_LABEL = ("\\N", "\\\\N")
 
 
-def read_task1(folder: Path, name: str, reading: Reading, needed: Sequence[str]) -> Table:
+def read_task1(folder: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
     table = _open(folder, "task1", "answers", reading)
     for kind in ("students", "student_ranks"):
         if _files(folder, "task1", kind) or (kind == "students" and len(needed) > 1):
@@ -33,7 +33,7 @@ def read_task1(folder: Path, name: str, reading: Reading, needed: Sequence[str])
     return table
 
 
-def read_task2(folder: Path, name: str, reading: Reading, needed: Sequence[str]) -> Table:
+def read_task2(folder: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
     texts = _open(folder, "task2", "texts", reading)
     if not _files(folder, "task2", "labels") and len(needed) <= 1:
         return texts
@@ -64,12 +64,12 @@ def _files(folder: Path, task: str, kind: str) -> list[Path]:
     return sorted(folder.glob(f"psychopred_{task}_*_{kind}.tsv"))
 
 
-def _open(folder: Path, task: str, kind: str, reading: Reading) -> Table:
+def _open(folder: Path, task: str, kind: str, reading: ReadOptions) -> Table:
     paths = _files(folder, task, kind)
     if len(paths) != 1:
         expected = f"psychopred_{task}_{folder.name.removesuffix('_data_sets')}_{kind}.tsv"
         raise InputError(f"{folder} must hold one file like {expected}, but has {len(paths)}; put it there.")
-    layout = Reading(separator="\t", quoting=False, skip_rows=1, columns=COLUMNS[kind]).over(reading)
+    layout = ReadOptions(separator="\t", quoting=False, skip_rows=1, columns=COLUMNS[kind]).over(reading)
     return read_delimited(paths[0], str(paths[0]), layout, [])
 
 

@@ -11,7 +11,7 @@ from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
 from gramtune.data.table import Table
 from gramtune.errors import quoted
-from gramtune.metrics import spearman
+from gramtune.metrics.numbers import spearman
 from gramtune.studyfile.schema import Data, column_key
 
 _NAMES_A_SOURCE = re.compile(
@@ -31,15 +31,16 @@ def describe(dataset: Dataset) -> Iterator[str]:
         )
     for name, values in dataset.tuning.targets.items():
         if values.dtype == object:
-            sizes = Counter(values).most_common()
+            sizes = Counter(_single_labels(values)).most_common()
             listed = ", ".join(f"{label} ({size:,})" for label, size in sizes[:40])
-            yield f"{name}: {len(sizes):,} classes: {listed}{', ...' if len(sizes) > 40 else ''}"
+            noun = "labels" if isinstance(values[0], tuple) else "classes"
+            yield f"{name}: {len(sizes):,} {noun}: {listed}{', ...' if len(sizes) > 40 else ''}"
         else:
             span = f"{values.min():g} to {values.max():g}"
             yield f"{name}: {span}, mean {values.mean():.4g}, deviation {values.std():.4g}"
 
 
-def concerns(dataset: Dataset, data: Data, labels_keep_case: bool) -> Iterator[str]:
+def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool) -> Iterator[str]:
     tuning = dataset.tuning
     for split, corpus in dataset.splits.items():
         if empty := _empty(corpus.texts):
@@ -47,14 +48,14 @@ def concerns(dataset: Dataset, data: Data, labels_keep_case: bool) -> Iterator[s
         if repeated := [name for name, count in Counter(corpus.ids).items() if count > 1]:
             yield f"{split} has repeated ids: {quoted(repeated, most=3)}."
         ranked = "rank" in corpus.extras and len(corpus) > 2
-        if ranked and spearman(-corpus.extras["rank"], np.sum(list(corpus.targets.values()), axis=0)) < 0.99:
+        if ranked and _rank_correlation(-corpus.extras["rank"], np.sum(list(corpus.targets.values()), axis=0)) < 0.99:
             yield f"The official ranks of {split} do not run with rank 1 as the highest sum; they are used as given."
 
-    grouped_by_text = column_key(data.text) in map(column_key, data.group)
+    grouped_by_text = any(column_key(name) in map(column_key, data.group) for name in data.text)
     if (duplicates := _duplicates(tuning.texts)) and not grouped_by_text:
         yield (
             f"{duplicates:,} tuning texts repeat an earlier one, which can flatter the CV score. "
-            f'`group = ["{data.text}"]` holds them in one fold.'
+            f'`group = ["{data.text[0]}"]` holds them in one fold.'
         )
     if dataset.test:
         yield from _leaks(tuning, dataset.test)
@@ -80,7 +81,16 @@ def concerns(dataset: Dataset, data: Data, labels_keep_case: bool) -> Iterator[s
 
 def ungrouped_columns(tables: Sequence[Table], data: Data) -> Iterator[str]:
     """Unused columns that look like the id of an author or source with several rows."""
-    used = [data.text, data.id, data.document, data.fold, data.split, data.selected, *data.targets, *data.group]
+    used = [
+        *data.input_columns,
+        *data.targets,
+        *data.group,
+        data.id,
+        data.document,
+        data.fold,
+        data.split,
+        data.selected,
+    ]
     values: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for table in tables:
         taken = {table.find(name) for name in (*used, *data.audit) if name}
@@ -115,10 +125,19 @@ def _leaks(tuning: Corpus, test: Corpus) -> Iterator[str]:
 
 def _spellings(target: str, labels: Array) -> Iterator[str]:
     spellings = defaultdict(list)
-    for label in dict.fromkeys(labels) if labels.dtype == object else ():
+    for label in dict.fromkeys(_single_labels(labels)) if labels.dtype == object else ():
         spellings[label.casefold()].append(label)
     if alike := [label for labels in spellings.values() if len(labels) > 1 for label in labels]:
         yield f"{target!r} has labels that differ only in case: {quoted(alike)}."
+
+
+def _single_labels(values: Array) -> Iterator[str]:
+    """Every label of a target, also where its values are sets of labels."""
+    return (label for value in values for label in (value if isinstance(value, tuple) else [value]))
+
+
+def _rank_correlation(first: Array, second: Array) -> float:
+    return float(spearman(first, second, np.ones((len(first), 1)))[0])
 
 
 def _empty(texts: Sequence[str]) -> int:

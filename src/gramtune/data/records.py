@@ -1,4 +1,7 @@
-"""Formats whose cells have types: JSON, Parquet, xlsx and DataFrames. Every cell becomes a string."""
+"""Formats whose cells have types: JSON, Parquet, xlsx and DataFrames.
+
+Every cell becomes a string, and a list keeps its items too.
+"""
 
 import io
 import json
@@ -13,14 +16,27 @@ from typing import Any
 from gramtune.data.delimited import lines
 from gramtune.data.table import HEADER_SEARCH_ROWS, Row, Table, clean, from_grid, header_match
 from gramtune.errors import InputError, quoted
-from gramtune.studyfile.schema import Reading
+from gramtune.studyfile.schema import ReadOptions
 
 _RECORDS_THAT_NAME_COLUMNS = 1000
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
+class ListCell(str):
+    """A cell that holds a list. It reads as its text, and keeps its items for the columns that take lists."""
+
+    items: list[Any]
+
+
 def as_text(value: Any) -> str:
     """A cell as a person would have typed it: nothing for a gap, and 3 for 3.0."""
+    if isinstance(value, str):
+        return clean(value)
+    if isinstance(value, list | tuple | set | frozenset) or getattr(value, "ndim", 0) > 0:
+        items = value.tolist() if hasattr(value, "tolist") else list(value)
+        cell = ListCell(clean(str(items)))
+        cell.items = items
+        return cell
     if value is None or (not hasattr(value, "__len__") and value != value):
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
@@ -28,7 +44,7 @@ def as_text(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else clean(str(value))
 
 
-def read_json(path: Path, name: str, reading: Reading, needed: Sequence[str]) -> Table:
+def read_json(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
     """JSON Lines, or an array of records, which are then numbered in place of lines."""
 
     def parse(text: str, first_line: int) -> Any:
@@ -51,7 +67,7 @@ def read_json(path: Path, name: str, reading: Reading, needed: Sequence[str]) ->
             if not isinstance(record, dict):
                 raise InputError(f'{name}, line {at}: expected a record such as {{"text": "..."}}.')
             if _HALF_A_CHARACTER.search("".join(map(str, chain(record, record.values())))):
-                raise InputError(f"{name}, line {at}: a \\u escape is half of a surrogate pair; mend or remove it.")
+                raise InputError(f"{name}, line {at}: a \\u escape is half of a surrogate pair; fix or remove it.")
             yield at, record
 
     rest = records()
@@ -63,7 +79,7 @@ def read_json(path: Path, name: str, reading: Reading, needed: Sequence[str]) ->
     return Table(name, columns, rows, reading)
 
 
-def read_parquet(path: Path, name: str, reading: Reading, needed: Sequence[str]) -> Table:
+def read_parquet(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
     from pyarrow import parquet
 
     def rows() -> Iterator[list[str]]:
@@ -77,7 +93,7 @@ def read_parquet(path: Path, name: str, reading: Reading, needed: Sequence[str])
     return Table(name, file.schema_arrow.names, enumerate(rows(), 1), reading)
 
 
-def read_xlsx(path: Path, name: str, reading: Reading, needed: Sequence[str]) -> Table:
+def read_xlsx(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
     from openpyxl import load_workbook
     from openpyxl.utils.escape import unescape
 
@@ -108,7 +124,7 @@ def read_xlsx(path: Path, name: str, reading: Reading, needed: Sequence[str]) ->
     return from_grid(name, grid(sheet), reading, needed, padded=True)
 
 
-def read_frame(frame: Any, name: str, reading: Reading) -> Table:
+def read_frame(frame: Any, name: str, reading: ReadOptions) -> Table:
     if not hasattr(frame, "itertuples"):
         raise InputError(f"{name} is a {type(frame).__name__}; give a pandas DataFrame.")
     cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)

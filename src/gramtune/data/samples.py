@@ -14,7 +14,7 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.germeval import COLUMNS
 from gramtune.files import replacing, write_text
-from gramtune.metrics import ranks
+from gramtune.metrics.numbers import ranks
 
 SELECTED_SHARE = 0.1
 
@@ -61,12 +61,12 @@ def _write_task1(folder: Path) -> None:
                 row // 2 + 1,
                 row % 2 + 1,
                 f"{student}-{row}",
-                language.sentence(0.22 * own, random.randint(3, 9)),
+                language.sentence(0.22 * student_traits, random.randint(3, 9)),
             )
-            for student, own in zip(ids, traits, strict=True)
+            for student, student_traits in zip(ids, traits, strict=True)
             for row in range(30)
         ]
-        students = [(student, *(f"{score:.6f}" for score in own)) for student, own in zip(ids, scores, strict=True)]
+        students = [(student, *(f"{score:.6f}" for score in row)) for student, row in zip(ids, scores, strict=True)]
         ranked = zip(ids, ranks(scores.sum(axis=1)).astype(int), strict=True)
         _write_germeval(folder, "task1", split, answers=answers, students=students, student_ranks=ranked)
 

@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 from gramtune.console import warn
 from gramtune.errors import InputError, quoted, suggestion
-from gramtune.studyfile.schema import Reading, column_key
+from gramtune.studyfile.schema import ReadOptions, column_key
 
 Row = tuple[int, list[str]]
 """A line number, from 1, and the cells."""
@@ -20,7 +20,7 @@ class Table:
     name: str
     columns: list[str]
     rows: Iterator[Row]
-    reading: Reading = field(default_factory=Reading)
+    reading: ReadOptions = field(default_factory=ReadOptions)
 
     def find(self, column: str) -> int | None:
         """The column's place, whatever its case and spacing; an exact name wins."""
@@ -54,7 +54,7 @@ def header_match(cells: Sequence[str], needed: Sequence[str]) -> int:
     return len({_key(cell) for cell in cells} & {_key(name) for name in needed})
 
 
-def from_grid(name: str, grid: Iterator[Row], reading: Reading, needed: Sequence[str], *, padded: bool) -> Table:
+def from_grid(name: str, grid: Iterator[Row], reading: ReadOptions, needed: Sequence[str], *, padded: bool) -> Table:
     """Make a table of a sheet's or a delimited file's rows: find the header, skip blank rows, refuse ragged ones.
 
     Args:
@@ -90,7 +90,7 @@ def _regular(name: str, grid: Iterator[Row], columns: list[str], padded: bool) -
         if (len(cells) < width and not padded) or not blank(cells[width:]):
             raise InputError(
                 f"{name}, line {line}: {len(cells)} cells, but there are {width} columns ({quoted(columns)}). "
-                "Mend the row; a text that holds the separator needs quotes around it. "
+                "Fix the row; a text that holds the separator needs quotes around it. "
                 "If the whole file is misread, set `separator` or `quoting`."
             )
         yield line, [clean(cell) for cell in cells[:width]] + [""] * (width - len(cells))

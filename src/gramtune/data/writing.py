@@ -24,6 +24,17 @@ _LONGEST_SHEET_CELL = 32_767
 _NEEDS_XLSX_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
+class LabelSet(list[str]):
+    """Some labels: a list in JSON Lines and Parquet, and joined by `separator` in formats that have no lists."""
+
+    def __init__(self, labels: Iterable[str], separator: str) -> None:
+        super().__init__(labels)
+        self.separator = separator
+
+    def __str__(self) -> str:
+        return self.separator.join(self)
+
+
 def write_table(batches: Iterable[Batch], path: Path | None) -> None:
     """Write at least one batch in the format of the path's suffix; with no path, as TSV to standard output."""
     if path is None:
@@ -39,7 +50,7 @@ def write_table(batches: Iterable[Batch], path: Path | None) -> None:
             return
         with opener(draft, "wt", encoding="utf-8", newline="") as file:
             if format == "jsonl":
-                rows = _rows(batches)
+                rows = _rows(batches, join_label_sets=False)
                 header = next(rows)
                 dump = partial(json.dumps, ensure_ascii=False)
                 file.writelines(dump(dict(zip(header, row, strict=True))) + "\n" for row in rows)
@@ -47,18 +58,21 @@ def write_table(batches: Iterable[Batch], path: Path | None) -> None:
                 _write_delimited(batches, file, "," if format == "csv" else "\t")
 
 
-def _rows(batches: Iterable[Batch]) -> Iterator[Sequence[Any]]:
+def _rows(batches: Iterable[Batch], join_label_sets: bool = True) -> Iterator[Sequence[Any]]:
     """The header, then each row as Python values."""
     for number, batch in enumerate(batches):
         if number == 0:
             yield list(batch)
-        yield from zip(*(column.tolist() for column in batch.values()), strict=True)
+        columns = [column.tolist() for column in batch.values()]
+        if join_label_sets:
+            columns = [list(map(str, cells)) if isinstance(cells[0], LabelSet) else cells for cells in columns]
+        yield from zip(*columns, strict=True)
 
 
 def _write_delimited(batches: Iterable[Batch], file: IO[str], separator: str) -> None:
     rows = _rows(batches)
     if file.isatty():
-        rows = ([printable(str(cell)) for cell in row] for row in rows)
+        rows = (["" if cell is None else printable(str(cell)) for cell in row] for row in rows)
     csv.writer(file, delimiter=separator, lineterminator="\n").writerows(rows)
 
 
@@ -66,7 +80,13 @@ def _write_parquet(batches: Iterator[Batch], path: Path) -> None:
     import pyarrow
     from pyarrow import parquet
 
-    tables = (pyarrow.table(dict(batch)) for batch in batches)
+    def typed(column: Any) -> Any:
+        """Empty cells alone do not tell a column's type, and the first batch fixes it."""
+        if isinstance(column[0], LabelSet):
+            return pyarrow.array(list(map(list, column)), pyarrow.list_(pyarrow.string()))
+        return pyarrow.array(column, pyarrow.string() if column[0] is None else None)
+
+    tables = (pyarrow.table({name: typed(column) for name, column in batch.items()}) for batch in batches)
     first = next(tables)
     with parquet.ParquetWriter(path, first.schema) as writer:
         for table in chain([first], tables):
@@ -80,11 +100,11 @@ def _write_xlsx(batches: Iterator[Batch], path: Path) -> None:
     def cell(value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        escaped = _NEEDS_XLSX_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
+        escaped = _NEEDS_XLSX_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", value)
         if len(escaped) > _LONGEST_SHEET_CELL:
             raise InputError(f"An xlsx cell holds at most {_LONGEST_SHEET_CELL:,} characters; write .csv instead.")
         text = WriteOnlyCell(sheet, escaped)
-        text.data_type = "s"  # or a text that begins with = would become a formula
+        text.data_type = "s"  # Otherwise a text that begins with = would become a formula.
         return text
 
     book = Workbook(write_only=True)

@@ -1,1 +1,1 @@
-"""From the best trials to a model: fitting, adaptation, voting, scoring and the model file."""
+"""From the best trials to a model: refitting, combining, calibrating, deciding, and the model file."""

@@ -1,16 +1,24 @@
 """The n-grams behind a model, and behind one prediction."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
+from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.ensemble.model import Ensemble
+from gramtune.ensemble.combiners import Weights
+from gramtune.ensemble.model import Ensemble, output_of
 from gramtune.features.matches import Ngram
-from gramtune.variants.tasks.base import Head, Output, Task
-from gramtune.variants.tasks.classification import Classification
+from gramtune.tasks.base import Prediction, TargetKind, Task
+from gramtune.variants.base import Member
+from gramtune.variants.inputs import PredictBatch
+from gramtune.variants.scores import NO_CLASS, Terms
 
 _VISIBLE = str.maketrans({" ": "␣", "\n": "↵", "\t": "⇥", "\N{NO-BREAK SPACE}": "⍽"})
+
+Term = tuple[Ngram, float]
 
 
 class Evidence(NamedTuple):
@@ -18,57 +26,99 @@ class Evidence(NamedTuple):
 
     title: str
     intercept: float
-    terms: list[tuple[Ngram, float]]
+    terms: list[Term]
 
-    def extremes(self, most: int) -> tuple[list[tuple[Ngram, float]], list[tuple[Ngram, float]]]:
-        """The strongest terms for, and against."""
-        return [term for term in self.terms[:most] if term[1] > 0], [
-            term for term in self.terms[::-1][:most] if term[1] < 0
-        ]
+    def for_and_against(self, top_n: int) -> tuple[list[Term], list[Term]]:
+        """The `top_n` strongest terms on each side."""
+        highest, lowest = self.terms[:top_n], self.terms[::-1][:top_n]
+        return [term for term in highest if term[1] > 0], [term for term in lowest if term[1] < 0]
 
 
 def visible(ngram: Ngram) -> str:
     return ngram.text.translate(_VISIBLE)
 
 
-def strongest(ensemble: Ensemble, most: int) -> list[Evidence]:
-    """The weights of each head's best member."""
-    found = []
-    for head, (member, *_) in ensemble.by_head.items():
-        if terms := ensemble.variant.strongest(member, ensemble.index, most):
-            for column, codes in enumerate(terms.outputs):
-                weights = zip(terms.ngrams, terms.values[:, column].tolist(), strict=True)
-                found.append(Evidence(_title(ensemble.task, head, codes), terms.intercepts[column], _sorted(weights)))
-    return found
+def strongest(ensemble: Ensemble, top_n: int) -> list[Evidence]:
+    """The weights of the first member that has any, for each target."""
+    evidence, covered = [], set[str]()
+    for member, _ in ensemble.members:
+        if not covered.issuperset(member.target.targets) and (terms := member.strongest(top_n)):
+            covered.update(member.target.targets)
+            for output, codes in enumerate(_codes_by_output(terms)):
+                weights = zip(terms.ngrams, terms.values[:, output].tolist(), strict=True)
+                evidence.append(Evidence(_title(member.task, codes), terms.intercepts[output], _sorted(weights)))
+    return evidence
 
 
-def explain(ensemble: Ensemble, text: str) -> tuple[Output, list[Evidence]]:
-    """The prediction, and the members' mean contributions to each output that it rests on."""
-    corpus = Corpus.of_parts([(text,)])
-    query, predicted = ensemble.variant.query(corpus, ensemble.task, ensemble.index), ensemble.predict(corpus)
+def explain(ensemble: Ensemble, document: Corpus) -> tuple[Prediction, list[Evidence]]:
+    """The prediction of one document, and the members' weighted contributions to the scores that it rests on."""
+    batch, prediction = PredictBatch(document), ensemble.predict(document)
+    parts_of = _parts_of_a_vote if ensemble.steps.combiner == "vote" else _parts_of_a_sum
     totals = defaultdict[str, defaultdict[Ngram, float]](lambda: defaultdict(float))
-    intercepts = defaultdict[str, list[float]](list)
-    for member in ensemble.members:
-        if terms := ensemble.variant.contributions(member, query):
-            for column, codes in enumerate(terms.outputs):
-                if len(terms.outputs) == 1 or all(predicted.values[name][0] == code for name, code in codes.items()):
-                    title = _title(ensemble.task, member.head, codes)
-                    intercepts[title].append(float(terms.intercepts[column]))
-                    for ngram, value in zip(terms.ngrams, terms.values[:, column].tolist(), strict=True):
-                        totals[title][ngram] += value
-    return predicted, [
-        Evidence(
-            title, sum(own) / len(own), _sorted((ngram, total / len(own)) for ngram, total in totals[title].items())
-        )
-        for title, own in intercepts.items()
+    intercepts = defaultdict[str, float](float)
+    for member, weights in ensemble.members:
+        for weight, part in parts_of(ensemble.task, prediction, member, weights, batch):
+            intercepts[part.title] += weight * part.intercept
+            for ngram, value in part.terms:
+                totals[part.title][ngram] += weight * value
+    return prediction, [
+        Evidence(title, intercept, _sorted(totals[title].items())) for title, intercept in intercepts.items()
     ]
 
 
-def _title(task: Task, head: Head, codes: Mapping[str, int]) -> str:
-    if isinstance(task, Classification):
-        return ", ".join(f"{name} = {task.classes[name][code]}" for name, code in codes.items())
-    return head.name
+def _parts_of_a_vote(
+    task: Task, prediction: Prediction, member: Member, weights: Weights, batch: PredictBatch
+) -> Iterator[tuple[float, Evidence]]:
+    """The member's outputs that stand for the predicted classes, or its only output."""
+    if terms := member.contributions(batch):
+        for output, codes in enumerate(_codes_by_output(terms)):
+            if len(terms.intercepts) == 1 or all(prediction.values[name][0] == code for name, code in codes.items()):
+                values = list(zip(terms.ngrams, terms.values[:, output].tolist(), strict=True))
+                yield weights[next(iter(codes))], Evidence(_title(task, codes), float(terms.intercepts[output]), values)
 
 
-def _sorted(terms: Iterable[tuple[Ngram, float]]) -> list[tuple[Ngram, float]]:
+def _parts_of_a_sum(
+    task: Task, prediction: Prediction, member: Member, weights: Weights, batch: PredictBatch
+) -> Iterator[tuple[float, Evidence]]:
+    """The member's linear score of each predicted value. Whatever its terms leave unexplained goes to the intercept."""
+    terms, output = member.contributions(batch), output_of(member, batch)
+    for name, weight in weights.items():
+        scores = output.linear_scores(name, task)[0]
+        for code in _predicted_codes(task, prediction, name):
+            values = [(Ngram("model", member.variant.name), float(scores[code]))]
+            if terms and member.task.kind is task.kind:
+                values = list(zip(terms.ngrams, _terms_of_class(terms, name, code, len(scores)).tolist(), strict=True))
+            intercept = float(scores[code]) - sum(value for _, value in values)
+            yield weight, Evidence(_title(task, {name: code}), intercept, values)
+
+
+def _predicted_codes(task: Task, prediction: Prediction, name: str) -> list[int]:
+    if task.kind is TargetKind.LABEL_SET:  # An empty set is explained by the label that came closest.
+        return np.flatnonzero(prediction.values[name][0]).tolist() or [int(prediction.scores[name][0].argmax())]
+    return [0 if task.numeric else int(prediction.values[name][0])]
+
+
+def _terms_of_class(terms: Terms, name: str, code: int, classes: int) -> Array:
+    """(features,) the terms of the highest output for that class."""
+    codes = terms.codes.get(name, np.zeros(1))  # A member of one numeric target also adds to the targets' sum.
+    if not len(outputs := np.flatnonzero(codes == code)):
+        # A model of two classes may have only the other class's output, which is this one's negated.
+        return -terms.values[:, 0] if classes == 2 else np.zeros(len(terms.ngrams))
+    return terms.values[:, outputs[(terms.values.sum(axis=0) + terms.intercepts)[outputs].argmax()]]
+
+
+def _codes_by_output(terms: Terms) -> list[dict[str, int]]:
+    return [
+        {name: int(codes[output]) for name, codes in terms.codes.items() if codes[output] != NO_CLASS}
+        for output in range(terms.values.shape[1])
+    ]
+
+
+def _title(task: Task, codes: Mapping[str, int]) -> str:
+    return ", ".join(
+        name if task.numeric else f"{name} = {task.class_labels(name)[code]}" for name, code in codes.items()
+    )
+
+
+def _sorted(terms: Iterable[Term]) -> list[Term]:
     return sorted(terms, key=lambda term: -term[1])

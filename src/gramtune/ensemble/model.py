@@ -1,66 +1,68 @@
-"""Members that predict together."""
+"""An ensemble: weighted members, and the steps that turn their scores into predictions."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-import numpy as np
-
-from gramtune.arrays import Array
+from gramtune.data.batches import corpus_batches
 from gramtune.data.corpus import Corpus
-from gramtune.variants.contract import Member, TextIndex, Variant
-from gramtune.variants.tasks.base import Head, Output, Task
+from gramtune.ensemble.calibration import Calibration
+from gramtune.ensemble.combiners import COMBINERS, MemberOutput, Weights
+from gramtune.ensemble.decisions import DecisionRule
+from gramtune.tasks.base import Prediction, Task
+from gramtune.variants.base import Member
+from gramtune.variants.inputs import PredictBatch
 
-BATCH_CHARACTERS = 500_000
-BATCH_DOCUMENTS = 10_000
+
+class WeightedMember(NamedTuple):
+    member: Member
+    weights: Weights
+
+
+@dataclass(frozen=True)
+class OutputSteps:
+    """Combine, calibrate, decide. A target with no decision rule keeps the combiner's or the likeliest value.
+
+    Attributes:
+        combiner: a name in `COMBINERS`.
+        calibrations: by target; empty for a model that gives no probabilities.
+    """
+
+    combiner: str
+    calibrations: Mapping[str, Calibration] = field(default_factory=dict)
+    decisions: Sequence[DecisionRule] = ()
+
+    def apply(self, task: Task, outputs: Iterable[tuple[MemberOutput, Weights]]) -> Prediction:
+        prediction, linear_scores = COMBINERS[self.combiner](task, outputs)
+        for name, calibration in self.calibrations.items():
+            if task.numeric:
+                prediction.values[name] = calibration.linear(linear_scores[name])[:, 0]
+                continue
+            prediction.probabilities[name] = calibration.probabilities(linear_scores[name], task.kind)
+            if self.combiner != "vote" and prediction.values[name].ndim == 1:
+                prediction.values[name] = prediction.probabilities[name].argmax(axis=1)
+        prediction = replace(prediction, values=task.with_derived_targets(prediction.values))
+        for rule in self.decisions:
+            prediction.values.update(rule.decide(prediction))
+        return prediction
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Each head's members come best first."""
+    """The members may be of any variants, and come best first."""
 
-    variant: Variant
     task: Task
-    index: TextIndex
-    members: Sequence[Member]
+    members: Sequence[WeightedMember]
+    steps: OutputSteps
 
-    @property
-    def by_head(self) -> dict[Head, list[Member]]:
-        heads = dict.fromkeys(member.head for member in self.members)
-        return {head: [member for member in self.members if member.head == head] for head in heads}
+    def predict(self, corpus: Corpus) -> Prediction:
+        """No document's prediction depends on the other documents, or on where the batches end."""
+        return Prediction.concatenate([self._predict_batch(PredictBatch(part)) for part in corpus_batches(corpus)])
 
-    def best_alone(self) -> "Ensemble":
-        return replace(self, members=[members[0] for members in self.by_head.values()])
-
-    def predict(self, corpus: Corpus) -> Output:
-        """No document's output depends on the others, or on where the batches end."""
-        return concatenate([self._predict_batch(batch) for batch in batches(corpus)])
-
-    def table(self, corpus: Corpus, output: Output) -> dict[str, Array]:
-        """The columns of predictions.tsv."""
-        columns = {"id": corpus.ids} | self.task.columns(output)
-        return columns | self.task.whole_set_columns(columns.__getitem__)
-
-    def _predict_batch(self, corpus: Corpus) -> Output:
-        query = self.variant.query(corpus, self.task, self.index)
-        return self.task.merge(
-            [
-                self.task.combine(self.variant.predict(member, query) for member in members)
-                for members in self.by_head.values()
-            ]
-        )
+    def _predict_batch(self, batch: PredictBatch) -> Prediction:
+        return self.steps.apply(self.task, ((output_of(member, batch), weights) for member, weights in self.members))
 
 
-def batches(corpus: Corpus) -> Iterator[Corpus]:
-    """Parts of the corpus whose n-grams fit in a few hundred megabytes."""
-    sizes = np.array([max(len(text), BATCH_CHARACTERS // BATCH_DOCUMENTS) for text in corpus.texts])
-    numbers = (np.cumsum(sizes) - sizes) // BATCH_CHARACTERS
-    for rows in np.split(np.arange(len(corpus)), np.flatnonzero(np.diff(numbers)) + 1):
-        yield corpus.take(rows)
-
-
-def concatenate(outputs: Sequence[Output]) -> Output:
-    values, scores = (
-        {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-        for tables in ([output.values for output in outputs], [output.scores for output in outputs])
-    )
-    return Output(values, scores)
+def output_of(member: Member, batch: PredictBatch) -> MemberOutput:
+    scores = member.scores(batch)
+    return MemberOutput(member.target, scores.kind, member.task, member.variant.predict(scores, member.task))

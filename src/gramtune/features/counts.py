@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gramtune.arrays import Array, compiled
-from gramtune.console import Meter
+from gramtune.console import ProgressBar
 from gramtune.features.columns import ColumnStore
-from gramtune.features.setting import Orders, Setting, Stream
+from gramtune.features.config import FeatureConfig, Orders, Stream
 from gramtune.features.symbols import Symbols
 from gramtune.features.trie import Block, Trie, grow
 
@@ -30,7 +30,7 @@ class Counts:
         streams = [Symbols(texts, stream) for stream in orders]
         work = sum(len(symbols.values) * orders[symbols.stream] for symbols in streams)
         store = ColumnStore(len(texts), expected_columns=work // 20)
-        with Meter("Counting n-grams", work) as meter:
+        with ProgressBar("Counting n-grams", work) as meter:
             for symbols in streams:
                 stream = symbols.stream
                 self.tries[stream], self.blocks[stream] = grow(symbols, orders[stream], store, meter.advance)
@@ -38,10 +38,10 @@ class Counts:
         self.columns = len(self.starts) - 1
         self._highest_count = int(self.counts.max(initial=1))
 
-    def copies(self, setting: Setting) -> Array:
-        """(columns,) how many of the setting's n-grams each column stands for."""
+    def copies(self, config: FeatureConfig) -> Array:
+        """(columns,) how many of the config's n-grams each column stands for."""
         copies = np.zeros(self.columns)
-        for stream, order in setting.orders.items():
+        for stream, order in config.orders.items():
             for block in self.blocks[stream][:order]:
                 copies[block.columns] += block.copies
         return copies

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.linalg.blas import dsyrk
 
 from gramtune.arrays import Array, compiled
+from gramtune.features.config import FeatureConfig, Stream, covering_orders
 from gramtune.features.counts import Counts, inverse_norms
-from gramtune.features.setting import Setting, Stream, covering_orders
 from gramtune.features.trie import Block
 
 _MOST_GRAM_TEXTS = 5000  # 100 MB a matrix, and about a dozen are held
@@ -39,45 +39,50 @@ def suits_gram(texts: int, characters: int) -> bool:
     return texts <= _MOST_GRAM_TEXTS and texts**2 <= 20 * characters
 
 
-def operator_kernels(counts: Counts, training: Array, settings: Iterable[Setting]) -> Iterator[tuple[Setting, Kernel]]:
-    """Each setting's kernel, with the vocabulary and idf of the texts that `training` marks."""
+def operator_kernels(
+    counts: Counts, training: Array, configs: Iterable[FeatureConfig]
+) -> Iterator[tuple[FeatureConfig, Kernel]]:
+    """Each config's kernel, with the vocabulary and idf of the texts that `training` marks."""
     squared_idf = counts.idf(training) ** 2
-    for setting in settings:
-        weights = counts.copies(setting) * squared_idf
-        matrix = (counts.starts, counts.rows, counts.counts, counts.tf_table(setting.sublinear_tf), weights)
+    for config in configs:
+        weights = counts.copies(config) * squared_idf
+        matrix = (counts.starts, counts.rows, counts.counts, counts.tf_table(config.sublinear_tf), weights)
         scales = inverse_norms(_squared_norms(*matrix, counts.texts))
-        yield setting, Kernel(scales, partial(_sparse_product, *matrix))
+        yield config, Kernel(scales, partial(_sparse_product, *matrix))
 
 
-def gram_kernels(counts: Counts, training: Array, settings: Iterable[Setting]) -> Iterator[tuple[Setting, Kernel]]:
-    """As `operator_kernels`, in an order of its own; each kernel is valid until the next is taken.
+def gram_kernels(
+    counts: Counts, training: Array, configs: Iterable[FeatureConfig]
+) -> Iterator[tuple[FeatureConfig, Kernel]]:
+    """As `operator_kernels`, but in any order. The kernels share one buffer, so use each before taking the next.
 
-    A setting's Gram matrix is the sum of its blocks', so each block is multiplied out once for all settings.
+    A config's Gram matrix is the sum of its blocks', so each block is multiplied out once for all configs.
     Only lower triangles are kept, row after row.
     """
     idf = counts.idf(training)
     diagonal = np.cumsum(np.arange(1, counts.texts + 1)) - 1
     gram = np.empty(diagonal[-1] + 1)
-    in_order = sorted(settings, key=lambda setting: (setting.sublinear_tf, setting))
-    for sublinear, group in groupby(in_order, key=lambda setting: setting.sublinear_tf):
+    in_order = sorted(configs, key=lambda config: (config.sublinear_tf, config.character_stream, config))
+    for sublinear, group in groupby(in_order, key=lambda config: config.sublinear_tf):
         alike, tf = list(group), counts.tf_table(sublinear)
-        wanted = {(setting.word_stream, setting.word_ngrams) for setting in alike}
+        wanted = {(config.word_stream, config.word_ngrams) for config in alike}
         words: dict[tuple[Stream, int], Array] = {}
         for stream, max_order in covering_orders(alike).items():
-            if stream is not Stream.CHARACTERS:
+            if not stream.of_characters:
                 total = np.zeros_like(gram)
                 for order, block in enumerate(counts.blocks[stream][:max_order], 1):
                     _add_block(total, counts, block, tf, idf)
                     if (stream, order) in wanted:
                         words[stream, order] = total.copy()
 
-        characters, added = np.zeros_like(gram), 0
-        for setting in alike:
-            for block in counts.blocks[Stream.CHARACTERS][added : setting.char_ngrams]:
-                _add_block(characters, counts, block, tf, idf)
-            added = setting.char_ngrams
-            np.add(characters, words[setting.word_stream, setting.word_ngrams], out=gram)
-            yield setting, Kernel(inverse_norms(gram[diagonal]), partial(_symmetric_product, gram))
+        for stream, by_rising_order in groupby(alike, key=lambda config: config.character_stream):
+            characters, added = np.zeros_like(gram), 0
+            for config in by_rising_order:
+                for block in counts.blocks.get(stream, [])[added : config.char_ngrams]:
+                    _add_block(characters, counts, block, tf, idf)
+                added = config.char_ngrams
+                np.add(characters, words.get((config.word_stream, config.word_ngrams), 0), out=gram)
+                yield config, Kernel(inverse_norms(gram[diagonal]), partial(_symmetric_product, gram))
 
 
 def _add_block(gram: Array, counts: Counts, block: Block, tf: Array, idf: Array) -> None:
@@ -160,11 +165,11 @@ def _symmetric_product(gram: Array, vectors: Array) -> Array:
         entries = gram[row * (row + 1) // 2 :]
         for lane in range(len(vectors)):  # innermost but one, so that the matrix is read from memory once
             vector, product = vectors[lane], products[lane]
-            own, total = vector[row], 0.0
+            value, total = vector[row], 0.0
             for other in range(row):
                 total += entries[other] * vector[other]
-                product[other] += entries[other] * own
-            product[row] = total + entries[row] * own
+                product[other] += entries[other] * value
+            product[row] = total + entries[row] * value
     return products
 
 

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array, compiled
+from gramtune.features.config import FeatureConfig, Stream
 from gramtune.features.counts import Counts, inverse_norms, smooth_idf, term_frequency
-from gramtune.features.setting import Setting, Stream
+from gramtune.features.naive_bayes import NaiveBayes
 from gramtune.features.symbols import Symbols
 
 _TEXTS_OF_A_COMMON_COLUMN = 128
@@ -23,11 +24,13 @@ class DualModel(NamedTuple):
     Attributes:
         training: (texts,) the mask of the counted texts that it was fitted on.
         coefficients: (texts, outputs) the dual coefficients, divided by each text's norm.
+        naive_bayes: the scales that the columns had for each output, if they had any.
     """
 
-    setting: Setting
+    config: FeatureConfig
     training: Array
     coefficients: Array
+    naive_bayes: NaiveBayes | None = None
 
 
 class ColumnWeights:
@@ -64,7 +67,7 @@ class Ngram(NamedTuple):
     text: str
 
 
-class _Found(NamedTuple):
+class _StreamMatches(NamedTuple):
     rows: Array
     nodes: Array
     orders: Array
@@ -77,71 +80,77 @@ class Matches:
 
     def __init__(self, counts: Counts, texts: Sequence[str]) -> None:
         self._counts, self._texts = counts, len(texts)
-        self._found = {}
+        self._by_stream = {}
         for stream, trie in counts.tries.items():
             rows, nodes, orders, repeats = trie.find(Symbols(texts, stream, like=trie.symbols))
-            self._found[stream] = _Found(rows, nodes, orders, repeats, trie.column[nodes])
+            self._by_stream[stream] = _StreamMatches(rows, nodes, orders, repeats, trie.column[nodes])
 
     def outputs(self, source: ColumnWeights) -> Array:
         """(texts, outputs) the model's value for each text."""
         totals, squared_norms = np.zeros((self._texts, source.model.coefficients.shape[1])), np.zeros(self._texts)
-        for found, tfidf, weights, places in self._weighted(source).values():
-            _accumulate(found.rows, tfidf, weights, places, totals, squared_norms)
+        for matches, tfidf, weights, places in self._weighted(source).values():
+            _accumulate(matches.rows, tfidf, weights, places, totals, squared_norms)
         return totals * inverse_norms(squared_norms)[:, None]
 
     def contributions(self, source: ColumnWeights) -> tuple[list[Ngram], Array]:
         """The n-grams of the only text, and the (n-grams, outputs) terms that add up to `outputs`."""
-        ngrams, terms, squared_norm = [], [], np.zeros(1)
-        for stream, (found, tfidf, weights, places) in self._weighted(source).items():
+        ngrams, terms, squared_norm = [], [np.zeros((0, source.model.coefficients.shape[1]))], np.zeros(1)
+        for stream, (matches, tfidf, weights, places) in self._weighted(source).items():
             seen = tfidf > 0
-            ngrams += spell(self._counts, stream, found.nodes[seen], found.orders[seen])
+            ngrams += spell(self._counts, stream, matches.nodes[seen], matches.orders[seen])
             terms.append(tfidf[seen, None] * weights[places[seen]])
             squared_norm += tfidf @ tfidf
         return ngrams, np.concatenate(terms) * inverse_norms(squared_norm)
 
-    def _weighted(self, source: ColumnWeights) -> dict[Stream, tuple[_Found, Array, Array, Array]]:
+    def _weighted(self, source: ColumnWeights) -> dict[Stream, tuple[_StreamMatches, Array, Array, Array]]:
         """For each stream: its matches, their tf-idf, the weights of their columns, and each one's place there."""
-        result, setting = {}, source.model.setting
-        for stream, order in setting.orders.items():
-            wanted = self._found[stream].orders <= order
-            found = _Found(*(array[wanted] for array in self._found[stream]))
+        result, config = {}, source.model.config
+        for stream, order in config.orders.items():
+            wanted = self._by_stream[stream].orders <= order
+            matches = _StreamMatches(*(array[wanted] for array in self._by_stream[stream]))
             used = np.zeros(self._counts.columns, bool)
-            used[found.columns] = True
-            places = (np.cumsum(used, dtype=np.int32) - 1)[found.columns]
+            used[matches.columns] = True
+            places = (np.cumsum(used, dtype=np.int32) - 1)[matches.columns]
             idf, weights = source.of(np.flatnonzero(used))
-            tfidf = term_frequency(found.counts, setting.sublinear_tf) * idf[places]
-            result[stream] = (found, tfidf, weights, places)
+            tfidf = term_frequency(matches.counts, config.sublinear_tf) * idf[places]
+            result[stream] = (matches, tfidf, weights, places)
         return result
 
 
 def column_weights(counts: Counts, model: DualModel, columns: Array) -> tuple[Array, Array]:
     """The idf, (columns,), and the weights, (columns, outputs), of any n-gram in each of `columns`."""
-    tf = counts.tf_table(model.setting.sublinear_tf)
+    tf = counts.tf_table(model.config.sublinear_tf)
     frequencies, weights = _expand(
         counts.starts, counts.rows, counts.counts, tf, columns, model.training, model.coefficients
     )
     idf = smooth_idf(frequencies, int(model.training.sum()))
     weights *= idf[:, None]
+    if model.naive_bayes:
+        in_class = model.naive_bayes.in_class.astype(np.float32)
+        _, inside = _expand(
+            counts.starts, counts.rows, counts.counts, np.ones(len(tf)), columns, model.training, in_class
+        )
+        weights *= model.naive_bayes.squared_scales(frequencies, inside)
     return idf, weights
 
 
-def common_weights(counts: Counts, model: DualModel, most: int) -> tuple[list[Ngram], Array]:
-    """The n-grams with the `most` highest and lowest weights for each output, and their weights.
+def common_weights(counts: Counts, model: DualModel, top_n: int) -> tuple[list[Ngram], Array]:
+    """The n-grams with the `top_n` highest and lowest weights for each output, and their weights.
 
-    An n-gram stands for all that share its column; those of a single text are passed over.
+    Of n-grams that share a column only one is named, and n-grams that occur in a single text are left out.
     """
-    shared = np.flatnonzero((counts.copies(model.setting) > 0) & (np.diff(counts.starts) > 1))
+    shared = np.flatnonzero((counts.copies(model.config) > 0) & (np.diff(counts.starts) > 1))
     extremes = [np.zeros(0, np.int64)]
     for columns in np.array_split(shared, 1 + len(shared) * model.coefficients.shape[1] // 10**7):
-        extremes.append(columns[_extreme_rows(column_weights(counts, model, columns)[1], most)])
+        extremes.append(columns[_extreme_rows(column_weights(counts, model, columns)[1], top_n)])
     columns = np.concatenate(extremes)
     weights = column_weights(counts, model, columns)[1]
-    strongest = _extreme_rows(weights, most)
+    strongest = _extreme_rows(weights, top_n)
 
     unnamed = np.zeros(counts.columns, bool)
     unnamed[columns[strongest]] = True
     names: dict[int, Ngram] = {}
-    for stream, max_order in reversed(model.setting.orders.items()):  # a word reads better than its pieces
+    for stream, max_order in reversed(model.config.orders.items()):  # a word reads better than its pieces
         trie, start = counts.tries[stream], 1
         for order in range(1, max_order + 1):
             stop = int(trie.first_child[start])
@@ -154,16 +163,16 @@ def common_weights(counts: Counts, model: DualModel, most: int) -> tuple[list[Ng
 
 
 def spell(counts: Counts, stream: Stream, nodes: Array, orders: Array) -> list[Ngram]:
-    trie, kind = counts.tries[stream], "characters" if stream is Stream.CHARACTERS else "words"
+    trie, kind = counts.tries[stream], "characters" if stream.of_characters else "words"
     places = zip(trie.position[nodes].tolist(), orders.tolist(), strict=True)
     return [Ngram(kind, trie.symbols.spell(position, order)) for position, order in places]
 
 
-def _extreme_rows(weights: Array, most: int) -> Array:
-    if len(weights) <= 2 * most:
+def _extreme_rows(weights: Array, top_n: int) -> Array:
+    if len(weights) <= 2 * top_n:
         return np.arange(len(weights))
-    ranked = np.argpartition(np.ascontiguousarray(weights.T), (most, -most), axis=1)
-    return np.union1d(ranked[:, :most], ranked[:, -most:])
+    ranked = np.argpartition(np.ascontiguousarray(weights.T), (top_n, -top_n), axis=1)
+    return np.union1d(ranked[:, :top_n], ranked[:, -top_n:])
 
 
 @compiled

@@ -5,18 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array, compiled
+from gramtune.features.config import FeatureConfig
 from gramtune.features.counts import Counts, inverse_norms
-from gramtune.features.setting import Setting
 
 
 class Rows(NamedTuple):
-    """A sparse texts × `width` matrix, by row. Row `t` times `scales[t]` has unit length, unless it is empty."""
+    """A sparse texts × `width` matrix, by row. Row `t` times `scales[t]` has unit length, unless it is empty.
+
+    `copies` holds how many n-grams each column stands for.
+    """
 
     starts: Array
     columns: Array
     values: Array
     scales: Array
-    width: int
+    copies: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.copies)
 
     @property
     def arrays(self) -> tuple[Array, Array, Array, Array]:
@@ -30,17 +37,19 @@ class CountsByRow:
         self._counts = counts
         self._by_frequency = np.argsort(-np.diff(counts.starts), kind="stable")
         self._matrix = _transpose(counts.starts, counts.rows, counts.counts, self._by_frequency, counts.texts)
-        # Reused by every call: fresh pages would cost as much as filling them.
+        # Every call reuses these buffers, because allocating them would take as long as filling them.
         self._columns = np.empty(len(counts.rows) + 1, np.int32)
         self._values = np.empty(len(counts.rows) + 1, np.float32)
 
-    def weighted(self, setting: Setting, idf: Array) -> Rows:
-        """The setting's rows, without the columns whose `idf` is 0. Valid until the next call."""
-        weights = (np.sqrt(self._counts.copies(setting)) * idf).astype(np.float32)[self._by_frequency]
+    def weighted(self, config: FeatureConfig, idf: Array) -> Rows:
+        """The config's rows, without the columns whose `idf` is 0. The next call overwrites them."""
+        copies = self._counts.copies(config)
+        weights = (np.sqrt(copies) * idf).astype(np.float32)[self._by_frequency]
         renumbered = np.cumsum(weights > 0, dtype=np.int32) - 1
-        tf = self._counts.tf_table(setting.sublinear_tf).astype(np.float32)
+        tf = self._counts.tf_table(config.sublinear_tf).astype(np.float32)
         starts, squared_norms = _weigh(*self._matrix, tf, weights, renumbered, self._columns, self._values)
-        return Rows(starts, self._columns, self._values, inverse_norms(squared_norms), int(renumbered[-1]) + 1)
+        kept_copies = copies[self._by_frequency[weights > 0]]
+        return Rows(starts, self._columns, self._values, inverse_norms(squared_norms), kept_copies)
 
 
 @compiled
@@ -71,7 +80,7 @@ def _weigh(
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             value = tf[counts[entry]] * weights[columns[entry]]
             new_columns[kept], values[kept] = renumbered[columns[entry]], value
-            kept += np.uint64(value > 0)  # no branch: it could not be predicted
+            kept += np.uint64(value > 0)  # An `if` would be slower, since the processor cannot predict it.
             total += np.float64(value) ** 2
         new_starts[row + 1], squared_norms[row] = kept, total
     return new_starts, squared_norms

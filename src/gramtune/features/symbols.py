@@ -6,7 +6,8 @@ from itertools import chain, count, repeat
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.features.setting import Stream
+from gramtune.features.config import Stream
+from gramtune.features.tokens import punctuation_pattern
 
 END = 0
 """Closes each text."""
@@ -26,13 +27,15 @@ class Symbols:
     def __init__(self, texts: Sequence[str], stream: Stream, like: "Symbols | None" = None) -> None:
         self.stream = stream
         self._numbers: dict[str, int] = {}
-        if stream is Stream.CHARACTERS:
+        if stream.lowercased:
+            texts = [text.lower() for text in texts]
+        if stream.of_characters:
             lengths = [len(text) for text in texts]
             encoded = "".join(texts).encode("utf-32-le", "surrogatepass")
             values = np.frombuffer(encoded, "<i4").astype(np.int32) + 1
         else:
-            lower = stream is Stream.LOWER_WORDS
-            split = [(text.lower() if lower else text).split() for text in texts]
+            by_pattern = stream in (Stream.TOKENS, Stream.LOWER_TOKENS)
+            split = [punctuation_pattern().findall(text) if by_pattern else text.split() for text in texts]
             lengths = [len(words) for words in split]
             if like is None:
                 self._numbers = dict(zip(dict.fromkeys(chain.from_iterable(split)), count(1)))
@@ -46,6 +49,6 @@ class Symbols:
     def spell(self, position: int, order: int) -> str:
         """The n-gram that begins at `position`."""
         symbols = self.values[position : position + order].tolist()
-        if self.stream is Stream.CHARACTERS:
+        if self.stream.of_characters:
             return "".join(chr(symbol - 1) for symbol in symbols)
         return " ".join(self._words[symbol] for symbol in symbols)

@@ -157,9 +157,9 @@ def _find(
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     keys = np.empty(len(values) * max_order, np.int64)
     rows, counts = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
-    found = 0
+    size = 0
     for row in range(len(starts) - 1):
-        first = stop = found
+        first = stop = size
         for at in range(starts[row], starts[row + 1]):
             node = 0
             for depth in range(max_order):
@@ -180,8 +180,8 @@ def _find(
                 stop += 1
         _sort(keys, first, stop)
         for at in range(first, stop):
-            if found == first or keys[at] != keys[found - 1]:
-                keys[found], rows[found], counts[found] = keys[at], row, 0
-                found += 1
-            counts[found - 1] += 1
-    return rows[:found].copy(), keys[:found], counts[:found].copy()
+            if size == first or keys[at] != keys[size - 1]:
+                keys[size], rows[size], counts[size] = keys[at], row, 0
+                size += 1
+            counts[size - 1] += 1
+    return rows[:size].copy(), keys[:size], counts[:size].copy()

@@ -1,10 +1,6 @@
 """The word features of Effland et al. (2018): counted once, then only masked and weighted."""
 
-import re
-import sys
-import unicodedata
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +8,7 @@ from scipy.sparse import csr_array
 
 from gramtune.arrays import Array
 from gramtune.features.counts import smooth_idf
+from gramtune.features.tokens import word_pattern
 
 Matrix = Any
 """A SciPy CSR array."""
@@ -23,7 +20,7 @@ def count_words(
     """The counts of the word n-grams, and their names: in alphabetical order, or in that of `vocabulary`."""
     from sklearn.feature_extraction.text import CountVectorizer
 
-    pattern, stopped = _token_pattern(), frozenset(stop_words)
+    pattern, stopped = word_pattern(), frozenset(stop_words)
 
     def analyzer(text: str) -> list[str]:
         words = [word for word in pattern.findall(text.lower()) if word not in stopped]
@@ -64,10 +61,3 @@ def weigh(counts: Matrix, weights: Array, norm: str) -> Matrix:
     if norm != "none":
         (inplace_csr_row_normalize_l1 if norm == "l1" else inplace_csr_row_normalize_l2)(rows)
     return rows
-
-
-@cache
-def _token_pattern() -> re.Pattern[str]:
-    """scikit-learn's two or more word characters, but a combining mark does not end a word."""
-    marks = "".join(chr(code) for code in range(sys.maxunicode) if unicodedata.category(chr(code))[0] == "M")
-    return re.compile(rf"\w[\w{marks}]+")

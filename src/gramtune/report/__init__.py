@@ -1,1 +1,1 @@
-"""What a study found, as figures, tables and one HTML page."""
+"""What is said of a finished study: its summary, figures and tables, and one HTML page."""

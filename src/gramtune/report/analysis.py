@@ -1,149 +1,200 @@
-"""Looking closely at an ensemble's predictions. Everything returned is plain JSON."""
+"""A close look at a result's predictions: by class, by rank, by confidence and by subgroup."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from gramtune import metrics
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.ensemble.evaluation import Evaluation, evaluate, interval
-from gramtune.ensemble.explanation import strongest, visible
-from gramtune.ensemble.model import Ensemble
-from gramtune.variants.contract import Problem
-from gramtune.variants.tasks.base import Output
-from gramtune.variants.tasks.classification import Classification
-from gramtune.variants.tasks.detection import Detection
-from gramtune.variants.tasks.regression import Regression
+from gramtune.ensemble.explanation import Evidence, visible
+from gramtune.metrics.bootstrap import Estimate, Interval
+from gramtune.metrics.numbers import ranks
+from gramtune.metrics.ranking import precision_recall_curve
+from gramtune.metrics.registry import Metric
+from gramtune.metrics.scored_set import ScoredSet
+from gramtune.metrics.weighted import weighted_mean
+from gramtune.report.reliability import Reliability, reliability
+from gramtune.tasks.base import Prediction, Task, TuningTarget
+from gramtune.tasks.classification import label_levels
+from gramtune.tasks.detection import Detection
+from gramtune.tasks.regression import Regression
+from gramtune.tasks.scoring import estimate, reported_sets
 
-_NGRAMS_A_DIRECTION = 12
+NGRAMS_A_SIDE = 12
 _MOST_SUBGROUPS = 20
 _MOST_CLASSES_IN_A_MATRIX = 25
 _AUDIT_RESAMPLES = 500
 
-Scored = tuple[Corpus, Output]
+Curve = tuple[list[float], list[float]]
+
+
+class Predicted(NamedTuple):
+    """Labelled documents with their predictions: those of the test set, or else the out-of-fold ones."""
+
+    corpus: Corpus
+    prediction: Prediction
+    on_test: bool
+
+
+class ClassRow(NamedTuple):
+    label: str
+    size: int
+    precision: float
+    recall: float
+    f1: float
+
+
+@dataclass(frozen=True)
+class ClassTable:
+    """`confusion` has a row for each gold one of `matrix_labels`. Sets of labels have no confusion matrix."""
+
+    rows: list[ClassRow]
+    matrix_labels: list[str]
+    confusion: list[list[int]]
+
+
+@dataclass(frozen=True)
+class AuditRow:
+    subgroup: str
+    size: int
+    target: str
+    score: Interval
+    error: Interval
+
+
+@dataclass(frozen=True)
+class Audit:
+    column: str
+    on_test: bool
+    rows: list[AuditRow]
+
+
+@dataclass(frozen=True)
+class NgramTable:
+    """The strongest n-grams for and against one output, each as its kind, its visible text and its weight."""
+
+    title: str
+    sides: tuple[list[tuple[str, str, float]], list[tuple[str, str, float]]]
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """The dicts are by target, apart from `curves`, which are by weighting.
+
+    Attributes:
+        estimates: the study's metric with its resamples, for paired differences between results.
+        ranks: the gold and the predicted ranks.
+        curves: precision and recall.
+    """
+
+    on_test: bool
+    documents: int
+    groups: int
+    estimates: dict[str, Estimate]
+    ranks: dict[str, Curve]
+    classes: dict[str, ClassTable]
+    reliability: dict[str, Reliability]
+    curves: dict[str, Curve]
+    audits: list[Audit]
+    ngrams: list[NgramTable]
 
 
 def analyse(
-    problem: Problem, ensemble: Ensemble, out_of_fold: Output, test: Scored | None, evaluation: Evaluation | None
-) -> dict[str, Any]:
-    """On the labelled test set if there is one, else on the best trial's out-of-fold predictions."""
-    task, fallback = problem.task, (problem.corpus, out_of_fold)
-    corpus, output = test or fallback
-    found: dict[str, Any] = {
-        "kind": type(task).__name__.lower(),
-        "on_test": bool(test),
-        "documents": len(corpus),
-        "groups": int(corpus.groups.max()) + 1,
-        "folding": _folding(problem.corpus),
-        "ngrams": [
-            {"title": evidence.title}
-            | {
-                side: [[ngram.kind, visible(ngram), weight] for ngram, weight in terms]
-                for side, terms in zip(("for", "against"), evidence.extremes(_NGRAMS_A_DIRECTION), strict=True)
-            }
-            for evidence in strongest(ensemble, _NGRAMS_A_DIRECTION)
+    task: Task,
+    metric: Metric,
+    main: Predicted,
+    out_of_fold: Predicted,
+    estimates: dict[str, Estimate],
+    strongest: Sequence[Evidence],
+) -> Analysis:
+    """An audit column that the test set lacks is looked at on the `out_of_fold` predictions."""
+    corpus, prediction, on_test = main
+    class_targets = [] if task.numeric else task.targets
+    scored = {name: task.scored_set_function(corpus, TuningTarget((name,)))(prediction) for name in class_targets}
+    return Analysis(
+        on_test=on_test,
+        documents=len(corpus),
+        groups=int(corpus.groups.max()) + 1,
+        estimates=estimates,
+        ranks=dict(_ranks(task, corpus, prediction)),
+        classes={name: _class_table(rows) for name, rows in scored.items()},
+        reliability={name: reliability(rows) for name, rows in scored.items() if rows.probabilities is not None},
+        curves=_curves(task, *scored.values()) if isinstance(task, Detection) else {},
+        audits=[
+            _audit(task, metric, column, main if column in corpus.audit else out_of_fold)
+            for column in out_of_fold.corpus.audit
         ],
-        "audits": [
-            {
-                "column": column,
-                "on_test": on_test,
-                "rows": list(_audit(problem, column, *(test if test and on_test else fallback))),
-            }
-            for column in problem.corpus.audit
-            for on_test in [bool(test) and column in corpus.audit]
-        ],
-    }
-    if test and evaluation:
-        found["resampled"] = {
-            goal.name: evaluation.resampled[goal.name][problem.metric].tolist() for goal in problem.goals
-        }
-        found["rivals"] = list(_rivals(problem, ensemble, corpus, evaluation))
+        ngrams=[_ngram_table(evidence) for evidence in strongest],
+    )
+
+
+def _ranks(task: Task, corpus: Corpus, prediction: Prediction) -> Iterator[tuple[str, Curve]]:
     if isinstance(task, Regression):
-        found["ranks"] = {
-            goal.name: [
-                metrics.ranks(values).tolist()
-                for values in (task.standing(corpus, goal.name), output.values[goal.name])
-            ]
-            for goal in problem.goals
-        }
-    if isinstance(task, Classification):
-        found["classes"] = {name: _classes(task, corpus, output, name) for name in task.targets}
-    if isinstance(task, Detection):
-        ((name, gold),) = task.gold(corpus).items()
-        weightings = {"bias-adjusted": task.weights(corpus)} if task.selected_share else {}
-        found["curves"] = {
-            title: [side.tolist() for side in metrics.precision_recall_curve(gold, output.scores[name][:, 1], weights)]
-            for title, weights in (weightings | {"plain": np.ones(len(gold))}).items()
-        }
-    return found
+        for name in (target.name for target in task.report_targets):
+            yield name, (ranks(task.ranked_values(corpus, name)).tolist(), ranks(prediction.values[name]).tolist())
 
 
-def _folding(corpus: Corpus) -> str:
-    if "fold" in corpus.extras:
-        return "fixed by a column of the data"
-    return "drawn at random" + " by whole groups" * bool(corpus.groups.max() + 1 < len(corpus))
+def _class_table(scored: ScoredSet) -> ClassTable:
+    assert scored.labels is not None
+    gold, labels, totals = scored.gold, scored.labels.tolist(), scored.totals
+    sizes = gold.sum(axis=0) if gold.ndim == 2 else np.bincount(gold, minlength=len(labels))
+    present = np.flatnonzero(totals.averaged[:, 0])
+    present = present[np.argsort(label_levels(labels)[present], kind="stable")]
+    figures = np.hstack([totals.precision, totals.recall, totals.f1]).tolist()
+    rows = [ClassRow(labels[code], int(sizes[code]), *figures[code]) for code in present]
+    if gold.ndim == 2:
+        return ClassTable(rows, [], [])
+    largest = present[np.sort(np.argsort(-sizes[present], kind="stable")[:_MOST_CLASSES_IN_A_MATRIX])]
+    confusion = [
+        np.bincount(scored.predicted[gold == code], minlength=len(labels))[largest].tolist() for code in largest
+    ]
+    return ClassTable(rows, [labels[code] for code in largest], confusion)
 
 
-def _rivals(problem: Problem, ensemble: Ensemble, test: Corpus, ours: Evaluation) -> Iterator[dict[str, Any]]:
-    """Simpler models' test scores, and the ensemble's paired difference from each."""
-    description, guess = problem.task.baseline(problem.corpus, len(test))
-    rivals = {f"baseline: {description}": guess}
-    if len(ensemble.members) > len(problem.heads):
-        rivals = {"its best member": ensemble.best_alone().predict(test)} | rivals
-    for title, output in rivals.items():
-        theirs = evaluate(problem.task, test, output)
-        for goal in problem.goals:
-            own, other = (each.intervals[goal.name][problem.metric] for each in (ours, theirs))
-            resampled = np.subtract(*(each.resampled[goal.name][problem.metric] for each in (ours, theirs)))
-            difference = interval(own["value"] - other["value"], resampled)
-            yield {"title": title, "target": goal.name, "score": other, "difference": difference}
+def _curves(task: Detection, scored: ScoredSet) -> dict[str, Curve]:
+    assert scored.scores is not None
+    weightings = {"bias-adjusted": scored.sample_weight} if task.selected_share else {}
+    curves = {}
+    for title, weights in (weightings | {"plain": np.ones(len(scored.gold))}).items():
+        precision, recall = precision_recall_curve(scored.gold, scored.scores[:, 1], weights)
+        curves[title] = (precision.tolist(), recall.tolist())
+    return curves
 
 
-def _classes(task: Classification, corpus: Corpus, output: Output, name: str) -> dict[str, Any]:
-    gold, predicted, labels = task.gold(corpus)[name], output.values[name], task.labels(corpus, name)
-    each = metrics.class_scores(gold, predicted, task.weights(corpus))
-    sizes = np.bincount(gold, minlength=len(labels))
-    present = np.union1d(gold, predicted)
-    largest = np.sort(present[np.argsort(-sizes[present], kind="stable")[:_MOST_CLASSES_IN_A_MATRIX]])
-    return {
-        "rows": [
-            [labels[code], int(sizes[code]), *(each[key][code] for key in ("precision", "recall", "f1"))]
-            for code in present
-        ],
-        "labels": [labels[code] for code in largest],
-        "confusion": [
-            np.bincount(predicted[gold == code], minlength=len(labels))[largest].tolist() for code in largest
-        ],
-    }
+def _ngram_table(evidence: Evidence) -> NgramTable:
+    first, second = (
+        [(ngram.kind, visible(ngram), weight) for ngram, weight in side]
+        for side in evidence.for_and_against(NGRAMS_A_SIDE)
+    )
+    return NgramTable(evidence.title, (first, second))
 
 
-def _audit(problem: Problem, column: str, corpus: Corpus, output: Output) -> Iterator[dict[str, Any]]:
-    task, values = problem.task, corpus.audit[column]
-    measure, weights = task.measure(corpus, output), task.weights(corpus)
-    errors = {goal.name: task.errors(corpus, output, goal) for goal in problem.goals}
-
-    def figures(rows: Array) -> list[tuple[float, float]]:
-        scores = measure(rows)
-        return [
-            (scores[name][problem.metric], np.average(own[rows], weights=weights[rows])) for name, own in errors.items()
-        ]
-
+def _audit(task: Task, metric: Metric, column: str, predicted: Predicted) -> Audit:
+    corpus, prediction, on_test = predicted
+    values, mean_error = corpus.audit[column], Metric("error", _mean_error)
     largest = sorted(value for value, _ in Counter(values).most_common(_MOST_SUBGROUPS))
     subgroups = [(value or "(empty)", np.flatnonzero(values == value)) for value in largest]
     subgroups.append(("(all others)", np.flatnonzero([value not in largest for value in values])))
-    for title, rows in subgroups:
-        if not len(rows):
-            continue
-        draws = metrics.bootstrap(corpus.groups[rows], np.zeros(len(rows)), _AUDIT_RESAMPLES)
-        resampled = np.array([figures(rows[draw]) for draw in draws])
-        for at, (name, (score, error)) in enumerate(zip(errors, figures(rows), strict=True)):
-            yield {
-                "subgroup": title,
-                "size": len(rows),
-                "target": name,
-                "score": interval(score, resampled[:, at, 0]),
-                "error": interval(float(error), resampled[:, at, 1]),
-            }
+
+    # The metric may be of the official ranks, but the error is always of the target's own values.
+    for_metric = reported_sets(task, corpus, prediction, metric)
+    for_error = {
+        target.name: task.scored_set_function(corpus, target)(prediction) for target in task.report_targets_for(metric)
+    }
+    rows = []
+    for title, members in subgroups:
+        for name in for_metric if len(members) else ():
+            requests = [(for_metric[name].take(members), [metric]), (for_error[name].take(members), [mean_error])]
+            score, error = estimate(requests, corpus.groups[members], np.zeros(len(members)), _AUDIT_RESAMPLES)
+            rows.append(AuditRow(title, len(members), name, score.interval, error.interval))
+    return Audit(column, on_test, rows)
+
+
+def _mean_error(scored: ScoredSet) -> Array:
+    """For numbers, predicted minus gold. For labels, the share of documents with any wrong one."""
+    if scored.labels is None:
+        return weighted_mean(scored.predicted - scored.gold, scored.weights)
+    return weighted_mean((scored.predicted != scored.gold).reshape(len(scored.gold), -1).any(axis=1), scored.weights)

@@ -1,4 +1,4 @@
-"""The report's figures, as data URLs of SVG. Users' names stay out of them, so any script and markup is safe."""
+"""The report's figures, as data URLs of SVG. They hold no labels or column names, which the fonts may lack."""
 
 import base64
 import io
@@ -8,54 +8,54 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
-from gramtune.ensemble.fitting import best_results
-from gramtune.metrics import MINIMISED, expected_best
-from gramtune.studyfile.space import Choice, Dimension, show
-from gramtune.variants.contract import Result
+from gramtune.report.data import Search
+from gramtune.report.reliability import Reliability
+from gramtune.report.tuning import expected_best
+from gramtune.studyfile.space import Choice, show
 
 _BLUE, _ORANGE, _GREY = "#1f5fa8", "#c8551b", "#9aa5b1"
 _MOST_VECTOR_POINTS = 300
 BAND = (0.1, 0.9)
 
 
-def budget(results: Sequence[Result], metric: str) -> str:
-    sign = -1 if metric in MINIMISED else 1
-    trials = np.unique(np.geomspace(1, len(results), 60).round())
-    mean, low, high = (sign * line for line in expected_best(sign * np.array([r.score for r in results]), trials, BAND))
-    axes = _axes("trials", f"expected best CV {metric}")
+def budget(search: Search) -> str:
+    sign, trials = (
+        -1 if search.direction == "minimize" else 1,
+        np.unique(np.geomspace(1, len(search.trials), 60).round()),
+    )
+    scores = sign * np.array([trial.score for trial in search.trials])
+    mean, low, high = (sign * line for line in expected_best(scores, trials, BAND))
+    axes = _axes("trials", f"expected best CV {search.metric}")
     axes.fill_between(trials, low, high, color=_BLUE, alpha=0.18, linewidth=0)
     axes.plot(trials, mean, color=_BLUE)
-    axes.set_xscale("log")
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.xaxis.set_minor_formatter("")
+    _use_log_scale(axes)
     return _url(axes)
 
 
 def importance(shares: Mapping[str, float]) -> str:
-    axes = _axes("share of the scores' variance", "")
+    axes = _axes("share of the scores' variance", "", left=1.15)
     axes.barh(list(shares)[::-1], list(shares.values())[::-1], color=_BLUE, height=0.6)
     axes.set_xlim(0, 1)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     return _url(axes)
 
 
-def score_against(name: str, dimension: Dimension, results: Sequence[Result], metric: str, members: int) -> str:
-    axes, random = _axes(name, f"CV {metric}"), np.random.RandomState(0)
-    for part, colour, size in ((results, _GREY, 7), (best_results(results, metric, members), _ORANGE, 16)):
-        values = [result.params[name] for result in part]
-        places = np.array(
-            [dimension.values.index(value) for value in values] if isinstance(dimension, Choice) else values
-        )
-        if isinstance(dimension, Choice) or dimension.integer:
-            places = places + random.uniform(-0.25, 0.25, len(part))
-        scores = [result.score for result in part]
-        axes.scatter(places, scores, size, colour, linewidths=0, alpha=0.75, rasterized=len(part) > _MOST_VECTOR_POINTS)
+def score_against(name: str, search: Search, member_slots: Sequence[int]) -> str:
+    axes, dimension = _axes(name, f"CV {search.metric}"), search.space[name]
+    values, scores = [trial.params[name] for trial in search.trials], np.array([trial.score for trial in search.trials])
+    places = np.array([dimension.values.index(value) for value in values] if isinstance(dimension, Choice) else values)
+    if isinstance(dimension, Choice) or dimension.integer:
+        places = places + np.random.RandomState(0).uniform(-0.25, 0.25, len(places))
+    is_member = np.isin([trial.slot for trial in search.trials], member_slots)
+    for shown, colour, size in ((~is_member, _GREY, 7), (is_member, _ORANGE, 16)):
+        rasterized = shown.sum() > _MOST_VECTOR_POINTS
+        axes.scatter(places[shown], scores[shown], size, colour, linewidths=0, alpha=0.75, rasterized=rasterized)
     if isinstance(dimension, Choice):
         axes.set_xticks(range(len(dimension.values)), [show(value) for value in dimension.values], parse_math=False)
     elif dimension.log:
-        axes.set_xscale("log")
+        _use_log_scale(axes)
     elif dimension.integer:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return _url(axes)
@@ -77,13 +77,34 @@ def precision_recall(curves: Mapping[str, Sequence[Sequence[float]]]) -> str:
     return _url(axes)
 
 
-def _axes(x: str, y: str, height: float = 2.5) -> Any:
-    axes = Figure((3.7, height), layout="constrained").subplots()
+def reliability_diagram(reliability: Reliability) -> str:
+    axes = _axes("predicted probability", "share that is right", height=3.2)
+    probabilities, shares, sizes = np.array(reliability.bins).T
+    axes.plot([0, 1], [0, 1], color=_GREY, linewidth=1)
+    axes.plot(probabilities, shares, color=_BLUE, linewidth=1)
+    axes.scatter(probabilities, shares, 8 + 150 * sizes / sizes.sum(), _BLUE, linewidths=0, clip_on=False)
+    axes.set(xlim=(0, 1), ylim=(0, 1))
+    return _url(axes)
+
+
+def _axes(x: str, y: str, height: float = 2.5, left: float = 0.75) -> Any:
+    """The margins are fixed, in inches, because fitting them to the labels would double the time to draw."""
+    width, bottom = 3.7, 0.45
+    axes = Figure((width, height)).add_axes((left / width, bottom / height, 1 - (left + 0.2) / width, 1 - 0.6 / height))
     axes.set_xlabel(x, fontsize=9)
     axes.set_ylabel(y, fontsize=9)
     axes.tick_params(labelsize=8)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
+
+
+def _use_log_scale(axes: Any) -> None:
+    """Plain labels at 1 and 3 times each power of ten. matplotlib's own are formulas, which are slow to draw."""
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if high < 1000 * low else (1,), numticks=7))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
 
 
 def _url(axes: Any) -> str:

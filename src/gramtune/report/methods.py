@@ -1,37 +1,59 @@
 """A paragraph for the methods section of a paper."""
 
+from collections.abc import Iterator
+
 from gramtune.console import duration
-from gramtune.ensemble.evaluation import RESAMPLES
-from gramtune.report.findings import Findings
+from gramtune.metrics.bootstrap import RESAMPLES
+from gramtune.report.data import ReportData
 
 
-def methods(found: Findings) -> str:
-    summary, definition = found.summary, found.definition
-    studies = len(found.searches)
-    members = len(summary["members"]) // studies
-    space = "; ".join(f"{name} {dimension}" for name, dimension in found.space.items())
-    versions = ", ".join(f"{name} {number}" for name, number in summary["versions"].items())
-    combination = "mean" if found.analysis["kind"] == "regression" else "majority vote"
-    sentences = [
-        f"We tuned gramtune's {found.variant} model on {definition['documents']:,} "
-        f"{'synthetic ' * summary['synthetic']}documents by random search, with {summary['finished']:,} finished "
-        f"trial{'s' * (summary['finished'] != 1)}{f' for each of {studies} targets' * (studies > 1)} "
-        f"(seed {definition['seed']}) over this space: {space}.",
-        f"A trial's score was its mean {found.metric_title} in {definition['folds']}-fold cross-validation, "
-        f"on folds {found.analysis['folding']}.",
-        f"The final model is the {combination} of the {members} best trials, refitted on all of those documents."
-        if members > 1
-        else "The final model is the best trial, refitted on all of those documents.",
-    ]
-    if "test-unadapted" in summary["scores"]:
-        sentences.append("Each member was then refitted with the unlabelled test texts that it classified confidently.")
-    if "nested" in summary["cv"]:
-        sentences.append("The nested estimate repeats the whole search and ensemble inside each fold.")
-    if "test" in summary["scores"]:
-        unit = "groups" if found.analysis["groups"] < found.analysis["documents"] else "documents"
-        apart = ", the selected and the complement ones apart" if definition.get("selected_share") else ""
-        sentences.append(
-            f"Intervals are 95% percentile intervals of {RESAMPLES:,} bootstrap resamples of the test {unit}{apart}."
+def methods(result: ReportData) -> str:
+    return " ".join(_sentences(result))
+
+
+def _sentences(result: ReportData) -> Iterator[str]:
+    summary, setup, analysis = result.summary, result.setup, result.analysis
+    for variant in dict.fromkeys(search.variant for search in result.searches):
+        searches = [search for search in result.searches if search.variant == variant]
+        finished = min(len(search.trials) for search in searches)
+        space = "; ".join(f"{name} {dimension}" for name, dimension in searches[0].space.items())
+        yield (
+            f"We tuned gramtune's {variant} model on {setup.documents:,} {'synthetic ' * summary.synthetic}documents "
+            f"by random search, with {finished:,} finished trial{'s' * (finished != 1)}"
+            f"{f' for each of {len(searches)} targets' * (len(searches) > 1)} (seed {setup.seed}) "
+            f"over this space: {space}."
         )
-    sentences.append(f"The search took {duration(summary['search_seconds'])} of worker time. Software: {versions}.")
-    return " ".join(sentences)
+    metrics = " or ".join(dict.fromkeys(search.metric for search in result.searches))
+    yield (
+        f"A trial's score was its mean {'bias-adjusted ' * setup.bias_adjusted}{metrics} in {setup.folds}-fold "
+        f"cross-validation, on folds {setup.folding}."
+    )
+    yield _final_model(result)
+    if "test-unadapted" in summary.scores:
+        yield "Each member was then refitted with the unlabelled test texts that it classified confidently."
+    if summary.cv.nested is not None:
+        model = "blend" if result.is_blend else "ensemble"
+        yield f"The nested estimate repeats the whole search and {model} inside each fold."
+    if "test" in summary.scores:
+        unit = "groups" if analysis.groups < analysis.documents else "documents"
+        apart = ", the selected and the unselected ones apart" * setup.bias_adjusted
+        yield f"Intervals are 95% percentile intervals of {RESAMPLES:,} bootstrap resamples of the test {unit}{apart}."
+    versions = ", ".join(f"{name} {number}" for name, number in summary.versions.items())
+    yield f"The search took {duration(summary.search_seconds)} of worker time. Software: {versions}."
+
+
+def _final_model(result: ReportData) -> str:
+    if result.is_blend:
+        loss, calibration = (
+            ("squared error", "a straight line") if result.setup.numeric else ("log loss", "logistic regression")
+        )
+        rule = f" and given a decision rule for {result.metric}" * result.setup.has_decision_rule
+        return (
+            f"The final model is a weighted sum of {len(result.summary.members)} of those trials, refitted on all of "
+            f"the documents. Its weights were chosen by greedy ensemble selection (Caruana et al. 2004) for the least "
+            f"out-of-fold {loss}. It was calibrated by {calibration}{rule} on the same out-of-fold outputs."
+        )
+    if (members := len(result.summary.members) // len(result.searches)) == 1:
+        return "The final model is the best trial, refitted on all of those documents."
+    combination = "majority vote" if result.setup.combiner == "vote" else "mean"
+    return f"The final model is the {combination} of the {members} best trials, refitted on all of those documents."

@@ -2,22 +2,37 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from gramtune.console import printable
-from gramtune.ensemble.evaluation import Interval
-from gramtune.ensemble.fitting import best_results
 from gramtune.files import write_text
+from gramtune.metrics.bootstrap import Interval
 from gramtune.report import figures, tuning
-from gramtune.report.findings import Findings, compare
+from gramtune.report.comparison import blend_first, compare
+from gramtune.report.data import ReportData
 from gramtune.report.methods import methods
-from gramtune.studyfile.space import show
+from gramtune.studyfile.space import searched, show
 
 
-def write_page(path: Path, name: str, variants: Sequence[Findings], warnings: Sequence[str]) -> None:
+def write_page(path: Path, name: str, results: Sequence[ReportData], warnings: Sequence[str]) -> None:
+    results = blend_first(results)
+    page = _template().render(
+        name=name,
+        results=results,
+        comparisons=compare(results),
+        scales=_scales(results),
+        table_one={split: rows for split in ("test", "dev") if (rows := list(_table_one(results, split)))},
+        warnings=warnings,
+    )
+    write_text(path, printable(page))
+
+
+@cache
+def _template() -> Template:
     environment = Environment(
         loader=PackageLoader("gramtune.report"),
         autoescape=True,
@@ -26,33 +41,24 @@ def write_page(path: Path, name: str, variants: Sequence[Findings], warnings: Se
         lstrip_blocks=True,
     )
     environment.filters["show"] = show
-    environment.globals |= {"figures": figures, "tuning": tuning, "methods": methods, "best_results": best_results}
-    page = environment.get_template("report.html").render(
-        name=name,
-        variants=variants,
-        comparisons=compare(variants),
-        scales=_scales(variants),
-        table_one={split: rows for split in ("test", "dev") if (rows := list(_table_one(variants, split)))},
-        warnings=warnings,
-    )
-    write_text(path, printable(page))
+    environment.globals |= {"figures": figures, "tuning": tuning, "methods": methods, "searched": searched}
+    return environment.get_template("report.html")
 
 
-def _scales(variants: Sequence[Findings]) -> dict[tuple[str, str], list[Interval]]:
-    """The test scores by metric and target: those that a reader will compare are drawn on one scale."""
+def _scales(results: Sequence[ReportData]) -> dict[tuple[str, str], list[Interval]]:
+    """The scores by metric and target. Those that a reader will compare are drawn on one scale."""
     scales = defaultdict[tuple[str, str], list[Interval]](list)
-    for found in variants:
-        for target in found.headlines:
-            rivals = [rival["score"] for rival in found.analysis.get("rivals", ()) if rival["target"] == target]
-            own = [found.score("test", target), found.score("test-unadapted", target)]
-            scales[found.metric, target] += filter(None, own + rivals)
+    for result in results:
+        for baseline in result.summary.baselines:
+            scores = [baseline.score, baseline.result, result.score("test-unadapted", baseline.target)]
+            scales[result.metric, baseline.target] += filter(None, scores)
     return scales
 
 
-def _table_one(variants: Sequence[Findings], split: str) -> Iterator[tuple[Any, ...]]:
+def _table_one(results: Sequence[ReportData], split: str) -> Iterator[tuple[Any, ...]]:
     """The rows of Table 1 in Çöltekin (2020): a target's r is against itself, the rest against the overall rank."""
-    for found in variants:
-        for target, scores in found.summary["scores"].get(split, {}).items():
+    for result in results:
+        for target, scores in result.summary.scores.get(split, {}).items():
             if "pearson" in scores:
                 overall = (scores.get(f"overall-{name}", scores[name]) for name in ("spearman", "rank-error-sd"))
-                yield found.variant, target, scores["pearson"], *overall
+                yield result.name, target, scores["pearson"], *overall

@@ -4,30 +4,38 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gramtune.ensemble.fitting import best_results
-from gramtune.studyfile.space import Range, Space, candidates, fixed
-from gramtune.variants.contract import Result
+from gramtune.arrays import Array
+from gramtune.metrics.registry import Direction
+from gramtune.studyfile.space import Range, Space, candidates, searched
+from gramtune.variants.problem import TrialResult, best_trials
 
 FEWEST_TRIALS = 20
-"""Fewer say nothing reliable."""
+"""Fewer trials say nothing reliable about the parameters."""
 _BEST = 10
 _EDGE = 0.05
 _CHANCE = 0.01
 
 
-def searched(space: Space) -> list[str]:
-    return [name for name in space if name not in fixed(space)]
+def expected_best(scores: Array, draws: Array, band: tuple[float, float]) -> tuple[Array, Array, Array]:
+    """The mean, and two quantiles, of the highest of k draws from `scores`, for each k in `draws`.
+
+    It assumes independent draws, as in a random search, and cannot see past the highest of the scores.
+    """
+    ordered = np.sort(scores)
+    below = (np.arange(len(ordered) + 1) / len(ordered)) ** draws[:, None]
+    low, high = (ordered[(below[:, 1:] < quantile).sum(axis=1)] for quantile in band)
+    return np.diff(below, axis=1) @ ordered, low, high
 
 
-def importances(results: Sequence[Result], space: Space) -> dict[str, float]:
+def importances(trials: Sequence[TrialResult], space: Space) -> dict[str, float]:
     """The share of the scores' variance that each parameter explains alone, less what chance would (ω²).
 
     Random draws are independent, so no model is needed to separate them. Real numbers are cut into quantiles.
     """
-    scores = np.array([result.score for result in results])
+    scores = np.array([trial.score for trial in trials])
     total, shares = ((scores - scores.mean()) ** 2).sum(), {}
     for name in searched(space):
-        codes = np.unique([result.params[name] for result in results], return_inverse=True)[1]
+        codes = np.unique([trial.params[name] for trial in trials], return_inverse=True)[1]
         if codes.max() >= (bins := int(np.clip(len(scores) ** 0.5, 2, 20))):
             codes = np.unique(codes * bins // (codes.max() + 1), return_inverse=True)[1]
         means = np.bincount(codes, scores) / np.bincount(codes)
@@ -38,19 +46,19 @@ def importances(results: Sequence[Result], space: Space) -> dict[str, float]:
     return dict(sorted(shares.items(), key=lambda share: -share[1]))
 
 
-def crowded_edges(results: Sequence[Result], space: Space, metric: str) -> Iterator[str]:
+def crowded_edges(trials: Sequence[TrialResult], space: Space, direction: Direction) -> Iterator[str]:
     """A warning for each end of a range that holds most of the best trials, and more than chance explains."""
     from scipy.special import bdtrc
 
-    best = best_results(results, metric, _BEST)
+    best = best_trials(trials, direction, _BEST)
     for name, part in space.items():
-        if len(results) < FEWEST_TRIALS or not isinstance(part, Range):
+        if len(trials) < FEWEST_TRIALS or not isinstance(part, Range):
             continue
         scale = np.log if part.log else np.asarray
-        values = scale([result.params[name] for result in best])
+        values = scale([trial.params[name] for trial in best])
         places = (values - scale(part.low)) / (scale(part.high) - scale(part.low))
         width, odds = (0, 1 / len(candidates(part))) if part.integer else (_EDGE, _EDGE)
-        edges = {"upper": places >= 1 - width} | ({} if part.integer and part.low == 1 else {"lower": places <= width})
+        edges = {"upper": places >= 1 - width} | ({} if part.integer and part.low <= 1 else {"lower": places <= width})
         for side, near in edges.items():
             if near.mean() > 0.5 and bdtrc(near.sum() - 1, len(best), odds) < _CHANCE:
                 cure = "a log range" if side == "lower" and not part.integer and not part.log else "a wider range"

@@ -48,12 +48,12 @@ class Address:
 
     @property
     def secrets(self) -> list[str]:
-        found = [self.url.password, *(self.url.query.get(key) for key in _SECRET_KEYS)]
-        return [str(secret) for secret in found if secret]
+        values = [self.url.password, *(self.url.query.get(key) for key in _SECRET_KEYS)]
+        return [str(secret) for secret in values if secret]
 
     @property
     def for_optuna(self) -> str:
-        """Optuna passes the URL through `str.format`."""
+        """The URL with its braces doubled, because Optuna passes it through `str.format`."""
         return self.url.render_as_string(hide_password=False).replace("{", "{{").replace("}", "}}")
 
     def redact(self, text: str) -> str:

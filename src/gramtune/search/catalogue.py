@@ -3,10 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
-from typing import Any
 
 import optuna
 from sqlalchemy import Connection
@@ -14,35 +11,11 @@ from sqlalchemy import Connection
 from gramtune.errors import InputError
 from gramtune.search import queries
 from gramtune.search.database import Database
-from gramtune.search.definition import FORMAT_VERSION, define, differences
-from gramtune.search.objective import direction_of
+from gramtune.search.definition import FORMAT_VERSION, differences
+from gramtune.search.job import Job
 from gramtune.search.queries import StoredStudy
-from gramtune.variants.contract import Problem, Result, Variant
-from gramtune.variants.tasks.base import Head
-
-
-@dataclass(frozen=True)
-class Job:
-    """One variant on one problem: an Optuna study for each head."""
-
-    name: str
-    variant: Variant
-    problem: Problem
-    synthetic: bool = False
-
-    @cached_property
-    def definition(self) -> dict[str, Any]:
-        return define(self.problem)
-
-    @property
-    def study_names(self) -> dict[Head, str]:
-        prefix = f"{self.name}/{self.variant.name}"
-        return {head: f"{prefix}/{head.suffix}" if head.suffix else prefix for head in self.problem.heads}
-
-
-def inner_name(name: str, fold: int) -> str:
-    """The name under which a nested search leaves `fold` out."""
-    return f"{name}.nested-{fold}"
+from gramtune.tasks.base import TuningTarget
+from gramtune.variants.problem import TrialResult
 
 
 def all_studies(database: Database) -> list[StoredStudy]:
@@ -62,45 +35,45 @@ def counts(database: Database, study: StoredStudy) -> dict[str, int]:
     return database.read(lambda connection: queries.state_counts(connection, study.id))
 
 
-def results(database: Database, study: StoredStudy) -> list[Result]:
-    return database.read(lambda connection: queries.results(connection, study))
+def finished_trials(database: Database, study: StoredStudy) -> list[TrialResult]:
+    return database.read(lambda connection: queries.finished_trials(connection, study))
 
 
-def find(job: Job, stored: Sequence[StoredStudy], delete_command: str) -> dict[Head, StoredStudy]:
-    """Those of the job's studies that exist; it is refused if they were made for another problem."""
+def find(job: Job, stored: Sequence[StoredStudy], delete_command: str) -> dict[TuningTarget, StoredStudy]:
+    """Those of the job's studies that exist. Raises an `InputError` if one was made for another problem."""
     by_name = {study.name: study for study in stored}
-    found = {head: by_name[name] for head, name in job.study_names.items() if name in by_name}
-    for study in found.values():
-        if not study.ours:
+    existing = {target: by_name[name] for target, name in job.study_names.items() if name in by_name}
+    for study in existing.values():
+        if not study.made_by_gramtune:
             raise InputError(
                 f"The database has a study {study.name!r} that gramtune did not make; choose another --name."
             )
         if study.definition["format_version"] > FORMAT_VERSION:
             raise InputError(f"The study {study.name!r} was made by a newer gramtune; upgrade this one.")
-        if changes := differences(study.definition, job.definition):
+        if changes := differences(study.definition, job.definition, job.variant.parameters):
             raise InputError(
                 f"The study {study.name!r} has changed since it was started: {'; '.join(changes)}. Undo that, "
                 f"start a new study with --name, or remove the old one with: {delete_command}"
             )
-    return found
+    return existing
 
 
 def register(
     database: Database, jobs: Sequence[Job], budget: int, extend: bool, delete_command: str
-) -> list[dict[Head, StoredStudy]]:
+) -> list[dict[TuningTarget, StoredStudy]]:
     """Create the missing studies and, with `extend`, raise smaller budgets: for all jobs or for none."""
     for job in jobs:
-        _ = job.definition  # slow on a large corpus, so not under the lock
+        _ = job.definition  # This is slow on a large corpus, so it is computed before the lock is taken.
     import optuna_dashboard
 
-    def work(connection: Connection) -> list[dict[Head, StoredStudy]]:
+    def work(connection: Connection) -> list[dict[TuningTarget, StoredStudy]]:
         stored = queries.studies(connection)
-        for job, found in [(job, find(job, stored, delete_command)) for job in jobs]:
-            for head, name in job.study_names.items():
-                if head not in found:
-                    optuna_dashboard.save_note(_create(database, job, name, budget), _note(job, head))
-                elif extend and budget > found[head].budget:
-                    database.storage.set_study_user_attr(found[head].id, "budget", budget)
+        for job, existing in [(job, find(job, stored, delete_command)) for job in jobs]:
+            for target, name in job.study_names.items():
+                if target not in existing:
+                    optuna_dashboard.save_note(_create(database, job, name, budget), _note(job, target))
+                elif extend and budget > existing[target].budget:
+                    database.storage.set_study_user_attr(existing[target].id, "budget", budget)
         stored = queries.studies(connection)
         return [find(job, stored, delete_command) for job in jobs]
 
@@ -117,9 +90,9 @@ def delete(database: Database, study: StoredStudy) -> None:
 
 def _create(database: Database, job: Job, name: str, budget: int) -> optuna.Study:
     metric = job.problem.metric
-    study = optuna.create_study(storage=database.storage, study_name=name, direction=direction_of(metric))
+    study = optuna.create_study(storage=database.storage, study_name=name, direction=metric.direction)
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-        study.set_metric_names([metric])
+        study.set_metric_names([metric.name])
     created = datetime.now(UTC).isoformat()
     for key, value in {
         "variant": job.variant.name,
@@ -131,14 +104,14 @@ def _create(database: Database, job: Job, name: str, budget: int) -> optuna.Stud
     return study
 
 
-def _note(job: Job, head: Head) -> str:
+def _note(job: Job, target: TuningTarget) -> str:
     """Markdown for the dashboard. An indented block shows users' names as they are."""
     problem = job.problem
     facts = {
         "variant": job.variant.name,
         "data": f"{len(problem.corpus):,} {'SYNTHETIC ' * job.synthetic}documents",
-        "target": " + ".join(head.targets),
-        "score": f"{problem.metric}, mean of {problem.fold_count} folds",
+        "target": " + ".join(target.targets),
+        "score": f"{problem.metric.name}, mean of {problem.data.fold_count} folds",
         "seed": problem.seed,
         **problem.space,
     }

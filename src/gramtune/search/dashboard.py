@@ -57,7 +57,7 @@ class _Application:
         return application
 
     def _refusal(self, environ: WSGIEnvironment) -> str | None:
-        # Any web page can reach 127.0.0.1 under a name of its own.
+        # Any web page can point its own host name at 127.0.0.1 (DNS rebinding), so other names are refused.
         if self._local and not is_loopback(urlsplit(f"//{environ.get('HTTP_HOST', 'localhost')}").hostname or ""):
             return "This dashboard answers only as localhost or 127.0.0.1."
         if environ["REQUEST_METHOD"] not in ("GET", "HEAD") and not self._allow_edits:

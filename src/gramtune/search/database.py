@@ -74,14 +74,14 @@ class Database:
 
     @cached_property
     def storage(self) -> RDBStorage:
-        """Optuna's storage; its tables are created if need be."""
+        """Optuna's storage. Asking for it creates its tables if they are missing."""
         return self.new_storage(poolclass=sqlalchemy.NullPool)
 
     def new_storage(self, **pool_options: Any) -> RDBStorage:
         def create(_: Connection | None = None) -> RDBStorage:
             try:
                 return RDBStorage(self.address.for_optuna, self._engine_options(busy_seconds=60) | pool_options)
-            except RuntimeError as error:  # another version's schema; Optuna's message gives the cure
+            except RuntimeError as error:  # The schema is another Optuna version's, and its message gives the cure.
                 raise InputError(self.address.redact(str(error))) from None
 
         def create_file() -> RDBStorage:
@@ -90,10 +90,10 @@ class Database:
                     connection.exec_driver_sql("PRAGMA journal_mode=WAL")
                 return create()
 
-        return self._patiently(create_file if self.address.file else lambda: self._transact(create, lock=-1))
+        return self._with_retries(create_file if self.address.file else lambda: self._transact(create, lock=-1))
 
     def read(self, work: Callable[[Connection], _Result]) -> _Result:
-        return self._patiently(lambda: self._transact(work, lock=None))
+        return self._with_retries(lambda: self._transact(work, lock=None))
 
     def write(self, work: Callable[[Connection], _Result], lock: int = 0) -> _Result:
         """Run `work` under the lock, with `storage` in the same transaction. It may be run more than once."""
@@ -109,7 +109,7 @@ class Database:
                 optuna.logging.set_verbosity(verbosity)
                 sessions.registry.clear()
 
-        return self._patiently(lambda: self._transact(joined, lock))
+        return self._with_retries(lambda: self._transact(joined, lock))
 
     def _transact(self, work: Callable[[Connection], _Result], lock: int | None) -> _Result:
         started = time.monotonic()
@@ -125,7 +125,7 @@ class Database:
                 self.steady_since = time.monotonic()
             return work(connection)
 
-    def _patiently(self, attempt: Callable[[], _Result]) -> _Result:
+    def _with_retries(self, attempt: Callable[[], _Result]) -> _Result:
         first_failure, told = None, False
         while True:
             try:
@@ -133,13 +133,13 @@ class Database:
             except (DBAPIError, StorageInternalError) as error:
                 cause = error.__cause__ if isinstance(error, StorageInternalError) else error
                 reason = self.address.redact(str(getattr(cause, "orig", cause)).strip().split("\n")[0])
-                passing = self._may_pass(error, reason)
+                temporary = self._is_temporary(error, reason)
             first_failure = first_failure or time.monotonic()
             waited = time.monotonic() - first_failure
             fresh = not self._reached and not self.address.file
             patience = min(self.patience, _FIRST_CONTACT_SECONDS) if fresh else self.patience
-            if not passing or waited > patience:
-                raise (GramtuneError if self._reached and passing else InputError)(
+            if not temporary or waited > patience:
+                raise (GramtuneError if self._reached and temporary else InputError)(
                     f"The database {self.address} cannot be used: {reason}. Check --storage, and that the database "
                     "is up and open to you. Trials that were stored are safe."
                 )
@@ -150,7 +150,7 @@ class Database:
                 self.steady_since = time.monotonic()
             time.sleep(0.05 if self.address.file else 0.5)
 
-    def _may_pass(self, error: Exception, reason: str) -> bool:
+    def _is_temporary(self, error: Exception, reason: str) -> bool:
         if self.address.file:
             return "locked" in reason
         if not isinstance(error, DBAPIError):
@@ -164,7 +164,8 @@ class Database:
             arguments, statements = {"timeout": busy_seconds}, ["PRAGMA synchronous=NORMAL"]
         else:
             arguments = {"connect_timeout": 5, "keepalives_idle": 20, "tcp_user_timeout": 30_000}
-            # Heartbeats are compared without their zone; and a frozen worker must not keep the lock.
+            # Optuna stores heartbeats without a time zone, so all workers use UTC. The timeout ends the transaction
+            # of a frozen worker, which would otherwise keep the lock.
             idle_milliseconds = round(1000 * max(self.grace / 2, 2))
             statements = ["SET TIME ZONE 'UTC'", f"SET idle_in_transaction_session_timeout = {idle_milliseconds}"]
 

@@ -6,8 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gramtune.arrays import Array
-from gramtune.studyfile.space import space_from_json, space_to_json
-from gramtune.variants.contract import Problem
+from gramtune.data.corpus import Corpus
+from gramtune.metrics.registry import METRICS, Direction
+from gramtune.studyfile.space import Parameter, space_from_json, space_to_json
+from gramtune.variants.base import Variant
+from gramtune.variants.problem import Problem
 
 FORMAT_VERSION = 1
 _DIGESTED = {
@@ -16,6 +19,7 @@ _DIGESTED = {
     "selected": "the selected rows",
     "groups": "the groups",
     "fold_assignment": "the rows' folds",
+    "dense_inputs": "the embeddings, vectors or features",
 }
 
 
@@ -23,10 +27,19 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def define(problem: Problem) -> dict[str, Any]:
-    """Plain JSON. It depends on what was read, not on where or how it was saved."""
-    corpus, task = problem.corpus, problem.task
-    columns: dict[str, Array] = corpus.targets if task.numeric or task.labels_keep_case else task.gold(corpus)
+def digest_of_side_inputs(corpus: Corpus) -> str:
+    """Of all that a model may read besides the texts."""
+    vectors = hashlib.sha256(corpus.extras["vectors"].tobytes()).hexdigest() if "vectors" in corpus.extras else None
+    return digest([vectors, {name: column.tolist() for name, column in corpus.features.items()}])
+
+
+def define(variant: Variant, problem: Problem) -> dict[str, Any]:
+    """Plain JSON, which depends on what was read and not on how it was saved.
+
+    A new key must be left out at its default value, so that the studies stored without it stay unchanged.
+    """
+    corpus, task, metric = problem.corpus, problem.task, problem.metric
+    columns: dict[str, Array] = corpus.targets if task.labels_keep_case else task.gold(corpus)
     return {
         "format_version": FORMAT_VERSION,
         "documents": len(corpus),
@@ -35,35 +48,55 @@ def define(problem: Problem) -> dict[str, Any]:
         "target_values": digest([columns[name].tolist() for name in task.targets]),
         "selected": digest(task.sampling_strata(corpus).tolist()),
         "groups": digest(corpus.groups.tolist()),
-        "folds": problem.fold_count,
-        "fold_assignment": digest(problem.folds.tolist()),
-        "metric": problem.metric,
+        "folds": problem.data.fold_count,
+        "fold_assignment": digest(problem.data.folds.tolist()),
+        "metric": metric.name,
         "seed": problem.seed,
         "space": space_to_json(problem.space),
-        **task.identity(),
+        **task.definition(),
+        **variant.definition(),
+        **({"whitespace": "collapse"} if corpus.collapse_whitespace else {}),
+        **({"direction": metric.direction} if metric.name not in METRICS else {}),
+        **({"dense_inputs": digest_of_side_inputs(corpus)} if variant.reads_side_inputs else {}),
     }
 
 
+def direction_of(definition: Mapping[str, Any]) -> Direction:
+    direction: Direction = definition.get("direction") or METRICS[definition["metric"]].direction
+    return direction
+
+
 def fingerprint(definition: Mapping[str, Any]) -> str:
-    """Of the tuning rows alone."""
+    """A digest of the tuning rows alone."""
     return digest([definition[key] for key in ("texts", "target_values", "selected")])
 
 
-def differences(stored: Mapping[str, Any], current: Mapping[str, Any]) -> list[str]:
-    found = list(_differences(stored, current))
-    if stored.get("seed") != current["seed"]:  # it draws the holdout, so the tuning rows may differ for no other reason
-        found = [(key, change) for key, change in found if key not in (*_DIGESTED, "documents")]
+def differences(
+    stored: Mapping[str, Any], current: Mapping[str, Any], parameters: Mapping[str, Parameter]
+) -> list[str]:
+    """The changes in words, without those that merely follow from another."""
+    changes = list(_differences(stored, current, parameters))
+    if stored.get("seed") != current["seed"]:  # The seed draws the holdout, so it changes the tuning rows too.
+        changes = [(key, change) for key, change in changes if key not in (*_DIGESTED, "documents")]
     # Nearly any other change moves the folds too.
-    return [change for key, change in found if key != "fold_assignment" or len(found) == 1]
+    return [change for key, change in changes if key != "fold_assignment" or len(changes) == 1]
 
 
-def _differences(stored: Mapping[str, Any], current: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    for key, now in current.items():
-        before = stored.get(key)
+def _differences(
+    stored: Mapping[str, Any], current: Mapping[str, Any], parameters: Mapping[str, Parameter]
+) -> Iterator[tuple[str, str]]:
+    for key in {**current, **stored}:
+        before, now = stored.get(key), current.get(key)
         if key == "space":
-            old, new = space_from_json(before or {}), space_from_json(now)
+            defaults = {name: parameter.default for name, parameter in parameters.items() if parameter.optional}
+            old, new = (defaults | space_from_json(space or {}) for space in (before, now))
             for name in old | new:
                 if old.get(name) != new.get(name):
                     yield key, f"`space.{name}` was {old.get(name)} and is now {new.get(name)}"
+        elif before != now and key in _DIGESTED:
+            yield key, f"{_DIGESTED[key]} differ"
         elif before != now:
-            yield (key, f"{_DIGESTED[key]} differ" if key in _DIGESTED else f"`{key}` was {before} and is now {now}")
+            yield (
+                key,
+                f"`{key}` was {'not set' if before is None else before} and is now {'not set' if now is None else now}",
+            )

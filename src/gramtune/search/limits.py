@@ -10,7 +10,7 @@ from gramtune.errors import OutOfTime
 
 @dataclass(frozen=True)
 class Limits:
-    """`slots` caps the stored budget, and `deadline` is a `time.monotonic`."""
+    """`slots` caps the stored budget, and `deadline` is a value of `time.monotonic`."""
 
     workers: int
     cache: Path

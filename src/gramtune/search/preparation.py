@@ -1,4 +1,4 @@
-"""Dividing the folds of a quick scorer among a worker's processes, and among all workers that share its cache."""
+"""Preparing the folds for cheap trials, divided among a worker's processes and all workers that share its cache."""
 
 import time
 from collections import deque
@@ -6,20 +6,20 @@ from collections.abc import Iterator
 
 from filelock import FileLock, Timeout
 
-from gramtune.console import Meter
+from gramtune.console import ProgressBar
+from gramtune.processes import POLL_SECONDS, Event, Pool
 from gramtune.search.limits import Limits
-from gramtune.search.pool import POLL_SECONDS, Event, Pool
-from gramtune.variants.contract import Scorer
+from gramtune.variants.evaluator import TrialEvaluator
 
 _MOST_RETRIES = 3
 
 
-def prepare_folds(scorer: Scorer, limits: Limits) -> float:
+def prepare_folds(evaluator: TrialEvaluator, limits: Limits) -> float:
     """Return the seconds that it took, summed over the processes."""
-    progress = dict.fromkeys(range(scorer.problem.fold_count), 0.0)
+    progress = dict.fromkeys(range(evaluator.problem.data.fold_count), 0.0)
     queue = deque((fold, 0) for fold in progress)
     seconds = 0.0
-    with Pool[tuple[int, int]](scorer, limits.workers) as pool, Meter("Preparing folds", len(progress)) as meter:
+    with Pool[tuple[int, int]](evaluator, limits.workers) as pool, ProgressBar("Preparing folds", len(progress)) as bar:
         while queue or pool.tickets:
             limits.check_time()
             while queue and pool.has_room:
@@ -29,23 +29,28 @@ def prepare_folds(scorer: Scorer, limits: Limits) -> float:
             for (fold, tries), event, share in pool.events(POLL_SECONDS):
                 if event is Event.YIELDED:
                     progress[fold] = min(progress[fold] + share, 1)
-                elif event is not Event.RETURNED and tries < _MOST_RETRIES:  # after that, the trials meet the error
+                elif event is not Event.RETURNED and tries < _MOST_RETRIES:
+                    # A fold that keeps failing is left unprepared, so that its trials record the error.
                     queue.append((fold, tries + 1))
             seconds += busy * (time.monotonic() - started)
-            meter.update(sum(progress.values()))
+            bar.update(sum(progress.values()))
     return seconds
 
 
-def _prepare_fold(scorer: Scorer, fold: int, tries: int) -> Iterator[float]:
-    """Pass over a fold that another worker is on; later wait for it; in the end take that worker for frozen."""
-    assert scorer.folder
-    lock = FileLock(scorer.folder / f"{fold}.lock")
+def _prepare_fold(evaluator: TrialEvaluator, fold: int, tries: int) -> Iterator[float]:
+    """Prepare a fold under its lock, so that two workers do not both do it.
+
+    The first try gives up at once if the lock is taken, and later tries wait longer each time. The last one assumes
+    that the lock's holder is frozen, and goes ahead without the lock.
+    """
+    assert evaluator.folder
+    lock = FileLock(evaluator.folder / f"{fold}.lock")
     try:
         lock.acquire(timeout=10 * tries)
     except Timeout:
         if tries < _MOST_RETRIES:
             raise
     try:
-        yield from scorer.prepare(fold)
+        yield from evaluator.prepare(fold)
     finally:
         lock.release()

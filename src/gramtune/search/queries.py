@@ -15,9 +15,11 @@ from optuna.distributions import json_to_distribution
 from optuna.trial import TrialState
 from sqlalchemy import Connection, DateTime, bindparam, func, select, text
 
+from gramtune.metrics.registry import Direction
+from gramtune.search.definition import direction_of
 from gramtune.search.sampling import complete
 from gramtune.studyfile.space import Params, Space, space_from_json
-from gramtune.variants.contract import Result
+from gramtune.variants.problem import TrialResult
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class StoredStudy:
     attributes: dict[str, Any]
 
     @property
-    def ours(self) -> bool:
+    def made_by_gramtune(self) -> bool:
         return "definition" in self.attributes and "budget" in self.attributes
 
     @property
@@ -37,6 +39,10 @@ class StoredStudy:
     @property
     def definition(self) -> dict[str, Any]:
         return dict(self.attributes["definition"])
+
+    @property
+    def direction(self) -> Direction:
+        return direction_of(self.definition)
 
     @property
     def space(self) -> Space:
@@ -54,27 +60,27 @@ def studies(connection: Connection, only: int | None = None) -> list[StoredStudy
         SELECT s.study_id, s.study_name, a.key, a.value_json
         FROM studies s LEFT JOIN study_user_attributes a ON a.study_id = s.study_id
         WHERE :only IN (s.study_id, -1) ORDER BY s.study_id"""
-    found: dict[int, StoredStudy] = {}
+    by_id: dict[int, StoredStudy] = {}
     for study_id, name, key, value in connection.execute(text(query), {"only": -1 if only is None else only}):
-        study = found.setdefault(study_id, StoredStudy(study_id, name, {}))
+        study = by_id.setdefault(study_id, StoredStudy(study_id, name, {}))
         if key is not None:
             study.attributes[key] = json.loads(value)
-    return list(found.values())
+    return list(by_id.values())
 
 
 def trials(connection: Connection, study_id: int, after: int = -1, also: Collection[int] = ()) -> list[StoredTrial]:
     """The trials with a slot whose id is above `after`, or in `also`."""
-    # Two selects by primary key; `+ 0` keeps the planner off the index that would visit the whole study.
+    # Both halves should look trials up by primary key. `+ 0` stops the planner from scanning the whole study instead.
     select_trials = """
         SELECT t.trial_id, t.state, a.key, a.value_json
         FROM trials t JOIN trial_user_attributes a ON a.trial_id = t.trial_id WHERE t.study_id + 0 = :study AND"""
     query = text(
         f"{select_trials} t.trial_id > :after AND a.trial_id > :after UNION ALL {select_trials} t.trial_id IN :also"
     ).bindparams(bindparam("also", [*also, -1], expanding=True))
-    found: dict[int, StoredTrial] = {}
+    by_id: dict[int, StoredTrial] = {}
     for trial_id, state, key, value in connection.execute(query, {"study": study_id, "after": after}):
-        found.setdefault(trial_id, StoredTrial(trial_id, TrialState[state], {})).attributes[key] = json.loads(value)
-    return [trial for _, trial in sorted(found.items()) if "slot" in trial.attributes]
+        by_id.setdefault(trial_id, StoredTrial(trial_id, TrialState[state], {})).attributes[key] = json.loads(value)
+    return [trial for _, trial in sorted(by_id.items()) if "slot" in trial.attributes]
 
 
 def state_counts(connection: Connection, study_id: int) -> dict[str, int]:
@@ -92,7 +98,7 @@ def silences(connection: Connection, trial_ids: Collection[int]) -> dict[int, fl
     return {trial_id: (now - beat).total_seconds() for trial_id, beat in connection.execute(typed)}
 
 
-def results(connection: Connection, study: StoredStudy) -> list[Result]:
+def finished_trials(connection: Connection, study: StoredStudy) -> list[TrialResult]:
     """The finished trials, by slot."""
     finished = [trial for trial in trials(connection, study.id) if trial.state is TrialState.COMPLETE]
     params: defaultdict[int, Params] = defaultdict(dict)
@@ -116,7 +122,7 @@ def results(connection: Connection, study: StoredStudy) -> list[Result]:
     space = study.space
     return sorted(
         (
-            Result(
+            TrialResult(
                 slot=trial.attributes["slot"],
                 params=complete(space, params[trial.id]),
                 score=values[trial.id][0],
@@ -126,5 +132,5 @@ def results(connection: Connection, study: StoredStudy) -> list[Result]:
             )
             for trial in finished
         ),
-        key=lambda result: result.slot,
+        key=lambda trial: trial.slot,
     )

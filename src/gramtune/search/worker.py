@@ -11,103 +11,102 @@ from itertools import islice
 
 from threadpoolctl import threadpool_limits
 
-from gramtune.console import Meter
+from gramtune.console import ProgressBar
 from gramtune.errors import GramtuneError
-from gramtune.metrics import MINIMISED
-from gramtune.search.catalogue import Job
+from gramtune.processes import POLL_SECONDS, Event, Pool, describe
 from gramtune.search.database import Database
 from gramtune.search.definition import digest
-from gramtune.search.ledger import Attempt, Ledger
+from gramtune.search.job import Job
 from gramtune.search.limits import Limits
-from gramtune.search.pool import POLL_SECONDS, Event, Pool, describe
 from gramtune.search.preparation import prepare_folds
 from gramtune.search.queries import StoredStudy
+from gramtune.search.trial_queue import Attempt, TrialQueue
 from gramtune.studyfile.space import Params
-from gramtune.variants.contract import FoldScore, Scorer
-from gramtune.variants.tasks.base import Head
+from gramtune.tasks.base import TuningTarget
+from gramtune.variants.evaluator import FoldScore, TrialEvaluator
 
-_QUICK_TRIALS_A_TRANSACTION = 32
+_CHEAP_TRIALS_A_TRANSACTION = 32
 _FAILURES_THAT_STOP_A_STUDY = 5
-_PARTING_SECONDS = 2
+_SECONDS_TO_HAND_BACK = 2
 
 
-def search(database: Database, job: Job, studies: Mapping[Head, StoredStudy], limits: Limits) -> None:
-    ledgers = {
-        head: Ledger(database, study, min(study.budget, limits.slots or study.budget))
-        for head, study in studies.items()
+def search(database: Database, job: Job, studies: Mapping[TuningTarget, StoredStudy], limits: Limits) -> None:
+    queues = {
+        target: TrialQueue(database, study, min(study.budget, limits.slots or study.budget))
+        for target, study in studies.items()
     }
     folder = limits.cache / digest([job.name, job.variant.name, job.definition])
-    if not all(ledger.done for ledger in ledgers.values()):
-        scorer = job.variant.scorer_type(job.variant, job.problem, folder)
+    if not all(queue.done for queue in queues.values()):
+        evaluator = job.variant.evaluator(job.problem, folder)
         # One thread a process: more would fight over the cores, and could round differently from run to run.
         with threadpool_limits(1):
             upcoming = {
-                slot: ledger for ledger in ledgers.values() for slot in range(ledger.goal) if slot not in ledger.ended
+                slot: queue for queue in queues.values() for slot in range(queue.budget) if slot not in queue.ended
             }
             started = time.monotonic()
-            scorer.plan([ledger.params(slot) for slot, ledger in upcoming.items()])
-            seconds = time.monotonic() - started + (prepare_folds(scorer, limits) if scorer.quick else 0)
-            next(iter(ledgers.values())).add_preparation(seconds)
-            with Pool[Attempt](scorer, limits.workers) as pool:
-                for head, ledger in ledgers.items():
-                    _Shift(database, scorer, head, ledger, pool, limits).work()
+            evaluator.plan([queue.params(slot) for slot, queue in upcoming.items()])
+            seconds = time.monotonic() - started + (prepare_folds(evaluator, limits) if evaluator.cheap else 0)
+            next(iter(queues.values())).add_preparation(seconds)
+            with Pool[Attempt](evaluator, limits.workers) as pool:
+                for target, queue in queues.items():
+                    WorkerLoop(database, evaluator, target, queue, pool, limits).work()
     shutil.rmtree(folder, ignore_errors=True)
-    for ledger in ledgers.values():
-        if not ledger.scores:
-            raise _hopeless(ledger)
+    for queue in queues.values():
+        if not queue.scores:
+            raise _all_failed_error(queue)
 
 
 @dataclass
-class _Shift:
-    """This worker's time on one study."""
+class WorkerLoop:
+    """Claims, scores and records the trials of one Optuna study until all its slots have ended."""
 
     database: Database
-    scorer: Scorer
-    head: Head
-    ledger: Ledger
+    evaluator: TrialEvaluator
+    target: TuningTarget
+    queue: TrialQueue
     pool: Pool[Attempt]
     limits: Limits
     _unrecorded: list[Attempt] = field(default_factory=list)
-    _tended: float = -math.inf
-    _news: bool = False
+    _last_heartbeat: float = -math.inf
+    _has_new_scores: bool = False
 
     def work(self) -> None:
-        ledger, ended_before = self.ledger, len(self.ledger.ended)
-        best = min if self.scorer.problem.metric in MINIMISED else max
+        queue, ended_before = self.queue, len(self.queue.ended)
+        best = min if self.queue.study.direction == "minimize" else max
         try:
-            with Meter(ledger.study.name, ledger.goal, ended_before) as meter:
-                while not ledger.done:
+            with ProgressBar(queue.study.name, queue.budget, ended_before) as bar:
+                while not queue.done:
                     self.limits.check_time()
-                    self._tend()
-                    if self.scorer.quick:
-                        self._score_here()
+                    self._heartbeat_if_due()
+                    if self.evaluator.cheap:
+                        self._score_in_this_process()
                     else:
                         self._score_in_pool()
                     self._record()
-                    if not ledger.scores and len(ledger.ended) - ended_before >= _FAILURES_THAT_STOP_A_STUDY:
-                        raise _hopeless(ledger)
-                    score = f", best {best(ledger.scores):.4f}" if ledger.scores else ""
-                    meter.update(len(ledger.ended), f"{len(ledger.ended):,} of {ledger.goal:,} trials{score}")
+                    if not queue.scores and len(queue.ended) - ended_before >= _FAILURES_THAT_STOP_A_STUDY:
+                        raise _all_failed_error(queue)
+                    score = f", best {best(queue.scores):.4f}" if queue.scores else ""
+                    bar.update(len(queue.ended), f"{len(queue.ended):,} of {queue.budget:,} trials{score}")
         except BaseException:
-            self.database.patience = _PARTING_SECONDS
-            with suppress(GramtuneError):  # the heartbeats will then free the slots
+            self.database.patience = _SECONDS_TO_HAND_BACK
+            with suppress(GramtuneError):  # If this fails, other workers free the slots after the grace period.
                 self._collect(0)
                 self._record()
-                ledger.hand_back()
+                queue.hand_back()
             raise
         finally:
             self.pool.abandon()
 
-    def _score_here(self) -> None:
-        """A quick trial costs less than its claim would, so it is simply run and offered."""
-        slots = list(islice(self.ledger.free(), _QUICK_TRIALS_A_TRANSACTION))
+    def _score_in_this_process(self) -> None:
+        """A cheap trial costs less than claiming its slot would, so it is run first and then stored as finished."""
+        slots = list(islice(self.queue.free(), _CHEAP_TRIALS_A_TRANSACTION))
         for slot in slots:
             self.limits.check_time()
-            attempt = Attempt(slot, self.ledger.params(slot))
+            attempt = Attempt(slot, self.queue.params(slot))
             try:
-                for score in _fold_scores(self.scorer, self.head, attempt.params):
-                    self._note(attempt, score)
-            except SystemError:  # how Ctrl-C can surface from compiled code
+                for score in _fold_scores(self.evaluator, self.target, attempt.params):
+                    self._add_fold(attempt, score)
+            except SystemError:  # Compiled code can turn Ctrl-C into this error.
                 raise
             except Exception as error:
                 attempt.failure = describe(error)
@@ -115,25 +114,25 @@ class _Shift:
         time.sleep(0 if slots else POLL_SECONDS)
 
     def _score_in_pool(self) -> None:
-        while self.pool.has_room and any(True for _ in self.ledger.free()) and (attempt := self.ledger.claim()):
-            self.pool.submit(attempt, _fold_scores, self.head, attempt.params)
+        while self.pool.has_room and any(True for _ in self.queue.free()) and (attempt := self.queue.claim()):
+            self.pool.submit(attempt, _fold_scores, self.target, attempt.params)
         self._collect(POLL_SECONDS)
 
     def _collect(self, timeout: float) -> None:
         for attempt, event, value in self.pool.events(timeout):
             if event is Event.YIELDED:
-                self._note(attempt, value)
+                self._add_fold(attempt, value)
             elif event is Event.DIED:
-                self.ledger.crashed(attempt.slot)
-                self._tended = -math.inf
+                self.queue.crashed(attempt.slot)
+                self._last_heartbeat = -math.inf
             else:
                 attempt.failure = value
                 self._end(attempt)
 
-    def _note(self, attempt: Attempt, fold: FoldScore) -> None:
+    def _add_fold(self, attempt: Attempt, fold: FoldScore) -> None:
         attempt.fold_scores.append(fold.score)
         attempt.converged &= fold.converged
-        self._news = True
+        self._has_new_scores = True
 
     def _end(self, attempt: Attempt) -> None:
         attempt.ended = datetime.now()
@@ -141,24 +140,26 @@ class _Shift:
 
     def _record(self) -> None:
         if self._unrecorded:
-            self.ledger.record(self._unrecorded)
+            self.queue.record(self._unrecorded)
             self._unrecorded.clear()
 
-    def _tend(self) -> None:
-        """Beat six times in a grace period; and each second while there is news to show, or nothing else to do."""
+    def _heartbeat_if_due(self) -> None:
+        """Send a heartbeat every grace/6 seconds, or every second while there are new fold scores or idle workers."""
         interval = self.database.grace / 6
-        if time.monotonic() - self._tended > (min(interval, 1) if self._news or self.pool.has_room else interval):
-            self.ledger.tend(list(self.pool.moving()))
-            self._tended, self._news = time.monotonic(), False
+        if time.monotonic() - self._last_heartbeat > (
+            min(interval, 1) if self._has_new_scores or self.pool.has_room else interval
+        ):
+            self.queue.heartbeat(list(self.pool.unfrozen_tickets()))
+            self._last_heartbeat, self._has_new_scores = time.monotonic(), False
 
 
-def _hopeless(ledger: Ledger) -> GramtuneError:
-    reason = ledger.ended[min(ledger.ended)]
-    return GramtuneError(f"All {len(ledger.ended)} trials of {ledger.study.name!r} so far have failed: {reason}")
+def _all_failed_error(queue: TrialQueue) -> GramtuneError:
+    reason = queue.ended[min(queue.ended)]
+    return GramtuneError(f"All {len(queue.ended)} trials of {queue.study.name!r} so far have failed: {reason}")
 
 
-def _fold_scores(scorer: Scorer, head: Head, params: Params) -> Iterator[FoldScore]:
-    for fold, result in enumerate(scorer.fold_scores(head, params)):
+def _fold_scores(evaluator: TrialEvaluator, target: TuningTarget, params: Params) -> Iterator[FoldScore]:
+    for fold, result in enumerate(evaluator.fold_scores(target, params)):
         if not math.isfinite(result.score):
             raise ArithmeticError(f"the score of fold {fold} is {result.score}")
         yield result

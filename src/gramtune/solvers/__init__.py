@@ -1,1 +1,1 @@
-"""The ridge path and the SVM dual: arrays in, arrays out."""
+"""The numerical fits: arrays in, arrays out."""

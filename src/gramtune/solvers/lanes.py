@@ -1,5 +1,5 @@
 # mypy: disable-error-code="untyped-decorator"
-"""The two loops in which the SVM solver spends its time, written as LLVM vector code.
+"""The loops in which the SVM solver spends its time, written as LLVM vector code.
 
 Numba does not vectorise them by itself. A row of `weights` is one generic vector, which LLVM maps to whatever
 the processor has. The width must be known when compiling, so it travels as the length of the tuple `lanes`.
@@ -36,35 +36,38 @@ class _Loop:
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         self._builder = builder
         self._type = ir.VectorType(ir.FloatType(), signature.args[-1].count)
-        self._weights, self._columns, self._values, vector = (
+        *self._matrices, self._columns, self._values, vector = (
             context.make_array(kind)(context, builder, argument).data
-            for kind, argument in zip(signature.args[:4], arguments, strict=False)
+            for kind, argument in zip(signature.args[:-3], arguments, strict=False)
         )
-        self._start, self._stop = arguments[4:6]
+        self._start, self._stop = arguments[-3:-1]
         self.vector = builder.bitcast(vector, self._type.as_pointer())
         self.zero = ir.Constant(self._type, None)
 
     @contextmanager
-    def entries(self, prefetch: bool) -> Iterator[tuple[Any, Any]]:
-        """Yield each entry's row of weights, as a pointer, and its value in every lane."""
+    def entries(self, prefetch: bool) -> Iterator[tuple[Any, ...]]:
+        """Yield a pointer to the entry's row in each matrix, and then its value in every lane.
+
+        With `prefetch`, rows of the last matrix are requested from memory before they are needed.
+        """
         builder, index = self._builder, self._start.type
         with cgutils.for_range(builder, self._stop, start=self._start) as loop:
             if prefetch:
                 ahead, last = (builder.add(loop.index, index(_ENTRIES_AHEAD)), builder.sub(self._stop, index(1)))
-                self._prefetch(self._row(builder.select(builder.icmp_signed("<", ahead, last), ahead, last)))
+                self._prefetch(self._rows(builder.select(builder.icmp_signed("<", ahead, last), ahead, last))[-1])
             value = builder.insert_element(self.zero, builder.load(builder.gep(self._values, [loop.index])), _INT32(0))
             everywhere = ir.Constant(ir.VectorType(_INT32, self._type.count), None)
-            yield self._row(loop.index), builder.shuffle_vector(value, self.zero, everywhere)
+            yield *self._rows(loop.index), builder.shuffle_vector(value, self.zero, everywhere)
 
     def multiply_add(self, total: Any, value: Any, vector: Any) -> None:
         builder, fused = self._builder, ("contract",)
         product = builder.fmul(value, vector, flags=fused)
         builder.store(builder.fadd(builder.load(total, align=4), product, flags=fused), total, align=4)
 
-    def _row(self, entry: Any) -> Any:
+    def _rows(self, entry: Any) -> list[Any]:
         builder = self._builder
         column = builder.zext(builder.load(builder.gep(self._columns, [entry])), entry.type)
-        return builder.gep(builder.bitcast(self._weights, self._type.as_pointer()), [column])
+        return [builder.gep(builder.bitcast(matrix, self._type.as_pointer()), [column]) for matrix in self._matrices]
 
     def _prefetch(self, row: Any) -> None:
         builder = self._builder
@@ -72,7 +75,7 @@ class _Loop:
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for offset in range(0, 4 * self._type.count, _CACHE_LINE):
             address = builder.gep(builder.bitcast(row, cgutils.voidptr_t), [_INT32(offset)])
-            builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])  # to read, keep close, data
+            builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])  # for reading, into the nearest cache
 
 
 @intrinsic
@@ -100,3 +103,18 @@ def scatter(_: Any, weights: Any, columns: Any, values: Any, step: Any, start: A
             loop.multiply_add(row, value, vector)
 
     return types.void(weights, columns, values, step, types.int64, types.int64, lanes), emit
+
+
+@intrinsic
+def scatter_scaled(
+    _: Any, weights: Any, scales: Any, columns: Any, values: Any, step: Any, start: Any, stop: Any, lanes: Any
+) -> Any:
+    """`weights[columns[start:stop]] += outer(values[start:stop], step) * scales[columns[start:stop]]`"""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        loop = _Loop(context, builder, signature, arguments)
+        vector = builder.load(loop.vector, align=4)
+        with loop.entries(prefetch=True) as (row, row_of_scales, value):
+            loop.multiply_add(row, builder.fmul(value, vector), builder.load(row_of_scales, align=4))
+
+    return types.void(weights, scales, columns, values, step, types.int64, types.int64, lanes), emit

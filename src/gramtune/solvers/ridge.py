@@ -43,7 +43,7 @@ def solve_paths(
         means = np.array([[vector[training].mean()] for vector in vectors])
         return np.where(training, vectors - means, 0.0)
 
-    vectors = centred(centred(targets))  # twice: a large mean leaves a rounding error behind
+    vectors = centred(centred(targets))  # A second pass removes the rounding error that a large mean leaves.
     lengths = np.sqrt((vectors**2).sum(axis=1))
     deviations = lengths / np.sqrt(training.sum())
     steps = [

@@ -7,6 +7,9 @@ costs one vector instruction for all lanes.
 Dense columns, such as the intercept's, tie every row to every other and would force tiny steps. They are
 handled by the method of multipliers: within a sweep their weights follow the duals only by a fraction ρ, and
 between sweeps they move by ρ of the way to their exact value. The solution is the same.
+
+Each lane may scale the sparse columns in its own way, as `nb-svm` does. The weights are then kept already multiplied
+by those scales, so only the updates need them: a row adds its values times the squared scales.
 """
 
 from typing import NamedTuple
@@ -14,8 +17,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array, compiled
+from gramtune.features.naive_bayes import NaiveBayes
 from gramtune.features.rows import Rows
-from gramtune.solvers.lanes import WIDTHS, aligned_zeros, gather, scatter
+from gramtune.solvers.lanes import WIDTHS, aligned_zeros, gather, scatter, scatter_scaled
 
 _TOLERANCE = 3e-3  # on the projected gradient; it leaves distances within about 5e-4, or 1e-3 after two layers
 _MOST_SWEEPS = 2000
@@ -39,7 +43,14 @@ class Solution(NamedTuple):
     converged: bool
 
 
-def solve(rows: Rows, dense: Array, costs: Array, wanted: Array, start: tuple[Array, Array] | None = None) -> Solution:
+def solve(
+    rows: Rows,
+    dense: Array,
+    costs: Array,
+    wanted: Array,
+    start: tuple[Array, Array] | None = None,
+    naive_bayes: NaiveBayes | None = None,
+) -> Solution:
     """Fit every lane.
 
     Args:
@@ -47,6 +58,7 @@ def solve(rows: Rows, dense: Array, costs: Array, wanted: Array, start: tuple[Ar
         costs: (rows, lanes) yᵢ cᵢ; 0 leaves the row out of that lane.
         wanted: the numbers of the rows whose distances are needed.
         start: the duals and dense weights of a similar fit.
+        naive_bayes: gives each lane's column scales, which are otherwise 1.
     """
     duals, dense_weights = start or (np.zeros(costs.shape), np.zeros((dense.shape[1], costs.shape[1])))
     duals = _feasible(duals, dense_weights, dense, costs) if start else duals
@@ -58,9 +70,34 @@ def solve(rows: Rows, dense: Array, costs: Array, wanted: Array, start: tuple[Ar
     tiles = []
     for first in range(0, costs.shape[1], WIDTHS[-1]):
         tile = slice(first, first + WIDTHS[-1])
-        tiles.append(_solve_tile(rows, dense, costs[:, tile], wanted, duals[:, tile], dense_weights[:, tile]))
+        scaling = _scaling(rows, costs[:, tile], naive_bayes.of_classes(tile) if naive_bayes else None)
+        tiles.append(_solve_tile(rows, scaling, dense, costs[:, tile], wanted, duals[:, tile], dense_weights[:, tile]))
     duals, dense_weights, distances = (np.hstack([tile[part] for tile in tiles]) for part in range(3))
     return Solution(duals, rotation @ dense_weights, distances, all(tile.converged for tile in tiles))
+
+
+class _Scaling(NamedTuple):
+    """The (columns, lanes) squared scales, and the (rows, lanes) squared norms under them. Both are empty for none."""
+
+    squared_scales: Array
+    squared_norms: Array
+
+
+def _scaling(rows: Rows, costs: Array, naive_bayes: NaiveBayes | None) -> _Scaling:
+    width = _padded_width(costs)
+    if naive_bayes is None:
+        return _Scaling(np.zeros((0, width), np.float32), np.zeros((0, width), np.float32))
+    training, scales = np.asarray(costs.any(axis=1)), aligned_zeros(rows.width, width)
+    naive_bayes.fill_squared_scales(rows, training, scales)
+    norms, squared_values = np.zeros((len(costs), width), np.float32), rows.values[: rows.starts[-1]] ** 2
+    _measure(
+        rows.starts, rows.columns, squared_values, rows.scales**2, np.flatnonzero(training), scales, norms, (0,) * width
+    )
+    return _Scaling(scales, norms)
+
+
+def _padded_width(costs: Array) -> int:
+    return next(width for width in WIDTHS if width >= costs.shape[1])
 
 
 def _feasible(duals: Array, dense_weights: Array, dense: Array, costs: Array) -> Array:
@@ -77,15 +114,18 @@ def _feasible(duals: Array, dense_weights: Array, dense: Array, costs: Array) ->
     return stretched
 
 
-def _solve_tile(rows: Rows, dense: Array, costs: Array, wanted: Array, duals: Array, dense_weights: Array) -> Solution:
-    used = costs.shape[1]
-    width = next(width for width in WIDTHS if width >= used)
+def _solve_tile(
+    rows: Rows, scaling: _Scaling, dense: Array, costs: Array, wanted: Array, duals: Array, dense_weights: Array
+) -> Solution:
+    used, width = costs.shape[1], _padded_width(costs)
     lanes, padding = (0,) * width, ((0, 0), (0, width - used))
     costs, duals = (np.pad(array.astype(np.float32, order="C"), padding) for array in (costs, duals))
     dense_weights = np.pad(np.ascontiguousarray(dense_weights), padding)
     weights = aligned_zeros(rows.width, width)
     _add_rows(*rows.arrays, np.flatnonzero(duals.any(axis=1)), duals, weights, lanes)
-    converged = not costs.any() or _descend(rows, dense, costs, duals, weights, dense_weights)
+    if len(scaling.squared_scales):
+        weights *= scaling.squared_scales
+    converged = not costs.any() or _descend(rows, scaling, dense, costs, duals, weights, dense_weights)
 
     distances = np.zeros(costs.shape, np.float32)
     _measure(*rows.arrays, wanted, weights, distances, lanes)
@@ -93,19 +133,22 @@ def _solve_tile(rows: Rows, dense: Array, costs: Array, wanted: Array, duals: Ar
     return Solution(duals[:, :used], dense_weights[:, :used], distances[:, :used], converged)
 
 
-def _descend(rows: Rows, dense: Array, costs: Array, duals: Array, weights: Array, dense_weights: Array) -> bool:
-    """Improve the last three in place, and return whether they reached the tolerance."""
+def _descend(
+    rows: Rows, scaling: _Scaling, dense: Array, costs: Array, duals: Array, weights: Array, dense_weights: Array
+) -> bool:
+    """Improve `duals`, `weights` and `dense_weights` in place, and return whether they reached the tolerance."""
     training = np.flatnonzero(costs.any(axis=1))
     typical_cost = float(np.median(np.abs(costs[training]).max(axis=1)))
     spread = (dense[training] ** 2).mean(axis=0)
     curvature = max(_DENSE_CURVATURE, 20 / len(training)) * (1 + 0.5 / typical_cost)
-    following = curvature / np.maximum(spread, curvature)
+    # The fraction ρ of the module's docstring, for each dense column.
+    rho = curvature / np.maximum(spread, curvature)
     tolerance = _TOLERANCE / np.sqrt(max(typical_cost, 1))
     random, gradients, lanes = np.random.RandomState(0), np.zeros(len(costs)), (0,) * costs.shape[1]
 
     def sweep(chosen: Array) -> None:
         state = (duals, weights, dense_weights, gradients)
-        _sweep(*rows.arrays, dense, following, costs, *state, random.permutation(chosen), tolerance / 10, lanes)
+        _sweep(*rows.arrays, *scaling, dense, rho, costs, *state, random.permutation(chosen), tolerance / 10, lanes)
 
     for _ in range(_MOST_SWEEPS):
         sweep(training)
@@ -114,7 +157,7 @@ def _descend(rows: Rows, dense: Array, costs: Array, duals: Array, weights: Arra
             stubborn = np.flatnonzero(gradients > max(np.quantile(gradients, 1 - _STUBBORN_SHARE), tolerance / 4))
             for _ in range(_STUBBORN_SWEEPS):
                 sweep(stubborn)
-        shift = following[:, None] * (dense.T @ duals - dense_weights)
+        shift = rho[:, None] * (dense.T @ duals - dense_weights)
         dense_weights += shift
         if settled and (np.sqrt(spread) @ np.abs(shift)).max() < tolerance / 10:
             return True
@@ -123,20 +166,20 @@ def _descend(rows: Rows, dense: Array, costs: Array, duals: Array, weights: Arra
 
 @compiled
 def _sweep(
-    starts: Array, columns: Array, values: Array, scales: Array, dense: Array, following: Array, costs: Array,
-    duals: Array, weights: Array, dense_weights: Array, gradients: Array, order: Array, negligible: float,
-    lanes: tuple[int, ...],
+    starts: Array, columns: Array, values: Array, scales: Array, squared_scales: Array, squared_norms: Array,
+    dense: Array, rho: Array, costs: Array, duals: Array, weights: Array, dense_weights: Array,
+    gradients: Array, order: Array, negligible: float, lanes: tuple[int, ...],
 ) -> None:  # fmt: skip
     """Improve the duals of each row in `order`, and note its largest projected gradient in `gradients`."""
     products, steps = np.empty(len(lanes), np.float32), np.empty(len(lanes), np.float32)
-    distances = np.empty(len(lanes))
+    distances, scaled = np.empty(len(lanes)), len(squared_norms) > 0
     for row in order:
         gather(weights, columns, values, products, starts[row], starts[row + 1], lanes)
-        squared_norm = 1.0 if scales[row] else 0.0
+        common_norm = 1.0 if scales[row] and not scaled else 0.0
         for lane in range(len(lanes)):
             distances[lane] = products[lane] * scales[row]
-        for column in range(len(following)):
-            squared_norm += following[column] * dense[row, column] ** 2
+        for column in range(len(rho)):
+            common_norm += rho[column] * dense[row, column] ** 2
             for lane in range(len(lanes)):
                 distances[lane] += dense[row, column] * dense_weights[column, lane]
 
@@ -145,19 +188,23 @@ def _sweep(
             cost, steps[lane] = costs[row, lane], 0
             if cost:
                 sign, slack = np.sign(cost), 0.5 / abs(cost)
+                squared_norm = common_norm + squared_norms[row, lane] if scaled else common_norm
                 dual, curvature = sign * duals[row, lane], squared_norm + slack
                 step = (1 - sign * distances[lane] - slack * dual) / curvature
                 worst = max(worst, abs(max(step, -dual)) * curvature)
                 steps[lane] = sign * max(step * (1 + _OVER_RELAXATION * squared_norm / curvature), -dual)
         gradients[row] = worst
         if worst > negligible:
-            for column in range(len(following)):
+            for column in range(len(rho)):
                 for lane in range(len(lanes)):
-                    dense_weights[column, lane] += following[column] * dense[row, column] * steps[lane]
+                    dense_weights[column, lane] += rho[column] * dense[row, column] * steps[lane]
             for lane in range(len(lanes)):
                 duals[row, lane] += steps[lane]
                 steps[lane] *= scales[row]
-            scatter(weights, columns, values, steps, starts[row], starts[row + 1], lanes)
+            if scaled:
+                scatter_scaled(weights, squared_scales, columns, values, steps, starts[row], starts[row + 1], lanes)
+            else:
+                scatter(weights, columns, values, steps, starts[row], starts[row + 1], lanes)
 
 
 @compiled

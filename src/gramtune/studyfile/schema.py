@@ -13,7 +13,7 @@ class _Keys(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
 
-class Reading(_Keys):
+class ReadOptions(_Keys):
     """How to read a file."""
 
     format: Format | None = None
@@ -43,14 +43,14 @@ class Reading(_Keys):
             raise ValueError('is not an encoding; try "utf-8", "cp1252" or "utf-16"') from None
         return encoding
 
-    def over(self, defaults: "Reading") -> "Reading":
+    def over(self, defaults: "ReadOptions") -> "ReadOptions":
         """These keys where they were given, and those of `defaults` elsewhere."""
-        keys = set(Reading.model_fields)
+        keys = set(ReadOptions.model_fields)
         given = [part.model_dump(include=keys, exclude_unset=True) for part in (defaults, self)]
-        return Reading(**(given[0] | given[1]))
+        return ReadOptions(**(given[0] | given[1]))
 
 
-class Source(Reading):
+class Source(ReadOptions):
     """A file, or a glob, with reading keys of its own."""
 
     path: str
@@ -73,7 +73,7 @@ def _as_label(value: Any) -> Any:
 _Sources = Annotated[list[Source], BeforeValidator(_as_sources)]
 
 
-class Data(Reading):
+class Data(ReadOptions):
     """The `[data]` table."""
 
     train: _Sources = []
@@ -81,8 +81,14 @@ class Data(Reading):
     test: _Sources = []
     split: str | None = None
     holdout: _Share | None = None
-    text: str
+    text: _Names = Field(min_length=1)
+    whitespace: Literal["keep", "collapse"] = "keep"
+    embeddings: str | None = None
+    vectors: str | None = None
+    features: _Names = []
     targets: _Names = Field(min_length=1)
+    multilabel: bool = False
+    label_separator: str = Field(default=",", min_length=1)
     combine: Literal["sum", "none"] | None = None
     standardize: bool = False
     id: str | None = None
@@ -97,12 +103,26 @@ class Data(Reading):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        names = [column_key(name) for name in (self.text, *self.targets)]
+        names = [column_key(name) for name in (*self.input_columns, *self.targets)]
         if len(set(names)) < len(names):
-            raise ValueError("names a column twice in `text` and `targets`; name each once")
+            raise ValueError("names a column twice in `text`, `vectors`, `features` and `targets`; name each once")
+        if self.embeddings and self.vectors:
+            raise ValueError("has both `embeddings` and `vectors`; keep one")
+        if self.multilabel and (self.combine or self.selected):
+            raise ValueError("has `multilabel`, which goes with neither `combine` nor `selected`; remove those")
         if self.split and self.holdout:
             raise ValueError("has both `split` and `holdout`; keep one")
         return self
+
+    @property
+    def input_columns(self) -> list[str]:
+        """The columns that a model reads."""
+        return [*self.text, *filter(None, [self.vectors]), *self.features]
+
+    @property
+    def multilabel_target(self) -> str:
+        """What the sets of labels are called in the outputs."""
+        return self.targets[0] if len(self.targets) == 1 else "labels"
 
 
 class StudyFile(_Keys):
@@ -114,6 +134,7 @@ class StudyFile(_Keys):
     ensemble: int = Field(default=10, ge=1)
     metric: str | None = None
     adapt: bool = False
+    blend: bool = False
     data: Data
     space: dict[str, Any] = {}
 

@@ -51,35 +51,43 @@ class Parameter:
     Attributes:
         allowed: the names or truth values that it takes; empty for a number.
         limit: the highest number.
+        takes_zero: whether 0 is allowed beside the numbers above it.
+        optional: whether it is part of a study only if the study file sets it. Its default must be one value.
     """
 
     default: Dimension
     allowed: tuple[Any, ...] = ()
     limit: float = math.inf
+    takes_zero: bool = False
+    optional: bool = False
 
     @classmethod
     def among(cls, *allowed: Any) -> "Parameter":
         return cls(Choice(allowed), allowed)
 
-    def read(self, key: str, entry: Any) -> Dimension:
-        """The dimension that `entry` asks for. Messages call it `key`."""
-        if not isinstance(entry, dict):
-            entries = entry if isinstance(entry, list) else [entry]
-            if not entries:
-                raise InputError(f"`{key}` is an empty list; give it at least one value.")
-            return Choice(tuple(dict.fromkeys(self._value(key, value) for value in entries)))
+    @classmethod
+    def with_default(cls, key: str, entry: Any) -> "Parameter":
+        """A parameter of a user's variant, whose default is written as in a study file."""
+        default = _parse(key, entry)
+        if isinstance(default, Range):
+            return cls(default)
+        if not all(isinstance(value, str | int | float) for value in default.values):
+            raise InputError(f"The choices of `{key}` must be a list of strings, numbers or truth values.")
+        numbers = all(type(value) in (int, float) and value > 0 for value in default.values)
+        return cls(default, allowed=() if numbers else default.values)
 
-        if self.allowed:
+    def read(self, key: str, entry: Any) -> Dimension:
+        """The dimension that a study file's `entry` asks for. Messages call it `key`."""
+        if self.allowed and isinstance(entry, dict):
             raise InputError(f"`{key}` cannot be a range; list values among {Choice(self.allowed)}.")
-        if unknown := sorted(entry.keys() - {"low", "high", "log"}):
-            raise InputError(f"Unknown key `{key}.{unknown[0]}`. {suggestion(unknown[0], ['low', 'high', 'log'])}")
-        if not {"low", "high"} <= entry.keys() or not isinstance(entry.get("log", False), bool):
-            raise InputError(f"Write the range `{key}` as {{ low = 1, high = 5, log = false }}.")
-        low = OPEN_ZERO if entry["low"] == 0 and not self._integer else entry["low"]
-        low, high = self._value(key, low), self._value(key, entry["high"])
-        if low > high:
-            raise InputError(f"`{key}` has low = {low} above high = {high}; swap them.")
-        return Range(low, high, entry.get("log", False)) if low < high else Choice((low,))
+        if isinstance(asked := _parse(key, entry), Choice):
+            return Choice(tuple(dict.fromkeys(self._value(key, value) for value in asked.values)))
+        low = self._value(key, OPEN_ZERO if asked.low == 0 and not self._integer else asked.low)
+        if low >= (high := self._value(key, asked.high)):
+            return Choice((high,))
+        if asked.log and not low:
+            raise InputError(f"`{key}` is a log range, so it cannot start at 0; remove `log`, or raise `low`.")
+        return Range(low, high, asked.log)
 
     @property
     def _integer(self) -> bool:
@@ -91,11 +99,27 @@ class Parameter:
                 raise InputError(f"`{key}` cannot be {value!r}; it takes {Choice(self.allowed)}.")
             return value
         kinds, noun = ((int,), "whole number") if self._integer else ((int, float), "number")
-        if type(value) not in kinds or not 0 < value < math.inf:
-            raise InputError(f"`{key}` cannot be {value!r}; it takes a {noun} above 0.")
+        if type(value) not in kinds or not (0 < value < math.inf or (self.takes_zero and value == 0)):
+            raise InputError(f"`{key}` cannot be {value!r}; it takes {'0 or ' * self.takes_zero}a {noun} above 0.")
         if value > self.limit:
             raise InputError(f"`{key}` is {value}, over the limit of {self.limit:g}; lower it.")
         return value if self._integer else float(value)
+
+
+def _parse(key: str, entry: Any) -> Dimension:
+    """A table is a range, a list is a choice, and anything else is one fixed value."""
+    if not isinstance(entry, dict):
+        if isinstance(entry, list) and not entry:
+            raise InputError(f"`{key}` is an empty list; give it at least one value.")
+        return Choice(tuple(entry) if isinstance(entry, list) else (entry,))
+    if unknown := sorted(entry.keys() - {"low", "high", "log"}):
+        raise InputError(f"Unknown key `{key}.{unknown[0]}`. {suggestion(unknown[0], ['low', 'high', 'log'])}")
+    low, high, log = entry.get("low"), entry.get("high"), entry.get("log", False)
+    if not (isinstance(low, int | float) and isinstance(high, int | float) and isinstance(log, bool)):
+        raise InputError(f"Write the range `{key}` as {{ low = 1, high = 5, log = false }}.")
+    if low > high:
+        raise InputError(f"`{key}` has low = {low} above high = {high}; swap them.")
+    return Range(low, high, log)
 
 
 def candidates(dimension: Dimension) -> tuple[Any, ...]:
@@ -111,10 +135,21 @@ def fixed(space: Space) -> Params:
     return {name: candidates(part)[0] for name, part in space.items() if len(candidates(part)) == 1}
 
 
+def searched(space: Space) -> list[str]:
+    return [name for name in space if name not in fixed(space)]
+
+
 def show(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def to_entry(dimension: Dimension) -> Any:
+    """The dimension as a study file would have it."""
+    if isinstance(dimension, Range):
+        return {"low": dimension.low, "high": dimension.high} | ({"log": True} if dimension.log else {})
+    return list(dimension.values) if len(dimension.values) > 1 else dimension.values[0]
 
 
 def space_to_json(space: Space) -> dict[str, Any]:

@@ -1,51 +1,59 @@
-"""What `ridge*` and `svm*` share: the features of Çöltekin (2020), and members that are linear in them."""
+"""What `ridge*` and the n-gram SVMs share: the features of Çöltekin (2020), and members that are linear in them."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import product
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
+from gramtune.errors import InputError
+from gramtune.features.config import FeatureConfig, covering_orders
 from gramtune.features.matches import ColumnWeights, DualModel, common_weights
-from gramtune.features.setting import Setting, Stream, covering_orders
 from gramtune.studyfile.space import Choice, Parameter, Params, Range, Space, candidates
-from gramtune.variants.contract import Member, Problem, Query, Terms, TextIndex, Variant
+from gramtune.variants.base import Member, Variant
+from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
+from gramtune.variants.problem import Problem
+from gramtune.variants.scores import OutputCodes, Terms
 
 HIGHEST_WORD_ORDER = 10
 FEATURE_PARAMETERS = {
-    "char_ngrams": Parameter(Range(2, 9), limit=20),
-    "word_ngrams": Parameter(Range(2, 5), limit=HIGHEST_WORD_ORDER),
-    "lowercase": Parameter.among("words", "none"),
+    "char_ngrams": Parameter(Range(2, 9), limit=20, takes_zero=True),
+    "word_ngrams": Parameter(Range(2, 5), limit=HIGHEST_WORD_ORDER, takes_zero=True),
+    "lowercase": Parameter(Choice(("words", "none")), allowed=("words", "none", "all")),
     "sublinear_tf": Parameter(Choice((False,)), allowed=(False, True)),
+    "tokens": Parameter(Choice(("whitespace",)), allowed=("whitespace", "punctuation"), optional=True),
 }
-BROAD_FEATURES = {
-    "char_ngrams": {"low": 1, "high": 6},
-    "word_ngrams": {"low": 1, "high": 3},
-    "sublinear_tf": [False, True],
+INIT_FEATURES = {
+    "char_ngrams": {"low": 2, "high": 6},
+    "word_ngrams": {"low": 1, "high": 2},
+    "lowercase": ["words", "all"],
+    "tokens": "punctuation",
+    "sublinear_tf": True,
 }
 
 
-def all_settings(space: Space) -> list[Setting]:
-    return [Setting(*values) for values in product(*(candidates(space[name]) for name in Setting._fields))]
+def all_configs(space: Space) -> list[FeatureConfig]:
+    names = [name for name in FeatureConfig._fields if name in space]
+    combinations = product(*(candidates(space[name]) for name in names))
+    return [FeatureConfig.of(dict(zip(names, values, strict=True))) for values in combinations]
 
 
-class Volume(NamedTuple):
-    """How many n-gram occurrences a problem has: all that are counted, and those of an average trial."""
+class NgramVolume(NamedTuple):
+    """How many n-gram occurrences a problem has: all that are counted, and those that an average trial uses."""
 
     counted: float
     per_trial: float
 
     @classmethod
-    def of(cls, problem: Problem) -> "Volume":
+    def of(cls, problem: Problem) -> "NgramVolume":
         characters = sum(map(len, problem.corpus.texts))
         words = sum(text.count(" ") + 1 for text in problem.corpus.texts)
-        settings = all_settings(problem.space)
-        counted = sum(
-            order * (characters if stream is Stream.CHARACTERS else words)
-            for stream, order in covering_orders(settings).items()
-        )
-        used = [setting.char_ngrams * characters + setting.word_ngrams * words for setting in settings]
+        configs = all_configs(problem.space)
+        orders = covering_orders(configs).items()
+        counted = sum(order * (characters if stream.of_characters else words) for stream, order in orders)
+        used = [config.char_ngrams * characters + config.word_ngrams * words for config in configs]
         return cls(counted, sum(used) / len(used))
 
     @property
@@ -54,42 +62,62 @@ class Volume(NamedTuple):
 
 
 class NgramVariant(Variant):
-    """Its members hold the arrays `training`, `coefficients` (see `DualModel`) and `intercepts`."""
+    """A linear model of character and word n-grams. With `by_row`, it sees each row of a document as one text."""
 
-    def extremes(self, space: Space) -> list[Params]:
-        return [setting._asdict() for setting in all_settings(space)]
+    by_row: ClassVar[bool] = False
+
+    def instances(self, corpus: Corpus) -> Sequence[str]:
+        return corpus.row_texts if self.by_row else corpus.texts
+
+    def covering_params(self, space: Space) -> list[Params]:
+        if not covering_orders(configs := all_configs(space)):
+            raise InputError(
+                f"`char_ngrams` and `word_ngrams` are both 0, so `{self.name}` has no features; raise one."
+            )
+        return [config._asdict() for config in configs]
 
     def index(self, corpus: Corpus, params: Sequence[Params]) -> TextIndex:
-        return TextIndex(self.instances(corpus), covering_orders(map(Setting.of, params)))
+        return TextIndex(self.instances(corpus), covering_orders(map(FeatureConfig.of, params)))
 
+    def prepare_fits(self, train: TrainSet) -> None:
+        _ = train.pool.index.counts
+
+
+class NgramMember(Member):
+    """It holds the arrays `training` and `coefficients`, as `DualModel` describes them, and `intercepts`."""
+
+    variant: NgramVariant
+
+    @property
     @abstractmethod
-    def output_classes(self, member: Member) -> list[dict[str, int]]:
-        """The class codes that each of the member's outputs speaks for."""
+    def codes(self) -> OutputCodes: ...
 
-    def check(self, member: Member, index: TextIndex) -> None:
-        model, texts = _dual_model(member), len(index.texts)
-        if model.training.shape != (texts,) or model.coefficients.shape != (texts, len(self.output_classes(member))):
+    @property
+    def dual_model(self) -> DualModel:
+        return DualModel(FeatureConfig.of(self.params), self.arrays["training"], self.arrays["coefficients"])
+
+    def check(self) -> None:
+        model, texts, (codes, *_) = self.dual_model, len(self.index.texts), self.codes.values()
+        if model.training.shape != (texts,) or model.coefficients.shape != (texts, len(codes)):
             raise ValueError("the coefficients do not match the texts")
+        if model.naive_bayes and model.naive_bayes.in_class.shape != (texts, len(model.naive_bayes.offsets)):
+            raise ValueError("the classes' rows do not match the texts")
+        if model.naive_bayes and len(model.naive_bayes.offsets) != len(codes):
+            raise ValueError("the column scales do not match the classes")
 
-    def linear_outputs(self, member: Member, query: Query) -> Array:
-        outputs: Array = query.matches.outputs(_weights(member, query.index)) + member.arrays["intercepts"]
+    def linear_outputs(self, batch: PredictBatch) -> Array:
+        """(texts, outputs)."""
+        matches = batch.matches(self.index, self.variant.by_row)
+        outputs: Array = matches.outputs(self._weights) + self.arrays["intercepts"]
         return outputs
 
-    def contributions(self, member: Member, query: Query) -> Terms:
-        ngrams, terms = query.matches.contributions(_weights(member, query.index))
-        return Terms(ngrams, terms, member.arrays["intercepts"], self.output_classes(member))
+    def contributions(self, batch: PredictBatch) -> Terms:
+        ngrams, terms = batch.matches(self.index, by_row=False).contributions(self._weights)
+        return Terms(ngrams, terms, self.arrays["intercepts"], self.codes)
 
-    def strongest(self, member: Member, index: TextIndex, most: int) -> Terms:
-        ngrams, weights = common_weights(index.counts, _dual_model(member), most)
-        return Terms(ngrams, weights, member.arrays["intercepts"], self.output_classes(member))
+    def strongest(self, top_n: int) -> Terms:
+        return Terms(*common_weights(self.index.counts, self.dual_model, top_n), self.arrays["intercepts"], self.codes)
 
-
-def _weights(member: Member, index: TextIndex) -> ColumnWeights:
-    if not member.unpacked:
-        member.unpacked["weights"] = ColumnWeights(index.counts, _dual_model(member))
-    weights: ColumnWeights = member.unpacked["weights"]
-    return weights
-
-
-def _dual_model(member: Member) -> DualModel:
-    return DualModel(Setting.of(member.params), member.arrays["training"], member.arrays["coefficients"])
+    @cached_property
+    def _weights(self) -> ColumnWeights:
+        return ColumnWeights(self.index.counts, self.dual_model)

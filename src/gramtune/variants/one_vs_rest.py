@@ -1,57 +1,82 @@
-"""`LinearSVC`'s one-vs-rest problems, as lanes for the SVM solver."""
+"""`LinearSVC`'s one-vs-rest problems, in the form that the SVM solvers take. Each binary problem is one lane."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gramtune.arrays import Array
+from gramtune.studyfile.space import Choice, Parameter, Params
+from gramtune.tasks.classification import joint
+from gramtune.variants.inputs import TrainSet
+from gramtune.variants.scores import ABSENT_MARGIN
 
-ABSENT = -1.0
-"""The distance of a class that the training rows lack."""
-_CONFIDENT_DISTANCE = 0.1
+CLASS_WEIGHT = Parameter(Choice(("none",)), allowed=("none", "balanced"))
+_CONFIDENT_MARGIN = 0.1
 
 
 class Lanes(NamedTuple):
-    """One lane for each class, or just the second's for two classes.
+    """Binary problems on the same rows.
 
     Attributes:
-        costs: (rows, lanes) signed, as the solver takes them.
-        constants: (lanes,) the distance of a lane with only one side, which has no costs.
+        costs: (rows, lanes) each row's C, with the sign of its side; 0 leaves the row out.
+        constants: (lanes,) the margin of a lane whose rows are all on one side, and 0 for the others.
     """
 
     costs: Array
     constants: Array
 
+
+class OneVsRest(NamedTuple):
+    """The classes of a training set.
+
+    Attributes:
+        classes: (classes, targets) the codes of each class: the combinations that occur, sorted, or every label.
+        in_class: (rows, lanes) the training rows of each lane's class. Two classes have one lane, the second's.
+        exclusive: whether each row has exactly one class.
+    """
+
+    classes: Array
+    in_class: Array
+    exclusive: bool
+
     @classmethod
-    def of(cls, labels: Array, classes: int, training: Array, c: float, balanced: bool) -> "Lanes":
-        """The lanes of labels 0..`classes` − 1, of which only those marked by `training` are read."""
-        labels = np.where(training, labels, 0)
-        sizes = np.bincount(labels[training], minlength=classes)
-        present = np.count_nonzero(sizes)
-        weights = training.sum() / np.maximum(present * sizes, 1) if balanced else np.ones(classes)
-        own = (c * weights[labels] * training).astype(np.float32)[:, None]
-        # Among three or more classes, liblinear weights the positive side alone.
-        rest = own if present == 2 else (c * training).astype(np.float32)[:, None]
-        codes = np.array([1]) if classes == 2 else np.arange(classes)
-        two_sided = (sizes[codes] > 0) & (present > 1)
-        costs = np.where(labels[:, None] == codes, own, -rest) * two_sided
-        return cls(costs, np.where(two_sided, 0, np.where(sizes[codes] > 0, -ABSENT, ABSENT)))
+    def of(cls, train: TrainSet, targets: Sequence[str]) -> "OneVsRest":
+        if (marks := train.gold[targets[0]]).ndim == 2:
+            return cls(np.arange(marks.shape[1])[:, None], marks & train.rows[:, None], exclusive=False)
+        columns, labels = [train.gold[name][train.rows] for name in targets], np.full(len(train.rows), -1)
+        _, firsts, labels[train.rows] = np.unique(joint(columns), return_index=True, return_inverse=True)
+        lane_codes = [1] if len(firsts) == 2 else np.arange(len(firsts))
+        return cls(np.column_stack(columns)[firsts], labels[:, None] == lane_codes, exclusive=True)
+
+    def lanes(self, sample_weight: Array, params: Params, separate: bool = False) -> Lanes:
+        """The lanes of the rows whose `sample_weight` is above 0.
+
+        With `separate`, each lane is weighted as a binary `LinearSVC` of its own would be.
+        """
+        training = sample_weight > 0
+        sizes = self.in_class[training].sum(axis=0)
+        two_sided = (sizes > 0) & (sizes < training.sum())
+        positive_weight = negative_weight = np.ones(len(sizes))
+        if params["class_weight"] == "balanced":
+            total, present = sample_weight.sum(), np.count_nonzero(sizes)
+            inside = np.where(two_sided, np.einsum("i,ij->j", sample_weight, self.in_class), total / 2)
+            if separate or not self.exclusive or present <= 2:
+                positive_weight, negative_weight = total / (2 * inside), total / (2 * (total - inside))
+            else:  # Among three or more classes, liblinear weights the positive side alone.
+                positive_weight = total / (present * inside)
+        sides = (
+            (params["C"] * weight * two_sided).astype(np.float32) for weight in (positive_weight, -negative_weight)
+        )
+        costs = np.where(self.in_class, *sides) * sample_weight.astype(np.float32)[:, None]
+        return Lanes(costs, np.where(two_sided, 0, np.where(sizes > 0, -ABSENT_MARGIN, ABSENT_MARGIN)))
+
+    def by_class(self, by_lane: Array) -> Array:
+        """One column for each class. Of two classes, the first has the negated values of the second."""
+        return np.concatenate([-by_lane, by_lane], axis=-1) if len(self.classes) > by_lane.shape[-1] else by_lane
 
 
-def by_class(lanes: Array, classes: int) -> Array:
-    """One column for each class: with two, the first is the mirror of the second."""
-    return np.concatenate([-lanes, lanes], axis=-1) if classes == 2 else lanes
-
-
-def confident(distances: Array) -> Array:
-    """Exactly one class claims the row, and clearly."""
-    claimed: Array = ((distances > 0).sum(axis=1) == 1) & (distances.max(axis=1) >= _CONFIDENT_DISTANCE)
+def claimed_clearly(margins: Array) -> Array:
+    """The mask of the rows for which exactly one class has a positive margin, and not a tiny one."""
+    claimed: Array = ((margins > 0).sum(axis=1) == 1) & (margins.max(axis=1) >= _CONFIDENT_MARGIN)
     return claimed
-
-
-def class_scores(distances: Array, codes: Array, classes: int) -> Array:
-    """(rows, classes) the highest distance among the columns that have each code."""
-    scores = np.full((len(distances), classes), ABSENT)
-    for code in np.unique(codes):
-        scores[:, code] = distances[:, codes == code].max(axis=1)
-    return scores

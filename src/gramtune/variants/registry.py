@@ -1,16 +1,21 @@
-"""The variants by name."""
+"""The variants by name, their search spaces, and which of them suit a table."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gramtune.errors import InputError, quoted, suggestion
+from gramtune.studyfile.schema import Data
 from gramtune.studyfile.space import Space
-from gramtune.variants.contract import Variant
+from gramtune.variants.base import Variant
+from gramtune.variants.hierarchical_svm import HierarchicalSvm
+from gramtune.variants.nb_svm import NbSvm
 from gramtune.variants.ridge import FactoredRidge, PerTextRidge, Ridge
-from gramtune.variants.svm import HierarchicalSvm, IndependentSvm, Svm
-from gramtune.variants.words import WordForest, WordLogistic, WordSvm
+from gramtune.variants.svm import IndependentSvm, Svm
+from gramtune.variants.word_forest import WordForest
+from gramtune.variants.words import WordLogistic, WordSvm
 
-BUILT_IN: tuple[Variant, ...] = (
+_OF_THE_PAPERS = (
     Ridge(),
     FactoredRidge(),
     PerTextRidge(),
@@ -21,33 +26,73 @@ BUILT_IN: tuple[Variant, ...] = (
     WordForest(),
     WordSvm(),
 )
-VARIANTS = {variant.name: variant for variant in BUILT_IN}
+RESERVED_NAMES = frozenset(variant.name for variant in _OF_THE_PAPERS)
+"""No user's variant may take these. Other built-in names came later, so a user's variant of such a name wins."""
+BUILT_IN: dict[str, Variant] = {variant.name: variant for variant in (*_OF_THE_PAPERS, NbSvm())}
+REGISTERED: dict[str, Variant] = {}
+"""The user's own variants."""
+
+
+def register(variant: Variant) -> None:
+    if not re.fullmatch(r"\w[\w-]*", variant.name) or variant.name in RESERVED_NAMES:
+        raise InputError(
+            f"{variant.name!r} cannot name a variant; use letters, digits and hyphens, and no built-in name."
+        )
+    REGISTERED[variant.name] = variant
+
+
+def all_variants() -> dict[str, Variant]:
+    return BUILT_IN | REGISTERED
 
 
 def find_variant(name: str) -> Variant:
-    if name not in VARIANTS:
-        raise InputError(f"There is no variant {name!r}. {suggestion(name, VARIANTS)}")
-    return VARIANTS[name]
+    if name not in (variants := all_variants()):
+        raise InputError(f"There is no variant {name!r}. {suggestion(name, variants)}")
+    return variants[name]
 
 
-def suitable_variant(numeric: bool, targets: int, summed: bool, biased: bool) -> Variant:
-    """The first variant to try on such data."""
-    if biased:
-        return VARIANTS[WordLogistic.name]
-    if numeric:
-        return VARIANTS[Ridge.name if targets == 1 or summed else FactoredRidge.name]
-    return VARIANTS[Svm.name if targets == 1 else IndependentSvm.name]
+def suitable_variants(data: Data, numeric: bool) -> list[Variant]:
+    """The variants to blend on such data, led by the one that does best alone."""
+    several = len(data.targets) > 1 and not data.multilabel
+    if data.selected:
+        types: Sequence[type[Variant]] = [WordLogistic, Svm, NbSvm]
+    elif not numeric:
+        types = [IndependentSvm if several else Svm] + [NbSvm] * (not several or len(data.targets) == 2)
+    elif several and data.combine != "sum":
+        types = [FactoredRidge]
+    else:
+        types = [Ridge] + [PerTextRidge] * bool(data.document)
+    return [BUILT_IN[variant_type.name] for variant_type in types]
 
 
 def space_of(variant: Variant, entries: Mapping[str, Any], siblings: Sequence[Variant]) -> Space:
-    """The variant's default space under a study file's `[space]`, which may also serve the file's other variants."""
-    known = [name for other in (variant, *siblings) for name in other.parameters]
+    """The variant's defaults, overridden by a study file's `[space]` and then by its `[space.<variant>]`.
+
+    `[space]` may also hold the parameters of the `siblings`, which are the file's other variants.
+    """
+    known, variants = [name for other in (variant, *siblings) for name in other.parameters], all_variants()
+    tables = {name: entry for name, entry in entries.items() if name in variants and name not in known}
     for name in entries:
-        if name not in known:
-            owners = [other.name for other in VARIANTS.values() if name in other.parameters]
-            cure = f"It belongs to {quoted(owners, most=3)}; remove it." if owners else suggestion(name, known)
-            raise InputError(f"`{variant.name}` has no parameter `space.{name}`. {cure}")
-    return {
-        name: parameter.read(f"space.{name}", entries[name]) if name in entries else parameter.default
-        for name, parameter in variant.parameters.items()
-    }
+        if name not in known and name not in tables:
+            raise _unknown_parameter(variant, name, f"space.{name}", [*known, *variants])
+    for name, table in tables.items():
+        if not isinstance(table, dict):
+            raise InputError(f"`space.{name}` names a variant, so it must be a table: [space.{name}].")
+        for key in sorted(table.keys() - variants[name].parameters.keys()):
+            raise _unknown_parameter(variants[name], key, f"space.{name}.{key}", list(variants[name].parameters))
+
+    space: Space = {}
+    for name, parameter in variant.parameters.items():
+        if name in tables.get(variant.name, ()):
+            space[name] = parameter.read(f"space.{variant.name}.{name}", tables[variant.name][name])
+        elif name in entries:
+            space[name] = parameter.read(f"space.{name}", entries[name])
+        elif not parameter.optional:
+            space[name] = parameter.default
+    return space
+
+
+def _unknown_parameter(variant: Variant, name: str, key: str, known: Sequence[str]) -> InputError:
+    owners = [other.name for other in all_variants().values() if name in other.parameters]
+    cure = f"It belongs to {quoted(owners, most=3)}; remove it." if owners else suggestion(name, known)
+    return InputError(f"`{variant.name}` has no parameter `{key}`. {cure}")

@@ -10,29 +10,42 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
+from gramtune.features.config import FeatureConfig
 from gramtune.features.kernels import Kernel, gram_kernels, operator_kernels, suits_gram
-from gramtune.features.setting import Setting
 from gramtune.solvers import ridge
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range, candidates
+from gramtune.tasks.base import Task, TuningTarget
+from gramtune.tasks.regression import Regression
+from gramtune.variants.base import Cost, Fit, MemberSpec
 from gramtune.variants.cache import MEMORY_BYTES, SharedCache
-from gramtune.variants.contract import Cost, Member, Problem, Query, Scorer, Training
-from gramtune.variants.ngrams import BROAD_FEATURES, FEATURE_PARAMETERS, NgramVariant, Volume, all_settings
-from gramtune.variants.tasks.base import Head, Output, Task
-from gramtune.variants.tasks.regression import Regression
+from gramtune.variants.evaluator import TrialEvaluator
+from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
+from gramtune.variants.ngrams import (
+    FEATURE_PARAMETERS,
+    INIT_FEATURES,
+    NgramMember,
+    NgramVariant,
+    NgramVolume,
+    all_configs,
+)
+from gramtune.variants.problem import Problem
+from gramtune.variants.scores import OutputCodes, ScoreKind, Scores
 
-_MISSES_BEFORE_PREPARING_ALL = 3
-_MOST_SETTINGS_AT_ONCE = 256
+_MISSES_BEFORE_SOLVING_ALL = 3
+_MOST_CONFIGS_AT_ONCE = 256
+
+_LowestAlphas = Mapping[FeatureConfig, float]
 
 
-class RidgeScorer(Scorer):
-    """Solves each fold and setting once, for all heads and alphas; a trial then only evaluates five paths."""
+class RidgeEvaluator(TrialEvaluator):
+    """Solves each fold and feature config once, for all targets and alphas. A trial then only evaluates the paths."""
 
     variant: "Ridge"
 
     def __init__(self, variant: "Ridge", problem: Problem, folder: Path | None) -> None:
         super().__init__(variant, problem, folder)
-        self.quick = _uses_gram(self._index.texts)
-        self._planned: dict[Setting, float] = {}
+        self.cheap = _uses_gram(self.pool.index.texts)
+        self._planned: dict[FeatureConfig, float] = {}
         self._paths = SharedCache(folder)
         self._misses = Counter[int]()
 
@@ -41,10 +54,10 @@ class RidgeScorer(Scorer):
 
     def plan(self, upcoming: Sequence[Params]) -> None:
         for params in upcoming:
-            setting = Setting.of(params)
-            self._planned[setting] = min(params["alpha"], self._planned.get(setting, np.inf))
-        if any(self._unsolved(fold, self._planned) for fold in range(self.problem.fold_count)):
-            _ = self._index.counts
+            config = FeatureConfig.of(params)
+            self._planned[config] = min(params["alpha"], self._planned.get(config, np.inf))
+        if any(self._unsolved(fold, self._planned) for fold in range(len(self.train_sets))):
+            super().plan(upcoming)
 
     def prepare(self, fold: int) -> Iterator[float]:
         unsolved = self._unsolved(fold, self._planned)
@@ -52,66 +65,76 @@ class RidgeScorer(Scorer):
         for _ in self._solve(fold, unsolved):
             yield 1 / len(self._planned)
 
-    def predict(self, head: Head, params: Params, fold: int) -> Output:
-        setting, alpha = Setting.of(params), params["alpha"]
-        if (output := self._evaluate(self._stored(head, fold, setting), head, alpha)) is None:
-            solved = self._solve(fold, self._worth_solving(fold, setting, alpha))
-            (path,) = [paths[head] for found, paths in solved if found == setting]
-            values, converged = ridge.evaluate(path, alpha)
-            output = Output({head.name: values}, converged=converged)
-        return output
+    def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
+        config, alpha = FeatureConfig.of(params), params["alpha"]
+        if (result := self._from_stored_path(target, fold, config, alpha)) is None:
+            solved = self._solve(fold, self._worth_solving(fold, config, alpha))
+            (path,) = [paths[target] for solved_config, paths in solved if solved_config == config]
+            result = ridge.evaluate(path, alpha)
+        return Scores.of_one_target(ScoreKind.VALUES, target.name, *result)
 
-    def _worth_solving(self, fold: int, setting: Setting, alpha: float) -> dict[Setting, float]:
-        """After a miss: the settings to solve, and down to which alpha."""
-        if setting in self._planned:
-            return {setting: min(alpha, self._planned[setting])}
+    def _worth_solving(self, fold: int, config: FeatureConfig, alpha: float) -> _LowestAlphas:
+        """The configs to solve when no stored path serves a trial, each with the lowest alpha to solve it for."""
+        if config in self._planned:
+            return {config: min(alpha, self._planned[config])}
         lowest = min(alpha, *candidates(self.problem.space["alpha"]))
-        if not self.quick:
-            return {setting: max(alpha / 4, lowest)}
-        # All settings together cost about as much as a few alone, so switch once those few are spent.
+        if not self.cheap:
+            return {config: max(alpha / 4, lowest)}
+        # Solving all configs together costs about as much as solving a few alone, so do that after a few misses.
         self._misses[fold] += 1
-        settings = all_settings(self.problem.space)
-        if self._misses[fold] == _MISSES_BEFORE_PREPARING_ALL and len(settings) <= _MOST_SETTINGS_AT_ONCE:
-            return self._unsolved(fold, dict.fromkeys(settings, lowest)) | {setting: lowest}
-        return {setting: lowest}
+        configs = all_configs(self.problem.space)
+        if self._misses[fold] == _MISSES_BEFORE_SOLVING_ALL and len(configs) <= _MOST_CONFIGS_AT_ONCE:
+            return self._unsolved(fold, dict.fromkeys(configs, lowest)) | {config: lowest}
+        return {config: lowest}
 
-    def _unsolved(self, fold: int, alphas: Mapping[Setting, float]) -> dict[Setting, float]:
+    def _unsolved(self, fold: int, alphas: _LowestAlphas) -> dict[FeatureConfig, float]:
         return {
-            setting: alpha
-            for setting, alpha in alphas.items()
-            if not all(self._evaluate(self._stored(head, fold, setting), head, alpha) for head in self.problem.heads)
+            config: alpha
+            for config, alpha in alphas.items()
+            if not all(self._from_stored_path(target, fold, config, alpha) for target in self.problem.targets)
         }
 
-    def _solve(self, fold: int, alphas: Mapping[Setting, float]) -> Iterator[tuple[Setting, dict[Head, Array]]]:
+    def _solve(self, fold: int, alphas: _LowestAlphas) -> Iterator[tuple[FeatureConfig, dict[TuningTarget, Array]]]:
         if not alphas:
             return
-        training, heads, validation = self.training(fold), self.problem.heads, self.validation[fold]
-        rows, targets = self.variant.spread(training, heads)
-        sizes = self.variant.sizes(validation)
+        targets, sizes = self.problem.targets, self.variant.instance_counts(self.validation[fold])
+        rows, gold = self.variant.by_instance(self.train_sets[fold], targets)
 
-        def keep(_: Array, product: Array) -> Array:
-            return _means(product[~rows] - product[rows].mean(), sizes)
+        def validation_values(_: Array, product: Array) -> Array:
+            return _document_means(product[~rows] - product[rows].mean(), sizes)
 
-        for setting, kernel in _kernels(training, rows, alphas):
-            solved = ridge.solve_paths(kernel.multiply, rows, targets, alphas[setting], keep, np.ones(len(sizes)))
-            paths = dict(zip(heads, solved, strict=True))
-            for head, path in paths.items():
-                self._paths.put(self._name(head, fold, setting), path)
-            yield setting, paths
+        for config, kernel in _kernels(self.pool.index, rows, alphas):
+            paths = ridge.solve_paths(
+                kernel.multiply, rows, gold, alphas[config], validation_values, np.ones(len(sizes))
+            )
+            for target, path in zip(targets, paths, strict=True):
+                self._paths.put(self._path_name(target, fold, config), path)
+            yield config, dict(zip(targets, paths, strict=True))
 
-    def _stored(self, head: Head, fold: int, setting: Setting) -> Iterator[Array]:
-        return self._paths.versions(self._name(head, fold, setting))
-
-    def _name(self, head: Head, fold: int, setting: Setting) -> str:
-        return "-".join(map(str, (self.problem.heads.index(head), fold, *setting)))
-
-    @staticmethod
-    def _evaluate(paths: Iterable[Array], head: Head, alpha: float) -> Output | None:
-        for path in paths:
+    def _from_stored_path(
+        self, target: TuningTarget, fold: int, config: FeatureConfig, alpha: float
+    ) -> tuple[Array, bool] | None:
+        """The validation values and whether they converged, or None if no stored path is long enough for `alpha`."""
+        for path in self._paths.versions(self._path_name(target, fold, config)):
             values, converged = ridge.evaluate(path, alpha)
             if converged or len(path) > ridge.MOST_STEPS:
-                return Output({head.name: values}, converged=converged)
+                return values, converged
         return None
+
+    def _path_name(self, target: TuningTarget, fold: int, config: FeatureConfig) -> str:
+        return "-".join(map(str, (self.problem.targets.index(target), fold, *config)))
+
+
+class RidgeMember(NgramMember):
+    variant: "Ridge"
+
+    @property
+    def codes(self) -> OutputCodes:
+        return {self.target.name: np.zeros(1, np.int64)}
+
+    def scores(self, batch: PredictBatch) -> Scores:
+        values = _document_means(self.linear_outputs(batch)[:, 0], self.variant.instance_counts(batch.corpus))
+        return Scores.of_one_target(ScoreKind.VALUES, self.target.name, values, self.converged)
 
 
 class Ridge(NgramVariant):
@@ -119,64 +142,63 @@ class Ridge(NgramVariant):
 
     name = "ridge"
     task_type = Regression
+    member_type = RidgeMember
     parameters = FEATURE_PARAMETERS | {"alpha": Parameter(Range(OPEN_ZERO, 50.0))}
-    broad_space = BROAD_FEATURES | {"alpha": {"low": 0.01, "high": 100, "log": True}}
-    scorer_type = RidgeScorer
+    init_space = INIT_FEATURES | {
+        "char_ngrams": {"low": 1, "high": 6},
+        "word_ngrams": {"low": 0, "high": 2},
+        "sublinear_tf": [False, True],
+        "alpha": {"low": 0.01, "high": 30, "log": True},
+    }
 
-    def heads(self, task: Task) -> list[Head]:
-        if len(task.goals) > 1:
+    def tuning_targets(self, task: Task) -> list[TuningTarget]:
+        if len(task.report_targets) > 1:
             raise InputError(
                 f'`{self.name}` predicts one number, but there are several targets and `combine = "none"`. '
                 'Use `ridge-factored`, or `combine = "sum"`.'
             )
-        return task.goals
+        return task.report_targets
 
-    def sizes(self, corpus: Corpus) -> Array:
+    def evaluator(self, problem: Problem, folder: Path | None = None) -> TrialEvaluator:
+        return RidgeEvaluator(self, problem, folder)
+
+    def instance_counts(self, corpus: Corpus) -> Array:
         """How many instances each document has."""
-        return np.ones(len(corpus), np.int64)
+        return np.array([len(parts) if self.by_row else 1 for parts in corpus.parts])
 
-    def spread(self, training: Training, heads: Sequence[Head]) -> tuple[Array, Array]:
-        """The training mask and the (heads, instances) targets, by instance."""
-        sizes = self.sizes(training.corpus)
-        targets = [np.repeat(training.gold[head.name], sizes) for head in heads]
-        return np.repeat(training.rows, sizes), np.array(targets)
+    def by_instance(self, train: TrainSet, targets: Sequence[TuningTarget]) -> tuple[Array, Array]:
+        """The (instances,) training mask and the (targets, instances) gold values."""
+        sizes = self.instance_counts(train.pool.corpus)
+        return np.repeat(train.rows, sizes), np.array([np.repeat(train.gold[target.name], sizes) for target in targets])
 
-    def fit(self, training: Training, picks: Sequence[tuple[Head, Params]]) -> list[Member]:
+    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[Fit]:
         places = defaultdict(list)
-        for place, (_, params) in enumerate(picks):
-            places[Setting.of(params)].append(place)
-        rows = np.repeat(training.rows, self.sizes(training.corpus))
+        for place, spec in enumerate(specs):
+            places[FeatureConfig.of(spec.params)].append(place)
+        rows, _ = self.by_instance(train, [])
         keep, intercept = partial(_duals_and_intercept, rows), np.append(np.zeros(len(rows)), 1)
 
-        members = {}
-        for setting, kernel in _kernels(training, rows, places):
-            heads = list(dict.fromkeys(picks[place][0] for place in places[setting]))
-            smallest = min(picks[place][1]["alpha"] for place in places[setting])
-            paths = ridge.solve_paths(kernel.multiply, *self.spread(training, heads), smallest, keep, intercept)
-            for place in places[setting]:
-                head, params = picks[place]
-                solution, converged = ridge.evaluate(paths[heads.index(head)], params["alpha"])
+        fits = {}
+        for config, kernel in _kernels(train.pool.index, rows, places):
+            targets = list(dict.fromkeys(specs[place].target for place in places[config]))
+            lowest = min(specs[place].params["alpha"] for place in places[config])
+            paths = ridge.solve_paths(kernel.multiply, *self.by_instance(train, targets), lowest, keep, intercept)
+            for place in places[config]:
+                target, params = specs[place]
+                solution, converged = ridge.evaluate(paths[targets.index(target)], params["alpha"])
                 coefficients = (solution[:-1] * kernel.scales)[:, None]
                 arrays = {"training": rows, "coefficients": coefficients, "intercepts": solution[-1:]}
-                members[place] = Member(head, params, arrays, converged)
-        return [members[place] for place in range(len(picks))]
-
-    def predict(self, member: Member, query: Query) -> Output:
-        values = _means(self.linear_outputs(member, query)[:, 0], self.sizes(query.corpus))
-        return Output({member.head.name: values}, converged=member.converged)
-
-    def output_classes(self, member: Member) -> list[dict[str, int]]:
-        return [{}]
+                fits[place] = Fit(arrays, converged)
+        return [fits[place] for place in range(len(specs))]
 
     def cost(self, problem: Problem, trials: int) -> Cost:
-        volume, texts = Volume.of(problem), self.instances(problem.corpus)
-        settings = min(trials, len(all_settings(problem.space)))
-        solves, lanes = settings * problem.fold_count, 0.6 + 0.4 * len(problem.heads)
+        volume, texts, folds = NgramVolume.of(problem), self.instances(problem.corpus), problem.data.fold_count
+        solves, lanes = min(trials, len(all_configs(problem.space))) * folds, 0.6 + 0.4 * len(problem.targets)
         if _uses_gram(texts):
             grams = volume.counted * (2e-8 + 2.2e-11 * len(texts))
             paths = solves * lanes * (0.008 + 1.8e-8 * len(texts) ** 2)
             held = 60 * len(texts) ** 2 + 4 * volume.counted
-            seconds = volume.counting_seconds + problem.fold_count * grams + paths
+            seconds = volume.counting_seconds + folds * grams + paths
             return Cost(seconds, 0.001, grams / 5, 16 * volume.counted + MEMORY_BYTES / 2, held)
         solve = 3e-9 * volume.per_trial * min(len(texts) ** 0.4, 150)
         seconds = volume.counting_seconds + solves * lanes * solve
@@ -184,38 +206,32 @@ class Ridge(NgramVariant):
 
 
 class FactoredRidge(Ridge):
-    """One model for each target, tuned alone."""
+    """One model for each target, each tuned by itself."""
 
     name = "ridge-factored"
 
-    def heads(self, task: Task) -> list[Head]:
-        return [Head((name,), name) for name in task.targets]
+    def tuning_targets(self, task: Task) -> list[TuningTarget]:
+        return [TuningTarget((name,), name) for name in task.targets]
 
 
 class PerTextRidge(Ridge):
-    """Each row is an instance, and a document's prediction is the mean of its rows'."""
+    """Each row is an instance, and a document's prediction is the mean of its rows' predictions."""
 
     name = "ridge-per-text"
-
-    def instances(self, corpus: Corpus) -> Sequence[str]:
-        return [text for parts in corpus.parts for text in parts]
-
-    def sizes(self, corpus: Corpus) -> Array:
-        return np.array([len(parts) for parts in corpus.parts])
+    by_row = True
 
 
 def _uses_gram(texts: Sequence[str]) -> bool:
     return suits_gram(len(texts), sum(map(len, texts)))
 
 
-def _kernels(training: Training, rows: Array, settings: Iterable[Setting]) -> Iterator[tuple[Setting, Kernel]]:
-    kernels = gram_kernels if _uses_gram(training.index.texts) else operator_kernels
-    return kernels(training.index.counts, rows, settings)
+def _kernels(index: TextIndex, rows: Array, configs: Iterable[FeatureConfig]) -> Iterator[tuple[FeatureConfig, Kernel]]:
+    return (gram_kernels if _uses_gram(index.texts) else operator_kernels)(index.counts, rows, configs)
 
 
 def _duals_and_intercept(rows: Array, duals: Array, product: Array) -> Array:
     return np.append(duals, -product[rows].mean())
 
 
-def _means(values: Array, sizes: Array) -> Array:
+def _document_means(values: Array, sizes: Array) -> Array:
     return values if len(values) == len(sizes) else np.add.reduceat(values, np.cumsum(sizes) - sizes) / sizes

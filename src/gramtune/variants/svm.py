@@ -1,108 +1,98 @@
 """Linear SVMs on character and word n-grams: subtask 2 of Çöltekin (2020)."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.folds import equal_folds
-from gramtune.errors import InputError
-from gramtune.features.rows import CountsByRow
-from gramtune.features.setting import Setting
+from gramtune.features.config import FeatureConfig
+from gramtune.features.naive_bayes import NaiveBayes
+from gramtune.features.rows import Rows
 from gramtune.solvers import svm
-from gramtune.studyfile.space import OPEN_ZERO, Choice, Parameter, Params, Range
+from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range
+from gramtune.tasks.base import Gold, Task, TuningTarget
+from gramtune.tasks.classification import Classification, joint
+from gramtune.variants.base import Cost, Fit, MemberSpec
 from gramtune.variants.cache import MEMORY_BYTES
-from gramtune.variants.contract import Cost, Member, Problem, Query, Scorer, Training
-from gramtune.variants.ngrams import BROAD_FEATURES, FEATURE_PARAMETERS, NgramVariant, Volume
-from gramtune.variants.one_vs_rest import Lanes, by_class, class_scores, confident
-from gramtune.variants.tasks.base import Head, Output, Task
-from gramtune.variants.tasks.classification import Classification, joint
+from gramtune.variants.evaluator import TrialEvaluator
+from gramtune.variants.inputs import PredictBatch, TrainSet
+from gramtune.variants.ngrams import FEATURE_PARAMETERS, INIT_FEATURES, NgramMember, NgramVariant, NgramVolume
+from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest, claimed_clearly
+from gramtune.variants.problem import Problem
+from gramtune.variants.scores import OutputCodes, ScoreKind, Scores
 from gramtune.variants.warm_starts import WarmStarts
 
-_INNER_FOLDS = 5
 
-Solve = Callable[[Array, Array, Array], svm.Solution]
-"""Fits one layer on a trial's rows, given its dense columns, its costs and the rows whose distances are wanted."""
-
-
-class Fit(NamedTuple):
-    """A model with one output for each class of each layer.
+class DualFit(NamedTuple):
+    """A fitted SVM with one output for each class of each layer.
 
     Attributes:
-        classes: (classes, targets) the combinations of codes in the training rows, sorted.
+        classes: (classes, targets) as in `OneVsRest`.
         duals: (rows, outputs).
-        distances: (rows, outputs), filled in for the rows that were wanted.
+        margins: (rows, outputs), filled in for the rows that were asked for.
+        naive_bayes: the column scales of each output, if there are any.
     """
 
     classes: Array
     duals: Array
     intercepts: Array
-    distances: Array
+    margins: Array
     converged: bool
+    naive_bayes: NaiveBayes | None = None
 
 
-class Part:
-    """What all fits on one training part share."""
+@dataclass(frozen=True)
+class Solver:
+    """The SVM solver on one trial's rows, with warm starts if earlier trials left some for this `key`."""
 
-    def __init__(self, training: Training) -> None:
-        self.training = training
-        self.idf = training.index.counts.idf(training.rows)
+    rows: Rows
+    params: Params
+    starts: WarmStarts | None = None
+    key: tuple[TuningTarget, int] | None = None
 
-    def labels(self, targets: Sequence[str]) -> tuple[Array, Array]:
-        """The sorted combinations of `targets` in the training rows, and each row's place among them."""
-        rows = self.training.rows
-        columns = [self.training.gold[name][rows] for name in targets]
-        labels = np.zeros(len(rows), np.int64)
-        _, firsts, labels[rows] = np.unique(joint(columns), return_index=True, return_inverse=True)
-        return np.column_stack(columns)[firsts], labels
-
-    @cached_property
-    def inner_folds(self) -> Array:
-        """Each training row's inner fold, by the first target; −1 for the other rows."""
-        training = self.training
-        strata = training.gold[training.task.targets[0]][training.rows]
-        folds = np.full(len(training.rows), -1)
-        groups = training.corpus.take(training.rows).groups
-        folds[training.rows] = equal_folds(strata, groups, _INNER_FOLDS, training.seed)
-        return folds
+    def __call__(
+        self, dense: Array, costs: Array, wanted: Array, naive_bayes: NaiveBayes | None = None
+    ) -> svm.Solution:
+        layer = (self.key, dense.shape[1])
+        start = self.starts.guess(layer, self.params) if self.starts else None
+        solution = svm.solve(self.rows, dense, costs, wanted, start, naive_bayes)
+        if self.starts and solution.converged:
+            self.starts.remember(layer, self.params, solution)
+        return solution
 
 
-class SvmScorer(Scorer):
+class SvmEvaluator(TrialEvaluator):
     """Starts each fit from similar earlier ones on the same fold."""
 
     variant: "Svm"
 
     def __init__(self, variant: "Svm", problem: Problem, folder: Path | None) -> None:
         super().__init__(variant, problem, folder)
-        self._parts: dict[int, Part] = {}
         self._starts = WarmStarts()
 
-    @cached_property
-    def _by_row(self) -> CountsByRow:
-        return CountsByRow(self._index.counts)
+    def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
+        train = self.train_sets[fold]
+        solve, wanted = Solver(_rows(train, params), params, self._starts, (target, fold)), np.flatnonzero(~train.rows)
+        fit = self.variant.fit_duals(train, MemberSpec(target, params), solve, wanted)
+        codes = self.variant.output_codes(target, fit.classes)
+        return Scores(ScoreKind.MARGINS, fit.margins[wanted], codes, fit.converged, fit.classes)
 
-    def plan(self, upcoming: Sequence[Params]) -> None:
-        _ = self._by_row
 
-    def predict(self, head: Head, params: Params, fold: int) -> Output:
-        if fold not in self._parts:
-            self._parts[fold] = Part(self.training(fold))
-        part = self._parts[fold]
-        rows, wanted = self._by_row.weighted(Setting.of(params), part.idf), np.flatnonzero(~part.training.rows)
+class SvmMember(NgramMember):
+    """It also holds the array `classes`, as in `OneVsRest`."""
 
-        def solve(dense: Array, costs: Array, wanted: Array) -> svm.Solution:
-            layer = (head, fold, dense.shape[1])
-            solution = svm.solve(rows, dense, costs, wanted, self._starts.guess(layer, params))
-            if solution.converged:
-                self._starts.remember(layer, params, solution)
-            return solution
+    variant: "Svm"
 
-        fit = self.variant.fit_layers(part, head, params, solve, wanted)
-        return self.variant.decide(fit.distances[wanted], fit.classes, head, self.problem.task, fit.converged)
+    @property
+    def codes(self) -> OutputCodes:
+        return self.variant.output_codes(self.target, self.arrays["classes"])
+
+    def scores(self, batch: PredictBatch) -> Scores:
+        return Scores(ScoreKind.MARGINS, self.linear_outputs(batch), self.codes, self.converged, self.arrays["classes"])
 
 
 class Svm(NgramVariant):
@@ -110,141 +100,84 @@ class Svm(NgramVariant):
 
     name = "svm"
     task_type = Classification
+    member_type = SvmMember
     parameters: Mapping[str, Parameter] = FEATURE_PARAMETERS | {
         "C": Parameter(Range(OPEN_ZERO, 2.0)),
-        "class_weight": Parameter(Choice(("none",)), allowed=("none", "balanced")),
+        "class_weight": CLASS_WEIGHT,
     }
-    broad_space = BROAD_FEATURES | {"C": {"low": 0.01, "high": 10, "log": True}, "class_weight": ["none", "balanced"]}
-    scorer_type = SvmScorer
+    init_space = INIT_FEATURES | {"C": {"low": 0.05, "high": 5, "log": True}, "class_weight": ["none", "balanced"]}
     adapts = True
 
-    def fit_layers(self, part: Part, head: Head, params: Params, solve: Solve, wanted: Array) -> Fit:
-        classes, labels = part.labels(head.targets)
-        lanes = _lanes(labels, len(classes), part.training.rows, params)
-        solution = solve(np.ones((len(labels), 1)), lanes.costs, wanted)
-        arrays = (solution.duals, solution.dense_weights[0] + lanes.constants, solution.distances + lanes.constants)
-        duals, intercepts, distances = (by_class(array, len(classes)) for array in arrays)
-        return Fit(classes, duals, intercepts, distances, solution.converged)
+    def evaluator(self, problem: Problem, folder: Path | None = None) -> TrialEvaluator:
+        return SvmEvaluator(self, problem, folder)
 
-    def decide(self, distances: Array, classes: Array, head: Head, task: Task, converged: bool) -> Output:
-        assert isinstance(task, Classification)
-        values = dict(zip(head.targets, classes[distances.argmax(axis=1)].T, strict=True))
-        scores = {
-            name: class_scores(distances, codes, len(task.classes[name]))
-            for name, codes in zip(head.targets, classes.T, strict=True)
-        }
-        return Output(values, scores, confident(distances), converged)
+    def prepare_fits(self, train: TrainSet) -> None:
+        _ = train.pool.counts_by_row
 
-    def fit(self, training: Training, picks: Sequence[tuple[Head, Params]]) -> list[Member]:
-        if "by_row" not in training.derived:  # transposing a large corpus takes as long as a fit
-            training.derived["by_row"] = CountsByRow(training.index.counts)
-        by_row, part, members = training.derived["by_row"], Part(training), []
-        for head, params in picks:
-            rows = by_row.weighted(Setting.of(params), part.idf)
-            fit = self.fit_layers(part, head, params, partial(svm.solve, rows), np.zeros(0, np.int64))
-            coefficients = np.ascontiguousarray(fit.duals * rows.scales[:, None], np.float32)
-            arrays = {"training": training.rows, "coefficients": coefficients, "intercepts": fit.intercepts}
-            members.append(Member(head, params, arrays | {"classes": fit.classes}, fit.converged))
-        return members
+    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[Fit]:
+        fits = []
+        for spec in specs:
+            rows = _rows(train, spec.params)
+            fit = self.fit_duals(train, spec, Solver(rows, spec.params), np.zeros(0, np.int64))
+            arrays = {
+                "training": train.rows,
+                "coefficients": np.ascontiguousarray(fit.duals * rows.scales[:, None], np.float32),
+                "intercepts": fit.intercepts,
+                "classes": fit.classes,
+            }
+            if fit.naive_bayes:
+                arrays |= {"in_class": fit.naive_bayes.in_class, "offsets": fit.naive_bayes.offsets}
+            fits.append(Fit(arrays, fit.converged))
+        return fits
 
-    def predict(self, member: Member, query: Query) -> Output:
-        distances = self.linear_outputs(member, query)
-        return self.decide(distances, member.arrays["classes"], member.head, query.task, member.converged)
+    def fit_duals(self, train: TrainSet, spec: MemberSpec, solve: Solver, wanted: Array) -> DualFit:
+        """Fit one member, and give the margins of the rows numbered `wanted`."""
+        problems = OneVsRest.of(train, spec.target.targets)
+        naive_bayes = self.naive_bayes(train, problems, solve.rows, spec.params)
+        lanes = problems.lanes(train.sample_weight, spec.params, separate=naive_bayes is not None)
+        solution = solve(np.ones((len(train.rows), 1)), lanes.costs, wanted, naive_bayes)
+        by_lane = (solution.duals, solution.dense_weights[0] + lanes.constants, solution.distances + lanes.constants)
+        duals, intercepts, margins = map(problems.by_class, by_lane)
+        if naive_bayes and len(naive_bayes.offsets) < len(intercepts):  # Two classes share the scales of one lane.
+            naive_bayes = naive_bayes.of_classes([0, 0])
+        return DualFit(problems.classes, duals, intercepts, margins, solution.converged, naive_bayes)
 
-    def output_classes(self, member: Member) -> list[dict[str, int]]:
-        return [dict(zip(member.head.targets, codes, strict=True)) for codes in member.arrays["classes"].tolist()]
+    def naive_bayes(self, train: TrainSet, problems: OneVsRest, rows: Rows, params: Params) -> NaiveBayes | None:
+        """Each lane's column scales, or None to leave the columns as they are."""
+        return None
 
-    def lane_counts(self, gold: Mapping[str, Array], head: Head) -> list[int]:
-        """How many lanes each pass of a fit solves."""
-        return [len(np.unique(joint([gold[name] for name in head.targets])))]
+    def output_codes(self, target: TuningTarget, classes: Array) -> OutputCodes:
+        return dict(zip(target.targets, classes.T, strict=True))
+
+    def confident(self, scores: Scores) -> Array:
+        return claimed_clearly(scores.values)
+
+    def lane_counts(self, gold: Gold, target: TuningTarget) -> list[int]:
+        """How many lanes each call of the solver has, for the forecast."""
+        columns = [gold[name] for name in target.targets]
+        return [columns[0].shape[1] if columns[0].ndim == 2 else len(np.unique(joint(columns)))]
 
     def cost(self, problem: Problem, trials: int) -> Cost:
-        volume, gold = Volume.of(problem), problem.task.gold(problem.corpus)
-        passes = [lanes for head in problem.heads for lanes in self.lane_counts(gold, head)]
-        sweeps = sum(math.ceil(lanes / 32) + lanes / 20 for lanes in passes) / len(problem.heads)
-        spill = max(1, volume.counted / 2e7) ** 0.3  # a large corpus's weights outgrow the processor's caches
-        fit = 0.01 + volume.per_trial * (8e-9 + 3.6e-8 * sweeps) * spill
+        volume, gold = NgramVolume.of(problem), problem.task.gold(problem.corpus)
+        passes = [lanes for target in problem.targets for lanes in self.lane_counts(gold, target)]
+        sweeps = sum(math.ceil(lanes / 32) + lanes / 20 for lanes in passes) / len(problem.targets)
+        cache_misses = max(1, volume.counted / 2e7) ** 0.3  # A large corpus's weights outgrow the processor's caches.
+        fit = 0.01 + volume.per_trial * (8e-9 + 3.6e-8 * sweeps) * cache_misses
         duals = 40 * len(problem.corpus) * max(passes)
         held = 8 * volume.counted + duals + min(MEMORY_BYTES, duals * trials)
-        trial = problem.fold_count * fit * max(1.3 * trials**-0.2, 0.35)  # more trials give closer warm starts
-        fit_and_predict = 1.5 * fit * math.sqrt(spill)
+        warm_share = max(1.3 * trials**-0.2, 0.35)  # More trials give closer warm starts.
+        trial, fit_and_predict = problem.data.fold_count * fit * warm_share, 1.5 * fit * math.sqrt(cache_misses)
         return Cost(1.5 * volume.counting_seconds, trial, fit_and_predict, 17 * volume.counted, held)
 
 
 class IndependentSvm(Svm):
-    """One SVM for each target, tuned and voted alone."""
+    """One SVM for each target, each tuned and voted on by itself."""
 
     name = "svm-independent"
 
-    def heads(self, task: Task) -> list[Head]:
-        return [Head((name,), name) for name in task.targets]
+    def tuning_targets(self, task: Task) -> list[TuningTarget]:
+        return [TuningTarget((name,), name) for name in task.targets]
 
 
-class HierarchicalSvm(Svm):
-    """The first target's distances, taken out of fold, are extra features for the second."""
-
-    name = "svm-hierarchical"
-    parameters = {**Svm.parameters, "transfer_scale": Parameter(Range(OPEN_ZERO, 2.0))}  # noqa: RUF012
-
-    def heads(self, task: Task) -> list[Head]:
-        if len(task.targets) != 2:
-            raise InputError(f"`{self.name}` takes two targets, not {len(task.targets)}. Name two, or use `svm`.")
-        return super().heads(task)
-
-    def fit_layers(self, part: Part, head: Head, params: Params, solve: Solve, wanted: Array) -> Fit:
-        training, inner = part.training.rows, part.inner_folds
-        (firsts, first_labels), (seconds, second_labels) = (part.labels([name]) for name in head.targets)
-        ones, everyone = np.ones((len(training), 1)), np.arange(len(training))
-
-        # The first layer and its inner folds are all lanes of one pass.
-        masks = [training, *(training & (inner != fold) for fold in range(_INNER_FOLDS))]
-        problems = [_lanes(first_labels, len(firsts), mask, params) for mask in masks]
-        constants, width = np.concatenate([lanes.constants for lanes in problems]), len(problems[0].constants)
-        first = solve(ones, np.hstack([lanes.costs for lanes in problems]), np.union1d(everyone[training], wanted))
-        distances = (first.distances + constants).reshape(len(training), len(masks), width)
-        unseen = distances[everyone, inner + 1]
-        centre, scale = unseen[training].mean(axis=0), params["transfer_scale"]
-
-        lanes = _lanes(second_labels, len(seconds), training, params)
-        second = solve(np.hstack([ones, scale * (unseen - centre)]), lanes.costs, wanted)
-
-        # On new rows the second layer is linear in the n-grams too, so the first is folded into it.
-        first_duals, first_intercepts = first.duals[:, :width], (first.dense_weights[0] + constants)[:width]
-        transfer = scale * second.dense_weights[1:]
-        second_intercepts = second.dense_weights[0] + lanes.constants + (first_intercepts - centre) @ transfer
-        duals, intercepts, distances = (
-            np.concatenate([by_class(upper, len(firsts)), by_class(lower, len(seconds))], axis=-1)
-            for upper, lower in (
-                (first_duals, second.duals + first_duals @ transfer),
-                (first_intercepts, second_intercepts),
-                (distances[:, 0], second.distances + lanes.constants),
-            )
-        )
-        return Fit(part.labels(head.targets)[0], duals, intercepts, distances, first.converged and second.converged)
-
-    def decide(self, distances: Array, classes: Array, head: Head, task: Task, converged: bool) -> Output:
-        (firsts, first_places), (seconds, second_places) = (
-            np.unique(codes, return_inverse=True) for codes in classes.T
-        )
-        upper, lower = distances[:, : len(firsts)], distances[:, len(firsts) :]
-        seen_together = np.zeros((len(firsts), len(seconds)), bool)
-        seen_together[first_places, second_places] = True
-        first, second = (
-            Svm.decide(self, layer, codes[:, None], Head((name,)), task, converged)
-            for layer, codes, name in zip((upper, lower), (firsts, seconds), head.targets, strict=True)
-        )
-        best_second = seconds[np.where(seen_together[upper.argmax(axis=1)], lower, -np.inf).argmax(axis=1)]
-        values = first.values | {head.targets[1]: best_second}
-        return Output(values, first.scores | second.scores, confident(upper) & confident(lower), converged)
-
-    def output_classes(self, member: Member) -> list[dict[str, int]]:
-        layers = zip(member.head.targets, member.arrays["classes"].T, strict=True)
-        return [{name: code} for name, codes in layers for code in np.unique(codes).tolist()]
-
-    def lane_counts(self, gold: Mapping[str, Array], head: Head) -> list[int]:
-        first, second = (len(np.unique(gold[name])) for name in head.targets)
-        return [(1 if first == 2 else first) * (1 + _INNER_FOLDS), second]
-
-
-def _lanes(labels: Array, classes: int, training: Array, params: Params) -> Lanes:
-    return Lanes.of(labels, classes, training, params["C"], params["class_weight"] == "balanced")
+def _rows(train: TrainSet, params: Params) -> Rows:
+    return train.pool.counts_by_row.weighted(FeatureConfig.of(params), train.idf)

@@ -26,7 +26,7 @@ def forest_arrays(forest: Any) -> dict[str, Array]:
 
 
 def check_forest(arrays: Mapping[str, Array], width: int) -> None:
-    """Every walk must end, inside the arrays."""
+    """Raise `ValueError` unless every path from a root stays inside the arrays and ends at a leaf."""
     children, features, roots, nodes = (
         arrays["children"],
         arrays["features"],
@@ -42,7 +42,7 @@ def check_forest(arrays: Mapping[str, Array], width: int) -> None:
 
 
 def walk_forest(arrays: Mapping[str, Array], rows: Matrix) -> tuple[Array, Array]:
-    """The (rows, 2) probabilities, and how far the splits on each feature moved the positive one in all."""
+    """The (rows, 2) probabilities, and how far the splits on each feature changed class 1's, summed over the rows."""
     nodes = (arrays[name] for name in ("roots", "children", "features", "thresholds", "probabilities"))
     return _walk(rows.indptr, rows.indices, rows.data.astype(np.float32), rows.shape[1], *nodes)
 
@@ -52,17 +52,17 @@ def _walk(
     starts: Array, columns: Array, values: Array, width: int, roots: Array, children: Array, features: Array,
     thresholds: Array, probabilities: Array,
 ) -> tuple[Array, Array]:  # fmt: skip
-    totals, moves, dense = np.zeros((len(starts) - 1, 2)), np.zeros(width), np.zeros(width, np.float32)
+    totals, changes, dense = np.zeros((len(starts) - 1, 2)), np.zeros(width), np.zeros(width, np.float32)
     for row in range(len(totals)):
         for entry in range(starts[row], starts[row + 1]):
             dense[columns[entry]] = values[entry]
         for node in roots:
             while children[node, 0] >= 0:
                 child = children[node, int(dense[features[node]] > thresholds[node])]
-                moves[features[node]] += probabilities[child, 1] - probabilities[node, 1]
+                changes[features[node]] += probabilities[child, 1] - probabilities[node, 1]
                 node = child
             totals[row, 0] += probabilities[node, 0]
             totals[row, 1] += probabilities[node, 1]
         for entry in range(starts[row], starts[row + 1]):
             dense[columns[entry]] = 0
-    return totals / len(roots), moves / len(roots)
+    return totals / len(roots), changes / len(roots)

@@ -5,64 +5,79 @@ from collections.abc import Hashable
 from functools import reduce
 
 import numpy as np
+from cachetools import LRUCache
 
 from gramtune.arrays import Array
+from gramtune.features.config import FeatureConfig
 from gramtune.solvers.svm import Solution
 from gramtune.studyfile.space import Params
-from gramtune.variants.cache import MemoryCache
+from gramtune.variants.cache import MEMORY_BYTES
 
 _NEIGHBOURS = 8
 _ROUGHNESS = 1.8
+
+_Position = tuple[float, ...]
 
 
 class WarmStarts:
     """Duals vary smoothly with the parameters, so the nearest fits are interpolated (ordinary kriging)."""
 
     def __init__(self) -> None:
-        self._fits = MemoryCache[tuple[Hashable, tuple[float, ...]]]()
+        self._fits = LRUCache[tuple[Hashable, _Position], tuple[Array, Array]](MEMORY_BYTES, getsizeof=_size)
 
     def remember(self, layer: Hashable, params: Params, solution: Solution) -> None:
-        """Fits share a `layer` only if they have the same training rows, classes and dense columns."""
-        dense_weights = solution.dense_weights / _dense_responses(params, len(solution.dense_weights))
-        self._fits.put((layer, _place(params)), (solution.duals / _response(params), dense_weights))
+        """Fits may share a `layer` only if they have the same training rows, classes and dense columns."""
+        dense_weights = solution.dense_weights / _dense_sizes(params, len(solution.dense_weights))
+        if _size(fit := (solution.duals / _dual_size(params), dense_weights)) <= self._fits.maxsize:
+            self._fits[layer, _position(params)] = fit
 
     def guess(self, layer: Hashable, params: Params) -> tuple[Array, Array] | None:
-        here = _place(params)
-        places = [place for own, place in self._fits.keys() if own == layer]  # noqa: SIM118
-        if not (nearest := sorted(places, key=lambda place: math.dist(place, here))[:_NEIGHBOURS]):
+        """The duals and dense weights to start from, if the layer has been fitted before."""
+        here = _position(params)
+        positions = [position for fit_layer, position in self._fits if fit_layer == layer]
+        if not (nearest := sorted(positions, key=lambda position: math.dist(position, here))[:_NEIGHBOURS]):
             return None
-        fits = [self._fits.get((layer, place)) or () for place in nearest]
+        fits = [self._fits[layer, position] for position in nearest]
         shares = _shares(np.array(nearest), np.array(here)).tolist()
         duals, dense_weights = (reduce(np.add, map(np.multiply, shares, arrays)) for arrays in zip(*fits, strict=True))
-        return duals * _response(params), dense_weights * _dense_responses(params, len(dense_weights))
+        return duals * _dual_size(params), dense_weights * _dense_sizes(params, len(dense_weights))
 
 
-def _response(params: Params) -> float:
-    """Roughly the dual of a row that is unlike all others."""
+def _size(fit: tuple[Array, Array]) -> int:
+    return fit[0].nbytes + fit[1].nbytes
+
+
+def _dual_size(params: Params) -> float:
+    """The dual of a row that is unlike all others. Duals are divided by it, which removes most of the effect of C."""
     return 1 / (1 + 0.5 / float(params["C"]))
 
 
-def _dense_responses(params: Params, columns: int) -> Array:
-    """After the intercept come transfer columns, whose weights undo their scale unless it is tiny."""
+def _dense_sizes(params: Params, columns: int) -> Array:
+    """The same for dense weights: 1 for the intercept, and about 1 / `transfer_scale` for the columns after it."""
     scale = params.get("transfer_scale", 1)
     return np.array([1, *[scale / (scale**2 + 0.003)] * (columns - 1)])[:, None]
 
 
-def _place(params: Params) -> tuple[float, ...]:
+def _position(params: Params) -> _Position:
     """Coordinates in which distance tells how much two fits differ."""
+    config = FeatureConfig.of(params)
+    characters, words = config.char_ngrams or 0.5, config.word_ngrams or 0.5
     return (
-        0.5 * math.log(_response(params)) + 0.1 * math.log(params["C"]),
-        0.5 * math.log(params["char_ngrams"]),
-        0.1 * math.log(params["word_ngrams"]) * 5 / params["char_ngrams"],
-        0.02 * (params["lowercase"] == "words"),
-        0.2 * params["sublinear_tf"],
+        0.5 * math.log(_dual_size(params)) + 0.1 * math.log(params["C"]),
+        0.5 * math.log(characters),
+        0.1 * math.log(words) * 5 / characters,
+        0.02 * config.word_stream.lowercased,
+        0.15 * config.character_stream.lowercased,
+        0.05 * (config.tokens == "punctuation"),
+        0.2 * config.sublinear_tf,
         0.5 * (params["class_weight"] == "balanced"),
+        0.6 * params.get("nb_power", 0),
     )
 
 
-def _shares(places: Array, here: Array) -> Array:
-    """Weights that add up to 1, for a field whose squared differences grow as distance ** `_ROUGHNESS`."""
-    points = np.vstack([places, here])
+def _shares(positions: Array, here: Array) -> Array:
+    """The kriging weights of the fits at `positions`, if squared differences grow as distance ** `_ROUGHNESS`."""
+    points = np.vstack([positions, here])
     variogram = np.linalg.norm(points[:, None] - points, axis=2) ** _ROUGHNESS
     system = np.pad(variogram[:-1, :-1], (0, 1), constant_values=1)
     system[-1, -1] = 0

@@ -1,37 +1,44 @@
 """The binary classifiers of Effland et al. (2018): scikit-learn's own, on word n-grams."""
 
+import hashlib
 import warnings
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit
 
 from gramtune.arrays import Array
+from gramtune.data.corpus import Corpus
+from gramtune.data.delimited import lines
+from gramtune.data.table import clean
+from gramtune.errors import InputError
 from gramtune.features.matches import Ngram
 from gramtune.features.words import Matrix, WordPart, count_words, weigh
+from gramtune.studyfile.schema import Data, ReadOptions
 from gramtune.studyfile.space import Parameter, Params, Range, candidates
-from gramtune.variants.cache import SharedCache
-from gramtune.variants.contract import Cost, Member, Problem, Query, Scorer, Terms, TextIndex, Training, Variant
+from gramtune.tasks.base import TargetKind, Task, TuningTarget
+from gramtune.tasks.detection import Detection
+from gramtune.variants.base import Cost, Fit, Member, MemberSpec, Variant
+from gramtune.variants.evaluator import TrialEvaluator
+from gramtune.variants.inputs import PredictBatch, TrainSet
 from gramtune.variants.ngrams import HIGHEST_WORD_ORDER
-from gramtune.variants.tasks.base import Head, Output, Task
-from gramtune.variants.tasks.detection import Detection
-from gramtune.variants.trees import check_forest, forest_arrays, walk_forest
+from gramtune.variants.problem import Problem
+from gramtune.variants.scores import ScoreKind, Scores, Terms
 
-_FEATURE_PARAMETERS = {
+WORD_PARAMETERS = {
     "word_ngrams": Parameter(Range(1, 3), limit=HIGHEST_WORD_ORDER),
     "max_df": Parameter(Range(0.75, 1.0), limit=1),
     "norm": Parameter.among("l1", "l2", "none"),
     "idf": Parameter.among(True, False),
 }
 _C = Parameter(Range(1e-3, 1e4, log=True))
-_FOREST_SETTING = ("word_ngrams", "norm", "idf", "max_features")
 
 
-class WordScorer(Scorer):
+class WordEvaluator(TrialEvaluator):
     """Counts once, and slices the counts once for each fold and order."""
 
     variant: "WordVariant"
@@ -39,12 +46,11 @@ class WordScorer(Scorer):
     def __init__(self, variant: "WordVariant", problem: Problem, folder: Path | None) -> None:
         super().__init__(variant, problem, folder)
         self._parts: dict[tuple[int, int], WordPart] = {}
-        self._examples = [_examples(self.training(fold)) for fold in range(problem.fold_count)]
 
     @cached_property
     def _counts(self) -> tuple[Matrix, Array]:
         order = max(candidates(self.problem.space["word_ngrams"]))
-        return count_words(self.problem.corpus.texts, order, _stop_words(self.problem.task))
+        return count_words(self.problem.corpus.texts, order, self.variant.stop_words)
 
     def plan(self, upcoming: Sequence[Params]) -> None:
         _ = self._counts
@@ -52,119 +58,138 @@ class WordScorer(Scorer):
     def features(self, params: Params, fold: int) -> tuple[Matrix, Matrix]:
         """The training and the validation rows."""
         if (key := (fold, params["word_ngrams"])) not in self._parts:
-            self._parts[key] = WordPart(*self._counts, self.problem.folds != fold, params["word_ngrams"])
+            self._parts[key] = WordPart(*self._counts, self.train_sets[fold].rows, params["word_ngrams"])
         part = self._parts[key]
         weights = part.weights(params["max_df"], params["idf"])
         return weigh(part.train, weights, params["norm"]), weigh(part.others, weights, params["norm"])
 
-    def predict(self, head: Head, params: Params, fold: int) -> Output:
-        train, validation = self.features(params, fold)
-        arrays, converged = self.variant.fit_rows(train, *self._examples[fold], params, self.problem.seed)
-        return self.variant.output(head, arrays, validation, converged)
+    def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
+        rows, validation = self.features(params, fold)
+        arrays, converged = self.variant.fit_rows(rows, self.train_sets[fold], params)
+        values = self.variant.score_rows(arrays, validation)
+        return Scores.of_one_target(self.variant.score_kind, target.name, values, converged)
 
 
-class ForestScorer(WordScorer):
-    """A seeded forest is the start of any larger one, so trials with the same features share their trees."""
+class WordMember(Member):
+    """It holds its `vocabulary`, as UTF-8 lines, and their `idf`, beside the arrays of its variant's `fit_rows`."""
 
-    variant: "WordForest"
+    variant: "WordVariant"
 
-    def __init__(self, variant: "WordVariant", problem: Problem, folder: Path | None) -> None:
-        super().__init__(variant, problem, folder)
-        self._grown = SharedCache(folder)
+    @cached_property
+    def vocabulary(self) -> dict[str, int]:
+        names = self.arrays["vocabulary"].tobytes().decode().split("\n")
+        return {name: column for column, name in enumerate(names) if name}
 
-    def predict(self, head: Head, params: Params, fold: int) -> Output:
-        (train, validation), (labels, weights) = self.features(params, fold), self._examples[fold]
-        if not _learnable(train, labels):
-            return super().predict(head, params, fold)
-        name = "-".join(map(str, (fold, train.shape[1], *(params[key] for key in _FOREST_SETTING))))
-        empty = _tally(np.zeros((validation.shape[0], 2)), np.zeros((validation.shape[0], 0), bool))
-        tally = max([empty, *self._grown.versions(name)], key=lambda tally: tally["votes"].shape[1])
-        if (grown := tally["votes"].shape[1]) < params["trees"]:
-            random = np.random.RandomState(self.problem.seed)
-            random.randint(np.iinfo(np.int32).max, size=grown)  # the seeds of the trees already grown
-            forest = self.variant.estimator(params | {"trees": params["trees"] - grown}, random)
-            trees = forest.fit(train, labels, weights).estimators_
-            sums = np.cumsum([tally["totals"], *(tree.predict_proba(validation) for tree in trees)], axis=0)
-            means = sums[1:] / np.arange(grown + 1, params["trees"] + 1)[:, None, None]
-            tally = _tally(sums[-1], np.hstack([tally["votes"], (means[..., 1] > means[..., 0]).T]))
-            self._grown.put(name, tally)
-        return Output({head.name: tally["votes"][:, params["trees"] - 1].astype(np.int64)})
+    def rows(self, batch: PredictBatch) -> Matrix:
+        counts, _ = count_words(
+            batch.corpus.texts, self.params["word_ngrams"], self.variant.stop_words, self.vocabulary
+        )
+        return weigh(counts, self.arrays["idf"], self.params["norm"])
+
+    def scores(self, batch: PredictBatch) -> Scores:
+        values = self.variant.score_rows(self.arrays, self.rows(batch))
+        return Scores.of_one_target(self.variant.score_kind, self.target.name, values, self.converged)
+
+    def contributions(self, batch: PredictBatch) -> Terms:
+        row = self.rows(batch)
+        return self.terms(row.indices, row.data * self.arrays["weights"][row.indices], self.arrays["intercepts"])
+
+    def strongest(self, top_n: int) -> Terms:
+        weights = self.arrays["importances" if "importances" in self.arrays else "weights"]
+        ranked = np.argsort(weights)
+        columns = np.union1d(ranked[:top_n], ranked[-top_n:])
+        return self.terms(columns, weights[columns], np.zeros(1))
+
+    def terms(self, columns: Array, values: Array, intercepts: Array) -> Terms:
+        names = list(self.vocabulary)
+        ngrams = [Ngram("words", names[column]) for column in columns]
+        return Terms(ngrams, values[:, None], intercepts, {self.target.name: np.ones(1, np.int64)})
 
 
 class WordVariant(Variant):
-    """A linear model, unless a subclass says otherwise. Its members hold their `vocabulary` and its `idf`."""
+    """A linear model, unless a subclass overrides `arrays_of` and `score_rows`.
+
+    Attributes:
+        seconds_a_word: the cost of an average fit, for the forecast.
+    """
 
     task_type = Detection
-    scorer_type = WordScorer
-    seconds_a_word: float
-    """The cost of an average fit, for the forecast."""
+    member_type = WordMember
+    score_kind = ScoreKind.MARGINS
+    seconds_a_word = 1.5e-6
+
+    def __init__(self, stop_words: Sequence[str] = ()) -> None:
+        self.stop_words = list(stop_words)
+
+    def configure(self, data: Data, tuning: Corpus, folder: Path, cache: Path | None) -> Self:
+        return type(self)(_read_stop_words(data.stop_words, folder))
+
+    def settings(self) -> dict[str, Any]:
+        return {"stop_words": self.stop_words}
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Self:
+        return type(self)(settings["stop_words"])
+
+    def definition(self) -> dict[str, object]:
+        digest = hashlib.sha256("\n".join(self.stop_words).encode()).hexdigest()[:12]
+        return {"stop_words": f"{len(self.stop_words)} words ({digest})"}
+
+    def tuning_targets(self, task: Task) -> list[TuningTarget]:
+        if task.kind is not TargetKind.CLASS or [task.score_columns(name) for name in task.targets] != [2]:
+            raise InputError(f"`{self.name}` takes one target with two classes. For these targets, use `svm`.")
+        return super().tuning_targets(task)
+
+    def evaluator(self, problem: Problem, folder: Path | None = None) -> TrialEvaluator:
+        return WordEvaluator(self, problem, folder)
 
     @abstractmethod
-    def estimator(self, params: Params, random_state: Any) -> Any: ...
+    def estimator(self, params: Params, random_state: Any) -> Any:
+        """The unfitted scikit-learn classifier."""
 
-    def arrays(self, estimator: Any) -> dict[str, Array]:
+    def arrays_of(self, estimator: Any) -> dict[str, Array]:
         return {"weights": estimator.coef_[0], "intercepts": estimator.intercept_}
 
-    def scores(self, arrays: Mapping[str, Array], rows: Matrix) -> Array:
-        """(rows, 2) distances or probabilities."""
-        distances = rows @ arrays["weights"] + arrays["intercepts"]
-        return np.column_stack([-distances, distances])
+    def score_rows(self, arrays: Mapping[str, Array], rows: Matrix) -> Array:
+        """(rows, 2) scores of the variant's `score_kind`."""
+        margins = rows @ arrays["weights"] + arrays["intercepts"]
+        return np.column_stack([-margins, margins])
 
-    def fit_rows(
-        self, rows: Matrix, labels: Array, weights: Array, params: Params, seed: int
-    ) -> tuple[dict[str, Array], bool]:
-        """A member's arrays, and whether the fit converged."""
+    def fit_rows(self, rows: Matrix, train: TrainSet, params: Params) -> Fit:
+        """Fit on the tf-idf `rows` of the training documents."""
         from sklearn.exceptions import ConvergenceWarning
 
-        if not _learnable(rows, labels):
-            return {"weights": np.zeros(rows.shape[1]), "intercepts": np.array([1.0 if labels.all() else -1.0])}, True
+        labels, weights = labels_and_weights(train)
+        if not is_learnable(rows, labels):
+            return Fit({"weights": np.zeros(rows.shape[1]), "intercepts": np.array([1.0 if labels.all() else -1.0])})
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            estimator = self.estimator(params, seed).fit(rows, labels, weights)
-        return self.arrays(estimator), not any(issubclass(found.category, ConvergenceWarning) for found in caught)
+            estimator = self.estimator(params, train.pool.seed).fit(rows, labels, weights)
+        converged = not any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
+        return Fit(self.arrays_of(estimator), converged)
 
-    def output(self, head: Head, arrays: Mapping[str, Array], rows: Matrix, converged: bool) -> Output:
-        (name,), scores = head.targets, self.scores(arrays, rows)
-        return Output({name: scores.argmax(axis=1)}, {name: scores}, converged=converged)
-
-    def fit(self, training: Training, picks: Sequence[tuple[Head, Params]]) -> list[Member]:
-        order = max(params["word_ngrams"] for _, params in picks)
-        counts, names = count_words(training.corpus.texts, order, _stop_words(training.task))
-        members = []
-        for head, params in picks:
-            part = WordPart(counts, names, training.rows, params["word_ngrams"])
+    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[Fit]:
+        order = max(spec.params["word_ngrams"] for spec in specs)
+        counts, names = count_words(train.pool.corpus.texts, order, self.stop_words)
+        fits = []
+        for _, params in specs:
+            part = WordPart(counts, names, train.rows, params["word_ngrams"])
             idf = part.weights(params["max_df"], params["idf"])
-            rows = weigh(part.train, idf, params["norm"])
-            arrays, converged = self.fit_rows(rows, *_examples(training), params, training.seed)
+            arrays, converged = self.fit_rows(weigh(part.train, idf, params["norm"]), train, params)
             vocabulary = np.frombuffer("\n".join(part.names[idf > 0]).encode(), np.uint8)
-            members.append(Member(head, params, arrays | {"vocabulary": vocabulary, "idf": idf[idf > 0]}, converged))
-        return members
-
-    def predict(self, member: Member, query: Query) -> Output:
-        return self.output(member.head, member.arrays, _rows(member, query), member.converged)
-
-    def contributions(self, member: Member, query: Query) -> Terms:
-        row = _rows(member, query)
-        values = row.data * member.arrays["weights"][row.indices]
-        return _terms(member, row.indices, values, member.arrays["intercepts"])
-
-    def strongest(self, member: Member, index: TextIndex, most: int) -> Terms:
-        weights = member.arrays.get("importances", member.arrays.get("weights", np.zeros(0)))
-        ranked = np.argsort(weights)
-        columns = np.union1d(ranked[:most], ranked[-most:])
-        return _terms(member, columns, weights[columns], np.zeros(1))
+            fits.append(Fit(arrays | {"vocabulary": vocabulary, "idf": idf[idf > 0]}, converged))
+        return fits
 
     def cost(self, problem: Problem, trials: int) -> Cost:
         words = sum(text.count(" ") + 1 for text in problem.corpus.texts)
         held = 150 * words * max(candidates(problem.space["word_ngrams"]))
         fit = 0.005 + self.seconds_a_word * words
-        return Cost(1 + 1e-5 * words, problem.fold_count * fit, fit + 1e-5 * words, held, held)
+        return Cost(1 + 1e-5 * words, problem.data.fold_count * fit, fit + 1e-5 * words, held, held)
 
 
 class WordLogistic(WordVariant):
     name = "word-logistic"
-    parameters = _FEATURE_PARAMETERS | {"C": _C, "penalty": Parameter.among("l1", "l2")}
-    seconds_a_word = 1.5e-6
+    parameters = WORD_PARAMETERS | {"C": _C, "penalty": Parameter.among("l1", "l2")}
+    score_kind = ScoreKind.PROBABILITIES
 
     def estimator(self, params: Params, random_state: Any) -> Any:
         from sklearn.linear_model import LogisticRegression
@@ -172,15 +197,14 @@ class WordLogistic(WordVariant):
         l1_ratio = float(params["penalty"] == "l1")
         return LogisticRegression(C=params["C"], l1_ratio=l1_ratio, solver="liblinear", random_state=random_state)
 
-    def scores(self, arrays: Mapping[str, Array], rows: Matrix) -> Array:
-        probabilities: Array = expit(super().scores(arrays, rows))
+    def score_rows(self, arrays: Mapping[str, Array], rows: Matrix) -> Array:
+        probabilities: Array = expit(super().score_rows(arrays, rows))
         return probabilities
 
 
 class WordSvm(WordVariant):
     name = "word-svm"
-    parameters = _FEATURE_PARAMETERS | {"C": _C}
-    seconds_a_word = 1.5e-6
+    parameters = WORD_PARAMETERS | {"C": _C}
 
     def estimator(self, params: Params, random_state: Any) -> Any:
         from sklearn.svm import LinearSVC
@@ -188,80 +212,23 @@ class WordSvm(WordVariant):
         return LinearSVC(C=params["C"], random_state=random_state)
 
 
-class WordForest(WordVariant):
-    name = "word-forest"
-    parameters = _FEATURE_PARAMETERS | {
-        "trees": Parameter(Range(10, 200)),
-        "max_features": Parameter.among("sqrt", "log2"),
-    }
-    scorer_type = ForestScorer
-    seconds_a_word = 7e-5
-
-    def estimator(self, params: Params, random_state: Any) -> Any:
-        from sklearn.ensemble import RandomForestClassifier
-
-        return RandomForestClassifier(params["trees"], max_features=params["max_features"], random_state=random_state)
-
-    def arrays(self, estimator: Any) -> dict[str, Array]:
-        return forest_arrays(estimator)
-
-    def scores(self, arrays: Mapping[str, Array], rows: Matrix) -> Array:
-        return walk_forest(arrays, rows)[0] if "roots" in arrays else (super().scores(arrays, rows) + 1) / 2
-
-    def check(self, member: Member, index: TextIndex) -> None:
-        if "roots" in member.arrays:
-            check_forest(member.arrays, len(member.arrays["idf"]))
-
-    def contributions(self, member: Member, query: Query) -> Terms:
-        """Along each tree's path, a split is credited with the change in probability, so absent words count too."""
-        if "roots" not in member.arrays:
-            return super().contributions(member, query)
-        moves = walk_forest(member.arrays, _rows(member, query))[1]
-        prior = member.arrays["probabilities"][member.arrays["roots"], 1].mean(keepdims=True)
-        return _terms(member, np.flatnonzero(moves), moves[moves != 0], prior)
-
-    def cost(self, problem: Problem, trials: int) -> Cost:
-        forests = 2 * np.prod([len(candidates(problem.space[name])) for name in _FOREST_SETTING])
-        cost = super().cost(problem, trials)
-        return cost._replace(trial_seconds=cost.trial_seconds * forests / (forests + trials))
+def labels_and_weights(train: TrainSet) -> tuple[Array, Array]:
+    (labels,) = train.gold.values()
+    return labels[train.rows], train.sample_weight[train.rows]
 
 
-def _tally(totals: Array, votes: Array) -> Array:
-    """One record for each row: its probabilities summed over all trees, and its label after each tree."""
-    tally = np.empty(len(totals), [("totals", float, (2,)), ("votes", bool, votes.shape[1:])])
-    tally["totals"], tally["votes"] = totals, votes
-    return tally
-
-
-def _stop_words(task: Task) -> list[str]:
-    assert isinstance(task, Detection)
-    return task.stop_words
-
-
-def _examples(training: Training) -> tuple[Array, Array]:
-    """The labels and importance weights of the training rows."""
-    (labels,) = training.gold.values()
-    return labels[training.rows], training.task.weights(training.corpus.take(training.rows))
-
-
-def _learnable(rows: Matrix, labels: Array) -> bool:
+def is_learnable(rows: Matrix, labels: Array) -> bool:
+    """scikit-learn refuses rows with no features, or with one class."""
     return bool(rows.shape[1] and labels.any() and not labels.all())
 
 
-def _vocabulary(member: Member) -> dict[str, int]:
-    if not member.unpacked:
-        joined = member.arrays["vocabulary"].tobytes().decode()
-        member.unpacked["vocabulary"] = {name: column for column, name in enumerate(joined.split("\n")) if name}
-    vocabulary: dict[str, int] = member.unpacked["vocabulary"]
-    return vocabulary
+def _read_stop_words(choice: str, folder: Path) -> list[str]:
+    if choice == "none":
+        return []
+    if choice == "english":
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-
-def _rows(member: Member, query: Query) -> Matrix:
-    counts, _ = count_words(query.texts, member.params["word_ngrams"], _stop_words(query.task), _vocabulary(member))
-    return weigh(counts, member.arrays["idf"], member.params["norm"])
-
-
-def _terms(member: Member, columns: Array, values: Array, intercepts: Array) -> Terms:
-    names = list(_vocabulary(member))
-    ngrams = [Ngram("words", names[column]) for column in columns]
-    return Terms(ngrams, values[:, None], intercepts, [{member.head.name: 1}])
+        return sorted(ENGLISH_STOP_WORDS)
+    if not (path := folder / Path(choice).expanduser()).is_file():
+        raise InputError(f'`stop_words` must be "english", "none" or a file of words, and there is no file {path}.')
+    return sorted({word for _, line in lines(path, str(path), ReadOptions()) for word in clean(line).lower().split()})

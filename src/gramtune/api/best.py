@@ -1,0 +1,46 @@
+"""`gramtune best`: how a study stands, from the database alone."""
+
+from typing import NamedTuple
+
+from gramtune.api.experiment import Experiment
+from gramtune.api.options import Options
+from gramtune.errors import InputError, quoted
+from gramtune.search import catalogue
+from gramtune.search.database import Database
+from gramtune.search.queries import StoredStudy
+from gramtune.variants.problem import TrialResult, best_trials
+
+
+class StudyStatus(NamedTuple):
+    """One Optuna study. The fields are the keys of `best --json`."""
+
+    study: str
+    metric: str
+    budget: int
+    best: list[TrialResult]
+    finished: int
+    running: int
+    failed: int
+
+
+def best(study: str, options: Options, top: int) -> list[StudyStatus]:
+    experiment = Experiment.open(study, options)
+    wanted = [variant.name for variant in experiment.variants] if options.variants else []
+    # A built-in study with no data on this machine may have run on the real data on another.
+    names = [experiment.name.removesuffix("-sample")] * bool(experiment.sample) + [experiment.name]
+    with options.database() as database:
+        for name in names:
+            ours = [stored for stored in catalogue.studies_under(database, name) if stored.made_by_gramtune]
+            if matching := [stored for stored in ours if not wanted or stored.attributes["variant"] in wanted]:
+                return [_status(database, stored, top) for stored in matching]
+    missing = [f"{experiment.name}/{variant}" for variant in wanted] or [experiment.name]
+    raise InputError(
+        f"There is no such study {quoted(missing)} in {options.address}. Start it with: {experiment.command('run')}"
+    )
+
+
+def _status(database: Database, study: StoredStudy, top: int) -> StudyStatus:
+    trials = best_trials(catalogue.finished_trials(database, study), study.direction, top)
+    return StudyStatus(
+        study.name, study.definition["metric"], study.budget, trials, **catalogue.counts(database, study)
+    )

@@ -1,0 +1,51 @@
+"""The study that does best on unknown data: its keys, its spaces and its budget."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gramtune.api.experiment import Experiment
+from gramtune.api.forecast import forecast
+from gramtune.studyfile.space import to_entry
+from gramtune.variants.base import Variant
+
+_ENSEMBLE = 3  # The blend is the model to use, so each variant's own ensemble is kept small and quick to fit.
+_BUDGET_SECONDS = 150
+_FEWEST_TRIALS, _MOST_TRIALS, _MOST_CHEAP_TRIALS = 12, 60, 500
+
+
+def default_keys(variants: Sequence[Variant], data: Mapping[str, Any], metric: str | None) -> dict[str, Any]:
+    """A study file's content, apart from its name. `trials` is a stand-in until `budget` gives the number."""
+    # Spearman ignores scale, so tuning for it picks ridges whose predictions are nearly constant.
+    metric = metric or ("rmse" if variants[0].numeric else None)
+    return {
+        "variants": [variant.name for variant in variants],
+        "trials": _MOST_TRIALS,
+        **({"metric": metric} if metric else {}),
+        "ensemble": _ENSEMBLE,
+        "blend": True,
+        "data": {**data, "whitespace": data.get("whitespace", "collapse")},
+        "space": _spaces(variants),
+    }
+
+
+def budget(experiment: Experiment) -> int:
+    """The number of trials for each variant with which the whole search is forecast to take a few minutes."""
+    jobs = [experiment.job(variant) for variant in experiment.variants]
+    seconds_a_slot = sum(forecast(experiment, job).seconds_a_slot for job in jobs)
+    most = _MOST_CHEAP_TRIALS if all(job.variant.numeric for job in jobs) else _MOST_TRIALS
+    return int(np.clip(_BUDGET_SECONDS / seconds_a_slot // 4 * 4, _FEWEST_TRIALS, most))
+
+
+def _spaces(variants: Sequence[Variant]) -> dict[str, Any]:
+    """The first variant's ranges go in `[space]`, where they also serve a `--variant` that is not listed."""
+    shared = dict(variants[0].init_space)
+    tables = {}
+    for variant in variants[1:]:
+        wanted = {name: to_entry(parameter.default) for name, parameter in variant.parameters.items() if name in shared}
+        if table := {
+            name: entry for name, entry in (wanted | dict(variant.init_space)).items() if shared.get(name) != entry
+        }:
+            tables[variant.name] = table
+    return shared | tables

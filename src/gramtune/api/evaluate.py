@@ -1,0 +1,25 @@
+"""`gramtune evaluate`: a saved model's scores on a labelled file."""
+
+from pathlib import Path
+
+from gramtune.api.inputs import InputFile, open_input, open_model
+from gramtune.console import warn
+from gramtune.data.cells import Cells
+from gramtune.data.documents import to_corpus, wanted_columns
+from gramtune.metrics.registry import METRICS
+from gramtune.tasks.checks import scoring_warnings
+from gramtune.tasks.scoring import Intervals, estimate_all, intervals
+
+
+def evaluate_file(model: Path, source: InputFile) -> tuple[Intervals, dict[str, str]]:
+    """The scores, and the positive label of each target that has one."""
+    ensemble, info = open_model(model)
+    task = ensemble.task
+    with open_input(source, info, labelled=True) as (opened, data):
+        required, optional = wanted_columns(data, tuning=False)
+        cells = Cells.read(opened.table(), required + data.targets, optional)
+    corpus = to_corpus([cells], data, numeric=task.numeric, tuning=True)
+    for warning in scoring_warnings(task, corpus):
+        warn(warning)
+    estimates = estimate_all(task, corpus, ensemble.predict(corpus), METRICS.get(info.metric))
+    return intervals(estimates), task.positive_labels

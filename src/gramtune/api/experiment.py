@@ -1,0 +1,250 @@
+"""A study file under one command's options. It decides the data, task and folds that each variant is given."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from gramtune.api.options import Options
+from gramtune.arrays import Array
+from gramtune.console import notice, warn
+from gramtune.data import inspection
+from gramtune.data.dataset import SPLITS, Dataset, open_split, read_dataset
+from gramtune.data.formats import matching_paths
+from gramtune.data.samples import SAMPLES, SELECTED_SHARE, write_sample
+from gramtune.ensemble.blend import BLEND
+from gramtune.errors import InputError, quoted
+from gramtune.metrics.registry import METRICS, Metric, metric_of_function
+from gramtune.search.job import Job, inner_name
+from gramtune.studyfile.loading import locate, read_study_file
+from gramtune.studyfile.schema import StudyFile
+from gramtune.tasks.base import Prediction, TargetKind, Task, TuningTarget
+from gramtune.tasks.checks import scoring_warnings, tuning_warnings
+from gramtune.tasks.classification import Classification
+from gramtune.tasks.detection import Detection
+from gramtune.tasks.folds import assign_folds
+from gramtune.tasks.multilabel import MultiLabel
+from gramtune.tasks.splitting import StudyData, hold_out, holdout_mask
+from gramtune.variants.base import Variant
+from gramtune.variants.problem import Problem
+from gramtune.variants.registry import find_variant, space_of
+
+_DATA_FOLDER = Path("data")
+
+
+class Experiment:
+    """What a user calls a study: one Optuna study or more for each variant. No data is read until it is needed.
+
+    Attributes:
+        label: what the user called it on the command line.
+        variants: those that this command works on.
+        sample: the built-in name whose synthetic sample stands in for the data, if one does.
+    """
+
+    def __init__(self, label: str, file: StudyFile, folder: Path, options: Options, sample: str | None = None) -> None:
+        self.label, self.file, self.folder, self.options, self.sample = label, file, folder, options, sample
+        if file.blend and BLEND in file.variants:
+            raise InputError(f"With `blend = true`, {BLEND!r} names the blend; remove it from `variants`.")
+        whole_blend = file.blend and BLEND in options.variants
+        names = [*file.variants * whole_blend, *(name for name in options.variants if name != BLEND or not whole_blend)]
+        self.variants = [find_variant(name) for name in dict.fromkeys(names or file.variants)]
+        self._as_read: dict[bool, Dataset] = {}
+        self._data: dict[type[Task], StudyData] = {}
+        self._jobs: dict[str, Job] = {}
+
+    @classmethod
+    def open(cls, study: str | Path, options: Options) -> "Experiment":
+        """`study` is a study file or a built-in name."""
+        overrides = {"trials": options.trials, "name": options.name, "seed": options.seed}
+        overrides["metric"] = options.metric if isinstance(options.metric, str) else None
+        data_overrides = {"selected_share": options.selected_share}
+        path, built_in = locate(study)
+        file = read_study_file(path, overrides, data_overrides)
+        folder = options.data or (_DATA_FOLDER if built_in else path.parent)
+        sources = [source for split in SPLITS for source in getattr(file.data, split)]
+        has_data = any(_has_files(source.path, folder, path.stem) for source in sources)
+        if not built_in or path.stem not in SAMPLES or options.data or has_data or "train" in options.frames:
+            return cls(str(study), file, folder, options)
+
+        overrides["name"] = file.name.removesuffix("-sample") + "-sample"
+        overrides["trials"] = options.trials or SAMPLES[path.stem].trials
+        share = (options.selected_share or SELECTED_SHARE) if file.data.selected else None
+        return cls(str(study), read_study_file(path, overrides, {"selected_share": share}), folder, options, path.stem)
+
+    @property
+    def name(self) -> str:
+        return self.file.name
+
+    @property
+    def outputs(self) -> Path:
+        return self.options.out / self.name
+
+    @property
+    def listed_variants(self) -> list[Variant]:
+        """Those of the study file, whichever this command works on."""
+        return [find_variant(name) for name in dict.fromkeys(self.file.variants)]
+
+    @property
+    def sample_notice(self) -> str | None:
+        if not self.sample:
+            return None
+        names = [source.path for split in SPLITS for source in getattr(self.file.data, split)]
+        return (
+            f"This is a SYNTHETIC sample, and its scores say nothing about the real task. For the real data, "
+            f"put {quoted(names)} in {_DATA_FOLDER}/ or name their folder with --data."
+        )
+
+    @property
+    def delete_command(self) -> str:
+        return self.options.command("delete", self.name, study=False)
+
+    def command(self, verb: str, *flags: str) -> str:
+        return self.options.command(verb, self.label, *flags)
+
+    def job(self, variant: Variant) -> Job:
+        """Whatever can be wrong with the input is noticed here, before the database is touched."""
+        if variant.name not in self._jobs:
+            file = self.file
+            space = space_of(variant, file.space, [*self.variants, *self.listed_variants])
+            variant.covering_params(space)
+            data = self.data(variant)
+            targets = variant.tuning_targets(data.task)
+            problem = Problem(data, targets, self._metric(variant, targets), space, file.seed)
+            for warning in [*tuning_warnings(data, targets, problem.metric), *self._ignored_keys(variant, data.task)]:
+                warn(warning)
+            configured = variant.configure(file.data, data.tuning, self.folder, self.options.cache)
+            self._jobs[variant.name] = Job(self.name, configured, problem, synthetic=bool(self.sample))
+        return self._jobs[variant.name]
+
+    def inner_jobs(self, job: Job) -> Iterator[Job]:
+        """The same search inside each fold's training part."""
+        data, leader = job.problem.data, self.data(self._split_leader(job.variant))
+        for fold in range(data.fold_count):
+            inner = data.without_fold(fold, leader.inner_folds(fold, self.file.seed))
+            yield replace(job, name=inner_name(job.name, fold), problem=replace(job.problem, data=inner))
+
+    def blend_leader(self) -> Job:
+        """The job whose task and metric the blend has: that of the first listed variant that can use the metric."""
+        listed = self.listed_variants
+        return self.job(next((variant for variant in listed if self._can_use_metric(variant)), listed[0]))
+
+    def data(self, variant: Variant) -> StudyData:
+        """The documents, task and folds for a variant. In a blend, all variants get the same holdout and folds."""
+        if (task_type := self._task_type(variant)) not in self._data:
+            keys, leader = self.file.data, self._split_leader(variant)
+            dataset = self._read(variant.numeric)
+            if list(dataset.train.ids) != list(self._read(leader.numeric).train.ids):
+                raise InputError(
+                    f"`{variant.name}` and `{leader.name}` can use different rows, so they cannot be blended. "
+                    "Make every target a number."
+                )
+            if keys.holdout:
+                dataset = self._with_holdout(
+                    dataset, holdout_mask(self._read(leader.numeric).train, keys.holdout, self.file.seed)
+                )
+            task = task_type.learn(dataset.tuning, keys)
+            if self._task_type(leader) is task_type:
+                folds = assign_folds(dataset.tuning, task.strata(dataset.tuning), self.file.folds, self.file.seed)
+            else:
+                folds = self.data(leader).folds
+            warnings = list(inspection.dataset_warnings(dataset, keys, task.labels_keep_case))
+            for scored in (dataset.dev, dataset.test):
+                warnings += scoring_warnings(task, scored) if scored and scored.targets else ()
+            for warning in warnings:
+                warn(warning)
+            self._data[task_type] = StudyData(dataset, task, folds)
+        return self._data[task_type]
+
+    def _task_type(self, variant: Variant) -> type[Task]:
+        keys = self.file.data
+        if keys.multilabel and variant.numeric:
+            raise InputError(f"`{variant.name}` predicts numbers, so it cannot learn a `multilabel` target; use `svm`.")
+        if keys.multilabel:
+            return MultiLabel
+        if not self.file.blend or variant.numeric:
+            return variant.task_type
+        # All classifiers of a blend share one coding of the classes, and one weighting of the rows.
+        task_types = {listed.task_type for listed in self.listed_variants if not listed.numeric} or {variant.task_type}
+        return Detection if task_types == {Detection} or keys.selected else Classification
+
+    def _split_leader(self, variant: Variant) -> Variant:
+        """The variant whose reading of the targets decides the holdout and folds. Classes win, as they stratify."""
+        return min(self.listed_variants, key=lambda listed: listed.numeric) if self.file.blend else variant
+
+    def _read(self, numeric: bool) -> Dataset:
+        if numeric not in self._as_read:
+            if self.options.data and not self.options.data.is_dir():
+                raise InputError(f"--data must be a folder, and there is none at {self.options.data}.")
+            if self.sample:
+                notice(str(self.sample_notice))
+                with tempfile.TemporaryDirectory(prefix="synthetic-") as folder:
+                    write_sample(self.sample, Path(folder))
+                    self._as_read[numeric] = self._read_from(Path(folder), numeric)
+            else:
+                self._as_read[numeric] = self._read_from(self.folder, numeric)
+        return self._as_read[numeric]
+
+    def _read_from(self, folder: Path, numeric: bool) -> Dataset:
+        keys, frames = self.file.data, self.options.frames
+        dataset = read_dataset(keys, folder, frames, numeric=numeric)
+        if not keys.group and not keys.fold and not str(keys.format).startswith("germeval"):
+            for warning in inspection.ungrouped_columns(open_split(keys, "train", folder, frames), keys):
+                warn(warning)
+        return dataset
+
+    @staticmethod
+    def _with_holdout(dataset: Dataset, held_out: Array) -> Dataset:
+        if dataset.test:
+            warn(
+                f"With a test file, the {held_out.sum():,} documents of `holdout` are neither trained on nor scored. "
+                "To train on them, remove `holdout` and start a study of another name."
+            )
+        return hold_out(dataset, held_out)
+
+    def _metric(self, variant: Variant, targets: list[TuningTarget]) -> Metric:
+        data, asked = self.data(variant), self.file.metric
+        usable = _usable_metrics(data.task, targets)
+        if callable(function := self.options.metric):
+            if self.file.blend and variant.numeric != self.listed_variants[0].numeric:
+                return METRICS[usable[0]]
+            perfect = Prediction(data.task.gold(data.tuning))
+            return metric_of_function(function, data.task.scored_set_function(data.tuning, targets[0])(perfect))
+        if asked is None or asked in usable:
+            return METRICS[asked or usable[0]]
+        if self.file.blend and any(map(self._can_use_metric, self.listed_variants)):
+            notice(f"`{variant.name}` cannot be tuned for {asked} on these targets, so it is tuned for {usable[0]}.")
+            return METRICS[usable[0]]
+        raise InputError(
+            f"`metric` cannot be {asked!r} for `{variant.name}` on these targets; "
+            f"choose from {quoted(usable, most=20)}."
+        )
+
+    def _can_use_metric(self, variant: Variant) -> bool:
+        task, asked = self.data(variant).task, None if callable(self.options.metric) else self.file.metric
+        return asked is None or asked in _usable_metrics(task, variant.tuning_targets(task))
+
+    def _ignored_keys(self, variant: Variant, task: Task) -> Iterator[str]:
+        if self.file.adapt and not adapts(variant, task):
+            yield f"`adapt` applies to the n-gram svm variants with one label a row, so `{variant.name}` ignores it."
+        if self.file.data.selected and not isinstance(task, Detection):
+            yield (
+                "`selected` applies to the word-* variants and to blends of classifiers, "
+                f"so `{variant.name}` scores are not bias-adjusted."
+            )
+
+
+def adapts(variant: Variant, task: Task) -> bool:
+    return variant.adapts and task.kind is TargetKind.CLASS
+
+
+def _usable_metrics(task: Task, targets: list[TuningTarget]) -> list[str]:
+    return [
+        name
+        for name in task.tuning_metrics(targets[0])
+        if all(name in task.tuning_metrics(target) for target in targets)
+    ]
+
+
+def _has_files(pattern: str, folder: Path, built_in: str) -> bool:
+    """GermEval's two subtasks share their folders, so one's files must not count for the other."""
+    return any(path.is_file() or any(path.glob(f"*{built_in}*")) for path in matching_paths(pattern, folder))

@@ -1,0 +1,1 @@
+"""Four stages follow the search: `select` the trials, `fit` the model, `evaluate` it and `write` its files."""

@@ -1,0 +1,147 @@
+"""Stage two: choose a result's recipe, fit it, and predict the splits. No test label is read here."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gramtune.api.finalize.select import Selection
+from gramtune.arrays import Array
+from gramtune.console import ProgressBar, notice
+from gramtune.ensemble.blend import BLEND, blend_recipe, candidates_of
+from gramtune.ensemble.model import Ensemble, WeightedMember
+from gramtune.ensemble.recipe import Recipe, Trials, top_trials_recipe
+from gramtune.ensemble.refitting import Refitter
+from gramtune.metrics.registry import Needs
+from gramtune.search.job import Job
+from gramtune.tasks.base import Prediction, TargetKind
+from gramtune.tasks.scoring import metric_function
+
+
+class Source(NamedTuple):
+    """One variant's finished trials, and the refitter of the problem that they were scored on."""
+
+    refitter: Refitter
+    trials: Trials
+
+
+@dataclass(frozen=True)
+class Result(ABC):
+    """Something that gets a folder of outputs: one variant's ensemble, or the blend.
+
+    Attributes:
+        leader: the job whose task, data and metric the result has.
+        selections: one for each variant that it draws on.
+    """
+
+    name: str
+    leader: Job
+    selections: Sequence[Selection]
+    adapt: bool = False
+
+    @property
+    def is_blend(self) -> bool:
+        return isinstance(self, BlendResult)
+
+    @abstractmethod
+    def recipe(self, sources: Mapping[str, Source], nested: bool) -> Recipe:
+        """Choose the members and the output steps. `sources` are by variant, and are an inner search's if `nested`."""
+
+
+@dataclass(frozen=True)
+class VariantResult(Result):
+    size: int = 1
+    in_blend: bool = False
+
+    def recipe(self, sources: Mapping[str, Source], nested: bool) -> Recipe:
+        (source,), problem = sources.values(), self.leader.problem
+        if self.in_blend and not nested:  # One pass over the folds serves the best trial and the blend's candidates.
+            candidates_of(*source)
+        score_needs_it = problem.task.kind is TargetKind.LABEL_SET or problem.metric.needs is Needs.PROBABILITIES
+        return top_trials_recipe(*source, self.size, calibrate=not nested or score_needs_it)
+
+
+@dataclass(frozen=True)
+class BlendResult(Result):
+    def recipe(self, sources: Mapping[str, Source], nested: bool) -> Recipe:
+        candidates = [candidate for source in sources.values() for candidate in candidates_of(*source)]
+        data = next(
+            source.refitter.problem.data
+            for source in sources.values()
+            if source.refitter.problem.task == self.leader.problem.task
+        )
+        with ProgressBar(f"Weighting the {BLEND}", 1):
+            return blend_recipe(data, self.leader.problem.metric, candidates)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """`predictions` are by split: `test`, `dev`, and each with `-unadapted`."""
+
+    recipe: Recipe
+    ensemble: Ensemble
+    out_of_fold: Prediction
+    predictions: dict[str, Prediction]
+    nested_scores: list[float]
+
+
+def fit(result: Result, refitters: Mapping[str, Refitter], workers: int) -> Fitted:
+    """`refitters` are by variant. For adaptation they must hold the test documents as their unlabelled ones."""
+    dataset, size = result.leader.problem.data.dataset, len(result.leader.problem.corpus)
+    recipe = result.recipe(
+        {name: Source(refitters[name], selection.trials) for name, selection in _by_variant(result).items()},
+        nested=False,
+    )
+    assert recipe.out_of_fold
+    if result.adapt and not dataset.test:
+        notice("There is no test set, so the final model is not adapted.")
+
+    predictions: dict[str, Prediction] = {}
+    # The documents of dev follow those of train, and those of test follow both.
+    for split, training_size in [("dev", len(dataset.train))] * bool(dataset.dev) + [("test", size)]:
+        new = dataset.splits.get(split)
+        rows, new_rows = np.arange(size) < training_size, training_size + np.arange(len(new or ()))
+        ensemble, unadapted = _fit_and_adapt(recipe, refitters, rows, new_rows if result.adapt and new else None)
+        if new:
+            predictions[split] = ensemble.predict(new)
+            predictions |= {f"{split}-unadapted": unadapted.predict(new)} if result.adapt else {}
+    return Fitted(recipe, ensemble, recipe.out_of_fold, predictions, _nested_scores(result, workers))
+
+
+def _fit_and_adapt(
+    recipe: Recipe, refitters: Mapping[str, Refitter], rows: Array, new_rows: Array | None
+) -> tuple[Ensemble, Ensemble]:
+    """The ensemble of the documents that `rows` marks, after and before it adapts to those numbered `new_rows`."""
+    ensemble = recipe.fit(refitters, rows)
+    if new_rows is None:
+        return ensemble, ensemble
+    members, weights = zip(*ensemble.members, strict=True)
+    adapted = refitters[members[0].variant.name].adapt(members, rows, new_rows)
+    return replace(ensemble, members=list(map(WeightedMember, adapted, weights))), ensemble
+
+
+def _nested_scores(result: Result, workers: int) -> list[float]:
+    """Each fold's score of the model that was chosen and fitted without it."""
+    problem, selections = result.leader.problem, _by_variant(result)
+    if not all(selection.inner for selection in selections.values()):
+        return []
+    scores = []
+    with ProgressBar(f"Scoring the nested {result.name} models", problem.data.fold_count) as bar:
+        for fold, held_out in enumerate(problem.data.fold_masks):
+            sources, refitters = {}, {}
+            for name, selection in selections.items():
+                inner_job, trials = selection.inner[fold]
+                sources[name] = Source(Refitter(inner_job.variant, inner_job.problem, workers), trials)
+                refitters[name] = Refitter(selection.job.variant, selection.job.problem, workers)
+            new_rows = np.flatnonzero(held_out) if result.adapt else None
+            ensemble, _ = _fit_and_adapt(result.recipe(sources, nested=True), refitters, ~held_out, new_rows)
+            corpus = problem.corpus.take(held_out)
+            scores.append(metric_function(problem.task, problem.metric, corpus)(ensemble.predict(corpus)))
+            bar.advance()
+    return scores
+
+
+def _by_variant(result: Result) -> dict[str, Selection]:
+    return {selection.job.variant.name: selection for selection in result.selections}

@@ -1,0 +1,51 @@
+"""Whether the outputs on disk still belong to the study, its trials and its test set."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gramtune.api.experiment import Experiment
+from gramtune.report.data import Provenance, ReportData
+from gramtune.search import catalogue
+from gramtune.search.database import Database
+from gramtune.search.definition import digest, digest_of_side_inputs
+from gramtune.search.job import Job
+
+
+def provenance_of(experiment: Experiment, jobs: Sequence[Job], database: Database) -> Provenance:
+    """All that a result of these jobs depends on, apart from their definitions, which cannot change."""
+    file, given = experiment.file, experiment.options.frames.get("test")
+    prefixes = [f"{job.name}/{job.variant.name}" for job in jobs]
+    with_nested = [study for prefix in prefixes for study in catalogue.studies_under(database, prefix, inner=True)]
+    names = {name for job in jobs for name in job.study_names.values()}
+    rows = [
+        [split, corpus.ids.tolist(), corpus.texts, corpus.groups.tolist(), digest_of_side_inputs(corpus)]
+        + [
+            column.tolist()
+            for table in (corpus.targets, corpus.extras, corpus.audit)
+            for column in table.values()
+            if column.ndim == 1
+        ]
+        for split, corpus in jobs[0].problem.data.dataset.splits.items()
+    ]
+    return Provenance(
+        created={study.name: study.attributes["created"] for study in with_nested if study.name in names},
+        finished_trials=sum(catalogue.counts(database, study)["finished"] for study in with_nested),
+        settings_digest=digest([file.ensemble, file.adapt, file.data.audit]),
+        rows_digest=digest(rows),
+        given_test=Path(given).name if isinstance(given, str | Path) else None if given is None else "a DataFrame",
+    )
+
+
+def stored_report(experiment: Experiment, name: str, database: Database) -> ReportData | None:
+    """The data of the result `name`, unless there is none or its Optuna studies have since been deleted."""
+    report = ReportData.load(experiment.outputs / name)
+    existing = {study.name: study.attributes.get("created") for study in catalogue.all_studies(database)}
+    return report if report and report.provenance.created.items() <= existing.items() else None
+
+
+def is_current(stored: Provenance, now: Provenance) -> bool:
+    """Scores on a test set that one command gave are kept, because a later command cannot read that set again."""
+    if stored.given_test:
+        now = replace(now, given_test=stored.given_test, rows_digest=stored.rows_digest)
+    return stored == now

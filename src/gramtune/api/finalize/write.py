@@ -1,0 +1,55 @@
+"""Stage four: write a result's folder, whose files are replaced together or not at all."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from gramtune.api.finalize.fit import Fitted, Result
+from gramtune.data import germeval
+from gramtune.data.cells import objects
+from gramtune.data.writing import write_table
+from gramtune.ensemble.columns import ColumnOptions, gold_columns, prediction_columns, prediction_table
+from gramtune.ensemble.modelfile.archive import save_model
+from gramtune.ensemble.modelfile.fields import ModelInfo
+from gramtune.files import replacing_folder, write_json, write_text
+from gramtune.report.data import ReportData
+from gramtune.search.job import Job
+from gramtune.studyfile.schema import Data
+
+MODEL_FILE = "model.gramtune"
+# An earlier run may have written these, and they must not outlive it.
+_OPTIONAL_FILES = ("predictions.tsv", "submission.tsv", ".findings.json")
+
+
+def write(folder: Path, result: Result, fitted: Fitted, report: ReportData, keys: Data) -> None:
+    problem, info = result.leader.problem, model_info(result.leader, keys)
+    task, corpus, test = problem.task, problem.corpus, problem.data.dataset.test
+    options = ColumnOptions(probabilities=result.is_blend and not task.numeric)
+    with replacing_folder(folder, _OPTIONAL_FILES) as draft:
+        save_model(draft / MODEL_FILE, fitted.ensemble, info)
+        known = {"id": corpus.ids, "fold": corpus.extras.get("fold", problem.data.folds)} | gold_columns(task, corpus)
+        write_table([known | prediction_columns(task, fitted.out_of_fold, options)], draft / "cv-predictions.tsv")
+        if test:
+            table = prediction_table(task, test, fitted.predictions["test"], options)
+            write_table([table], draft / "predictions.tsv")
+            if info.layout:
+                write_text(draft / "submission.tsv", germeval.submission(info.layout, table))
+        _write_trials(report, draft / "trials.csv")
+        write_json(draft / "summary.json", report.summary.to_json(), indent=2)
+        report.save(draft)
+
+
+def model_info(job: Job, keys: Data) -> ModelInfo:
+    layout = keys.format if keys.format in germeval.FORMATS else None
+    return ModelInfo(job.name, job.problem.metric.name, job.synthetic, keys, layout, version("gramtune"))
+
+
+def _write_trials(report: ReportData, path: Path) -> None:
+    parameters = dict.fromkeys(name for search in report.searches for name in search.stored_space)
+    rows = [
+        {"study": search.name, "slot": trial.slot, "score": trial.score, **parameters, **trial.params}
+        | {f"fold_{fold}": score for fold, score in enumerate(trial.fold_scores)}
+        | {"converged": trial.converged, "seconds": trial.seconds}
+        for search in report.searches
+        for trial in search.trials
+    ]
+    write_table([{key: objects(row[key] for row in rows) for key in rows[0]}], path)

@@ -1,0 +1,163 @@
+"""`gramtune init`: a study file for a table that nothing is known about."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomlkit
+
+from gramtune.api.defaults import budget, default_keys
+from gramtune.api.experiment import Experiment
+from gramtune.api.options import Options
+from gramtune.data.cells import TRUTH, Cells
+from gramtune.data.dataset import SPLITS, open_split
+from gramtune.data.lists import list_items
+from gramtune.errors import InputError
+from gramtune.studyfile.loading import validated
+from gramtune.studyfile.schema import Data, StudyFile, column_key
+from gramtune.variants.registry import find_variant, suitable_variants
+
+_FEW_INTEGERS = 12
+_HOLDOUT = 0.2
+_REMARKS = {
+    "trials": "for each variant; a few minutes on this machine. Raise it and run again to search further",
+    "blend": "also combine the variants into one calibrated model",
+    "holdout": "a seeded share that is kept for the final test",
+    "combine": '"sum" or "none"',
+    "group": "rows that share a value stay in one fold",
+    "whitespace": 'runs of white space become one space; "keep" leaves them',
+}
+_HINTS = {
+    "group": 'group = ["author"]  # rows that share a value stay in one fold',
+    "audit": 'audit = ["region"]  # the report breaks the scores down by these columns',
+}
+
+
+def init(
+    path: Path, data_keys: Mapping[str, Any], variant_name: str | None, name: str | None, metric: str | None
+) -> tuple[Experiment, str]:
+    """Write the study file for these `[data]` keys, whose paths are relative to the working directory.
+
+    Returns the experiment, and a sentence on the choice of variants.
+    """
+    if path.exists():
+        raise InputError(
+            f"{path} already exists, and `init` never overwrites. Name another file with -o, or remove it."
+        )
+    keys = dict(data_keys)
+    data = validated(Data, keys, "init")
+    files = [
+        Cells.read(table, [*data.input_columns, *data.targets], ["id"])
+        for table in open_split(data, "train", Path(), {})
+    ]
+
+    if variant_name:
+        variant = find_variant(variant_name)
+        numeric, reason = variant.numeric, "as asked"
+    else:
+        numeric, reason = (True, "--combine adds numbers") if data.combine else _hold_numbers(files, data.targets)
+    if not numeric and "multilabel" not in keys and (sign := _sign_of_label_sets(files, data, bool(variant_name))):
+        keys["multilabel"], reason = True, sign
+    if numeric and len(data.targets) > 1:
+        keys.setdefault("combine", "sum" if variant_name else "none")
+    if not (data.test or data.split):
+        keys.setdefault("holdout", _HOLDOUT)
+    used = map(column_key, [*data.input_columns, *data.targets])
+    if "id" not in used and not data.document and all("id" in cells.columns for cells in files):
+        keys.setdefault("id", "id")
+
+    data = validated(Data, keys, "init")
+    variants = [variant] if variant_name else suitable_variants(data, numeric)
+    name = name or re.sub(r"[^\w-]+", "-", Path(data.train[0].path).name.split(".")[0]).strip("-")[:50] or "study"
+    study = {"name": name} | default_keys(variants, keys | _relative_paths(data, path.parent), metric)
+
+    # Preparing the jobs finds every mistake before anything is written.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    experiment = Experiment(str(path), validated(StudyFile, study, "init"), path.parent, Options())
+    study["trials"] = budget(experiment)
+    experiment.file = experiment.file.model_copy(update={"trials": study["trials"]})
+    with path.open("x", encoding="utf-8") as output:
+        output.write(_to_toml(study))
+
+    kind = "regression" if numeric else "multi-label classification" if data.multilabel else "classification"
+    names = " and ".join(f"`{variant.name}`" for variant in variants)
+    return experiment, f"Chose {kind} with {names}, blended: {reason}{'' if variant_name else '; --variant overrides'}."
+
+
+def _hold_numbers(files: Sequence[Cells], targets: Sequence[str]) -> tuple[bool, str]:
+    """Whether the targets are quantities, and why. A few other cells are taken as mistakes in a numeric column."""
+    measured = []
+    for name in targets:
+        labels = [label for cells in files for label in cells.labels(name) if label]
+        numbers = [label for label in labels if re.fullmatch(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?", label)]
+        if len(numbers) <= 0.8 * len(labels):
+            return False, f"{name!r} holds labels"
+        if any(re.fullmatch(r"0\d+", label) for label in labels):
+            return False, f"{name!r} holds codes with leading zeros"
+        values = np.concatenate([cells.numbers(name) for cells in files])
+        distinct = np.unique(values[~np.isnan(values)])
+        measured.append(len(distinct) > _FEW_INTEGERS or bool((distinct % 1).any()))
+    if any(measured):
+        return True, f"{targets[measured.index(True)]!r} holds numbers"
+    return False, f"{targets[-1]!r} holds just {len(distinct)} different integers, which are taken as classes"
+
+
+def _sign_of_label_sets(files: Sequence[Cells], data: Data, variant_is_named: bool) -> str | None:
+    """Why the targets look like a set of labels for each row, if they do."""
+    cells = [cell for file in files for name in data.targets for cell in file.columns[name] if cell.strip()]
+    if len(data.targets) == 1 and cells and all(list_items(cell) is not None for cell in cells):
+        return f"{data.targets[0]!r} holds lists"
+    if (
+        len(data.targets) > 1
+        and not (variant_is_named or data.selected)
+        and all(cell.strip().casefold() in TRUTH for cell in cells)
+    ):
+        return "every target holds yes or no, so each is one label (--no-multilabel keeps them apart)"
+    return None
+
+
+def _relative_paths(data: Data, folder: Path) -> dict[str, Any]:
+    """The keys that name files, as seen from the study file's folder."""
+
+    def relative(pattern: str) -> str:
+        path = Path(pattern).expanduser()
+        return (path if path.is_absolute() else Path(os.path.relpath(path.resolve(), folder.resolve()))).as_posix()
+
+    keys: dict[str, Any] = {split: [relative(source.path) for source in getattr(data, split)] for split in SPLITS}
+    keys["stop_words"] = data.stop_words not in ("english", "none") and relative(data.stop_words)
+    keys["embeddings"] = data.embeddings and Path(data.embeddings).expanduser().is_dir() and relative(data.embeddings)
+    return {key: value for key, value in keys.items() if value}
+
+
+def _to_toml(study: Mapping[str, Any]) -> str:
+    document = tomlkit.document().add(tomlkit.comment("A gramtune study. Paths are relative to this file."))
+    _add_entries(document, {key: value for key, value in study.items() if key not in ("data", "space")})
+
+    data = tomlkit.table()
+    single = {
+        key: value[0]
+        for key, value in study["data"].items()
+        if key in (*SPLITS, "text") and len(value) == 1 and isinstance(value, list)
+    }
+    _add_entries(data, study["data"] | single)
+    for key in (key for key in _HINTS if key not in study["data"]):
+        data.add(tomlkit.comment(_HINTS[key]))
+
+    space = tomlkit.table(is_super_table=False)
+    space.comment("a table is a range, a list is a choice, one value fixes it")
+    _add_entries(space, {key: entry for key, entry in study["space"].items() if key not in study["variants"]})
+    for variant in (name for name in study["variants"] if name in study["space"]):
+        _add_entries(overrides := tomlkit.table(), study["space"][variant])
+        space.add(variant, overrides)
+    return tomlkit.dumps(document.add("data", data).add("space", space))
+
+
+def _add_entries(table: Any, entries: Mapping[str, Any]) -> None:
+    for key, value in entries.items():
+        item: Any = tomlkit.inline_table() if isinstance(value, dict) else tomlkit.item(value)
+        if isinstance(value, dict):
+            item.update(value)
+        table.add(key, item.comment(_REMARKS[key]) if key in _REMARKS else item)

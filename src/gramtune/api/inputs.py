@@ -1,0 +1,112 @@
+"""Opening a saved model, and the table that it is applied to."""
+
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gramtune.console import notice, warn
+from gramtune.data.delimited import lines
+from gramtune.data.formats import format_of, open_table
+from gramtune.data.table import Table, header_match
+from gramtune.ensemble.model import Ensemble
+from gramtune.ensemble.modelfile.archive import load_model
+from gramtune.ensemble.modelfile.fields import ModelInfo
+from gramtune.errors import InputError, quoted
+from gramtune.studyfile.schema import Data, ReadOptions
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A file to apply a model to, or `-`. `text` and `id` name columns in place of the model's own."""
+
+    path: Path
+    reading: ReadOptions
+    text: Sequence[str] = ()
+    id: str | None = None
+
+
+@dataclass(frozen=True)
+class OpenInput:
+    """An input that can be read more than once. The `needed` columns help to find its header."""
+
+    path: Path
+    name: str
+    reading: ReadOptions
+    needed: list[str]
+
+    def table(self) -> Table:
+        return open_table(self.path, self.reading, self.needed, self.name)
+
+
+def open_model(path: Path) -> tuple[Ensemble, ModelInfo]:
+    ensemble, info = load_model(path)
+    if info.synthetic:
+        warn("This model was fitted on SYNTHETIC data.")
+    return ensemble, info
+
+
+@contextmanager
+def open_input(source: InputFile, info: ModelInfo, labelled: bool) -> Iterator[tuple[OpenInput, Data]]:
+    """The input, and the `[data]` keys by which to assemble its documents."""
+    with _rereadable(source.path) as (path, name):
+        text, reading = list(source.text or info.columns.text), source.reading
+        if path.is_dir():
+            reading = reading.over(ReadOptions(format=info.layout))
+        elif not labelled and _is_plain_text(path, name, reading, text[0]):
+            reading = reading.model_copy(update={"format": "text"})
+        text = text[:1] if reading.format == "text" else text
+        opened = OpenInput(path, name, reading, text + info.columns.targets * labelled)
+        yield opened, columns_in(opened.table(), info.columns, text, source.id)
+
+
+def columns_in(table: Table, trained: Data, text: Sequence[str] = (), id: str | None = None) -> Data:
+    """The keys that the model was trained with, less the optional columns that this table lacks."""
+    if lacking := [name for name in trained.input_columns if name not in trained.text and table.find(name) is None]:
+        raise InputError(f"The model also reads the column {quoted(lacking)}, which {table.name} lacks; add it.")
+    absent = [
+        key
+        for key in ("id", "document", "selected")
+        if getattr(trained, key) and table.find(getattr(trained, key)) is None
+    ]
+    if "document" in absent and table.reading.format != "text":
+        warn(f"{table.name} has no column {trained.document!r}, so each row is taken as a whole document.")
+    group = [name for name in trained.group if table.find(name) is not None]
+    changes = dict.fromkeys(absent) | {"text": list(text or trained.text), "group": group} | ({"id": id} if id else {})
+    return trained.model_copy(update=changes | {"fold": None, "audit": []})
+
+
+@contextmanager
+def _rereadable(path: Path) -> Iterator[tuple[Path, str]]:
+    """A file with the content of `path`, which may be a pipe, and its name for messages."""
+    if str(path) != "-" and not path.exists():
+        raise InputError(f"There is no file {path}; check the path, or give - for standard input.")
+    if str(path) != "-" and (path.is_file() or path.is_dir()):
+        yield path, str(path)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        with (copy := Path(folder, "input")).open("wb") as file:
+            if str(path) == "-":
+                shutil.copyfileobj(sys.stdin.buffer, file)
+            else:
+                with path.open("rb") as pipe:
+                    shutil.copyfileobj(pipe, file)
+        yield copy, "standard input" if str(path) == "-" else str(path)
+
+
+def _is_plain_text(path: Path, name: str, reading: ReadOptions, text_column: str) -> bool:
+    """A file of no known format is plain text, unless its first line is a header that names the text column."""
+    if reading.format or reading.columns or reading.separator or format_of(path):
+        return False
+    first = next((line for _, line in lines(path, name, reading)), "")
+    if header_match(re.split(r'[\t,;|"]', first), [text_column]):
+        return False
+    notice(
+        f"{name} is read as plain text, one document a line, since its first line names no column "
+        f"{text_column!r}. For a table, give --text or --format."
+    )
+    return True

@@ -1,0 +1,98 @@
+"""A saved model in Python."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from gramtune.api.inputs import columns_in, open_model
+from gramtune.data.cells import Cells
+from gramtune.data.corpus import Corpus
+from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_columns
+from gramtune.data.records import as_text, read_frame
+from gramtune.data.writing import LabelSet
+from gramtune.ensemble.columns import ColumnOptions, by_label, prediction_table
+from gramtune.errors import InputError, quoted, translate_os_errors
+from gramtune.studyfile.schema import ReadOptions
+
+
+class Model:
+    """A saved model, as `load` returns it.
+
+    Its methods take one string, a sequence of strings, or a DataFrame with the study's columns.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        with translate_os_errors():
+            self._ensemble, self._info = open_model(Path(path))
+
+    def predict(
+        self,
+        texts: Iterable[str],
+        *,
+        probabilities: bool = False,
+        scores: bool = False,
+        top: int | None = None,
+        min_confidence: float | None = None,
+        whole_numbers: bool = False,
+        original_units: bool = False,
+    ) -> Any:
+        """The table that `gramtune predict` writes, as a DataFrame. The keyword arguments are that command's flags."""
+        import pandas
+
+        task, options = (
+            self._ensemble.task,
+            ColumnOptions(probabilities, scores, top, min_confidence, whole_numbers, original_units),
+        )
+        options.check(task, calibrated=bool(self._ensemble.steps.calibrations))
+        corpus, _ = self._documents(texts)
+        table = prediction_table(task, corpus, self._ensemble.predict(corpus), options)
+        lists = {
+            name: list(map(list, cells))
+            for name, cells in table.items()
+            if len(cells) and isinstance(cells[0], LabelSet)
+        }
+        return pandas.DataFrame(table | lists)
+
+    def predict_proba(self, texts: Iterable[str], target: str | None = None) -> Any:
+        """Calibrated probabilities, as a DataFrame with one column for each label, on the input's index.
+
+        Args:
+            target: which target's probabilities to give, if the model has several.
+        """
+        import pandas
+
+        task = self._ensemble.task
+        ColumnOptions(probabilities=True).check(task, calibrated=bool(self._ensemble.steps.calibrations))
+        if target not in task.targets and (target is not None or len(task.targets) > 1):
+            raise InputError(f"Set `target` to one of {quoted(task.targets)}.")
+        name, (corpus, index) = target or task.targets[0], self._documents(texts)
+        return pandas.DataFrame(by_label(task, name, self._ensemble.predict(corpus).probabilities[name]), index=index)
+
+    def _documents(self, texts: Any) -> tuple[Corpus, Any]:
+        """The documents, and the input's index at the first row of each; None if it has no index."""
+        import pandas
+
+        trained = self._info.columns
+        if isinstance(texts, pandas.DataFrame):
+            table = read_frame(texts, "the DataFrame", ReadOptions())
+            data = columns_in(table, trained)
+            cells = Cells.read(table, wanted_columns(data, tuning=False)[0], [])
+            return unlabelled_corpus([cells], data), texts.index[first_rows(cells, data)]
+        if len(trained.input_columns) > len(trained.text):
+            raise InputError(f"This model reads the columns {quoted(trained.input_columns)}, so give it a DataFrame.")
+        listed = [texts] if isinstance(texts, str) else list(texts)
+        if not all(isinstance(text, str) for text in listed):
+            listed = pandas.Series(listed, dtype=object).fillna("").tolist()
+        if isinstance(texts, Mapping | bytes) or any(map(_is_no_text, listed)):
+            raise InputError("`predict` takes a string, a flat sequence of strings, or a pandas DataFrame.")
+        corpus = Corpus.of_texts(list(map(as_text, listed)), trained.whitespace == "collapse")
+        return corpus, texts.index if isinstance(texts, pandas.Series) else None
+
+
+def load(model: str | Path) -> Model:
+    """Open a model file. It needs neither the study nor its data, and runs no code from the file."""
+    return Model(model)
+
+
+def _is_no_text(cell: object) -> bool:
+    return not isinstance(cell, str) and isinstance(cell, Iterable)

@@ -1,0 +1,63 @@
+"""`gramtune predict`: a saved model's predictions of a file, batch by batch."""
+
+import json
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gramtune.api.inputs import InputFile, open_input, open_model
+from gramtune.arrays import Array
+from gramtune.data.batches import table_batches
+from gramtune.data.cells import Cells, objects
+from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_columns
+from gramtune.data.writing import Batch, write_table
+from gramtune.ensemble.columns import ColumnOptions, prediction_columns, rank_columns
+from gramtune.ensemble.model import Ensemble
+from gramtune.errors import InputError, quoted
+from gramtune.studyfile.schema import Data
+from gramtune.tasks.base import Task
+
+
+def predict_file(model: Path, source: InputFile, out: Path | None, keep: Sequence[str], options: ColumnOptions) -> None:
+    ensemble, info = open_model(model)
+    options.check(ensemble.task, calibrated=bool(ensemble.steps.calibrations))
+    if out and out.exists() and any(path.exists() and out.samefile(path) for path in (source.path, model)):
+        raise InputError(f"-o would overwrite the input {out}; name another file.")
+    with open_input(source, info, labelled=False) as (opened, data):
+        data = data.model_copy(update={"group": []})
+        columns = [*wanted_columns(data, tuning=False)[0], *keep]
+        batches = (
+            _predict(ensemble, cells, data, keep, options) for cells in table_batches(opened.table, data, columns)
+        )
+        write_table(_with_ranks(ensemble.task, batches) if ensemble.task.numeric else batches, out)
+
+
+def _predict(ensemble: Ensemble, cells: Cells, data: Data, keep: Sequence[str], options: ColumnOptions) -> Batch:
+    corpus = unlabelled_corpus([cells], data)
+    columns = {"id": corpus.ids} | prediction_columns(ensemble.task, ensemble.predict(corpus), options)
+    kept = {name: cells.columns[name][first_rows(cells, data)] for name in keep}
+    kept = {name: values for name, values in kept.items() if name != "id" or (values != corpus.ids).any()}
+    if kept and (clashing := kept.keys() & {*columns, *rank_columns(ensemble.task, columns.__getitem__)}):
+        raise InputError(f"--keep cannot take {quoted(clashing)}, which the output already has; rename the column.")
+    return columns | kept
+
+
+def _with_ranks(task: Task, batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Ranks need every prediction, so the batches wait on disk and only the numbers stay in memory."""
+    numbers: dict[str, list[Array]] = {}
+    with tempfile.TemporaryFile("w+") as spool:
+        for batch in batches:
+            spool.write(json.dumps({name: column.tolist() for name, column in batch.items()}) + "\n")
+            for name, column in batch.items():
+                if column.dtype != object:
+                    numbers.setdefault(name, []).append(column)
+        ranks = rank_columns(task, lambda name: np.concatenate(numbers[name]))
+        spool.seek(0)
+        stop = 0
+        for line in spool:
+            columns = {name: objects(values) for name, values in json.loads(line).items()}
+            start, stop = stop, stop + len(columns["id"])
+            predictions = {name: columns[name] for name in ("id", *numbers)}
+            yield predictions | {name: values[start:stop] for name, values in ranks.items()} | columns

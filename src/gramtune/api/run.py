@@ -1,0 +1,116 @@
+"""The study commands: `worker` searches, `ensemble` writes the outputs, and `run` does both."""
+
+import math
+import time
+from collections.abc import Iterator
+
+from gramtune.api.experiment import Experiment
+from gramtune.api.finalize.finalizer import Finalizer
+from gramtune.api.finalize.provenance import stored_report
+from gramtune.api.forecast import forecast
+from gramtune.console import warn
+from gramtune.ensemble.blend import BLEND
+from gramtune.errors import InputError
+from gramtune.report.comparison import mixed_test_sets
+from gramtune.report.data import ReportData
+from gramtune.search import catalogue
+from gramtune.search.database import Database
+from gramtune.search.job import Job
+from gramtune.search.limits import Limits
+from gramtune.search.worker import search
+from gramtune.variants.registry import all_variants
+
+
+def run(experiment: Experiment, nested: bool = False) -> list[ReportData]:
+    with experiment.options.database() as database:
+        finalizer = Finalizer(experiment, database)
+        searched = search_variants(experiment, database, nested, writes_outputs=True)
+        reports = [finalizer.finalize(finalizer.variant_result(job)) for job in searched]
+        return _finish(experiment, database, finalizer, reports)
+
+
+def work(experiment: Experiment, nested: bool = False) -> None:
+    with experiment.options.database() as database:
+        if experiment.sample and not catalogue.studies_under(database, experiment.name):
+            raise InputError(
+                f"There is no data for {experiment.label} in {experiment.folder}/, and a worker never starts a study "
+                f"on the synthetic sample. Name the data with --data, or start the sample with: "
+                f"{experiment.command('run')}"
+            )
+        for _ in search_variants(experiment, database, nested, writes_outputs=False):
+            pass
+
+
+def ensemble(experiment: Experiment, keep_current: bool = False) -> list[ReportData]:
+    """Write the outputs of the variants that have finished trials. With `keep_current`, only the outdated ones."""
+    with experiment.options.database() as database:
+        finalizer = Finalizer(experiment, database, keep_current)
+        reports = [
+            finalizer.finalize(finalizer.variant_result(job))
+            for job in jobs_with_trials(experiment, finalizer, database)
+        ]
+        return _finish(experiment, database, finalizer, reports)
+
+
+def jobs_with_trials(experiment: Experiment, finalizer: Finalizer, database: Database) -> list[Job]:
+    """Of the variants in the database, those that the command names, or else all that this process knows."""
+    wanted = (
+        {variant.name: variant for variant in experiment.variants} if experiment.options.variants else all_variants()
+    )
+    stored = [experiment.job(wanted[name]) for name in _stored_variants(experiment, database) if name in wanted]
+    if not (jobs := [job for job in stored if finalizer.has_trials(job)]):
+        raise InputError(
+            f"The study {experiment.name!r} has no finished trials to build on in {database.address}. "
+            f"Search first with: {experiment.command('run')}"
+        )
+    for name in sorted({job.variant.name for job in stored} - {job.variant.name for job in jobs}):
+        warn(f"`{name}` has a study with no finished trial, so it is left out.")
+    return jobs
+
+
+def search_variants(experiment: Experiment, database: Database, nested: bool, writes_outputs: bool) -> Iterator[Job]:
+    """Search each variant in turn, and yield its job. A mere worker raises a stored budget only if given --trials."""
+    options, trials = experiment.options, experiment.file.trials
+    deadline = math.inf if options.timeout is None else time.monotonic() + options.timeout
+    jobs = [experiment.job(variant) for variant in experiment.variants]
+    workers = [forecast(experiment, job).workers for job in jobs]
+    inner_jobs = [list(experiment.inner_jobs(job)) if nested else [] for job in jobs]
+    if writes_outputs:
+        experiment.outputs.mkdir(parents=True, exist_ok=True)
+
+    extend = writes_outputs or options.trials is not None
+    registered = catalogue.register(database, jobs, trials, extend, experiment.delete_command)
+    for job, inner, studies, count in zip(jobs, inner_jobs, registered, workers, strict=True):
+        limits = Limits(count, options.cache, options.trials, deadline)
+        budget = max(study.budget for study in studies.values())
+        if budget < trials:
+            warn(f"The study's budget is {budget:,} trials, which a worker raises only when given --trials.")
+        search(database, job, studies, limits)
+        for inner_job in inner:
+            (inner_studies,) = catalogue.register(database, [inner_job], budget, True, experiment.delete_command)
+            search(database, inner_job, inner_studies, limits)
+        yield job
+
+
+def _finish(
+    experiment: Experiment, database: Database, finalizer: Finalizer, reports: list[ReportData]
+) -> list[ReportData]:
+    """Add the blend, and write the report of every result that has outputs, whichever command wrote them."""
+    from gramtune.report.page import write_page
+
+    names = _stored_variants(experiment, database)
+    if experiment.file.blend:
+        reports.append(finalizer.finalize(finalizer.blend_result()))
+        names.append(BLEND)
+    fresh = {report.name: report for report in reports}
+    shown = [report for name in names if (report := fresh.get(name) or stored_report(experiment, name, database))]
+    if mixed := mixed_test_sets(shown):
+        warn(mixed)
+    warnings = list(filter(None, [experiment.sample_notice, mixed]))
+    write_page(experiment.outputs / "report.html", experiment.name, shown, warnings)
+    return reports
+
+
+def _stored_variants(experiment: Experiment, database: Database) -> list[str]:
+    studies = catalogue.studies_under(database, experiment.name)
+    return list(dict.fromkeys(study.attributes["variant"] for study in studies if study.made_by_gramtune))

@@ -1,0 +1,59 @@
+"""Cutting documents into batches, so that predicting needs the same memory for any number of them."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from gramtune.data.cells import Cells
+from gramtune.data.corpus import Corpus
+from gramtune.data.table import Row, Table
+from gramtune.errors import InputError
+from gramtune.studyfile.schema import Data
+
+BATCH_CHARACTERS = 500_000
+BATCH_DOCUMENTS = 10_000
+
+_NumberedRow = tuple[int, Row]
+
+
+def corpus_batches(corpus: Corpus) -> Iterator[Corpus]:
+    """Parts of the corpus whose n-grams fit in a few hundred megabytes."""
+    sizes = np.maximum(np.fromiter(map(len, corpus.texts), np.int64), BATCH_CHARACTERS // BATCH_DOCUMENTS)
+    starts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // BATCH_CHARACTERS)) + 1
+    yield from map(corpus.take, np.split(np.arange(len(corpus)), starts)) if len(starts) else [corpus]
+
+
+def table_batches(open_table: Callable[[], Table], data: Data, columns: Sequence[str]) -> Iterator[Cells]:
+    """The named columns of a table in batches of whole documents, which come in the order of their first rows."""
+    table = open_table()
+    places = {name: table.place(name) for name in columns}
+    text_places = [places[name] for name in data.text]
+    if data.document:
+        documents = _whole_documents(table, open_table(), table.place(data.document))
+    else:
+        documents = ([row] for row in enumerate(table.rows, 1))
+
+    batch: list[_NumberedRow] = []
+    characters = 0
+    for count, rows in enumerate(documents):
+        if batch and (count % BATCH_DOCUMENTS == 0 or characters >= 0.9 * BATCH_CHARACTERS):
+            yield Cells.of_rows(table, batch, places)
+            batch, characters = [], 0
+        batch += rows
+        for _, (_, cells) in rows:
+            for place in text_places:
+                characters += len(cells[place])
+    if not batch:
+        raise InputError(f"{table.name} has no rows to predict.")
+    yield Cells.of_rows(table, batch, places)
+
+
+def _whole_documents(table: Table, first_pass: Table, place: int) -> Iterator[list[_NumberedRow]]:
+    """A first pass finds each document's last row, so that the second holds a document only until that row."""
+    last_rows = {cells[place].strip(): number for number, (_, cells) in enumerate(first_pass.rows, 1)}
+    waiting: OrderedDict[str, list[_NumberedRow]] = OrderedDict()
+    for number, row in enumerate(table.rows, 1):
+        waiting.setdefault(row[1][place].strip(), []).append((number, row))
+        while waiting and last_rows[next(iter(waiting))] <= number:
+            yield waiting.popitem(last=False)[1]

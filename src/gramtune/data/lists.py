@@ -1,0 +1,69 @@
+"""Cells that hold several values: sets of labels, and vectors."""
+
+import ast
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.data.cells import Cells, objects
+from gramtune.data.records import ListCell, as_text
+from gramtune.studyfile.schema import Data
+
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_ITEM = rf"{_QUOTED}|-?\d+"
+_WRITTEN_LIST = re.compile(rf"\[\s*(?:(?:{_ITEM})(?:[\s,]+|(?=\])))*\]")
+
+
+def list_items(cell: str) -> Sequence[Any] | None:
+    """The items of a cell that holds a list, also of one that pandas wrote to a CSV file as `['a', 'b']`."""
+    if isinstance(cell, ListCell):
+        return cell.items
+    with suppress(SyntaxError):
+        if _WRITTEN_LIST.fullmatch(cell.strip()):
+            return [ast.literal_eval(item) for item in re.findall(_ITEM, cell)]
+    return None
+
+
+def refuse_lists(cells: Cells, column: str) -> None:
+    if (is_list := np.array([isinstance(cell, ListCell) for cell in cells.columns[column]], bool)).any():
+        cells.refuse(is_list, column, "is a list. For several labels a row, set `multilabel = true` under [data].")
+
+
+def label_sets(cells: Cells, data: Data) -> Array:
+    """Each row's labels as a sorted tuple: those in the one target column, or the names of the columns that hold 1."""
+    if len(data.targets) > 1:
+        marks = np.column_stack([cells.truths(name) for name in data.targets])
+        return objects(tuple(sorted(objects(data.targets)[row])) for row in marks)
+
+    def labels(cell: str) -> tuple[str, ...]:
+        items = list_items(cell)
+        texts = cell.split(data.label_separator) if items is None else map(as_text, items)
+        return tuple(sorted({text.strip() for text in texts} - {""}))
+
+    return objects(map(labels, cells.columns[data.targets[0]]))
+
+
+def vectors(files: Sequence[Cells], column: str) -> Array:
+    """(rows, dimensions) a column of equally long lists of finite numbers."""
+    rows: list[Array] = []
+    for cells in files:
+        start = len(rows)
+        rows += map(_vector, cells.columns[column])
+        if (unusable := np.array([not len(row) for row in rows[start:]])).any():
+            cells.refuse(unusable, column, "is not a list of finite numbers. `vectors` needs one in every row.")
+        if (uneven := np.array([len(row) != len(rows[0]) for row in rows[start:]])).any():
+            cells.refuse(uneven, column, f"does not have {len(rows[0]):,} numbers, as the first row has.")
+    return np.array(rows)
+
+
+def _vector(cell: str) -> Array:
+    """Empty, if the cell is no flat list of finite numbers."""
+    items = cell.items if isinstance(cell, ListCell) else cell.strip().strip("[]").replace(",", " ").split()
+    with suppress(ValueError, TypeError), np.errstate(over="ignore"):
+        if (vector := np.array(items, np.float32)).ndim == 1 and np.isfinite(vector).all():
+            return vector
+    return np.zeros(0, np.float32)

@@ -1,0 +1,159 @@
+"""Decision rules, the third step: from calibrated outputs to the labels that do best on the study's metric.
+
+Each rule has very few free parameters, because more would fit the noise of the out-of-fold outputs.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.data.corpus import Corpus
+from gramtune.metrics.registry import Metric, Needs
+from gramtune.solvers.thresholds import best_f1_thresholds
+from gramtune.tasks.base import Prediction, TargetKind, Task, TuningTarget
+from gramtune.tasks.classification import label_levels
+from gramtune.tasks.regression import Regression
+from gramtune.tasks.scoring import metric_function
+
+_PRIOR_POWERS = np.linspace(0, 1, 11)
+_LOGIT_SHIFTS = np.linspace(-5, 5, 101)
+_STRETCHES, _SHIFTS = np.linspace(1, 2.5, 16), np.linspace(-0.2, 0.2, 5)
+_SMALLEST_PROBABILITY = 1e-300
+
+
+class ClassOffsets(NamedTuple):
+    """Predicts the combination of classes with the highest sum of log probabilities plus its offset.
+
+    Attributes:
+        combinations: (combinations, targets) the codes that may be predicted together.
+        offsets: (combinations,).
+    """
+
+    targets: tuple[str, ...]
+    combinations: Array
+    offsets: Array
+
+    def decide(self, prediction: Prediction) -> dict[str, Array]:
+        totals = self.offsets
+        for name, codes in zip(self.targets, self.combinations.T, strict=True):
+            totals = totals + np.log(prediction.probabilities[name] + _SMALLEST_PROBABILITY)[:, codes]
+        return dict(zip(self.targets, self.combinations[totals.argmax(axis=1)].T, strict=True))
+
+
+class LabelThresholds(NamedTuple):
+    """Predicts each label whose probability is above its threshold."""
+
+    target: str
+    thresholds: Array
+
+    def decide(self, prediction: Prediction) -> dict[str, Array]:
+        return {self.target: prediction.probabilities[self.target] > self.thresholds}
+
+
+class CutPoints(NamedTuple):
+    """Predicts `values[k]` for a number, or an expected position among ordered classes, above k of the `cuts`."""
+
+    target: str
+    cuts: Array
+    values: Array
+
+    def position(self, prediction: Prediction) -> Array:
+        if self.target not in prediction.probabilities:
+            return prediction.values[self.target]
+        expected: Array = (prediction.probabilities[self.target][:, self.values] * np.arange(len(self.values))).sum(1)
+        return expected
+
+    def decide(self, prediction: Prediction) -> dict[str, Array]:
+        return {self.target: self.values[self.cuts.searchsorted(self.position(prediction))]}
+
+
+DecisionRule = ClassOffsets | LabelThresholds | CutPoints
+_Goodness = Callable[[DecisionRule], float]
+
+
+def fit_decision_rules(task: Task, metric: Metric, corpus: Corpus, calibrated: Prediction) -> list[DecisionRule]:
+    """The rules under which the `calibrated` out-of-fold outputs of `corpus` score best."""
+    targets = task.report_targets_for(metric)
+    if len(targets[0].targets) > 2:  # Few of the possible combinations of many targets occur in training.
+        targets = [TuningTarget((name,)) for name in task.targets]
+    rules = (_fit_rule(task, metric, corpus, calibrated, target) for target in targets)
+    return [rule for rule in rules if rule is not None]
+
+
+def rounding(task: Regression, name: str) -> CutPoints:
+    """Rounds to the nearest whole number of a target's scale."""
+    low, high = task.scales[name]
+    values = np.arange(int(low), int(high) + 1)
+    return CutPoints(name, values[:-1] + 0.5, values)
+
+
+def _fit_rule(
+    task: Task, metric: Metric, corpus: Corpus, calibrated: Prediction, target: TuningTarget
+) -> DecisionRule | None:
+    score, gold = metric_function(task, metric, corpus, [target]), task.gold(corpus)
+
+    def goodness(rule: DecisionRule) -> float:
+        return metric.sign * score(Prediction(rule.decide(calibrated)))
+
+    if task.kind is TargetKind.LABEL_SET:
+        return _fit_thresholds(target.name, calibrated.probabilities[target.name], gold[target.name], metric, goodness)
+    if metric.name == "qwk" and isinstance(task, Regression):
+        return _fit_cut_points(rounding(task, target.name), calibrated, goodness)
+    if metric.name == "qwk":
+        in_order = np.argsort(label_levels(task.class_labels(target.name)))
+        return _fit_cut_points(
+            CutPoints(target.name, np.arange(len(in_order) - 1) + 0.5, in_order), calibrated, goodness
+        )
+    if task.numeric or metric.needs is not Needs.PREDICTIONS:
+        return None
+    return _fit_offsets(
+        target.targets, np.column_stack([gold[name] for name in target.targets]), task.weights(corpus), goodness
+    )
+
+
+def _fit_offsets(targets: tuple[str, ...], gold: Array, sample_weight: Array, goodness: _Goodness) -> DecisionRule:
+    """Two classes get a threshold. More get their probabilities divided by their priors to one tuned power."""
+    combinations, codes = np.unique(gold, axis=0, return_inverse=True)
+    if len(combinations) == 2:
+        rules = [ClassOffsets(targets, combinations, np.array([0, shift])) for shift in _LOGIT_SHIFTS]
+        return _best_when_smoothed(rules, goodness, window=9, neutral=len(rules) // 2)
+    shares = sample_weight / sample_weight.sum()
+    log_priors = np.log(np.bincount(codes, shares))
+    # Multiplying the targets' probabilities assumes that they are independent. This corrects for how much more often
+    # a combination occurs than that would have it.
+    log_lifts = log_priors - sum(
+        np.log(np.bincount(column, shares)[kept]) for column, kept in zip(gold.T, combinations.T, strict=True)
+    )
+    rules = [ClassOffsets(targets, combinations, log_lifts - power * log_priors) for power in _PRIOR_POWERS]
+    return _best_when_smoothed(rules, goodness, window=3, neutral=0)
+
+
+def _fit_thresholds(name: str, probabilities: Array, gold: Array, metric: Metric, goodness: _Goodness) -> DecisionRule:
+    """A label's F1 is highest at a calibrated threshold of half that F1 (Lipton et al. 2014), which is far steadier
+    than the threshold that happens to do best. Metrics that pool the labels get one threshold for all."""
+    if metric.name in ("macro-f1", "weighted-f1") or metric.needs is not Needs.PREDICTIONS:
+        _, best_f1 = best_f1_thresholds(probabilities, gold)
+        return LabelThresholds(name, np.where(best_f1 > 0, best_f1 / 2, 0.5))
+    rules = [LabelThresholds(name, np.full(gold.shape[1], threshold)) for threshold in np.linspace(0.05, 0.95, 19)]
+    return _best_when_smoothed(rules, goodness, window=3, neutral=len(rules) // 2)
+
+
+def _fit_cut_points(halfway: CutPoints, calibrated: Prediction, goodness: _Goodness) -> DecisionRule:
+    """Calibrated values vary less than the gold ones, which kappa punishes. So the cuts move in toward the mean."""
+    positions = halfway.position(calibrated)
+    mean, deviation = positions.mean(), positions.std()
+    rules = [
+        halfway._replace(cuts=mean + (halfway.cuts - mean) / stretch + shift * deviation)
+        for shift, stretch in product(sorted(_SHIFTS, key=abs), _STRETCHES)
+    ]
+    return max(rules, key=goodness)
+
+
+def _best_when_smoothed(rules: Sequence[DecisionRule], goodness: _Goodness, window: int, neutral: int) -> DecisionRule:
+    """The rule whose neighbourhood scores best on average. Of tied ones, the nearest to `rules[neutral]`."""
+    padded = np.pad([goodness(rule) for rule in rules], window // 2, mode="edge")
+    smoothed = np.convolve(padded, np.ones(window), "valid").round(12)
+    return rules[max(range(len(rules)), key=lambda place: (smoothed[place], -abs(place - neutral)))]

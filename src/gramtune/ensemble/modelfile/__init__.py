@@ -1,0 +1,1 @@
+"""model.gramtune: a zip of JSON and `.npy` arrays, none of which can hold code. See docs/formats.md."""

@@ -1,0 +1,106 @@
+"""A recipe says which trials make an ensemble and how they are combined. It can be fitted on any training rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from gramtune.arrays import Array
+from gramtune.data.corpus import Corpus
+from gramtune.ensemble.calibration import SmoothLoss
+from gramtune.ensemble.combiners import COMBINERS, MemberOutput, Weights
+from gramtune.ensemble.decisions import fit_decision_rules, rounding
+from gramtune.ensemble.model import Ensemble, OutputSteps, WeightedMember
+from gramtune.ensemble.refitting import Refitter
+from gramtune.metrics.registry import Metric
+from gramtune.tasks.base import Prediction, TargetKind, Task, TuningTarget
+from gramtune.tasks.regression import Regression
+from gramtune.variants.base import MemberSpec
+from gramtune.variants.problem import TrialResult, best_trials
+
+Trials = Mapping[TuningTarget, Sequence[TrialResult]]
+"""The finished trials of one variant."""
+
+
+class Ingredient(NamedTuple):
+    """One member of a recipe."""
+
+    variant: str
+    target: TuningTarget
+    trial: TrialResult
+    weights: Weights
+
+    @property
+    def spec(self) -> MemberSpec:
+        return MemberSpec(self.target, self.trial.params)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`out_of_fold` holds the predictions of the tuning documents that the `steps` were fitted on, if any were."""
+
+    task: Task
+    ingredients: Sequence[Ingredient]
+    steps: OutputSteps
+    out_of_fold: Prediction | None = None
+
+    def fit(self, refitters: Mapping[str, Refitter], rows: Array) -> Ensemble:
+        """The ensemble of the tuning documents that the mask `rows` marks. `refitters` are by variant."""
+        members = {}
+        for variant in dict.fromkeys(ingredient.variant for ingredient in self.ingredients):
+            specs = [ingredient.spec for ingredient in self.ingredients if ingredient.variant == variant]
+            members[variant] = iter(refitters[variant].fit(specs, rows))
+        weighted = [WeightedMember(next(members[part.variant]), part.weights) for part in self.ingredients]
+        return Ensemble(self.task, weighted, self.steps)
+
+
+def top_trials_recipe(refitter: Refitter, trials: Trials, size: int, calibrate: bool = True) -> Recipe:
+    """The papers' ensemble: the mean or the vote of the `size` best trials of each tuning target.
+
+    With `calibrate`, the best trials' out-of-fold scores stand in for the ensemble's, which would cost `size` times as
+    much. They give a classifier its probabilities, and a multi-label one its thresholds.
+    """
+    problem, task = refitter.problem, refitter.problem.task
+    ingredients = [
+        Ingredient(refitter.variant.name, target, trial, dict.fromkeys(target.targets, 1 / len(best)))
+        for target, finished in trials.items()
+        for best in [best_trials(finished, problem.metric.direction, size)]
+        for trial in best
+    ]
+    steps = OutputSteps("vote" if task.kind is TargetKind.CLASS else "sum")
+    if isinstance(task, Regression) and problem.metric.name == "qwk":
+        steps = replace(steps, decisions=[rounding(task, target.name) for target in task.report_targets])
+    if not calibrate:
+        return Recipe(task, ingredients, steps)
+
+    specs = [next(part.spec for part in ingredients if part.target == target) for target in trials]
+    outputs = [(output, dict.fromkeys(output.target.targets, 1.0)) for output in refitter.out_of_fold(specs)]
+    if not task.numeric:
+        steps = with_calibration(steps, task, problem.corpus, outputs)
+    if task.kind is TargetKind.LABEL_SET:
+        steps = with_decision_rules(steps, task, problem.corpus, outputs, problem.metric)
+    return Recipe(task, ingredients, steps, steps.apply(task, outputs))
+
+
+def with_calibration(
+    steps: OutputSteps, task: Task, corpus: Corpus, outputs: Sequence[tuple[MemberOutput, Weights]]
+) -> OutputSteps:
+    """Fit each target's calibration on the members' out-of-fold `outputs` for `corpus`."""
+    linear_scores = COMBINERS[steps.combiner](task, outputs).linear_scores
+    calibrations = {
+        name: SmoothLoss.of(task, corpus, name).calibration(scores, mix_classes=True)
+        for name, scores in linear_scores.items()
+    }
+    return replace(steps, calibrations=calibrations)
+
+
+def with_decision_rules(
+    steps: OutputSteps, task: Task, corpus: Corpus, outputs: Sequence[tuple[MemberOutput, Weights]], metric: Metric
+) -> OutputSteps:
+    return replace(steps, decisions=fit_decision_rules(task, metric, corpus, steps.apply(task, outputs)))
+
+
+def best_members_alone(ensemble: Ensemble) -> Ensemble:
+    """Only the first member of each tuning target, of an ensemble that `top_trials_recipe` chose."""
+    best = {member.target: member for member, _ in reversed(ensemble.members)}
+    members = [WeightedMember(member, dict.fromkeys(member.target.targets, 1.0)) for member in reversed(best.values())]
+    return replace(ensemble, members=members)

@@ -1,0 +1,55 @@
+"""Bootstrap resamples, the intervals that they give, and paired differences."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gramtune.arrays import Array
+
+RESAMPLES = 1000
+_ENTRIES_AT_ONCE = 2_000_000
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A score with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A score, and its value in each bootstrap resample."""
+
+    value: float
+    resampled: list[float]
+
+    @property
+    def interval(self) -> Interval:
+        return Interval(self.value, *np.percentile(self.resampled, [2.5, 97.5]).tolist())
+
+
+def paired_difference(first: Estimate, second: Estimate) -> Interval:
+    """`first` minus `second`. Both must be scores of the same rows, so that their resamples are the same."""
+    return Estimate(first.value - second.value, np.subtract(first.resampled, second.resampled).tolist()).interval
+
+
+def bootstrap(groups: Array, strata: Array, count: int) -> Iterator[Array]:
+    """How often each row occurs in each of `count` resamples, as (rows, resamples) matrices of a bounded size.
+
+    Whole groups are drawn with replacement within each stratum. The draws depend on the arguments alone, so that
+    two models are scored on the same resamples.
+    """
+    random = np.random.RandomState(0)
+    _, first_rows, groups = np.unique(groups, return_index=True, return_inverse=True)
+    pools = [np.flatnonzero(strata[first_rows] == stratum) for stratum in np.unique(strata[first_rows])]
+    at_once = max(_ENTRIES_AT_ONCE // len(groups), 1)
+    for done in range(0, count, at_once):
+        repeats = np.empty((min(at_once, count - done), len(first_rows)))
+        for resample in repeats:
+            for pool in pools:
+                resample[pool] = np.bincount(random.randint(len(pool), size=len(pool)), minlength=len(pool))
+        yield np.ascontiguousarray(repeats.T)[groups]

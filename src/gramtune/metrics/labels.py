@@ -1,0 +1,76 @@
+"""Metrics of predicted labels. All but `samples_f1` need only three totals for each class."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.metrics.weighted import ratio, sum_by, weighted_mean
+
+
+class ClassTotals(NamedTuple):
+    """Arrays of shape (classes, resamples). A ratio with nothing to count is 0.
+
+    Attributes:
+        support: the weight of the rows that belong to each class.
+        predicted: the weight of the rows predicted as each class.
+        hits: the weight of the rows that are both.
+        averaged: whether a class counts in macro averages.
+    """
+
+    support: Array
+    predicted: Array
+    hits: Array
+    averaged: Array
+
+    @classmethod
+    def of(cls, gold: Array, predicted: Array, weights: Array) -> "ClassTotals":
+        """`gold` and `predicted` are (rows,) class codes, or (rows, labels) truth values for sets of labels."""
+        if gold.ndim == 2:
+            support, claimed, hits = (marks.T @ weights for marks in (gold, predicted, gold & predicted))
+            return cls(support, claimed, hits, np.ones(hits.shape, bool))
+        size, right = max(gold.max(), predicted.max(), 1) + 1, gold == predicted
+        support, claimed = sum_by(gold, weights, size), sum_by(predicted, weights, size)
+        return cls(support, claimed, sum_by(gold[right], weights[right], size), support + claimed > 0)
+
+    @property
+    def precision(self) -> Array:
+        return ratio(self.hits, self.predicted)
+
+    @property
+    def recall(self) -> Array:
+        return ratio(self.hits, self.support)
+
+    @property
+    def f1(self) -> Array:
+        return ratio(2 * self.hits, self.support + self.predicted)
+
+    def macro_f1(self) -> Array:
+        return weighted_mean(self.f1, self.averaged)
+
+    def micro_f1(self) -> Array:
+        return ratio(2 * self.hits.sum(axis=0), (self.support + self.predicted).sum(axis=0))
+
+    def weighted_f1(self) -> Array:
+        return weighted_mean(self.f1, self.support)
+
+    def accuracy(self) -> Array:
+        return weighted_mean(self.recall, self.support)
+
+    def balanced_accuracy(self) -> Array:
+        return weighted_mean(self.recall, self.support > 0)
+
+    def macro_pr_f1(self) -> Array:
+        """The harmonic mean of macro precision and macro recall, which is GermEval 2018's official score."""
+        precision, recall = weighted_mean(self.precision, self.averaged), weighted_mean(self.recall, self.averaged)
+        return ratio(2 * precision * recall, precision + recall)
+
+    def matthews_correlation(self) -> Array:
+        covariance = self.hits.sum(axis=0) * self.support.sum(axis=0) - (self.support * self.predicted).sum(axis=0)
+        spreads = [sizes.sum(axis=0) ** 2 - (sizes**2).sum(axis=0) for sizes in (self.support, self.predicted)]
+        return ratio(covariance, np.sqrt(spreads[0] * spreads[1]))
+
+
+def samples_f1(gold: Array, predicted: Array, weights: Array) -> Array:
+    """The mean over the rows of the F1 of their sets of labels. Two empty sets score 0, as in scikit-learn."""
+    return weighted_mean(ratio(2 * (gold & predicted).sum(axis=1), gold.sum(axis=1) + predicted.sum(axis=1)), weights)

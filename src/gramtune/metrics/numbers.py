@@ -1,0 +1,80 @@
+"""Metrics of numbers. `gold` and `predicted` are (rows,), and `weights` is (rows, resamples)."""
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.metrics.weighted import ratio, sum_by, weighted_mean
+
+
+def ranks(values: Array) -> Array:
+    """Rank 1 is the highest value, and ties share their mean rank."""
+    return _resampled_ranks(values, np.ones((len(values), 1)))[:, 0]
+
+
+def pearson(gold: Array, predicted: Array, weights: Array) -> Array:
+    """The correlation, or 0 where either side is constant."""
+    gold, predicted = _centred(gold, weights), _centred(predicted, weights)
+    lengths = [np.sqrt((weights * side**2).sum(axis=0)) for side in (gold, predicted)]
+    return ratio(ratio((weights * gold * predicted).sum(axis=0), lengths[0]), lengths[1])
+
+
+def spearman(gold: Array, predicted: Array, weights: Array) -> Array:
+    return pearson(_resampled_ranks(gold, weights), _resampled_ranks(predicted, weights), weights)
+
+
+def rank_error_deviation(gold: Array, predicted: Array, weights: Array) -> Array:
+    errors = _resampled_ranks(gold, weights) - _resampled_ranks(predicted, weights)
+    deviation: Array = np.sqrt(_variance(errors, weights))
+    return deviation
+
+
+def rmse(gold: Array, predicted: Array, weights: Array) -> Array:
+    error: Array = np.sqrt(weighted_mean((gold - predicted) ** 2, weights))
+    return error
+
+
+def mae(gold: Array, predicted: Array, weights: Array) -> Array:
+    return weighted_mean(np.abs(gold - predicted), weights)
+
+
+def r2(gold: Array, predicted: Array, weights: Array) -> Array:
+    """Where the gold values are constant, it is 1 for perfect predictions and 0 for any others."""
+    error, variance = weighted_mean((gold - predicted) ** 2, weights), _variance(gold, weights)
+    return np.where(variance > 0, 1 - ratio(error, variance), error == 0)
+
+
+def quadratic_kappa(gold: Array, predicted: Array, weights: Array) -> Array:
+    """Cohen's kappa with quadratic weights, or 0 if only one value occurs.
+
+    As in scikit-learn, distances are between positions among the values that occur, not between the values.
+    """
+    levels, codes = np.unique([gold, predicted], return_inverse=True)
+    sizes = [sum_by(side, weights, len(levels)) for side in codes]
+    positions = np.cumsum(sizes[0] + sizes[1] > 0, axis=0)
+    observed = weighted_mean((positions[codes[0]] - positions[codes[1]]) ** 2, weights)
+    shift = weighted_mean(positions, sizes[0]) - weighted_mean(positions, sizes[1])
+    by_chance = _variance(positions, sizes[0]) + _variance(positions, sizes[1]) + shift**2
+    return 1 - ratio(observed, by_chance, default=1)
+
+
+def _resampled_ranks(values: Array, weights: Array) -> Array:
+    """(rows, resamples) the ranks that the rows get when each is repeated as often as its weight says."""
+    order = np.argsort(-values)
+    ordered = values[order]
+    is_new = np.concatenate([[True], ordered[1:] != ordered[:-1]])
+    ties = np.add.reduceat(weights[order], np.flatnonzero(is_new))
+    result = np.empty(weights.shape)
+    result[order] = (ties.cumsum(axis=0) - (ties - 1) / 2)[is_new.cumsum() - 1]
+    return result
+
+
+def _centred(values: Array, weights: Array) -> Array:
+    values = values.reshape(len(weights), -1)
+    # Subtracting one of the counted values first makes a constant column exactly 0, with no rounding error.
+    shifted = values - values[weights.argmax(axis=0), np.arange(values.shape[1])]
+    centred: Array = shifted - weighted_mean(shifted, weights)
+    return centred
+
+
+def _variance(values: Array, weights: Array) -> Array:
+    return weighted_mean(_centred(values, weights) ** 2, weights)

@@ -1,0 +1,106 @@
+"""One record for each metric. A task says which of them apply to its targets."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from enum import Enum, auto
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.metrics import labels, numbers, ranking
+from gramtune.metrics.scored_set import ScoredSet
+
+Direction = Literal["minimize", "maximize"]
+
+
+class Needs(Enum):
+    """What a metric reads of a model's output."""
+
+    PREDICTIONS = auto()
+    SCORES = auto()
+    PROBABILITIES = auto()
+
+
+class Metric(NamedTuple):
+    """`function` returns one score for each resample of its `ScoredSet`."""
+
+    name: str
+    function: Callable[[ScoredSet], Array]
+    direction: Direction = "maximize"
+    needs: Needs = Needs.PREDICTIONS
+
+    def __call__(self, scored: ScoredSet) -> float:
+        return float(self.function(scored)[0])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A built-in metric is pickled by its name, since its function is a lambda."""
+        return (_built_in, (self.name,)) if METRICS.get(self.name) is self else (Metric, tuple(self))
+
+    @property
+    def sign(self) -> int:
+        """The factor that makes a higher score the better one."""
+        return 1 if self.direction == "maximize" else -1
+
+    def can_score(self, scored: ScoredSet) -> bool:
+        inputs = {Needs.SCORES: scored.scores, Needs.PROBABILITIES: scored.probabilities}
+        return inputs.get(self.needs, scored.predicted) is not None
+
+
+def _log_loss(scored: ScoredSet) -> Array:
+    assert scored.probabilities is not None
+    return ranking.log_loss(scored.gold, scored.probabilities, scored.weights)
+
+
+_ALL = [
+    Metric("spearman", lambda rows: numbers.spearman(*rows.numbers, rows.weights)),
+    Metric("rank-error-sd", lambda rows: numbers.rank_error_deviation(*rows.numbers, rows.weights), "minimize"),
+    Metric("pearson", lambda rows: numbers.pearson(*rows.numbers, rows.weights)),
+    Metric("r2", lambda rows: numbers.r2(*rows.numbers, rows.weights)),
+    Metric("rmse", lambda rows: numbers.rmse(*rows.numbers, rows.weights), "minimize"),
+    Metric("mae", lambda rows: numbers.mae(*rows.numbers, rows.weights), "minimize"),
+    Metric("qwk", lambda rows: numbers.quadratic_kappa(*rows.whole_numbers, rows.weights)),
+    Metric("macro-f1", lambda rows: rows.totals.macro_f1()),
+    Metric("micro-f1", lambda rows: rows.totals.micro_f1()),
+    Metric("weighted-f1", lambda rows: rows.totals.weighted_f1()),
+    Metric("samples-f1", lambda rows: labels.samples_f1(rows.gold, rows.predicted, rows.weights)),
+    Metric("accuracy", lambda rows: rows.totals.accuracy()),
+    Metric("balanced-accuracy", lambda rows: rows.totals.balanced_accuracy()),
+    Metric("macro-pr-f1", lambda rows: rows.totals.macro_pr_f1()),
+    Metric("mcc", lambda rows: rows.totals.matthews_correlation()),
+    Metric("f1", lambda rows: rows.totals.f1[rows.positive]),
+    Metric("precision", lambda rows: rows.totals.precision[rows.positive]),
+    Metric("recall", lambda rows: rows.totals.recall[rows.positive]),
+    Metric("average-precision", lambda rows: rows.areas.average_precision, needs=Needs.SCORES),
+    Metric("roc-auc", lambda rows: rows.areas.roc_auc, needs=Needs.SCORES),
+    Metric("log-loss", _log_loss, "minimize", Needs.PROBABILITIES),
+]
+METRICS = {metric.name: metric for metric in _ALL}
+
+
+def metric_of_function(function: Callable[..., float], perfect: ScoredSet) -> Metric:
+    """Wrap a user's `function(y_true, y_pred)`. Its direction is the one in which `perfect` beats a shuffled copy."""
+    name = getattr(getattr(function, "func", function), "__name__", "metric").strip("<>")
+    metric = Metric(f"{name}-function" if name in METRICS else name, partial(_call_on_each_resample, function))
+    shuffled = replace(perfect, predicted=np.random.RandomState(0).permutation(perfect.predicted))
+    return metric if metric(perfect) >= metric(shuffled) else metric._replace(direction="minimize")
+
+
+def _built_in(name: str) -> Metric:
+    return METRICS[name]
+
+
+def _call_on_each_resample(function: Callable[..., float], scored: ScoredSet) -> Array:
+    gold, predicted = scored.gold, scored.predicted
+    if scored.labels is not None and gold.ndim == 1:
+        gold, predicted = scored.labels[gold], scored.labels[predicted]
+    weighted = np.ptp(scored.sample_weight) > 0 and "sample_weight" in inspect.signature(function).parameters
+
+    values = []
+    for repeats in [1] if scored.repeats is None else scored.repeats.T.astype(int):
+        rows = np.repeat(np.arange(len(gold)), repeats)
+        keywords = {"sample_weight": scored.sample_weight[rows]} if weighted else {}
+        values.append(float(function(gold[rows], predicted[rows], **keywords)))
+    return np.array(values)

@@ -1,0 +1,79 @@
+"""The input of every metric."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.metrics.labels import ClassTotals
+from gramtune.metrics.ranking import Areas, macro_areas
+
+
+@dataclass(frozen=True)
+class ScoredSet:
+    """One target's gold values beside a model's predictions. What several metrics need is computed once.
+
+    Attributes:
+        gold, predicted: (rows,) numbers or class codes, or (rows, labels) truth values for sets of labels.
+        sample_weight: (rows,).
+        scores, probabilities: (rows, classes), if the model gives them.
+        positive: the code of the positive class, if there are two classes.
+        labels: (classes,) the label of each code.
+        levels: for classes, the number that each code stands for; for numbers, the ends of their whole-number scale.
+        repeats: (rows, resamples) how often each row occurs in each bootstrap resample.
+    """
+
+    gold: Array
+    predicted: Array
+    sample_weight: Array
+    scores: Array | None = None
+    probabilities: Array | None = None
+    positive: int | None = None
+    labels: Array | None = None
+    levels: Array | None = None
+    repeats: Array | None = None
+
+    def take(self, rows: Array) -> "ScoredSet":
+        return replace(
+            self,
+            gold=self.gold[rows],
+            predicted=self.predicted[rows],
+            sample_weight=self.sample_weight[rows],
+            scores=None if self.scores is None else self.scores[rows],
+            probabilities=None if self.probabilities is None else self.probabilities[rows],
+        )
+
+    @cached_property
+    def weights(self) -> Array:
+        """(rows, resamples), with one column if the rows are not resampled."""
+        return self.sample_weight[:, None] if self.repeats is None else self.sample_weight[:, None] * self.repeats
+
+    @property
+    def numbers(self) -> tuple[Array, Array]:
+        """The gold and predicted values as numbers, also where they are ordered classes."""
+        if self.labels is None or self.levels is None:
+            return self.gold, self.predicted
+        return self.levels[self.gold], self.levels[self.predicted]
+
+    @property
+    def whole_numbers(self) -> tuple[Array, Array]:
+        """As `numbers`, with predicted numbers rounded to the nearest level of the scale."""
+        if self.labels is None and self.levels is not None:
+            return self.gold, np.clip(np.rint(self.predicted), *self.levels)
+        return self.numbers
+
+    @cached_property
+    def totals(self) -> ClassTotals:
+        return ClassTotals.of(self.gold, self.predicted, self.weights)
+
+    @cached_property
+    def areas(self) -> Areas:
+        assert self.scores is not None
+        if self.positive is not None:
+            positive = self.gold[:, None] == self.positive
+            return macro_areas(positive, self.scores[:, [self.positive]], self.weights, count_absent=True)
+        scores = self.scores if self.probabilities is None else self.probabilities
+        if self.gold.ndim == 2:
+            return macro_areas(self.gold, scores, self.weights, count_absent=True)
+        return macro_areas(self.gold[:, None] == np.arange(scores.shape[1]), scores, self.weights, count_absent=False)

@@ -1,0 +1,127 @@
+"""All that the report shows of one result. It is kept beside the outputs, so that the page needs no refitting."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from gramtune.metrics.bootstrap import Interval
+from gramtune.metrics.registry import Direction
+from gramtune.report.analysis import Analysis
+from gramtune.report.summary import Summary
+from gramtune.studyfile.space import Space, space_from_json
+from gramtune.variants.problem import TrialResult, best_trials
+
+FILE_NAME = ".report-data.json"
+
+
+@dataclass(frozen=True)
+class Search:
+    """One Optuna study, and what has become of its trials."""
+
+    name: str
+    variant: str
+    metric: str
+    direction: Direction
+    stored_space: dict[str, Any]
+    budget: int
+    trials: list[TrialResult]
+    failed: int
+    preparation_seconds: float
+
+    @property
+    def space(self) -> Space:
+        return space_from_json(self.stored_space)
+
+    def best(self, count: int) -> list[TrialResult]:
+        return best_trials(self.trials, self.direction, count)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How the study was set up.
+
+    Attributes:
+        folding: how the folds were made, in words.
+        test_digest: tells whether two results were scored on the same documents.
+    """
+
+    documents: int
+    folds: int
+    folding: str
+    seed: int
+    numeric: bool
+    combiner: str
+    has_decision_rule: bool
+    report_targets: list[str]
+    positive_labels: dict[str, str]
+    bias_adjusted: bool
+    test_digest: str
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a result was made from, to tell whether it is still current.
+
+    Attributes:
+        created: when each of its Optuna studies was created, by name.
+        given_test: the test set that one command gave in place of the study file's, if any.
+    """
+
+    created: dict[str, str]
+    finished_trials: int
+    settings_digest: str
+    rows_digest: str
+    given_test: str | None
+
+
+@dataclass(frozen=True)
+class ReportData:
+    """One result: a variant's ensemble, or the blend."""
+
+    summary: Summary
+    setup: Setup
+    searches: list[Search]
+    is_blend: bool
+    analysis: Analysis
+    provenance: Provenance
+
+    @property
+    def name(self) -> str:
+        return self.summary.variant
+
+    @property
+    def metric(self) -> str:
+        return self.summary.metric
+
+    @property
+    def metric_title(self) -> str:
+        return f"bias-adjusted {self.metric}" if self.setup.bias_adjusted else self.metric
+
+    @property
+    def cv_title(self) -> str:
+        return "out-of-fold" if self.is_blend else "best CV"
+
+    def score(self, split: str, target: str) -> Interval | None:
+        return self.summary.scores.get(split, {}).get(target, {}).get(self.metric)
+
+    def member_slots(self, search: Search) -> list[int]:
+        return [member.slot for member in self.summary.members if member.study == search.name]
+
+    def save(self, folder: Path) -> None:
+        (folder / FILE_NAME).write_bytes(_adapter().dump_json(self))
+
+    @classmethod
+    def load(cls, folder: Path) -> "ReportData | None":
+        """None if the file is missing or another version's. `gramtune report` then makes it again."""
+        try:
+            return _adapter().validate_json((folder / FILE_NAME).read_bytes())
+        except (FileNotFoundError, NotADirectoryError, ValidationError):
+            return None
+
+
+@cache
+def _adapter() -> TypeAdapter[ReportData]:
+    return TypeAdapter(ReportData)

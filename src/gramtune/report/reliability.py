@@ -1,0 +1,71 @@
+"""Whether a classifier's probabilities mean what they say, and what answering only the surest texts would gain."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gramtune.metrics.scored_set import ScoredSet
+
+BINS = 10
+_SHARES_ANSWERED = (1, 0.9, 0.75, 0.5, 0.25)
+
+
+class Bin(NamedTuple):
+    mean_probability: float
+    share_right: float
+    size: int
+
+
+class Coverage(NamedTuple):
+    """What `--min-confidence` at that value gives."""
+
+    min_confidence: float
+    share_answered: float
+    accuracy: float
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """`error` is the expected calibration error: the mean gap over the `bins`, weighted by their sizes."""
+
+    error: float
+    bins: list[Bin]
+    coverage: list[Coverage]
+
+
+def reliability(scored: ScoredSet) -> Reliability:
+    """For classes this looks at each document's likeliest class, and for sets of labels at every label."""
+    assert scored.probabilities is not None
+    probabilities, gold, weights = scored.probabilities, scored.gold, scored.sample_weight
+    if gold.ndim == 2:
+        claimed, right, weights = probabilities.ravel(), gold.ravel(), weights.repeat(gold.shape[1])
+    else:
+        claimed, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == gold
+    _, places, sizes = np.unique(
+        np.minimum((claimed * BINS).astype(int), BINS - 1), return_inverse=True, return_counts=True
+    )
+    totals = np.bincount(places, weights)
+    means, shares = (np.bincount(places, weights * values) / totals for values in (claimed, right))
+    bins = [Bin(*row) for row in zip(means.tolist(), shares.tolist(), sizes.tolist(), strict=True)]
+    return Reliability(
+        float(np.average(np.abs(means - shares), weights=totals)), bins, _coverage(scored) if gold.ndim == 1 else []
+    )
+
+
+def _coverage(scored: ScoredSet) -> list[Coverage]:
+    assert scored.probabilities is not None
+    confidence, weights = scored.probabilities[np.arange(len(scored.gold)), scored.predicted], scored.sample_weight
+    # The limits are rounded down, so that each can be typed as it is printed.
+    limits = [
+        0.0
+        if share == 1
+        else np.floor(1000 * np.quantile(confidence, 1 - share, weights=weights, method="inverted_cdf")) / 1000
+        for share in _SHARES_ANSWERED
+    ]
+    rows = []
+    for limit in dict.fromkeys(limits):
+        answered = weights * (confidence >= limit)
+        accuracy = np.average(scored.predicted == scored.gold, weights=answered)
+        rows.append(Coverage(float(limit), float(answered.sum() / weights.sum()), float(accuracy)))
+    return rows

@@ -1,0 +1,75 @@
+"""summary.json. The fields of these records are its keys, so they are public; see docs/formats.md."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from gramtune.metrics.bootstrap import Interval
+from gramtune.studyfile.space import Params
+from gramtune.tasks.scoring import Intervals
+
+SUMMARY_VERSION = 1
+
+
+@dataclass(frozen=True)
+class MemberSummary:
+    """Only a blend's members have `weights`, which are by target."""
+
+    study: str
+    slot: int
+    score: float
+    fold_scores: list[float]
+    params: Params
+    weights: dict[str, float] | None = None
+
+
+@dataclass(frozen=True)
+class CvScores:
+    best: float
+    nested: float | None = None
+    nested_fold_scores: list[float] | None = None
+
+
+@dataclass(frozen=True)
+class BaselineScore:
+    """A simpler model's score by the study's metric, and the result's paired difference from it.
+
+    Attributes:
+        kind: `best-member`, `untuned` or `constant`.
+        split: `test`, or `out-of-fold` if there is no labelled test set.
+    """
+
+    kind: str
+    title: str
+    split: str
+    target: str
+    score: Interval
+    result: Interval
+    difference: Interval
+
+
+@dataclass(frozen=True)
+class Summary:
+    format_version: int
+    name: str
+    variant: str
+    synthetic: bool
+    metric: str
+    budget: int
+    finished: int
+    failed: int
+    not_converged: int
+    search_seconds: float
+    members: list[MemberSummary]
+    cv: CvScores
+    scores: dict[str, Intervals]
+    baselines: list[BaselineScore]
+    calibration_error: dict[str, float]
+    warnings: list[str]
+    versions: dict[str, str]
+    fingerprint: str
+
+    def to_json(self) -> dict[str, Any]:
+        content: dict[str, Any] = TypeAdapter(Summary).dump_python(self, mode="json", exclude_none=True)
+        return content

@@ -1,0 +1,100 @@
+"""Finding a rare class, from a sample that an older filter biased (Effland et al. 2018)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.data.cells import TRUTH
+from gramtune.data.corpus import Corpus
+from gramtune.errors import InputError, quoted
+from gramtune.studyfile.schema import Data
+from gramtune.tasks.base import Prediction, ScoreGroup, TuningTarget
+from gramtune.tasks.classification import Classification, check_classes, find_label, joint
+
+_UNWEIGHTED_METRICS = ("f1", "precision", "recall", "average-precision")
+_USERS = "the word-* variants and bias-adjusted blends"
+
+
+@dataclass(frozen=True)
+class Detection(Classification):
+    """One target with two classes, of which class 1 is the positive one.
+
+    Attributes:
+        selected_share: the share of all texts that the older filter selected, or None for an unbiased sample.
+    """
+
+    labels_keep_case = False
+    selected_share: float | None
+
+    @classmethod
+    def learn(cls, tuning: Corpus, data: Data) -> Self:
+        if len(data.targets) > 1:
+            raise InputError(f"`targets` has {quoted(data.targets)}, but {_USERS} take one target; keep one.")
+        if data.selected and data.selected_share is None:
+            raise InputError(
+                f"`selected` is {data.selected!r}, so `selected_share` is needed too: the share of all texts that "
+                "the filter selected. Set it under [data], or with --selected-share."
+            )
+        if data.selected_share is not None and not data.selected:
+            raise InputError("`selected_share` needs `selected`, the column that marks the selected rows; add it.")
+
+        (name,) = data.targets
+        spellings = sorted(set(tuning.targets[name]))
+        labels = sorted({TRUTH.get(label.casefold(), label): label for label in reversed(spellings)}.values())
+        if len(labels) > 2:
+            raise InputError(
+                f"The target {name!r} has {len(labels):,} values ({quoted(labels, most=6)}), but {_USERS} take two. "
+                "Fix the labels, or use `svm` without `selected`."
+            )
+        check_classes(name, labels, len(tuning))
+        if (positive := find_label(labels, data.positive or "yes")) is None:
+            raise InputError(f"Set `positive` under [data] to the value of {name!r} to find: one of {quoted(labels)}.")
+        return cls(data.targets, {name: [labels[1 - positive], labels[positive]]}, {name: 1}, data.selected_share)
+
+    def tuning_metrics(self, target: TuningTarget) -> list[str]:
+        return list(dict.fromkeys(["f1", *super().tuning_metrics(target)]))
+
+    def definition(self) -> dict[str, object]:
+        return super().definition() | {"selected_share": self.selected_share}
+
+    def labels_in(self, corpus: Corpus, name: str) -> list[str]:
+        return self.classes[name]
+
+    def gold(self, corpus: Corpus) -> dict[str, Array]:
+        ((name, classes),) = self.classes.items()
+        codes = {label: find_label(classes, label) for label in set(corpus.targets[name])}
+        if unknown := sorted(label for label, code in codes.items() if code is None):
+            raise InputError(
+                f"The target {name!r} has the values {quoted(unknown)} besides {quoted(classes)}; fix them."
+            )
+        return {name: np.array([codes[label] for label in corpus.targets[name]])}
+
+    def strata(self, corpus: Corpus) -> Array:
+        return joint([super().strata(corpus), self.sampling_strata(corpus)])
+
+    def sampling_strata(self, corpus: Corpus) -> Array:
+        return np.asarray(corpus.extras.get("selected", np.zeros(len(corpus))), np.int64)
+
+    def weights(self, corpus: Corpus) -> Array:
+        if self.selected_share is None:
+            return super().weights(corpus)
+        return importance_weights(self.sampling_strata(corpus), self.selected_share)
+
+    def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:
+        (adjusted,) = super().score_groups(corpus, prediction)
+        yield adjusted
+        if self.selected_share:
+            unweighted = replace(adjusted.scored, sample_weight=np.ones(len(corpus)))
+            yield ScoreGroup(adjusted.target, unweighted, _UNWEIGHTED_METRICS, "plain-")
+
+
+def importance_weights(selected: Array, share: float) -> Array:
+    """Weights with a mean of 1, under which the selected rows make up `share`. Rows all of one kind weigh 1."""
+    sampled_share = selected.mean()
+    if sampled_share in (0, 1):
+        return np.ones(len(selected))
+    weights: Array = np.where(selected, share / sampled_share, (1 - share) / (1 - sampled_share))
+    return weights

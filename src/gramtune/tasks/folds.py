@@ -1,0 +1,67 @@
+"""Dealing documents into folds.
+
+This is our own code on NumPy's frozen legacy generator, because a stored study must meet the same folds again
+whatever libraries are installed by then.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from gramtune.arrays import Array
+from gramtune.data.corpus import Corpus
+from gramtune.errors import InputError
+
+MOST_FOLDS = 100
+
+
+def assign_folds(corpus: Corpus, strata: Array, count: int, seed: int) -> Array:
+    """Each document's fold, from 0: the user's own, or else `count` seeded ones."""
+    if "fold" in corpus.extras:
+        names = set(corpus.extras["fold"])
+        if not 2 <= len(names) <= MOST_FOLDS:
+            raise InputError(
+                f"The `fold` column needs 2 to {MOST_FOLDS} different values, but has {len(names):,}. "
+                "Name another column, or remove `fold`."
+            )
+        try:
+            ordered = sorted(names, key=lambda name: (float(name), name))
+        except ValueError:
+            ordered = sorted(names)
+        return np.array([ordered.index(name) for name in corpus.extras["fold"]])
+
+    if (units := int(corpus.groups.max()) + 1) < count:
+        kind, cure = ("groups", "loosen `group`") if units < len(corpus) else ("documents", "add rows")
+        raise InputError(f"{units} {kind} cannot fill {count} folds; lower `folds` or {cure}.")
+    return equal_folds(strata, corpus.groups, count, seed)
+
+
+def equal_folds(strata: Array, groups: Array, count: int, seed: int) -> Array:
+    return deal(strata, groups, np.full(count, 1 / count), seed)
+
+
+def deal(strata: Array, groups: Array, shares: Array, seed: int) -> Array:
+    """Give each row a part, so that the parts get their `shares` of every stratum as well as the groups allow."""
+    _, groups = np.unique(groups, return_inverse=True)
+    _, strata = np.unique(strata, return_inverse=True)
+    shuffled = np.random.RandomState(seed).permutation(groups.max() + 1)
+    parts, filled = np.empty(len(shuffled), np.int64), np.zeros(len(shares))
+
+    if len(shuffled) == len(groups):
+        stratum_of_group = strata[np.argsort(groups)]
+        for group in shuffled[np.argsort(stratum_of_group[shuffled], kind="stable")]:
+            parts[group] = part = ((filled + 0.5) / shares).argmin()
+            filled[part] += 1
+        return parts[groups]
+
+    # Large groups first; each goes where its strata are furthest from full, and then where most room is left.
+    contents = csr_array((np.ones(len(groups)), (groups, strata)))
+    totals, sizes = np.bincount(strata), np.bincount(groups)
+    held = np.zeros((len(totals), len(shares)))
+    for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
+        entries = slice(contents.indptr[group], contents.indptr[group + 1])
+        group_strata, amounts = contents.indices[entries], contents.data[entries, None]
+        fullness = (amounts * (held[group_strata] + amounts / 2) / totals[group_strata, None]).sum(axis=0) / shares
+        parts[group] = part = np.lexsort((filled / shares, fullness))[0]
+        held[group_strata, part] += amounts[:, 0]
+        filled[part] += sizes[group]
+    return parts[groups]

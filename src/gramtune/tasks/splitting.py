@@ -1,0 +1,59 @@
+"""What a study hands to its variants: the documents by split, the task and the folds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.data.corpus import Corpus, first_seen_codes
+from gramtune.data.dataset import Dataset
+from gramtune.errors import InputError
+from gramtune.tasks.base import Task
+from gramtune.tasks.folds import assign_folds, deal
+
+
+@dataclass(frozen=True)
+class StudyData:
+    """`folds` holds the fold of each tuning document, numbered from 0."""
+
+    dataset: Dataset
+    task: Task
+    folds: Array
+
+    @property
+    def tuning(self) -> Corpus:
+        return self.dataset.tuning
+
+    @property
+    def fold_count(self) -> int:
+        return int(self.folds.max()) + 1
+
+    @property
+    def fold_masks(self) -> list[Array]:
+        return [self.folds == fold for fold in range(self.fold_count)]
+
+    def inner_folds(self, fold: int, seed: int) -> Array:
+        """The folds of a nested search that leaves `fold` out. The user's folds are kept if at least two remain."""
+        corpus = self.tuning.take(self.folds != fold)
+        if self.fold_count == 2:
+            corpus = replace(corpus, extras={key: value for key, value in corpus.extras.items() if key != "fold"})
+        return assign_folds(corpus, self.task.strata(corpus), self.fold_count, seed)
+
+    def without_fold(self, fold: int, inner_folds: Array) -> "StudyData":
+        return StudyData(Dataset(self.tuning.take(self.folds != fold)), self.task, inner_folds)
+
+
+def holdout_mask(train: Corpus, share: float, seed: int) -> Array:
+    """The documents to keep for the test: a seeded `share` of every class, in whole groups."""
+    columns = [column for column in train.targets.values() if column.dtype == object]
+    columns += [train.extras["selected"]] if "selected" in train.extras else []
+    strata = first_seen_codes(list(zip(*columns, strict=True)) or [0] * len(train))
+    held_out: Array = deal(strata, train.groups, np.array([1 - share, share]), seed) == 1
+    if held_out.all() or not held_out.any():
+        raise InputError(f"There are too few documents or groups to hold out {share:.0%}; remove `holdout`.")
+    return held_out
+
+
+def hold_out(dataset: Dataset, held_out: Array) -> Dataset:
+    """The rows stay out of training even beside a test file, so that naming one later changes no tuning row."""
+    return Dataset(dataset.train.take(~held_out), dataset.dev, dataset.test or dataset.train.take(held_out))

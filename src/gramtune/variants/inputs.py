@@ -1,0 +1,76 @@
+"""What members are fitted on and predict from, with the work that several members can share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.data.corpus import Corpus
+from gramtune.features.config import Orders
+from gramtune.features.counts import Counts
+from gramtune.features.matches import Matches
+from gramtune.features.rows import CountsByRow
+from gramtune.tasks.base import Gold, Task
+
+
+@dataclass(frozen=True, eq=False)
+class TextIndex:
+    """The training texts that members refer to by number. Their n-grams are counted when first needed."""
+
+    texts: Sequence[str] = ()
+    orders: Orders = field(default_factory=dict)
+
+    @cached_property
+    def counts(self) -> Counts:
+        return Counts(self.texts, self.orders)
+
+
+@dataclass(frozen=True)
+class TrainPool:
+    """The documents that training sets are drawn from, and what all fits on them share."""
+
+    corpus: Corpus
+    task: Task
+    index: TextIndex
+    seed: int
+
+    @cached_property
+    def counts_by_row(self) -> CountsByRow:
+        """Kept here because transposing a large corpus takes as long as a fit, and predicting does not need it."""
+        return CountsByRow(self.index.counts)
+
+
+@dataclass(frozen=True)
+class TrainSet:
+    """The documents of `pool` that the mask `rows` marks. `gold` spans the whole pool, but is read only at `rows`."""
+
+    pool: TrainPool
+    gold: Gold
+    rows: Array
+
+    @cached_property
+    def sample_weight(self) -> Array:
+        """A weight for each document of the pool, which is 0 outside `rows`."""
+        weights = np.zeros(len(self.rows))
+        weights[self.rows] = self.pool.task.weights(self.pool.corpus.take(self.rows))
+        return weights
+
+    @cached_property
+    def idf(self) -> Array:
+        return self.pool.index.counts.idf(self.rows)
+
+
+class PredictBatch:
+    """New documents. Members with the same index share one search for their n-grams."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self.corpus = corpus
+        self._matches: dict[tuple[TextIndex, bool], Matches] = {}
+
+    def matches(self, index: TextIndex, by_row: bool) -> Matches:
+        """The n-grams of `index` in each document, or with `by_row` in each of their rows."""
+        if (index, by_row) not in self._matches:
+            self._matches[index, by_row] = Matches(index.counts, self.corpus.row_texts if by_row else self.corpus.texts)
+        return self._matches[index, by_row]

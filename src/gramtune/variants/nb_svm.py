@@ -1,0 +1,38 @@
+"""`nb-svm`: an SVM whose columns are scaled by how well each tells a class from the rest (Wang and Manning 2012)."""
+
+from gramtune.features.matches import DualModel
+from gramtune.features.naive_bayes import NaiveBayes
+from gramtune.features.rows import Rows
+from gramtune.studyfile.space import Parameter, Params, Range
+from gramtune.variants.base import Cost
+from gramtune.variants.inputs import TrainSet
+from gramtune.variants.one_vs_rest import OneVsRest
+from gramtune.variants.problem import Problem
+from gramtune.variants.svm import Svm, SvmMember
+
+
+class NbSvmMember(SvmMember):
+    """It also holds the arrays `in_class` and `offsets`, as in `NaiveBayes`."""
+
+    @property
+    def dual_model(self) -> DualModel:
+        scales = NaiveBayes(self.arrays["in_class"], self.arrays["offsets"], self.params["nb_power"])
+        return super().dual_model._replace(naive_bayes=scales)
+
+
+class NbSvm(Svm):
+    name = "nb-svm"
+    member_type = NbSvmMember
+    parameters = {**Svm.parameters, "nb_power": Parameter(Range(0.25, 1.0), limit=4)}  # noqa: RUF012
+    init_space = {**Svm.init_space, "C": {"low": 0.03, "high": 3, "log": True}}  # noqa: RUF012
+
+    def naive_bayes(self, train: TrainSet, problems: OneVsRest, rows: Rows, params: Params) -> NaiveBayes:
+        return NaiveBayes.fit(rows, train.rows, problems.in_class, params["nb_power"])
+
+    def cost(self, problem: Problem, trials: int) -> Cost:
+        cost = super().cost(problem, trials)
+        return cost._replace(
+            trial_seconds=1.6 * cost.trial_seconds,
+            fit_seconds=1.6 * cost.fit_seconds,
+            worker_bytes=1.5 * cost.worker_bytes,
+        )

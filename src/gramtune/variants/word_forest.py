@@ -1,0 +1,114 @@
+"""`word-forest`: scikit-learn's random forest on the word n-grams of Effland et al. (2018)."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.features.words import Matrix
+from gramtune.studyfile.space import Parameter, Params, Range, candidates
+from gramtune.tasks.base import TuningTarget
+from gramtune.variants.base import Cost
+from gramtune.variants.cache import SharedCache
+from gramtune.variants.evaluator import TrialEvaluator
+from gramtune.variants.inputs import PredictBatch
+from gramtune.variants.problem import Problem
+from gramtune.variants.scores import ScoreKind, Scores, Terms
+from gramtune.variants.trees import check_forest, forest_arrays, walk_forest
+from gramtune.variants.words import (
+    WORD_PARAMETERS,
+    WordEvaluator,
+    WordMember,
+    WordVariant,
+    is_learnable,
+    labels_and_weights,
+)
+
+_PARAMETERS_THAT_SHAPE_TREES = ("word_ngrams", "norm", "idf", "max_features")
+
+
+class ForestEvaluator(WordEvaluator):
+    """A seeded forest is the start of any larger one, so trials with the same features share their trees."""
+
+    def __init__(self, variant: WordVariant, problem: Problem, folder: Path | None) -> None:
+        super().__init__(variant, problem, folder)
+        self._histories = SharedCache(folder)
+
+    def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
+        (rows, validation), (labels, weights) = self.features(params, fold), labels_and_weights(self.train_sets[fold])
+        if not is_learnable(rows, labels):
+            return super().scores(target, params, fold)
+        name = "-".join(map(str, ("forest", fold, rows.shape[1], *map(params.get, _PARAMETERS_THAT_SHAPE_TREES))))
+        stored = [_empty_history(validation.shape[0], 0), *self._histories.versions(name)]
+        history, size = max(stored, key=lambda history: history["labels"].shape[1]), params["trees"]
+        if (grown := history["labels"].shape[1]) < size:
+            random = np.random.RandomState(self.problem.seed)
+            random.randint(np.iinfo(np.int32).max, size=grown)  # Skip the seeds of the trees already grown.
+            forest = self.variant.estimator(params | {"trees": size - grown}, random).fit(rows, labels, weights)
+            history = _extended(history, [tree.predict_proba(validation) for tree in forest.estimators_])
+            self._histories.put(name, history)
+        second, predicted = history["probabilities"][:, size - 1], history["labels"][:, size - 1].astype(np.int64)
+        values = np.column_stack([1 - second, second])
+        return Scores.of_one_target(ScoreKind.PROBABILITIES, target.name, values, labels=predicted)
+
+
+class ForestMember(WordMember):
+    """It holds the `forest_arrays`, or a constant linear model if there was nothing to learn from."""
+
+    def check(self) -> None:
+        if "roots" in self.arrays:
+            check_forest(self.arrays, len(self.arrays["idf"]))
+
+    def contributions(self, batch: PredictBatch) -> Terms:
+        """Each split on a tree's path is credited with the change in probability, so absent words count too."""
+        if "roots" not in self.arrays:
+            return super().contributions(batch)
+        changes = walk_forest(self.arrays, self.rows(batch))[1]
+        prior = self.arrays["probabilities"][self.arrays["roots"], 1].mean(keepdims=True)
+        return self.terms(np.flatnonzero(changes), changes[changes != 0], prior)
+
+
+class WordForest(WordVariant):
+    name = "word-forest"
+    member_type = ForestMember
+    parameters = WORD_PARAMETERS | {"trees": Parameter(Range(10, 200)), "max_features": Parameter.among("sqrt", "log2")}
+    score_kind = ScoreKind.PROBABILITIES
+    seconds_a_word = 7e-5
+
+    def evaluator(self, problem: Problem, folder: Path | None = None) -> TrialEvaluator:
+        return ForestEvaluator(self, problem, folder)
+
+    def estimator(self, params: Params, random_state: Any) -> Any:
+        from sklearn.ensemble import RandomForestClassifier
+
+        return RandomForestClassifier(params["trees"], max_features=params["max_features"], random_state=random_state)
+
+    def arrays_of(self, estimator: Any) -> dict[str, Array]:
+        return forest_arrays(estimator)
+
+    def score_rows(self, arrays: Mapping[str, Array], rows: Matrix) -> Array:
+        return walk_forest(arrays, rows)[0] if "roots" in arrays else (super().score_rows(arrays, rows) + 1) / 2
+
+    def cost(self, problem: Problem, trials: int) -> Cost:
+        forests = 2 * np.prod([len(candidates(problem.space[name])) for name in _PARAMETERS_THAT_SHAPE_TREES])
+        cost = super().cost(problem, trials)
+        return cost._replace(trial_seconds=cost.trial_seconds * forests / (forests + trials))
+
+
+def _empty_history(rows: int, trees: int) -> Array:
+    """One record a row: its probabilities summed over all trees, and after each tree its label and P(class 1)."""
+    return np.zeros(rows, [("totals", float, (2,)), ("labels", bool, (trees,)), ("probabilities", "f4", (trees,))])
+
+
+def _extended(history: Array, new_trees: list[Array]) -> Array:
+    """The history after further trees, given their (rows, 2) probabilities."""
+    grown = history["labels"].shape[1]
+    sums = np.cumsum([history["totals"], *new_trees], axis=0)[1:]
+    means = sums / np.arange(grown + 1, grown + len(sums) + 1)[:, None, None]
+    extended = _empty_history(len(history), grown + len(sums))
+    extended["totals"] = sums[-1]
+    extended["labels"] = np.hstack([history["labels"], (means[..., 1] > means[..., 0]).T])
+    extended["probabilities"] = np.hstack([history["probabilities"], means[..., 1].T])
+    return extended
