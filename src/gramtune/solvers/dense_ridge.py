@@ -1,0 +1,77 @@
+"""Ridge regression on dense rows, for every `alpha` and target from one decomposition.
+
+Ridge with a free intercept minimises ‖y − X w − b‖² + α‖w‖². With Z the centred rows and ZᵀZ = V Λ Vᵀ,
+w = V (Λ + αI)⁻¹ Vᵀ Zᵀ y and b = mean(y) − mean(X)·w. Only the diagonal in the middle depends on α.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gramtune.arrays import Array
+
+_ROWS_AT_ONCE = 4096  # bounds the float64 copies of float32 rows
+
+
+class RidgePath(NamedTuple):
+    """All that a training part says about its ridges. Every field is a float64 array, so a cache can hold it.
+
+    Attributes:
+        axes: (d, rank) V, without the directions in which the rows do not vary.
+        eigenvalues: (rank,) Λ.
+        moments: (rank, targets) Vᵀ Zᵀ y.
+        row_mean: (d,).
+        target_means: (targets,).
+    """
+
+    axes: Array
+    eigenvalues: Array
+    moments: Array
+    row_mean: Array
+    target_means: Array
+
+    def weights(self, alpha: float) -> Array:
+        """(d + 1, targets) w with b last, in O(d · rank · targets). An `alpha` of 0 gives the shortest solution."""
+        slopes = self.axes @ (self.moments / (self.eigenvalues + alpha)[:, None])
+        return np.vstack([slopes, self.target_means - self.row_mean @ slopes])
+
+
+def decompose(rows: Array, targets: Array) -> RidgePath:
+    """Decompose (n, d) training rows with (n, targets) values, in O(n · d · min(n, d))."""
+    row_mean, target_means = rows.mean(axis=0, dtype=np.float64), targets.mean(axis=0, dtype=np.float64)
+    centred_targets = targets - target_means
+    if len(rows) < rows.shape[1]:
+        # ZZᵀ = U Λ Uᵀ is then the smaller matrix, and V = Zᵀ U Λ^−½.
+        centred = rows - row_mean
+        eigenvalues, left = _positive_eigenpairs(centred @ centred.T)
+        axes = centred.T @ (left / np.sqrt(eigenvalues))
+        moments = np.sqrt(eigenvalues)[:, None] * (left.T @ centred_targets)
+    else:
+        scatter, products = np.zeros((rows.shape[1],) * 2), np.zeros((rows.shape[1], targets.shape[1]))
+        for block in _blocks(len(rows)):
+            centred = rows[block] - row_mean
+            scatter += centred.T @ centred
+            products += centred.T @ centred_targets[block]
+        eigenvalues, axes = _positive_eigenpairs(scatter)
+        moments = axes.T @ products
+    return RidgePath(axes, eigenvalues, moments, row_mean, target_means)
+
+
+def predict(rows: Array, weights: Array) -> Array:
+    """(n, targets) X w + b in float64, for (n, d) rows and (d + 1, targets) weights."""
+    values = np.empty((len(rows), weights.shape[1]))
+    for block in _blocks(len(rows)):
+        values[block] = rows[block].astype(np.float64) @ weights[:-1] + weights[-1]
+    return values
+
+
+def _positive_eigenpairs(gram: Array) -> tuple[Array, Array]:
+    """An eigenvalue that is only rounding error is dropped, since a tiny α would blow its direction up."""
+    eigenvalues, vectors = np.linalg.eigh(gram)
+    kept = eigenvalues > 8 * np.finfo(np.float64).eps * eigenvalues.max(initial=0)
+    return eigenvalues[kept], vectors[:, kept]
+
+
+def _blocks(rows: int) -> Iterator[slice]:
+    return (slice(first, first + _ROWS_AT_ONCE) for first in range(0, rows, _ROWS_AT_ONCE))
