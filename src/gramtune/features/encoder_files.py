@@ -1,0 +1,151 @@
+"""What the files of a sentence-transformers model tell without loading it."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from gramtune.errors import InputError
+
+_SETTINGS = ("modules.json", "config*.json", "sentence_*_config.json", "router_config.json", "tokenizer_config.json")
+# In each of these two, the loader takes the first kind that it finds, so the others do not count.
+_WEIGHTS = (("model.safetensors", "model-*.safetensors"), ("pytorch_model.bin", "pytorch_model-*.bin"))
+_VOCABULARIES = (("tokenizer.json",), ("vocab.*", "merges.txt", "*.model"))
+_WITH_VOCABULARY = ("Transformer", "StaticEmbedding")
+_WITH_WEIGHTS = (*_WITH_VOCABULARY, "Dense")
+_KEEPING_DIMENSION = ("Transformer", "Normalize", "Dropout", "LayerNorm")
+
+
+class EncoderFiles:
+    """A model's folder. Opening it raises `InputError` if it is no model, or one that needs code of its own.
+
+    sentence-transformers refuses such code too, but it advises a setting that we do not offer, and where it has
+    a stock class for the model it uses that one, with weights that were not made for it.
+    """
+
+    def __init__(self, name: str, folder: Path) -> None:
+        self.name, self.folder = name, folder
+        if not any((folder / marker).is_file() for marker in ("modules.json", "config.json")):
+            raise InputError(
+                f"The encoder {name!r} is no sentence-transformers model: it has neither modules.json nor "
+                "config.json. Give the folder that `SentenceTransformer.save` wrote, or a model's name on the hub."
+            )
+        try:
+            listed = (folder / "modules.json").is_file() and json.loads((folder / "modules.json").read_bytes())
+            classes = [(str(module["type"]), folder / module["path"]) for module in listed or ()]
+        except (OSError, ValueError, TypeError, KeyError) as error:
+            raise self._damaged("modules.json cannot be read") from error
+        self._modules = [(kind.rpartition(".")[2], part) for kind, part in classes] or [("Transformer", folder)]
+        self._plain_transformer = not classes
+
+        own_code = [kind for kind, _ in classes if not kind.startswith("sentence_transformers.")]
+        own_code += [code for path in self._matching(_SETTINGS) for code in _named_code(self._settings(path))]
+        if own_code:
+            raise InputError(
+                f"The encoder {name!r} needs code of its own ({own_code[0]}), which gramtune never runs. "
+                "Choose another encoder, or embed the texts yourself and give them as `vectors`."
+            )
+
+    def without_weights(self) -> list[Path]:
+        """The folders of the modules whose weights are missing, wholly or in part."""
+        lacking = []
+        for kind, part in self._modules:
+            present = {path.name for path in _first_kind(part, _WEIGHTS)}
+            indexes = [self._settings(path).get("weight_map", {}) for path in part.glob("*.index.json")]
+            whole = any(set(index.values()) <= present for index in indexes) or any("-" not in name for name in present)
+            if kind in _WITH_WEIGHTS and not whole:
+                lacking.append(part)
+        return lacking
+
+    def require_complete(self) -> None:
+        if self.without_weights():
+            raise self._damaged("its weights (model.safetensors) are missing")
+        for kind, part in self._modules:
+            if kind in _WITH_VOCABULARY and not _first_kind(part, _VOCABULARIES):
+                raise self._damaged("its tokenizer.json is missing")
+            if kind in ("Transformer", "Pooling", "Dense") and not (part / "config.json").is_file():
+                raise self._damaged(f"the config.json of its {kind} module is missing")
+
+    def digest(self) -> str:
+        """A hash of the files that decide the vectors, the same wherever they lie and whatever lies beside them."""
+        paths = self._matching(_SETTINGS)
+        for part in self._parts():
+            paths += _first_kind(part, _WEIGHTS) + _first_kind(part, _VOCABULARIES)
+        total = hashlib.sha256()
+        for relative in sorted({path.relative_to(self.folder).as_posix() for path in paths}):
+            try:
+                with (self.folder / relative).open("rb") as file:
+                    total.update(relative.encode() + hashlib.file_digest(file, "sha256").digest())
+            except OSError as error:
+                raise self._damaged(f"{relative} cannot be read") from error
+        return total.hexdigest()[:32]
+
+    def dimension(self) -> int | None:
+        """The length of a vector, or None for a model so unusual that only running it tells."""
+        dimension = self._settings(self.folder / "config.json").get("hidden_size") if self._plain_transformer else None
+        for kind, part in self._modules:
+            settings = self._settings(part / "config.json")
+            if kind == "Pooling":
+                modes = settings.get("pooling_mode") or [
+                    key for key, chosen in settings.items() if key.startswith("pooling_mode_") and chosen
+                ]
+                width = settings.get("embedding_dimension") or settings.get("word_embedding_dimension")
+                dimension = width and width * (1 if isinstance(modes, str) else len(modes))
+            elif kind == "Dense":
+                dimension = settings.get("out_features")
+            elif kind not in _KEEPING_DIMENSION:
+                dimension = None
+        truncated = self._settings(self.folder / "config_sentence_transformers.json").get("truncate_dim")
+        return int(dimension) if dimension and not truncated else None
+
+    def operations_per_token(self) -> float:
+        """Twice the number of weights in the transformer's layers, where nearly all the time goes."""
+        total = 0.0
+        for kind, part in self._modules:
+            if kind == "Transformer":
+                settings = self._settings(part / "config.json")
+                width = _first_number(settings, ("hidden_size", "dim", "d_model"), 768)
+                inner = _first_number(settings, ("intermediate_size", "hidden_dim", "d_ff"), 4 * width)
+                layers = _first_number(settings, ("num_hidden_layers", "n_layers", "num_layers"), 12)
+                total += 2 * layers * width * (4 * width + 2 * inner)
+        return total
+
+    def _parts(self) -> set[Path]:
+        """The modules' folders. A router does not list its own in modules.json, but names them like the others."""
+        return {self.folder, *(part for _, part in self._modules), *self.folder.glob("*[0-9]_[A-Z]*/")}
+
+    def _matching(self, patterns: tuple[str, ...]) -> list[Path]:
+        return sorted(path for part in self._parts() for pattern in patterns for path in part.glob(pattern))
+
+    def _settings(self, path: Path) -> dict[str, Any]:
+        try:
+            settings = json.loads(path.read_bytes()) if path.is_file() else {}
+        except (OSError, ValueError) as error:
+            raise self._damaged(f"{path.name} cannot be read") from error
+        return settings if isinstance(settings, dict) else {}
+
+    def _damaged(self, fault: str) -> InputError:
+        return InputError(
+            f"The encoder {self.name!r} is incomplete or damaged: {fault}. Copy or download {self.folder} again."
+        )
+
+
+def _named_code(settings: dict[str, Any]) -> Iterator[str]:
+    """The settings, at any depth, that would have transformers import classes or fetch compiled kernels."""
+    for key, value in settings.items():
+        if key in ("auto_map", "use_kernels", "kernel_config") and value:
+            yield key
+        elif key.endswith("_implementation") and "/" in str(value):
+            yield str(value)
+        elif isinstance(value, dict):
+            yield from _named_code(value)
+
+
+def _first_kind(folder: Path, kinds: tuple[tuple[str, ...], ...]) -> list[Path]:
+    found = ([path for pattern in kind for path in folder.glob(pattern) if path.is_file()] for kind in kinds)
+    return next(filter(None, found), [])
+
+
+def _first_number(settings: dict[str, Any], keys: tuple[str, ...], default: int) -> int:
+    return next((settings[key] for key in keys if isinstance(settings.get(key), int)), default)
