@@ -1,0 +1,139 @@
+"""Many linear SVMs on the same dense rows, fitted together.
+
+Each problem, or lane, minimises ½‖w‖² + Σᵢ cᵢ max(0, 1 − yᵢ w·xᵢ)², where xᵢ ends in a 1 for the intercept, as
+`LinearSVC` does. The method is L-BFGS (Liu and Nocedal 1989) on the weights, with an exact line search. Unlike
+coordinate descent on the duals, it suffers little from large costs or long rows, and starts from any weights.
+
+A lane's Hessian is I + 2 Σ cᵢ xᵢxᵢᵀ over the rows inside its margin. If those are spread like all rows, it is
+I + (2 Σ cᵢ) S, with S the mean of xxᵀ. One eigendecomposition of S inverts that for every lane and every C, and
+L-BFGS only has to learn the difference.
+
+No eigenvalue of the Hessian is below 1, so a gradient g leaves the distance of a row x off by at most ‖g‖ ‖x‖.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.solvers.lbfgs import History
+from gramtune.solvers.working_set import WorkingSet
+
+_TOLERANCE = 2e-3  # on ‖g‖ ‖x‖ for the longest row; real errors are about a tenth of it
+_ROUNDING = 1.2e-7  # of a float32 distance, which large costs on many rows turn into a gradient that no step removes
+_MOST_STEPS = 5000
+_SLACK = 0.2  # how far beyond the margin a row is still watched
+_DRIFT = 0.5  # as a share of the slack, the root mean square change of the distances that makes a working set stale
+_WAITING_SHARE = 0.3  # of the unfinished lanes, which must be waiting before all rows are looked at
+_ROWS_PER_COLUMN = 2  # inside the margin, at which the guess at the Hessian is trusted by half
+_PAIRS_AT_ONCE = 2**24  # rows × lanes; a pair takes 24 bytes
+
+
+class Solution(NamedTuple):
+    """A row's distances are `row @ weights[:-1] + weights[-1]`.
+
+    Attributes:
+        weights: (d + 1, lanes) float64, with the intercept last.
+    """
+
+    weights: Array
+    converged: bool
+
+
+class Spectrum(NamedTuple):
+    """S = V Λ Vᵀ. It only steers the search, so that of similar rows will do.
+
+    Attributes:
+        eigenvalues: (d + 1,) Λ.
+        axes: (d + 1, d + 1) V, in float32.
+    """
+
+    eigenvalues: Array
+    axes: Array
+
+    @classmethod
+    def of(cls, rows: Array) -> "Spectrum":
+        """Decompose (n, d) rows, in O(n d² + d³)."""
+        mean = rows.mean(axis=0, dtype=np.float64)
+        eigenvalues, axes = np.linalg.eigh(np.block([[rows.T @ rows / len(rows), mean[:, None]], [mean, 1]]))
+        return cls(np.maximum(eigenvalues, 0), axes.astype(np.float32))
+
+
+def solve(rows: Array, costs: Array, start: Array | None = None, spectrum: Spectrum | None = None) -> Solution:
+    """Fit every lane. One without any costs gets weights of 0.
+
+    Args:
+        rows: (n, d) float32, without a column for the intercept.
+        costs: (n, lanes) yᵢ cᵢ; 0 leaves the row out of that lane.
+        start: (d + 1, lanes) the weights of a similar fit. They save steps and never change the optimum.
+        spectrum: `Spectrum.of(rows)`, from a caller that fits the same rows many times.
+    """
+    rows = np.ascontiguousarray(rows, np.float32)
+    weights, converged = np.zeros((costs.shape[1], rows.shape[1] + 1)), True
+    if len(lanes := np.flatnonzero(costs.any(axis=0))):
+        spectrum = spectrum or Spectrum.of(rows)
+        longest = np.sqrt(1 + float(np.vecdot(rows, rows).max()))
+        for tile in np.array_split(lanes, min(len(lanes), 1 + len(lanes) * len(rows) // _PAIRS_AT_ONCE)):
+            tile_weights = weights[tile] if start is None else np.array(start.T[tile], np.float64, order="C")
+            working_set = WorkingSet(rows, np.ascontiguousarray(costs.T[tile], np.float32))
+            converged &= _Descent(working_set, spectrum, tile_weights, longest).run()
+            weights[tile] = tile_weights
+    return Solution(weights.T, converged)
+
+
+class _Descent:
+    """Improves (lanes, d + 1) `weights` in place.
+
+    A lane steps on its working set until it has solved that or has drifted far, and then waits for a look at all
+    rows, which costs about as much for one lane as for many. It is done once it has solved its working set so near
+    to the weights of the last look that no other row can have reached the margin.
+    """
+
+    def __init__(self, working_set: WorkingSet, spectrum: Spectrum, weights: Array, longest: float) -> None:
+        self._working_set, self._spectrum, self._weights = working_set, spectrum, weights
+        self._longest_row = longest
+        self._history = History(*weights.shape)
+        self._slacks, self._objectives = np.full(len(weights), _SLACK), np.full(len(weights), np.inf)
+        self._drifts = np.zeros(weights.shape)  # along the axes, since the last look
+        self._moving, self._waiting = np.zeros(len(weights), bool), np.ones(len(weights), bool)
+
+    def run(self) -> bool:
+        """Return whether every lane reached the tolerance."""
+        for _ in range(_MOST_STEPS):
+            if not (unfinished := np.count_nonzero(self._moving | self._waiting)):
+                return True
+            if np.count_nonzero(self._waiting) >= _WAITING_SHARE * unfinished:
+                self._look(np.flatnonzero(self._waiting))
+            self._step(np.flatnonzero(self._moving))
+        return False
+
+    def _look(self, lanes: Array) -> None:
+        objectives = self._working_set.choose(lanes, self._weights[lanes], self._slacks[lanes])
+        # Unwatched rows have undone this lane's progress. Watching ever more of them rules out a cycle.
+        self._slacks[lanes[objectives > self._objectives[lanes] * (1 + 1e-5)]] *= 2
+        self._objectives[lanes], self._drifts[lanes] = objectives, 0
+        self._moving[lanes], self._waiting[lanes] = True, False
+
+    def _step(self, lanes: Array) -> None:
+        eigenvalues, axes = self._spectrum
+        gradients, counts, curvatures = self._working_set.gradients(lanes, self._weights[lanes])
+        # Tiny costs give tiny distances, whose order still matters, so the tolerance shrinks with the weights.
+        enough = _TOLERANCE / self._longest_row * np.minimum(np.linalg.norm(self._weights[lanes], axis=1), 1)
+        noise = _ROUNDING * curvatures * np.sqrt(eigenvalues.sum())
+        solved = np.linalg.norm(gradients, axis=1) <= np.maximum(enough, noise)
+        in_doubt = np.linalg.norm(self._drifts[lanes], axis=1) * self._longest_row > _SLACK
+        self._moving[lanes], self._waiting[lanes] = ~solved, solved & in_doubt
+        lanes, gradients, counts, curvatures = (array[~solved] for array in (lanes, gradients, counts, curvatures))
+
+        # Few rows are spread quite unlike all rows, so the guess at their Hessian is trusted less.
+        trust = counts / (counts + _ROWS_PER_COLUMN * len(axes))
+        diagonals = (1 + curvatures[:, None] * eigenvalues).astype(np.float32) ** trust[:, None].astype(np.float32)
+        along_axes = self._history.directions(lanes, gradients.astype(np.float32) @ axes, diagonals)
+        directions = along_axes @ axes.T
+        lengths = self._working_set.advance(lanes, self._weights[lanes], directions)[:, None]
+        self._weights[lanes] += lengths * directions
+        self._history.remember(lanes, lengths * along_axes)
+
+        self._drifts[lanes] += lengths * along_axes
+        stale = lanes[self._drifts[lanes] ** 2 @ eigenvalues > (_DRIFT * _SLACK) ** 2]
+        self._moving[stale], self._waiting[stale] = False, True
