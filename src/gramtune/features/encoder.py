@@ -75,12 +75,12 @@ class Encoder:
         for text, vector in self._cache.read(list(missing)):
             vectors[missing.pop(text)] = vector
         if missing:
-            with console.Meter("Embedding", sum(map(_tokens, missing))) as meter:
+            with console.ProgressBar("Embedding", sum(map(_tokens, missing))) as bar:
                 tokens, count = 0.0, 0
                 for chunk in _chunks(list(missing)):
                     vectors[[missing[text] for text in chunk]] = self._cache.complete(chunk, self._run_model)
                     tokens, count = tokens + sum(map(_tokens, chunk)), count + len(chunk)
-                    meter.update(tokens, f"{count:,} of {len(missing):,} texts")
+                    bar.update(tokens, f"{count:,} of {len(missing):,} texts")
         return vectors if len(vectors) == len(order) else vectors[order]
 
     def seconds_for(self, texts: Iterable[str]) -> float:
