@@ -23,6 +23,7 @@ from gramtune.tasks.checks import scoring_warnings, tuning_warnings
 from gramtune.tasks.classification import Classification
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.folds import assign_folds
+from gramtune.tasks.leaks import leak_warnings
 from gramtune.tasks.multilabel import MultiLabel
 from gramtune.tasks.splitting import StudyData, hold_out, holdout_mask
 from gramtune.variants.base import Variant
@@ -150,9 +151,9 @@ class Experiment:
             warnings = list(inspection.dataset_warnings(dataset, keys, task.labels_keep_case))
             for scored in (dataset.dev, dataset.test):
                 warnings += scoring_warnings(task, scored) if scored and scored.targets else ()
-            for warning in warnings:
-                warn(warning)
             self._data[task_type] = StudyData(dataset, task, folds)
+            for warning in [*warnings, *leak_warnings(self._data[task_type])]:
+                warn(warning)
         return self._data[task_type]
 
     def _task_type(self, variant: Variant) -> type[Task]:
@@ -226,6 +227,9 @@ class Experiment:
     def _ignored_keys(self, variant: Variant, task: Task) -> Iterator[str]:
         if self.file.adapt and not adapts(variant, task):
             yield f"`adapt` applies to the n-gram svm variants with one label a row, so `{variant.name}` ignores it."
+        readers = [other for other in (*self.variants, *self.listed_variants) if other.reads_side_inputs]
+        if self.file.data.has_dense_inputs and not readers:
+            yield "Only the dense-* variants use `embeddings`, `vectors` and `features`; add one to `variants`."
         if self.file.data.selected and not isinstance(task, Detection):
             yield (
                 "`selected` applies to the word-* variants and to blends of classifiers, "

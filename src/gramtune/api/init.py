@@ -18,7 +18,7 @@ from gramtune.data.lists import list_items
 from gramtune.errors import InputError
 from gramtune.studyfile.loading import validated
 from gramtune.studyfile.schema import Data, StudyFile, column_key
-from gramtune.variants.registry import find_variant, suitable_variants
+from gramtune.variants.registry import find_variant, suitable_variants, with_dense_variant
 
 _FEW_INTEGERS = 12
 _HOLDOUT = 0.2
@@ -70,7 +70,7 @@ def init(
         keys.setdefault("id", "id")
 
     data = validated(Data, keys, "init")
-    variants = [variant] if variant_name else suitable_variants(data, numeric)
+    variants = with_dense_variant([variant], data) if variant_name else suitable_variants(data, numeric)
     name = name or re.sub(r"[^\w-]+", "-", Path(data.train[0].path).name.split(".")[0]).strip("-")[:50] or "study"
     study = {"name": name} | default_keys(variants, keys | _relative_paths(data, path.parent), metric)
 
@@ -83,7 +83,7 @@ def init(
         output.write(_to_toml(study))
 
     kind = "regression" if numeric else "multi-label classification" if data.multilabel else "classification"
-    names = " and ".join(f"`{variant.name}`" for variant in variants)
+    names = " + ".join(f"`{variant.name}`" for variant in variants)
     return experiment, f"Chose {kind} with {names}, blended: {reason}{'' if variant_name else '; --variant overrides'}."
 
 

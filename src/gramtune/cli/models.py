@@ -83,9 +83,10 @@ def explain(
         say(f"{name}: {show(values[0])}")
     for evidence in all_evidence:
         total = sum(value for _, value in evidence.terms)
+        parts = "n-grams" if all(ngram.kind in ("characters", "words") for ngram, _ in evidence.terms) else "inputs"
         say(
             f"\n{evidence.title}: {evidence.intercept + total:.4f} "
-            f"= intercept {evidence.intercept:.4f} + n-grams {total:.4f}"
+            f"= intercept {evidence.intercept:.4f} + {parts} {total:.4f}"
         )
         sides = [
             [(f"{value:+.4f}", ngram.kind, visible(ngram)) for ngram, value in side]

@@ -71,6 +71,8 @@ def init(
     say(choice)
     if data.holdout and not data.test:
         say(f"{data.holdout:.0%} of the rows are held out as the test set.")
+    if not (data.embeddings or data.vectors):
+        say("With --embeddings MODEL, the blend would also use sentence embeddings: often 0.01 to 0.03 better.")
     say(f"Wrote {output}, with a budget of {experiment.file.trials:,} trials. Next:\n  {experiment.command('run')}")
 
 
@@ -90,6 +92,11 @@ def check(study: StudyArgument, options: Options) -> None:
             f"{job.variant.name}: {len(job.problem.targets)} × {trials:,} trials of {job.problem.data.fold_count} "
             f"folds; forecast {duration(expected.seconds(trials))} and {expected.memory / 1e9:.1f} GB "
             f"with {expected.workers} worker(s)"
+            + (
+                f", of which embedding takes {duration(expected.embedding_seconds)}"
+                if expected.embedding_seconds
+                else ""
+            )
         )
 
 

@@ -55,6 +55,14 @@ class Ensemble:
     members: Sequence[WeightedMember]
     steps: OutputSteps
 
+    @property
+    def calibrated(self) -> bool:
+        return bool(self.steps.calibrations)
+
+    @property
+    def reads_side_inputs(self) -> bool:
+        return any(member.variant.reads_side_inputs for member, _ in self.members)
+
     def predict(self, corpus: Corpus) -> Prediction:
         """No document's prediction depends on the other documents, or on where the batches end."""
         return Prediction.concatenate([self._predict_batch(PredictBatch(part)) for part in corpus_batches(corpus)])

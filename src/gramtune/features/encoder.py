@@ -1,6 +1,5 @@
 """Sentence vectors from a frozen sentence-transformers model, computed once for each distinct text."""
 
-import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -15,6 +14,7 @@ from gramtune.errors import InputError
 from gramtune.features.embedding_cache import EmbeddingCache
 from gramtune.features.encoder_files import EncoderFiles
 from gramtune.features.encoder_source import locate, require_extra
+from gramtune.machine import cores
 
 if TYPE_CHECKING:
     from gramtune.features.encoder_model import EncoderModel
@@ -54,11 +54,11 @@ class Encoder:
     """
 
     def __init__(self, name: str, cache_folder: Path | None = None, expected: EncoderIdentity | None = None) -> None:
-        self.name, self.cache_folder, self._expected = name, cache_folder, expected
+        self.name, self.cache_folder, self.expected = name, cache_folder, expected
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy finds the files anew, since it may be on another machine, and insists on the same ones."""
-        return type(self), (self.name, self.cache_folder, vars(self).get("identity", self._expected))
+        return type(self), (self.name, self.cache_folder, vars(self).get("identity", self.expected))
 
     @cached_property
     def identity(self) -> EncoderIdentity:
@@ -93,7 +93,7 @@ class Encoder:
         require_extra(self.name)
         operations = sum(map(_tokens, missing)) * self._source[0].operations_per_token()
         importing = 0 if "sentence_transformers" in sys.modules else _SECONDS_TO_IMPORT
-        return importing + operations / (_OPERATIONS_PER_CORE_SECOND * _cores())
+        return importing + operations / (_OPERATIONS_PER_CORE_SECOND * cores())
 
     def _run_model(self, texts: list[str]) -> Array:
         return self._model.embed(texts)
@@ -101,7 +101,7 @@ class Encoder:
     @cached_property
     def _source(self) -> tuple[EncoderFiles, str, str]:
         """The files, their revision and their digest."""
-        expected = self._expected
+        expected = self.expected
         files, revision = locate(self.name, expected.revision if expected and expected.name == self.name else "")
         digest = files.digest()
         if expected and digest != expected.digest:
@@ -126,14 +126,14 @@ class Encoder:
         except (ImportError, OSError) as error:
             raise InputError(
                 f"sentence-transformers is installed, but cannot be imported ({error}). "
-                "Repair it with: pip install --upgrade 'gramtune[embeddings]'"
+                "Repair it with: pip install --upgrade sentence-transformers torch"
             ) from error
-        return EncoderModel(self.name, self._source[0].folder, _cores())
+        return EncoderModel(self.name, self._source[0].folder, cores())
 
 
 def _chunks(texts: Sequence[str]) -> Iterator[list[str]]:
     """Runs of texts of like length, which need little padding. Every process cuts the same texts alike."""
-    chunk, tokens, most_tokens = list[str](), 0.0, _TOKENS_PER_CORE_AND_SAVE * _cores()
+    chunk, tokens, most_tokens = list[str](), 0.0, _TOKENS_PER_CORE_AND_SAVE * cores()
     for text in sorted(texts, key=lambda text: (-len(text), text)):
         chunk.append(text)
         if (tokens := tokens + _tokens(text)) >= most_tokens:
@@ -146,7 +146,3 @@ def _chunks(texts: Sequence[str]) -> Iterator[list[str]]:
 def _tokens(text: str) -> float:
     """A guess that needs no tokenizer. Bytes follow tokens across scripts better than characters do."""
     return 2 + len(text.encode("utf-8", "replace")) / _BYTES_PER_TOKEN
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -20,7 +20,7 @@ def require_extra(name: str) -> None:
     """Raise unless sentence-transformers is installed, without the seconds that importing it takes."""
     if importlib.util.find_spec("sentence_transformers") is None:
         raise InputError(
-            f"The encoder {name!r} needs sentence-transformers. Install it with: pip install 'gramtune[embeddings]'"
+            f"The encoder {name!r} needs the extra `embeddings`. In gramtune's folder, run: pip install '.[embeddings]'"
         )
 
 

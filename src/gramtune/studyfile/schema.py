@@ -120,6 +120,10 @@ class Data(ReadOptions):
         return [*self.text, *filter(None, [self.vectors]), *self.features]
 
     @property
+    def has_dense_inputs(self) -> bool:
+        return bool(self.embeddings or self.vectors or self.features)
+
+    @property
     def multilabel_target(self) -> str:
         """What the sets of labels are called in the outputs."""
         return self.targets[0] if len(self.targets) == 1 else "labels"

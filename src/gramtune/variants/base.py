@@ -34,13 +34,19 @@ class Fit(NamedTuple):
 
 
 class Cost(NamedTuple):
-    """A forecast, in CPU seconds and bytes. `shared_bytes` are held once however many workers run."""
+    """A forecast, in CPU seconds and bytes.
+
+    Attributes:
+        shared_bytes: held once, however many workers run.
+        embedding_seconds: on the clock, since embedding uses all cores.
+    """
 
     preparation_seconds: float
     trial_seconds: float
     fit_seconds: float
     shared_bytes: float
     worker_bytes: float
+    embedding_seconds: float = 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.features.config import Orders
 from gramtune.features.counts import Counts
+from gramtune.features.dense import DenseInputs, RawInputs
 from gramtune.features.matches import Matches
 from gramtune.features.rows import CountsByRow
 from gramtune.tasks.base import Gold, Task
@@ -68,6 +69,12 @@ class PredictBatch:
     def __init__(self, corpus: Corpus) -> None:
         self.corpus = corpus
         self._matches: dict[tuple[TextIndex, bool], Matches] = {}
+        self._dense: dict[DenseInputs, RawInputs] = {}
+
+    def dense(self, inputs: DenseInputs) -> RawInputs:
+        if inputs not in self._dense:
+            self._dense[inputs] = inputs.raw(self.corpus)
+        return self._dense[inputs]
 
     def matches(self, index: TextIndex, by_row: bool) -> Matches:
         """The n-grams of `index` in each document, or with `by_row` in each of their rows."""

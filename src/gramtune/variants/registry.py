@@ -8,6 +8,8 @@ from gramtune.errors import InputError, quoted, suggestion
 from gramtune.studyfile.schema import Data
 from gramtune.studyfile.space import Space
 from gramtune.variants.base import Variant
+from gramtune.variants.dense_ridge import DenseRidge
+from gramtune.variants.dense_svm import DenseSvm
 from gramtune.variants.hierarchical_svm import HierarchicalSvm
 from gramtune.variants.nb_svm import NbSvm
 from gramtune.variants.ridge import FactoredRidge, PerTextRidge, Ridge
@@ -28,7 +30,9 @@ _OF_THE_PAPERS = (
 )
 RESERVED_NAMES = frozenset(variant.name for variant in _OF_THE_PAPERS)
 """No user's variant may take these. Other built-in names came later, so a user's variant of such a name wins."""
-BUILT_IN: dict[str, Variant] = {variant.name: variant for variant in (*_OF_THE_PAPERS, NbSvm())}
+BUILT_IN: dict[str, Variant] = {
+    variant.name: variant for variant in (*_OF_THE_PAPERS, NbSvm(), DenseSvm(), DenseRidge())
+}
 REGISTERED: dict[str, Variant] = {}
 """The user's own variants."""
 
@@ -62,7 +66,14 @@ def suitable_variants(data: Data, numeric: bool) -> list[Variant]:
         types = [FactoredRidge]
     else:
         types = [Ridge] + [PerTextRidge] * bool(data.document)
-    return [BUILT_IN[variant_type.name] for variant_type in types]
+    return with_dense_variant([BUILT_IN[variant_type.name] for variant_type in types], data)
+
+
+def with_dense_variant(variants: Sequence[Variant], data: Data) -> list[Variant]:
+    """The variants, and one that reads the embeddings, vectors or features if none of them does."""
+    if not data.has_dense_inputs or any(variant.reads_side_inputs for variant in variants):
+        return list(variants)
+    return [*variants, BUILT_IN[DenseRidge.name if variants[0].numeric else DenseSvm.name]]
 
 
 def space_of(variant: Variant, entries: Mapping[str, Any], siblings: Sequence[Variant]) -> Space:

@@ -10,12 +10,13 @@ from gramtune.api.finalize.fit import BlendResult, Fitted, Result, VariantResult
 from gramtune.api.finalize.provenance import is_current, provenance_of, stored_report
 from gramtune.api.finalize.select import select
 from gramtune.api.finalize.write import write
-from gramtune.api.forecast import cores, forecast
+from gramtune.api.forecast import forecast
 from gramtune.console import warn
 from gramtune.ensemble.baselines import Baseline, untuned_baseline
 from gramtune.ensemble.blend import BLEND
 from gramtune.ensemble.refitting import Refitter
 from gramtune.errors import InputError
+from gramtune.machine import cores
 from gramtune.report.data import ReportData
 from gramtune.search import catalogue
 from gramtune.search.database import Database

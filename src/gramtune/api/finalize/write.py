@@ -21,7 +21,7 @@ _OPTIONAL_FILES = ("predictions.tsv", "submission.tsv", ".findings.json")
 
 
 def write(folder: Path, result: Result, fitted: Fitted, report: ReportData, keys: Data) -> None:
-    problem, info = result.leader.problem, model_info(result.leader, keys)
+    problem, info = result.leader.problem, model_info(result.leader, keys, fitted.ensemble.reads_side_inputs)
     task, corpus, test = problem.task, problem.corpus, problem.data.dataset.test
     options = ColumnOptions(probabilities=result.is_blend and not task.numeric)
     with replacing_folder(folder, _OPTIONAL_FILES) as draft:
@@ -38,7 +38,9 @@ def write(folder: Path, result: Result, fitted: Fitted, report: ReportData, keys
         report.save(draft)
 
 
-def model_info(job: Job, keys: Data) -> ModelInfo:
+def model_info(job: Job, keys: Data, reads_side_inputs: bool) -> ModelInfo:
+    if not reads_side_inputs:
+        keys = keys.model_copy(update={"vectors": None, "features": []})
     layout = keys.format if keys.format in germeval.FORMATS else None
     return ModelInfo(job.name, job.problem.metric.name, job.synthetic, keys, layout, version("gramtune"))
 

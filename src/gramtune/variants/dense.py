@@ -1,0 +1,131 @@
+"""What `dense-svm` and `dense-ridge` share: members that are linear in embeddings, vectors and side columns."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.data.corpus import Corpus
+from gramtune.errors import InputError
+from gramtune.features.dense import DenseInputs, RawInputs, Scaling
+from gramtune.features.matches import Ngram
+from gramtune.studyfile.schema import Data
+from gramtune.studyfile.space import Params
+from gramtune.tasks.base import TuningTarget
+from gramtune.variants.base import Cost, Fit, Member, MemberSpec, Variant
+from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
+from gramtune.variants.problem import Problem
+from gramtune.variants.scores import ScoreKind, Scores, Terms
+
+_NO_INPUTS = DenseInputs(None, 0, {})
+_BYTES_OF_AN_ENCODER = 1e9
+
+
+@dataclass(frozen=True, eq=False)
+class DenseIndex(TextIndex):
+    """The inputs of a pool's documents, embedded when first needed. No member refers to it."""
+
+    inputs: DenseInputs = field(kw_only=True)
+    corpus: Corpus = field(kw_only=True)
+
+    @cached_property
+    def raw(self) -> RawInputs:
+        return self.inputs.raw(self.corpus)
+
+
+class DenseMember(Member):
+    """It holds a `Scaling`'s arrays, (width + 1, outputs) `weights` with the intercepts last, and `classes`.
+
+    `classes` is (outputs, targets), as in `OneVsRest`.
+    """
+
+    variant: "DenseVariant"
+
+    def check(self) -> None:
+        if self.arrays["weights"].shape != (self.variant.inputs.width + 1, len(self.arrays["classes"])):
+            raise ValueError("the weights do not match the inputs")
+
+    def scores(self, batch: PredictBatch) -> Scores:
+        return self.variant.score_rows(self._rows(batch), self.target, Fit(self.arrays, self.converged))
+
+    def contributions(self, batch: PredictBatch) -> Terms:
+        weights = self.arrays["weights"]
+        names, totals = self.variant.inputs.totals_by_input(self._rows(batch).T * weights[:-1])
+        return Terms([Ngram("input", name) for name in names], totals, weights[-1], self.scores(batch).codes)
+
+    def _rows(self, batch: PredictBatch) -> Array:
+        scaling = Scaling(self.arrays["vector_mean"], self.arrays["column_means"], self.arrays["column_scales"])
+        return scaling.rows(batch.dense(self.variant.inputs))
+
+
+class DenseVariant(Variant):
+    """A subclass fits a training part's scaled rows."""
+
+    member_type = DenseMember
+    reads_side_inputs = True
+
+    def __init__(self, inputs: DenseInputs = _NO_INPUTS) -> None:
+        self.inputs = inputs
+
+    def configure(self, data: Data, tuning: Corpus, folder: Path, cache: Path | None) -> Self:
+        if not data.has_dense_inputs:
+            raise InputError(f"`{self.name}` needs `embeddings`, `vectors` or `features` under [data]; add one.")
+        return type(self)(DenseInputs.learn(data, tuning, folder, cache))
+
+    def settings(self) -> dict[str, Any]:
+        return self.inputs.to_json()
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Self:
+        return type(self)(DenseInputs.from_json(settings))
+
+    def definition(self) -> dict[str, object]:
+        return {"embeddings": self.inputs.encoder.identity.digest[:16]} if self.inputs.encoder else {}
+
+    def index(self, corpus: Corpus, params: Sequence[Params]) -> TextIndex:
+        return DenseIndex(inputs=self.inputs, corpus=corpus)
+
+    def prepare_fits(self, train: TrainSet) -> None:
+        _raw(train)
+
+    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[Fit]:
+        scaling, rows = scaled_rows(train)
+        stored = dict(zip(("vector_mean", "column_means", "column_scales"), scaling, strict=True))
+        return [fit._replace(arrays=fit.arrays | stored) for fit in self.fit_rows(rows[train.rows], train, specs)]
+
+    @abstractmethod
+    def fit_rows(self, rows: Array, train: TrainSet, specs: Sequence[MemberSpec]) -> list[Fit]:
+        """The `weights` and `classes` of each spec, given the scaled `rows` of the training documents."""
+
+    def member(self, train: TrainSet, spec: MemberSpec, fit: Fit) -> Member:
+        return self.member_type(self, train.pool.task, TextIndex(), *spec, *fit)
+
+    def score_rows(self, rows: Array, target: TuningTarget, fit: Fit) -> Scores:
+        weights, classes = fit.arrays["weights"], fit.arrays["classes"]
+        # Unlike BLAS, einsum rounds a row in the same way however many rows there are.
+        values = np.einsum("ij,jk->ik", rows.astype(np.float64), weights[:-1]) + weights[-1]
+        kind = ScoreKind.VALUES if self.numeric else ScoreKind.MARGINS
+        return Scores(kind, values, dict(zip(target.targets, classes.T, strict=True)), fit.converged)
+
+    def cost_with_embedding(self, problem: Problem, preparation: float, trial: float, fit: float) -> Cost:
+        """The forecast, given the CPU seconds of all but the embedding."""
+        encoder, size = self.inputs.encoder, 4 * len(problem.corpus) * self.inputs.width
+        texts = (text for corpus in problem.data.dataset.splits.values() for text in corpus.texts)
+        embedding = encoder.seconds_for(texts) if encoder else 0
+        shared = 2 * size + _BYTES_OF_AN_ENCODER * bool(embedding)
+        return Cost(preparation, trial, fit, shared, (problem.data.fold_count + 3) * size, embedding)
+
+
+def scaled_rows(train: TrainSet) -> tuple[Scaling, Array]:
+    """The training part's scaling, and the rows of the whole pool under it."""
+    scaling = Scaling.fit(_raw(train).take(train.rows))
+    return scaling, scaling.rows(_raw(train))
+
+
+def _raw(train: TrainSet) -> RawInputs:
+    assert isinstance(train.pool.index, DenseIndex)
+    return train.pool.index.raw
