@@ -11,13 +11,26 @@ if TYPE_CHECKING:
     from gramtune.api.estimators import NgramRidge, NgramSVC
     from gramtune.api.model import load
     from gramtune.api.public import objective, register_variant, run
+    from gramtune.api.study_estimators import TextClassifier, TextRegressor
     from gramtune.errors import GramtuneError
 
-__all__ = ["GramtuneError", "NgramRidge", "NgramSVC", "load", "objective", "register_variant", "run"]
+__all__ = [
+    "GramtuneError",
+    "NgramRidge",
+    "NgramSVC",
+    "TextClassifier",
+    "TextRegressor",
+    "load",
+    "objective",
+    "register_variant",
+    "run",
+]
 _MODULES = {
     "GramtuneError": "errors",
     "NgramRidge": "api.estimators",
     "NgramSVC": "api.estimators",
+    "TextClassifier": "api.study_estimators",
+    "TextRegressor": "api.study_estimators",
     "load": "api.model",
 }
 

@@ -1,4 +1,4 @@
-"""Notices and progress on standard error: bars on a terminal, plain lines elsewhere."""
+"""Notices and progress on standard error: bars on a terminal and in a notebook, plain lines elsewhere."""
 
 import re
 import sys
@@ -6,12 +6,15 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib import import_module
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 _SECONDS_BETWEEN_LINES = 10
 _SECONDS_BETWEEN_REDRAWS = 0.1
+_NOTEBOOK_BAR_WIDTH = 20
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 _warnings_given: set[str] = set()
@@ -64,11 +67,14 @@ class ProgressBar:
         self._detail = ""
         self._shown = _bars_wanted.get()
         self._bar: Progress | None = None
+        self._notebook_line: _NotebookLine | None = None
         self._started = self._drawn = time.monotonic()
 
     def __enter__(self) -> "ProgressBar":
         self._token = _bars_wanted.set(False)
-        if self._shown and sys.stderr.isatty():
+        if self._shown and type(sys.stderr).__module__.startswith("ipykernel"):
+            self._notebook_line = _NotebookLine()
+        elif self._shown and sys.stderr.isatty():
             # `update` redraws the bar, because rich's own drawing thread would not be safe when the workers fork.
             self._bar = Progress(
                 TextColumn("{task.description}", markup=False),
@@ -94,7 +100,8 @@ class ProgressBar:
             _open_bars.pop().stop()
         seconds = time.monotonic() - self._started
         if self._shown and error is None and seconds >= 1:
-            notice(f"{self._label}: {self._detail or 'done'} in {duration(seconds)}")
+            show = self._notebook_line.show if self._notebook_line else notice
+            show(f"{self._label}: {self._detail or 'done'} in {duration(seconds)}")
 
     def advance(self, amount: float = 1) -> None:
         self.update(self._done + amount)
@@ -105,8 +112,28 @@ class ProgressBar:
         if self._bar and now - self._drawn >= _SECONDS_BETWEEN_REDRAWS:
             self._bar.update(self._task, completed=done, detail=detail, refresh=True)
             self._drawn = now
-        elif self._shown and not self._bar and now - self._drawn >= _SECONDS_BETWEEN_LINES:
-            speed = (done - self._done_at_start) / (now - self._started)
-            left = f", about {duration(max(self._total - done, 0) / speed)} left" if speed > 0 else ""
-            notice(f"{self._label}: {detail or f'{done / self._total:.0%}'}{left}")
+        elif self._notebook_line and now - self._drawn >= 1:
+            filled = round(_NOTEBOOK_BAR_WIDTH * min(done / self._total, 1))
+            self._notebook_line.show(f"{'█' * filled}{'░' * (_NOTEBOOK_BAR_WIDTH - filled)} {self._status(now)}")
             self._drawn = now
+        elif self._shown and not self._bar and now - self._drawn >= _SECONDS_BETWEEN_LINES:
+            notice(self._status(now))
+            self._drawn = now
+
+    def _status(self, now: float) -> str:
+        speed = (self._done - self._done_at_start) / (now - self._started)
+        left = f", about {duration(max(self._total - self._done, 0) / speed)} left" if speed > 0 else ""
+        return f"{self._label}: {self._detail or f'{self._done / self._total:.0%}'}{left}"
+
+
+class _NotebookLine:
+    """One line of a notebook's output, which is rewritten in place."""
+
+    def __init__(self) -> None:
+        self._display: Any = None
+
+    def show(self, text: str) -> None:
+        if self._display:
+            self._display.update({"text/plain": text}, raw=True)
+        else:
+            self._display = import_module("IPython.display").display({"text/plain": text}, raw=True, display_id=True)

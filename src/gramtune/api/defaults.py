@@ -15,8 +15,14 @@ _BUDGET_SECONDS = 150
 _FEWEST_TRIALS, _MOST_TRIALS, _MOST_CHEAP_TRIALS = 12, 60, 500
 
 
-def default_keys(variants: Sequence[Variant], data: Mapping[str, Any], metric: str | None) -> dict[str, Any]:
-    """A study file's content, apart from its name. `trials` is a stand-in until `budget` gives the number."""
+def default_keys(
+    variants: Sequence[Variant], data: Mapping[str, Any], metric: str | None, space: Mapping[str, Any] = {}
+) -> dict[str, Any]:
+    """A study file's content, apart from its name. `trials` is a stand-in until `budget` gives the number.
+
+    Args:
+        space: the user's own entries, which win over the defaults of every variant.
+    """
     # Spearman ignores scale, so tuning for it picks ridges whose predictions are nearly constant.
     metric = metric or ("rmse" if variants[0].numeric else None)
     return {
@@ -26,7 +32,7 @@ def default_keys(variants: Sequence[Variant], data: Mapping[str, Any], metric: s
         "ensemble": _ENSEMBLE,
         "blend": True,
         "data": {**data, "whitespace": data.get("whitespace", "collapse")},
-        "space": _spaces(variants),
+        "space": _overridden(_spaces(variants), space, [variant.name for variant in variants]),
     }
 
 
@@ -36,6 +42,13 @@ def budget(experiment: Experiment) -> int:
     seconds_a_slot = sum(forecast(experiment, job).seconds_a_slot for job in jobs)
     most = _MOST_CHEAP_TRIALS if all(job.variant.numeric for job in jobs) else _MOST_TRIALS
     return int(np.clip(_BUDGET_SECONDS / seconds_a_slot // 4 * 4, _FEWEST_TRIALS, most))
+
+
+def _overridden(defaults: Mapping[str, Any], space: Mapping[str, Any], variants: Sequence[str]) -> dict[str, Any]:
+    merged = {**defaults, **space}
+    for name in (name for name in variants if name in defaults and isinstance(space.get(name, {}), dict)):
+        merged[name] = {key: entry for key, entry in defaults[name].items() if key not in space} | space.get(name, {})
+    return merged
 
 
 def _spaces(variants: Sequence[Variant]) -> dict[str, Any]:

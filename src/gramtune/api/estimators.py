@@ -25,16 +25,20 @@ from gramtune.variants.ridge import Ridge
 from gramtune.variants.svm import Svm
 
 
-class _NgramEstimator(BaseEstimator):  # type: ignore[misc]
-    _variant: NgramVariant
+class TextEstimator(BaseEstimator):  # type: ignore[misc]
+    """Tells scikit-learn that the input is a sequence of strings."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         return tags
 
+
+class _NgramEstimator(TextEstimator):
+    _variant: NgramVariant
+
     def _fit(self, texts: Iterable[str], gold: Array, task: Task, params: Params) -> Self:
-        corpus, variant = _corpus(texts), self._variant
+        corpus, variant = Corpus.of_texts(texts_of(texts)), self._variant
         check_consistent_length(corpus.ids, gold)
         params = {
             name: candidates(variant.parameters[name].read(name, [plain(value)]))[0] for name, value in params.items()
@@ -49,7 +53,7 @@ class _NgramEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _outputs(self, texts: Iterable[str]) -> Array:
         check_is_fitted(self)
-        batches = map(PredictBatch, corpus_batches(_corpus(texts)))
+        batches = map(PredictBatch, corpus_batches(Corpus.of_texts(texts_of(texts))))
         return np.concatenate([self.member_.linear_outputs(batch) for batch in batches])
 
 
@@ -114,9 +118,9 @@ class NgramSVC(ClassifierMixin, _NgramEstimator):  # type: ignore[misc]
         return labels
 
 
-def _corpus(texts: Iterable[str]) -> Corpus:
-    if not isinstance(texts, str) and getattr(texts, "ndim", 1) == 1:
+def texts_of(texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, Iterable) and not isinstance(texts, str) and getattr(texts, "ndim", 1) == 1:
         listed = list(texts)
         if all(isinstance(text, str) for text in listed):
-            return Corpus.of_texts(listed)
+            return list(map(str, listed))
     raise InputError("`X` must be a one-dimensional sequence of strings, such as a list or one column of a DataFrame.")

@@ -13,13 +13,13 @@ from gramtune.tasks.scoring import Intervals, estimate_all, intervals
 
 def evaluate_file(model: Path, source: InputFile) -> tuple[Intervals, dict[str, str]]:
     """The scores, and the positive label of each target that has one."""
-    ensemble, info = open_model(model)
-    task = ensemble.task
+    predictor, info = open_model(model)
+    task = predictor.task
     with open_input(source, info, labelled=True) as (opened, data):
         required, optional = wanted_columns(data, tuning=False)
         cells = Cells.read(opened.table(), required + data.targets, optional)
     corpus = to_corpus([cells], data, numeric=task.numeric, tuning=True)
     for warning in scoring_warnings(task, corpus):
         warn(warning)
-    estimates = estimate_all(task, corpus, ensemble.predict(corpus), METRICS.get(info.metric))
+    estimates = estimate_all(task, corpus, predictor.predict(corpus), METRICS.get(info.metric))
     return intervals(estimates), task.positive_labels

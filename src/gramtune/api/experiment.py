@@ -1,9 +1,10 @@
 """A study file under one command's options. It decides the data, task and folds that each variant is given."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from gramtune.api.options import Options
 from gramtune.arrays import Array
@@ -16,7 +17,7 @@ from gramtune.ensemble.blend import BLEND
 from gramtune.errors import InputError, quoted
 from gramtune.metrics.registry import METRICS, Metric, metric_of_function
 from gramtune.search.job import Job, inner_name
-from gramtune.studyfile.loading import locate, read_study_file
+from gramtune.studyfile.loading import as_toml_values, locate, read_study_file, study_of
 from gramtune.studyfile.schema import StudyFile
 from gramtune.tasks.base import Prediction, TargetKind, Task, TuningTarget
 from gramtune.tasks.checks import scoring_warnings, tuning_warnings
@@ -54,11 +55,17 @@ class Experiment:
         self._jobs: dict[str, Job] = {}
 
     @classmethod
-    def open(cls, study: str | Path, options: Options) -> "Experiment":
-        """`study` is a study file or a built-in name."""
+    def open(cls, study: str | Path | Mapping[str, Any], options: Options) -> "Experiment":
+        """`study` is a study file, a built-in name, or a study file's keys with paths from the working directory."""
         overrides = {"trials": options.trials, "name": options.name, "seed": options.seed}
         overrides["metric"] = options.metric if isinstance(options.metric, str) else None
         data_overrides = {"selected_share": options.selected_share}
+        if isinstance(study, Mapping):
+            keys = {"name": "study"} | as_toml_values(study)
+            for split in SPLITS if isinstance(keys.get("data"), dict) else ():
+                if hasattr(keys["data"].get(split), "columns"):
+                    options = replace(options, frames={split: keys["data"].pop(split), **options.frames})
+            return cls("STUDY", study_of(keys, overrides, data_overrides, "The study"), options.data or Path(), options)
         path, built_in = locate(study)
         file = read_study_file(path, overrides, data_overrides)
         folder = options.data or (_DATA_FOLDER if built_in else path.parent)

@@ -9,16 +9,20 @@ from gramtune.data.documents import unlabelled_corpus
 from gramtune.data.table import Table, clean
 from gramtune.ensemble.columns import ColumnOptions, Columns, prediction_columns
 from gramtune.ensemble.explanation import Evidence, explain
+from gramtune.ensemble.model import Ensemble
 from gramtune.errors import InputError, quoted
 
 
 def explain_text(model: Path, text: str, other_cells: Mapping[str, str]) -> tuple[Columns, list[Evidence]]:
     """The prediction's columns and the evidence for it. `other_cells` are the model's inputs beside the text."""
-    ensemble, info = open_model(model)
+    predictor, info = open_model(model)
     data = info.columns.model_copy(update={"text": info.columns.text[:1], "id": None, "document": None, "group": []})
     row = {data.text[0]: clean(text), **other_cells}
     table = Table("the command line", list(row), iter([(1, list(row.values()))]))
     if lacking := [name for name in data.input_columns if table.find(name) is None]:
         raise InputError(f"The model also reads the column {quoted(lacking)}. Give each as --column NAME=VALUE.")
-    prediction, evidence = explain(ensemble, unlabelled_corpus([Cells.read(table, data.input_columns, [])], data))
-    return prediction_columns(ensemble.task, prediction, ColumnOptions()), evidence
+    document = unlabelled_corpus([Cells.read(table, data.input_columns, [])], data)
+    prediction, evidence = (
+        explain(predictor, document) if isinstance(predictor, Ensemble) else predictor.explain(document)
+    )
+    return prediction_columns(predictor.task, prediction, ColumnOptions()), evidence

@@ -14,10 +14,14 @@ from gramtune.data.delimited import lines
 from gramtune.data.formats import format_of, open_table
 from gramtune.data.table import Table, header_match
 from gramtune.ensemble.model import Ensemble
-from gramtune.ensemble.modelfile.archive import load_model
+from gramtune.ensemble.modelfile.container import open_archive
 from gramtune.ensemble.modelfile.fields import ModelInfo
 from gramtune.errors import InputError, quoted
+from gramtune.export.archive import SIGNATURE, read_export
+from gramtune.export.model import ExportedModel
 from gramtune.studyfile.schema import Data, ReadOptions
+
+Predictor = Ensemble | ExportedModel
 
 
 @dataclass(frozen=True)
@@ -43,11 +47,20 @@ class OpenInput:
         return open_table(self.path, self.reading, self.needed, self.name)
 
 
-def open_model(path: Path) -> tuple[Ensemble, ModelInfo]:
-    ensemble, info = load_model(path)
+def open_model(path: Path) -> tuple[Predictor, ModelInfo]:
+    model: Predictor
+    with open_archive(path) as (archive, header):
+        if header["format"] == SIGNATURE:
+            model, info = read_export(archive, header, path)
+        else:
+            from gramtune.ensemble.modelfile.archive import (
+                read_model,
+            )  # An export need not wait for every variant's import.
+
+            model, info = read_model(archive, header, path)
     if info.synthetic:
         warn("This model was fitted on SYNTHETIC data.")
-    return ensemble, info
+    return model, info
 
 
 @contextmanager

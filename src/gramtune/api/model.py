@@ -1,5 +1,6 @@
 """A saved model in Python."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,13 @@ from gramtune.data.records import as_text, read_frame
 from gramtune.data.writing import LabelSet
 from gramtune.ensemble.columns import ColumnOptions, by_label, prediction_table
 from gramtune.errors import InputError, quoted, translate_os_errors
+from gramtune.export.model import ExportedModel
 from gramtune.studyfile.schema import ReadOptions
+
+_INDEX_WARNING = (
+    "The input has an index of its own, but the predictions get a fresh one, so assigning them to its DataFrame would "
+    "misalign the rows. Pass keep_index=True, or keep_index=False to keep the fresh index without this warning."
+)
 
 
 class Model:
@@ -23,12 +30,13 @@ class Model:
 
     def __init__(self, path: str | Path) -> None:
         with translate_os_errors():
-            self._ensemble, self._info = open_model(Path(path))
+            self._predictor, self._info = open_model(Path(path))
 
     def predict(
         self,
-        texts: Iterable[str],
+        texts: Any,
         *,
+        keep_index: bool | None = None,
         probabilities: bool = False,
         scores: bool = False,
         top: int | None = None,
@@ -36,22 +44,27 @@ class Model:
         whole_numbers: bool = False,
         original_units: bool = False,
     ) -> Any:
-        """The table that `gramtune predict` writes, as a DataFrame. The keyword arguments are that command's flags."""
+        """The table that `gramtune predict` writes, as a DataFrame.
+
+        Args:
+            keep_index: give the table the index of a Series or DataFrame, in place of a fresh one. The other
+                keyword arguments are the command's flags.
+        """
         import pandas
 
-        task, options = (
-            self._ensemble.task,
-            ColumnOptions(probabilities, scores, top, min_confidence, whole_numbers, original_units),
-        )
-        options.check(task, calibrated=bool(self._ensemble.steps.calibrations))
-        corpus, _ = self._documents(texts)
-        table = prediction_table(task, corpus, self._ensemble.predict(corpus), options)
+        task = self._predictor.task
+        options = ColumnOptions(probabilities, scores, top, min_confidence, whole_numbers, original_units)
+        options.check(task, self._predictor.calibrated)
+        corpus, index = self._documents(texts)
+        if keep_index is None and index is not None and not texts.index.equals(pandas.RangeIndex(len(texts))):
+            warnings.warn(_INDEX_WARNING, stacklevel=2)
+        table = prediction_table(task, corpus, self._predictor.predict(corpus), options)
         lists = {
             name: list(map(list, cells))
             for name, cells in table.items()
             if len(cells) and isinstance(cells[0], LabelSet)
         }
-        return pandas.DataFrame(table | lists)
+        return pandas.DataFrame(table | lists, index=index if keep_index else None)
 
     def predict_proba(self, texts: Iterable[str], target: str | None = None) -> Any:
         """Calibrated probabilities, as a DataFrame with one column for each label, on the input's index.
@@ -61,12 +74,23 @@ class Model:
         """
         import pandas
 
-        task = self._ensemble.task
-        ColumnOptions(probabilities=True).check(task, calibrated=bool(self._ensemble.steps.calibrations))
+        task = self._predictor.task
+        ColumnOptions(probabilities=True).check(task, self._predictor.calibrated)
         if target not in task.targets and (target is not None or len(task.targets) > 1):
             raise InputError(f"Set `target` to one of {quoted(task.targets)}.")
         name, (corpus, index) = target or task.targets[0], self._documents(texts)
-        return pandas.DataFrame(by_label(task, name, self._ensemble.predict(corpus).probabilities[name]), index=index)
+        return pandas.DataFrame(by_label(task, name, self._predictor.predict(corpus).probabilities[name]), index=index)
+
+    def to_sklearn(self) -> Any:
+        """A `Pipeline` of stock scikit-learn classes with this export's predictions, which runs without gramtune.
+
+        It expects texts in Unicode's form NFC with "\\n" line ends, which is what gramtune's readers make of them.
+        """
+        from gramtune.export.stock import stock_pipeline
+
+        if not isinstance(self._predictor, ExportedModel):
+            raise InputError("`to_sklearn` needs an exported model. Write one with `gramtune export`, and load that.")
+        return stock_pipeline(self._predictor, self._info.columns.whitespace == "collapse")
 
     def _documents(self, texts: Any) -> tuple[Corpus, Any]:
         """The documents, and the input's index at the first row of each; None if it has no index."""

@@ -7,39 +7,38 @@ from pathlib import Path
 
 import numpy as np
 
-from gramtune.api.inputs import InputFile, open_input, open_model
+from gramtune.api.inputs import InputFile, Predictor, open_input, open_model
 from gramtune.arrays import Array
 from gramtune.data.batches import table_batches
 from gramtune.data.cells import Cells, objects
 from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_columns
 from gramtune.data.writing import Batch, write_table
 from gramtune.ensemble.columns import ColumnOptions, prediction_columns, rank_columns
-from gramtune.ensemble.model import Ensemble
 from gramtune.errors import InputError, quoted
 from gramtune.studyfile.schema import Data
 from gramtune.tasks.base import Task
 
 
 def predict_file(model: Path, source: InputFile, out: Path | None, keep: Sequence[str], options: ColumnOptions) -> None:
-    ensemble, info = open_model(model)
-    options.check(ensemble.task, calibrated=bool(ensemble.steps.calibrations))
+    predictor, info = open_model(model)
+    options.check(predictor.task, predictor.calibrated)
     if out and out.exists() and any(path.exists() and out.samefile(path) for path in (source.path, model)):
         raise InputError(f"-o would overwrite the input {out}; name another file.")
     with open_input(source, info, labelled=False) as (opened, data):
         data = data.model_copy(update={"group": []})
         columns = [*wanted_columns(data, tuning=False)[0], *keep]
         batches = (
-            _predict(ensemble, cells, data, keep, options) for cells in table_batches(opened.table, data, columns)
+            _predict(predictor, cells, data, keep, options) for cells in table_batches(opened.table, data, columns)
         )
-        write_table(_with_ranks(ensemble.task, batches) if ensemble.task.numeric else batches, out)
+        write_table(_with_ranks(predictor.task, batches) if predictor.task.numeric else batches, out)
 
 
-def _predict(ensemble: Ensemble, cells: Cells, data: Data, keep: Sequence[str], options: ColumnOptions) -> Batch:
+def _predict(predictor: Predictor, cells: Cells, data: Data, keep: Sequence[str], options: ColumnOptions) -> Batch:
     corpus = unlabelled_corpus([cells], data)
-    columns = {"id": corpus.ids} | prediction_columns(ensemble.task, ensemble.predict(corpus), options)
+    columns = {"id": corpus.ids} | prediction_columns(predictor.task, predictor.predict(corpus), options)
     kept = {name: cells.columns[name][first_rows(cells, data)] for name in keep}
     kept = {name: values for name, values in kept.items() if name != "id" or (values != corpus.ids).any()}
-    if kept and (clashing := kept.keys() & {*columns, *rank_columns(ensemble.task, columns.__getitem__)}):
+    if kept and (clashing := kept.keys() & {*columns, *rank_columns(predictor.task, columns.__getitem__)}):
         raise InputError(f"--keep cannot take {quoted(clashing)}, which the output already has; rename the column.")
     return columns | kept
 

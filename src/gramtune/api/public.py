@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def run(
-    study: str | Path,
+    study: str | Path | Mapping[str, Any],
     *,
     trials: int | None = None,
     variant: str | Sequence[str] | None = None,
@@ -38,8 +38,9 @@ def run(
 ) -> dict[str, dict[str, Any]]:
     """Do what `gramtune run` does, and return the content of each result's summary.json by its name.
 
-    The arguments are the command's flags. `train`, `dev` and `test` are DataFrames in place of files. `metric` takes
-    the place of the study file's, and may be a function of `(y_true, y_pred)`.
+    `study` may also be a dict of a study file's keys. The other arguments are the command's flags.
+    `train`, `dev` and `test` are DataFrames in place of files. `metric` takes the place of the study's,
+    and may be a function of `(y_true, y_pred)`.
     """
     from gramtune.api.experiment import Experiment
     from gramtune.api.run import run as run_experiment
@@ -60,7 +61,7 @@ def run(
 
 
 def objective(
-    study: str | Path,
+    study: str | Path | Mapping[str, Any],
     variant: str | None = None,
     target: str | None = None,
     *,

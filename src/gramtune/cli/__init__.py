@@ -26,6 +26,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "worker": studies.worker,
     "ensemble": studies.ensemble,
     "report": studies.report,
+    "export": studies.export,
     "best": storage.best,
     "list": storage.list_studies,
     "delete": storage.delete,

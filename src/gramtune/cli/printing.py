@@ -8,6 +8,7 @@ from rich.cells import cell_len
 from gramtune.console import printable
 
 if TYPE_CHECKING:
+    from gramtune.api.export import ExportReport
     from gramtune.metrics.bootstrap import Interval
     from gramtune.report.data import ReportData
     from gramtune.tasks.scoring import Intervals
@@ -70,6 +71,24 @@ def print_results(results: Sequence["ReportData"]) -> None:
     if len(results) > 1:
         _print_side_by_side(blend_first(results))
     _print_baselines(results[-1:] if results[-1].is_blend else results)
+
+
+def print_export(export: "ExportReport") -> None:
+    size = export.path.stat().st_size / 1e6
+    say(f"Wrote {export.path}: {size:.1f} MB, {export.ngrams:,} n-grams and no training text.")
+    rows = [
+        (
+            f"{score.target}, {score.split} {export.full.metric}",
+            interval(score.result),
+            interval(score.score),
+            interval(score.difference, "+"),
+        )
+        for score in export.scores
+    ]
+    if rows:
+        print_table(["score", "export", f"full model ({export.full.name})", "paired difference"], rows)
+    if rows and not export.full.analysis.on_test:
+        say("There is no labelled test set, so both scores are optimistic.")
 
 
 def _print_result(result: "ReportData") -> None:

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from gramtune.api.options import Options
 from gramtune.cli.flags import StudyArgument
-from gramtune.cli.printing import print_results, say
+from gramtune.cli.printing import print_export, print_results, say
 from gramtune.console import duration, notice
 from gramtune.errors import OutOfTime
 
@@ -144,6 +144,26 @@ def report(study: StudyArgument, options: Options) -> None:
     say(str(experiment.outputs / "report.html"))
 
 
+def export(
+    study: StudyArgument,
+    options: Options,
+    output: Annotated[Path | None, Option("-o", "--output", help="Default: <out>/<name>/export.gramtune.")] = None,
+    max_ngrams: Annotated[
+        int | None, Option(min=1, metavar="N", help="Default: up to 100,000, as far as 10 MB allow.")
+    ] = None,
+    min_texts: Annotated[int, Option(min=1, metavar="K", help="Keep no n-gram that fewer distinct texts have.")] = 3,
+    no_embeddings: Annotated[bool, Option("--no-embeddings", help="Leave out all that needs more than texts.")] = False,
+) -> None:
+    """Write one small, fast model with no training texts, which stands for the blend or for --variant."""
+    from gramtune.api.experiment import Experiment
+    from gramtune.api.export import ExportOptions, export_study
+
+    experiment = Experiment.open(study, options)
+    print_export(export_study(experiment, output, ExportOptions(max_ngrams, min_texts, not no_embeddings)))
+    if experiment.sample_notice:
+        say(experiment.sample_notice)
+
+
 @contextmanager
 def _resumable(study: str, options: Options, verb: str, nested: bool) -> Iterator[None]:
     try:
@@ -169,11 +189,11 @@ def _print_outputs(experiment: "Experiment", results: Sequence["ReportData"]) ->
             (search,) = result.searches
             for warning in crowded_edges(search.trials, search.space, search.direction):
                 notice(f"Note on {result.name}: {warning}")
-    notice("A model file holds its training texts, or their vocabulary. Share it only as you would share those.")
     say(f"\nReport: {experiment.outputs / 'report.html'}")
     for result in results:
         folder = experiment.outputs / result.name
         say(f"In {folder}: {', '.join(sorted(path.name for path in folder.glob('[!.]*')))}")
+    say(f"A {MODEL_FILE} holds its training texts. For a small file to share: {experiment.command('export')}")
     if results[-1].is_blend:
         say(f"The model to use: {experiment.outputs / results[-1].name / MODEL_FILE}")
     if experiment.sample_notice:

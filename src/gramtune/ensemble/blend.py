@@ -48,16 +48,7 @@ def blend_recipe(data: StudyData, metric: Metric, candidates: Sequence[Candidate
     for name in (name for target in task.report_targets for name in target.targets):
         teams, loss = _teams(candidates, name), SmoothLoss.of(task, data.tuning, name)
         scores = [np.sum([candidates[at].output.linear_scores(name, task) for at in team], axis=0) for team in teams]
-        # Variants score on different scales, so each is calibrated before the selection compares them.
-        calibrations = [loss.calibration(team_scores) for team_scores in scores]
-        factors = np.array([calibration.matrix[0, 0] for calibration in calibrations])
-        calibrated = [
-            factor * team_scores + calibration.intercepts
-            for factor, team_scores, calibration in zip(factors, scores, calibrations, strict=True)
-        ]
-        shares = greedy_weights(calibrated, loss)
-        team_weights = shares * factors if shares @ factors > 0 else shares
-        for team, weight in zip(teams, team_weights / team_weights.sum(), strict=True):
+        for team, weight in zip(teams, blend_weights(scores, loss), strict=True):
             for at in team if weight else ():
                 weights[at][name] = float(weight)
 
@@ -67,6 +58,20 @@ def blend_recipe(data: StudyData, metric: Metric, candidates: Sequence[Candidate
     steps = with_decision_rules(steps, task, data.tuning, outputs, metric)
     ingredients = [candidates[at].ingredient._replace(weights=weights[at]) for at in chosen]
     return Recipe(task, ingredients, steps, steps.apply(task, outputs))
+
+
+def blend_weights(scores: Sequence[Array], loss: SmoothLoss) -> Array:
+    """The weights, which sum to 1, of some models' (documents, columns) out-of-fold `scores`."""
+    # Variants score on different scales, so each is calibrated before the selection compares them.
+    calibrations = [loss.calibration(model_scores) for model_scores in scores]
+    factors = np.array([calibration.matrix[0, 0] for calibration in calibrations])
+    calibrated = [
+        factor * model_scores + calibration.intercepts
+        for factor, model_scores, calibration in zip(factors, scores, calibrations, strict=True)
+    ]
+    shares = greedy_weights(calibrated, loss)
+    weights = shares * factors if shares @ factors > 0 else shares
+    return np.asarray(weights / weights.sum())
 
 
 def greedy_weights(scores: Sequence[Array], loss: SmoothLoss) -> Array:

@@ -38,6 +38,11 @@ def visible(ngram: Ngram) -> str:
     return ngram.text.translate(_VISIBLE)
 
 
+def evidence_of(task: Task, codes: Mapping[str, int], intercept: float, terms: Iterable[Term]) -> Evidence:
+    """The evidence for these classes, which `codes` gives by target."""
+    return Evidence(_title(task, codes), float(intercept), _sorted(terms))
+
+
 def strongest(ensemble: Ensemble, top_n: int) -> list[Evidence]:
     """The weights of the first member that has any, for each target."""
     evidence, covered = [], set[str]()
@@ -46,7 +51,7 @@ def strongest(ensemble: Ensemble, top_n: int) -> list[Evidence]:
             covered.update(member.target.targets)
             for output, codes in enumerate(_codes_by_output(terms)):
                 weights = zip(terms.ngrams, terms.values[:, output].tolist(), strict=True)
-                evidence.append(Evidence(_title(member.task, codes), terms.intercepts[output], _sorted(weights)))
+                evidence.append(evidence_of(member.task, codes, terms.intercepts[output], weights))
     return evidence
 
 
@@ -84,7 +89,7 @@ def _parts_of_a_sum(
     terms, output = member.contributions(batch), output_of(member, batch)
     for name, weight in weights.items():
         scores = output.linear_scores(name, task)[0]
-        for code in _predicted_codes(task, prediction, name):
+        for code in predicted_codes(task, prediction, name):
             values = [(Ngram("model", member.variant.name), float(scores[code]))]
             if terms and member.task.kind is task.kind:
                 values = list(zip(terms.ngrams, _terms_of_class(terms, name, code, len(scores)).tolist(), strict=True))
@@ -92,7 +97,7 @@ def _parts_of_a_sum(
             yield weight, Evidence(_title(task, {name: code}), intercept, values)
 
 
-def _predicted_codes(task: Task, prediction: Prediction, name: str) -> list[int]:
+def predicted_codes(task: Task, prediction: Prediction, name: str) -> list[int]:
     if task.kind is TargetKind.LABEL_SET:  # An empty set is explained by the label that came closest.
         return np.flatnonzero(prediction.values[name][0]).tolist() or [int(prediction.scores[name][0].argmax())]
     return [0 if task.numeric else int(prediction.values[name][0])]

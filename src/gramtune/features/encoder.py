@@ -95,6 +95,10 @@ class Encoder:
         importing = 0 if "sentence_transformers" in sys.modules else _SECONDS_TO_IMPORT
         return importing + operations / (_OPERATIONS_PER_CORE_SECOND * cores())
 
+    def move_cache_to_memory(self) -> None:
+        """From now on write no file, and remember only the latest vectors."""
+        self.cache_folder, self._cache = None, EmbeddingCache(None)
+
     def _run_model(self, texts: list[str]) -> Array:
         return self._model.embed(texts)
 

@@ -1,6 +1,6 @@
 """Tf-idf rows in the layout that the SVM solver reads fastest."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,12 @@ class Rows(NamedTuple):
     values: Array
     scales: Array
     copies: Array
+
+    @classmethod
+    def of_matrix(cls, matrix: Any) -> "Rows":
+        """The rows of a SciPy CSR array, as they are."""
+        arrays = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(np.float32)
+        return cls(*arrays, np.ones(matrix.shape[0]), np.ones(matrix.shape[1]))
 
     @property
     def width(self) -> int:

@@ -36,6 +36,12 @@ class Trie:
     column: Array
     first_child: Array
 
+    def orders(self, nodes: Array) -> Array:
+        firsts = [1]
+        for _ in range(self.max_order - 1):
+            firsts.append(int(self.first_child[firsts[-1]]))
+        return np.searchsorted(firsts, nodes, side="right")
+
     def find(self, new: Symbols) -> tuple[Array, Array, Array, Array]:
         """The known n-grams of each new text, as four arrays: text, node, order and count."""
         rows, keys, counts = _find(

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from gramtune.arrays import plain
 from gramtune.errors import InputError, quoted, suggestion
 from gramtune.studyfile.schema import Data, Source, StudyFile
 
@@ -45,10 +47,25 @@ def read_study_file(path: Path, overrides: Mapping[str, Any], data_overrides: Ma
             f"{path} is not valid TOML: {error}. Text needs straight quotes around it, and a path forward "
             "slashes. To start from a table of texts, use `gramtune init`."
         ) from None
-    keys = {"name": path.stem} | keys | given(overrides)
+    return study_of({"name": path.stem} | keys, overrides, data_overrides, str(path))
+
+
+def study_of(
+    keys: Mapping[str, Any], overrides: Mapping[str, Any], data_overrides: Mapping[str, Any], origin: str
+) -> StudyFile:
+    keys = {**keys, **given(overrides)}
     if isinstance(keys.get("data"), dict):
-        keys["data"] |= given(data_overrides)
-    return validated(StudyFile, keys, str(path))
+        keys["data"] = keys["data"] | given(data_overrides)
+    return validated(StudyFile, keys, origin)
+
+
+def as_toml_values(value: Any) -> Any:
+    """A study given in Python, with paths, tuples and NumPy values as the types that TOML has, and None left out."""
+    if isinstance(value, Mapping):
+        return {key: as_toml_values(entry) for key, entry in given(value).items()}
+    if isinstance(value, list | tuple | range | np.ndarray):
+        return list(map(as_toml_values, value))
+    return str(value) if isinstance(value, Path) else plain(value)
 
 
 def given(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
+from gramtune.features.vocabulary import Vectorizing
+from gramtune.features.words import Matrix
 from gramtune.studyfile.schema import Data
 from gramtune.studyfile.space import Parameter, Params, Space
 from gramtune.tasks.base import Prediction, TargetKind, Task, TuningTarget
@@ -31,6 +33,13 @@ class Fit(NamedTuple):
 
     arrays: dict[str, Array]
     converged: bool = True
+
+
+class LinearModel(NamedTuple):
+    """(columns, outputs) weights and (outputs,) intercepts, with one output for a number or for each class in order."""
+
+    weights: Array
+    intercepts: Array
 
 
 class Cost(NamedTuple):
@@ -80,13 +89,14 @@ class Member(ABC):
 class Variant(ABC):
     """A model family: its search space, and how to fit its members.
 
-    A variant never changes. One that needs settings from the study file returns a new one from `configure`.
+    One instance serves every study. A variant that needs settings from the study file returns a new one from `configure`.
 
     Attributes:
         task_type: the task that it learns when it is not part of a blend.
         init_space: the `[space]` that `init` writes, since the papers' ranges are too narrow for unknown data.
         adapts: whether it supports `adapt`, which needs `confident`.
-        reads_side_inputs: whether it reads a corpus's `vectors` and `features`.
+        reads_side_inputs: whether it reads embeddings, `vectors` and `features` in place of n-grams.
+        linear: whether it can be exported, which needs `fit_linear` and, for n-grams, `vectorizing`.
     """
 
     name: str
@@ -96,6 +106,7 @@ class Variant(ABC):
     init_space: Mapping[str, Any] = {}
     adapts: ClassVar[bool] = False
     reads_side_inputs: ClassVar[bool] = False
+    linear: ClassVar[bool] = False
 
     @property
     def numeric(self) -> bool:
@@ -112,6 +123,9 @@ class Variant(ABC):
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
         """The variant that gave these `settings`."""
         return self
+
+    def forget_cache_folder(self) -> None:  # noqa: B027
+        """Stop using the `cache` that `configure` was given, which is about to be removed."""
 
     def definition(self) -> dict[str, object]:
         """The settings that must be unchanged for a stored study to resume."""
@@ -164,6 +178,14 @@ class Variant(ABC):
 
     def confident(self, scores: Scores) -> Array:
         """The mask of the documents whose predicted labels adaptation may train on."""
+        raise NotImplementedError
+
+    def vectorizing(self, params: Params) -> Vectorizing | None:
+        """The n-grams that a member with these parameters reads, if it reads any."""
+        return None
+
+    def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params) -> LinearModel:
+        """Fit one target on features that an export has chosen. There are `rows` for the whole pool."""
         raise NotImplementedError
 
     @abstractmethod

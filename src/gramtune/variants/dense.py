@@ -17,8 +17,9 @@ from gramtune.features.matches import Ngram
 from gramtune.studyfile.schema import Data
 from gramtune.studyfile.space import Params
 from gramtune.tasks.base import TuningTarget
-from gramtune.variants.base import Cost, Fit, Member, MemberSpec, Variant
+from gramtune.variants.base import Cost, Fit, LinearModel, Member, MemberSpec, Variant
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
+from gramtune.variants.one_vs_rest import with_every_class
 from gramtune.variants.problem import Problem
 from gramtune.variants.scores import ScoreKind, Scores, Terms
 
@@ -67,7 +68,7 @@ class DenseVariant(Variant):
     """A subclass fits a training part's scaled rows."""
 
     member_type = DenseMember
-    reads_side_inputs = True
+    reads_side_inputs = linear = True
 
     def __init__(self, inputs: DenseInputs = _NO_INPUTS) -> None:
         self.inputs = inputs
@@ -82,6 +83,10 @@ class DenseVariant(Variant):
 
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
         return type(self)(DenseInputs.from_json(settings))
+
+    def forget_cache_folder(self) -> None:
+        if self.inputs.encoder:
+            self.inputs.encoder.move_cache_to_memory()
 
     def definition(self) -> dict[str, object]:
         return {"embeddings": self.inputs.encoder.identity.digest[:16]} if self.inputs.encoder else {}
@@ -100,6 +105,11 @@ class DenseVariant(Variant):
     @abstractmethod
     def fit_rows(self, rows: Array, train: TrainSet, specs: Sequence[MemberSpec]) -> list[Fit]:
         """The `weights` and `classes` of each spec, given the scaled `rows` of the training documents."""
+
+    def fit_linear(self, rows: Array, train: TrainSet, target: str, params: Params) -> LinearModel:
+        ((arrays, _),) = self.fit_rows(rows[train.rows], train, [MemberSpec(TuningTarget((target,)), params)])
+        weights, outputs = arrays["weights"], train.pool.task.score_columns(target)
+        return with_every_class(weights[:-1], weights[-1], arrays["classes"][:, 0], outputs)
 
     def member(self, train: TrainSet, spec: MemberSpec, fit: Fit) -> Member:
         return self.member_type(self, train.pool.task, TextIndex(), *spec, *fit)

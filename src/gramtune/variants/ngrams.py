@@ -11,6 +11,7 @@ from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
 from gramtune.features.config import FeatureConfig, covering_orders
 from gramtune.features.matches import ColumnWeights, DualModel, common_weights
+from gramtune.features.vocabulary import Vectorizing
 from gramtune.studyfile.space import Choice, Parameter, Params, Range, Space, candidates
 from gramtune.variants.base import Member, Variant
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
@@ -65,6 +66,11 @@ class NgramVariant(Variant):
     """A linear model of character and word n-grams. With `by_row`, it sees each row of a document as one text."""
 
     by_row: ClassVar[bool] = False
+    linear = True
+
+    def vectorizing(self, params: Params) -> Vectorizing:
+        names = ("char_ngrams", "word_ngrams", "lowercase", "tokens", "sublinear_tf")
+        return Vectorizing(**{name: getattr(FeatureConfig.of(params), name) for name in names})
 
     def instances(self, corpus: Corpus) -> Sequence[str]:
         return corpus.row_texts if self.by_row else corpus.texts

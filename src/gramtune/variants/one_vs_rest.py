@@ -8,6 +8,7 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.studyfile.space import Choice, Parameter, Params
 from gramtune.tasks.classification import joint
+from gramtune.variants.base import LinearModel
 from gramtune.variants.inputs import TrainSet
 from gramtune.variants.scores import ABSENT_MARGIN
 
@@ -74,6 +75,13 @@ class OneVsRest(NamedTuple):
     def by_class(self, by_lane: Array) -> Array:
         """One column for each class. Of two classes, the first has the negated values of the second."""
         return np.concatenate([-by_lane, by_lane], axis=-1) if len(self.classes) > by_lane.shape[-1] else by_lane
+
+
+def with_every_class(weights: Array, intercepts: Array, codes: Array, classes: int) -> LinearModel:
+    """From one output for each of the `codes` that training has, to one for each class in order."""
+    model = LinearModel(np.zeros((len(weights), classes)), np.full(classes, ABSENT_MARGIN))
+    model.weights[:, codes], model.intercepts[codes] = weights, intercepts
+    return model
 
 
 def claimed_clearly(margins: Array) -> Array:

@@ -12,11 +12,12 @@ from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
 from gramtune.features.config import FeatureConfig
 from gramtune.features.kernels import Kernel, gram_kernels, operator_kernels, suits_gram
+from gramtune.features.words import Matrix
 from gramtune.solvers import ridge
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range, candidates
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.regression import Regression
-from gramtune.variants.base import Cost, Fit, MemberSpec
+from gramtune.variants.base import Cost, Fit, LinearModel, MemberSpec
 from gramtune.variants.cache import MEMORY_BYTES, SharedCache
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
@@ -190,6 +191,15 @@ class Ridge(NgramVariant):
                 arrays = {"training": rows, "coefficients": coefficients, "intercepts": solution[-1:]}
                 fits[place] = Fit(arrays, converged)
         return [fits[place] for place in range(len(specs))]
+
+    def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params) -> LinearModel:
+        from sklearn.linear_model import Ridge as PlainRidge
+
+        rows, gold = rows[train.rows], train.gold[target][train.rows]
+        if not rows.shape[1]:
+            return LinearModel(np.zeros((0, 1)), gold.mean(keepdims=True))
+        fitted = PlainRidge(params["alpha"], solver="sparse_cg", tol=1e-6).fit(rows, gold)
+        return LinearModel(fitted.coef_[:, None], np.array([fitted.intercept_]))
 
     def cost(self, problem: Problem, trials: int) -> Cost:
         volume, texts, folds = NgramVolume.of(problem), self.instances(problem.corpus), problem.data.fold_count

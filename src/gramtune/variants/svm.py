@@ -12,16 +12,17 @@ from gramtune.arrays import Array
 from gramtune.features.config import FeatureConfig
 from gramtune.features.naive_bayes import NaiveBayes
 from gramtune.features.rows import Rows
+from gramtune.features.words import Matrix
 from gramtune.solvers import svm
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range
 from gramtune.tasks.base import Gold, Task, TuningTarget
 from gramtune.tasks.classification import Classification, joint
-from gramtune.variants.base import Cost, Fit, MemberSpec
+from gramtune.variants.base import Cost, Fit, LinearModel, MemberSpec
 from gramtune.variants.cache import MEMORY_BYTES
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TrainSet
 from gramtune.variants.ngrams import FEATURE_PARAMETERS, INIT_FEATURES, NgramMember, NgramVariant, NgramVolume
-from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest, claimed_clearly
+from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest, claimed_clearly, with_every_class
 from gramtune.variants.problem import Problem
 from gramtune.variants.scores import OutputCodes, ScoreKind, Scores
 from gramtune.variants.warm_starts import WarmStarts
@@ -141,6 +142,15 @@ class Svm(NgramVariant):
         if naive_bayes and len(naive_bayes.offsets) < len(intercepts):  # Two classes share the scales of one lane.
             naive_bayes = naive_bayes.of_classes([0, 0])
         return DualFit(problems.classes, duals, intercepts, margins, solution.converged, naive_bayes)
+
+    def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params) -> LinearModel:
+        """One layer on one target, whatever the variant, since only such models add up to one."""
+        spec, solver = MemberSpec(TuningTarget((target,)), params), Solver(Rows.of_matrix(rows), params)
+        fit = Svm.fit_duals(self, train, spec, solver, np.zeros(0, np.int64))
+        weights = rows.T @ fit.duals
+        if fit.naive_bayes:
+            weights *= fit.naive_bayes.squared_scales_of(rows, train.rows)
+        return with_every_class(weights, fit.intercepts, fit.classes[:, 0], train.pool.task.score_columns(target))
 
     def naive_bayes(self, train: TrainSet, problems: OneVsRest, rows: Rows, params: Params) -> NaiveBayes | None:
         """Each lane's column scales, or None to leave the columns as they are."""

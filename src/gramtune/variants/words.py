@@ -17,12 +17,13 @@ from gramtune.data.delimited import lines
 from gramtune.data.table import clean
 from gramtune.errors import InputError
 from gramtune.features.matches import Ngram
+from gramtune.features.vocabulary import Vectorizing
 from gramtune.features.words import Matrix, WordPart, count_words, weigh
 from gramtune.studyfile.schema import Data, ReadOptions
 from gramtune.studyfile.space import Parameter, Params, Range, candidates
 from gramtune.tasks.base import TargetKind, Task, TuningTarget
 from gramtune.tasks.detection import Detection
-from gramtune.variants.base import Cost, Fit, Member, MemberSpec, Variant
+from gramtune.variants.base import Cost, Fit, LinearModel, Member, MemberSpec, Variant
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TrainSet
 from gramtune.variants.ngrams import HIGHEST_WORD_ORDER
@@ -117,6 +118,7 @@ class WordVariant(Variant):
     member_type = WordMember
     score_kind = ScoreKind.MARGINS
     seconds_a_word = 1.5e-6
+    linear = True
 
     def __init__(self, stop_words: Sequence[str] = ()) -> None:
         self.stop_words = list(stop_words)
@@ -178,6 +180,15 @@ class WordVariant(Variant):
             vocabulary = np.frombuffer("\n".join(part.names[idf > 0]).encode(), np.uint8)
             fits.append(Fit(arrays | {"vocabulary": vocabulary, "idf": idf[idf > 0]}, converged))
         return fits
+
+    def vectorizing(self, params: Params) -> Vectorizing:
+        norm, use_idf = params["norm"], params["idf"]
+        return Vectorizing(0, params["word_ngrams"], "all", "sklearn", False, norm, use_idf, self.stop_words)
+
+    def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params) -> LinearModel:
+        arrays, _ = self.fit_rows(rows[train.rows], train, params)
+        sides = np.array([-1, 1])
+        return LinearModel(arrays["weights"][:, None] * sides, arrays["intercepts"] * sides)
 
     def cost(self, problem: Problem, trials: int) -> Cost:
         words = sum(text.count(" ") + 1 for text in problem.corpus.texts)

@@ -1,25 +1,22 @@
-"""Writing and reading the zip file."""
+"""Writing and reading an ensemble."""
 
-import io
 import json
 import zipfile
-import zlib
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
-
-import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.ensemble.calibration import Calibration
 from gramtune.ensemble.combiners import COMBINERS
 from gramtune.ensemble.model import Ensemble, OutputSteps, WeightedMember
 from gramtune.ensemble.modelfile import fields
+from gramtune.ensemble.modelfile.container import check_version, open_archive, read_array, write_archive
 from gramtune.ensemble.modelfile.fields import Json, ModelInfo
 from gramtune.ensemble.modelfile.version1 import upgrade_header
 from gramtune.errors import InputError
 from gramtune.features.config import Orders
-from gramtune.files import replacing
 from gramtune.tasks.base import TuningTarget
 from gramtune.variants.base import Variant
 from gramtune.variants.inputs import TextIndex
@@ -72,45 +69,20 @@ def save_model(path: Path, ensemble: Ensemble, info: ModelInfo) -> None:
         "decisions": [fields.rule_to_json(rule) for rule in ensemble.steps.decisions],
         "about": fields.info_to_json(info),
     }
-    with replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr("model.json", json.dumps(header, indent=1))
-        for entry, texts in zip(indexes, text_sets, strict=True):
-            archive.writestr(str(entry["texts"]), json.dumps(texts, ensure_ascii=False))
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                np.save(file, array, allow_pickle=False)
+    texts = {f"texts/{at}.json": text_set for at, text_set in enumerate(text_sets)}
+    write_archive(path, header, texts, arrays, compression=1)
 
 
 def load_model(path: Path) -> tuple[Ensemble, ModelInfo]:
-    if not path.is_file():
-        raise InputError(f"There is no model file {path}. `gramtune run` writes <out>/<name>/<variant>/model.gramtune.")
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return _read(archive, _read_header(archive, path), path)
-    except (InputError, PermissionError):
-        raise
-    except (zipfile.BadZipFile, zlib.error, OSError, EOFError, LookupError, TypeError, ValueError, RuntimeError):
-        raise InputError(
-            f"{path} is not a gramtune model, or it is cut off or damaged. Copy it again, or rebuild it with "
-            "`gramtune ensemble`."
-        ) from None
+    with open_archive(path) as (archive, header):
+        return read_model(archive, header, path)
 
 
-def _read_header(archive: zipfile.ZipFile, path: Path) -> Json:
-    header: Json = json.loads(archive.read("model.json"))
+def read_model(archive: zipfile.ZipFile, header: Json, path: Path) -> tuple[Ensemble, ModelInfo]:
     if header["format"] != _SIGNATURE:
         raise ValueError(header["format"])
-    if header["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {header['format_version']}, and this gramtune reads up to "
-            f"{FORMAT_VERSION}. Upgrade gramtune."
-        )
-    return upgrade_header(header) if header["format_version"] == 1 else header
-
-
-def _read(archive: zipfile.ZipFile, header: Json, path: Path) -> tuple[Ensemble, ModelInfo]:
-    def array(name: str) -> Array:
-        return np.asarray(np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False))
+    check_version(header, FORMAT_VERSION, path)
+    header, array = upgrade_header(header) if header["format_version"] == 1 else header, partial(read_array, archive)
 
     tasks = [fields.task_from_json(entry) for entry in header["tasks"]]
     variants = [_variant_from_json(entry, path) for entry in header["variants"]]

@@ -1,0 +1,149 @@
+"""`gramtune export`: one small linear model that stands for a study's result."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from gramtune.api.experiment import Experiment
+from gramtune.api.finalize.finalizer import Finalizer
+from gramtune.api.finalize.fit import Result
+from gramtune.api.finalize.write import MODEL_FILE, model_info
+from gramtune.api.forecast import forecast
+from gramtune.api.run import jobs_with_trials
+from gramtune.console import notice
+from gramtune.ensemble.blend import BLEND
+from gramtune.errors import InputError, quoted
+from gramtune.export.archive import save_export
+from gramtune.export.building import Export, build_export
+from gramtune.export.pruning import LinearMember
+from gramtune.metrics.bootstrap import paired_difference
+from gramtune.report.data import ReportData
+from gramtune.report.summary import BaselineScore, Summary
+from gramtune.search.database import Database
+from gramtune.search.job import Job
+from gramtune.studyfile.schema import Data
+from gramtune.tasks.scoring import estimate_metric
+
+EXPORT_FILE = "export.gramtune"
+_MOST_MEMBERS_A_TARGET = 5
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    """The flags of `export`. Without `embeddings`, the export needs only texts."""
+
+    max_ngrams: int | None = None
+    min_texts: int = 3
+    embeddings: bool = True
+
+    def __post_init__(self) -> None:
+        if self.min_texts < 1 or (self.max_ngrams is not None and self.max_ngrams < 1):
+            raise InputError("`max_ngrams` and `min_texts` must be at least 1.")
+
+
+class ExportReport(NamedTuple):
+    """In `scores`, the export is the `result` and the full model is the baseline."""
+
+    path: Path
+    ngrams: int
+    full: ReportData
+    scores: list[BaselineScore]
+
+
+def export_study(experiment: Experiment, path: Path | None, options: ExportOptions) -> ExportReport:
+    """The result's own outputs are brought up to date first, since the export is compared with them."""
+    path = path or experiment.outputs / EXPORT_FILE
+    if path.is_dir() or path.name == MODEL_FILE or (path.exists() and path.suffix != ".gramtune"):
+        raise InputError(f"-o would overwrite {path}, which is no export; name a file such as {EXPORT_FILE}.")
+    with experiment.options.database() as database:
+        finalizer = Finalizer(experiment, database, keep_current=True)
+        result = _chosen_result(experiment, finalizer, database)
+        full = finalizer.finalize(result)
+    workers = min(forecast(experiment, selection.job).workers for selection in result.selections)
+    export = write_export(path, result, full.summary, experiment.file.data, options, workers)
+    return ExportReport(path, len(export.model.vocabulary), full, list(_scores(result.leader, export, full)))
+
+
+def write_export(
+    path: Path, result: Result, summary: Summary, keys: Data, options: ExportOptions, workers: int
+) -> Export:
+    members = _linear_members(result, summary, options.embeddings)
+    with threadpool_limits(1):
+        export = build_export(result.leader.problem, members, options.max_ngrams, options.min_texts, workers)
+    save_export(path, export.model, model_info(result.leader, keys, export.model.dense is not None))
+    return export
+
+
+def _chosen_result(experiment: Experiment, finalizer: Finalizer, database: Database) -> Result:
+    """The one that --variant names, or else the blend, or else the first listed variant that has trials."""
+    asked, jobs = experiment.options.variants, jobs_with_trials(experiment, finalizer, database)
+    if len(asked) > 1:
+        raise InputError(f"An export stands for one result, but --variant names {quoted(asked)}; keep one.")
+    if experiment.file.blend and list(asked) in ([], [BLEND]):
+        return finalizer.blend_result()
+    by_name = {job.variant.name: job for job in jobs}
+    return finalizer.variant_result(
+        next((by_name[name] for name in experiment.file.variants if name in by_name), jobs[0])
+    )
+
+
+def _linear_members(result: Result, summary: Summary, embeddings: bool) -> list[LinearMember]:
+    """The result's members, heaviest first. If some cannot be exported, the other studies' best trials stand in."""
+    jobs = [selection.job for selection in result.selections]
+    usable = _usable_jobs(jobs, result, embeddings)
+    studies = {name: (job, target) for job in usable for target, name in job.study_names.items()}
+    members = [
+        LinearMember(studies[member.study][0].variant, name, member.params)
+        for member in summary.members
+        if member.study in studies
+        for name in member.weights or studies[member.study][1].targets
+    ]
+    if any(member.study not in studies for member in summary.members):
+        wanted = {name for member in summary.members for name in member.weights or ()}
+        for search in (search for selection in result.selections for search in selection.searches.values()):
+            if search.name in studies:
+                job, target = studies[search.name]
+                names = wanted & set(target.targets) or wanted
+                members += [LinearMember(job.variant, name, search.best(1)[0].params) for name in sorted(names)]
+
+    kept: list[LinearMember] = []
+    for member in members:
+        alike = [other for other in kept if (other.variant, other.target) == (member.variant, member.target)]
+        if member not in alike and len(alike) < _MOST_MEMBERS_A_TARGET:
+            kept.append(member)
+    return kept
+
+
+def _usable_jobs(jobs: Sequence[Job], result: Result, embeddings: bool) -> list[Job]:
+    reasons = {}
+    for variant in (job.variant for job in jobs):
+        if not variant.linear:
+            reasons[variant.name] = f"`{variant.name}` has no linear form"
+        elif variant.numeric != result.leader.problem.task.numeric:
+            reasons[variant.name] = f"`{variant.name}` predicts {'numbers' if variant.numeric else 'classes'}"
+        elif variant.reads_side_inputs and not embeddings:
+            reasons[variant.name] = f"`{variant.name}` needs more than the texts"
+    if len(reasons) == len(jobs):
+        raise InputError(
+            f"There is nothing to export: {'; '.join(reasons.values())}. Choose a linear variant with --variant."
+        )
+    for reason in reasons.values():
+        notice(f"{reason}, so the export leaves it out.")
+    return [job for job in jobs if job.variant.name not in reasons]
+
+
+def _scores(leader: Job, export: Export, full: ReportData) -> Iterator[BaselineScore]:
+    problem, test = leader.problem, leader.problem.data.dataset.test
+    if full.provenance.given_test:
+        notice("The full model was last scored on another test set, so the two are not compared.")
+        return
+    corpus, prediction, split = problem.corpus, export.out_of_fold, "out-of-fold"
+    if test and full.analysis.on_test:
+        corpus, prediction, split = test, export.model.predict(test), "test"
+    for target, ours in estimate_metric(problem.task, corpus, prediction, problem.metric).items():
+        theirs = full.analysis.estimates[target]
+        difference = paired_difference(ours, theirs)
+        yield BaselineScore("full", full.name, split, target, theirs.interval, ours.interval, difference)

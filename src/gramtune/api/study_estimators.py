@@ -1,0 +1,200 @@
+"""A whole study as one scikit-learn estimator."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import joblib
+import numpy as np
+import pandas
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
+
+from gramtune.api.defaults import default_keys
+from gramtune.api.estimators import TextEstimator, texts_of
+from gramtune.api.experiment import Experiment
+from gramtune.api.export import ExportOptions, write_export
+from gramtune.api.finalize.finalizer import Finalizer
+from gramtune.api.finalize.write import model_info
+from gramtune.api.options import Options
+from gramtune.api.run import search_variants
+from gramtune.arrays import Array, plain
+from gramtune.console import progress_scope, warn
+from gramtune.data.corpus import Corpus
+from gramtune.data.table import clean
+from gramtune.ensemble.modelfile.archive import save_model
+from gramtune.errors import InputError, translate_os_errors
+from gramtune.search.definition import digest
+from gramtune.studyfile.loading import as_toml_values, given, validated
+from gramtune.studyfile.schema import Data
+from gramtune.tasks.base import Prediction
+from gramtune.variants.registry import find_variant, suitable_variants, with_dense_variant
+
+_TARGET = "target"
+_FOLDS = 5
+
+
+class _StudyEstimator(TextEstimator):
+    _numeric: bool
+    _default_trials: int
+
+    def __init__(
+        self,
+        trials: int | None = None,
+        *,
+        variants: str | Sequence[str] | None = None,
+        metric: str | Callable[..., float] | None = None,
+        embeddings: str | None = None,
+        space: Mapping[str, Any] | None = None,
+        storage: str | None = None,
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+    ) -> None:
+        self.trials = trials
+        self.variants = variants
+        self.metric = metric
+        self.embeddings = embeddings
+        self.space = space
+        self.storage = storage
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def save(self, path: str | Path) -> None:
+        """Write the full model, for `gramtune.load` and the commands. The file holds the training texts."""
+        check_is_fitted(self)
+        with translate_os_errors():
+            info = model_info(self._result.leader, self._keys, self._ensemble.reads_side_inputs)
+            save_model(Path(path), self._ensemble, info)
+
+    def export(
+        self, path: str | Path, *, max_ngrams: int | None = None, min_texts: int = 3, embeddings: bool = True
+    ) -> None:
+        """Write a small, fast model with no training texts, as `gramtune export` does."""
+        check_is_fitted(self)
+        options, workers = ExportOptions(max_ngrams, min_texts, embeddings), joblib.effective_n_jobs(self.n_jobs)
+        with progress_scope(), translate_os_errors():
+            write_export(Path(path), self._result, self._summary, self._keys, options, workers)
+
+    def _fit(self, texts: Iterable[str], targets: Sequence[object] | Array, groups: Any) -> Self:
+        table = {"text": texts_of(texts), _TARGET: targets}
+        if groups is not None:
+            table["group"] = pandas.factorize(column_or_1d(groups), use_na_sentinel=False)[0]
+        check_consistent_length(*table.values())
+        frame = pandas.DataFrame(table)
+
+        # Workers exchange their results through files, and Optuna needs a database. Both are gone after the fit.
+        with tempfile.TemporaryDirectory(prefix="gramtune-") as folder, progress_scope(), translate_os_errors():
+            options = Options(
+                workers=None if self.n_jobs == -1 else joblib.effective_n_jobs(self.n_jobs),
+                out=Path(folder),
+                storage=self.storage or f"sqlite:///{Path(folder, 'studies.db')}",
+                frames={"train": frame},
+                metric=self.metric,
+            )
+            experiment = Experiment.open(self._study(frame), options)
+            with options.database() as database:
+                for _ in search_variants(experiment, database, nested=False, writes_outputs=True):
+                    pass
+                finalizer = Finalizer(experiment, database)
+                result = finalizer.blend_result()
+                fitted = finalizer.fit(result)
+                summary = finalizer.evaluate(result, fitted).summary
+            if summary.failed:
+                warn(f"{summary.failed:,} trials failed. Give `storage` to keep them, with the attribute `failure`.")
+            for selection in result.selections:
+                selection.job.variant.forget_cache_folder()
+        self._result, self._ensemble, self._summary, self._keys = result, fitted.ensemble, summary, experiment.file.data
+        self.summary_ = summary.to_json()
+        return self
+
+    def _study(self, frame: Any) -> dict[str, Any]:
+        """What `init` would write for this table, with the estimator's parameters over it."""
+        data = {"text": "text", "targets": [_TARGET], "group": ["group"] * ("group" in frame)}
+        data |= as_toml_values(given({"embeddings": self.embeddings}))
+        keys, names = validated(Data, data, type(self).__name__), self.variants
+        variants = suitable_variants(keys, self._numeric)
+        if names is not None and len(names):
+            variants = with_dense_variant(list(map(find_variant, [names] if isinstance(names, str) else names)), keys)
+        if variants[0].numeric != self._numeric:
+            kind = "numbers" if self._numeric else "classes"
+            raise InputError(f"The first of `variants` must predict {kind}, which `{variants[0].name}` does not.")
+
+        study = default_keys(variants, data, None, as_toml_values(self.space or {}))
+        seed = plain(self.random_state)
+        study["seed"] = seed if isinstance(seed, int) else int(check_random_state(seed).randint(2**31 - 1))
+        study["folds"] = max(min(_FOLDS, frame["group"].nunique() if "group" in frame else len(frame)), 2)
+        # Another table or setting gets another name, so that one `storage` can serve every fit of a cross-validation.
+        identity = [
+            study,
+            frame.to_dict("list"),
+            getattr(self.metric, "__name__", self.metric if isinstance(self.metric, str) else None),
+        ]
+        trials = self._default_trials if self.trials is None else self.trials
+        return study | {"name": f"{type(self).__name__}-{digest(identity)[:8]}", "trials": trials}
+
+    def _prediction(self, texts: Iterable[str]) -> Prediction:
+        check_is_fitted(self, "summary_")
+        return self._ensemble.predict(Corpus.of_texts(list(map(clean, texts_of(texts))), collapse_whitespace=True))
+
+
+class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
+    """Searches `init`'s variants and spaces with cross-validation, and blends their best trials.
+
+    Args:
+        trials: for each variant; by default 20.
+        variants: their names, in place of those that `init` chooses.
+        metric: a name or a function of `(y_true, y_pred)`; by default `macro-f1`.
+        embeddings: a sentence-transformers model to blend in.
+        space: parameters as in a study file's `[space]`, over those that `init` writes.
+        storage: the URL of a database in which to keep the trials, so that a later fit resumes them.
+        n_jobs: the number of worker processes; -1 is as many as the cores and the memory allow.
+        random_state: seeds the folds and the draws.
+
+    Attributes:
+        classes_: the labels, in the order of `predict_proba`'s columns.
+        summary_: the content of the blend's summary.json.
+    """
+
+    _numeric, _default_trials = False, 20
+
+    def fit(self, X: Iterable[str], y: Any, groups: Any = None) -> Self:
+        """Rows with the same value in `groups` stay in one fold."""
+        values = column_or_1d(y, warn=True)
+        if pandas.isna(values).any():
+            raise InputError("`y` has missing labels; leave those rows out.")
+        values = pandas.Series(values).infer_objects().to_numpy() if values.dtype == object else values
+        check_classification_targets(values)
+        classes, codes = np.unique(values, return_inverse=True)
+        labels = [clean(str(label)).strip() for label in classes]
+        if "" in labels or len(set(labels)) < len(labels):
+            raise InputError("`y` has an empty label, or labels that differ only in spacing or encoding; fix them.")
+        self._fit(X, [labels[code] for code in codes], groups)
+        self.classes_: Array = classes
+        self._codes = np.array([self._ensemble.task.class_labels(_TARGET).index(label) for label in labels])
+        return self
+
+    def predict(self, X: Iterable[str]) -> Array:
+        """The labels by the decision rule that suits the metric, which need not be the most probable ones."""
+        codes = self._prediction(X).values[_TARGET]
+        return np.asarray(self.classes_[np.argsort(self._codes)[codes]])
+
+    def predict_proba(self, X: Iterable[str]) -> Array:
+        """(texts, classes) calibrated probabilities."""
+        return self._prediction(X).probabilities[_TARGET][:, self._codes]
+
+
+class TextRegressor(RegressorMixin, _StudyEstimator):  # type: ignore[misc]
+    """As `TextClassifier`, for numbers. By default it runs 200 trials for each variant, and tunes `rmse`."""
+
+    _numeric, _default_trials = True, 200
+
+    def fit(self, X: Iterable[str], y: Any, groups: Any = None) -> Self:
+        """Rows with the same value in `groups` stay in one fold."""
+        values = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=np.float64, input_name="y")
+        return self._fit(X, values, groups)
+
+    def predict(self, X: Iterable[str]) -> Array:
+        return self._prediction(X).values[_TARGET]

@@ -1,0 +1,184 @@
+"""Lower-casing and tokenising in compiled code, with the results of Python's `str` and `re`."""
+
+import sys
+import unicodedata
+from collections.abc import Sequence
+from functools import cache
+from itertools import accumulate
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from gramtune.arrays import Array, compiled
+
+Tokens = Literal["whitespace", "punctuation", "sklearn"]
+
+# The kinds of character. 0 stands for a code point that has not been classified yet.
+_WORD, _MARK, _OTHER, _SPACE = 1, 2, 3, 4
+_KIND_BITS = 3
+_KIND_MASK = (1 << _KIND_BITS) - 1
+
+# A token begins at a character of a kind up to the first number, and continues over kinds up to the second.
+# Any other visible character stands alone. Tokens shorter than the third number are dropped.
+_RULES: dict[Tokens, tuple[int, int, int]] = {
+    "whitespace": (_OTHER, _OTHER, 1),
+    "punctuation": (_WORD, _MARK, 1),
+    "sklearn": (_WORD, _MARK, 2),
+}
+
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+"""2⁶⁴ divided by the golden ratio: the multiplier of Fibonacci hashing."""
+
+
+class Packed(NamedTuple):
+    """Sequences of integers, laid end to end.
+
+    Attributes:
+        values: (positions,) uint32.
+        starts: (sequences + 1,) int64, where each sequence begins in `values`.
+    """
+
+    values: Array
+    starts: Array
+
+
+def code_points(texts: Sequence[str]) -> Packed:
+    """The texts' code points, read-only. A lone surrogate is a code point like any other."""
+    values = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<u4")
+    return Packed(values, np.fromiter(accumulate(map(len, texts), initial=0), np.int64, len(texts) + 1))
+
+
+def characters_of(texts: Sequence[str], points: Packed, lowercase: bool) -> tuple[Packed, Array]:
+    """The characters of texts whose code points are `points`, and the kind of each character."""
+    # The lower case of Σ depends on its neighbours, and that of İ is two characters, so no table can give them.
+    if lowercase and ("Σ" in (joined := "".join(texts)) or "İ" in joined):
+        points, lowercase = code_points([text.lower() for text in texts]), False
+    table = _character_table(lowercase)
+    values, kinds = np.empty(len(points.values), np.uint32), np.empty(len(points.values), np.uint8)
+    while not _translate(points.values, table, values, kinds):
+        for point in set(points.values[kinds == 0].tolist()):
+            character = chr(point).lower() if lowercase else chr(point)
+            table[point] = ord(character) << _KIND_BITS | _kind(character)
+    return Packed(values, points.starts), kinds
+
+
+@cache
+def _character_table(lowercase: bool) -> Array:
+    """Each code point's replacement and kind.
+
+    Classifying all of Unicode would slow every start, so an entry is filled when a text first needs it. Threads need
+    no lock for that, because an entry is one machine word and all of them would write the same value.
+    """
+    return np.zeros(sys.maxunicode + 1, np.uint32)
+
+
+def _kind(character: str) -> int:
+    if character.isalnum() or character == "_":
+        return _WORD
+    if character.isspace():
+        return _SPACE
+    return _MARK if unicodedata.category(character).startswith("M") else _OTHER
+
+
+class Lexicon:
+    """Numbers for the tokens of some word n-grams; every other token is 0.
+
+    All the tokens are spelled out in one array, and a token's number is one more than the position of its first
+    occurrence there. Stop words come first, so their numbers are the lowest.
+
+    Attributes:
+        ngrams: the n-grams as sequences of token numbers.
+    """
+
+    def __init__(self, ngrams: Sequence[str], tokens: Tokens, stop_words: Sequence[str]) -> None:
+        self._rule = _RULES[tokens]
+        # A stop word with a space in it equals no token, and its parts must not become stop words.
+        stop_words = [word for word in stop_words if " " not in word]
+        entries = [*stop_words, *ngrams]
+        self._spellings = code_points([" ".join([*entries, ""])]).values.copy()
+        entry_starts = np.cumsum([0, *map(len, entries)]) + np.arange(len(entries) + 1)
+        token_starts = np.concatenate([[0], np.flatnonzero(self._spellings == ord(" ")) + 1])
+        self._last_stop_word = int(entry_starts[len(stop_words)])
+        self._table = np.zeros((1 << (2 * len(token_starts)).bit_length(), 2), np.uint32)
+        numbers = np.empty(len(token_starts) - 1, np.uint32)
+        _number_tokens(self._table, self._spellings, token_starts, numbers)
+        skipped = len(stop_words)
+        self.ngrams = Packed(numbers[skipped:], np.searchsorted(token_starts[skipped:], entry_starts[skipped:]))
+
+    def tokenize(self, characters: Packed, kinds: Array) -> Packed:
+        """Each text's token numbers, without its stop words."""
+        numbers, starts = np.empty(len(kinds), np.uint32), np.zeros(len(characters.starts), np.int64)
+        _tokenize(self._table, self._spellings, self._last_stop_word, *self._rule, *characters, kinds, numbers, starts)
+        return Packed(numbers[: starts[-1]], starts)
+
+
+# The kernels index with unsigned integers, which spares numba's test for a negative index.
+
+
+@compiled
+def _translate(points: Array, table: Array, values: Array, kinds: Array) -> bool:
+    """Fill `values` and `kinds`, and say whether the table knew every code point."""
+    complete = True
+    for at in range(len(points)):
+        entry = table[points[at]]
+        values[at], kinds[at] = entry >> _KIND_BITS, entry & _KIND_MASK
+        complete &= entry != 0
+    return complete
+
+
+@compiled
+def _token_slot(table: Array, spellings: Array, characters: Array, begin: int, end: int) -> np.uint64:
+    """The row (number, length) of `table` for the token `characters[begin:end]`, or the free row where it belongs."""
+    digest, mask = np.uint64(0), np.uint64(len(table) - 1)
+    for at in range(begin, end):
+        digest = (digest + characters[np.uint64(at)]) * GOLDEN
+    slot = (digest >> np.uint64(32)) & mask
+    while table[slot, 0]:
+        if table[slot, 1] == end - begin:
+            at, offset = begin, np.int64(table[slot, 0]) - 1 - begin
+            while at < end and characters[np.uint64(at)] == spellings[np.uint64(at + offset)]:
+                at += 1
+            if at == end:
+                break
+        slot = (slot + np.uint64(1)) & mask
+    return slot
+
+
+@compiled
+def _number_tokens(table: Array, spellings: Array, starts: Array, numbers: Array) -> None:
+    for token in range(len(numbers)):
+        begin, end = starts[token], starts[token + 1] - 1
+        slot = _token_slot(table, spellings, spellings, begin, end)
+        if not table[slot, 0]:
+            table[slot, 0], table[slot, 1] = begin + 1, end - begin
+        numbers[token] = table[slot, 0]
+
+
+@compiled
+def _tokenize(
+    table: Array,
+    spellings: Array,
+    last_stop_word: int,
+    opening: int,
+    continuing: int,
+    shortest: int,
+    characters: Array,
+    text_starts: Array,
+    kinds: Array,
+    numbers: Array,
+    starts: Array,
+) -> None:
+    size = 0
+    for text in range(len(text_starts) - 1):
+        at, end = text_starts[text], text_starts[text + 1]
+        while at < end:
+            begin, kind = at, kinds[np.uint64(at)]
+            at += 1
+            if kind <= opening:
+                while at < end and kinds[np.uint64(at)] <= continuing:
+                    at += 1
+            if kind != _SPACE and at - begin >= shortest:
+                number = table[_token_slot(table, spellings, characters, begin, at), 0]
+                numbers[np.uint64(size)] = number
+                size += (number == 0) | (number > last_stop_word)
+        starts[text + 1] = size
