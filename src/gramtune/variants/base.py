@@ -89,7 +89,7 @@ class Member(ABC):
 class Variant(ABC):
     """A model family: its search space, and how to fit its members.
 
-    One instance serves every study. A variant that needs settings from the study file returns a new one from `configure`.
+    One instance serves every study, so a variant with settings from the study file gets a new one from `configure`.
 
     Attributes:
         task_type: the task that it learns when it is not part of a blend.

@@ -8,7 +8,7 @@ from gramtune.variants.base import Cost
 from gramtune.variants.inputs import TrainSet
 from gramtune.variants.one_vs_rest import OneVsRest
 from gramtune.variants.problem import Problem
-from gramtune.variants.svm import Svm, SvmMember
+from gramtune.variants.svm import IndependentSvm, Svm, SvmMember
 
 
 class NbSvmMember(SvmMember):
@@ -36,3 +36,9 @@ class NbSvm(Svm):
             fit_seconds=1.6 * cost.fit_seconds,
             worker_bytes=1.5 * cost.worker_bytes,
         )
+
+
+class IndependentNbSvm(NbSvm, IndependentSvm):
+    """One for each target, each tuned by itself."""
+
+    name = "nb-svm-independent"

@@ -11,7 +11,7 @@ from gramtune.variants.base import Variant
 from gramtune.variants.dense_ridge import DenseRidge
 from gramtune.variants.dense_svm import DenseSvm
 from gramtune.variants.hierarchical_svm import HierarchicalSvm
-from gramtune.variants.nb_svm import NbSvm
+from gramtune.variants.nb_svm import IndependentNbSvm, NbSvm
 from gramtune.variants.ridge import FactoredRidge, PerTextRidge, Ridge
 from gramtune.variants.svm import IndependentSvm, Svm
 from gramtune.variants.word_forest import WordForest
@@ -31,7 +31,7 @@ _OF_THE_PAPERS = (
 RESERVED_NAMES = frozenset(variant.name for variant in _OF_THE_PAPERS)
 """No user's variant may take these. Other built-in names came later, so a user's variant of such a name wins."""
 BUILT_IN: dict[str, Variant] = {
-    variant.name: variant for variant in (*_OF_THE_PAPERS, NbSvm(), DenseSvm(), DenseRidge())
+    variant.name: variant for variant in (*_OF_THE_PAPERS, NbSvm(), IndependentNbSvm(), DenseSvm(), DenseRidge())
 }
 REGISTERED: dict[str, Variant] = {}
 """The user's own variants."""
@@ -61,7 +61,7 @@ def suitable_variants(data: Data, numeric: bool) -> list[Variant]:
     if data.selected:
         types: Sequence[type[Variant]] = [WordLogistic, Svm, NbSvm]
     elif not numeric:
-        types = [IndependentSvm if several else Svm] + [NbSvm] * (not several or len(data.targets) == 2)
+        types = [IndependentSvm, IndependentNbSvm] if several else [Svm, NbSvm]
     elif several and data.combine != "sum":
         types = [FactoredRidge]
     else:
