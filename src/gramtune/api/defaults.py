@@ -12,7 +12,8 @@ from gramtune.variants.base import Variant
 
 _ENSEMBLE = 3  # The blend is the model to use, so each variant's own ensemble is kept small and quick to fit.
 _BUDGET_SECONDS = 150
-_FEWEST_TRIALS, _MOST_TRIALS, _MOST_CHEAP_TRIALS = 12, 60, 500
+# Out of fold, the blend of 60 trials was no better than that of 24 on any corpus of docs/benchmarks.md.
+_FEWEST_TRIALS, _MOST_TRIALS, _MOST_CHEAP_TRIALS = 12, 24, 200
 
 
 def default_keys(

@@ -120,14 +120,8 @@ def _fit_offsets(targets: tuple[str, ...], gold: Array, sample_weight: Array, go
     if len(combinations) == 2:
         rules = [ClassOffsets(targets, combinations, np.array([0, shift])) for shift in _LOGIT_SHIFTS]
         return _best_when_smoothed(rules, goodness, window=9, neutral=len(rules) // 2)
-    shares = sample_weight / sample_weight.sum()
-    log_priors = np.log(np.bincount(codes, shares))
-    # Multiplying the targets' probabilities assumes that they are independent. This corrects for how much more often
-    # a combination occurs than that would have it.
-    log_lifts = log_priors - sum(
-        np.log(np.bincount(column, shares)[kept]) for column, kept in zip(gold.T, combinations.T, strict=True)
-    )
-    rules = [ClassOffsets(targets, combinations, log_lifts - power * log_priors) for power in _PRIOR_POWERS]
+    log_priors = np.log(np.bincount(codes, sample_weight) / sample_weight.sum())
+    rules = [ClassOffsets(targets, combinations, -power * log_priors) for power in _PRIOR_POWERS]
     return _best_when_smoothed(rules, goodness, window=3, neutral=0)
 
 
