@@ -14,7 +14,7 @@ def run(bench):
     texts = bench.dataset("drama-speakers").tuning.texts[: 260 if bench.quick else None]
     Counts(texts[:2], ORDERS)  # loads the compiled code
     ours, counts = timed(Counts, texts, ORDERS)
-    blocks = [block for own in counts.blocks.values() for block in own]
+    blocks = [block for of_stream in counts.blocks.values() for block in of_stream]
     ngrams = sum(int(block.copies.sum(dtype=np.int64)) for block in blocks)
 
     plain = plain_ngrams = 0

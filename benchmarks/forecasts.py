@@ -20,9 +20,9 @@ CASES = [
 def run(bench):
     rows = []
     for corpus, variant, trials in CASES:
-        study = Experiment.open(bench.study_file(corpus), Options(trials, [variant]))
-        expected = forecast(study, study.job(study.variants[0]))
-        usage = gramtune("run", study.label, "--variant", variant, "--trials", trials)
+        experiment = Experiment.open(bench.study_file(corpus), Options(trials, [variant]))
+        expected = forecast(experiment, experiment.job(experiment.variants[0]))
+        usage = gramtune("run", experiment.label, "--variant", variant, "--trials", trials)
         seconds, memory = expected.seconds(trials), expected.memory / 1e9
         rows.append((f"{corpus}, `{variant}`", trials, seconds, usage.wall, memory, usage.memory))
     print_table(["study", "trials", "forecast s", "taken", "forecast GB", "taken"], rows)

@@ -1,9 +1,9 @@
 """Seeded simulations, on synthetic data, of what the scores and their intervals promise."""
 
-from gramtune.ensemble.evaluation import RESAMPLES
 from scipy.stats import sem
 
 from benchmarks.measuring import print_table
+from gramtune.metrics.bootstrap import RESAMPLES
 from tests import simulations
 
 

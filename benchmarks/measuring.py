@@ -32,8 +32,8 @@ class Bench(NamedTuple):
         return path
 
     def dataset(self, corpus):
-        study = Experiment.open(self.study_file(corpus), Options())
-        return study.dataset(study.variants[0])
+        experiment = Experiment.open(self.study_file(corpus), Options())
+        return experiment.data(experiment.variants[0]).dataset
 
     def excerpt(self, corpus, documents, variant, settings):
         """A study file of a corpus's first documents, with `settings` after its `[data]` keys."""
@@ -83,14 +83,14 @@ def side_by_side(function, cases):
 
 
 def job_of(study_file, variant):
-    study = Experiment.open(study_file, Options(variants=[variant]))
-    return study.job(study.variants[0])
+    experiment = Experiment.open(study_file, Options(variants=[variant]))
+    return experiment.job(experiment.variants[0])
 
 
 def stored_results(name):
     with Options().database() as database:
         (study,) = catalogue.studies_under(database, name)
-        return catalogue.results(database, study)
+        return catalogue.finished_trials(database, study)
 
 
 def print_table(header, rows):

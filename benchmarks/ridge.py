@@ -15,12 +15,12 @@ from gramtune.search.sampling import draw
 from tests import oracle
 
 TRIALS = 4000
-SAMPLED_SETTINGS = [FeatureConfig(3, 4, "words", False), FeatureConfig(8, 3, "words", False)]
+SAMPLED_CONFIGS = [FeatureConfig(3, 4, "words", False), FeatureConfig(8, 3, "words", False)]
 SAMPLED_ALPHAS = 5
 
 
 class Fold(NamedTuple):
-    """CPU seconds on one fold of one setting, and how far the peers' scores lie from gramtune's."""
+    """CPU seconds on one fold of one feature config, and how far the peers' scores lie from gramtune's."""
 
     features: float
     fit: float
@@ -36,18 +36,22 @@ def run(bench):
     problem, results = job_of(study, "ridge").problem, stored_results("drama-speakers/ridge")
     assert len(results) == TRIALS
     cases = [
-        (problem, [own for own in results if FeatureConfig.of(own.params) == wanted]) for wanted in SAMPLED_SETTINGS
+        (problem, [result for result in results if FeatureConfig.of(result.params) == wanted])
+        for wanted in SAMPLED_CONFIGS
     ]
     folds = side_by_side(first_fold, cases)
     print_table(
         ["orders", "features, s", "one `Ridge`, s", "himalaya, all alphas, s", "largest score difference"],
-        [(f"{own.char_ngrams}, {own.word_ngrams}", *fold) for own, fold in zip(SAMPLED_SETTINGS, folds, strict=True)],
+        [
+            (f"{config.char_ngrams}, {config.word_ngrams}", *fold)
+            for config, fold in zip(SAMPLED_CONFIGS, folds, strict=True)
+        ],
     )
 
     mean = Fold(*map(fmean, zip(*folds, strict=True)))
     fits, matrices = (
-        TRIALS * problem.fold_count,
-        len({FeatureConfig.of(own.params) for own in results}) * problem.fold_count,
+        TRIALS * problem.data.fold_count,
+        len({FeatureConfig.of(result.params) for result in results}) * problem.data.fold_count,
     )
     peers = {
         "plain scikit-learn, extrapolated": fits * (mean.features + mean.fit),
@@ -64,8 +68,8 @@ def run(bench):
 
 
 def first_fold(problem, results):
-    held, texts = problem.folds == 0, np.array(problem.corpus.texts, object)
-    gold = problem.task.gold(problem.corpus)[problem.heads[0].name]
+    held, texts = problem.data.folds == 0, np.array(problem.corpus.texts, object)
+    gold = problem.task.gold(problem.corpus)[problem.targets[0].name]
     features, (train, new) = timed(oracle.rows, results[0].params, texts[~held], texts[held])
 
     def fit(alpha):
@@ -77,10 +81,10 @@ def first_fold(problem, results):
         duals, intercepts = solve_kernel_ridge_eigenvalues(kernel, targets, alphas, fit_intercept=True)
         return (new @ train.T).toarray() @ duals + intercepts
 
-    fits = [timed(fit, own.params["alpha"]) for own in results[:SAMPLED_ALPHAS]]
-    path_seconds, columns = timed(path, np.array([own.params["alpha"] for own in results]))
+    fits = [timed(fit, result.params["alpha"]) for result in results[:SAMPLED_ALPHAS]]
+    path_seconds, columns = timed(path, np.array([result.params["alpha"] for result in results]))
     compared = [*zip(results, (values for _, values in fits), strict=False), *zip(results, columns.T, strict=True)]
-    difference = max(abs(spearmanr(gold[held], values)[0] - own.fold_scores[0]) for own, values in compared)
+    difference = max(abs(spearmanr(gold[held], values)[0] - result.fold_scores[0]) for result, values in compared)
     return Fold(features, fmean(seconds for seconds, _ in fits), path_seconds, difference)
 
 
@@ -88,11 +92,11 @@ def without_storage(job):
     """The CPU seconds of counting, preparing and scoring every trial of every study."""
     problem = job.problem
     trials = [draw(problem.space, problem.seed, slot) for slot in range(TRIALS)]
-    started, scorer = time.process_time(), job.variant.scorer_type(job.variant, problem, None)
-    scorer.plan(trials)
-    for fold in range(problem.fold_count):
-        list(scorer.prepare(fold))
-    for head in problem.heads:
+    started, evaluator = time.process_time(), job.variant.evaluator(problem)
+    evaluator.plan(trials)
+    for fold in range(problem.data.fold_count):
+        list(evaluator.prepare(fold))
+    for target in problem.targets:
         for params in trials:
-            list(scorer.fold_scores(head, params))
+            list(evaluator.fold_scores(target, params))
     return time.process_time() - started

@@ -44,30 +44,30 @@ def run(bench):
                 for result, fold in zip(sampled, folds, strict=True)
             ],
         )
-        features, fit, difference = (problem.fold_count * fmean(column) for column in zip(*folds, strict=True))
+        features, fit, difference = (problem.data.fold_count * fmean(column) for column in zip(*folds, strict=True))
         for trials, usage in ours.items():
-            settings = {FeatureConfig.of(result.params) for result in stored_results(f"{trials}/{variant}")}
-            own, plain, cached = usage.cpu / trials, features + fit, features * len(settings) / trials + fit
+            configs = {FeatureConfig.of(result.params) for result in stored_results(f"{trials}/{variant}")}
+            per_trial, plain, cached = usage.cpu / trials, features + fit, features * len(configs) / trials + fit
             name = f"`{variant}`, {trials} trials" + " (lower bounds)" * bool(np.isnan(difference))
-            rows.append((name, own, plain, cached, plain / own, cached / own))
+            rows.append((name, per_trial, plain, cached, plain / per_trial, cached / per_trial))
     print_table(["CPU s a trial", "gramtune", "plain", "cached", "plain ÷ gramtune", "cached ÷ gramtune"], rows)
 
 
 def capped_first_fold(problem, result):
     """liblinear cannot be interrupted, so it runs in a process that the kernel ends at the cap."""
     context = multiprocessing.get_context("fork")
-    found = context.Array("d", [CAP_SECONDS, 0, np.nan])
-    process = context.Process(target=first_fold, args=(problem, result, found))
+    measured = context.Array("d", [CAP_SECONDS, 0, np.nan])
+    process = context.Process(target=first_fold, args=(problem, result, measured))
     process.start()
     process.join()
     assert process.exitcode <= 0
-    return Fold(*found)
+    return Fold(*measured)
 
 
-def first_fold(problem, result, found):
+def first_fold(problem, result, measured):
     resource.setrlimit(resource.RLIMIT_CPU, (CAP_SECONDS, CAP_SECONDS))
     warnings.simplefilter("ignore")  # a fit that stops short only flatters the baseline
-    params, held, texts = result.params, problem.folds == 0, np.array(problem.corpus.texts, object)
+    params, held, texts = result.params, problem.data.folds == 0, np.array(problem.corpus.texts, object)
     first, second = problem.task.gold(problem.corpus).values()
     width = second.max() + 1
     pairs = first * width + second
@@ -80,7 +80,7 @@ def first_fold(problem, result, found):
         *_, labels = oracle.hierarchical(params, train, first[~held], second[~held], inner, new, settings={})
         return np.array(labels) @ [width, 1]
 
-    found[0], (train, new) = timed(oracle.rows, params, texts[~held], texts[held])
-    found[1] = CAP_SECONDS - found[0]
-    found[1], predicted = timed(hierarchical if "transfer_scale" in params else flat)
-    found[2] = abs(f1_score(pairs[held], predicted, average="macro") - result.fold_scores[0])
+    measured[0], (train, new) = timed(oracle.rows, params, texts[~held], texts[held])
+    measured[1] = CAP_SECONDS - measured[0]
+    measured[1], predicted = timed(hierarchical if "transfer_scale" in params else flat)
+    measured[2] = abs(f1_score(pairs[held], predicted, average="macro") - result.fold_scores[0])

@@ -24,12 +24,12 @@ def compare(job, sampled):
     """Features are timed over all the study's trials, counting included; whole trials over the first few."""
     problem, texts = job.problem, np.array(job.problem.corpus.texts, object)
     trials = [draw(problem.space, problem.seed, slot) for slot in range(500)]
-    scorer, (labels,) = job.variant.scorer_type(job.variant, problem, None), problem.task.gold(problem.corpus).values()
+    evaluator, (labels,) = job.variant.evaluator(problem), problem.task.gold(problem.corpus).values()
 
     def all_features():
         for params in trials:
-            for fold in range(problem.fold_count):
-                scorer.features(params, fold)
+            for fold in range(problem.data.fold_count):
+                evaluator.features(params, fold)
 
     def plain_features(params, held):
         vectorizer = oracle.word_vectorizer(params)
@@ -42,8 +42,8 @@ def compare(job, sampled):
     features = timed(all_features)[0] / len(trials)
     whole = plain = plain_whole = 0
     for params in trials[:sampled]:
-        whole += timed(list, scorer.fold_scores(problem.heads[0], params))[0] / sampled
-        for held in problem.fold_masks:
+        whole += timed(list, evaluator.fold_scores(problem.targets[0], params))[0] / sampled
+        for held in problem.data.fold_masks:
             seconds, matrices = timed(plain_features, params, held)
             plain += seconds / sampled
             plain_whole += (seconds + timed(plain_fit, params, held, *matrices)[0]) / sampled

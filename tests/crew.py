@@ -21,7 +21,7 @@ from gramtune.search import catalogue
 from tests.support import wait_for, write_study
 
 _CONTEXT = multiprocessing.get_context("forkserver")  # so that each worker need not import everything again
-_CONTEXT.set_forkserver_preload(["gramtune.api.running", "optuna_dashboard", "sklearn.base", "pandas", "pytest"])
+_CONTEXT.set_forkserver_preload(["gramtune.api.run", "optuna_dashboard", "sklearn.base", "pandas", "pytest"])
 
 
 class Puppet(RegressorMixin, BaseEstimator):
@@ -112,16 +112,16 @@ class Crew:
 
 def counts(url, name="demo"):
     with Options(storage=url).database() as database:
-        found = [catalogue.counts(database, study) for study in catalogue.studies_under(database, name)]
-    return found[0] if found else {"finished": 0, "running": 0, "failed": 0}
+        stored = [catalogue.counts(database, study) for study in catalogue.studies_under(database, name)]
+    return stored[0] if stored else {"finished": 0, "running": 0, "failed": 0}
 
 
 def trials(url, name):
     """As stock Optuna reads them, by slot."""
     storage = optuna.storages.RDBStorage(Options(storage=url).address.for_optuna)
-    found = optuna.load_study(study_name=name, storage=storage).trials
+    stored = optuna.load_study(study_name=name, storage=storage).trials
     storage.engine.dispose()
-    return sorted(found, key=lambda trial: trial.user_attrs["slot"])
+    return sorted(stored, key=lambda trial: trial.user_attrs["slot"])
 
 
 def outcomes(url, name):

@@ -14,8 +14,8 @@ PASSWORD = "s3cret-pw"
 
 
 def find_binaries():
-    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-    return found and Path(found).resolve().parent
+    program = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    return program and Path(program).resolve().parent
 
 
 def free_port():

@@ -7,16 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from gramtune.ensemble.evaluation import evaluate
 from sklearn.metrics import f1_score
 
-from gramtune.api import outputs, running
+from gramtune.api.finalize.finalizer import Finalizer
 from gramtune.api.options import Options
+from gramtune.api.run import work
 from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
-from gramtune.tasks.base import Output
+from gramtune.tasks.base import Prediction
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.regression import Regression
+from gramtune.tasks.scoring import estimate_all
 from tests.support import open_study, table
 
 
@@ -30,16 +31,19 @@ def biased_samples(rounds, resamples):
     selected = random.random_sample(200_000) < 0.08
     gold = random.random_sample(len(selected)) < np.where(selected, 0.4, 0.03)
     scores = random.normal(np.where(gold, np.where(selected, 1.0, 0.0), np.where(selected, -0.8, -2.2)))
-    truth, found = f1_score(gold, scores > 0), []
-    task = Detection(["y"], {"y": ["no", "yes"]}, {"y": 1}, float(selected.mean()), [])
+    truth, results = f1_score(gold, scores > 0), []
+    task = Detection(["y"], {"y": ["no", "yes"]}, {"y": 1}, float(selected.mean()))
     for _ in range(rounds):
         rows = np.concatenate([random.choice(np.flatnonzero(kind), 1000, False) for kind in (selected, ~selected)])
         labels = objects(np.where(gold[rows], "yes", "no").tolist())
         corpus = _corpus(len(rows), targets={"y": labels}, extras={"selected": selected[rows]})
-        output = Output({"y": (scores[rows] > 0).astype(int)}, {"y": np.column_stack([-scores[rows], scores[rows]])})
-        own = evaluate(task, corpus, output, resamples).intervals["y"]
-        found.append((own["f1"]["value"], own["plain-f1"]["value"], own["f1"]["low"] <= truth <= own["f1"]["high"]))
-    return truth, *np.array(found).T
+        prediction = Prediction(
+            {"y": (scores[rows] > 0).astype(int)}, {"y": np.column_stack([-scores[rows], scores[rows]])}
+        )
+        estimates = estimate_all(task, corpus, prediction, resamples=resamples)["y"]
+        adjusted = estimates["f1"].interval
+        results.append((adjusted.value, estimates["plain-f1"].value, adjusted.low <= truth <= adjusted.high))
+    return truth, *np.array(results).T
 
 
 def null_coverage(rounds, resamples, group_size):
@@ -50,23 +54,26 @@ def null_coverage(rounds, resamples, group_size):
     for _ in range(rounds):
         gold, predicted = (random.normal(size=100)[groups] + random.normal(0, 0.3, len(groups)) for _ in range(2))
         corpus = _corpus(len(groups), targets={"y": gold}, links=links)
-        own = evaluate(task, corpus, Output({"y": predicted}), resamples).intervals["y"]["spearman"]
-        covered.append(own["low"] <= 0 <= own["high"])
+        interval = estimate_all(task, corpus, Prediction({"y": predicted}), resamples=resamples)["y"][
+            "spearman"
+        ].interval
+        covered.append(interval.low <= 0 <= interval.high)
     return np.array(covered)
 
 
 def shuffled_studies(rounds, trials):
     """The best CV score and the nested score of whole ridge studies whose labels are shuffled."""
     space = {"char_ngrams": [1, 2, 5], "word_ngrams": [1, 3], "alpha": {"low": 0.001, "high": 50, "log": True}}
-    found = []
+    results = []
     for seed in range(rounds):
         frame = table(45, seed=seed)
         frame["x"] = np.random.RandomState(seed).permutation(frame.x)
-        study = open_study("ridge", frame, {"targets": ["x"]}, trials=trials, space=space, seed=seed)
+        experiment = open_study("ridge", frame, {"targets": ["x"]}, trials=trials, space=space, seed=seed)
         with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
-            study.options = Options(workers=1, out=Path(folder), frames=study.options.frames)
-            running.work(study, nested=True)
-            with study.options.database() as database:
-                cv = outputs.conclude(study, study.job(study.variants[0]), database).summary["cv"]
-        found.append((cv["best"], cv["nested"]))
-    return np.array(found).T
+            experiment.options = Options(workers=1, out=Path(folder), frames=experiment.options.frames)
+            work(experiment, nested=True)
+            with experiment.options.database() as database:
+                finalizer = Finalizer(experiment, database)
+                fitted = finalizer.fit(finalizer.variant_result(experiment.job(experiment.variants[0])))
+        results.append((fitted.recipe.ingredients[0].trial.score, np.mean(fitted.nested_scores)))
+    return np.array(results).T

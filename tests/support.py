@@ -11,8 +11,11 @@ import pytest
 
 from gramtune.api.experiment import Experiment
 from gramtune.api.options import Options
+from gramtune.ensemble.recipe import top_trials_recipe
+from gramtune.ensemble.refitting import Refitter
 from gramtune.studyfile.loading import validated
 from gramtune.studyfile.schema import StudyFile
+from gramtune.variants.problem import TrialResult
 
 ROOT = Path(__file__).parents[1]
 CORPORA = ROOT.parent / "shared" / "data"
@@ -34,7 +37,7 @@ def table(size=80, seed=0, kinds=3, levels=4, words=8):
     kind, level = random.permutation(size) % kinds, random.randint(levels, size=size)
     odds = np.random.RandomState(0).gamma(0.3, size=(kinds + levels, len(WORDS)))
     mixtures = odds[kind] + odds[kinds + level] + 0.05
-    texts = [" ".join(random.choice(WORDS, random.randint(2, 2 * words), p=own / own.sum())) for own in mixtures]
+    texts = [" ".join(random.choice(WORDS, random.randint(2, 2 * words), p=mix / mix.sum())) for mix in mixtures]
     return pd.DataFrame(
         {
             "text": texts,
@@ -64,12 +67,19 @@ def open_study(variant, train, data=(), test=None, **keys):
 
 
 def job_of(variant, train, data=(), **keys):
-    study = open_study(variant, train, data, **keys)
-    return study.job(study.variants[0])
+    experiment = open_study(variant, train, data, **keys)
+    return experiment.job(experiment.variants[0])
 
 
 def evaluator_of(job, folder=None):
     return job.variant.evaluator(job.problem, folder)
+
+
+def refit(job, params, rows):
+    """The uncalibrated ensemble of one member, fitted on the tuning documents that the mask `rows` marks."""
+    refitter = Refitter(job.variant, job.problem)
+    trials = {job.problem.targets[0]: [TrialResult(0, params, 0, [])]}
+    return top_trials_recipe(refitter, trials, 1, calibrate=False).fit({job.variant.name: refitter}, rows)
 
 
 def write_study(variant="ridge", data=(), train=None, test=None, folder=Path(), **keys):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from gramtune.studyfile.schema import Data, StudyFile
-from gramtune.variants.registry import BUILT_IN, VARIANTS
+from gramtune.variants.registry import BUILT_IN
 from tests.support import ROOT, summary, table
 
 
@@ -15,8 +15,7 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-def test_the_python_examples_run(command, request):
-    request.addfinalizer(lambda: VARIANTS.pop("bayes", None))
+def test_the_python_examples_run(command, own_variants):
     table(120).rename(columns={"text": "body", "kind": "team"}).to_csv("tickets.csv", index=False)
     command("init", "tickets.csv", "--text", "body", "--target", "team")
     names = {}
@@ -38,7 +37,8 @@ def test_the_example_study_file_is_accepted(command):
 def test_every_key_and_parameter_is_described():
     keys, models = ((ROOT / "docs" / page).read_text() for page in ("study-file.md", "models.md"))
     assert [key for key in StudyFile.model_fields | Data.model_fields if f"`{key}`" not in keys] == ["data", "space"]
-    assert not [name for own in BUILT_IN for name in (own.name, *own.parameters) if f"`{name}`" not in models]
+    names = [name for variant in BUILT_IN.values() for name in (variant.name, *variant.parameters)]
+    assert not [name for name in names if f"`{name}`" not in models]
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)

@@ -5,7 +5,11 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics as plain
 
-from gramtune import metrics
+from gramtune.metrics.bootstrap import bootstrap
+from gramtune.metrics.registry import METRICS
+from gramtune.metrics.scored_set import ScoredSet
+from gramtune.report.tuning import expected_best
+from gramtune.tasks.detection import importance_weights
 
 PAIRS = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4), st.floats(0.1, 5)), min_size=2, max_size=30)
 
@@ -13,11 +17,11 @@ PAIRS = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4), st.floats(0.1, 
 @given(PAIRS)
 def test_regression_scores(rows):
     gold, predicted, _ = np.array(rows).T
-    varies = np.ptp(gold) and np.ptp(predicted)
-    assert metrics.spearman(gold, predicted) == pytest.approx(stats.spearmanr(gold, predicted)[0] if varies else 0)
-    assert metrics.pearson(gold, predicted) == pytest.approx(stats.pearsonr(gold, predicted)[0] if varies else 0)
-    assert metrics.r2(gold, predicted) == pytest.approx(plain.r2_score(gold, predicted))
-    assert metrics.rmse(gold, predicted) == pytest.approx(plain.root_mean_squared_error(gold, predicted))
+    scored, varies = ScoredSet(gold, predicted, np.ones(len(gold))), np.ptp(gold) and np.ptp(predicted)
+    assert METRICS["spearman"](scored) == pytest.approx(stats.spearmanr(gold, predicted)[0] if varies else 0)
+    assert METRICS["pearson"](scored) == pytest.approx(stats.pearsonr(gold, predicted)[0] if varies else 0)
+    assert METRICS["r2"](scored) == pytest.approx(plain.r2_score(gold, predicted))
+    assert METRICS["rmse"](scored) == pytest.approx(plain.root_mean_squared_error(gold, predicted))
 
 
 @pytest.mark.filterwarnings("ignore:No positive class")
@@ -32,31 +36,37 @@ def test_label_scores(rows):
         "accuracy": plain.accuracy_score(gold, predicted, sample_weight=weights),
         "macro-pr-f1": stats.hmean([precision, recall]),
     }
-    assert metrics.label_scores(gold, predicted, weights) == pytest.approx(expected)
+    scored = ScoredSet(gold, predicted, weights)
+    assert {name: METRICS[name](scored) for name in expected} == pytest.approx(expected)
     area = plain.average_precision_score(gold > 2, predicted, sample_weight=weights)
-    assert metrics.average_precision(gold > 2, predicted, weights) == pytest.approx(area)
+    binary = ScoredSet(
+        (gold > 2) * 1, (predicted > 2) * 1, weights, np.column_stack([-predicted, predicted]), positive=1
+    )
+    assert METRICS["average-precision"](binary) == pytest.approx(area)
 
 
 def test_bias_adjustment_worked_by_hand():
     # The filter selects a tenth. Of 6 rows, 4 are selected and weigh 0.1 * 6 / 4; the others 0.9 * 6 / 2.
-    weights = metrics.importance_weights(np.array([1, 1, 1, 1, 0, 0], bool), 0.1)
+    weights = importance_weights(np.array([1, 1, 1, 1, 0, 0], bool), 0.1)
     assert weights == pytest.approx([0.15] * 4 + [2.7] * 2)
-    scores = metrics.label_scores(np.array([1, 1, 1, 0, 1, 0]), np.array([1, 1, 0, 1, 0, 0]), weights, positive=1)
+    scored = ScoredSet(np.array([1, 1, 1, 0, 1, 0]), np.array([1, 1, 0, 1, 0, 0]), weights, positive=1)
     # Hits weigh 0.3, false alarms 0.15 and misses 2.85.
-    assert [scores[name] for name in ("precision", "recall", "f1")] == pytest.approx([2 / 3, 2 / 21, 1 / 6])
-    assert metrics.importance_weights(np.ones(3, bool), 0.1).tolist() == [1, 1, 1]
+    assert [METRICS[name](scored) for name in ("precision", "recall", "f1")] == pytest.approx([2 / 3, 2 / 21, 1 / 6])
+    assert importance_weights(np.ones(3, bool), 0.1).tolist() == [1, 1, 1]
 
 
 def test_the_bootstrap_draws_whole_groups_within_strata():
     groups, strata = np.arange(20) // 2, np.arange(20) < 6
-    for rows in metrics.bootstrap(groups, strata, 20):
-        assert (len(rows), strata[rows].sum()) == (20, 6)
-        assert np.ptp(np.bincount(rows, minlength=20).reshape(-1, 2), axis=1).max() == 0
+    (repeats,) = bootstrap(groups, strata, 20)
+    assert repeats.sum(axis=0).tolist() == [20] * 20
+    assert repeats[strata].sum(axis=0).tolist() == [6] * 20
+    np.testing.assert_array_equal(repeats[::2], repeats[1::2])
+    assert np.ptp(repeats, axis=1).all()
 
 
 def test_expected_best_against_drawing():
     random = np.random.RandomState(0)
     scores = random.normal(size=200)
     best = random.choice(scores, (20_000, 8)).max(axis=1)
-    found = np.ravel(metrics.expected_best(scores, np.array([8]), (0.1, 0.9)))
-    assert found == pytest.approx([best.mean(), *np.quantile(best, [0.1, 0.9])], abs=0.03)
+    computed = np.ravel(expected_best(scores, np.array([8]), (0.1, 0.9)))
+    assert computed == pytest.approx([best.mean(), *np.quantile(best, [0.1, 0.9])], abs=0.03)

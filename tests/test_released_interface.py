@@ -74,20 +74,20 @@ def test_the_exported_names(command):
 
 
 def test_the_summary(finished):
-    found = finished.summary
-    assert found == json.loads((finished.outputs / "svm/summary.json").read_text())
+    written = finished.summary
+    assert written == json.loads((finished.outputs / "svm/summary.json").read_text())
     plain = {"format_version": 1, "name": "named", "variant": "svm", "metric": "macro-f1", "synthetic": False}
-    assert (plain | {"budget": 3, "finished": 3, "failed": 0, "not_converged": 0}).items() <= found.items()
-    assert found["search_seconds"] > 0
-    assert isinstance(found["fingerprint"], str)
-    assert {"gramtune", "optuna", "scikit-learn", "numpy", "scipy", "numba"} <= found["versions"].keys()
-    best, _ = found["members"]
+    assert (plain | {"budget": 3, "finished": 3, "failed": 0, "not_converged": 0}).items() <= written.items()
+    assert written["search_seconds"] > 0
+    assert isinstance(written["fingerprint"], str)
+    assert {"gramtune", "optuna", "scikit-learn", "numpy", "scipy", "numba"} <= written["versions"].keys()
+    best, _ = written["members"]
     assert {"study", "slot", "score", "fold_scores", "params"} <= best.keys()
-    assert (best["study"], best["score"], len(best["fold_scores"])) == ("named/svm", found["cv"]["best"], 2)
-    assert found["cv"]["nested"] == pytest.approx(sum(found["cv"]["nested_fold_scores"]) / 2)
+    assert (best["study"], best["score"], len(best["fold_scores"])) == ("named/svm", written["cv"]["best"], 2)
+    assert written["cv"]["nested"] == pytest.approx(sum(written["cv"]["nested_fold_scores"]) / 2)
     for split in ("test", "dev", "test-unadapted", "dev-unadapted"):
         for metric in LABEL_METRICS | {"f1", "precision", "recall"}:
-            assert {"value", "low", "high"} <= found["scores"][split]["found"][metric].keys()
+            assert {"value", "low", "high"} <= written["scores"][split]["found"][metric].keys()
 
 
 def test_the_output_files(finished):
@@ -111,10 +111,10 @@ def test_the_study_commands_take_the_shared_flags(finished, command):
     assert command("report", *finished.arguments).out.strip() == str(finished.outputs / "report.html")
     assert "<html" in (finished.outputs / "report.html").read_text()
     assert "3 of 3 finished" in command("best", *finished.arguments).out
-    (found,) = json.loads(command("best", *finished.arguments, "--top", 1, "--json").out)["studies"]
+    (stored,) = json.loads(command("best", *finished.arguments, "--top", 1, "--json").out)["studies"]
     counts = {"study": "named/svm", "metric": "macro-f1", "budget": 3, "finished": 3, "running": 0, "failed": 0}
-    assert counts.items() <= found.items()
-    (best,) = found["best"]
+    assert counts.items() <= stored.items()
+    (best,) = stored["best"]
     assert {"slot", "params", "score", "fold_scores", "converged", "seconds"} <= best.keys()
 
 
@@ -211,7 +211,7 @@ def test_the_estimators():
         ("--target kind --id key --fold part", "svm", {"id": "key", "fold": "part"}),
         ("--target x --group key text --audit kind", "ridge", {"group": ["key", "text"], "audit": ["kind"]}),
         (
-            "--target found --positive No --selected selected --selected-share 0.2 --stop-words none",
+            "--target written --positive No --selected selected --selected-share 0.2 --stop-words none",
             "word-logistic",
             {"positive": "No", "selected": "selected", "selected_share": 0.2, "stop_words": "none"},
         ),

@@ -11,7 +11,7 @@ import pytest
 import gramtune
 from tests.support import ROOT, summary
 
-RELEASES = sorted(path for path in (ROOT / "tests/fixtures").iterdir() if path.is_dir())
+RELEASES = sorted(path for path in (ROOT / "tests/fixtures").glob("v*") if path.name[1:].isdigit())
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
@@ -19,8 +19,8 @@ def test_models_predict_as_they_did(release):
     expected = json.loads((release / "predictions.json").read_text())
     assert len(expected) == 9
     for variant, columns in expected.items():
-        found = gramtune.load(release / f"{variant}.gramtune").predict(pd.read_csv(release / "test.csv"))
-        pd.testing.assert_frame_equal(found, pd.DataFrame(columns), rtol=1e-6)
+        predicted = gramtune.load(release / f"{variant}.gramtune").predict(pd.read_csv(release / "test.csv"))
+        pd.testing.assert_frame_equal(predicted, pd.DataFrame(columns), rtol=1e-6)
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)

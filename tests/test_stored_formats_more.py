@@ -76,31 +76,31 @@ def tolerance(study):
     return 2e-3 if study.split("/")[1].startswith(("svm", "word")) else 1e-5
 
 
-def assert_holds(found, old, within, where=""):
-    """Everything in `old` is in `found`, whose tables may have gained keys."""
+def assert_holds(new, old, within, where=""):
+    """Everything in `old` is in `new`, whose tables may have gained keys."""
     if isinstance(old, dict):
-        assert old.keys() <= found.keys(), where
+        assert old.keys() <= new.keys(), where
         for key, value in old.items():
-            assert_holds(found[key], value, within, f"{where}/{key}")
+            assert_holds(new[key], value, within, f"{where}/{key}")
     elif isinstance(old, list):
-        assert len(found) == len(old), where
+        assert len(new) == len(old), where
         for place, value in enumerate(old):
-            assert_holds(found[place], value, within, f"{where}/{place}")
+            assert_holds(new[place], value, within, f"{where}/{place}")
     else:
-        assert found == (pytest.approx(old, abs=within) if isinstance(old, float) else old), where
+        assert new == (pytest.approx(old, abs=within) if isinstance(old, float) else old), where
 
 
 def assert_same_table(path, old_path, within):
-    found, old = (pd.read_csv(file, sep="\t") for file in (path, old_path))
-    pd.testing.assert_frame_equal(found, old, rtol=0, atol=within)
+    new, old = (pd.read_csv(file, sep="\t") for file in (path, old_path))
+    pd.testing.assert_frame_equal(new, old, rtol=0, atol=within)
 
 
 def trials(command, study):
     """Each Optuna study's counts and trials, the latter by slot and without their times."""
     return {
-        own["study"]: {key: own[key] for key in ("metric", "budget", "finished", "running", "failed")}
-        | {str(row["slot"]): {key: row[key] for key in ("params", "score", "fold_scores")} for row in own["best"]}
-        for own in json.loads(command("best", *arguments(study), "--json").out)["studies"]
+        stored["study"]: {key: stored[key] for key in ("metric", "budget", "finished", "running", "failed")}
+        | {str(row["slot"]): {key: row[key] for key in ("params", "score", "fold_scores")} for row in stored["best"]}
+        for stored in json.loads(command("best", *arguments(study), "--json").out)["studies"]
     }
 
 
@@ -116,8 +116,8 @@ def test_models_predict_as_they_did(study, command):
 def test_models_score_as_they_did(study, command):
     """Scoring needs what predicting does not: the targets' scales, the positive class and the selected share."""
     outputs = RELEASE / "outputs" / study
-    found = json.loads(command("evaluate", outputs / "model.gramtune", RELEASE / "test.csv", "--json").out)
-    assert_holds(found, json.loads((outputs / "summary.json").read_text())["scores"]["test"], 1e-6)
+    new = json.loads(command("evaluate", outputs / "model.gramtune", RELEASE / "test.csv", "--json").out)
+    assert_holds(new, json.loads((outputs / "summary.json").read_text())["scores"]["test"], 1e-6)
 
 
 @pytest.mark.usefixtures("_registered", "_restored")

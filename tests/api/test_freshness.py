@@ -3,7 +3,7 @@
 from pathlib import Path
 from unittest import mock
 
-from gramtune.variants.registry import VARIANTS
+from gramtune.variants.registry import BUILT_IN
 from tests.support import summary, table, write_study
 
 
@@ -52,7 +52,7 @@ def test_a_test_set_of_one_command_is_named_and_not_silently_compared(command):
 
 def test_a_variant_of_another_process_stays_in_the_report(command):
     command("run", write_study(), "--variant", "ridge,ridge-factored")
-    with mock.patch.dict(VARIANTS):
-        del VARIANTS["ridge-factored"]
+    with mock.patch.dict(BUILT_IN):
+        del BUILT_IN["ridge-factored"]
         command("report", "study.toml")
     assert "ridge-factored" in page()

@@ -13,7 +13,7 @@ import pytest
 from openpyxl import load_workbook
 
 import gramtune
-from gramtune.api import applying
+from gramtune.data import batches
 from tests.support import ROOT, read_tsv, summary, table, write_study
 
 SVM, RIDGE = (ROOT / "tests/fixtures/v1" / f"{name}.gramtune" for name in ("svm", "ridge"))
@@ -31,9 +31,9 @@ def test_the_three_commands(command):
 
     frame[:5].to_csv("new.csv")
     printed = command("predict", "storage/My-tickets/svm/model.gramtune", "new.csv", "--keep", "team", "level").out
-    found = read_tsv(io.StringIO(printed))
-    assert list(found) == ["id", "predicted_team", "score_team", "team", "level"]
-    assert (found.predicted_team == found.team).mean() > 0.7
+    predicted = read_tsv(io.StringIO(printed))
+    assert list(predicted) == ["id", "predicted_team", "score_team", "team", "level"]
+    assert (predicted.predicted_team == predicted.team).mean() > 0.7
     assert "never overwrites" in command("init", "new.csv", "--text", "body", "--target", "x", status=2).err
 
 
@@ -52,7 +52,7 @@ def test_the_three_commands(command):
 def test_init_chooses_a_variant(command, flags, variant):
     table().to_csv("a.csv")
     assert f"`{variant}`" in command("init", "a.csv", "--text", "text", *flags.split(), "-o", "sub/s.toml").out
-    assert tomllib.loads(Path("sub/s.toml").read_text())["variants"] == [variant]
+    assert tomllib.loads(Path("sub/s.toml").read_text())["variants"][0] == variant
     assert "forecast" in command("check", "sub/s.toml").out
 
 
@@ -84,7 +84,7 @@ def test_plain_text_and_standard_input(command, monkeypatch):
 def test_ranks_span_the_batches(command, monkeypatch):
     table(30).to_csv("new.csv")
     whole = command("predict", RIDGE, "new.csv", "--keep", "kind").out
-    monkeypatch.setattr(applying, "BATCH_DOCUMENTS", 7)
+    monkeypatch.setattr(batches, "BATCH_DOCUMENTS", 7)
     assert command("predict", RIDGE, "new.csv", "--keep", "kind").out == whole
 
 

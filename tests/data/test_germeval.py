@@ -12,8 +12,8 @@ from tests.support import read_tsv, summary
 
 
 def read(name):
-    study = Experiment.open(name, Options())
-    return study, study.dataset(study.variants[0])
+    experiment = Experiment.open(name, Options())
+    return experiment, experiment.data(experiment.variants[0]).dataset
 
 
 def test_task1_on_its_sample(command):
@@ -34,7 +34,7 @@ def test_task2_on_its_sample(command):
     assert "dropped 4 rows" in command("run", "task2", "--trials", 1).err
     scores = summary("svm-hierarchical", "task2-sample")["scores"]
     assert set(scores) == {"dev", "dev-unadapted", "test", "test-unadapted"}
-    assert all(set(own) == {"motive+level", "motive", "level"} for own in scores.values())
+    assert all(set(by_target) == {"motive+level", "motive", "level"} for by_target in scores.values())
     first, second, *_ = Path("storage/task2-sample/svm-hierarchical/submission.tsv").read_text().splitlines()
     assert (first, second.split("\t")[0], second.count("\t")) == ("task2", "synthetic-test-0", 2)
 
@@ -43,8 +43,8 @@ def test_real_files_take_the_samples_place_and_test_may_lack_labels():
     write_sample("task2", Path("data"))
     assert "4^" in Path("data/train_data_sets/psychopred_task2_train_labels.tsv").read_text()
     Path("data/test_data_sets/psychopred_task2_test_labels.tsv").unlink()
-    study, dataset = read("task2")
-    assert (study.name, len(dataset.train), dataset.test.targets) == ("task2", 1596, {})
+    experiment, dataset = read("task2")
+    assert (experiment.name, len(dataset.train), dataset.test.targets) == ("task2", 1596, {})
     assert set(dataset.train.targets["level"]) == set("012345")
     assert read("task1")[0].name == "task1-sample"
 

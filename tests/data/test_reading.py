@@ -30,7 +30,7 @@ def read(name, content=None, numeric=True, **keys):
     if content is not None:
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
     data = Data(**{"train": name, "text": "text", "targets": ["score"]} | keys)
-    return read_dataset(data, Path(), {}, numeric=numeric, seed=0).train
+    return read_dataset(data, Path(), {}, numeric=numeric).train
 
 
 def assert_clean(corpus):

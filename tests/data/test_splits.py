@@ -14,7 +14,7 @@ from tests.support import job_of, table
 
 def dataset(frame=None, **keys):
     frames = {} if frame is None else {"train": frame}
-    return read_dataset(Data(text="text", targets=["kind"], **keys), Path(), frames, numeric=False, seed=0)
+    return read_dataset(Data(text="text", targets=["kind"], **keys), Path(), frames, numeric=False)
 
 
 def test_globs_lists_and_reading_keys_for_each_file():
@@ -35,10 +35,13 @@ def test_a_split_column():
 
 
 def test_a_holdout_respects_classes_and_groups():
-    assert np.unique(dataset(table(300), holdout=0.2).test.targets["kind"], return_counts=True)[1].tolist() == [20] * 3
-    found = dataset(table(300).assign(author=np.arange(300) // 3), holdout=0.2, group=["author"])
-    assert 54 <= len(found.test) <= 66
-    assert not set(found.test.links) & set(found.train.links)
+    def held_out(frame, **keys):
+        return job_of("svm", frame, {"targets": ["kind"], "holdout": 0.2} | keys).problem.data.dataset
+
+    assert np.unique(held_out(table(300)).test.targets["kind"], return_counts=True)[1].tolist() == [20] * 3
+    grouped = held_out(table(300).assign(author=np.arange(300) // 3), group=["author"])
+    assert 54 <= len(grouped.test) <= 66
+    assert not set(grouped.test.links) & set(grouped.train.links)
 
 
 def test_rows_that_share_any_group_column_stay_together():
@@ -48,7 +51,7 @@ def test_rows_that_share_any_group_column_stay_together():
 
 def test_own_folds_go_in_sorted_order():
     frame = table(12).assign(part=[10, 2, 1] * 4)
-    assert job_of("ridge", frame, {"fold": "part"}).problem.folds[:3].tolist() == [2, 1, 0]
+    assert job_of("ridge", frame, {"fold": "part"}).problem.data.folds[:3].tolist() == [2, 1, 0]
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 30)), min_size=1), st.integers(2, 5), st.integers(0, 9))

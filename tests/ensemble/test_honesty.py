@@ -27,11 +27,11 @@ def test_on_shuffled_labels_the_nested_score_is_chance_and_the_best_is_above():
 
 
 def test_test_labels_change_no_prediction(command):
-    test, found = table(30, seed=1), []
-    for own in (test, test.assign(kind="new", level=test.level[::-1].to_numpy()), test[["text"]]):
-        command("ensemble" if found else "run", write_study("svm-hierarchical", test=own, adapt=True, trials=1))
-        found.append(Path("storage/demo/svm-hierarchical/predictions.tsv").read_text())
-    assert len(set(found)) == 1
+    test, written = table(30, seed=1), []
+    for version in (test, test.assign(kind="new", level=test.level[::-1].to_numpy()), test[["text"]]):
+        command("ensemble" if written else "run", write_study("svm-hierarchical", test=version, adapt=True, trials=1))
+        written.append(Path("storage/demo/svm-hierarchical/predictions.tsv").read_text())
+    assert len(set(written)) == 1
     assert summary("svm-hierarchical")["scores"] == {}
 
 
@@ -44,5 +44,5 @@ def test_dev_is_scored_by_members_fitted_on_train_alone(command):
     assert both["scores"]["dev"]["sum"]["rmse"] == pytest.approx(alone["scores"]["test"]["sum"]["rmse"])
     assert both["scores"]["test"]["sum"]["rmse"]["value"] < both["scores"]["dev"]["sum"]["rmse"]["value"]
     folds = read_tsv("storage/both/ridge/cv-predictions.tsv").astype(float).groupby("fold")
-    scores = [own.gold_sum.corr(own.predicted_sum, "spearman") for _, own in folds]
+    scores = [fold.gold_sum.corr(fold.predicted_sum, "spearman") for _, fold in folds]
     np.testing.assert_allclose(scores, both["members"][0]["fold_scores"])

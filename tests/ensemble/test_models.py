@@ -4,40 +4,45 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import pytest
-from gramtune.ensemble.fitting import best_results
-from gramtune.variants.contract import TrialResult
+from scipy.special import logit
 
 import gramtune
+from gramtune.data import batches
 from gramtune.data.corpus import Corpus
-from gramtune.ensemble import model as model_module
 from gramtune.ensemble.explanation import explain
-from gramtune.ensemble.modelfile import load_model
+from gramtune.ensemble.modelfile.archive import load_model
+from gramtune.variants.inputs import PredictBatch
+from gramtune.variants.problem import TrialResult, best_trials
 from gramtune.variants.registry import BUILT_IN
+from gramtune.variants.scores import NO_CLASS
 from tests import oracle
 from tests.support import ROOT, read_tsv, summary, table, write_study
 
 PREDICT_ALL = """
 import sys
 from pathlib import Path
-from gramtune.api.applying import Input, predict_file
+from gramtune.api.inputs import InputFile
+from gramtune.api.predict import predict_file
+from gramtune.ensemble.columns import ColumnOptions
 from gramtune.studyfile.schema import ReadOptions
 for name in sys.argv[1:]:
-    predict_file(Path(name), Input(Path("test.csv"), ReadOptions()), Path(name + ".tsv"), [])
+    predict_file(Path(name), InputFile(Path("test.csv"), ReadOptions()), Path(name + ".tsv"), [], ColumnOptions())
 assert "optuna" not in sys.modules
 """
-OLD_MODELS = sorted((ROOT / "tests/fixtures").glob("*/*.gramtune"))
+OLD_MODELS = sorted((ROOT / "tests/fixtures").glob("v1/*.gramtune"))
 
 
 @pytest.mark.parametrize("family", ["ridge", "svm", "word"])
 def test_a_new_process_gives_exactly_the_runs_predictions(command, family):
-    names = [variant.name for variant in BUILT_IN if variant.name.startswith(family)]
+    names = [name for name in BUILT_IN if name.startswith(family)]
     train, test = (table(size, seed).assign(who=np.arange(size) % 20) for size, seed in ((80, 0), (30, 1)))
     if family == "ridge":
-        train, test = (own.assign(x=own.who % 7, y=own.who % 3) for own in (train, test))
+        train, test = (rows.assign(x=rows.who % 7, y=rows.who % 3) for rows in (train, test))
     data = {"document": "who"} if family == "ridge" else {}
     outcome = command("run", write_study(names[0], data, train, test, variants=names, adapt=family == "svm", trials=2))
     assert all(name in outcome.out.partition("side by side")[2] for name in names)
@@ -56,51 +61,53 @@ def test_the_ridge_ensemble_is_the_mean_of_its_best_trials(command):
     train, test, members = table(), table(30, seed=1), summary()["members"]
     best = read_tsv("storage/demo/ridge/trials.csv").iloc[:, 0].str.split(",").str[2].astype(float).nlargest(3)
     assert [member["score"] for member in members] == pytest.approx(best.tolist())
-    expected = np.mean([oracle.ridge(own["params"], train.text, train.x + train.y, test.text) for own in members], 0)
+    expected = np.mean(
+        [oracle.ridge(member["params"], train.text, train.x + train.y, test.text) for member in members], 0
+    )
     np.testing.assert_allclose(
         read_tsv("storage/demo/ridge/predictions.tsv").predicted_sum.astype(float), expected, 0, 1e-6
     )
 
 
 def test_members_have_distinct_parameters_and_ties_go_to_the_lower_slot():
-    results = [
+    trials = [
         TrialResult(slot, {"a": a}, score, [])
         for slot, a, score in [(3, 1, 0.9), (2, 2, 0.5), (1, 1, 0.9), (0, 3, 0.5)]
     ]
-    assert [result.slot for result in best_results(results, "spearman", 2)] == [1, 0]
-    assert [result.slot for result in best_results(results, "rmse", 9)] == [0, 2, 1]
+    assert [trial.slot for trial in best_trials(trials, "maximize", 2)] == [1, 0]
+    assert [trial.slot for trial in best_trials(trials, "minimize", 9)] == [0, 2, 1]
 
 
 @pytest.mark.parametrize("path", OLD_MODELS, ids=lambda path: path.stem)
 def test_contributions_and_intercept_add_up_to_the_output(path):
-    ensemble, text = load_model(path)[0], table(seed=5).text[0] + " unseen"
-    output, found = explain(ensemble, text)
-    totals = [evidence.intercept + sum(value for _, value in evidence.terms) for evidence in found]
-    if ensemble.task.numeric:
-        expected = [output.values[evidence.title][0] for evidence in found]
-    else:
-        member = ensemble.members[0]
-        query = ensemble.variant.query(Corpus.of_parts([(text,)]), ensemble.task, ensemble.index)
-        terms, scores = ensemble.variant.contributions(member, query), ensemble.variant.predict(member, query).scores
-        totals = terms.values.sum(axis=0) + terms.intercepts
-        if path.stem == "word-logistic":
-            totals = 1 / (1 + np.exp(-totals))
-        name = member.head.targets[-1]  # a class's score is that of its highest output
-        codes = sorted({own[name] for own in terms.outputs if name in own})
-        totals = [
-            max(total for total, own in zip(totals, terms.outputs, strict=True) if own.get(name) == code)
-            for code in codes
-        ]
-        expected = scores[name][0, codes]
-    assert found
-    np.testing.assert_allclose(totals, expected, atol=1e-9)
+    ensemble, document = load_model(path)[0], Corpus.of_texts([table(seed=5).text[0] + " unseen"])
+    task, batch, (prediction, evidence) = ensemble.task, PredictBatch(document), explain(ensemble, document)
+    totals = {part.title: part.intercept + sum(value for _, value in part.terms) for part in evidence}
+    assert totals
+    if task.numeric:
+        assert totals == pytest.approx({name: prediction.values[name][0] for name in totals}, abs=1e-9)
+        return
+
+    # The word variants explain only the positive class, and the others the predicted classes.
+    is_word, expected = path.stem.startswith("word"), defaultdict(float)
+    explained = task.positives if is_word else {name: codes[0] for name, codes in prediction.values.items()}
+    for member, weights in ensemble.members:
+        scores, terms = member.scores(batch), member.contributions(batch)
+        outputs = logit(scores.values[0]) if path.stem == "word-logistic" else scores.values[0]
+        np.testing.assert_allclose(terms.values.sum(axis=0) + terms.intercepts, outputs[int(is_word) :], atol=1e-9)
+        for place, output in enumerate(outputs):
+            codes = {name: column[place] for name, column in scores.codes.items() if column[place] != NO_CLASS}
+            if codes.items() <= explained.items():
+                title = ", ".join(f"{name} = {task.class_labels(name)[code]}" for name, code in codes.items())
+                expected[title] += weights[next(iter(codes))] * output
+    assert totals == pytest.approx(dict(expected), abs=1e-9)
 
 
 @pytest.mark.parametrize("path", OLD_MODELS, ids=lambda path: path.stem)
 def test_batches_change_nothing(path, monkeypatch):
     model, texts = gramtune.load(path), table(12, seed=5).text
     whole = model.predict(texts)
-    monkeypatch.setattr(model_module, "BATCH_CHARACTERS", 1)
+    monkeypatch.setattr(batches, "BATCH_CHARACTERS", 1)
     assert model.predict(texts).equals(whole)
 
 

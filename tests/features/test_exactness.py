@@ -18,14 +18,14 @@ from tests.support import table
 # A small alphabet makes repeats, and so merged columns, common.
 TEXT = st.text("aAb \n\t\x00İßक्ि中😀", max_size=14) | st.text(max_size=8)
 TEXTS = st.lists(TEXT, min_size=1, max_size=6)
-SETTINGS = st.builds(
+CONFIGS = st.builds(
     FeatureConfig, st.integers(1, 7), st.integers(1, 4), st.sampled_from(["words", "none"]), st.booleans()
 )
 WIDEST = [FeatureConfig(7, 4, lowercase, False) for lowercase in ("words", "none")]
 
 
-def plain_products(setting, train, others):
-    pipeline = oracle.features(setting._asdict()).fit(train)
+def plain_products(config, train, others):
+    pipeline = oracle.features(config._asdict()).fit(train)
     rows = pipeline.transform(train + others)
     return (rows @ rows.T).toarray()
 
@@ -35,59 +35,57 @@ def counted(train, others):
 
 
 @pytest.mark.parametrize("kernels", [gram_kernels, operator_kernels])
-@given(train=TEXTS, others=TEXTS, settings=st.sets(SETTINGS, min_size=1, max_size=3))
-@example(train=["", "a a", "a a", "A"], others=["zzz", "", "a a"], settings={FeatureConfig(3, 2, "words", True)})
-def test_kernels(kernels, train, others, settings):
+@given(train=TEXTS, others=TEXTS, configs=st.sets(CONFIGS, min_size=1, max_size=3))
+@example(train=["", "a a", "a a", "A"], others=["zzz", "", "a a"], configs={FeatureConfig(3, 2, "words", True)})
+def test_kernels(kernels, train, others, configs):
     train = [*train, "a b"]  # scikit-learn refuses an empty vocabulary
     counts, training = counted(train, others)
-    products = {
-        setting: kernel.multiply(np.eye(counts.texts)) for setting, kernel in kernels(counts, training, settings)
-    }
-    for setting in settings:
-        np.testing.assert_allclose(products[setting], plain_products(setting, train, others), atol=1e-12)
+    products = {config: kernel.multiply(np.eye(counts.texts)) for config, kernel in kernels(counts, training, configs)}
+    for config in configs:
+        np.testing.assert_allclose(products[config], plain_products(config, train, others), atol=1e-12)
 
 
 def test_gram_matrix_of_many_bands():
-    texts, setting = table(700).text.tolist(), FeatureConfig(4, 2, "none", False)
+    texts, config = table(700).text.tolist(), FeatureConfig(4, 2, "none", False)
     counts, training = counted(texts[:600], texts[600:])
-    ((_, kernel),) = gram_kernels(counts, training, [setting])
-    expected = plain_products(setting, texts[:600], texts[600:])
+    ((_, kernel),) = gram_kernels(counts, training, [config])
+    expected = plain_products(config, texts[:600], texts[600:])
     np.testing.assert_allclose(kernel.multiply(np.eye(700)[::50]), expected[::50], atol=1e-12)
 
 
-@given(train=TEXTS, others=TEXTS, setting=SETTINGS)
-def test_rows_for_the_svm(train, others, setting):
+@given(train=TEXTS, others=TEXTS, config=CONFIGS)
+def test_rows_for_the_svm(train, others, config):
     train = [*train, "a b"]
     counts, training = counted(train, others)
-    rows = CountsByRow(counts).weighted(setting, counts.idf(training))
+    rows = CountsByRow(counts).weighted(config, counts.idf(training))
     size = rows.starts[-1]
     matrix = csr_array((rows.values[:size], rows.columns[:size], rows.starts), (counts.texts, rows.width)).toarray()
     matrix = matrix * rows.scales[:, None]
-    np.testing.assert_allclose(matrix @ matrix.T, plain_products(setting, train, others), atol=1e-6)
+    np.testing.assert_allclose(matrix @ matrix.T, plain_products(config, train, others), atol=1e-6)
 
 
-@given(train=TEXTS, unused=TEXTS, new=TEXTS, setting=SETTINGS)
-@example(train=["abcdefg"], unused=["abx"], new=["abcdx abx cdefg"], setting=FeatureConfig(6, 2, "none", False))
-def test_new_texts_are_matched_against_the_training_ngrams(train, unused, new, setting):
+@given(train=TEXTS, unused=TEXTS, new=TEXTS, config=CONFIGS)
+@example(train=["abcdefg"], unused=["abx"], new=["abcdx abx cdefg"], config=FeatureConfig(6, 2, "none", False))
+def test_new_texts_are_matched_against_the_training_ngrams(train, unused, new, config):
     train, new = [*train, "a b"], [*new, train[0][1:] + unused[0]]
     counts, training = counted(train, unused)
-    ((_, kernel),) = operator_kernels(counts, training, [setting])
-    model = DualModel(setting, training, np.ascontiguousarray(np.diag(kernel.scales)[:, training]))
-    expected = plain_products(setting, train, new)[len(train) :, : len(train)]
+    ((_, kernel),) = operator_kernels(counts, training, [config])
+    model = DualModel(config, training, np.ascontiguousarray(np.diag(kernel.scales)[:, training]))
+    expected = plain_products(config, train, new)[len(train) :, : len(train)]
     np.testing.assert_allclose(Matches(counts, new).outputs(ColumnWeights(counts, model)), expected, atol=1e-12)
 
 
 def test_remembered_weights_serve_later_batches():
-    generator, setting = np.random.default_rng(0), FeatureConfig(4, 2, "none", True)
+    generator, config = np.random.default_rng(0), FeatureConfig(4, 2, "none", True)
     texts = ["".join(generator.choice(list("abcde "), 30)) for _ in range(340)]
     train, unused, new = texts[:300], texts[300:320], ["aa", *texts[320:], ""]
     counts, training = counted(train, unused)
-    ((_, kernel),) = operator_kernels(counts, training, [setting])
-    model = DualModel(setting, training, np.ascontiguousarray(np.diag(kernel.scales)[:, training]))
+    ((_, kernel),) = operator_kernels(counts, training, [config])
+    model = DualModel(config, training, np.ascontiguousarray(np.diag(kernel.scales)[:, training]))
     weights = ColumnWeights(counts, model)
     outputs = [Matches(counts, batch).outputs(weights) for batch in (new[:1], new[1:9], new[9:])]
     assert weights._known.any()
-    expected = plain_products(setting, train, new)[len(train) :, : len(train)]
+    expected = plain_products(config, train, new)[len(train) :, : len(train)]
     np.testing.assert_allclose(np.vstack(outputs), expected, atol=1e-12)
 
 

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gramtune.variants.contract import TrialResult
 
 from gramtune.report import tuning
 from gramtune.studyfile.space import Choice, Range
+from gramtune.variants.problem import TrialResult
 from tests.support import read_tsv, summary, table, write_study
 
 MARKUP = "<script>alert(1)</script>[/b]"
@@ -61,10 +61,10 @@ def test_variants_from_separate_runs_stand_side_by_side(command, read_report, pa
     command("run", write_study(trials=20), "--nested")
     command("worker", "study.toml", "--variant", "ridge-factored", "--trials", 1)
     assert command("report", "study.toml").out.strip() == "storage/demo/report.html"
-    text, found = read_report(), summary()
-    test = found["scores"]["test"]["sum"]["spearman"]
+    text, written = read_report(), summary()
+    test = written["scores"]["test"]["sum"]["spearman"]
     assert f"95% interval {test['low']:.3f} to {test['high']:.3f}" in text
-    for part in (f"{found['cv']['nested']:.3f}", "from ridge", "its best member", "always the mean", "Table 1"):
+    for part in (f"{written['cv']['nested']:.3f}", "from ridge", "its best member", "always the mean", "Table 1"):
         assert part in text
 
     drawn = (
@@ -95,10 +95,11 @@ def test_importances_and_crowded_edges():
     random = np.random.RandomState(0)
     space = {"rising": Range(0.0, 1.0), "peaked": Range(1, 9), "idle": Choice(("a", "b"))}
     draws = [{"rising": random.rand(), "peaked": random.randint(1, 10), "idle": "ab"[slot % 2]} for slot in range(2000)]
-    results = [
-        TrialResult(slot, own, own["rising"] - 0.02 * abs(own["peaked"] - 5), []) for slot, own in enumerate(draws)
+    trials = [
+        TrialResult(slot, params, params["rising"] - 0.02 * abs(params["peaked"] - 5), [])
+        for slot, params in enumerate(draws)
     ]
-    shares = tuning.importances(results, space)
+    shares = tuning.importances(trials, space)
     assert shares == pytest.approx({"rising": 0.99, "peaked": 0.01, "idle": 0}, abs=0.01)
-    (warning,) = tuning.crowded_edges(results, space, "spearman")
+    (warning,) = tuning.crowded_edges(trials, space, "maximize")
     assert "upper edge of rising" in warning

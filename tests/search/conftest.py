@@ -1,14 +1,11 @@
 import pytest
 
-from gramtune.variants.registry import VARIANTS
 from tests.crew import Crew, register_puppet
 
 
 @pytest.fixture(autouse=True)
-def _puppet():
+def _puppet(own_variants):
     register_puppet()
-    yield
-    del VARIANTS["puppet"]
 
 
 @pytest.fixture

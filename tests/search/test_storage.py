@@ -80,10 +80,10 @@ def test_best_list_and_delete(storage, command):
 )
 def test_a_bad_trial_fails_once_with_its_reason(storage, command, flaw, reason):
     command("worker", write_puppet_study(6, ["none", flaw]))
-    found = trials(storage, "demo/puppet")
-    assert [trial.user_attrs["slot"] for trial in found] == list(range(6))
-    assert {trial.params["flaw"]: trial.state.name for trial in found} == {"none": "COMPLETE", flaw: "FAIL"}
-    assert all(reason in trial.user_attrs["failure"] for trial in found if trial.params["flaw"] == flaw)
+    stored = trials(storage, "demo/puppet")
+    assert [trial.user_attrs["slot"] for trial in stored] == list(range(6))
+    assert {trial.params["flaw"]: trial.state.name for trial in stored} == {"none": "COMPLETE", flaw: "FAIL"}
+    assert all(reason in trial.user_attrs["failure"] for trial in stored if trial.params["flaw"] == flaw)
 
 
 def test_a_study_whose_first_trials_all_fail_stops(storage, command):
@@ -100,7 +100,9 @@ def test_a_timeout_says_how_to_go_on(storage, command):
 
 def test_the_first_result_of_a_slot_stands(storage):
     with Options().database() as database:
-        ((study,),) = (own.values() for own in catalogue.register(database, [job_of("ridge", table())], 1, True, ""))
+        ((study,),) = (
+            studies.values() for studies in catalogue.register(database, [job_of("ridge", table())], 1, True, "")
+        )
         late, prompt = TrialQueue(database, study, 1), TrialQueue(database, study, 1)
         prompt.worker = "elsewhere"
         held = late.claim()

@@ -5,7 +5,7 @@ import pytest
 
 from gramtune.api.experiment import Experiment
 from gramtune.api.options import Options
-from tests.support import CORPORA, needs_corpora, scorer_of
+from tests.support import CORPORA, evaluator_of, needs_corpora
 
 CASES = [
     (
@@ -39,7 +39,7 @@ CASES = [
 @needs_corpora
 @pytest.mark.parametrize(("corpus", "params", "expected", "tolerance"), CASES)
 def test_fold_scores(corpus, params, expected, tolerance):
-    study = Experiment.open(CORPORA / corpus, Options())
-    job = study.job(study.variants[0])
-    scores = [fold.score for fold in scorer_of(job).fold_scores(job.problem.heads[0], params)]
+    experiment = Experiment.open(CORPORA / corpus, Options())
+    job = experiment.job(experiment.variants[0])
+    scores = [fold.score for fold in evaluator_of(job).fold_scores(job.problem.targets[0], params)]
     np.testing.assert_allclose(scores, expected, rtol=0, atol=tolerance)

@@ -1,21 +1,26 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
-from gramtune.ensemble.fitting import Fitter
-from gramtune.variants.contract import TrialResult
 from hypothesis import given
 from hypothesis import strategies as st
 
 import gramtune
+from gramtune.ensemble.columns import ColumnOptions, prediction_columns
+from gramtune.ensemble.combiners import MemberOutput, vote
+from gramtune.ensemble.model import output_of
+from gramtune.ensemble.refitting import Refitter
 from gramtune.errors import InputError
 from gramtune.search.sampling import draw
 from gramtune.solvers import svm as solver
+from gramtune.tasks.base import Prediction
 from gramtune.tasks.folds import equal_folds
-from gramtune.variants.svm import Part, Svm
+from gramtune.variants.base import MemberSpec
+from gramtune.variants.hierarchical_svm import inner_folds
+from gramtune.variants.inputs import PredictBatch
+from gramtune.variants.scores import ScoreKind
+from gramtune.variants.svm import Svm
 from tests import oracle
-from tests.support import FEATURES, job_of, open_study, scorer_of, table
+from tests.support import FEATURES, evaluator_of, job_of, refit, table
 
 PARAMS = FEATURES | {"C": 0.8, "class_weight": "balanced", "transfer_scale": 1.0}
 ONE_TARGET = {"targets": ["kind"]}
@@ -31,23 +36,23 @@ def test_distances_cold_and_warm(classes, class_weight):
     frame = table(700, kinds=classes)
     frame = frame[(frame.kind != "k001") | (frame.index % 2 == 0)]  # so that the weights differ
     job = job_of("svm", frame, ONE_TARGET)
-    scorer, held = scorer_of(job), job.problem.folds == 0
+    evaluator, held = evaluator_of(job), job.problem.data.folds == 0
     for change in ({}, {"C": 2.0, "char_ngrams": 2, "sublinear_tf": True}, {"C": 0.001}):
         params = PARAMS | {"class_weight": class_weight} | change
-        output = scorer.predict(job.problem.heads[0], params, 0)
-        assert output.converged
-        assert_close(output.scores["kind"], oracle.svm(params, frame.text[~held], frame.kind[~held], frame.text[held]))
+        scores = evaluator.scores(job.problem.targets[0], params, 0)
+        assert scores.converged
+        assert_close(scores.values, oracle.svm(params, frame.text[~held], frame.kind[~held], frame.text[held]))
 
 
 def test_starts_interpolated_between_many_trials_reach_the_same_model():
-    frame, space = table(200, kinds=5), dict(Svm.broad_space)
+    frame, space = table(200, kinds=5), Svm.init_space | {"lowercase": ["words", "none"], "tokens": "whitespace"}
     job = job_of("svm", pd.concat([frame, frame[:20]]), ONE_TARGET, space=space)  # duplicates converge last
-    scorer, held, texts = scorer_of(job), job.problem.folds == 0, np.array(job.problem.corpus.texts)
+    evaluator, held, texts = evaluator_of(job), job.problem.data.folds == 0, np.array(job.problem.corpus.texts)
     labels = job.problem.corpus.targets["kind"]
     for slot in [*range(14), 3]:  # one that comes twice, too
         params = draw(job.problem.space, 0, slot)
-        output = scorer.predict(job.problem.heads[0], params, 0)
-        assert_close(output.scores["kind"], oracle.svm(params, texts[~held], labels[~held], texts[held]))
+        scores = evaluator.scores(job.problem.targets[0], params, 0)
+        assert_close(scores.values, oracle.svm(params, texts[~held], labels[~held], texts[held]))
 
 
 @given(
@@ -70,30 +75,32 @@ def test_hierarchical(kinds, levels, scale):
     if kinds > 3:
         frame.loc[:7, "kind"] = ["rare", *["k001"] * 6, "rare"]  # absent from some inner training part
     job, params = job_of("svm-hierarchical", frame, {"group": ["author"]}), PARAMS | {"transfer_scale": scale}
-    fold = next(fold for fold in range(3) if fold not in job.problem.folds[[0, 7]])
-    scorer, held, (head,) = scorer_of(job), job.problem.folds == fold, job.problem.heads
-    train, inner = frame[~held], Part(scorer.training(fold)).inner_folds[~held]
+    fold = next(fold for fold in range(3) if fold not in job.problem.data.folds[[0, 7]])
+    evaluator, held, (target,) = evaluator_of(job), job.problem.data.folds == fold, job.problem.targets
+    train, inner = frame[~held], inner_folds(evaluator.train_sets[fold])[~held]
     assert (train.assign(inner=inner).groupby("author").inner.nunique() == 1).all()
 
     rows, new = oracle.rows(params, train.text, frame.text[held])
     upper, lower, pairs = oracle.hierarchical(params, rows, train.kind.to_numpy(), train.level.to_numpy(), inner, new)
-    refitted = Fitter(job.variant, job.problem, {head: [TrialResult(0, params, 0, [])]}).fit(~held)
-    for output in (scorer.predict(head, params, fold), refitted.predict(job.problem.corpus.take(held))):
-        assert output.converged
-        assert_close(output.scores["kind"], upper)
-        assert_close(output.scores["level"], lower)
-        columns = job.problem.task.columns(output)
+    ((member, _),) = refit(job, params, ~held).members
+    for scores in (evaluator.scores(target, params, fold), member.scores(PredictBatch(job.problem.corpus.take(held)))):
+        assert scores.converged
+        prediction = job.variant.predict(scores, job.problem.task)
+        assert_close(prediction.scores["kind"], upper)
+        assert_close(prediction.scores["level"], lower)
+        columns = prediction_columns(job.problem.task, prediction, ColumnOptions())
         assert list(zip(columns["predicted_kind"], columns["predicted_level"], strict=True)) == pairs
 
 
 @pytest.mark.parametrize(("variant", "kinds"), [("svm", 2), ("svm", 4), ("svm-hierarchical", 3)])
 def test_adaptation(variant, kinds):
     train, test = table(150, kinds=kinds), table(60, seed=1, kinds=kinds)
-    study = open_study(variant, train, ONE_TARGET if variant == "svm" else {}, test=test)
-    job, unlabelled = study.job(study.variants[0]), study.dataset(study.variants[0]).test
-    fitter = Fitter(job.variant, job.problem, {job.problem.heads[0]: [TrialResult(0, PARAMS, 0, [])]}, unlabelled)
-    everyone = np.ones(150, bool)
-    ours = fitter.adapt(fitter.fit(everyone), everyone, np.arange(150, 210)).predict(unlabelled)
+    job = job_of(variant, train, ONE_TARGET if variant == "svm" else {}, test=test)
+    unlabelled, everyone = job.problem.data.dataset.test, np.ones(150, bool)
+    refitter = Refitter(job.variant, job.problem, unlabelled=unlabelled)
+    members = refitter.fit([MemberSpec(job.problem.targets[0], PARAMS)], everyone)
+    (adapted,) = refitter.adapt(members, everyone, np.arange(150, 210))
+    ours = output_of(adapted, PredictBatch(unlabelled)).prediction
 
     def plain(frame):
         if variant == "svm":
@@ -118,11 +125,11 @@ def test_a_validation_label_changes_no_prediction_of_its_fold(variant):
     changed = frame.copy()
     changed.loc[0, ["kind", "level"]] = frame[(frame.kind != frame.kind[0]) & (frame.level != frame.level[0])].iloc[0]
     outputs = []
-    for own in (frame, changed):
-        job = job_of(variant, own, {"fold": "part"})
-        scorer, head = scorer_of(job), job.problem.heads[-1]
-        list(scorer.fold_scores(head, PARAMS | {"C": 0.7}))  # leaves warm starts that have seen the label
-        outputs.append(scorer.predict(head, PARAMS, 0).scores["level"])
+    for train in (frame, changed):
+        job = job_of(variant, train, {"fold": "part"})
+        evaluator, target = evaluator_of(job), job.problem.targets[-1]
+        list(evaluator.fold_scores(target, PARAMS | {"C": 0.7}))  # leaves warm starts that have seen the label
+        outputs.append(evaluator.scores(target, PARAMS, 0).values)
     np.testing.assert_array_equal(*outputs)
 
 
@@ -130,7 +137,7 @@ def test_a_rare_class_gets_one_warning_and_a_score(capsys):
     frame = table()
     frame.loc[0, "kind"] = "rare"
     job = job_of("svm", frame, ONE_TARGET)
-    scores = [score for score, _ in scorer_of(job).fold_scores(job.problem.heads[0], PARAMS)]
+    scores = [score for score, _ in evaluator_of(job).fold_scores(job.problem.targets[0], PARAMS)]
     assert all(0 < score <= 1 for score in scores)
     assert capsys.readouterr().err.count("'rare'") == 1
 
@@ -138,7 +145,8 @@ def test_a_rare_class_gets_one_warning_and_a_score(capsys):
 def test_a_training_part_of_one_class_predicts_it():
     frame = table(40).assign(kind=lambda frame: np.where(frame.part == 0, "b", "a"))
     job = job_of("svm", frame, ONE_TARGET | {"fold": "part"})
-    assert set(scorer_of(job).predict(job.problem.heads[0], PARAMS, 0).values["kind"]) == {0}
+    scores = evaluator_of(job).scores(job.problem.targets[0], PARAMS, 0)
+    assert set(job.variant.decide(scores, job.problem.task)["kind"]) == {0}
 
 
 @pytest.mark.parametrize(("values", "cause"), [("same", "one class"), (np.arange(80), "id column")])
@@ -150,13 +158,15 @@ def test_a_hopeless_target_is_refused_by_name(values, cause):
 def test_a_fit_that_stops_short_is_marked(monkeypatch):
     monkeypatch.setattr(solver, "_MOST_SWEEPS", 1)
     job = job_of("svm", table())
-    assert not scorer_of(job).predict(job.problem.heads[0], PARAMS, 0).converged
+    assert not evaluator_of(job).scores(job.problem.targets[0], PARAMS, 0).converged
 
 
 def test_the_vote_is_on_the_pair_and_ties_go_to_the_best_member():
     job = job_of("svm", table())
-    template = scorer_of(job).predict(job.problem.heads[0], PARAMS, 0).take(np.arange(2))
-    ballots = [[(0, 0), (2, 2)], [(1, 1), (0, 1)], [(1, 2), (1, 1)], [(1, 2), (1, 1)], [(0, 3), (0, 1)]]
-    outputs = [replace(template, values=dict(zip(("kind", "level"), np.array(own).T, strict=True))) for own in ballots]
-    voted = job.problem.task.combine(outputs).values
+    task, (target,), outputs = job.problem.task, job.problem.targets, []
+    scores = {name: np.zeros((2, task.score_columns(name))) for name in task.targets}
+    for ballot in [[(0, 0), (2, 2)], [(1, 1), (0, 1)], [(1, 2), (1, 1)], [(1, 2), (1, 1)], [(0, 3), (0, 1)]]:
+        prediction = Prediction(dict(zip(task.targets, np.array(ballot).T, strict=True)), scores)
+        outputs.append((MemberOutput(target, ScoreKind.MARGINS, task, prediction), dict.fromkeys(task.targets, 0.2)))
+    voted = vote(task, outputs).prediction.values
     assert list(zip(voted["kind"], voted["level"], strict=True)) == [(1, 2), (0, 1)]
