@@ -21,10 +21,10 @@ study_name = $(call quote,$(or $(call given,STUDY),$(if $(filter 1 2,$(TASK)),ta
 study_flags = $(study_name) $(call flag,trials,TRIALS) $(call flag,variant,VARIANT) $(call flag,workers,WORKERS) \
 	$(call flag,data,DATA) $(call flag,name,NAME) $(call given,ARGS)
 
-.PHONY: help install study worker dashboard test lint bench
+.PHONY: help install study worker dashboard test test-slow lint bench
 
 help: ## Show this list
-	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-10s %s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-10s %s\n", $$1, $$2}'
 	@echo "Variables: TASK (1, 2 or a built-in name) or STUDY (a file), TRIALS, VARIANT, WORKERS, DATA, STORAGE, NAME, ARGS"
 
 install: $(READY) ## Set up .venv, with the command .venv/bin/gramtune
@@ -38,8 +38,11 @@ worker: $(READY) ## Join a study's search
 dashboard: $(READY) ## Watch the studies in optuna-dashboard
 	@exec $(BIN)/gramtune dashboard $(call given,ARGS)
 
-test: .venv/ready-dev ## Run the tests
-	$(BIN)/pytest -n auto --maxprocesses 4 $(call given,ARGS)
+test: .venv/ready-dev ## Run the tests, apart from the slow ones
+	$(BIN)/pytest -n auto --maxprocesses 4 -m 'not slow' $(call given,ARGS)
+
+test-slow: .venv/ready-dev ## Run the long tests of crashes, size limits and nested scores
+	$(BIN)/pytest -n auto --maxprocesses 4 -m slow $(call given,ARGS)
 
 lint: .venv/ready-dev ## Check style, types and layers
 	$(BIN)/ruff check .

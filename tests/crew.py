@@ -20,20 +20,26 @@ from gramtune.api.options import Options
 from gramtune.search import catalogue
 from tests.support import wait_for, write_study
 
-_CONTEXT = multiprocessing.get_context("forkserver")  # so that each worker need not import everything again
+# A fork server spares each worker the imports.
+_CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["gramtune.api.run", "optuna_dashboard", "sklearn.base", "pandas", "pytest"])
 
 
 class Puppet(RegressorMixin, BaseEstimator):
-    """A stand-in model that sleeps, waits while a file `hold` exists, and goes wrong on request."""
+    """A stand-in model that sleeps, waits while a file `hold` exists, and goes wrong on request.
+
+    A fit that was held predicts the opposite, so that its late result can be told from that of a rerun.
+    """
 
     def __init__(self, knob=0.0, seconds=0.0, flaw="none"):
         self.knob, self.seconds, self.flaw = knob, seconds, flaw
 
     def fit(self, texts, targets):
         time.sleep(self.seconds)
+        self.sign_ = 1
         # The first fold is never held, so that a held trial has a fold score to show.
         while Path("hold").exists() and Path(f"started-{self.knob}").exists():
+            self.sign_ = -1
             time.sleep(0.02)
         if Path("hold").exists():
             Path(f"started-{self.knob}").touch()
@@ -44,7 +50,7 @@ class Puppet(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, texts):
-        return np.cos([self.knob * len(text) for text in texts]) * (np.nan if self.flaw == "nan" else 1)
+        return np.cos([self.knob * len(text) for text in texts]) * (np.nan if self.flaw == "nan" else self.sign_)
 
 
 def register_puppet():

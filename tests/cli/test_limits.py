@@ -42,16 +42,24 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enfo
 
 
 @pytest.mark.parametrize("limit", LIMITS)
-def test_over_a_limit_is_refused_and_at_it_runs(limit):
-    over, within = (make() for make in LIMITS[limit])
-    refused = capped("run", write_study(**over))
+def test_over_a_limit_is_refused(limit):
+    over, _ = LIMITS[limit]
+    refused = capped("run", write_study(**over()))
     assert refused.returncode == 2
     assert limit in refused.stderr
-    accepted = capped("run", write_study(**within), "--trials", "1")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("limit", LIMITS)
+def test_at_a_limit_runs(limit):
+    _, within = LIMITS[limit]
+    keys = within()
+    accepted = capped("run", write_study(**keys), "--trials", "1")
     assert accepted.returncode == 0, accepted.stderr
-    assert summary(within.get("variant", "ridge"))["finished"] == 1
+    assert summary(keys.get("variant", "ridge"))["finished"] == 1
 
 
+@pytest.mark.slow
 def test_a_study_that_would_not_fit_is_refused():
     refused = capped("run", write_study(train=table(40).assign(text="ab " * 300_000), **orders(20, 10)))
     assert refused.returncode == 2

@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import json
 import lzma
 import unicodedata
 from pathlib import Path
@@ -131,8 +130,8 @@ def test_dropped_rows_are_counted(capsys):
 def test_labels_are_verbatim_but_for_outer_spaces():
     corpus = read("a.csv", "text,score\na,NA\nb, 01 \nc,1\nd,None\n", numeric=False)
     assert list(corpus.targets["score"]) == ["NA", "01", "1", "None"]
-    corpus = read("a.json", json.dumps([{"text": 1.50, "score": 10**20}]), numeric=False)
-    assert (corpus.texts, list(corpus.targets["score"])) == (["1.5"], [str(10**20)])
+    corpus = read("a.json", '[{"text": 1.50, "score": 100000000000000000000}]', numeric=False)
+    assert (corpus.texts, list(corpus.targets["score"])) == (["1.50"], [str(10**20)])
 
 
 def test_rows_of_a_document_are_joined_in_file_order():

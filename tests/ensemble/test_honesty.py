@@ -20,6 +20,7 @@ def test_intervals_cover(group_size):
     assert 0.89 <= simulations.null_coverage(100, 150, group_size).mean() <= 0.99
 
 
+@pytest.mark.slow
 def test_on_shuffled_labels_the_nested_score_is_chance_and_the_best_is_above():
     best, nested = simulations.shuffled_studies(rounds=16, trials=20)
     assert abs(nested.mean()) < 2.5 * sem(nested)

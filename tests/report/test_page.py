@@ -1,3 +1,4 @@
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +72,8 @@ def test_variants_from_separate_runs_stand_side_by_side(command, read_report, pa
         "rows => rows.map(row => [parseFloat(row.cells[1].innerText), parseFloat(row.querySelector('b').style.left)])"
     )
     scores, places = np.array(page.eval_on_selector_all("tr:has(.track)", drawn)).T
-    assert np.polyval(np.polyfit(scores, places, 1), scores) == pytest.approx(places, abs=0.2)  # one scale for all
+    # All marks share one scale, so their places are a linear function of their scores.
+    assert np.polyval(np.polyfit(scores, places, 1), scores) == pytest.approx(places, abs=0.2)
 
 
 @pytest.mark.parametrize(
@@ -92,14 +94,16 @@ def test_the_precision_recall_curve(command, read_report, page):
 
 
 def test_importances_and_crowded_edges():
-    random = np.random.RandomState(0)
+    """On a full grid, each parameter's share of the variance is known exactly."""
     space = {"rising": Range(0.0, 1.0), "peaked": Range(1, 9), "idle": Choice(("a", "b"))}
-    draws = [{"rising": random.rand(), "peaked": random.randint(1, 10), "idle": "ab"[slot % 2]} for slot in range(2000)]
+    rising, peaked = np.linspace(0, 1, 100), np.arange(1, 10)
+    draws = [dict(zip(space, values, strict=True)) for values in product(rising, peaked, "ab")]
     trials = [
-        TrialResult(slot, params, params["rising"] - 0.02 * abs(params["peaked"] - 5), [])
+        TrialResult(slot, params, params["rising"] - 0.1 * abs(params["peaked"] - 5), [])
         for slot, params in enumerate(draws)
     ]
-    shares = tuning.importances(trials, space)
-    assert shares == pytest.approx({"rising": 0.99, "peaked": 0.01, "idle": 0}, abs=0.01)
+    total = np.var([trial.score for trial in trials])
+    expected = {"rising": rising.var() / total, "peaked": (0.1 * abs(peaked - 5)).var() / total, "idle": 0}
+    assert tuning.importances(trials, space) == pytest.approx(expected, abs=0.005)
     (warning,) = tuning.crowded_edges(trials, space, "maximize")
     assert "upper edge of rising" in warning

@@ -35,7 +35,7 @@ def test_trials_grow_in_the_browser(storage, crew, page, command):
     page.get_by_text("3 Trials").wait_for()
     page.get_by_text("Running").first.wait_for()
     Path("hold").unlink()
-    page.get_by_text("5 Trials").wait_for(timeout=60_000)  # by the page's own refresh
+    page.get_by_text("5 Trials").wait_for(timeout=60_000)  # The page must refresh by itself.
     crew.finish(worker)
     assert counts(storage) == {"finished": 5, "running": 0, "failed": 0}
 
@@ -54,5 +54,5 @@ def test_it_describes_studies_and_changes_them_only_if_allowed(crew, command):
     editable = dashboard(crew, "--allow-edits")
     fetch(editable + "api/studies/1", "DELETE")
     assert not command("list").out
-    command("worker", "study.toml", "--trials", 2, "--seed", 5)  # SQLite gives it the same ids again
+    command("worker", "study.toml", "--trials", 2, "--seed", 5)  # SQLite gives it the same ids again.
     assert len(fetch(address + "api/studies/1")["trials"]) == 2

@@ -6,6 +6,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from gramtune.api.options import Options
+from gramtune.search import catalogue
 from tests import postgres
 from tests.crew import counts, gone, outcomes, trials, unleash, write_puppet_study
 from tests.support import table, wait_for, write_study
@@ -24,6 +26,19 @@ def holding_worker(crew, url, *flags):
     return worker
 
 
+def suspend_between_transactions(process):
+    """A process that is stopped with SQLite's lock would block all others, so the lock is held here meanwhile."""
+
+    def suspend(_):
+        process.suspend()
+        wait_for(lambda: process.status() == psutil.STATUS_STOPPED)
+
+    with Options().database() as database:
+        (study,) = catalogue.all_studies(database)
+        database.write(suspend, lock=study.id)
+
+
+@pytest.mark.slow
 def test_sixteen_workers_on_an_empty_database(storage, crew, command):
     write_puppet_study(48, seconds=0.05)
     crew.finish(*[crew.worker() for _ in range(16)])
@@ -32,12 +47,14 @@ def test_sixteen_workers_on_an_empty_database(storage, crew, command):
     assert len({trial.user_attrs["worker"] for trial in trials(storage, "demo/puppet")}) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_short_grace")
 def test_ridge_through_mishaps(storage, crew, command, request):
-    write_study(train=table(1500, words=4), trials=250)  # so many short rows that each trial is claimed
+    write_study(train=table(1500, words=4), trials=250)  # With so many rows, workers claim each trial.
     server = request.getfixturevalue("server") if storage.startswith("postgres") else None
     command("worker", "study.toml", "--storage", "sqlite:///alone.db")
-    assert 0 < unleash(crew, storage, size=2, kills=3, server=server) <= 250
+    finished_at_the_last_mishap = unleash(crew, storage, size=2, kills=3, server=server)
+    assert 0 < finished_at_the_last_mishap < 250
     assert outcomes(storage, "demo/ridge") == outcomes("sqlite:///alone.db", "demo/ridge")
 
 
@@ -59,25 +76,28 @@ def test_a_signal_hands_the_slot_back(storage, crew, command, number, status):
 
 
 @pytest.mark.usefixtures("_short_grace")
-@pytest.mark.parametrize("fate", ["killed", "frozen"])
+@pytest.mark.parametrize("fate", ["killed", "fit frozen", "late"])
 def test_a_silent_workers_slot_is_run_again(storage, crew, command, fate):
     write_puppet_study()
     worker = holding_worker(crew, storage)
-    children = psutil.Process(worker.pid).children()
+    parent = psutil.Process(worker.pid)
+    children = parent.children()
     if fate == "killed":
         worker.kill()
         wait_for(lambda: gone(children))
-    else:
+    elif fate == "fit frozen":
         children[0].suspend()
+    else:  # The fit goes on, so its result is waiting when the parent wakes.
+        suspend_between_transactions(parent)
     Path("hold").unlink()
     command("worker", "study.toml")
-    before = outcomes(storage, "demo/puppet")
-    assert [state for _, state, *_ in before] == ["COMPLETE"] * 4
-    assert trials(storage, "demo/puppet")[0].user_attrs["crashes"] == 1
-    if fate == "frozen":
+    before = trials(storage, "demo/puppet")
+    assert [trial.state.name for trial in before] == ["COMPLETE"] * 4
+    assert before[0].user_attrs["crashes"] == 1
+    if fate != "killed":
         crew.signal(worker, signal.SIGCONT)
         crew.finish(worker)
-        assert outcomes(storage, "demo/puppet") == before
+        assert trials(storage, "demo/puppet") == before
 
 
 def test_a_result_is_kept_through_a_restart(server, crew, monkeypatch):
