@@ -20,8 +20,7 @@ def write_reversed(path):
     frame.assign(x=-frame.x, y=-frame.y).to_csv(path, index=False)
 
 
-def test_only_a_changed_test_file_is_scored_again(command):
-    command("run", write_study())
+def test_only_a_changed_test_file_is_scored_again(finished_study, command):
     before, model = correlation(), Path("storage/demo/ridge/model.gramtune")
     written = model.stat().st_mtime_ns
     command("report", "study.toml")
@@ -32,8 +31,7 @@ def test_only_a_changed_test_file_is_scored_again(command):
     assert correlation() == -before
 
 
-def test_a_later_nested_search_is_taken_in(command):
-    command("run", write_study())
+def test_a_later_nested_search_is_taken_in(finished_study, command):
     command("worker", "study.toml", "--nested")
     command("report", "study.toml")
     assert "nested" in summary()["cv"]
