@@ -32,11 +32,11 @@ def main():
     if unknown := set(arguments.parts) - set(FULL):
         parser.error(f"there is no part {unknown.pop()!r}; choose from {', '.join(FULL)}")
 
-    os.environ.pop("GRAMTUNE_STORAGE", None)  # never write to the user's own database
+    os.environ.pop("GRAMTUNE_STORAGE", None)  # A benchmark must never write to the user's database.
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     bench = Bench(arguments.data.resolve(), arguments.quick)
     print(describe_machine() + "\nThis is the quick form: its ratios are not those of the whole corpora." * bench.quick)
-    with empty_folder():  # numba compiles once for each installation, which is not what is measured
+    with empty_folder():  # numba compiles once for each installation, which must not be timed.
         gramtune("run", "task1", "--trials", 2)
         gramtune("run", "task2", "--trials", 1, "--variant", "svm,svm-hierarchical")
     for name in arguments.parts or (FULL if arguments.full else SPEED):

@@ -12,7 +12,7 @@ ORDERS = {Stream.CHARACTERS: 9, Stream.WORDS: 5, Stream.LOWER_WORDS: 5}
 
 def run(bench):
     texts = bench.dataset("drama-speakers").tuning.texts[: 260 if bench.quick else None]
-    Counts(texts[:2], ORDERS)  # loads the compiled code
+    Counts(texts[:2], ORDERS)  # The first call loads the compiled code, which must not be timed.
     ours, counts = timed(Counts, texts, ORDERS)
     blocks = [block for of_stream in counts.blocks.values() for block in of_stream]
     ngrams = sum(int(block.copies.sum(dtype=np.int64)) for block in blocks)

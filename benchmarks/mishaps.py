@@ -13,7 +13,7 @@ SLOTS = 3000
 
 
 def run(bench):
-    write_study(train=table(1500, words=4), trials=SLOTS, ensemble=10)  # so many short rows that each trial is claimed
+    write_study(train=table(1500, words=4), trials=SLOTS, ensemble=10)  # With so many rows, workers claim each trial.
     gramtune("run", "study.toml", "--workers", 1)
     alone, members, rows = outcomes("sqlite:///storage/studies.db", "demo/ridge"), summary()["members"], []
     with postgres.Server(durable=True) as server:

@@ -66,7 +66,7 @@ def capped_first_fold(problem, result):
 
 def first_fold(problem, result, measured):
     resource.setrlimit(resource.RLIMIT_CPU, (CAP_SECONDS, CAP_SECONDS))
-    warnings.simplefilter("ignore")  # a fit that stops short only flatters the baseline
+    warnings.simplefilter("ignore")  # A fit that stops short only flatters the baseline.
     params, held, texts = result.params, problem.data.folds == 0, np.array(problem.corpus.texts, object)
     first, second = problem.task.gold(problem.corpus).values()
     width = second.max() + 1

@@ -10,7 +10,7 @@ from tests import oracle
 
 
 def run(bench):
-    warnings.simplefilter("ignore")  # the slow corners of the space do not converge, on either side
+    warnings.simplefilter("ignore")  # The slow corners of the space converge on neither side.
     budgets = {"word-logistic": 20, "word-svm": 20, "word-forest": 4}
     if bench.quick:
         budgets = {variant: trials // 4 for variant, trials in budgets.items()}

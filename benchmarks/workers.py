@@ -22,7 +22,7 @@ from tests.support import write_study
 
 CREW = 32
 DASHBOARD_TRIALS = 4000
-DASHBOARD_MEMORY_SECONDS = 10  # optuna-dashboard repeats its last answer for this long
+DASHBOARD_MEMORY_SECONDS = 10  # optuna-dashboard repeats its last answer for this long.
 
 
 def run(bench):

@@ -49,14 +49,14 @@ def linear_svc(params, **settings):
 
 def distances(params, train, labels, new, classes, settings=TIGHT):
     """(new rows, classes), or one column for two classes. A class that `labels` lacks gets -1."""
-    found = np.full((new.shape[0], len(classes)), -1.0)
+    margins = np.full((new.shape[0], len(classes)), -1.0)
     present = np.searchsorted(classes, np.unique(labels))
     if len(present) == 1:
-        found[:, present] = 1
+        margins[:, present] = 1
     else:
         values = linear_svc(params, **settings).fit(train, labels).decision_function(new)
-        found[:, present] = np.column_stack([-values, values]) if len(present) == 2 else values
-    return found[:, 1:] if len(classes) == 2 else found
+        margins[:, present] = np.column_stack([-values, values]) if len(present) == 2 else values
+    return margins[:, 1:] if len(classes) == 2 else margins
 
 
 def both_sides(values):

@@ -27,8 +27,8 @@ class Server:
     def __init__(self, durable=False):
         self.port = free_port()
         self._folder = Path(tempfile.mkdtemp(prefix="gramtune-postgres-"))
-        self._user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
-        # A zone far from UTC, in which naive heartbeats would look stale.
+        self._user = "nobody" if os.geteuid() == 0 else None  # The server refuses to run as root.
+        # The zone is far from UTC, so that heartbeats in local time would look stale.
         self._settings = {"port": self.port, "listen_addresses": "127.0.0.1", "timezone": "Asia/Tokyo"}
         self._settings |= {"unix_socket_directories": self._folder, "fsync": "on" if durable else "off"}
 

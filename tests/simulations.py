@@ -22,7 +22,7 @@ from tests.support import open_study, table
 
 
 def _corpus(size, **columns):
-    return replace(Corpus.of_parts([("",)] * size), **columns)
+    return replace(Corpus.of_texts([""] * size), **columns)
 
 
 def biased_samples(rounds, resamples):
@@ -54,9 +54,8 @@ def null_coverage(rounds, resamples, group_size):
     for _ in range(rounds):
         gold, predicted = (random.normal(size=100)[groups] + random.normal(0, 0.3, len(groups)) for _ in range(2))
         corpus = _corpus(len(groups), targets={"y": gold}, links=links)
-        interval = estimate_all(task, corpus, Prediction({"y": predicted}), resamples=resamples)["y"][
-            "spearman"
-        ].interval
+        estimates = estimate_all(task, corpus, Prediction({"y": predicted}), resamples=resamples)["y"]
+        interval = estimates["spearman"].interval
         covered.append(interval.low <= 0 <= interval.high)
     return np.array(covered)
 

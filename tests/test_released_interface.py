@@ -52,7 +52,8 @@ def finished(tmp_path_factory):
     splits = {"train": table(40), "dev": table(12, seed=2), "test": table(14, seed=1)}
     splits["dev"].to_csv(folder / "dev.csv", index=False)
     data = {"targets": ["found"], "dev": "dev.csv", "selected": "selected", "audit": ["level"]}
-    keys = {"adapt": True, "folds": 2, "ensemble": 2, "space": FEATURES}  # the report plots each searched parameter
+    # The features are fixed to save time, because the report plots each searched parameter.
+    keys = {"adapt": True, "folds": 2, "ensemble": 2, "space": FEATURES}
     study = write_study("svm", data, splits["train"], splits["test"], folder, **keys)
     settings = {"data": folder, "name": "named", "seed": 3, "out": folder / "out", "selected_share": 0.3}
     settings |= {"storage": f"sqlite:///{folder}/own.db", "trials": 3, "workers": 1, "timeout": 600}
@@ -161,7 +162,7 @@ def test_the_built_in_studies(command):
 def test_every_variant_takes_its_parameters(variant):
     study = write_study(variant, train=table(36), space=SPACES[variant], folds=2)
     objective = gramtune.objective(study, variant, {"ridge-factored": "x", "svm-independent": "kind"}.get(variant))
-    trial = optuna.trial.FixedTrial({})  # it raises if a parameter is left to search
+    trial = optuna.trial.FixedTrial({})  # It raises if a parameter is left to search.
     assert objective(trial) == pytest.approx(sum(trial.user_attrs["fold_scores"]) / 2)
 
 
@@ -211,7 +212,7 @@ def test_the_estimators():
         ("--target kind --id key --fold part", "svm", {"id": "key", "fold": "part"}),
         ("--target x --group key text --audit kind", "ridge", {"group": ["key", "text"], "audit": ["kind"]}),
         (
-            "--target written --positive No --selected selected --selected-share 0.2 --stop-words none",
+            "--target found --positive No --selected selected --selected-share 0.2 --stop-words none",
             "word-logistic",
             {"positive": "No", "selected": "selected", "selected_share": 0.2, "stop_words": "none"},
         ),

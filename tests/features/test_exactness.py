@@ -38,7 +38,7 @@ def counted(train, others):
 @given(train=TEXTS, others=TEXTS, configs=st.sets(CONFIGS, min_size=1, max_size=3))
 @example(train=["", "a a", "a a", "A"], others=["zzz", "", "a a"], configs={FeatureConfig(3, 2, "words", True)})
 def test_kernels(kernels, train, others, configs):
-    train = [*train, "a b"]  # scikit-learn refuses an empty vocabulary
+    train = [*train, "a b"]  # scikit-learn refuses an empty vocabulary.
     counts, training = counted(train, others)
     products = {config: kernel.multiply(np.eye(counts.texts)) for config, kernel in kernels(counts, training, configs)}
     for config in configs:

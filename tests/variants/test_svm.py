@@ -34,7 +34,7 @@ def assert_close(ours, theirs):
 @pytest.mark.parametrize("class_weight", ["none", "balanced"])
 def test_distances_cold_and_warm(classes, class_weight):
     frame = table(700, kinds=classes)
-    frame = frame[(frame.kind != "k001") | (frame.index % 2 == 0)]  # so that the weights differ
+    frame = frame[(frame.kind != "k001") | (frame.index % 2 == 0)]  # Unequal classes get unequal weights.
     job = job_of("svm", frame, ONE_TARGET)
     evaluator, held = evaluator_of(job), job.problem.data.folds == 0
     for change in ({}, {"C": 2.0, "char_ngrams": 2, "sublinear_tf": True}, {"C": 0.001}):
@@ -46,10 +46,10 @@ def test_distances_cold_and_warm(classes, class_weight):
 
 def test_starts_interpolated_between_many_trials_reach_the_same_model():
     frame, space = table(200, kinds=5), Svm.init_space | {"lowercase": ["words", "none"], "tokens": "whitespace"}
-    job = job_of("svm", pd.concat([frame, frame[:20]]), ONE_TARGET, space=space)  # duplicates converge last
+    job = job_of("svm", pd.concat([frame, frame[:20]]), ONE_TARGET, space=space)  # Duplicates converge last.
     evaluator, held, texts = evaluator_of(job), job.problem.data.folds == 0, np.array(job.problem.corpus.texts)
     labels = job.problem.corpus.targets["kind"]
-    for slot in [*range(14), 3]:  # one that comes twice, too
+    for slot in [*range(14), 3]:  # Slot 3 comes twice, so it starts from its solution.
         params = draw(job.problem.space, 0, slot)
         scores = evaluator.scores(job.problem.targets[0], params, 0)
         assert_close(scores.values, oracle.svm(params, texts[~held], labels[~held], texts[held]))
@@ -71,9 +71,9 @@ def test_refitted_member_on_odd_texts(examples, new, c, class_weight):
 @pytest.mark.parametrize(("kinds", "levels", "scale"), [(2, 4, 1.0), (3, 2, 0.001), (7, 4, 0.5), (5, 4, 1.999)])
 def test_hierarchical(kinds, levels, scale):
     frame = table(400, kinds=kinds, levels=levels).assign(author=np.arange(400) // 3)
-    frame.loc[frame.kind == "k000", "level"] = "l0"  # pairs that are never seen
+    frame.loc[frame.kind == "k000", "level"] = "l0"  # Some pairs must never occur.
     if kinds > 3:
-        frame.loc[:7, "kind"] = ["rare", *["k001"] * 6, "rare"]  # absent from some inner training part
+        frame.loc[:7, "kind"] = ["rare", *["k001"] * 6, "rare"]  # Some inner training part lacks it.
     job, params = job_of("svm-hierarchical", frame, {"group": ["author"]}), PARAMS | {"transfer_scale": scale}
     fold = next(fold for fold in range(3) if fold not in job.problem.data.folds[[0, 7]])
     evaluator, held, (target,) = evaluator_of(job), job.problem.data.folds == fold, job.problem.targets
@@ -128,7 +128,7 @@ def test_a_validation_label_changes_no_prediction_of_its_fold(variant):
     for train in (frame, changed):
         job = job_of(variant, train, {"fold": "part"})
         evaluator, target = evaluator_of(job), job.problem.targets[-1]
-        list(evaluator.fold_scores(target, PARAMS | {"C": 0.7}))  # leaves warm starts that have seen the label
+        list(evaluator.fold_scores(target, PARAMS | {"C": 0.7}))  # Its warm starts have seen the label.
         outputs.append(evaluator.scores(target, PARAMS, 0).values)
     np.testing.assert_array_equal(*outputs)
 

@@ -65,7 +65,8 @@ def test_no_features_scores_zero(variant):
 
 def test_a_slow_corner_is_marked_and_quiet(recwarn):
     frame = table(300).assign(found=np.random.RandomState(0).choice(["yes", "no"], 300))
-    job = job_of("word-svm", frame.assign(text=frame.text[frame.index // 4].to_numpy()))  # no plane separates them
+    # Equal texts with different labels cannot be separated, so the solver is slow.
+    job = job_of("word-svm", frame.assign(text=frame.text[frame.index // 4].to_numpy()))
     output = evaluator_of(job).scores(job.problem.targets[0], PARAMS | {"C": 1e4, "norm": "none"}, 0)
     assert not output.converged
     assert not recwarn
