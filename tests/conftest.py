@@ -77,10 +77,12 @@ def server():
 @pytest.fixture(params=["sqlite", "postgresql"])
 def storage(request, tmp_path, monkeypatch):
     """The URL of an empty database, which commands also find in their environment."""
-    on_server = request.param == "postgresql"
-    url = request.getfixturevalue("server").new_database() if on_server else f"sqlite:///{tmp_path}/studies.db"
+    server = request.getfixturevalue("server") if request.param == "postgresql" else None
+    url = server.new_database() if server else f"sqlite:///{tmp_path}/studies.db"
     monkeypatch.setenv("GRAMTUNE_STORAGE", url)
-    return url
+    yield url
+    if server:
+        server.drop_database(url)
 
 
 @pytest.fixture

@@ -149,8 +149,9 @@ def unleash(crew, url, size, kills, server=None):
     Each mishap waits for a further finished trial. Returns how many trials had finished at the last one.
     """
     chance, finished = random.Random(0), 0
-    mishaps = ["kill"] * kills + ["term", "freeze"] + ["restart"] * bool(server)
+    mishaps = ["kill"] * kills + ["term"] + ["restart"] * bool(server)
     chance.shuffle(mishaps)
+    mishaps.append("freeze")  # It comes last, because on a fast machine the others may finish the study meanwhile.
     workers = [crew.worker() for _ in range(size)]
     for mishap in mishaps:
         wait_for(lambda before=finished: counts(url)["finished"] > before or not crew.alive, seconds=600)
