@@ -29,6 +29,9 @@ DATA_KEYS = {
     "word": {"targets": ["found"], "selected": "selected", "selected_share": 0.2},
 }
 needs_corpora = pytest.mark.skipif(not CORPORA.is_dir(), reason="the real corpora are not beside the checkout")
+slow_on_postgresql = pytest.mark.parametrize(
+    "storage", ["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)], indirect=True
+)
 
 
 def table(size=80, seed=0, kinds=3, levels=4, words=8):

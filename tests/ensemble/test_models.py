@@ -44,7 +44,8 @@ def test_a_new_process_gives_exactly_the_runs_predictions(command, family):
     if family == "ridge":
         train, test = (rows.assign(x=rows.who % 7, y=rows.who % 3) for rows in (train, test))
     data = {"document": "who"} if family == "ridge" else {}
-    outcome = command("run", write_study(names[0], data, train, test, variants=names, adapt=family == "svm", trials=2))
+    keys = {"svm": {"adapt": True}, "word": {"space": {"trees": {"low": 3, "high": 9}}}}.get(family, {})
+    outcome = command("run", write_study(names[0], data, train, test, variants=names, trials=2, **keys))
     assert all(name in outcome.out.partition("side by side")[2] for name in names)
 
     expected = {name: Path("storage/demo", name, "predictions.tsv").read_text() for name in names}

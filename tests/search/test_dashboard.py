@@ -7,7 +7,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 
 from tests.crew import counts, write_puppet_study
-from tests.support import wait_for, write_study
+from tests.support import slow_on_postgresql, wait_for, write_study
 
 
 def dashboard(crew, *flags):
@@ -22,6 +22,7 @@ def fetch(address, method="GET", **headers):
         return json.loads(response.read() or "null")
 
 
+@slow_on_postgresql
 def test_trials_grow_in_the_browser(storage, crew, page, command):
     address = dashboard(crew)
     command("worker", write_puppet_study(2))

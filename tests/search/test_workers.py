@@ -10,7 +10,7 @@ from gramtune.api.options import Options
 from gramtune.search import catalogue
 from tests import postgres
 from tests.crew import counts, gone, outcomes, trials, unleash, write_puppet_study
-from tests.support import table, wait_for, write_study
+from tests.support import slow_on_postgresql, table, wait_for, write_study
 
 
 @pytest.fixture
@@ -77,6 +77,7 @@ def test_a_signal_hands_the_slot_back(storage, crew, command, number, status):
 
 @pytest.mark.usefixtures("_short_grace")
 @pytest.mark.parametrize("fate", ["killed", "fit frozen", "late"])
+@slow_on_postgresql
 def test_a_silent_workers_slot_is_run_again(storage, crew, command, fate):
     write_puppet_study()
     worker = holding_worker(crew, storage)
@@ -100,6 +101,7 @@ def test_a_silent_workers_slot_is_run_again(storage, crew, command, fate):
         assert trials(storage, "demo/puppet") == before
 
 
+@pytest.mark.slow
 def test_a_result_is_kept_through_a_restart(server, crew, monkeypatch):
     monkeypatch.setenv("GRAMTUNE_STORAGE", url := server.new_database())
     write_puppet_study(1)
