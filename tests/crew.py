@@ -20,20 +20,26 @@ from gramtune.api.options import Options
 from gramtune.search import catalogue
 from tests.support import wait_for, write_study
 
-_CONTEXT = multiprocessing.get_context("forkserver")  # so that each worker need not import everything again
-_CONTEXT.set_forkserver_preload(["gramtune.api.running", "optuna_dashboard", "sklearn.base", "pandas", "pytest"])
+# A fork server spares each worker the imports.
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(["gramtune.api.run", "optuna_dashboard", "sklearn.base", "pandas", "pytest"])
 
 
 class Puppet(RegressorMixin, BaseEstimator):
-    """A stand-in model that sleeps, waits while a file `hold` exists, and goes wrong on request."""
+    """A stand-in model that sleeps, waits while a file `hold` exists, and goes wrong on request.
+
+    A fit that was held predicts the opposite, so that its late result can be told from that of a rerun.
+    """
 
     def __init__(self, knob=0.0, seconds=0.0, flaw="none"):
         self.knob, self.seconds, self.flaw = knob, seconds, flaw
 
     def fit(self, texts, targets):
         time.sleep(self.seconds)
+        self.sign_ = 1
         # The first fold is never held, so that a held trial has a fold score to show.
         while Path("hold").exists() and Path(f"started-{self.knob}").exists():
+            self.sign_ = -1
             time.sleep(0.02)
         if Path("hold").exists():
             Path(f"started-{self.knob}").touch()
@@ -44,7 +50,7 @@ class Puppet(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, texts):
-        return np.cos([self.knob * len(text) for text in texts]) * (np.nan if self.flaw == "nan" else 1)
+        return np.cos([self.knob * len(text) for text in texts]) * (np.nan if self.flaw == "nan" else self.sign_)
 
 
 def register_puppet():
@@ -112,16 +118,16 @@ class Crew:
 
 def counts(url, name="demo"):
     with Options(storage=url).database() as database:
-        found = [catalogue.counts(database, study) for study in catalogue.studies_under(database, name)]
-    return found[0] if found else {"finished": 0, "running": 0, "failed": 0}
+        stored = [catalogue.counts(database, study) for study in catalogue.studies_under(database, name)]
+    return stored[0] if stored else {"finished": 0, "running": 0, "failed": 0}
 
 
 def trials(url, name):
     """As stock Optuna reads them, by slot."""
     storage = optuna.storages.RDBStorage(Options(storage=url).address.for_optuna)
-    found = optuna.load_study(study_name=name, storage=storage).trials
+    stored = optuna.load_study(study_name=name, storage=storage).trials
     storage.engine.dispose()
-    return sorted(found, key=lambda trial: trial.user_attrs["slot"])
+    return sorted(stored, key=lambda trial: trial.user_attrs["slot"])
 
 
 def outcomes(url, name):
@@ -143,8 +149,9 @@ def unleash(crew, url, size, kills, server=None):
     Each mishap waits for a further finished trial. Returns how many trials had finished at the last one.
     """
     chance, finished = random.Random(0), 0
-    mishaps = ["kill"] * kills + ["term", "freeze"] + ["restart"] * bool(server)
+    mishaps = ["kill"] * kills + ["term"] + ["restart"] * bool(server)
     chance.shuffle(mishaps)
+    mishaps.append("freeze")  # It comes last, because on a fast machine the others may finish the study meanwhile.
     workers = [crew.worker() for _ in range(size)]
     for mishap in mishaps:
         wait_for(lambda before=finished: counts(url)["finished"] > before or not crew.alive, seconds=600)

@@ -14,8 +14,8 @@ PASSWORD = "s3cret-pw"
 
 
 def find_binaries():
-    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-    return found and Path(found).resolve().parent
+    program = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    return program and Path(program).resolve().parent
 
 
 def free_port():
@@ -27,8 +27,8 @@ class Server:
     def __init__(self, durable=False):
         self.port = free_port()
         self._folder = Path(tempfile.mkdtemp(prefix="gramtune-postgres-"))
-        self._user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
-        # A zone far from UTC, in which naive heartbeats would look stale.
+        self._user = "nobody" if os.geteuid() == 0 else None  # The server refuses to run as root.
+        # The zone is far from UTC, so that heartbeats in local time would look stale.
         self._settings = {"port": self.port, "listen_addresses": "127.0.0.1", "timezone": "Asia/Tokyo"}
         self._settings |= {"unix_socket_directories": self._folder, "fsync": "on" if durable else "off"}
 
@@ -59,6 +59,11 @@ class Server:
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def drop_database(self, url):
+        """Its hundreds of files are far quicker to delete before the system has written them to the disk."""
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
     def _call(self, program, *arguments):
         command = [find_binaries() / program, "-D", "data", *arguments]

@@ -4,10 +4,8 @@ import re
 import tomllib
 from pathlib import Path
 
-import pytest
-
 from gramtune.studyfile.schema import Data, StudyFile
-from gramtune.variants.registry import BUILT_IN, VARIANTS
+from gramtune.variants.registry import BUILT_IN
 from tests.support import ROOT, summary, table
 
 
@@ -15,8 +13,7 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-def test_the_python_examples_run(command, request):
-    request.addfinalizer(lambda: VARIANTS.pop("bayes", None))
+def test_the_python_examples_run(command, own_variants):
     table(120).rename(columns={"text": "body", "kind": "team"}).to_csv("tickets.csv", index=False)
     command("init", "tickets.csv", "--text", "body", "--target", "team")
     names = {}
@@ -38,14 +35,27 @@ def test_the_example_study_file_is_accepted(command):
 def test_every_key_and_parameter_is_described():
     keys, models = ((ROOT / "docs" / page).read_text() for page in ("study-file.md", "models.md"))
     assert [key for key in StudyFile.model_fields | Data.model_fields if f"`{key}`" not in keys] == ["data", "space"]
-    assert not [name for own in BUILT_IN for name in (own.name, *own.parameters) if f"`{name}`" not in models]
+    names = [name for variant in BUILT_IN.values() for name in (variant.name, *variant.parameters)]
+    assert not [name for name in names if f"`{name}`" not in models]
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+def local_links(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    return [link for link in re.findall(r"\]\(([^)]*)\)", prose) if "://" not in link]
+
+
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    if not anchor or not target.exists():
+        return target.exists()
+    headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+    return anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_links_lead_somewhere_and_every_page_has_one_that_leads_to_it():
+    manual = set(ROOT.glob("docs/*.md"))
+    links = [(page, link) for page in (ROOT / "README.md", *manual) for link in local_links(page)]
+    assert [f"{page.name}: {link}" for page, link in links if not leads_somewhere(page, link)] == []
+    assert manual
+    assert manual <= {page.parent / link.partition("#")[0] for page, link in links}

@@ -3,7 +3,7 @@
 from pathlib import Path
 from unittest import mock
 
-from gramtune.variants.registry import VARIANTS
+from gramtune.variants.registry import BUILT_IN
 from tests.support import summary, table, write_study
 
 
@@ -20,8 +20,7 @@ def write_reversed(path):
     frame.assign(x=-frame.x, y=-frame.y).to_csv(path, index=False)
 
 
-def test_only_a_changed_test_file_is_scored_again(command):
-    command("run", write_study())
+def test_only_a_changed_test_file_is_scored_again(finished_study, command):
     before, model = correlation(), Path("storage/demo/ridge/model.gramtune")
     written = model.stat().st_mtime_ns
     command("report", "study.toml")
@@ -32,8 +31,7 @@ def test_only_a_changed_test_file_is_scored_again(command):
     assert correlation() == -before
 
 
-def test_a_later_nested_search_is_taken_in(command):
-    command("run", write_study())
+def test_a_later_nested_search_is_taken_in(finished_study, command):
     command("worker", "study.toml", "--nested")
     command("report", "study.toml")
     assert "nested" in summary()["cv"]
@@ -52,7 +50,7 @@ def test_a_test_set_of_one_command_is_named_and_not_silently_compared(command):
 
 def test_a_variant_of_another_process_stays_in_the_report(command):
     command("run", write_study(), "--variant", "ridge,ridge-factored")
-    with mock.patch.dict(VARIANTS):
-        del VARIANTS["ridge-factored"]
+    with mock.patch.dict(BUILT_IN):
+        del BUILT_IN["ridge-factored"]
         command("report", "study.toml")
     assert "ridge-factored" in page()

@@ -7,7 +7,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 
 from tests.crew import counts, write_puppet_study
-from tests.support import wait_for, write_study
+from tests.support import slow_on_postgresql, wait_for, write_study
 
 
 def dashboard(crew, *flags):
@@ -22,6 +22,7 @@ def fetch(address, method="GET", **headers):
         return json.loads(response.read() or "null")
 
 
+@slow_on_postgresql
 def test_trials_grow_in_the_browser(storage, crew, page, command):
     address = dashboard(crew)
     command("worker", write_puppet_study(2))
@@ -35,7 +36,7 @@ def test_trials_grow_in_the_browser(storage, crew, page, command):
     page.get_by_text("3 Trials").wait_for()
     page.get_by_text("Running").first.wait_for()
     Path("hold").unlink()
-    page.get_by_text("5 Trials").wait_for(timeout=60_000)  # by the page's own refresh
+    page.get_by_text("5 Trials").wait_for(timeout=60_000)  # The page must refresh by itself.
     crew.finish(worker)
     assert counts(storage) == {"finished": 5, "running": 0, "failed": 0}
 
@@ -54,5 +55,5 @@ def test_it_describes_studies_and_changes_them_only_if_allowed(crew, command):
     editable = dashboard(crew, "--allow-edits")
     fetch(editable + "api/studies/1", "DELETE")
     assert not command("list").out
-    command("worker", "study.toml", "--trials", 2, "--seed", 5)  # SQLite gives it the same ids again
+    command("worker", "study.toml", "--trials", 2, "--seed", 5)  # SQLite gives it the same ids again.
     assert len(fetch(address + "api/studies/1")["trials"]) == 2
