@@ -15,7 +15,7 @@ import optuna
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import Bench, gramtune
-from gramtune.api.forecast import cores
+from gramtune.machine import cores
 from tests.support import CORPORA
 
 SPEED = ["ridge", "svm", "counting", "words"]

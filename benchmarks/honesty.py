@@ -10,12 +10,15 @@ from tests import simulations
 def run(bench):
     truth, adjusted, plain, covered = simulations.biased_samples(300, RESAMPLES)
     best, nested = simulations.shuffled_studies(60, trials=50)
+    optimistic, nested_blend = simulations.shuffled_blends(40, trials=6)
     rows = [
         ("bias-adjusted F1 of a biased sample", truth, adjusted),
         ("plain F1 of the same sample", truth, plain),
         ("coverage of the adjusted F1's interval", 0.95, covered),
         ("best CV score, shuffled labels", 0, best),
         ("nested score, shuffled labels", 0, nested),
+        ("a blend's out-of-fold `mcc`, shuffled labels", 0, optimistic),
+        ("its nested `mcc`", 0, nested_blend),
         ("coverage of the test interval, shuffled labels", 0.95, simulations.null_coverage(400, RESAMPLES, 1)),
         ("the same with groups of four like rows", 0.95, simulations.null_coverage(400, RESAMPLES, 4)),
     ]

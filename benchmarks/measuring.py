@@ -16,8 +16,8 @@ import pandas as pd
 import psutil
 
 from gramtune.api.experiment import Experiment
-from gramtune.api.forecast import cores
 from gramtune.api.options import Options
+from gramtune.machine import cores
 from gramtune.search import catalogue
 from tests.support import GRAMTUNE
 

@@ -18,7 +18,7 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.measuring import gramtune, print_table
 from gramtune import metrics
-from gramtune.api.forecast import cores
+from gramtune.machine import cores
 from tests import oracle
 from tests.support import read_tsv
 

@@ -2,32 +2,38 @@
 
 import numpy as np
 from scipy import sparse
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import Normalizer, OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 TIGHT = {"tol": 1e-6, "max_iter": 200_000}
 
 
-def character_counter(order):
+def character_counter(order, lowercase=False):
     # scikit-learn's own "char" analyser would squeeze runs of white space.
     def ngrams(text):
+        text = text.lower() if lowercase else text
         return [text[at : at + n] for n in range(1, order + 1) for at in range(len(text) - n + 1)]
 
     return CountVectorizer(analyzer=ngrams)
 
 
-def word_counter(order, lowercase):
-    return CountVectorizer(tokenizer=str.split, token_pattern=None, ngram_range=(1, order), lowercase=lowercase)
+def word_counter(order, lowercase, tokens="whitespace"):
+    return CountVectorizer(
+        token_pattern=r"\w+|\S" if tokens == "punctuation" else r"\S+", ngram_range=(1, order), lowercase=lowercase
+    )
 
 
 def features(params):
-    counters = make_union(
-        character_counter(params["char_ngrams"]), word_counter(params["word_ngrams"], params["lowercase"] == "words")
-    )
-    return make_pipeline(counters, TfidfTransformer(sublinear_tf=params["sublinear_tf"]))
+    characters, words, lowercase = params["char_ngrams"], params["word_ngrams"], params["lowercase"]
+    counters = [character_counter(characters, lowercase == "all")] * bool(characters)
+    counters += [word_counter(words, lowercase != "none", params.get("tokens"))] * bool(words)
+    return make_pipeline(make_union(*counters), TfidfTransformer(sublinear_tf=params["sublinear_tf"]))
 
 
 def rows(params, texts, new_texts):
@@ -67,6 +73,30 @@ def svm(params, texts, labels, new_texts):
     """One column of distances for each class, in sorted order."""
     train, new = rows(params, texts, new_texts)
     return both_sides(distances(params, train, labels, new, np.unique(labels)))
+
+
+def nb_svm(params, texts, labels, new_texts, settings=TIGHT):
+    """One column of distances for each class, in sorted order."""
+    train, new = rows(params, texts, new_texts)
+    columns = []
+    for label in np.unique(labels):
+        inside = np.asarray(labels == label)
+        p, q = (1 + np.asarray((train[part] > 0).sum(axis=0)).ravel() for part in (inside, ~inside))
+        scales = sparse.diags_array(np.abs(np.log((p / p.sum()) / (q / q.sum()))) ** params["nb_power"])
+        columns.append(linear_svc(params, **settings).fit(train @ scales, inside).decision_function(new @ scales))
+    return np.column_stack(columns)
+
+
+def dense_features(vector_columns, number_columns, category_columns):
+    """A transformer of DataFrames that hold each dimension of the vectors in a column of its own."""
+    return make_column_transformer(
+        (make_pipeline(StandardScaler(with_std=False), Normalizer()), vector_columns),
+        (make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()), number_columns),
+        (
+            make_pipeline(OneHotEncoder(handle_unknown="ignore", sparse_output=False), StandardScaler()),
+            category_columns,
+        ),
+    )
 
 
 def hierarchical(params, train, first, second, inner_folds, new, settings=TIGHT):

@@ -17,7 +17,7 @@ from gramtune.data.corpus import Corpus
 from gramtune.tasks.base import Prediction
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.regression import Regression
-from gramtune.tasks.scoring import estimate_all
+from gramtune.tasks.scoring import estimate_all, metric_function
 from tests.support import open_study, table
 
 
@@ -75,4 +75,24 @@ def shuffled_studies(rounds, trials):
                 finalizer = Finalizer(experiment, database)
                 fitted = finalizer.fit(finalizer.variant_result(experiment.job(experiment.variants[0])))
         results.append((fitted.recipe.ingredients[0].trial.score, np.mean(fitted.nested_scores)))
+    return np.array(results).T
+
+
+def shuffled_blends(rounds, trials):
+    """The out-of-fold and the nested `mcc`, whose chance level is 0, of whole blends whose labels are shuffled."""
+    results = []
+    for seed in range(rounds):
+        frame = table(60, seed=seed, kinds=2)
+        frame["kind"] = np.random.RandomState(seed).permutation(frame.kind)
+        keys = {"variants": ["svm", "nb-svm"], "blend": True, "metric": "mcc", "trials": trials, "seed": seed}
+        experiment = open_study("svm", frame, {"targets": ["kind"]}, **keys)
+        with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
+            experiment.options = Options(workers=1, out=Path(folder), frames=experiment.options.frames)
+            work(experiment, nested=True)
+            with experiment.options.database() as database:
+                finalizer = Finalizer(experiment, database)
+                fitted = finalizer.fit(result := finalizer.blend_result())
+        problem = result.leader.problem
+        optimistic = metric_function(problem.task, problem.metric, problem.corpus)(fitted.out_of_fold)
+        results.append((optimistic, np.mean(fitted.nested_scores)))
     return np.array(results).T

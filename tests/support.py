@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import gramtune
 from gramtune.api.experiment import Experiment
 from gramtune.api.options import Options
 from gramtune.ensemble.recipe import top_trials_recipe
@@ -55,10 +56,35 @@ def table(size=80, seed=0, kinds=3, levels=4, words=8):
     )
 
 
+def rich_table(size=120, seed=0):
+    """`table`, with a set of tags, a grade from 1 to 3, vectors and side columns."""
+    frame, random = table(size, seed), np.random.RandomState(seed)
+    kind = frame.kind.str[1:].astype(int).to_numpy()
+    tags = [
+        ["odd"] * (code == 1) + ["low"] * (level < "l2") for code, level in zip(kind.tolist(), frame.level, strict=True)
+    ]
+    return frame.assign(
+        tags=tags,
+        grade=kind + 1,
+        vector=list((np.eye(6)[kind] + random.normal(2, 0.4, (size, 6))).astype(np.float32)),
+        age=np.where(random.random_sample(size) < 0.1, np.nan, 30 + 5 * frame.y + random.normal(0, 5, size)),
+        city=random.choice(["Ulm", "Linz", "Bern", ""], size),
+    )
+
+
+def run_study(variants, data, train=None, test=None, arguments=(), **keys):
+    """Run a small study of `rich_table` in this process, and return its summaries."""
+    study = study_keys(variants[0], variants=variants, trials=2, ensemble=2) | {"data": {"text": "text"} | data} | keys
+    frames = {"train": rich_table() if train is None else train, "test": rich_table(40, 1) if test is None else test}
+    return gramtune.run(study, workers=1, **frames, **dict(arguments))
+
+
 def study_keys(variant, data=(), **keys):
-    family = {"nb-svm": "svm"}.get(variant, variant.split("-")[0])
+    family = variant.removeprefix("nb-").removeprefix("dense-").split("-")[0]
     defaults = {"name": "demo", "variants": [variant], "trials": 4, "folds": 3, "ensemble": 3}
-    space = {"word-forest": {"trees": {"low": 3, "high": 9}}}.get(variant, {} if family == "word" else SMALL_SPACE)
+    space = {"word-forest": {"trees": {"low": 3, "high": 9}}}.get(
+        variant, {} if family == "word" or "dense" in variant else SMALL_SPACE
+    )
     return defaults | {"space": space, "data": {"text": "text"} | DATA_KEYS[family] | dict(data)} | keys
 
 

@@ -70,3 +70,38 @@ def test_expected_best_against_drawing():
     best = random.choice(scores, (20_000, 8)).max(axis=1)
     computed = np.ravel(expected_best(scores, np.array([8]), (0.1, 0.9)))
     assert computed == pytest.approx([best.mean(), *np.quantile(best, [0.1, 0.9])], abs=0.03)
+
+
+@pytest.mark.filterwarnings("ignore")
+@given(PAIRS)
+def test_kappa_and_the_other_added_scores(rows):
+    gold, predicted, weights = (np.array(column) for column in zip(*rows, (0, 1, 1), (1, 0, 1), strict=True))
+    expected = {
+        "balanced-accuracy": plain.balanced_accuracy_score(gold, predicted, sample_weight=weights),
+        "mcc": plain.matthews_corrcoef(gold, predicted, sample_weight=weights),
+        "mae": plain.mean_absolute_error(gold, predicted, sample_weight=weights),
+        "qwk": plain.cohen_kappa_score(gold, predicted, weights="quadratic", sample_weight=weights),
+    }
+    scored = ScoredSet(gold, predicted, weights)
+    assert {name: METRICS[name](scored) for name in expected} == pytest.approx(expected, abs=1e-9)
+
+
+def test_scores_of_probabilities():
+    random = np.random.RandomState(0)
+    gold, weights, shares = random.randint(3, size=50), random.random_sample(50), random.dirichlet([1] * 3, 8)
+    probabilities = shares[random.randint(8, size=50)]  # Repeated rows make ties.
+    scored = ScoredSet(gold, gold, weights, probabilities, probabilities)
+    expected = {
+        "log-loss": plain.log_loss(gold, probabilities, sample_weight=weights),
+        "roc-auc": plain.roc_auc_score(gold, probabilities, multi_class="ovr", sample_weight=weights),
+        "average-precision": plain.average_precision_score(gold, probabilities, sample_weight=weights),
+    }
+    assert {name: METRICS[name](scored) for name in expected} == pytest.approx(expected)
+
+
+@given(st.lists(st.lists(st.booleans(), min_size=6, max_size=6), min_size=1, max_size=12))
+def test_scores_of_label_sets(rows):
+    gold, predicted = np.hsplit(np.array(rows), 2)
+    for average in ("macro", "micro", "samples", "weighted"):
+        expected = plain.f1_score(gold, predicted, average=average, zero_division=0)
+        assert METRICS[f"{average}-f1"](ScoredSet(gold, predicted, np.ones(len(gold)))) == pytest.approx(expected)

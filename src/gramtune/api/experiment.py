@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -173,7 +174,12 @@ class Experiment:
             return variant.task_type
         # All classifiers of a blend share one coding of the classes, and one weighting of the rows.
         task_types = {listed.task_type for listed in self.listed_variants if not listed.numeric} or {variant.task_type}
-        return Detection if task_types == {Detection} or keys.selected else Classification
+        if task_types == {Detection} or (keys.selected and Detection in task_types):
+            return Detection
+        with suppress(InputError):  # Targets that cannot be bias-adjusted get a warning, as they do outside a blend.
+            if keys.selected and Detection.learn(self._read(numeric=False).tuning, keys):
+                return Detection
+        return Classification
 
     def _split_leader(self, variant: Variant) -> Variant:
         """The variant whose reading of the targets decides the holdout and folds. Classes win, as they stratify."""
@@ -239,7 +245,7 @@ class Experiment:
             yield "Only the dense-* variants use `embeddings`, `vectors` and `features`; add one to `variants`."
         if self.file.data.selected and not isinstance(task, Detection):
             yield (
-                "`selected` applies to the word-* variants and to blends of classifiers, "
+                "`selected` applies to the word-* variants and to blends that find one `positive` class, "
                 f"so `{variant.name}` scores are not bias-adjusted."
             )
 

@@ -21,6 +21,7 @@ from gramtune.tasks.scoring import metric_function
 _PRIOR_POWERS = np.linspace(0, 1, 11)
 _LOGIT_SHIFTS = np.linspace(-5, 5, 101)
 _STRETCHES, _SHIFTS = np.linspace(1, 2.5, 16), np.linspace(-0.2, 0.2, 5)
+_FEWEST_POSITIVES = 5  # With fewer, a label's F1 is a guess, and a low guess would predict the label everywhere.
 _SMALLEST_PROBABILITY = 1e-300
 
 
@@ -130,7 +131,7 @@ def _fit_thresholds(name: str, probabilities: Array, gold: Array, metric: Metric
     than the threshold that happens to do best. Metrics that pool the labels get one threshold for all."""
     if metric.name in ("macro-f1", "weighted-f1") or metric.needs is not Needs.PREDICTIONS:
         _, best_f1 = best_f1_thresholds(probabilities, gold)
-        return LabelThresholds(name, np.where(best_f1 > 0, best_f1 / 2, 0.5))
+        return LabelThresholds(name, np.where(gold.sum(axis=0) >= _FEWEST_POSITIVES, best_f1 / 2, 0.5))
     rules = [LabelThresholds(name, np.full(gold.shape[1], threshold)) for threshold in np.linspace(0.05, 0.95, 19)]
     return _best_when_smoothed(rules, goodness, window=3, neutral=len(rules) // 2)
 

@@ -1,0 +1,114 @@
+import pickle
+import sys
+import tempfile
+import types
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import estimator_checks
+
+import gramtune
+from gramtune import TextClassifier, TextRegressor, console
+from tests.support import table
+
+FRAME, NEW = table(90), table(30, seed=1)
+QUICK = {"trials": 1, "n_jobs": 1, "space": {"char_ngrams": 2}}
+
+
+@pytest.mark.parametrize(
+    ("texts", "labels"),
+    [
+        (list, lambda frame: frame.kind.tolist()),
+        (np.array, lambda frame: np.array([2, 10, -1])[frame.kind.str[1:].astype(int)]),
+        (pd.Series, lambda frame: frame.found == "Yes"),
+        (pd.Series, lambda frame: frame.kind.astype("category")),
+    ],
+    ids=["strings", "integers", "booleans", "categories"],
+)
+def test_labels_come_back_in_their_own_type(texts, labels):
+    classifier = TextClassifier(variants="nb-svm", **QUICK).fit(texts(FRAME.text.tolist()), labels(FRAME))
+    predicted, gold = classifier.predict(texts(NEW.text.tolist())), np.asarray(labels(NEW))
+    assert predicted.dtype.kind == gold.dtype.kind
+    assert (predicted == gold).mean() > 0.7
+    assert (classifier.classes_[classifier.predict_proba(NEW.text).argmax(axis=1)] == gold).mean() > 0.7
+
+
+def test_a_fit_leaves_no_file_and_can_be_pickled_saved_and_exported(monkeypatch):
+    monkeypatch.setenv("GRAMTUNE_STORAGE", "sqlite:///not-for-estimators.db")
+    monkeypatch.setattr(tempfile, "tempdir", str(Path.cwd()))
+    classifier = TextClassifier(**QUICK).fit(FRAME.text, FRAME.kind, groups=np.arange(90) // 2)
+    assert not list(Path().iterdir())
+    assert (classifier.summary_["variant"], classifier.summary_["scores"]) == ("blend", {})
+
+    copy = pickle.loads(pickle.dumps(classifier))
+    copy.save("full.gramtune")
+    copy.export("small.gramtune")
+    np.testing.assert_allclose(
+        gramtune.load("full.gramtune").predict_proba(NEW.text), classifier.predict_proba(NEW.text)
+    )
+    assert (gramtune.load("small.gramtune").predict(NEW.text).predicted_target == NEW.kind).mean() > 0.7
+
+
+def test_inside_a_pipeline_and_a_cross_validation_with_one_storage(command):
+    regressor = TextRegressor(storage="sqlite:///kept.db", **QUICK)
+    pipeline = make_pipeline(FunctionTransformer(lambda frame: frame.text), regressor)
+    assert cross_val_score(pipeline, FRAME, FRAME.x, cv=2).mean() > 0.3
+    assert command("list", "--storage", "sqlite:///kept.db").out.count("TextRegressor-") == 2
+
+
+@pytest.mark.parametrize("estimator", [TextClassifier(**QUICK), TextRegressor(**QUICK)], ids=["classes", "numbers"])
+def test_scikit_learns_checks_and_misuse(estimator):
+    name = type(estimator).__name__
+    with warnings.catch_warnings(action="ignore"):  # It warns that it skips the checks which feed numbers.
+        estimator_checks.check_estimator(estimator)
+    for check in (
+        "parameters_default_constructible",
+        "no_attributes_set_in_init",
+        "get_params_invariance",
+        "set_params",
+    ):
+        getattr(estimator_checks, f"check_{check}")(name, estimator)
+    assert clone(estimator).get_params() == estimator.get_params()
+    with pytest.raises(NotFittedError):
+        estimator.predict(["a"])
+    with pytest.raises(gramtune.GramtuneError, match="sequence of strings"):
+        estimator.fit(FRAME[["text"]], FRAME.part)
+    with pytest.raises(ValueError, match="inconsistent numbers"):
+        estimator.fit(FRAME.text, FRAME.part[1:])
+
+
+def test_a_study_as_a_dict_and_the_index_of_predictions():
+    data = {"train": FRAME, "text": "text", "targets": ("kind",)}
+    study = {"variants": "svm", "trials": np.int64(1), "data": data, "space": {"char_ngrams": range(2, 4)}}
+    assert gramtune.objective(study).direction == "maximize"
+    assert gramtune.run(study, workers=1)["svm"]["finished"] == 1
+    model, shuffled = gramtune.load("storage/study/svm/model.gramtune"), NEW.sample(frac=1, random_state=0)
+    with pytest.warns(UserWarning, match="keep_index"):
+        assert model.predict(shuffled.text).index.tolist() == list(range(30))
+    with warnings.catch_warnings(action="error"):
+        in_order = model.predict(NEW.text).predicted_kind
+        model.predict(shuffled, keep_index=False)
+        assert model.predict(shuffled, keep_index=True).predicted_kind.sort_index().equals(in_order)
+        assert model.predict_proba(shuffled.text).index.equals(shuffled.index)
+
+
+def test_a_notebook_gets_one_line_that_is_rewritten(monkeypatch):
+    shown, clock = [], iter(range(0, 1000, 20))
+    handle = types.SimpleNamespace(update=lambda data, raw: shown.append(("update", data["text/plain"])))
+    module = types.SimpleNamespace(display=lambda data, **_: shown.append(("new", data["text/plain"])) or handle)
+    monkeypatch.setitem(sys.modules, "IPython.display", module)
+    monkeypatch.setattr(sys, "stderr", type("OutStream", (), {"__module__": "ipykernel.iostream"})())
+    monkeypatch.setattr(console, "time", types.SimpleNamespace(monotonic=lambda: next(clock)))
+    with console.progress_scope(), console.ProgressBar("Work", 2) as bar:
+        bar.advance()
+        bar.advance()
+    assert [kind for kind, _ in shown] == ["new", "update", "update"]
+    assert shown[0][1].endswith("Work: 50%, about 20 s left")
