@@ -14,12 +14,24 @@ from pathlib import Path
 import optuna
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measuring import Bench, gramtune
+from benchmarks.measuring import Bench, compile_kernels
 from gramtune.machine import cores
 from tests.support import CORPORA
 
 SPEED = ["ridge", "svm", "counting", "words"]
-FULL = [*SPEED, "scale", "quality", "models", "forecasts", "workers", "mishaps", "honesty"]
+FULL = [
+    *SPEED,
+    "nb_svm",
+    "scale",
+    "quality",
+    "embeddings",
+    "export",
+    "models",
+    "forecasts",
+    "workers",
+    "mishaps",
+    "honesty",
+]
 
 
 def main():
@@ -28,6 +40,9 @@ def main():
     parser.add_argument("--quick", action="store_true", help=f"run {', '.join(SPEED)} on a small share of the work")
     parser.add_argument("--full", action="store_true", help="run all parts")
     parser.add_argument("--data", type=Path, default=CORPORA, help="the folder that holds a folder for each corpus")
+    parser.add_argument(
+        "--keep", type=Path, help="a new folder to work in, so that `export` reuses `quality`'s studies"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(FULL):
         parser.error(f"there is no part {unknown.pop()!r}; choose from {', '.join(FULL)}")
@@ -36,13 +51,11 @@ def main():
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     bench = Bench(arguments.data.resolve(), arguments.quick)
     print(describe_machine() + "\nThis is the quick form: its ratios are not those of the whole corpora." * bench.quick)
-    with empty_folder():  # numba compiles once for each installation, which must not be timed.
-        gramtune("run", "task1", "--trials", 2)
-        gramtune("run", "task2", "--trials", 1, "--variant", "svm,svm-hierarchical")
+    compile_kernels()
     for name in arguments.parts or (FULL if arguments.full else SPEED):
         started, part = time.monotonic(), import_module(f"benchmarks.{name}")
         print(f"\n## {name}: {part.__doc__}", flush=True)
-        with empty_folder(), threadpool_limits(1):
+        with empty_folder(arguments.keep), threadpool_limits(1):
             part.run(bench)
         print(f"\nThis part took {time.monotonic() - started:.0f} s.", flush=True)
 
@@ -56,8 +69,10 @@ def describe_machine():
 
 
 @contextlib.contextmanager
-def empty_folder():
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+def empty_folder(kept=None):
+    if kept:
+        kept.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(kept or folder):
         yield
 
 

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from gramtune.api.experiment import Experiment
 from gramtune.api.options import Options
 from gramtune.machine import cores
 from gramtune.search import catalogue
-from tests.support import GRAMTUNE
+from tests.support import GRAMTUNE, table
 
 
 class Bench(NamedTuple):
@@ -52,21 +52,34 @@ class Usage(NamedTuple):
     memory: float
 
 
-def gramtune(*arguments):
+def gramtune(*arguments, source=None):
+    environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
     started, memory = time.monotonic(), 0
     with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen([*GRAMTUNE, *map(str, arguments)], stdout=log, stderr=log)
+        process = subprocess.Popen([*GRAMTUNE, *map(str, arguments)], stdout=log, stderr=log, env=environment)
         while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
             with suppress(psutil.Error):
                 family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
                 memory = max(memory, sum(member.memory_full_info().pss for member in family))
-            time.sleep(0.25)
+            time.sleep(min(0.25, (time.monotonic() - started) / 50))
         _, status, usage = ended
         process.returncode = os.waitstatus_to_exitcode(status)
         log.seek(0)
         assert process.returncode == 0, log.read()
     # Sampling can miss a short peak, which the kernel's record of the largest process does not.
     return Usage(usage.ru_utime + usage.ru_stime, time.monotonic() - started, max(memory, usage.ru_maxrss * 1024) / 1e9)
+
+
+def compile_kernels(source=None):
+    """numba compiles each kernel once for each installation and width of lanes, which is not what is measured."""
+    classes = {f"of_{count}": [f"c{row % count}" for row in range(200)] for count in (2, 4, 8, 16, 32)}
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        table(200).assign(**classes).to_csv("train.csv", index=False)
+        gramtune("init", "train.csv", "--text", "text", "--target", *classes, source=source)
+        gramtune("run", "study.toml", "--trials", 1, "--workers", 1, source=source)
+        gramtune("run", "task1", "--trials", 2, source=source)
+        if not source:
+            gramtune("export", "study.toml", "--workers", 1)
 
 
 def timed(function, *arguments, **keywords):

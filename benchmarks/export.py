@@ -1,0 +1,63 @@
+"""The size, score and speed of exports, beside their full models, their own stock pipelines and fastText."""
+
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import fasttext
+import pandas as pd
+
+import gramtune as package
+from benchmarks.cases import CASES, fasttext_codes, final_score, write_fasttext
+from benchmarks.measuring import gramtune, print_table, timed
+
+CHARACTERS_TO_TIME = 4_000_000
+FASTTEXT = {"epoch": 25, "lr": 0.5, "wordNgrams": 2, "dim": 50, "bucket": 200_000, "verbose": 0, "thread": 1}
+FASTTEXT_WITH_CHARACTERS = FASTTEXT | {"minn": 3, "maxn": 5}
+
+
+def run(bench):
+    sizes, speeds, peers = [], [], []
+    for case in CASES:
+        if not Path("storage", case.name, "blend").exists():
+            case.init_and_run(bench, case.name)
+        seconds, path = gramtune("export", f"{case.name}.toml").wall, Path("storage", case.name, "export.gramtune")
+        (train, test), model = case.tables(bench), package.load(path)
+        score = case.score(test.iloc[:, 1:], model.predict(test.text).filter(like="predicted_"))
+        sizes.append((case.title, path.stat().st_size / 1e6, score, final_score(case.name, case.metric), seconds))
+
+        texts = list(test.text) * round(CHARACTERS_TO_TIME / test.text.str.len().sum())
+        ours, stock = (texts_a_second(predict, texts) for predict in (model.predict, model.to_sklearn().predict))
+        one_text = median(timed(model.predict, text)[0] for text in texts[:200])
+        speeds.append((case.name, test.text.str.len().mean(), ours, stock, ours / stock, 1000 * one_text))
+        for title, settings in (("words", FASTTEXT), ("with characters", FASTTEXT_WITH_CHARACTERS)):
+            peers.append((f"{case.name}, {title}", *fasttext_figures(case, train, test, texts, settings)))
+    print_table(["export", "MB", "test score", "full model's", "seconds to export"], sizes)
+    print_table(
+        ["texts a CPU second", "characters a text", "export", "`to_sklearn()`", "ratio", "one text, ms"], speeds
+    )
+    print_table(["fastText", "MB", "test score", "texts a CPU second"], peers)
+    print_table(["`gramtune predict`, texts", "seconds", "CPU s", "GB"], list(whole_commands(bench, CASES[2])))
+
+
+def texts_a_second(predict, texts):
+    predict(texts[:10])
+    return len(texts) / timed(predict, texts)[0]
+
+
+def fasttext_figures(case, train, test, texts, settings):
+    """fastText has no regression and one target, so each number or pair is a class."""
+    targets = train.iloc[:, 1:]
+    write_fasttext("fit.txt", train.text, targets.groupby(list(targets), sort=False).ngroup())
+    model = fasttext.train_supervised("fit.txt", **settings)
+    model.save_model("fasttext.bin")
+    score = case.score(test.iloc[:, 1:], targets.drop_duplicates().iloc[fasttext_codes(model, test.text)])
+    return Path("fasttext.bin").stat().st_size / 1e6, score, texts_a_second(partial(fasttext_codes, model), texts)
+
+
+def whole_commands(bench, case):
+    _, test = case.tables(bench)
+    for count in (1, 20_000, 200_000):
+        pd.DataFrame({"text": test.text.sample(count, replace=True, random_state=0)}).to_csv("new.csv", index=False)
+        usage = gramtune("predict", Path("storage", case.name, "export.gramtune"), "new.csv", "-o", "predictions.tsv")
+        yield f"{count:,}", usage.wall, usage.cpu, usage.memory

@@ -1,0 +1,32 @@
+"""What an `nb-svm` trial costs beside an `svm` trial with the same features and `C`."""
+
+from benchmarks.cases import CASES
+from benchmarks.measuring import print_table, timed
+from gramtune.api.experiment import Experiment
+from gramtune.api.options import Options
+from gramtune.search.sampling import draw
+from gramtune.variants.nb_svm import NbSvm
+
+TRIALS = 6
+
+
+def run(bench):
+    rows = []
+    for case in (case for case in CASES if case.targets):
+        train, _ = case.tables(bench)
+        data = {"train": train, "text": "text", "targets": case.targets}
+        experiment = Experiment.open(
+            {"variants": ["svm", "nb-svm"], "data": data, "space": NbSvm.init_space}, Options()
+        )
+        jobs = [experiment.job(variant) for variant in experiment.variants]
+        trials = [draw(jobs[1].problem.space, 0, slot) for slot in range(TRIALS)]
+        plain, scaled = (seconds_a_fold(job, trials) for job in jobs)
+        rows.append((case.name, len(train.drop_duplicates(case.targets)), plain, scaled, scaled / plain))
+    print_table(["CPU s a fold", "classes", "`svm`", "`nb-svm`", "ratio"], rows)
+
+
+def seconds_a_fold(job, trials):
+    evaluator = job.variant.evaluator(job.problem)
+    evaluator.plan(trials)
+    trials = [{name: params[name] for name in job.problem.space} for params in trials]
+    return sum(timed(evaluator.scores, job.problem.targets[0], params, 0)[0] for params in trials) / len(trials)
