@@ -149,7 +149,7 @@ def export(
     options: Options,
     output: Annotated[Path | None, Option("-o", "--output", help="Default: <out>/<name>/export.gramtune.")] = None,
     max_ngrams: Annotated[
-        int | None, Option(min=1, metavar="N", help="Default: up to 100,000, as far as 10 MB allow.")
+        int | None, Option(min=1, metavar="N", help="Default: up to 50,000, as far as 10 MB allow.")
     ] = None,
     min_texts: Annotated[int, Option(min=1, metavar="K", help="Keep no n-gram that fewer distinct texts have.")] = 3,
     no_embeddings: Annotated[bool, Option("--no-embeddings", help="Leave out all that needs more than texts.")] = False,

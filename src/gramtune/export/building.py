@@ -19,7 +19,7 @@ from gramtune.tasks.base import Prediction
 from gramtune.variants.dense import DenseVariant
 from gramtune.variants.problem import Problem
 
-_MOST_NGRAMS = 100_000
+_MOST_NGRAMS = 50_000  # Out of fold, twice as many gained under 0.002.
 _MOST_WEIGHTS = 4_000_000  # At two bytes each, they keep the file under 10 MB.
 
 
