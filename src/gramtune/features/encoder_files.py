@@ -143,7 +143,7 @@ def _named_code(settings: dict[str, Any]) -> Iterator[str]:
 
 
 def _first_kind(folder: Path, kinds: tuple[tuple[str, ...], ...]) -> list[Path]:
-    found = ([path for pattern in kind for path in folder.glob(pattern) if path.is_file()] for kind in kinds)
+    matches = ([path for pattern in kind for path in folder.glob(pattern) if path.is_file()] for kind in kinds)
     return next(filter(None, found), [])
 
 
