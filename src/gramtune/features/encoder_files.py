@@ -144,7 +144,7 @@ def _named_code(settings: dict[str, Any]) -> Iterator[str]:
 
 def _first_kind(folder: Path, kinds: tuple[tuple[str, ...], ...]) -> list[Path]:
     matches = ([path for pattern in kind for path in folder.glob(pattern) if path.is_file()] for kind in kinds)
-    return next(filter(None, found), [])
+    return next(filter(None, matches), [])
 
 
 def _first_number(settings: dict[str, Any], keys: tuple[str, ...], default: int) -> int:
