@@ -58,8 +58,7 @@ def _spaces(variants: Sequence[Variant]) -> dict[str, Any]:
     tables = {}
     for variant in variants[1:]:
         wanted = {name: to_entry(parameter.default) for name, parameter in variant.parameters.items() if name in shared}
-        if table := {
-            name: entry for name, entry in (wanted | dict(variant.init_space)).items() if shared.get(name) != entry
-        }:
+        wanted |= variant.init_space
+        if table := {name: entry for name, entry in wanted.items() if shared.get(name) != entry}:
             tables[variant.name] = table
     return shared | tables

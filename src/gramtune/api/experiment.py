@@ -148,9 +148,8 @@ class Experiment:
                     "Make every target a number."
                 )
             if keys.holdout:
-                dataset = self._with_holdout(
-                    dataset, holdout_mask(self._read(leader.numeric).train, keys.holdout, self.file.seed)
-                )
+                held_out = holdout_mask(self._read(leader.numeric).train, keys.holdout, self.file.seed)
+                dataset = self._with_holdout(dataset, held_out)
             task = task_type.learn(dataset.tuning, keys)
             if self._task_type(leader) is task_type:
                 folds = assign_folds(dataset.tuning, task.strata(dataset.tuning), self.file.folds, self.file.seed)

@@ -22,7 +22,8 @@ def explain_text(model: Path, text: str, other_cells: Mapping[str, str]) -> tupl
     if lacking := [name for name in data.input_columns if table.find(name) is None]:
         raise InputError(f"The model also reads the column {quoted(lacking)}. Give each as --column NAME=VALUE.")
     document = unlabelled_corpus([Cells.read(table, data.input_columns, [])], data)
-    prediction, evidence = (
-        explain(predictor, document) if isinstance(predictor, Ensemble) else predictor.explain(document)
-    )
+    if isinstance(predictor, Ensemble):
+        prediction, evidence = explain(predictor, document)
+    else:
+        prediction, evidence = predictor.explain(document)
     return prediction_columns(predictor.task, prediction, ColumnOptions()), evidence

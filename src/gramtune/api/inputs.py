@@ -53,9 +53,8 @@ def open_model(path: Path) -> tuple[Predictor, ModelInfo]:
         if header["format"] == SIGNATURE:
             model, info = read_export(archive, header, path)
         else:
-            from gramtune.ensemble.modelfile.archive import (
-                read_model,
-            )  # An export need not wait for every variant's import.
+            # This import loads every variant, which an export does not need.
+            from gramtune.ensemble.modelfile.archive import read_model
 
             model, info = read_model(archive, header, path)
     if info.synthetic:

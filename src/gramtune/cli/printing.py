@@ -151,8 +151,6 @@ def _print_baselines(results: Sequence["ReportData"]) -> None:
         for baseline in result.summary.baselines
         if baseline.kind != "best-member"
     ]
-    say(
-        "\nWhat tuning bought"
-        + (" (optimistic, since there is no labelled test set)" * (not results[0].analysis.on_test))
-    )
+    remark = "" if results[0].analysis.on_test else " (optimistic, since there is no labelled test set)"
+    say(f"\nWhat tuning bought{remark}")
     print_table(["result", "score", "ours", "baseline", "its score", "paired difference"], rows)

@@ -88,15 +88,11 @@ def check(study: StudyArgument, options: Options) -> None:
         say(line)
     for job in jobs:
         expected, trials = forecast(experiment, job), experiment.file.trials
+        embedding = f", of which embedding takes {duration(expected.embedding_seconds)}"
         say(
             f"{job.variant.name}: {len(job.problem.targets)} × {trials:,} trials of {job.problem.data.fold_count} "
             f"folds; forecast {duration(expected.seconds(trials))} and {expected.memory / 1e9:.1f} GB "
-            f"with {expected.workers} worker(s)"
-            + (
-                f", of which embedding takes {duration(expected.embedding_seconds)}"
-                if expected.embedding_seconds
-                else ""
-            )
+            f"with {expected.workers} worker(s){embedding if expected.embedding_seconds else ''}"
         )
 
 

@@ -81,19 +81,11 @@ def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool) -> It
 
 def ungrouped_columns(tables: Sequence[Table], data: Data) -> Iterator[str]:
     """Unused columns that look like the id of an author or source with several rows."""
-    used = [
-        *data.input_columns,
-        *data.targets,
-        *data.group,
-        data.id,
-        data.document,
-        data.fold,
-        data.split,
-        data.selected,
-    ]
+    single_columns = [data.id, data.document, data.fold, data.split, data.selected]
+    used = [*data.input_columns, *data.targets, *data.group, *data.audit, *single_columns]
     values: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for table in tables:
-        taken = {table.find(name) for name in (*used, *data.audit) if name}
+        taken = {table.find(name) for name in used if name}
         unused = {at: name for at, name in enumerate(table.columns) if at not in taken and name}
         for _, cells in table.rows if unused else ():
             for at, name in unused.items():

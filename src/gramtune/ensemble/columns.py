@@ -62,9 +62,8 @@ def prediction_columns(task: Task, prediction: Prediction, options: ColumnOption
         for name, codes in prediction.values.items():
             columns[f"score_{name}"] = prediction.scores[name][np.arange(len(codes)), task.positives.get(name, codes)]
     for name in prediction.values if options.top else ():
-        kind, values = (
-            ("probability", prediction.probabilities) if prediction.probabilities else ("score", prediction.scores)
-        )
+        kind = "probability" if prediction.probabilities else "score"
+        values = prediction.probabilities or prediction.scores
         for place, codes in enumerate(np.argsort(-values[name], axis=1, kind="stable")[:, : options.top].T, 1):
             columns[f"top{place}_{name}"] = objects(task.class_labels(name))[codes]
             columns[f"top{place}_{kind}_{name}"] = values[name][np.arange(len(codes)), codes]

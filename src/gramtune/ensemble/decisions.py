@@ -105,14 +105,12 @@ def _fit_rule(
         return _fit_cut_points(rounding(task, target.name), calibrated, goodness)
     if metric.name == "qwk":
         in_order = np.argsort(label_levels(task.class_labels(target.name)))
-        return _fit_cut_points(
-            CutPoints(target.name, np.arange(len(in_order) - 1) + 0.5, in_order), calibrated, goodness
-        )
+        halfway = CutPoints(target.name, np.arange(len(in_order) - 1) + 0.5, in_order)
+        return _fit_cut_points(halfway, calibrated, goodness)
     if task.numeric or metric.needs is not Needs.PREDICTIONS:
         return None
-    return _fit_offsets(
-        target.targets, np.column_stack([gold[name] for name in target.targets]), task.weights(corpus), goodness
-    )
+    gold_codes = np.column_stack([gold[name] for name in target.targets])
+    return _fit_offsets(target.targets, gold_codes, task.weights(corpus), goodness)
 
 
 def _fit_offsets(targets: tuple[str, ...], gold: Array, sample_weight: Array, goodness: _Goodness) -> DecisionRule:

@@ -86,13 +86,9 @@ class Refitter:
             }
             evaluator = self.variant.evaluator(replace(self.problem, space=space))
             evaluator.plan([spec.params for spec in missing])
-            title, processes = (
-                f"Out-of-fold scores of {self.variant.name}",
-                self._processes(data.fold_count * len(missing)),
-            )
-            by_fold = self._map(
-                title, _score_fold, evaluator, [(missing, fold) for fold in range(data.fold_count)], processes
-            )
+            title = f"Out-of-fold scores of {self.variant.name}"
+            calls = [(missing, fold) for fold in range(data.fold_count)]
+            by_fold = self._map(title, _score_fold, evaluator, calls, self._processes(data.fold_count * len(missing)))
             in_corpus_order = np.argsort(np.argsort(data.folds, kind="stable"))
             for spec, folds in zip(missing, zip(*by_fold, strict=True), strict=True):
                 prediction = Prediction.concatenate([self.variant.predict(scores, task) for scores in folds])

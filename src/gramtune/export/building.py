@@ -51,10 +51,8 @@ def build_export(
     in_corpus_order = np.argsort(np.argsort(data.folds, kind="stable"))
     outputs, sparse_weights, dense_weights, intercepts = {}, [], [], []
     for name in targets:
-        places, loss = (
-            [at for at, member in enumerate(members) if member.target == name],
-            SmoothLoss.of(task, corpus, name),
-        )
+        places = [at for at, member in enumerate(members) if member.target == name]
+        loss = SmoothLoss.of(task, corpus, name)
         scores = [np.concatenate([fold.held_out[at] for fold in folds])[in_corpus_order] for at in places]
         shares = blend_weights(scores, loss)
         blended = np.tensordot(shares, scores, 1)

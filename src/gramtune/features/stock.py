@@ -22,9 +22,8 @@ def stock_vectorizer(lookup: NgramLookup, collapse_whitespace: bool = False) -> 
         raise InputError("scikit-learn cannot count an empty vocabulary. Keep at least one n-gram.")
     parts = []
     if lookup.characters and collapse_whitespace:  # That is just what the character analyser does.
-        counter = _counter(
-            list(lookup.characters), list(map(len, lookup.characters)), None, lookup.lowercase == "all", []
-        )
+        orders = [len(ngram) for ngram in lookup.characters]
+        counter = _counter(list(lookup.characters), orders, None, lookup.lowercase == "all", [])
         parts.append(("characters", counter.set_params(analyzer="char")))
     elif lookup.characters:
         # analyzer="char" would squeeze runs of white space, so each character is a token instead.

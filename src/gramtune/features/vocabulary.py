@@ -45,10 +45,8 @@ class Vocabulary:
             counts, names = count_words(texts, words, vectorizing.stop_words)
             frequencies = np.bincount(counts.indices, minlength=len(names))
             return cls(vectorizing, [], names[_commonest(frequencies, min_texts, most)].tolist())
-        return cls(
-            vectorizing,
-            *_common_ngrams(texts, FeatureConfig(characters, words, lowercase, False, tokens), min_texts, most),
-        )
+        config = FeatureConfig(characters, words, lowercase, False, tokens)
+        return cls(vectorizing, *_common_ngrams(texts, config, min_texts, most))
 
     def __len__(self) -> int:
         return len(self.characters) + len(self.words)

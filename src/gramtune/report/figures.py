@@ -21,10 +21,8 @@ BAND = (0.1, 0.9)
 
 
 def budget(search: Search) -> str:
-    sign, trials = (
-        -1 if search.direction == "minimize" else 1,
-        np.unique(np.geomspace(1, len(search.trials), 60).round()),
-    )
+    sign = -1 if search.direction == "minimize" else 1
+    trials = np.unique(np.geomspace(1, len(search.trials), 60).round())
     scores = sign * np.array([trial.score for trial in search.trials])
     mean, low, high = (sign * line for line in expected_best(scores, trials, BAND))
     axes = _axes("trials", f"expected best CV {search.metric}")

@@ -44,9 +44,8 @@ def _sentences(result: ReportData) -> Iterator[str]:
 
 def _final_model(result: ReportData) -> str:
     if result.is_blend:
-        loss, calibration = (
-            ("squared error", "a straight line") if result.setup.numeric else ("log loss", "logistic regression")
-        )
+        loss = "squared error" if result.setup.numeric else "log loss"
+        calibration = "a straight line" if result.setup.numeric else "logistic regression"
         rule = f" and given a decision rule for {result.metric}" * result.setup.has_decision_rule
         return (
             f"The final model is a weighted sum of {len(result.summary.members)} of those trials, refitted on all of "

@@ -42,15 +42,13 @@ def reliability(scored: ScoredSet) -> Reliability:
         claimed, right, weights = probabilities.ravel(), gold.ravel(), weights.repeat(gold.shape[1])
     else:
         claimed, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == gold
-    _, places, sizes = np.unique(
-        np.minimum((claimed * BINS).astype(int), BINS - 1), return_inverse=True, return_counts=True
-    )
+    bin_numbers = np.minimum((claimed * BINS).astype(int), BINS - 1)
+    _, places, sizes = np.unique(bin_numbers, return_inverse=True, return_counts=True)
     totals = np.bincount(places, weights)
     means, shares = (np.bincount(places, weights * values) / totals for values in (claimed, right))
     bins = [Bin(*row) for row in zip(means.tolist(), shares.tolist(), sizes.tolist(), strict=True)]
-    return Reliability(
-        float(np.average(np.abs(means - shares), weights=totals)), bins, _coverage(scored) if gold.ndim == 1 else []
-    )
+    error = float(np.average(np.abs(means - shares), weights=totals))
+    return Reliability(error, bins, _coverage(scored) if gold.ndim == 1 else [])
 
 
 def _coverage(scored: ScoredSet) -> list[Coverage]:

@@ -94,12 +94,8 @@ def _create(database: Database, job: Job, name: str, budget: int) -> optuna.Stud
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         study.set_metric_names([metric.name])
     created = datetime.now(UTC).isoformat()
-    for key, value in {
-        "variant": job.variant.name,
-        "budget": budget,
-        "created": created,
-        "definition": job.definition,
-    }.items():
+    attributes = {"variant": job.variant.name, "budget": budget, "created": created, "definition": job.definition}
+    for key, value in attributes.items():
         study.set_user_attr(key, value)
     return study
 

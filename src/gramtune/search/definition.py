@@ -96,7 +96,5 @@ def _differences(
         elif before != now and key in _DIGESTED:
             yield key, f"{_DIGESTED[key]} differ"
         elif before != now:
-            yield (
-                key,
-                f"`{key}` was {'not set' if before is None else before} and is now {'not set' if now is None else now}",
-            )
+            shown = ["not set" if value is None else value for value in (before, now)]
+            yield key, f"`{key}` was {shown[0]} and is now {shown[1]}"

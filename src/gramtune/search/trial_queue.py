@@ -43,10 +43,12 @@ class Attempt:
 
     @property
     def attributes(self) -> dict[str, Any]:
-        problems = ({} if self.converged else {"converged": False}) | (
-            {"failure": self.failure} if self.failure else {}
-        )
-        return {"fold_scores": self.fold_scores} | problems
+        attributes: dict[str, Any] = {"fold_scores": self.fold_scores}
+        if not self.converged:
+            attributes["converged"] = False
+        if self.failure:
+            attributes["failure"] = self.failure
+        return attributes
 
     @property
     def outcome(self) -> tuple[TrialState, list[float] | None]:
@@ -202,9 +204,8 @@ class TrialQueue:
         if created != [self.study.attributes["created"]]:
             raise GramtuneError(f"The study {self.study.name!r} was deleted while this worker ran.")
         # Trials are added under the lock, so their ids are committed in order.
-        for trial in queries.trials(
-            connection, self.study.id, self._last_id, [trial.id for trial in self._open.values()]
-        ):
+        open_ids = [trial.id for trial in self._open.values()]
+        for trial in queries.trials(connection, self.study.id, self._last_id, open_ids):
             slot = trial.attributes["slot"]
             if slot < self.budget and not trial.state.is_finished():
                 self._open[slot] = trial

@@ -146,9 +146,9 @@ class WorkerLoop:
     def _heartbeat_if_due(self) -> None:
         """Send a heartbeat every grace/6 seconds, or every second while there are new fold scores or idle workers."""
         interval = self.database.grace / 6
-        if time.monotonic() - self._last_heartbeat > (
-            min(interval, 1) if self._has_new_scores or self.pool.has_room else interval
-        ):
+        if self._has_new_scores or self.pool.has_room:
+            interval = min(interval, 1)
+        if time.monotonic() - self._last_heartbeat > interval:
             self.queue.heartbeat(list(self.pool.unfrozen_tickets()))
             self._last_heartbeat, self._has_new_scores = time.monotonic(), False
 

@@ -53,7 +53,7 @@ class _Loop:
         builder, index = self._builder, self._start.type
         with cgutils.for_range(builder, self._stop, start=self._start) as loop:
             if prefetch:
-                ahead, last = (builder.add(loop.index, index(_ENTRIES_AHEAD)), builder.sub(self._stop, index(1)))
+                ahead, last = builder.add(loop.index, index(_ENTRIES_AHEAD)), builder.sub(self._stop, index(1))
                 self._prefetch(self._rows(builder.select(builder.icmp_signed("<", ahead, last), ahead, last))[-1])
             value = builder.insert_element(self.zero, builder.load(builder.gep(self._values, [loop.index])), _INT32(0))
             everywhere = ir.Constant(ir.VectorType(_INT32, self._type.count), None)

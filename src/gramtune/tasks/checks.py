@@ -66,7 +66,8 @@ def _rare_classes(data: StudyData, targets: Sequence[TuningTarget]) -> Iterator[
         yield from (task.labels[code] for code in np.flatnonzero(is_rare))
     if isinstance(task, Classification):
         for target in targets:
-            _, firsts, codes, sizes = np.unique(joint([gold[name] for name in target.targets]), True, True, True)
+            combined = joint([gold[name] for name in target.targets])
+            _, firsts, codes, sizes = np.unique(combined, return_index=True, return_inverse=True, return_counts=True)
             if len(sizes) > MOST_CLASSES:
                 raise InputError(
                     f"The targets {quoted(target.targets)} form {len(sizes):,} combinations, over the limit of "

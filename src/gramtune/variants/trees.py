@@ -27,12 +27,8 @@ def forest_arrays(forest: Any) -> dict[str, Array]:
 
 def check_forest(arrays: Mapping[str, Array], width: int) -> None:
     """Raise `ValueError` unless every path from a root stays inside the arrays and ends at a leaf."""
-    children, features, roots, nodes = (
-        arrays["children"],
-        arrays["features"],
-        arrays["roots"],
-        len(arrays["thresholds"]),
-    )
+    children, features, roots = arrays["children"], arrays["features"], arrays["roots"]
+    nodes = len(arrays["thresholds"])
     if not children.shape == arrays["probabilities"].shape == (nodes, 2) or features.shape != (nodes,):
         raise ValueError("the arrays of the nodes differ in length")
     splits = np.flatnonzero(children[:, 0] >= 0)

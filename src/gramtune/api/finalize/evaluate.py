@@ -87,9 +87,8 @@ def _baseline_scores(
     for kind, (title, prediction) in baselines.items():
         for target, theirs in estimate_metric(problem.task, main.corpus, prediction, problem.metric).items():
             ours = estimates[target]
-            yield BaselineScore(
-                kind, title, split, target, theirs.interval, ours.interval, paired_difference(ours, theirs)
-            )
+            difference = paired_difference(ours, theirs)
+            yield BaselineScore(kind, title, split, target, theirs.interval, ours.interval, difference)
 
 
 def _members(result: Result, fitted: Fitted) -> Iterator[MemberSummary]:

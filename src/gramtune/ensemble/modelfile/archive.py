@@ -82,7 +82,8 @@ def read_model(archive: zipfile.ZipFile, header: Json, path: Path) -> tuple[Ense
     if header["format"] != _SIGNATURE:
         raise ValueError(header["format"])
     check_version(header, FORMAT_VERSION, path)
-    header, array = upgrade_header(header) if header["format_version"] == 1 else header, partial(read_array, archive)
+    header = upgrade_header(header) if header["format_version"] == 1 else header
+    array = partial(read_array, archive)
 
     tasks = [fields.task_from_json(entry) for entry in header["tasks"]]
     variants = [_variant_from_json(entry, path) for entry in header["variants"]]

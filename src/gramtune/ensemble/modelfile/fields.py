@@ -78,9 +78,9 @@ def task_to_json(task: Task) -> Json:
         return {"type": "multilabel", "targets": task.targets, "labels": task.labels, "separator": task.separator}
     assert isinstance(task, Classification)
     stored = {"type": "classification", "targets": task.targets, "classes": task.classes, "positives": task.positives}
-    return stored | (
-        {"type": "detection", "selected_share": task.selected_share} if isinstance(task, Detection) else {}
-    )
+    if isinstance(task, Detection):
+        return stored | {"type": "detection", "selected_share": task.selected_share}
+    return stored
 
 
 def task_from_json(stored: Json) -> Task:
