@@ -12,7 +12,7 @@ class GramtuneError(Exception):
 
 
 class InputError(GramtuneError, ValueError):
-    """A user's mistake. The message names the cause and the cure."""
+    """A user's mistake. The message names the cause and the fix."""
 
     exit_status = 2
 

@@ -10,7 +10,8 @@ from gramtune.api.forecast import forecast
 from gramtune.studyfile.space import to_entry
 from gramtune.variants.base import Variant
 
-_ENSEMBLE = 3  # The blend is the model to use, so each variant's own ensemble is kept small and quick to fit.
+# The blend is the model to use, so each variant's own ensemble is kept small and quick to fit.
+_ENSEMBLE_SIZE = 3
 _BUDGET_SECONDS = 150
 # Out of fold, the blend of 60 trials was no better than that of 24 on any corpus of docs/benchmarks.md.
 _FEWEST_TRIALS, _MOST_TRIALS, _MOST_CHEAP_TRIALS = 12, 24, 200
@@ -30,7 +31,7 @@ def default_keys(
         "variants": [variant.name for variant in variants],
         "trials": _MOST_TRIALS,
         **({"metric": metric} if metric else {}),
-        "ensemble": _ENSEMBLE,
+        "ensemble": _ENSEMBLE_SIZE,
         "blend": True,
         "data": {**data, "whitespace": data.get("whitespace", "collapse")},
         "space": _overridden(_spaces(variants), space, [variant.name for variant in variants]),

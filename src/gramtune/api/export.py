@@ -28,7 +28,7 @@ from gramtune.studyfile.schema import Data
 from gramtune.tasks.scoring import estimate_metric
 
 EXPORT_FILE = "export.gramtune"
-_MOST_MEMBERS_A_TARGET = 5
+_MOST_MEMBERS_PER_TARGET = 5
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def _linear_members(result: Result, summary: Summary, embeddings: bool) -> list[
     kept: list[LinearMember] = []
     for member in members:
         alike = [other for other in kept if (other.variant, other.target) == (member.variant, member.target)]
-        if member not in alike and len(alike) < _MOST_MEMBERS_A_TARGET:
+        if member not in alike and len(alike) < _MOST_MEMBERS_PER_TARGET:
             kept.append(member)
     return kept
 

@@ -58,9 +58,9 @@ def init(
         variant = find_variant(variant_name)
         numeric, reason = variant.numeric, "as asked"
     else:
-        numeric, reason = (True, "--combine adds numbers") if data.combine else _hold_numbers(files, data.targets)
-    if not numeric and "multilabel" not in keys and (sign := _sign_of_label_sets(files, data, bool(variant_name))):
-        keys["multilabel"], reason = True, sign
+        numeric, reason = (True, "--combine adds numbers") if data.combine else _are_numeric(files, data.targets)
+    if not numeric and "multilabel" not in keys and (why := _multilabel_reason(files, data, bool(variant_name))):
+        keys["multilabel"], reason = True, why
     if numeric and len(data.targets) > 1:
         keys.setdefault("combine", "sum" if variant_name else "none")
     if not (data.test or data.split):
@@ -87,7 +87,7 @@ def init(
     return experiment, f"Chose {kind} with {names}, blended: {reason}{'' if variant_name else '; --variant overrides'}."
 
 
-def _hold_numbers(files: Sequence[Cells], targets: Sequence[str]) -> tuple[bool, str]:
+def _are_numeric(files: Sequence[Cells], targets: Sequence[str]) -> tuple[bool, str]:
     """Whether the targets are quantities, and why. A few other cells are taken as mistakes in a numeric column."""
     measured = []
     for name in targets:
@@ -105,7 +105,7 @@ def _hold_numbers(files: Sequence[Cells], targets: Sequence[str]) -> tuple[bool,
     return False, f"{targets[-1]!r} holds just {len(distinct)} different integers, which are taken as classes"
 
 
-def _sign_of_label_sets(files: Sequence[Cells], data: Data, variant_is_named: bool) -> str | None:
+def _multilabel_reason(files: Sequence[Cells], data: Data, variant_is_named: bool) -> str | None:
     """Why the targets look like a set of labels for each row, if they do."""
     cells = [cell for file in files for name in data.targets for cell in file.columns[name] if cell.strip()]
     if len(data.targets) == 1 and cells and all(list_items(cell) is not None for cell in cells):

@@ -107,7 +107,7 @@ class Model:
         listed = [texts] if isinstance(texts, str) else list(texts)
         if not all(isinstance(text, str) for text in listed):
             listed = pandas.Series(listed, dtype=object).fillna("").tolist()
-        if isinstance(texts, Mapping | bytes) or any(map(_is_no_text, listed)):
+        if isinstance(texts, Mapping | bytes) or any(map(_is_collection, listed)):
             raise InputError("`predict` takes a string, a flat sequence of strings, or a pandas DataFrame.")
         corpus = Corpus.of_texts(list(map(as_text, listed)), trained.whitespace == "collapse")
         return corpus, texts.index if isinstance(texts, pandas.Series) else None
@@ -118,5 +118,5 @@ def load(model: str | Path) -> Model:
     return Model(model)
 
 
-def _is_no_text(cell: object) -> bool:
+def _is_collection(cell: object) -> bool:
     return not isinstance(cell, str) and isinstance(cell, Iterable)

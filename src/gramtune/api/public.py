@@ -98,8 +98,8 @@ def objective(
     matching = [tuned for tuned in job.problem.targets if target is None or tuned.targets == (target,)]
     if len(matching) != 1:
         names = [tuned.suffix for tuned in job.problem.targets if tuned.suffix]
-        cure = f"set `target` to one of {quoted(names)}" if names else "leave `target` out"
-        raise InputError(f"`{job.variant.name}` has {len(job.problem.targets)} objective(s) here; {cure}.")
+        hint = f"set `target` to one of {quoted(names)}" if names else "leave `target` out"
+        raise InputError(f"`{job.variant.name}` has {len(job.problem.targets)} objective(s) here; {hint}.")
     return Objective(job.variant.evaluator(replace(job.problem, targets=matching)), matching[0])
 
 

@@ -76,10 +76,10 @@ def from_grid(name: str, grid: Iterator[Row], reading: ReadOptions, needed: Sequ
         columns, grid = [clean(cell).strip() for cell in top[at][1]], chain(top[at + 1 :], grid)
         while not columns[-1]:
             columns.pop()
-    return Table(name, columns, _regular(name, grid, columns, padded), reading)
+    return Table(name, columns, _checked_rows(name, grid, columns, padded), reading)
 
 
-def _regular(name: str, grid: Iterator[Row], columns: list[str], padded: bool) -> Iterator[Row]:
+def _checked_rows(name: str, grid: Iterator[Row], columns: list[str], padded: bool) -> Iterator[Row]:
     width, gap = len(columns), False
     for line, cells in grid:
         if blank(cells) and not (width == len(cells) == 1):

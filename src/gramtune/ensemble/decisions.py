@@ -72,7 +72,8 @@ class CutPoints(NamedTuple):
 
 
 DecisionRule = ClassOffsets | LabelThresholds | CutPoints
-_Goodness = Callable[[DecisionRule], float]
+_Scorer = Callable[[DecisionRule], float]
+"""The metric under a rule, signed so that higher is better."""
 
 
 def fit_decision_rules(task: Task, metric: Metric, corpus: Corpus, calibrated: Prediction) -> list[DecisionRule]:
@@ -96,45 +97,45 @@ def _fit_rule(
 ) -> DecisionRule | None:
     score, gold = metric_function(task, metric, corpus, [target]), task.gold(corpus)
 
-    def goodness(rule: DecisionRule) -> float:
+    def scorer(rule: DecisionRule) -> float:
         return metric.sign * score(Prediction(rule.decide(calibrated)))
 
     if task.kind is TargetKind.LABEL_SET:
-        return _fit_thresholds(target.name, calibrated.probabilities[target.name], gold[target.name], metric, goodness)
+        return _fit_thresholds(target.name, calibrated.probabilities[target.name], gold[target.name], metric, scorer)
     if metric.name == "qwk" and isinstance(task, Regression):
-        return _fit_cut_points(rounding(task, target.name), calibrated, goodness)
+        return _fit_cut_points(rounding(task, target.name), calibrated, scorer)
     if metric.name == "qwk":
         in_order = np.argsort(label_levels(task.class_labels(target.name)))
         halfway = CutPoints(target.name, np.arange(len(in_order) - 1) + 0.5, in_order)
-        return _fit_cut_points(halfway, calibrated, goodness)
+        return _fit_cut_points(halfway, calibrated, scorer)
     if task.numeric or metric.needs is not Needs.PREDICTIONS:
         return None
     gold_codes = np.column_stack([gold[name] for name in target.targets])
-    return _fit_offsets(target.targets, gold_codes, task.weights(corpus), goodness)
+    return _fit_offsets(target.targets, gold_codes, task.weights(corpus), scorer)
 
 
-def _fit_offsets(targets: tuple[str, ...], gold: Array, sample_weight: Array, goodness: _Goodness) -> DecisionRule:
+def _fit_offsets(targets: tuple[str, ...], gold: Array, sample_weight: Array, scorer: _Scorer) -> DecisionRule:
     """Two classes get a threshold. More get their probabilities divided by their priors to one tuned power."""
     combinations, codes = np.unique(gold, axis=0, return_inverse=True)
     if len(combinations) == 2:
         rules = [ClassOffsets(targets, combinations, np.array([0, shift])) for shift in _LOGIT_SHIFTS]
-        return _best_when_smoothed(rules, goodness, window=9, neutral=len(rules) // 2)
+        return _best_when_smoothed(rules, scorer, window=9, neutral=len(rules) // 2)
     log_priors = np.log(np.bincount(codes, sample_weight) / sample_weight.sum())
     rules = [ClassOffsets(targets, combinations, -power * log_priors) for power in _PRIOR_POWERS]
-    return _best_when_smoothed(rules, goodness, window=3, neutral=0)
+    return _best_when_smoothed(rules, scorer, window=3, neutral=0)
 
 
-def _fit_thresholds(name: str, probabilities: Array, gold: Array, metric: Metric, goodness: _Goodness) -> DecisionRule:
+def _fit_thresholds(name: str, probabilities: Array, gold: Array, metric: Metric, scorer: _Scorer) -> DecisionRule:
     """A label's F1 is highest at a calibrated threshold of half that F1 (Lipton et al. 2014), which is far steadier
     than the threshold that happens to do best. Metrics that pool the labels get one threshold for all."""
     if metric.name in ("macro-f1", "weighted-f1") or metric.needs is not Needs.PREDICTIONS:
         _, best_f1 = best_f1_thresholds(probabilities, gold)
         return LabelThresholds(name, np.where(gold.sum(axis=0) >= _FEWEST_POSITIVES, best_f1 / 2, 0.5))
     rules = [LabelThresholds(name, np.full(gold.shape[1], threshold)) for threshold in np.linspace(0.05, 0.95, 19)]
-    return _best_when_smoothed(rules, goodness, window=3, neutral=len(rules) // 2)
+    return _best_when_smoothed(rules, scorer, window=3, neutral=len(rules) // 2)
 
 
-def _fit_cut_points(halfway: CutPoints, calibrated: Prediction, goodness: _Goodness) -> DecisionRule:
+def _fit_cut_points(halfway: CutPoints, calibrated: Prediction, scorer: _Scorer) -> DecisionRule:
     """Calibrated values vary less than the gold ones, which kappa punishes. So the cuts move in toward the mean."""
     positions = halfway.position(calibrated)
     mean, deviation = positions.mean(), positions.std()
@@ -142,11 +143,11 @@ def _fit_cut_points(halfway: CutPoints, calibrated: Prediction, goodness: _Goodn
         halfway._replace(cuts=mean + (halfway.cuts - mean) / stretch + shift * deviation)
         for shift, stretch in product(sorted(_SHIFTS, key=abs), _STRETCHES)
     ]
-    return max(rules, key=goodness)
+    return max(rules, key=scorer)
 
 
-def _best_when_smoothed(rules: Sequence[DecisionRule], goodness: _Goodness, window: int, neutral: int) -> DecisionRule:
+def _best_when_smoothed(rules: Sequence[DecisionRule], scorer: _Scorer, window: int, neutral: int) -> DecisionRule:
     """The rule whose neighbourhood scores best on average. Of tied ones, the nearest to `rules[neutral]`."""
-    padded = np.pad([goodness(rule) for rule in rules], window // 2, mode="edge")
+    padded = np.pad([scorer(rule) for rule in rules], window // 2, mode="edge")
     smoothed = np.convolve(padded, np.ones(window), "valid").round(12)
     return rules[max(range(len(rules)), key=lambda place: (smoothed[place], -abs(place - neutral)))]

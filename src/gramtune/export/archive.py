@@ -21,7 +21,7 @@ _SCALING_ARRAYS = ("vector_mean", "column_means", "column_scales")
 
 def as_stored(weights: Array) -> Array:
     """The weights as a file would give them back, so that the model which is scored is the one that is saved."""
-    return _expanded(*_halved(weights))
+    return _from_float16(*_to_float16(weights))
 
 
 def save_export(path: Path, model: ExportedModel, info: ModelInfo) -> None:
@@ -45,7 +45,7 @@ def save_export(path: Path, model: ExportedModel, info: ModelInfo) -> None:
         "decisions": [fields.rule_to_json(rule) for rule in model.decisions],
         "about": fields.info_to_json(info),
     }
-    halves, exponents = _halved(model.weights)
+    halves, exponents = _to_float16(model.weights)
     arrays = {"idf": model.idf, "weights": halves, "exponents": exponents, "intercepts": model.intercepts}
     if model.dense:
         arrays |= {f"dense/{name}": array for name, array in zip(_SCALING_ARRAYS, model.dense.scaling, strict=True)}
@@ -66,7 +66,7 @@ def read_export(archive: zipfile.ZipFile, header: Json, path: Path) -> tuple[Exp
         scaling = Scaling(*(read_array(archive, f"dense/{name}") for name in _SCALING_ARRAYS))
         dense = DensePart(DenseInputs.from_json(header["dense"]), scaling, read_array(archive, "dense/weights"))
     idf, intercepts = read_array(archive, "idf"), read_array(archive, "intercepts")
-    weights = _expanded(read_array(archive, "weights"), read_array(archive, "exponents"))
+    weights = _from_float16(read_array(archive, "weights"), read_array(archive, "exponents"))
 
     outputs = sum(map(task.score_columns, header["targets"]))
     shapes = (idf.shape, weights.shape, intercepts.shape)
@@ -77,11 +77,11 @@ def read_export(archive: zipfile.ZipFile, header: Json, path: Path) -> tuple[Exp
     return model, fields.info_from_json(header["about"])
 
 
-def _halved(weights: Array) -> tuple[Array, Array]:
+def _to_float16(weights: Array) -> tuple[Array, Array]:
     """Float16 weights, each output's scaled by a power of two into the range in which that type is precise."""
     exponents = np.frexp(np.abs(weights).max(axis=0, initial=0))[1] - 12
     return np.ldexp(weights, -exponents).astype(np.float16), exponents
 
 
-def _expanded(halves: Array, exponents: Array) -> Array:
+def _from_float16(halves: Array, exponents: Array) -> Array:
     return np.ascontiguousarray(np.ldexp(halves.astype(np.float32), exponents))

@@ -16,7 +16,7 @@ from gramtune.tasks.splitting import StudyData
 from gramtune.variants.base import LinearModel, Variant
 from gramtune.variants.inputs import TextIndex, TrainPool, TrainSet
 
-_CANDIDATES_AN_NGRAM = 8
+_CANDIDATES_PER_NGRAM = 8
 _FEWEST_CANDIDATES = 400_000
 
 
@@ -71,7 +71,7 @@ class Pruner:
         # Copies of a text count as one, also where they differ in case or spacing.
         first_copies = {" ".join(texts[row].lower().split()): row for row in reversed(range(len(texts)))}
         distinct = np.isin(np.arange(len(texts)), list(first_copies.values()))
-        most = max(_CANDIDATES_AN_NGRAM * max_ngrams, _FEWEST_CANDIDATES)
+        most = max(_CANDIDATES_PER_NGRAM * max_ngrams, _FEWEST_CANDIDATES)
         candidates = Vocabulary(Vectorizing(0, 0, "none", "whitespace"), [], [])
         if vectorizing := _shared_vectorizing(members):
             candidates = Vocabulary.learn(corpus.take(distinct).texts, vectorizing, min_texts, most)

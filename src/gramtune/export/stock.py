@@ -48,9 +48,9 @@ def _predictor(model: ExportedModel) -> Any:
         if isinstance(rule, LabelThresholds):
             shifted = _shifted(linear[rule.target], -logit(rule.thresholds))
             by_label = [_classifier(np.column_stack([0 * column, column]), np.arange(2)) for column in shifted.T]
-            return _together(MultiOutputClassifier(LinearSVC()), by_label)
+            return _multi_output(MultiOutputClassifier(LinearSVC()), by_label)
         if isinstance(rule, CutPoints):
-            parts[rule.target] = _cutter(rule, linear[rule.target])
+            parts[rule.target] = _cut_point_classifier(rule, linear[rule.target])
         elif len(rule.targets) > 1:
             return _combination_classifier(model, rule, linear)
         else:
@@ -58,7 +58,7 @@ def _predictor(model: ExportedModel) -> Any:
     if len(parts) == 1:
         return next(iter(parts.values()))
     joint = MultiOutputRegressor(LinearRegression()) if task.numeric else MultiOutputClassifier(LinearSVC())
-    return _together(joint, list(parts.values()))
+    return _multi_output(joint, list(parts.values()))
 
 
 def _combination_classifier(model: ExportedModel, rule: ClassOffsets, linear: dict[str, Array]) -> Any:
@@ -69,7 +69,7 @@ def _combination_classifier(model: ExportedModel, rule: ClassOffsets, linear: di
     return _classifier(_shifted(weights, rule.offsets), labels if len(by_target) > 1 else labels[:, 0])
 
 
-def _cutter(rule: CutPoints, weights: Array) -> Any:
+def _cut_point_classifier(rule: CutPoints, weights: Array) -> Any:
     """Level k scores k × value less the sum of the first k cuts. That is highest for the value's own level."""
     if weights.shape[1] > 1:
         raise InputError(
@@ -95,7 +95,7 @@ def _fitted(estimator: Any, weights: Array) -> Any:
     return estimator
 
 
-def _together(joint: Any, estimators: list[Any]) -> Any:
+def _multi_output(joint: Any, estimators: list[Any]) -> Any:
     joint.estimators_, joint.n_features_in_ = estimators, estimators[0].n_features_in_
     if isinstance(joint, MultiOutputClassifier):
         joint.classes_ = [estimator.classes_ for estimator in estimators]

@@ -62,7 +62,7 @@ class Encoder:
 
     @cached_property
     def identity(self) -> EncoderIdentity:
-        """Finds the model, and downloads it if need be. Raises `InputError`, with the cure, if it cannot be used."""
+        """Finds the model, and downloads it if need be. Raises `InputError`, with the fix, if it cannot be used."""
         files, revision, digest = self._source
         dimension = files.dimension() or self._cache.complete(["text"], self._run_model).shape[1]
         return EncoderIdentity(self.name, revision, digest, dimension)

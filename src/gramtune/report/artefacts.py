@@ -9,18 +9,18 @@ from gramtune.ensemble.explanation import Evidence, visible
 from gramtune.features.matches import Ngram
 from gramtune.features.tokens import punctuation_pattern
 
-_NGRAMS_A_SIDE = 6
+_NGRAMS_PER_SIDE = 6
 _MOST_TEXTS = 3000
 _LEAST_TRAINING_SHARE = 0.05
 _TIMES_RARER = 5
-_CHANCE = 1e-5
+_P_VALUE = 1e-5
 _MOST_NAMED = 3
 
 
 def artefact_warnings(strongest: Sequence[Evidence], train: Sequence[str], test: Sequence[str]) -> Iterator[str]:
     """A warning, if strong n-grams that are common in the training texts are far rarer in the test texts."""
     terms = sorted(
-        (term for evidence in strongest for side in evidence.for_and_against(_NGRAMS_A_SIDE) for term in side),
+        (term for evidence in strongest for side in evidence.for_and_against(_NGRAMS_PER_SIDE) for term in side),
         key=lambda term: -abs(term[1]),
     )
     train_texts, test_texts, suspects = _Texts(train), _Texts(test), []
@@ -28,16 +28,16 @@ def artefact_warnings(strongest: Sequence[Evidence], train: Sequence[str], test:
         share = train_texts.count(ngram) / train_texts.size
         if share >= _LEAST_TRAINING_SHARE:
             in_test = test_texts.count(ngram)
-            if in_test * _TIMES_RARER < share * test_texts.size and bdtr(in_test, test_texts.size, share) < _CHANCE:
+            if in_test * _TIMES_RARER < share * test_texts.size and bdtr(in_test, test_texts.size, share) < _P_VALUE:
                 suspects.append((ngram, f"{visible(ngram)!r} ({share:.0%} against {in_test / test_texts.size:.1%})"))
     if suspects:
         more = f" and {len(suspects) - _MOST_NAMED} more" * (len(suspects) > _MOST_NAMED)
         spacing = any(re.search(r"\s\s", ngram.text) for ngram, _ in suspects)
-        cure = 'Set `whitespace = "collapse"` under [data].' if spacing else "Check how the two sets were made."
+        hint = 'Set `whitespace = "collapse"` under [data].' if spacing else "Check how the two sets were made."
         yield (
             "The model leans on n-grams that are far rarer in the test texts than in the training texts: "
             f"{', '.join(text for _, text in suspects[:_MOST_NAMED])}{more}. They may be an artefact of the training "
-            f"data, which the CV score rewards and new texts will not. {cure}"
+            f"data, which the CV score rewards and new texts will not. {hint}"
         )
 
 

@@ -11,9 +11,9 @@ from gramtune.variants.problem import TrialResult, best_trials
 
 FEWEST_TRIALS = 20
 """Fewer trials say nothing reliable about the parameters."""
-_BEST = 10
-_EDGE = 0.05
-_CHANCE = 0.01
+_BEST_TRIALS = 10
+_EDGE_WIDTH = 0.05
+_P_VALUE = 0.01
 
 
 def expected_best(scores: Array, draws: Array, band: tuple[float, float]) -> tuple[Array, Array, Array]:
@@ -50,19 +50,19 @@ def crowded_edges(trials: Sequence[TrialResult], space: Space, direction: Direct
     """A warning for each end of a range that holds most of the best trials, and more than chance explains."""
     from scipy.special import bdtrc
 
-    best = best_trials(trials, direction, _BEST)
+    best = best_trials(trials, direction, _BEST_TRIALS)
     for name, part in space.items():
         if len(trials) < FEWEST_TRIALS or not isinstance(part, Range):
             continue
         scale = np.log if part.log else np.asarray
         values = scale([trial.params[name] for trial in best])
         places = (values - scale(part.low)) / (scale(part.high) - scale(part.low))
-        width, odds = (0, 1 / len(candidates(part))) if part.integer else (_EDGE, _EDGE)
+        width, odds = (0, 1 / len(candidates(part))) if part.integer else (_EDGE_WIDTH, _EDGE_WIDTH)
         edges = {"upper": places >= 1 - width} | ({} if part.integer and part.low <= 1 else {"lower": places <= width})
         for side, near in edges.items():
-            if near.mean() > 0.5 and bdtrc(near.sum() - 1, len(best), odds) < _CHANCE:
-                cure = "a log range" if side == "lower" and not part.integer and not part.log else "a wider range"
+            if near.mean() > 0.5 and bdtrc(near.sum() - 1, len(best), odds) < _P_VALUE:
+                hint = "a log range" if side == "lower" and not part.integer and not part.log else "a wider range"
                 yield (
                     f"{near.sum()} of the {len(best)} best trials are at the {side} edge of {name}, {part}. "
-                    f"A new study with {cure} may do better."
+                    f"A new study with {hint} may do better."
                 )

@@ -81,7 +81,7 @@ class Database:
         def create(_: Connection | None = None) -> RDBStorage:
             try:
                 return RDBStorage(self.address.for_optuna, self._engine_options(busy_seconds=60) | pool_options)
-            except RuntimeError as error:  # The schema is another Optuna version's, and its message gives the cure.
+            except RuntimeError as error:  # The schema is another Optuna version's, and its message gives the fix.
                 raise InputError(self.address.redact(str(error))) from None
 
         def create_file() -> RDBStorage:
@@ -126,7 +126,7 @@ class Database:
             return work(connection)
 
     def _with_retries(self, attempt: Callable[[], _Result]) -> _Result:
-        first_failure, told = None, False
+        first_failure, notified = None, False
         while True:
             try:
                 return attempt()
@@ -136,16 +136,16 @@ class Database:
                 temporary = self._is_temporary(error, reason)
             first_failure = first_failure or time.monotonic()
             waited = time.monotonic() - first_failure
-            fresh = not self._reached and not self.address.file
-            patience = min(self.patience, _FIRST_CONTACT_SECONDS) if fresh else self.patience
+            first_contact = not self._reached and not self.address.file
+            patience = min(self.patience, _FIRST_CONTACT_SECONDS) if first_contact else self.patience
             if not temporary or waited > patience:
                 raise (GramtuneError if self._reached and temporary else InputError)(
                     f"The database {self.address} cannot be used: {reason}. Check --storage, and that the database "
                     "is up and open to you. Trials that were stored are safe."
                 )
-            if waited > 3 and not told:
+            if waited > 3 and not notified:
                 notice(f"Waiting up to {duration(patience)} for the database {self.address}: {reason}")
-                told = True
+                notified = True
             if waited > self.grace / 3 or not self.address.file:
                 self.steady_since = time.monotonic()
             time.sleep(0.05 if self.address.file else 0.5)

@@ -25,7 +25,7 @@ from gramtune.studyfile.space import Params
 from gramtune.tasks.base import TuningTarget
 from gramtune.variants.evaluator import FoldScore, TrialEvaluator
 
-_CHEAP_TRIALS_A_TRANSACTION = 32
+_CHEAP_TRIALS_PER_TRANSACTION = 32
 _FAILURES_THAT_STOP_A_STUDY = 5
 _SECONDS_TO_HAND_BACK = 2
 
@@ -99,7 +99,7 @@ class WorkerLoop:
 
     def _score_in_this_process(self) -> None:
         """A cheap trial costs less than claiming its slot would, so it is run first and then stored as finished."""
-        slots = list(islice(self.queue.free(), _CHEAP_TRIALS_A_TRANSACTION))
+        slots = list(islice(self.queue.free(), _CHEAP_TRIALS_PER_TRANSACTION))
         for slot in slots:
             self.limits.check_time()
             attempt = Attempt(slot, self.queue.params(slot))

@@ -103,11 +103,11 @@ class _Descent:
             if not (unfinished := np.count_nonzero(self._moving | self._waiting)):
                 return True
             if np.count_nonzero(self._waiting) >= _WAITING_SHARE * unfinished:
-                self._look(np.flatnonzero(self._waiting))
+                self._rescan(np.flatnonzero(self._waiting))
             self._step(np.flatnonzero(self._moving))
         return False
 
-    def _look(self, lanes: Array) -> None:
+    def _rescan(self, lanes: Array) -> None:
         objectives = self._working_set.choose(lanes, self._weights[lanes], self._slacks[lanes])
         # Unwatched rows have undone this lane's progress. Watching ever more of them rules out a cycle.
         self._slacks[lanes[objectives > self._objectives[lanes] * (1 + 1e-5)]] *= 2
@@ -118,9 +118,9 @@ class _Descent:
         eigenvalues, axes = self._spectrum
         gradients, counts, curvatures = self._working_set.gradients(lanes, self._weights[lanes])
         # Tiny costs give tiny distances, whose order still matters, so the tolerance shrinks with the weights.
-        enough = _TOLERANCE / self._longest_row * np.minimum(np.linalg.norm(self._weights[lanes], axis=1), 1)
+        tolerance = _TOLERANCE / self._longest_row * np.minimum(np.linalg.norm(self._weights[lanes], axis=1), 1)
         noise = _ROUNDING * curvatures * np.sqrt(eigenvalues.sum())
-        solved = np.linalg.norm(gradients, axis=1) <= np.maximum(enough, noise)
+        solved = np.linalg.norm(gradients, axis=1) <= np.maximum(tolerance, noise)
         in_doubt = np.linalg.norm(self._drifts[lanes], axis=1) * self._longest_row > _SLACK
         self._moving[lanes], self._waiting[lanes] = ~solved, solved & in_doubt
         lanes, gradients, counts, curvatures = (array[~solved] for array in (lanes, gradients, counts, curvatures))

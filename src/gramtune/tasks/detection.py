@@ -15,7 +15,7 @@ from gramtune.tasks.base import Prediction, ScoreGroup, TuningTarget
 from gramtune.tasks.classification import Classification, check_classes, find_label, joint
 
 _UNWEIGHTED_METRICS = ("f1", "precision", "recall", "average-precision")
-_USERS = "the word-* variants and bias-adjusted blends"
+_USED_BY = "the word-* variants and bias-adjusted blends"
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Detection(Classification):
     @classmethod
     def learn(cls, tuning: Corpus, data: Data) -> Self:
         if len(data.targets) > 1:
-            raise InputError(f"`targets` has {quoted(data.targets)}, but {_USERS} take one target; keep one.")
+            raise InputError(f"`targets` has {quoted(data.targets)}, but {_USED_BY} take one target; keep one.")
         if data.selected and data.selected_share is None:
             raise InputError(
                 f"`selected` is {data.selected!r}, so `selected_share` is needed too: the share of all texts that "
@@ -46,7 +46,7 @@ class Detection(Classification):
         labels = sorted({TRUTH.get(label.casefold(), label): label for label in reversed(spellings)}.values())
         if len(labels) > 2:
             raise InputError(
-                f"The target {name!r} has {len(labels):,} values ({quoted(labels, most=6)}), but {_USERS} take two. "
+                f"The target {name!r} has {len(labels):,} values ({quoted(labels, most=6)}), but {_USED_BY} take two. "
                 "Fix the labels, or use `svm` without `selected`."
             )
         check_classes(name, labels, len(tuning))

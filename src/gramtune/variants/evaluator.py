@@ -84,7 +84,7 @@ class TrialEvaluator:
             return prediction
         gold = {name: values[~train.rows] for name, values in train.gold.items()}
         if task.kind is TargetKind.LABEL_SET:
-            return _with_crossed_thresholds(prediction, gold)
+            return _with_cross_fitted_thresholds(prediction, gold)
         if scores.kind is ScoreKind.PROBABILITIES:
             return replace(prediction, probabilities=prediction.scores)
         ((name, margins),) = prediction.scores.items()
@@ -93,7 +93,7 @@ class TrialEvaluator:
         return replace(prediction, probabilities={name: logistic.probabilities(margins @ matrix + intercepts, True)})
 
 
-def _with_crossed_thresholds(prediction: Prediction, gold: Gold) -> Prediction:
+def _with_cross_fitted_thresholds(prediction: Prediction, gold: Gold) -> Prediction:
     """Decide each half of the documents by the thresholds that suit the other, so that none sees its own labels."""
     ((name, scores),) = prediction.scores.items()
     is_even, decided = np.arange(len(scores)) % 2 == 0, prediction.values[name].copy()

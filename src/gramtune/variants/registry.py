@@ -105,5 +105,5 @@ def space_of(variant: Variant, entries: Mapping[str, Any], siblings: Sequence[Va
 
 def _unknown_parameter(variant: Variant, name: str, key: str, known: Sequence[str]) -> InputError:
     owners = [other.name for other in all_variants().values() if name in other.parameters]
-    cure = f"It belongs to {quoted(owners, most=3)}; remove it." if owners else suggestion(name, known)
-    return InputError(f"`{variant.name}` has no parameter `{key}`. {cure}")
+    hint = f"It belongs to {quoted(owners, most=3)}; remove it." if owners else suggestion(name, known)
+    return InputError(f"`{variant.name}` has no parameter `{key}`. {hint}")
