@@ -22,5 +22,5 @@ def compiled(function: _Function) -> _Function:
 
 
 def plain(value: Any) -> Any:
-    """A NumPy scalar as Python's own kind, and anything else as it is."""
+    """Convert a NumPy scalar to the Python type, and leave anything else as it is."""
     return value.item() if isinstance(value, np.generic) else value

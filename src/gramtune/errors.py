@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 class GramtuneError(Exception):
-    """A failure whose message is the whole story, so the command line shows no traceback."""
+    """A failure whose message explains it fully, so the command line shows no traceback."""
 
     exit_status = 1
 

@@ -27,7 +27,7 @@ def replacing(path: Path) -> Iterator[Path]:
 def replacing_folder(folder: Path, obsolete: Collection[str]) -> Iterator[Path]:
     """Yield an empty draft beside `folder`, which takes its place only if the block succeeds.
 
-    What else the old folder holds is the user's, and is carried over, apart from the files named in `obsolete`.
+    Other files in the old folder are the user's, so they are carried over unless `obsolete` names them.
     """
     from filelock import FileLock
 

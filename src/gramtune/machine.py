@@ -32,7 +32,7 @@ def memory_limit() -> float:
 
 
 def _control_group_values(name: str) -> list[list[str]]:
-    """The words of that file in this process's Linux control groups, and in those above them."""
+    """The fields of the file `name` in each of this process's Linux control groups and their ancestors."""
     values = []
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():

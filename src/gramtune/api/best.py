@@ -1,4 +1,4 @@
-"""`gramtune best`: how a study stands, from the database alone."""
+"""`gramtune best`: a study's progress and best trials, from the database alone."""
 
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ class StudyStatus(NamedTuple):
 def best(study: str, options: Options, top: int) -> list[StudyStatus]:
     experiment = Experiment.open(study, options)
     wanted = [variant.name for variant in experiment.variants] if options.variants else []
-    # A built-in study with no data on this machine may have run on the real data on another.
+    # This machine may have only the sample of a built-in study that another one ran on the real data.
     names = [experiment.name.removesuffix("-sample")] * bool(experiment.sample) + [experiment.name]
     with options.database() as database:
         for name in names:

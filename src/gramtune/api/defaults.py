@@ -1,4 +1,4 @@
-"""The study that does best on unknown data: its keys, its spaces and its budget."""
+"""The defaults of `init` and the estimators: the keys, the search spaces and the budget of a study."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -40,7 +40,7 @@ class Experiment:
 
     Attributes:
         label: what the user called it on the command line.
-        variants: those that this command works on.
+        variants: the variants that this command works on.
         sample: the built-in name whose synthetic sample stands in for the data, if one does.
     """
 
@@ -90,7 +90,7 @@ class Experiment:
 
     @property
     def listed_variants(self) -> list[Variant]:
-        """Those of the study file, whichever this command works on."""
+        """The variants of the study file, whether or not this command works on them."""
         return [find_variant(name) for name in dict.fromkeys(self.file.variants)]
 
     @property
@@ -111,7 +111,7 @@ class Experiment:
         return self.options.command(verb, self.label, *flags)
 
     def job(self, variant: Variant) -> Job:
-        """Whatever can be wrong with the input is noticed here, before the database is touched."""
+        """The variant's job. Building it checks all the input, so mistakes show before the database is touched."""
         if variant.name not in self._jobs:
             file = self.file
             space = space_of(variant, file.space, [*self.variants, *self.listed_variants])
@@ -181,7 +181,7 @@ class Experiment:
         return Classification
 
     def _split_leader(self, variant: Variant) -> Variant:
-        """The variant whose reading of the targets decides the holdout and folds. Classes win, as they stratify."""
+        """The variant that decides the holdout and folds. A blend prefers a classifier, whose splits are stratified."""
         return min(self.listed_variants, key=lambda listed: listed.numeric) if self.file.blend else variant
 
     def _read(self, numeric: bool) -> Dataset:

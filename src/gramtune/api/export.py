@@ -1,4 +1,4 @@
-"""`gramtune export`: one small linear model that stands for a study's result."""
+"""`gramtune export`: one small linear model that approximates a study's result."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -78,7 +78,7 @@ def write_export(
 
 
 def _chosen_result(experiment: Experiment, finalizer: Finalizer, database: Database) -> Result:
-    """The one that --variant names, or else the blend, or else the first listed variant that has trials."""
+    """The result that --variant names, or else the blend, or else the first listed variant that has trials."""
     asked, jobs = experiment.options.variants, jobs_with_trials(experiment, finalizer, database)
     if len(asked) > 1:
         raise InputError(f"An export stands for one result, but --variant names {quoted(asked)}; keep one.")
@@ -91,7 +91,7 @@ def _chosen_result(experiment: Experiment, finalizer: Finalizer, database: Datab
 
 
 def _linear_members(result: Result, summary: Summary, embeddings: bool) -> list[LinearMember]:
-    """The result's members, heaviest first. If some cannot be exported, the other studies' best trials stand in."""
+    """The result's members, heaviest first. If some cannot be exported, add each usable study's best trial."""
     jobs = [selection.job for selection in result.selections]
     usable = _usable_jobs(jobs, result, embeddings)
     studies = {name: (job, target) for job in usable for target, name in job.study_names.items()}

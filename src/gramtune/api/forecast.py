@@ -27,7 +27,7 @@ class Forecast(NamedTuple):
 
 
 def forecast(experiment: Experiment, job: Job) -> Forecast:
-    """By the variant's cost model, whose constants are those of the machine in docs/benchmarks.md."""
+    """Apply the variant's cost model, which was measured on the machine in docs/benchmarks.md."""
     file, problem, dataset = experiment.file, job.problem, job.problem.data.dataset
     cost, limit = job.variant.cost(problem, file.trials), memory_limit()
     shared, each = _BYTES_OF_LIBRARIES + cost.shared_bytes, _BYTES_OF_A_FORK + cost.worker_bytes

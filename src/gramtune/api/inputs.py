@@ -77,7 +77,7 @@ def open_input(source: InputFile, info: ModelInfo, labelled: bool) -> Iterator[t
 
 
 def columns_in(table: Table, trained: Data, text: Sequence[str] = (), id: str | None = None) -> Data:
-    """The keys that the model was trained with, less the optional columns that this table lacks."""
+    """The `[data]` keys that the model was trained with, without the optional columns that this table lacks."""
     if lacking := [name for name in trained.input_columns if name not in trained.text and table.find(name) is None]:
         raise InputError(f"The model also reads the column {quoted(lacking)}, which {table.name} lacks; add it.")
     absent = [

@@ -18,7 +18,7 @@ DEFAULT_OUT = Path("storage")
 
 @dataclass(frozen=True)
 class Options:
-    """None means: as the study file says. `frames` holds a DataFrame or a path in place of a split's files."""
+    """None keeps the study file's value. `frames` holds a DataFrame or a path in place of a split's files."""
 
     trials: int | None = None
     variants: Sequence[str] = ()

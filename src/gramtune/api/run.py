@@ -53,7 +53,7 @@ def ensemble(experiment: Experiment, keep_current: bool = False) -> list[ReportD
 
 
 def jobs_with_trials(experiment: Experiment, finalizer: Finalizer, database: Database) -> list[Job]:
-    """Of the variants in the database, those that the command names, or else all that this process knows."""
+    """The jobs with finished trials: of the variants that the command names, or else of all known variants."""
     wanted = (
         {variant.name: variant for variant in experiment.variants} if experiment.options.variants else all_variants()
     )
@@ -69,7 +69,7 @@ def jobs_with_trials(experiment: Experiment, finalizer: Finalizer, database: Dat
 
 
 def search_variants(experiment: Experiment, database: Database, nested: bool, writes_outputs: bool) -> Iterator[Job]:
-    """Search each variant in turn, and yield its job. A mere worker raises a stored budget only if given --trials."""
+    """Search each variant in turn, and yield its job. `worker` raises a stored budget only if given --trials."""
     options, trials = experiment.options, experiment.file.trials
     deadline = math.inf if options.timeout is None else time.monotonic() + options.timeout
     jobs = [experiment.job(variant) for variant in experiment.variants]

@@ -111,7 +111,7 @@ class _StudyEstimator(TextEstimator):
         return self
 
     def _study(self, frame: Any) -> dict[str, Any]:
-        """What `init` would write for this table, with the estimator's parameters over it."""
+        """What `init` would write for this table, overridden by the estimator's parameters."""
         data = {"text": "text", "targets": [_TARGET], "group": ["group"] * ("group" in frame)}
         data |= as_toml_values(given({"embeddings": self.embeddings}))
         keys, names = validated(Data, data, type(self).__name__), self.variants
@@ -148,10 +148,10 @@ class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
         variants: their names, in place of those that `init` chooses.
         metric: a name or a function of `(y_true, y_pred)`; by default `macro-f1`.
         embeddings: a sentence-transformers model to blend in.
-        space: parameters as in a study file's `[space]`, over those that `init` writes.
+        space: parameters as in a study file's `[space]`, which override those that `init` writes.
         storage: the URL of a database in which to keep the trials, so that a later fit resumes them.
         n_jobs: the number of worker processes; -1 is as many as the cores and the memory allow.
-        random_state: seeds the folds and the draws.
+        random_state: seeds the folds and the sampling of parameters.
 
     Attributes:
         classes_: the labels, in the order of `predict_proba`'s columns.

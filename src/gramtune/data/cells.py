@@ -24,7 +24,7 @@ def objects(values: Iterable[object]) -> Array:
 
 @dataclass(frozen=True)
 class Cells:
-    """Some rows of one table. `numbers_in_file` counts its rows from 1."""
+    """Some rows of one table. `lines` are their line numbers, and `numbers_in_file` their row numbers, from 1."""
 
     table: Table
     lines: Array
@@ -57,7 +57,7 @@ class Cells:
         return f"{self.table.name}, line {self.lines[row]}, column {column!r}"
 
     def refuse(self, rows: Array, column: str, problem: str) -> NoReturn:
-        """Stop at the first of the rows that the mask marks."""
+        """Raise an `InputError` that names the first row in the mask `rows`."""
         row = int(rows.argmax())
         value = self.columns[column][row]
         others = f" {rows.sum() - 1:,} more rows are like it." if rows.sum() > 1 else ""
@@ -75,7 +75,7 @@ class Cells:
         return np.array(values, bool)
 
     def numbers(self, column: str) -> Array:
-        """The column as floats, with NaN for a cell that is no finite number."""
+        """The column as floats, with NaN for a cell that is not a finite number."""
         cells = self.labels(column)
         decimal = self.table.reading.decimal or self._decimal(column, cells)
         thousands = re.escape("." if decimal == "," else ",")
@@ -97,7 +97,7 @@ class Cells:
         return objects(label if math.isnan(number) or re.match(r"0\d", label) else number for label, number in pairs)
 
     def _decimal(self, column: str, cells: Array) -> str:
-        """The decimal mark that the column itself shows, if it leaves no doubt."""
+        """Infer the column's decimal mark, or raise an `InputError` if it is ambiguous."""
         numeric = np.array([bool(re.fullmatch(r"[\d.,eE+\-−]*\d[\d.,]*", cell)) for cell in cells], bool)
         commas, points = (numeric & np.array([mark in cell for cell in cells], bool) for mark in ",.")
         doubtful = commas if commas.any() or self.table.reading.separator != ";" else points

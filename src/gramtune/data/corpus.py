@@ -1,4 +1,4 @@
-"""Documents and what is known of them."""
+"""Documents with their ids, targets, groups and side columns."""
 
 import re
 from collections.abc import Sequence

@@ -74,7 +74,7 @@ def _open(folder: Path, task: str, kind: str, reading: ReadOptions) -> Table:
 
 
 def _joined(left: Table, right: Table) -> Table:
-    """Add the columns of `right` by the first column; both must have the same keys."""
+    """Add the columns of `right` by the first column. Every key of `left` must be in `right`."""
 
     def rows() -> Iterator[Row]:
         extra: dict[str, list[str]] = {}

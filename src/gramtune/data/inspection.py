@@ -1,4 +1,4 @@
-"""What a careful person would notice in a dataset before trusting a score from it."""
+"""Describing a dataset, and warning of duplicates, leaks and other flaws that would distort its scores."""
 
 import re
 from collections import Counter, defaultdict

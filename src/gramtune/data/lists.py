@@ -61,7 +61,7 @@ def vectors(files: Sequence[Cells], column: str) -> Array:
 
 
 def _vector(cell: str) -> Array:
-    """Empty, if the cell is no flat list of finite numbers."""
+    """The cell's numbers, or an empty array if it is not a flat list of finite numbers."""
     items = cell.items if isinstance(cell, ListCell) else cell.strip().strip("[]").replace(",", " ").split()
     with suppress(ValueError, TypeError), np.errstate(over="ignore"):
         if (vector := np.array(items, np.float32)).ndim == 1 and np.isfinite(vector).all():

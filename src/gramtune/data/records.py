@@ -29,7 +29,7 @@ class ListCell(str):
 
 
 def as_text(value: Any) -> str:
-    """A cell as a person would have typed it: nothing for a gap, and 3 for 3.0."""
+    """A cell as a person would have typed it: empty for a missing value, and 3 for 3.0."""
     if isinstance(value, str):
         return clean(value)
     if isinstance(value, list | tuple | set | frozenset) or getattr(value, "ndim", 0) > 0:

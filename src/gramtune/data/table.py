@@ -41,7 +41,7 @@ class Table:
 
 
 def clean(cell: str) -> str:
-    """NFC with plain line ends: all that reading ever does to a text."""
+    """Normalise to NFC and plain line ends. Reading changes nothing else in a text."""
     return unicodedata.normalize("NFC", cell.replace("\r\n", "\n").replace("\r", "\n"))
 
 

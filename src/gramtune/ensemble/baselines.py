@@ -1,4 +1,4 @@
-"""Simple models to set a result beside: an untuned scikit-learn pipeline, and the best constant."""
+"""Simple models to compare a result with: an untuned scikit-learn pipeline, and the best constant."""
 
 import warnings
 from typing import Any, NamedTuple

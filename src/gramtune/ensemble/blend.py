@@ -1,4 +1,4 @@
-"""The blend: unlike trials of several variants, weighted, calibrated and decided by their out-of-fold outputs."""
+"""The blend: diverse trials of several variants, weighted, calibrated and decided by their out-of-fold outputs."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class Candidate(NamedTuple):
 
 
 def candidates_of(refitter: Refitter, trials: Trials) -> list[Candidate]:
-    """A few good but unlike trials of each of a variant's Optuna studies, the best one first."""
+    """A few good but diverse trials of each of a variant's Optuna studies, the best one first."""
     problem = refitter.problem
     ranked = [
         (Ingredient(refitter.variant.name, target, trial, {}), rank)
@@ -92,7 +92,7 @@ def greedy_weights(scores: Sequence[Array], loss: SmoothLoss) -> Array:
 
 
 def diverse_trials(trials: Sequence[TrialResult], space: Space, direction: Direction) -> list[TrialResult]:
-    """The best trial, and then each time that one of the good trials whose parameters are furthest from those taken."""
+    """Take the best trial, then keep adding the shortlisted trial that is furthest from all those taken."""
     shortlist = best_trials(trials, direction, max(round(_SHORTLIST_SHARE * len(trials)), _SHORTEST_SHORTLIST))
     chosen, nearest = [0], np.full(len(shortlist), np.inf)
     while len(chosen) < min(CANDIDATES_A_STUDY, len(shortlist)):

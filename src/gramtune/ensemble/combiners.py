@@ -1,4 +1,4 @@
-"""Combining the members' outputs: the first of the three steps that follow them."""
+"""Combining the members' outputs, the first step. Calibration and decision rules follow."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -74,7 +74,7 @@ def weighted_sum(task: Task, outputs: Iterable[tuple[MemberOutput, Weights]]) ->
 
 
 def vote(task: Task, outputs: Iterable[tuple[MemberOutput, Weights]]) -> Combined:
-    """A weighted vote on each tuning target's combination of classes. Of tied ones, the earliest member's wins."""
+    """A weighted vote on each tuning target's combination of classes. The earliest member breaks a tie."""
     ballots = defaultdict[TuningTarget, list[tuple[Array, float]]](list)
     scores: dict[str, Array] = {}
     linear_scores: dict[str, Array] = {}
@@ -95,4 +95,4 @@ def vote(task: Task, outputs: Iterable[tuple[MemberOutput, Weights]]) -> Combine
 
 
 COMBINERS: dict[str, Combiner] = {"vote": vote, "sum": weighted_sum}
-"""By the names that a model file stores."""
+"""Model files store these keys, so they must not be renamed."""

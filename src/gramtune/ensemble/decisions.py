@@ -55,7 +55,7 @@ class LabelThresholds(NamedTuple):
 
 
 class CutPoints(NamedTuple):
-    """Predicts `values[k]` for a number, or an expected position among ordered classes, above k of the `cuts`."""
+    """Predicts `values[k]` if k of the `cuts` lie below the predicted number, or below the expected class position."""
 
     target: str
     cuts: Array
@@ -115,7 +115,7 @@ def _fit_rule(
 
 
 def _fit_offsets(targets: tuple[str, ...], gold: Array, sample_weight: Array, scorer: _Scorer) -> DecisionRule:
-    """Two classes get a threshold. More get their probabilities divided by their priors to one tuned power."""
+    """Tune a threshold for two classes. For more, divide each probability by prior ** power and tune the power."""
     combinations, codes = np.unique(gold, axis=0, return_inverse=True)
     if len(combinations) == 2:
         rules = [ClassOffsets(targets, combinations, np.array([0, shift])) for shift in _LOGIT_SHIFTS]
@@ -147,7 +147,7 @@ def _fit_cut_points(halfway: CutPoints, calibrated: Prediction, scorer: _Scorer)
 
 
 def _best_when_smoothed(rules: Sequence[DecisionRule], scorer: _Scorer, window: int, neutral: int) -> DecisionRule:
-    """The rule whose neighbourhood scores best on average. Of tied ones, the nearest to `rules[neutral]`."""
+    """The rule whose neighbourhood scores best on average. A tie goes to the rule nearest to `rules[neutral]`."""
     padded = np.pad([scorer(rule) for rule in rules], window // 2, mode="edge")
     smoothed = np.convolve(padded, np.ones(window), "valid").round(12)
     return rules[max(range(len(rules)), key=lambda place: (smoothed[place], -abs(place - neutral)))]

@@ -22,7 +22,7 @@ Term = tuple[Ngram, float]
 
 
 class Evidence(NamedTuple):
-    """What speaks for one class, or for a high number. `terms` are sorted from the highest value down."""
+    """The terms for and against one class or a high number. `terms` are sorted from the highest value down."""
 
     title: str
     intercept: float

@@ -25,7 +25,7 @@ _Result = TypeVar("_Result")
 
 
 class Refitter:
-    """Refits one variant's trials, and remembers the results, so that a blend pays nothing for them again.
+    """Refits one variant's trials, and remembers the results, so that a blend need not fit them again.
 
     Args:
         unlabelled: further documents to adapt on, which are numbered after the tuning ones.
@@ -55,7 +55,7 @@ class Refitter:
         return [self.variant.member(train, spec, self._fits[key]) for key, spec in zip(keys, specs, strict=True)]
 
     def adapt(self, members: Sequence[Member], rows: Array, new_rows: Array) -> list[Member]:
-        """Let each member fitted on `rows` label the documents numbered `new_rows`, and refit it with its surest."""
+        """Self-training: refit each member on `rows` plus those of `new_rows` that it labels confidently."""
         specs = [MemberSpec(member.target, member.params) for member in members]
         train = self._train_set(specs, rows)
         labelled = [

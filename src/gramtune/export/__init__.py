@@ -1,1 +1,1 @@
-"""The exported model: one vocabulary and one matrix of weights that stand for an ensemble, with no training text."""
+"""The exported model: one vocabulary and one matrix of weights that approximate an ensemble, with no training text."""

@@ -29,10 +29,10 @@ class LinearMember(NamedTuple):
 
 
 class Refit(NamedTuple):
-    """The members of one training part.
+    """The members as fitted on one training set.
 
     Attributes:
-        columns: the kept ones among the candidate n-grams.
+        columns: the indices of the candidate n-grams that were kept.
         models: one for each member, on those columns or on the dense inputs.
         held_out: each member's (documents, outputs) outputs for the documents outside the training part.
     """
@@ -124,7 +124,7 @@ class Pruner:
 
 
 def _shared_vectorizing(members: Sequence[LinearMember]) -> Vectorizing | None:
-    """That of the heaviest member with characters, or else with words, at the highest orders of any member."""
+    """The settings of the heaviest member with characters (else with words), at the highest orders of any member."""
     wanted = [vectorizing for variant, _, params in members if (vectorizing := variant.vectorizing(params))]
     if not wanted:
         return None

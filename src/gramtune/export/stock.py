@@ -1,6 +1,7 @@
 """An exported model as a pipeline of stock scikit-learn classes.
 
-Every decision rule but one is the highest of some linear functions, so it is folded into a linear model's weights.
+A decision rule is an argmax of linear functions, so it is folded into a linear model's weights. The exception is the
+rule that `qwk` gives ordered classes, which is refused.
 """
 
 from typing import Any

@@ -1,1 +1,1 @@
-"""N-gram counting, done once, and the tf-idf weighting of each training part."""
+"""A model's inputs: n-gram counts and their tf-idf weights, fixed vocabularies, embeddings and side columns."""

@@ -47,7 +47,7 @@ class Counts:
         return copies
 
     def idf(self, training: Array) -> Array:
-        """(columns,) the smooth idf over the texts that the mask `training` marks; 0 where they lack it."""
+        """(columns,) the smooth idf of the texts in the mask `training`; 0 for a column that none of them has."""
         return smooth_idf(_frequencies(self.starts, self.rows, training), int(training.sum()))
 
     def tf_table(self, sublinear: bool) -> Array:

@@ -34,7 +34,7 @@ class RawInputs(NamedTuple):
 
 
 class Scaling(NamedTuple):
-    """What a training part says about the inputs. `column_scales` are 0 for columns that do not vary in it."""
+    """The means and scales of a training set. `column_scales` are 0 for columns that are constant in it."""
 
     vector_mean: Array
     column_means: Array

@@ -59,7 +59,7 @@ class EmbeddingCache:
             with self._turn() as in_time:
                 vectors.update(self.read([text for text in texts if text not in vectors]))
                 if missing := [text for text in texts if text not in vectors]:
-                    # A wait that ran out and brought nothing was for a frozen process, or one with other texts.
+                    # After a timeout, the lock holder is frozen or has other texts, so never wait for it again.
                     self._takes_turns &= in_time
                     computed = compute(missing).astype(_STORED_TYPE)
                     self._write({_key(text): row.tobytes() for text, row in zip(missing, computed, strict=True)})

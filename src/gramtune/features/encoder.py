@@ -84,7 +84,7 @@ class Encoder:
         return vectors if len(vectors) == len(order) else vectors[order]
 
     def seconds_for(self, texts: Iterable[str]) -> float:
-        """Roughly how long `embed` would take on this machine's cores. Only torch could tell of a GPU."""
+        """Roughly how long `embed` would take on this machine's cores. It ignores a GPU, to avoid importing torch."""
         missing = dict.fromkeys(texts)
         for text, _ in self._cache.read(list(missing)):
             del missing[text]

@@ -1,4 +1,4 @@
-"""What the files of a sentence-transformers model tell without loading it."""
+"""Inspecting the files of a sentence-transformers model without loading it."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ _KEEPING_DIMENSION = ("Transformer", "Normalize", "Dropout", "LayerNorm")
 
 
 class EncoderFiles:
-    """A model's folder. Opening it raises `InputError` if it is no model, or one that needs code of its own.
+    """A model's folder. Opening it raises `InputError` if it holds no model, or one that needs custom code.
 
     sentence-transformers refuses such code too, but it advises a setting that we do not offer, and where it has
     a stock class for the model it uses that one, with weights that were not made for it.

@@ -118,7 +118,7 @@ class Matches:
 
 
 def column_weights(counts: Counts, model: DualModel, columns: Array) -> tuple[Array, Array]:
-    """The idf, (columns,), and the weights, (columns, outputs), of any n-gram in each of `columns`."""
+    """The idf, (columns,), and the weights, (columns, outputs), that the n-grams of each of `columns` share."""
     tf = counts.tf_table(model.config.sublinear_tf)
     frequencies, weights = _expand(
         counts.starts, counts.rows, counts.counts, tf, columns, model.training, model.coefficients

@@ -14,14 +14,14 @@ def stock_vectorizer(lookup: NgramLookup, collapse_whitespace: bool = False) -> 
     """A fitted `FeatureUnion` of `CountVectorizer`s whose `transform` equals `lookup.counts`.
 
     Its pickle refers to nothing of gramtune's. Its parts are named `characters` and `words`, and a part with no
-    n-grams is left out. With `collapse_whitespace`, it does that to each text first.
+    n-grams is left out. With `collapse_whitespace`, a run of white space counts as one space.
     """
     from sklearn.pipeline import FeatureUnion
 
     if not lookup.columns:
         raise InputError("scikit-learn cannot count an empty vocabulary. Keep at least one n-gram.")
     parts = []
-    if lookup.characters and collapse_whitespace:  # That is just what the character analyser does.
+    if lookup.characters and collapse_whitespace:  # analyzer="char" collapses white space itself.
         orders = [len(ngram) for ngram in lookup.characters]
         counter = _counter(list(lookup.characters), orders, None, lookup.lowercase == "all", [])
         parts.append(("characters", counter.set_params(analyzer="char")))

@@ -39,7 +39,7 @@ class Vocabulary:
 
     @classmethod
     def learn(cls, texts: Sequence[str], vectorizing: Vectorizing, min_texts: int, most: int) -> "Vocabulary":
-        """The n-grams that at least `min_texts` of the texts have; of those, no more than the `most` commonest."""
+        """The `most` commonest n-grams among those that occur in at least `min_texts` texts."""
         characters, words, lowercase, tokens, *_ = vectorizing
         if tokens == "sklearn":
             counts, names = count_words(texts, words, vectorizing.stop_words)

@@ -14,7 +14,7 @@ class ClassTotals(NamedTuple):
     Attributes:
         support: the weight of the rows that belong to each class.
         predicted: the weight of the rows predicted as each class.
-        hits: the weight of the rows that are both.
+        hits: the weight of the true positives of each class.
         averaged: whether a class counts in macro averages.
     """
 

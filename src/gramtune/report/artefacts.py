@@ -1,4 +1,4 @@
-"""Noticing that a model leans on n-grams which the test texts lack. No test label is read."""
+"""Noticing that a model relies on n-grams that the test texts lack. No test label is read."""
 
 import re
 from collections.abc import Iterator, Sequence

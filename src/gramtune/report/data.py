@@ -19,7 +19,7 @@ FILE_NAME = ".report-data.json"
 
 @dataclass(frozen=True)
 class Search:
-    """One Optuna study, and what has become of its trials."""
+    """One Optuna study, with its finished trials and the number that failed."""
 
     name: str
     variant: str

@@ -1,4 +1,4 @@
-"""Whether a classifier's probabilities mean what they say, and what answering only the surest texts would gain."""
+"""How well a classifier is calibrated, and how its accuracy rises if it labels only the most confident texts."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

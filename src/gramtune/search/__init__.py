@@ -1,1 +1,1 @@
-"""Random search by slot, on a database that any number of workers share."""
+"""Random search on a database that workers share. A trial's slot is its place in the budget, and seeds its draw."""

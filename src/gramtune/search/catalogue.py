@@ -23,7 +23,7 @@ def all_studies(database: Database) -> list[StoredStudy]:
 
 
 def studies_under(database: Database, name: str, inner: bool = False) -> list[StoredStudy]:
-    """The study `name`, or those below it; with `inner`, also those of its nested searches."""
+    """The studies named `name` or `name/...`; with `inner`, also those of their nested searches."""
     first, slash, rest = name.partition("/")
     nested = r"(\.nested-\d+)?" if inner else ""
     pattern = re.compile(f"{re.escape(first)}{nested}{slash}{re.escape(rest)}(/.*)?", re.DOTALL)

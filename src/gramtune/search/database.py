@@ -44,7 +44,8 @@ class Database:
     """A database that may not exist yet, or be down for a while.
 
     Attributes:
-        grace: how long a running trial's heartbeat may be silent before the trial counts as lost.
+        grace: how many seconds a running trial's heartbeat may be silent before the trial counts as lost.
+        patience: how many seconds to keep retrying while the database is down or locked.
         steady_since: when this process last came back from an outage or a long wait, by `time.monotonic`.
     """
 

@@ -28,13 +28,13 @@ def digest(value: Any) -> str:
 
 
 def digest_of_side_inputs(corpus: Corpus) -> str:
-    """Of all that a model may read besides the texts."""
+    """A digest of the corpus's vectors and side columns."""
     vectors = hashlib.sha256(corpus.extras["vectors"].tobytes()).hexdigest() if "vectors" in corpus.extras else None
     return digest([vectors, {name: column.tolist() for name, column in corpus.features.items()}])
 
 
 def define(variant: Variant, problem: Problem) -> dict[str, Any]:
-    """Plain JSON, which depends on what was read and not on how it was saved.
+    """The study's definition as plain JSON. It depends on the data's content, and not on its file format.
 
     A new key must be left out at its default value, so that the studies stored without it stay unchanged.
     """

@@ -10,7 +10,7 @@ from gramtune.studyfile.space import Choice, Params, Space, fixed
 
 
 def distributions(space: Space) -> dict[str, BaseDistribution]:
-    """Those of the parameters that are searched; the fixed ones are stored once, with the study."""
+    """Optuna's distributions of the searched parameters. The fixed ones are stored once, with the study."""
     result: dict[str, BaseDistribution] = {}
     for name, part in space.items():
         if isinstance(part, Choice):
@@ -28,7 +28,7 @@ def slot_sampler(seed: int, slot: int) -> RandomSampler:
 
 
 def draw(space: Space, seed: int, slot: int) -> Params:
-    """What the slot's sampler gives the objective, without the cost of a study."""
+    """Sample the slot's parameters as `trial.suggest_*` would, without the cost of creating an Optuna study."""
     sampler = slot_sampler(seed, slot)
     unused: Any = None  # a random draw looks at neither study nor trial
     drawn = {

@@ -104,7 +104,7 @@ class TrialQueue:
         return self._write(work)
 
     def record(self, attempts: Sequence[Attempt]) -> None:
-        """Store attempts that have ended. The first result for a slot stands, whoever holds the slot by then."""
+        """Store attempts that have ended. The first result wins, even if another worker now holds the slot."""
 
         def work() -> None:
             for attempt in attempts:

@@ -1,4 +1,4 @@
-"""The search: work on a job's slots until every one has ended, here or elsewhere."""
+"""The search: work on a job's slots until this worker or others have ended them all."""
 
 import math
 import shutil

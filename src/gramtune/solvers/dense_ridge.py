@@ -15,7 +15,7 @@ _ROWS_AT_ONCE = 4096  # bounds the float64 copies of float32 rows
 
 
 class RidgePath(NamedTuple):
-    """All that a training part says about its ridges. Every field is a float64 array, so a cache can hold it.
+    """A training set's decomposition, which gives the ridge weights for any `alpha`. All fields are float64.
 
     Attributes:
         axes: (d, rank) V, without the directions in which the rows do not vary.

@@ -20,12 +20,13 @@ from gramtune.solvers.lbfgs import History
 from gramtune.solvers.working_set import WorkingSet
 
 _TOLERANCE = 2e-3  # on ‖g‖ ‖x‖ for the longest row; real errors are about a tenth of it
-_ROUNDING = 1.2e-7  # of a float32 distance, which large costs on many rows turn into a gradient that no step removes
+# The rounding error of a float32 distance. Large costs on many rows turn it into a gradient that no step removes.
+_ROUNDING = 1.2e-7
 _MOST_STEPS = 5000
 _SLACK = 0.2  # how far beyond the margin a row is still watched
-_DRIFT = 0.5  # as a share of the slack, the root mean square change of the distances that makes a working set stale
-_WAITING_SHARE = 0.3  # of the unfinished lanes, which must be waiting before all rows are looked at
-_ROWS_PER_COLUMN = 2  # inside the margin, at which the guess at the Hessian is trusted by half
+_DRIFT = 0.5  # A working set is stale once the root mean square change of the distances is this share of the slack.
+_WAITING_SHARE = 0.3  # All rows are rescanned once this share of the unfinished lanes is waiting.
+_ROWS_PER_COLUMN = 2  # With this many rows inside the margin for each column, the preconditioner gets half its power.
 _PAIRS_AT_ONCE = 2**24  # rows × lanes; a pair takes 24 bytes
 
 
@@ -41,7 +42,7 @@ class Solution(NamedTuple):
 
 
 class Spectrum(NamedTuple):
-    """S = V Λ Vᵀ. It only steers the search, so that of similar rows will do.
+    """S = V Λ Vᵀ. It is only a preconditioner, so the spectrum of similar rows will do.
 
     Attributes:
         eigenvalues: (d + 1,) Λ.
@@ -84,9 +85,9 @@ def solve(rows: Array, costs: Array, start: Array | None = None, spectrum: Spect
 class _Descent:
     """Improves (lanes, d + 1) `weights` in place.
 
-    A lane steps on its working set until it has solved that or has drifted far, and then waits for a look at all
+    A lane steps on its working set until it has solved that or has drifted far, and then waits for a rescan of all
     rows, which costs about as much for one lane as for many. It is done once it has solved its working set so near
-    to the weights of the last look that no other row can have reached the margin.
+    to the weights of the last rescan that no other row can have reached the margin.
     """
 
     def __init__(self, working_set: WorkingSet, spectrum: Spectrum, weights: Array, longest: float) -> None:
@@ -94,7 +95,7 @@ class _Descent:
         self._longest_row = longest
         self._history = History(*weights.shape)
         self._slacks, self._objectives = np.full(len(weights), _SLACK), np.full(len(weights), np.inf)
-        self._drifts = np.zeros(weights.shape)  # along the axes, since the last look
+        self._drifts = np.zeros(weights.shape)  # along the axes, since the last rescan
         self._moving, self._waiting = np.zeros(len(weights), bool), np.ones(len(weights), bool)
 
     def run(self) -> bool:

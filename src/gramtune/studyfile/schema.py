@@ -151,5 +151,5 @@ class StudyFile(_Keys):
 
 
 def column_key(name: str) -> str:
-    """What is left of a column's name without its case and spacing."""
+    """A column's name with its case and spacing normalised, for comparing names."""
     return " ".join(name.casefold().split())

@@ -1,4 +1,4 @@
-"""Search spaces: what a parameter may be, and what `[space]` makes of it."""
+"""Search spaces: the values that a parameter allows, and the parsing of `[space]`."""
 
 import math
 from collections.abc import Mapping

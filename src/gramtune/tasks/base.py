@@ -43,7 +43,7 @@ class TuningTarget(NamedTuple):
 
 @dataclass(frozen=True)
 class Prediction:
-    """What a model says of some documents, by target.
+    """A model's predictions for some documents, by target.
 
     Attributes:
         values: (documents,) numbers or class codes, or (documents, labels) truth values for sets of labels.
@@ -87,7 +87,7 @@ class Task(ABC):
     @classmethod
     @abstractmethod
     def learn(cls, tuning: Corpus, data: Data) -> Self:
-        """Read the targets off the tuning documents, or raise an `InputError` if they do not suit the task."""
+        """Learn the targets' classes or scales from the tuning documents. Raises an `InputError` if they do not suit."""
 
     @property
     def numeric(self) -> bool:
@@ -108,7 +108,7 @@ class Task(ABC):
 
     @abstractmethod
     def scored_set_function(self, corpus: Corpus, target: TuningTarget) -> Callable[[Prediction], ScoredSet]:
-        """A function that sets predictions of `corpus` beside its gold values, which it prepares only once."""
+        """A function that pairs predictions of `corpus` with its gold values, which it prepares only once."""
 
     @abstractmethod
     def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:
@@ -137,7 +137,7 @@ class Task(ABC):
         return np.zeros(len(corpus), np.int64)
 
     def sampling_strata(self, corpus: Corpus) -> Array:
-        """A code for each kind of document whose count the sampling fixed. The bootstrap keeps those counts."""
+        """Each document's stratum in the way that the data was sampled. The bootstrap keeps each stratum's size."""
         return np.zeros(len(corpus), np.int64)
 
     def weights(self, corpus: Corpus) -> Array:

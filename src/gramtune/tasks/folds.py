@@ -40,7 +40,7 @@ def equal_folds(strata: Array, groups: Array, count: int, seed: int) -> Array:
 
 
 def deal(strata: Array, groups: Array, shares: Array, seed: int) -> Array:
-    """Give each row a part, so that the parts get their `shares` of every stratum as well as the groups allow."""
+    """Split the rows into parts of relative sizes `shares`, stratified and by whole groups. Returns each row's part."""
     _, groups = np.unique(groups, return_inverse=True)
     _, strata = np.unique(strata, return_inverse=True)
     shuffled = np.random.RandomState(seed).permutation(groups.max() + 1)

@@ -47,7 +47,7 @@ class Cost(NamedTuple):
 
     Attributes:
         shared_bytes: held once, however many workers run.
-        embedding_seconds: on the clock, since embedding uses all cores.
+        embedding_seconds: wall-clock time, since embedding uses all cores.
     """
 
     preparation_seconds: float
@@ -92,7 +92,8 @@ class Variant(ABC):
     One instance serves every study, so a variant with settings from the study file gets a new one from `configure`.
 
     Attributes:
-        task_type: the task that it learns when it is not part of a blend.
+        task_type: the task that it learns, unless `multilabel` or a blend calls for another.
+        member_type: the class of its fitted models.
         init_space: the `[space]` that `init` writes, since the papers' ranges are too narrow for unknown data.
         adapts: whether it supports `adapt`, which needs `confident`.
         reads_side_inputs: whether it reads embeddings, `vectors` and `features` in place of n-grams.
@@ -136,7 +137,7 @@ class Variant(ABC):
         return task.report_targets
 
     def covering_params(self, space: Space) -> list[Params]:
-        """Some parameters whose `index` serves every trial of the space."""
+        """Parameter sets for which `index` builds an index that serves every trial of the space."""
         return []
 
     def index(self, corpus: Corpus, params: Sequence[Params]) -> TextIndex:

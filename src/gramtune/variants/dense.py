@@ -65,7 +65,7 @@ class DenseMember(Member):
 
 
 class DenseVariant(Variant):
-    """A subclass fits a training part's scaled rows."""
+    """A linear model of the dense inputs. A subclass provides `fit_rows`."""
 
     member_type = DenseMember
     reads_side_inputs = linear = True

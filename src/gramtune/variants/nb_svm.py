@@ -39,6 +39,6 @@ class NbSvm(Svm):
 
 
 class IndependentNbSvm(NbSvm, IndependentSvm):
-    """One for each target, each tuned by itself."""
+    """One `nb-svm` for each target, each tuned by itself."""
 
     name = "nb-svm-independent"

@@ -112,7 +112,7 @@ class NgramMember(Member):
             raise ValueError("the column scales do not match the classes")
 
     def linear_outputs(self, batch: PredictBatch) -> Array:
-        """(texts, outputs)."""
+        """(texts, outputs) the predicted values or margins, with their intercepts."""
         matches = batch.matches(self.index, self.variant.by_row)
         outputs: Array = matches.outputs(self._weights) + self.arrays["intercepts"]
         return outputs

@@ -29,7 +29,7 @@ _OF_THE_PAPERS = (
     WordSvm(),
 )
 RESERVED_NAMES = frozenset(variant.name for variant in _OF_THE_PAPERS)
-"""No user's variant may take these. Other built-in names came later, so a user's variant of such a name wins."""
+"""No user's variant may take these. It overrides any other built-in name, as those were added later."""
 BUILT_IN: dict[str, Variant] = {
     variant.name: variant for variant in (*_OF_THE_PAPERS, NbSvm(), IndependentNbSvm(), DenseSvm(), DenseRidge())
 }

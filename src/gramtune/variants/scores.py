@@ -1,4 +1,4 @@
-"""What one member says of some documents, before any label is decided."""
+"""One member's raw outputs for some documents, before any label is decided."""
 
 from dataclasses import dataclass
 from enum import Enum, auto

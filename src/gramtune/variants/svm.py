@@ -144,7 +144,7 @@ class Svm(NgramVariant):
         return DualFit(problems.classes, duals, intercepts, margins, solution.converged, naive_bayes)
 
     def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params) -> LinearModel:
-        """One layer on one target, whatever the variant, since only such models add up to one."""
+        """Always fit one layer on one target, because only such models can be summed into one linear model."""
         spec, solver = MemberSpec(TuningTarget((target,)), params), Solver(Rows.of_matrix(rows), params)
         fit = Svm.fit_duals(self, train, spec, solver, np.zeros(0, np.int64))
         weights = rows.T @ fit.duals

@@ -53,7 +53,7 @@ def _dual_size(params: Params) -> float:
 
 
 def _dense_sizes(params: Params, columns: int) -> Array:
-    """The same for dense weights: 1 for the intercept, and about 1 / `transfer_scale` for the columns after it."""
+    """What the dense weights are divided by: 1 for the intercept, and about 1 / `transfer_scale` for the others."""
     scale = params.get("transfer_scale", 1)
     return np.array([1, *[scale / (scale**2 + 0.003)] * (columns - 1)])[:, None]
 

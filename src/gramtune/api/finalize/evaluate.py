@@ -1,4 +1,4 @@
-"""Stage three: score a fitted result, and gather all that its summary and the report say."""
+"""Stage three: score a fitted result, and gather the data for its summary and the report."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache

@@ -29,7 +29,7 @@ class Finalizer:
     """Holds what the results of one command share: refitted members, out-of-fold scores and baselines.
 
     Args:
-        keep_current: leave alone the outputs that nothing has outdated.
+        keep_current: keep the outputs that are up to date instead of writing them again.
     """
 
     def __init__(self, experiment: Experiment, database: Database, keep_current: bool = False) -> None:
@@ -43,7 +43,7 @@ class Finalizer:
         return VariantResult(job.variant.name, job, [selection], adapt, file.ensemble, file.blend)
 
     def blend_result(self) -> BlendResult:
-        """The blend of the listed and the requested variants, as far as they have finished trials."""
+        """The blend of the listed and the requested variants that have finished trials."""
         experiment, leader = self._experiment, self._experiment.blend_leader()
         variants = {variant.name: variant for variant in [*experiment.listed_variants, *experiment.variants]}
         jobs = [job for job in map(experiment.job, variants.values()) if self.has_trials(job)]
@@ -122,7 +122,7 @@ def _warn_of_trouble(report: ReportData, fitted: Fitted) -> None:
     summary = report.summary
     for warning in summary.warnings:
         warn(f"{report.name}: {warning}")
-    if report.is_blend:  # Its variants have warned of their own trials.
+    if report.is_blend:  # The variants' own results have already warned about these trials.
         return
     if summary.failed:
         warn(f"{summary.failed:,} trials of `{report.name}` failed; the attribute `failure` says why.")

@@ -32,7 +32,7 @@ class Result(ABC):
     """Something that gets a folder of outputs: one variant's ensemble, or the blend.
 
     Attributes:
-        leader: the job whose task, data and metric the result has.
+        leader: the job that gives the result its task, data and metric.
         selections: one for each variant that it draws on.
     """
 
@@ -113,7 +113,7 @@ def fit(result: Result, refitters: Mapping[str, Refitter], workers: int) -> Fitt
 def _fit_and_adapt(
     recipe: Recipe, refitters: Mapping[str, Refitter], rows: Array, new_rows: Array | None
 ) -> tuple[Ensemble, Ensemble]:
-    """The ensemble of the documents that `rows` marks, after and before it adapts to those numbered `new_rows`."""
+    """Fit on the mask `rows`, adapt to the documents numbered `new_rows`, and return (adapted, unadapted)."""
     ensemble = recipe.fit(refitters, rows)
     if new_rows is None:
         return ensemble, ensemble

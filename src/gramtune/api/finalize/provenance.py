@@ -1,4 +1,4 @@
-"""Whether the outputs on disk still belong to the study, its trials and its test set."""
+"""Checking that the outputs on disk are up to date with the study, its trials and its test set."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -45,7 +45,7 @@ def stored_report(experiment: Experiment, name: str, database: Database) -> Repo
 
 
 def is_current(stored: Provenance, now: Provenance) -> bool:
-    """Scores on a test set that one command gave are kept, because a later command cannot read that set again."""
+    """A result scored on `--test` or a DataFrame stays current, as a later command cannot read that set again."""
     if stored.given_test:
         now = replace(now, given_test=stored.given_test, rows_digest=stored.rows_digest)
     return stored == now

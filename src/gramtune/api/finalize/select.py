@@ -16,7 +16,7 @@ from gramtune.tasks.base import TuningTarget
 
 @dataclass(frozen=True)
 class Selection:
-    """`inner` holds each outer fold's nested search, or nothing unless all have gone as far as the outer one."""
+    """A job's trials. `inner` has each fold's nested search, and is empty if any lags behind the outer search."""
 
     job: Job
     searches: Mapping[TuningTarget, Search]

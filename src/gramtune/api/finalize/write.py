@@ -16,7 +16,7 @@ from gramtune.search.job import Job
 from gramtune.studyfile.schema import Data
 
 MODEL_FILE = "model.gramtune"
-# An earlier run may have written these, and they must not outlive it.
+# Not every run writes these, so stale copies must be removed. Only older versions wrote .findings.json.
 _OPTIONAL_FILES = ("predictions.tsv", "submission.tsv", ".findings.json")
 
 
