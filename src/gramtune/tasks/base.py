@@ -87,7 +87,7 @@ class Task(ABC):
     @classmethod
     @abstractmethod
     def learn(cls, tuning: Corpus, data: Data) -> Self:
-        """Learn the targets' classes or scales from the tuning documents. Raises an `InputError` if they do not suit."""
+        """Learn the targets' classes or scales from the tuning documents, or raise an `InputError` if unsuitable."""
 
     @property
     def numeric(self) -> bool:
