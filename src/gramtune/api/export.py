@@ -57,7 +57,7 @@ def export_study(experiment: Experiment, path: Path | None, options: ExportOptio
     """The result's own outputs are brought up to date first, since the export is compared with them."""
     path = path or experiment.outputs / EXPORT_FILE
     if path.is_dir() or path.name == MODEL_FILE or (path.exists() and path.suffix != ".gramtune"):
-        raise InputError(f"-o would overwrite {path}, which is no export; name a file such as {EXPORT_FILE}.")
+        raise InputError(f"-o would overwrite {path}, which is not an export; name a file such as {EXPORT_FILE}.")
     with experiment.options.database() as database:
         finalizer = Finalizer(experiment, database, keep_current=True)
         result = _chosen_result(experiment, finalizer, database)

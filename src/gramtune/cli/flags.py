@@ -33,7 +33,7 @@ def location(out: _Out = DEFAULT_OUT, storage: _Storage = None) -> Options:
 
 
 def options(
-    trials: Annotated[int | None, Option(min=1, metavar="N", help="The total for each Optuna study.")] = None,
+    trials: Annotated[int | None, Option(min=1, metavar="N", help="Total trials for each Optuna study.")] = None,
     variant: Annotated[
         list[str] | None, Option(metavar="NAME", help="In place of the file's variants; may be repeated.")
     ] = None,
@@ -42,9 +42,9 @@ def options(
     ] = None,
     data: Annotated[Path | None, Option(metavar="DIR", help="The folder that the data paths are relative to.")] = None,
     name: Annotated[str | None, Option(help="The study's name in the database.")] = None,
-    seed: Annotated[int | None, Option(min=0, metavar="N", help="The seed of the folds and the draws.")] = None,
+    seed: Annotated[int | None, Option(min=0, metavar="N", help="Seeds the folds and the sampler.")] = None,
     timeout: Annotated[
-        float | None, Option(min=0, metavar="SECONDS", help="Stop the search then, with status 3.")
+        float | None, Option(min=0, metavar="SECONDS", help="Stop the search after this long, with exit status 3.")
     ] = None,
     selected_share: Annotated[
         float | None, Option(help="The share of all texts that the older filter selected.")

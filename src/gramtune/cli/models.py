@@ -14,7 +14,7 @@ from gramtune.cli.printing import print_positives, print_scores, print_table, sa
 if TYPE_CHECKING:
     from gramtune.api.inputs import InputFile
 
-_Model = Annotated[Path, Argument(help="A model.gramtune.")]
+_Model = Annotated[Path, Argument(help="A model.gramtune or an export.gramtune.")]
 _File = Annotated[Path, Argument(help="A table, plain text with one document a line, or - for standard input.")]
 _Text = Annotated[
     list[str] | None, Option(metavar="COL", help="The column of texts; may be repeated. Default: as in training.")

@@ -112,7 +112,7 @@ def _print_result(result: "ReportData") -> None:
     for split, scores in summary.scores.items():
         remarks = ["without adaptation"] * split.endswith("unadapted")
         remarks += ["fitted on train alone; optimistic, as dev was tuned on"] * split.startswith("dev")
-        remarks += ["bias-adjusted unless plain"] * result.setup.bias_adjusted
+        remarks += ["bias-adjusted, except the plain-* metrics"] * result.setup.bias_adjusted
         say(f"{split.split('-')[0]} scores with 95% intervals" + (f" ({'; '.join(remarks)})" if remarks else ""))
         print_scores(scores, [*_USUAL_METRICS, result.metric])
     if summary.scores:

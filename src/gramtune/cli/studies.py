@@ -29,15 +29,15 @@ def init(
     reading: dict[str, Any],
     output: Annotated[Path, Option("-o", "--output", help="The study file to write.")] = Path("study.toml"),
     variant: Annotated[str | None, Option(help="Default: chosen from the targets.")] = None,
-    name: Annotated[str | None, Option(help="Default: after the first file.")] = None,
+    name: Annotated[str | None, Option(help="Default: the first file's name.")] = None,
     metric: Annotated[str | None, Option(help="Default: macro-f1, or rmse for numbers.")] = None,
     dev: Annotated[str | None, Option(metavar="FILE", help="Further rows to tune on, which are also scored.")] = None,
     test: Annotated[str | None, Option(metavar="FILE", help="The test set.")] = None,
     split: Annotated[str | None, Option(metavar="COL", help="A column that says train, dev or test.")] = None,
     holdout: Annotated[float | None, Option(help="The test share. Default: 0.2, if there is no test set.")] = None,
     id: Annotated[str | None, Option(metavar="COL", help="Names the rows in the outputs.")] = None,
-    document: Annotated[str | None, Option(metavar="COL", help="Rows that share it are joined.")] = None,
-    group: Annotated[list[str] | None, Option(metavar="COL...", help="Rows that share one stay in one fold.")] = None,
+    document: Annotated[str | None, Option(metavar="COL", help="Joins rows with the same value.")] = None,
+    group: Annotated[list[str] | None, Option(metavar="COL...", help="Rows that share a value share a fold.")] = None,
     fold: Annotated[str | None, Option(metavar="COL", help="Your own folds.")] = None,
     audit: Annotated[
         list[str] | None, Option(metavar="COL...", help="The report breaks the scores down by these.")
@@ -58,7 +58,7 @@ def init(
     ] = None,
     positive: Annotated[str | None, Option(help="The positive one of two classes.")] = None,
     selected: Annotated[str | None, Option(metavar="COL", help="Marks the rows that an older filter selected.")] = None,
-    selected_share: Annotated[float | None, Option(help="The share of all texts that it selected.")] = None,
+    selected_share: Annotated[float | None, Option(help="The share of all texts the filter selected.")] = None,
     stop_words: Annotated[str | None, Option(help="english, none or a file, for the word-* variants.")] = None,
 ) -> None:
     """Write a study file for a table of texts."""
@@ -107,7 +107,7 @@ def run(study: StudyArgument, options: Options, nested: _Nested = False) -> None
 
 
 def worker(study: StudyArgument, options: Options, nested: _Nested = False) -> None:
-    """Only search: for further machines on the same database."""
+    """Search without writing outputs, such as from another machine on the same database."""
     with _resumable(study, options, "worker", nested):
         from gramtune.api import run as api
         from gramtune.api.experiment import Experiment
@@ -147,8 +147,8 @@ def export(
     max_ngrams: Annotated[
         int | None, Option(min=1, metavar="N", help="Default: up to 50,000, as far as 10 MB allow.")
     ] = None,
-    min_texts: Annotated[int, Option(min=1, metavar="K", help="Keep no n-gram that fewer distinct texts have.")] = 3,
-    no_embeddings: Annotated[bool, Option("--no-embeddings", help="Leave out all that needs more than texts.")] = False,
+    min_texts: Annotated[int, Option(min=1, metavar="K", help="Drop n-grams in fewer than K distinct texts.")] = 3,
+    no_embeddings: Annotated[bool, Option("--no-embeddings", help="Leave out the dense-* members.")] = False,
 ) -> None:
     """Write one small, fast model with no training texts, which stands for the blend or for --variant."""
     from gramtune.api.experiment import Experiment

@@ -33,7 +33,7 @@ def lines(path: Path, name: str, reading: ReadOptions) -> Iterator[tuple[int, st
             '(Excel writes "cp1252" or "utf-16").'
         ) from None
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        raise InputError(f"{name} cannot be read ({error}). Check that it is whole and rightly named.") from None
+        raise InputError(f"{name} cannot be read ({error}). Check that it is complete, and check its suffix.") from None
 
 
 def read_text(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:

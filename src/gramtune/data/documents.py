@@ -143,7 +143,7 @@ def _with_usable_targets(cells: Cells, data: Data, numeric: bool) -> Cells:
         refuse_lists(cells, name)
         unusable = np.isnan(cells.numbers(name)) if numeric else cells.labels(name) == ""
         if unusable.any() and cells.table.reading.missing == "error":
-            problem = "is not a number" if numeric else "is no label"
+            problem = "is not a number" if numeric else "is not a label"
             other = ", or use an `svm` variant for classes" if numeric and unusable.mean() > 0.5 else ""
             cells.refuse(unusable, name, f'{problem}. Fix it, or set `missing = "drop"` to leave such rows out{other}.')
         usable &= ~unusable

@@ -75,7 +75,7 @@ def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool) -> It
         if deviations[most] > 10 * deviations[least]:
             yield (
                 f"The targets are on very different scales: {most!r} has deviation {deviations[most]:.3g} and "
-                f"{least!r} {deviations[least]:.3g}, so it hardly counts in the sum. `standardize = true` evens them."
+                f"{least!r} {deviations[least]:.3g}, so it hardly counts in the sum. Set `standardize = true`."
             )
 
 

@@ -151,7 +151,7 @@ def _encoded(name: str, cells: Array, categories: list[str] | None) -> Array:
         return np.asarray(np.equal.outer([places.get(_category(cell), -1) for cell in cells], np.arange(len(places))))
     numbers = np.array([_number(cell) for cell in cells], float)
     if any(cell.casefold() not in _MISSING for cell in cells[np.isnan(numbers)]):
-        warn(f"The feature {name!r} held numbers in training, so its cells that are no numbers count as missing.")
+        warn(f"The feature {name!r} held numbers in training, so its non-numeric cells count as missing.")
     return np.column_stack([numbers, np.isnan(numbers)])
 
 

@@ -28,7 +28,7 @@ class EncoderFiles:
         self.name, self.folder = name, folder
         if not any((folder / marker).is_file() for marker in ("modules.json", "config.json")):
             raise InputError(
-                f"The encoder {name!r} is no sentence-transformers model: it has neither modules.json nor "
+                f"The encoder {name!r} is not a sentence-transformers model: it has neither modules.json nor "
                 "config.json. Give the folder that `SentenceTransformer.save` wrote, or a model's name on the hub."
             )
         try:

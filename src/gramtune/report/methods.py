@@ -36,7 +36,7 @@ def _sentences(result: ReportData) -> Iterator[str]:
         yield f"The nested estimate repeats the whole search and {model} inside each fold."
     if "test" in summary.scores:
         unit = "groups" if analysis.groups < analysis.documents else "documents"
-        apart = ", the selected and the unselected ones apart" * setup.bias_adjusted
+        apart = ", stratified by whether the filter selected them" * setup.bias_adjusted
         yield f"Intervals are 95% percentile intervals of {RESAMPLES:,} bootstrap resamples of the test {unit}{apart}."
     versions = ", ".join(f"{name} {number}" for name, number in summary.versions.items())
     yield f"The search took {duration(summary.search_seconds)} of worker time. Software: {versions}."

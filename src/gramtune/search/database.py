@@ -142,7 +142,7 @@ class Database:
             if not temporary or waited > patience:
                 raise (GramtuneError if self._reached and temporary else InputError)(
                     f"The database {self.address} cannot be used: {reason}. Check --storage, and that the database "
-                    "is up and open to you. Trials that were stored are safe."
+                    "is running and you have access. Trials that were stored are safe."
                 )
             if waited > 3 and not notified:
                 notice(f"Waiting up to {duration(patience)} for the database {self.address}: {reason}")

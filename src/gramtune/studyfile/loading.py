@@ -44,7 +44,7 @@ def read_study_file(path: Path, overrides: Mapping[str, Any], data_overrides: Ma
         raise InputError(f"{path} is not UTF-8 text. A study file is TOML, saved as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes around it, and a path forward "
+            f"{path} is not valid TOML: {error}. Put straight quotes around text, and write paths with forward "
             "slashes. To start from a table of texts, use `gramtune init`."
         ) from None
     return study_of({"name": path.stem} | keys, overrides, data_overrides, str(path))

@@ -52,7 +52,7 @@ class Finalizer:
         if not any(job.problem.task == leader.problem.task for job in jobs):
             leader = jobs[0]
         if left_out := [name for name in variants if name not in [job.variant.name for job in jobs]]:
-            warn(f"The blend leaves out {', '.join(left_out)}, which no trial has finished for yet.")
+            warn(f"The blend leaves out the variants with no finished trial yet: {', '.join(left_out)}.")
         jobs = [job for job in jobs if _can_blend(job, leader)]
         return BlendResult(BLEND, leader, [select(experiment, job, self._database) for job in jobs])
 
