@@ -27,7 +27,7 @@ def run(bench):
         sizes.append((case.title, path.stat().st_size / 1e6, score, final_score(case.name, case.metric), seconds))
 
         texts = list(test.text) * round(CHARACTERS_TO_TIME / test.text.str.len().sum())
-        ours, stock = (texts_a_second(predict, texts) for predict in (model.predict, model.to_sklearn().predict))
+        ours, stock = (texts_per_second(predict, texts) for predict in (model.predict, model.to_sklearn().predict))
         one_text = median(timed(model.predict, text)[0] for text in texts[:200])
         speeds.append((case.name, test.text.str.len().mean(), ours, stock, ours / stock, 1000 * one_text))
         for title, settings in (("words", FASTTEXT), ("with characters", FASTTEXT_WITH_CHARACTERS)):
@@ -40,7 +40,7 @@ def run(bench):
     print_table(["`gramtune predict`, texts", "seconds", "CPU s", "GB"], list(whole_commands(bench, CASES[2])))
 
 
-def texts_a_second(predict, texts):
+def texts_per_second(predict, texts):
     predict(texts[:10])
     return len(texts) / timed(predict, texts)[0]
 
@@ -52,7 +52,7 @@ def fasttext_figures(case, train, test, texts, settings):
     model = fasttext.train_supervised("fit.txt", **settings)
     model.save_model("fasttext.bin")
     score = case.score(test.iloc[:, 1:], targets.drop_duplicates().iloc[fasttext_codes(model, test.text)])
-    return Path("fasttext.bin").stat().st_size / 1e6, score, texts_a_second(partial(fasttext_codes, model), texts)
+    return Path("fasttext.bin").stat().st_size / 1e6, score, texts_per_second(partial(fasttext_codes, model), texts)
 
 
 def whole_commands(bench, case):

@@ -20,12 +20,12 @@ def run(bench):
         )
         jobs = [experiment.job(variant) for variant in experiment.variants]
         trials = [draw(jobs[1].problem.space, 0, slot) for slot in range(TRIALS)]
-        plain, scaled = (seconds_a_fold(job, trials) for job in jobs)
+        plain, scaled = (seconds_per_fold(job, trials) for job in jobs)
         rows.append((case.name, len(train.drop_duplicates(case.targets)), plain, scaled, scaled / plain))
     print_table(["CPU s a fold", "classes", "`svm`", "`nb-svm`", "ratio"], rows)
 
 
-def seconds_a_fold(job, trials):
+def seconds_per_fold(job, trials):
     evaluator = job.variant.evaluator(job.problem)
     evaluator.plan(trials)
     trials = [{name: params[name] for name in job.problem.space} for params in trials]

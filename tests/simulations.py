@@ -74,7 +74,7 @@ def shuffled_studies(rounds, trials):
             with experiment.options.database() as database:
                 finalizer = Finalizer(experiment, database)
                 fitted = finalizer.fit(finalizer.variant_result(experiment.job(experiment.variants[0])))
-        results.append((fitted.recipe.ingredients[0].trial.score, np.mean(fitted.nested_scores)))
+        results.append((fitted.recipe.members[0].trial.score, np.mean(fitted.nested_scores)))
     return np.array(results).T
 
 

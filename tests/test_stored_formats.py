@@ -187,6 +187,17 @@ def test_a_report_is_written_over_old_outputs(command):
     assert read_tsv(Path("storage", submission)).equals(read_tsv(SPECIAL_CASES / "outputs" / submission))
 
 
+@pytest.mark.usefixtures("_restored")
+def test_a_report_keeps_old_outputs_for_a_test_set_that_one_command_gave(command):
+    folder = shutil.copytree(SPECIAL_CASES / "outputs/germeval-ranks/ridge", Path("storage/germeval-ranks/ridge"))
+    findings = json.loads((folder / ".findings.json").read_text())
+    findings["origin"]["given_test"] = "final.tsv"
+    (folder / ".findings.json").write_text(json.dumps(findings))
+    (folder / "predictions.tsv").write_text("of final.tsv")
+    assert "final.tsv" in command("report", *arguments("germeval-ranks/ridge")).err
+    assert (folder / "predictions.tsv").read_text() == "of final.tsv"
+
+
 @pytest.mark.parametrize("study", STUDIES[:3])
 def test_a_model_of_a_users_variant_needs_its_registration(study):
     """Even if gramtune has since gained a variant of that name."""

@@ -41,6 +41,13 @@ def test_labels_come_back_in_their_own_type(texts, labels):
     assert (classifier.classes_[classifier.predict_proba(NEW.text).argmax(axis=1)] == gold).mean() > 0.7
 
 
+def test_nullable_integers_stay_integers_also_for_a_metric_function():
+    labels = (FRAME.found == "Yes").astype("Int64")
+    classifier = TextClassifier(variants="svm", metric=lambda gold, predicted: (gold * predicted).mean(), **QUICK)
+    assert classifier.fit(FRAME.text, labels).predict(NEW.text).dtype == np.int64
+    assert classifier.summary_["cv"]["best"] == pytest.approx(1 / 3, abs=0.03)
+
+
 def test_a_fit_leaves_no_file_and_can_be_pickled_saved_and_exported(monkeypatch):
     monkeypatch.setenv("GRAMTUNE_STORAGE", "sqlite:///not-for-estimators.db")
     monkeypatch.setattr(tempfile, "tempdir", str(Path.cwd()))

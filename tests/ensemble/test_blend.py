@@ -1,3 +1,6 @@
+import json
+import zipfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +15,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import gramtune
+from gramtune.api.experiment import Experiment
+from gramtune.api.options import Options
+from gramtune.api.run import work
 from gramtune.ensemble.blend import greedy_weights
 from gramtune.ensemble.calibration import SmoothLoss
 from gramtune.tasks.base import TargetKind
 from tests import simulations
-from tests.support import read_tsv, rich_table, run_study, table
+from tests.support import read_tsv, rich_table, run_study, study_keys, table, write_study
 
 MODEL = "storage/demo/blend/model.gramtune"
 KIND = {"targets": ["kind"]}
@@ -107,6 +113,8 @@ def test_numbers_in_their_own_units():
     )
     np.testing.assert_allclose(original, z_scores * grades.std(ddof=0) + grades.mean())
     assert whole.tolist() == original.round().clip(1, 3).tolist()
+    assert model.predict(TEST.text, whole_numbers=True)["rank"].equals(model.predict(TEST.text)["rank"])
+    assert model.predict([]).empty
     with pytest.raises(gramtune.GramtuneError, match="predicts numbers"):
         model.predict_proba(["a"])
 
@@ -128,12 +136,46 @@ def test_a_biased_sample_and_a_users_variant(own_variants):
     assert constant["score"]["value"] == pytest.approx(plain.f1_score(gold, gold | True, sample_weight=weights))
 
 
+def test_a_blend_holds_no_test_text_even_if_its_variants_adapt():
+    run_study(["svm"], KIND, blend=True, adapt=True, trials=1)
+    with zipfile.ZipFile(MODEL) as archive:
+        assert json.loads(archive.read("texts/0.json")) == rich_table().text.tolist()
+
+
+def test_report_keeps_an_added_variant_and_survives_a_removed_one(command):
+    study = write_study("svm", KIND, trials=1, blend=True, space={"nb-svm": {"C": 0.2}})
+    command("run", study, "--variant", "svm,nb-svm", "--workers", 1)
+    before = Path(MODEL).read_bytes()
+    command("report", study)
+    assert Path(MODEL).read_bytes() == before
+    assert (
+        "its stored trials are left out"
+        in command("report", write_study("svm", KIND, trials=1, blend=True, space={})).err
+    )
+    assert Path(MODEL).read_bytes() != before
+
+
 def test_a_function_as_the_metric():
     arguments = {"metric": plain.zero_one_loss}
     summary = run_study(["svm"], KIND, arguments=arguments, blend=True)["blend"]
     scores = summary["scores"]["test"]["kind"]
     assert scores["zero_one_loss"]["value"] == pytest.approx(1 - scores["accuracy"]["value"])
     assert summary["cv"]["best"] < 0.3
+
+
+def test_another_function_of_the_same_name_does_not_resume_the_study():
+    def study(beta):
+        metric = partial(plain.fbeta_score, beta=beta, average="macro")
+        work(
+            Experiment.open(
+                study_keys("svm", KIND, trials=1), Options(workers=1, frames={"train": TEST}, metric=metric)
+            )
+        )
+
+    study(2)
+    study(2)
+    with pytest.raises(gramtune.GramtuneError, match="the metric function's scores differ"):
+        study(0.5)
 
 
 @pytest.mark.parametrize(("whitespace", "warns"), [("keep", True), ("collapse", False)])

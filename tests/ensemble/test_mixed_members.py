@@ -7,9 +7,10 @@ import pytest
 
 import gramtune
 from gramtune.api.finalize.write import model_info
+from gramtune.api.inputs import open_model
 from gramtune.ensemble.model import OutputSteps
-from gramtune.ensemble.modelfile.archive import load_model, save_model
-from gramtune.ensemble.recipe import Ingredient, Recipe
+from gramtune.ensemble.modelfile.archive import save_model
+from gramtune.ensemble.recipe import Recipe, RecipeMember
 from gramtune.ensemble.refitting import Refitter
 from gramtune.variants.problem import TrialResult
 from tests import oracle
@@ -31,14 +32,12 @@ def experiment():
 
 def build(experiment, combiner):
     jobs = {variant.name: experiment.job(variant) for variant in experiment.variants}
-    ingredients = [
-        Ingredient(name, jobs[name].problem.targets[0], TrialResult(slot, params, 0, []), {"found": weight})
+    members = [
+        RecipeMember(name, jobs[name].problem.targets[0], TrialResult(slot, params, 0, []), {"found": weight})
         for slot, (name, params, weight) in enumerate(MEMBERS)
     ]
     refitters = {name: Refitter(job.variant, job.problem) for name, job in jobs.items()}
-    return Recipe(jobs["svm"].problem.task, ingredients, OutputSteps(combiner)).fit(
-        refitters, np.ones(len(TRAIN), bool)
-    )
+    return Recipe(jobs["svm"].problem.task, members, OutputSteps(combiner)).fit(refitters, np.ones(len(TRAIN), bool))
 
 
 def plain_scores():
@@ -60,7 +59,7 @@ def plain_scores():
 def test_a_saved_ensemble_predicts_the_same(experiment, combiner):
     built, job = build(experiment, combiner), experiment.job(experiment.variants[0])
     save_model(Path("mixed.gramtune"), built, model_info(job, experiment.file.data))
-    loaded, _ = load_model(Path("mixed.gramtune"))
+    loaded, _ = open_model(Path("mixed.gramtune"))
     assert loaded.steps.combiner == combiner
     assert [(member.variant.name, member.params, weights["found"]) for member, weights in loaded.members] == MEMBERS
 

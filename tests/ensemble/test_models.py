@@ -12,10 +12,10 @@ import pytest
 from scipy.special import logit
 
 import gramtune
+from gramtune.api.inputs import open_model
 from gramtune.data import batches
 from gramtune.data.corpus import Corpus
 from gramtune.ensemble.explanation import explain
-from gramtune.ensemble.modelfile.archive import load_model
 from gramtune.variants.inputs import PredictBatch
 from gramtune.variants.problem import TrialResult, best_trials
 from gramtune.variants.registry import BUILT_IN
@@ -81,7 +81,7 @@ def test_members_have_distinct_parameters_and_ties_go_to_the_lower_slot():
 
 @pytest.mark.parametrize("path", OLD_MODELS, ids=lambda path: path.stem)
 def test_contributions_and_intercept_add_up_to_the_output(path):
-    ensemble, document = load_model(path)[0], Corpus.of_texts([table(seed=5).text[0] + " unseen"])
+    ensemble, document = open_model(path)[0], Corpus.of_texts([table(seed=5).text[0] + " unseen"])
     task, batch, (prediction, evidence) = ensemble.task, PredictBatch(document), explain(ensemble, document)
     totals = {part.title: part.intercept + sum(value for _, value in part.terms) for part in evidence}
     assert totals

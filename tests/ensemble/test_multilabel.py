@@ -64,3 +64,18 @@ def test_init_recognises_lists_and_columns_of_zeros_and_ones(command):
         assert "2 labels" in command("check", study).out
     Path("0.toml").write_text(Path("0.toml").read_text().replace("multilabel = true", ""))
     assert "`multilabel = true`" in command("check", "0.toml", status=2).err
+
+
+def test_columns_of_zeros_and_ones_keep_their_own_predictions(command):
+    frame = rich_table()
+    frame = frame.assign(**{tag: [int(tag in tags) for tags in frame.tags] for tag in ("low", "odd")})
+    frame.assign(numbers=frame.low.astype(str) + "," + (frame.odd + 2).astype(str)).to_csv("train.csv")
+    assert (
+        "multi-label"
+        in command("init", "train.csv", "--text", "text", "--target", "numbers", "--multilabel", "-o", "n.toml").out
+    )
+    command("init", "train.csv", "--text", "text", "--target", "low", "odd")
+    command("run", "study.toml", "--trials", 1, "--workers", 1)
+    predicted = gramtune.load("storage/train/svm-independent/model.gramtune").predict(frame.text)
+    assert predicted.predicted_odd.tolist() == [str(int("odd" in labels)) for labels in predicted.predicted_labels]
+    assert (predicted.predicted_odd == frame.odd.astype(str)).mean() > 0.9

@@ -13,6 +13,7 @@ import gramtune
 from gramtune.api.experiment import Experiment
 from gramtune.api.export import ExportOptions, export_study
 from gramtune.api.options import Options
+from gramtune.api.run import work
 from gramtune.features.vocabulary import Vectorizing, Vocabulary
 from gramtune.variants.inputs import TextIndex, TrainPool, TrainSet
 from tests import oracle
@@ -39,7 +40,7 @@ def exported(variants, data, keys, train=None, **options):
     study["data"]["test"] = "test.jsonl"
     TEST.assign(id=TEST.index).to_json("test.jsonl", orient="records", lines=True)
     experiment = Experiment.open(study, Options(workers=1, frames=frames))
-    gramtune.api.run.work(experiment)
+    work(experiment)
     return export_study(experiment, None, ExportOptions(**options))
 
 
@@ -86,7 +87,7 @@ def test_the_vocabulary_is_count_vectorizers():
 
 
 def test_a_secret_in_one_text_and_its_copies_is_not_in_the_file():
-    train = rich_table().assign(id=[f"row-id-{row}" for row in range(120)], city=["Qzx"] + ["Ulm", "Linz"] * 59 + [""])
+    train = rich_table().assign(id=[f"row-id-{row}" for row in range(120)], city=["Qzx"] * 3 + ["Ulm", "Linz", ""] * 39)
     train.loc[:2, "text"] = ["Bert code QZX7-w9 Mella"] * 2 + ["bert  code qzx7-w9 Mella"]
     train["text"] += np.where(np.arange(120) % 40 == 9, " yyjj", "")
     exported(["svm", "dense-svm"], KIND | {"id": "id", "features": ["city"]}, {"blend": True}, train)
@@ -114,7 +115,8 @@ def test_the_commands_take_an_export(command):
     study = write_study("svm", KIND, trials=2)
     assert "no finished trials" in command("export", study, status=2).err
     assert "gramtune export" in command("run", study).out
-    assert "would overwrite" in command("export", study, "-o", "train.csv", status=2).err
+    for precious in ("train.csv", "storage/demo/svm/model.gramtune"):
+        assert "would overwrite" in command("export", study, "-o", precious, status=2).err
     printed = command("export", study, "-o", "small.gramtune", "--max-ngrams", 150).out
     scores = json.loads(command("evaluate", "small.gramtune", "test.csv", "--json").out)
     assert "150 n-grams" in printed

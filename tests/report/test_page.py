@@ -93,7 +93,7 @@ def test_the_precision_recall_curve(command, read_report, page):
     assert page.get_by_alt_text("Precision against recall").count() == 1
 
 
-def test_importances_and_crowded_edges():
+def test_importances_and_boundary_warnings():
     """On a full grid, each parameter's share of the variance is known exactly."""
     space = {"rising": Range(0.0, 1.0), "peaked": Range(1, 9), "idle": Choice(("a", "b"))}
     rising, peaked = np.linspace(0, 1, 100), np.arange(1, 10)
@@ -105,5 +105,5 @@ def test_importances_and_crowded_edges():
     total = np.var([trial.score for trial in trials])
     expected = {"rising": rising.var() / total, "peaked": (0.1 * abs(peaked - 5)).var() / total, "idle": 0}
     assert tuning.importances(trials, space) == pytest.approx(expected, abs=0.005)
-    (warning,) = tuning.crowded_edges(trials, space, "maximize")
+    (warning,) = tuning.boundary_warnings(trials, space, "maximize")
     assert "upper edge of rising" in warning

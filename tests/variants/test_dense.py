@@ -106,3 +106,22 @@ def test_a_study_with_an_encoder(command, monkeypatch):
     assert "`embeddings` was" in command("run", "study.toml", status=2).err
     monkeypatch.setenv("GRAMTUNE_ENCODER", "moved")
     assert command("predict", model, "train.csv").out == before
+
+
+def test_truth_values_and_gaps_are_the_same_categories_in_every_format(command):
+    frame = table().assign(flag=lambda frame: frame.kind == "k000", region=["NA", "EU"] * 40)
+    command(
+        "run", write_study("dense-svm", {"targets": ["level"], "features": ["flag", "region"]}, frame, frame, trials=1)
+    )
+    from_frame = gramtune.load("storage/demo/dense-svm/model.gramtune").predict(pd.read_csv("test.csv"))
+    from_file = pd.read_csv("storage/demo/dense-svm/predictions.tsv", sep="\t")
+    np.testing.assert_allclose(from_frame.score_level, from_file.score_level)
+
+
+def test_explain_reads_every_text_column(command):
+    run_study(["svm"], {"text": ["city", "text"], "targets": ["kind"]}, trials=1)
+    model, body = "storage/demo/svm/model.gramtune", table().text[0]
+    assert "'text'" in command("explain", model, "Ulm", status=2).err
+    assert "'txet'" in command("explain", model, "Ulm", "--column", "txet=a", status=2).err
+    (score,) = gramtune.load(model).predict(f"Ulm\n{body}").score_kind
+    assert f": {score:.4f} = " in command("explain", model, "Ulm", "--column", f"text={body}").out

@@ -238,7 +238,7 @@ class Experiment:
 
     def _ignored_keys(self, variant: Variant, task: Task) -> Iterator[str]:
         if self.file.adapt and not adapts(variant, task):
-            yield f"`adapt` applies to the n-gram svm variants with one label a row, so `{variant.name}` ignores it."
+            yield f"`adapt` applies to the n-gram svm variants with one label a row and no `selected`, so `{variant.name}` ignores it."
         readers = [other for other in (*self.variants, *self.listed_variants) if other.reads_side_inputs]
         if self.file.data.has_dense_inputs and not readers:
             yield "Only the dense-* variants use `embeddings`, `vectors` and `features`; add one to `variants`."
@@ -250,7 +250,8 @@ class Experiment:
 
 
 def adapts(variant: Variant, task: Task) -> bool:
-    return variant.adapts and task.kind is TargetKind.CLASS
+    """Unlabelled texts have no weights, so a bias-adjusted task is never adapted."""
+    return variant.adapts and task.kind is TargetKind.CLASS and not isinstance(task, Detection)
 
 
 def _usable_metrics(task: Task, targets: list[TuningTarget]) -> list[str]:

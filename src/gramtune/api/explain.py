@@ -11,15 +11,20 @@ from gramtune.ensemble.columns import ColumnOptions, Columns, prediction_columns
 from gramtune.ensemble.explanation import Evidence, explain
 from gramtune.ensemble.model import Ensemble
 from gramtune.errors import InputError, quoted
+from gramtune.studyfile.schema import column_key
 
 
 def explain_text(model: Path, text: str, other_cells: Mapping[str, str]) -> tuple[Columns, list[Evidence]]:
     """The prediction's columns and the evidence for it. `other_cells` are the model's inputs beside the text."""
     predictor, info = open_model(model)
-    data = info.columns.model_copy(update={"text": info.columns.text[:1], "id": None, "document": None, "group": []})
-    row = {data.text[0]: clean(text), **other_cells}
-    table = Table("the command line", list(row), iter([(1, list(row.values()))]))
-    if lacking := [name for name in data.input_columns if table.find(name) is None]:
+    data = info.columns.model_copy(update={"id": None, "document": None, "group": []})
+    first, *others = data.input_columns
+    if unknown := [name for name in other_cells if column_key(name) not in map(column_key, others)]:
+        known = f"Besides the text it reads {quoted(others)}." if others else "It reads only the text."
+        raise InputError(f"--column names {quoted(unknown)}, which the model does not take. {known}")
+    row = {first: text, **other_cells}
+    table = Table("the command line", list(row), iter([(1, list(map(clean, row.values())))]))
+    if lacking := [name for name in others if table.find(name) is None]:
         raise InputError(f"The model also reads the column {quoted(lacking)}. Give each as --column NAME=VALUE.")
     document = unlabelled_corpus([Cells.read(table, data.input_columns, [])], data)
     if isinstance(predictor, Ensemble):

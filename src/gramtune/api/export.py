@@ -1,6 +1,7 @@
 """`gramtune export`: one small linear model that approximates a study's result."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -10,13 +11,14 @@ from threadpoolctl import threadpool_limits
 from gramtune.api.experiment import Experiment
 from gramtune.api.finalize.finalizer import Finalizer
 from gramtune.api.finalize.fit import Result
-from gramtune.api.finalize.write import MODEL_FILE, model_info
+from gramtune.api.finalize.write import model_info
 from gramtune.api.forecast import forecast
 from gramtune.api.run import jobs_with_trials
 from gramtune.console import notice
 from gramtune.ensemble.blend import BLEND
+from gramtune.ensemble.modelfile.container import open_archive
 from gramtune.errors import InputError, quoted
-from gramtune.export.archive import save_export
+from gramtune.export.archive import SIGNATURE, save_export
 from gramtune.export.building import Export, build_export
 from gramtune.export.pruning import LinearMember
 from gramtune.metrics.bootstrap import paired_difference
@@ -56,8 +58,8 @@ class ExportReport(NamedTuple):
 def export_study(experiment: Experiment, path: Path | None, options: ExportOptions) -> ExportReport:
     """The result's own outputs are brought up to date first, since the export is compared with them."""
     path = path or experiment.outputs / EXPORT_FILE
-    if path.is_dir() or path.name == MODEL_FILE or (path.exists() and path.suffix != ".gramtune"):
-        raise InputError(f"-o would overwrite {path}, which is not an export; name a file such as {EXPORT_FILE}.")
+    if path.exists() and not _is_export(path):
+        raise InputError(f"-o would overwrite {path}, which is no export. Name another file, or remove it.")
     with experiment.options.database() as database:
         finalizer = Finalizer(experiment, database, keep_current=True)
         result = _chosen_result(experiment, finalizer, database)
@@ -75,6 +77,13 @@ def write_export(
         export = build_export(result.leader.problem, members, options.max_ngrams, options.min_texts, workers)
     save_export(path, export.model, model_info(result.leader, keys, export.model.dense is not None))
     return export
+
+
+def _is_export(path: Path) -> bool:
+    """A damaged file counts as one if it has an export's name, so that exporting again repairs it."""
+    with suppress(InputError), open_archive(path) as (_, header):
+        return bool(header["format"] == SIGNATURE)
+    return path.is_file() and path.name == EXPORT_FILE
 
 
 def _chosen_result(experiment: Experiment, finalizer: Finalizer, database: Database) -> Result:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from gramtune.api.experiment import Experiment
-from gramtune.ensemble.blend import CANDIDATES_A_STUDY
+from gramtune.ensemble.blend import CANDIDATES_PER_STUDY
 from gramtune.errors import InputError
 from gramtune.machine import cores, memory_limit
 from gramtune.search.job import Job
@@ -19,11 +19,11 @@ class Forecast(NamedTuple):
     workers: int
     memory: float
     fixed_seconds: float
-    seconds_a_slot: float
+    seconds_per_slot: float
     embedding_seconds: float
 
     def seconds(self, trials: int) -> float:
-        return self.fixed_seconds + trials * self.seconds_a_slot
+        return self.fixed_seconds + trials * self.seconds_per_slot
 
 
 def forecast(experiment: Experiment, job: Job) -> Forecast:
@@ -40,7 +40,7 @@ def forecast(experiment: Experiment, job: Job) -> Forecast:
     parallel, studies = min(workers, cores()), len(problem.targets)
 
     rounds = (2 if dataset.dev else 1) * (2 if file.adapt and job.variant.adapts else 1)
-    candidates = min(CANDIDATES_A_STUDY, file.trials) if file.blend else 1
+    candidates = min(CANDIDATES_PER_STUDY, file.trials) if file.blend else 1
     members = min(file.ensemble, file.trials) + (candidates - 1) / 2
     fits = studies * (rounds * members + candidates * problem.data.fold_count / 2) / parallel
     fixed = _SECONDS_TO_START_AND_REPORT + cost.preparation_seconds / math.sqrt(parallel) + fits * cost.fit_seconds

@@ -12,7 +12,7 @@ import tomlkit
 from gramtune.api.defaults import budget, default_keys
 from gramtune.api.experiment import Experiment
 from gramtune.api.options import Options
-from gramtune.data.cells import TRUTH, Cells
+from gramtune.data.cells import Cells
 from gramtune.data.dataset import SPLITS, open_split
 from gramtune.data.lists import list_items
 from gramtune.errors import InputError
@@ -57,6 +57,8 @@ def init(
     if variant_name:
         variant = find_variant(variant_name)
         numeric, reason = variant.numeric, "as asked"
+    elif data.multilabel:
+        numeric, reason = False, "as asked"
     else:
         numeric, reason = (True, "--combine adds numbers") if data.combine else _are_numeric(files, data.targets)
     if not numeric and "multilabel" not in keys and (why := _multilabel_reason(files, data, bool(variant_name))):
@@ -110,12 +112,8 @@ def _multilabel_reason(files: Sequence[Cells], data: Data, variant_is_named: boo
     cells = [cell for file in files for name in data.targets for cell in file.columns[name] if cell.strip()]
     if len(data.targets) == 1 and cells and all(list_items(cell) is not None for cell in cells):
         return f"{data.targets[0]!r} holds lists"
-    if (
-        len(data.targets) > 1
-        and not (variant_is_named or data.selected)
-        and all(cell.strip().casefold() in TRUTH for cell in cells)
-    ):
-        return "every target holds yes or no, so each is one label (--no-multilabel keeps them apart)"
+    if len(data.targets) > 1 and not (variant_is_named or data.selected) and set(map(str.strip, cells)) == {"0", "1"}:
+        return "every target holds 0 or 1, so each is one label (--no-multilabel keeps them apart)"
     return None
 
 

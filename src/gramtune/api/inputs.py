@@ -68,7 +68,7 @@ def open_input(source: InputFile, info: ModelInfo, labelled: bool) -> Iterator[t
     with _rereadable(source.path) as (path, name):
         text, reading = list(source.text or info.columns.text), source.reading
         if path.is_dir():
-            reading = reading.over(ReadOptions(format=info.layout))
+            reading = reading.with_defaults(ReadOptions(format=info.layout))
         elif not labelled and _is_plain_text(path, name, reading, text[0]):
             reading = reading.model_copy(update={"format": "text"})
         text = text[:1] if reading.format == "text" else text

@@ -5,10 +5,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from gramtune.api.inputs import InputFile, Predictor, open_input, open_model
-from gramtune.arrays import Array
 from gramtune.data.batches import table_batches
 from gramtune.data.cells import Cells, objects
 from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_columns
@@ -16,7 +13,7 @@ from gramtune.data.writing import Batch, write_table
 from gramtune.ensemble.columns import ColumnOptions, prediction_columns, rank_columns
 from gramtune.errors import InputError, quoted
 from gramtune.studyfile.schema import Data
-from gramtune.tasks.base import Task
+from gramtune.tasks.base import Prediction, Task
 
 
 def predict_file(model: Path, source: InputFile, out: Path | None, keep: Sequence[str], options: ColumnOptions) -> None:
@@ -30,33 +27,41 @@ def predict_file(model: Path, source: InputFile, out: Path | None, keep: Sequenc
         batches = (
             _predict(predictor, cells, data, keep, options) for cells in table_batches(opened.table, data, columns)
         )
-        write_table(_with_ranks(predictor.task, batches) if predictor.task.numeric else batches, out)
+        write_table(
+            _with_ranks(predictor.task, batches) if predictor.task.numeric else (batch for batch, _ in batches), out
+        )
 
 
-def _predict(predictor: Predictor, cells: Cells, data: Data, keep: Sequence[str], options: ColumnOptions) -> Batch:
+def _predict(
+    predictor: Predictor, cells: Cells, data: Data, keep: Sequence[str], options: ColumnOptions
+) -> tuple[Batch, Prediction]:
     corpus = unlabelled_corpus([cells], data)
-    columns = {"id": corpus.ids} | prediction_columns(predictor.task, predictor.predict(corpus), options)
+    prediction = predictor.predict(corpus)
+    columns = {"id": corpus.ids} | prediction_columns(predictor.task, prediction, options)
     kept = {name: cells.columns[name][first_rows(cells, data)] for name in keep}
     kept = {name: values for name, values in kept.items() if name != "id" or (values != corpus.ids).any()}
-    if kept and (clashing := kept.keys() & {*columns, *rank_columns(predictor.task, columns.__getitem__)}):
+    if kept and (clashing := kept.keys() & {*columns, *rank_columns(predictor.task, prediction.values)}):
         raise InputError(f"--keep cannot take {quoted(clashing)}, which the output already has; rename the column.")
-    return columns | kept
+    return columns | kept, prediction
 
 
-def _with_ranks(task: Task, batches: Iterator[Batch]) -> Iterator[Batch]:
+def _with_ranks(task: Task, batches: Iterator[tuple[Batch, Prediction]]) -> Iterator[Batch]:
     """Ranks need every prediction, so the batches wait on disk and only the numbers stay in memory."""
-    numbers: dict[str, list[Array]] = {}
+    predictions = []
     with tempfile.TemporaryFile("w+") as spool:
-        for batch in batches:
+        for batch, prediction in batches:
             spool.write(json.dumps({name: column.tolist() for name, column in batch.items()}) + "\n")
-            for name, column in batch.items():
-                if column.dtype != object:
-                    numbers.setdefault(name, []).append(column)
-        ranks = rank_columns(task, lambda name: np.concatenate(numbers[name]))
+            predictions.append(prediction)
+        numbers = Prediction.concatenate(predictions).values
+        ranks = rank_columns(task, numbers)
+        leading = ["id", *(f"predicted_{name}" for name in numbers)]
         spool.seek(0)
         stop = 0
         for line in spool:
             columns = {name: objects(values) for name, values in json.loads(line).items()}
             start, stop = stop, stop + len(columns["id"])
-            predictions = {name: columns[name] for name in ("id", *numbers)}
-            yield predictions | {name: values[start:stop] for name, values in ranks.items()} | columns
+            yield (
+                {name: columns[name] for name in leading}
+                | {name: values[start:stop] for name, values in ranks.items()}
+                | columns
+            )

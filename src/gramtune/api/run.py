@@ -54,10 +54,12 @@ def ensemble(experiment: Experiment, keep_current: bool = False) -> list[ReportD
 
 def jobs_with_trials(experiment: Experiment, finalizer: Finalizer, database: Database) -> list[Job]:
     """The jobs with finished trials: of the variants that the command names, or else of all known variants."""
-    wanted = (
-        {variant.name: variant for variant in experiment.variants} if experiment.options.variants else all_variants()
-    )
-    stored = [experiment.job(wanted[name]) for name in _stored_variants(experiment, database) if name in wanted]
+    wanted, stored = {variant.name: variant for variant in experiment.variants}, list[Job]()
+    for name in _stored_variants(experiment, database):
+        if name in wanted:
+            stored.append(experiment.job(wanted[name]))
+        elif not experiment.options.variants and name in all_variants() and (job := finalizer.unlisted_job(name)):
+            stored.append(job)
     if not (jobs := [job for job in stored if finalizer.has_trials(job)]):
         raise InputError(
             f"The study {experiment.name!r} has no finished trials to build on in {database.address}. "

@@ -78,7 +78,7 @@ class _StudyEstimator(TextEstimator):
         with progress_scope(), translate_os_errors():
             write_export(Path(path), self._result, self._summary, self._keys, options, workers)
 
-    def _fit(self, texts: Iterable[str], targets: Sequence[object] | Array, groups: Any) -> Self:
+    def _fit(self, texts: Iterable[str], targets: Sequence[object] | Array, groups: Any, metric: Any) -> Self:
         table = {"text": texts_of(texts), _TARGET: targets}
         if groups is not None:
             table["group"] = pandas.factorize(column_or_1d(groups), use_na_sentinel=False)[0]
@@ -92,9 +92,13 @@ class _StudyEstimator(TextEstimator):
                 out=Path(folder),
                 storage=self.storage or f"sqlite:///{Path(folder, 'studies.db')}",
                 frames={"train": frame},
-                metric=self.metric,
+                metric=metric,
             )
             experiment = Experiment.open(self._study(frame), options)
+            if (leader := experiment.blend_leader().variant).numeric != self._numeric:
+                raise InputError(
+                    f"`{leader.name}` does not suit a {type(self).__name__}; check `variants` and `metric`."
+                )
             with options.database() as database:
                 for _ in search_variants(experiment, database, nested=False, writes_outputs=True):
                     pass
@@ -118,26 +122,30 @@ class _StudyEstimator(TextEstimator):
         variants = suitable_variants(keys, self._numeric)
         if names is not None and len(names):
             variants = with_dense_variant(list(map(find_variant, [names] if isinstance(names, str) else names)), keys)
-        if variants[0].numeric != self._numeric:
-            kind = "numbers" if self._numeric else "classes"
-            raise InputError(f"The first of `variants` must predict {kind}, which `{variants[0].name}` does not.")
 
         study = default_keys(variants, data, None, as_toml_values(self.space or {}))
         seed = plain(self.random_state)
         study["seed"] = seed if isinstance(seed, int) else int(check_random_state(seed).randint(2**31 - 1))
         study["folds"] = max(min(_FOLDS, frame["group"].nunique() if "group" in frame else len(frame)), 2)
         # Another table or setting gets another name, so that one `storage` can serve every fit of a cross-validation.
-        identity = [
-            study,
-            frame.to_dict("list"),
-            getattr(self.metric, "__name__", self.metric if isinstance(self.metric, str) else None),
-        ]
+        metric = self.metric if isinstance(self.metric, str) else getattr(self.metric, "__name__", None)
+        identity = [study, frame.to_dict("list"), metric]
         trials = self._default_trials if self.trials is None else self.trials
         return study | {"name": f"{type(self).__name__}-{digest(identity)[:8]}", "trials": trials}
 
     def _prediction(self, texts: Iterable[str]) -> Prediction:
         check_is_fitted(self, "summary_")
         return self._ensemble.predict(Corpus.of_texts(list(map(clean, texts_of(texts))), collapse_whitespace=True))
+
+
+class _OnOwnLabels:
+    """A user's metric, which is given `y`'s own labels in place of the strings that a study works with."""
+
+    def __init__(self, func: Callable[..., float], labels: Sequence[str], classes: Array) -> None:
+        self.func, self._codes, self._classes = func, {label: code for code, label in enumerate(labels)}, classes
+
+    def __call__(self, gold: Array, predicted: Array) -> float:
+        return self.func(*(self._classes[[self._codes[label] for label in labels]] for labels in (gold, predicted)))
 
 
 class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
@@ -162,7 +170,9 @@ class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
 
     def fit(self, X: Iterable[str], y: Any, groups: Any = None) -> Self:
         """Rows with the same value in `groups` stay in one fold."""
-        values = column_or_1d(y, warn=True)
+        # scikit-learn would turn pandas's nullable integers and booleans into floats.
+        is_extension = pandas.api.types.is_extension_array_dtype(getattr(y, "dtype", None))
+        values = column_or_1d(y.to_numpy(object) if is_extension else y, warn=True)
         if pandas.isna(values).any():
             raise InputError("`y` has missing labels; leave those rows out.")
         values = pandas.Series(values).infer_objects().to_numpy() if values.dtype == object else values
@@ -171,7 +181,8 @@ class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
         labels = [clean(str(label)).strip() for label in classes]
         if "" in labels or len(set(labels)) < len(labels):
             raise InputError("`y` has an empty label, or labels that differ only in spacing or encoding; fix them.")
-        self._fit(X, [labels[code] for code in codes], groups)
+        metric = _OnOwnLabels(self.metric, labels, classes) if callable(self.metric) else self.metric
+        self._fit(X, [labels[code] for code in codes], groups, metric)
         self.classes_: Array = classes
         self._codes = np.array([self._ensemble.task.class_labels(_TARGET).index(label) for label in labels])
         return self
@@ -194,7 +205,7 @@ class TextRegressor(RegressorMixin, _StudyEstimator):  # type: ignore[misc]
     def fit(self, X: Iterable[str], y: Any, groups: Any = None) -> Self:
         """Rows with the same value in `groups` stay in one fold."""
         values = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=np.float64, input_name="y")
-        return self._fit(X, values, groups)
+        return self._fit(X, values, groups, self.metric)
 
     def predict(self, X: Iterable[str]) -> Array:
         return self._prediction(X).values[_TARGET]

@@ -177,19 +177,21 @@ def _resumable(study: str, options: Options, verb: str, nested: bool) -> Iterato
 
 def _print_outputs(experiment: "Experiment", results: Sequence["ReportData"]) -> None:
     from gramtune.api.finalize.write import MODEL_FILE
-    from gramtune.report.tuning import crowded_edges
+    from gramtune.report.tuning import boundary_warnings
 
     print_results(results)
     for result in results:
         if len(result.searches) == 1 and not result.is_blend:  # With several, the notes are left to the report.
             (search,) = result.searches
-            for warning in crowded_edges(search.trials, search.space, search.direction):
+            for warning in boundary_warnings(search.trials, search.space, search.direction):
                 notice(f"Note on {result.name}: {warning}")
     say(f"\nReport: {experiment.outputs / 'report.html'}")
     for result in results:
         folder = experiment.outputs / result.name
         say(f"In {folder}: {', '.join(sorted(path.name for path in folder.glob('[!.]*')))}")
-    say(f"A {MODEL_FILE} holds its training texts. For a small file to share: {experiment.command('export')}")
+    variants = [results[-1].name] if experiment.options.variants and not results[-1].is_blend else []
+    export_command = replace(experiment.options, variants=variants).command("export", experiment.label)
+    say(f"A {MODEL_FILE} holds its training texts. For a small file to share: {export_command}")
     if results[-1].is_blend:
         say(f"The model to use: {experiment.outputs / results[-1].name / MODEL_FILE}")
     if experiment.sample_notice:

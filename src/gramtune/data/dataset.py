@@ -41,11 +41,11 @@ def open_split(data: Data, split: str, folder: Path, frames: Mapping[str, Any]) 
     """The tables of one split. `frames` may hold a DataFrame or a path to use in place of its files."""
     needed = [*data.text, *(data.targets if split != "test" else [])]
     if isinstance(stand_in := frames.get(split), str | Path):
-        sources = [(str(stand_in), Path(), next(iter(getattr(data, split)), data).over(data))]
+        sources = [(str(stand_in), Path(), next(iter(getattr(data, split)), data).with_defaults(data))]
     elif stand_in is not None:
-        return [read_frame(stand_in, f"the {split} DataFrame", data.over(data))]
+        return [read_frame(stand_in, f"the {split} DataFrame", data.with_defaults(data))]
     else:
-        sources = [(source.path, folder, source.over(data)) for source in getattr(data, split)]
+        sources = [(source.path, folder, source.with_defaults(data)) for source in getattr(data, split)]
 
     tables = []
     for pattern, base, reading in sources:

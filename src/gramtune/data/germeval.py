@@ -69,7 +69,7 @@ def _open(folder: Path, task: str, kind: str, reading: ReadOptions) -> Table:
     if len(paths) != 1:
         expected = f"psychopred_{task}_{folder.name.removesuffix('_data_sets')}_{kind}.tsv"
         raise InputError(f"{folder} must hold one file like {expected}, but has {len(paths)}; put it there.")
-    layout = ReadOptions(separator="\t", quoting=False, skip_rows=1, columns=COLUMNS[kind]).over(reading)
+    layout = ReadOptions(separator="\t", quoting=False, skip_rows=1, columns=COLUMNS[kind]).with_defaults(reading)
     return read_delimited(paths[0], str(paths[0]), layout, [])
 
 

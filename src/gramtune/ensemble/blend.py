@@ -9,7 +9,7 @@ from gramtune.arrays import Array
 from gramtune.ensemble.calibration import SmoothLoss
 from gramtune.ensemble.combiners import MemberOutput
 from gramtune.ensemble.model import OutputSteps
-from gramtune.ensemble.recipe import Ingredient, Recipe, Trials, with_calibration, with_decision_rules
+from gramtune.ensemble.recipe import Recipe, RecipeMember, Trials, with_calibration, with_decision_rules
 from gramtune.ensemble.refitting import Refitter
 from gramtune.metrics.registry import Direction, Metric
 from gramtune.studyfile.space import Choice, Space, searched
@@ -17,15 +17,15 @@ from gramtune.tasks.splitting import StudyData
 from gramtune.variants.problem import TrialResult, best_trials
 
 BLEND = "blend"
-CANDIDATES_A_STUDY = 4
+CANDIDATES_PER_STUDY = 4
 _ROUNDS = 20
 _SHORTLIST_SHARE, _SHORTEST_SHORTLIST = 0.25, 8
 
 
 class Candidate(NamedTuple):
-    """A trial that the blend may use, with its out-of-fold output. Its ingredient has no weights yet."""
+    """A trial that the blend may use, with its out-of-fold output. Its member has no weights yet."""
 
-    ingredient: Ingredient
+    member: RecipeMember
     rank: int
     output: MemberOutput
 
@@ -34,11 +34,11 @@ def candidates_of(refitter: Refitter, trials: Trials) -> list[Candidate]:
     """A few good but diverse trials of each of a variant's Optuna studies, the best one first."""
     problem = refitter.problem
     ranked = [
-        (Ingredient(refitter.variant.name, target, trial, {}), rank)
+        (RecipeMember(refitter.variant.name, target, trial, {}), rank)
         for target, finished in trials.items()
         for rank, trial in enumerate(diverse_trials(finished, problem.space, problem.metric.direction))
     ]
-    outputs = refitter.out_of_fold([ingredient.spec for ingredient, _ in ranked])
+    outputs = refitter.out_of_fold([member.spec for member, _ in ranked])
     return [Candidate(*pair, output) for pair, output in zip(ranked, outputs, strict=True)]
 
 
@@ -56,8 +56,8 @@ def blend_recipe(data: StudyData, metric: Metric, candidates: Sequence[Candidate
     outputs = [(candidates[at].output, weights[at]) for at in chosen]
     steps = with_calibration(OutputSteps("sum"), task, data.tuning, outputs)
     steps = with_decision_rules(steps, task, data.tuning, outputs, metric)
-    ingredients = [candidates[at].ingredient._replace(weights=weights[at]) for at in chosen]
-    return Recipe(task, ingredients, steps, steps.apply(task, outputs))
+    members = [candidates[at].member._replace(weights=weights[at]) for at in chosen]
+    return Recipe(task, members, steps, steps.apply(task, outputs))
 
 
 def blend_weights(scores: Sequence[Array], loss: SmoothLoss) -> Array:
@@ -95,7 +95,7 @@ def diverse_trials(trials: Sequence[TrialResult], space: Space, direction: Direc
     """Take the best trial, then keep adding the shortlisted trial that is furthest from all those taken."""
     shortlist = best_trials(trials, direction, max(round(_SHORTLIST_SHARE * len(trials)), _SHORTEST_SHORTLIST))
     chosen, nearest = [0], np.full(len(shortlist), np.inf)
-    while len(chosen) < min(CANDIDATES_A_STUDY, len(shortlist)):
+    while len(chosen) < min(CANDIDATES_PER_STUDY, len(shortlist)):
         nearest = np.minimum(nearest, [_distance(trial, shortlist[chosen[-1]], space) for trial in shortlist])
         chosen.append(int(nearest.argmax()))
     return [shortlist[at] for at in chosen]
@@ -120,12 +120,12 @@ def _teams(candidates: Sequence[Candidate], name: str) -> list[list[int]]:
     That is usually one candidate. But a variant with a study for each target predicts their sum with a team of one
     candidate from each study.
     """
-    direct = [at for at, candidate in enumerate(candidates) if name in candidate.ingredient.target.targets]
+    direct = [at for at, candidate in enumerate(candidates) if name in candidate.member.target.targets]
     teams = [[at] for at in direct]
     if all(name not in candidate.output.task.targets for candidate in candidates):
         by_rank: dict[tuple[str, int], list[int]] = {}
         for at, candidate in enumerate(candidates):
             if at not in direct:
-                by_rank.setdefault((candidate.ingredient.variant, candidate.rank), []).append(at)
+                by_rank.setdefault((candidate.member.variant, candidate.rank), []).append(at)
         teams += [team for team in by_rank.values() if len(team) == len(candidates[team[0]].output.task.targets)]
     return teams

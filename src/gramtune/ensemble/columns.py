@@ -1,6 +1,6 @@
 """Predictions as the columns of an output table."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,6 +61,11 @@ def prediction_columns(task: Task, prediction: Prediction, options: ColumnOption
     if isinstance(task, Classification):
         for name, codes in prediction.values.items():
             columns[f"score_{name}"] = prediction.scores[name][np.arange(len(codes)), task.positives.get(name, codes)]
+    if isinstance(task, MultiLabel) and task.from_columns:
+        (name,) = task.targets
+        marks = _label_marks(prediction, name, options.min_confidence)
+        columns |= by_label(task, name, objects(["0", "1"])[marks.astype(int)], "predicted_")
+        columns |= by_label(task, name, prediction.scores[name], "score_")
     for name in prediction.values if options.top else ():
         kind = "probability" if prediction.probabilities else "score"
         values = prediction.probabilities or prediction.scores
@@ -74,17 +79,17 @@ def prediction_columns(task: Task, prediction: Prediction, options: ColumnOption
     return columns
 
 
-def rank_columns(task: Task, column: Callable[[str], Array]) -> Columns:
-    """The ranks of numeric predictions, given each whole `column` by name. Rank 1 is the highest."""
+def rank_columns(task: Task, values: Mapping[str, Array]) -> Columns:
+    """The ranks of numeric predictions, given each target's unrounded `values`. Rank 1 is the highest."""
     targets = task.report_targets if task.numeric else []
-    orders = {target.name: np.argsort(-column(f"predicted_{target.name}"), kind="stable") for target in targets}
+    orders = {target.name: np.argsort(-values[target.name], kind="stable") for target in targets}
     return {"rank" if len(orders) == 1 else f"rank_{name}": np.argsort(order) + 1 for name, order in orders.items()}
 
 
 def prediction_table(task: Task, corpus: Corpus, prediction: Prediction, options: ColumnOptions) -> Columns:
     """The columns of predictions.tsv."""
     columns = {"id": corpus.ids} | prediction_columns(task, prediction, options)
-    return columns | rank_columns(task, columns.__getitem__)
+    return columns | rank_columns(task, prediction.values)
 
 
 def gold_columns(task: Task, corpus: Corpus) -> Columns:
@@ -103,12 +108,17 @@ def by_label(task: Task, name: str, values: Array, prefix: str = "") -> Columns:
 def _labels(task: Task, prediction: Prediction, name: str, min_confidence: float | None) -> Array:
     labels, values = objects(task.class_labels(name)), prediction.values[name]
     if isinstance(task, MultiLabel):
-        marks = values & (prediction.probabilities[name] >= min_confidence) if min_confidence else values
+        marks = _label_marks(prediction, name, min_confidence)
         return objects(LabelSet(labels[row], task.separator) for row in marks)
     if not min_confidence:
         return labels[values]
     confident = prediction.probabilities[name][np.arange(len(values)), values] >= min_confidence
     return np.where(confident, labels[values], objects([None]))
+
+
+def _label_marks(prediction: Prediction, name: str, min_confidence: float | None) -> Array:
+    marks = prediction.values[name]
+    return marks & (prediction.probabilities[name] >= min_confidence) if min_confidence else marks
 
 
 def _numbers(task: Regression, name: str, values: Array, options: ColumnOptions) -> Array:

@@ -21,7 +21,7 @@ Trials = Mapping[TuningTarget, Sequence[TrialResult]]
 """The finished trials of one variant."""
 
 
-class Ingredient(NamedTuple):
+class RecipeMember(NamedTuple):
     """One member of a recipe."""
 
     variant: str
@@ -39,17 +39,17 @@ class Recipe:
     """`out_of_fold` holds the predictions of the tuning documents that the `steps` were fitted on, if any were."""
 
     task: Task
-    ingredients: Sequence[Ingredient]
+    members: Sequence[RecipeMember]
     steps: OutputSteps
     out_of_fold: Prediction | None = None
 
     def fit(self, refitters: Mapping[str, Refitter], rows: Array) -> Ensemble:
         """The ensemble of the tuning documents that the mask `rows` marks. `refitters` are by variant."""
         members = {}
-        for variant in dict.fromkeys(ingredient.variant for ingredient in self.ingredients):
-            specs = [ingredient.spec for ingredient in self.ingredients if ingredient.variant == variant]
+        for variant in dict.fromkeys(member.variant for member in self.members):
+            specs = [member.spec for member in self.members if member.variant == variant]
             members[variant] = iter(refitters[variant].fit(specs, rows))
-        weighted = [WeightedMember(next(members[part.variant]), part.weights) for part in self.ingredients]
+        weighted = [WeightedMember(next(members[part.variant]), part.weights) for part in self.members]
         return Ensemble(self.task, weighted, self.steps)
 
 
@@ -60,8 +60,8 @@ def top_trials_recipe(refitter: Refitter, trials: Trials, size: int, calibrate: 
     much. They give a classifier its probabilities, and a multi-label one its thresholds.
     """
     problem, task = refitter.problem, refitter.problem.task
-    ingredients = [
-        Ingredient(refitter.variant.name, target, trial, dict.fromkeys(target.targets, 1 / len(best)))
+    members = [
+        RecipeMember(refitter.variant.name, target, trial, dict.fromkeys(target.targets, 1 / len(best)))
         for target, finished in trials.items()
         for best in [best_trials(finished, problem.metric.direction, size)]
         for trial in best
@@ -70,15 +70,15 @@ def top_trials_recipe(refitter: Refitter, trials: Trials, size: int, calibrate: 
     if isinstance(task, Regression) and problem.metric.name == "qwk":
         steps = replace(steps, decisions=[rounding(task, target.name) for target in task.report_targets])
     if not calibrate:
-        return Recipe(task, ingredients, steps)
+        return Recipe(task, members, steps)
 
-    specs = [next(part.spec for part in ingredients if part.target == target) for target in trials]
+    specs = [next(part.spec for part in members if part.target == target) for target in trials]
     outputs = [(output, dict.fromkeys(output.target.targets, 1.0)) for output in refitter.out_of_fold(specs)]
     if not task.numeric:
         steps = with_calibration(steps, task, problem.corpus, outputs)
     if task.kind is TargetKind.LABEL_SET:
         steps = with_decision_rules(steps, task, problem.corpus, outputs, problem.metric)
-    return Recipe(task, ingredients, steps, steps.apply(task, outputs))
+    return Recipe(task, members, steps, steps.apply(task, outputs))
 
 
 def with_calibration(

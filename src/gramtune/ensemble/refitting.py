@@ -35,7 +35,7 @@ class Refitter:
         self.variant, self.problem, self._workers = variant, problem, workers
         self._corpus = problem.corpus + replace(unlabelled, targets={}) if unlabelled else problem.corpus
         self._gold = {name: self._padded(values) for name, values in problem.task.gold(problem.corpus).items()}
-        self._seconds_a_fit = variant.cost(problem, 1).fit_seconds if workers > 1 else 0
+        self._seconds_per_fit = variant.cost(problem, 1).fit_seconds if workers > 1 else 0
         self._pool: TrainPool | None = None
         self._fits: dict[Hashable, Fit] = {}
         self._out_of_fold: dict[Hashable, MemberOutput] = {}
@@ -112,7 +112,7 @@ class Refitter:
         return np.pad(values, [(0, len(self._corpus) - len(values))] + [(0, 0)] * (values.ndim - 1))
 
     def _processes(self, fits: int) -> int:
-        return min(self._workers, fits) if fits * self._seconds_a_fit > _SECONDS_WORTH_FORKING else 1
+        return min(self._workers, fits) if fits * self._seconds_per_fit > _SECONDS_WORTH_FORKING else 1
 
     @staticmethod
     def _map(

@@ -13,7 +13,7 @@ from gramtune.ensemble.decisions import fit_decision_rules
 from gramtune.errors import InputError
 from gramtune.export.archive import as_stored
 from gramtune.export.model import DensePart, ExportedModel, decided
-from gramtune.export.pruning import LinearMember, Pruner, Refit
+from gramtune.export.pruning import LinearMember, Pruner, Refit, distinct_mask
 from gramtune.processes import map_in_pool
 from gramtune.tasks.base import Prediction
 from gramtune.variants.dense import DenseVariant
@@ -39,7 +39,7 @@ def build_export(
     targets.sort(key=lambda name: task.targets.index(name) if name in task.targets else len(task.targets))
     max_ngrams = max_ngrams or min(_MOST_NGRAMS, _MOST_WEIGHTS // sum(map(task.score_columns, targets)))
     dense = [member.variant.inputs for member in members if isinstance(member.variant, DenseVariant)]
-    inputs = dense[0].without_rare_categories(corpus, min_texts) if dense else None
+    inputs = dense[0].without_rare_categories(corpus.take(distinct_mask(corpus.texts)), min_texts) if dense else None
     pruner = Pruner.prepare(data, problem.seed, members, inputs, max_ngrams, min_texts)
     if not (len(pruner.candidates) or inputs):
         raise InputError(f"No n-gram occurs in {min_texts} distinct training texts; lower --min-texts.")

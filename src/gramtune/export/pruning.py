@@ -67,10 +67,7 @@ class Pruner:
         cls, data: StudyData, seed: int, members: Sequence[LinearMember], inputs: DenseInputs | None,
         max_ngrams: int, min_texts: int,
     ) -> "Pruner":  # fmt: skip
-        corpus, texts = data.tuning, data.tuning.texts
-        # Copies of a text count as one, also where they differ in case or spacing.
-        first_copies = {" ".join(texts[row].lower().split()): row for row in reversed(range(len(texts)))}
-        distinct = np.isin(np.arange(len(texts)), list(first_copies.values()))
+        corpus, texts, distinct = data.tuning, data.tuning.texts, distinct_mask(data.tuning.texts)
         most = max(_CANDIDATES_PER_NGRAM * max_ngrams, _FEWEST_CANDIDATES)
         candidates = Vocabulary(Vectorizing(0, 0, "none", "whitespace"), [], [])
         if vectorizing := _shared_vectorizing(members):
@@ -121,6 +118,12 @@ class Pruner:
         if vectorizing.use_idf:
             idf = smooth_idf(self._document_frequencies(rows)[columns], int(rows.sum()))
         return idf, weigh(self.frequencies[:, columns], idf, vectorizing.norm)
+
+
+def distinct_mask(texts: Sequence[str]) -> Array:
+    """Marks the first copy of each text. Texts that differ only in case or spacing are copies."""
+    first_copies = {" ".join(texts[row].lower().split()): row for row in reversed(range(len(texts)))}
+    return np.isin(np.arange(len(texts)), list(first_copies.values()))
 
 
 def _shared_vectorizing(members: Sequence[LinearMember]) -> Vectorizing | None:

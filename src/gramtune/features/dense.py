@@ -142,7 +142,11 @@ def _categories(name: str, cells: Array) -> list[str] | None:
 
 
 def _category(cell: str | float) -> str:
-    return cell if isinstance(cell, str) else f"{cell:.15g}"
+    """One spelling for gaps and truth values, which CSV, JSON and pandas each write in their own way."""
+    if not isinstance(cell, str):
+        return f"{cell:.15g}"
+    folded = cell.casefold()
+    return "" if folded in _MISSING else folded if folded in ("true", "false") else cell
 
 
 def _encoded(name: str, cells: Array, categories: list[str] | None) -> Array:

@@ -31,6 +31,8 @@ class Metric(NamedTuple):
     function: Callable[[ScoredSet], Array]
     direction: Direction = "maximize"
     needs: Needs = Needs.PREDICTIONS
+    fingerprint: str = ""
+    """The scores that a user's function gives some fixed predictions, which tell it from another of its name."""
 
     def __call__(self, scored: ScoredSet) -> float:
         return float(self.function(scored)[0])
@@ -82,10 +84,17 @@ METRICS = {metric.name: metric for metric in _ALL}
 
 def metric_of_function(function: Callable[..., float], perfect: ScoredSet) -> Metric:
     """Wrap a user's `function(y_true, y_pred)`. Its direction is the one in which `perfect` beats a shuffled copy."""
-    name = getattr(getattr(function, "func", function), "__name__", "metric").strip("<>")
+    named = function
+    while hasattr(named, "func"):  # A `partial` has no name of its own.
+        named = named.func
+    name = getattr(named, "__name__", "metric").strip("<>")
     metric = Metric(f"{name}-function" if name in METRICS else name, partial(_call_on_each_resample, function))
     shuffled = replace(perfect, predicted=np.random.RandomState(0).permutation(perfect.predicted))
-    return metric if metric(perfect) >= metric(shuffled) else metric._replace(direction="minimize")
+    direction: Direction = "maximize" if metric(perfect) >= metric(shuffled) else "minimize"
+    # Rows are drawn with replacement, since under a mere shuffle precision always equals recall.
+    draws = np.random.RandomState(0).randint(len(perfect.gold), size=(3, len(perfect.gold)))
+    probes = [metric(replace(perfect, predicted=perfect.predicted[rows])) for rows in draws]
+    return metric._replace(direction=direction, fingerprint=" ".join(f"{value:.6g}" for value in probes))
 
 
 def _built_in(name: str) -> Metric:

@@ -23,7 +23,7 @@ from gramtune.tasks.detection import Detection
 from gramtune.tasks.regression import Regression
 from gramtune.tasks.scoring import estimate, reported_sets
 
-NGRAMS_A_SIDE = 12
+NGRAMS_PER_SIDE = 12
 _MOST_SUBGROUPS = 20
 _MOST_CLASSES_IN_A_MATRIX = 25
 _AUDIT_RESAMPLES = 500
@@ -167,7 +167,7 @@ def _curves(task: Detection, scored: ScoredSet) -> dict[str, Curve]:
 def _ngram_table(evidence: Evidence) -> NgramTable:
     first, second = (
         [(ngram.kind, visible(ngram), weight) for ngram, weight in side]
-        for side in evidence.for_and_against(NGRAMS_A_SIDE)
+        for side in evidence.for_and_against(NGRAMS_PER_SIDE)
     )
     return NgramTable(evidence.title, (first, second))
 

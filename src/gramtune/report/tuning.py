@@ -46,7 +46,7 @@ def importances(trials: Sequence[TrialResult], space: Space) -> dict[str, float]
     return dict(sorted(shares.items(), key=lambda share: -share[1]))
 
 
-def crowded_edges(trials: Sequence[TrialResult], space: Space, direction: Direction) -> Iterator[str]:
+def boundary_warnings(trials: Sequence[TrialResult], space: Space, direction: Direction) -> Iterator[str]:
     """A warning for each end of a range that holds most of the best trials, and more than chance explains."""
     from scipy.special import bdtrc
 

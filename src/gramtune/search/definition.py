@@ -19,6 +19,7 @@ _DIGESTED = {
     "selected": "the selected rows",
     "groups": "the groups",
     "fold_assignment": "the rows' folds",
+    "metric_function": "the metric function's scores",
     "dense_inputs": "the embeddings, vectors or features",
 }
 
@@ -56,7 +57,9 @@ def define(variant: Variant, problem: Problem) -> dict[str, Any]:
         **task.definition(),
         **variant.definition(),
         **({"whitespace": "collapse"} if corpus.collapse_whitespace else {}),
-        **({"direction": metric.direction} if metric.name not in METRICS else {}),
+        **(
+            {"direction": metric.direction, "metric_function": metric.fingerprint} if metric.name not in METRICS else {}
+        ),
         **({"dense_inputs": digest_of_side_inputs(corpus)} if variant.reads_side_inputs else {}),
     }
 

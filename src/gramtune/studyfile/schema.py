@@ -43,7 +43,7 @@ class ReadOptions(_Keys):
             raise ValueError('is not an encoding; try "utf-8", "cp1252" or "utf-16"') from None
         return encoding
 
-    def over(self, defaults: "ReadOptions") -> "ReadOptions":
+    def with_defaults(self, defaults: "ReadOptions") -> "ReadOptions":
         """These keys where they were given, and those of `defaults` elsewhere."""
         keys = set(ReadOptions.model_fields)
         given = [part.model_dump(include=keys, exclude_unset=True) for part in (defaults, self)]

@@ -36,10 +36,10 @@ def assign_folds(corpus: Corpus, strata: Array, count: int, seed: int) -> Array:
 
 
 def equal_folds(strata: Array, groups: Array, count: int, seed: int) -> Array:
-    return deal(strata, groups, np.full(count, 1 / count), seed)
+    return stratified_group_split(strata, groups, np.full(count, 1 / count), seed)
 
 
-def deal(strata: Array, groups: Array, shares: Array, seed: int) -> Array:
+def stratified_group_split(strata: Array, groups: Array, shares: Array, seed: int) -> Array:
     """Split the rows into parts of relative sizes `shares`, stratified and by whole groups. Returns each row's part."""
     _, groups = np.unique(groups, return_inverse=True)
     _, strata = np.unique(strata, return_inverse=True)

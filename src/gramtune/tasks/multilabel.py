@@ -26,11 +26,13 @@ class MultiLabel(Task):
         labels: the labels by code. A label that training never saw is ignored in scoring, as by scikit-learn's
             `MultiLabelBinarizer`.
         separator: what joins a set of labels in a text file.
+        from_columns: whether each label was a 0/1 column.
     """
 
     kind = TargetKind.LABEL_SET
     labels: list[str]
     separator: str
+    from_columns: bool
 
     @classmethod
     def learn(cls, tuning: Corpus, data: Data) -> Self:
@@ -43,7 +45,7 @@ class MultiLabel(Task):
                 f"The target {name!r} has {len(labels):,} different labels, over the limit of {MOST_CLASSES:,} "
                 "classes. Check `label_separator`, or leave the rarest labels out."
             )
-        return cls([name], labels, data.label_separator)
+        return cls([name], labels, data.label_separator, len(data.targets) > 1)
 
     @property
     def report_targets(self) -> list[TuningTarget]:

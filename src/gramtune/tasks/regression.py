@@ -68,7 +68,8 @@ class Regression(Task):
         return [TuningTarget((name,)) for name in ([SUM] if self.summed else self.targets)]
 
     def tuning_metrics(self, target: TuningTarget) -> list[str]:
-        return ["spearman", *self._value_metrics(target.name)]
+        usable = set(self._value_metrics(SUM if self.summed else target.name))
+        return ["spearman", *(name for name in self._value_metrics(target.name) if name in usable)]
 
     def definition(self) -> dict[str, object]:
         return {"standardize": self.standardized}

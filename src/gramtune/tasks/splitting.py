@@ -9,7 +9,7 @@ from gramtune.data.corpus import Corpus, first_seen_codes
 from gramtune.data.dataset import Dataset
 from gramtune.errors import InputError
 from gramtune.tasks.base import Task
-from gramtune.tasks.folds import assign_folds, deal
+from gramtune.tasks.folds import assign_folds, stratified_group_split
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def holdout_mask(train: Corpus, share: float, seed: int) -> Array:
     columns = [column for column in train.targets.values() if column.dtype == object]
     columns += [train.extras["selected"]] if "selected" in train.extras else []
     strata = first_seen_codes(list(zip(*columns, strict=True)) or [0] * len(train))
-    held_out: Array = deal(strata, train.groups, np.array([1 - share, share]), seed) == 1
+    held_out: Array = stratified_group_split(strata, train.groups, np.array([1 - share, share]), seed) == 1
     if held_out.all() or not held_out.any():
         raise InputError(f"There are too few documents or groups to hold out {share:.0%}; remove `holdout`.")
     return held_out

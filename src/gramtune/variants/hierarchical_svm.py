@@ -9,7 +9,7 @@ from gramtune.tasks.base import Gold, Task, TuningTarget
 from gramtune.tasks.folds import equal_folds
 from gramtune.variants.base import MemberSpec
 from gramtune.variants.inputs import TrainSet
-from gramtune.variants.one_vs_rest import OneVsRest, claimed_clearly
+from gramtune.variants.one_vs_rest import OneVsRest, is_confident
 from gramtune.variants.scores import NO_CLASS, OutputCodes, Scores
 from gramtune.variants.svm import DualFit, Solver, Svm
 
@@ -81,7 +81,7 @@ class HierarchicalSvm(Svm):
         return dict(zip(scores.codes, (firsts[best_first], seconds[best_second]), strict=True))
 
     def confident(self, scores: Scores) -> Array:
-        in_both_layers: Array = np.logical_and(*map(claimed_clearly, _layers(scores)))
+        in_both_layers: Array = np.logical_and(*map(is_confident, _layers(scores)))
         return in_both_layers
 
     def lane_counts(self, gold: Gold, target: TuningTarget) -> list[int]:

@@ -84,7 +84,7 @@ def with_every_class(weights: Array, intercepts: Array, codes: Array, classes: i
     return model
 
 
-def claimed_clearly(margins: Array) -> Array:
+def is_confident(margins: Array) -> Array:
     """The mask of the rows for which exactly one class has a positive margin, and not a tiny one."""
     claimed: Array = ((margins > 0).sum(axis=1) == 1) & (margins.max(axis=1) >= _CONFIDENT_MARGIN)
     return claimed

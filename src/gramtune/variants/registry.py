@@ -40,7 +40,7 @@ REGISTERED: dict[str, Variant] = {}
 def register(variant: Variant) -> None:
     if not re.fullmatch(r"\w[\w-]*", variant.name) or variant.name in RESERVED_NAMES:
         raise InputError(
-            f"{variant.name!r} cannot name a variant; use letters, digits and hyphens, and no built-in name."
+            f"{variant.name!r} cannot name a variant. Use letters, digits and hyphens, and no reserved name."
         )
     REGISTERED[variant.name] = variant
 
@@ -57,7 +57,7 @@ def find_variant(name: str) -> Variant:
 
 def suitable_variants(data: Data, numeric: bool) -> list[Variant]:
     """The variants to blend on such data, led by the one that does best alone."""
-    several = len(data.targets) > 1 and not data.multilabel
+    several = len(data.targets) > 1
     if data.selected:
         types: Sequence[type[Variant]] = [WordLogistic, Svm, NbSvm]
     elif not numeric:

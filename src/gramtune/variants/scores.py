@@ -49,7 +49,7 @@ class Scores:
         cls, kind: ScoreKind, target: str, values: Array, converged: bool = True, labels: Array | None = None
     ) -> "Scores":
         """The scores of a model that has one output for each class in order, or one for a number."""
-        values = values.reshape(len(values), -1)
+        values = values[:, None] if values.ndim == 1 else values
         return cls(kind, values, {target: np.arange(values.shape[1])}, converged, labels=labels)
 
     def by_class(self, target: str, classes: int) -> Array:

@@ -22,7 +22,7 @@ from gramtune.variants.cache import MEMORY_BYTES
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TrainSet
 from gramtune.variants.ngrams import FEATURE_PARAMETERS, INIT_FEATURES, NgramMember, NgramVariant, NgramVolume
-from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest, claimed_clearly, with_every_class
+from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest, is_confident, with_every_class
 from gramtune.variants.problem import Problem
 from gramtune.variants.scores import OutputCodes, ScoreKind, Scores
 from gramtune.variants.warm_starts import WarmStarts
@@ -160,7 +160,7 @@ class Svm(NgramVariant):
         return dict(zip(target.targets, classes.T, strict=True))
 
     def confident(self, scores: Scores) -> Array:
-        return claimed_clearly(scores.values)
+        return is_confident(scores.values)
 
     def lane_counts(self, gold: Gold, target: TuningTarget) -> list[int]:
         """How many lanes each call of the solver has, for the forecast."""

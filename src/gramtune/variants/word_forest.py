@@ -75,7 +75,7 @@ class WordForest(WordVariant):
     member_type = ForestMember
     parameters = WORD_PARAMETERS | {"trees": Parameter(Range(10, 200)), "max_features": Parameter.among("sqrt", "log2")}
     score_kind = ScoreKind.PROBABILITIES
-    seconds_a_word = 7e-5
+    seconds_per_word = 7e-5
     linear = False
 
     def evaluator(self, problem: Problem, folder: Path | None = None) -> TrialEvaluator:

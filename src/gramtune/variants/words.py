@@ -111,13 +111,13 @@ class WordVariant(Variant):
     """A linear model, unless a subclass overrides `arrays_of` and `score_rows`.
 
     Attributes:
-        seconds_a_word: the cost of an average fit, for the forecast.
+        seconds_per_word: the cost of an average fit, for the forecast.
     """
 
     task_type = Detection
     member_type = WordMember
     score_kind = ScoreKind.MARGINS
-    seconds_a_word = 1.5e-6
+    seconds_per_word = 1.5e-6
     linear = True
 
     def __init__(self, stop_words: Sequence[str] = ()) -> None:
@@ -193,7 +193,7 @@ class WordVariant(Variant):
     def cost(self, problem: Problem, trials: int) -> Cost:
         words = sum(text.count(" ") + 1 for text in problem.corpus.texts)
         held = 150 * words * max(candidates(problem.space["word_ngrams"]))
-        fit = 0.005 + self.seconds_a_word * words
+        fit = 0.005 + self.seconds_per_word * words
         return Cost(1 + 1e-5 * words, problem.data.fold_count * fit, fit + 1e-5 * words, held, held)
 
 

@@ -12,7 +12,7 @@ from gramtune.ensemble.baselines import Baseline, constant_baseline
 from gramtune.ensemble.explanation import strongest
 from gramtune.ensemble.recipe import best_members_alone
 from gramtune.metrics.bootstrap import Estimate, paired_difference
-from gramtune.report.analysis import NGRAMS_A_SIDE, Predicted, analyse
+from gramtune.report.analysis import NGRAMS_PER_SIDE, Predicted, analyse
 from gramtune.report.artefacts import artefact_warnings
 from gramtune.report.data import Provenance, ReportData, Search, Setup
 from gramtune.report.summary import SUMMARY_VERSION, BaselineScore, CvScores, MemberSummary, Summary
@@ -52,7 +52,7 @@ def evaluate(
             baselines = {"best-member": best_member} | baselines
         baseline_scores = list(_baseline_scores(problem, main, estimates, baselines))
         bar.advance()
-        evidence = strongest(fitted.ensemble, NGRAMS_A_SIDE)
+        evidence = strongest(fitted.ensemble, NGRAMS_PER_SIDE)
         analysis = analyse(task, metric, main, out_of_fold, estimates, evidence)
         warnings = list(artefact_warnings(evidence, problem.corpus.texts, test.texts)) if test else []
 
@@ -93,7 +93,7 @@ def _baseline_scores(
 
 def _members(result: Result, fitted: Fitted) -> Iterator[MemberSummary]:
     names = {selection.job.variant.name: selection.job.study_names for selection in result.selections}
-    for variant, target, trial, weights in fitted.recipe.ingredients:
+    for variant, target, trial, weights in fitted.recipe.members:
         shown_weights = dict(weights) if result.is_blend else None
         yield MemberSummary(
             names[variant][target], trial.slot, trial.score, trial.fold_scores, trial.params, shown_weights
@@ -103,7 +103,7 @@ def _members(result: Result, fitted: Fitted) -> Iterator[MemberSummary]:
 def _cv_scores(result: Result, fitted: Fitted) -> CvScores:
     problem, nested = result.leader.problem, fitted.nested_scores
     if not result.is_blend and problem.task.report_targets_for(problem.metric) == problem.targets[:1]:
-        best = fitted.recipe.ingredients[0].trial.score
+        best = fitted.recipe.members[0].trial.score
     else:  # No one trial has the result's score, so it is computed from the out-of-fold predictions.
         best = fmean(
             metric_function(problem.task, problem.metric, problem.corpus.take(rows))(fitted.out_of_fold.take(rows))

@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 from gramtune.api.experiment import Experiment, adapts
 from gramtune.api.finalize.evaluate import evaluate
 from gramtune.api.finalize.fit import BlendResult, Fitted, Result, VariantResult, fit
-from gramtune.api.finalize.provenance import is_current, provenance_of, stored_report
+from gramtune.api.finalize.provenance import given_test_of_version_1, is_current, provenance_of, stored_report
 from gramtune.api.finalize.select import select
 from gramtune.api.finalize.write import write
 from gramtune.api.forecast import forecast
@@ -23,6 +23,7 @@ from gramtune.search.database import Database
 from gramtune.search.job import Job
 from gramtune.tasks.regression import Regression
 from gramtune.variants.problem import Problem
+from gramtune.variants.registry import find_variant
 
 
 class Finalizer:
@@ -34,7 +35,7 @@ class Finalizer:
 
     def __init__(self, experiment: Experiment, database: Database, keep_current: bool = False) -> None:
         self._experiment, self._database, self._keep_current = experiment, database, keep_current
-        self._refitters: dict[str, Refitter] = {}
+        self._refitters: dict[tuple[str, bool], Refitter] = {}
         self._baselines: dict[tuple[type, str], Baseline] = {}
 
     def variant_result(self, job: Job) -> VariantResult:
@@ -47,6 +48,10 @@ class Finalizer:
         experiment, leader = self._experiment, self._experiment.blend_leader()
         variants = {variant.name: variant for variant in [*experiment.listed_variants, *experiment.variants]}
         jobs = [job for job in map(experiment.job, variants.values()) if self.has_trials(job)]
+        # `report` and `export` keep the variants that an earlier --variant added to the blend.
+        stored = stored_report(experiment, BLEND, self._database) if self._keep_current else None
+        added = dict.fromkeys(search.variant for search in (stored.searches if stored else ()))
+        jobs += filter(None, (self.unlisted_job(name) for name in added if name not in variants))
         if not jobs:
             raise InputError(f"There are no finished trials to blend. Search first with: {experiment.command('run')}")
         if not any(job.problem.task == leader.problem.task for job in jobs):
@@ -56,15 +61,26 @@ class Finalizer:
         jobs = [job for job in jobs if _can_blend(job, leader)]
         return BlendResult(BLEND, leader, [select(experiment, job, self._database) for job in jobs])
 
+    def unlisted_job(self, name: str) -> Job | None:
+        """The job of a stored variant that the study file does not list, if it still suits the file."""
+        try:
+            job = self._experiment.job(find_variant(name))
+            self.has_trials(job)
+        except InputError as error:
+            warn(f"`{name}` is not in `variants`, and its stored trials are left out. {error}")
+            return None
+        return job
+
     def has_trials(self, job: Job) -> bool:
         stored = catalogue.find(job, catalogue.all_studies(self._database), self._experiment.delete_command)
         return bool(stored) and all(catalogue.counts(self._database, study)["finished"] for study in stored.values())
 
     def fit(self, result: Result) -> Fitted:
-        refitters = {selection.job.variant.name: self.refitter(selection.job) for selection in result.selections}
+        jobs = [selection.job for selection in result.selections]
+        refitters = {job.variant.name: self._refitter(job, result.adapt) for job in jobs}
         # One thread a process: more would fight over the cores, and could round differently from run to run.
         with threadpool_limits(1):
-            fitted = fit(result, refitters, self._workers([selection.job for selection in result.selections]))
+            fitted = fit(result, refitters, self._workers(jobs))
         for refitter in refitters.values():
             refitter.free_counts()
         if not self._experiment.file.blend:
@@ -84,16 +100,19 @@ class Finalizer:
             return stored
         fitted = self.fit(result)
         report = self.evaluate(result, fitted)
-        write(experiment.outputs / result.name, result, fitted, report, experiment.file.data)
+        if self._keep_current and (given_test := given_test_of_version_1(experiment.outputs / result.name)):
+            warn(f"The files of `{result.name}` were written for {given_test}, so they are kept as they are.")
+        else:
+            write(experiment.outputs / result.name, result, fitted, report, experiment.file.data)
         _warn_of_trouble(report, fitted)
         return report
 
-    def refitter(self, job: Job) -> Refitter:
-        if job.variant.name not in self._refitters:
-            adapt = self._experiment.file.adapt and adapts(job.variant, job.problem.task)
+    def _refitter(self, job: Job, adapt: bool) -> Refitter:
+        """Only the members of an adapted result may refer to the test texts."""
+        if (key := (job.variant.name, adapt)) not in self._refitters:
             unlabelled = job.problem.data.dataset.test if adapt else None
-            self._refitters[job.variant.name] = Refitter(job.variant, job.problem, self._workers([job]), unlabelled)
-        return self._refitters[job.variant.name]
+            self._refitters[key] = Refitter(job.variant, job.problem, self._workers([job]), unlabelled)
+        return self._refitters[key]
 
     def _workers(self, jobs: Sequence[Job]) -> int:
         return min(forecast(self._experiment, job).workers for job in jobs)

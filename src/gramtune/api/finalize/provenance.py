@@ -1,6 +1,8 @@
 """Checking that the outputs on disk are up to date with the study, its trials and its test set."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -42,6 +44,14 @@ def stored_report(experiment: Experiment, name: str, database: Database) -> Repo
     report = ReportData.load(experiment.outputs / name)
     existing = {study.name: study.attributes.get("created") for study in catalogue.all_studies(database)}
     return report if report and report.provenance.created.items() <= existing.items() else None
+
+
+def given_test_of_version_1(folder: Path) -> str | None:
+    """The test set that one command gave, if gramtune 0.1.0 wrote this folder. It kept its record in another file."""
+    with suppress(OSError, ValueError, LookupError):
+        given_test: str | None = json.loads((folder / ".findings.json").read_bytes())["origin"]["given_test"]
+        return given_test
+    return None
 
 
 def is_current(stored: Provenance, now: Provenance) -> bool:

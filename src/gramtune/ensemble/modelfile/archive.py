@@ -12,7 +12,7 @@ from gramtune.ensemble.calibration import Calibration
 from gramtune.ensemble.combiners import COMBINERS
 from gramtune.ensemble.model import Ensemble, OutputSteps, WeightedMember
 from gramtune.ensemble.modelfile import fields
-from gramtune.ensemble.modelfile.container import check_version, open_archive, read_array, write_archive
+from gramtune.ensemble.modelfile.container import check_version, read_array, write_archive
 from gramtune.ensemble.modelfile.fields import Json, ModelInfo
 from gramtune.ensemble.modelfile.version1 import upgrade_header
 from gramtune.errors import InputError
@@ -71,11 +71,6 @@ def save_model(path: Path, ensemble: Ensemble, info: ModelInfo) -> None:
     }
     texts = {f"texts/{at}.json": text_set for at, text_set in enumerate(text_sets)}
     write_archive(path, header, texts, arrays, compression=1)
-
-
-def load_model(path: Path) -> tuple[Ensemble, ModelInfo]:
-    with open_archive(path) as (archive, header):
-        return read_model(archive, header, path)
 
 
 def read_model(archive: zipfile.ZipFile, header: Json, path: Path) -> tuple[Ensemble, ModelInfo]:

@@ -75,7 +75,8 @@ def task_to_json(task: Task) -> Json:
         scaling = {"standardized": task.standardized, "means": task.means, "deviations": task.deviations}
         return {"type": "regression", "targets": task.targets, "summed": task.summed, "scales": task.scales} | scaling
     if isinstance(task, MultiLabel):
-        return {"type": "multilabel", "targets": task.targets, "labels": task.labels, "separator": task.separator}
+        labels = {"labels": task.labels, "separator": task.separator, "from_columns": task.from_columns}
+        return {"type": "multilabel", "targets": task.targets} | labels
     assert isinstance(task, Classification)
     stored = {"type": "classification", "targets": task.targets, "classes": task.classes, "positives": task.positives}
     if isinstance(task, Detection):
@@ -89,7 +90,7 @@ def task_from_json(stored: Json) -> Task:
             scaling = (stored["standardized"], stored["means"], stored["deviations"])
             return Regression(stored["targets"], stored["summed"], *scaling, stored["scales"])
         case "multilabel":
-            return MultiLabel(stored["targets"], stored["labels"], stored["separator"])
+            return MultiLabel(stored["targets"], stored["labels"], stored["separator"], stored["from_columns"])
         case "classification":
             return Classification(stored["targets"], stored["classes"], stored["positives"])
         case "detection":
