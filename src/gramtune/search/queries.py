@@ -1,6 +1,6 @@
 """Reading Optuna's tables directly, which is some fifty times cheaper than through its object mapper.
 
-All writing goes through Optuna.
+Writing goes through Optuna, apart from `batches`.
 """
 
 import json

@@ -20,6 +20,7 @@ from sqlalchemy import Connection
 
 from gramtune.errors import GramtuneError
 from gramtune.search import queries
+from gramtune.search.batches import add_trials
 from gramtune.search.database import Database
 from gramtune.search.queries import StoredStudy, StoredTrial
 from gramtune.search.sampling import distributions, draw
@@ -106,17 +107,19 @@ class TrialQueue:
     def record(self, attempts: Sequence[Attempt]) -> None:
         """Store attempts that have ended. The first result wins, even if another worker now holds the slot."""
 
-        def work() -> None:
+        def work(connection: Connection) -> None:
+            self._refresh(connection)
+            unclaimed: dict[int, FrozenTrial] = {}
             for attempt in attempts:
                 if trial := self._open.get(attempt.slot):
                     if not attempt.failure or self._is_mine(attempt.slot) or self._is_free(attempt.slot):
                         self._annotate(trial.id, attempt.attributes | {"worker": self.worker})
                         self._database.storage.set_trial_state_values(trial.id, *attempt.outcome)
                 elif attempt.slot not in self.ended:
-                    ended = self._frozen(attempt, *attempt.outcome, attempt.attributes)
-                    self._database.storage.create_new_trial(self.study.id, ended)
+                    unclaimed.setdefault(attempt.slot, self._frozen(attempt, *attempt.outcome, attempt.attributes))
+            add_trials(connection, self.study.id, list(unclaimed.values()))
 
-        self._write(work)
+        self._database.write(work, lock=self.study.id)
         self._database.read(self._refresh)
 
     def heartbeat(self, alive: Sequence[Attempt]) -> None:
