@@ -25,15 +25,17 @@ def run(bench):
     warnings.simplefilter("ignore")
     release, rows, errors = unpacked_release(), [], []
     for case in CASES:
-        cells = []
-        for name, source in ((f"{case.name}-released", release), (case.name, None)):
-            seconds = case.init_and_run(bench, name, source=source)
-            cells.append(f"{final_score(name, case.metric):.3f} ({seconds:.0f} s)")
-        train, test = case.tables(bench)
-        for peer in (untuned, autotune) if case.targets else (untuned,):
-            predicted = pd.DataFrame({name: peer(train, name, test.text) for name in train.columns[1:]})
-            cells.append(f"{case.score(test.iloc[:, 1:], predicted):.3f}")
-        rows.append((case.title, *cells, *[""] * (4 - len(cells))))
+        versions = {f"{case.name}-released": release, case.name: None}
+        seconds = {name: case.init_and_run(bench, name, source=source) for name, source in versions.items()}
+        (train, test), peers = case.tables(bench), (untuned, autotune) if case.targets else (untuned,)
+        predictions = [
+            pd.DataFrame({name: peer(train, name, test.text) for name in train.columns[1:]}) for peer in peers
+        ]
+        # GermEval's official score is not the one that the defaults tune, so both are given.
+        for scored in [case._replace(metric="macro-f1")] * (case.metric == "macro-pr-f1") + [case]:
+            cells = [f"{final_score(name, scored.metric):.3f} ({seconds[name]:.0f} s)" for name in versions]
+            cells += [f"{scored.score(test.iloc[:, 1:], predicted):.3f}" for predicted in predictions]
+            rows.append((scored.title, *cells, *[""] * (4 - len(cells))))
         errors += [(case.name, *error) for error in final_summary(case.name)["calibration_error"].items()]
     print_table(["test score", "released defaults", "defaults", "untuned scikit-learn", "fastText autotune"], rows)
     print_table(["corpus", "target", "expected calibration error"], errors)

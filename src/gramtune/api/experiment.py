@@ -238,7 +238,10 @@ class Experiment:
 
     def _ignored_keys(self, variant: Variant, task: Task) -> Iterator[str]:
         if self.file.adapt and not adapts(variant, task):
-            yield f"`adapt` applies to the n-gram svm variants with one label a row and no `selected`, so `{variant.name}` ignores it."
+            yield (
+                "`adapt` applies to the n-gram svm variants, with one label a row and no `selected`, "
+                f"so `{variant.name}` ignores it."
+            )
         readers = [other for other in (*self.variants, *self.listed_variants) if other.reads_side_inputs]
         if self.file.data.has_dense_inputs and not readers:
             yield "Only the dense-* variants use `embeddings`, `vectors` and `features`; add one to `variants`."
