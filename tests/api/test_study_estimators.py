@@ -41,6 +41,11 @@ def test_labels_come_back_in_their_own_type(texts, labels):
     assert (classifier.classes_[classifier.predict_proba(NEW.text).argmax(axis=1)] == gold).mean() > 0.7
 
 
+def test_a_handful_of_texts_are_learnt():
+    texts, labels = ["good", "great", "fine", "bad", "awful", "poor"], [1, 1, 1, 0, 0, 0]
+    assert TextClassifier(trials=2, n_jobs=1).fit(texts, labels).predict(texts).tolist() == labels
+
+
 def test_nullable_integers_stay_integers_also_for_a_metric_function():
     labels = (FRAME.found == "Yes").astype("Int64")
     classifier = TextClassifier(variants="svm", metric=lambda gold, predicted: (gold * predicted).mean(), **QUICK)

@@ -156,8 +156,10 @@ def test_report_keeps_an_added_variant_and_survives_a_removed_one(command):
 
 
 def test_a_function_as_the_metric():
-    arguments = {"metric": plain.zero_one_loss}
-    summary = run_study(["svm"], KIND, arguments=arguments, blend=True)["blend"]
+    def zero_one_loss(gold, predicted):
+        return (gold != predicted).mean()
+
+    summary = run_study(["svm"], KIND, arguments={"metric": zero_one_loss}, blend=True)["blend"]
     scores = summary["scores"]["test"]["kind"]
     assert scores["zero_one_loss"]["value"] == pytest.approx(1 - scores["accuracy"]["value"])
     assert summary["cv"]["best"] < 0.3

@@ -58,7 +58,7 @@ def plain_scores():
 @pytest.mark.parametrize("combiner", ["vote", "sum"])
 def test_a_saved_ensemble_predicts_the_same(experiment, combiner):
     built, job = build(experiment, combiner), experiment.job(experiment.variants[0])
-    save_model(Path("mixed.gramtune"), built, model_info(job, experiment.file.data))
+    save_model(Path("mixed.gramtune"), built, model_info(job, experiment.file.data, built.reads_side_inputs))
     loaded, _ = open_model(Path("mixed.gramtune"))
     assert loaded.steps.combiner == combiner
     assert [(member.variant.name, member.params, weights["found"]) for member, weights in loaded.members] == MEMBERS

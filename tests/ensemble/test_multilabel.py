@@ -45,7 +45,9 @@ def test_from_end_to_end(command):
         for average in ("macro", "micro", "samples"):
             expected = f1_score(*map(binarizer.transform, (test.tags, predicted)), average=average, zero_division=0)
             assert summary["scores"]["test"]["tags"][f"{average}-f1"]["value"] == pytest.approx(expected)
-    assert summaries["blend"]["scores"]["test"]["tags"]["micro-f1"]["value"] > 0.8
+        assert "rare" not in predicted.explode().tolist()
+    (constant,) = [row for row in summaries["blend"]["baselines"] if row["kind"] == "constant"]
+    assert constant["difference"]["low"] > 0
 
     test.to_json("test.jsonl", orient="records", lines=True)
     for output in ("out.jsonl", "out.parquet"):

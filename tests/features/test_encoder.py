@@ -170,7 +170,7 @@ def test_a_wrong_folder_is_explained(name, fault):
 
 def test_a_missing_extra_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    with pytest.raises(InputError, match=r"pip install 'gramtune\[embeddings\]'"):
+    with pytest.raises(InputError, match=r"pip install '\.\[embeddings\]'"):
         Encoder("someone/model").embed(TEXTS)
 
 

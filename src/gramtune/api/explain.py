@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gramtune.api.inputs import open_model
+from gramtune.console import warn
 from gramtune.data.cells import Cells
 from gramtune.data.documents import unlabelled_corpus
 from gramtune.data.table import Table, clean
@@ -20,9 +21,8 @@ def explain_text(model: Path, text: str, other_cells: Mapping[str, str]) -> tupl
     data = info.columns.model_copy(update={"id": None, "document": None, "group": []})
     first, *others = data.input_columns
     if unknown := [name for name in other_cells if column_key(name) not in map(column_key, others)]:
-        known = f"Besides the text it reads {quoted(others)}." if others else "It reads only the text."
-        raise InputError(f"--column names {quoted(unknown)}, which the model does not take. {known}")
-    row = {first: text, **other_cells}
+        warn(f"The model does not read {quoted(unknown)}, so --column has no effect there.")
+    row = {first: text} | {name: cell for name, cell in other_cells.items() if name not in unknown}
     table = Table("the command line", list(row), iter([(1, list(map(clean, row.values())))]))
     if lacking := [name for name in others if table.find(name) is None]:
         raise InputError(f"The model also reads the column {quoted(lacking)}. Give each as --column NAME=VALUE.")

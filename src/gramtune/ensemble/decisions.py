@@ -21,6 +21,7 @@ from gramtune.tasks.scoring import metric_function
 _PRIOR_POWERS = np.linspace(0, 1, 11)
 _LOGIT_SHIFTS = np.linspace(-5, 5, 101)
 _STRETCHES, _SHIFTS = np.linspace(1, 2.5, 16), np.linspace(-0.2, 0.2, 5)
+_FEWEST_DOCUMENTS = 30  # With fewer, the rule that does best is often to predict one class for all.
 _FEWEST_POSITIVES = 5  # With fewer, a label's F1 is a guess, and a low guess would predict the label everywhere.
 _SMALLEST_PROBABILITY = 1e-300
 
@@ -117,6 +118,8 @@ def _fit_rule(
 def _fit_offsets(targets: tuple[str, ...], gold: Array, sample_weight: Array, scorer: _Scorer) -> DecisionRule:
     """Tune a threshold for two classes. For more, divide each probability by prior ** power and tune the power."""
     combinations, codes = np.unique(gold, axis=0, return_inverse=True)
+    if len(gold) < _FEWEST_DOCUMENTS:
+        return ClassOffsets(targets, combinations, np.zeros(len(combinations)))
     if len(combinations) == 2:
         rules = [ClassOffsets(targets, combinations, np.array([0, shift])) for shift in _LOGIT_SHIFTS]
         return _best_when_smoothed(rules, scorer, window=9, neutral=len(rules) // 2)

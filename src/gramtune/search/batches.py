@@ -35,7 +35,8 @@ def add_trials(connection: Connection, study_id: int, trials: Sequence[FrozenTri
         by_id = {record.trial_id: trial for record, trial in zip(records, trials, strict=True)}
         session.commit()
 
-    as_json, values, params, attributes = cache(distribution_to_json), [], [], []
+    as_json = cache(distribution_to_json)
+    values, params, attributes = (list[dict[str, object]]() for _ in range(3))
     for trial_id, trial in by_id.items():
         if trial.value is not None:
             value, value_type = models.TrialValueModel.value_to_stored_repr(trial.value)

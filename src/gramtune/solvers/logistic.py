@@ -9,6 +9,7 @@ import numpy as np
 from gramtune.arrays import Array
 
 _MOST_CLASSES_TO_MIX = 100  # A full matrix for more classes would take minutes to fit.
+_SMALLEST_FACTOR = 0.05  # Even scores that seem to tell nothing keep their order, as on a handful of rows.
 _INTERCEPT_PENALTY = 0.3
 _MIXING_PENALTY = 100.0
 
@@ -36,7 +37,7 @@ def fit_logistic(
 ) -> tuple[Array, Array]:
     """The (classes, classes) matrix and (classes,) intercepts whose logits, `scores @ matrix + intercepts`, fit best.
 
-    The matrix is a factor of at least 0 times the identity, which is temperature scaling (Guo et al. 2017). With
+    The matrix is a positive factor times the identity, which is temperature scaling (Guo et al. 2017). With
     `mix_classes`, any class's score may add to any logit, under a penalty that keeps those terms small (Kull et al.
     2019). As in Platt (1999) the gold values are smoothed a little, so that separable scores get a finite fit.
     """
@@ -75,7 +76,7 @@ def fit_logistic(
         ]
         return log_loss(logits, targets, sample_weight, exclusive) + penalty / 2, np.concatenate(gradients) * units
 
-    bounds = [(0, None)] + [(None, None)] * (len(units) - 1)
+    bounds = [(_SMALLEST_FACTOR / units[0], None)] + [(None, None)] * (len(units) - 1)
     options = {"maxiter": 200, "ftol": 1e-7}
     best = minimize(
         loss_and_gradient, np.zeros(len(units)), jac=True, method="L-BFGS-B", bounds=bounds, options=options
