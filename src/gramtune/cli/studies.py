@@ -72,7 +72,7 @@ def init(
     if data.holdout and not data.test:
         say(f"{data.holdout:.0%} of the rows are held out as the test set.")
     if not (data.embeddings or data.vectors):
-        say("With --embeddings MODEL, the blend would also use sentence embeddings: often 0.01 to 0.03 better.")
+        say("With --embeddings MODEL, the blend would also use sentence embeddings: about 0.02 better on short texts.")
     say(f"Wrote {output}, with a budget of {experiment.file.trials:,} trials. Next:\n  {experiment.command('run')}")
 
 

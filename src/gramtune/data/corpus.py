@@ -7,8 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from gramtune.arrays import Array
 from gramtune.data.cells import objects
@@ -74,6 +72,9 @@ class Corpus:
         ]
         if not edges:
             return np.arange(len(self))
+        from scipy.sparse import coo_array  # Predicting needs no groups, and starts sooner without these.
+        from scipy.sparse.csgraph import connected_components
+
         graph = coo_array((np.ones(len(edges)), np.transpose(edges)), shape=(len(self) + len(nodes),) * 2)
         return first_seen_codes(connected_components(graph, directed=False)[1][: len(self)].tolist())
 

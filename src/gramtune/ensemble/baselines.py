@@ -54,7 +54,10 @@ def constant_baseline(task: Task, tuning: Corpus, metric: Metric, size: int) -> 
         priors = {name: marks.mean(axis=0)}
         ranks = np.argsort(np.argsort(-priors[name]))
         counts = sorted({*range(min(len(ranks), _MOST_CONSTANTS_TRIED)), len(ranks)})
-        constants = {f"always the {count} commonest labels": {name: ranks < count} for count in counts}
+        titles = {0: "never any label", 1: "always the commonest label", len(ranks): "always every label"}
+        constants = {
+            titles.get(count, f"always the {count} commonest labels"): {name: ranks < count} for count in counts
+        }
     else:
         priors = {name: np.bincount(codes, weights) / weights.sum() for name, codes in gold.items()}
         combinations, sizes = np.unique(np.column_stack(list(gold.values())), axis=0, return_counts=True)

@@ -1,6 +1,6 @@
 """All that the report shows of one result. It is kept beside the outputs, so that the page needs no refitting."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -68,6 +68,7 @@ class Provenance:
     Attributes:
         created: when each of its Optuna studies was created, by name.
         given_test: the test set that one command gave in place of the study file's, if any.
+        unlisted_variants: those of its variants that only --variant named.
     """
 
     created: dict[str, str]
@@ -75,6 +76,7 @@ class Provenance:
     settings_digest: str
     rows_digest: str
     given_test: str | None
+    unlisted_variants: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ class Finalizer:
         jobs = [job for job in map(experiment.job, variants.values()) if self.has_trials(job)]
         # `report` and `export` keep the variants that an earlier --variant added to the blend.
         stored = stored_report(experiment, BLEND, self._database) if self._keep_current else None
-        added = dict.fromkeys(search.variant for search in (stored.searches if stored else ()))
+        added = stored.provenance.unlisted_variants if stored else []
         jobs += filter(None, (self.unlisted_job(name) for name in added if name not in variants))
         if not jobs:
             raise InputError(f"There are no finished trials to blend. Search first with: {experiment.command('run')}")

@@ -36,6 +36,7 @@ def provenance_of(experiment: Experiment, jobs: Sequence[Job], database: Databas
         settings_digest=digest([file.ensemble, file.adapt, file.data.audit]),
         rows_digest=digest(rows),
         given_test=Path(given).name if isinstance(given, str | Path) else None if given is None else "a DataFrame",
+        unlisted_variants=[job.variant.name for job in jobs if job.variant.name not in file.variants],
     )
 
 
