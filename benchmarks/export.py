@@ -5,13 +5,15 @@ from pathlib import Path
 from statistics import median
 
 import fasttext
+import numpy as np
 import pandas as pd
 
 import gramtune as package
 from benchmarks.cases import CASES, fasttext_codes, final_score, write_fasttext
 from benchmarks.measuring import gramtune, print_table, timed
 
-CHARACTERS_TO_TIME = 4_000_000
+CHARACTERS_TO_TIME = 2_000_000
+ROUNDS = 4
 FASTTEXT = {"epoch": 25, "lr": 0.5, "wordNgrams": 2, "dim": 50, "bucket": 200_000, "verbose": 0, "thread": 1}
 FASTTEXT_WITH_CHARACTERS = FASTTEXT | {"minn": 3, "maxn": 5}
 
@@ -27,7 +29,7 @@ def run(bench):
         sizes.append((case.title, path.stat().st_size / 1e6, score, final_score(case.name, case.metric), seconds))
 
         texts = list(test.text) * round(CHARACTERS_TO_TIME / test.text.str.len().sum())
-        ours, stock = (texts_per_second(predict, texts) for predict in (model.predict, model.to_sklearn().predict))
+        ours, stock = texts_per_second(texts, model.predict, model.to_sklearn().predict)
         one_text = median(timed(model.predict, text)[0] for text in texts[:200])
         speeds.append((case.name, test.text.str.len().mean(), ours, stock, ours / stock, 1000 * one_text))
         for title, settings in (("words", FASTTEXT), ("with characters", FASTTEXT_WITH_CHARACTERS)):
@@ -40,9 +42,10 @@ def run(bench):
     print_table(["`gramtune predict`, texts", "seconds", "CPU s", "GB"], list(whole_commands(bench, CASES[2])))
 
 
-def texts_per_second(predict, texts):
-    predict(texts[:10])
-    return len(texts) / timed(predict, texts)[0]
+def texts_per_second(texts, *predictors):
+    """The best of some rounds in which the predictors take turns, since other load comes and goes."""
+    rounds = [[timed(predict, texts)[0] for predict in predictors] for _ in range(ROUNDS)]
+    return len(texts) / np.min(rounds, axis=0)
 
 
 def fasttext_figures(case, train, test, texts, settings):
@@ -52,7 +55,7 @@ def fasttext_figures(case, train, test, texts, settings):
     model = fasttext.train_supervised("fit.txt", **settings)
     model.save_model("fasttext.bin")
     score = case.score(test.iloc[:, 1:], targets.drop_duplicates().iloc[fasttext_codes(model, test.text)])
-    return Path("fasttext.bin").stat().st_size / 1e6, score, texts_per_second(partial(fasttext_codes, model), texts)
+    return Path("fasttext.bin").stat().st_size / 1e6, score, *texts_per_second(texts, partial(fasttext_codes, model))
 
 
 def whole_commands(bench, case):

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -67,7 +68,9 @@ def gramtune(*arguments, source=None):
         log.seek(0)
         assert process.returncode == 0, log.read()
     # Sampling can miss a short peak, which the kernel's record of the largest process does not.
-    return Usage(usage.ru_utime + usage.ru_stime, time.monotonic() - started, max(memory, usage.ru_maxrss * 1024) / 1e9)
+    # That record starts at the size of this process, from which the command was forked.
+    peak = 1024 * usage.ru_maxrss * (usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    return Usage(usage.ru_utime + usage.ru_stime, time.monotonic() - started, max(memory, peak) / 1e9)
 
 
 def compile_kernels(source=None):

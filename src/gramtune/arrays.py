@@ -12,9 +12,18 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def compiled(function: _Function) -> _Function:
     """Compile with numba, free to reorder sums so that they vectorise."""
+    return _compile(function, {"reassoc", "contract", "nsz"})
+
+
+def compiled_in_order(function: _Function) -> _Function:
+    """For sums over scattered entries. Vectorised, they use gather instructions, which were twice as slow."""
+    return _compile(function, {"contract"})
+
+
+def _compile(function: _Function, fastmath: set[str]) -> _Function:
     import numba
 
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     try:
         return cast(_Function, numba.njit(function, cache=True, **options))
     except RuntimeError:  # neither the package's folder nor the user's cache can be written

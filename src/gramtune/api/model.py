@@ -10,6 +10,7 @@ from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
 from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_columns
 from gramtune.data.records import as_text, read_frame
+from gramtune.data.table import clean
 from gramtune.data.writing import LabelSet
 from gramtune.ensemble.columns import ColumnOptions, by_label, prediction_table
 from gramtune.errors import InputError, quoted, translate_os_errors
@@ -105,11 +106,15 @@ class Model:
         if len(trained.input_columns) > len(trained.text):
             raise InputError(f"This model reads the columns {quoted(trained.input_columns)}, so give it a DataFrame.")
         listed = [texts] if isinstance(texts, str) else list(texts)
-        if not all(isinstance(text, str) for text in listed):
+        if all_strings := all(isinstance(text, str) for text in listed):
+            listed = list(map(clean, listed))
+        else:
             listed = pandas.Series(listed, dtype=object).fillna("").tolist()
-        if isinstance(texts, Mapping | bytes) or any(map(_is_collection, listed)):
+        if isinstance(texts, Mapping | bytes) or (not all_strings and any(map(_is_no_text, listed))):
             raise InputError("`predict` takes a string, a flat sequence of strings, or a pandas DataFrame.")
-        corpus = Corpus.of_texts(list(map(as_text, listed)), trained.whitespace == "collapse")
+        corpus = Corpus.of_texts(
+            listed if all_strings else list(map(as_text, listed)), trained.whitespace == "collapse"
+        )
         return corpus, texts.index if isinstance(texts, pandas.Series) else None
 
 

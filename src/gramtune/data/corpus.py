@@ -95,7 +95,10 @@ class Corpus:
         return replace(self, **fields)
 
     def _collapsed(self, texts: list[str]) -> list[str]:
-        return [_WHITESPACE_RUN.sub(" ", text) for text in texts] if self.collapse_whitespace else texts
+        if not self.collapse_whitespace:
+            return texts
+        # The space is the only white space that is printable, so most texts can skip the much slower pattern.
+        return [text if "  " not in text and text.isprintable() else _WHITESPACE_RUN.sub(" ", text) for text in texts]
 
 
 def first_seen_codes(values: Sequence[object] | Array) -> Array:

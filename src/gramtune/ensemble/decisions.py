@@ -23,7 +23,6 @@ _LOGIT_SHIFTS = np.linspace(-5, 5, 101)
 _STRETCHES, _SHIFTS = np.linspace(1, 2.5, 16), np.linspace(-0.2, 0.2, 5)
 _FEWEST_DOCUMENTS = 30  # With fewer, the rule that does best is often to predict one class for all.
 _FEWEST_POSITIVES = 5  # With fewer, a label's F1 is a guess, and a low guess would predict the label everywhere.
-_SMALLEST_PROBABILITY = 1e-300
 
 
 class ClassOffsets(NamedTuple):
@@ -39,9 +38,10 @@ class ClassOffsets(NamedTuple):
     offsets: Array
 
     def decide(self, prediction: Prediction) -> dict[str, Array]:
-        totals = self.offsets
+        totals = np.exp(self.offsets)  # Products have the same order as sums of logarithms, and cost far less.
         for name, codes in zip(self.targets, self.combinations.T, strict=True):
-            totals = totals + np.log(prediction.probabilities[name] + _SMALLEST_PROBABILITY)[:, codes]
+            factors = prediction.probabilities[name].take(codes, axis=1)
+            totals = np.multiply(factors, totals, out=factors)
         return dict(zip(self.targets, self.combinations[totals.argmax(axis=1)].T, strict=True))
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from gramtune.arrays import Array, compiled
+from gramtune.arrays import Array, compiled_in_order
 from gramtune.errors import InputError, quoted, suggestion
 from gramtune.features.hashtrie import HashTrie, RowCounts
 from gramtune.features.lexicon import Lexicon, Packed, Tokens, characters_of, code_points
@@ -171,7 +171,7 @@ def _for_each(work: Callable[[int, list[str]], None], batches: Iterator[tuple[in
             future.result()
 
 
-@compiled
+@compiled_in_order
 def _multiply(
     counts: Array,
     columns: Array,
@@ -195,12 +195,14 @@ def _multiply(
                 frequency = _SUBLINEAR_TF[count] if count < len(_SUBLINEAR_TF) else 1 + np.log(frequency)
             value = values[entry] = frequency * idf[columns[entry]]
             total += value * value if power == 2 else abs(value)
-        if width <= _FEW_OUTPUTS:
-            for output in range(width):
-                product = 0.0
-                for entry in range(begin, end):
-                    product += values[entry] * weights[columns[entry], output]
-                outputs[text, output] = product
+        if 0 < width <= _FEW_OUTPUTS:
+            # One pass with all sums in registers. With fewer outputs, the last is summed more than once.
+            second, third, last = np.uint64(min(1, width - 1)), np.uint64(min(2, width - 1)), np.uint64(width - 1)
+            p = q = r = s = 0.0
+            for entry in range(begin, end):
+                value, row = values[entry], weights[columns[entry]]
+                p, q, r, s = p + value * row[0], q + value * row[second], r + value * row[third], s + value * row[last]
+            outputs[text, 0], outputs[text, second], outputs[text, third], outputs[text, last] = p, q, r, s
         else:
             # Four rows of weights at a time: their reads overlap, and the sums are stored a quarter as often.
             at = starts[text]

@@ -17,7 +17,8 @@ _MIXING_PENALTY = 100.0
 def probabilities(logits: Array, exclusive: bool) -> Array:
     if not exclusive:
         return np.asarray(0.5 + 0.5 * np.tanh(logits / 2))
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    odds = logits - logits.max(axis=1, keepdims=True)
+    np.exp(odds, out=odds)
     odds /= odds.sum(axis=1, keepdims=True)
     return np.asarray(odds)
 
