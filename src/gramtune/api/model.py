@@ -106,22 +106,17 @@ class Model:
         if len(trained.input_columns) > len(trained.text):
             raise InputError(f"This model reads the columns {quoted(trained.input_columns)}, so give it a DataFrame.")
         listed = [texts] if isinstance(texts, str) else list(texts)
-        if all_strings := all(isinstance(text, str) for text in listed):
-            listed = list(map(clean, listed))
-        else:
-            listed = pandas.Series(listed, dtype=object).fillna("").tolist()
-        if isinstance(texts, Mapping | bytes) or (not all_strings and any(map(_is_no_text, listed))):
+        kinds = set(map(type, listed))
+        if isinstance(texts, Mapping | bytes) or any(
+            issubclass(kind, Iterable) and not issubclass(kind, str) for kind in kinds
+        ):
             raise InputError("`predict` takes a string, a flat sequence of strings, or a pandas DataFrame.")
-        corpus = Corpus.of_texts(
-            listed if all_strings else list(map(as_text, listed)), trained.whitespace == "collapse"
-        )
+        if kinds - {str}:
+            listed = list(map(as_text, pandas.Series(listed, dtype=object).fillna("")))
+        corpus = Corpus.of_texts(list(map(clean, listed)), trained.whitespace == "collapse")
         return corpus, texts.index if isinstance(texts, pandas.Series) else None
 
 
 def load(model: str | Path) -> Model:
     """Open a model file. It needs neither the study nor its data, and runs no code from the file."""
     return Model(model)
-
-
-def _is_collection(cell: object) -> bool:
-    return not isinstance(cell, str) and isinstance(cell, Iterable)

@@ -42,7 +42,9 @@ class Table:
 
 def clean(cell: str) -> str:
     """Normalise to NFC and plain line ends. Reading changes nothing else in a text."""
-    return unicodedata.normalize("NFC", cell.replace("\r\n", "\n").replace("\r", "\n"))
+    if "\r" in cell:
+        cell = cell.replace("\r\n", "\n").replace("\r", "\n")
+    return cell if cell.isascii() else unicodedata.normalize("NFC", cell)
 
 
 def blank(cells: Iterable[str]) -> bool:

@@ -40,8 +40,9 @@ class ClassOffsets(NamedTuple):
     def decide(self, prediction: Prediction) -> dict[str, Array]:
         totals = np.exp(self.offsets)  # Products have the same order as sums of logarithms, and cost far less.
         for name, codes in zip(self.targets, self.combinations.T, strict=True):
-            factors = prediction.probabilities[name].take(codes, axis=1)
-            totals = np.multiply(factors, totals, out=factors)
+            probabilities = prediction.probabilities[name]
+            in_order = np.array_equal(codes, np.arange(probabilities.shape[1]))
+            totals = totals * (probabilities if in_order else probabilities[:, codes])
         return dict(zip(self.targets, self.combinations[totals.argmax(axis=1)].T, strict=True))
 
 
