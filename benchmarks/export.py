@@ -1,5 +1,6 @@
 """The size, score and speed of exports, beside their full models, their own stock pipelines and fastText."""
 
+import os
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -43,8 +44,11 @@ def run(bench):
 
 
 def texts_per_second(texts, *predictors):
-    """The best of some rounds in which the predictors take turns, since other load comes and goes."""
+    """The best of some rounds on one core. The predictors take turns, since other load comes and goes."""
+    all_cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(all_cores)])
     rounds = [[timed(predict, texts)[0] for predict in predictors] for _ in range(ROUNDS)]
+    os.sched_setaffinity(0, all_cores)
     return len(texts) / np.min(rounds, axis=0)
 
 

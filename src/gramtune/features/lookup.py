@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -143,10 +143,15 @@ def _batches(texts: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
     """Runs of texts with about `_BATCH_CHARACTERS` characters in all, each with the index of its first text."""
     if isinstance(texts, str):
         raise InputError("Give a list of texts, not one string.")
-    sizes = np.fromiter(map(len, texts), np.int64, len(texts)) + 1
-    firsts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // _BATCH_CHARACTERS, prepend=-1)).tolist()
-    for first, stop in pairwise([*firsts, len(texts)]):
-        yield first, list(texts[first:stop])
+    first, size, batch = 0, 0, []
+    for text in texts:
+        batch.append(text)
+        size += len(text) + 1
+        if size >= _BATCH_CHARACTERS:
+            yield first, batch
+            first, size, batch = first + len(batch), 0, []
+    if batch:
+        yield first, batch
 
 
 def _for_each(work: Callable[[int, list[str]], None], batches: Iterator[tuple[int, list[str]]], threads: int) -> None:
