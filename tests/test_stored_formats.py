@@ -1,4 +1,4 @@
-"""What format version 1 stored must open in every later release. Its fixtures are never rewritten."""
+"""What a release stored must open in every later one. The fixtures are never rewritten."""
 
 import gzip
 import json
@@ -17,6 +17,7 @@ from tests.support import ROOT, read_tsv, summary
 
 BUILT_IN_VARIANTS = ROOT / "tests/fixtures/v1"
 SPECIAL_CASES = ROOT / "tests/fixtures/v1-more"
+VERSION_2 = ROOT / "tests/fixtures/v2"
 STUDIES = [
     "own-name/nb-svm",
     "own-regressor/my-ridge",
@@ -113,6 +114,15 @@ def test_each_variants_model_predicts_as_it_did():
             pd.read_csv(BUILT_IN_VARIANTS / "test.csv")
         )
         pd.testing.assert_frame_equal(predicted, pd.DataFrame(columns), rtol=1e-6)
+
+
+def test_blends_and_exports_predict_as_they_did():
+    expected = json.loads((VERSION_2 / "predictions.json").read_text())
+    assert len(expected) == 9
+    test = pd.read_json(VERSION_2 / "test.jsonl", lines=True)
+    for name, columns in expected.items():
+        predicted = gramtune.load(VERSION_2 / name).predict(test, probabilities=not name.startswith("kappa"))
+        pd.testing.assert_frame_equal(predicted, pd.DataFrame(columns), rtol=1e-5)
 
 
 @pytest.mark.parametrize("variant", ["ridge-factored", "svm-hierarchical", "word-logistic"])

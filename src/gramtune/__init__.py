@@ -1,4 +1,4 @@
-"""Hyperparameter studies of n-gram text models.
+"""Hyperparameter studies of linear text models.
 
 The names in `__all__` are the public interface; every submodule is private. They are imported on first use,
 so that the command line starts at once.

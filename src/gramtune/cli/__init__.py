@@ -12,7 +12,7 @@ from gramtune.console import notice, progress_scope
 from gramtune.errors import GramtuneError, translate_os_errors
 
 app = typer.Typer(
-    help="Hyperparameter studies of n-gram text models.",
+    help="Hyperparameter studies of linear text models.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
