@@ -62,7 +62,9 @@ def test_a_model_names_the_columns_that_it_needs(command):
         assert "'age'" in command(verb, dense, "new.jsonl", status=2).err
     assert "'vector', 'age', 'city'" in command("explain", dense, "a text", status=2).err
     cells = ["--column", "vector=[2,2,3,2,2,2]", "--column", "age=", "--column", "city=Graz"]
-    assert "(embedding)" in command("explain", dense, "a text", *cells).out
+    explained = command("explain", dense, "a text", *cells)
+    assert "(embedding)" in explained.out
+    assert "'city' has values that are none of the model's categories" in explained.err
     with pytest.raises(gramtune.GramtuneError, match="takes 6"):
         gramtune.load(dense).predict(new.assign(vector=[[1.0, 2.0]] * 5))
     assert len(gramtune.load("storage/demo/svm/model.gramtune").predict(["It needs only texts."])) == 1
@@ -122,6 +124,6 @@ def test_explain_reads_every_text_column(command):
     run_study(["svm"], {"text": ["city", "text"], "targets": ["kind"]}, trials=1)
     model, body = "storage/demo/svm/model.gramtune", table().text[0]
     assert "'text'" in command("explain", model, "Ulm", status=2).err
-    assert "'txet'" in command("explain", model, "Ulm", "--column", "txet=a", status=2).err
+    assert "does not read 'txet'" in command("explain", model, "Ulm", "--column", "txet=a", status=2).err
     (score,) = gramtune.load(model).predict(f"Ulm\n{body}").score_kind
     assert f": {score:.4f} = " in command("explain", model, "Ulm", "--column", f"text={body}").out

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
+from rich.filesize import decimal
 
 from gramtune.console import printable
 
@@ -74,8 +75,8 @@ def print_results(results: Sequence["ReportData"]) -> None:
 
 
 def print_export(export: "ExportReport") -> None:
-    size = export.path.stat().st_size / 1e6
-    say(f"Wrote {export.path}: {size:.1f} MB, {export.ngrams:,} n-grams and no training text.")
+    size = decimal(export.path.stat().st_size)
+    say(f"Wrote {export.path}: {size}, {export.ngrams:,} n-grams and no training text.")
     rows = [
         (
             f"{score.target}, {score.split} {export.full.metric}",

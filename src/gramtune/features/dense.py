@@ -152,7 +152,10 @@ def _category(cell: str | float) -> str:
 def _encoded(name: str, cells: Array, categories: list[str] | None) -> Array:
     if categories is not None:  # An unseen category matches no column.
         places = {value: place for place, value in enumerate(categories)}
-        return np.asarray(np.equal.outer([places.get(_category(cell), -1) for cell in cells], np.arange(len(places))))
+        codes = np.array([places.get(_category(cell), -1) for cell in cells], np.int64)
+        if (codes < 0).any() and len(places) < MOST_CATEGORIES:
+            warn(f"The feature {name!r} has values that are none of the model's categories. Check their spelling.")
+        return np.asarray(codes[:, None] == np.arange(len(places)))
     numbers = np.array([_number(cell) for cell in cells], float)
     if any(cell.casefold() not in _MISSING for cell in cells[np.isnan(numbers)]):
         warn(f"The feature {name!r} held numbers in training, so its non-numeric cells count as missing.")
