@@ -75,7 +75,7 @@ def test_a_models_own_settings_apply(copy, settings):
 
 def test_all_cores_work_inside_a_limit_on_threads(tiny, monkeypatch):
     """The tests run inside `threadpool_limits(1)`. Each batch here waits until another is under way."""
-    monkeypatch.setattr(encoder_module, "_cores", lambda: 2)
+    monkeypatch.setattr(encoder_module, "cores", lambda: 2)
     monkeypatch.setattr("gramtune.features.encoder_model._TOKENS_PER_CPU_BATCH", 1)
     encoder, both = Encoder(str(tiny)), threading.Barrier(2, timeout=10)
 
@@ -97,7 +97,7 @@ def test_an_interrupt_loses_only_the_last_chunk(tiny, embedded, tmp_path, monkey
         return run_model(self, chunk)
 
     with monkeypatch.context() as patch:
-        patch.setattr(encoder_module, "_cores", lambda: 1)
+        patch.setattr(encoder_module, "cores", lambda: 1)
         patch.setattr(encoder_module, "_TOKENS_PER_CORE_AND_SAVE", 20)
         patch.setattr(Encoder, "_run_model", interrupted)
         with pytest.raises(KeyboardInterrupt):
