@@ -106,7 +106,7 @@ def job_of(study_file, variant):
 def stored_results(name):
     with Options().database() as database:
         (study,) = catalogue.studies_under(database, name)
-        return catalogue.finished_trials(database, study)
+        return sorted(catalogue.history(database, study).finished, key=lambda trial: trial.slot)
 
 
 def print_table(header, rows):

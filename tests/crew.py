@@ -118,8 +118,8 @@ class Crew:
 
 def counts(url, name="demo"):
     with Options(storage=url).database() as database:
-        stored = [catalogue.counts(database, study) for study in catalogue.studies_under(database, name)]
-    return stored[0] if stored else {"finished": 0, "running": 0, "failed": 0}
+        stored = [catalogue.counts(database, study)._asdict() for study in catalogue.studies_under(database, name)]
+    return {state: stored[0][state] if stored else 0 for state in ("finished", "running", "failed")}
 
 
 def trials(url, name):

@@ -20,6 +20,7 @@ from gramtune.variants.problem import TrialResult
 
 ROOT = Path(__file__).parents[1]
 CORPORA = ROOT.parent / "shared" / "data"
+SQLITE = "sqlite:///storage/studies.db"
 GRAMTUNE = [sys.executable, "-m", "gramtune"]
 FEATURES = {"char_ngrams": 3, "word_ngrams": 2, "lowercase": "words", "sublinear_tf": False}
 SMALL_SPACE = {"char_ngrams": {"low": 2, "high": 3}, "word_ngrams": {"low": 1, "high": 2}}
@@ -125,6 +126,8 @@ def write_study(variant="ridge", data=(), train=None, test=None, folder=Path(), 
 def _toml(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key} = {_toml(entry)}" for key, entry in value.items() if entry is not None) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
     return json.dumps(value, ensure_ascii=False)
 
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -5,7 +6,8 @@ import numpy as np
 import pytest
 
 from gramtune.report import tuning
-from gramtune.studyfile.space import Choice, Range
+from gramtune.report.data import Search
+from gramtune.studyfile.space import Choice, Range, space_to_json
 from gramtune.variants.problem import TrialResult
 from tests.support import read_tsv, summary, table, write_study
 
@@ -105,5 +107,9 @@ def test_importances_and_boundary_warnings():
     total = np.var([trial.score for trial in trials])
     expected = {"rising": rising.var() / total, "peaked": (0.1 * abs(peaked - 5)).var() / total, "idle": 0}
     assert tuning.importances(trials, space) == pytest.approx(expected, abs=0.005)
-    (warning,) = tuning.boundary_warnings(trials, space, "maximize")
+    search = Search("", "", "", "maximize", space_to_json(space), 1800, trials, 0, 0, 0, 0, {"random": 1800})
+    (warning,) = tuning.boundary_warnings(search)
     assert "upper edge of rising" in warning
+    assert list(tuning.boundary_warnings(replace(search, trials=search.best(15), pruned=1785))) == [warning]
+    steered = [trial._replace(origin="tpe") for trial in trials]
+    assert not list(tuning.boundary_warnings(replace(search, trials=steered, origins={"tpe": 1800})))

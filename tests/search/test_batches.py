@@ -18,9 +18,10 @@ SPACE = {
 
 
 def trial_of(slot):
-    failed = slot % 4 == 3
+    failed, pruned = slot % 4 == 3, slot % 4 == 2
     trial = create_trial(
-        state=TrialState.FAIL if failed else TrialState.COMPLETE,
+        state=TrialState.FAIL if failed else TrialState.PRUNED if pruned else TrialState.COMPLETE,
+        intermediate_values={0: 0.1, 1: slot / 7} if pruned else {},
         value=None if failed else slot / 7,
         params=draw(SPACE, 0, slot),
         distributions=distributions(SPACE),

@@ -9,8 +9,9 @@ import pytest
 import gramtune
 from gramtune.api.options import Options
 from gramtune.search import catalogue
+from gramtune.search.attempt import Attempt
 from gramtune.search.sampling import slot_sampler
-from gramtune.search.trial_queue import Attempt, TrialQueue
+from gramtune.search.trial_queue import TrialQueue
 from tests.crew import counts, outcomes, trials, write_puppet_study
 from tests.support import job_of, table, write_study
 

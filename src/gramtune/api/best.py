@@ -21,6 +21,8 @@ class StudyStatus(NamedTuple):
     finished: int
     running: int
     failed: int
+    pruned: int
+    added: int
 
 
 def best(study: str, options: Options, top: int) -> list[StudyStatus]:
@@ -40,7 +42,7 @@ def best(study: str, options: Options, top: int) -> list[StudyStatus]:
 
 
 def _status(database: Database, study: StoredStudy, top: int) -> StudyStatus:
-    trials = best_trials(catalogue.finished_trials(database, study), study.direction, top)
-    return StudyStatus(
-        study.name, study.definition["metric"], study.budget, trials, **catalogue.counts(database, study)
-    )
+    history = catalogue.history(database, study)
+    catalogue.warn_of_foreign_trials(history)
+    trials = best_trials(history.finished, study.direction, top)
+    return StudyStatus(study.name, study.definition["metric"], study.budget, trials, *history.counts)

@@ -17,9 +17,11 @@ from gramtune.data.samples import SAMPLES, SELECTED_SHARE, write_sample
 from gramtune.ensemble.blend import BLEND
 from gramtune.errors import InputError, quoted
 from gramtune.metrics.registry import METRICS, Metric, metric_of_function
+from gramtune.search.enqueueing import enqueued_for
 from gramtune.search.job import Job, inner_name
 from gramtune.studyfile.loading import as_toml_values, locate, read_study_file, study_of
 from gramtune.studyfile.schema import StudyFile
+from gramtune.studyfile.space import Params
 from gramtune.tasks.base import Prediction, TargetKind, Task, TuningTarget
 from gramtune.tasks.checks import scoring_warnings, tuning_warnings
 from gramtune.tasks.classification import Classification
@@ -60,6 +62,7 @@ class Experiment:
         """`study` is a study file, a built-in name, or a study file's keys with paths from the working directory."""
         overrides = {"trials": options.trials, "name": options.name, "seed": options.seed}
         overrides["metric"] = options.metric if isinstance(options.metric, str) else None
+        overrides["sampler"] = options.sampler if isinstance(options.sampler, str) else None
         data_overrides = {"selected_share": options.selected_share}
         if isinstance(study, Mapping):
             keys = {"name": "study"} | as_toml_values(study)
@@ -124,6 +127,9 @@ class Experiment:
             configured = variant.configure(file.data, data.tuning, self.folder, self.options.cache)
             self._jobs[variant.name] = Job(self.name, configured, problem, synthetic=bool(self.sample))
         return self._jobs[variant.name]
+
+    def enqueued(self, job: Job) -> list[Params]:
+        return enqueued_for(job, self.file.enqueue, [*self.variants, *self.listed_variants])
 
     def inner_jobs(self, job: Job) -> Iterator[Job]:
         """The same search inside each fold's training part."""

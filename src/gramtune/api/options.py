@@ -10,6 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from optuna.pruners import BasePruner
+    from optuna.samplers import BaseSampler
+
     from gramtune.search.address import Address
     from gramtune.search.database import Database
 
@@ -32,6 +35,9 @@ class Options:
     selected_share: float | None = None
     frames: Mapping[str, Any] = field(default_factory=dict)
     metric: str | Callable[..., float] | None = None
+    sampler: "str | BaseSampler | None" = None
+    pruner: "BasePruner | None" = None
+    from_study: str | None = None
 
     @property
     def cache(self) -> Path:
@@ -61,7 +67,7 @@ class Options:
             flags += [("--data", self.data), ("--name", self.name), ("--seed", self.seed)]
             flags += [("--selected-share", self.selected_share)]
         if verb in ("run", "worker"):
-            flags += [("--trials", self.trials), ("--workers", self.workers)]
+            flags += [("--trials", self.trials), ("--workers", self.workers), ("--from", self.from_study)]
         remark = ""
         if self.storage or os.environ.get("GRAMTUNE_STORAGE"):
             if self.address.secrets:

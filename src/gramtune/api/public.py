@@ -14,6 +14,9 @@ from gramtune.variants.estimator import EstimatorVariant
 from gramtune.variants.registry import register
 
 if TYPE_CHECKING:
+    from optuna.pruners import BasePruner
+    from optuna.samplers import BaseSampler
+
     from gramtune.search.objective import Objective
 
 
@@ -35,18 +38,29 @@ def run(
     dev: Any = None,
     test: Any = None,
     metric: str | Callable[..., float] | None = None,
+    sampler: "str | BaseSampler | None" = None,
+    pruner: "BasePruner | None" = None,
+    from_study: str | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Do what `gramtune run` does, and return the content of each result's summary.json by its name.
 
     `study` may also be a dict of a study file's keys. The other arguments are the command's flags.
     `train`, `dev` and `test` are DataFrames in place of files. `metric` takes the place of the study's,
-    and may be a function of `(y_true, y_pred)`.
+    and may be a function of `(y_true, y_pred)`. `sampler` and `pruner` are Optuna's, and take the place of
+    the keys `sampler` and `race`. `from_study` is `--from`.
     """
+    from optuna.pruners import BasePruner
+    from optuna.samplers import BaseSampler
+
     from gramtune.api.experiment import Experiment
     from gramtune.api.run import run as run_experiment
 
     if workers is not None and workers < 1:
         raise InputError(f"`workers` is {workers}; it must be at least 1.")
+    if not isinstance(sampler, str | BaseSampler | None):
+        raise InputError(f"`sampler` is {sampler!r}; give a name or an object such as `optuna.samplers.TPESampler()`.")
+    if not isinstance(pruner, BasePruner | None):
+        raise InputError(f"`pruner` is {pruner!r}; give an object such as `optuna.pruners.MedianPruner()`.")
     variants = [variant] if isinstance(variant, str) else variant or ()
     frames = given({"train": train, "dev": dev, "test": test})
     folder = None if data is None else Path(data)
@@ -54,6 +68,7 @@ def run(
     options = Options(
         trials, variants, workers, folder, name, seed, timeout, Path(out), storage, selected_share, frames, metric
     )
+    options = replace(options, sampler=sampler, pruner=pruner, from_study=from_study)
     with progress_scope(), translate_os_errors():
         return {
             result.name: result.summary.to_json() for result in run_experiment(Experiment.open(study, options), nested)
@@ -81,6 +96,7 @@ def objective(
     """
     from gramtune.api.experiment import Experiment
     from gramtune.api.forecast import forecast
+    from gramtune.search.definition import problem_digest
     from gramtune.search.objective import Objective
 
     options = Options(
@@ -100,7 +116,8 @@ def objective(
         names = [tuned.suffix for tuned in job.problem.targets if tuned.suffix]
         hint = f"set `target` to one of {quoted(names)}" if names else "leave `target` out"
         raise InputError(f"`{job.variant.name}` has {len(job.problem.targets)} objective(s) here; {hint}.")
-    return Objective(job.variant.evaluator(replace(job.problem, targets=matching)), matching[0])
+    evaluator = job.variant.evaluator(replace(job.problem, targets=matching))
+    return Objective(evaluator, matching[0], problem_digest(job.study_names[matching[0]], job.definition))
 
 
 def register_variant(name: str, build: Callable[..., Any], space: Mapping[str, Any]) -> None:

@@ -4,12 +4,14 @@ import math
 import time
 from collections.abc import Iterator
 
+from optuna.samplers import BaseSampler
+
 from gramtune.api.experiment import Experiment
 from gramtune.api.finalize.finalizer import Finalizer
 from gramtune.api.finalize.provenance import stored_report
 from gramtune.api.forecast import forecast
 from gramtune.console import warn
-from gramtune.ensemble.blend import BLEND
+from gramtune.ensemble.blend import BLEND, SHORTEST_SHORTLIST
 from gramtune.errors import InputError
 from gramtune.report.comparison import mixed_test_sets
 from gramtune.report.data import ReportData
@@ -17,6 +19,7 @@ from gramtune.search import catalogue
 from gramtune.search.database import Database
 from gramtune.search.job import Job
 from gramtune.search.limits import Limits
+from gramtune.search.strategy import Strategy
 from gramtune.search.worker import search
 from gramtune.variants.registry import all_variants
 
@@ -77,21 +80,37 @@ def search_variants(experiment: Experiment, database: Database, nested: bool, wr
     jobs = [experiment.job(variant) for variant in experiment.variants]
     workers = [forecast(experiment, job).workers for job in jobs]
     inner_jobs = [list(experiment.inner_jobs(job)) if nested else [] for job in jobs]
+    several_studies = nested or sum(len(job.study_names) for job in jobs) > 1
+    strategies = [_strategy(experiment, job, several_studies) for job in jobs]
     if writes_outputs:
         experiment.outputs.mkdir(parents=True, exist_ok=True)
 
+    old_name = options.from_study
+    if old_name and experiment.sample:
+        old_name = old_name.removesuffix("-sample") + "-sample"
     extend = writes_outputs or options.trials is not None
-    registered = catalogue.register(database, jobs, trials, extend, experiment.delete_command)
-    for job, inner, studies, count in zip(jobs, inner_jobs, registered, workers, strict=True):
+    registered = catalogue.register(database, jobs, trials, extend, experiment.delete_command, old_name)
+    for job, inner, studies, count, strategy in zip(jobs, inner_jobs, registered, workers, strategies, strict=True):
         limits = Limits(count, options.cache, options.trials, deadline)
         budget = max(study.budget for study in studies.values())
         if budget < trials:
             warn(f"The study's budget is {budget:,} trials, which a worker raises only when given --trials.")
-        search(database, job, studies, limits)
+        search(database, job, studies, limits, strategy)
         for inner_job in inner:
             (inner_studies,) = catalogue.register(database, [inner_job], budget, True, experiment.delete_command)
-            search(database, inner_job, inner_studies, limits)
+            search(database, inner_job, inner_studies, limits, strategy)
         yield job
+
+
+def _strategy(experiment: Experiment, job: Job, several_studies: bool) -> Strategy:
+    file, options = experiment.file, experiment.options
+    return Strategy(
+        sampler=options.sampler if isinstance(options.sampler, BaseSampler) else file.sampler,
+        pruner=options.pruner,
+        leaders=max(file.ensemble, SHORTEST_SHORTLIST * file.blend) if file.race else 0,
+        enqueued=experiment.enqueued(job),
+        copies_sampler=several_studies,
+    )
 
 
 def _finish(

@@ -44,9 +44,12 @@ def interval(score: "Interval | None", sign: str = "") -> str:
 def print_trials(trials: Sequence["TrialResult"], metric: str) -> None:
     from gramtune.studyfile.space import show
 
-    rows = [(trial.slot, f"{trial.score:.4f}", *map(show, trial.params.values())) for trial in trials]
+    names = list(dict.fromkeys(name for trial in trials for name in trial.params))
+    rows = [
+        (trial.slot, f"{trial.score:.4f}", *(show(trial.params.get(name, "-")) for name in names)) for trial in trials
+    ]
     if rows:
-        print_table(["slot", f"CV {metric}", *trials[0].params], rows)
+        print_table(["slot", f"CV {metric}", *names], rows)
 
 
 def print_scores(scores: "Intervals", metrics: Sequence[str]) -> None:
@@ -105,7 +108,8 @@ def _print_result(result: "ReportData") -> None:
             ["study", "slot", "CV score", "weight"], [(*row, text) for row, text in zip(rows, weights, strict=True)]
         )
     for search in () if result.is_blend else result.searches:
-        say(f"\n{search.name}: the best of {len(search.trials):,} finished trials")
+        pruned = f"; {search.pruned:,} more were pruned" if search.pruned else ""
+        say(f"\n{search.name}: the best of {len(search.trials):,} finished trials{pruned}")
         print_trials(search.best(10), search.metric)
 
     nested = "" if summary.cv.nested is None else f"; nested CV {summary.cv.nested:.4f}"

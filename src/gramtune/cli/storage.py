@@ -30,7 +30,9 @@ def best(
         return
     for status in statuses:
         counts = f"{status.running:,} running, {status.failed:,} failed"
-        say(f"{status.study}: {status.finished:,} of {status.budget:,} finished, {counts}")
+        counts += f", {status.pruned:,} pruned" if status.pruned else ""
+        counts += f", and {status.added:,} added beside the budget" if status.added else ""
+        say(f"{status.study}: {status.finished - status.added:,} of {status.budget:,} finished, {counts}")
         print_trials(status.best, status.metric)
     notice("The best CV score is optimistic; `gramtune ensemble` gives the test score.")
 
@@ -40,12 +42,14 @@ def list_studies(location: Options) -> None:
     from gramtune.search import catalogue
 
     with location.database() as database:
-        rows = [
-            (study.name, study.budget if study.made_by_gramtune else "-", *catalogue.counts(database, study).values())
-            for study in catalogue.all_studies(database)
-        ]
+        studies = [(study, catalogue.counts(database, study)) for study in catalogue.all_studies(database)]
+    columns = ["finished", "running", "failed", *["pruned"] * any(counts.pruned for _, counts in studies)]
+    rows = [
+        (study.name, study.budget if study.made_by_gramtune else "-", *(getattr(counts, name) for name in columns))
+        for study, counts in studies
+    ]
     if rows:
-        print_table(["study", "budget", "finished", "running", "failed"], rows)
+        print_table(["study", "budget", *columns], rows)
     else:
         notice(f"There are no studies in {location.address}.")
 
@@ -66,7 +70,7 @@ def delete(
                 f"{suggestion(name, names) if names else 'It is empty.'}"
             )
         for study in matching:
-            notice(f"{study.name}: {catalogue.counts(database, study)['finished']:,} finished trials")
+            notice(f"{study.name}: {catalogue.counts(database, study).finished:,} finished trials")
         if not yes:
             print("Delete them? [y/N] ", end="", file=sys.stderr, flush=True)
             if not (answer := sys.stdin.readline()):

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 _NOT_DATA_KEYS = ("files", "reading", "output", "variant", "name", "metric")
 _Nested = Annotated[bool, Option("--nested", help="Also repeat the search inside each fold, for an unbiased score.")]
+_From = Annotated[
+    str | None, Option("--from", metavar="OLD", help="Start with the finished trials of a study with another space.")
+]
 
 
 def init(
@@ -84,6 +87,8 @@ def check(study: StudyArgument, options: Options) -> None:
 
     experiment = Experiment.open(study, options)
     jobs = [experiment.job(variant) for variant in experiment.variants]
+    for job in jobs:
+        experiment.enqueued(job)
     for line in dict.fromkeys(line for job in jobs for line in describe(job.problem.data.dataset)):
         say(line)
     for job in jobs:
@@ -96,8 +101,9 @@ def check(study: StudyArgument, options: Options) -> None:
         )
 
 
-def run(study: StudyArgument, options: Options, nested: _Nested = False) -> None:
+def run(study: StudyArgument, options: Options, nested: _Nested = False, from_study: _From = None) -> None:
     """Create, resume or join the search; then build the ensemble and write the outputs."""
+    options = replace(options, from_study=from_study)
     with _resumable(study, options, "run", nested):
         from gramtune.api import run as api
         from gramtune.api.experiment import Experiment
@@ -106,8 +112,9 @@ def run(study: StudyArgument, options: Options, nested: _Nested = False) -> None
         _print_outputs(experiment, api.run(experiment, nested))
 
 
-def worker(study: StudyArgument, options: Options, nested: _Nested = False) -> None:
+def worker(study: StudyArgument, options: Options, nested: _Nested = False, from_study: _From = None) -> None:
     """Search without writing outputs, such as from another machine on the same database."""
+    options = replace(options, from_study=from_study)
     with _resumable(study, options, "worker", nested):
         from gramtune.api import run as api
         from gramtune.api.experiment import Experiment
@@ -183,7 +190,7 @@ def _print_outputs(experiment: "Experiment", results: Sequence["ReportData"]) ->
     for result in results:
         if len(result.searches) == 1 and not result.is_blend:  # With several, the notes are left to the report.
             (search,) = result.searches
-            for warning in boundary_warnings(search.trials, search.space, search.direction):
+            for warning in boundary_warnings(search):
                 notice(f"Note on {result.name}: {warning}")
     say(f"\nReport: {experiment.outputs / 'report.html'}")
     for result in results:

@@ -19,7 +19,7 @@ from gramtune.variants.problem import TrialResult, best_trials
 BLEND = "blend"
 CANDIDATES_PER_STUDY = 4
 _ROUNDS = 20
-_SHORTLIST_SHARE, _SHORTEST_SHORTLIST = 0.25, 8
+_SHORTLIST_SHARE, SHORTEST_SHORTLIST = 0.25, 8
 
 
 class Candidate(NamedTuple):
@@ -93,7 +93,7 @@ def greedy_weights(scores: Sequence[Array], loss: SmoothLoss) -> Array:
 
 def diverse_trials(trials: Sequence[TrialResult], space: Space, direction: Direction) -> list[TrialResult]:
     """Take the best trial, then keep adding the shortlisted trial that is furthest from all those taken."""
-    shortlist = best_trials(trials, direction, max(round(_SHORTLIST_SHARE * len(trials)), _SHORTEST_SHORTLIST))
+    shortlist = best_trials(trials, direction, max(round(_SHORTLIST_SHARE * len(trials)), SHORTEST_SHORTLIST))
     chosen, nearest = [0], np.full(len(shortlist), np.inf)
     while len(chosen) < min(CANDIDATES_PER_STUDY, len(shortlist)):
         nearest = np.minimum(nearest, [_distance(trial, shortlist[chosen[-1]], space) for trial in shortlist])

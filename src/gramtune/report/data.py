@@ -12,14 +12,18 @@ from gramtune.metrics.registry import Direction
 from gramtune.report.analysis import Analysis
 from gramtune.report.summary import Summary
 from gramtune.studyfile.space import Space, space_from_json
-from gramtune.variants.problem import TrialResult, best_trials
+from gramtune.variants.problem import BLIND_SAMPLERS, TrialResult, best_trials
 
 FILE_NAME = ".report-data.json"
 
 
 @dataclass(frozen=True)
 class Search:
-    """One Optuna study, with its finished trials and the number that failed."""
+    """One Optuna study, with its finished trials and the numbers that failed or were pruned.
+
+    Attributes:
+        origins: how many finished and pruned trials there are of each `TrialResult.origin`.
+    """
 
     name: str
     variant: str
@@ -30,6 +34,29 @@ class Search:
     trials: list[TrialResult]
     failed: int
     preparation_seconds: float
+    pruned: int
+    pruned_seconds: float
+    origins: dict[str, int]
+
+    @property
+    def added(self) -> int:
+        """How many of the finished trials lie beside the budget."""
+        return sum(trial.slot < 0 for trial in self.trials)
+
+    @property
+    def ended(self) -> int:
+        """How many slots are used up."""
+        return len(self.trials) - self.added + self.failed + self.pruned
+
+    @property
+    def blind_trials(self) -> list[TrialResult]:
+        """The finished trials that were drawn evenly from the space, without regard to any score."""
+        return [trial for trial in self.trials if trial.origin in BLIND_SAMPLERS]
+
+    @property
+    def fair_sample(self) -> list[TrialResult]:
+        """Trials that stand for the whole space. There are none if the bad ones were pruned."""
+        return [] if self.pruned else self.blind_trials
 
     @property
     def space(self) -> Space:

@@ -22,12 +22,23 @@ BAND = (0.1, 0.9)
 
 def budget(search: Search) -> str:
     sign = -1 if search.direction == "minimize" else 1
-    trials = np.unique(np.geomspace(1, len(search.trials), 60).round())
-    scores = sign * np.array([trial.score for trial in search.trials])
+    trials = np.unique(np.geomspace(1, len(search.fair_sample), 60).round())
+    scores = sign * np.array([trial.score for trial in search.fair_sample])
     mean, low, high = (sign * line for line in expected_best(scores, trials, BAND))
     axes = _axes("trials", f"expected best CV {search.metric}")
     axes.fill_between(trials, low, high, color=_BLUE, alpha=0.18, linewidth=0)
     axes.plot(trials, mean, color=_BLUE)
+    _use_log_scale(axes)
+    return _url(axes)
+
+
+def best_so_far(search: Search) -> str:
+    """What this one search reached by each slot. It assumes nothing about how the trials were drawn."""
+    better = np.minimum if search.direction == "minimize" else np.maximum
+    slots = [max(trial.slot, 0) + 1 for trial in search.trials]
+    best = better.accumulate([trial.score for trial in search.trials])
+    axes = _axes("trials, with the pruned ones" if search.pruned else "trials", f"best CV {search.metric} so far")
+    axes.step([*slots, max(search.ended, slots[-1])], [*best, best[-1]], where="post", color=_BLUE)
     _use_log_scale(axes)
     return _url(axes)
 
@@ -43,6 +54,8 @@ def importance(shares: Mapping[str, float]) -> str:
 def score_against(name: str, search: Search, member_slots: Sequence[int]) -> str:
     axes, dimension = _axes(name, f"CV {search.metric}"), search.space[name]
     values, scores = [trial.params[name] for trial in search.trials], np.array([trial.score for trial in search.trials])
+    if isinstance(dimension, Choice):  # A trial that was copied from another study may have another value.
+        dimension = Choice(tuple(dict.fromkeys([*dimension.values, *values])))
     places = np.array([dimension.values.index(value) for value in values] if isinstance(dimension, Choice) else values)
     if isinstance(dimension, Choice) or dimension.integer:
         places = places + np.random.RandomState(0).uniform(-0.25, 0.25, len(places))

@@ -1,10 +1,17 @@
 """A paragraph for the methods section of a paper."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gramtune.console import duration
 from gramtune.metrics.bootstrap import RESAMPLES
-from gramtune.report.data import ReportData
+from gramtune.report.data import ReportData, Search
+
+_SAMPLERS = {"random": "random search", "qmc": "quasi-random (Sobol) search", "tpe": "TPE (Bergstra et al. 2011)"}
+_OTHER_ORIGINS = {
+    "enqueued": "Trials among them with parameters that we chose",
+    "copied": "Further trials taken over from an earlier search of another space",
+    "objective": "Further trials from a separate Optuna search",
+}
 
 
 def methods(result: ReportData) -> str:
@@ -15,14 +22,19 @@ def _sentences(result: ReportData) -> Iterator[str]:
     summary, setup, analysis = result.summary, result.setup, result.analysis
     for variant in dict.fromkeys(search.variant for search in result.searches):
         searches = [search for search in result.searches if search.variant == variant]
-        finished = min(len(search.trials) for search in searches)
+        finished = min(len(search.trials) - search.added for search in searches)
         space = "; ".join(f"{name} {dimension}" for name, dimension in searches[0].space.items())
         yield (
             f"We tuned gramtune's {variant} model on {setup.documents:,} {'synthetic ' * summary.synthetic}documents "
-            f"by random search, with {finished:,} finished trial{'s' * (finished != 1)}"
+            f"by {_samplers(searches)}, with {finished:,} finished trial{'s' * (finished != 1)}"
             f"{f' for each of {len(searches)} targets' * (len(searches) > 1)} (seed {setup.seed}) "
             f"over this space: {space}."
         )
+        for origin, phrase in _OTHER_ORIGINS.items():
+            if count := sum(search.origins.get(origin, 0) for search in searches):
+                yield f"{phrase}: {count:,}."
+        if pruned := sum(search.pruned for search in searches):
+            yield f"Further trials that were pruned as unpromising before their last fold: {pruned:,}."
     metrics = " or ".join(dict.fromkeys(search.metric for search in result.searches))
     yield (
         f"A trial's score was its mean {'bias-adjusted ' * setup.bias_adjusted}{metrics} in {setup.folds}-fold "
@@ -40,6 +52,11 @@ def _sentences(result: ReportData) -> Iterator[str]:
         yield f"Intervals are 95% percentile intervals of {RESAMPLES:,} bootstrap resamples of the test {unit}{apart}."
     versions = ", ".join(f"{name} {number}" for name, number in summary.versions.items())
     yield f"The search took {duration(summary.search_seconds)} of worker time. Software: {versions}."
+
+
+def _samplers(searches: Sequence[Search]) -> str:
+    origins = dict.fromkeys(origin for search in searches for origin in search.origins if origin not in _OTHER_ORIGINS)
+    return " and ".join(_SAMPLERS.get(origin, f"Optuna's {origin}") for origin in origins) or "a list of settings"
 
 
 def _final_model(result: ReportData) -> str:

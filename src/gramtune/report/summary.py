@@ -69,6 +69,7 @@ class Summary:
     warnings: list[str]
     versions: dict[str, str]
     fingerprint: str
+    pruned: int = 0
 
     def to_json(self) -> dict[str, Any]:
         content: dict[str, Any] = TypeAdapter(Summary).dump_python(self, mode="json", exclude_none=True)

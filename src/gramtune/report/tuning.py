@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.metrics.registry import Direction
+from gramtune.report.data import Search
 from gramtune.studyfile.space import Range, Space, candidates, searched
-from gramtune.variants.problem import TrialResult, best_trials
+from gramtune.variants.problem import BLIND_SAMPLERS, TrialResult, best_trials
 
 FEWEST_TRIALS = 20
 """Fewer trials say nothing reliable about the parameters."""
@@ -46,13 +46,21 @@ def importances(trials: Sequence[TrialResult], space: Space) -> dict[str, float]
     return dict(sorted(shares.items(), key=lambda share: -share[1]))
 
 
-def boundary_warnings(trials: Sequence[TrialResult], space: Space, direction: Direction) -> Iterator[str]:
-    """A warning for each end of a range that holds most of the best trials, and more than chance explains."""
+def boundary_warnings(search: Search) -> Iterator[str]:
+    """A warning for each end of a range that holds most of the best trials, and more than chance explains.
+
+    Pruning takes only bad trials away, so it does no harm here. A sampler that follows the scores would.
+    """
     from scipy.special import bdtrc
 
-    best = best_trials(trials, direction, _BEST_TRIALS)
-    for name, part in space.items():
-        if len(trials) < FEWEST_TRIALS or not isinstance(part, Range):
+    best = best_trials(search.blind_trials, search.direction, _BEST_TRIALS)
+    drawn = sum(search.origins.get(origin, 0) for origin in BLIND_SAMPLERS)
+    for name, part in search.space.items():
+        if (
+            drawn < FEWEST_TRIALS
+            or len(best) < min(_BEST_TRIALS, drawn if search.pruned else 1)
+            or not isinstance(part, Range)
+        ):
             continue
         scale = np.log if part.log else np.asarray
         values = scale([trial.params[name] for trial in best])

@@ -2,20 +2,23 @@
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import optuna
+import optuna_dashboard
 from sqlalchemy import Connection
 
-from gramtune.errors import InputError
-from gramtune.search import queries
+from gramtune.console import notice, warn
+from gramtune.errors import InputError, quoted
+from gramtune.search import copying, queries
 from gramtune.search.database import Database
 from gramtune.search.definition import FORMAT_VERSION, differences
+from gramtune.search.history import Counts, History
 from gramtune.search.job import Job
 from gramtune.search.queries import StoredStudy
 from gramtune.tasks.base import TuningTarget
-from gramtune.variants.problem import TrialResult
 
 
 def all_studies(database: Database) -> list[StoredStudy]:
@@ -30,13 +33,24 @@ def studies_under(database: Database, name: str, inner: bool = False) -> list[St
     return [study for study in all_studies(database) if pattern.fullmatch(study.name)]
 
 
-def counts(database: Database, study: StoredStudy) -> dict[str, int]:
-    """How many trials are `finished`, `running` and `failed`."""
-    return database.read(lambda connection: queries.state_counts(connection, study.id))
+def history(database: Database, study: StoredStudy) -> History:
+    return database.read(lambda connection: History(study).refresh(connection))
 
 
-def finished_trials(database: Database, study: StoredStudy) -> list[TrialResult]:
-    return database.read(lambda connection: queries.finished_trials(connection, study))
+def counts(database: Database, study: StoredStudy) -> Counts:
+    if study.made_by_gramtune:
+        return history(database, study).counts
+    trials = database.read(lambda connection: queries.trials(connection, study.id))
+    states = Counter(trial.state.name for trial in trials)
+    return Counts(states["COMPLETE"], states["RUNNING"], states["FAIL"], states["PRUNED"], added=0)
+
+
+def warn_of_foreign_trials(stored: History) -> None:
+    if stored.foreign:
+        warn(
+            f"{stored.study.name!r} has trials that gramtune did not score on this study's rows and folds, which are "
+            f"left out. Their numbers in Optuna are {quoted(stored.foreign)}."
+        )
 
 
 def find(job: Job, stored: Sequence[StoredStudy], delete_command: str) -> dict[TuningTarget, StoredStudy]:
@@ -59,25 +73,35 @@ def find(job: Job, stored: Sequence[StoredStudy], delete_command: str) -> dict[T
 
 
 def register(
-    database: Database, jobs: Sequence[Job], budget: int, extend: bool, delete_command: str
+    database: Database, jobs: Sequence[Job], budget: int, extend: bool, delete_command: str, old_name: str | None = None
 ) -> list[dict[TuningTarget, StoredStudy]]:
-    """Create the missing studies and, with `extend`, raise smaller budgets: for all jobs or for none."""
+    """Create the missing studies and, with `extend`, raise smaller budgets: for all jobs or for none.
+
+    With `old_name`, the new studies start with the finished trials of that experiment.
+    """
     for job in jobs:
         _ = job.definition  # This is slow on a large corpus, so it is computed before the lock is taken.
-    import optuna_dashboard
+    copied: dict[str, copying.Copied] = {}
 
     def work(connection: Connection) -> list[dict[TuningTarget, StoredStudy]]:
         stored = queries.studies(connection)
+        sources = copying.sources(old_name, jobs, stored) if old_name else {}
         for job, existing in [(job, find(job, stored, delete_command)) for job in jobs]:
             for target, name in job.study_names.items():
                 if target not in existing:
-                    optuna_dashboard.save_note(_create(database, job, name, budget), _note(job, target))
+                    study_id = _create(database, job, target, budget, sources.get(name))
+                    if name in sources:
+                        copied[name] = copying.copy_trials(connection, sources[name], job, name, study_id)
                 elif extend and budget > existing[target].budget:
                     database.storage.set_study_user_attr(existing[target].id, "budget", budget)
         stored = queries.studies(connection)
         return [find(job, stored, delete_command) for job in jobs]
 
-    return database.write(work)
+    registered = database.write(work)
+    for name, trials, outside in copied.values():
+        remark = f" {outside:,} of them lie outside its space, and can still join its ensemble." if outside else ""
+        notice(f"{name} starts with {trials:,} trials of {old_name!r}, beside its own budget of {budget:,}.{remark}")
+    return registered
 
 
 def delete(database: Database, study: StoredStudy) -> None:
@@ -88,16 +112,21 @@ def delete(database: Database, study: StoredStudy) -> None:
     database.write(work, lock=study.id)
 
 
-def _create(database: Database, job: Job, name: str, budget: int) -> optuna.Study:
-    metric = job.problem.metric
+def _create(database: Database, job: Job, target: TuningTarget, budget: int, source: StoredStudy | None) -> int:
+    """Return the new study's id."""
+    name, metric = job.study_names[target], job.problem.metric
     study = optuna.create_study(storage=database.storage, study_name=name, direction=metric.direction)
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         study.set_metric_names([metric.name])
     created = datetime.now(UTC).isoformat()
     attributes = {"variant": job.variant.name, "budget": budget, "created": created, "definition": job.definition}
+    if source:
+        first_draw = source.attributes.get("first_draw", 0) + source.budget
+        attributes |= {"from": source.name.partition("/")[0], "first_draw": first_draw}
     for key, value in attributes.items():
         study.set_user_attr(key, value)
-    return study
+    optuna_dashboard.save_note(study, _note(job, target))
+    return database.storage.get_study_id_from_name(name)
 
 
 def _note(job: Job, target: TuningTarget) -> str:
@@ -112,4 +141,4 @@ def _note(job: Job, target: TuningTarget) -> str:
         **problem.space,
     }
     lines = (f"    {key:15} {' '.join(str(value).split())}" for key, value in facts.items())
-    return "A gramtune random search. Its best score is optimistic; see the report.\n\n" + "\n".join(lines)
+    return "A gramtune study. Its best score is optimistic; see the report.\n\n" + "\n".join(lines)

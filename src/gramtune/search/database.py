@@ -7,7 +7,8 @@ writes are made to join that transaction, so a worker that dies or loses its loc
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -38,6 +39,16 @@ def seconds_setting(name: str, default: float) -> float:
     if not 0 < seconds < 10**6:
         raise InputError(f"{name} must be a number of seconds above 0, such as {default}.")
     return seconds
+
+
+@contextmanager
+def optuna_quiet() -> Iterator[None]:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
 
 
 class Database:
@@ -102,12 +113,10 @@ class Database:
 
         def joined(connection: Connection) -> _Result:
             sessions.registry.set(Session(connection, join_transaction_mode="rollback_only", autoflush=False))
-            verbosity = optuna.logging.get_verbosity()
-            optuna.logging.set_verbosity(optuna.logging.ERROR)
             try:
-                return work(connection)
+                with optuna_quiet():
+                    return work(connection)
             finally:
-                optuna.logging.set_verbosity(verbosity)
                 sessions.registry.clear()
 
         return self._with_retries(lambda: self._transact(joined, lock))

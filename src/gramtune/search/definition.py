@@ -74,6 +74,12 @@ def fingerprint(definition: Mapping[str, Any]) -> str:
     return digest([definition[key] for key in ("texts", "target_values", "selected")])
 
 
+def problem_digest(study_name: str, definition: Mapping[str, Any]) -> str:
+    """Equal for two studies whose trials can be compared, whatever their spaces. It covers the variant and target."""
+    _, _, variant_and_target = study_name.partition("/")
+    return digest([variant_and_target, {key: value for key, value in definition.items() if key != "space"}])
+
+
 def differences(
     stored: Mapping[str, Any], current: Mapping[str, Any], parameters: Mapping[str, Parameter]
 ) -> list[str]:

@@ -9,7 +9,7 @@ from threadpoolctl import ThreadpoolController
 
 from gramtune.errors import InputError
 from gramtune.search.sampling import complete, distributions
-from gramtune.studyfile.space import Choice, Params
+from gramtune.studyfile.space import Choice, Params, is_inside
 from gramtune.tasks.base import TuningTarget
 from gramtune.variants.evaluator import TrialEvaluator
 
@@ -21,8 +21,8 @@ class Objective:
         direction: what the study's `direction` must be.
     """
 
-    def __init__(self, evaluator: TrialEvaluator, target: TuningTarget) -> None:
-        self._evaluator, self._target = evaluator, target
+    def __init__(self, evaluator: TrialEvaluator, target: TuningTarget, problem_digest: str) -> None:
+        self._evaluator, self._target, self._problem_digest = evaluator, target, problem_digest
         # Optuna's `n_jobs` runs trials in threads, and an evaluator reuses its buffers.
         self._one_at_a_time = threading.Lock()
         self._thread_pools = ThreadpoolController()
@@ -35,6 +35,10 @@ class Objective:
                 f'Create it with `optuna.create_study(direction="{self.direction}")`.'
             )
         params, scores = self._suggest(trial), []
+        # With these, a study that `run` made can tell that the trial is comparable with its own.
+        if is_inside(self._evaluator.problem.space, params):
+            trial.set_user_attr("problem_digest", self._problem_digest)
+            trial.set_user_attr("all_params", params)
         with self._one_at_a_time, self._thread_pools.limit(limits=1):
             for fold, (score, converged) in enumerate(self._evaluator.fold_scores(self._target, params)):
                 if math.isnan(score):

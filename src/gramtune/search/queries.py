@@ -4,22 +4,40 @@ Writing goes through Optuna, apart from `batches`.
 """
 
 import json
-from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
 from optuna.distributions import json_to_distribution
 from optuna.trial import TrialState
-from sqlalchemy import Connection, DateTime, bindparam, func, select, text
+from sqlalchemy import Connection, DateTime, Executable, TextClause, bindparam, func, select, text
 
 from gramtune.metrics.registry import Direction
 from gramtune.search.definition import direction_of
-from gramtune.search.sampling import complete
 from gramtune.studyfile.space import Params, Space, space_from_json
-from gramtune.variants.problem import TrialResult
+
+ENQUEUED_PARAMS = "fixed_params"
+_distribution = lru_cache(1024)(json_to_distribution)
+
+
+def _query_of_trials(columns: str, table: str | None = None) -> TextClause:
+    """Selects from the trials `t` of :study that come :after an id or are :also wanted, and their rows `r`."""
+    joined = f"JOIN {table} r ON r.trial_id = t.trial_id" if table else ""
+    # Both halves should look trials up by primary key. `+ 0` stops the planner from scanning the whole study instead.
+    start = f"SELECT t.trial_id, {columns} FROM trials t {joined} WHERE t.study_id + 0 = :study AND"
+    newer = "t.trial_id > :after" + " AND r.trial_id > :after" * bool(table)
+    query = text(f"{start} {newer} UNION ALL {start} t.trial_id IN :also")
+    return query.bindparams(bindparam("also", expanding=True))
+
+
+_TRIALS = _query_of_trials("t.number, t.state, t.datetime_start, t.datetime_complete").columns(
+    datetime_start=DateTime, datetime_complete=DateTime
+)
+_USER_ATTRIBUTES = _query_of_trials("r.key, r.value_json", "trial_user_attributes")
+_SYSTEM_ATTRIBUTES = _query_of_trials("r.key, r.value_json", "trial_system_attributes")
+_PARAMS = _query_of_trials("r.param_name, r.param_value, r.distribution_json", "trial_params")
 
 
 @dataclass(frozen=True)
@@ -49,10 +67,18 @@ class StoredStudy:
         return space_from_json(self.definition["space"])
 
 
-class StoredTrial(NamedTuple):
+@dataclass
+class StoredTrial:
+    """`params` are those that Optuna has stored, and `enqueued_params` those given to `enqueue_trial`, if any."""
+
     id: int
+    number: int
     state: TrialState
-    attributes: dict[str, Any]
+    started: datetime | None
+    ended: datetime | None
+    attributes: dict[str, Any] = field(default_factory=dict)
+    params: Params = field(default_factory=dict)
+    enqueued_params: Params | None = None
 
 
 def studies(connection: Connection, only: int | None = None) -> list[StoredStudy]:
@@ -69,25 +95,33 @@ def studies(connection: Connection, only: int | None = None) -> list[StoredStudy
 
 
 def trials(connection: Connection, study_id: int, after: int = -1, also: Collection[int] = ()) -> list[StoredTrial]:
-    """The trials with a slot whose id is above `after`, or in `also`."""
-    # Both halves should look trials up by primary key. `+ 0` stops the planner from scanning the whole study instead.
-    select_trials = """
-        SELECT t.trial_id, t.state, a.key, a.value_json
-        FROM trials t JOIN trial_user_attributes a ON a.trial_id = t.trial_id WHERE t.study_id + 0 = :study AND"""
-    query = text(
-        f"{select_trials} t.trial_id > :after AND a.trial_id > :after UNION ALL {select_trials} t.trial_id IN :also"
-    ).bindparams(bindparam("also", [*also, -1], expanding=True))
-    by_id: dict[int, StoredTrial] = {}
-    for trial_id, state, key, value in connection.execute(query, {"study": study_id, "after": after}):
-        by_id.setdefault(trial_id, StoredTrial(trial_id, TrialState[state], {})).attributes[key] = json.loads(value)
-    return [trial for _, trial in sorted(by_id.items()) if "slot" in trial.attributes]
+    """The trials whose id is above `after`, or in `also`, in the order of their ids."""
+    arguments = {"study": study_id, "after": after, "also": [*also, -1]}
+    # The states are read first, so a trial that reads as finished has all its other rows.
+    by_id = {
+        trial_id: StoredTrial(trial_id, number, TrialState[state], started, ended)
+        for trial_id, number, state, started, ended in connection.execute(_TRIALS, arguments)
+    }
+
+    def rows_of_trials(query: Executable) -> Iterator[tuple[Any, ...]]:
+        rows = connection.execute(query, arguments).all() if by_id else ()
+        return ((by_id[row[0]], *row[1:]) for row in rows if row[0] in by_id)
+
+    for trial, key, value in rows_of_trials(_USER_ATTRIBUTES):
+        trial.attributes[key] = json.loads(value)
+    for trial, name, value, described in rows_of_trials(_PARAMS):
+        trial.params[name] = _distribution(described).to_external_repr(value)
+    if any(trial.state is TrialState.WAITING for trial in by_id.values()):
+        for trial, key, value in rows_of_trials(_SYSTEM_ATTRIBUTES):
+            if key == ENQUEUED_PARAMS:
+                trial.enqueued_params = json.loads(value)
+    return [by_id[trial_id] for trial_id in sorted(by_id)]
 
 
-def state_counts(connection: Connection, study_id: int) -> dict[str, int]:
-    query = text("SELECT state, COUNT(*) FROM trials WHERE study_id = :study GROUP BY state")
-    counts = {state: count for state, count in connection.execute(query, {"study": study_id})}  # noqa: C416
-    names = {"finished": "COMPLETE", "running": "RUNNING", "failed": "FAIL"}
-    return {name: counts.get(state, 0) for name, state in names.items()}
+def enqueued_params(connection: Connection, study_id: int) -> list[Params]:
+    """The parameters of every trial that was ever enqueued, whether or not it has run."""
+    rows = connection.execute(_SYSTEM_ATTRIBUTES, {"study": study_id, "after": -1, "also": [-1]})
+    return [json.loads(value) for _, key, value in rows if key == ENQUEUED_PARAMS]
 
 
 def silences(connection: Connection, trial_ids: Collection[int]) -> dict[int, float]:
@@ -96,41 +130,3 @@ def silences(connection: Connection, trial_ids: Collection[int]) -> dict[int, fl
     query = text("SELECT trial_id, heartbeat FROM trial_heartbeats WHERE trial_id IN :ids")
     typed = query.bindparams(bindparam("ids", list(trial_ids), expanding=True)).columns(heartbeat=DateTime)
     return {trial_id: (now - beat).total_seconds() for trial_id, beat in connection.execute(typed)}
-
-
-def finished_trials(connection: Connection, study: StoredStudy) -> list[TrialResult]:
-    """The finished trials, by slot."""
-    finished = [trial for trial in trials(connection, study.id) if trial.state is TrialState.COMPLETE]
-    params: defaultdict[int, Params] = defaultdict(dict)
-    query = text("""
-        SELECT t.trial_id, p.param_name, p.param_value, p.distribution_json
-        FROM trials t JOIN trial_params p ON p.trial_id = t.trial_id WHERE t.study_id = :study""")
-    distribution = cache(json_to_distribution)
-    for trial_id, name, value, described in connection.execute(query, {"study": study.id}):
-        params[trial_id][name] = distribution(described).to_external_repr(value)
-
-    timed = text("""
-        SELECT t.trial_id, v.value, t.datetime_start, t.datetime_complete
-        FROM trials t JOIN trial_values v ON v.trial_id = t.trial_id
-        WHERE t.study_id = :study AND t.state = 'COMPLETE'""").columns(
-        datetime_start=DateTime, datetime_complete=DateTime
-    )
-    values = {
-        trial_id: (value, max((end - start).total_seconds(), 0))
-        for trial_id, value, start, end in connection.execute(timed, {"study": study.id})
-    }
-    space = study.space
-    return sorted(
-        (
-            TrialResult(
-                slot=trial.attributes["slot"],
-                params=complete(space, params[trial.id]),
-                score=values[trial.id][0],
-                fold_scores=trial.attributes["fold_scores"],
-                converged=trial.attributes.get("converged", True),
-                seconds=values[trial.id][1],
-            )
-            for trial in finished
-        ),
-        key=lambda trial: trial.slot,
-    )

@@ -1,146 +1,131 @@
 """The slots of one study. Each has at most one Optuna trial, and ends exactly once.
 
-free ──claim──▶ RUNNING ──▶ COMPLETE or FAIL
+free ──claim──▶ RUNNING ──▶ COMPLETE, PRUNED or FAIL
   │              ▲   │ handed back, or lost
   │              └ WAITING
   └──────── a cheap trial is added when it has ended
+
+An enqueued trial waits without a slot, and takes the lowest empty one when it is claimed.
 """
 
+import math
 import os
 import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
-from statistics import fmean
+from itertools import chain, count, islice
 from typing import Any, TypeVar
 
-from optuna.trial import FrozenTrial, TrialState, create_trial
+from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy import Connection
 
-from gramtune.errors import GramtuneError
+from gramtune.console import notice, warn
+from gramtune.errors import GramtuneError, InputError
 from gramtune.search import queries
-from gramtune.search.batches import add_trials
+from gramtune.search.attempt import Attempt
+from gramtune.search.batches import add_params, add_trials
 from gramtune.search.database import Database
+from gramtune.search.enqueueing import in_space
+from gramtune.search.history import History
 from gramtune.search.queries import StoredStudy, StoredTrial
-from gramtune.search.sampling import distributions, draw
-from gramtune.studyfile.space import Params
+from gramtune.search.sampling import distributions
+from gramtune.search.strategy import ENQUEUED, Guide, Strategy
 
 MOST_RERUNS = 3
 _Result = TypeVar("_Result")
 
 
-@dataclass
-class Attempt:
-    """One run of a slot, as far as it has got."""
-
-    slot: int
-    params: Params
-    fold_scores: list[float] = field(default_factory=list)
-    converged: bool = True
-    failure: str | None = None
-    started: datetime = field(default_factory=datetime.now)
-    ended: datetime | None = None
-
-    @property
-    def attributes(self) -> dict[str, Any]:
-        attributes: dict[str, Any] = {"fold_scores": self.fold_scores}
-        if not self.converged:
-            attributes["converged"] = False
-        if self.failure:
-            attributes["failure"] = self.failure
-        return attributes
-
-    @property
-    def outcome(self) -> tuple[TrialState, list[float] | None]:
-        return (TrialState.FAIL, None) if self.failure else (TrialState.COMPLETE, [fmean(self.fold_scores)])
-
-
 class TrialQueue:
     """One worker's view of slots 0..`budget` − 1, brought up to date at the start of every transaction."""
 
-    def __init__(self, database: Database, study: StoredStudy, budget: int) -> None:
-        self.study, self.budget = study, budget
+    def __init__(self, database: Database, study: StoredStudy, budget: int, strategy: Strategy | None = None) -> None:
+        self.study, self.budget, self.history = study, budget, History(study)
         self.worker = f"{socket.gethostname()}:{os.getpid()}"
-        self.ended: dict[int, str | None] = {}
-        """The reason of each slot that failed, and None for each that finished."""
-        self.scores: list[float] = []
-        self._database, self._space = database, study.space
-        self._distributions = distributions(self._space)
-        self._open: dict[int, StoredTrial] = {}
-        self._last_id, self._first_unended = -1, 0
-        self._drawn: dict[int, Params] = {}
+        self._database, self._distributions = database, distributions(study.space)
+        self._first_unended, self._stored_budget = 0, study.budget
         database.read(self._refresh)
+        self.guide = Guide(strategy or Strategy(), self.history)
 
     @property
     def done(self) -> bool:
-        return len(self.ended) == self.budget
+        return self._first_unended >= self.budget and not self.history.enqueued
 
-    def params(self, slot: int) -> Params:
-        if slot not in self._drawn:
-            self._drawn[slot] = draw(self._space, self.study.definition["seed"], slot)
-        return self._drawn[slot]
+    @property
+    def has_work(self) -> bool:
+        return bool(self.history.enqueued) or any(True for _ in self._free())
 
-    def free(self) -> Iterator[int]:
-        """The slots that nobody holds, lowest first, so that an interrupted study is a fair sample of the space."""
-        while self._first_unended in self.ended:
-            self._first_unended += 1
-        return (slot for slot in range(self._first_unended, self.budget) if self._is_free(slot))
+    def unended(self) -> Iterator[int]:
+        """Lowest first, so that an interrupted study is a fair sample of the space."""
+        return (slot for slot in range(self._first_unended, self.budget) if slot not in self.history.ended)
+
+    def unclaimed_attempts(self, most: int) -> list[Attempt]:
+        """Attempts at the first free slots, for trials that cost less than claiming their slots would."""
+        return [self._attempt_at(slot) for slot in islice(self._free(), most)]
 
     def claim(self) -> Attempt | None:
-        def work() -> Attempt | None:
-            if (slot := next(self.free(), None)) is None:
+        """The parameters are drawn under the lock, so a sampler knows of every trial that any worker is running."""
+        preferred, hopeless = self.guide.in_order(slot for slot in self.unended() if slot not in self.history.open)
+        if hopeless:
+            self.record(hopeless)
+            return None
+
+        def work(connection: Connection) -> Attempt | None:
+            if self.history.enqueued:
+                return self._claim_enqueued(connection, self.history.enqueued[0])
+            handed_back = sorted(slot for slot in self.history.open if slot < self.budget)
+            in_order = chain(handed_back, preferred, self.unended())
+            if (slot := next(filter(self._is_free, in_order), None)) is None:
                 return None
-            attempt, storage = Attempt(slot, self.params(slot)), self._database.storage
-            if slot in self._open:
-                trial_id = self._open[slot].id
-                storage.set_trial_state_values(trial_id, TrialState.RUNNING)
-                self._annotate(trial_id, {"worker": self.worker, "fold_scores": []})
+            attempt = self._attempt_at(slot)
+            if slot in self.history.open:
+                self._restart(self.history.open[slot].id)
             else:
-                running = self._frozen(attempt, TrialState.RUNNING, None, {"worker": self.worker})
-                trial_id = storage.create_new_trial(self.study.id, running)
-            storage.record_heartbeat(trial_id)
+                running = attempt.as_running(self._distributions, self.worker)
+                self._database.storage.record_heartbeat(*add_trials(connection, self.study.id, [running]))
             return attempt
 
-        return self._write(work)
+        attempt = self._write(work)
+        if not attempt or attempt.origin == ENQUEUED:  # The queue has changed, and the caller will look at it.
+            self._database.read(self._refresh)
+        return attempt
 
     def record(self, attempts: Sequence[Attempt]) -> None:
-        """Store attempts that have ended. The first result wins, even if another worker now holds the slot."""
+        """Store attempts that have ended. The first complete one wins, even if another worker now holds the slot."""
 
         def work(connection: Connection) -> None:
-            self._refresh(connection)
             unclaimed: dict[int, FrozenTrial] = {}
             for attempt in attempts:
-                if trial := self._open.get(attempt.slot):
-                    if not attempt.failure or self._is_mine(attempt.slot) or self._is_free(attempt.slot):
-                        self._annotate(trial.id, attempt.attributes | {"worker": self.worker})
-                        self._database.storage.set_trial_state_values(trial.id, *attempt.outcome)
-                elif attempt.slot not in self.ended:
-                    unclaimed.setdefault(attempt.slot, self._frozen(attempt, *attempt.outcome, attempt.attributes))
+                if trial := self.history.open.get(attempt.slot):
+                    # An enqueued trial can take the slot of a cheap one that has not been stored yet.
+                    same_trial = self.history.params(trial) == attempt.params
+                    is_complete = attempt.state is TrialState.COMPLETE
+                    if same_trial and (is_complete or self._is_mine(trial) or self._is_free(attempt.slot)):
+                        self._finish(trial.id, attempt)
+                elif attempt.slot not in self.history.ended:
+                    unclaimed.setdefault(attempt.slot, attempt.as_ended(self._distributions))
             add_trials(connection, self.study.id, list(unclaimed.values()))
 
-        self._database.write(work, lock=self.study.id)
+        self._write(work)
         self._database.read(self._refresh)
 
     def heartbeat(self, alive: Sequence[Attempt]) -> None:
         """Send heartbeats and fold scores for these attempts, and free the slots whose heartbeats have stopped."""
 
         def work(connection: Connection) -> None:
-            self._refresh(connection)
             for attempt in alive:
-                if self._is_mine(attempt.slot):
-                    trial = self._open[attempt.slot]
+                if (trial := self.history.open.get(attempt.slot)) and self._is_mine(trial):
                     self._database.storage.record_heartbeat(trial.id)
                     if trial.attributes.get("fold_scores") != attempt.fold_scores:
                         self._annotate(trial.id, {"fold_scores": attempt.fold_scores})
-            running = {trial.id: trial for trial in self._open.values() if trial.state is TrialState.RUNNING}
+            running = {trial.id: trial for trial in self.history.open.values() if trial.state is TrialState.RUNNING}
             # After an outage every heartbeat is old, so the other workers first get a grace period to reconnect.
             if running and time.monotonic() - self._database.steady_since > self._database.grace:
-                for trial_id, silence in queries.silences(connection, running).items():
-                    if silence > self._database.grace:
-                        self._count_crash(running[trial_id])
+                silences = queries.silences(connection, running)
+                for trial_id, trial in running.items():
+                    if silences.get(trial_id, math.inf) > self._database.grace:
+                        self._count_crash(trial)
 
-        self._database.write(work, lock=self.study.id)
+        self._write(work)
 
     def add_preparation(self, seconds: float) -> None:
         """Add to the time that the search has spent outside its trials."""
@@ -150,19 +135,62 @@ class TrialQueue:
                 total = study.attributes.get("preparation_seconds", 0) + seconds
                 self._database.storage.set_study_user_attr(study.id, "preparation_seconds", round(total, 1))
 
-        self._database.write(work, lock=self.study.id)
+        self._write(work)
 
     def crashed(self, slot: int) -> None:
-        self._write(lambda: self._count_crash(self._open[slot]) if self._is_mine(slot) else None)
+        def work(_: Connection) -> None:
+            if (trial := self.history.open.get(slot)) and self._is_mine(trial):
+                self._count_crash(trial)
+
+        self._write(work)
 
     def hand_back(self) -> None:
         """Free every slot that this worker holds. This does not count as a crash of its trial."""
 
-        def work() -> None:
-            for slot in filter(self._is_mine, self._open):
-                self._database.storage.set_trial_state_values(self._open[slot].id, TrialState.WAITING)
+        def work(_: Connection) -> None:
+            for trial in filter(self._is_mine, self.history.open.values()):
+                self._database.storage.set_trial_state_values(trial.id, TrialState.WAITING)
 
         self._write(work)
+
+    def _attempt_at(self, slot: int) -> Attempt:
+        """A slot that has been claimed before runs again with its stored parameters."""
+        if trial := self.history.open.get(slot):
+            return Attempt(slot, self.history.params(trial), trial.attributes.get("origin", "random"))
+        return self.guide.new_attempt(slot)
+
+    def _claim_enqueued(self, connection: Connection, trial: StoredTrial) -> Attempt | None:
+        history, storage = self.history, self._database.storage
+        try:
+            given = in_space(history.space, trial.enqueued_params or {})
+        except InputError as error:
+            warn(f"The enqueued trial number {trial.number} of {self.study.name!r} cannot run: {error}")
+            self._annotate(trial.id, {"failure": str(error)})
+            storage.set_trial_state_values(trial.id, TrialState.FAIL)
+            return None
+        slot = next(
+            slot for slot in count(self._first_unended) if slot not in history.ended and slot not in history.open
+        )
+        if slot >= self._stored_budget:
+            notice(f"The budget of {self.study.name} was spent, so it grows by one for an enqueued trial.")
+            storage.set_study_user_attr(self.study.id, "budget", slot + 1)
+        attempt = self.guide.enqueued_attempt(slot, given)
+        add_params(connection, {trial.id: attempt.as_running(self._distributions, self.worker)})
+        # The user may have enqueued it with the attributes of an older trial.
+        self._annotate(trial.id, dict.fromkeys(trial.attributes.keys() & {"all_params"}) | attempt.identity)
+        self._restart(trial.id)
+        return attempt
+
+    def _restart(self, trial_id: int) -> None:
+        self._database.storage.set_trial_state_values(trial_id, TrialState.RUNNING)
+        self._annotate(trial_id, {"worker": self.worker, "fold_scores": []})
+        self._database.storage.record_heartbeat(trial_id)
+
+    def _finish(self, trial_id: int, attempt: Attempt) -> None:
+        self._annotate(trial_id, attempt.results | {"worker": self.worker})
+        for fold, mean in attempt.intermediate_values.items():
+            self._database.storage.set_trial_intermediate_value(trial_id, fold, mean)
+        self._database.storage.set_trial_state_values(trial_id, attempt.state, attempt.values)
 
     def _count_crash(self, trial: StoredTrial) -> None:
         crashes = trial.attributes.get("crashes", 0) + 1
@@ -171,50 +199,34 @@ class TrialQueue:
         self._annotate(trial.id, {"crashes": crashes} | reason)
         self._database.storage.set_trial_state_values(trial.id, TrialState.FAIL if gives_up else TrialState.WAITING)
 
-    def _is_free(self, slot: int) -> bool:
-        return self._open[slot].state is TrialState.WAITING if slot in self._open else slot not in self.ended
+    def _free(self) -> Iterator[int]:
+        return filter(self._is_free, self.unended())
 
-    def _is_mine(self, slot: int) -> bool:
-        trial = self._open.get(slot)
-        return bool(trial and trial.state is TrialState.RUNNING and trial.attributes.get("worker") == self.worker)
+    def _is_free(self, slot: int) -> bool:
+        trial = self.history.open.get(slot)
+        return trial.state is TrialState.WAITING if trial else slot not in self.history.ended
+
+    def _is_mine(self, trial: StoredTrial) -> bool:
+        return trial.state is TrialState.RUNNING and trial.attributes.get("worker") == self.worker
 
     def _annotate(self, trial_id: int, attributes: dict[str, Any]) -> None:
         for key, value in attributes.items():
             self._database.storage.set_trial_user_attr(trial_id, key, value)
 
-    def _frozen(
-        self, attempt: Attempt, state: TrialState, values: list[float] | None, attributes: dict[str, Any]
-    ) -> FrozenTrial:
-        trial = create_trial(
-            state=state,
-            values=values,
-            params={name: attempt.params[name] for name in self._distributions},
-            distributions=self._distributions,
-            user_attrs={"slot": attempt.slot} | attributes,
-        )
-        trial.datetime_start, trial.datetime_complete = attempt.started, attempt.ended
-        return trial
-
-    def _write(self, work: Callable[[], _Result]) -> _Result:
+    def _write(self, work: Callable[[Connection], _Result]) -> _Result:
         def refreshed(connection: Connection) -> _Result:
             self._refresh(connection)
-            return work()
+            return work(connection)
 
         return self._database.write(refreshed, lock=self.study.id)
 
     def _refresh(self, connection: Connection) -> None:
-        created = [study.attributes.get("created") for study in queries.studies(connection, only=self.study.id)]
-        if created != [self.study.attributes["created"]]:
+        stored = queries.studies(connection, only=self.study.id)
+        if [study.attributes.get("created") for study in stored] != [self.study.attributes["created"]]:
             raise GramtuneError(f"The study {self.study.name!r} was deleted while this worker ran.")
-        # Trials are added under the lock, so their ids are committed in order.
-        open_ids = [trial.id for trial in self._open.values()]
-        for trial in queries.trials(connection, self.study.id, self._last_id, open_ids):
-            slot = trial.attributes["slot"]
-            if slot < self.budget and not trial.state.is_finished():
-                self._open[slot] = trial
-            elif slot < self.budget:
-                finished = trial.state is TrialState.COMPLETE
-                self.ended[slot] = None if finished else trial.attributes.get("failure", "it was failed by hand")
-                self.scores += [fmean(trial.attributes["fold_scores"])] if finished else []
-                self._open.pop(slot, None)
-            self._last_id = max(self._last_id, trial.id)
+        self._stored_budget = stored[0].budget
+        for slot, trial in self.history.refresh(connection).open.items():
+            if trial.attributes.get("origin") == ENQUEUED:  # It must run, even if its slot is beyond this worker's.
+                self.budget = max(self.budget, slot + 1)
+        while self._first_unended in self.history.ended:
+            self._first_unended += 1

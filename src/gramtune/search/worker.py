@@ -7,32 +7,41 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import islice
 
 from threadpoolctl import threadpool_limits
 
 from gramtune.console import ProgressBar
 from gramtune.errors import GramtuneError
 from gramtune.processes import POLL_SECONDS, Event, Pool, describe
+from gramtune.search.attempt import Attempt
+from gramtune.search.catalogue import warn_of_foreign_trials
 from gramtune.search.database import Database
 from gramtune.search.definition import digest
+from gramtune.search.enqueueing import enqueue_once
+from gramtune.search.history import History
 from gramtune.search.job import Job
 from gramtune.search.limits import Limits
 from gramtune.search.preparation import prepare_folds
 from gramtune.search.queries import StoredStudy
-from gramtune.search.trial_queue import Attempt, TrialQueue
+from gramtune.search.strategy import Strategy
+from gramtune.search.trial_queue import TrialQueue
 from gramtune.studyfile.space import Params
 from gramtune.tasks.base import TuningTarget
 from gramtune.variants.evaluator import FoldScore, TrialEvaluator
 
-_CHEAP_TRIALS_PER_TRANSACTION = 32
+_CHEAP_TRIALS_PER_BATCH = 128
+_SECONDS_PER_BATCH = 1
 _FAILURES_THAT_STOP_A_STUDY = 5
 _SECONDS_TO_HAND_BACK = 2
 
 
-def search(database: Database, job: Job, studies: Mapping[TuningTarget, StoredStudy], limits: Limits) -> None:
+def search(
+    database: Database, job: Job, studies: Mapping[TuningTarget, StoredStudy], limits: Limits, strategy: Strategy
+) -> None:
+    for study in studies.values():
+        enqueue_once(database, study, strategy.enqueued)
     queues = {
-        target: TrialQueue(database, study, min(study.budget, limits.slots or study.budget))
+        target: TrialQueue(database, study, min(study.budget, limits.slots or study.budget), strategy)
         for target, study in studies.items()
     }
     folder = limits.cache / digest([job.name, job.variant.name, job.definition])
@@ -40,11 +49,8 @@ def search(database: Database, job: Job, studies: Mapping[TuningTarget, StoredSt
         evaluator = job.variant.evaluator(job.problem, folder)
         # One thread a process: more would fight over the cores, and could round differently from run to run.
         with threadpool_limits(1):
-            upcoming = {
-                slot: queue for queue in queues.values() for slot in range(queue.budget) if slot not in queue.ended
-            }
             started = time.monotonic()
-            evaluator.plan([queue.params(slot) for slot, queue in upcoming.items()])
+            evaluator.plan([params for queue in queues.values() for params in queue.guide.upcoming(queue.unended())])
             seconds = time.monotonic() - started + (prepare_folds(evaluator, limits) if evaluator.cheap else 0)
             next(iter(queues.values())).add_preparation(seconds)
             with Pool[Attempt](evaluator, limits.workers) as pool:
@@ -52,8 +58,9 @@ def search(database: Database, job: Job, studies: Mapping[TuningTarget, StoredSt
                     WorkerLoop(database, evaluator, target, queue, pool, limits).work()
     shutil.rmtree(folder, ignore_errors=True)
     for queue in queues.values():
-        if not queue.scores:
-            raise _all_failed_error(queue)
+        warn_of_foreign_trials(queue.history)
+        if not queue.history.finished:
+            raise _none_finished_error(queue.history)
 
 
 @dataclass
@@ -71,10 +78,10 @@ class WorkerLoop:
     _has_new_scores: bool = False
 
     def work(self) -> None:
-        queue, ended_before = self.queue, len(self.queue.ended)
-        best = min if self.queue.study.direction == "minimize" else max
+        queue, history = self.queue, self.queue.history
+        failed_before = len(history.failed)
         try:
-            with ProgressBar(queue.study.name, queue.budget, ended_before) as bar:
+            with ProgressBar(queue.study.name, queue.budget, min(len(history.ended), queue.budget)) as bar:
                 while not queue.done:
                     self.limits.check_time()
                     self._heartbeat_if_due()
@@ -83,10 +90,10 @@ class WorkerLoop:
                     else:
                         self._score_in_pool()
                     self._record()
-                    if not queue.scores and len(queue.ended) - ended_before >= _FAILURES_THAT_STOP_A_STUDY:
-                        raise _all_failed_error(queue)
-                    score = f", best {best(queue.scores):.4f}" if queue.scores else ""
-                    bar.update(len(queue.ended), f"{len(queue.ended):,} of {queue.budget:,} trials{score}")
+                    all_failed = len(history.failed) == len(history.ended)
+                    if all_failed and len(history.failed) - failed_before >= _FAILURES_THAT_STOP_A_STUDY:
+                        raise _none_finished_error(history)
+                    bar.update(min(len(history.ended), queue.budget), self._status())
         except BaseException:
             self.database.patience = _SECONDS_TO_HAND_BACK
             with suppress(GramtuneError):  # If this fails, other workers free the slots after the grace period.
@@ -97,26 +104,50 @@ class WorkerLoop:
         finally:
             self.pool.abandon()
 
+    @property
+    def _fold_count(self) -> int:
+        return self.evaluator.problem.data.fold_count
+
+    def _status(self) -> str:
+        history, budget = self.queue.history, self.queue.budget
+        best = min if self.queue.study.direction == "minimize" else max
+        parts = [f"{min(len(history.ended), budget):,} of {budget:,} trials"]
+        parts += [f"{len(history.pruned):,} pruned"] if history.pruned else []
+        parts += [f"best {best(trial.score for trial in history.finished):.4f}"] if history.finished else []
+        return ", ".join(parts)
+
     def _score_in_this_process(self) -> None:
-        """A cheap trial costs less than claiming its slot would, so it is run first and then stored as finished."""
-        slots = list(islice(self.queue.free(), _CHEAP_TRIALS_PER_TRANSACTION))
-        for slot in slots:
+        """A cheap trial costs less than claiming its slot would, so where it can, it runs first and is stored after."""
+        queue, started = self.queue, time.monotonic()
+        if queue.guide.batches and not queue.history.enqueued:
+            # A race learns its leaders from stored trials, so the first batches are small.
+            most = max(len(queue.history.ended) // 4, 1) if queue.guide.prunes else _CHEAP_TRIALS_PER_BATCH
+            attempts = queue.unclaimed_attempts(min(most, _CHEAP_TRIALS_PER_BATCH))
+        else:
+            attempts = list(filter(None, [queue.claim()])) if queue.has_work else []
+        for attempt in attempts:
             self.limits.check_time()
-            attempt = Attempt(slot, self.queue.params(slot))
+            self._score(attempt)
+            if time.monotonic() - started > _SECONDS_PER_BATCH:
+                break
+        time.sleep(0 if attempts or queue.has_work or queue.done else POLL_SECONDS)
+
+    def _score(self, attempt: Attempt) -> None:
+        attempt.started = datetime.now()
+        while not self._ends(attempt):
             try:
-                for score in _fold_scores(self.evaluator, self.target, attempt.params):
+                for score in _fold_scores(self.evaluator, self.target, attempt.params, self._next_folds(attempt)):
                     self._add_fold(attempt, score)
             except SystemError:  # Compiled code can turn Ctrl-C into this error.
                 raise
             except Exception as error:
                 attempt.failure = describe(error)
-            self._end(attempt)
-        time.sleep(0 if slots else POLL_SECONDS)
 
     def _score_in_pool(self) -> None:
-        while self.pool.has_room and any(True for _ in self.queue.free()) and (attempt := self.queue.claim()):
-            self.pool.submit(attempt, _fold_scores, self.target, attempt.params)
-        self._collect(POLL_SECONDS)
+        if self.pool.has_room and self.queue.has_work and (attempt := self.queue.claim()):
+            self._go_on(attempt)
+        can_start_more = self.pool.has_room and self.queue.has_work
+        self._collect(0 if can_start_more or self._unrecorded else POLL_SECONDS)
 
     def _collect(self, timeout: float) -> None:
         for attempt, event, value in self.pool.events(timeout):
@@ -127,16 +158,31 @@ class WorkerLoop:
                 self._last_heartbeat = -math.inf
             else:
                 attempt.failure = value
-                self._end(attempt)
+                self._go_on(attempt)
+
+    def _go_on(self, attempt: Attempt) -> None:
+        if not self._ends(attempt):
+            self.pool.submit(attempt, _fold_scores, self.target, attempt.params, self._next_folds(attempt))
+
+    def _next_folds(self, attempt: Attempt) -> range:
+        """One fold at a time if the attempt may be pruned, and otherwise all of them."""
+        first = len(attempt.fold_scores)
+        return range(first, first + 1 if self.queue.guide.prunes else self._fold_count)
 
     def _add_fold(self, attempt: Attempt, fold: FoldScore) -> None:
         attempt.fold_scores.append(fold.score)
         attempt.converged &= fold.converged
         self._has_new_scores = True
 
-    def _end(self, attempt: Attempt) -> None:
+    def _ends(self, attempt: Attempt) -> bool:
+        """End the attempt if it has failed, has all its folds or should be pruned."""
+        if not attempt.failure and len(attempt.fold_scores) < self._fold_count:
+            attempt.pruned = self.queue.guide.should_prune(attempt)
+            if not attempt.pruned:
+                return False
         attempt.ended = datetime.now()
         self._unrecorded.append(attempt)
+        return True
 
     def _record(self) -> None:
         if self._unrecorded:
@@ -153,13 +199,17 @@ class WorkerLoop:
             self._last_heartbeat, self._has_new_scores = time.monotonic(), False
 
 
-def _all_failed_error(queue: TrialQueue) -> GramtuneError:
-    reason = queue.ended[min(queue.ended)]
-    return GramtuneError(f"All {len(queue.ended)} trials of {queue.study.name!r} so far have failed: {reason}")
+def _none_finished_error(history: History) -> GramtuneError:
+    name = history.study.name
+    if history.pruned:
+        return GramtuneError(f"The pruner let no trial of {name!r} finish. Run more trials with a milder one.")
+    reason = history.failed[min(history.failed)]
+    return GramtuneError(f"All {len(history.failed)} trials of {name!r} so far have failed: {reason}")
 
 
-def _fold_scores(evaluator: TrialEvaluator, target: TuningTarget, params: Params) -> Iterator[FoldScore]:
-    for fold, result in enumerate(evaluator.fold_scores(target, params)):
+def _fold_scores(evaluator: TrialEvaluator, target: TuningTarget, params: Params, folds: range) -> Iterator[FoldScore]:
+    for fold in folds:
+        result = evaluator.fold_score(target, params, fold)
         if not math.isfinite(result.score):
             raise ArithmeticError(f"the score of fold {fold} is {result.score}")
         yield result

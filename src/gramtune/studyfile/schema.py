@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 Format = Literal["csv", "tsv", "jsonl", "json", "parquet", "xlsx", "text", "germeval2020-task1", "germeval2020-task2"]
+SamplerName = Literal["random", "qmc", "tpe"]
 _Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 _Share = Annotated[float, Field(gt=0, lt=1)]
 
@@ -139,8 +140,11 @@ class StudyFile(_Keys):
     metric: str | None = None
     adapt: bool = False
     blend: bool = False
+    sampler: SamplerName = "random"
+    race: bool = False
     data: Data
     space: dict[str, Any] = {}
+    enqueue: list[dict[str, Any]] = []
 
     @field_validator("name")
     @classmethod

@@ -24,6 +24,10 @@ class Range:
     def integer(self) -> bool:
         return isinstance(self.low, int) and isinstance(self.high, int)
 
+    def __contains__(self, value: Any) -> bool:
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        return is_number and self.low <= value <= self.high and not (self.integer and value % 1)
+
     def __str__(self) -> str:
         if self.integer:
             return f"{self.low}..{self.high}" + (" (log)" if self.log else "")
@@ -35,6 +39,9 @@ class Choice:
     """One of `values`; with a single one, the parameter is fixed."""
 
     values: tuple[Any, ...]
+
+    def __contains__(self, value: Any) -> bool:
+        return any(value == known and isinstance(value, bool) == isinstance(known, bool) for known in self.values)
 
     def __str__(self) -> str:
         return " or ".join(show(value) for value in self.values)
@@ -137,6 +144,10 @@ def fixed(space: Space) -> Params:
 
 def searched(space: Space) -> list[str]:
     return [name for name in space if name not in fixed(space)]
+
+
+def is_inside(space: Space, params: Params) -> bool:
+    return params.keys() == space.keys() and all(params[name] in dimension for name, dimension in space.items())
 
 
 def show(value: Any) -> str:

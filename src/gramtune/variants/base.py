@@ -11,7 +11,7 @@ from gramtune.data.corpus import Corpus
 from gramtune.features.vocabulary import Vectorizing
 from gramtune.features.words import Matrix
 from gramtune.studyfile.schema import Data
-from gramtune.studyfile.space import Parameter, Params, Space
+from gramtune.studyfile.space import Parameter, Params, Space, fixed
 from gramtune.tasks.base import Prediction, TargetKind, Task, TuningTarget
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
 from gramtune.variants.problem import Problem
@@ -112,6 +112,11 @@ class Variant(ABC):
     @property
     def numeric(self) -> bool:
         return self.task_type.kind is TargetKind.NUMBER
+
+    @property
+    def optional_defaults(self) -> Params:
+        """The values of the parameters that a space may leave out."""
+        return fixed({name: parameter.default for name, parameter in self.parameters.items() if parameter.optional})
 
     def configure(self, data: Data, tuning: Corpus, folder: Path, cache: Path | None) -> Self:
         """The variant with its settings from `[data]`, whose paths are relative to `folder`."""

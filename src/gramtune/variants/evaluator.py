@@ -61,12 +61,14 @@ class TrialEvaluator:
         (fit,) = self.variant.fit(train, [spec])
         return self.variant.member(train, spec, fit).scores(PredictBatch(self.validation[fold]))
 
+    def fold_score(self, target: TuningTarget, params: Params, fold: int) -> FoldScore:
+        """The metric on one fold. It is NaN for a model whose output is not finite."""
+        scores, metric = self.scores(target, params, fold), self._metric_functions[target][fold]
+        usable = scores.labels is not None or np.isfinite(scores.values).all()
+        return FoldScore(metric(self._prediction(scores, fold)) if usable else np.nan, scores.converged)
+
     def fold_scores(self, target: TuningTarget, params: Params) -> Iterator[FoldScore]:
-        """The metric on each fold in turn. It is NaN for a model whose output is not finite."""
-        for fold, metric in enumerate(self._metric_functions[target]):
-            scores = self.scores(target, params, fold)
-            usable = scores.labels is not None or np.isfinite(scores.values).all()
-            yield FoldScore(metric(self._prediction(scores, fold)) if usable else np.nan, scores.converged)
+        return (self.fold_score(target, params, fold) for fold in range(len(self.train_sets)))
 
     @cached_property
     def _metric_functions(self) -> dict[TuningTarget, list[Callable[[Prediction], float]]]:

@@ -10,6 +10,9 @@ from gramtune.studyfile.space import Params, Space
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.splitting import StudyData
 
+BLIND_SAMPLERS = ("random", "qmc")
+"""The samplers whose draws depend on no score."""
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -31,7 +34,12 @@ class Problem:
 
 
 class TrialResult(NamedTuple):
-    """A finished trial, as the search hands it to the ensemble. `score` is the mean of the `fold_scores`."""
+    """A finished or pruned trial. `score` is the mean of the `fold_scores`.
+
+    Attributes:
+        slot: its place in the budget. It is negative for a trial that was added beside the budget.
+        origin: the sampler that drew it, or `enqueued`, `copied` or `objective`.
+    """
 
     slot: int
     params: Params
@@ -39,12 +47,13 @@ class TrialResult(NamedTuple):
     fold_scores: list[float]
     converged: bool = True
     seconds: float = 0.0
+    origin: str = "random"
 
 
 def best_trials(trials: Sequence[TrialResult], direction: Direction, count: int) -> list[TrialResult]:
     """The best `count` trials with distinct parameters. Of two that tie, the one in the lower slot comes first."""
     sign = 1 if direction == "minimize" else -1
     distinct: dict[object, TrialResult] = {}
-    for trial in sorted(trials, key=lambda trial: (sign * trial.score, trial.slot)):
+    for trial in sorted(trials, key=lambda trial: (sign * trial.score, abs(trial.slot))):
         distinct.setdefault(frozenset(trial.params.items()), trial)
     return list(distinct.values())[:count]

@@ -66,6 +66,7 @@ def evaluate(
         budget=max(search.budget for search in searches),
         finished=min(len(search.trials) for search in searches),
         failed=sum(search.failed for search in searches),
+        pruned=sum(search.pruned for search in searches),
         not_converged=sum(not trial.converged for search in searches for trial in search.trials),
         search_seconds=sum(map(_seconds, searches)),
         members=list(_members(result, fitted)),
@@ -138,7 +139,7 @@ def _folding(corpus: Corpus) -> str:
 
 
 def _seconds(search: Search) -> float:
-    return search.preparation_seconds + sum(trial.seconds for trial in search.trials)
+    return search.preparation_seconds + search.pruned_seconds + sum(trial.seconds for trial in search.trials)
 
 
 @cache

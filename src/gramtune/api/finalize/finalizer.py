@@ -73,7 +73,7 @@ class Finalizer:
 
     def has_trials(self, job: Job) -> bool:
         stored = catalogue.find(job, catalogue.all_studies(self._database), self._experiment.delete_command)
-        return bool(stored) and all(catalogue.counts(self._database, study)["finished"] for study in stored.values())
+        return bool(stored) and all(catalogue.counts(self._database, study).finished for study in stored.values())
 
     def fit(self, result: Result) -> Fitted:
         jobs = [selection.job for selection in result.selections]

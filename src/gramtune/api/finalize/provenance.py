@@ -32,7 +32,7 @@ def provenance_of(experiment: Experiment, jobs: Sequence[Job], database: Databas
     ]
     return Provenance(
         created={study.name: study.attributes["created"] for study in with_nested if study.name in names},
-        finished_trials=sum(catalogue.counts(database, study)["finished"] for study in with_nested),
+        finished_trials=sum(catalogue.counts(database, study).finished for study in with_nested),
         settings_digest=digest([file.ensemble, file.adapt, file.data.audit]),
         rows_digest=digest(rows),
         given_test=Path(given).name if isinstance(given, str | Path) else None if given is None else "a DataFrame",

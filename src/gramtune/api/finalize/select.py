@@ -1,5 +1,6 @@
 """Stage one: read a job's finished trials from the database."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -30,11 +31,17 @@ class Selection:
 def select(experiment: Experiment, job: Job, database: Database) -> Selection:
     stored = catalogue.find(job, catalogue.all_studies(database), experiment.delete_command)
     searches = {target: _search(job, study, database) for target, study in stored.items()}
-    slots = min(len(search.trials) + search.failed for search in searches.values())
+    slots = min(search.ended for search in searches.values())
     return Selection(job, searches, _inner_searches(experiment, job, database, slots))
 
 
 def _search(job: Job, study: StoredStudy, database: Database) -> Search:
+    history = catalogue.history(database, study)
+    catalogue.warn_of_foreign_trials(history)
+    # A trial from another space may name an optional parameter that the others leave at its default.
+    named = {name for trial in history.finished for name in trial.params} | set(job.problem.space)
+    defaults = {name: value for name, value in job.variant.optional_defaults.items() if name in named}
+    trials = [trial._replace(params=trial.params | defaults | trial.params) for trial in history.finished]
     return Search(
         name=study.name,
         variant=job.variant.name,
@@ -42,9 +49,12 @@ def _search(job: Job, study: StoredStudy, database: Database) -> Search:
         direction=study.direction,
         stored_space=study.definition["space"],
         budget=study.budget,
-        trials=catalogue.finished_trials(database, study),
-        failed=catalogue.counts(database, study)["failed"],
+        trials=sorted(trials, key=lambda trial: (trial.slot >= 0, abs(trial.slot))),
+        failed=len(history.failed),
         preparation_seconds=study.attributes.get("preparation_seconds", 0),
+        pruned=len(history.pruned),
+        pruned_seconds=sum(trial.seconds for trial in history.pruned),
+        origins=dict(Counter(trial.origin for trial in history.finished + history.pruned)),
     )
 
 
@@ -58,7 +68,7 @@ def _inner_searches(experiment: Experiment, job: Job, database: Database, slots:
         trials = {
             target: [trial for trial in search.trials if trial.slot < slots] for target, search in searches.items()
         }
-        ended = min((len(search.trials) + search.failed for search in searches.values()), default=0)
+        ended = min((search.ended for search in searches.values()), default=0)
         if ended < slots or not all(trials.values()):
             command = experiment.command("run", "--nested")
             warn(f"The nested `{job.variant.name}` search is behind; finish it with: {command}")

@@ -1,0 +1,113 @@
+"""How a search chooses its next parameters, and when it gives a trial up."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import islice
+
+from optuna.pruners import BasePruner
+from optuna.samplers import BaseSampler, TPESampler
+
+from gramtune.search.attempt import Attempt
+from gramtune.search.history import History
+from gramtune.search.mirror import Mirror
+from gramtune.search.racing import Race
+from gramtune.search.sampling import corners, draw, draw_sobol, slot_seed
+from gramtune.studyfile.schema import SamplerName
+from gramtune.studyfile.space import Params
+from gramtune.variants.problem import BLIND_SAMPLERS
+
+ENQUEUED = "enqueued"
+_MOST_CORNERS = 1024
+_RANDOM_TRIES = 50
+_SLOTS_RANKED_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """What the user asked for. It is no part of a study's definition, so it may change from run to run.
+
+    Attributes:
+        leaders: race for so many top places; 0 for no racing. A `pruner` takes the place of the race.
+        enqueued: parameters to try first, which may leave some out.
+        copies_sampler: give each Optuna study its own copy of the sampler, since samplers remember what they saw.
+    """
+
+    sampler: SamplerName | BaseSampler = "random"
+    pruner: BasePruner | None = None
+    leaders: int = 0
+    enqueued: Sequence[Params] = ()
+    copies_sampler: bool = False
+
+
+class Guide:
+    """A strategy applied to one study.
+
+    Attributes:
+        adaptive: whether a draw depends on the trials before it.
+        prunes: whether any trial may be pruned.
+        batches: whether trials may run before their slots are claimed, unseen by samplers and pruners.
+    """
+
+    def __init__(self, strategy: Strategy, history: History) -> None:
+        self._history, self._space, self._seed = history, history.space, history.study.definition["seed"]
+        self._sampler = copy.deepcopy(strategy.sampler) if strategy.copies_sampler else strategy.sampler
+        # A study that was started from another goes on after that one's draws, so as not to repeat them.
+        self._first_draw: int = history.study.attributes.get("first_draw", 0)
+        self._drawn: dict[int, Params] = {}
+        self.adaptive = self._sampler not in BLIND_SAMPLERS
+        self.batches = not (self.adaptive or strategy.pruner)
+        self._mirror = None if self.batches else Mirror(history, strategy.pruner)
+        self._race = Race(history, strategy.leaders) if strategy.leaders and not strategy.pruner else None
+        self._judge = self._mirror if strategy.pruner else self._race
+        self.prunes = self._judge is not None
+
+    def upcoming(self, slots: Iterable[int]) -> list[Params]:
+        """Parameters like those that the slots and the enqueued trials will have, for an evaluator to plan with."""
+        history = self._history
+        stored = [history.params(trial) for trial in history.open.values()]
+        if (self.adaptive or history.enqueued) and (anywhere := corners(self._space, _MOST_CORNERS)):
+            return anywhere
+        return stored + [self._blind_draw(slot) for slot in slots]
+
+    def in_order(self, empty_slots: Iterable[int]) -> tuple[list[int], list[Attempt]]:
+        """The slots to try first, and attempts to store as pruned without running them.
+
+        A race starts with the most promising slots, since good leaders rule out more. It gives up the others only
+        when no contender is left among them, by which time it knows most.
+        """
+        if not self._race or self.adaptive:
+            return [], []
+        slots = list(islice(empty_slots, _SLOTS_RANKED_AT_ONCE))
+        if contenders := self._race.contenders([self._blind_draw(slot) for slot in slots]):
+            return [slots[place] for place in contenders], []
+        return [], [replace(self.new_attempt(slot), pruned=True, ended=datetime.now()) for slot in slots]
+
+    def new_attempt(self, slot: int) -> Attempt:
+        if not self.adaptive:
+            return Attempt(slot, self._blind_draw(slot), str(self._sampler))
+        assert self._mirror
+        if isinstance(self._sampler, BaseSampler):
+            sampler, origin = self._sampler, type(self._sampler).__name__
+        else:
+            sampler, origin = TPESampler(seed=slot_seed(self._seed, self._first_draw + slot)), self._sampler
+        if (params := self._mirror.ask(sampler, slot)) is not None:
+            return Attempt(slot, params, origin)
+        # The sampler only repeats itself, so look for a new point at random. A small space may have none left.
+        draws = (draw(self._space, slot_seed(self._seed, slot), number) for number in range(_RANDOM_TRIES))
+        return Attempt(slot, next(filter(self._mirror.is_new, draws), self._blind_draw(slot)), origin)
+
+    def enqueued_attempt(self, slot: int, given: Params) -> Attempt:
+        return Attempt(slot, self._blind_draw(slot) | given, ENQUEUED)
+
+    def should_prune(self, attempt: Attempt) -> bool:
+        """Whether to skip the attempt's remaining folds. Somebody asked for an enqueued trial, so it runs whole."""
+        attempt.watched = self.prunes
+        return bool(self._judge and attempt.origin != ENQUEUED and self._judge.should_prune(attempt))
+
+    def _blind_draw(self, slot: int) -> Params:
+        if slot not in self._drawn:
+            function = draw_sobol if self._sampler == "qmc" else draw
+            self._drawn[slot] = function(self._space, self._seed, self._first_draw + slot)
+        return self._drawn[slot]
