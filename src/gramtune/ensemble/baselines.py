@@ -4,12 +4,15 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
+from gramtune.features.rows import Rows
+from gramtune.features.words import Matrix
 from gramtune.metrics.registry import Metric, Needs
 from gramtune.processes import map_in_pool
-from gramtune.solvers import logistic
+from gramtune.solvers import logistic, svm
 from gramtune.tasks.base import Prediction, TargetKind, Task
 from gramtune.tasks.scoring import metric_function
 from gramtune.tasks.splitting import StudyData
@@ -17,6 +20,7 @@ from gramtune.variants.scores import ABSENT_MARGIN
 
 _MOST_CONSTANTS_TRIED = 50
 _CHARACTERS_WORTH_FORKING = 200_000
+_MOST_ROWS_FOR_LIBLINEAR = 30_000  # On 190,000 it took as long as all the fits of an ensemble.
 
 
 class Baseline(NamedTuple):
@@ -77,6 +81,15 @@ def constant_baseline(task: Task, tuning: Corpus, metric: Metric, size: int) -> 
     return Baseline(title, repeated(constants[title], size))
 
 
+def fast_linear_svc(rows: Matrix, labels: Array, weights: Array, new_rows: Matrix) -> Array:
+    """`LinearSVC().fit(rows, labels, weights).decision_function(new_rows)`, for rows of unit length."""
+    present = np.unique(labels)
+    costs = np.where(labels[:, None] == (present[1:] if len(present) == 2 else present), 1, -1) * weights[:, None]
+    solution = svm.solve(Rows.of_matrix(rows), np.ones((len(labels), 1)), costs, np.zeros(0, np.int64))
+    margins: Array = new_rows @ (rows.T @ solution.duals) + solution.dense_weights[0]
+    return margins[:, 0] if len(present) == 2 else margins
+
+
 def _untuned_fold(data: StudyData, held_out: Array) -> Prediction:
     return _fit_untuned(data.task, data.tuning.take(~held_out), data.tuning.take(held_out))
 
@@ -100,8 +113,11 @@ def _fit_untuned(task: Task, train: Corpus, new: Corpus) -> Prediction:
         if len(present) == 1:
             result[:, present] = -ABSENT_MARGIN
             return result
-        with warnings.catch_warnings(action="ignore"):  # Its defaults are the point, whether they converge or not.
-            values = LinearSVC(random_state=0).fit(rows, labels, weights).decision_function(new_rows)
+        if issparse(rows) and rows.shape[0] > _MOST_ROWS_FOR_LIBLINEAR:
+            values = fast_linear_svc(rows, labels, weights, new_rows)
+        else:
+            with warnings.catch_warnings(action="ignore"):  # Its defaults are the point, whether they converge or not.
+                values = LinearSVC(random_state=0).fit(rows, labels, weights).decision_function(new_rows)
         result[:, present] = np.column_stack([-values, values]) if len(present) == 2 else values
         return result
 

@@ -1,6 +1,7 @@
 """An ensemble: weighted members, and the steps that turn their scores into predictions."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -66,6 +67,23 @@ class Ensemble:
     def predict(self, corpus: Corpus) -> Prediction:
         """No document's prediction depends on the other documents, or on where the batches end."""
         return Prediction.concatenate([self._predict_batch(PredictBatch(part)) for part in corpus_batches(corpus)])
+
+    def member_outputs(self, corpus: Corpus, threads: int, on_batch: Callable[[int], None]) -> list[MemberOutput]:
+        """Each member's output for the whole corpus. `on_batch` is told how many more documents are done."""
+        members, batches = [member for member, _ in self.members], []
+        with ThreadPoolExecutor(threads) as pool:
+            for batch in map(PredictBatch, corpus_batches(corpus)):
+                started = {member: pool.submit(output_of, member, batch) for member in members if member.thread_safe}
+                batches.append([started[one].result() if one in started else output_of(one, batch) for one in members])
+                on_batch(len(batch.corpus))
+        return [
+            parts[0]._replace(prediction=Prediction.concatenate([part.prediction for part in parts]))
+            for parts in zip(*batches, strict=True)
+        ]
+
+    def combine(self, outputs: Sequence[MemberOutput]) -> Prediction:
+        """What `predict` gives, from the `member_outputs`."""
+        return self.steps.apply(self.task, zip(outputs, (weights for _, weights in self.members), strict=True))
 
     def _predict_batch(self, batch: PredictBatch) -> Prediction:
         return self.steps.apply(self.task, ((output_of(member, batch), weights) for member, weights in self.members))

@@ -73,7 +73,8 @@ def top_trials_recipe(refitter: Refitter, trials: Trials, size: int, calibrate: 
         return Recipe(task, members, steps)
 
     specs = [next(part.spec for part in members if part.target == target) for target in trials]
-    outputs = [(output, dict.fromkeys(output.target.targets, 1.0)) for output in refitter.out_of_fold(specs)]
+    out_of_fold = refitter.out_of_fold(specs, fitted_next=[member.spec for member in members])
+    outputs = [(output, dict.fromkeys(output.target.targets, 1.0)) for output in out_of_fold]
     if not task.numeric:
         steps = with_calibration(steps, task, problem.corpus, outputs)
     if task.kind is TargetKind.LABEL_SET:
@@ -99,8 +100,8 @@ def with_decision_rules(
     return replace(steps, decisions=fit_decision_rules(task, metric, corpus, steps.apply(task, outputs)))
 
 
-def best_members_alone(ensemble: Ensemble) -> Ensemble:
-    """Only the first member of each tuning target, of an ensemble that `top_trials_recipe` chose."""
-    best = {member.target: member for member, _ in reversed(ensemble.members)}
-    members = [WeightedMember(member, dict.fromkeys(member.target.targets, 1.0)) for member in reversed(best.values())]
-    return replace(ensemble, members=members)
+def best_members_alone(ensemble: Ensemble, outputs: Sequence[MemberOutput]) -> Prediction:
+    """The prediction of each tuning target's first member, of an ensemble that `top_trials_recipe` chose."""
+    best = {output.target: output for output in reversed(outputs)}
+    weighted = [(output, dict.fromkeys(output.target.targets, 1.0)) for output in reversed(best.values())]
+    return ensemble.steps.apply(ensemble.task, weighted)

@@ -45,9 +45,9 @@ class Refitter:
         train, keys = self._train_set(specs, rows), [(rows.tobytes(), _key(spec)) for spec in specs]
         if missing := {key: spec for key, spec in zip(keys, specs, strict=True) if key not in self._fits}:
             self.variant.prepare_fits(train)
-            # A variant may share work between the specs of one call, so each process gets one call.
             processes = self._processes(len(missing))
-            shares = [list(missing)[first::processes] for first in range(processes)]
+            call_count = processes if self.variant.shares_work_between_fits else len(missing)
+            shares = [list(missing)[first::call_count] for first in range(call_count)]
             calls = [([missing[key] for key in share],) for share in shares]
             fits = self._map(f"Fitting {self.variant.name} members", _fit, (self.variant, train), calls, processes)
             for share, fitted in zip(shares, fits, strict=True):
@@ -76,16 +76,21 @@ class Refitter:
         fits = self._map(title, _fit_one, (self.variant, labelled), list(enumerate(specs)), processes)
         return [self.variant.member(train, spec, fit) for spec, fit in zip(specs, fits, strict=True)]
 
-    def out_of_fold(self, specs: Sequence[MemberSpec]) -> list[MemberOutput]:
-        """For each spec, every tuning document's output from the member that was fitted without its fold."""
+    def out_of_fold(self, specs: Sequence[MemberSpec], fitted_next: Sequence[MemberSpec] = ()) -> list[MemberOutput]:
+        """For each spec, every tuning document's output from the member that was fitted without its fold.
+
+        The n-grams of `fitted_next` are counted too, so that fitting those members need not count again.
+        """
         if missing := [spec for spec in specs if _key(spec) not in self._out_of_fold]:
             data, task = self.problem.data, self.problem.task
             # With only these values in its space, the evaluator counts no more n-grams than it needs.
-            space: Space = {
-                name: Choice(tuple(dict.fromkeys(spec.params[name] for spec in missing))) for name in missing[0].params
-            }
+            keeps_counts = self._corpus is self.problem.corpus and self._pool is None
+            params = [spec.params for spec in [*missing, *(fitted_next if keeps_counts else ())]]
+            space: Space = {name: Choice(tuple(dict.fromkeys(one[name] for one in params))) for name in params[0]}
             evaluator = self.variant.evaluator(replace(self.problem, space=space))
             evaluator.plan([spec.params for spec in missing])
+            if keeps_counts:
+                self._pool = evaluator.pool
             title = f"Out-of-fold scores of {self.variant.name}"
             calls = [(missing, fold) for fold in range(data.fold_count)]
             by_fold = self._map(title, _score_fold, evaluator, calls, self._processes(data.fold_count * len(missing)))

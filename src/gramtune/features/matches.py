@@ -13,9 +13,11 @@ from gramtune.arrays import Array, compiled
 from gramtune.features.config import FeatureConfig, Stream
 from gramtune.features.counts import Counts, inverse_norms, smooth_idf, term_frequency
 from gramtune.features.naive_bayes import NaiveBayes
+from gramtune.features.prefetch import prefetch
 from gramtune.features.symbols import Symbols
 
 _TEXTS_OF_A_COMMON_COLUMN = 128
+_ENTRIES_AHEAD = 32
 
 
 class DualModel(NamedTuple):
@@ -179,13 +181,23 @@ def _extreme_rows(weights: Array, top_n: int) -> Array:
 def _expand(
     starts: Array, rows: Array, counts: Array, tf: Array, columns: Array, training: Array, coefficients: Array
 ) -> tuple[Array, Array]:
-    frequencies, sums = np.zeros(len(columns), np.int32), np.zeros((len(columns), coefficients.shape[1]))
+    outputs = coefficients.shape[1]
+    frequencies, sums = np.zeros(len(columns), np.int32), np.zeros((len(columns), outputs))
     for at, column in enumerate(columns):
-        for entry in range(starts[column], starts[column + 1]):
-            row, value = rows[entry], tf[counts[entry]]
+        stop = starts[column + 1]
+        # Four texts at a time need a quarter of the stores. The last four are filled up with texts of no effect.
+        for entry in range(starts[column], stop, 4):
+            for ahead in rows[entry + _ENTRIES_AHEAD : entry + _ENTRIES_AHEAD + 4]:
+                prefetch(coefficients, ahead * outputs, (ahead + 1) * outputs)
+            second, third, fourth = min(entry + 1, stop - 1), min(entry + 2, stop - 1), min(entry + 3, stop - 1)
+            a, b, c, d = rows[entry], rows[second], rows[third], rows[fourth]
+            p, q = tf[counts[entry]], tf[counts[second]] * (second > entry)
+            r, s = tf[counts[third]] * (third > second), tf[counts[fourth]] * (fourth > third)
+            for output in range(outputs):
+                first_two = p * coefficients[a, output] + q * coefficients[b, output]
+                sums[at, output] += first_two + r * coefficients[c, output] + s * coefficients[d, output]
+        for row in rows[starts[column] : stop]:
             frequencies[at] += training[row]
-            for output in range(sums.shape[1]):
-                sums[at, output] += value * coefficients[row, output]
     return frequencies, sums
 
 

@@ -32,7 +32,8 @@ def sources(old_name: str, jobs: Sequence[Job], stored: Sequence[StoredStudy]) -
     if old_name == new_name:
         raise InputError(f"--from starts a new study, so give it another name than {old_name!r} with --name.")
     found, started_before = {}, False
-    for name, job in {name: job for job in jobs for name in job.study_names.values()}.items():
+    jobs_by_study = {name: job for job in jobs for name in job.study_names.values()}
+    for name, job in jobs_by_study.items():
         old = ours.get(old_name + name.removeprefix(new_name))
         if name in ours and ours[name].attributes.get("from") == old_name:
             started_before = True

@@ -16,17 +16,17 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gramtune.arrays import Array
+from gramtune.features.prefetch import CACHE_LINE, emit_prefetch
 
 WIDTHS = (2, 4, 8, 16, 32)
-_CACHE_LINE = 64
-_ENTRIES_AHEAD = 24
+_ENTRIES_AHEAD = 96
 _INT32 = ir.IntType(32)
 
 
 def aligned_zeros(rows: int, lanes: int) -> Array:
     """A float32 matrix none of whose rows straddles more cache lines than it must."""
-    memory = np.zeros(rows * lanes + _CACHE_LINE // 4, np.float32)
-    start = -memory.ctypes.data % _CACHE_LINE // 4
+    memory = np.zeros(rows * lanes + CACHE_LINE // 4, np.float32)
+    start = -memory.ctypes.data % CACHE_LINE // 4
     return memory[start : start + rows * lanes].reshape(rows, lanes)
 
 
@@ -71,11 +71,8 @@ class _Loop:
 
     def _prefetch(self, row: Any) -> None:
         builder = self._builder
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for offset in range(0, 4 * self._type.count, _CACHE_LINE):
-            address = builder.gep(builder.bitcast(row, cgutils.voidptr_t), [_INT32(offset)])
-            builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])  # for reading, into the nearest cache
+        for offset in range(0, 4 * self._type.count, CACHE_LINE):
+            emit_prefetch(builder, builder.gep(builder.bitcast(row, cgutils.voidptr_t), [_INT32(offset)]))
 
 
 @intrinsic
@@ -92,17 +89,24 @@ def gather(_: Any, weights: Any, columns: Any, values: Any, out: Any, start: Any
     return types.void(weights, columns, values, out, types.int64, types.int64, lanes), emit
 
 
-@intrinsic
-def scatter(_: Any, weights: Any, columns: Any, values: Any, step: Any, start: Any, stop: Any, lanes: Any) -> Any:
-    """`weights[columns[start:stop]] += outer(values[start:stop], step)`"""
+def _scatter(prefetch: bool) -> Any:
+    @intrinsic
+    def scatter(_: Any, weights: Any, columns: Any, values: Any, step: Any, start: Any, stop: Any, lanes: Any) -> Any:
+        """`weights[columns[start:stop]] += outer(values[start:stop], step)`"""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        loop = _Loop(context, builder, signature, arguments)
-        vector = builder.load(loop.vector, align=4)
-        with loop.entries(prefetch=False) as (row, value):
-            loop.multiply_add(row, value, vector)
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            loop = _Loop(context, builder, signature, arguments)
+            vector = builder.load(loop.vector, align=4)
+            with loop.entries(prefetch) as (row, value):
+                loop.multiply_add(row, value, vector)
 
-    return types.void(weights, columns, values, step, types.int64, types.int64, lanes), emit
+        return types.void(weights, columns, values, step, types.int64, types.int64, lanes), emit
+
+    return scatter
+
+
+scatter = _scatter(prefetch=True)
+scatter_after_gather = _scatter(prefetch=False)  # The gather has just brought the same rows into the cache.
 
 
 @intrinsic

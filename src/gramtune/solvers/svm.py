@@ -18,8 +18,9 @@ import numpy as np
 
 from gramtune.arrays import Array, compiled
 from gramtune.features.naive_bayes import NaiveBayes
+from gramtune.features.prefetch import prefetch
 from gramtune.features.rows import Rows
-from gramtune.solvers.lanes import WIDTHS, aligned_zeros, gather, scatter, scatter_scaled
+from gramtune.solvers.lanes import WIDTHS, aligned_zeros, gather, scatter, scatter_after_gather, scatter_scaled
 
 _TOLERANCE = 3e-3  # on the projected gradient; it leaves distances within about 5e-4, or 1e-3 after two layers
 _MOST_SWEEPS = 2000
@@ -173,7 +174,12 @@ def _sweep(
     """Improve the duals of each row in `order`, and note its largest projected gradient in `gradients`."""
     products, steps = np.empty(len(lanes), np.float32), np.empty(len(lanes), np.float32)
     distances, scaled = np.empty(len(lanes)), len(squared_norms) > 0
-    for row in order:
+    for place, row in enumerate(order):
+        following = order[min(place + 1, len(order) - 1)]  # The order is random, so the processor cannot foresee it.
+        prefetch(columns, starts[following], starts[following + 1])
+        prefetch(values, starts[following], starts[following + 1])
+        prefetch(costs, following * len(lanes), (following + 1) * len(lanes))
+        prefetch(duals, following * len(lanes), (following + 1) * len(lanes))
         gather(weights, columns, values, products, starts[row], starts[row + 1], lanes)
         common_norm = 1.0 if scales[row] and not scaled else 0.0
         for lane in range(len(lanes)):
@@ -204,7 +210,7 @@ def _sweep(
             if scaled:
                 scatter_scaled(weights, squared_scales, columns, values, steps, starts[row], starts[row + 1], lanes)
             else:
-                scatter(weights, columns, values, steps, starts[row], starts[row + 1], lanes)
+                scatter_after_gather(weights, columns, values, steps, starts[row], starts[row + 1], lanes)
 
 
 @compiled

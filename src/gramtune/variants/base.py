@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
+from gramtune.features.config import Orders
 from gramtune.features.vocabulary import Vectorizing
 from gramtune.features.words import Matrix
 from gramtune.studyfile.schema import Data
@@ -60,7 +61,13 @@ class Cost(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Member(ABC):
-    """One fitted model. A subclass may keep what it derives from `arrays` in cached properties."""
+    """One fitted model. A subclass may keep what it derives from `arrays` in cached properties.
+
+    Attributes:
+        thread_safe: whether several members may score one batch at the same time.
+    """
+
+    thread_safe: ClassVar[bool] = False
 
     variant: "Variant"
     task: Task
@@ -73,6 +80,11 @@ class Member(ABC):
     @abstractmethod
     def scores(self, batch: PredictBatch) -> Scores:
         """A document's scores must not depend on the other documents of the batch."""
+
+    @property
+    def orders(self) -> Orders:
+        """The n-grams of `index` that it reads. An index that several members share may count more."""
+        return self.index.orders
 
     def check(self) -> None:  # noqa: B027
         """Raise `ValueError` if arrays from a damaged file would make compiled code read out of bounds."""
@@ -97,6 +109,7 @@ class Variant(ABC):
         init_space: the `[space]` that `init` writes, since the papers' ranges are too narrow for unknown data.
         adapts: whether it supports `adapt`, which needs `confident`.
         reads_side_inputs: whether it reads embeddings, `vectors` and `features` in place of n-grams.
+        shares_work_between_fits: whether one call of `fit` with several specs is cheaper than a call for each.
         linear: whether it can be exported, which needs `fit_linear` and, for n-grams, `vectorizing`.
     """
 
@@ -107,6 +120,7 @@ class Variant(ABC):
     init_space: Mapping[str, Any] = {}
     adapts: ClassVar[bool] = False
     reads_side_inputs: ClassVar[bool] = False
+    shares_work_between_fits: ClassVar[bool] = True
     linear: ClassVar[bool] = False
 
     @property

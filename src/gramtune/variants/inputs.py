@@ -1,5 +1,6 @@
 """What members are fitted on and predict from, with the work that several members can share."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -70,6 +71,7 @@ class PredictBatch:
         self.corpus = corpus
         self._matches: dict[tuple[TextIndex, bool], Matches] = {}
         self._dense: dict[DenseInputs, RawInputs] = {}
+        self._one_thread_searches = threading.Lock()
 
     def dense(self, inputs: DenseInputs) -> RawInputs:
         if inputs not in self._dense:
@@ -78,6 +80,8 @@ class PredictBatch:
 
     def matches(self, index: TextIndex, by_row: bool) -> Matches:
         """The n-grams of `index` in each document, or with `by_row` in each of their rows."""
-        if (index, by_row) not in self._matches:
-            self._matches[index, by_row] = Matches(index.counts, self.corpus.row_texts if by_row else self.corpus.texts)
+        with self._one_thread_searches:
+            if (index, by_row) not in self._matches:
+                texts = self.corpus.row_texts if by_row else self.corpus.texts
+                self._matches[index, by_row] = Matches(index.counts, texts)
         return self._matches[index, by_row]

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
-from gramtune.features.config import FeatureConfig, covering_orders
+from gramtune.features.config import FeatureConfig, Orders, covering_orders
 from gramtune.features.matches import ColumnWeights, DualModel, common_weights
 from gramtune.features.vocabulary import Vectorizing
 from gramtune.studyfile.space import Choice, Parameter, Params, Range, Space, candidates
@@ -93,10 +93,15 @@ class NgramMember(Member):
     """It holds the arrays `training` and `coefficients`, as `DualModel` describes them, and `intercepts`."""
 
     variant: NgramVariant
+    thread_safe = True
 
     @property
     @abstractmethod
     def codes(self) -> OutputCodes: ...
+
+    @property
+    def orders(self) -> Orders:
+        return FeatureConfig.of(self.params).orders
 
     @property
     def dual_model(self) -> DualModel:

@@ -108,6 +108,7 @@ class Svm(NgramVariant):
     }
     init_space = INIT_FEATURES | {"C": {"low": 0.05, "high": 5, "log": True}, "class_weight": ["none", "balanced"]}
     adapts = True
+    shares_work_between_fits = False
 
     def evaluator(self, problem: Problem, folder: Path | None = None) -> TrialEvaluator:
         return SvmEvaluator(self, problem, folder)

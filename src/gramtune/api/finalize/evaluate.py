@@ -48,7 +48,7 @@ def evaluate(
             "constant": constant_baseline(task, problem.corpus, metric, len(main.corpus)),
         }
         if main.on_test and not result.is_blend and len(fitted.ensemble.members) > len(problem.targets):
-            best_member = Baseline("its best member", best_members_alone(fitted.ensemble).predict(main.corpus))
+            best_member = Baseline("its best member", best_members_alone(fitted.ensemble, fitted.test_outputs))
             baselines = {"best-member": best_member} | baselines
         baseline_scores = list(_baseline_scores(problem, main, estimates, baselines))
         bar.advance()

@@ -11,6 +11,7 @@ from gramtune.api.finalize.select import Selection
 from gramtune.arrays import Array
 from gramtune.console import ProgressBar, notice
 from gramtune.ensemble.blend import BLEND, blend_recipe, candidates_of
+from gramtune.ensemble.combiners import MemberOutput
 from gramtune.ensemble.model import Ensemble, WeightedMember
 from gramtune.ensemble.recipe import Recipe, Trials, top_trials_recipe
 from gramtune.ensemble.refitting import Refitter
@@ -78,12 +79,13 @@ class BlendResult(Result):
 
 @dataclass(frozen=True)
 class Fitted:
-    """`predictions` are by split: `test`, `dev`, and each with `-unadapted`."""
+    """`predictions` are by split: `test`, `dev`, and each with `-unadapted`. `test_outputs` are by member."""
 
     recipe: Recipe
     ensemble: Ensemble
     out_of_fold: Prediction
     predictions: dict[str, Prediction]
+    test_outputs: list[MemberOutput]
     nested_scores: list[float]
 
 
@@ -99,15 +101,19 @@ def fit(result: Result, refitters: Mapping[str, Refitter], workers: int) -> Fitt
         notice("There is no test set, so the final model is not adapted.")
 
     predictions: dict[str, Prediction] = {}
+    outputs: dict[str, list[MemberOutput]] = {}
     # The documents of dev follow those of train, and those of test follow both.
     for split, training_size in [("dev", len(dataset.train))] * bool(dataset.dev) + [("test", size)]:
         new = dataset.splits.get(split)
         rows, new_rows = np.arange(size) < training_size, training_size + np.arange(len(new or ()))
         ensemble, unadapted = _fit_and_adapt(recipe, refitters, rows, new_rows if result.adapt and new else None)
         if new:
-            predictions[split] = ensemble.predict(new)
-            predictions |= {f"{split}-unadapted": unadapted.predict(new)} if result.adapt else {}
-    return Fitted(recipe, ensemble, recipe.out_of_fold, predictions, _nested_scores(result, workers))
+            models = {split: ensemble} | ({f"{split}-unadapted": unadapted} if result.adapt else {})
+            with ProgressBar(f"Predicting {split}", len(models) * len(new)) as bar:
+                outputs |= {name: model.member_outputs(new, workers, bar.advance) for name, model in models.items()}
+            predictions |= {name: model.combine(outputs[name]) for name, model in models.items()}
+    nested_scores = _nested_scores(result, workers)
+    return Fitted(recipe, ensemble, recipe.out_of_fold, predictions, outputs.get("test", []), nested_scores)
 
 
 def _fit_and_adapt(

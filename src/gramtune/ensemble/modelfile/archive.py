@@ -34,7 +34,7 @@ def save_model(path: Path, ensemble: Ensemble, info: ModelInfo) -> None:
     for number, (member, weights) in enumerate(ensemble.members):
         # Members that were trained on the same texts share one copy of them, and one count after loading.
         index = _place_in(text_sets, list(member.index.texts))
-        for stream, order in member.index.orders.items():
+        for stream, order in member.orders.items():
             orders[index] = orders.get(index, {}) | {stream: max(order, orders.get(index, {}).get(stream, 0))}
         members.append(
             {
