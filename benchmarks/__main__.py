@@ -22,6 +22,11 @@ SPEED = ["ridge", "svm", "counting", "words"]
 FULL = [
     *SPEED,
     "nb_svm",
+    "racing",
+    "long_race",
+    "samplers",
+    "after_search",
+    "storage",
     "scale",
     "quality",
     "embeddings",

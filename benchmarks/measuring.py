@@ -20,7 +20,9 @@ from gramtune.api.experiment import Experiment
 from gramtune.api.options import Options
 from gramtune.machine import cores
 from gramtune.search import catalogue
-from tests.support import GRAMTUNE, table
+from tests.support import GRAMTUNE, ROOT, table
+
+FIRST_RELEASE = "1e387ca"
 
 
 class Bench(NamedTuple):
@@ -53,7 +55,7 @@ class Usage(NamedTuple):
     memory: float
 
 
-def gramtune(*arguments, source=None):
+def gramtune(*arguments, source=None, status=0):
     environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
     started, memory = time.monotonic(), 0
     with tempfile.TemporaryFile("w+") as log:
@@ -63,10 +65,10 @@ def gramtune(*arguments, source=None):
                 family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
                 memory = max(memory, sum(member.memory_full_info().pss for member in family))
             time.sleep(min(0.25, (time.monotonic() - started) / 50))
-        _, status, usage = ended
-        process.returncode = os.waitstatus_to_exitcode(status)
+        _, wait_status, usage = ended
+        process.returncode = os.waitstatus_to_exitcode(wait_status)
         log.seek(0)
-        assert process.returncode == 0, log.read()
+        assert process.returncode == status, log.read()
     # Sampling can miss a short peak, which the kernel's record of the largest process does not.
     # That record starts at the size of this process, from which the command was forked.
     peak = 1024 * usage.ru_maxrss * (usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
@@ -83,6 +85,16 @@ def compile_kernels(source=None):
         gramtune("run", "task1", "--trials", 2, source=source)
         if not source:
             gramtune("export", "study.toml", "--workers", 1)
+
+
+def unpacked_release():
+    """The folder of the first release's package, with its kernels already compiled."""
+    Path("release").mkdir(exist_ok=True)
+    archive = subprocess.run(["git", "-C", ROOT, "archive", FIRST_RELEASE], capture_output=True, check=True).stdout
+    subprocess.run(["tar", "-x", "-C", "release"], input=archive, check=True)
+    source = Path("release/src").resolve()
+    compile_kernels(source)
+    return source
 
 
 def timed(function, *arguments, **keywords):
@@ -103,10 +115,14 @@ def job_of(study_file, variant):
     return experiment.job(experiment.variants[0])
 
 
-def stored_results(name):
+def stored_history(name):
     with Options().database() as database:
         (study,) = catalogue.studies_under(database, name)
-        return sorted(catalogue.history(database, study).finished, key=lambda trial: trial.slot)
+        return catalogue.history(database, study)
+
+
+def stored_results(name):
+    return sorted(stored_history(name).finished, key=lambda trial: trial.slot)
 
 
 def print_table(header, rows):

@@ -1,8 +1,6 @@
 """Test scores after `gramtune init` and `run`, beside the first release's defaults and two peers."""
 
-import subprocess
 import warnings
-from pathlib import Path
 
 import fasttext
 import pandas as pd
@@ -13,11 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from benchmarks.cases import CASES, fasttext_codes, final_score, final_summary, write_fasttext
-from benchmarks.measuring import compile_kernels, print_table
+from benchmarks.measuring import print_table, unpacked_release
 from gramtune.machine import cores
-from tests.support import ROOT
 
-FIRST_RELEASE = "1e387ca"
 AUTOTUNE_SECONDS = 60
 
 
@@ -39,16 +35,6 @@ def run(bench):
         errors += [(case.name, *error) for error in final_summary(case.name)["calibration_error"].items()]
     print_table(["test score", "released defaults", "defaults", "untuned scikit-learn", "fastText autotune"], rows)
     print_table(["corpus", "target", "expected calibration error"], errors)
-
-
-def unpacked_release():
-    """The folder of the first release's package, with its kernels already compiled."""
-    Path("release").mkdir(exist_ok=True)
-    archive = subprocess.run(["git", "-C", ROOT, "archive", FIRST_RELEASE], capture_output=True, check=True).stdout
-    subprocess.run(["tar", "-x", "-C", "release"], input=archive, check=True)
-    source = Path("release/src").resolve()
-    compile_kernels(source)
-    return source
 
 
 def untuned(train, target, new_texts):

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NoReturn
 
 import numpy as np
@@ -14,6 +15,7 @@ from gramtune.errors import InputError, quoted
 
 TRUTH = {"yes": True, "true": True, "1": True, "1.0": True, "no": False, "false": False, "0": False, "0.0": False}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_LIKE_A_NUMBER = re.compile(r"[\d.,eE+\-−]*\d[\d.,]*")
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -89,7 +91,7 @@ class Cells:
                 cell = cell.replace(",", ".")
             return float(cell) if _NUMBER.fullmatch(cell) and math.isfinite(float(cell)) else math.nan
 
-        return np.array([number(cell) for cell in cells])
+        return np.array(list(map(cache(number), cells)))
 
     def numbers_or_categories(self, column: str) -> Array:
         """A float for each cell that is a number, and the label of any other. Codes such as 007 stay labels."""
@@ -98,7 +100,7 @@ class Cells:
 
     def _decimal(self, column: str, cells: Array) -> str:
         """Infer the column's decimal mark, or raise an `InputError` if it is ambiguous."""
-        numeric = np.array([bool(re.fullmatch(r"[\d.,eE+\-−]*\d[\d.,]*", cell)) for cell in cells], bool)
+        numeric = np.array(list(map(cache(_LIKE_A_NUMBER.fullmatch), cells)), bool)
         commas, points = (numeric & np.array([mark in cell for cell in cells], bool) for mark in ",.")
         doubtful = commas if commas.any() or self.table.reading.separator != ";" else points
         if doubtful.any() and (

@@ -3,7 +3,8 @@
 Few long texts get a Gram matrix. Many texts get a product with the counts, so memory stays linear.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
@@ -12,26 +13,58 @@ import numpy as np
 from scipy.linalg.blas import dsyrk
 
 from gramtune.arrays import Array, compiled
-from gramtune.features.config import FeatureConfig, Stream, covering_orders
+from gramtune.features.config import FeatureConfig, Stream
 from gramtune.features.counts import Counts, inverse_norms
 from gramtune.features.trie import Block
 
-_MOST_GRAM_TEXTS = 5000  # 100 MB a matrix, and about a dozen are held
+_MOST_GRAM_TEXTS = 5000  # 100 MB a matrix, and about twenty are held
+_MOST_TERMS_AT_ONCE = 16
+_COLUMNS_AT_ONCE = 512  # four rows and their vectors then stay in the first-level cache
 _DENSE_SHARE = 0.18  # BLAS beats the sparse loop for an n-gram in more than this share of the texts
 _DENSE_COLUMNS_AT_ONCE = 1024
 _TILE_ENTRIES = 100_000  # the part of a Gram matrix that stays in a core's cache
 
 
+_Product = Callable[[Array], Array]
+
+
 class Kernel(NamedTuple):
-    """K = S G S, where G holds the products of the rows before their L2 norm and S their `scales`."""
+    """K = S G S, where G holds the products of the rows before their L2 norm and S their `scales`.
+
+    G is a sum of `terms`, each of which multiplies (vectors, texts) arrays. Several kernels may share a term.
+    """
 
     scales: Array
-    raw_product: Callable[[Array], Array]
+    terms: tuple[_Product, ...]
 
     def multiply(self, vectors: Array) -> Array:
         """K times each row of `vectors`, both (vectors, texts)."""
-        product: Array = self.scales * self.raw_product(self.scales * vectors)
-        return product
+        return multiply_each([self] * len(vectors), vectors)
+
+
+def multiply_each(kernels: Sequence[Kernel], vectors: Array) -> Array:
+    """Each kernel times its own row of `vectors`. A term that several of them share is read from memory once."""
+    scales, rows_by_term = np.array([kernel.scales for kernel in kernels]), defaultdict(list)
+    for row, kernel in enumerate(kernels):
+        for term in kernel.terms:
+            rows_by_term[term].append(row)
+    scaled, products = scales * vectors, np.zeros(vectors.shape)
+    for term, rows in rows_by_term.items():
+        products[rows] += term(scaled[rows])
+    return np.asarray(scales * products)
+
+
+def kernel_groups(kernels: Iterable[tuple[FeatureConfig, Kernel]]) -> Iterator[dict[FeatureConfig, Kernel]]:
+    """Runs of Gram kernels that gain from `multiply_each`, and whose terms fit in memory together."""
+    group, terms = dict[FeatureConfig, Kernel](), set[_Product]()
+    for config, kernel in kernels:
+        if len(terms.union(kernel.terms)) > _MOST_TERMS_AT_ONCE:
+            yield group
+            group, terms = {}, set()
+        group[config] = kernel
+        terms.update(kernel.terms)
+    if group:
+        yield group
 
 
 def suits_gram(texts: int, characters: int) -> bool:
@@ -48,41 +81,47 @@ def operator_kernels(
         weights = counts.copies(config) * squared_idf
         matrix = (counts.starts, counts.rows, counts.counts, counts.tf_table(config.sublinear_tf), weights)
         scales = inverse_norms(_squared_norms(*matrix, counts.texts))
-        yield config, Kernel(scales, partial(_sparse_product, *matrix))
+        yield config, Kernel(scales, (partial(_sparse_product, *matrix),))
 
 
 def gram_kernels(
     counts: Counts, training: Array, configs: Iterable[FeatureConfig]
 ) -> Iterator[tuple[FeatureConfig, Kernel]]:
-    """As `operator_kernels`, but in any order. The kernels share one buffer, so use each before taking the next.
+    """As `operator_kernels`, but in any order. Each has one Gram matrix for its characters and one for its words.
 
-    A config's Gram matrix is the sum of its blocks', so each block is multiplied out once for all configs.
+    Such a matrix is the sum of its blocks', so each block is multiplied out once for all configs.
     Only lower triangles are kept, row after row.
     """
     idf = counts.idf(training)
     diagonal = np.cumsum(np.arange(1, counts.texts + 1)) - 1
-    gram = np.empty(diagonal[-1] + 1)
+
+    def by_rising_order(stream: Stream, orders: set[int], tf: Array) -> Iterator[tuple[int, Array, _Product]]:
+        """The diagonal of each order's matrix, and its product."""
+        total = np.zeros(diagonal[-1] + 1)
+        for order, block in enumerate(counts.blocks[stream][: max(orders)], 1):
+            _add_block(total, counts, block, tf, idf)
+            if order in orders:
+                yield order, total[diagonal], partial(_symmetric_product, total.copy())
+
     in_order = sorted(configs, key=lambda config: (config.sublinear_tf, config.character_stream, config))
     for sublinear, group in groupby(in_order, key=lambda config: config.sublinear_tf):
         alike, tf = list(group), counts.tf_table(sublinear)
-        wanted = {(config.word_stream, config.word_ngrams) for config in alike}
-        words: dict[tuple[Stream, int], Array] = {}
-        for stream, max_order in covering_orders(alike).items():
-            if not stream.of_characters:
-                total = np.zeros_like(gram)
-                for order, block in enumerate(counts.blocks[stream][:max_order], 1):
-                    _add_block(total, counts, block, tf, idf)
-                    if (stream, order) in wanted:
-                        words[stream, order] = total.copy()
-
-        for stream, by_rising_order in groupby(alike, key=lambda config: config.character_stream):
-            characters, added = np.zeros_like(gram), 0
-            for config in by_rising_order:
-                for block in counts.blocks.get(stream, [])[added : config.char_ngrams]:
-                    _add_block(characters, counts, block, tf, idf)
-                added = config.char_ngrams
-                np.add(characters, words.get((config.word_stream, config.word_ngrams), 0), out=gram)
-                yield config, Kernel(inverse_norms(gram[diagonal]), partial(_symmetric_product, gram))
+        wanted = defaultdict[Stream, set[int]](set)
+        for config in alike:
+            for stream, order in config.orders.items():
+                wanted[stream].add(order)
+        pending = {stream: by_rising_order(stream, orders, tf) for stream, orders in wanted.items()}
+        ready: dict[tuple[Stream, int], tuple[Array, _Product]] = {}
+        for config in alike:
+            for stream, order in config.orders.items():
+                if stream.of_characters and (stream, order) not in ready:  # No later config needs a lower order.
+                    ready = {key: term for key, term in ready.items() if not key[0].of_characters}
+                while (stream, order) not in ready:
+                    next_order, squared_norms, product = next(pending[stream])
+                    ready[stream, next_order] = squared_norms, product
+            terms = [ready[key] for key in config.orders.items()]
+            squared_norms = sum((norms for norms, _ in terms), np.zeros(counts.texts))
+            yield config, Kernel(inverse_norms(squared_norms), tuple(product for _, product in terms))
 
 
 def _add_block(gram: Array, counts: Counts, block: Block, tf: Array, idf: Array) -> None:
@@ -160,16 +199,33 @@ def _add_triangle(gram: Array, square: Array) -> None:
 
 @compiled
 def _symmetric_product(gram: Array, vectors: Array) -> Array:
-    products = np.zeros_like(vectors)
-    for row in range(vectors.shape[1]):
+    """A vector's product does not depend on which other vectors come with it, even in its rounding."""
+    products, texts = np.zeros_like(vectors), vectors.shape[1]
+    for row in range(0, texts - 3, 4):  # Four rows at a time share their loads and stores.
+        for start in range(0, row, _COLUMNS_AT_ONCE):
+            stop = min(start + _COLUMNS_AT_ONCE, row)
+            first = row * (row + 1) // 2 + start
+            a, b, c, d = gram[first:], gram[first + row + 1 :], gram[first + 2 * row + 3 :], gram[first + 3 * row + 6 :]
+            for lane in range(len(vectors)):
+                vector, product = vectors[lane, start:stop], products[lane, start:stop]
+                p, q, r, s = vectors[lane, row], vectors[lane, row + 1], vectors[lane, row + 2], vectors[lane, row + 3]
+                of_a = of_b = of_c = of_d = 0.0
+                for other in range(len(vector)):
+                    w, x, y, z, value = a[other], b[other], c[other], d[other], vector[other]
+                    of_a, of_b, of_c, of_d = of_a + w * value, of_b + x * value, of_c + y * value, of_d + z * value
+                    product[other] += w * p + x * q + y * r + z * s
+                products[lane, row] += of_a
+                products[lane, row + 1] += of_b
+                products[lane, row + 2] += of_c
+                products[lane, row + 3] += of_d
+
+    for row in range(texts):  # What is left: the small triangles on the diagonal, and up to three last rows.
         entries = gram[row * (row + 1) // 2 :]
-        for lane in range(len(vectors)):  # innermost but one, so that the matrix is read from memory once
-            vector, product = vectors[lane], products[lane]
-            value, total = vector[row], 0.0
-            for other in range(row):
-                total += entries[other] * vector[other]
-                product[other] += entries[other] * value
-            product[row] = total + entries[row] * value
+        for lane in range(len(vectors)):
+            for other in range(row // 4 * 4 if row < texts // 4 * 4 else 0, row):
+                products[lane, row] += entries[other] * vectors[lane, other]
+                products[lane, other] += entries[other] * vectors[lane, row]
+            products[lane, row] += entries[row] * vectors[lane, row]
     return products
 
 

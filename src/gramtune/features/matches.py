@@ -181,23 +181,19 @@ def _extreme_rows(weights: Array, top_n: int) -> Array:
 def _expand(
     starts: Array, rows: Array, counts: Array, tf: Array, columns: Array, training: Array, coefficients: Array
 ) -> tuple[Array, Array]:
-    outputs = coefficients.shape[1]
+    outputs, last_column, last_entry = coefficients.shape[1], len(columns) - 1, len(rows) - 1
     frequencies, sums = np.zeros(len(columns), np.int32), np.zeros((len(columns), outputs))
     for at, column in enumerate(columns):
-        stop = starts[column + 1]
-        # Four texts at a time need a quarter of the stores. The last four are filled up with texts of no effect.
-        for entry in range(starts[column], stop, 4):
-            for ahead in rows[entry + _ENTRIES_AHEAD : entry + _ENTRIES_AHEAD + 4]:
-                prefetch(coefficients, ahead * outputs, (ahead + 1) * outputs)
-            second, third, fourth = min(entry + 1, stop - 1), min(entry + 2, stop - 1), min(entry + 3, stop - 1)
-            a, b, c, d = rows[entry], rows[second], rows[third], rows[fourth]
-            p, q = tf[counts[entry]], tf[counts[second]] * (second > entry)
-            r, s = tf[counts[third]] * (third > second), tf[counts[fourth]] * (fourth > third)
-            for output in range(outputs):
-                first_two = p * coefficients[a, output] + q * coefficients[b, output]
-                sums[at, output] += first_two + r * coefficients[c, output] + s * coefficients[d, output]
-        for row in rows[starts[column] : stop]:
+        later = starts[columns[min(at + 2, last_column)]]
+        prefetch(rows, later, later + _ENTRIES_AHEAD)
+        prefetch(counts, later, later + _ENTRIES_AHEAD)
+        for entry in range(starts[column], starts[column + 1]):
+            ahead = rows[min(entry + _ENTRIES_AHEAD, last_entry)]
+            prefetch(coefficients, ahead * outputs, (ahead + 1) * outputs)
+            row, value = np.uint64(rows[entry]), tf[counts[entry]]
             frequencies[at] += training[row]
+            for output in range(outputs):
+                sums[at, output] += value * coefficients[row, output]
     return frequencies, sums
 
 

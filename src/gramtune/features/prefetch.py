@@ -29,5 +29,7 @@ def prefetch(_: Any, array: Any, start: Any, stop: Any) -> Any:
         step = first.type(8 * CACHE_LINE // signature.args[0].dtype.bitwidth)
         with cgutils.for_range_slice(builder, first, last, step) as (index, _):
             emit_prefetch(builder, builder.gep(data, [index]))
+        # Unless the start lies at the beginning of a cache line, the steps above can miss the last line.
+        emit_prefetch(builder, builder.gep(data, [builder.sub(last, last.type(1))]))
 
     return types.void(array, types.int64, types.int64), emit

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gramtune.arrays import Array
+from gramtune.arrays import Array, compiled
 from gramtune.metrics.weighted import ratio, sum_by, weighted_mean
 
 
@@ -59,12 +59,24 @@ def quadratic_kappa(gold: Array, predicted: Array, weights: Array) -> Array:
 
 def _resampled_ranks(values: Array, weights: Array) -> Array:
     """(rows, resamples) the ranks that the rows get when each is repeated as often as its weight says."""
-    order = np.argsort(-values)
-    ordered = values[order]
-    is_new = np.concatenate([[True], ordered[1:] != ordered[:-1]])
-    ties = np.add.reduceat(weights[order], np.flatnonzero(is_new))
-    result = np.empty(weights.shape)
-    result[order] = (ties.cumsum(axis=0) - (ties - 1) / 2)[is_new.cumsum() - 1]
+    values = np.ascontiguousarray(values, float)
+    return _ranks_in_order(values, np.argsort(-values), np.ascontiguousarray(weights, float))
+
+
+@compiled
+def _ranks_in_order(values: Array, order: Array, weights: Array) -> Array:
+    result, above, tied = np.empty(weights.shape), np.zeros(weights.shape[1]), np.zeros(weights.shape[1])
+    first = 0
+    for place, row in enumerate(order):
+        for resample in range(len(tied)):
+            tied[resample] += weights[row, resample]
+        if place + 1 == len(order) or values[order[place + 1]] != values[row]:
+            for tied_place in range(first, place + 1):
+                for resample in range(len(tied)):
+                    result[order[tied_place], resample] = above[resample] + (tied[resample] + 1) / 2
+            for resample in range(len(tied)):
+                above[resample], tied[resample] = above[resample] + tied[resample], 0
+            first = place + 1
     return result
 
 

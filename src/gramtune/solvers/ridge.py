@@ -22,19 +22,23 @@ Row k: the diagonal and next off-diagonal entry of T, then the image of the k-th
 
 
 def solve_paths(
-    multiply: Callable[[Array], Array],
+    multiply: Callable[[Array, Array], Array],
     training: Array,
     targets: Array,
-    smallest_alpha: float,
+    smallest_alphas: Array,
     keep: Callable[[Array, Array], Array],
     constant: Array,
 ) -> list[Path]:
-    """Run the Lanczos process for several targets in step, so that they share each pass over the kernel.
+    """Run the Lanczos process for several lanes in step, so that they share each pass over the kernels.
+
+    A lane is one target under one kernel.
 
     Args:
-        multiply: K times each row of a (vectors, rows) array, over training and other rows alike.
+        multiply: given some lanes' numbers and (lanes, rows) vectors, each lane's K times its vector, over training
+            and other rows alike.
         training: (rows,) the mask of the training rows.
-        targets: (targets, rows); only the training rows are read.
+        targets: (lanes, rows); only the training rows are read.
+        smallest_alphas: (lanes,) what each path must converge for.
         keep: maps a vector of dual coefficients, and K times it, linearly to the wanted outputs.
         constant: (outputs,) what a target mean of 1 adds to the outputs.
     """
@@ -52,19 +56,19 @@ def solve_paths(
     ]
 
     residuals, pivots = lengths.copy(), np.full(len(targets), np.inf)
-    enough = _TOLERANCE * np.sqrt(smallest_alpha) * deviations
+    enough = _TOLERANCE * np.sqrt(smallest_alphas) * deviations
     previous, couplings = np.zeros_like(vectors), np.zeros(len(targets))
     for _ in range(MOST_STEPS):
         lanes = np.flatnonzero(residuals > enough)
         if not len(lanes):
             break
         current = vectors[lanes] / lengths[lanes, None]
-        products = multiply(current)
+        products = multiply(lanes, current)
         following = centred(products) - couplings[lanes, None] * previous[lanes]
         diagonal = (following * current).sum(axis=1)
         following = centred(following - diagonal[:, None] * current)
 
-        pivots[lanes] = diagonal + smallest_alpha - couplings[lanes] ** 2 / pivots[lanes]
+        pivots[lanes] = diagonal + smallest_alphas[lanes] - couplings[lanes] ** 2 / pivots[lanes]
         previous[lanes], vectors[lanes] = current, following
         couplings[lanes] = lengths[lanes] = np.sqrt((following**2).sum(axis=1))
         residuals[lanes] *= couplings[lanes] / np.abs(pivots[lanes])

@@ -1,7 +1,7 @@
 """Ridge regression on character and word n-grams: subtask 1 of Çöltekin (2020)."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
 from gramtune.features.config import FeatureConfig
-from gramtune.features.kernels import Kernel, gram_kernels, operator_kernels, suits_gram
+from gramtune.features.kernels import Kernel, gram_kernels, kernel_groups, multiply_each, operator_kernels, suits_gram
 from gramtune.features.words import Matrix
 from gramtune.solvers import ridge
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range, candidates
@@ -104,13 +104,16 @@ class RidgeEvaluator(TrialEvaluator):
         def validation_values(_: Array, product: Array) -> Array:
             return _document_means(product[~rows] - product[rows].mean(), sizes)
 
-        for config, kernel in _kernels(self.pool.index, rows, alphas):
-            paths = ridge.solve_paths(
-                kernel.multiply, rows, gold, alphas[config], validation_values, np.ones(len(sizes))
-            )
-            for target, path in zip(targets, paths, strict=True):
-                self._paths.put(self._path_name(target, fold, config), path)
-            yield config, dict(zip(targets, paths, strict=True))
+        for kernels in _kernel_groups(self.pool.index, rows, alphas):
+            lane_kernels = [kernel for kernel in kernels.values() for _ in targets]
+            lowest = np.repeat([alphas[config] for config in kernels], len(targets))
+            lanes = (_multiplier(lane_kernels), rows, np.tile(gold, (len(kernels), 1)), lowest)
+            paths = iter(ridge.solve_paths(*lanes, validation_values, np.ones(len(sizes))))
+            for config in kernels:
+                by_target = {target: next(paths) for target in targets}
+                for target, path in by_target.items():
+                    self._paths.put(self._path_name(target, fold, config), path)
+                yield config, by_target
 
     def _from_stored_path(
         self, target: TuningTarget, fold: int, config: FeatureConfig, alpha: float
@@ -183,7 +186,8 @@ class Ridge(NgramVariant):
         for config, kernel in _kernels(train.pool.index, rows, places):
             targets = list(dict.fromkeys(specs[place].target for place in places[config]))
             lowest = min(specs[place].params["alpha"] for place in places[config])
-            paths = ridge.solve_paths(kernel.multiply, *self.by_instance(train, targets), lowest, keep, intercept)
+            lanes = (_multiplier([kernel] * len(targets)), *self.by_instance(train, targets))
+            paths = ridge.solve_paths(*lanes, np.full(len(targets), lowest), keep, intercept)
             for place in places[config]:
                 target, params = specs[place]
                 solution, converged = ridge.evaluate(paths[targets.index(target)], params["alpha"])
@@ -207,7 +211,7 @@ class Ridge(NgramVariant):
         if _uses_gram(texts):
             grams = volume.counted * (2e-8 + 2.2e-11 * len(texts))
             paths = solves * lanes * (0.008 + 1.8e-8 * len(texts) ** 2)
-            held = 60 * len(texts) ** 2 + 4 * volume.counted
+            held = 90 * len(texts) ** 2 + 4 * volume.counted
             seconds = volume.counting_seconds + folds * grams + paths
             return Cost(seconds, 0.001, grams / 5, 16 * volume.counted + MEMORY_BYTES / 2, held)
         solve = 3e-9 * volume.per_trial * min(len(texts) ** 0.4, 150)
@@ -237,6 +241,18 @@ def _uses_gram(texts: Sequence[str]) -> bool:
 
 def _kernels(index: TextIndex, rows: Array, configs: Iterable[FeatureConfig]) -> Iterator[tuple[FeatureConfig, Kernel]]:
     return (gram_kernels if _uses_gram(index.texts) else operator_kernels)(index.counts, rows, configs)
+
+
+def _kernel_groups(
+    index: TextIndex, rows: Array, configs: Iterable[FeatureConfig]
+) -> Iterator[dict[FeatureConfig, Kernel]]:
+    """The kernels to solve in step. Only Gram matrices share terms."""
+    kernels = _kernels(index, rows, configs)
+    return kernel_groups(kernels) if _uses_gram(index.texts) else ({config: kernel} for config, kernel in kernels)
+
+
+def _multiplier(kernels: Sequence[Kernel]) -> Callable[[Array, Array], Array]:
+    return lambda lanes, vectors: multiply_each([kernels[lane] for lane in lanes], vectors)
 
 
 def _duals_and_intercept(rows: Array, duals: Array, product: Array) -> Array:

@@ -1,0 +1,78 @@
+"""Timing a few trials on a sample of the documents, to fit a forecast to this machine and this data."""
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from gramtune.console import ProgressBar
+from gramtune.data.dataset import Dataset
+from gramtune.search.job import Job
+from gramtune.search.sampling import draw_sobol
+from gramtune.tasks.splitting import StudyData
+from gramtune.variants.base import Variant
+from gramtune.variants.problem import Problem
+
+_TRIALS = 8
+_AIMED_SECONDS, _MOST_SECONDS = 1.0, 3.0
+_FEWEST_DOCUMENTS = 200
+_SECONDS_OF_THE_PYTHON_LOOP = 0.0100  # on the machine where the cost models were measured
+
+
+def python_slowness() -> float:
+    """How many times longer plain Python takes here than on the machine of the cost models."""
+
+    def seconds() -> float:
+        started = time.perf_counter()
+        sorted(map(str, range(100_000)))
+        return time.perf_counter() - started
+
+    return float(np.median([seconds() for _ in range(9)])) / _SECONDS_OF_THE_PYTHON_LOOP
+
+
+def trial_slowness(job: Job) -> float | None:
+    """How many times longer the job's trials take than its cost model says, or None if that cannot be timed."""
+    variant, problem = job.variant, job.problem
+    if variant.cost(problem, _TRIALS).embedding_seconds:  # The probe would have to embed its sample first.
+        return None
+    folds = problem.data.fold_count
+    fewest = max(_FEWEST_DOCUMENTS, 10 * folds)
+    while len(problem.corpus) > fewest and _modelled(variant, problem, _TRIALS) / folds > _AIMED_SECONDS:
+        problem = _sample(problem, 0.7)
+    # Whatever goes wrong with a trial is for the search to report.
+    with suppress(Exception), threadpool_limits(1), ProgressBar(f"Timing {variant.name}", 1):
+        _timed(variant, problem, 1)  # The first run also loads or compiles the kernels.
+        seconds, trials = _timed(variant, problem, _TRIALS)
+        return seconds / _modelled(variant, problem, trials)
+    return None
+
+
+def _modelled(variant: Variant, problem: Problem, trials: int) -> float:
+    cost = variant.cost(problem, trials)
+    return cost.preparation_seconds + trials * len(problem.targets) * cost.trial_seconds
+
+
+def _timed(variant: Variant, problem: Problem, most_trials: int) -> tuple[float, int]:
+    """The seconds that a short search would take, judged by its first fold, and its number of trials."""
+    trials = [draw_sobol(problem.space, 0, slot) for slot in range(most_trials)]
+    started = time.perf_counter()
+    evaluator = variant.evaluator(problem)
+    evaluator.plan(trials)
+    planned, done = time.perf_counter(), 0
+    if evaluator.cheap:
+        list(evaluator.prepare(0))
+    while done < most_trials and (not done or evaluator.cheap or time.perf_counter() - planned < _MOST_SECONDS):
+        for target in problem.targets:
+            evaluator.fold_score(target, trials[done], 0)
+        done += 1
+    return planned - started + problem.data.fold_count * (time.perf_counter() - planned), done
+
+
+def _sample(problem: Problem, share: float) -> Problem:
+    """A seeded share of each fold."""
+    random, data = np.random.RandomState(0), problem.data
+    by_fold = [random.permutation(np.flatnonzero(mask)) for mask in data.fold_masks]
+    rows = np.sort(np.concatenate([rows[: max(int(share * len(rows)), 1)] for rows in by_fold]))
+    return replace(problem, data=StudyData(Dataset(problem.corpus.take(rows)), data.task, data.folds[rows]))
