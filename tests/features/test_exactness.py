@@ -1,5 +1,7 @@
 """Every form of the features must give scikit-learn's inner products."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import example, given
@@ -8,7 +10,7 @@ from scipy.sparse import csr_array
 
 from gramtune.features.config import FeatureConfig, covering_orders
 from gramtune.features.counts import Counts
-from gramtune.features.kernels import gram_kernels, operator_kernels
+from gramtune.features.kernels import gram_kernels, kernel_groups, multiply_each, operator_kernels
 from gramtune.features.matches import ColumnWeights, DualModel, Matches
 from gramtune.features.rows import CountsByRow
 from gramtune.features.words import count_words
@@ -43,6 +45,22 @@ def test_kernels(kernels, train, others, configs):
     products = {config: kernel.multiply(np.eye(counts.texts)) for config, kernel in kernels(counts, training, configs)}
     for config in configs:
         np.testing.assert_allclose(products[config], plain_products(config, train, others), atol=1e-12)
+
+
+@pytest.mark.parametrize("size", [13, 14, 15, 600])
+def test_kernels_that_share_terms_multiply_together_exactly_as_alone(size):
+    texts, space = table(size).text.tolist(), product(range(10), range(4), ("words", "none", "all"), [False])
+    configs = [FeatureConfig(*values) for values in space][:: 1 if size < 100 else 9]
+    counts, training = Counts(texts, covering_orders(configs)), np.arange(size) > 2
+    groups = list(kernel_groups(gram_kernels(counts, training, configs)))
+    assert sorted(config for group in groups for config in group) == sorted(configs)
+    alone = dict(operator_kernels(counts, training, configs))
+    for group in groups:
+        vectors = np.random.RandomState(0).normal(size=(len(group), size))
+        together = multiply_each(list(group.values()), vectors)
+        for (config, kernel), vector, result in zip(group.items(), vectors[:, None], together[:, None], strict=True):
+            assert np.array_equal(result, kernel.multiply(vector))
+            np.testing.assert_allclose(result, alone[config].multiply(vector), atol=1e-12)
 
 
 def test_gram_matrix_of_many_bands():

@@ -4,10 +4,12 @@ from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
+import optuna
 import pytest
 
-from tests.crew import counts, write_puppet_study
-from tests.support import slow_on_postgresql, wait_for, write_study
+import gramtune
+from tests.crew import counts, trials, write_puppet_study
+from tests.support import SQLITE, slow_on_postgresql, wait_for, write_study
 
 
 def dashboard(crew, *flags):
@@ -39,6 +41,15 @@ def test_trials_grow_in_the_browser(storage, crew, page, command):
     page.get_by_text("5 Trials").wait_for(timeout=60_000)  # The page must refresh by itself.
     crew.finish(worker)
     assert counts(storage) == {"finished": 5, "running": 0, "failed": 0}
+
+
+def test_a_pruned_trial_shows_its_fold_scores(crew, page):
+    gramtune.run(write_study(trials=8), pruner=optuna.pruners.MedianPruner(n_startup_trials=1))
+    pruned = next(trial for trial in trials(SQLITE, "demo/ridge") if trial.state.name == "PRUNED")
+    page.goto(f"{dashboard(crew)}dashboard/studies/1/trials?numbers={pruned.number}")
+    page.get_by_text("Pruned").first.wait_for()
+    page.get_by_text("fold_scores").wait_for()
+    assert str(pruned.user_attrs["fold_scores"]) in page.inner_text("body")
 
 
 def test_it_describes_studies_and_changes_them_only_if_allowed(crew, command):

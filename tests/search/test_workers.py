@@ -3,9 +3,11 @@
 import signal
 from pathlib import Path
 
+import optuna
 import psutil
 import pytest
 
+import gramtune
 from gramtune.api.options import Options
 from gramtune.search import catalogue
 from tests import postgres
@@ -56,6 +58,32 @@ def test_ridge_through_mishaps(storage, crew, command, request):
     finished_at_the_last_mishap = unleash(crew, storage, size=2, kills=3, server=server)
     assert 0 < finished_at_the_last_mishap < 250
     assert outcomes(storage, "demo/ridge") == outcomes("sqlite:///alone.db", "demo/ridge")
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("_short_grace")
+@pytest.mark.parametrize(
+    ("rows", "keys"),
+    [
+        (1500, {"sampler": "tpe", "trials": 200}),
+        (1500, {"race": True, "trials": 4000}),
+        (1500, {"sampler": "tpe", "race": True, "trials": 200}),
+        (60, {"trials": 12_000}),
+    ],
+    ids=["tpe", "race", "raced tpe", "batches"],
+)
+def test_other_searches_through_mishaps(storage, crew, request, rows, keys):
+    """Which trials run depends on the timing here, but each slot ends once, with the scores of its parameters."""
+    write_study(train=table(rows, words=4), **keys)
+    server = request.getfixturevalue("server") if storage.startswith("postgres") else None
+    assert 0 < unleash(crew, storage, size=2, kills=3, server=server) < keys["trials"]
+    stored, objective = trials(storage, "demo/ridge"), gramtune.objective("study.toml")
+    assert [trial.user_attrs["slot"] for trial in stored] == list(range(keys["trials"]))
+    assert len({frozenset(trial.params.items()) for trial in stored}) == keys["trials"]
+    assert {trial.state.name for trial in stored} == {"COMPLETE", *["PRUNED"] * ("race" in keys)}
+    finished = [trial for trial in stored if trial.state.name == "COMPLETE"]
+    for trial in finished[:: len(finished) // 100 + 1]:
+        assert trial.value == objective(optuna.trial.FixedTrial(trial.params))
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
