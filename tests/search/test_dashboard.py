@@ -43,6 +43,7 @@ def test_trials_grow_in_the_browser(storage, crew, page, command):
     assert counts(storage) == {"finished": 5, "running": 0, "failed": 0}
 
 
+@pytest.mark.slow
 def test_a_pruned_trial_shows_its_fold_scores(crew, page):
     gramtune.run(write_study(trials=8), pruner=optuna.pruners.MedianPruner(n_startup_trials=1))
     pruned = next(trial for trial in trials(SQLITE, "demo/ridge") if trial.state.name == "PRUNED")

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import optuna
+import pandas as pd
 import pytest
 from optuna.trial import TrialState
 
@@ -11,8 +12,8 @@ import gramtune
 from gramtune.api.options import Options
 from gramtune.search import catalogue
 from gramtune.search.trial_queue import TrialQueue
-from tests.crew import trials
-from tests.support import SMALL_SPACE, SQLITE, job_of, summary, table, write_study
+from tests.crew import Puppet, trials, write_puppet_study
+from tests.support import SMALL_SPACE, SQLITE, job_of, slow_on_postgresql, summary, table, write_study
 
 GOOD = {"char_ngrams": 3, "word_ngrams": 1, "lowercase": "none", "alpha": 0.25}
 
@@ -36,6 +37,7 @@ def status(command, *flags):
 
 
 @pytest.mark.parametrize("sampler", ["random", "tpe"])
+@slow_on_postgresql
 def test_enqueue_tables_run_first_and_once(storage, command, sampler):
     tables = [GOOD, {"alpha": 2, "C": 1}, {"C": 0.5, "char_ngrams": 2, "variant": "svm"}]
     write_study(data={"targets": ["part"]}, variants=["ridge", "svm"], enqueue=tables, sampler=sampler)
@@ -72,7 +74,9 @@ def test_trials_enqueued_through_optuna_run_even_when_the_budget_is_spent(storag
     command("worker", write_study())
     study = load(storage)
     study.enqueue_trial({"char_ngrams": 8})
-    study.enqueue_trial(GOOD, user_attrs=study.best_trial.user_attrs)
+    study.enqueue_trial(
+        GOOD, user_attrs=study.best_trial.user_attrs | {"problem_digest": "another", "converged": False}
+    )
     assert "`char_ngrams` is 8, outside" in command("run", "study.toml", "--trials", 4).err
     *_, refused, good = study.trials
     assert (refused.state, good.state, good.params) == (TrialState.FAIL, TrialState.COMPLETE, GOOD)
@@ -91,6 +95,7 @@ def test_a_cheap_result_never_lands_in_an_enqueued_trial_that_took_its_slot(load
     assert [(trial.state, trial.params) for trial in load().trials] == [(TrialState.RUNNING, GOOD)]
 
 
+@slow_on_postgresql
 def test_the_objectives_trials_join_the_ensemble_and_foreign_ones_are_named_once(storage, command, load):
     other_rows = gramtune.objective(write_study(seed=1))
     sublinear = gramtune.objective(write_study(space=SMALL_SPACE | {"sublinear_tf": True}))
@@ -113,6 +118,31 @@ def test_the_objectives_trials_join_the_ensemble_and_foreign_ones_are_named_once
     assert (shown["finished"], shown["added"], shown["running"], len(shown["best"])) == (8, 3, 0, 8)
 
 
+def test_another_studys_trials_take_no_slot(command, load):
+    command("worker", write_study(trials=6, space=SMALL_SPACE | {"sublinear_tf": True}, name="other"))
+    command("worker", write_study(trials=2))
+    load().add_trials(load(name="other/ridge").trials)
+    assert "'2', '3', '4', '5', '6', '7'" in command("worker", "study.toml", "--trials", 4).err
+    assert sorted(trial["slot"] for trial in status(command)["best"]) == [0, 1, 2, 3]
+
+
+def test_an_optional_parameter_may_be_set_in_one_study_of_several(command, load):
+    write_study("ridge-factored", space=SMALL_SPACE | {"tokens": "punctuation"})
+    objective = gramtune.objective("study.toml", target="x")
+    command("worker", write_study("ridge-factored", trials=2, blend=True))
+    load(name="demo/ridge-factored/x").optimize(objective, n_trials=1)
+    command("ensemble", "study.toml")
+    tokens = pd.read_csv("storage/demo/blend/trials.csv").tokens
+    assert tokens.value_counts().to_dict() == {"whitespace": 4, "punctuation": 1}
+
+
+def test_from_refuses_a_variant_that_has_gained_a_parameter(command):
+    command("worker", write_puppet_study(1))
+    space = {"knob": 0.5, "seconds": 0.001, "flaw": "none", "new": [1, 2]}
+    gramtune.register_variant("puppet", lambda new, **params: Puppet(**params), space)
+    assert "parameters 'new'" in command("run", "study.toml", "--name", "b", "--from", "demo", status=2).err
+
+
 def test_a_trial_completed_by_hand_uses_up_its_slot(command, load):
     write_study()
     with Options().database() as database:
@@ -123,6 +153,7 @@ def test_a_trial_completed_by_hand_uses_up_its_slot(command, load):
     assert (summary()["finished"], summary()["failed"]) == (3, 1)
 
 
+@slow_on_postgresql
 def test_from_keeps_every_trial_with_all_its_parameters(storage, command, load):
     old_space = SMALL_SPACE | {"sublinear_tf": True, "lowercase": "all", "tokens": "punctuation"}
     command("run", write_study(space=old_space, trials=8))
@@ -139,7 +170,7 @@ def test_from_keeps_every_trial_with_all_its_parameters(storage, command, load):
     assert [(params["sublinear_tf"], params["tokens"]) for params in drawn] == [(False, "whitespace")] * 4
     assert not {params["alpha"] for params in drawn} & {params["alpha"] for _, params in old}
     assert len(load(storage, "new/ridge").trials) == 12
-    assert "8 more were added" in Path("storage/new/report.html").read_text()
+    assert "on top of the budget: 8." in Path("storage/new/report.html").read_text()
 
 
 def test_from_gives_optuna_the_old_fixed_values_that_are_now_searched(command, load):

@@ -8,10 +8,14 @@ import pytest
 from optuna.trial import TrialState
 from sklearn.gaussian_process.kernels import Matern
 
+from gramtune.api.options import Options
+from gramtune.search import catalogue
 from gramtune.search.attempt import Attempt
 from gramtune.search.fold_model import FoldModel, Hyperparameters, Observations, Points, fit_hyperparameters
 from gramtune.search.racing import Race
 from gramtune.search.sampling import draw
+from gramtune.search.strategy import Strategy
+from gramtune.search.trial_queue import TrialQueue
 from gramtune.studyfile.space import Choice, Range
 from gramtune.variants.problem import TrialResult
 from tests.crew import trials
@@ -93,10 +97,10 @@ def test_the_model_learns_which_parameter_matters():
 @slow_on_postgresql
 def test_a_raced_study_finds_the_same_model_and_says_what_it_pruned(storage, command, variant, name, tolerance):
     space = SMALL_SPACE | {name: {"low": 1e-3, "high": 30, "log": True}}
-    keys = {"train": table(200), "space": space, "trials": 50, "metric": "rmse" if variant == "ridge" else "log-loss"}
+    keys = {"train": table(200), "space": space, "trials": 36, "metric": "rmse" if variant == "ridge" else "log-loss"}
     keys["data"] = {"targets": ["x" if variant == "ridge" else "level"]}
     command("worker", write_study(variant, name="whole", **keys), "--workers", 1)
-    assert "were pruned" in command("run", write_study(variant, race=True, **keys), "--workers", 1).out
+    assert " pruned" in command("run", write_study(variant, race=True, **keys), "--workers", 1).out
     whole, raced = (trials(storage, f"{study}/{variant}") for study in ("whole", "demo"))
     for full, trial in zip(whole, raced, strict=True):
         scores = trial.user_attrs["fold_scores"]
@@ -107,10 +111,28 @@ def test_a_raced_study_finds_the_same_model_and_says_what_it_pruned(storage, com
 
     written, best = summary(variant), sorted(trial.value for trial in whole)[:3]
     assert [member["score"] for member in written["members"]] == pytest.approx(best, abs=tolerance, rel=0)
-    assert written["pruned"] == 50 - written["finished"] > 10
+    assert written["pruned"] == 36 - written["finished"] > 10
     assert json.loads(command("best", "study.toml", "--json").out)["studies"][0]["pruned"] == written["pruned"]
     assert command("list").out.split()[5] == "pruned"
     page = Path("storage/demo/report.html").read_text()
-    assert f"{written['pruned']} were pruned" in page
+    assert f"{written['pruned']} pruned" in page
     assert "Best score so far" in page
     assert "Importance of each" not in page
+
+
+def test_an_unfinished_race_is_not_taken_for_a_random_sample(command):
+    command("worker", write_study("svm", race=True, trials=200), "--workers", 1, "--trials", 1)
+    with Options().database() as database:
+        (study,) = catalogue.all_studies(database)
+        queue = TrialQueue(database, study, 200, Strategy(leaders=3))
+        for _ in range(24):
+            attempt = queue.claim()
+            attempt.fold_scores = [attempt.params["C"] + 0.1 * np.sin(attempt.slot * fold) for fold in range(3)]
+            queue.record([attempt])
+        database.write(lambda _: database.storage.set_study_user_attr(study.id, "budget", 200))
+        assert not queue.history.pruned
+        assert max(queue.history.ended) > 50
+    command("ensemble", "study.toml")
+    page = Path("storage/demo/report.html").read_text()
+    assert "were raced" in page
+    assert not any(words in page for words in ("Expected best", "Importance of each", "edge of"))

@@ -8,14 +8,16 @@ import optuna
 import pytest
 
 import gramtune
+from gramtune.api.experiment import Experiment
 from gramtune.api.options import Options
+from gramtune.api.run import work
 from gramtune.search import catalogue
 from gramtune.search.sampling import distributions, draw_sobol, slot_seed
 from gramtune.search.strategy import Strategy
 from gramtune.search.trial_queue import TrialQueue
 from gramtune.studyfile.space import Choice, Range
 from tests.crew import outcomes, trials
-from tests.support import SQLITE, job_of, summary, table, write_study
+from tests.support import SQLITE, job_of, slow_on_postgresql, summary, table, write_study
 
 pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
 SIX_POINTS = {"char_ngrams": {"low": 1, "high": 3}, "word_ngrams": [1, 2], "lowercase": "none", "alpha": 1}
@@ -48,7 +50,7 @@ def test_tpe_draws_what_optuna_would_and_builds_a_model(command):
     assert summary()["members"][0]["params"]["alpha"] == best.params["alpha"]
     page = Path("storage/demo/report.html").read_text()
     assert "by TPE" in page
-    assert "no fair sample" in page
+    assert "not a fair sample" in page
     assert "Importance of each" not in page
     assert "Expected best" not in page
 
@@ -88,7 +90,7 @@ def test_workers_never_draw_one_point_twice_and_a_lost_slot_keeps_its_parameters
 def test_a_sampler_with_a_state_goes_on_in_a_later_run(make):
     write_study("ridge-factored", space=SIX_POINTS, test=False)
     for budget in (3, 7):
-        gramtune.run("study.toml", sampler=make(), trials=budget)
+        work(Experiment.open("study.toml", Options(trials=budget, sampler=make())))
     for target in "xy":
         stored = trials(SQLITE, f"demo/ridge-factored/{target}")
         assert (len(stored), distinct(stored[:6])) == (7, 6)
@@ -96,6 +98,7 @@ def test_a_sampler_with_a_state_goes_on_in_a_later_run(make):
 
 
 @pytest.mark.parametrize("variant", ["ridge", "svm"])
+@slow_on_postgresql
 def test_a_pruner_decides_as_it_does_in_optuna_itself(storage, variant):
     pruner = optuna.pruners.MedianPruner(n_startup_trials=3)
     written = gramtune.run(write_study(variant, trials=12), pruner=pruner, workers=1)[variant]

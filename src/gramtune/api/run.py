@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 from optuna.samplers import BaseSampler
 
@@ -96,6 +97,10 @@ def search_variants(experiment: Experiment, database: Database, nested: bool, wr
         if budget < trials:
             warn(f"The study's budget is {budget:,} trials, which a worker raises only when given --trials.")
         search(database, job, studies, limits, strategy)
+        if inner:  # An enqueued trial may have raised the budget.
+            found = catalogue.find(job, catalogue.all_studies(database), experiment.delete_command)
+            grown = max(study.budget for study in found.values())
+            limits, budget = replace(limits, slots=limits.slots if grown == budget else None), grown
         for inner_job in inner:
             (inner_studies,) = catalogue.register(database, [inner_job], budget, True, experiment.delete_command)
             search(database, inner_job, inner_studies, limits, strategy)

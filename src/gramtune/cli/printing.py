@@ -108,7 +108,7 @@ def _print_result(result: "ReportData") -> None:
             ["study", "slot", "CV score", "weight"], [(*row, text) for row, text in zip(rows, weights, strict=True)]
         )
     for search in () if result.is_blend else result.searches:
-        pruned = f"; {search.pruned:,} more were pruned" if search.pruned else ""
+        pruned = f"; {search.pruned:,} pruned" if search.pruned else ""
         say(f"\n{search.name}: the best of {len(search.trials):,} finished trials{pruned}")
         print_trials(search.best(10), search.metric)
 

@@ -31,7 +31,7 @@ def best(
     for status in statuses:
         counts = f"{status.running:,} running, {status.failed:,} failed"
         counts += f", {status.pruned:,} pruned" if status.pruned else ""
-        counts += f", and {status.added:,} added beside the budget" if status.added else ""
+        counts += f", and {status.added:,} added on top of the budget" if status.added else ""
         say(f"{status.study}: {status.finished - status.added:,} of {status.budget:,} finished, {counts}")
         print_trials(status.best, status.metric)
     notice("The best CV score is optimistic; `gramtune ensemble` gives the test score.")

@@ -37,10 +37,11 @@ class Search:
     pruned: int
     pruned_seconds: float
     origins: dict[str, int]
+    raced: bool = False
 
     @property
     def added(self) -> int:
-        """How many of the finished trials lie beside the budget."""
+        """How many of the finished trials come on top of the budget."""
         return sum(trial.slot < 0 for trial in self.trials)
 
     @property
@@ -50,7 +51,12 @@ class Search:
 
     @property
     def blind_trials(self) -> list[TrialResult]:
-        """The finished trials that were drawn evenly from the space, without regard to any score."""
+        """The finished trials that were drawn evenly from the space, without regard to any score.
+
+        An unfinished race has none, since it runs the promising slots first.
+        """
+        if self.raced and self.ended < self.budget:
+            return []
         return [trial for trial in self.trials if trial.origin in BLIND_SAMPLERS]
 
     @property

@@ -30,11 +30,14 @@ def _sentences(result: ReportData) -> Iterator[str]:
             f"{f' for each of {len(searches)} targets' * (len(searches) > 1)} (seed {setup.seed}) "
             f"over this space: {space}."
         )
+        in_all = ", over all targets" * (len(searches) > 1)
+        if any(search.raced for search in searches):
+            yield "The trials were raced, by a Gaussian process that predicted their scores on the remaining folds."
         for origin, phrase in _OTHER_ORIGINS.items():
             if count := sum(search.origins.get(origin, 0) for search in searches):
-                yield f"{phrase}: {count:,}."
+                yield f"{phrase}{in_all}: {count:,}."
         if pruned := sum(search.pruned for search in searches):
-            yield f"Further trials that were pruned as unpromising before their last fold: {pruned:,}."
+            yield f"Further trials that were pruned as unpromising before their last fold{in_all}: {pruned:,}."
     metrics = " or ".join(dict.fromkeys(search.metric for search in result.searches))
     yield (
         f"A trial's score was its mean {'bias-adjusted ' * setup.bias_adjusted}{metrics} in {setup.folds}-fold "
@@ -45,7 +48,8 @@ def _sentences(result: ReportData) -> Iterator[str]:
         yield "Each member was then refitted with the unlabelled test texts that it classified confidently."
     if summary.cv.nested is not None:
         model = "blend" if result.is_blend else "ensemble"
-        yield f"The nested estimate repeats the whole search and {model} inside each fold."
+        apart = ", apart from the trials taken from elsewhere" * any(search.added for search in result.searches)
+        yield f"The nested estimate repeats the whole search and {model} inside each fold{apart}."
     if "test" in summary.scores:
         unit = "groups" if analysis.groups < analysis.documents else "documents"
         apart = ", stratified by whether the filter selected them" * setup.bias_adjusted

@@ -70,6 +70,7 @@ class Summary:
     versions: dict[str, str]
     fingerprint: str
     pruned: int = 0
+    added: int = 0
 
     def to_json(self) -> dict[str, Any]:
         content: dict[str, Any] = TypeAdapter(Summary).dump_python(self, mode="json", exclude_none=True)

@@ -55,12 +55,10 @@ def boundary_warnings(search: Search) -> Iterator[str]:
 
     best = best_trials(search.blind_trials, search.direction, _BEST_TRIALS)
     drawn = sum(search.origins.get(origin, 0) for origin in BLIND_SAMPLERS)
+    if drawn < FEWEST_TRIALS or not best or (search.pruned and len(best) < _BEST_TRIALS):
+        return
     for name, part in search.space.items():
-        if (
-            drawn < FEWEST_TRIALS
-            or len(best) < min(_BEST_TRIALS, drawn if search.pruned else 1)
-            or not isinstance(part, Range)
-        ):
+        if not isinstance(part, Range):
             continue
         scale = np.log if part.log else np.asarray
         values = scale([trial.params[name] for trial in best])

@@ -32,10 +32,9 @@ class Attempt:
     started: datetime = field(default_factory=datetime.now)
     ended: datetime | None = None
 
-    @property
-    def identity(self) -> dict[str, Any]:
+    def identity(self, stamp: str) -> dict[str, Any]:
         """The user attributes that it has from its start."""
-        return {"slot": self.slot} | ({} if self.origin == "random" else {"origin": self.origin})
+        return {"slot": self.slot, "stamp": stamp} | ({} if self.origin == "random" else {"origin": self.origin})
 
     @property
     def results(self) -> dict[str, Any]:
@@ -60,11 +59,11 @@ class Attempt:
     def intermediate_values(self) -> dict[int, float]:
         return running_means(self.fold_scores) if self.watched else {}
 
-    def as_running(self, distributions: Mapping[str, BaseDistribution], worker: str) -> FrozenTrial:
-        return self._frozen(distributions, TrialState.RUNNING, None, self.identity | {"worker": worker})
+    def as_running(self, distributions: Mapping[str, BaseDistribution], stamp: str, worker: str) -> FrozenTrial:
+        return self._frozen(distributions, TrialState.RUNNING, None, self.identity(stamp) | {"worker": worker})
 
-    def as_ended(self, distributions: Mapping[str, BaseDistribution]) -> FrozenTrial:
-        return self._frozen(distributions, self.state, self.values, self.identity | self.results)
+    def as_ended(self, distributions: Mapping[str, BaseDistribution], stamp: str) -> FrozenTrial:
+        return self._frozen(distributions, self.state, self.values, self.identity(stamp) | self.results)
 
     def _frozen(
         self,

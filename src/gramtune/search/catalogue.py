@@ -100,7 +100,7 @@ def register(
     registered = database.write(work)
     for name, trials, outside in copied.values():
         remark = f" {outside:,} of them lie outside its space, and can still join its ensemble." if outside else ""
-        notice(f"{name} starts with {trials:,} trials of {old_name!r}, beside its own budget of {budget:,}.{remark}")
+        notice(f"{name} starts with {trials:,} trials of {old_name!r}, on top of its own budget of {budget:,}.{remark}")
     return registered
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from optuna.trial import FrozenTrial, create_trial
 from sqlalchemy import Connection
 
-from gramtune.errors import InputError, suggestion
+from gramtune.errors import InputError, quoted, suggestion
 from gramtune.search.batches import add_trials
 from gramtune.search.definition import differences, problem_digest
 from gramtune.search.history import History
@@ -46,6 +46,11 @@ def sources(old_name: str, jobs: Sequence[Job], stored: Sequence[StoredStudy]) -
                     f"The trials of {old.name!r} cannot be compared with this study's: {'; '.join(changes)}. "
                     "Only `[space]` may differ. Undo the rest, or leave --from out."
                 )
+            if unshared := (old.space.keys() ^ job.problem.space.keys()) - job.variant.optional_defaults.keys():
+                raise InputError(
+                    f"Only one of {old.name!r} and this study has the parameters {quoted(sorted(unshared))}, "
+                    "so they cannot share trials. Leave --from out."
+                )
             found[name] = old
     if not found and not started_before:
         names = {name.partition("/")[0] for name in ours}
@@ -65,12 +70,8 @@ def copy_trials(connection: Connection, old: StoredStudy, job: Job, name: str, s
 
 def _in_terms_of(job: Job, params: Params) -> Params:
     """An optional parameter is named if the new space has it, or if its value is not the default."""
-    defaults, space = job.variant.optional_defaults, job.problem.space
-    return {
-        name: value
-        for name, value in (params | defaults | params).items()
-        if name in space or value != defaults.get(name)
-    }
+    defaults, params = job.variant.optional_defaults, job.variant.with_defaults(params)
+    return {name: value for name, value in params.items() if name in job.problem.space or value != defaults[name]}
 
 
 def _as_optuna_trial(trial: TrialResult, job: Job, digest: str) -> FrozenTrial:

@@ -8,7 +8,7 @@ from optuna.trial import TrialState
 from sqlalchemy import Connection
 
 from gramtune.search import queries
-from gramtune.search.definition import problem_digest
+from gramtune.search.definition import digest, problem_digest
 from gramtune.search.queries import StoredStudy, StoredTrial
 from gramtune.search.sampling import complete
 from gramtune.studyfile.space import Params, searched
@@ -16,7 +16,7 @@ from gramtune.variants.problem import TrialResult
 
 
 class Counts(NamedTuple):
-    """`added` are those of the `finished` trials that lie beside the budget."""
+    """`added` are those of the `finished` trials that come on top of the budget."""
 
     finished: int
     running: int
@@ -31,10 +31,11 @@ class History:
     Attributes:
         finished, pruned: in the order in which they were read, so a reader can go on where it stopped.
         failed: the reason, by slot.
-        ended: the slots of all of those, apart from the finished trials that were added beside the budget.
+        ended: the slots of all of those, apart from the finished trials that were added on top of the budget.
         open: the running and waiting trials, by slot.
         enqueued: the enqueued trials that have no slot yet.
         foreign: the Optuna numbers of the finished trials that gramtune cannot vouch for.
+        stamp: what a slot's trial carries, to tell it from one that was copied here with Optuna's own tools.
     """
 
     def __init__(self, study: StoredStudy) -> None:
@@ -47,7 +48,8 @@ class History:
         self.enqueued: list[StoredTrial] = []
         self.foreign: list[int] = []
         self._folds, self._searched = int(study.definition["folds"]), set(searched(self.space))
-        self._digest = problem_digest(study.name, study.definition)
+        self.problem_digest = problem_digest(study.name, study.definition)
+        self.stamp = digest([self.problem_digest, study.definition["space"]])[:8]
         self._last_id, self._unfinished_ids = -1, list[int]()
 
     def refresh(self, connection: Connection) -> "History":
@@ -76,11 +78,12 @@ class History:
         return trial.attributes.get("all_params") or complete(self.space, trial.params)
 
     def _slot_of(self, trial: StoredTrial) -> int | None:
-        """A trial that was copied with Optuna's own tools can name a slot that is not its own."""
         slot = trial.attributes.get("slot")
         if type(slot) is not int or slot < 0 or slot in self.ended or slot in self.open:
             return None
-        return slot if trial.params.keys() >= self._searched else None
+        # The first release stamped no trial.
+        is_ours = trial.attributes["stamp"] == self.stamp if "stamp" in trial.attributes else slot < self.study.budget
+        return slot if is_ours and trial.params.keys() >= self._searched else None
 
     def _end(self, slot: int, trial: StoredTrial) -> None:
         self.ended.add(slot)
@@ -89,7 +92,7 @@ class History:
             self.pruned.append(self._result(slot, trial, origin))
         elif trial.state is TrialState.FAIL:
             self.failed[slot] = trial.attributes.get("failure", "it was failed by hand")
-        elif self._has_every_fold(trial) and trial.attributes.get("problem_digest", self._digest) == self._digest:
+        elif self._has_every_fold(trial) and trial.attributes.get("problem_digest") in (None, self.problem_digest):
             self.finished.append(self._result(slot, trial, origin))
         else:
             self.failed[slot] = "it was completed by hand"
@@ -100,8 +103,9 @@ class History:
             self.enqueued.append(trial)
         if trial.state is not TrialState.COMPLETE:
             return
-        if trial.attributes.get("problem_digest") == self._digest and self._has_every_fold(trial):
-            self.finished.append(self._result(-1 - trial.number, trial, trial.attributes.get("origin", "objective")))
+        if trial.attributes.get("problem_digest") == self.problem_digest and self._has_every_fold(trial):
+            slot = -1 - trial.number  # Results name their members by slot, so it needs one that no other trial has.
+            self.finished.append(self._result(slot, trial, trial.attributes.get("origin", "objective")))
         else:
             self.foreign.append(trial.number)
 

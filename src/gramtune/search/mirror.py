@@ -5,7 +5,7 @@ nothing from the database.
 """
 
 from collections.abc import Hashable, Sequence
-from itertools import chain
+from itertools import chain, count
 
 import optuna
 from optuna.pruners import BasePruner, NopPruner
@@ -39,7 +39,7 @@ class Mirror:
         self._running: dict[int, int] = {}
         """The id here of each unfinished trial, by slot."""
         self._seen: set[Hashable] = set()
-        self._finished_read = self._pruned_read = self._spare_draws = 0
+        self._finished_read = self._pruned_read = self._expected_repeats = 0
         self._catch_up()
 
     def is_new(self, params: Params) -> bool:
@@ -50,20 +50,19 @@ class Mirror:
         self._catch_up()
         self._study.sampler = sampler
         self._drop(slot)  # A transaction that is tried again asks again.
-        # A seeded sampler first repeats what it drew in an earlier run or another worker, so each such trial
-        # allows one more draw.
-        self._spare_draws += _DRAWS_PER_SLOT
-        while self._spare_draws:
-            self._spare_draws -= 1
+        for draws in count(1):
             with optuna_quiet():
                 trial = self._study.ask(self._distributions)
             self._running[slot] = self._storage.get_trial_id_from_study_id_trial_number(self._study_id, trial.number)
             if not is_inside(self._space, params := complete(self._space, trial.params)):
                 raise InputError(f"The sampler drew {trial.params}, which lies outside the study's `[space]`.")
             if self.is_new(params):
-                self._spare_draws = max(self._spare_draws + 1 - _DRAWS_PER_SLOT, 0)
                 return params
             self._drop(slot)
+            if draws >= _DRAWS_PER_SLOT:
+                if not self._expected_repeats:
+                    break
+                self._expected_repeats -= 1
         return None
 
     def should_prune(self, attempt: Attempt) -> bool:
@@ -100,7 +99,8 @@ class Mirror:
             self._drop(slot)
             trial = create_trial(state=TrialState.RUNNING, params=searched, distributions=self._distributions)
             self._running[slot] = self._storage.create_new_trial(self._study_id, trial)
-            self._spare_draws += 1
+            # If a seeded sampler drew this trial in an earlier run or another worker, it will draw it here too.
+            self._expected_repeats += 1
         for fold, mean in running_means(fold_scores).items():
             self._storage.set_trial_intermediate_value(self._running[slot], fold, mean)
         return self._running[slot]

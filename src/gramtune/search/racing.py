@@ -19,24 +19,28 @@ from gramtune.variants.problem import TrialResult, best_trials
 
 FEWEST_FINISHED = 10
 """No trial is pruned until this many have finished."""
-_BENEFIT_OF_THE_DOUBT = 2.0  # in standard deviations of the prediction
-_SOFTENING = 3.0
+_MARGIN_IN_DEVIATIONS = 2.0
+_DEFICIT_SCALE = 3.0
 _MOST_SCORES, _MOST_SCORES_FOR_HYPERPARAMETERS = 1000, 300
 _GROWTH_BEFORE_REFIT = 1.3
 
 
 class _Standings(NamedTuple):
-    """`pace` is the best trials' mean on each fold, and `unit` how far their scores stray from it between folds.
+    """The scale on which trials are compared.
 
-    The unit is negative where lower scores are better. `cutoff` is the last leader's sum of `gaps`.
+    Attributes:
+        fold_means: the best trials' mean score on each fold.
+        unit: how far their scores stray from those means between folds; negative where lower scores are better.
+        cutoff: the last leader's sum of `gaps`.
     """
 
-    pace: Array
+    fold_means: Array
     unit: float
     cutoff: float
 
     def gaps(self, fold_scores: Sequence[float]) -> Array:
-        gaps: Array = (np.array(fold_scores) - self.pace[: len(fold_scores)]) / self.unit
+        """How many units better than the best trials' mean each of these scores is."""
+        gaps: Array = (np.array(fold_scores) - self.fold_means[: len(fold_scores)]) / self.unit
         return gaps
 
 
@@ -58,7 +62,7 @@ class Race:
         standings, model = state
         gaps = standings.gaps(attempt.fold_scores)
         mean, deviation = model.remainder(self._points([attempt.params]), _softened(gaps))
-        return bool(gaps.sum() + mean + _BENEFIT_OF_THE_DOUBT * deviation < standings.cutoff)
+        return bool(gaps.sum() + mean + _MARGIN_IN_DEVIATIONS * deviation < standings.cutoff)
 
     def contenders(self, params: Sequence[Params]) -> list[int]:
         """The places in `params` of those that still have a chance, the most promising first."""
@@ -67,7 +71,7 @@ class Race:
         standings, model = state
         means, deviations = model.totals(self._points(params))
         in_order = np.argsort(-(means + deviations), kind="stable")
-        has_a_chance = means + _BENEFIT_OF_THE_DOUBT * deviations >= standings.cutoff
+        has_a_chance = means + _MARGIN_IN_DEVIATIONS * deviations >= standings.cutoff
         return [place for place in in_order.tolist() if has_a_chance[place]]
 
     def _current_state(self) -> tuple[_Standings, FoldModel] | None:
@@ -91,14 +95,15 @@ class Race:
         if len(best := best_trials(self._history.finished, direction, wanted)) < wanted:
             return None
         scores = np.array([trial.fold_scores for trial in best])
-        pace = scores.mean(axis=0)
-        unit = math.sqrt((scores - pace).var(axis=1, ddof=1).sum() / (len(best) - 1))
-        if unit <= 1e-9 * np.abs(pace).max():  # The best trials tie on every fold, so the others must give the scale.
+        fold_means = scores.mean(axis=0)
+        unit = math.sqrt((scores - fold_means).var(axis=1, ddof=1).sum() / (len(best) - 1))
+        rounding_error = 1e-9 * np.abs(fold_means).max()
+        if unit <= rounding_error:  # The best trials tie on every fold, so the others must give the scale.
             unit = float(np.std([trial.score for trial in self._history.finished]))
-        if unit <= 1e-9 * np.abs(pace).max():
+        if unit <= rounding_error:
             return None
         unit *= -1 if direction == "minimize" else 1
-        return _Standings(pace, unit, (scores[self._leaders - 1] - pace).sum() / unit)
+        return _Standings(fold_means, unit, (scores[self._leaders - 1] - fold_means).sum() / unit)
 
     def _observations(self, standings: _Standings, most: int) -> Observations:
         """The model's time grows with the cube of the scores, so a long study gives it an even sample of its trials."""
@@ -128,4 +133,4 @@ class Race:
 
 def _softened(gaps: Array) -> Array:
     """Shrink large deficits, which would otherwise dominate the model. This only ever flatters a trial."""
-    return np.where(gaps < 0, -_SOFTENING * np.log1p(np.abs(gaps) / _SOFTENING), gaps)
+    return np.where(gaps < 0, -_DEFICIT_SCALE * np.log1p(np.abs(gaps) / _DEFICIT_SCALE), gaps)

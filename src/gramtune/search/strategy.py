@@ -42,12 +42,11 @@ class Strategy:
 
 
 class Guide:
-    """A strategy applied to one study.
+    """Chooses one study's parameters, the order of its slots and the trials to prune, by a strategy.
 
     Attributes:
         adaptive: whether a draw depends on the trials before it.
-        prunes: whether any trial may be pruned.
-        batches: whether trials may run before their slots are claimed, unseen by samplers and pruners.
+        can_batch: whether trials may run before their slots are claimed, unseen by samplers and pruners.
     """
 
     def __init__(self, strategy: Strategy, history: History) -> None:
@@ -57,11 +56,11 @@ class Guide:
         self._first_draw: int = history.study.attributes.get("first_draw", 0)
         self._drawn: dict[int, Params] = {}
         self.adaptive = self._sampler not in BLIND_SAMPLERS
-        self.batches = not (self.adaptive or strategy.pruner)
-        self._mirror = None if self.batches else Mirror(history, strategy.pruner)
+        self.can_batch = not (self.adaptive or strategy.pruner)
+        self._mirror = None if self.can_batch else Mirror(history, strategy.pruner)
         self._race = Race(history, strategy.leaders) if strategy.leaders and not strategy.pruner else None
-        self._judge = self._mirror if strategy.pruner else self._race
-        self.prunes = self._judge is not None
+        self._pruner = self._mirror if strategy.pruner else self._race
+        self.can_prune, self.races = self._pruner is not None, self._race is not None
 
     def upcoming(self, slots: Iterable[int]) -> list[Params]:
         """Parameters like those that the slots and the enqueued trials will have, for an evaluator to plan with."""
@@ -103,8 +102,8 @@ class Guide:
 
     def should_prune(self, attempt: Attempt) -> bool:
         """Whether to skip the attempt's remaining folds. Somebody asked for an enqueued trial, so it runs whole."""
-        attempt.watched = self.prunes
-        return bool(self._judge and attempt.origin != ENQUEUED and self._judge.should_prune(attempt))
+        attempt.watched = self.can_prune
+        return bool(self._pruner and attempt.origin != ENQUEUED and self._pruner.should_prune(attempt))
 
     def _blind_draw(self, slot: int) -> Params:
         if slot not in self._drawn:

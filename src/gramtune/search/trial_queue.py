@@ -32,6 +32,7 @@ from gramtune.search.sampling import distributions
 from gramtune.search.strategy import ENQUEUED, Guide, Strategy
 
 MOST_RERUNS = 3
+_FRESH_ATTRIBUTES = {"all_params": None, "problem_digest": None, "failure": None, "converged": True, "crashes": 0}
 _Result = TypeVar("_Result")
 
 
@@ -55,8 +56,14 @@ class TrialQueue:
         return bool(self.history.enqueued) or any(True for _ in self._free())
 
     def unended(self) -> Iterator[int]:
-        """Lowest first, so that an interrupted study is a fair sample of the space."""
+        """Lowest first, so that an interrupted study is a fair sample of the space, unless it is raced."""
         return (slot for slot in range(self._first_unended, self.budget) if slot not in self.history.ended)
+
+    @property
+    def has_waiting_trials(self) -> bool:
+        return bool(self.history.enqueued) or any(
+            self._is_free(slot) for slot in self.history.open if slot < self.budget
+        )
 
     def unclaimed_attempts(self, most: int) -> list[Attempt]:
         """Attempts at the first free slots, for trials that cost less than claiming their slots would."""
@@ -65,7 +72,7 @@ class TrialQueue:
     def claim(self) -> Attempt | None:
         """The parameters are drawn under the lock, so a sampler knows of every trial that any worker is running."""
         preferred, hopeless = self.guide.in_order(slot for slot in self.unended() if slot not in self.history.open)
-        if hopeless:
+        if hopeless and not self.history.enqueued:
             self.record(hopeless)
             return None
 
@@ -80,12 +87,13 @@ class TrialQueue:
             if slot in self.history.open:
                 self._restart(self.history.open[slot].id)
             else:
-                running = attempt.as_running(self._distributions, self.worker)
+                running = attempt.as_running(self._distributions, self.history.stamp, self.worker)
                 self._database.storage.record_heartbeat(*add_trials(connection, self.study.id, [running]))
             return attempt
 
         attempt = self._write(work)
-        if not attempt or attempt.origin == ENQUEUED:  # The queue has changed, and the caller will look at it.
+        if not attempt or attempt.origin == ENQUEUED:
+            # Otherwise `done` and `has_work` would still count an enqueued trial that is no longer waiting.
             self._database.read(self._refresh)
         return attempt
 
@@ -94,15 +102,16 @@ class TrialQueue:
 
         def work(connection: Connection) -> None:
             unclaimed: dict[int, FrozenTrial] = {}
+            still_open = dict(self.history.open)
             for attempt in attempts:
-                if trial := self.history.open.get(attempt.slot):
+                if trial := still_open.get(attempt.slot):
                     # An enqueued trial can take the slot of a cheap one that has not been stored yet.
                     same_trial = self.history.params(trial) == attempt.params
                     is_complete = attempt.state is TrialState.COMPLETE
                     if same_trial and (is_complete or self._is_mine(trial) or self._is_free(attempt.slot)):
-                        self._finish(trial.id, attempt)
-                elif attempt.slot not in self.history.ended:
-                    unclaimed.setdefault(attempt.slot, attempt.as_ended(self._distributions))
+                        self._finish(still_open.pop(attempt.slot).id, attempt)
+                elif attempt.slot not in self.history.ended and attempt.slot not in self.history.open:
+                    unclaimed.setdefault(attempt.slot, attempt.as_ended(self._distributions, self.history.stamp))
             add_trials(connection, self.study.id, list(unclaimed.values()))
 
         self._write(work)
@@ -127,13 +136,15 @@ class TrialQueue:
 
         self._write(work)
 
-    def add_preparation(self, seconds: float) -> None:
-        """Add to the time that the search has spent outside its trials."""
+    def record_start(self, seconds: float) -> None:
+        """Add to the time that the search has spent outside its trials, and note if it is raced."""
 
         def work(connection: Connection) -> None:
             for study in queries.studies(connection, only=self.study.id):
                 total = study.attributes.get("preparation_seconds", 0) + seconds
                 self._database.storage.set_study_user_attr(study.id, "preparation_seconds", round(total, 1))
+                if self.guide.races:
+                    self._database.storage.set_study_user_attr(study.id, "raced", True)
 
         self._write(work)
 
@@ -175,9 +186,10 @@ class TrialQueue:
             notice(f"The budget of {self.study.name} was spent, so it grows by one for an enqueued trial.")
             storage.set_study_user_attr(self.study.id, "budget", slot + 1)
         attempt = self.guide.enqueued_attempt(slot, given)
-        add_params(connection, {trial.id: attempt.as_running(self._distributions, self.worker)})
+        add_params(connection, {trial.id: attempt.as_running(self._distributions, self.history.stamp, self.worker)})
         # The user may have enqueued it with the attributes of an older trial.
-        self._annotate(trial.id, dict.fromkeys(trial.attributes.keys() & {"all_params"}) | attempt.identity)
+        cleared = {key: value for key, value in _FRESH_ATTRIBUTES.items() if key in trial.attributes}
+        self._annotate(trial.id, cleared | attempt.identity(history.stamp))
         self._restart(trial.id)
         return attempt
 

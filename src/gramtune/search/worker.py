@@ -52,7 +52,8 @@ def search(
             started = time.monotonic()
             evaluator.plan([params for queue in queues.values() for params in queue.guide.upcoming(queue.unended())])
             seconds = time.monotonic() - started + (prepare_folds(evaluator, limits) if evaluator.cheap else 0)
-            next(iter(queues.values())).add_preparation(seconds)
+            for number, queue in enumerate(queues.values()):
+                queue.record_start(0 if number else seconds)  # The studies share one preparation.
             with Pool[Attempt](evaluator, limits.workers) as pool:
                 for target, queue in queues.items():
                     WorkerLoop(database, evaluator, target, queue, pool, limits).work()
@@ -96,8 +97,9 @@ class WorkerLoop:
                     bar.update(min(len(history.ended), queue.budget), self._status())
         except BaseException:
             self.database.patience = _SECONDS_TO_HAND_BACK
-            with suppress(GramtuneError):  # If this fails, other workers free the slots after the grace period.
+            with suppress(Exception):  # A pruner that has just raised may well do so again.
                 self._collect(0)
+            with suppress(GramtuneError):  # If this fails, other workers free the slots after the grace period.
                 self._record()
                 queue.hand_back()
             raise
@@ -119,9 +121,9 @@ class WorkerLoop:
     def _score_in_this_process(self) -> None:
         """A cheap trial costs less than claiming its slot would, so where it can, it runs first and is stored after."""
         queue, started = self.queue, time.monotonic()
-        if queue.guide.batches and not queue.history.enqueued:
+        if queue.guide.can_batch and not queue.has_waiting_trials:
             # A race learns its leaders from stored trials, so the first batches are small.
-            most = max(len(queue.history.ended) // 4, 1) if queue.guide.prunes else _CHEAP_TRIALS_PER_BATCH
+            most = max(len(queue.history.ended) // 4, 1) if queue.guide.can_prune else _CHEAP_TRIALS_PER_BATCH
             attempts = queue.unclaimed_attempts(min(most, _CHEAP_TRIALS_PER_BATCH))
         else:
             attempts = list(filter(None, [queue.claim()])) if queue.has_work else []
@@ -167,7 +169,7 @@ class WorkerLoop:
     def _next_folds(self, attempt: Attempt) -> range:
         """One fold at a time if the attempt may be pruned, and otherwise all of them."""
         first = len(attempt.fold_scores)
-        return range(first, first + 1 if self.queue.guide.prunes else self._fold_count)
+        return range(first, first + 1 if self.queue.guide.can_prune else self._fold_count)
 
     def _add_fold(self, attempt: Attempt, fold: FoldScore) -> None:
         attempt.fold_scores.append(fold.score)

@@ -132,6 +132,10 @@ class Variant(ABC):
         """The values of the parameters that a space may leave out."""
         return fixed({name: parameter.default for name, parameter in self.parameters.items() if parameter.optional})
 
+    def with_defaults(self, params: Params) -> Params:
+        """`params`, followed by the optional parameters that they leave out."""
+        return params | {name: value for name, value in self.optional_defaults.items() if name not in params}
+
     def configure(self, data: Data, tuning: Corpus, folder: Path, cache: Path | None) -> Self:
         """The variant with its settings from `[data]`, whose paths are relative to `folder`."""
         return self

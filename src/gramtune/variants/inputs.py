@@ -71,7 +71,7 @@ class PredictBatch:
         self.corpus = corpus
         self._matches: dict[tuple[TextIndex, bool], Matches] = {}
         self._dense: dict[DenseInputs, RawInputs] = {}
-        self._one_thread_searches = threading.Lock()
+        self._matches_lock = threading.Lock()
 
     def dense(self, inputs: DenseInputs) -> RawInputs:
         if inputs not in self._dense:
@@ -80,7 +80,7 @@ class PredictBatch:
 
     def matches(self, index: TextIndex, by_row: bool) -> Matches:
         """The n-grams of `index` in each document, or with `by_row` in each of their rows."""
-        with self._one_thread_searches:
+        with self._matches_lock:
             if (index, by_row) not in self._matches:
                 texts = self.corpus.row_texts if by_row else self.corpus.texts
                 self._matches[index, by_row] = Matches(index.counts, texts)

@@ -37,7 +37,7 @@ class TrialResult(NamedTuple):
     """A finished or pruned trial. `score` is the mean of the `fold_scores`.
 
     Attributes:
-        slot: its place in the budget. It is negative for a trial that was added beside the budget.
+        slot: its place in the budget. It is negative for a trial that was added on top of the budget.
         origin: the sampler that drew it, or `enqueued`, `copied` or `objective`.
     """
 

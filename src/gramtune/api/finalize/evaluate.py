@@ -67,6 +67,7 @@ def evaluate(
         finished=min(len(search.trials) for search in searches),
         failed=sum(search.failed for search in searches),
         pruned=sum(search.pruned for search in searches),
+        added=min(search.added for search in searches),
         not_converged=sum(not trial.converged for search in searches for trial in search.trials),
         search_seconds=sum(map(_seconds, searches)),
         members=list(_members(result, fitted)),

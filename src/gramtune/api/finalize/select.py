@@ -10,9 +10,11 @@ from gramtune.ensemble.recipe import Trials
 from gramtune.report.data import Search
 from gramtune.search import catalogue
 from gramtune.search.database import Database
+from gramtune.search.history import History
 from gramtune.search.job import Job, inner_name
 from gramtune.search.queries import StoredStudy
 from gramtune.tasks.base import TuningTarget
+from gramtune.variants.problem import TrialResult
 
 
 @dataclass(frozen=True)
@@ -30,18 +32,33 @@ class Selection:
 
 def select(experiment: Experiment, job: Job, database: Database) -> Selection:
     stored = catalogue.find(job, catalogue.all_studies(database), experiment.delete_command)
-    searches = {target: _search(job, study, database) for target, study in stored.items()}
+    searches = _searches(job, stored, database)
     slots = min(search.ended for search in searches.values())
-    return Selection(job, searches, _inner_searches(experiment, job, database, slots))
+    inner = _inner_searches(experiment, job, database, slots)
+    if inner and any(search.added for search in searches.values()):
+        warn(f"The nested score of `{job.variant.name}` leaves out the trials that were added on top of its budget.")
+    return Selection(job, searches, inner)
 
 
-def _search(job: Job, study: StoredStudy, database: Database) -> Search:
-    history = catalogue.history(database, study)
-    catalogue.warn_of_foreign_trials(history)
-    # A trial from another space may name an optional parameter that the others leave at its default.
-    named = {name for trial in history.finished for name in trial.params} | set(job.problem.space)
-    defaults = {name: value for name, value in job.variant.optional_defaults.items() if name in named}
-    trials = [trial._replace(params=trial.params | defaults | trial.params) for trial in history.finished]
+def _searches(job: Job, stored: Mapping[TuningTarget, StoredStudy], database: Database) -> dict[TuningTarget, Search]:
+    """All the trials get the same parameter names, though one from another space may set an optional parameter."""
+    histories = {target: catalogue.history(database, study) for target, study in stored.items()}
+    known = job.variant.parameters.keys()
+    named = set(job.problem.space).union(*(trial.params for one in histories.values() for trial in one.finished))
+    searches = {}
+    for target, history in histories.items():
+        catalogue.warn_of_foreign_trials(history)
+        trials = []
+        for trial in sorted(history.finished, key=lambda trial: (trial.slot >= 0, abs(trial.slot))):
+            # A user's variant may have had other parameters when the objective ran.
+            if (params := job.variant.with_defaults(trial.params)).keys() == known:
+                trials.append(trial._replace(params={name: params[name] for name in params if name in named}))
+        searches[target] = _search(job, history, trials)
+    return searches
+
+
+def _search(job: Job, history: History, trials: list[TrialResult]) -> Search:
+    study = history.study
     return Search(
         name=study.name,
         variant=job.variant.name,
@@ -49,12 +66,13 @@ def _search(job: Job, study: StoredStudy, database: Database) -> Search:
         direction=study.direction,
         stored_space=study.definition["space"],
         budget=study.budget,
-        trials=sorted(trials, key=lambda trial: (trial.slot >= 0, abs(trial.slot))),
+        trials=trials,
         failed=len(history.failed),
         preparation_seconds=study.attributes.get("preparation_seconds", 0),
         pruned=len(history.pruned),
         pruned_seconds=sum(trial.seconds for trial in history.pruned),
-        origins=dict(Counter(trial.origin for trial in history.finished + history.pruned)),
+        origins=dict(Counter(trial.origin for trial in trials + history.pruned)),
+        raced=study.attributes.get("raced", False),
     )
 
 
@@ -64,7 +82,7 @@ def _inner_searches(experiment: Experiment, job: Job, database: Database, slots:
     inner: list[tuple[Job, Trials]] = []
     for inner_job in experiment.inner_jobs(job):
         stored = catalogue.find(inner_job, catalogue.all_studies(database), experiment.delete_command)
-        searches = {target: _search(inner_job, study, database) for target, study in stored.items()}
+        searches = _searches(inner_job, stored, database)
         trials = {
             target: [trial for trial in search.trials if trial.slot < slots] for target, search in searches.items()
         }

@@ -46,7 +46,7 @@ def model_info(job: Job, keys: Data, reads_side_inputs: bool) -> ModelInfo:
 
 
 def _write_trials(report: ReportData, path: Path) -> None:
-    parameters = dict.fromkeys(name for search in report.searches for name in search.stored_space)
+    parameters = dict.fromkeys(name for search in report.searches for name in search.trials[0].params)
     rows = [
         {"study": search.name, "slot": trial.slot, "score": trial.score, **parameters, **trial.params}
         | {f"fold_{fold}": score for fold, score in enumerate(trial.fold_scores)}
