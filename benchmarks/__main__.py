@@ -25,6 +25,7 @@ FULL = [
     "racing",
     "long_race",
     "samplers",
+    "init_search",
     "after_search",
     "storage",
     "scale",

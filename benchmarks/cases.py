@@ -31,14 +31,16 @@ class Case(NamedTuple):
             targets = {name: corpus.targets[name] for name in self.targets} or {"total": sum(corpus.targets.values())}
             yield pd.DataFrame({"text": corpus.texts} | targets)
 
-    def init_and_run(self, bench, name, *flags, source=None):
-        """The seconds that both commands take. `source` is a folder with another version of the package."""
+    def init(self, bench, name, *flags, source=None):
+        """The seconds that it takes. `source` is a folder with another version of the package."""
         train, test = self.tables(bench)
         train.to_csv(f"{name}.csv", index=False)
         test.to_csv(f"{name}-test.csv", index=False)
         arguments = ["--test", f"{name}-test.csv", "--text", "text", "--target", *train.columns[1:], *flags]
-        seconds = gramtune("init", f"{name}.csv", *arguments, "-o", f"{name}.toml", source=source).wall
-        return seconds + gramtune("run", f"{name}.toml", source=source).wall
+        return gramtune("init", f"{name}.csv", *arguments, "-o", f"{name}.toml", source=source).wall
+
+    def init_and_run(self, bench, name, *flags, source=None):
+        return self.init(bench, name, *flags, source=source) + gramtune("run", f"{name}.toml", source=source).wall
 
     def score(self, gold, predicted):
         """Of two tables with one column for each target."""

@@ -1,28 +1,44 @@
-"""What `gramtune check` forecasts, beside what `gramtune run` then takes."""
+"""What `gramtune check` forecasts, beside what `gramtune run` then takes. No study here was used to set it."""
 
+from pathlib import Path
+
+from benchmarks.cases import CASES
 from benchmarks.measuring import gramtune, print_table
 from gramtune.api.experiment import Experiment
 from gramtune.api.forecast import forecast
 from gramtune.api.options import Options
+from gramtune.api.resources import resources
 
-CASES = [
-    ("merlin", "ridge", 4000),
-    ("drama-speakers", "ridge", 4000),
-    ("germeval2018", "svm", 100),
-    ("crisislex", "svm", 30),
-    ("crisislex", "svm-hierarchical", 30),
-    ("goemotions", "word-logistic", 100),
-    ("goemotions", "word-forest", 10),
-    ("drama-speeches", "svm", 2),
+STUDIES = [
+    ("drama-speakers", "ridge", 4000, ""),
+    ("merlin", "ridge-factored", 200, 'sampler = "tpe"'),
+    ("germeval2018", "svm-hierarchical", 200, "race = true"),
+    ("crisislex", "nb-svm-independent", 10, ""),
+    ("goemotions", "word-svm", 40, ""),
+    ("goemotions-28", "svm", 4, ""),
 ]
+WITH_THE_DEFAULTS = ["germeval2018-fine", "crisislex"]
 
 
 def run(bench):
     rows = []
-    for corpus, variant, trials in CASES:
-        experiment = Experiment.open(bench.study_file(corpus), Options(trials, [variant]))
-        expected = forecast(experiment, experiment.job(experiment.variants[0]))
-        usage = gramtune("run", experiment.label, "--variant", variant, "--trials", trials)
-        seconds, memory = expected.seconds(trials), expected.memory / 1e9
-        rows.append((f"{corpus}, `{variant}`", trials, seconds, usage.wall, memory, usage.memory))
-    print_table(["study", "trials", "forecast s", "taken", "forecast GB", "taken"], rows)
+    for corpus, variant, trials, key in STUDIES:
+        source = bench.study_file(corpus)
+        lines = [
+            line for line in source.read_text().splitlines() if not line.startswith(("variants", "blend", "embed"))
+        ]
+        Path("study.toml").write_text("\n".join([f'variants = ["{variant}"]', key, *lines]))
+        title = f"{corpus}, `{variant}`" + f", `{key}`" * bool(key)
+        rows.append((title, *compared("study.toml", trials, source.parent)))
+    for case in (case for case in CASES if case.name in WITH_THE_DEFAULTS):
+        case.init(bench, name := f"{case.name}-defaults")
+        rows.append((f"{case.name}, `init`'s blend", *compared(f"{name}.toml", None, Path())))
+    print_table(["study", "trials", "forecast s", "taken", "taken ÷ forecast", "forecast GB", "taken"], rows)
+
+
+def compared(study, trials, data):
+    experiment = Experiment.open(study, Options(trials, data=data))
+    seconds, trials = forecast(experiment).total, experiment.file.trials
+    memory = max(resources(experiment, experiment.job(variant)).memory for variant in experiment.variants)
+    usage = gramtune("run", study, "--trials", trials, "--data", data)
+    return trials, seconds, usage.wall, usage.wall / seconds, memory / 1e9, usage.memory

@@ -25,8 +25,7 @@ BUDGET = 500
 
 def run(bench):
     for corpus, target, size, seconds in CASES:
-        train = bench.dataset(corpus).train
-        frame = pd.DataFrame({"text": train.texts, "target": train.targets[target]}).sample(size, random_state=0)
+        frame = table_of(bench, corpus, target, size)
         cases = [(corpus, frame, seconds, seed, *strategy) for seed in SEEDS for strategy in STRATEGIES]
         curves, trials = (np.array(column) for column in zip(*side_by_side(search, cases), strict=True))
         curves = curves.reshape(len(SEEDS), len(STRATEGIES), -1)
@@ -41,6 +40,11 @@ def run(bench):
         ]
         times = [f"{share * seconds:g} s" for share in SHARES_OF_THE_TIME]
         print_table([f"{corpus} `{target}`: thousandths below the best", *times, "finished"], rows)
+
+
+def table_of(bench, corpus, target, size):
+    train = bench.dataset(corpus).train
+    return pd.DataFrame({"text": train.texts, "target": train.targets[target]}).sample(size, random_state=0)
 
 
 def search(corpus, frame, seconds, seed, sampler, race):

@@ -96,9 +96,9 @@ def test_a_study_with_an_encoder(command, monkeypatch):
         "`dense-svm`"
         in command("init", "train.csv", "--text", "text", "--target", "kind", "--embeddings", "encoder").out
     )
-    assert "embedding takes" in command("check", "study.toml").out
+    assert "forecast embedding" in command("check", "study.toml").out
     command("run", "study.toml", "--trials", 2, "--workers", 2)
-    assert "embedding takes" not in command("check", "study.toml").out
+    assert "forecast embedding" not in command("check", "study.toml").out
     model = "storage/train/dense-svm/model.gramtune"
     before = command("predict", model, "train.csv").out
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gramtune.api.experiment import Experiment
-from gramtune.api.forecast import forecast
+from gramtune.api.forecast import seconds_per_slot
 from gramtune.studyfile.space import to_entry
 from gramtune.variants.base import Variant
 
@@ -41,9 +41,9 @@ def default_keys(
 def budget(experiment: Experiment) -> int:
     """The number of trials for each variant with which the whole search is forecast to take a few minutes."""
     jobs = [experiment.job(variant) for variant in experiment.variants]
-    seconds_per_slot = sum(forecast(experiment, job).seconds_per_slot for job in jobs)
+    per_slot = sum(seconds_per_slot(experiment, job) for job in jobs)
     most = _MOST_CHEAP_TRIALS if all(job.variant.numeric for job in jobs) else _MOST_TRIALS
-    return int(np.clip(_BUDGET_SECONDS / seconds_per_slot // 4 * 4, _FEWEST_TRIALS, most))
+    return int(np.clip(_BUDGET_SECONDS / per_slot // 4 * 4, _FEWEST_TRIALS, most))
 
 
 def _overridden(defaults: Mapping[str, Any], space: Mapping[str, Any], variants: Sequence[str]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from gramtune.api.experiment import Experiment
 from gramtune.api.finalize.finalizer import Finalizer
 from gramtune.api.finalize.fit import Result
 from gramtune.api.finalize.write import model_info
-from gramtune.api.forecast import forecast
+from gramtune.api.resources import resources
 from gramtune.api.run import jobs_with_trials
 from gramtune.console import notice
 from gramtune.ensemble.blend import BLEND
@@ -64,7 +64,7 @@ def export_study(experiment: Experiment, path: Path | None, options: ExportOptio
         finalizer = Finalizer(experiment, database, keep_current=True)
         result = _chosen_result(experiment, finalizer, database)
         full = finalizer.finalize(result)
-    workers = min(forecast(experiment, selection.job).workers for selection in result.selections)
+    workers = min(resources(experiment, selection.job).workers for selection in result.selections)
     export = write_export(path, result, full.summary, experiment.file.data, options, workers)
     return ExportReport(path, len(export.model.vocabulary), full, list(_scores(result.leader, export, full)))
 

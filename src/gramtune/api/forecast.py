@@ -1,49 +1,107 @@
-"""How long a study will take, how much memory it needs, and how many workers the machine allows."""
+"""How long `run` will take: the variants' cost models, scaled by a probe of this machine.
+
+The constants were set on studies of merlin, germeval2018, crisislex, goemotions and banking77.
+"""
 
 import math
 from typing import NamedTuple
 
-from gramtune.api.experiment import Experiment
+from gramtune.api.experiment import Experiment, adapts
+from gramtune.api.probe import python_slowness, trial_slowness
+from gramtune.api.resources import resources
 from gramtune.ensemble.blend import CANDIDATES_PER_STUDY
-from gramtune.errors import InputError
-from gramtune.machine import cores, memory_limit
+from gramtune.machine import cores
 from gramtune.search.job import Job
+from gramtune.search.racing import FEWEST_FINISHED
+from gramtune.variants.base import Cost
+from gramtune.variants.problem import BLIND_SAMPLERS
 
-_BYTES_OF_LIBRARIES = 350e6
-_BYTES_OF_A_FORK = 60e6
-_SECONDS_TO_STORE_A_TRIAL = 0.011
-_SECONDS_TO_START_AND_REPORT = 8
+_SECONDS_TO_START, _SECONDS_TO_READ_A_CHARACTER = 3, 3.5e-7
+_SECONDS_TO_CLAIM_A_SLOT = 0.015
+_SLOWDOWN_SIDE_BY_SIDE = 1.2  # Processes share the memory bus, and the probe runs alone.
+_USUAL_SLOWNESS = 0.5  # of trials against their cost models, where `python_slowness` is 1
+_FIT_WITHOUT_PREDICTING = 0.65
+
+
+class JobForecast(NamedTuple):
+    """In seconds on the clock. `ensemble` includes the result's scores and files."""
+
+    embedding: float
+    search: float
+    ensemble: float
 
 
 class Forecast(NamedTuple):
-    workers: int
-    memory: float
-    fixed_seconds: float
-    seconds_per_slot: float
-    embedding_seconds: float
+    start: float
+    jobs: dict[str, JobForecast]
+    blend: float
 
-    def seconds(self, trials: int) -> float:
-        return self.fixed_seconds + trials * self.seconds_per_slot
+    @property
+    def total(self) -> float:
+        return self.start + sum(map(sum, self.jobs.values())) + self.blend
 
 
-def forecast(experiment: Experiment, job: Job) -> Forecast:
-    """Apply the variant's cost model, which was measured on the machine in docs/benchmarks.md."""
-    file, problem, dataset = experiment.file, job.problem, job.problem.data.dataset
-    cost, limit = job.variant.cost(problem, file.trials), memory_limit()
-    shared, each = _BYTES_OF_LIBRARIES + cost.shared_bytes, _BYTES_OF_A_FORK + cost.worker_bytes
-    if shared + each > limit:
-        raise InputError(
-            f"`{job.variant.name}` is forecast to need {(shared + each) / 1e9:.1f} GB, over the memory limit of "
-            f"{limit / 1e9:.1f} GB. Lower the highest `char_ngrams` and `word_ngrams` under [space], or use fewer rows."
+def forecast(experiment: Experiment) -> Forecast:
+    """For a study that starts with no trials."""
+    file, jobs = experiment.file, [experiment.job(variant) for variant in experiment.variants]
+    python, by_variant, blend = python_slowness(), {}, 0.0
+    for job in jobs:
+        problem, parallel = job.problem, _parallel(experiment, job)
+        slowness = (trial_slowness(job) or _USUAL_SLOWNESS * python) * (_SLOWDOWN_SIDE_BY_SIDE if parallel > 1 else 1)
+        trials, studies = _whole_trials(experiment), len(problem.targets)
+        cost = job.variant.cost(problem, trials)
+        search = cost.preparation_seconds / math.sqrt(parallel)
+        search += studies * math.ceil(trials / parallel) * cost.trial_seconds
+        storing = studies * file.trials * _seconds_to_store(experiment, cost)
+
+        candidates = studies * (min(CANDIDATES_PER_STUDY, file.trials) if file.blend else 1)
+        out_of_fold = candidates * math.ceil(problem.data.fold_count / parallel) * _FIT_WITHOUT_PREDICTING
+        splits = 2 if problem.data.dataset.dev else 1
+        rounds = splits * (2 if file.adapt and adapts(job.variant, problem.task) else 1)
+        members = rounds * math.ceil(studies * min(file.ensemble, file.trials) / parallel)
+        by_variant[job.variant.name] = JobForecast(
+            embedding=cost.embedding_seconds,
+            search=slowness * search + python * storing,
+            ensemble=slowness * (out_of_fold + members) * cost.fit_seconds + python * _seconds_to_finalize(job),
         )
-    workers = experiment.options.workers or max(1, min(cores(), int((0.85 * limit - shared) / each)))
-    parallel, studies = min(workers, cores()), len(problem.targets)
+        # The blend uses about half of the candidates, and has their out-of-fold scores already.
+        blend += slowness * splits * math.ceil(candidates / 2 / parallel) * cost.fit_seconds
 
-    rounds = (2 if dataset.dev else 1) * (2 if file.adapt and job.variant.adapts else 1)
-    candidates = min(CANDIDATES_PER_STUDY, file.trials) if file.blend else 1
-    members = min(file.ensemble, file.trials) + (candidates - 1) / 2
-    fits = studies * (rounds * members + candidates * problem.data.fold_count / 2) / parallel
-    fixed = _SECONDS_TO_START_AND_REPORT + cost.preparation_seconds / math.sqrt(parallel) + fits * cost.fit_seconds
-    fixed += cost.embedding_seconds
-    slot = studies * (cost.trial_seconds / parallel + _SECONDS_TO_STORE_A_TRIAL)
-    return Forecast(workers, shared + workers * each, fixed, slot, cost.embedding_seconds)
+    characters = sum(len(text) for corpus in jobs[0].problem.data.dataset.splits.values() for text in corpus.texts)
+    start = python * (_SECONDS_TO_START + _SECONDS_TO_READ_A_CHARACTER * characters)
+    return Forecast(start, by_variant, blend + python * _seconds_to_finalize(jobs[0]) if file.blend else 0)
+
+
+def seconds_per_slot(experiment: Experiment, job: Job) -> float:
+    """By the cost model alone, which errs on the slow side. With no probe, it is the same every time."""
+    cost = job.variant.cost(job.problem, experiment.file.trials)
+    return len(job.problem.targets) * (
+        cost.trial_seconds / _parallel(experiment, job) + _seconds_to_store(experiment, cost)
+    )
+
+
+def _parallel(experiment: Experiment, job: Job) -> int:
+    return min(resources(experiment, job).workers, cores())
+
+
+def _whole_trials(experiment: Experiment) -> int:
+    """How many whole trials the search is worth. TPE draws few hopeless ones, so a race saves it little."""
+    file = experiment.file
+    if not file.race or file.sampler not in BLIND_SAMPLERS or file.trials <= FEWEST_FINISHED:
+        return file.trials
+    return min(file.trials, round(max(FEWEST_FINISHED, file.ensemble) + 2.2 * (file.trials - FEWEST_FINISHED) ** 0.55))
+
+
+def _seconds_to_store(experiment: Experiment, cost: Cost) -> float:
+    """Cheap trials are stored in batches. TPE claims every slot, and its draws slow down as the trials add up."""
+    if experiment.file.sampler in BLIND_SAMPLERS:
+        return min(0.6 * cost.trial_seconds, _SECONDS_TO_CLAIM_A_SLOT)
+    return 1.5 * _SECONDS_TO_CLAIM_A_SLOT + 5e-6 * experiment.file.trials
+
+
+def _seconds_to_finalize(job: Job) -> float:
+    """Counting, finding the n-grams of dev and test, calibrating, scoring and writing."""
+    problem, dataset = job.problem, job.problem.data.dataset
+    new = sum(len(text) for corpus in (dataset.dev, dataset.test) if corpus for text in corpus.texts)
+    outputs = len(problem.corpus) * sum(map(problem.task.score_columns, problem.task.targets))
+    return 0.5 + 1e-6 * sum(map(len, problem.corpus.texts)) + 3e-6 * new + 4e-6 * outputs

@@ -16,20 +16,20 @@ from gramtune.variants.base import Variant
 from gramtune.variants.problem import Problem
 
 _TRIALS = 8
-_AIMED_SECONDS, _MOST_SECONDS = 1.0, 3.0
+_AIMED_SECONDS, _MOST_SECONDS = 1.5, 3.0
 _FEWEST_DOCUMENTS = 200
-_SECONDS_OF_THE_PYTHON_LOOP = 0.0100  # on the machine where the cost models were measured
+_SECONDS_OF_THE_PYTHON_LOOP = 0.0045
 
 
 def python_slowness() -> float:
-    """How many times longer plain Python takes here than on the machine of the cost models."""
+    """How many times longer plain Python takes here than where the forecast's constants were set."""
 
     def seconds() -> float:
         started = time.perf_counter()
-        sorted(map(str, range(100_000)))
+        sum(number % 7 for number in range(100_000))
         return time.perf_counter() - started
 
-    return float(np.median([seconds() for _ in range(9)])) / _SECONDS_OF_THE_PYTHON_LOOP
+    return float(np.median([seconds() for _ in range(120)])) / _SECONDS_OF_THE_PYTHON_LOOP
 
 
 def trial_slowness(job: Job) -> float | None:
@@ -37,16 +37,27 @@ def trial_slowness(job: Job) -> float | None:
     variant, problem = job.variant, job.problem
     if variant.cost(problem, _TRIALS).embedding_seconds:  # The probe would have to embed its sample first.
         return None
-    folds = problem.data.fold_count
-    fewest = max(_FEWEST_DOCUMENTS, 10 * folds)
-    while len(problem.corpus) > fewest and _modelled(variant, problem, _TRIALS) / folds > _AIMED_SECONDS:
-        problem = _sample(problem, 0.7)
     # Whatever goes wrong with a trial is for the search to report.
     with suppress(Exception), threadpool_limits(1), ProgressBar(f"Timing {variant.name}", 1):
-        _timed(variant, problem, 1)  # The first run also loads or compiles the kernels.
-        seconds, trials = _timed(variant, problem, _TRIALS)
-        return seconds / _modelled(variant, problem, trials)
+        small = _sample_for(variant, problem, _AIMED_SECONDS / 5)
+        _timed(variant, small, 1)  # The first run also loads or compiles the kernels.
+        # A first, rough figure says how large a sample there is time for.
+        return _slowness(variant, _sample_for(variant, problem, _AIMED_SECONDS / _slowness(variant, small)))
     return None
+
+
+def _slowness(variant: Variant, problem: Problem) -> float:
+    seconds, trials = _timed(variant, problem, _TRIALS)
+    return seconds / _modelled(variant, problem, trials)
+
+
+def _sample_for(variant: Variant, problem: Problem, seconds: float) -> Problem:
+    """A sample on which the cost model gives one fold of the probe's trials these seconds at most."""
+    folds = problem.data.fold_count
+    fewest = max(_FEWEST_DOCUMENTS, 10 * folds)
+    while len(problem.corpus) > fewest and _modelled(variant, problem, _TRIALS) / folds > seconds:
+        problem = _sample(problem, 0.7)
+    return problem
 
 
 def _modelled(variant: Variant, problem: Problem, trials: int) -> float:

@@ -95,7 +95,7 @@ def objective(
         target: which one to tune, for a variant with a study for each.
     """
     from gramtune.api.experiment import Experiment
-    from gramtune.api.forecast import forecast
+    from gramtune.api.resources import resources
     from gramtune.search.definition import problem_digest
     from gramtune.search.objective import Objective
 
@@ -110,7 +110,7 @@ def objective(
     with progress_scope(), translate_os_errors():
         experiment = Experiment.open(study, options)
         job = experiment.job(experiment.variants[0])
-        forecast(experiment, job)  # It refuses a study that would not fit in memory.
+        resources(experiment, job)  # It refuses a study that would not fit in memory.
     matching = [tuned for tuned in job.problem.targets if target is None or tuned.targets == (target,)]
     if len(matching) != 1:
         names = [tuned.suffix for tuned in job.problem.targets if tuned.suffix]

@@ -10,7 +10,7 @@ from optuna.samplers import BaseSampler
 from gramtune.api.experiment import Experiment
 from gramtune.api.finalize.finalizer import Finalizer
 from gramtune.api.finalize.provenance import stored_report
-from gramtune.api.forecast import forecast
+from gramtune.api.resources import resources
 from gramtune.console import warn
 from gramtune.ensemble.blend import BLEND, SHORTEST_SHORTLIST
 from gramtune.errors import InputError
@@ -79,7 +79,7 @@ def search_variants(experiment: Experiment, database: Database, nested: bool, wr
     options, trials = experiment.options, experiment.file.trials
     deadline = math.inf if options.timeout is None else time.monotonic() + options.timeout
     jobs = [experiment.job(variant) for variant in experiment.variants]
-    workers = [forecast(experiment, job).workers for job in jobs]
+    workers = [resources(experiment, job).workers for job in jobs]
     inner_jobs = [list(experiment.inner_jobs(job)) if nested else [] for job in jobs]
     several_studies = nested or sum(len(job.study_names) for job in jobs) > 1
     strategies = [_strategy(experiment, job, several_studies) for job in jobs]

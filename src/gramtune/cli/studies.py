@@ -83,6 +83,7 @@ def check(study: StudyArgument, options: Options) -> None:
     """Show what was read, what looks wrong, and the time and memory to expect."""
     from gramtune.api.experiment import Experiment
     from gramtune.api.forecast import forecast
+    from gramtune.api.resources import resources
     from gramtune.data.inspection import describe
 
     experiment = Experiment.open(study, options)
@@ -91,14 +92,17 @@ def check(study: StudyArgument, options: Options) -> None:
         experiment.enqueued(job)
     for line in dict.fromkeys(line for job in jobs for line in describe(job.problem.data.dataset)):
         say(line)
-    for job in jobs:
-        expected, trials = forecast(experiment, job), experiment.file.trials
-        embedding = f", of which embedding takes {duration(expected.embedding_seconds)}"
+    needs = [resources(experiment, job) for job in jobs]
+    expected = forecast(experiment)
+    for job, (workers, memory) in zip(jobs, needs, strict=True):
+        phases = expected.jobs[job.variant.name]._asdict()
+        times = ", ".join(f"{phase} {duration(seconds)}" for phase, seconds in phases.items() if seconds)
         say(
-            f"{job.variant.name}: {len(job.problem.targets)} × {trials:,} trials of {job.problem.data.fold_count} "
-            f"folds; forecast {duration(expected.seconds(trials))} and {expected.memory / 1e9:.1f} GB "
-            f"with {expected.workers} worker(s){embedding if expected.embedding_seconds else ''}"
+            f"{job.variant.name}: {len(job.problem.targets)} × {experiment.file.trials:,} trials of "
+            f"{job.problem.data.fold_count} folds; forecast {times}, and {memory / 1e9:.1f} GB with {workers} worker(s)"
         )
+    blend = f", of which the blend takes {duration(expected.blend)}" if expected.blend else ""
+    say(f"A run from the start should take about {duration(expected.total)}{blend}.")
 
 
 def run(study: StudyArgument, options: Options, nested: _Nested = False, from_study: _From = None) -> None:

@@ -172,12 +172,13 @@ class Svm(NgramVariant):
         volume, gold = NgramVolume.of(problem), problem.task.gold(problem.corpus)
         passes = [lanes for target in problem.targets for lanes in self.lane_counts(gold, target)]
         sweeps = sum(math.ceil(lanes / 32) + lanes / 20 for lanes in passes) / len(problem.targets)
-        cache_misses = max(1, volume.counted / 2e7) ** 0.3  # A large corpus's weights outgrow the processor's caches.
+        # The weights of a large corpus with many classes outgrow the processor's caches.
+        cache_misses = max((volume.counted * min(max(passes), 32) / 5e8) ** 0.22, 0.5)
         fit = 0.01 + volume.per_trial * (8e-9 + 3.6e-8 * sweeps) * cache_misses
         duals = 40 * len(problem.corpus) * max(passes)
         held = 8 * volume.counted + duals + min(MEMORY_BYTES, duals * trials)
         warm_share = max(1.3 * trials**-0.2, 0.35)  # More trials give closer warm starts.
-        trial, fit_and_predict = problem.data.fold_count * fit * warm_share, 1.5 * fit * math.sqrt(cache_misses)
+        trial, fit_and_predict = problem.data.fold_count * fit * warm_share, 1.5 * fit
         return Cost(1.5 * volume.counting_seconds, trial, fit_and_predict, 17 * volume.counted, held)
 
 

@@ -10,7 +10,7 @@ from gramtune.api.finalize.fit import BlendResult, Fitted, Result, VariantResult
 from gramtune.api.finalize.provenance import given_test_of_version_1, is_current, provenance_of, stored_report
 from gramtune.api.finalize.select import select
 from gramtune.api.finalize.write import write
-from gramtune.api.forecast import forecast
+from gramtune.api.resources import resources
 from gramtune.console import warn
 from gramtune.ensemble.baselines import Baseline, untuned_baseline
 from gramtune.ensemble.blend import BLEND
@@ -115,7 +115,7 @@ class Finalizer:
         return self._refitters[key]
 
     def _workers(self, jobs: Sequence[Job]) -> int:
-        return min(forecast(self._experiment, job).workers for job in jobs)
+        return min(resources(self._experiment, job).workers for job in jobs)
 
     def _untuned_baseline(self, problem: Problem) -> Baseline:
         if (key := (type(problem.task), problem.metric.name)) not in self._baselines:

@@ -1,0 +1,29 @@
+"""How much memory a study needs, and how many workers the machine allows it."""
+
+from typing import NamedTuple
+
+from gramtune.api.experiment import Experiment
+from gramtune.errors import InputError
+from gramtune.machine import cores, memory_limit
+from gramtune.search.job import Job
+
+_BYTES_OF_LIBRARIES = 350e6
+_BYTES_OF_A_FORK = 60e6
+
+
+class Resources(NamedTuple):
+    workers: int
+    memory: float
+
+
+def resources(experiment: Experiment, job: Job) -> Resources:
+    """Raises an `InputError` if even one worker is forecast not to fit in memory."""
+    cost, limit = job.variant.cost(job.problem, experiment.file.trials), memory_limit()
+    shared, each = _BYTES_OF_LIBRARIES + cost.shared_bytes, _BYTES_OF_A_FORK + cost.worker_bytes
+    if shared + each > limit:
+        raise InputError(
+            f"`{job.variant.name}` is forecast to need {(shared + each) / 1e9:.1f} GB, over the memory limit of "
+            f"{limit / 1e9:.1f} GB. Lower the highest `char_ngrams` and `word_ngrams` under [space], or use fewer rows."
+        )
+    workers = experiment.options.workers or max(1, min(cores(), int((0.85 * limit - shared) / each)))
+    return Resources(workers, shared + workers * each)
