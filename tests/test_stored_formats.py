@@ -17,6 +17,7 @@ from tests.support import ROOT, read_tsv, summary
 
 BUILT_IN_VARIANTS = ROOT / "tests/fixtures/v1"
 SPECIAL_CASES = ROOT / "tests/fixtures/v1-more"
+SEARCHES = ROOT / "tests/fixtures/v1-search"
 VERSION_2 = ROOT / "tests/fixtures/v2"
 STUDIES = [
     "own-name/nb-svm",
@@ -223,3 +224,16 @@ def test_a_study_of_a_users_variant_is_not_taken_for_a_built_in_one(verb, comman
     command(verb, *arguments("own-name/nb-svm"), "--trials", 3, status=2)
     assert command("list").out == before
     assert not Path("storage/own-name/nb-svm/model.gramtune").exists()
+
+
+def test_a_database_with_pruned_enqueued_and_added_trials_opens_whole_and_resumes(command):
+    Path("storage").mkdir()
+    Path("storage/studies.db").write_bytes(gzip.decompress((SEARCHES / "studies.db.gz").read_bytes()))
+    (expected,) = json.loads((SEARCHES / "best.json").read_text())["studies"]
+    (now,) = json.loads(command("best", SEARCHES / "wider.toml", "--json", "--top", 99).out)["studies"]
+    assert {key: now[key] for key in expected} == expected
+    assert {trial["origin"] for trial in now["best"]} == {"qmc", "enqueued", "copied", "objective"}
+    command("run", SEARCHES / "wider.toml", "--trials", 25)
+    written = summary(name="wider")
+    assert (written["finished"] + written["pruned"], written["added"]) == (28, 3)
+    assert written["pruned"] >= expected["pruned"] > 0

@@ -65,9 +65,9 @@ def test_ridge_through_mishaps(storage, crew, command, request):
 @pytest.mark.parametrize(
     ("rows", "keys"),
     [
-        (1500, {"sampler": "tpe", "trials": 200}),
+        (1500, {"sampler": "tpe", "trials": 300}),
         (1500, {"race": True, "trials": 4000}),
-        (1500, {"sampler": "tpe", "race": True, "trials": 200}),
+        (1500, {"sampler": "tpe", "race": True, "trials": 300}),
         (60, {"trials": 12_000}),
     ],
     ids=["tpe", "race", "raced tpe", "batches"],

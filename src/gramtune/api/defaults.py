@@ -14,6 +14,7 @@ from gramtune.variants.base import Variant
 _ENSEMBLE_SIZE = 3
 _BUDGET_SECONDS = 150
 # Out of fold, the blend of 60 trials was no better than that of 24 on any corpus of docs/benchmarks.md.
+# In the same time, TPE and racing found better single trials but no better blend, so the search stays random.
 _FEWEST_TRIALS, _MOST_TRIALS, _MOST_CHEAP_TRIALS = 12, 24, 200
 
 

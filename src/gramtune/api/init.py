@@ -23,7 +23,7 @@ from gramtune.variants.registry import find_variant, suitable_variants, with_den
 _FEW_INTEGERS = 12
 _HOLDOUT = 0.2
 _REMARKS = {
-    "trials": "for each variant; a few minutes on this machine. Raise it and run again to search further",
+    "trials": "for each variant; a few minutes on this machine. To search further, raise it and add race = true",
     "blend": "also combine the variants into one calibrated model",
     "holdout": "a seeded share that is kept for the final test",
     "combine": '"sum" or "none"',
