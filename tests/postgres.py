@@ -31,6 +31,8 @@ class Server:
         # The zone is far from UTC, so that heartbeats in local time would look stale.
         self._settings = {"port": self.port, "listen_addresses": "127.0.0.1", "timezone": "Asia/Tokyo"}
         self._settings |= {"unix_socket_directories": self._folder, "fsync": "on" if durable else "off"}
+        # Under this default, a worker that did not choose its own level would miss the other workers' trials.
+        self._settings["default_transaction_isolation"] = "'repeatable read'"
 
     def __enter__(self):
         if self._user:

@@ -12,6 +12,7 @@ from optuna.distributions import distribution_to_json
 from optuna.storages._rdb import models
 from optuna.trial import FrozenTrial
 from sqlalchemy import Connection, func, insert, select
+from sqlalchemy.orm import Session
 
 _Row = dict[str, object]
 
@@ -20,20 +21,24 @@ def add_trials(connection: Connection, study_id: int, trials: Sequence[FrozenTri
     """Return the trials' ids. The caller must hold the study's lock. System attributes are not stored."""
     if not trials:
         return []
-    table = models.TrialModel
-    earlier = connection.execute(select(func.count()).where(table.study_id == study_id)).scalar_one()
-    rows = [
-        {
-            "study_id": study_id,
-            "number": number,
-            "state": trial.state,
-            "datetime_start": trial.datetime_start,
-            "datetime_complete": trial.datetime_complete,
-        }
-        for number, trial in enumerate(trials, earlier)
-    ]
-    inserted = connection.execute(insert(table).returning(table.number, table.trial_id), rows)
-    by_id = {trial_id: trials[number - earlier] for number, trial_id in sorted(map(tuple, inserted))}
+    with Session(connection, join_transaction_mode="rollback_only") as session:
+        # Optuna locks this row too when it adds a trial, so one that a user enqueues now gets another number.
+        models.StudyModel.find_or_raise_by_id(study_id, session, for_update=True)
+        earlier = connection.execute(select(func.count()).where(models.TrialModel.study_id == study_id)).scalar_one()
+        records = [
+            models.TrialModel(
+                study_id=study_id,
+                number=number,
+                state=trial.state,
+                datetime_start=trial.datetime_start,
+                datetime_complete=trial.datetime_complete,
+            )
+            for number, trial in enumerate(trials, earlier)
+        ]
+        session.add_all(records)
+        session.flush()
+        by_id = {record.trial_id: trial for record, trial in zip(records, trials, strict=True)}
+        session.commit()
 
     values, steps, attributes = (list[_Row]() for _ in range(3))
     for trial_id, trial in by_id.items():

@@ -184,4 +184,6 @@ class Database:
                 connection.execute(statement)
             connection.commit()
 
-        return {"connect_args": arguments, "pool_events": [(configure, "connect")]}
+        # At a stricter level, a transaction would read the state from before it won the lock.
+        level = {} if self.address.file else {"isolation_level": "READ COMMITTED"}
+        return {"connect_args": arguments, "pool_events": [(configure, "connect")], **level}
