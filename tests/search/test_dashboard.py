@@ -9,7 +9,7 @@ import pytest
 
 import gramtune
 from tests.crew import counts, trials, write_puppet_study
-from tests.support import SQLITE, slow_on_postgresql, wait_for, write_study
+from tests.support import SQLITE, wait_for, write_study
 
 
 def dashboard(crew, *flags):
@@ -24,7 +24,7 @@ def fetch(address, method="GET", **headers):
         return json.loads(response.read() or "null")
 
 
-@slow_on_postgresql
+@pytest.mark.slow
 def test_trials_grow_in_the_browser(storage, crew, page, command):
     address = dashboard(crew)
     command("worker", write_puppet_study(2))

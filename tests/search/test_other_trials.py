@@ -70,6 +70,7 @@ def test_a_bad_enqueue_table_is_refused_before_any_trial(command, wanted, cause)
     assert not Path("storage").exists()
 
 
+@slow_on_postgresql
 def test_trials_enqueued_through_optuna_run_even_when_the_budget_is_spent(storage, command, load):
     command("worker", write_study())
     study = load(storage)

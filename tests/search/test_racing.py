@@ -93,7 +93,9 @@ def test_the_model_learns_which_parameter_matters():
     assert fitted.noise == pytest.approx(0.04, rel=0.3)
 
 
-@pytest.mark.parametrize(("variant", "name", "tolerance"), [("ridge", "alpha", 0), ("svm", "C", 0.002)])
+@pytest.mark.parametrize(
+    ("variant", "name", "tolerance"), [("ridge", "alpha", 0), pytest.param("svm", "C", 0.002, marks=pytest.mark.slow)]
+)
 @slow_on_postgresql
 def test_a_raced_study_finds_the_same_model_and_says_what_it_pruned(storage, command, variant, name, tolerance):
     space = SMALL_SPACE | {name: {"low": 1e-3, "high": 30, "log": True}}

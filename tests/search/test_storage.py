@@ -13,10 +13,11 @@ from gramtune.search.attempt import Attempt
 from gramtune.search.sampling import slot_sampler
 from gramtune.search.trial_queue import TrialQueue
 from tests.crew import counts, outcomes, trials, write_puppet_study
-from tests.support import job_of, table, write_study
+from tests.support import job_of, slow_on_postgresql, table, write_study
 
 
 @pytest.mark.parametrize(("variant", "tolerance"), [("ridge", 0), ("svm", 0.002), ("word-logistic", 0)])
+@slow_on_postgresql
 def test_the_search_scores_as_the_plain_objective_does(storage, command, variant, tolerance):
     command("worker", write_study(variant, seed=7))
     objective, stored = gramtune.objective("study.toml"), trials(storage, f"demo/{variant}")
@@ -79,6 +80,7 @@ def test_best_list_and_delete(storage, command):
 @pytest.mark.parametrize(
     ("flaw", "reason"), [("raise", "the puppet broke"), ("nan", "is nan"), ("die", "was lost 4 times")]
 )
+@slow_on_postgresql
 def test_a_bad_trial_fails_once_with_its_reason(storage, command, flaw, reason):
     command("worker", write_puppet_study(6, ["none", flaw]))
     stored = trials(storage, "demo/puppet")

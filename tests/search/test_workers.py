@@ -87,6 +87,7 @@ def test_other_searches_through_mishaps(storage, crew, request, rows, keys):
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
+@slow_on_postgresql
 def test_a_signal_hands_the_slot_back(storage, crew, command, number, status):
     write_puppet_study()
     worker = holding_worker(crew, storage)
@@ -104,7 +105,9 @@ def test_a_signal_hands_the_slot_back(storage, crew, command, number, status):
 
 
 @pytest.mark.usefixtures("_short_grace")
-@pytest.mark.parametrize("fate", ["killed", "fit frozen", "late"])
+@pytest.mark.parametrize(
+    "fate", ["killed", *(pytest.param(fate, marks=pytest.mark.slow) for fate in ("fit frozen", "late"))]
+)
 @slow_on_postgresql
 def test_a_silent_workers_slot_is_run_again(storage, crew, command, fate):
     write_puppet_study()
