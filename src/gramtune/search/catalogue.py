@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import optuna
-import optuna_dashboard
 from sqlalchemy import Connection
 
 from gramtune.console import notice, warn
@@ -81,6 +80,8 @@ def register(
     """
     for job in jobs:
         _ = job.definition  # This is slow on a large corpus, so it is computed before the lock is taken.
+    import optuna_dashboard  # It is slow to import, and the commands that only read do not need it.
+
     copied: dict[str, copying.Copied] = {}
 
     def work(connection: Connection) -> list[dict[TuningTarget, StoredStudy]]:
@@ -89,8 +90,10 @@ def register(
         for job, existing in [(job, find(job, stored, delete_command)) for job in jobs]:
             for target, name in job.study_names.items():
                 if target not in existing:
-                    study_id = _create(database, job, target, budget, sources.get(name))
+                    study = _create(database, job, name, budget, sources.get(name))
+                    optuna_dashboard.save_note(study, _note(job, target))
                     if name in sources:
+                        study_id = database.storage.get_study_id_from_name(name)
                         copied[name] = copying.copy_trials(connection, sources[name], job, name, study_id)
                 elif extend and budget > existing[target].budget:
                     database.storage.set_study_user_attr(existing[target].id, "budget", budget)
@@ -112,9 +115,8 @@ def delete(database: Database, study: StoredStudy) -> None:
     database.write(work, lock=study.id)
 
 
-def _create(database: Database, job: Job, target: TuningTarget, budget: int, source: StoredStudy | None) -> int:
-    """Return the new study's id."""
-    name, metric = job.study_names[target], job.problem.metric
+def _create(database: Database, job: Job, name: str, budget: int, source: StoredStudy | None) -> optuna.Study:
+    metric = job.problem.metric
     study = optuna.create_study(storage=database.storage, study_name=name, direction=metric.direction)
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         study.set_metric_names([metric.name])
@@ -125,8 +127,7 @@ def _create(database: Database, job: Job, target: TuningTarget, budget: int, sou
         attributes |= {"from": source.name.partition("/")[0], "first_draw": first_draw}
     for key, value in attributes.items():
         study.set_user_attr(key, value)
-    optuna_dashboard.save_note(study, _note(job, target))
-    return database.storage.get_study_id_from_name(name)
+    return study
 
 
 def _note(job: Job, target: TuningTarget) -> str:
