@@ -60,9 +60,7 @@ def boundary_warnings(search: Search) -> Iterator[str]:
     for name, part in search.space.items():
         if not isinstance(part, Range):
             continue
-        scale = np.log if part.log else np.asarray
-        values = scale([trial.params[name] for trial in best])
-        places = (values - scale(part.low)) / (scale(part.high) - scale(part.low))
+        places = part.places([trial.params[name] for trial in best])
         width, odds = (0, 1 / len(candidates(part))) if part.integer else (_EDGE_WIDTH, _EDGE_WIDTH)
         edges = {"upper": places >= 1 - width} | ({} if part.integer and part.low <= 1 else {"lower": places <= width})
         for side, near in edges.items():

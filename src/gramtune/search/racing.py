@@ -125,9 +125,7 @@ class Race:
             if isinstance(dimension, Choice):
                 places[:, column] = list(map(dimension.values.index, values))
             else:
-                scale = np.log if dimension.log else np.asarray
-                low, high = scale([dimension.low, dimension.high])
-                places[:, column] = (scale(values) - low) / (high - low)
+                places[:, column] = dimension.places(values)
         return Points(places, np.array([isinstance(self._space[name], Choice) for name in self._names], bool))
 
 

@@ -1,10 +1,13 @@
 """Search spaces: the values that a parameter allows, and the parsing of `[space]`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
+from gramtune.arrays import Array
 from gramtune.errors import InputError, suggestion
 
 Params = dict[str, Any]
@@ -23,6 +26,12 @@ class Range:
     @property
     def integer(self) -> bool:
         return isinstance(self.low, int) and isinstance(self.high, int)
+
+    def places(self, values: Sequence[float]) -> Array:
+        """How far along the range each value lies, from 0 at `low` to 1 at `high`."""
+        scale = np.log if self.log else np.asarray
+        low, high = scale([self.low, self.high])
+        return np.asarray((scale(values) - low) / (high - low))
 
     def __contains__(self, value: Any) -> bool:
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
