@@ -1,6 +1,7 @@
 """What all numeric code shares: the array type and the compiler."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -23,11 +24,12 @@ def compiled_in_order(function: _Function) -> _Function:
 def _compile(function: _Function, fastmath: set[str]) -> _Function:
     import numba
 
-    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
-    try:
-        return cast(_Function, numba.njit(function, cache=True, **options))
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return cast(_Function, numba.njit(function, **options))
+    from gramtune.kernel_cache import KernelCache
+
+    kernel = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath)
+    with suppress(RuntimeError):  # Neither the package's folder nor the user's cache can be written.
+        kernel._cache = KernelCache(function)
+    return cast(_Function, kernel)
 
 
 def plain(value: Any) -> Any:

@@ -15,7 +15,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 _SECONDS_BETWEEN_LINES = 10
 _SECONDS_BETWEEN_REDRAWS = 0.1
 _NOTEBOOK_BAR_WIDTH = 20
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 _warnings_given: set[str] = set()
 _bars_wanted = ContextVar("bars_wanted", default=False)
@@ -23,8 +23,12 @@ _open_bars: list[Progress] = []
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, which would otherwise steer the terminal."""
-    return _CONTROL_CHARACTERS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+    """Spell out control characters and direction overrides, which would otherwise steer the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda match: _escaped(ord(match[0])), text)
+
+
+def _escaped(code: int) -> str:
+    return f"\\x{code:02x}" if code < 256 else f"\\u{code:04x}"
 
 
 def duration(seconds: float) -> str:

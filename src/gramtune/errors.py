@@ -1,8 +1,14 @@
 """The errors that a user is meant to read."""
 
 import difflib
+import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+_MACHINE_FAULTS = {
+    errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO, errno.ESTALE, errno.ENOTCONN,
+    errno.ENODEV, errno.ETIMEDOUT, errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE,
+}  # fmt: skip
 
 
 class GramtuneError(Exception):
@@ -23,17 +29,35 @@ class OutOfTime(GramtuneError):
     exit_status = 3
 
 
+def is_machine_fault(error: BaseException) -> bool:
+    """Whether the memory, a disk or a mount has failed, so that the same work may well succeed another time."""
+    return isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in _MACHINE_FAULTS)
+
+
 @contextmanager
 def translate_os_errors() -> Iterator[None]:
-    """Turn a `MemoryError`, or an `OSError` that names a file, into a message for the user."""
+    """Turn a fault of the machine, or an `OSError` that names a file, into a message for the user."""
     try:
         yield
     except MemoryError as error:
         raise GramtuneError("Out of memory. Use fewer --workers, lower n-gram orders or fewer rows.") from error
     except OSError as error:
-        if not (path := error.filename2 or error.filename):
-            raise
-        raise InputError(f"{path}: {error.strerror}. Check the path, permissions and free space.") from error
+        if path := error.filename2 or error.filename:
+            raise InputError(f"{path}: {error.strerror}. Check the path, permissions and free space.") from error
+        if is_machine_fault(error):
+            raise GramtuneError(f"{error.strerror}. Check the machine's memory, disks and limits.") from error
+        raise
+
+
+@contextmanager
+def unreadable(name: str, kind: str) -> Iterator[None]:
+    """Turn whatever a library raises for a damaged file into one message."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise InputError(f"{name} cannot be read as {kind} ({error}). Save it again, or set `format`.") from None
 
 
 def quoted(values: Iterable[object], most: int = 12) -> str:

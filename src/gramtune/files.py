@@ -1,63 +1,116 @@
-"""Writing files and folders so that a reader never sees half of one."""
+"""Writing files and folders so that a reader never sees half of one, and a failure loses nothing."""
 
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
+
+
+class _Draft(NamedTuple):
+    """`replaced` names the old folder's files that are ours. Any others are the user's, and are carried over."""
+
+    path: Path
+    destination: Path
+    replaced: Collection[str] = ()
+
+    @property
+    def old(self) -> Path:
+        return self.path.with_suffix(".old")
+
+
+class Replacement:
+    """Drafts of files and folders, which take their places together on `commit`, or else not at all."""
+
+    def __init__(self) -> None:
+        self._drafts: list[_Draft] = []
+        self._committed = False
+
+    def __enter__(self) -> "Replacement":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._discard_old()  # An interrupt may have cut that short, with files of the user's still to move.
+        for draft in self._drafts:
+            _remove(draft.path)
+
+    def __len__(self) -> int:
+        return len(self._drafts)
+
+    @contextmanager
+    def file(self, path: Path) -> Iterator[Path]:
+        """Yield an empty draft. It has the old file's permissions before anything is written to it."""
+        with self._draft(path, ()) as draft:
+            draft.touch()
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, draft)
+            yield draft
+
+    @contextmanager
+    def folder(self, path: Path, replaced: Collection[str]) -> Iterator[Path]:
+        """Yield an empty draft. Of the old folder's files, those that `replaced` does not name are kept."""
+        with self._draft(path, replaced) as draft:
+            draft.mkdir()
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, draft)
+            yield draft
+            for file in draft.iterdir():
+                with suppress(FileNotFoundError):
+                    shutil.copymode(path / file.name, file)
+
+    def commit(self) -> None:
+        """Each rename is noted before it is made, so that an interrupt at any point can undo them all."""
+        renames: list[tuple[Path, Path]] = []
+        try:
+            for draft in self._drafts:
+                # The last file needs no old copy to go back to, and so is replaced in one step.
+                keeps_old = draft.destination.is_dir() if draft.path.is_dir() else draft is not self._drafts[-1]
+                steps = [(draft.destination, draft.old)] * (keeps_old and draft.destination.exists())
+                for source, destination in [*steps, (draft.path, draft.destination)]:
+                    renames.append((source, destination))
+                    with naming(draft.destination, draft.path):
+                        source.replace(destination)
+        except BaseException:
+            for source, destination in reversed(renames) if self._drafts[-1].path.exists() else ():
+                if not source.exists():
+                    destination.replace(source)
+            raise
+        finally:
+            self._committed = not any(draft.path.exists() for draft in self._drafts)
+        self._discard_old()
+
+    def _discard_old(self) -> None:
+        for draft in self._drafts if self._committed else ():
+            for path in list(draft.old.iterdir()) if draft.old.is_dir() else ():
+                if path.name not in draft.replaced and not (draft.destination / path.name).exists():
+                    with naming(draft.destination, draft.old):
+                        path.rename(draft.destination / path.name)
+            _remove(draft.old)
+
+    @contextmanager
+    def _draft(self, path: Path, replaced: Collection[str]) -> Iterator[Path]:
+        destination = path.resolve() if path.is_symlink() else path
+        draft = destination.with_name(f".{uuid.uuid4().hex}.part")
+        self._drafts.append(_Draft(draft, destination, replaced))
+        with naming(path, draft):
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            yield draft
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft beside `path`, which takes its place only if the block succeeds."""
     if path.exists() and not path.is_file() and not path.is_dir():  # A pipe or a device cannot be replaced.
-        yield path
+        with naming(path, path):
+            yield path
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def replacing_folder(folder: Path, obsolete: Collection[str]) -> Iterator[Path]:
-    """Yield an empty draft beside `folder`, which takes its place only if the block succeeds.
-
-    Other files in the old folder are the user's, so they are carried over unless `obsolete` names them.
-    """
-    from filelock import FileLock
-
-    folder = folder.resolve() if folder.is_symlink() else folder
-    folder.mkdir(parents=True, exist_ok=True)
-    draft, old = (folder.with_name(f".{uuid.uuid4().hex}.{state}") for state in ("part", "old"))
-    try:
-        draft.mkdir()
-        yield draft
-        with FileLock(folder.with_name(".lock")):
-            shutil.copymode(folder, draft)
-            _swap(folder, draft, old, {*obsolete, *(path.name for path in draft.iterdir())})
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-        with suppress(OSError):
-            folder.rmdir()  # This succeeds only if a first write has failed and left it empty.
-
-
-def _swap(folder: Path, draft: Path, old: Path, replaced: Collection[str]) -> None:
-    try:
-        folder.rename(old)
-        draft.rename(folder)
-    finally:  # An interrupt between the two renames puts the old folder back.
-        if old.exists() and not folder.exists():
-            old.rename(folder)
-        elif old.exists():
-            for path in old.iterdir():
-                if path.name not in replaced:
-                    path.rename(folder / path.name)
-            shutil.rmtree(old)
+    with Replacement() as replacement:
+        with replacement.file(path) as draft:
+            yield draft
+        replacement.commit()
 
 
 def write_text(path: Path, text: str) -> None:
@@ -65,5 +118,26 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="\n")
 
 
-def write_json(path: Path, value: object, indent: int | None = None) -> None:
-    write_text(path, json.dumps(value, indent=indent, ensure_ascii=False) + "\n")
+def json_text(value: object, indent: int | None = None, ascii_only: bool = False) -> str:
+    """JSON has no NaN or Infinity, so they are written as null."""
+    try:
+        return json.dumps(value, indent=indent, ensure_ascii=ascii_only, allow_nan=False)
+    except ValueError:
+        return json_text(json.loads(json.dumps(value), parse_constant=lambda _: None), indent, ascii_only)
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+@contextmanager
+def naming(path: Path, draft: Path) -> Iterator[None]:
+    """Make an error of writing name the user's file, in place of its draft or of no file."""
+    try:
+        yield
+    except OSError as error:
+        named = Path(os.fsdecode(error.filename)) if isinstance(error.filename, str | bytes | Path) else draft
+        if error.errno is None or not named.is_relative_to(draft):
+            raise
+        raise OSError(error.errno, os.strerror(error.errno), str(path / named.relative_to(draft))) from error

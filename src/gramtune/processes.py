@@ -21,6 +21,7 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from gramtune.console import progress_scope
+from gramtune.errors import is_machine_fault
 
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"  # forked workers share the parent's counts
 POLL_SECONDS = 0.25
@@ -29,9 +30,12 @@ _Result = TypeVar("_Result")
 
 
 class Event(Enum):
+    """`RAISED` comes with a description of the error, and `FAULTED` with a fault of the machine itself."""
+
     YIELDED = auto()
     RETURNED = auto()
     RAISED = auto()
+    FAULTED = auto()
     DIED = auto()
 
 
@@ -157,6 +161,11 @@ def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"[:500]
 
 
+def _plain(fault: Exception) -> Exception:
+    """A library's own subclass may not survive pickling."""
+    return OSError(fault.errno, fault.strerror, fault.filename) if isinstance(fault, OSError) else MemoryError()
+
+
 def _serve(pipe: Connection, shared: Any, parent: int) -> None:
     # A terminal or a scheduler signals the whole process group. The parent alone decides what happens then.
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -169,7 +178,9 @@ def _serve(pipe: Connection, shared: Any, parent: int) -> None:
                 for value in task(shared, *arguments):
                     pipe.send((Event.YIELDED, value))
             except Exception as error:
-                pipe.send((Event.RAISED, describe(error)))
+                pipe.send(
+                    (Event.FAULTED, _plain(error)) if is_machine_fault(error) else (Event.RAISED, describe(error))
+                )
             else:
                 pipe.send((Event.RETURNED, None))
 

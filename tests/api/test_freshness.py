@@ -54,3 +54,19 @@ def test_a_variant_of_another_process_stays_in_the_report(command):
         del BUILT_IN["ridge-factored"]
         command("report", "study.toml")
     assert "ridge-factored" in page()
+
+
+def test_a_changed_test_file_ends_the_test_set_of_one_command(finished_study, command):
+    before = correlation()
+    table(25, seed=3).to_csv("late.csv", index=False)
+    command("ensemble", "study.toml", "--test", "late.csv")
+    write_reversed("test.csv")
+    assert "was scored on late.csv" in command("report", "study.toml").err
+    assert correlation() == -before
+
+
+def test_a_missing_file_is_written_again(finished_study, command):
+    before = (path := Path("storage/demo/ridge/predictions.tsv")).read_text()
+    path.unlink()
+    command("report", "study.toml")
+    assert path.read_text() == before

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import unicodedata
+from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
+from xlsxwriter import Workbook as XlsxWriter
 
 from gramtune.data.cells import objects
 from gramtune.data.dataset import read_dataset
@@ -22,6 +24,7 @@ from gramtune.studyfile.schema import Data, ReadOptions
 ROWS = [("01", 'Grüße, "du"', 1.5), ("NA", "two\nlines", -2.0), ("null", "None", 30.25), ("4", "", 4.0)]
 FRAME = pd.DataFrame(ROWS, columns=["id", "text", "score"])
 CSV = FRAME.to_csv(index=False)
+NESTED = [{"b": {"c": text}} for text in FRAME.text]
 BODY = CSV.partition("\n")[2]
 
 
@@ -55,6 +58,32 @@ FORMS = {
     "cp1252": ("a.csv", CSV.encode("cp1252"), {"encoding": "cp1252"}),
     "utf-16": ("a.txt", FRAME.to_csv(index=False, sep="\t").encode("utf-16"), {"encoding": "utf-16"}),
     "quoted tsv": ("a.tsv", FRAME.to_csv(index=False, sep="\t"), {}),
+    "doubled cr": ("a.csv", FRAME.to_csv(index=False, lineterminator="\r\r\n"), {}),
+    "cr between rows only": ("a.csv", FRAME.to_csv(index=False, lineterminator="\r", quoting=1), {}),
+    "cr inside a line": (
+        "a.tsv",
+        CSV.replace('"Grüße, ""du"""', "%")
+        .replace(",", "\t")
+        .replace("%", ROWS[0][1])
+        .replace('"two\nlines"', "two\rlines"),
+        {},
+    ),
+    "cr inside a cell": ("a.csv", CSV.replace('"two\nlines"', "two\rlines"), {}),
+    "joined files": ("a.csv", FRAME[:2].to_csv(index=False) + "\ufeff" + FRAME[2:].to_csv(index=False), {}),
+    "survey headers": (
+        "a.csv",
+        "id,text,score\nWho?,Why?,How?\n" + ",".join(['"{""ImportId"":""Q""}"'] * 3) + "\n" + BODY,
+        {},
+    ),
+    "named totals": ("a.csv", CSV + "Total,,\n", {}),
+    "unnamed totals": ("a.csv", CSV + ",,33.75\n", {}),
+    "totals in the text column": ("a.csv", CSV + ",Total,33.75\n", {}),
+    "row names of R": ("a.csv", FRAME.set_axis(list("1234")).to_csv(quoting=2, index_label=False), {}),
+    "id as index": ("a.parquet", FRAME.set_index("id").to_parquet(), {}),
+    "an image column": ("a.parquet", FRAME.assign(image=b"\x89PNG\xff").to_parquet(), {}),
+    "texts as bytes": ("a.parquet", FRAME.assign(text=FRAME.text.str.encode("utf-8")).to_parquet(), {}),
+    "nested json": ("a.json", FRAME.assign(a=NESTED).drop(columns="text").to_json(orient="records"), {"text": "a.b.c"}),
+    "nested parquet": ("a.parquet", FRAME.assign(a=NESTED).drop(columns="text").to_parquet(), {"text": "a.b.c"}),
     "gz": ("a.csv.gz", gzip.compress(CSV.encode()), {}),
     "bz2": ("a.csv.bz2", bz2.compress(CSV.encode()), {}),
     "xz": ("a.tsv.xz", lzma.compress(FRAME.to_csv(index=False, sep="\t").encode()), {}),
@@ -85,6 +114,98 @@ def test_a_workbook_with_a_cover_sheet_and_a_title():
     assert_clean(read("a.xlsx", id="id", sheet="data"))
 
 
+def test_a_hidden_sheet_is_read_only_if_it_is_named():
+    book = Workbook()
+    for sheet, text in ((book.active, "old"), (book.create_sheet("new"), "new")):
+        sheet.append(["text", "score"])
+        sheet.append([text, 1])
+    book.active, book["Sheet"].sheet_state = 1, "hidden"
+    book.save("a.xlsx")
+    assert (read("a.xlsx").texts, read("a.xlsx", sheet="Sheet").texts) == (["new"], ["old"])
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_a_workbook_is_unescaped_once(inline):
+    texts = ["Order_x0020_Date", "x005F_", "a\x01b"]
+    with XlsxWriter("a.xlsx", {"constant_memory": inline}) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([("text", "score"), *((text, 1) for text in texts)]):
+            sheet.write_row(number, 0, row)
+    assert read("a.xlsx").texts == texts
+
+
+def one_cell_workbook(text, score=1):
+    book = Workbook()
+    for row in (("text", "score"), (text, score), ("other", 2)):
+        book.active.append(row)
+    book.save("a.xlsx")
+    return "a.xlsx"
+
+
+def test_escaped_halves_make_one_character():
+    assert read(one_cell_workbook("_xD83D__xDE00_")).texts[0] == "😀"
+    with pytest.raises(InputError, match="surrogate"):
+        read(one_cell_workbook("_xD83D_"))
+
+
+def test_errors_and_formulas_with_no_value_are_no_text():
+    with pytest.raises(InputError, match="line 2, column 'score': '#N/A' is an Excel error"):
+        read(one_cell_workbook("a", "#N/A"), numeric=False)
+    assert read("a.xlsx", numeric=False, missing="drop").texts == ["other"]
+    with pytest.raises(InputError, match=r"line 2.*formula with no stored value"):
+        read(one_cell_workbook("=B2"))
+
+    def with_formula(**stored):
+        with XlsxWriter("a.xlsx") as book:
+            sheet = book.add_worksheet()
+            sheet.write_row(0, 0, ["text", "score"])
+            sheet.write_formula(1, 0, "=B2", **stored)
+            sheet.write(1, 1, 1)
+        return read("a.xlsx")
+
+    assert with_formula(value="stored").texts == ["stored"]
+    with pytest.raises(InputError, match="formula with no stored value"):
+        with_formula()
+
+
+def test_an_index_of_evenly_spaced_ids_is_a_column():
+    frame = FRAME.drop(columns="id").set_axis(pd.RangeIndex(10, 18, 2, name="id"))
+    assert list(read("a.parquet", frame.to_parquet(), id="id").ids) == ["10", "12", "14", "16"]
+    data = Data(text="text", targets=["score"], id="id")
+    assert list(read_dataset(data, Path(), {"train": frame}, numeric=True).train.ids) == ["10", "12", "14", "16"]
+
+
+def test_a_decimal_zero_is_written_out():
+    frame = pd.DataFrame({"text": ["a"], "score": [Decimal("0E-8")]})
+    assert list(read("a.parquet", frame.to_parquet(), numeric=False).targets["score"]) == ["0.00000000"]
+
+
+def test_fasttext_labels_may_stand_anywhere_and_be_several():
+    content, keys = "__label__a x  y\n\nz __label__b,c\n", {"format": "fasttext", "targets": ["label"]}
+    corpus = read("a.txt", content, numeric=False, **keys)
+    assert (corpus.texts, list(corpus.targets["label"])) == (["x  y", "z"], ["a", "b,c"])
+    corpus = read("a.txt", content + "__label__b __label__a w\n", numeric=False, multilabel=True, **keys)
+    assert list(corpus.targets["label"]) == [("a",), ("b,c",), ("a", "b")]
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"), [("a\rb\nc\r\n\nd", ["a\nb", "c", "", "d"]), ("a\rb\r", ["a", "b"]), ("a\0b\n", ["a\0b"])]
+)
+def test_plain_text_has_one_text_a_line(content, texts):
+    Path("a.txt").write_bytes(content.encode())
+    assert [cells[0] for _, cells in open_table(Path("a.txt"), ReadOptions(format="text"), ["text"]).rows] == texts
+
+
+def test_doubtful_rows_stay_and_are_named(capsys):
+    rows = "".join(f"text {number},{number % 2 + 1}\n" for number in range(20))
+    assert len(read("a.csv", f"text,score\nWhy?,How?\n{rows} ,1\n", numeric=False)) == 22
+    assert len(read("b.csv", f"text,score\n{rows}Alles,30\n")) == 21
+    warnings = capsys.readouterr().err
+    assert "a.csv, line 2, column 'score': 'How?' is the label of no other row" in warnings
+    assert "1 of 22 texts are empty: a.csv, line 23 (id '22')" in warnings
+    assert "b.csv, line 22, column 'score' is the sum" in warnings
+
+
 def test_a_stray_quote_in_a_tsv_is_a_character():
     texts = ['"Well, he said', 'a "b" c', 'the end"', '"whole"']
     assert read("a.tsv", "text\tscore\n" + "".join(f"{text}\t1\n" for text in texts)).texts == texts
@@ -108,6 +229,16 @@ REFUSALS = {
     "cut-off gz": ("a.csv.gz", gzip.compress(CSV.encode())[:-12], "cannot be read"),
     "broken json": ("a.jsonl", '{"text": "a", "score": 1}\n{"text": \n', "line 2: not valid JSON"),
     "half a character": ("a.jsonl", '{"text": "\\ud83d", "score": 1}', "surrogate"),
+    "utf-16 with no bom": ("a.csv", "text,score\na,1\n".encode("utf-16-le"), "line 1: NUL.*set `encoding`"),
+    "cyrillic utf-16": ("a.csv", "длинный\nтекст\n".encode("utf-16-be"), "NUL.*set `encoding`"),
+    "an object": ("a.jsonl", '{"text": {"a": "b"}, "score": 1}', "line 1, column 'text'.*is an object"),
+    "a list": ("a.jsonl", '{"text": ["a"], "score": 1}', "is a list, not a text"),
+    "no key": ("a.jsonl", '{"text": "a", "score": 1}\n{"txet": "b", "score": 1}', "line 2.*record lacks"),
+    "bytes": ("a.parquet", FRAME.assign(text=b"\xff").to_parquet(), "holds bytes"),
+    "huge": ("a.csv", "text,score\na,1\nb,1e308\n", "line 3, column 'score': '1e308' is over the limit"),
+    "a row of units": ("a.csv", "text,score\n,points\na,1\nb,2\n", "line 2.*further header"),
+    "unquoted row names": ("a.tsv", "text\tscore\nx\ta\t1\ny\tb\t2\n", "lack a name, as when R"),
+    "fasttext": ("a.txt", "__label__a some text\n", '`format` to "fasttext"'),
     "not a workbook": ("a.xlsx", CSV, "cannot be read as xlsx"),
     "not parquet": ("a.parquet", CSV, "cannot be read as Parquet"),
     "old excel": ("a.xls", CSV, "save it as xlsx or CSV"),

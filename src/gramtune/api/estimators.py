@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from gramtune.arrays import Array, plain
 from gramtune.data.batches import corpus_batches
+from gramtune.data.cells import LARGEST_NUMBER
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
 from gramtune.studyfile.space import Choice, Params, candidates
@@ -27,6 +28,11 @@ from gramtune.variants.svm import Svm
 
 class TextEstimator(BaseEstimator):  # type: ignore[misc]
     """Tells scikit-learn that the input is a sequence of strings."""
+
+    def _forget_fit(self) -> None:
+        """`fit` begins with this, and sets its attributes last. So a failed one leaves the estimator unfitted."""
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("__")]:
+            delattr(self, name)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -46,9 +52,10 @@ class _NgramEstimator(TextEstimator):
         variant.covering_params({name: Choice((value,)) for name, value in params.items()})
         pool = TrainPool(corpus, task, variant.index(corpus, [params]), seed=0)
         train, spec = TrainSet(pool, {"y": gold}, np.ones(len(gold), bool)), MemberSpec(task.report_targets[0], params)
-        self.member_ = cast(NgramMember, variant.member(train, spec, *variant.fit(train, [spec])))
-        if not self.member_.converged:
+        member = cast(NgramMember, variant.member(train, spec, *variant.fit(train, [spec])))
+        if not member.converged:
             warnings.warn("The fit stopped at its iteration limit.", ConvergenceWarning, stacklevel=3)
+        self.member_ = member
         return self
 
     def _outputs(self, texts: Iterable[str]) -> Array:
@@ -74,7 +81,10 @@ class NgramRidge(RegressorMixin, _NgramEstimator):  # type: ignore[misc]
         self.tokens = tokens
 
     def fit(self, X: Iterable[str], y: Any) -> Self:
+        self._forget_fit()
         gold = column_or_1d(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), warn=True)
+        if np.abs(gold).max() > LARGEST_NUMBER or 0 < np.ptp(gold) < 1 / LARGEST_NUMBER:
+            raise InputError(f"`y` is over {LARGEST_NUMBER:g}, or varies by under {1 / LARGEST_NUMBER:g}; rescale it.")
         return self._fit(X, gold, Regression(["y"], False, False, [0.0], [1.0]), self.get_params())
 
     def predict(self, X: Iterable[str]) -> Array:
@@ -99,14 +109,16 @@ class NgramSVC(ClassifierMixin, _NgramEstimator):  # type: ignore[misc]
         self.class_weight = class_weight
 
     def fit(self, X: Iterable[str], y: Any) -> Self:
+        self._forget_fit()
         labels = column_or_1d(y, warn=True)
         check_classification_targets(labels)
         classes, gold = np.unique(labels, return_inverse=True)
         if len(classes) < 2:
             raise InputError("`y` needs at least two classes.")
-        self.classes_: Array = classes
         task = Classification(["y"], {"y": [str(label) for label in classes]}, {})
-        return self._fit(X, gold, task, self.get_params() | {"class_weight": self.class_weight or "none"})
+        self._fit(X, gold, task, self.get_params() | {"class_weight": self.class_weight or "none"})
+        self.classes_: Array = classes
+        return self
 
     def decision_function(self, X: Iterable[str]) -> Array:
         distances = self._outputs(X)

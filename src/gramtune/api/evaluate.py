@@ -6,6 +6,8 @@ from gramtune.api.inputs import InputFile, open_input, open_model
 from gramtune.console import warn
 from gramtune.data.cells import Cells
 from gramtune.data.documents import to_corpus, wanted_columns
+from gramtune.data.spellings import respelled
+from gramtune.features.words import warn_of_wordless_texts
 from gramtune.metrics.registry import METRICS
 from gramtune.tasks.checks import scoring_warnings
 from gramtune.tasks.scoring import Intervals, estimate_all, intervals
@@ -19,6 +21,8 @@ def evaluate_file(model: Path, source: InputFile) -> tuple[Intervals, dict[str, 
         required, optional = wanted_columns(data, tuning=False)
         cells = Cells.read(opened.table(), required + data.targets, optional)
     corpus = to_corpus([cells], data, numeric=task.numeric, tuning=True)
+    corpus = respelled(corpus, {name: task.class_labels(name) for name in task.targets})
+    warn_of_wordless_texts(corpus, predictor.only_words, "The model")
     for warning in scoring_warnings(task, corpus):
         warn(warning)
     estimates = estimate_all(task, corpus, predictor.predict(corpus), METRICS.get(info.metric))

@@ -16,7 +16,9 @@ from gramtune.data.formats import matching_paths
 from gramtune.data.samples import SAMPLES, SELECTED_SHARE, write_sample
 from gramtune.ensemble.blend import BLEND
 from gramtune.errors import InputError, quoted
+from gramtune.features.words import warn_of_wordless_texts
 from gramtune.metrics.registry import METRICS, Metric, metric_of_function
+from gramtune.search import catalogue
 from gramtune.search.enqueueing import enqueued_for
 from gramtune.search.job import Job, inner_name
 from gramtune.studyfile.loading import as_toml_values, locate, read_study_file, study_of
@@ -125,6 +127,8 @@ class Experiment:
             for warning in [*tuning_warnings(data, targets, problem.metric), *self._ignored_keys(variant, data.task)]:
                 warn(warning)
             configured = variant.configure(file.data, data.tuning, self.folder, self.options.cache)
+            for corpus in data.dataset.splits.values():
+                warn_of_wordless_texts(corpus, configured.only_words, f"`{variant.name}`")
             self._jobs[variant.name] = Job(self.name, configured, problem, synthetic=bool(self.sample))
         return self._jobs[variant.name]
 
@@ -205,11 +209,21 @@ class Experiment:
 
     def _read_from(self, folder: Path, numeric: bool) -> Dataset:
         keys, frames = self.file.data, self.options.frames
-        dataset = read_dataset(keys, folder, frames, numeric=numeric)
+        dataset, verbatim = read_dataset(keys, folder, frames, numeric=numeric), False
+        if dataset.amended and (verbatim := self._was_started_verbatim()):
+            warn(
+                f"An earlier gramtune started {self.name!r}, so that study still trains on further headers and totals, "
+                "and keeps spellings such as 1 and 1.0 apart. For a correct reading, start another with --name."
+            )
+            dataset = read_dataset(keys, folder, frames, numeric=numeric, verbatim=True)
         if not keys.group and not keys.fold and not str(keys.format).startswith("germeval"):
-            for warning in inspection.ungrouped_columns(open_split(keys, "train", folder, frames), keys):
+            for warning in inspection.ungrouped_columns(open_split(keys, "train", folder, frames, verbatim), keys):
                 warn(warning)
         return dataset
+
+    def _was_started_verbatim(self) -> bool:
+        with self.options.database() as database:
+            return catalogue.was_started_verbatim(database, self.name)
 
     @staticmethod
     def _with_holdout(dataset: Dataset, held_out: Array) -> Dataset:

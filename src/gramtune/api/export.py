@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_limits
 from gramtune.api.experiment import Experiment
 from gramtune.api.finalize.finalizer import Finalizer
 from gramtune.api.finalize.fit import Result
-from gramtune.api.finalize.write import model_info
+from gramtune.api.finalize.publish import publish
+from gramtune.api.finalize.write import EXPORT_FILE, model_info
 from gramtune.api.resources import resources
 from gramtune.api.run import jobs_with_trials
 from gramtune.console import notice
@@ -21,6 +22,7 @@ from gramtune.errors import InputError, quoted
 from gramtune.export.archive import SIGNATURE, save_export
 from gramtune.export.building import Export, build_export
 from gramtune.export.pruning import LinearMember
+from gramtune.files import Replacement
 from gramtune.metrics.bootstrap import paired_difference
 from gramtune.report.data import ReportData
 from gramtune.report.summary import BaselineScore, Summary
@@ -29,7 +31,6 @@ from gramtune.search.job import Job
 from gramtune.studyfile.schema import Data
 from gramtune.tasks.scoring import estimate_metric
 
-EXPORT_FILE = "export.gramtune"
 _MOST_MEMBERS_PER_TARGET = 5
 
 
@@ -60,10 +61,12 @@ def export_study(experiment: Experiment, path: Path | None, options: ExportOptio
     path = path or experiment.outputs / EXPORT_FILE
     if path.exists() and not _is_export(path):
         raise InputError(f"-o would overwrite {path}, which is no export. Name another file, or remove it.")
-    with experiment.options.database() as database:
+    with experiment.options.database() as database, Replacement() as replacement:
         finalizer = Finalizer(experiment, database, keep_current=True)
         result = _chosen_result(experiment, finalizer, database)
-        full = finalizer.finalize(result)
+        full = finalizer.finalize(result, replacement)
+        if len(replacement):
+            publish(experiment, database, replacement, [full])
     workers = min(resources(experiment, selection.job).workers for selection in result.selections)
     export = write_export(path, result, full.summary, experiment.file.data, options, workers)
     return ExportReport(path, len(export.model.vocabulary), full, list(_scores(result.leader, export, full)))

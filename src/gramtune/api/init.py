@@ -12,10 +12,12 @@ import tomlkit
 from gramtune.api.defaults import budget, default_keys
 from gramtune.api.experiment import Experiment
 from gramtune.api.options import Options
-from gramtune.data.cells import Cells
+from gramtune.data.cells import Cells, label_key
 from gramtune.data.dataset import SPLITS, open_split
 from gramtune.data.lists import list_items
+from gramtune.data.values import ListCell
 from gramtune.errors import InputError
+from gramtune.files import write_text
 from gramtune.studyfile.loading import validated
 from gramtune.studyfile.schema import Data, StudyFile, column_key
 from gramtune.variants.registry import find_variant, suitable_variants, with_dense_variant
@@ -81,18 +83,18 @@ def init(
     experiment = Experiment(str(path), validated(StudyFile, study, "init"), path.parent, Options())
     study["trials"] = budget(experiment)
     experiment.file = experiment.file.model_copy(update={"trials": study["trials"]})
-    with path.open("x", encoding="utf-8") as output:
-        output.write(_to_toml(study))
+    write_text(path, _to_toml(study))
 
     kind = "regression" if numeric else "multi-label classification" if data.multilabel else "classification"
     names = " + ".join(f"`{variant.name}`" for variant in variants)
     return experiment, f"Chose {kind} with {names}, blended: {reason}{'' if variant_name else '; --variant overrides'}."
 
 
-def _are_numeric(files: Sequence[Cells], targets: Sequence[str]) -> tuple[bool, str]:
+def _are_numeric(all_files: Sequence[Cells], targets: Sequence[str]) -> tuple[bool, str]:
     """Whether the targets are quantities, and why. A few other cells are taken as mistakes in a numeric column."""
     measured = []
     for name in targets:
+        files = [cells.take(~cells.non_texts(name)) for cells in all_files]
         labels = [label for cells in files for label in cells.labels(name) if label]
         numbers = [label for label in labels if re.fullmatch(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?", label)]
         if len(numbers) <= 0.8 * len(labels):
@@ -110,9 +112,11 @@ def _are_numeric(files: Sequence[Cells], targets: Sequence[str]) -> tuple[bool, 
 def _multilabel_reason(files: Sequence[Cells], data: Data, variant_is_named: bool) -> str | None:
     """Why the targets look like a set of labels for each row, if they do."""
     cells = [cell for file in files for name in data.targets for cell in file.columns[name] if cell.strip()]
-    if len(data.targets) == 1 and cells and all(list_items(cell) is not None for cell in cells):
+    has_lists = any(isinstance(cell, ListCell) for cell in cells) or all(list_items(cell) is not None for cell in cells)
+    if len(data.targets) == 1 and cells and has_lists:
         return f"{data.targets[0]!r} holds lists"
-    if len(data.targets) > 1 and not (variant_is_named or data.selected) and set(map(str.strip, cells)) == {"0", "1"}:
+    keys = {label_key(cell.strip()) for cell in cells}
+    if len(data.targets) > 1 and not (variant_is_named or data.selected) and keys == {"0", "1"}:
         return "every target holds 0 or 1, so each is one label (--no-multilabel keeps them apart)"
     return None
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gramtune.console import notice, warn
-from gramtune.data.delimited import lines
 from gramtune.data.formats import format_of, open_table
+from gramtune.data.lines import lines
 from gramtune.data.table import Table, header_match
 from gramtune.ensemble.model import Ensemble
 from gramtune.ensemble.modelfile.container import open_archive
@@ -71,7 +71,9 @@ def open_input(source: InputFile, info: ModelInfo, labelled: bool) -> Iterator[t
             reading = reading.with_defaults(ReadOptions(format=info.layout))
         elif not labelled and _is_plain_text(path, name, reading, text[0]):
             reading = reading.model_copy(update={"format": "text"})
-        text = text[:1] if reading.format == "text" else text
+        text = text[:1] if reading.format in ("text", "fasttext") else text
+        if reading.format == "fasttext":
+            reading = reading.model_copy(update={"columns": reading.columns or [*text, info.columns.targets[0]]})
         opened = OpenInput(path, name, reading, text + info.columns.targets * labelled)
         yield opened, columns_in(opened.table(), info.columns, text, source.id)
 

@@ -9,8 +9,9 @@ from gramtune.api.inputs import columns_in, open_model
 from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
 from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_columns
-from gramtune.data.records import as_text, read_frame
+from gramtune.data.records import read_frame
 from gramtune.data.table import clean
+from gramtune.data.values import NonText, as_cell
 from gramtune.data.writing import LabelSet
 from gramtune.ensemble.columns import ColumnOptions, by_label, prediction_table
 from gramtune.errors import InputError, quoted, translate_os_errors
@@ -112,7 +113,10 @@ class Model:
         ):
             raise InputError("`predict` takes a string, a flat sequence of strings, or a pandas DataFrame.")
         if kinds - {str}:
-            listed = list(map(as_text, pandas.Series(listed, dtype=object).fillna("")))
+            listed = list(map(as_cell, pandas.Series(listed, dtype=object).fillna("")))
+            for number, cell in enumerate(listed, 1):
+                if isinstance(cell, NonText):
+                    raise InputError(f"Text {number}: {quoted([cell])} {cell.problem}")
         corpus = Corpus.of_texts(list(map(clean, listed)), trained.whitespace == "collapse")
         return corpus, texts.index if isinstance(texts, pandas.Series) else None
 

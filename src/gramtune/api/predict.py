@@ -1,8 +1,11 @@
 """`gramtune predict`: a saved model's predictions of a file, batch by batch."""
 
 import json
+import os
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from gramtune.api.inputs import InputFile, Predictor, open_input, open_model
@@ -12,6 +15,7 @@ from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_column
 from gramtune.data.writing import Batch, write_table
 from gramtune.ensemble.columns import ColumnOptions, prediction_columns, rank_columns
 from gramtune.errors import InputError, quoted
+from gramtune.features.words import warn_of_wordless_texts
 from gramtune.studyfile.schema import Data
 from gramtune.tasks.base import Prediction, Task
 
@@ -19,7 +23,7 @@ from gramtune.tasks.base import Prediction, Task
 def predict_file(model: Path, source: InputFile, out: Path | None, keep: Sequence[str], options: ColumnOptions) -> None:
     predictor, info = open_model(model)
     options.check(predictor.task, predictor.calibrated)
-    if out and out.exists() and any(path.exists() and out.samefile(path) for path in (source.path, model)):
+    if out and out.is_file() and (_is_same_file(out, source.path) or _is_same_file(out, model)):
         raise InputError(f"-o would overwrite the input {out}; name another file.")
     with open_input(source, info, labelled=False) as (opened, data):
         data = data.model_copy(update={"group": []})
@@ -32,13 +36,21 @@ def predict_file(model: Path, source: InputFile, out: Path | None, keep: Sequenc
         )
 
 
+def _is_same_file(out: Path, source: Path) -> bool:
+    """`source` may be `-`, for standard input that the shell has opened on a file."""
+    with suppress(OSError):
+        return os.path.samestat(out.stat(), os.fstat(sys.stdin.fileno()) if str(source) == "-" else source.stat())
+    return False
+
+
 def _predict(
     predictor: Predictor, cells: Cells, data: Data, keep: Sequence[str], options: ColumnOptions
 ) -> tuple[Batch, Prediction]:
     corpus = unlabelled_corpus([cells], data)
+    warn_of_wordless_texts(corpus, predictor.only_words, "The model")
     prediction = predictor.predict(corpus)
     columns = {"id": corpus.ids} | prediction_columns(predictor.task, prediction, options)
-    kept = {name: cells.columns[name][first_rows(cells, data)] for name in keep}
+    kept = {name: objects(map(str, cells.columns[name][first_rows(cells, data)])) for name in keep}
     kept = {name: values for name, values in kept.items() if name != "id" or (values != corpus.ids).any()}
     if kept and (clashing := kept.keys() & {*columns, *rank_columns(predictor.task, prediction.values)}):
         raise InputError(f"--keep cannot take {quoted(clashing)}, which the output already has; rename the column.")

@@ -9,12 +9,12 @@ from optuna.samplers import BaseSampler
 
 from gramtune.api.experiment import Experiment
 from gramtune.api.finalize.finalizer import Finalizer
-from gramtune.api.finalize.provenance import stored_report
+from gramtune.api.finalize.publish import publish, stored_variants
 from gramtune.api.resources import resources
 from gramtune.console import warn
-from gramtune.ensemble.blend import BLEND, SHORTEST_SHORTLIST
-from gramtune.errors import InputError
-from gramtune.report.comparison import mixed_test_sets
+from gramtune.ensemble.blend import SHORTEST_SHORTLIST
+from gramtune.errors import InputError, OutOfTime
+from gramtune.files import Replacement
 from gramtune.report.data import ReportData
 from gramtune.search import catalogue
 from gramtune.search.database import Database
@@ -27,10 +27,14 @@ from gramtune.variants.registry import all_variants
 
 def run(experiment: Experiment, nested: bool = False) -> list[ReportData]:
     with experiment.options.database() as database:
-        finalizer = Finalizer(experiment, database)
-        searched = search_variants(experiment, database, nested, writes_outputs=True)
-        reports = [finalizer.finalize(finalizer.variant_result(job)) for job in searched]
-        return _finish(experiment, database, finalizer, reports)
+        finalizer, jobs = Finalizer(experiment, database), list[Job]()
+        try:
+            jobs.extend(search_variants(experiment, database, nested, writes_outputs=True))
+        except OutOfTime:
+            if jobs and not experiment.file.blend:  # The variants that finished in time get their outputs.
+                _finalize(experiment, database, finalizer, jobs)
+            raise
+        return _finalize(experiment, database, finalizer, jobs)
 
 
 def work(experiment: Experiment, nested: bool = False) -> None:
@@ -49,17 +53,13 @@ def ensemble(experiment: Experiment, keep_current: bool = False) -> list[ReportD
     """Write the outputs of the variants that have finished trials. With `keep_current`, only the outdated ones."""
     with experiment.options.database() as database:
         finalizer = Finalizer(experiment, database, keep_current)
-        reports = [
-            finalizer.finalize(finalizer.variant_result(job))
-            for job in jobs_with_trials(experiment, finalizer, database)
-        ]
-        return _finish(experiment, database, finalizer, reports)
+        return _finalize(experiment, database, finalizer, jobs_with_trials(experiment, finalizer, database))
 
 
 def jobs_with_trials(experiment: Experiment, finalizer: Finalizer, database: Database) -> list[Job]:
     """The jobs with finished trials: of the variants that the command names, or else of all known variants."""
     wanted, stored = {variant.name: variant for variant in experiment.variants}, list[Job]()
-    for name in _stored_variants(experiment, database):
+    for name in stored_variants(experiment, database):
         if name in wanted:
             stored.append(experiment.job(wanted[name]))
         elif not experiment.options.variants and name in all_variants() and (job := finalizer.unlisted_job(name)):
@@ -118,25 +118,10 @@ def _strategy(experiment: Experiment, job: Job, several_studies: bool) -> Strate
     )
 
 
-def _finish(
-    experiment: Experiment, database: Database, finalizer: Finalizer, reports: list[ReportData]
-) -> list[ReportData]:
-    """Add the blend, and write the report of every result that has outputs, whichever command wrote them."""
-    from gramtune.report.page import write_page
-
-    names = _stored_variants(experiment, database)
-    if experiment.file.blend:
-        reports.append(finalizer.finalize(finalizer.blend_result()))
-        names.append(BLEND)
-    fresh = {report.name: report for report in reports}
-    shown = [report for name in names if (report := fresh.get(name) or stored_report(experiment, name, database))]
-    if mixed := mixed_test_sets(shown):
-        warn(mixed)
-    warnings = list(filter(None, [experiment.sample_notice, mixed]))
-    write_page(experiment.outputs / "report.html", experiment.name, shown, warnings)
+def _finalize(experiment: Experiment, database: Database, finalizer: Finalizer, jobs: list[Job]) -> list[ReportData]:
+    with Replacement() as replacement:
+        reports = [finalizer.finalize(finalizer.variant_result(job), replacement) for job in jobs]
+        if experiment.file.blend:
+            reports.append(finalizer.finalize(finalizer.blend_result(), replacement))
+        publish(experiment, database, replacement, reports)
     return reports
-
-
-def _stored_variants(experiment: Experiment, database: Database) -> list[str]:
-    studies = catalogue.studies_under(database, experiment.name)
-    return list(dict.fromkeys(study.attributes["variant"] for study in studies if study.made_by_gramtune))

@@ -23,6 +23,7 @@ from gramtune.api.options import Options
 from gramtune.api.run import search_variants
 from gramtune.arrays import Array, plain
 from gramtune.console import progress_scope, warn
+from gramtune.data.cells import label_key
 from gramtune.data.corpus import Corpus
 from gramtune.data.table import clean
 from gramtune.ensemble.modelfile.archive import save_model
@@ -170,6 +171,7 @@ class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
 
     def fit(self, X: Iterable[str], y: Any, groups: Any = None) -> Self:
         """Rows with the same value in `groups` stay in one fold."""
+        self._forget_fit()
         # scikit-learn would turn pandas's nullable integers and booleans into floats.
         is_extension = pandas.api.types.is_extension_array_dtype(getattr(y, "dtype", None))
         values = column_or_1d(y.to_numpy(object) if is_extension else y, warn=True)
@@ -179,8 +181,8 @@ class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
         check_classification_targets(values)
         classes, codes = np.unique(values, return_inverse=True)
         labels = [clean(str(label)).strip() for label in classes]
-        if "" in labels or len(set(labels)) < len(labels):
-            raise InputError("`y` has an empty label, or labels that differ only in spacing or encoding; fix them.")
+        if "" in labels or len(set(map(label_key, labels))) < len(labels):
+            raise InputError("`y` has an empty label, or labels that differ only in how they are written; fix them.")
         metric = _OnOwnLabels(self.metric, labels, classes) if callable(self.metric) else self.metric
         self._fit(X, [labels[code] for code in codes], groups, metric)
         self.classes_: Array = classes
@@ -204,6 +206,7 @@ class TextRegressor(RegressorMixin, _StudyEstimator):  # type: ignore[misc]
 
     def fit(self, X: Iterable[str], y: Any, groups: Any = None) -> Self:
         """Rows with the same value in `groups` stay in one fold."""
+        self._forget_fit()
         values = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=np.float64, input_name="y")
         return self._fit(X, values, groups, self.metric)
 

@@ -1,5 +1,6 @@
 """The command line: flags in, one call, printing out. Heavy libraries are imported inside the commands."""
 
+import os
 import sys
 from collections.abc import Callable
 
@@ -48,12 +49,29 @@ def _version(version: bool = typer.Option(False, "--version", help="Print the ve
         raise typer.Exit
 
 
+def _run(arguments: list[str]) -> None:
+    try:
+        app(arguments, prog_name="gramtune")
+    finally:
+        _flush_output()
+
+
+def _flush_output() -> None:
+    """Python would flush on exit, and report a full disk there with a traceback."""
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise OSError(error.errno, error.strerror, "standard output") from error
+
+
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     with Interrupts() as interrupts, progress_scope():
         try:
             with translate_os_errors():
-                app(spread_lists(sys.argv[1:]), prog_name="gramtune")
+                _run(spread_lists(sys.argv[1:]))
         except BaseException as error:
             if interrupts.received:
                 sys.exit(128 + interrupts.received)

@@ -57,7 +57,7 @@ def options(
 
 def reading(
     format: Annotated[
-        str | None, Option(help="csv, tsv, jsonl, json, parquet, xlsx or text. Default: by suffix.")
+        str | None, Option(help="csv, tsv, jsonl, json, parquet, xlsx, text or fasttext. Default: by suffix.")
     ] = None,
     separator: Annotated[str | None, Option(help="One character, or tab.")] = None,
     encoding: Annotated[str | None, Option(help="Default: utf-8.")] = None,

@@ -1,6 +1,5 @@
 """The commands that use a saved model."""
 
-import json
 from dataclasses import asdict
 from itertools import zip_longest
 from pathlib import Path
@@ -10,6 +9,7 @@ from typer import Argument, Option
 
 from gramtune.cli.flags import JsonFlag
 from gramtune.cli.printing import print_positives, print_scores, print_table, say
+from gramtune.files import json_text
 
 if TYPE_CHECKING:
     from gramtune.api.inputs import InputFile
@@ -60,7 +60,8 @@ def evaluate(
 
     scores, positives = evaluate_file(model, _input(file, reading, text, id))
     if as_json:
-        print(json.dumps(scores, indent=2, default=asdict))
+        plain = {target: {name: asdict(score) for name, score in row.items()} for target, row in scores.items()}
+        print(json_text(plain, indent=2, ascii_only=True))
     else:
         print_scores(scores, [metric for by_metric in scores.values() for metric in by_metric])
         print_positives(positives)

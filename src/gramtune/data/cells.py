@@ -11,10 +11,14 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.table import Row, Table
+from gramtune.data.values import ABSENT, NonText
 from gramtune.errors import InputError, quoted
 
 TRUTH = {"yes": True, "true": True, "1": True, "1.0": True, "no": False, "false": False, "0": False, "0.0": False}
+LARGEST_NUMBER = 1e100
+"""Sums of squares stay finite up to this size, and stay above 0 down to its inverse."""
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_WHOLE_NUMBER = re.compile(r"(?:(-?[1-9][0-9]*)|-?0)(?:\.0+|,00?)")
 _LIKE_A_NUMBER = re.compile(r"[\d.,eE+\-−]*\d[\d.,]*")
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -22,6 +26,13 @@ _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 def objects(values: Iterable[object]) -> Array:
     """An array that holds strings, or tuples of them, just as they are."""
     return np.fromiter(values, dtype=object)
+
+
+def label_key(label: str) -> str:
+    """The same for all the ways in which programs write one whole number or truth value. 01 is a code, and stays."""
+    if whole := _WHOLE_NUMBER.fullmatch(label):
+        return whole[1] or "0"
+    return label.lower() if label in ("True", "TRUE", "False", "FALSE") else label
 
 
 @dataclass(frozen=True)
@@ -67,7 +78,21 @@ class Cells:
             f"{self.where(row, column)}: {quoted([value]) if value.strip() else 'an empty cell'} {problem}{others}"
         )
 
+    def non_texts(self, column: str) -> Array:
+        """The mask of the cells that hold something else than a text. An absent key is just an empty cell here."""
+        return np.array([isinstance(cell, NonText) and cell is not ABSENT for cell in self.columns[column]], bool)
+
+    def refuse_non_texts(self, column: str, rows: Array) -> None:
+        if rows.any():
+            self.refuse(rows, column, self.columns[column][rows.argmax()].problem)
+
+    def texts(self, column: str) -> Array:
+        """The cells as they are. Every row must have one."""
+        self.refuse_non_texts(column, np.array([isinstance(cell, NonText) for cell in self.columns[column]], bool))
+        return self.columns[column]
+
     def labels(self, column: str) -> Array:
+        self.refuse_non_texts(column, self.non_texts(column))
         return objects(cell.strip() for cell in self.columns[column])
 
     def truths(self, column: str) -> Array:
@@ -91,12 +116,17 @@ class Cells:
                 cell = cell.replace(",", ".")
             return float(cell) if _NUMBER.fullmatch(cell) and math.isfinite(float(cell)) else math.nan
 
-        return np.array(list(map(cache(number), cells)))
+        numbers = np.array(list(map(cache(number), cells)))
+        if (is_huge := np.abs(numbers) > LARGEST_NUMBER).any():
+            self.refuse(is_huge, column, f"is over the limit of {LARGEST_NUMBER:g}. Fix it, or rescale the column.")
+        return numbers
 
     def numbers_or_categories(self, column: str) -> Array:
         """A float for each cell that is a number, and the label of any other. Codes such as 007 stay labels."""
         pairs = zip(self.labels(column), self.numbers(column).tolist(), strict=True)
-        return objects(label if math.isnan(number) or re.match(r"0\d", label) else number for label, number in pairs)
+        return objects(
+            label_key(label) if math.isnan(number) or re.match(r"0\d", label) else number for label, number in pairs
+        )
 
     def _decimal(self, column: str, cells: Array) -> str:
         """Infer the column's decimal mark, or raise an `InputError` if it is ambiguous."""

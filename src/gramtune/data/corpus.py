@@ -10,10 +10,11 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.cells import objects
-from gramtune.errors import InputError
+from gramtune.errors import InputError, quoted
 
 LONGEST_DOCUMENT = 1_000_000
-_TABLES = ("targets", "extras", "audit", "features")
+_MOST_PLACES_NAMED = 5
+_TABLES = ("targets", "extras", "audit", "features", "sources")
 _WHITESPACE_RUN = re.compile(r"\s\s+")
 
 
@@ -27,6 +28,7 @@ class Corpus:
         targets: floats, labels or tuples of labels; empty if the documents are unlabelled.
         extras: `fold`, `selected`, the official `rank` and the `vectors`, where they are known.
         features: the side columns, whose cells are floats or labels.
+        sources: the `file` and `line` at which each document begins, if it was read from one.
     """
 
     ids: Array
@@ -36,6 +38,7 @@ class Corpus:
     extras: dict[str, Array] = field(default_factory=dict)
     audit: dict[str, Array] = field(default_factory=dict)
     features: dict[str, Array] = field(default_factory=dict)
+    sources: dict[str, Array] = field(default_factory=dict)
     collapse_whitespace: bool = False
 
     @classmethod
@@ -77,6 +80,15 @@ class Corpus:
 
         graph = coo_array((np.ones(len(edges)), np.transpose(edges)), shape=(len(self) + len(nodes),) * 2)
         return first_seen_codes(connected_components(graph, directed=False)[1][: len(self)].tolist())
+
+    def where(self, rows: Array) -> str:
+        """For a message: the places of the documents that the mask `rows` marks."""
+        places, last_file = [], None
+        for row in np.flatnonzero(rows)[:_MOST_PLACES_NAMED]:
+            file, line = self.sources["file"][row], self.sources["line"][row]
+            places.append(f"{file}, " * (file != last_file) + f"line {line} (id {quoted([self.ids[row]])})")
+            last_file = file
+        return ", ".join(places) + (f" and {rows.sum() - len(places):,} more" if rows.sum() > len(places) else "")
 
     def take(self, rows: Array) -> "Corpus":
         tables: dict[str, Any] = {

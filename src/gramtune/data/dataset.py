@@ -1,7 +1,7 @@
 """Reading all that `[data]` names into train, dev and test."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from gramtune.data.corpus import Corpus
 from gramtune.data.documents import to_corpus, wanted_columns
 from gramtune.data.formats import matching_paths, open_table
 from gramtune.data.records import read_frame
+from gramtune.data.spellings import respelled, single_labels
 from gramtune.data.table import Table
 from gramtune.errors import InputError
 from gramtune.studyfile.schema import Data
@@ -23,9 +24,12 @@ _SPLIT_NAMES = {"train": "train", "dev": "dev", "val": "dev", "validation": "dev
 
 @dataclass(frozen=True)
 class Dataset:
+    """`amended` says that rows were skipped or labels respelled, so that reading `verbatim` would differ."""
+
     train: Corpus
     dev: Corpus | None = None
     test: Corpus | None = None
+    amended: bool = False
 
     @cached_property
     def tuning(self) -> Corpus:
@@ -37,7 +41,7 @@ class Dataset:
         return {name: corpus for name in SPLITS if (corpus := getattr(self, name))}
 
 
-def open_split(data: Data, split: str, folder: Path, frames: Mapping[str, Any]) -> list[Table]:
+def open_split(data: Data, split: str, folder: Path, frames: Mapping[str, Any], verbatim: bool = False) -> list[Table]:
     """The tables of one split. `frames` may hold a DataFrame or a path to use in place of its files."""
     needed = [*data.text, *(data.targets if split != "test" else [])]
     if isinstance(stand_in := frames.get(split), str | Path):
@@ -55,18 +59,26 @@ def open_split(data: Data, split: str, folder: Path, frames: Mapping[str, Any]) 
                 "or to --data; fix the path or put the file there."
             )
         tables += [open_table(path, reading, needed) for path in paths]
+    for table in tables:
+        table.keeps_all_rows = verbatim and split != "test"
     return tables
 
 
-def read_dataset(data: Data, folder: Path, frames: Mapping[str, Any], *, numeric: bool) -> Dataset:
-    """Every split that has files. The `holdout` is not yet taken from `train`."""
+def read_dataset(
+    data: Data, folder: Path, frames: Mapping[str, Any], *, numeric: bool, verbatim: bool = False
+) -> Dataset:
+    """Every split that has files. The `holdout` is not yet taken from `train`.
+
+    Args:
+        verbatim: keep every tuning row and every spelling of a label, as gramtune 0.1.0 did.
+    """
     files: dict[str, list[Cells]] = {split: [] for split in SPLITS}
     for split in SPLITS:
         required, optional = wanted_columns(data, tuning=split != "test")
         required += [data.split] if data.split and split == "train" else []
         # Dev's row numbers follow train's, since both end up in cv-predictions.tsv.
         first = 1 + (sum(map(len, files["train"])) if split == "dev" else 0)
-        for table in open_split(data, split, folder, frames):
+        for table in open_split(data, split, folder, frames, verbatim):
             files[split].append(Cells.read(table, required, optional, first))
             first += len(files[split][-1])
     if not files["train"]:
@@ -81,7 +93,12 @@ def read_dataset(data: Data, folder: Path, frames: Mapping[str, Any], *, numeric
     assert train
     if len({corpus.extras["vectors"].shape[1] for corpus in (train, dev, test) if corpus and data.vectors}) > 1:
         raise InputError(f"The vectors in {data.vectors!r} differ in length between train, dev and test.")
-    return Dataset(train, dev, test)
+    dataset = Dataset(train, dev, test, any(cells.table.has_skipped for cells in files["train"] + files["dev"]))
+    if not verbatim and (tuning := respelled(dataset.tuning)) is not dataset.tuning:
+        in_train = np.arange(len(tuning)) < len(train)
+        dataset = Dataset(tuning.take(in_train), tuning.take(~in_train) if dev else None, test, amended=True)
+    labels = {name: single_labels(values) for name, values in dataset.tuning.targets.items()}
+    return replace(dataset, test=respelled(test, labels)) if test else dataset
 
 
 def _by_split_column(files: dict[str, list[Cells]], column: str) -> dict[str, list[Cells]]:

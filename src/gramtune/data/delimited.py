@@ -1,45 +1,22 @@
-"""CSV, TSV and plain text."""
+"""CSV and TSV."""
 
-import bz2
 import csv
-import gzip
-import lzma
 import re
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO
 
-from gramtune.data.table import HEADER_SEARCH_ROWS, Row, Table, blank, clean, from_grid, header_match
+from gramtune.data.grid import HEADER_SEARCH_ROWS, blank, from_grid
+from gramtune.data.lines import lines
+from gramtune.data.table import Row, Table, header_match
 from gramtune.errors import InputError
 from gramtune.studyfile.schema import ReadOptions
 
-COMPRESSED: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _WELL_QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
 _LONGEST_CELL = 2**31 - 1
-
-
-def lines(path: Path, name: str, reading: ReadOptions) -> Iterator[tuple[int, str]]:
-    """The numbered lines of a text file after `skip_rows`, each with its line end."""
-    try:
-        with COMPRESSED.get(path.suffix.lower(), open)(path, "rt", encoding=reading.encoding) as file:
-            for number, line in islice(enumerate(file, 1), reading.skip_rows, None):
-                yield number, line.removeprefix("\ufeff") if number == 1 else line
-    except UnicodeError:
-        raise InputError(
-            f"{name} is not {reading.encoding} text. Save it as UTF-8, or set `encoding` "
-            '(Excel writes "cp1252" or "utf-16").'
-        ) from None
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        raise InputError(f"{name} cannot be read ({error}). Check that it is complete, and check its suffix.") from None
-
-
-def read_text(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
-    """One document a line, blank ones included, so that output rows line up with input lines."""
-    rows = ((number, [clean(line.removesuffix("\n"))]) for number, line in lines(path, name, reading))
-    return Table(name, list(needed[:1]) or ["text"], rows, reading)
+_INNER_CR = re.compile(r"\r(?![\r\n]*$)")
+_HIDDEN_CR = "\ud800"  # No decoded text has this half of a surrogate pair.
 
 
 def read_delimited(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
@@ -49,20 +26,30 @@ def read_delimited(path: Path, name: str, reading: ReadOptions, needed: Sequence
     quoting = reading.quoting
     if quoting is None:
         quoting = separator != "\t" or _written_with_quoting(path, name, reading, needed)
-    return from_grid(name, _grid(path, name, reading, quoting), reading, needed, padded=False)
+    grid = _grid(path, name, reading, quoting)
+    return from_grid(name, grid, reading, needed, padded=False, row_names=_has_row_names(path, name, reading))
+
+
+def _has_row_names(path: Path, name: str, reading: ReadOptions) -> bool:
+    """R's `write.table` begins each row with a quoted row name, and gives that column no name in the header."""
+    top = [line for _, line in islice(lines(path, name, reading), 2)]
+    if reading.columns or len(top) < 2 or not (top[0].startswith('"') and re.match(r'"\d+"', top[1])):
+        return False
+    header, first = (cells for _, cells in islice(_grid(path, name, reading, quoting=True), 2))
+    return len(first) == len(header) + 1 and bool(first[-1])
 
 
 def _grid(path: Path, name: str, reading: ReadOptions, quoting: bool) -> Iterator[Row]:
     assert reading.separator
     if not quoting:
         for number, line in lines(path, name, reading):
-            yield number, [] if line == "\n" else line.removesuffix("\n").split(reading.separator)
+            yield number, content.split(reading.separator) if (content := line.rstrip("\r\n")) else []
         return
-    reader = csv.reader((line for _, line in lines(path, name, reading)), delimiter=reading.separator, strict=True)
+    reader = csv.reader(_csv_lines(path, name, reading), delimiter=reading.separator, strict=True)
     first_line = reading.skip_rows + 1
     try:
         for cells in reader:
-            yield first_line, cells
+            yield first_line, [cell.replace(_HIDDEN_CR, "\r") for cell in cells]
             first_line = reading.skip_rows + reader.line_num + 1
     except csv.Error:
         raise InputError(
@@ -71,9 +58,14 @@ def _grid(path: Path, name: str, reading: ReadOptions, quoting: bool) -> Iterato
         ) from None
 
 
+def _csv_lines(path: Path, name: str, reading: ReadOptions) -> Iterator[str]:
+    """The csv module refuses a CR inside an unquoted cell, so it is hidden from it."""
+    return (_INNER_CR.sub(_HIDDEN_CR, line) if "\r" in line else line for _, line in lines(path, name, reading))
+
+
 def _separator(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> str:
     """The separator under which some early row looks most like the header."""
-    top = [line for _, line in islice(lines(path, name, reading), HEADER_SEARCH_ROWS)]
+    top = list(islice(_csv_lines(path, name, reading), HEADER_SEARCH_ROWS))
 
     def fit(separator: str) -> int:
         rows = [next(csv.reader([line], delimiter=separator), []) for line in top]
@@ -93,6 +85,7 @@ def _written_with_quoting(path: Path, name: str, reading: ReadOptions, needed: S
         """The number of columns under that reading, or 0 if it fails."""
         with suppress(InputError):
             table = from_grid(name, _grid(path, name, reading, quoting), reading, needed, padded=False)
+            table.keeps_all_rows = True  # Only the reading that is chosen should give notices.
             for _ in table.rows:
                 pass
             return len(table.columns)

@@ -9,7 +9,8 @@ from gramtune.console import warn
 from gramtune.data.cells import Cells, objects
 from gramtune.data.corpus import LONGEST_DOCUMENT, Corpus, check_length, first_seen_codes
 from gramtune.data.germeval import OFFICIAL_RANK
-from gramtune.data.lists import label_sets, refuse_lists, vectors
+from gramtune.data.lists import label_sets, vectors
+from gramtune.data.targets import with_usable_targets
 from gramtune.errors import InputError
 from gramtune.studyfile.schema import Data, column_key
 
@@ -31,7 +32,7 @@ def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool
     )
     if not labelled:
         return unlabelled_corpus(files, data)
-    files = [_with_usable_targets(cells, data, numeric) for cells in files]
+    files = [with_usable_targets(cells, data, numeric) for cells in files]
     if not sum(map(len, files)):
         raise InputError(f"{files[0].table.name} has no row with usable targets; check `targets`.")
 
@@ -108,14 +109,14 @@ class _Rows:
 
 
 def _documents(rows: _Rows, data: Data) -> Corpus:
-    texts = objects(map("\n".join, zip(*(rows.column(name, _verbatim) for name in data.text), strict=True)))
+    texts = objects(map("\n".join, zip(*(rows.column(name, Cells.texts) for name in data.text), strict=True)))
     parts = rows.by_document(texts)
     if sum(map(len, texts)) + len(texts) > LONGEST_DOCUMENT:
         longest = int(np.bincount(rows.documents, [len(text) + 1 for text in texts]).argmax())
         check_length(parts[longest], rows.where(rows.firsts[longest], data.text[0]))
 
     if id_column := data.id or data.document:
-        ids = rows.column(id_column, _verbatim)[rows.firsts]
+        ids = rows.column(id_column, Cells.texts)[rows.firsts]
     else:
         ids = objects(str(number) for cells in rows.files for number in cells.numbers_in_file.tolist())
 
@@ -125,6 +126,12 @@ def _documents(rows: _Rows, data: Data) -> Corpus:
         links += objects(tuple((key, value) for value in dict.fromkeys(group) if value) for group in values)
 
     corpus = Corpus(ids, parts, links, collapse_whitespace=data.whitespace == "collapse")
+    files = objects(cells.table.name for cells in rows.files).repeat(list(map(len, rows.files)))
+    lines = np.concatenate([cells.lines for cells in rows.files])
+    corpus.sources.update(file=files[rows.firsts], line=lines[rows.firsts])
+    if (is_empty := np.array([not any(map(str.strip, texts)) for texts in parts], bool)).any():
+        advice = "Check that `text` names the right column." if is_empty.all() else "They stay in, with no features."
+        warn(f"{is_empty.sum():,} of {len(corpus):,} texts are empty: {corpus.where(is_empty)}. {advice}")
     corpus.audit.update({name: rows.column(name)[rows.firsts] for name in data.audit if rows.has(name)})
     corpus.features.update({name: rows.shared(name, Cells.numbers_or_categories) for name in data.features})
     if data.vectors:
@@ -132,28 +139,6 @@ def _documents(rows: _Rows, data: Data) -> Corpus:
         np.add.at(totals, rows.documents, by_row)
         corpus.extras["vectors"] = totals / np.bincount(rows.documents).astype(np.float32)[:, None]
     return corpus
-
-
-def _with_usable_targets(cells: Cells, data: Data, numeric: bool) -> Cells:
-    usable = np.ones(len(cells), bool)
-    for name in data.targets:
-        cells.table.place(name)
-        if data.multilabel and len(data.targets) == 1:
-            continue  # An empty cell is the empty set of labels.
-        refuse_lists(cells, name)
-        unusable = np.isnan(cells.numbers(name)) if numeric else cells.labels(name) == ""
-        if unusable.any() and cells.table.reading.missing == "error":
-            problem = "is not a number" if numeric else "is not a label"
-            other = ", or use an `svm` variant for classes" if numeric and unusable.mean() > 0.5 else ""
-            cells.refuse(unusable, name, f'{problem}. Fix it, or set `missing = "drop"` to leave such rows out{other}.')
-        usable &= ~unusable
-    if not usable.all():
-        warn(f"{cells.table.name}: dropped {(~usable).sum():,} rows without a usable target.")
-    return cells.take(usable)
-
-
-def _verbatim(cells: Cells, name: str) -> Array:
-    return cells.columns[name]
 
 
 def _filled_labels(cells: Cells, name: str) -> Array:

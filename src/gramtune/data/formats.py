@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gramtune.data import germeval
-from gramtune.data.delimited import COMPRESSED, read_delimited, read_text
-from gramtune.data.records import read_json, read_parquet, read_xlsx
+from gramtune.data.delimited import read_delimited
+from gramtune.data.lines import COMPRESSED, read_fasttext, read_text
+from gramtune.data.records import read_json, read_parquet
 from gramtune.data.table import Table
 from gramtune.errors import InputError
 from gramtune.studyfile.schema import Format, ReadOptions
@@ -22,6 +23,14 @@ _BY_SUFFIX: dict[str, Format] = {
     ".xlsx": "xlsx",
     ".xlsm": "xlsx",
 }
+
+
+def _read_xlsx(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
+    from gramtune.data.workbook import read_xlsx  # openpyxl is slow to import.
+
+    return read_xlsx(path, name, reading, needed)
+
+
 _READERS = {
     "csv": read_delimited,
     "tsv": read_delimited,
@@ -29,7 +38,8 @@ _READERS = {
     "jsonl": read_json,
     "json": read_json,
     "parquet": read_parquet,
-    "xlsx": read_xlsx,
+    "xlsx": _read_xlsx,
+    "fasttext": read_fasttext,
     "germeval2020-task1": germeval.read_task1,
     "germeval2020-task2": germeval.read_task2,
 }

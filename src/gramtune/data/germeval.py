@@ -82,11 +82,11 @@ def _joined(left: Table, right: Table) -> Table:
             if extra.setdefault(key.strip(), cells) != cells:
                 raise InputError(f"{right.name}, line {line}: {key!r} has other values further up; keep one row.")
         unused = set(extra)
-        for line, cells in left.rows:
-            if (key := cells[0].strip()) not in extra:
+        for line, row in left.rows:
+            if (key := row[0].strip()) not in extra:
                 raise InputError(f"{left.name}, line {line}: {key!r} is not in {right.name}; add its row there.")
             unused.discard(key)
-            yield line, cells + extra[key]
+            yield line, [*row, *extra[key]]
         if unused:
             warn(f"{right.name}: {len(unused):,} rows have no text in {left.name} and are left out.")
 

@@ -9,11 +9,14 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
+from gramtune.data.spellings import single_labels
 from gramtune.data.table import Table
+from gramtune.data.values import ABSENT, NonText
 from gramtune.errors import quoted
 from gramtune.metrics.numbers import spearman
 from gramtune.studyfile.schema import Data, column_key
 
+_MOST_COLUMNS = 100
 _NAMES_A_SOURCE = re.compile(
     r"(?i:(^|[\W_])(id|uuid|author|user(name)?|speaker|student|writer|customer|patient|thread|session)$)|[a-z]I[dD]$"
 )
@@ -31,7 +34,7 @@ def describe(dataset: Dataset) -> Iterator[str]:
         )
     for name, values in dataset.tuning.targets.items():
         if values.dtype == object:
-            sizes = Counter(_single_labels(values)).most_common()
+            sizes = Counter(single_labels(values)).most_common()
             listed = ", ".join(f"{label} ({size:,})" for label, size in sizes[:40])
             noun = "labels" if isinstance(values[0], tuple) else "classes"
             yield f"{name}: {len(sizes):,} {noun}: {listed}{', ...' if len(sizes) > 40 else ''}"
@@ -43,8 +46,6 @@ def describe(dataset: Dataset) -> Iterator[str]:
 def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool) -> Iterator[str]:
     tuning = dataset.tuning
     for split, corpus in dataset.splits.items():
-        if empty := _empty(corpus.texts):
-            yield f"{split} has {empty:,} empty texts; they stay in, with no features."
         if repeated := [name for name, count in Counter(corpus.ids).items() if count > 1]:
             yield f"{split} has repeated ids: {quoted(repeated, most=3)}."
         ranked = "rank" in corpus.extras and len(corpus) > 2
@@ -86,10 +87,13 @@ def ungrouped_columns(tables: Sequence[Table], data: Data) -> Iterator[str]:
     values: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for table in tables:
         taken = {table.find(name) for name in used if name}
-        unused = {at: name for at, name in enumerate(table.columns) if at not in taken and name}
+        unused = [(at, name) for at, name in enumerate(table.columns) if at not in taken and name][:_MOST_COLUMNS]
         for _, cells in table.rows if unused else ():
-            for at, name in unused.items():
-                values[name][cells[at].strip()] += 1
+            for at, name in unused.copy():
+                if isinstance(cell := cells[at], NonText) and cell is not ABSENT:
+                    unused.remove((at, name))  # It may hold images or vectors, which are slow to convert.
+                else:
+                    values[name][cell.strip()] += 1
     for name, counts in values.items():
         del counts[""]
         rows = counts.total()
@@ -117,15 +121,10 @@ def _leaks(tuning: Corpus, test: Corpus) -> Iterator[str]:
 
 def _spellings(target: str, labels: Array) -> Iterator[str]:
     spellings = defaultdict(list)
-    for label in dict.fromkeys(_single_labels(labels)) if labels.dtype == object else ():
+    for label in dict.fromkeys(single_labels(labels)) if labels.dtype == object else ():
         spellings[label.casefold()].append(label)
     if alike := [label for labels in spellings.values() if len(labels) > 1 for label in labels]:
         yield f"{target!r} has labels that differ only in case: {quoted(alike)}."
-
-
-def _single_labels(values: Array) -> Iterator[str]:
-    """Every label of a target, also where its values are sets of labels."""
-    return (label for value in values for label in (value if isinstance(value, tuple) else [value]))
 
 
 def _rank_correlation(first: Array, second: Array) -> float:

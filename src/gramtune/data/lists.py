@@ -10,7 +10,7 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.cells import Cells, objects
-from gramtune.data.records import ListCell, as_text
+from gramtune.data.values import ListCell, NonText, as_cell
 from gramtune.studyfile.schema import Data
 
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
@@ -39,12 +39,18 @@ def label_sets(cells: Cells, data: Data) -> Array:
         marks = np.column_stack([cells.truths(name) for name in data.targets])
         return objects(tuple(sorted(objects(data.targets)[row])) for row in marks)
 
-    def labels(cell: str) -> tuple[str, ...]:
-        items = list_items(cell)
-        texts = cell.split(data.label_separator) if items is None else map(as_text, items)
-        return tuple(sorted({text.strip() for text in texts} - {""}))
+    def labels(cell: str) -> list[str]:
+        if (items := list_items(cell)) is not None:
+            return list(map(as_cell, items))
+        is_one = isinstance(cell, NonText) or cells.table.reading.format == "fasttext"
+        return [cell] if is_one else cell.split(data.label_separator)
 
-    return objects(map(labels, cells.columns[data.targets[0]]))
+    (name,) = data.targets
+    rows = list(map(labels, cells.columns[name]))
+    if (unusable := np.array([any(isinstance(label, NonText) for label in row) for row in rows])).any():
+        cell = cells.columns[name][unusable.argmax()]
+        cells.refuse(unusable, name, "has an item that is no label." if isinstance(cell, ListCell) else cell.problem)
+    return objects(tuple(sorted({label.strip() for label in row} - {""})) for row in rows)
 
 
 def vectors(files: Sequence[Cells], column: str) -> Array:

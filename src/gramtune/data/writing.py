@@ -1,20 +1,18 @@
 """Writing tables, batch by batch."""
 
 import csv
-import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 from gramtune.console import printable
-from gramtune.data.delimited import COMPRESSED
 from gramtune.data.formats import format_of
+from gramtune.data.lines import COMPRESSED
 from gramtune.errors import InputError
-from gramtune.files import replacing
+from gramtune.files import json_text, naming, replacing
 
 Batch = Mapping[str, Any]
 """Arrays by column name."""
@@ -38,7 +36,8 @@ class LabelSet(list[str]):
 def write_table(batches: Iterable[Batch], path: Path | None) -> None:
     """Write at least one batch in the format of the path's suffix; with no path, as TSV to standard output."""
     if path is None:
-        _write_delimited(batches, sys.stdout, "\t")
+        with naming(Path("standard output"), Path("-")):
+            _write_delimited(batches, sys.stdout, "\t")
         return
     format = format_of(path)
     opener = COMPRESSED.get(path.suffix.lower(), open)
@@ -52,8 +51,7 @@ def write_table(batches: Iterable[Batch], path: Path | None) -> None:
             if format == "jsonl":
                 rows = _rows(batches, join_label_sets=False)
                 header = next(rows)
-                dump = partial(json.dumps, ensure_ascii=False)
-                file.writelines(dump(dict(zip(header, row, strict=True))) + "\n" for row in rows)
+                file.writelines(json_text(dict(zip(header, row, strict=True))) + "\n" for row in rows)
             else:
                 _write_delimited(batches, file, "," if format == "csv" else "\t")
 

@@ -64,6 +64,12 @@ class Ensemble:
     def reads_side_inputs(self) -> bool:
         return any(member.variant.reads_side_inputs for member, _ in self.members)
 
+    @property
+    def only_words(self) -> Sequence[str] | None:
+        """As for a variant, if it holds for every member."""
+        stop_words = [member.variant.only_words for member, _ in self.members]
+        return None if None in stop_words else stop_words[0]
+
     def predict(self, corpus: Corpus) -> Prediction:
         """No document's prediction depends on the other documents, or on where the batches end."""
         return Prediction.concatenate([self._predict_batch(PredictBatch(part)) for part in corpus_batches(corpus)])

@@ -20,6 +20,7 @@ from gramtune.variants.dense import DenseVariant
 from gramtune.variants.problem import Problem
 
 _MOST_NGRAMS = 50_000  # Out of fold, twice as many gained under 0.002.
+_LARGEST_TARGET = 1e30  # The weights are applied in single precision.
 _MOST_WEIGHTS = 4_000_000  # At two bytes each, they keep the file under 10 MB.
 
 
@@ -35,6 +36,9 @@ def build_export(
 ) -> Export:
     """`members` come heaviest first. By default, `max_ngrams` is what keeps the file small."""
     data, task, corpus = problem.data, problem.task, problem.corpus
+    sizes = [np.abs(values).max() for values in task.gold(corpus).values() if task.numeric]
+    if not all(1 / _LARGEST_TARGET < size < _LARGEST_TARGET for size in sizes):
+        raise InputError("An export's weights cannot hold targets of this size. Rescale them, or set `standardize`.")
     targets = list(dict.fromkeys(member.target for member in members))
     targets.sort(key=lambda name: task.targets.index(name) if name in task.targets else len(task.targets))
     max_ngrams = max_ngrams or min(_MOST_NGRAMS, _MOST_WEIGHTS // sum(map(task.score_columns, targets)))

@@ -58,6 +58,12 @@ class ExportedModel:
         ends = np.cumsum([self.task.score_columns(name) for name in self.targets]).tolist()
         return dict(zip(self.targets, map(slice, [0, *ends], ends), strict=True))
 
+    @property
+    def only_words(self) -> Sequence[str] | None:
+        """Its stop words, if it reads nothing but other words of two letters or more."""
+        vectorizing = self.vocabulary.vectorizing
+        return vectorizing.stop_words if vectorizing.tokens == "sklearn" and not self.dense else None
+
     def predict(self, corpus: Corpus) -> Prediction:
         texts, vectorizing = corpus.texts, self.vocabulary.vectorizing
         threads = cores() if sum(map(len, texts)) > _CHARACTERS_WORTH_THREADS else 1

@@ -7,6 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gramtune.arrays import Array
+from gramtune.console import warn
+from gramtune.data.corpus import Corpus
 from gramtune.features.counts import smooth_idf
 from gramtune.features.tokens import word_pattern
 
@@ -32,6 +34,21 @@ def count_words(
     counts = csr_array(vectorizer.fit_transform(texts))
     counts.sort_indices()
     return counts, vectorizer.get_feature_names_out()
+
+
+def warn_of_wordless_texts(corpus: Corpus, stop_words: Sequence[str] | None, reader: str) -> None:
+    """`stop_words` are None for a model that finds n-grams in any text. Empty texts have a warning of their own."""
+    if stop_words is None or not corpus.sources:
+        return
+    pattern, stopped = word_pattern(), frozenset(stop_words)
+    wordless = np.array(
+        [bool(text.strip()) and stopped.issuperset(pattern.findall(text.lower())) for text in corpus.texts]
+    )
+    if wordless.any():
+        warn(
+            f"{reader} finds no words in {wordless.sum():,} of {len(corpus):,} texts: {corpus.where(wordless)}. "
+            "It reads words of two letters or more, apart from `stop_words`; `svm` reads characters too."
+        )
 
 
 class WordPart:

@@ -29,7 +29,9 @@ class Estimate:
 
     @property
     def interval(self) -> Interval:
-        return Interval(self.value, *np.percentile(self.resampled, [2.5, 97.5]).tolist())
+        """The resamples of a biased score can all lie on one side of it, so the interval is widened to hold it."""
+        low, high = np.percentile(self.resampled, [2.5, 97.5]).tolist()
+        return Interval(self.value, min(low, self.value), max(high, self.value))
 
 
 def paired_difference(first: Estimate, second: Estimate) -> Interval:

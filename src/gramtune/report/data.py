@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from gramtune.files import write_text
 from gramtune.metrics.bootstrap import Interval
 from gramtune.metrics.registry import Direction
 from gramtune.report.analysis import Analysis
@@ -101,6 +102,7 @@ class Provenance:
     Attributes:
         created: when each of its Optuna studies was created, by name.
         given_test: the test set that one command gave in place of the study file's, if any.
+        listed_test_digest: what the study file's own test files held, whether or not they were used.
         unlisted_variants: those of its variants that only --variant named.
     """
 
@@ -109,12 +111,13 @@ class Provenance:
     settings_digest: str
     rows_digest: str
     given_test: str | None
+    listed_test_digest: str = ""
     unlisted_variants: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class ReportData:
-    """One result: a variant's ensemble, or the blend."""
+    """One result: a variant's ensemble, or the blend. `files` names the outputs that were written with it."""
 
     summary: Summary
     setup: Setup
@@ -122,6 +125,7 @@ class ReportData:
     is_blend: bool
     analysis: Analysis
     provenance: Provenance
+    files: list[str] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -146,7 +150,7 @@ class ReportData:
         return [member.slot for member in self.summary.members if member.study == search.name]
 
     def save(self, folder: Path) -> None:
-        (folder / FILE_NAME).write_bytes(_adapter().dump_json(self))
+        write_text(folder / FILE_NAME, _adapter().dump_json(self).decode())
 
     @classmethod
     def load(cls, folder: Path) -> "ReportData | None":

@@ -19,6 +19,8 @@ from gramtune.search.job import Job
 from gramtune.search.queries import StoredStudy
 from gramtune.tasks.base import TuningTarget
 
+_READER_VERSION = 2
+
 
 def all_studies(database: Database) -> list[StoredStudy]:
     return database.read(queries.studies) if database.exists() else []
@@ -30,6 +32,11 @@ def studies_under(database: Database, name: str, inner: bool = False) -> list[St
     nested = r"(\.nested-\d+)?" if inner else ""
     pattern = re.compile(f"{re.escape(first)}{nested}{slash}{re.escape(rest)}(/.*)?", re.DOTALL)
     return [study for study in all_studies(database) if pattern.fullmatch(study.name)]
+
+
+def was_started_verbatim(database: Database, name: str) -> bool:
+    """Whether a gramtune that read every row and spelling as it stood made any of the studies under `name`."""
+    return any(study.made_by_gramtune and "reader" not in study.attributes for study in studies_under(database, name))
 
 
 def history(database: Database, study: StoredStudy) -> History:
@@ -122,6 +129,7 @@ def _create(database: Database, job: Job, name: str, budget: int, source: Stored
         study.set_metric_names([metric.name])
     created = datetime.now(UTC).isoformat()
     attributes = {"variant": job.variant.name, "budget": budget, "created": created, "definition": job.definition}
+    attributes["reader"] = _READER_VERSION
     if source:
         first_draw = source.attributes.get("first_draw", 0) + source.budget
         attributes |= {"from": source.name.partition("/")[0], "first_draw": first_draw}

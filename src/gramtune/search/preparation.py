@@ -50,6 +50,8 @@ def _prepare_fold(evaluator: TrialEvaluator, fold: int, tries: int) -> Iterator[
     except Timeout:
         if tries < _MOST_RETRIES:
             raise
+    except OSError:  # What this process computed could not be stored either, so the parent will do the work.
+        return
     try:
         yield from evaluator.prepare(fold)
     finally:

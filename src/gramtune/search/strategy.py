@@ -20,6 +20,7 @@ from gramtune.variants.problem import BLIND_SAMPLERS
 
 ENQUEUED = "enqueued"
 _MOST_CORNERS = 1024
+_MOST_DRAWN_AHEAD = 5000
 _RANDOM_TRIES = 50
 _SLOTS_RANKED_AT_ONCE = 512
 
@@ -66,9 +67,11 @@ class Guide:
         """Parameters like those that the slots and the enqueued trials will have, for an evaluator to plan with."""
         history = self._history
         stored = [history.params(trial) for trial in history.open.values()]
-        if (self.adaptive or history.enqueued) and (anywhere := corners(self._space, _MOST_CORNERS)):
+        first = list(islice(slots, _MOST_DRAWN_AHEAD))
+        unforeseen = self.adaptive or history.enqueued or len(first) == _MOST_DRAWN_AHEAD
+        if unforeseen and (anywhere := corners(self._space, _MOST_CORNERS)):
             return anywhere
-        return stored + [self._blind_draw(slot) for slot in slots]
+        return stored + [self._blind_draw(slot) for slot in first]
 
     def in_order(self, empty_slots: Iterable[int]) -> tuple[list[int], list[Attempt]]:
         """The slots to try first, and attempts to store as pruned without running them.

@@ -11,7 +11,7 @@ from datetime import datetime
 from threadpoolctl import threadpool_limits
 
 from gramtune.console import ProgressBar
-from gramtune.errors import GramtuneError
+from gramtune.errors import GramtuneError, is_machine_fault
 from gramtune.processes import POLL_SECONDS, Event, Pool, describe
 from gramtune.search.attempt import Attempt
 from gramtune.search.catalogue import warn_of_foreign_trials
@@ -140,9 +140,10 @@ class WorkerLoop:
             try:
                 for score in _fold_scores(self.evaluator, self.target, attempt.params, self._next_folds(attempt)):
                     self._add_fold(attempt, score)
-            except SystemError:  # Compiled code can turn Ctrl-C into this error.
-                raise
             except Exception as error:
+                # Neither is the trial's doing: compiled code can turn Ctrl-C into a `SystemError`.
+                if isinstance(error, SystemError) or is_machine_fault(error):
+                    raise
                 attempt.failure = describe(error)
 
     def _score_in_pool(self) -> None:
@@ -155,6 +156,8 @@ class WorkerLoop:
         for attempt, event, value in self.pool.events(timeout):
             if event is Event.YIELDED:
                 self._add_fold(attempt, value)
+            elif event is Event.FAULTED:
+                raise value
             elif event is Event.DIED:
                 self.queue.crashed(attempt.slot)
                 self._last_heartbeat = -math.inf

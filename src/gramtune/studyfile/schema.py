@@ -4,7 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-Format = Literal["csv", "tsv", "jsonl", "json", "parquet", "xlsx", "text", "germeval2020-task1", "germeval2020-task2"]
+Format = Literal[
+    "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "text", "fasttext", "germeval2020-task1", "germeval2020-task2"
+]
 SamplerName = Literal["random", "qmc", "tpe"]
 _Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 _Share = Annotated[float, Field(gt=0, lt=1)]

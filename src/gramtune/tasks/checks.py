@@ -7,11 +7,14 @@ import numpy as np
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError, quoted
 from gramtune.metrics.registry import Metric
+from gramtune.studyfile.space import show
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.classification import MOST_CLASSES, Classification, joint, label_numbers
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.multilabel import MultiLabel
 from gramtune.tasks.splitting import StudyData
+
+_FEWEST_ALIKE = 3
 
 
 def tuning_warnings(data: StudyData, targets: Sequence[TuningTarget], metric: Metric) -> Iterator[str]:
@@ -37,6 +40,12 @@ def tuning_warnings(data: StudyData, targets: Sequence[TuningTarget], metric: Me
 
 def scoring_warnings(task: Task, test: Corpus) -> Iterator[str]:
     """Warnings about labelled documents that are only scored."""
+    for name, values in test.targets.items() if len(test) >= _FEWEST_ALIKE else ():
+        if len(set(values.tolist())) == 1:
+            yield (
+                f"Every value of {name!r} is {quoted([show(values[0])])}: {test.where(np.ones(len(test), bool))}. "
+                "If that is a placeholder, the scores mean nothing; remove the column to predict without scoring."
+            )
     if isinstance(task, MultiLabel):
         ((name, sets),) = test.targets.items()
         if unseen := sorted({label for labels in sets for label in labels} - set(task.labels)):

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.cells import TRUTH, objects
+from gramtune.data.cells import TRUTH, label_key, objects
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError, quoted
 from gramtune.metrics.scored_set import ScoredSet
@@ -146,12 +146,11 @@ def label_levels(labels: Sequence[str]) -> Array:
 
 
 def find_label(labels: Sequence[str], wanted: str) -> int | None:
-    """The place of `wanted` among the labels, or of another way to write the same yes or no."""
+    """The place of `wanted` among the labels, or of another way to write the same number, yes or no."""
     if wanted.strip() in labels:
         return labels.index(wanted.strip())
-    truths = [TRUTH.get(label.casefold()) for label in labels]
-    truth = TRUTH.get(wanted.casefold())
-    return truths.index(truth) if truth is not None and truth in truths else None
+    *meanings, meaning = (TRUTH.get(key.casefold(), key) for key in map(label_key, [*labels, wanted.strip()]))
+    return meanings.index(meaning) if meaning in meanings else None
 
 
 def check_classes(name: str, labels: Sequence[str], rows: int) -> None:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from gramtune.arrays import Array
+from gramtune.data.cells import LARGEST_NUMBER
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError, quoted
 from gramtune.metrics.scored_set import ScoredSet
@@ -50,6 +51,10 @@ class Regression(Task):
         for name, values in tuning.targets.items():
             if values.min() == values.max():
                 raise InputError(f"The target {name!r} is {values[0]:g} in every row; choose one that varies.")
+            if (spread := np.ptp(values)) < 1 / LARGEST_NUMBER:
+                raise InputError(
+                    f"The target {name!r} varies by only {spread:g}, too little to compute with; rescale it."
+                )
 
         columns = {name: tuning.targets[name] for name in data.targets}
         means = [float(column.mean()) if data.standardize else 0.0 for column in columns.values()]

@@ -128,6 +128,11 @@ class Variant(ABC):
         return self.task_type.kind is TargetKind.NUMBER
 
     @property
+    def only_words(self) -> Sequence[str] | None:
+        """Its stop words, if it reads nothing but other words of two letters or more. A text may have none."""
+        return None
+
+    @property
     def optional_defaults(self) -> Params:
         """The values of the parameters that a space may leave out."""
         return fixed({name: parameter.default for name, parameter in self.parameters.items() if parameter.optional})

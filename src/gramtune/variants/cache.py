@@ -1,13 +1,15 @@
 """Caches of arrays that cannot outgrow their bounds."""
 
+import io
+import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from cachetools import LRUCache
 
 from gramtune.arrays import Array
+from gramtune.console import warn
 from gramtune.files import replacing
 
 MEMORY_BYTES = 512 * 2**20
@@ -40,7 +42,10 @@ class SharedCache:
 
 
 class _DiskCache:
-    """A folder that processes share. Anyone may delete any of it at any time."""
+    """A folder that processes share. Anyone may delete any of it at any time, and no fault of it stops a run.
+
+    Each file ends in a checksum, since NumPy would take damaged bytes for numbers.
+    """
 
     def __init__(self, folder: Path, most_bytes: int = _DISK_BYTES) -> None:
         self._folder, self._most_bytes = folder, most_bytes
@@ -48,19 +53,27 @@ class _DiskCache:
 
     def get(self, name: str) -> Array | None:
         try:
-            array: Array = np.load(self._folder / f"{name}.npy")
-        except (OSError, ValueError, EOFError):
+            content = (self._folder / f"{name}.npy").read_bytes()
+        except OSError:
             return None
-        return array
+        intact = content[-4:] == _checksum(name, content[:-4])
+        return np.asarray(np.load(io.BytesIO(content))) if intact else None
 
     def put(self, name: str, array: Array) -> None:
-        with suppress(FileNotFoundError):
-            with replacing(self._folder / f"{name}.npy") as draft, draft.open("wb") as file:
-                np.save(file, array)
+        np.save(buffer := io.BytesIO(), array)
+        try:
+            with replacing(self._folder / f"{name}.npy") as draft:
+                draft.write_bytes(buffer.getvalue() + _checksum(name, buffer.getvalue()))
             self._written += array.nbytes
             if self._written > self._most_bytes / 20:
                 self._written = 0
                 self._prune()
+        except FileNotFoundError:  # Another worker has finished the search, and removed the folder.
+            pass
+        except OSError as error:
+            warn(
+                f"{self._folder.parent} cannot be written ({error.strerror}), so the search goes on without its cache."
+            )
 
     def _prune(self) -> None:
         total = 0
@@ -68,3 +81,7 @@ class _DiskCache:
             total += path.stat().st_size
             if total > self._most_bytes:
                 path.unlink()
+
+
+def _checksum(name: str, content: bytes) -> bytes:
+    return zlib.crc32(content, zlib.crc32(name.encode())).to_bytes(4)

@@ -76,16 +76,16 @@ class RidgeEvaluator(TrialEvaluator):
 
     def _worth_solving(self, fold: int, config: FeatureConfig, alpha: float) -> _LowestAlphas:
         """The configs to solve when no stored path serves a trial, each with the lowest alpha to solve it for."""
-        if config in self._planned:
-            return {config: min(alpha, self._planned[config])}
-        lowest = min(alpha, *candidates(self.problem.space["alpha"]))
+        is_planned, lowest = config in self._planned, min(alpha, *candidates(self.problem.space["alpha"]))
+        if is_planned:
+            lowest = min(alpha, self._planned[config])
         if not self.cheap:
-            return {config: max(alpha / 4, lowest)}
+            return {config: lowest if is_planned else max(alpha / 4, lowest)}
         # Solving all configs together costs about as much as solving a few alone, so do that after a few misses.
         self._misses[fold] += 1
-        configs = all_configs(self.problem.space)
+        configs = self._planned if is_planned else dict.fromkeys(all_configs(self.problem.space), lowest)
         if self._misses[fold] == _MISSES_BEFORE_SOLVING_ALL and len(configs) <= _MOST_CONFIGS_AT_ONCE:
-            return self._unsolved(fold, dict.fromkeys(configs, lowest)) | {config: lowest}
+            return self._unsolved(fold, configs) | {config: lowest}
         return {config: lowest}
 
     def _unsolved(self, fold: int, alphas: _LowestAlphas) -> dict[FeatureConfig, float]:

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.data.delimited import lines
+from gramtune.data.lines import lines
 from gramtune.data.table import clean
 from gramtune.errors import InputError
 from gramtune.features.matches import Ngram
@@ -122,6 +122,10 @@ class WordVariant(Variant):
 
     def __init__(self, stop_words: Sequence[str] = ()) -> None:
         self.stop_words = list(stop_words)
+
+    @property
+    def only_words(self) -> Sequence[str]:
+        return self.stop_words
 
     def configure(self, data: Data, tuning: Corpus, folder: Path, cache: Path | None) -> Self:
         return type(self)(_read_stop_words(data.stop_words, folder))

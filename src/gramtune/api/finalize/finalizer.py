@@ -16,6 +16,7 @@ from gramtune.ensemble.baselines import Baseline, untuned_baseline
 from gramtune.ensemble.blend import BLEND
 from gramtune.ensemble.refitting import Refitter
 from gramtune.errors import InputError
+from gramtune.files import Replacement
 from gramtune.machine import cores
 from gramtune.report.data import ReportData
 from gramtune.search import catalogue
@@ -92,18 +93,22 @@ class Finalizer:
         with threadpool_limits(1):
             return evaluate(result, fitted, provenance, self._untuned_baseline)
 
-    def finalize(self, result: Result) -> ReportData:
-        """Write all the outputs of one result."""
+    def finalize(self, result: Result, replacement: Replacement) -> ReportData:
+        """Write a draft of all the outputs of one result."""
         experiment, jobs = self._experiment, [selection.job for selection in result.selections]
         stored = stored_report(experiment, result.name, self._database) if self._keep_current else None
-        if stored and is_current(stored.provenance, provenance_of(experiment, jobs, self._database)):
+        folder = experiment.outputs / result.name
+        is_whole = stored and stored.files and all((folder / name).is_file() for name in stored.files)
+        if stored and is_whole and is_current(stored.provenance, provenance_of(experiment, jobs, self._database)):
             return stored
+        if stored and (given_test := stored.provenance.given_test):
+            warn(f"`{result.name}` was scored on {given_test}. It is now scored on the study file's test set, if any.")
         fitted = self.fit(result)
         report = self.evaluate(result, fitted)
-        if self._keep_current and (given_test := given_test_of_version_1(experiment.outputs / result.name)):
+        if self._keep_current and (given_test := given_test_of_version_1(folder)):
             warn(f"The files of `{result.name}` were written for {given_test}, so they are kept as they are.")
         else:
-            write(experiment.outputs / result.name, result, fitted, report, experiment.file.data)
+            write(replacement, folder, result, fitted, report, experiment.file.data)
         _warn_of_trouble(report, fitted)
         return report
 

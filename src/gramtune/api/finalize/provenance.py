@@ -1,5 +1,6 @@
 """Checking that the outputs on disk are up to date with the study, its trials and its test set."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gramtune.api.experiment import Experiment
+from gramtune.data.formats import matching_paths
 from gramtune.report.data import Provenance, ReportData
 from gramtune.search import catalogue
 from gramtune.search.database import Database
@@ -36,8 +38,20 @@ def provenance_of(experiment: Experiment, jobs: Sequence[Job], database: Databas
         settings_digest=digest([file.ensemble, file.adapt, file.data.audit]),
         rows_digest=digest(rows),
         given_test=Path(given).name if isinstance(given, str | Path) else None if given is None else "a DataFrame",
+        listed_test_digest=_listed_test_digest(experiment),
         unlisted_variants=[job.variant.name for job in jobs if job.variant.name not in file.variants],
     )
+
+
+def _listed_test_digest(experiment: Experiment) -> str:
+    sources = experiment.file.data.test
+    paths = [path for source in sources for path in matching_paths(source.path, experiment.folder)]
+    checksums = []
+    for path in paths:
+        for file in sorted(path.glob("*")) if path.is_dir() else [path]:
+            with suppress(OSError), file.open("rb") as content:
+                checksums.append(hashlib.file_digest(content, "sha256").hexdigest())
+    return digest([[source.model_dump(exclude_unset=True) for source in sources], checksums])
 
 
 def stored_report(experiment: Experiment, name: str, database: Database) -> ReportData | None:
@@ -56,7 +70,10 @@ def given_test_of_version_1(folder: Path) -> str | None:
 
 
 def is_current(stored: Provenance, now: Provenance) -> bool:
-    """A result scored on `--test` or a DataFrame stays current, as a later command cannot read that set again."""
+    """A result scored on `--test` or a DataFrame stays current, as a later command cannot read that set again.
+
+    A change to the study file's own `test` ends that, since it shows that the user has moved on.
+    """
     if stored.given_test:
         now = replace(now, given_test=stored.given_test, rows_digest=stored.rows_digest)
     return stored == now

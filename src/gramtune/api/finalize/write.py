@@ -1,5 +1,6 @@
-"""Stage four: write a result's folder, whose files are replaced together or not at all."""
+"""Stage four: write the draft of a result's folder."""
 
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -10,21 +11,23 @@ from gramtune.data.writing import write_table
 from gramtune.ensemble.columns import ColumnOptions, gold_columns, prediction_columns, prediction_table
 from gramtune.ensemble.modelfile.archive import save_model
 from gramtune.ensemble.modelfile.fields import ModelInfo
-from gramtune.files import replacing_folder, write_json, write_text
+from gramtune.files import Replacement, json_text, write_text
 from gramtune.report.data import ReportData
 from gramtune.search.job import Job
 from gramtune.studyfile.schema import Data
 
-MODEL_FILE = "model.gramtune"
+MODEL_FILE, EXPORT_FILE = "model.gramtune", "export.gramtune"
 # Not every run writes these, so stale copies must be removed. Only older versions wrote .findings.json.
 _OPTIONAL_FILES = ("predictions.tsv", "submission.tsv", ".findings.json")
 
 
-def write(folder: Path, result: Result, fitted: Fitted, report: ReportData, keys: Data) -> None:
+def write(
+    replacement: Replacement, folder: Path, result: Result, fitted: Fitted, report: ReportData, keys: Data
+) -> None:
     problem, info = result.leader.problem, model_info(result.leader, keys, fitted.ensemble.reads_side_inputs)
     task, corpus, test = problem.task, problem.corpus, problem.data.dataset.test
     options = ColumnOptions(probabilities=result.is_blend and not task.numeric)
-    with replacing_folder(folder, _OPTIONAL_FILES) as draft:
+    with replacement.folder(folder, _OPTIONAL_FILES) as draft:
         save_model(draft / MODEL_FILE, fitted.ensemble, info)
         known = {"id": corpus.ids, "fold": corpus.extras.get("fold", problem.data.folds)} | gold_columns(task, corpus)
         write_table([known | prediction_columns(task, fitted.out_of_fold, options)], draft / "cv-predictions.tsv")
@@ -34,8 +37,8 @@ def write(folder: Path, result: Result, fitted: Fitted, report: ReportData, keys
             if info.layout:
                 write_text(draft / "submission.tsv", germeval.submission(info.layout, table))
         _write_trials(report, draft / "trials.csv")
-        write_json(draft / "summary.json", report.summary.to_json(), indent=2)
-        report.save(draft)
+        write_text(draft / "summary.json", json_text(report.summary.to_json(), indent=2) + "\n")
+        replace(report, files=sorted(path.name for path in draft.iterdir())).save(draft)
 
 
 def model_info(job: Job, keys: Data, reads_side_inputs: bool) -> ModelInfo:

@@ -25,7 +25,7 @@ def write_archive(
         replacing(path) as draft,
         zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=compression) as archive,
     ):
-        archive.writestr(_HEADER, json.dumps(header, indent=1))
+        archive.writestr(_HEADER, json.dumps(header, indent=1, allow_nan=False))
         for name, strings in lists.items():
             archive.writestr(name, json.dumps(strings, ensure_ascii=False))
         for name, array in arrays.items():

@@ -1,0 +1,57 @@
+"""Putting one command's results and the report's page in place, all at once."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from filelock import FileLock
+
+from gramtune.api.experiment import Experiment
+from gramtune.api.finalize.provenance import stored_report
+from gramtune.api.finalize.write import EXPORT_FILE, MODEL_FILE
+from gramtune.console import warn
+from gramtune.ensemble.blend import BLEND
+from gramtune.files import Replacement
+from gramtune.report.comparison import mixed_test_sets
+from gramtune.report.data import ReportData
+from gramtune.search import catalogue
+from gramtune.search.database import Database
+
+
+def publish(experiment: Experiment, database: Database, replacement: Replacement, fresh: Sequence[ReportData]) -> None:
+    """The page shows every result that has outputs, whichever command wrote them."""
+    from gramtune.report.page import write_page
+
+    names = [*stored_variants(experiment, database), *[BLEND] * experiment.file.blend]
+    by_name = {report.name: report for report in fresh}
+    experiment.outputs.mkdir(parents=True, exist_ok=True)
+    # Under the lock, no other command changes the stored results between reading them and replacing the page.
+    with FileLock(experiment.outputs / ".lock"):
+        shown = [report for name in names if (report := by_name.get(name) or stored_report(experiment, name, database))]
+        if mixed := mixed_test_sets(shown):
+            warn(mixed)
+        warnings = list(filter(None, [experiment.sample_notice, mixed]))
+        with replacement.file(experiment.outputs / "report.html") as draft:
+            write_page(draft, experiment.name, shown, warnings)
+        replacement.commit()
+    if leftovers := list(_leftovers(experiment, database, names, [report.name for report in shown])):
+        warn(
+            f"These are left over from an earlier study named {experiment.name!r}, and do not belong to this one: "
+            f"{', '.join(map(str, leftovers))}. Remove them, or move them elsewhere."
+        )
+
+
+def stored_variants(experiment: Experiment, database: Database) -> list[str]:
+    studies = catalogue.studies_under(database, experiment.name)
+    return list(dict.fromkeys(study.attributes["variant"] for study in studies if study.made_by_gramtune))
+
+
+def _leftovers(experiment: Experiment, database: Database, names: list[str], shown: list[str]) -> Iterator[Path]:
+    studies = [study for study in catalogue.studies_under(database, experiment.name) if study.made_by_gramtune]
+    started = min(datetime.fromisoformat(study.attributes["created"]).timestamp() for study in studies)
+    for model in sorted(experiment.outputs.glob(f"[!.]*/{MODEL_FILE}")):
+        name = model.parent.name
+        if name not in shown and (name not in [*names, BLEND] or model.stat().st_mtime < started):
+            yield model.parent
+    if (export := experiment.outputs / EXPORT_FILE).is_file() and export.stat().st_mtime < started:
+        yield export

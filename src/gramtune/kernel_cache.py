@@ -1,0 +1,61 @@
+"""numba's cache of compiled code, made safe against damage, full disks and changes to a kernel's helpers."""
+
+import hashlib
+import pickle
+import re
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+_IMPORT = re.compile(r"^from (gramtune[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+
+
+class KernelCache(FunctionCache):  # type: ignore[misc]
+    """numba looks at the kernel's own file alone. This also looks at every file of ours that it imports."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = _sources_digest(Path(function.__code__.co_filename), function.__module__)
+        self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, stamp)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
+class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
+    """Each entry has a checksum and its own key, because a failed write can leave a new index beside old code."""
+
+    def save(self, key: Any, data: Any) -> None:
+        content = self._dump((self._source_stamp, key, data))
+        super().save(key, (zlib.crc32(content), content))
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):  # A damaged pickle can raise any error.
+            checksum, content = super().load(key)
+            if checksum == zlib.crc32(content):
+                stamp, stored_key, data = pickle.loads(content)
+                return data if (stamp, stored_key) == (self._source_stamp, key) else None
+        return None
+
+    def _load_index(self) -> Any:
+        with suppress(Exception):
+            return super()._load_index()
+        return {}
+
+
+@cache
+def _sources_digest(path: Path, module: str) -> str:
+    root, sources, waiting = path.parents[module.count(".")], dict[Path, str](), [path]
+    while waiting:
+        if (path := waiting.pop()) not in sources and path.is_file():
+            sources[path] = path.read_text(encoding="utf-8")
+            for package, names in _IMPORT.findall(sources[path]):
+                folder = root.joinpath(*package.split("."))
+                waiting += [folder.with_suffix(".py"), *(folder / f"{name}.py" for name in re.findall(r"\w+", names))]
+    return hashlib.sha256("".join(sources.values()).encode()).hexdigest()
