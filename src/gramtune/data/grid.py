@@ -44,6 +44,8 @@ def from_grid(
         at = max(range(len(top)), key=lambda at: header_match(top[at][1], needed))
         if at:
             warn(f"{name}: line {top[at][0]} is taken as the header, and what stands above it as a title.")
+        if not padded and len(top[at][1]) > 1 and all(cell.startswith(" ") for cell in top[at][1][1:]):
+            warn(f"{name} has a space after each separator. It is dropped from labels, but stays part of the texts.")
         columns, grid = [clean(cell).strip() for cell in top[at][1]], chain(top[at + 1 :], grid)
         while not columns[-1]:
             columns.pop()
