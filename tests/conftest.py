@@ -74,11 +74,21 @@ def server():
         yield running
 
 
+@pytest.fixture(scope="session")
+def pgbouncer(server):
+    if not postgres.find_pgbouncer():
+        missing("PgBouncer")
+    with postgres.PgBouncer(server) as running:
+        yield running
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def storage(request, tmp_path, monkeypatch):
-    """The URL of an empty database, which commands also find in their environment."""
-    server = request.getfixturevalue("server") if request.param == "postgresql" else None
+    """The URL of an empty database, which commands also find in their environment. A test may ask for "pgbouncer"."""
+    server = request.getfixturevalue("server") if request.param != "sqlite" else None
     url = server.new_database() if server else f"sqlite:///{tmp_path}/studies.db"
+    if request.param == "pgbouncer":
+        url = request.getfixturevalue("pgbouncer").in_front_of(url)
     monkeypatch.setenv("GRAMTUNE_STORAGE", url)
     yield url
     if server:

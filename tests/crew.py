@@ -124,7 +124,9 @@ def counts(url, name="demo"):
 
 def trials(url, name):
     """As stock Optuna reads them, by slot."""
-    storage = optuna.storages.RDBStorage(Options(storage=url).address.for_optuna)
+    address = Options(storage=url).address
+    unprepared = {} if address.file else {"connect_args": {"prepare_threshold": None}}  # for PgBouncer
+    storage = optuna.storages.RDBStorage(address.for_optuna, unprepared)
     stored = optuna.load_study(study_name=name, storage=storage).trials
     storage.engine.dispose()
     return sorted(stored, key=lambda trial: trial.user_attrs["slot"])

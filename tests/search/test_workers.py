@@ -14,6 +14,9 @@ from tests import postgres
 from tests.crew import counts, gone, outcomes, trials, unleash, write_puppet_study
 from tests.support import slow_on_postgresql, table, wait_for, write_study
 
+SERVERS = [pytest.param(name, marks=pytest.mark.slow) for name in ("postgresql", "pgbouncer")]
+on_every_database = pytest.mark.parametrize("storage", ["sqlite", *SERVERS], indirect=True)
+
 
 @pytest.fixture
 def _short_grace(monkeypatch):
@@ -51,6 +54,7 @@ def test_sixteen_workers_on_an_empty_database(storage, crew, command):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("_short_grace")
+@on_every_database
 def test_ridge_through_mishaps(storage, crew, command, request):
     write_study(train=table(1500, words=4), trials=250)  # With so many rows, workers claim each trial.
     server = request.getfixturevalue("server") if storage.startswith("postgres") else None
@@ -87,7 +91,7 @@ def test_other_searches_through_mishaps(storage, crew, request, rows, keys):
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
-@slow_on_postgresql
+@on_every_database
 def test_a_signal_hands_the_slot_back(storage, crew, command, number, status):
     write_puppet_study()
     worker = holding_worker(crew, storage)
@@ -132,11 +136,10 @@ def test_a_silent_workers_slot_is_run_again(storage, crew, command, fate):
         assert trials(storage, "demo/puppet") == before
 
 
-@pytest.mark.slow
-def test_a_result_is_kept_through_a_restart(server, crew, monkeypatch):
-    monkeypatch.setenv("GRAMTUNE_STORAGE", url := server.new_database())
+@pytest.mark.parametrize("storage", SERVERS, indirect=True)
+def test_a_result_is_kept_through_a_restart(storage, server, crew):
     write_puppet_study(1)
-    worker = holding_worker(crew, url)
+    worker = holding_worker(crew, storage)
     server.stop()
     try:
         Path("hold").unlink()
@@ -144,7 +147,7 @@ def test_a_result_is_kept_through_a_restart(server, crew, monkeypatch):
     finally:
         server.start()
     crew.finish(worker)
-    (trial,) = trials(url, "demo/puppet")
+    (trial,) = trials(storage, "demo/puppet")
     assert trial.state.name == "COMPLETE"
     assert "crashes" not in trial.user_attrs
     assert postgres.PASSWORD not in crew.log(worker) + str(trial)

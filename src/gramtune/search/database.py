@@ -24,9 +24,10 @@ from sqlalchemy.orm import Session
 from gramtune.console import duration, notice
 from gramtune.errors import GramtuneError, InputError
 from gramtune.search.address import Address
+from gramtune.search.connections import engine_options
 
 _Result = TypeVar("_Result")
-_LOCK_SPACE = 0x6772616D  # "gram"; the lock's second key is a study's id, or 0 for the list of studies
+_LOCK_SPACE = 0x6772616D  # "gram"; the second key is a study's id, 0 for the list of studies, or -1 for the tables
 _FIRST_CONTACT_SECONDS = 10
 _REFUSALS = ("authentication", "does not exist", "no password", "pg_hba.conf")
 
@@ -90,7 +91,7 @@ class Database:
         return self.new_storage(poolclass=sqlalchemy.NullPool)
 
     def new_storage(self, **pool_options: Any) -> RDBStorage:
-        def create(_: Connection | None = None) -> RDBStorage:
+        def create() -> RDBStorage:
             try:
                 return RDBStorage(self.address.for_optuna, self._engine_options(busy_seconds=60) | pool_options)
             except RuntimeError as error:  # The schema is another Optuna version's, and its message gives the fix.
@@ -102,7 +103,18 @@ class Database:
                     connection.exec_driver_sql("PRAGMA journal_mode=WAL")
                 return create()
 
-        return self._with_retries(create_file if self.address.file else lambda: self._transact(create, lock=-1))
+        def create_unless_locked(connection: Connection) -> RDBStorage | None:
+            won = connection.scalar(text("SELECT pg_try_advisory_xact_lock(:space, -1)"), {"space": _LOCK_SPACE})
+            return create() if won else None
+
+        def create_on_server() -> RDBStorage:
+            # Optuna opens two more connections here. Workers that queued for the lock could take up all of
+            # PgBouncer's, and the lock's holder would wait for them in turn. So they let go and ask again.
+            while not (storage := self._transact(create_unless_locked, lock=None)):
+                time.sleep(0.1)
+            return storage
+
+        return self._with_retries(create_file if self.address.file else create_on_server)
 
     def read(self, work: Callable[[Connection], _Result]) -> _Result:
         return self._with_retries(lambda: self._transact(work, lock=None))
@@ -169,21 +181,4 @@ class Database:
         return error.connection_invalidated or (isinstance(error, OperationalError) and not refused)
 
     def _engine_options(self, busy_seconds: float) -> dict[str, Any]:
-        arguments: dict[str, Any]
-        if self.address.file:
-            arguments, statements = {"timeout": busy_seconds}, ["PRAGMA synchronous=NORMAL"]
-        else:
-            arguments = {"connect_timeout": 5, "keepalives_idle": 20, "tcp_user_timeout": 30_000}
-            # Optuna stores heartbeats without a time zone, so all workers use UTC. The timeout ends the transaction
-            # of a frozen worker, which would otherwise keep the lock.
-            idle_milliseconds = round(1000 * max(self.grace / 2, 2))
-            statements = ["SET TIME ZONE 'UTC'", f"SET idle_in_transaction_session_timeout = {idle_milliseconds}"]
-
-        def configure(connection: Any, _: Any) -> None:
-            for statement in statements:
-                connection.execute(statement)
-            connection.commit()
-
-        # At a stricter level, a transaction would read the state from before it won the lock.
-        level = {} if self.address.file else {"isolation_level": "READ COMMITTED"}
-        return {"connect_args": arguments, "pool_events": [(configure, "connect")], **level}
+        return engine_options(self.address, busy_seconds, idle_seconds=max(self.grace / 2, 2))
