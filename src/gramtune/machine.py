@@ -1,20 +1,26 @@
 """The cores and the memory that this process may use."""
 
 import math
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
 
+_OWN_GROUPS = Path("/proc/self/cgroup")
+_ALL_GROUPS = Path("/sys/fs/cgroup")
+
 
 def cores() -> int:
-    """joblib knows the affinity and a container's quota, but not the quota of a cluster job's nested control group."""
+    """joblib knows the affinity and a container's quota, but not the limits of a cluster job."""
     import joblib
 
-    count: int = joblib.cpu_count()
-    for quota, period, *_ in _control_group_values("cpu.max"):
-        if quota.isdigit():
-            count = min(count, math.ceil(int(quota) / int(period)))
-    return count
+    counts: list[int] = [joblib.cpu_count(), *filter(None, [_slurm_cores()])]
+    for folder in _control_groups():
+        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+            match _positive_numbers(folder, *names):
+                case [quota, period]:
+                    counts.append(math.ceil(quota / period))
+    return min(counts)
 
 
 def memory_limit() -> float:
@@ -22,8 +28,11 @@ def memory_limit() -> float:
     import psutil
 
     limits = [psutil.virtual_memory().total]
-    for name in ("memory.max", "memory.limit_in_bytes"):
-        limits += [int(value) for value, *_ in _control_group_values(name) if value.isdigit()]
+    for folder in _control_groups():
+        # Above memory.high nothing is killed, but the kernel slows the processes to a crawl.
+        limits += _positive_numbers(folder, "memory.max", "memory.high", "memory.limit_in_bytes")
+    if megabytes := _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * _slurm_cores():
+        limits.append(megabytes * 2**20)
     if sys.platform != "win32":
         import resource
 
@@ -31,13 +40,32 @@ def memory_limit() -> float:
     return float(min(limits))
 
 
-def _control_group_values(name: str) -> list[list[str]]:
-    """The fields of the file `name` in each of this process's Linux control groups and their ancestors."""
-    values = []
+def _slurm(name: str) -> int:
+    """What SLURM has granted the job, or 0 for no limit. Not every cluster enforces it with a control group."""
+    value = os.environ.get(f"SLURM_{name}", "")
+    return int(value) if value.isdecimal() else 0
+
+
+def _slurm_cores() -> int:
+    return _slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE")
+
+
+def _control_groups() -> set[Path]:
+    """The folders where this process's Linux control groups and their ancestors may be."""
+    folders = set()
     with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            _, controller, group = line.split(":", 2)
-            for folder in (Path(group), *Path(group).parents):
-                if (path := Path("/sys/fs/cgroup", controller, folder.relative_to("/"), name)).is_file():
-                    values.append(path.read_text().split())
-    return values
+        for line in _OWN_GROUPS.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            # In cgroup v1, the folder of `cpu,cpuacct` has that name or a link for each controller. In v2 it has none.
+            for name in (controllers, *controllers.split(",")):
+                folders |= {_ALL_GROUPS / name / path.relative_to("/") for path in (Path(group), *Path(group).parents)}
+    return folders
+
+
+def _positive_numbers(folder: Path, *names: str) -> list[int]:
+    """The numbers in those of the files that exist. `max` and -1 mean no limit, and are left out."""
+    words = []
+    for name in names:
+        with suppress(OSError):
+            words += (folder / name).read_text().split()
+    return [int(word) for word in words if word.isdecimal() and int(word)]
