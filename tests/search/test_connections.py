@@ -4,6 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import optuna
 import psycopg
 import pytest
 from sqlalchemy import NullPool, text
@@ -87,3 +88,18 @@ def test_a_sql_ascii_database_keeps_any_name(server, command, monkeypatch):
         command("worker", "study.toml", "--trials", budget)
     (study,) = json.loads(command("best", "study.toml", "--json").out)["studies"]
     assert (study["study"], study["finished"]) == ("größe-ж/ridge", 3)
+
+
+@pytest.mark.parametrize("name", ["file:in/a%2520b.db", "file://{folder}/in/a%2520b.db", "in/a b.db"])
+def test_a_sqlite_uri_names_its_file(command, tmp_path, name):
+    url = f"sqlite:///{name.format(folder=tmp_path)}?uri=true"
+    with Options(storage=url).database() as database:
+        database.write(lambda _: optuna.create_study(storage=database.storage, study_name="kept"))
+    for same in (url, f"{url}&mode=ro" if "file:" in url else url, "sqlite:///in/a b.db"):
+        assert "kept" in command("list", "--storage", same).out
+    assert [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+@pytest.mark.parametrize("url", ["sqlite:///file:a?mode=memory&uri=true", "sqlite:///file::memory:?uri=true"])
+def test_a_database_in_memory_is_refused(command, url):
+    assert "sqlite:///studies.db" in command("list", "--storage", url, status=2).err

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote, urlsplit
 
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
@@ -26,7 +26,7 @@ class Address:
         except (ArgumentError, ValueError):
             url = URL.create("unknown")
         backend = url.get_backend_name()
-        if backend == "sqlite" and url.database not in (None, "", ":memory:") and not url.host:
+        if backend == "sqlite" and _sqlite_path(url) not in ("", ":memory:") and not url.host:
             return cls(url)
         if backend in ("postgresql", "postgres") and "@" not in f"{url.host}{url.database}":
             return cls(url.set(drivername="postgresql+psycopg"))
@@ -44,7 +44,7 @@ class Address:
     @property
     def file(self) -> Path | None:
         """The file of a SQLite database."""
-        return Path(self.url.database or "") if self.url.get_backend_name() == "sqlite" else None
+        return Path(_sqlite_path(self.url)) if self.url.get_backend_name() == "sqlite" else None
 
     @property
     def secrets(self) -> list[str]:
@@ -60,3 +60,11 @@ class Address:
         for secret in self.secrets:
             text = text.replace(secret, "***").replace(quote(secret, safe=""), "***")
         return text
+
+
+def _sqlite_path(url: URL) -> str:
+    """With `uri=true`, SQLite reads a name that starts with `file:` as a URI."""
+    name = url.database or ""
+    if not name.startswith("file:") or str(url.query.get("uri")).lower() not in ("true", "yes", "on", "y", "t", "1"):
+        return name
+    return ":memory:" if url.query.get("mode") == "memory" else unquote(urlsplit(name).path)
