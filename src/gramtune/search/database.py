@@ -18,18 +18,19 @@ from filelock import FileLock
 from optuna.exceptions import StorageInternalError
 from optuna.storages import RDBStorage
 from sqlalchemy import Connection, text
-from sqlalchemy.exc import DBAPIError, OperationalError
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from gramtune.console import duration, notice
 from gramtune.errors import GramtuneError, InputError
 from gramtune.search.address import Address
 from gramtune.search.connections import engine_options
+from gramtune.search.failures import Kind, diagnose
+from gramtune.search.snapshot import Snapshot
 
 _Result = TypeVar("_Result")
 _LOCK_SPACE = 0x6772616D  # "gram"; the second key is a study's id, 0 for the list of studies, or -1 for the tables
 _FIRST_CONTACT_SECONDS = 10
-_REFUSALS = ("authentication", "does not exist", "no password", "pg_hba.conf")
 
 
 def seconds_setting(name: str, default: float) -> float:
@@ -67,6 +68,7 @@ class Database:
         self.patience = seconds_setting("GRAMTUNE_PATIENCE", 600)
         self.steady_since = -math.inf
         self._reached = False
+        self._snapshot: Snapshot | None = None
         try:
             self._engine = sqlalchemy.create_engine(address.url, **self._engine_options(busy_seconds=1))
         except ImportError:
@@ -79,6 +81,8 @@ class Database:
 
     def __exit__(self, *_: object) -> None:
         self._engine.dispose()
+        if self._snapshot:
+            self._snapshot.close()
 
     def exists(self) -> bool:
         if self.address.file and not self.address.file.exists():
@@ -117,7 +121,18 @@ class Database:
         return self._with_retries(create_file if self.address.file else create_on_server)
 
     def read(self, work: Callable[[Connection], _Result]) -> _Result:
-        return self._with_retries(lambda: self._transact(work, lock=None))
+        def attempt() -> _Result:
+            try:
+                return self._transact(work, lock=None)
+            except DBAPIError as error:
+                file = self.address.file
+                if not (file and file.is_file() and diagnose(error, self.address).kind is Kind.READ_ONLY):
+                    raise
+            self._snapshot = self._snapshot or Snapshot(file)
+            with self._snapshot.current().connect() as connection:
+                return work(connection)
+
+        return self._with_retries(attempt)
 
     def write(self, work: Callable[[Connection], _Result], lock: int = 0) -> _Result:
         """Run `work` under the lock, with `storage` in the same transaction. It may be run more than once."""
@@ -153,17 +168,15 @@ class Database:
             try:
                 return attempt()
             except (DBAPIError, StorageInternalError) as error:
-                cause = error.__cause__ if isinstance(error, StorageInternalError) else error
-                reason = self.address.redact(str(getattr(cause, "orig", cause)).strip().split("\n")[0])
-                temporary = self._is_temporary(error, reason)
+                kind, reason = diagnose(error, self.address)
+            temporary = kind is Kind.TEMPORARY
             first_failure = first_failure or time.monotonic()
             waited = time.monotonic() - first_failure
             first_contact = not self._reached and not self.address.file
             patience = min(self.patience, _FIRST_CONTACT_SECONDS) if first_contact else self.patience
             if not temporary or waited > patience:
                 raise (GramtuneError if self._reached and temporary else InputError)(
-                    f"The database {self.address} cannot be used: {reason}. Check --storage, and that the database "
-                    "is running and you have access. Trials that were stored are safe."
+                    f"The database {self.address} cannot be used: {reason}. {kind.value}"
                 )
             if waited > 3 and not notified:
                 notice(f"Waiting up to {duration(patience)} for the database {self.address}: {reason}")
@@ -171,14 +184,6 @@ class Database:
             if waited > self.grace / 3 or not self.address.file:
                 self.steady_since = time.monotonic()
             time.sleep(0.05 if self.address.file else 0.5)
-
-    def _is_temporary(self, error: Exception, reason: str) -> bool:
-        if self.address.file:
-            return "locked" in reason
-        if not isinstance(error, DBAPIError):
-            return True
-        refused = any(words in reason for words in _REFUSALS)
-        return error.connection_invalidated or (isinstance(error, OperationalError) and not refused)
 
     def _engine_options(self, busy_seconds: float) -> dict[str, Any]:
         return engine_options(self.address, busy_seconds, idle_seconds=max(self.grace / 2, 2))
