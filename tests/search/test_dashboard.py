@@ -1,11 +1,13 @@
 import json
 import re
+from email.utils import formatdate
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
 import optuna
 import pytest
+from playwright.sync_api import expect
 
 import gramtune
 from tests.crew import counts, trials, write_puppet_study
@@ -69,3 +71,18 @@ def test_it_describes_studies_and_changes_them_only_if_allowed(crew, command):
     assert not command("list").out
     command("worker", "study.toml", "--trials", 2, "--seed", 5)  # SQLite gives it the same ids again.
     assert len(fetch(address + "api/studies/1")["trials"]) == 2
+
+
+@pytest.mark.slow
+def test_the_page_says_that_it_is_read_only(crew, page, command):
+    command("worker", write_study())
+    page.goto(address := dashboard(crew))
+    page.get_by_label("delete study").click()
+    page.get_by_role("button", name="Yes").click()
+    page.get_by_text("Failed to delete").wait_for()
+    expect(page.get_by_text(re.compile("read-only.*--allow-edits"))).to_be_in_viewport(ratio=1)
+    assert "read-only" in page.request.get(address, headers={"If-Modified-Since": formatdate(usegmt=True)}).text()
+
+    page.goto(dashboard(crew, "--allow-edits"))
+    page.get_by_text("demo/ridge").wait_for()
+    assert "read-only" not in page.inner_text("body")

@@ -16,6 +16,11 @@ from gramtune.errors import InputError
 from gramtune.search import queries
 from gramtune.search.database import Database
 
+_READ_ONLY = "This dashboard is read-only. Start it with --allow-edits to change studies."
+# The page answers a refused edit with "Failed to ..." and drops our reason, so a banner gives it beforehand.
+_BANNER = f"""<div role="note" style="position: fixed; right: 0; bottom: 0; z-index: 2000; padding: 6px 12px;
+    font: 14px sans-serif; color: #663c00; background: #fff4e5; pointer-events: none">{_READ_ONLY}</div>"""
+
 
 class _Server(ThreadingMixIn, WSGIServer):
     daemon_threads = True
@@ -50,6 +55,8 @@ class _Application:
             if not self._created.items() <= created.items():
                 self._dashboard = self._fresh_dashboard()
             self._created = created
+        if environ["PATH_INFO"].startswith("/dashboard") and not self._allow_edits:
+            return _with_banner(self._dashboard, environ, start_response)
         return self._dashboard(environ, start_response)
 
     def _fresh_dashboard(self) -> WSGIApplication:
@@ -61,8 +68,23 @@ class _Application:
         if self._local and not is_loopback(urlsplit(f"//{environ.get('HTTP_HOST', 'localhost')}").hostname or ""):
             return "This dashboard answers only as localhost or 127.0.0.1."
         if environ["REQUEST_METHOD"] not in ("GET", "HEAD") and not self._allow_edits:
-            return "This dashboard is read-only. Start it with --allow-edits to change studies."
+            return _READ_ONLY
         return None
+
+
+def _with_banner(dashboard: WSGIApplication, environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
+    """The same port may serve the page with the banner one day and without it the next, so it is never cached."""
+
+    def start(status: str, headers: list[tuple[str, str]], *error: Any) -> Any:
+        kept = [(name, value) for name, value in headers if name != "Content-Length"]
+        return start_response(status, [*kept, ("Cache-Control", "no-store")], *error)
+
+    unconditional = {key: value for key, value in environ.items() if not key.startswith("HTTP_IF_")}
+    body = dashboard(unconditional, start)
+    page = b"".join(body)
+    if hasattr(body, "close"):
+        body.close()
+    return [page.replace(b"</body>", f"{_BANNER}</body>".encode())]
 
 
 def dashboard_server(database: Database, host: str, port: int, allow_edits: bool) -> WSGIServer:
