@@ -86,3 +86,18 @@ def test_the_page_says_that_it_is_read_only(crew, page, command):
     page.goto(dashboard(crew, "--allow-edits"))
     page.get_by_text("demo/ridge").wait_for()
     assert "read-only" not in page.inner_text("body")
+
+
+@pytest.mark.slow
+def test_a_study_with_every_parameter_fixed_has_no_importances(crew, page, command):
+    command("worker", write_study(space={"char_ngrams": 3, "word_ngrams": 1, "lowercase": "none", "alpha": 0.25}))
+    command("worker", write_study(name="searched"))
+    address = dashboard(crew)
+    with page.expect_response("**/param_importances") as asked:
+        page.goto(f"{address}dashboard/studies/1")
+    assert (asked.value.status, asked.value.json()) == (200, {"param_importances": [[]]})
+    page.get_by_role("heading", name="Hyperparameter Importance").wait_for()
+    (importances,) = fetch(address + "api/studies/2/param_importances")["param_importances"]
+    assert "alpha" in [row["name"] for row in importances]
+    with pytest.raises(HTTPError, match="404"):
+        fetch(address + "api/studies/3/param_importances")

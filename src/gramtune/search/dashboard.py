@@ -2,7 +2,9 @@
 
 import ipaddress
 import json
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from socketserver import ThreadingMixIn
 from typing import Any
 from urllib.parse import urlsplit
@@ -43,25 +45,35 @@ class _Application:
         self._database, self._local, self._allow_edits = database, local, allow_edits
         self._storage = database.new_storage(pool_pre_ping=True)
         self._created: dict[int, Any] = {}
-        self._dashboard = self._fresh_dashboard()
+        self._empty_caches()
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         if reason := self._refusal(environ):
-            start_response("403 Forbidden", [("Content-Type", "application/json")])
-            return [json.dumps({"reason": reason}).encode()]
+            return _json_reply(start_response, "403 Forbidden", {"reason": reason})
         if environ["PATH_INFO"].startswith("/api/studies"):
             # SQLite reuses the ids of deleted studies and trials, which would leave the caches wrong.
             created = {study.id: study.attributes.get("created") for study in self._database.read(queries.studies)}
             if not self._created.items() <= created.items():
-                self._dashboard = self._fresh_dashboard()
+                self._empty_caches()
             self._created = created
+        if empty := self._importances_without_parameters(environ["PATH_INFO"]):
+            return _json_reply(start_response, "200 OK", {"param_importances": empty})
         if environ["PATH_INFO"].startswith("/dashboard") and not self._allow_edits:
             return _with_banner(self._dashboard, environ, start_response)
         return self._dashboard(environ, start_response)
 
-    def _fresh_dashboard(self) -> WSGIApplication:
-        application: WSGIApplication = optuna_dashboard.wsgi(optuna.storages.get_storage(self._storage))
-        return application
+    def _empty_caches(self) -> None:
+        self._cached = optuna.storages.get_storage(self._storage)
+        self._dashboard: WSGIApplication = optuna_dashboard.wsgi(self._cached)
+
+    def _importances_without_parameters(self, path: str) -> list[list[object]] | None:
+        """optuna-dashboard divides by the number of parameters, which is 0 if the space fixes them all."""
+        if asked := re.fullmatch(r"/api/studies/(\d+)/param_importances", path):
+            study_id = int(asked[1])
+            with suppress(KeyError):  # optuna-dashboard itself answers for a study that does not exist.
+                if not any(trial.params for trial in self._cached.get_all_trials(study_id, deepcopy=False)):
+                    return [[] for _ in self._cached.get_study_directions(study_id)]
+        return None
 
     def _refusal(self, environ: WSGIEnvironment) -> str | None:
         # Any web page can point its own host name at 127.0.0.1 (DNS rebinding), so other names are refused.
@@ -70,6 +82,11 @@ class _Application:
         if environ["REQUEST_METHOD"] not in ("GET", "HEAD") and not self._allow_edits:
             return _READ_ONLY
         return None
+
+
+def _json_reply(start_response: StartResponse, status: str, content: object) -> list[bytes]:
+    start_response(status, [("Content-Type", "application/json")])
+    return [json.dumps(content).encode()]
 
 
 def _with_banner(dashboard: WSGIApplication, environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
