@@ -36,11 +36,18 @@ def test_trials_grow_in_the_browser(storage, crew, page, command):
 
     page.goto(address)
     page.get_by_text("demo/puppet").click()
+    history = page.context.browser.new_page()
+    history.goto(page.url)
+    points = history.locator(".scatterlayer").first.locator(".point")
+    expect(points).to_have_count(2, timeout=60_000)
     page.goto(page.url + "/trials")
     page.get_by_text("3 Trials").wait_for()
     page.get_by_text("Running").first.wait_for()
+    page.goto(page.url + "?numbers=2")
+    page.get_by_text(f":{worker.pid}").wait_for()
     Path("hold").unlink()
     page.get_by_text("5 Trials").wait_for(timeout=60_000)  # The page must refresh by itself.
+    expect(points).to_have_count(5, timeout=60_000)
     crew.finish(worker)
     assert counts(storage) == {"finished": 5, "running": 0, "failed": 0}
 
