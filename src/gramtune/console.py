@@ -1,14 +1,16 @@
 """Notices and progress on standard error: bars on a terminal and in a notebook, plain lines elsewhere."""
 
+import math
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
 from typing import Any
 
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
@@ -29,6 +31,31 @@ def printable(text: str) -> str:
 
 def _escaped(code: int) -> str:
     return f"\\x{code:02x}" if code < 256 else f"\\u{code:04x}"
+
+
+def aligned(rows: Iterable[Sequence[object]]) -> str:
+    """The lines of a table in plain text."""
+    lines = [[printable(str(cell)).replace("\n", "↵").replace("\t", "⇥") for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    padded = (
+        "".join(f"  {set_cell_size(cell, width)}" for cell, width in zip(cells, widths, strict=True)) for cells in lines
+    )
+    return "".join(f"{line.rstrip()}\n" for line in padded)
+
+
+def figure(value: float, decimals: int = 3, size: float | None = None, sign: str = "") -> str:
+    """A score with so many decimals, or with more if it is small. It is written like a number of `size`, if given."""
+    size = abs(value) if size is None else size
+    if not math.isfinite(size) or size >= 1e9 or 0 < size < 1e-5:
+        return f"{value:{sign}.{decimals - 1}e}"
+    places = (
+        decimals - 2
+        if size >= 10
+        else decimals
+        if size >= 0.01 or not size
+        else decimals - 2 - math.floor(math.log10(size))
+    )
+    return f"{value:{sign}.{places}f}"
 
 
 def duration(seconds: float) -> str:

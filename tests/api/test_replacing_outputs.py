@@ -81,7 +81,7 @@ def test_a_run_replaces_every_file_but_the_users_and_keeps_permissions(old_files
 
 def test_predictions_do_not_outlive_their_test_set(old_files, command):
     command("ensemble", write_study(test=False))
-    assert old_files.keys() - contents().keys() == {FOLDER / "predictions.tsv"}
+    assert old_files.keys() - contents().keys() == {FOLDER / "predictions.tsv", FOLDER / ".scored-test.zip"}
 
 
 @pytest.mark.parametrize("name", ["ridge/summary.json", "report.html"])

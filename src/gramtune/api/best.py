@@ -23,6 +23,7 @@ class StudyStatus(NamedTuple):
     failed: int
     pruned: int
     added: int
+    validation: str
 
 
 def best(study: str, options: Options, top: int) -> list[StudyStatus]:
@@ -45,4 +46,11 @@ def _status(database: Database, study: StoredStudy, top: int) -> StudyStatus:
     history = catalogue.history(database, study)
     catalogue.warn_of_foreign_trials(history)
     trials = best_trials(history.finished, study.direction, top)
-    return StudyStatus(study.name, study.definition["metric"], study.budget, trials, *history.counts)
+    return StudyStatus(
+        study.name,
+        study.definition["metric"],
+        study.budget,
+        trials,
+        *history.counts,
+        study.definition.get("validation", "folds"),
+    )

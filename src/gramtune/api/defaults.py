@@ -18,20 +18,18 @@ _BUDGET_SECONDS = 150
 _FEWEST_TRIALS, _MOST_TRIALS, _MOST_CHEAP_TRIALS = 12, 24, 200
 
 
-def default_keys(
-    variants: Sequence[Variant], data: Mapping[str, Any], metric: str | None, space: Mapping[str, Any] = {}
-) -> dict[str, Any]:
+def default_keys(variants: Sequence[Variant], data: Mapping[str, Any], space: Mapping[str, Any] = {}) -> dict[str, Any]:
     """A study file's content, apart from its name. `trials` is a stand-in until `budget` gives the number.
 
     Args:
         space: the user's own entries, which win over the defaults of every variant.
     """
     # Spearman ignores scale, so tuning for it picks ridges whose predictions are nearly constant.
-    metric = metric or ("rmse" if variants[0].numeric else None)
+    metric = {"metric": "rmse"} if variants[0].numeric else {}
     return {
         "variants": [variant.name for variant in variants],
         "trials": _MOST_TRIALS,
-        **({"metric": metric} if metric else {}),
+        **metric,
         "ensemble": _ENSEMBLE_SIZE,
         "blend": True,
         "data": {**data, "whitespace": data.get("whitespace", "collapse")},

@@ -30,8 +30,9 @@ from gramtune.tasks.classification import Classification
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.folds import assign_folds
 from gramtune.tasks.leaks import leak_warnings
+from gramtune.tasks.metric_labels import with_metric_labels
 from gramtune.tasks.multilabel import MultiLabel
-from gramtune.tasks.splitting import StudyData, hold_out, holdout_mask
+from gramtune.tasks.splitting import StudyData, dev_as_fold, hold_out, holdout_mask
 from gramtune.variants.base import Variant
 from gramtune.variants.problem import Problem
 from gramtune.variants.registry import find_variant, space_of
@@ -138,6 +139,11 @@ class Experiment:
     def inner_jobs(self, job: Job) -> Iterator[Job]:
         """The same search inside each fold's training part."""
         data, leader = job.problem.data, self.data(self._split_leader(job.variant))
+        if data.on_dev:
+            raise InputError(
+                '--nested repeats the search inside each fold, and `validation = "dev"` has no folds. '
+                "The test score is the unbiased one there."
+            )
         for fold in range(data.fold_count):
             inner = data.without_fold(fold, leader.inner_folds(fold, self.file.seed))
             yield replace(job, name=inner_name(job.name, fold), problem=replace(job.problem, data=inner))
@@ -160,18 +166,31 @@ class Experiment:
             if keys.holdout:
                 held_out = holdout_mask(self._read(leader.numeric).train, keys.holdout, self.file.seed)
                 dataset = self._with_holdout(dataset, held_out)
-            task = task_type.learn(dataset.tuning, keys)
-            if self._task_type(leader) is task_type:
+            task = self._with_metric_labels(task_type.learn(dataset.tuning, keys))
+            on_dev, refits_on_dev = self.file.validation == "dev", self.file.refit == "all"
+            if not dataset.dev and (on_dev or not refits_on_dev):
+                key = 'validation = "dev"' if on_dev else 'refit = "train"'
+                raise InputError(f"`{key}` needs a dev set. Name one as `dev` under [data], or with `split`.")
+            if on_dev:
+                folds = dev_as_fold(dataset)
+            elif self._task_type(leader) is task_type:
                 folds = assign_folds(dataset.tuning, task.strata(dataset.tuning), self.file.folds, self.file.seed)
             else:
                 folds = self.data(leader).folds
-            warnings = list(inspection.dataset_warnings(dataset, keys, task.labels_keep_case))
+            warnings = list(inspection.dataset_warnings(dataset, keys, task.labels_keep_case, on_dev))
             for scored in (dataset.dev, dataset.test):
                 warnings += scoring_warnings(task, scored) if scored and scored.targets else ()
-            self._data[task_type] = StudyData(dataset, task, folds)
+            self._data[task_type] = StudyData(dataset, task, folds, refits_on_dev)
             for warning in [*warnings, *leak_warnings(self._data[task_type])]:
                 warn(warning)
         return self._data[task_type]
+
+    def _with_metric_labels(self, task: Task) -> Task:
+        """A regressor that is blended with classifiers has no use for them."""
+        has_classifier = any(not variant.numeric for variant in (*self.variants, *self.listed_variants))
+        if not self.file.metric_labels or (task.numeric and has_classifier):
+            return task
+        return with_metric_labels(task, self.file.metric_labels)
 
     def _task_type(self, variant: Variant) -> type[Task]:
         keys = self.file.data

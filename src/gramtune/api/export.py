@@ -152,7 +152,7 @@ def _scores(leader: Job, export: Export, full: ReportData) -> Iterator[BaselineS
     if full.provenance.given_test:
         notice("The full model was last scored on another test set, so the two are not compared.")
         return
-    corpus, prediction, split = problem.corpus, export.out_of_fold, "out-of-fold"
+    corpus, prediction, split = problem.data.validated, export.out_of_fold, full.setup.held_out
     if test and full.analysis.on_test:
         corpus, prediction, split = test, export.model.predict(test), "test"
     for target, ours in estimate_metric(problem.task, corpus, prediction, problem.metric).items():

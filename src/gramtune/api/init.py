@@ -14,18 +14,20 @@ from gramtune.api.experiment import Experiment
 from gramtune.api.options import Options
 from gramtune.data.cells import Cells, label_key
 from gramtune.data.dataset import SPLITS, open_split
+from gramtune.data.formats import format_of
 from gramtune.data.lists import list_items
 from gramtune.data.values import ListCell
 from gramtune.errors import InputError
 from gramtune.files import write_text
 from gramtune.studyfile.loading import validated
-from gramtune.studyfile.schema import Data, StudyFile, column_key
+from gramtune.studyfile.schema import Data, Source, StudyFile, column_key
 from gramtune.variants.registry import find_variant, suitable_variants, with_dense_variant
 
 _FEW_INTEGERS = 12
 _HOLDOUT = 0.2
 _REMARKS = {
-    "trials": "for each variant; a few minutes on this machine. To search further, raise it and add race = true",
+    "trials": "for each variant; forecast to take a few minutes. Raise it to search further",
+    "validation": "what a trial is scored on",
     "blend": "also combine the variants into one calibrated model",
     "holdout": "a seeded share that is kept for the final test",
     "combine": '"sum" or "none"',
@@ -38,10 +40,26 @@ _HINTS = {
 }
 
 
+def line_file_keys(keys: Mapping[str, Any], labels: Mapping[str, list[str] | str | None]) -> dict[str, Any]:
+    """The `[data]` keys of the splits that are files of one text a line, given each split's files of `labels`."""
+    sources: dict[str, Any] = {}
+    for split in SPLITS:
+        texts, files = (
+            [value] if isinstance(value, str) else value or [] for value in (keys.get(split), labels[split])
+        )
+        if files and len(files) != len(texts):
+            raise InputError(f"`{split}` has {len(texts)} file(s) of texts but {len(files)} of labels; give one each.")
+        if files:
+            sources[split] = [{"text": text, "labels": file} for text, file in zip(texts, files, strict=True)]
+        elif texts and labels["train"] and not format_of(Path(texts[0])):
+            sources[split] = [{"text": texts[0]}]
+    return sources
+
+
 def init(
-    path: Path, data_keys: Mapping[str, Any], variant_name: str | None, name: str | None, metric: str | None
+    path: Path, data_keys: Mapping[str, Any], variant_name: str | None, top_keys: Mapping[str, Any]
 ) -> tuple[Experiment, str]:
-    """Write the study file for these `[data]` keys, whose paths are relative to the working directory.
+    """Write the study file for these `[data]` and top-level keys. Paths are relative to the working directory.
 
     Returns the experiment, and a sentence on the choice of variants.
     """
@@ -75,8 +93,8 @@ def init(
 
     data = validated(Data, keys, "init")
     variants = with_dense_variant([variant], data) if variant_name else suitable_variants(data, numeric)
-    name = name or re.sub(r"[^\w-]+", "-", Path(data.train[0].path).name.split(".")[0]).strip("-")[:50] or "study"
-    study = {"name": name} | default_keys(variants, keys | _relative_paths(data, path.parent), metric)
+    name = re.sub(r"[^\w-]+", "-", Path(data.train[0].path).name.split(".")[0]).strip("-")[:50] or "study"
+    study = {"name": name} | default_keys(variants, keys | _relative_paths(data, path.parent)) | dict(top_keys)
 
     # Preparing the jobs finds every mistake before anything is written.
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -128,7 +146,11 @@ def _relative_paths(data: Data, folder: Path) -> dict[str, Any]:
         path = Path(pattern).expanduser()
         return (path if path.is_absolute() else Path(os.path.relpath(path.resolve(), folder.resolve()))).as_posix()
 
-    keys: dict[str, Any] = {split: [relative(source.path) for source in getattr(data, split)] for split in SPLITS}
+    def entry(source: Source) -> Any:
+        files = {key: relative(file) for key in ("text", "labels") if (file := getattr(source, key))}
+        return files or relative(source.path)
+
+    keys: dict[str, Any] = {split: list(map(entry, getattr(data, split))) for split in SPLITS}
     keys["stop_words"] = data.stop_words not in ("english", "none") and relative(data.stop_words)
     keys["embeddings"] = data.embeddings and Path(data.embeddings).expanduser().is_dir() and relative(data.embeddings)
     return {key: value for key, value in keys.items() if value}

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gramtune.console import notice, warn
 from gramtune.data.formats import format_of, open_table
-from gramtune.data.lines import lines
+from gramtune.data.lines import lines, read_line_files
 from gramtune.data.table import Table, header_match
 from gramtune.ensemble.model import Ensemble
 from gramtune.ensemble.modelfile.container import open_archive
@@ -26,12 +26,16 @@ Predictor = Ensemble | ExportedModel
 
 @dataclass(frozen=True)
 class InputFile:
-    """A file to apply a model to, or `-`. `text` and `id` name columns in place of the model's own."""
+    """A file to apply a model to, or `-`. `text` and `id` name columns in place of the model's own.
+
+    With `labels`, it is a file of one text a line, and that one has their labels.
+    """
 
     path: Path
     reading: ReadOptions
     text: Sequence[str] = ()
     id: str | None = None
+    labels: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -42,8 +46,11 @@ class OpenInput:
     name: str
     reading: ReadOptions
     needed: list[str]
+    labels: Path | None = None
 
     def table(self) -> Table:
+        if self.labels:
+            return read_line_files([(self.path, self.name), (self.labels, str(self.labels))], self.reading, self.needed)
         return open_table(self.path, self.reading, self.needed, self.name)
 
 
@@ -67,14 +74,16 @@ def open_input(source: InputFile, info: ModelInfo, labelled: bool) -> Iterator[t
     """The input, and the `[data]` keys by which to assemble its documents."""
     with _rereadable(source.path) as (path, name):
         text, reading = list(source.text or info.columns.text), source.reading
-        if path.is_dir():
+        if source.labels:
+            reading = reading.model_copy(update={"format": "text"})
+        elif path.is_dir():
             reading = reading.with_defaults(ReadOptions(format=info.layout))
         elif not labelled and _is_plain_text(path, name, reading, text[0]):
             reading = reading.model_copy(update={"format": "text"})
         text = text[:1] if reading.format in ("text", "fasttext") else text
         if reading.format == "fasttext":
             reading = reading.model_copy(update={"columns": reading.columns or [*text, info.columns.targets[0]]})
-        opened = OpenInput(path, name, reading, text + info.columns.targets * labelled)
+        opened = OpenInput(path, name, reading, text + info.columns.targets * labelled, source.labels)
         yield opened, columns_in(opened.table(), info.columns, text, source.id)
 
 

@@ -12,7 +12,7 @@ from gramtune.api.inputs import InputFile, Predictor, open_input, open_model
 from gramtune.data.batches import table_batches
 from gramtune.data.cells import Cells, objects
 from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_columns
-from gramtune.data.writing import Batch, write_table
+from gramtune.data.writing import Batch, write_lines, write_table
 from gramtune.ensemble.columns import ColumnOptions, prediction_columns, rank_columns
 from gramtune.errors import InputError, quoted
 from gramtune.features.words import warn_of_wordless_texts
@@ -25,15 +25,21 @@ def predict_file(model: Path, source: InputFile, out: Path | None, keep: Sequenc
     options.check(predictor.task, predictor.calibrated)
     if out and out.is_file() and (_is_same_file(out, source.path) or _is_same_file(out, model)):
         raise InputError(f"-o would overwrite the input {out}; name another file.")
+    as_lines = out is not None and out.suffix.lower() == ".txt"
+    if as_lines and (keep or options.probabilities or options.scores or options.top):
+        raise InputError(f"{out} gets one prediction a line and nothing else. For further columns, write a .tsv.")
     with open_input(source, info, labelled=False) as (opened, data):
         data = data.model_copy(update={"group": []})
         columns = [*wanted_columns(data, tuning=False)[0], *keep]
         batches = (
             _predict(predictor, cells, data, keep, options) for cells in table_batches(opened.table, data, columns)
         )
-        write_table(
-            _with_ranks(predictor.task, batches) if predictor.task.numeric else (batch for batch, _ in batches), out
-        )
+        task = predictor.task
+        if out and as_lines:
+            names = [f"predicted_{name}" for target in task.report_targets for name in target.targets]
+            write_lines(({name: batch[name] for name in names} for batch, _ in batches), out)
+        else:
+            write_table(_with_ranks(task, batches) if task.numeric else (batch for batch, _ in batches), out)
 
 
 def _is_same_file(out: Path, source: Path) -> bool:

@@ -84,6 +84,6 @@ def _timed(variant: Variant, problem: Problem, most_trials: int) -> tuple[float,
 def _sample(problem: Problem, share: float) -> Problem:
     """A seeded share of each fold."""
     random, data = np.random.RandomState(0), problem.data
-    by_fold = [random.permutation(np.flatnonzero(mask)) for mask in data.fold_masks]
+    by_fold = [random.permutation(np.flatnonzero(data.folds == fold)) for fold in np.unique(data.folds)]
     rows = np.sort(np.concatenate([rows[: max(int(share * len(rows)), 1)] for rows in by_fold]))
     return replace(problem, data=StudyData(Dataset(problem.corpus.take(rows)), data.task, data.folds[rows]))

@@ -109,6 +109,8 @@ def search_variants(experiment: Experiment, database: Database, nested: bool, wr
 
 def _strategy(experiment: Experiment, job: Job, several_studies: bool) -> Strategy:
     file, options = experiment.file, experiment.options
+    if options.pruner and job.problem.data.on_dev:
+        raise InputError('`validation = "dev"` makes a trial one fit, which a pruner cannot stop early; remove one.')
     return Strategy(
         sampler=options.sampler if isinstance(options.sampler, BaseSampler) else file.sampler,
         pruner=options.pruner,

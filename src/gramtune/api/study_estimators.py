@@ -10,7 +10,7 @@ import numpy as np
 import pandas
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
 
 from gramtune.api.defaults import default_keys
@@ -23,7 +23,7 @@ from gramtune.api.options import Options
 from gramtune.api.run import search_variants
 from gramtune.arrays import Array, plain
 from gramtune.console import progress_scope, warn
-from gramtune.data.cells import label_key
+from gramtune.data.cells import label_key, objects
 from gramtune.data.corpus import Corpus
 from gramtune.data.table import clean
 from gramtune.ensemble.modelfile.archive import save_model
@@ -53,6 +53,7 @@ class _StudyEstimator(TextEstimator):
         storage: str | None = None,
         n_jobs: int | None = -1,
         random_state: Any = 0,
+        refit: str = "all",
     ) -> None:
         self.trials = trials
         self.variants = variants
@@ -62,6 +63,7 @@ class _StudyEstimator(TextEstimator):
         self.storage = storage
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.refit = refit
 
     def save(self, path: str | Path) -> None:
         """Write the full model, for `gramtune.load` and the commands. The file holds the training texts."""
@@ -79,12 +81,15 @@ class _StudyEstimator(TextEstimator):
         with progress_scope(), translate_os_errors():
             write_export(Path(path), self._result, self._summary, self._keys, options, workers)
 
-    def _fit(self, texts: Iterable[str], targets: Sequence[object] | Array, groups: Any, metric: Any) -> Self:
-        table = {"text": texts_of(texts), _TARGET: targets}
-        if groups is not None:
-            table["group"] = pandas.factorize(column_or_1d(groups), use_na_sentinel=False)[0]
-        check_consistent_length(*table.values())
-        frame = pandas.DataFrame(table)
+    def _fit(self, parts: Sequence[tuple[Iterable[str], Any]], groups: Any, metric: Any) -> Self:
+        """`parts` are the texts and targets to train on, and those to validate on if there are any."""
+        frames = {}
+        for split, (texts, targets) in zip(("train", "dev"), parts, strict=False):
+            table = {"text": texts_of(texts), _TARGET: targets}
+            if groups is not None:
+                table["group"] = pandas.factorize(column_or_1d(groups), use_na_sentinel=False)[0]
+            check_consistent_length(*table.values())
+            frames[split] = pandas.DataFrame(table)
 
         # Workers exchange their results through files, and Optuna needs a database. Both are gone after the fit.
         with tempfile.TemporaryDirectory(prefix="gramtune-") as folder, progress_scope(), translate_os_errors():
@@ -92,10 +97,10 @@ class _StudyEstimator(TextEstimator):
                 workers=None if self.n_jobs == -1 else joblib.effective_n_jobs(self.n_jobs),
                 out=Path(folder),
                 storage=self.storage or f"sqlite:///{Path(folder, 'studies.db')}",
-                frames={"train": frame},
+                frames=frames,
                 metric=metric,
             )
-            experiment = Experiment.open(self._study(frame), options)
+            experiment = Experiment.open(self._study(frames), options)
             if (leader := experiment.blend_leader().variant).numeric != self._numeric:
                 raise InputError(
                     f"`{leader.name}` does not suit a {type(self).__name__}; check `variants` and `metric`."
@@ -115,8 +120,9 @@ class _StudyEstimator(TextEstimator):
         self.summary_ = summary.to_json()
         return self
 
-    def _study(self, frame: Any) -> dict[str, Any]:
+    def _study(self, frames: Mapping[str, Any]) -> dict[str, Any]:
         """What `init` would write for this table, overridden by the estimator's parameters."""
+        frame = frames["train"]
         data = {"text": "text", "targets": [_TARGET], "group": ["group"] * ("group" in frame)}
         data |= as_toml_values(given({"embeddings": self.embeddings}))
         keys, names = validated(Data, data, type(self).__name__), self.variants
@@ -124,19 +130,41 @@ class _StudyEstimator(TextEstimator):
         if names is not None and len(names):
             variants = with_dense_variant(list(map(find_variant, [names] if isinstance(names, str) else names)), keys)
 
-        study = default_keys(variants, data, None, as_toml_values(self.space or {}))
+        study = default_keys(variants, data, as_toml_values(self.space or {}))
         seed = plain(self.random_state)
         study["seed"] = seed if isinstance(seed, int) else int(check_random_state(seed).randint(2**31 - 1))
-        study["folds"] = max(min(_FOLDS, frame["group"].nunique() if "group" in frame else len(frame)), 2)
+        if "dev" in frames:
+            study["validation"] = "dev"
+        else:
+            study["folds"] = max(min(_FOLDS, frame["group"].nunique() if "group" in frame else len(frame)), 2)
         # Another table or setting gets another name, so that one `storage` can serve every fit of a cross-validation.
         metric = self.metric if isinstance(self.metric, str) else getattr(self.metric, "__name__", None)
-        identity = [study, frame.to_dict("list"), metric]
+        identity = [study, *(part.to_dict("list") for part in frames.values()), metric]
         trials = self._default_trials if self.trials is None else self.trials
-        return study | {"name": f"{type(self).__name__}-{digest(identity)[:8]}", "trials": trials}
+        return study | {"name": f"{type(self).__name__}-{digest(identity)[:8]}", "trials": trials, "refit": self.refit}
 
     def _prediction(self, texts: Iterable[str]) -> Prediction:
         check_is_fitted(self, "summary_")
         return self._ensemble.predict(Corpus.of_texts(list(map(clean, texts_of(texts))), collapse_whitespace=True))
+
+
+def _parts(X: Any, y: Any, groups: Any, X_val: Any, y_val: Any) -> list[tuple[Any, Any]]:
+    if (X_val is None) != (y_val is None):
+        raise InputError("A validation set needs both `X_val` and `y_val`.")
+    if X_val is not None and groups is not None:
+        raise InputError("`groups` keep rows in one fold, and with a validation set there are no folds; leave one out.")
+    return [(X, y)] + [(X_val, y_val)] * (X_val is not None)
+
+
+def _labels_of(y: Any) -> Array:
+    # scikit-learn would turn pandas's nullable integers and booleans into floats.
+    is_extension = pandas.api.types.is_extension_array_dtype(getattr(y, "dtype", None))
+    values = column_or_1d(y.to_numpy(object) if is_extension else y, warn=True)
+    if pandas.isna(values).any():
+        raise InputError("`y` has missing labels; leave those rows out.")
+    values = pandas.Series(values).infer_objects().to_numpy() if values.dtype == object else values
+    check_classification_targets(values)
+    return np.asarray(values)
 
 
 class _OnOwnLabels:
@@ -161,6 +189,7 @@ class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
         storage: the URL of a database in which to keep the trials, so that a later fit resumes them.
         n_jobs: the number of worker processes; -1 is as many as the cores and the memory allow.
         random_state: seeds the folds and the sampling of parameters.
+        refit: "train" keeps the validation set of `fit` out of the final model.
 
     Attributes:
         classes_: the labels, in the order of `predict_proba`'s columns.
@@ -169,22 +198,17 @@ class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
 
     _numeric, _default_trials = False, 20
 
-    def fit(self, X: Iterable[str], y: Any, groups: Any = None) -> Self:
-        """Rows with the same value in `groups` stay in one fold."""
+    def fit(self, X: Iterable[str], y: Any, groups: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
+        """Search by cross-validation, or on `X_val` and `y_val`. Rows that share one of `groups` stay in one fold."""
         self._forget_fit()
-        # scikit-learn would turn pandas's nullable integers and booleans into floats.
-        is_extension = pandas.api.types.is_extension_array_dtype(getattr(y, "dtype", None))
-        values = column_or_1d(y.to_numpy(object) if is_extension else y, warn=True)
-        if pandas.isna(values).any():
-            raise InputError("`y` has missing labels; leave those rows out.")
-        values = pandas.Series(values).infer_objects().to_numpy() if values.dtype == object else values
-        check_classification_targets(values)
-        classes, codes = np.unique(values, return_inverse=True)
+        parts = [(texts, _labels_of(values)) for texts, values in _parts(X, y, groups, X_val, y_val)]
+        unique_labels(*(values for _, values in parts))  # It refuses a mix of strings and numbers.
+        classes = np.unique(np.concatenate([values for _, values in parts]))
         labels = [clean(str(label)).strip() for label in classes]
         if "" in labels or len(set(map(label_key, labels))) < len(labels):
             raise InputError("`y` has an empty label, or labels that differ only in how they are written; fix them.")
         metric = _OnOwnLabels(self.metric, labels, classes) if callable(self.metric) else self.metric
-        self._fit(X, [labels[code] for code in codes], groups, metric)
+        self._fit([(texts, objects(labels)[classes.searchsorted(values)]) for texts, values in parts], groups, metric)
         self.classes_: Array = classes
         self._codes = np.array([self._ensemble.task.class_labels(_TARGET).index(label) for label in labels])
         return self
@@ -204,11 +228,14 @@ class TextRegressor(RegressorMixin, _StudyEstimator):  # type: ignore[misc]
 
     _numeric, _default_trials = True, 200
 
-    def fit(self, X: Iterable[str], y: Any, groups: Any = None) -> Self:
-        """Rows with the same value in `groups` stay in one fold."""
+    def fit(self, X: Iterable[str], y: Any, groups: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
+        """As `TextClassifier.fit`."""
         self._forget_fit()
-        values = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=np.float64, input_name="y")
-        return self._fit(X, values, groups, self.metric)
+        parts = [
+            (texts, check_array(column_or_1d(values, warn=True), ensure_2d=False, dtype=np.float64, input_name="y"))
+            for texts, values in _parts(X, y, groups, X_val, y_val)
+        ]
+        return self._fit(parts, groups, self.metric)
 
     def predict(self, X: Iterable[str]) -> Array:
         return self._prediction(X).values[_TARGET]

@@ -35,6 +35,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "predict": models.predict,
     "evaluate": models.evaluate,
     "explain": models.explain,
+    "compare": models.compare,
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(with_shared_flags(_command))

@@ -97,7 +97,7 @@ def with_shared_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def spread_lists(arguments: list[str]) -> list[str]:
     """Rewrite `--target a b` as `--target a --target b`, the only form that the parser knows."""
-    flags = {"--target", "--targets", "--keep", "--columns", "--group", "--audit", "--features"}
+    flags = {"--target", "--targets", "--keep", "--columns", "--group", "--audit", "--features", "--metric-labels"}
     spread: list[str] = []
     for argument in arguments:
         if len(spread) > 1 and spread[-2] in flags and not argument.startswith("-") and not Path(argument).is_file():

@@ -1,14 +1,16 @@
 """The commands that use a saved model."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from gramtune.api.options import Options
 from gramtune.cli.flags import JsonFlag
-from gramtune.cli.printing import print_positives, print_scores, print_table, say
+from gramtune.cli.printing import print_classes_scored, print_scores, print_table, say
+from gramtune.errors import InputError
 from gramtune.files import json_text
 
 if TYPE_CHECKING:
@@ -22,6 +24,9 @@ _Text = Annotated[
 _Id = Annotated[
     str | None, Option(metavar="COL", help="The column of ids. Default: as in training, else the row number.")
 ]
+_Labels = Annotated[
+    Path | None, Option(metavar="FILE", exists=True, help="One label a line, for a file with one text a line.")
+]
 
 
 def predict(
@@ -30,7 +35,7 @@ def predict(
     reading: dict[str, Any],
     output: Annotated[
         Path | None,
-        Option("-o", "--output", help="A .tsv, .csv, .jsonl, .parquet or .xlsx. Default: TSV on standard output."),
+        Option("-o", "--output", help="A .tsv, .csv, .jsonl, .parquet, .xlsx or .txt. Default: TSV on stdout."),
     ] = None,
     keep: Annotated[list[str] | None, Option(metavar="COL...", help="Columns to copy to the output.")] = None,
     text: _Text = None,
@@ -53,18 +58,24 @@ def predict(
 
 
 def evaluate(
-    model: _Model, file: _File, reading: dict[str, Any], as_json: JsonFlag = False, text: _Text = None, id: _Id = None
+    model: _Model,
+    file: _File,
+    reading: dict[str, Any],
+    as_json: JsonFlag = False,
+    text: _Text = None,
+    id: _Id = None,
+    labels: _Labels = None,
 ) -> None:
     """Score a model on a labelled file, with 95% intervals."""
     from gramtune.api.evaluate import evaluate_file
 
-    scores, positives = evaluate_file(model, _input(file, reading, text, id))
+    scores, task = evaluate_file(model, _input(file, reading, text, id, labels))
     if as_json:
         plain = {target: {name: asdict(score) for name, score in row.items()} for target, row in scores.items()}
         print(json_text(plain, indent=2, ascii_only=True))
     else:
         print_scores(scores, [metric for by_metric in scores.values() for metric in by_metric])
-        print_positives(positives)
+        print_classes_scored(task.positive_labels, task.metric_labels)
 
 
 def explain(
@@ -97,9 +108,33 @@ def explain(
         print_table(["for", "", "", "against", "", ""], rows)
 
 
-def _input(file: Path, reading: dict[str, Any], text: list[str] | None, id: str | None) -> "InputFile":
+def compare(
+    entries: Annotated[
+        list[str],
+        Argument(metavar="[NAME=]ENTRY...", help="A study, STUDY:RESULT, an output folder, a model or predictions."),
+    ],
+    location: Options,
+    format: Annotated[Literal["text", "markdown", "latex", "csv", "json"], Option(help="The table's form.")] = "text",
+    metric: Annotated[str | None, Option(help="Default: that of the first study or model.")] = None,
+    test: Annotated[Path | None, Option(metavar="FILE", help="Score on this file, in place of the test set.")] = None,
+    labels: _Labels = None,
+    data: Annotated[Path | None, Option(metavar="DIR", help="The folder that data paths are relative to.")] = None,
+) -> None:
+    """Print one table of test scores, with intervals and paired differences from the first entry."""
+    from gramtune.api.compare import compare_entries
+    from gramtune.report.tables import FORMATS
+
+    source = _input(test, {}, None, None, labels) if test else None
+    if labels and not test:
+        raise InputError("--labels holds the labels of the texts in --test; give both.")
+    print(FORMATS[format](compare_entries(entries, replace(location, data=data), metric, source)), end="")
+
+
+def _input(
+    file: Path, reading: dict[str, Any], text: list[str] | None, id: str | None, labels: Path | None = None
+) -> "InputFile":
     from gramtune.api.inputs import InputFile
     from gramtune.studyfile.loading import validated
     from gramtune.studyfile.schema import ReadOptions
 
-    return InputFile(file, validated(ReadOptions, reading, "The flags"), text or (), id)
+    return InputFile(file, validated(ReadOptions, reading, "The flags"), text or (), id, labels)

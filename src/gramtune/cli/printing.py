@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from rich.cells import cell_len
 from rich.filesize import decimal
 
-from gramtune.console import printable
+from gramtune.console import aligned, figure, printable
 
 if TYPE_CHECKING:
     from gramtune.api.export import ExportReport
@@ -27,29 +26,22 @@ def say(text: str = "") -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    lines = [[printable(str(cell)).replace("\n", "↵").replace("\t", "⇥") for cell in row] for row in (header, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for cells in lines:
-        padded = (f"  {cell}{' ' * (width - cell_len(cell))}" for cell, width in zip(cells, widths, strict=True))
-        print("".join(padded).rstrip())
+    print(aligned([header, *rows]), end="")
 
 
 def interval(score: "Interval | None", sign: str = "") -> str:
-    if not score:
-        return "-"
-    form = f"{sign}.{3 if abs(score.high) < 10 else 1}f"
-    return f"{score.value:{form}} [{score.low:{form}}, {score.high:{form}}]"
+    return "{} [{}, {}]".format(*score.texts(sign)) if score else "-"
 
 
-def print_trials(trials: Sequence["TrialResult"], metric: str) -> None:
+def print_trials(trials: Sequence["TrialResult"], metric: str, validation: str) -> None:
     from gramtune.studyfile.space import show
 
     names = list(dict.fromkeys(name for trial in trials for name in trial.params))
     rows = [
-        (trial.slot, f"{trial.score:.4f}", *(show(trial.params.get(name, "-")) for name in names)) for trial in trials
+        (trial.slot, figure(trial.score, 4), *(show(trial.params.get(name, "-")) for name in names)) for trial in trials
     ]
     if rows:
-        print_table(["slot", f"CV {metric}", *names], rows)
+        print_table(["slot", f"{validation} {metric}", *names], rows)
 
 
 def print_scores(scores: "Intervals", metrics: Sequence[str]) -> None:
@@ -62,7 +54,9 @@ def print_scores(scores: "Intervals", metrics: Sequence[str]) -> None:
         print_table(["", *scores], list(zip(metrics, *cells, strict=True)))
 
 
-def print_positives(positives: Mapping[str, str]) -> None:
+def print_classes_scored(positives: Mapping[str, str], metric_labels: Sequence[str]) -> None:
+    if metric_labels:
+        say(f"The averages of F1 are over these classes alone: {', '.join(metric_labels)}.")
     for target, label in positives.items():
         say(f"Precision, recall and f1 of {target} are those of the class {label}.")
 
@@ -103,17 +97,18 @@ def _print_result(result: "ReportData") -> None:
             ", ".join(f"{name} {weight:.2f}" for name, weight in (member.weights or {}).items())
             for member in summary.members
         ]
-        rows = [(member.study, member.slot, f"{member.score:.4f}") for member in summary.members]
+        rows = [(member.study, member.slot, figure(member.score, 4)) for member in summary.members]
         print_table(
-            ["study", "slot", "CV score", "weight"], [(*row, text) for row, text in zip(rows, weights, strict=True)]
+            ["study", "slot", f"{result.setup.validation} score", "weight"],
+            [(*row, text) for row, text in zip(rows, weights, strict=True)],
         )
     for search in () if result.is_blend else result.searches:
         pruned = f"; {search.pruned:,} pruned" if search.pruned else ""
         say(f"\n{search.name}: the best of {len(search.trials):,} finished trials{pruned}")
-        print_trials(search.best(10), search.metric)
+        print_trials(search.best(10), search.metric, result.setup.validation)
 
-    nested = "" if summary.cv.nested is None else f"; nested CV {summary.cv.nested:.4f}"
-    say(f"\n{result.name}: {result.cv_title} {result.metric} {summary.cv.best:.4f} (optimistic){nested}")
+    nested = "" if summary.cv.nested is None else f"; nested CV {figure(summary.cv.nested, 4)}"
+    say(f"\n{result.name}: {result.cv_title} {result.metric} {figure(summary.cv.best, 4)} (optimistic){nested}")
     for split, scores in summary.scores.items():
         remarks = ["without adaptation"] * split.endswith("unadapted")
         remarks += ["fitted on train alone; optimistic, as dev was tuned on"] * split.startswith("dev")
@@ -121,7 +116,7 @@ def _print_result(result: "ReportData") -> None:
         say(f"{split.split('-')[0]} scores with 95% intervals" + (f" ({'; '.join(remarks)})" if remarks else ""))
         print_scores(scores, [*_USUAL_METRICS, result.metric])
     if summary.scores:
-        print_positives(result.setup.positive_labels)
+        print_classes_scored(result.setup.positive_labels, result.setup.metric_labels)
 
 
 def _print_side_by_side(results: Sequence["ReportData"]) -> None:
@@ -133,13 +128,14 @@ def _print_side_by_side(results: Sequence["ReportData"]) -> None:
             row.result.name,
             row.target,
             row.result.metric,
-            f"{row.result.summary.cv.best:.4f}",
+            figure(row.result.summary.cv.best, 4),
             interval(row.test),
             interval(row.difference, "+") + (f" from {row.reference}" if row.reference else ""),
         )
         for row in compare(results)
     ]
-    print_table(["variant", "target", "metric", "best CV (optimistic)", "test", "paired difference"], rows)
+    best = f"best {results[0].setup.validation} (optimistic)"
+    print_table(["variant", "target", "metric", best, "test", "paired difference"], rows)
 
 
 def _print_baselines(results: Sequence["ReportData"]) -> None:
@@ -147,9 +143,9 @@ def _print_baselines(results: Sequence["ReportData"]) -> None:
         (
             result.name,
             f"{baseline.target}, {baseline.split} {result.metric}",
-            f"{baseline.result.value:.3f}",
+            figure(baseline.result.value),
             baseline.title,
-            f"{baseline.score.value:.3f}",
+            figure(baseline.score.value),
             interval(baseline.difference, "+"),
         )
         for result in results

@@ -33,8 +33,8 @@ def best(
         counts += f", {status.pruned:,} pruned" if status.pruned else ""
         counts += f", and {status.added:,} added on top of the budget" if status.added else ""
         say(f"{status.study}: {status.finished - status.added:,} of {status.budget:,} finished, {counts}")
-        print_trials(status.best, status.metric)
-    notice("The best CV score is optimistic; `gramtune ensemble` gives the test score.")
+        print_trials(status.best, status.metric, "dev" if status.validation == "dev" else "CV")
+    notice("The best score is optimistic; `gramtune ensemble` gives the test score.")
 
 
 def list_studies(location: Options) -> None:

@@ -12,13 +12,14 @@ from gramtune.api.options import Options
 from gramtune.cli.flags import StudyArgument
 from gramtune.cli.printing import print_export, print_results, say
 from gramtune.console import duration, notice
-from gramtune.errors import OutOfTime
+from gramtune.errors import InputError, OutOfTime
 
 if TYPE_CHECKING:
     from gramtune.api.experiment import Experiment
     from gramtune.report.data import ReportData
 
-_NOT_DATA_KEYS = ("files", "reading", "output", "variant", "name", "metric")
+_TOP_LEVEL_KEYS = ("name", "metric", "metric_labels", "validation", "refit")
+_NOT_DATA_KEYS = ("files", "reading", "output", "variant", "labels", "dev_labels", "test_labels", *_TOP_LEVEL_KEYS)
 _Nested = Annotated[bool, Option("--nested", help="Also repeat the search inside each fold, for an unbiased score.")]
 _From = Annotated[
     str | None, Option("--from", metavar="OLD", help="Start with the finished trials of a study with another space.")
@@ -27,13 +28,25 @@ _From = Annotated[
 
 def init(
     files: Annotated[list[str], Argument(metavar="FILE...", help="The training tables.")],
-    text: Annotated[list[str], Option(metavar="COL", help="The column of texts. Repeat it to join several.")],
-    targets: Annotated[list[str], Option("--target", "--targets", metavar="COL...", help="What to predict.")],
     reading: dict[str, Any],
+    text: Annotated[list[str] | None, Option(metavar="COL", help="The column of texts; may be repeated.")] = None,
+    targets: Annotated[
+        list[str] | None, Option("--target", "--targets", metavar="COL...", help="What to predict.")
+    ] = None,
+    labels: Annotated[
+        list[str] | None, Option(metavar="FILE", help="One label a line, for each FILE with one text a line.")
+    ] = None,
+    dev_labels: Annotated[str | None, Option(metavar="FILE", help="The same for --dev.")] = None,
+    test_labels: Annotated[str | None, Option(metavar="FILE", help="The same for --test.")] = None,
     output: Annotated[Path, Option("-o", "--output", help="The study file to write.")] = Path("study.toml"),
     variant: Annotated[str | None, Option(help="Default: chosen from the targets.")] = None,
     name: Annotated[str | None, Option(help="Default: the first file's name.")] = None,
     metric: Annotated[str | None, Option(help="Default: macro-f1, or rmse for numbers.")] = None,
+    metric_labels: Annotated[
+        list[str] | None, Option(metavar="LABEL...", help="Average the metric over these classes alone.")
+    ] = None,
+    validation: Annotated[str | None, Option(help="folds (the default), or dev to score trials on --dev.")] = None,
+    refit: Annotated[str | None, Option(help="all (the default), or train to keep dev out of the model.")] = None,
     dev: Annotated[str | None, Option(metavar="FILE", help="Further rows to tune on, which are also scored.")] = None,
     test: Annotated[str | None, Option(metavar="FILE", help="The test set.")] = None,
     split: Annotated[str | None, Option(metavar="COL", help="A column that says train, dev or test.")] = None,
@@ -65,11 +78,15 @@ def init(
     stop_words: Annotated[str | None, Option(help="english, none or a file, for the word-* variants.")] = None,
 ) -> None:
     """Write a study file for a table of texts."""
-    flags = {key: value for key, value in locals().items() if key not in _NOT_DATA_KEYS}
+    flags = locals().copy()
     from gramtune.api import init as api
     from gramtune.studyfile.loading import given
 
-    experiment, choice = api.init(output, {"train": files} | given(flags) | reading, variant, name, metric)
+    if not labels and not (text and targets):
+        raise InputError("Name the columns with --text and --target; or, for files of one text a line, give --labels.")
+    keys = {"train": files} | given({key: flags[key] for key in flags if key not in _NOT_DATA_KEYS}) | reading
+    keys |= api.line_file_keys(keys, {"train": labels, "dev": dev_labels, "test": test_labels})
+    experiment, choice = api.init(output, keys, variant, given({key: flags[key] for key in _TOP_LEVEL_KEYS}))
     data = experiment.file.data
     say(choice)
     if data.holdout and not data.test:
@@ -96,10 +113,11 @@ def check(study: StudyArgument, options: Options) -> None:
     expected = forecast(experiment)
     for job, (workers, memory) in zip(jobs, needs, strict=True):
         phases = expected.jobs[job.variant.name]._asdict()
+        scoring = "on dev" if job.problem.data.on_dev else f"of {job.problem.data.fold_count} folds"
         times = ", ".join(f"{phase} {duration(seconds)}" for phase, seconds in phases.items() if seconds)
         say(
-            f"{job.variant.name}: {len(job.problem.targets)} × {experiment.file.trials:,} trials of "
-            f"{job.problem.data.fold_count} folds; forecast {times}, and {memory / 1e9:.1f} GB with {workers} worker(s)"
+            f"{job.variant.name}: {len(job.problem.targets)} × {experiment.file.trials:,} trials {scoring}; "
+            f"forecast {times}, and {memory / 1e9:.1f} GB with {workers} worker(s)"
         )
     blend = f", of which the blend takes {duration(expected.blend)}" if expected.blend else ""
     say(f"A run from the start should take about {duration(expected.total)}{blend}.")

@@ -11,12 +11,13 @@ import numpy as np
 from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
 from gramtune.data.documents import to_corpus, wanted_columns
-from gramtune.data.formats import matching_paths, open_table
+from gramtune.data.formats import format_of, matching_paths, open_table
+from gramtune.data.lines import read_line_files
 from gramtune.data.records import read_frame
 from gramtune.data.spellings import respelled, single_labels
 from gramtune.data.table import Table
 from gramtune.errors import InputError
-from gramtune.studyfile.schema import Data
+from gramtune.studyfile.schema import Data, Source
 
 SPLITS = ("train", "dev", "test")
 _SPLIT_NAMES = {"train": "train", "dev": "dev", "val": "dev", "validation": "dev", "test": "test"}
@@ -43,25 +44,46 @@ class Dataset:
 
 def open_split(data: Data, split: str, folder: Path, frames: Mapping[str, Any], verbatim: bool = False) -> list[Table]:
     """The tables of one split. `frames` may hold a DataFrame or a path to use in place of its files."""
-    needed = [*data.text, *(data.targets if split != "test" else [])]
+    sources: list[Source] = getattr(data, split)
     if isinstance(stand_in := frames.get(split), str | Path):
-        sources = [(str(stand_in), Path(), next(iter(getattr(data, split)), data).with_defaults(data))]
+        like = sources[0] if sources else Source(path="")
+        is_lines = any(source.text for source in sources or data.train) and not format_of(Path(stand_in))
+        changes = {"path": str(stand_in), "text": str(stand_in) if is_lines else None, "labels": None}
+        sources, folder = [like.model_copy(update=changes)], Path()
     elif stand_in is not None:
         return [read_frame(stand_in, f"the {split} DataFrame", data.with_defaults(data))]
-    else:
-        sources = [(source.path, folder, source.with_defaults(data)) for source in getattr(data, split)]
 
-    tables = []
-    for pattern, base, reading in sources:
-        if not (paths := matching_paths(pattern, base)):
-            raise InputError(
-                f"There is no file {base / pattern} for `{split}`. Paths are relative to the study file, "
-                "or to --data; fix the path or put the file there."
-            )
-        tables += [open_table(path, reading, needed) for path in paths]
+    tables = [table for source in sources for table in _open_source(source, data, split, folder)]
     for table in tables:
         table.keeps_all_rows = verbatim and split != "test"
     return tables
+
+
+def line_columns(data: Data) -> list[str]:
+    """What the columns of a file of texts and a file of labels are called."""
+    return [data.text[0], data.targets[0]]
+
+
+def _open_source(source: Source, data: Data, split: str, folder: Path) -> list[Table]:
+    def paths(pattern: str) -> list[Path]:
+        if not (matching := matching_paths(pattern, folder)):
+            raise InputError(
+                f"There is no file {folder / pattern} for `{split}`. Paths are relative to the study file, "
+                "or to --data; fix the path or put the file there."
+            )
+        return matching
+
+    reading = source.with_defaults(data)
+    if not source.text:
+        needed = [*data.text, *(data.targets if split != "test" else [])]
+        return [open_table(path, reading, needed) for path in paths(source.path)]
+    if not source.labels and split != "test":
+        raise InputError(f"`{split}` has a file of texts but none of labels; name one as `labels`.")
+    columns = [paths(pattern) for pattern in (source.text, source.labels) if pattern]
+    if len(columns[0]) != len(columns[-1]):
+        raise InputError(f"`{split}` has {len(columns[0])} files of texts but {len(columns[-1])} of labels.")
+    pairs = ([(path, str(path)) for path in pair] for pair in zip(*columns, strict=True))
+    return [read_line_files(files, reading, line_columns(data)) for files in pairs]
 
 
 def read_dataset(

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gramtune.arrays import Array
+from gramtune.data.cells import label_key
 from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
 from gramtune.data.spellings import single_labels
@@ -43,7 +44,7 @@ def describe(dataset: Dataset) -> Iterator[str]:
             yield f"{name}: {span}, mean {values.mean():.4g}, deviation {values.std():.4g}"
 
 
-def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool) -> Iterator[str]:
+def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool, on_dev: bool) -> Iterator[str]:
     tuning = dataset.tuning
     for split, corpus in dataset.splits.items():
         if repeated := [name for name, count in Counter(corpus.ids).items() if count > 1]:
@@ -53,17 +54,25 @@ def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool) -> It
             yield f"The official ranks of {split} do not run with rank 1 as the highest sum; they are used as given."
 
     grouped_by_text = any(column_key(name) in map(column_key, data.group) for name in data.text)
-    if (duplicates := _duplicates(tuning.texts)) and not grouped_by_text:
+    if on_dev and dataset.dev:
+        yield from _leaks(dataset.train, dataset.dev, "dev")
+    elif (duplicates := _duplicates(tuning.texts)) and not grouped_by_text:
         yield (
             f"{duplicates:,} tuning texts repeat an earlier one, which can flatter the CV score. "
             f'`group = ["{data.text[0]}"]` holds them in one fold.'
         )
     if dataset.test:
-        yield from _leaks(tuning, dataset.test)
+        yield from _leaks(tuning, dataset.test, "test")
     if "fold" in tuning.extras:
         folds = tuning.extras["fold"]
         if "test" in {name.casefold() for name in folds}:
             yield f"The `fold` column {data.fold!r} holds 'test', and those rows are tuned on. Did you mean `split`?"
+        if "-1" in map(label_key, folds):
+            yield (
+                f"The `fold` column {data.fold!r} holds -1, which is a fold like any other: it is scored by a model "
+                "fitted on the rest. To only train on those rows, name the others as `dev`, and set "
+                '`validation = "dev"`.'
+            )
         if len(set(zip(tuning.groups.tolist(), folds, strict=True))) > tuning.groups.max() + 1:
             yield "The `fold` column splits some groups over several folds; the column wins."
 
@@ -110,13 +119,13 @@ def _look_like_codes(values: list[str], rows: int) -> bool:
     return codes and len(values) >= max(20, rows / 1000)
 
 
-def _leaks(tuning: Corpus, test: Corpus) -> Iterator[str]:
+def _leaks(tuning: Corpus, test: Corpus, split: str) -> Iterator[str]:
     known = set(tuning.texts)
     if shared := sum(text in known for text in test.texts if text.strip()):
-        yield f"{shared:,} of the {len(test):,} test texts are also training texts, which can flatter the score."
+        yield f"{shared:,} of the {len(test):,} {split} texts are also training texts, which can flatter the score."
     known_links = {link for links in tuning.links for link in links}
     if shared := sum(not known_links.isdisjoint(links) for links in test.links):
-        yield f"{shared:,} of the {len(test):,} test documents share a group with the training data."
+        yield f"{shared:,} of the {len(test):,} {split} documents share a group with the training data."
 
 
 def _spellings(target: str, labels: Array) -> Iterator[str]:

@@ -21,10 +21,10 @@ _FASTTEXT_LABEL = re.compile(rf"(?<!\S){FASTTEXT_PREFIX}(\S+)[ \t]*")
 _NUL_AT_LINE_END = re.compile(r"^\0|\0[\r\n]+$")
 
 
-def lines(path: Path, name: str, reading: ReadOptions) -> Iterator[tuple[int, str]]:
+def lines(path: Path, name: str, reading: ReadOptions, only_lf: bool = False) -> Iterator[tuple[int, str]]:
     """The numbered lines of a text file after `skip_rows`, each with its LF or CRLF.
 
-    A lone CR is part of its line, except in a file whose lines evidently end that way.
+    A lone CR is part of its line, except in a file whose lines evidently end that way; `only_lf` rules that out.
     """
 
     def opened(newline: str | None) -> IO[str]:
@@ -36,7 +36,7 @@ def lines(path: Path, name: str, reading: ReadOptions) -> Iterator[tuple[int, st
             # The first line of a table is a header, which has no CR inside it. A line of plain text may have one.
             has_header = reading.format not in ("text", "fasttext")
             ends_in_cr = file.readline().endswith("\r") and (has_header or not any("\n" in line for line in file))
-        with opened(None if ends_in_cr else "\n") as file:
+        with opened(None if ends_in_cr and not only_lf else "\n") as file:
             for number, line in islice(enumerate(file, 1), reading.skip_rows, None):
                 if "\0" in line:
                     _refuse_wide_encoding(name, number, line)
@@ -62,6 +62,19 @@ def read_text(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]
     return Table(name, list(needed[:1]) or ["text"], rows(), reading)
 
 
+def read_line_files(files: Sequence[tuple[Path, str]], reading: ReadOptions, columns: Sequence[str]) -> Table:
+    """Each of the `files`, which come with their names, holds one column with one value a line."""
+    reading = reading.model_copy(update={"format": "text"})
+    values = [list(_texts(path, name, reading, only_lf=True)) for path, name in files]
+    if len(set(map(len, values))) > 1:
+        counts = " and ".join(f"{name} has {len(column):,}" for (_, name), column in zip(files, values, strict=True))
+        raise InputError(f"The files must have as many lines, but {counts}. An empty line counts too.")
+    if not values[0]:
+        raise InputError(f"{files[0][1]} is empty; it needs one text a line.")
+    rows = ((cells[0][0], [cell for _, cell in cells]) for cells in zip(*values, strict=True))
+    return Table(" with ".join(name for _, name in files), list(columns[: len(files)]), rows, reading)
+
+
 def read_fasttext(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
     """Each line is a text, among whose words are its labels. Several labels make a list."""
 
@@ -77,8 +90,9 @@ def read_fasttext(path: Path, name: str, reading: ReadOptions, needed: Sequence[
     return Table(name, list(columns), rows(), reading)
 
 
-def _texts(path: Path, name: str, reading: ReadOptions) -> Iterator[tuple[int, str]]:
-    return ((number, clean(line.removesuffix("\n").removesuffix("\r"))) for number, line in lines(path, name, reading))
+def _texts(path: Path, name: str, reading: ReadOptions, only_lf: bool = False) -> Iterator[tuple[int, str]]:
+    numbered = lines(path, name, reading, only_lf)
+    return ((number, clean(line.removesuffix("\n").removesuffix("\r"))) for number, line in numbered)
 
 
 def _refuse_wide_encoding(name: str, number: int, line: str) -> None:

@@ -4,7 +4,7 @@ import csv
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -42,7 +42,7 @@ def write_table(batches: Iterable[Batch], path: Path | None) -> None:
     format = format_of(path)
     opener = COMPRESSED.get(path.suffix.lower(), open)
     if format not in ("csv", "tsv", "jsonl") and (format not in ("parquet", "xlsx") or opener is not open):
-        raise InputError(f"Cannot write {path}; end its name in .tsv, .csv, .jsonl, .parquet or .xlsx.")
+        raise InputError(f"Cannot write {path}; end its name in .tsv, .csv, .jsonl, .parquet, .xlsx or .txt.")
     with replacing(path) as draft:
         if format in ("parquet", "xlsx"):
             (_write_parquet if format == "parquet" else _write_xlsx)(iter(batches), draft)
@@ -54,6 +54,18 @@ def write_table(batches: Iterable[Batch], path: Path | None) -> None:
                 file.writelines(json_text(dict(zip(header, row, strict=True))) + "\n" for row in rows)
             else:
                 _write_delimited(batches, file, "," if format == "csv" else "\t")
+
+
+def write_lines(batches: Iterable[Batch], path: Path) -> None:
+    """One row a line, with tabs between its cells, no header and no quoting."""
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        for row in islice(_rows(batches), 1, None):
+            cells = ["" if cell is None else str(cell) for cell in row]
+            if broken := [cell for cell in cells if "\n" in cell or ("\t" in cell and len(cells) > 1)]:
+                raise InputError(
+                    f"The label {broken[0]!r} has a line break or tab, so write a .tsv in place of {path}."
+                )
+            file.write("\t".join(cells) + "\n")
 
 
 def _rows(batches: Iterable[Batch], join_label_sets: bool = True) -> Iterator[Sequence[Any]]:

@@ -32,13 +32,13 @@ def untuned_baseline(data: StudyData, test: Corpus | None, metric: Metric, worke
     """scikit-learn's defaults, with one model for each target. With no `test`, the predictions are out of fold."""
     task, tuning = data.task, data.tuning
     if test:
-        prediction = _fit_untuned(task, tuning, test)
+        prediction = _fit_untuned(task, data.final_training, test)
     else:
         processes = workers if sum(map(len, tuning.texts)) > _CHARACTERS_WORTH_FORKING else 1
         folds = map_in_pool(_untuned_fold, data, [(rows,) for rows in data.fold_masks], processes, lambda _: None)
-        prediction = Prediction.concatenate(folds).take(np.argsort(np.argsort(data.folds, kind="stable")))
+        prediction = Prediction.concatenate(folds).take(data.validated_order)
     if metric.needs is Needs.PROBABILITIES:  # LinearSVC has none, so it gets the best calibration for these rows.
-        scored = test or tuning
+        scored = test or data.validated
         for name, margins in prediction.scores.items():
             gold = task.gold(scored)[name][:, None] == np.arange(margins.shape[1])
             matrix, intercepts = logistic.fit_logistic(margins, gold, task.weights(scored), exclusive=True)

@@ -46,7 +46,7 @@ def blend_recipe(data: StudyData, metric: Metric, candidates: Sequence[Candidate
     """Each target gets its own weights. No step reads anything but the tuning documents."""
     task, weights = data.task, [dict[str, float]() for _ in candidates]
     for name in (name for target in task.report_targets for name in target.targets):
-        teams, loss = _teams(candidates, name), SmoothLoss.of(task, data.tuning, name)
+        teams, loss = _teams(candidates, name), SmoothLoss.of(task, data.validated, name)
         scores = [np.sum([candidates[at].output.linear_scores(name, task) for at in team], axis=0) for team in teams]
         for team, weight in zip(teams, blend_weights(scores, loss), strict=True):
             for at in team if weight else ():
@@ -54,8 +54,8 @@ def blend_recipe(data: StudyData, metric: Metric, candidates: Sequence[Candidate
 
     chosen = sorted((at for at in range(len(candidates)) if weights[at]), key=lambda at: -max(weights[at].values()))
     outputs = [(candidates[at].output, weights[at]) for at in chosen]
-    steps = with_calibration(OutputSteps("sum"), task, data.tuning, outputs)
-    steps = with_decision_rules(steps, task, data.tuning, outputs, metric)
+    steps = with_calibration(OutputSteps("sum"), task, data.validated, outputs)
+    steps = with_decision_rules(steps, task, data.validated, outputs, metric)
     members = [candidates[at].member._replace(weights=weights[at]) for at in chosen]
     return Recipe(task, members, steps, steps.apply(task, outputs))
 

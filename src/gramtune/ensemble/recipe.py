@@ -36,7 +36,7 @@ class RecipeMember(NamedTuple):
 
 @dataclass(frozen=True)
 class Recipe:
-    """`out_of_fold` holds the predictions of the tuning documents that the `steps` were fitted on, if any were."""
+    """`out_of_fold` holds the predictions of the validated documents that the `steps` were fitted on, if any were."""
 
     task: Task
     members: Sequence[RecipeMember]
@@ -76,9 +76,9 @@ def top_trials_recipe(refitter: Refitter, trials: Trials, size: int, calibrate: 
     out_of_fold = refitter.out_of_fold(specs, fitted_next=[member.spec for member in members])
     outputs = [(output, dict.fromkeys(output.target.targets, 1.0)) for output in out_of_fold]
     if not task.numeric:
-        steps = with_calibration(steps, task, problem.corpus, outputs)
+        steps = with_calibration(steps, task, problem.data.validated, outputs)
     if task.kind is TargetKind.LABEL_SET:
-        steps = with_decision_rules(steps, task, problem.corpus, outputs, problem.metric)
+        steps = with_decision_rules(steps, task, problem.data.validated, outputs, problem.metric)
     return Recipe(task, members, steps, steps.apply(task, outputs))
 
 

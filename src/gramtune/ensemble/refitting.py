@@ -29,19 +29,31 @@ class Refitter:
 
     Args:
         unlabelled: further documents to adapt on, which are numbered after the tuning ones.
+        training: the first of the tuning documents, if the members must know of no others.
     """
 
-    def __init__(self, variant: Variant, problem: Problem, workers: int = 1, unlabelled: Corpus | None = None) -> None:
+    def __init__(
+        self,
+        variant: Variant,
+        problem: Problem,
+        workers: int = 1,
+        unlabelled: Corpus | None = None,
+        training: Corpus | None = None,
+    ) -> None:
         self.variant, self.problem, self._workers = variant, problem, workers
-        self._corpus = problem.corpus + replace(unlabelled, targets={}) if unlabelled else problem.corpus
-        self._gold = {name: self._padded(values) for name, values in problem.task.gold(problem.corpus).items()}
+        training = training or problem.corpus
+        self._corpus = training + replace(unlabelled, targets={}) if unlabelled else training
+        self._gold = {name: self._padded(values) for name, values in problem.task.gold(training).items()}
         self._seconds_per_fit = variant.cost(problem, 1).fit_seconds if workers > 1 else 0
         self._pool: TrainPool | None = None
         self._fits: dict[Hashable, Fit] = {}
         self._out_of_fold: dict[Hashable, MemberOutput] = {}
 
     def fit(self, specs: Sequence[MemberSpec], rows: Array) -> list[Member]:
-        """The members, fitted from a cold start on the tuning documents that the mask `rows` marks."""
+        """The members, fitted from a cold start on the tuning documents that the mask `rows` marks.
+
+        A mask that is too short leaves the last documents out.
+        """
         train, keys = self._train_set(specs, rows), [(rows.tobytes(), _key(spec)) for spec in specs]
         if missing := {key: spec for key, spec in zip(keys, specs, strict=True) if key not in self._fits}:
             self.variant.prepare_fits(train)
@@ -77,7 +89,7 @@ class Refitter:
         return [self.variant.member(train, spec, fit) for spec, fit in zip(specs, fits, strict=True)]
 
     def out_of_fold(self, specs: Sequence[MemberSpec], fitted_next: Sequence[MemberSpec] = ()) -> list[MemberOutput]:
-        """For each spec, every tuning document's output from the member that was fitted without its fold.
+        """For each spec, every validated document's output from the member that was fitted without its fold.
 
         The n-grams of `fitted_next` are counted too, so that fitting those members need not count again.
         """
@@ -94,11 +106,10 @@ class Refitter:
             title = f"Out-of-fold scores of {self.variant.name}"
             calls = [(missing, fold) for fold in range(data.fold_count)]
             by_fold = self._map(title, _score_fold, evaluator, calls, self._processes(data.fold_count * len(missing)))
-            in_corpus_order = np.argsort(np.argsort(data.folds, kind="stable"))
             for spec, folds in zip(missing, zip(*by_fold, strict=True), strict=True):
                 prediction = Prediction.concatenate([self.variant.predict(scores, task) for scores in folds])
                 self._out_of_fold[_key(spec)] = MemberOutput(
-                    spec.target, folds[0].kind, task, prediction.take(in_corpus_order)
+                    spec.target, folds[0].kind, task, prediction.take(data.validated_order)
                 )
         return [self._out_of_fold[_key(spec)] for spec in specs]
 

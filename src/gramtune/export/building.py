@@ -25,7 +25,7 @@ _MOST_WEIGHTS = 4_000_000  # At two bytes each, they keep the file under 10 MB.
 
 
 class Export(NamedTuple):
-    """`out_of_fold` holds the predictions of the tuning documents, each by an export that was made without its fold."""
+    """`out_of_fold` holds the predictions of the validated documents, each by an export made without its fold."""
 
     model: ExportedModel
     out_of_fold: Prediction
@@ -35,7 +35,7 @@ def build_export(
     problem: Problem, members: Sequence[LinearMember], max_ngrams: int | None, min_texts: int, workers: int
 ) -> Export:
     """`members` come heaviest first. By default, `max_ngrams` is what keeps the file small."""
-    data, task, corpus = problem.data, problem.task, problem.corpus
+    data, task, corpus, training = problem.data, problem.task, problem.data.validated, problem.data.final_training
     sizes = [np.abs(values).max() for values in task.gold(corpus).values() if task.numeric]
     if not all(1 / _LARGEST_TARGET < size < _LARGEST_TARGET for size in sizes):
         raise InputError("An export's weights cannot hold targets of this size. Rescale them, or set `standardize`.")
@@ -43,21 +43,22 @@ def build_export(
     targets.sort(key=lambda name: task.targets.index(name) if name in task.targets else len(task.targets))
     max_ngrams = max_ngrams or min(_MOST_NGRAMS, _MOST_WEIGHTS // sum(map(task.score_columns, targets)))
     dense = [member.variant.inputs for member in members if isinstance(member.variant, DenseVariant)]
-    inputs = dense[0].without_rare_categories(corpus.take(distinct_mask(corpus.texts)), min_texts) if dense else None
+    inputs = (
+        dense[0].without_rare_categories(training.take(distinct_mask(training.texts)), min_texts) if dense else None
+    )
     pruner = Pruner.prepare(data, problem.seed, members, inputs, max_ngrams, min_texts)
     if not (len(pruner.candidates) or inputs):
         raise InputError(f"No n-gram occurs in {min_texts} distinct training texts; lower --min-texts.")
 
-    parts = [(np.ones(len(corpus), bool),), *((~rows,) for rows in data.fold_masks)]
+    parts = [(np.arange(len(data.tuning)) < len(training), True), *((~rows, False) for rows in data.fold_masks)]
     with ProgressBar("Refitting on the kept n-grams", len(parts)) as bar:
         final, *folds = map_in_pool(_refit, pruner, parts, workers, lambda _: bar.advance())
 
-    in_corpus_order = np.argsort(np.argsort(data.folds, kind="stable"))
     outputs, sparse_weights, dense_weights, intercepts = {}, [], [], []
     for name in targets:
         places = [at for at, member in enumerate(members) if member.target == name]
         loss = SmoothLoss.of(task, corpus, name)
-        scores = [np.concatenate([fold.held_out[at] for fold in folds])[in_corpus_order] for at in places]
+        scores = [np.concatenate([fold.held_out[at] for fold in folds])[data.validated_order] for at in places]
         shares = blend_weights(scores, loss)
         blended = np.tensordot(shares, scores, 1)
         calibration = loss.calibration(blended, mix_classes=True)
@@ -81,7 +82,7 @@ def build_export(
     return Export(model, decided(task, outputs, decisions))
 
 
-def _refit(pruner: Pruner, rows: Array) -> Refit:
-    """Only the fit on all documents needs its weights, which are large."""
+def _refit(pruner: Pruner, rows: Array, is_final: bool) -> Refit:
+    """Only the final fit needs its weights, which are large."""
     refit = pruner.refit(rows)
-    return refit if rows.all() else refit._replace(models=[])
+    return refit if is_final else refit._replace(models=[])

@@ -71,7 +71,8 @@ class Pruner:
         most = max(_CANDIDATES_PER_NGRAM * max_ngrams, _FEWEST_CANDIDATES)
         candidates = Vocabulary(Vectorizing(0, 0, "none", "whitespace"), [], [])
         if vectorizing := _shared_vectorizing(members):
-            candidates = Vocabulary.learn(corpus.take(distinct).texts, vectorizing, min_texts, most)
+            training = distinct & (np.arange(len(corpus)) < len(data.final_training))
+            candidates = Vocabulary.learn(corpus.take(training).texts, vectorizing, min_texts, most)
         pool, dense = TrainPool(corpus, data.task, TextIndex(), seed), inputs.raw(corpus) if inputs else None
         return cls(
             pool, members, candidates, candidates.term_frequencies(texts), distinct, dense, max_ngrams, min_texts

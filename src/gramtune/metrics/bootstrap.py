@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gramtune.arrays import Array
+from gramtune.console import figure
 
 RESAMPLES = 1000
 _ENTRIES_AT_ONCE = 2_000_000
@@ -18,6 +19,11 @@ class Interval:
     value: float
     low: float
     high: float
+
+    def texts(self, sign: str = "") -> list[str]:
+        """The three numbers, all with the same decimals."""
+        size = max(abs(self.low), abs(self.high))
+        return [figure(number, size=size, sign=sign) for number in (self.value, self.low, self.high)]
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,12 @@ class ClassTotals(NamedTuple):
         support, claimed = sum_by(gold, weights, size), sum_by(predicted, weights, size)
         return cls(support, claimed, sum_by(gold[right], weights[right], size), support + claimed > 0)
 
+    def of_classes(self, codes: Array) -> "ClassTotals":
+        """As with scikit-learn's `labels=`, each of these classes counts, even if no row has it or is given it."""
+        padding = [(0, max(codes.max() + 1 - len(self.hits), 0)), (0, 0)]
+        support, predicted, hits = (np.pad(totals, padding)[codes] for totals in self[:3])
+        return ClassTotals(support, predicted, hits, np.ones(hits.shape, bool))
+
     @property
     def precision(self) -> Array:
         return ratio(self.hits, self.predicted)

@@ -21,6 +21,7 @@ class ScoredSet:
         positive: the code of the positive class, if there are two classes.
         labels: (classes,) the label of each code.
         levels: for classes, the number that each code stands for; for numbers, the ends of their whole-number scale.
+        averaged: the codes of the classes that F1 is averaged over, if not over all.
         repeats: (rows, resamples) how often each row occurs in each bootstrap resample.
     """
 
@@ -32,6 +33,7 @@ class ScoredSet:
     positive: int | None = None
     labels: Array | None = None
     levels: Array | None = None
+    averaged: Array | None = None
     repeats: Array | None = None
 
     def take(self, rows: Array) -> "ScoredSet":
@@ -66,6 +68,16 @@ class ScoredSet:
     @cached_property
     def totals(self) -> ClassTotals:
         return ClassTotals.of(self.gold, self.predicted, self.weights)
+
+    @property
+    def averaged_totals(self) -> ClassTotals:
+        return self.totals if self.averaged is None else self.totals.of_classes(self.averaged)
+
+    @property
+    def averaged_sets(self) -> tuple[Array, Array]:
+        """The gold and the predicted sets, of the `averaged` labels alone."""
+        columns = slice(None) if self.averaged is None else self.averaged
+        return self.gold[:, columns], self.predicted[:, columns]
 
     @cached_property
     def areas(self) -> Areas:

@@ -17,6 +17,7 @@ from gramtune.metrics.registry import Metric
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.metrics.weighted import weighted_mean
 from gramtune.report.reliability import Reliability, reliability
+from gramtune.report.summary import ClassScores
 from gramtune.tasks.base import Prediction, Task, TuningTarget
 from gramtune.tasks.classification import label_levels
 from gramtune.tasks.detection import Detection
@@ -131,6 +132,17 @@ def analyse(
     )
 
 
+def class_scores(task: Task, corpus: Corpus, prediction: Prediction) -> dict[str, dict[str, ClassScores]]:
+    """By target and label, for the classes that occur, are predicted or count for the metric."""
+    return {
+        name: {
+            row.label: ClassScores(row.precision, row.recall, row.f1, row.size)
+            for row in _class_table(task.scored_set_function(corpus, TuningTarget((name,)))(prediction)).rows
+        }
+        for name in ([] if task.numeric else task.targets)
+    }
+
+
 def _ranks(task: Task, corpus: Corpus, prediction: Prediction) -> Iterator[tuple[str, Curve]]:
     if isinstance(task, Regression):
         for name in (target.name for target in task.report_targets):
@@ -139,9 +151,11 @@ def _ranks(task: Task, corpus: Corpus, prediction: Prediction) -> Iterator[tuple
 
 def _class_table(scored: ScoredSet) -> ClassTable:
     assert scored.labels is not None
-    gold, labels, totals = scored.gold, scored.labels.tolist(), scored.totals
+    gold, labels = scored.gold, scored.labels.tolist()
+    totals = scored.totals.of_classes(np.arange(len(labels)))
     sizes = gold.sum(axis=0) if gold.ndim == 2 else np.bincount(gold, minlength=len(labels))
-    present = np.flatnonzero(totals.averaged[:, 0])
+    present = np.flatnonzero(scored.totals.averaged[:, 0])
+    present = present if scored.averaged is None else np.union1d(present, scored.averaged)
     present = present[np.argsort(label_levels(labels)[present], kind="stable")]
     figures = np.hstack([totals.precision, totals.recall, totals.f1]).tolist()
     rows = [ClassRow(labels[code], int(sizes[code]), *figures[code]) for code in present]

@@ -93,6 +93,18 @@ class Setup:
     positive_labels: dict[str, str]
     bias_adjusted: bool
     test_digest: str
+    on_dev: bool
+    metric_labels: list[str]
+
+    @property
+    def held_out(self) -> str:
+        """The name of the predictions that the model was chosen on."""
+        return "dev" if self.on_dev else "out-of-fold"
+
+    @property
+    def validation(self) -> str:
+        """The name of a trial's score."""
+        return "dev" if self.on_dev else "CV"
 
 
 @dataclass(frozen=True)
@@ -141,7 +153,7 @@ class ReportData:
 
     @property
     def cv_title(self) -> str:
-        return "out-of-fold" if self.is_blend else "best CV"
+        return self.setup.held_out if self.is_blend else f"best {self.setup.validation}"
 
     def score(self, split: str, target: str) -> Interval | None:
         return self.summary.scores.get(split, {}).get(target, {}).get(self.metric)

@@ -37,7 +37,7 @@ class BaselineScore:
 
     Attributes:
         kind: `best-member`, `untuned` or `constant`.
-        split: `test`, or `out-of-fold` if there is no labelled test set.
+        split: `test`; with no labelled test set, `out-of-fold` or `dev`.
     """
 
     kind: str
@@ -47,6 +47,16 @@ class BaselineScore:
     score: Interval
     result: Interval
     difference: Interval
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    """`support` counts the rows that have the class."""
+
+    precision: float
+    recall: float
+    f1: float
+    support: int
 
 
 @dataclass(frozen=True)
@@ -64,6 +74,7 @@ class Summary:
     members: list[MemberSummary]
     cv: CvScores
     scores: dict[str, Intervals]
+    classes: dict[str, dict[str, dict[str, ClassScores]]]
     baselines: list[BaselineScore]
     calibration_error: dict[str, float]
     warnings: list[str]

@@ -141,11 +141,12 @@ def _create(database: Database, job: Job, name: str, budget: int, source: Stored
 def _note(job: Job, target: TuningTarget) -> str:
     """Markdown for the dashboard. An indented block shows users' names as they are."""
     problem = job.problem
+    scoring = "on dev" if problem.data.on_dev else f"mean of {problem.data.fold_count} folds"
     facts = {
         "variant": job.variant.name,
         "data": f"{len(problem.corpus):,} {'SYNTHETIC ' * job.synthetic}documents",
         "target": " + ".join(target.targets),
-        "score": f"{problem.metric.name}, mean of {problem.data.fold_count} folds",
+        "score": f"{problem.metric.name}, {scoring}",
         "seed": problem.seed,
         **problem.space,
     }

@@ -56,6 +56,8 @@ def define(variant: Variant, problem: Problem) -> dict[str, Any]:
         "space": space_to_json(problem.space),
         **task.definition(),
         **variant.definition(),
+        **({"validation": "dev"} if problem.data.on_dev else {}),
+        **({"metric_labels": task.metric_labels} if task.metric_labels else {}),
         **({"whitespace": "collapse"} if corpus.collapse_whitespace else {}),
         **(
             {"direction": metric.direction, "metric_function": metric.fingerprint} if metric.name not in METRICS else {}
@@ -87,6 +89,8 @@ def differences(
     changes = list(_differences(stored, current, parameters))
     if stored.get("seed") != current["seed"]:  # The seed draws the holdout, so it changes the tuning rows too.
         changes = [(key, change) for key, change in changes if key not in (*_DIGESTED, "documents")]
+    if stored.get("validation") != current.get("validation"):
+        changes = [(key, change) for key, change in changes if key != "folds"]
     # Nearly any other change moves the folds too.
     return [change for key, change in changes if key != "fold_assignment" or len(changes) == 1]
 

@@ -10,7 +10,7 @@ from datetime import datetime
 
 from threadpoolctl import threadpool_limits
 
-from gramtune.console import ProgressBar
+from gramtune.console import ProgressBar, figure
 from gramtune.errors import GramtuneError, is_machine_fault
 from gramtune.processes import POLL_SECONDS, Event, Pool, describe
 from gramtune.search.attempt import Attempt
@@ -115,7 +115,7 @@ class WorkerLoop:
         best = min if self.queue.study.direction == "minimize" else max
         parts = [f"{min(len(history.ended), budget):,} of {budget:,} trials"]
         parts += [f"{len(history.pruned):,} pruned"] if history.pruned else []
-        parts += [f"best {best(trial.score for trial in history.finished):.4f}"] if history.finished else []
+        parts += [f"best {figure(best(trial.score for trial in history.finished), 4)}"] if history.finished else []
         return ", ".join(parts)
 
     def _score_in_this_process(self) -> None:

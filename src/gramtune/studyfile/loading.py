@@ -86,7 +86,8 @@ def validated(model: type[_Model], keys: Mapping[str, Any], origin: str) -> _Mod
     elif error["type"] == "missing":
         problem = f"the key `{key}` is missing; add it."
     elif error["type"] == "value_error":
-        problem = f"`{key}` {error['msg'].removeprefix('Value error, ')}."
+        subject = f"`{key}` " if location or model is not StudyFile else ""
+        problem = f"{subject}{error['msg'].removeprefix('Value error, ')}."
     else:
         problem = f"`{key}` is {error['input']!r}, but {error['msg'].replace('Input', 'it').lower()}."
     raise InputError(f"{origin}: {problem}")

@@ -54,9 +54,19 @@ class ReadOptions(_Keys):
 
 
 class Source(ReadOptions):
-    """A file, or a glob, with reading keys of its own."""
+    """A file, or a glob, with reading keys of its own. `text` in place of `path` names a file of one text a line."""
 
     path: str
+    text: str | None = None
+    labels: str | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.text not in (None, self.path) or (self.labels and not self.text):
+            raise ValueError("takes either `path`, or `text` with `labels`")
+        if self.text and (self.format or self.columns or self.separator):
+            raise ValueError("has one value a line, so it takes no `format`, `columns` or `separator`")
+        return self
 
 
 def _as_sources(value: Any) -> Any:
@@ -64,13 +74,22 @@ def _as_sources(value: Any) -> Any:
     sources: list[Any] = []
     for entry in entries:
         keys = entry if isinstance(entry, dict) else {"path": entry}
-        paths = keys.get("path")
+        paths = keys.get("path", keys.get("text"))
+        keys = keys if paths is None else keys | {"path": paths}
         sources += [keys | {"path": path} for path in paths] if isinstance(paths, list) else [keys]
     return sources
 
 
 def _as_label(value: Any) -> Any:
     return str(value).lower() if isinstance(value, int) else value
+
+
+def _as_labels(value: Any) -> Any:
+    return (
+        [str(entry) if isinstance(entry, float) else _as_label(entry) for entry in value]
+        if isinstance(value, list)
+        else value
+    )
 
 
 _Sources = Annotated[list[Source], BeforeValidator(_as_sources)]
@@ -103,6 +122,13 @@ class Data(ReadOptions):
     selected: str | None = None
     selected_share: _Share | None = None
     stop_words: str = "english"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_line_files_columns(cls, keys: Any) -> Any:
+        if isinstance(keys, dict) and any("text" in source for source in _as_sources(keys.get("train", []))):
+            return {"text": "text", "targets": "label"} | keys
+        return keys
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -137,9 +163,12 @@ class StudyFile(_Keys):
     variants: _Names = Field(min_length=1)
     trials: int = Field(default=100, ge=1, le=1_000_000)
     folds: int = Field(default=5, ge=2)
+    validation: Literal["folds", "dev"] = "folds"
+    refit: Literal["all", "train"] = "all"
     seed: int = Field(default=0, ge=0, lt=2**32)
     ensemble: int = Field(default=10, ge=1)
     metric: str | None = None
+    metric_labels: Annotated[list[str], BeforeValidator(_as_labels)] = []
     adapt: bool = False
     blend: bool = False
     sampler: SamplerName = "random"
@@ -147,6 +176,14 @@ class StudyFile(_Keys):
     data: Data
     space: dict[str, Any] = {}
     enqueue: list[dict[str, Any]] = []
+
+    @model_validator(mode="after")
+    def _suits_the_validation(self) -> Self:
+        if self.validation == "dev" and ("folds" in self.model_fields_set or self.data.fold):
+            raise ValueError('`validation = "dev"` scores a trial on `dev` alone, so remove `folds` and `fold`')
+        if self.validation == "dev" and self.race:
+            raise ValueError('`validation = "dev"` makes a trial one fit, which `race` cannot stop early; remove one')
+        return self
 
     @field_validator("name")
     @classmethod

@@ -78,11 +78,16 @@ class ScoreGroup(NamedTuple):
 
 @dataclass(frozen=True)
 class Task(ABC):
-    """All that a model must remember of its targets, and how predictions of them are scored."""
+    """All that a model must remember of its targets, and how predictions of them are scored.
+
+    Attributes:
+        metric_labels: the classes that the averaged metrics are restricted to, if any.
+    """
 
     kind: ClassVar[TargetKind]
     labels_keep_case: ClassVar[bool] = True
     targets: list[str]
+    metric_labels: list[str] = field(default_factory=list, kw_only=True)
 
     @classmethod
     @abstractmethod
@@ -117,6 +122,11 @@ class Task(ABC):
     def class_labels(self, target: str) -> list[str]:
         """The labels by code. A number has none."""
         return []
+
+    @property
+    def metric_codes(self) -> Array | None:
+        labels = self.class_labels(self.targets[0])
+        return np.array(list(map(labels.index, self.metric_labels))) if self.metric_labels else None
 
     def score_columns(self, target: str) -> int:
         """How many scores a model gives for `target`: one for each class, or the number itself."""

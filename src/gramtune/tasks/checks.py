@@ -1,9 +1,11 @@
 """Warnings about targets whose scores would mislead."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
+from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError, quoted
 from gramtune.metrics.registry import Metric
@@ -11,6 +13,7 @@ from gramtune.studyfile.space import show
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.classification import MOST_CLASSES, Classification, joint, label_numbers
 from gramtune.tasks.detection import Detection
+from gramtune.tasks.metric_labels import AVERAGED_METRICS
 from gramtune.tasks.multilabel import MultiLabel
 from gramtune.tasks.splitting import StudyData
 
@@ -20,7 +23,11 @@ _FEWEST_ALIKE = 3
 def tuning_warnings(data: StudyData, targets: Sequence[TuningTarget], metric: Metric) -> Iterator[str]:
     """Warnings about the tuning documents. Too many combinations of classes raise an `InputError`."""
     task = data.task
-    if rare := list(_rare_classes(data, targets)):
+    if task.metric_labels and metric.name not in AVERAGED_METRICS:
+        yield f"`metric_labels` has no effect on {metric.name}. It applies to {quoted(AVERAGED_METRICS)}."
+    if (rare := list(_rare_classes(data, targets))) and data.on_dev:
+        yield f"Some classes are in dev but not in train, so no trial can predict them: {quoted(rare, most=5)}."
+    elif rare:
         yield (
             f"Some classes have fewer rows than there are folds, or lie in one fold: {quoted(rare, most=5)}. "
             "A fold whose training part lacks a class cannot predict it, and scores 0 on it."
@@ -70,18 +77,27 @@ def _rare_classes(data: StudyData, targets: Sequence[TuningTarget]) -> Iterator[
     task, gold = data.task, data.task.gold(data.tuning)
     if isinstance(task, MultiLabel):
         (marks,) = gold.values()
-        folds_with_label = np.sum([marks[rows].any(axis=0) for rows in data.fold_masks], axis=0)
-        is_rare = (marks.sum(axis=0) < data.fold_count) | (folds_with_label == 1)
+        is_rare = _is_rare(data, lambda rows: marks[rows].sum(axis=0))
         yield from (task.labels[code] for code in np.flatnonzero(is_rare))
     if isinstance(task, Classification):
         for target in targets:
             combined = joint([gold[name] for name in target.targets])
-            _, firsts, codes, sizes = np.unique(combined, return_index=True, return_inverse=True, return_counts=True)
-            if len(sizes) > MOST_CLASSES:
+            _, firsts, codes = np.unique(combined, return_index=True, return_inverse=True)
+            if len(firsts) > MOST_CLASSES:
                 raise InputError(
-                    f"The targets {quoted(target.targets)} form {len(sizes):,} combinations, over the limit of "
+                    f"The targets {quoted(target.targets)} form {len(firsts):,} combinations, over the limit of "
                     f"{MOST_CLASSES:,} classes. Use `svm-independent`, or fewer targets."
                 )
-            folds_with_class = np.bincount(np.unique(codes * data.fold_count + data.folds) // data.fold_count)
-            for row in firsts[(sizes < data.fold_count) | (folds_with_class == 1)]:
+            for row in firsts[_is_rare(data, partial(_class_sizes, codes))]:
                 yield " + ".join(task.classes[name][gold[name][row]] for name in target.targets)
+
+
+def _class_sizes(codes: Array, rows: Array) -> Array:
+    return np.bincount(codes[rows], minlength=codes.max() + 1)
+
+
+def _is_rare(data: StudyData, sizes: Callable[[Array], Array]) -> Array:
+    """Whether each class has fewer rows than there are folds, or lies in one. `sizes` counts them in a mask of rows."""
+    totals = sizes(np.ones(len(data.folds), bool))
+    in_one_fold = np.any([sizes(rows) == totals for rows in data.fold_masks], axis=0)
+    return np.asarray((totals < data.fold_count) | in_one_fold)

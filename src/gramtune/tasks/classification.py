@@ -59,7 +59,7 @@ class Classification(Task):
             return _LABEL_METRICS
         (name,) = target.targets
         numbered = label_numbers(self.classes[name]) is not None
-        return _LABEL_METRICS + ["f1"] * (name in self.positives) + _SCORE_METRICS + ["qwk"] + ["mae"] * numbered
+        return self._label_metrics + ["f1"] * (name in self.positives) + _SCORE_METRICS + ["qwk"] + ["mae"] * numbered
 
     def class_labels(self, target: str) -> list[str]:
         return self.classes[target]
@@ -109,6 +109,7 @@ class Classification(Task):
             self.positives.get(name),
             labels[name],
             levels,
+            self.metric_codes,
         )
 
     def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:
@@ -121,9 +122,14 @@ class Classification(Task):
             binary = name in self.positives
             ordered = not binary and label_numbers(self.labels_in(corpus, name)) is not None
             metrics = (
-                _LABEL_METRICS + ["f1", "precision", "recall"] * binary + _SCORE_METRICS + ["qwk", "mae"] * ordered
+                self._label_metrics + ["f1", "precision", "recall"] * binary + _SCORE_METRICS + ["qwk", "mae"] * ordered
             )
             yield ScoreGroup(name, self.scored_set_function(corpus, TuningTarget((name,)))(prediction), metrics)
+
+    @property
+    def _label_metrics(self) -> list[str]:
+        """Over all classes, micro-F1 is just the accuracy."""
+        return _LABEL_METRICS + ["micro-f1"] * bool(self.metric_labels)
 
 
 def joint(columns: Sequence[Array]) -> Array:

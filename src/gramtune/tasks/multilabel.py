@@ -84,6 +84,7 @@ class MultiLabel(Task):
             prediction.scores.get(name),
             prediction.probabilities.get(name),
             labels=labels,
+            averaged=self.metric_codes,
         )
 
     def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:

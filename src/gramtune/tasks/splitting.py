@@ -1,6 +1,7 @@
 """What a study hands to its variants: the documents by split, the task and the folds."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,15 +15,41 @@ from gramtune.tasks.folds import assign_folds, stratified_group_split
 
 @dataclass(frozen=True)
 class StudyData:
-    """`folds` holds the fold of each tuning document, numbered from 0."""
+    """The documents and how they are divided.
+
+    Attributes:
+        folds: the fold of each tuning document, from 0. As in scikit-learn's `PredefinedSplit`, −1 marks one that is
+            only ever trained on. So to validate on dev, dev is the only fold.
+        refits_on_dev: whether the final model is also fitted on dev.
+    """
 
     dataset: Dataset
     task: Task
     folds: Array
+    refits_on_dev: bool = True
 
     @property
     def tuning(self) -> Corpus:
         return self.dataset.tuning
+
+    @property
+    def on_dev(self) -> bool:
+        return bool((self.folds < 0).any())
+
+    @cached_property
+    def validated(self) -> Corpus:
+        """The documents that have out-of-fold predictions."""
+        return self.tuning.take(self.folds >= 0) if self.on_dev else self.tuning
+
+    @property
+    def validated_order(self) -> Array:
+        """Puts the folds' documents, taken fold after fold, in the order of `validated`."""
+        return np.argsort(np.argsort(self.folds[self.folds >= 0], kind="stable"))
+
+    @property
+    def final_training(self) -> Corpus:
+        """The documents that the final model is fitted on, which are the first of the tuning ones."""
+        return self.tuning if self.refits_on_dev else self.dataset.train
 
     @property
     def fold_count(self) -> int:
@@ -41,6 +68,10 @@ class StudyData:
 
     def without_fold(self, fold: int, inner_folds: Array) -> "StudyData":
         return StudyData(Dataset(self.tuning.take(self.folds != fold)), self.task, inner_folds)
+
+
+def dev_as_fold(dataset: Dataset) -> Array:
+    return np.where(np.arange(len(dataset.tuning)) < len(dataset.train), -1, 0)
 
 
 def holdout_mask(train: Corpus, share: float, seed: int) -> Array:

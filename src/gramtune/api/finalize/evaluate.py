@@ -12,7 +12,7 @@ from gramtune.ensemble.baselines import Baseline, constant_baseline
 from gramtune.ensemble.explanation import strongest
 from gramtune.ensemble.recipe import best_members_alone
 from gramtune.metrics.bootstrap import Estimate, paired_difference
-from gramtune.report.analysis import NGRAMS_PER_SIDE, Predicted, analyse
+from gramtune.report.analysis import NGRAMS_PER_SIDE, Predicted, analyse, class_scores
 from gramtune.report.artefacts import artefact_warnings
 from gramtune.report.data import Provenance, ReportData, Search, Setup
 from gramtune.report.summary import SUMMARY_VERSION, BaselineScore, CvScores, MemberSummary, Summary
@@ -28,7 +28,7 @@ def evaluate(
 ) -> ReportData:
     problem, dataset = result.leader.problem, result.leader.problem.data.dataset
     task, metric, test = problem.task, problem.metric, dataset.test
-    out_of_fold = Predicted(problem.corpus, fitted.out_of_fold, on_test=False)
+    out_of_fold = Predicted(problem.data.validated, fitted.out_of_fold, on_test=False)
     main = Predicted(test, fitted.predictions["test"], on_test=True) if test and test.targets else out_of_fold
 
     with ProgressBar(f"Scoring {result.name}", 3) as bar:
@@ -45,7 +45,7 @@ def evaluate(
         bar.advance()
         baselines = {
             "untuned": untuned(problem),
-            "constant": constant_baseline(task, problem.corpus, metric, len(main.corpus)),
+            "constant": constant_baseline(task, problem.data.final_training, metric, len(main.corpus)),
         }
         if main.on_test and not result.is_blend and len(fitted.ensemble.members) > len(problem.targets):
             best_member = Baseline("its best member", best_members_alone(fitted.ensemble, fitted.test_outputs))
@@ -73,6 +73,7 @@ def evaluate(
         members=list(_members(result, fitted)),
         cv=_cv_scores(result, fitted),
         scores=scores,
+        classes={split: class_scores(task, corpus, fitted.predictions[split]) for split, corpus in labelled.items()},
         baselines=baseline_scores,
         calibration_error={name: table.error for name, table in analysis.reliability.items() if main.on_test},
         warnings=warnings,
@@ -85,7 +86,7 @@ def evaluate(
 def _baseline_scores(
     problem: Problem, main: Predicted, estimates: Mapping[str, Estimate], baselines: Mapping[str, Baseline]
 ) -> Iterator[BaselineScore]:
-    split = "test" if main.on_test else "out-of-fold"
+    split = "test" if main.on_test else "dev" if problem.data.on_dev else "out-of-fold"
     for kind, (title, prediction) in baselines.items():
         for target, theirs in estimate_metric(problem.task, main.corpus, prediction, problem.metric).items():
             ours = estimates[target]
@@ -107,9 +108,10 @@ def _cv_scores(result: Result, fitted: Fitted) -> CvScores:
     if not result.is_blend and problem.task.report_targets_for(problem.metric) == problem.targets[:1]:
         best = fitted.recipe.members[0].trial.score
     else:  # No one trial has the result's score, so it is computed from the out-of-fold predictions.
+        data = problem.data
         best = fmean(
-            metric_function(problem.task, problem.metric, problem.corpus.take(rows))(fitted.out_of_fold.take(rows))
-            for rows in problem.data.fold_masks
+            metric_function(problem.task, problem.metric, data.validated.take(rows))(fitted.out_of_fold.take(rows))
+            for rows in (mask[data.folds >= 0] for mask in data.fold_masks)
         )
     return CvScores(best, fmean(nested), nested) if nested else CvScores(best)
 
@@ -121,6 +123,8 @@ def _setup(result: Result, fitted: Fitted) -> Setup:
         folds=problem.data.fold_count,
         folding=_folding(problem.corpus),
         seed=problem.seed,
+        on_dev=problem.data.on_dev,
+        metric_labels=problem.task.metric_labels,
         numeric=problem.task.numeric,
         combiner=fitted.ensemble.steps.combiner,
         has_decision_rule=bool(fitted.ensemble.steps.decisions),

@@ -36,7 +36,7 @@ class Finalizer:
 
     def __init__(self, experiment: Experiment, database: Database, keep_current: bool = False) -> None:
         self._experiment, self._database, self._keep_current = experiment, database, keep_current
-        self._refitters: dict[tuple[str, bool], Refitter] = {}
+        self._refitters: dict[tuple[str, bool, bool], Refitter] = {}
         self._baselines: dict[tuple[type, str], Baseline] = {}
 
     def variant_result(self, job: Job) -> VariantResult:
@@ -78,11 +78,14 @@ class Finalizer:
 
     def fit(self, result: Result) -> Fitted:
         jobs = [selection.job for selection in result.selections]
-        refitters = {job.variant.name: self._refitter(job, result.adapt) for job in jobs}
+        refitters, final = (
+            {job.variant.name: self._refitter(job, result.adapt, with_dev) for job in jobs}
+            for with_dev in (True, result.leader.problem.data.refits_on_dev)
+        )
         # One thread a process: more would fight over the cores, and could round differently from run to run.
         with threadpool_limits(1):
-            fitted = fit(result, refitters, self._workers(jobs))
-        for refitter in refitters.values():
+            fitted = fit(result, refitters, final, self._workers(jobs))
+        for refitter in (*refitters.values(), *final.values()):
             refitter.free_counts()
         if not self._experiment.file.blend:
             self._refitters.clear()
@@ -112,11 +115,12 @@ class Finalizer:
         _warn_of_trouble(report, fitted)
         return report
 
-    def _refitter(self, job: Job, adapt: bool) -> Refitter:
-        """Only the members of an adapted result may refer to the test texts."""
-        if (key := (job.variant.name, adapt)) not in self._refitters:
-            unlabelled = job.problem.data.dataset.test if adapt else None
-            self._refitters[key] = Refitter(job.variant, job.problem, self._workers([job]), unlabelled)
+    def _refitter(self, job: Job, adapt: bool, with_dev: bool) -> Refitter:
+        """A model file holds all the texts of its refitter, so that has test and dev texts only where it must."""
+        if (key := (job.variant.name, adapt, with_dev)) not in self._refitters:
+            dataset = job.problem.data.dataset
+            unlabelled, training = dataset.test if adapt else None, None if with_dev else dataset.train
+            self._refitters[key] = Refitter(job.variant, job.problem, self._workers([job]), unlabelled, training)
         return self._refitters[key]
 
     def _workers(self, jobs: Sequence[Job]) -> int:

@@ -89,24 +89,34 @@ class Fitted:
     nested_scores: list[float]
 
 
-def fit(result: Result, refitters: Mapping[str, Refitter], workers: int) -> Fitted:
-    """`refitters` are by variant. For adaptation they must hold the test documents as their unlabelled ones."""
-    dataset, size = result.leader.problem.data.dataset, len(result.leader.problem.corpus)
+def fit(
+    result: Result, refitters: Mapping[str, Refitter], final_refitters: Mapping[str, Refitter], workers: int
+) -> Fitted:
+    """Both are by variant. `refitters` hold all tuning documents, and `final_refitters` those of the final model.
+
+    For adaptation, `final_refitters` must hold the test documents as their unlabelled ones.
+    """
+    data = result.leader.problem.data
     recipe = result.recipe(
         {name: Source(refitters[name], selection.trials) for name, selection in _by_variant(result).items()},
         nested=False,
     )
     assert recipe.out_of_fold
-    if result.adapt and not dataset.test:
+    if result.adapt and not data.dataset.test:
         notice("There is no test set, so the final model is not adapted.")
 
     predictions: dict[str, Prediction] = {}
     outputs: dict[str, list[MemberOutput]] = {}
-    # The documents of dev follow those of train, and those of test follow both.
-    for split, training_size in [("dev", len(dataset.train))] * bool(dataset.dev) + [("test", size)]:
-        new = dataset.splits.get(split)
-        rows, new_rows = np.arange(size) < training_size, training_size + np.arange(len(new or ()))
-        ensemble, unadapted = _fit_and_adapt(recipe, refitters, rows, new_rows if result.adapt and new else None)
+    # Among a refitter's documents, those to adapt on follow those to train on.
+    fits = [("test", len(data.final_training), final_refitters)]
+    if data.on_dev and result.is_blend:
+        predictions["dev"] = recipe.out_of_fold
+    elif data.dataset.dev:
+        fits.insert(0, ("dev", len(data.dataset.train), refitters if result.adapt else final_refitters))
+    for split, training_size, used in fits:
+        new = data.dataset.splits.get(split)
+        rows, new_rows = np.ones(training_size, bool), training_size + np.arange(len(new or ()))
+        ensemble, unadapted = _fit_and_adapt(recipe, used, rows, new_rows if result.adapt and new else None)
         if new:
             models = {split: ensemble} | ({f"{split}-unadapted": unadapted} if result.adapt else {})
             with ProgressBar(f"Predicting {split}", len(models) * len(new)) as bar:

@@ -35,7 +35,7 @@ def provenance_of(experiment: Experiment, jobs: Sequence[Job], database: Databas
     return Provenance(
         created={study.name: study.attributes["created"] for study in with_nested if study.name in names},
         finished_trials=sum(catalogue.counts(database, study).finished for study in with_nested),
-        settings_digest=digest([file.ensemble, file.adapt, file.data.audit]),
+        settings_digest=digest([file.ensemble, file.adapt, file.refit, file.data.audit]),
         rows_digest=digest(rows),
         given_test=Path(given).name if isinstance(given, str | Path) else None if given is None else "a DataFrame",
         listed_test_digest=_listed_test_digest(experiment),
@@ -45,7 +45,8 @@ def provenance_of(experiment: Experiment, jobs: Sequence[Job], database: Databas
 
 def _listed_test_digest(experiment: Experiment) -> str:
     sources = experiment.file.data.test
-    paths = [path for source in sources for path in matching_paths(source.path, experiment.folder)]
+    patterns = [pattern for source in sources for pattern in (source.path, source.labels) if pattern]
+    paths = [path for pattern in patterns for path in matching_paths(pattern, experiment.folder)]
     checksums = []
     for path in paths:
         for file in sorted(path.glob("*")) if path.is_dir() else [path]:

@@ -13,29 +13,35 @@ from gramtune.ensemble.modelfile.archive import save_model
 from gramtune.ensemble.modelfile.fields import ModelInfo
 from gramtune.files import Replacement, json_text, write_text
 from gramtune.report.data import ReportData
+from gramtune.report.scored_test import SCORED_TEST_FILE, ScoredTest, save_scored_test
+from gramtune.search.definition import digest
 from gramtune.search.job import Job
 from gramtune.studyfile.schema import Data
 
 MODEL_FILE, EXPORT_FILE = "model.gramtune", "export.gramtune"
 # Not every run writes these, so stale copies must be removed. Only older versions wrote .findings.json.
-_OPTIONAL_FILES = ("predictions.tsv", "submission.tsv", ".findings.json")
+_OPTIONAL_FILES = ("predictions.tsv", "submission.tsv", SCORED_TEST_FILE, ".findings.json")
 
 
 def write(
     replacement: Replacement, folder: Path, result: Result, fitted: Fitted, report: ReportData, keys: Data
 ) -> None:
     problem, info = result.leader.problem, model_info(result.leader, keys, fitted.ensemble.reads_side_inputs)
-    task, corpus, test = problem.task, problem.corpus, problem.data.dataset.test
+    data, task, corpus, test = problem.data, problem.task, problem.data.validated, problem.data.dataset.test
     options = ColumnOptions(probabilities=result.is_blend and not task.numeric)
     with replacement.folder(folder, _OPTIONAL_FILES) as draft:
         save_model(draft / MODEL_FILE, fitted.ensemble, info)
-        known = {"id": corpus.ids, "fold": corpus.extras.get("fold", problem.data.folds)} | gold_columns(task, corpus)
+        folds = corpus.extras.get("fold", data.folds[data.folds >= 0])
+        known = {"id": corpus.ids, "fold": folds} | gold_columns(task, corpus)
         write_table([known | prediction_columns(task, fitted.out_of_fold, options)], draft / "cv-predictions.tsv")
         if test:
             table = prediction_table(task, test, fitted.predictions["test"], options)
             write_table([table], draft / "predictions.tsv")
             if info.layout:
                 write_text(draft / "submission.tsv", germeval.submission(info.layout, table))
+        if test and test.targets:
+            family, predicted = _digest_without_seed(result, report), fitted.predictions["test"]
+            save_scored_test(draft, ScoredTest(task, problem.metric.name, test, predicted, problem.seed, family))
         _write_trials(report, draft / "trials.csv")
         write_text(draft / "summary.json", json_text(report.summary.to_json(), indent=2) + "\n")
         replace(report, files=sorted(path.name for path in draft.iterdir())).save(draft)
@@ -46,6 +52,19 @@ def model_info(job: Job, keys: Data, reads_side_inputs: bool) -> ModelInfo:
         keys = keys.model_copy(update={"vectors": None, "features": []})
     layout = keys.format if keys.format in germeval.FORMATS else None
     return ModelInfo(job.name, job.problem.metric.name, job.synthetic, keys, layout, version("gramtune"))
+
+
+def _digest_without_seed(result: Result, report: ReportData) -> str:
+    """Equal for two results of which one repeats the other with another seed."""
+    definitions = [
+        [
+            {key: value for key, value in job.definition.items() if key not in ("seed", "fold_assignment")},
+            job.variant.name,
+        ]
+        for job in (selection.job for selection in result.selections)
+    ]
+    searches = [[search.budget, search.raced, sorted(search.origins)] for search in report.searches]
+    return digest([result.name, definitions, searches, report.provenance.settings_digest])
 
 
 def _write_trials(report: ReportData, path: Path) -> None:

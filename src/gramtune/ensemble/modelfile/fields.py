@@ -4,7 +4,7 @@ Every field is named here, in both directions, so that renaming something in the
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -71,6 +71,14 @@ def info_from_json(stored: Json) -> ModelInfo:
 
 
 def task_to_json(task: Task) -> Json:
+    return _task_fields(task) | ({"metric_labels": task.metric_labels} if task.metric_labels else {})
+
+
+def task_from_json(stored: Json) -> Task:
+    return replace(_task_of(stored), metric_labels=stored.get("metric_labels", []))
+
+
+def _task_fields(task: Task) -> Json:
     if isinstance(task, Regression):
         scaling = {"standardized": task.standardized, "means": task.means, "deviations": task.deviations}
         return {"type": "regression", "targets": task.targets, "summed": task.summed, "scales": task.scales} | scaling
@@ -84,7 +92,7 @@ def task_to_json(task: Task) -> Json:
     return stored
 
 
-def task_from_json(stored: Json) -> Task:
+def _task_of(stored: Json) -> Task:
     match stored["type"]:
         case "regression":
             scaling = (stored["standardized"], stored["means"], stored["deviations"])

@@ -1,0 +1,167 @@
+"""`gramtune compare`: several entries' scores on one test set, by the report's paired bootstrap."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import fmean, stdev
+
+import numpy as np
+
+from gramtune.api.entries import Entry, open_entry
+from gramtune.api.evaluate import labelled_corpus
+from gramtune.api.inputs import InputFile, open_model
+from gramtune.api.options import Options
+from gramtune.arrays import Array
+from gramtune.console import warn
+from gramtune.data.cells import objects
+from gramtune.data.corpus import Corpus
+from gramtune.data.predictions import read_predictions
+from gramtune.errors import InputError, quoted
+from gramtune.metrics.bootstrap import Estimate, paired_difference
+from gramtune.metrics.registry import METRICS, Metric
+from gramtune.report.scored_test import SCORED_TEST_FILE, ScoredTest, load_scored_test, with_text_checksums
+from gramtune.report.tables import ComparisonTable, EntryScore, SeedScore
+from gramtune.tasks.base import Task
+from gramtune.tasks.recoding import (
+    LabelledOutput,
+    coded,
+    comparable,
+    output_of_cells,
+    output_of_model,
+    with_predicted_classes,
+)
+from gramtune.tasks.scoring import estimate_metric, reported_sets
+
+
+def compare_entries(
+    arguments: Sequence[str], options: Options, metric_name: str | None, test: InputFile | None
+) -> ComparisonTable:
+    """The first study or model says what is predicted, on which rows and by which metric."""
+    entries = [open_entry(argument, options) for argument in arguments]
+    scored = {place: _scored(entry, entries, test) for place, entry in enumerate(entries) if entry.model}
+    if not scored:
+        raise InputError("Name at least one study or model, which says what is predicted and how it is scored.")
+    leader, reference = next(iter(scored.items()))
+    metric, estimates = _metric(metric_name or reference.metric, reference.task), []
+    for place, entry in enumerate(entries):
+        if entry.predictions:
+            output = _output_of_file(entry, reference, entries[leader])
+        else:
+            _check_rows(entry.name, scored[place], entries[leader].name, reference)
+            output = output_of_model(scored[place].task, scored[place].prediction)
+        estimates.append(_estimates(entry.name, output, reference, metric))
+
+    rows = [
+        EntryScore(entry.name, target, ours.interval, paired_difference(ours, estimates[0][target]) if place else None)
+        for place, entry in enumerate(entries)
+        for target, ours in estimates[place].items()
+    ]
+    seeds = list(_over_seeds(entries, scored, estimates))
+    return ComparisonTable(metric.name, reference.task.metric_labels, len(reference.corpus), rows, seeds)
+
+
+def _scored(entry: Entry, entries: Sequence[Entry], test: InputFile | None) -> ScoredTest:
+    """A result's stored predictions, unless there are other rows to predict."""
+    assert entry.model
+    stored = entry.folder and (entry.folder / SCORED_TEST_FILE).exists() and load_scored_test(entry.folder)
+    if entry.folder and not test:
+        if not stored:
+            raise InputError(
+                f"{entry.name} has no stored predictions of a labelled test set. Give a test set with --test; or, if "
+                "its study has one, write the outputs again with `gramtune report`."
+            )
+        return stored
+
+    predictor, info = open_model(entry.model)
+    if test:
+        corpus = labelled_corpus(test, predictor.task, info)
+    else:
+        corpus = replace(
+            _test_set(entry, entries, predictor.task), collapse_whitespace=info.columns.whitespace == "collapse"
+        )
+    scored = ScoredTest(predictor.task, info.metric, with_text_checksums(corpus), predictor.predict(corpus))
+    return scored._replace(seed=stored.seed, family=stored.family) if stored else scored
+
+
+def _test_set(model: Entry, entries: Sequence[Entry], task: Task) -> Corpus:
+    for experiment in filter(None, (entry.experiment for entry in entries)):
+        for variant in (variant for variant in experiment.variants if variant.numeric == task.numeric):
+            if (corpus := experiment.data(variant).dataset.test) and corpus.targets:
+                return corpus
+    raise InputError(f"The model {model.name} needs the test texts. Name a study file too, or give --test.")
+
+
+def _metric(name: str, task: Task) -> Metric:
+    usable = list(dict.fromkeys(metric for target in task.report_targets for metric in task.tuning_metrics(target)))
+    if name not in METRICS or name not in task.tuning_metrics(task.report_targets_for(METRICS[name])[0]):
+        raise InputError(
+            f"These entries cannot be compared by {name!r}. Set --metric to one of {quoted(usable, most=20)}."
+        )
+    return METRICS[name]
+
+
+def _check_rows(name: str, scored: ScoredTest, reference_name: str, reference: ScoredTest) -> None:
+    ours, theirs = scored.corpus, reference.corpus
+    if scored.task.targets != reference.task.targets:
+        problem = f"its targets are {quoted(scored.task.targets)}, not {quoted(reference.task.targets)}"
+    elif len(ours) != len(theirs):
+        problem = f"it has {len(ours):,} test rows, not {len(theirs):,}"
+    else:
+        texts = ours.extras["checksum"] != theirs.extras["checksum"]
+        if not (differing := texts if texts.any() else _other_gold(scored, reference)).any():
+            return
+        problem = (
+            f"{differing.sum():,} rows have other {'texts' if texts.any() else 'gold values'}, such as those with the "
+            f"ids {quoted(theirs.ids[differing], most=5)}"
+        )
+    holdout = " A `holdout` changes with the seed, so name a `test` file." * (scored.seed != reference.seed)
+    raise InputError(f"{name} was not scored on the same rows as {reference_name}: {problem}.{holdout}")
+
+
+def _other_gold(first: ScoredTest, second: ScoredTest) -> Array:
+    """The mask of the rows whose targets differ. Numbers are compared as they are scored, after `standardize`."""
+    if first.task.numeric and second.task.numeric:
+        ours, theirs = (one.task.gold(one.corpus) for one in (first, second))
+        return np.asarray(
+            np.any([~np.isclose(ours[name], theirs[name], atol=0) for name in first.task.targets], axis=0)
+        )
+    ours, theirs = (
+        {name: objects(map(comparable, values)) for name, values in one.corpus.targets.items()}
+        for one in (first, second)
+    )
+    return np.asarray(np.any([ours[name] != theirs[name] for name in ours], axis=0))
+
+
+def _output_of_file(entry: Entry, reference: ScoredTest, leader: Entry) -> LabelledOutput:
+    assert entry.predictions
+    assert leader.model
+    task, columns = reference.task, open_model(leader.model)[1].columns
+    targets = [name for target in task.report_targets for name in target.targets]
+    id_names = list(filter(None, ["id", columns.id or columns.document]))
+    return output_of_cells(task, read_predictions(entry.predictions, targets, reference.corpus.ids, id_names), targets)
+
+
+def _estimates(name: str, output: LabelledOutput, reference: ScoredTest, metric: Metric) -> dict[str, Estimate]:
+    task, unknown = with_predicted_classes(reference.task, reference.corpus, output, name)
+    if unknown:
+        warn(f"{name} predicts labels that neither training nor the test set has: {quoted(unknown, most=5)}.")
+    prediction = coded(task, reference.corpus, output, name)
+    if not all(map(metric.can_score, reported_sets(task, reference.corpus, prediction, metric).values())):
+        raise InputError(
+            f"{metric.name} needs a column `probability_<target>_<label>` for each class, which {name} lacks. "
+            "Add them, or choose another --metric."
+        )
+    return estimate_metric(task, reference.corpus, prediction, metric)
+
+
+def _over_seeds(
+    entries: Sequence[Entry], scored: dict[int, ScoredTest], estimates: Sequence[dict[str, Estimate]]
+) -> Iterator[SeedScore]:
+    families = defaultdict[str, dict[int, int]](dict)
+    for place, one in scored.items():
+        if one.family:
+            families[one.family].setdefault(one.seed, place)
+    for places in (list(by_seed.values()) for by_seed in families.values() if len(by_seed) > 1):
+        for target in estimates[0]:
+            values = [estimates[place][target].value for place in places]
+            yield SeedScore([entries[place].name for place in places], target, fmean(values), stdev(values))

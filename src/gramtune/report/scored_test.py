@@ -1,0 +1,81 @@
+"""A result's predictions of the test set beside the gold values, kept for `compare`. The file holds no text."""
+
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gramtune.data.cells import objects
+from gramtune.data.corpus import Corpus
+from gramtune.ensemble.modelfile.container import open_archive, read_array, write_archive
+from gramtune.ensemble.modelfile.fields import task_from_json, task_to_json
+from gramtune.tasks.base import Prediction, Task
+
+SCORED_TEST_FILE = ".scored-test.zip"
+_TABLES = ("values", "scores", "probabilities")
+
+
+class ScoredTest(NamedTuple):
+    """Results with the same `family` differ only in their `seed`."""
+
+    task: Task
+    metric: str
+    corpus: Corpus
+    prediction: Prediction
+    seed: int = 0
+    family: str = ""
+
+
+def with_text_checksums(corpus: Corpus) -> Corpus:
+    """They tell whether two test sets have the same texts, once the texts themselves are gone."""
+    checksums = [zlib.crc32("".join(parts).encode()) for parts in corpus.parts]
+    return (
+        corpus
+        if "checksum" in corpus.extras
+        else replace(corpus, extras=corpus.extras | {"checksum": np.array(checksums)})
+    )
+
+
+def save_scored_test(folder: Path, scored: ScoredTest) -> None:
+    corpus, prediction = with_text_checksums(scored.corpus), scored.prediction
+    header = {
+        "task": task_to_json(scored.task),
+        "about": [scored.metric, scored.seed, scored.family],
+        "ids": corpus.ids.tolist(),
+        "groups": corpus.groups.tolist(),
+        "targets": {name: values.tolist() for name, values in corpus.targets.items()},
+        "extras": {
+            name: corpus.extras[name].tolist() for name in ("selected", "rank", "checksum") if name in corpus.extras
+        },
+        "predicted": {table: list(getattr(prediction, table)) for table in _TABLES},
+    }
+    arrays = {
+        f"{table}-{place}": values
+        for table in _TABLES
+        for place, values in enumerate(getattr(prediction, table).values())
+    }
+    write_archive(folder / SCORED_TEST_FILE, header, {}, arrays, compression=1)
+
+
+def load_scored_test(folder: Path) -> ScoredTest:
+    with open_archive(folder / SCORED_TEST_FILE) as (archive, header):
+        task, (metric, seed, family) = task_from_json(header["task"]), header["about"]
+        tables = (
+            {name: read_array(archive, f"{table}-{place}") for place, name in enumerate(header["predicted"][table])}
+            for table in _TABLES
+        )
+        corpus = Corpus(
+            ids=objects(header["ids"]),
+            parts=objects(() for _ in header["ids"]),
+            links=objects((("group", str(group)),) for group in header["groups"]),
+            targets={
+                name: np.array(values)
+                if task.numeric
+                else objects(tuple(one) if isinstance(one, list) else one for one in values)
+                for name, values in header["targets"].items()
+            },
+            extras={name: np.array(values) for name, values in header["extras"].items()},
+        )
+        return ScoredTest(task, metric, corpus, Prediction(*tables), seed, family)

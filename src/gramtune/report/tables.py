@@ -1,0 +1,123 @@
+"""The table of `gramtune compare`, in each of its formats. An entry's name is always text, never markup."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+
+from gramtune.console import aligned, figure, printable
+from gramtune.files import json_text
+from gramtune.metrics.bootstrap import Interval
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
+_LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "-": "-{}", "`": r"\`{}"}
+_LATEX |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
+
+
+@dataclass(frozen=True)
+class EntryScore:
+    """`difference` is this entry's score minus the first entry's."""
+
+    entry: str
+    target: str
+    score: Interval
+    difference: Interval | None
+
+
+@dataclass(frozen=True)
+class SeedScore:
+    """`deviation` is the sample standard deviation of the scores of `entries`."""
+
+    entries: list[str]
+    target: str
+    mean: float
+    deviation: float
+
+
+@dataclass(frozen=True)
+class ComparisonTable:
+    """The fields of these records are the keys of `--format json`."""
+
+    metric: str
+    metric_labels: list[str]
+    documents: int
+    entries: list[EntryScore]
+    seeds: list[SeedScore]
+
+
+def _rows(table: ComparisonTable, text: Callable[[str], str], number: Callable[[str], str]) -> Iterator[list[str]]:
+    """The header and then each row, with a column of targets only if there are several."""
+    several = len({row.target for row in table.entries}) > 1
+
+    def name(words: str) -> str:
+        return text(" ".join(printable(words).split()))
+
+    def interval(score: Interval | None, sign: str) -> list[str]:
+        value, low, high = score.texts(sign) if score else ("", "", "")
+        return [number(value), number(f"[{low}, {high}]")] if score else ["", ""]
+
+    metric = table.metric + (f" ({', '.join(table.metric_labels)})" if table.metric_labels else "")
+    yield list(map(name, ["entry", *["target"] * several, metric, "95% interval", "difference", "95% interval"]))
+    for row in table.entries:
+        yield [name(row.entry), *[name(row.target)] * several, *interval(row.score, ""), *interval(row.difference, "+")]
+    for seeds in table.seeds:
+        spread = f"{figure(seeds.mean)} ± {figure(seeds.deviation, size=abs(seeds.mean))}"
+        title = f"mean of {len(seeds.entries)} seeds" + f" of {seeds.entries[0]}" * _has_several_families(table)
+        yield [name(title), *[name(seeds.target)] * several, number(spread), "", "", ""]
+
+
+def _has_several_families(table: ComparisonTable) -> bool:
+    return len({tuple(seeds.entries) for seeds in table.seeds}) > 1
+
+
+def _text(table: ComparisonTable) -> str:
+    return aligned(_rows(table, str, str))
+
+
+def _markdown(table: ComparisonTable) -> str:
+    header, *rows = _rows(table, lambda words: re.sub(r"[\\`*_\[\]<>|&~$!@:]", r"\\\g<0>", words), str)
+    rule = ["---"] * (len(header) - 4) + ["--:"] * 4
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in (header, rule, *rows))
+
+
+def _latex(table: ComparisonTable) -> str:
+    def text(words: str) -> str:
+        return re.sub(r"-(?=-)|[^-]", lambda match: _LATEX.get(match[0], match[0]), words)
+
+    def number(digits: str) -> str:
+        return "$" + re.sub(r"e\+?(-?)0*(\d+)", r"\\times 10^{\1\2}", digits).replace("±", r"\pm") + "$"
+
+    header, *rows = (" & ".join(cells) + r" \\" for cells in _rows(table, text, number))
+    scores, seeds = rows[: len(table.entries)], rows[len(table.entries) :]
+    columns = "l" * (header.count(" & ") - 3) + "rrrr"
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *scores, r"\hline"]
+    return "\n".join([*lines, *seeds, *[r"\hline"] * bool(seeds), r"\end{tabular}", ""])
+
+
+def _csv(table: ComparisonTable) -> str:
+    def text(words: str) -> str:
+        """A spreadsheet takes a cell that begins with one of these signs for a formula."""
+        return "'" * words.lstrip().startswith(("=", "+", "-", "@")) + printable(words)
+
+    def numbers(score: Interval | None) -> list[object]:
+        return [score.value, score.low, score.high] if score else ["", "", ""]
+
+    writer = csv.writer(file := io.StringIO(), lineterminator="\n")
+    differences = ["difference", "difference_low", "difference_high"]
+    writer.writerow(["entry", "target", "metric", "score", "low", "high", *differences, "deviation"])
+    for row in table.entries:
+        writer.writerow(
+            [text(row.entry), text(row.target), table.metric, *numbers(row.score), *numbers(row.difference), ""]
+        )
+    for seeds in table.seeds:
+        title = f"mean of {', '.join(seeds.entries)}"
+        writer.writerow([text(title), text(seeds.target), table.metric, seeds.mean, *[""] * 5, seeds.deviation])
+    return file.getvalue()
+
+
+def _json(table: ComparisonTable) -> str:
+    return json_text(asdict(table), indent=2, ascii_only=True) + "\n"
+
+
+FORMATS = {"text": _text, "markdown": _markdown, "latex": _latex, "csv": _csv, "json": _json}
