@@ -58,6 +58,10 @@ def figure(value: float, decimals: int = 3, size: float | None = None, sign: str
     return f"{value:{sign}.{places}f}"
 
 
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
 def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"

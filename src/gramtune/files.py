@@ -61,6 +61,10 @@ class Replacement:
                 with suppress(FileNotFoundError):
                     shutil.copymode(path / file.name, file)
 
+    def current(self, path: Path) -> Path:
+        """Where the content is that `path` will have after the commit."""
+        return next((draft.path for draft in self._drafts if draft.destination.resolve() == path.resolve()), path)
+
     def commit(self) -> None:
         """Each rename is noted before it is made, so that an interrupt at any point can undo them all."""
         renames: list[tuple[Path, Path]] = []

@@ -61,7 +61,14 @@ def test_check_and_run_give_the_same_warnings(command):
     train.loc[0, "text"], train.loc[1, "text"] = "", train.text[2]
     checked = command("check", write_study(data={"id": "id"}, train=train, test=train[5:9].assign(id=list("abcd"))))
     assert "80 rows, 80 documents" in checked.out
-    for concern in ("1 of 80 texts are empty", "repeated ids", "repeat an earlier", "4 of the 4 test", "'user_id'", "different scales"):
+    for concern in (
+        "1 of 80 texts are empty",
+        "repeated ids",
+        "repeat an earlier",
+        "4 of the 4 test",
+        "'user_id'",
+        "different scales",
+    ):
         assert concern in checked.err
     assert set(checked.err.splitlines()) <= set(command("worker", "study.toml").err.splitlines())
 

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -6,8 +5,7 @@ import numpy as np
 import pytest
 
 from gramtune.report import tuning
-from gramtune.report.data import Search
-from gramtune.studyfile.space import Choice, Range, space_to_json
+from gramtune.studyfile.space import Choice, Range
 from gramtune.variants.problem import TrialResult
 from tests.support import read_tsv, summary, table, write_study
 
@@ -49,7 +47,7 @@ def test_users_text_shows_as_typed(command, read_report):
     assert all(part in text for part in (f"<i>[red] = {MARKUP}", "<b>", MARKUP + "\\x1b[2J", "gold ↓ predicted"))
 
 
-def test_one_trial_and_no_test_set(command, read_report):
+def test_one_trial_and_no_test_set(command, read_report, page):
     command("run", write_study(test=False, trials=1, data={"audit": ["kind"]}))
     text = read_report()
     assert all(part in text for part in ("there is no labelled test set", "out-of-fold", "1 finished trial "))
@@ -57,7 +55,7 @@ def test_one_trial_and_no_test_set(command, read_report):
 
     predictions = read_tsv("storage/demo/ridge/cv-predictions.tsv").astype(float)
     error = (predictions.predicted_sum - predictions.gold_sum)[table().kind == "k002"].mean()
-    assert f"{error:+.3f}" in next(line for line in text.splitlines() if line.startswith("k002"))
+    assert f"{error:+.3f}" in page.locator("tr", has_text="k002").inner_text()
 
 
 def test_variants_from_separate_runs_stand_side_by_side(command, read_report, page):
@@ -78,16 +76,6 @@ def test_variants_from_separate_runs_stand_side_by_side(command, read_report, pa
     assert np.polyval(np.polyfit(scores, places, 1), scores) == pytest.approx(places, abs=0.2)
 
 
-@pytest.mark.parametrize(
-    ("keys", "folding"),
-    [({}, "drawn at random."), ({"group": ["part"]}, "drawn at random by whole groups."), ({"fold": "part"}, "fixed")],
-)
-def test_the_methods_say_how_the_folds_were_made(command, keys, folding):
-    train = table().assign(part=lambda frame: frame.index % 6)
-    command("run", write_study(data=keys, train=train, test=False, trials=1))
-    assert f"on folds {folding}" in Path("storage/demo/report.html").read_text(encoding="utf-8")
-
-
 def test_the_precision_recall_curve(command, read_report, page):
     printed, text = command("run", write_study("word-logistic")).out, read_report()
     assert "plain-f1" in text
@@ -95,7 +83,7 @@ def test_the_precision_recall_curve(command, read_report, page):
     assert page.get_by_alt_text("Precision against recall").count() == 1
 
 
-def test_importances_and_boundary_warnings():
+def test_importances():
     """On a full grid, each parameter's share of the variance is known exactly."""
     space = {"rising": Range(0.0, 1.0), "peaked": Range(1, 9), "idle": Choice(("a", "b"))}
     rising, peaked = np.linspace(0, 1, 100), np.arange(1, 10)
@@ -107,9 +95,3 @@ def test_importances_and_boundary_warnings():
     total = np.var([trial.score for trial in trials])
     expected = {"rising": rising.var() / total, "peaked": (0.1 * abs(peaked - 5)).var() / total, "idle": 0}
     assert tuning.importances(trials, space) == pytest.approx(expected, abs=0.005)
-    search = Search("", "", "", "maximize", space_to_json(space), 1800, trials, 0, 0, 0, 0, {"random": 1800})
-    (warning,) = tuning.boundary_warnings(search)
-    assert "upper edge of rising" in warning
-    assert list(tuning.boundary_warnings(replace(search, trials=search.best(15), pruned=1785))) == [warning]
-    steered = [trial._replace(origin="tpe") for trial in trials]
-    assert not list(tuning.boundary_warnings(replace(search, trials=steered, origins={"tpe": 1800})))

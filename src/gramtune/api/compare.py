@@ -5,32 +5,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean, stdev
 
-import numpy as np
-
 from gramtune.api.entries import Entry, open_entry
 from gramtune.api.evaluate import labelled_corpus
 from gramtune.api.inputs import InputFile, open_model
 from gramtune.api.options import Options
-from gramtune.arrays import Array
-from gramtune.console import warn
-from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
 from gramtune.data.predictions import read_predictions
 from gramtune.errors import InputError, quoted
 from gramtune.metrics.bootstrap import Estimate, paired_difference
 from gramtune.metrics.registry import METRICS, Metric
-from gramtune.report.scored_test import SCORED_TEST_FILE, ScoredTest, load_scored_test, with_text_checksums
+from gramtune.report.scored_test import SCORED_TEST_FILE, ScoredTest, load_scored_test, mismatch, with_text_checksums
 from gramtune.report.tables import ComparisonTable, EntryScore, SeedScore
 from gramtune.tasks.base import Task
 from gramtune.tasks.recoding import (
     LabelledOutput,
-    coded,
-    comparable,
+    estimates_of,
     output_of_cells,
     output_of_model,
-    with_predicted_classes,
 )
-from gramtune.tasks.scoring import estimate_metric, reported_sets
 
 
 def compare_entries(
@@ -49,7 +41,7 @@ def compare_entries(
         else:
             _check_rows(entry.name, scored[place], entries[leader].name, reference)
             output = output_of_model(scored[place].task, scored[place].prediction)
-        estimates.append(_estimates(entry.name, output, reference, metric))
+        estimates.append(estimates_of(output, entry.name, reference.task, reference.corpus, metric))
 
     rows = [
         EntryScore(entry.name, target, ours.interval, paired_difference(ours, estimates[0][target]) if place else None)
@@ -101,35 +93,9 @@ def _metric(name: str, task: Task) -> Metric:
 
 
 def _check_rows(name: str, scored: ScoredTest, reference_name: str, reference: ScoredTest) -> None:
-    ours, theirs = scored.corpus, reference.corpus
-    if scored.task.targets != reference.task.targets:
-        problem = f"its targets are {quoted(scored.task.targets)}, not {quoted(reference.task.targets)}"
-    elif len(ours) != len(theirs):
-        problem = f"it has {len(ours):,} test rows, not {len(theirs):,}"
-    else:
-        texts = ours.extras["checksum"] != theirs.extras["checksum"]
-        if not (differing := texts if texts.any() else _other_gold(scored, reference)).any():
-            return
-        problem = (
-            f"{differing.sum():,} rows have other {'texts' if texts.any() else 'gold values'}, such as those with the "
-            f"ids {quoted(theirs.ids[differing], most=5)}"
-        )
-    holdout = " A `holdout` changes with the seed, so name a `test` file." * (scored.seed != reference.seed)
-    raise InputError(f"{name} was not scored on the same rows as {reference_name}: {problem}.{holdout}")
-
-
-def _other_gold(first: ScoredTest, second: ScoredTest) -> Array:
-    """The mask of the rows whose targets differ. Numbers are compared as they are scored, after `standardize`."""
-    if first.task.numeric and second.task.numeric:
-        ours, theirs = (one.task.gold(one.corpus) for one in (first, second))
-        return np.asarray(
-            np.any([~np.isclose(ours[name], theirs[name], atol=0) for name in first.task.targets], axis=0)
-        )
-    ours, theirs = (
-        {name: objects(map(comparable, values)) for name, values in one.corpus.targets.items()}
-        for one in (first, second)
-    )
-    return np.asarray(np.any([ours[name] != theirs[name] for name in ours], axis=0))
+    if problem := mismatch(scored, reference):
+        holdout = " A `holdout` changes with the seed, so name a `test` file." * (scored.seed != reference.seed)
+        raise InputError(f"{name} was not scored on the same rows as {reference_name}: {problem}.{holdout}")
 
 
 def _output_of_file(entry: Entry, reference: ScoredTest, leader: Entry) -> LabelledOutput:
@@ -139,19 +105,6 @@ def _output_of_file(entry: Entry, reference: ScoredTest, leader: Entry) -> Label
     targets = [name for target in task.report_targets for name in target.targets]
     id_names = list(filter(None, ["id", columns.id or columns.document]))
     return output_of_cells(task, read_predictions(entry.predictions, targets, reference.corpus.ids, id_names), targets)
-
-
-def _estimates(name: str, output: LabelledOutput, reference: ScoredTest, metric: Metric) -> dict[str, Estimate]:
-    task, unknown = with_predicted_classes(reference.task, reference.corpus, output, name)
-    if unknown:
-        warn(f"{name} predicts labels that neither training nor the test set has: {quoted(unknown, most=5)}.")
-    prediction = coded(task, reference.corpus, output, name)
-    if not all(map(metric.can_score, reported_sets(task, reference.corpus, prediction, metric).values())):
-        raise InputError(
-            f"{metric.name} needs a column `probability_<target>_<label>` for each class, which {name} lacks. "
-            "Add them, or choose another --metric."
-        )
-    return estimate_metric(task, reference.corpus, prediction, metric)
 
 
 def _over_seeds(

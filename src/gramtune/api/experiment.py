@@ -180,7 +180,7 @@ class Experiment:
             warnings = list(inspection.dataset_warnings(dataset, keys, task.labels_keep_case, on_dev))
             for scored in (dataset.dev, dataset.test):
                 warnings += scoring_warnings(task, scored) if scored and scored.targets else ()
-            self._data[task_type] = StudyData(dataset, task, folds, refits_on_dev)
+            self._data[task_type] = StudyData(dataset, task, folds, refits_on_dev, not leader.numeric)
             for warning in [*warnings, *leak_warnings(self._data[task_type])]:
                 warn(warning)
         return self._data[task_type]

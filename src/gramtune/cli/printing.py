@@ -1,6 +1,7 @@
 """Results on standard output, as plain aligned text in which nothing is markup."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
@@ -10,6 +11,7 @@ from gramtune.console import aligned, figure, printable
 if TYPE_CHECKING:
     from gramtune.api.export import ExportReport
     from gramtune.metrics.bootstrap import Interval
+    from gramtune.report.comparison import Comparison
     from gramtune.report.data import ReportData
     from gramtune.tasks.scoring import Intervals
     from gramtune.variants.problem import TrialResult
@@ -61,14 +63,16 @@ def print_classes_scored(positives: Mapping[str, str], metric_labels: Sequence[s
         say(f"Precision, recall and f1 of {target} are those of the class {label}.")
 
 
-def print_results(results: Sequence["ReportData"]) -> None:
-    from gramtune.report.comparison import blend_first
+def print_results(results: Sequence["ReportData"], outputs: Path) -> None:
+    from gramtune.report.comparison import blend_first, compare
 
+    comparisons = compare(blend_first(results), outputs.joinpath)
     for result in results:
         _print_result(result)
     if len(results) > 1:
-        _print_side_by_side(blend_first(results))
+        _print_side_by_side(comparisons)
     _print_baselines(results[-1:] if results[-1].is_blend else results)
+    _print_advice(results, comparisons)
 
 
 def print_export(export: "ExportReport") -> None:
@@ -108,7 +112,8 @@ def _print_result(result: "ReportData") -> None:
         print_trials(search.best(10), search.metric, result.setup.validation)
 
     nested = "" if summary.cv.nested is None else f"; nested CV {figure(summary.cv.nested, 4)}"
-    say(f"\n{result.name}: {result.cv_title} {result.metric} {figure(summary.cv.best, 4)} (optimistic){nested}")
+    mean = ", as the mean over the targets," * bool(summary.cv.targets)
+    say(f"\n{result.name}: {result.cv_title} {result.metric}{mean} {figure(summary.cv.best, 4)} (optimistic){nested}")
     for split, scores in summary.scores.items():
         remarks = ["without adaptation"] * split.endswith("unadapted")
         remarks += ["fitted on train alone; optimistic, as dev was tuned on"] * split.startswith("dev")
@@ -119,22 +124,35 @@ def _print_result(result: "ReportData") -> None:
         print_classes_scored(result.setup.positive_labels, result.setup.metric_labels)
 
 
-def _print_side_by_side(results: Sequence["ReportData"]) -> None:
-    from gramtune.report.comparison import compare
+def _print_advice(results: Sequence["ReportData"], comparisons: Sequence["Comparison"]) -> None:
+    from gramtune.report import advice
 
+    say("\nWhat next")
+    for sentence in filter(None, [advice.which_to_publish(results), *advice.cautions(results, comparisons)]):
+        say(f"  {sentence}")
+    for result in (result for result in results if not result.is_blend):
+        for search in result.searches:
+            say(f"  {search.name}: {advice.budget_verdict(search, result.analysis.standard_error)}")
+        for sentence, line in dict.fromkeys(
+            pair for search in result.searches for pair in advice.range_verdicts(search)
+        ):
+            say(f"    {sentence}" + (f"\n      {line}" if line else ""))
+
+
+def _print_side_by_side(comparisons: Sequence["Comparison"]) -> None:
     say("\nThe variants side by side")
     rows = [
         (
             row.result.name,
             row.target,
             row.result.metric,
-            figure(row.result.summary.cv.best, 4),
+            figure(row.result.summary.cv.of(row.target).best, 4),
             interval(row.test),
-            interval(row.difference, "+") + (f" from {row.reference}" if row.reference else ""),
+            f"{interval(row.difference, '+')} {row.compared_with}",
         )
-        for row in compare(results)
+        for row in comparisons
     ]
-    best = f"best {results[0].setup.validation} (optimistic)"
+    best = f"best {comparisons[0].result.setup.validation} (optimistic)"
     print_table(["variant", "target", "metric", best, "test", "paired difference"], rows)
 
 

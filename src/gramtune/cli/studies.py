@@ -206,14 +206,8 @@ def _resumable(study: str, options: Options, verb: str, nested: bool) -> Iterato
 
 def _print_outputs(experiment: "Experiment", results: Sequence["ReportData"]) -> None:
     from gramtune.api.finalize.write import MODEL_FILE
-    from gramtune.report.tuning import boundary_warnings
 
-    print_results(results)
-    for result in results:
-        if len(result.searches) == 1 and not result.is_blend:  # With several, the notes are left to the report.
-            (search,) = result.searches
-            for warning in boundary_warnings(search):
-                notice(f"Note on {result.name}: {warning}")
+    print_results(results, experiment.outputs)
     say(f"\nReport: {experiment.outputs / 'report.html'}")
     for result in results:
         folder = experiment.outputs / result.name

@@ -19,6 +19,7 @@ Batch = Mapping[str, Any]
 
 _MOST_SHEET_ROWS = 1_048_576
 _LONGEST_SHEET_CELL = 32_767
+_LIKE_A_FORMULA = re.compile(r"\s*(?![-+][\d.]+\Z)[-+=@]")
 _NEEDS_XLSX_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
@@ -31,6 +32,11 @@ class LabelSet(list[str]):
 
     def __str__(self) -> str:
         return self.separator.join(self)
+
+
+def spreadsheet_safe(text: str) -> str:
+    """A spreadsheet takes a cell that begins with one of these signs for a formula, unless an apostrophe leads it."""
+    return f"'{text}" if _LIKE_A_FORMULA.match(text) else text
 
 
 def write_table(batches: Iterable[Batch], path: Path | None) -> None:
@@ -74,7 +80,7 @@ def _rows(batches: Iterable[Batch], join_label_sets: bool = True) -> Iterator[Se
         if number == 0:
             yield list(batch)
         columns = [column.tolist() for column in batch.values()]
-        if join_label_sets:
+        if join_label_sets and columns[0]:
             columns = [list(map(str, cells)) if isinstance(cells[0], LabelSet) else cells for cells in columns]
         yield from zip(*columns, strict=True)
 

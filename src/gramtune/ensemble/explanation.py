@@ -55,6 +55,35 @@ def strongest(ensemble: Ensemble, top_n: int) -> list[Evidence]:
     return evidence
 
 
+def ngrams_toward(ensemble: Ensemble, document: Corpus, name: str, signs: Mapping[int, int], top_n: int) -> list[Ngram]:
+    """The document's n-grams that most raise the scores of the class codes with the sign +1, and lower the others.
+
+    They are those of the first n-gram member for the target, since asking every member would take far longer.
+    A piece of an n-gram that is already listed is left out.
+    """
+    task, batch, totals, covered = ensemble.task, PredictBatch(document), defaultdict[Ngram, float](float), set[str]()
+    for member, weights in ensemble.members:
+        # With a model for each part, a sum has the n-grams of them all.
+        adds_to_it = name in weights or name not in task.targets
+        is_usable = member.task.kind is task.kind and not member.variant.reads_side_inputs
+        is_new = covered.isdisjoint([name, *member.target.targets])
+        if adds_to_it and is_usable and is_new and (terms := member.contributions(batch)):
+            covered.update(member.target.targets)
+            values = [
+                sign * _terms_of_class(terms, name, code, task.score_columns(name)) for code, sign in signs.items()
+            ]
+            for ngram, value in zip(terms.ngrams, np.sum(values, axis=0).tolist(), strict=True):
+                totals[ngram] += value
+    chosen: list[Ngram] = []
+    for ngram, value in _sorted(totals.items()):
+        if value <= 0 or len(chosen) == top_n:
+            break
+        text = ngram.text.strip().lower()
+        if not any(text in other.text.lower() or other.text.strip().lower() in text for other in chosen) and text:
+            chosen.append(ngram)
+    return chosen
+
+
 def explain(ensemble: Ensemble, document: Corpus) -> tuple[Prediction, list[Evidence]]:
     """The prediction of one document, and the members' weighted contributions to the scores that it rests on."""
     batch, prediction = PredictBatch(document), ensemble.predict(document)

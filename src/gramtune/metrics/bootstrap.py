@@ -9,6 +9,8 @@ from gramtune.arrays import Array
 from gramtune.console import figure
 
 RESAMPLES = 1000
+FEWEST_UNITS = 30
+"""With fewer documents or groups to resample, an interval tends to be too narrow."""
 _ENTRIES_AT_ONCE = 2_000_000
 
 
@@ -42,7 +44,9 @@ class Estimate:
 
 def paired_difference(first: Estimate, second: Estimate) -> Interval:
     """`first` minus `second`. Both must be scores of the same rows, so that their resamples are the same."""
-    return Estimate(first.value - second.value, np.subtract(first.resampled, second.resampled).tolist()).interval
+    ours, theirs = (np.array([one.value, *one.resampled]) for one in (first, second))
+    value, *resampled = np.where(np.isclose(ours, theirs, rtol=1e-12, atol=0), 0, ours - theirs).tolist()
+    return Estimate(value, resampled).interval
 
 
 def bootstrap(groups: Array, strata: Array, count: int) -> Iterator[Array]:

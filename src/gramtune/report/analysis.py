@@ -16,6 +16,7 @@ from gramtune.metrics.ranking import precision_recall_curve
 from gramtune.metrics.registry import Metric
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.metrics.weighted import weighted_mean
+from gramtune.report.mistakes import MistakeTable
 from gramtune.report.reliability import Reliability, reliability
 from gramtune.report.summary import ClassScores
 from gramtune.tasks.base import Prediction, Task, TuningTarget
@@ -55,6 +56,15 @@ class ClassTable:
     rows: list[ClassRow]
     matrix_labels: list[str]
     confusion: list[list[int]]
+
+    @property
+    def errors_in_matrix(self) -> int:
+        return sum(sum(counts) - counts[place] for place, counts in enumerate(self.confusion))
+
+    @property
+    def matrix_width(self) -> float:
+        """In ems, with the row labels. The page chooses the size of the type by it."""
+        return 11 + sum(max(0.7 * len(str(max(column))) + 0.6, 1.7) for column in zip(*self.confusion, strict=True))
 
 
 @dataclass(frozen=True)
@@ -101,6 +111,12 @@ class Analysis:
     curves: dict[str, Curve]
     audits: list[Audit]
     ngrams: list[NgramTable]
+    mistakes: dict[str, MistakeTable]
+
+    @property
+    def standard_error(self) -> float:
+        """Of the study's metric, from the draw of the scored documents. It is the mean over the targets."""
+        return float(np.mean([np.std(one.resampled) for one in self.estimates.values()]))
 
 
 def analyse(
@@ -110,6 +126,7 @@ def analyse(
     out_of_fold: Predicted,
     estimates: dict[str, Estimate],
     strongest: Sequence[Evidence],
+    mistakes: dict[str, MistakeTable],
 ) -> Analysis:
     """An audit column that the test set lacks is looked at on the `out_of_fold` predictions."""
     corpus, prediction, on_test = main
@@ -129,6 +146,7 @@ def analyse(
             for column in out_of_fold.corpus.audit
         ],
         ngrams=[_ngram_table(evidence) for evidence in strongest],
+        mistakes=mistakes,
     )
 
 
@@ -161,11 +179,17 @@ def _class_table(scored: ScoredSet) -> ClassTable:
     rows = [ClassRow(labels[code], int(sizes[code]), *figures[code]) for code in present]
     if gold.ndim == 2:
         return ClassTable(rows, [], [])
-    largest = present[np.sort(np.argsort(-sizes[present], kind="stable")[:_MOST_CLASSES_IN_A_MATRIX])]
-    confusion = [
-        np.bincount(scored.predicted[gold == code], minlength=len(labels))[largest].tolist() for code in largest
-    ]
-    return ClassTable(rows, [labels[code] for code in largest], confusion)
+    confusion = np.zeros((len(labels), len(labels)), np.int64)
+    np.add.at(confusion, (gold, scored.predicted), 1)
+    shown = present[np.isin(present, _most_confused(confusion, present))]
+    return ClassTable(rows, [labels[code] for code in shown], confusion[np.ix_(shown, shown)].tolist())
+
+
+def _most_confused(confusion: Array, present: Array) -> list[int]:
+    """The classes for a matrix: those of the commonest confusions, and then others while there is room."""
+    errors = np.where(np.eye(len(confusion), dtype=bool), 0, confusion)
+    pairs = np.argwhere(errors)[np.argsort(-errors[errors > 0], kind="stable")]
+    return list(dict.fromkeys([*pairs.ravel().tolist(), *present.tolist()]))[:_MOST_CLASSES_IN_A_MATRIX]
 
 
 def _curves(task: Detection, scored: ScoredSet) -> dict[str, Curve]:

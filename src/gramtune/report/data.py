@@ -3,19 +3,28 @@
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
 from gramtune.files import write_text
 from gramtune.metrics.bootstrap import Interval
-from gramtune.metrics.registry import Direction
+from gramtune.metrics.registry import METRICS, Direction
 from gramtune.report.analysis import Analysis
+from gramtune.report.setup import Setup
 from gramtune.report.summary import Summary
 from gramtune.studyfile.space import Space, space_from_json
 from gramtune.variants.problem import BLIND_SAMPLERS, TrialResult, best_trials
 
 FILE_NAME = ".report-data.json"
+
+
+class WiderRange(NamedTuple):
+    """A parameter whose score still rises at the `upper` or `lower` edge, and the study file's line that widens it."""
+
+    parameter: str
+    side: str
+    line: str
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,7 @@ class Search:
 
     Attributes:
         origins: how many finished and pruned trials there are of each `TrialResult.origin`.
+        wider_ranges: None if that was not or could not be judged.
     """
 
     name: str
@@ -39,6 +49,7 @@ class Search:
     pruned_seconds: float
     origins: dict[str, int]
     raced: bool = False
+    wider_ranges: list[WiderRange] | None = None
 
     @property
     def added(self) -> int:
@@ -71,40 +82,6 @@ class Search:
 
     def best(self, count: int) -> list[TrialResult]:
         return best_trials(self.trials, self.direction, count)
-
-
-@dataclass(frozen=True)
-class Setup:
-    """How the study was set up.
-
-    Attributes:
-        folding: how the folds were made, in words.
-        test_digest: tells whether two results were scored on the same documents.
-    """
-
-    documents: int
-    folds: int
-    folding: str
-    seed: int
-    numeric: bool
-    combiner: str
-    has_decision_rule: bool
-    report_targets: list[str]
-    positive_labels: dict[str, str]
-    bias_adjusted: bool
-    test_digest: str
-    on_dev: bool
-    metric_labels: list[str]
-
-    @property
-    def held_out(self) -> str:
-        """The name of the predictions that the model was chosen on."""
-        return "dev" if self.on_dev else "out-of-fold"
-
-    @property
-    def validation(self) -> str:
-        """The name of a trial's score."""
-        return "dev" if self.on_dev else "CV"
 
 
 @dataclass(frozen=True)
@@ -146,6 +123,12 @@ class ReportData:
     @property
     def metric(self) -> str:
         return self.summary.metric
+
+    @property
+    def sign(self) -> int:
+        """The factor that makes a higher score the better one. Only a search knows that of a user's function."""
+        direction = METRICS[self.metric].direction if self.metric in METRICS else self.searches[0].direction
+        return 1 if direction == "maximize" else -1
 
     @property
     def metric_title(self) -> str:

@@ -20,24 +20,26 @@ _MOST_VECTOR_POINTS = 300
 BAND = (0.1, 0.9)
 
 
-def budget(search: Search) -> str:
+def budget(search: Search, validation: str) -> str:
     sign = -1 if search.direction == "minimize" else 1
     trials = np.unique(np.geomspace(1, len(search.fair_sample), 60).round())
     scores = sign * np.array([trial.score for trial in search.fair_sample])
     mean, low, high = (sign * line for line in expected_best(scores, trials, BAND))
-    axes = _axes("trials", f"expected best CV {search.metric}")
+    axes = _axes("trials", f"expected best {validation} {search.metric}")
     axes.fill_between(trials, low, high, color=_BLUE, alpha=0.18, linewidth=0)
     axes.plot(trials, mean, color=_BLUE)
     _use_log_scale(axes)
     return _url(axes)
 
 
-def best_so_far(search: Search) -> str:
+def best_so_far(search: Search, validation: str) -> str:
     """What this one search reached by each slot. It assumes nothing about how the trials were drawn."""
     better = np.minimum if search.direction == "minimize" else np.maximum
     slots = [max(trial.slot, 0) + 1 for trial in search.trials]
     best = better.accumulate([trial.score for trial in search.trials])
-    axes = _axes("trials, with the pruned ones" if search.pruned else "trials", f"best CV {search.metric} so far")
+    axes = _axes(
+        "trials, with the pruned ones" if search.pruned else "trials", f"best {validation} {search.metric} so far"
+    )
     axes.step([*slots, max(search.ended, slots[-1])], [*best, best[-1]], where="post", color=_BLUE)
     _use_log_scale(axes)
     return _url(axes)
@@ -51,8 +53,8 @@ def importance(shares: Mapping[str, float]) -> str:
     return _url(axes)
 
 
-def score_against(name: str, search: Search, member_slots: Sequence[int]) -> str:
-    axes, dimension = _axes(name, f"CV {search.metric}"), search.space[name]
+def score_against(name: str, search: Search, member_slots: Sequence[int], validation: str) -> str:
+    axes, dimension = _axes(name, f"{validation} {search.metric}"), search.space[name]
     values, scores = [trial.params[name] for trial in search.trials], np.array([trial.score for trial in search.trials])
     if isinstance(dimension, Choice):  # A trial that was copied from another study may have another value.
         dimension = Choice(tuple(dict.fromkeys([*dimension.values, *values])))

@@ -1,12 +1,18 @@
 """A paragraph for the methods section of a paper."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from gramtune.console import duration
+from gramtune.console import duration, listed
 from gramtune.metrics.bootstrap import RESAMPLES
 from gramtune.report.data import ReportData, Search
+from gramtune.report.setup import Setup
+from gramtune.studyfile.space import Dimension, candidates, fixed, searched
+from gramtune.tasks.metric_labels import AVERAGED_METRICS
 
 _SAMPLERS = {"random": "random search", "qmc": "quasi-random (Sobol) search", "tpe": "TPE (Bergstra et al. 2011)"}
+_SPLITS = {"train": "training", "dev": "dev", "test": "test"}
+_NGRAMS = {"char_ngrams": "character n-grams", "word_ngrams": "word n-grams"}
 _OTHER_ORIGINS = {
     "enqueued": "Trials among them with parameters that we chose",
     "copied": "Further trials taken over from an earlier search of another space",
@@ -20,42 +26,101 @@ def methods(result: ReportData) -> str:
 
 def _sentences(result: ReportData) -> Iterator[str]:
     summary, setup, analysis = result.summary, result.setup, result.analysis
+    yield from _task(setup)
+    yield from _data(result)
     for variant in dict.fromkeys(search.variant for search in result.searches):
-        searches = [search for search in result.searches if search.variant == variant]
-        finished = min(len(search.trials) - search.added for search in searches)
-        space = "; ".join(f"{name} {dimension}" for name, dimension in searches[0].space.items())
-        yield (
-            f"We tuned gramtune's {variant} model on {setup.documents:,} {'synthetic ' * summary.synthetic}documents "
-            f"by {_samplers(searches)}, with {finished:,} finished trial{'s' * (finished != 1)}"
-            f"{f' for each of {len(searches)} targets' * (len(searches) > 1)} (seed {setup.seed}) "
-            f"over this space: {space}."
-        )
-        in_all = ", over all targets" * (len(searches) > 1)
-        if any(search.raced for search in searches):
-            yield "The trials were raced, by a Gaussian process that predicted their scores on the remaining folds."
-        for origin, phrase in _OTHER_ORIGINS.items():
-            if count := sum(search.origins.get(origin, 0) for search in searches):
-                yield f"{phrase}{in_all}: {count:,}."
-        if pruned := sum(search.pruned for search in searches):
-            yield f"Further trials that were pruned as unpromising before their last fold{in_all}: {pruned:,}."
-    metrics = " or ".join(dict.fromkeys(search.metric for search in result.searches))
-    yield (
-        f"A trial's score was its mean {'bias-adjusted ' * setup.bias_adjusted}{metrics} in {setup.folds}-fold "
-        f"cross-validation, on folds {setup.folding}."
-    )
+        yield from _search([search for search in result.searches if search.variant == variant], setup.seed)
+    yield _scoring(result)
     yield _final_model(result)
-    if "test-unadapted" in summary.scores:
+    if setup.adapted:
         yield "Each member was then refitted with the unlabelled test texts that it classified confidently."
     if summary.cv.nested is not None:
         model = "blend" if result.is_blend else "ensemble"
         apart = ", apart from the trials taken from elsewhere" * any(search.added for search in result.searches)
         yield f"The nested estimate repeats the whole search and {model} inside each fold{apart}."
     if "test" in summary.scores:
-        unit = "groups" if analysis.groups < analysis.documents else "documents"
+        unit = f"{analysis.groups:,} test {'groups' if analysis.groups < analysis.documents else 'documents'}"
         apart = ", stratified by whether the filter selected them" * setup.bias_adjusted
-        yield f"Intervals are 95% percentile intervals of {RESAMPLES:,} bootstrap resamples of the test {unit}{apart}."
+        yield f"Intervals are 95% percentile intervals of {RESAMPLES:,} bootstrap resamples of the {unit}{apart}."
     versions = ", ".join(f"{name} {number}" for name, number in summary.versions.items())
     yield f"The search took {duration(summary.search_seconds)} of worker time. Software: {versions}."
+
+
+def _task(setup: Setup) -> Iterator[str]:
+    targets = listed(setup.targets)
+    if setup.multilabel:
+        targets = f"a set of labels {'among' if len(setup.targets) > 1 else 'in'} {targets}"
+    elif setup.summed:
+        targets = f"the sum of {targets}"
+    elif setup.numeric and len(setup.targets) > 1:
+        targets = f"each of {targets}"
+    elif not setup.numeric:
+        targets = f"the class{'es' * (len(setup.targets) > 1)} of {targets}"
+    yield f"We predicted {targets} from {listed([f'the text in {listed(setup.text_columns)}', *setup.side_inputs])}."
+    if setup.document_column:
+        yield f"Rows with the same {setup.document_column} formed one document."
+    if setup.standardized:
+        yield "Each target was standardised on the tuning documents."
+    for target, label in setup.positive_labels.items():
+        yield f"The positive class of {target} was {label}."
+    if setup.collapses_whitespace:
+        yield "Runs of white space were collapsed."
+    if setup.stop_words:
+        count, source = setup.stop_words
+        which = "scikit-learn's English list" if source == "english" else Path(source).name
+        yield f"The word models left out {f'{count:,} stop words ({which})' if count else 'no stop words'}."
+    if setup.selected_share:
+        yield (
+            f"The sample was biased by a filter that selects {100 * setup.selected_share:g}% of all texts, so rows "
+            "were weighted to that share in fitting and in scoring."
+        )
+
+
+def _data(result: ReportData) -> Iterator[str]:
+    setup, synthetic = result.setup, "synthetic " * result.summary.synthetic
+    sizes = [f"{size:,} {synthetic}{_SPLITS[split]}" for split, size in setup.sizes.items()]
+    unlabelled = ", the last unlabelled" * ("test" in setup.sizes and not result.analysis.on_test)
+    yield f"There were {listed(sizes)} documents{unlabelled}."
+    if setup.holdout:
+        yield f"A share of {100 * setup.holdout:g}% of the labelled data was first held out, {_drawn(setup)}."
+    if "dev" in setup.sizes and not setup.on_dev:
+        yield "The dev documents were tuned on together with the training ones."
+
+
+def _search(searches: Sequence[Search], seed: int) -> Iterator[str]:
+    space, finished = searches[0].space, sorted(len(search.trials) - search.added for search in searches)
+    counts = f"{finished[0]:,}" + f" to {finished[-1]:,}" * (finished[0] < finished[-1])
+    trials = f"{counts} finished trial{'s' * (finished[-1] != 1)}"
+    trials += f" for each of {len(searches)} targets" * (len(searches) > 1)
+    if names := searched(space):
+        yield (
+            f"We tuned gramtune's {searches[0].variant} model by {_samplers(searches)}, with {trials} (seed {seed}), "
+            f"over {'; '.join(_parameter(name, space[name]) for name in names)}."
+        )
+    else:
+        yield f"We ran gramtune's {searches[0].variant} model with no parameter searched, in {trials} (seed {seed})."
+    if constants := [_parameter(name, space[name]) for name in fixed(space)]:
+        yield f"Fixed were: {'; '.join(constants)}."
+    in_all = ", over all targets" * (len(searches) > 1)
+    if any(search.raced for search in searches):
+        yield "The trials were raced, by a Gaussian process that predicted their scores on the remaining folds."
+    for origin, phrase in _OTHER_ORIGINS.items():
+        if count := sum(search.origins.get(origin, 0) for search in searches):
+            yield f"{phrase}{in_all}: {count:,}."
+    if pruned := sum(search.pruned for search in searches):
+        yield f"Further trials that were pruned as unpromising before their last fold{in_all}: {pruned:,}."
+
+
+def _parameter(name: str, dimension: Dimension) -> str:
+    """An n-gram parameter is the highest of the orders that are used."""
+    values = candidates(dimension)
+    if name not in _NGRAMS or not all(type(value) is int for value in values):
+        return f"{name} {dimension}"
+    if len(values) > 1:
+        return f"{_NGRAMS[name]} of orders 1 to n, with n in {dimension}{' (0 is none)' * (0 in values)}"
+    return {0: f"no {_NGRAMS[name]}", 1: f"{_NGRAMS[name]} of order 1"}.get(
+        values[0], f"{_NGRAMS[name]} of orders 1 to {dimension}"
+    )
 
 
 def _samplers(searches: Sequence[Search]) -> str:
@@ -63,17 +128,42 @@ def _samplers(searches: Sequence[Search]) -> str:
     return " and ".join(_SAMPLERS.get(origin, f"Optuna's {origin}") for origin in origins) or "a list of settings"
 
 
+def _scoring(result: ReportData) -> str:
+    setup = result.setup
+    metric = "bias-adjusted " * setup.bias_adjusted + " or ".join(dict.fromkeys(one.metric for one in result.searches))
+    if setup.metric_labels and result.metric in AVERAGED_METRICS:
+        metric += f" over the classes {listed(setup.metric_labels)}"
+    if setup.on_dev:
+        return f"Each trial was fitted on the training documents, and scored by its {metric} on the dev documents."
+    folds = f"given by the column {setup.fold_column}" if setup.fold_column else _drawn(setup)
+    return f"A trial's score was its mean {metric} in {setup.folds}-fold cross-validation, on folds {folds}."
+
+
+def _drawn(setup: Setup) -> str:
+    how = "stratified by class" if setup.stratified else "drawn at random"
+    how += " and by the filter's choice" * (setup.stratified and setup.bias_adjusted)
+    return how + (
+        f", keeping rows with the same {' or '.join(setup.group_columns)} together" if setup.group_columns else ""
+    )
+
+
 def _final_model(result: ReportData) -> str:
+    setup, members = result.setup, result.summary.members
+    rows = "training and dev" if "dev" in setup.sizes and setup.refits_on_dev else "training"
+    refitted = f"refitted on the {rows} documents"
     if result.is_blend:
-        loss = "squared error" if result.setup.numeric else "log loss"
-        calibration = "a straight line" if result.setup.numeric else "logistic regression"
-        rule = f" and given a decision rule for {result.metric}" * result.setup.has_decision_rule
+        loss = "squared error" if setup.numeric else "log loss"
+        calibration = "a straight line" if setup.numeric else "logistic regression"
+        rule = f" and given a decision rule for {result.metric}" * setup.has_decision_rule
         return (
-            f"The final model is a weighted sum of {len(result.summary.members)} of those trials, refitted on all of "
-            f"the documents. Its weights were chosen by greedy ensemble selection (Caruana et al. 2004) for the least "
-            f"out-of-fold {loss}. It was calibrated by {calibration}{rule} on the same out-of-fold outputs."
+            f"The final model is a weighted sum of {len(members)} of those trials, {refitted}. Its weights were "
+            f"chosen by greedy ensemble selection (Caruana et al. 2004) for the least {setup.held_out} {loss}. It was "
+            f"calibrated by {calibration}{rule} on the same {setup.held_out} outputs."
         )
-    if (members := len(result.summary.members) // len(result.searches)) == 1:
-        return "The final model is the best trial, refitted on all of those documents."
-    combination = "majority vote" if result.setup.combiner == "vote" else "mean"
-    return f"The final model is the {combination} of the {members} best trials, refitted on all of those documents."
+    size, several = max(len(result.member_slots(search)) for search in result.searches), len(result.searches) > 1
+    combination = "majority vote" if setup.combiner == "vote" else "mean"
+    model = "the best trial" if size == 1 else f"the {combination} of the {size} best trials"
+    ending = f" Its thresholds were tuned on {setup.held_out} outputs." * setup.multilabel
+    ending += " The targets' predictions are added up." * (several and setup.summed)
+    ending += " Predictions are rounded to whole numbers." * (setup.numeric and setup.has_decision_rule)
+    return f"{'For each target, the' if several else 'The'} final model is {model}, {refitted}.{ending}"

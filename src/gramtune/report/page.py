@@ -3,27 +3,29 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from gramtune.console import printable
+from gramtune.console import figure, printable
 from gramtune.files import write_text
-from gramtune.metrics.bootstrap import Interval
-from gramtune.report import figures, tuning
-from gramtune.report.comparison import blend_first, compare
+from gramtune.metrics.bootstrap import FEWEST_UNITS, Interval
+from gramtune.report import advice, figures, tuning
+from gramtune.report.comparison import Comparison
 from gramtune.report.data import ReportData
 from gramtune.report.methods import methods
 from gramtune.studyfile.space import searched, show
 
 
-def write_page(path: Path, name: str, results: Sequence[ReportData], warnings: Sequence[str]) -> None:
-    results = blend_first(results)
+def write_page(path: Path, name: str, comparisons: Sequence[Comparison], warnings: Sequence[str]) -> None:
+    results = list({row.result.name: row.result for row in comparisons}.values())
     page = _template().render(
         name=name,
         results=results,
-        comparisons=compare(results),
+        headline=advice.headline(results),
+        comparisons=comparisons,
         scales=_scales(results),
         table_one={split: rows for split in ("test", "dev") if (rows := list(_table_one(results, split)))},
         warnings=warnings,
@@ -40,9 +42,14 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["show"] = show
+    environment.filters |= {"show": show, "figure": figure, "count": "{:,}".format, "of": lambda key, table: table[key]}
     environment.globals |= {"figures": figures, "tuning": tuning, "methods": methods, "searched": searched}
+    environment.globals |= {"advice": advice, "only": _only, "FEWEST_UNITS": FEWEST_UNITS}
     return environment.get_template("report.html")
+
+
+def _only(wanted: Sequence[object], *cells: object) -> list[object]:
+    return list(compress(cells, wanted))
 
 
 def _scales(results: Sequence[ReportData]) -> dict[tuple[str, str], list[Interval]]:

@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gramtune.arrays import Array
 from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
 from gramtune.ensemble.modelfile.container import open_archive, read_array, write_archive
 from gramtune.ensemble.modelfile.fields import task_from_json, task_to_json
+from gramtune.errors import quoted
 from gramtune.tasks.base import Prediction, Task
+from gramtune.tasks.recoding import comparable
 
 SCORED_TEST_FILE = ".scored-test.zip"
 _TABLES = ("values", "scores", "probabilities")
@@ -79,3 +82,36 @@ def load_scored_test(folder: Path) -> ScoredTest:
             extras={name: np.array(values) for name, values in header["extras"].items()},
         )
         return ScoredTest(task, metric, corpus, Prediction(*tables), seed, family)
+
+
+def mismatch(scored: ScoredTest, reference: ScoredTest) -> str | None:
+    """In words, how its rows differ from the reference's, if they do."""
+    ours, theirs = scored.corpus, reference.corpus
+    if scored.task.targets != reference.task.targets:
+        return f"its targets are {quoted(scored.task.targets)}, not {quoted(reference.task.targets)}"
+    if len(ours) != len(theirs):
+        return f"it has {len(ours):,} test rows, not {len(theirs):,}"
+    differences = {
+        "texts": ours.extras["checksum"] != theirs.extras["checksum"],
+        "gold values": _other_gold(scored, reference),
+    }
+    for what, rows in differences.items():
+        if rows.any():
+            return (
+                f"{rows.sum():,} rows have other {what}, such as those with the ids {quoted(theirs.ids[rows], most=5)}"
+            )
+    return None
+
+
+def _other_gold(first: ScoredTest, second: ScoredTest) -> Array:
+    """The mask of the rows whose targets differ. Numbers are compared as they are scored, after `standardize`."""
+    if first.task.numeric and second.task.numeric:
+        ours, theirs = (one.task.gold(one.corpus) for one in (first, second))
+        return np.asarray(
+            np.any([~np.isclose(ours[name], theirs[name], atol=0) for name in first.task.targets], axis=0)
+        )
+    ours, theirs = (
+        {name: objects(map(comparable, values)) for name, values in one.corpus.targets.items()}
+        for one in (first, second)
+    )
+    return np.asarray(np.any([ours[name] != theirs[name] for name in ours], axis=0))

@@ -26,9 +26,15 @@ class MemberSummary:
 
 @dataclass(frozen=True)
 class CvScores:
+    """With several targets the scores are means, and `targets` has each one's own."""
+
     best: float
     nested: float | None = None
     nested_fold_scores: list[float] | None = None
+    targets: "dict[str, CvScores] | None" = None
+
+    def of(self, target: str) -> "CvScores":
+        return self.targets[target] if self.targets else self
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 
 from gramtune.console import aligned, figure, printable
+from gramtune.data.writing import spreadsheet_safe
 from gramtune.files import json_text
 from gramtune.metrics.bootstrap import Interval
 
@@ -97,8 +98,7 @@ def _latex(table: ComparisonTable) -> str:
 
 def _csv(table: ComparisonTable) -> str:
     def text(words: str) -> str:
-        """A spreadsheet takes a cell that begins with one of these signs for a formula."""
-        return "'" * words.lstrip().startswith(("=", "+", "-", "@")) + printable(words)
+        return spreadsheet_safe(printable(words))
 
     def numbers(score: Interval | None) -> list[object]:
         return [score.value, score.low, score.high] if score else ["", "", ""]

@@ -1,19 +1,17 @@
 """What a search's trials say about its parameters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.report.data import Search
-from gramtune.studyfile.space import Range, Space, candidates, searched
-from gramtune.variants.problem import BLIND_SAMPLERS, TrialResult, best_trials
+from gramtune.studyfile.space import Space, searched
+from gramtune.variants.problem import TrialResult
 
 FEWEST_TRIALS = 20
 """Fewer trials say nothing reliable about the parameters."""
-_BEST_TRIALS = 10
-_EDGE_WIDTH = 0.05
-_P_VALUE = 0.01
+_FEWEST_FOR_A_GAIN = 10
 
 
 def expected_best(scores: Array, draws: Array, band: tuple[float, float]) -> tuple[Array, Array, Array]:
@@ -46,27 +44,18 @@ def importances(trials: Sequence[TrialResult], space: Space) -> dict[str, float]
     return dict(sorted(shares.items(), key=lambda share: -share[1]))
 
 
-def boundary_warnings(search: Search) -> Iterator[str]:
-    """A warning for each end of a range that holds most of the best trials, and more than chance explains.
+def gain_from_doubling(search: Search) -> float | None:
+    """How much better the best score is expected to get with twice the trials, or None if too few have finished.
 
-    Pruning takes only bad trials away, so it does no harm here. A sampler that follows the scores would.
+    For independent draws, the gaps between the best scores show how fast their tail thins out. If it does so
+    exponentially, each doubling adds ln 2 times its scale. Scores have a ceiling, so that errs on the high side. A
+    search that follows the scores is credited with what its own second half has gained.
     """
-    from scipy.special import bdtrc
-
-    best = best_trials(search.blind_trials, search.direction, _BEST_TRIALS)
-    drawn = sum(search.origins.get(origin, 0) for origin in BLIND_SAMPLERS)
-    if drawn < FEWEST_TRIALS or not best or (search.pruned and len(best) < _BEST_TRIALS):
-        return
-    for name, part in search.space.items():
-        if not isinstance(part, Range):
-            continue
-        places = part.places([trial.params[name] for trial in best])
-        width, odds = (0, 1 / len(candidates(part))) if part.integer else (_EDGE_WIDTH, _EDGE_WIDTH)
-        edges = {"upper": places >= 1 - width} | ({} if part.integer and part.low <= 1 else {"lower": places <= width})
-        for side, near in edges.items():
-            if near.mean() > 0.5 and bdtrc(near.sum() - 1, len(best), odds) < _P_VALUE:
-                hint = "a log range" if side == "lower" and not part.integer and not part.log else "a wider range"
-                yield (
-                    f"{near.sum()} of the {len(best)} best trials are at the {side} edge of {name}, {part}. "
-                    f"A new study with {hint} may do better."
-                )
+    sign = -1 if search.direction == "minimize" else 1
+    if len(blind := search.blind_trials) >= max(_FEWEST_FOR_A_GAIN, len(search.trials) / 2):
+        best = np.sort([sign * trial.score for trial in blind])[::-1][: int(np.clip(len(blind) // 5, 3, 6)) + 1]
+        return float(np.log(2) * np.mean(best[:-1] - best[-1]))
+    if len(search.trials) < _FEWEST_FOR_A_GAIN or (search.raced and search.ended < search.budget):
+        return None
+    early = [trial for trial in search.trials if trial.slot < search.ended / 2] or search.trials[:1]
+    return max(sign * trial.score for trial in search.trials) - max(sign * trial.score for trial in early)

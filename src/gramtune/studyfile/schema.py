@@ -171,6 +171,7 @@ class StudyFile(_Keys):
     metric_labels: Annotated[list[str], BeforeValidator(_as_labels)] = []
     adapt: bool = False
     blend: bool = False
+    quote_texts: bool = True
     sampler: SamplerName = "random"
     race: bool = False
     data: Data

@@ -7,17 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array
+from gramtune.console import warn
 from gramtune.data.cells import Cells, label_key, objects
 from gramtune.data.corpus import Corpus
 from gramtune.data.lists import label_sets
 from gramtune.data.spellings import respelled, single_labels
 from gramtune.data.values import as_cell
 from gramtune.errors import InputError, quoted
+from gramtune.metrics.bootstrap import Estimate
+from gramtune.metrics.registry import Metric
 from gramtune.studyfile.schema import Data
 from gramtune.tasks.base import Prediction, Task
 from gramtune.tasks.classification import Classification, label_numbers
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.multilabel import MultiLabel
+from gramtune.tasks.scoring import estimate_metric, reported_sets
 
 _ByLabel = dict[str, dict[str, Array]]
 
@@ -68,7 +72,21 @@ def output_of_cells(task: Task, cells: Cells, targets: Sequence[str]) -> Labelle
     return LabelledOutput(values, probabilities, probabilities)
 
 
-def with_predicted_classes(task: Task, test: Corpus, output: LabelledOutput, entry: str) -> tuple[Task, list[str]]:
+def estimates_of(output: LabelledOutput, entry: str, task: Task, test: Corpus, metric: Metric) -> dict[str, Estimate]:
+    """The output's scores under the task, by report target. Messages call it `entry`."""
+    task, unknown = _with_predicted_classes(task, test, output, entry)
+    if unknown:
+        warn(f"{entry} predicts labels that neither training nor the test set has: {quoted(unknown, most=5)}.")
+    prediction = _coded(task, test, output, entry)
+    if not all(map(metric.can_score, reported_sets(task, test, prediction, metric).values())):
+        raise InputError(
+            f"{metric.name} needs a column `probability_<target>_<label>` for each class, which {entry} lacks. "
+            "Add them, or choose another --metric."
+        )
+    return estimate_metric(task, test, prediction, metric)
+
+
+def _with_predicted_classes(task: Task, test: Corpus, output: LabelledOutput, entry: str) -> tuple[Task, list[str]]:
     """The task with a code for every predicted class, and the predicted labels that it and the test set both lack."""
     unknown: list[str] = []
     for name in () if task.numeric else task.targets:
@@ -87,7 +105,7 @@ def with_predicted_classes(task: Task, test: Corpus, output: LabelledOutput, ent
     return task, unknown
 
 
-def coded(task: Task, test: Corpus, output: LabelledOutput, entry: str) -> Prediction:
+def _coded(task: Task, test: Corpus, output: LabelledOutput, entry: str) -> Prediction:
     if task.numeric:
         numbers = {
             name: label_numbers(list(values)) if values.dtype == object else values

@@ -25,6 +25,11 @@ def metric_function(
     return lambda prediction: fmean(metric(scored_set(prediction)) for scored_set in functions)
 
 
+def scores_by_target(task: Task, metric: Metric, corpus: Corpus, prediction: Prediction) -> dict[str, float]:
+    targets = task.report_targets_for(metric)
+    return {target.name: metric_function(task, metric, corpus, [target])(prediction) for target in targets}
+
+
 def estimate_all(
     task: Task, corpus: Corpus, prediction: Prediction, study_metric: Metric | None = None, resamples: int = RESAMPLES
 ) -> Estimates:

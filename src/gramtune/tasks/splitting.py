@@ -21,12 +21,14 @@ class StudyData:
         folds: the fold of each tuning document, from 0. As in scikit-learn's `PredefinedSplit`, −1 marks one that is
             only ever trained on. So to validate on dev, dev is the only fold.
         refits_on_dev: whether the final model is also fitted on dev.
+        stratified: whether the folds and the holdout, where they are drawn, follow the classes.
     """
 
     dataset: Dataset
     task: Task
     folds: Array
     refits_on_dev: bool = True
+    stratified: bool = False
 
     @property
     def tuning(self) -> Corpus:

@@ -1,35 +1,47 @@
 """Stage three: score a fitted result, and gather the data for its summary and the report."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from statistics import fmean
 
 from gramtune.api.finalize.fit import Fitted, Result
 from gramtune.console import ProgressBar
-from gramtune.data.corpus import Corpus
 from gramtune.ensemble.baselines import Baseline, constant_baseline
 from gramtune.ensemble.explanation import strongest
 from gramtune.ensemble.recipe import best_members_alone
 from gramtune.metrics.bootstrap import Estimate, paired_difference
 from gramtune.report.analysis import NGRAMS_PER_SIDE, Predicted, analyse, class_scores
 from gramtune.report.artefacts import artefact_warnings
-from gramtune.report.data import Provenance, ReportData, Search, Setup
+from gramtune.report.data import Provenance, ReportData, Search
+from gramtune.report.edges import wider_ranges
+from gramtune.report.mistakes import find_mistakes, mistake_table
+from gramtune.report.setup import Setup
 from gramtune.report.summary import SUMMARY_VERSION, BaselineScore, CvScores, MemberSummary, Summary
-from gramtune.search.definition import digest, fingerprint
-from gramtune.tasks.scoring import estimate_all, estimate_metric, intervals, metric_function
+from gramtune.search.definition import fingerprint
+from gramtune.studyfile.schema import StudyFile
+from gramtune.tasks.scoring import estimate_all, estimate_metric, intervals, scores_by_target
 from gramtune.variants.problem import Problem
 
 _LIBRARIES = ("gramtune", "optuna", "scikit-learn", "numpy", "scipy", "numba")
 
 
+def main_predictions(result: Result, fitted: Fitted) -> Predicted:
+    """The predictions that the report looks at closely: of the test set if it is labelled."""
+    data = result.leader.problem.data
+    if data.dataset.test and data.dataset.test.targets:
+        return Predicted(data.dataset.test, fitted.predictions["test"], on_test=True)
+    return Predicted(data.validated, fitted.out_of_fold, on_test=False)
+
+
 def evaluate(
-    result: Result, fitted: Fitted, provenance: Provenance, untuned: Callable[[Problem], Baseline]
+    result: Result, fitted: Fitted, file: StudyFile, provenance: Provenance, untuned: Callable[[Problem], Baseline]
 ) -> ReportData:
     problem, dataset = result.leader.problem, result.leader.problem.data.dataset
     task, metric, test = problem.task, problem.metric, dataset.test
     out_of_fold = Predicted(problem.data.validated, fitted.out_of_fold, on_test=False)
-    main = Predicted(test, fitted.predictions["test"], on_test=True) if test and test.targets else out_of_fold
+    main = main_predictions(result, fitted)
 
     with ProgressBar(f"Scoring {result.name}", 3) as bar:
         labelled = {
@@ -53,10 +65,17 @@ def evaluate(
         baseline_scores = list(_baseline_scores(problem, main, estimates, baselines))
         bar.advance()
         evidence = strongest(fitted.ensemble, NGRAMS_PER_SIDE)
-        analysis = analyse(task, metric, main, out_of_fold, estimates, evidence)
+        mistakes = {
+            name: mistake_table(fitted.ensemble, main.corpus, name, of_target, file.quote_texts)
+            for name, of_target in find_mistakes(task, main.corpus, main.prediction).items()
+        }
+        analysis = analyse(task, metric, main, out_of_fold, estimates, evidence, mistakes)
         warnings = list(artefact_warnings(evidence, problem.corpus.texts, test.texts)) if test else []
 
     searches = [search for selection in result.selections for search in selection.searches.values()]
+    if not result.is_blend:  # A blend's searches are judged with their own variants.
+        parameters, noise = result.leader.variant.parameters, analysis.standard_error
+        searches = [replace(search, wider_ranges=wider_ranges(search, parameters, noise)) for search in searches]
     summary = Summary(
         format_version=SUMMARY_VERSION,
         name=result.leader.name,
@@ -80,7 +99,9 @@ def evaluate(
         versions=_versions(),
         fingerprint=fingerprint(result.leader.definition),
     )
-    return ReportData(summary, _setup(result, fitted), searches, result.is_blend, analysis, provenance)
+    jobs = [selection.job for selection in result.selections]
+    setup = Setup.of(file, result.leader, jobs, fitted.ensemble.steps, result.adapt)
+    return ReportData(summary, setup, searches, result.is_blend, analysis, provenance)
 
 
 def _baseline_scores(
@@ -104,43 +125,22 @@ def _members(result: Result, fitted: Fitted) -> Iterator[MemberSummary]:
 
 
 def _cv_scores(result: Result, fitted: Fitted) -> CvScores:
-    problem, nested = result.leader.problem, fitted.nested_scores
-    if not result.is_blend and problem.task.report_targets_for(problem.metric) == problem.targets[:1]:
-        best = fitted.recipe.members[0].trial.score
-    else:  # No one trial has the result's score, so it is computed from the out-of-fold predictions.
-        data = problem.data
-        best = fmean(
-            metric_function(problem.task, problem.metric, data.validated.take(rows))(fitted.out_of_fold.take(rows))
-            for rows in (mask[data.folds >= 0] for mask in data.fold_masks)
-        )
-    return CvScores(best, fmean(nested), nested) if nested else CvScores(best)
+    problem, data, nested = result.leader.problem, result.leader.problem.data, fitted.nested_scores
+    by_fold = [
+        scores_by_target(problem.task, problem.metric, data.validated.take(rows), fitted.out_of_fold.take(rows))
+        for rows in (mask[data.folds >= 0] for mask in data.fold_masks)
+    ]
+    # A score that one trial has is taken from it, and any other from the out-of-fold predictions.
+    best = {name: fmean(scores[name] for scores in by_fold) for name in by_fold[0]}
+    for member in reversed(fitted.recipe.members) if not result.is_blend else ():
+        if member.target.name in best:
+            best[member.target.name] = member.trial.score
 
+    def mean_over(names: Collection[str]) -> CvScores:
+        folds = [fmean(scores[name] for name in names) for scores in nested]
+        return CvScores(fmean(best[name] for name in names), fmean(folds) if folds else None, folds or None)
 
-def _setup(result: Result, fitted: Fitted) -> Setup:
-    problem, test = result.leader.problem, result.leader.problem.data.dataset.test
-    return Setup(
-        documents=len(problem.corpus),
-        folds=problem.data.fold_count,
-        folding=_folding(problem.corpus),
-        seed=problem.seed,
-        on_dev=problem.data.on_dev,
-        metric_labels=problem.task.metric_labels,
-        numeric=problem.task.numeric,
-        combiner=fitted.ensemble.steps.combiner,
-        has_decision_rule=bool(fitted.ensemble.steps.decisions),
-        report_targets=[target.name for target in problem.task.report_targets_for(problem.metric)],
-        positive_labels=problem.task.positive_labels,
-        bias_adjusted=bool(result.leader.definition.get("selected_share")),
-        test_digest=digest([test.texts, [column.tolist() for column in test.targets.values()], test.groups.tolist()])
-        if test
-        else "",
-    )
-
-
-def _folding(corpus: Corpus) -> str:
-    if "fold" in corpus.extras:
-        return "fixed by a column of the data"
-    return "drawn at random" + " by whole groups" * bool(corpus.groups.max() + 1 < len(corpus))
+    return replace(mean_over(best), targets={name: mean_over([name]) for name in best} if len(best) > 1 else None)
 
 
 def _seconds(search: Search) -> float:

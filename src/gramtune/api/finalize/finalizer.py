@@ -94,7 +94,7 @@ class Finalizer:
     def evaluate(self, result: Result, fitted: Fitted) -> ReportData:
         provenance = provenance_of(self._experiment, [selection.job for selection in result.selections], self._database)
         with threadpool_limits(1):
-            return evaluate(result, fitted, provenance, self._untuned_baseline)
+            return evaluate(result, fitted, self._experiment.file, provenance, self._untuned_baseline)
 
     def finalize(self, result: Result, replacement: Replacement) -> ReportData:
         """Write a draft of all the outputs of one result."""

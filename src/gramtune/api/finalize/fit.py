@@ -18,7 +18,7 @@ from gramtune.ensemble.refitting import Refitter
 from gramtune.metrics.registry import Needs
 from gramtune.search.job import Job
 from gramtune.tasks.base import Prediction, TargetKind
-from gramtune.tasks.scoring import metric_function
+from gramtune.tasks.scoring import scores_by_target
 
 
 class Source(NamedTuple):
@@ -86,7 +86,7 @@ class Fitted:
     out_of_fold: Prediction
     predictions: dict[str, Prediction]
     test_outputs: list[MemberOutput]
-    nested_scores: list[float]
+    nested_scores: list[dict[str, float]]
 
 
 def fit(
@@ -138,8 +138,8 @@ def _fit_and_adapt(
     return replace(ensemble, members=list(map(WeightedMember, adapted, weights))), ensemble
 
 
-def _nested_scores(result: Result, workers: int) -> list[float]:
-    """Each fold's score of the model that was chosen and fitted without it."""
+def _nested_scores(result: Result, workers: int) -> list[dict[str, float]]:
+    """Each fold's score, by target, of the model that was chosen and fitted without it."""
     problem, selections = result.leader.problem, _by_variant(result)
     if not all(selection.inner for selection in selections.values()):
         return []
@@ -154,7 +154,7 @@ def _nested_scores(result: Result, workers: int) -> list[float]:
             new_rows = np.flatnonzero(held_out) if result.adapt else None
             ensemble, _ = _fit_and_adapt(result.recipe(sources, nested=True), refitters, ~held_out, new_rows)
             corpus = problem.corpus.take(held_out)
-            scores.append(metric_function(problem.task, problem.metric, corpus)(ensemble.predict(corpus)))
+            scores.append(scores_by_target(problem.task, problem.metric, corpus, ensemble.predict(corpus)))
             bar.advance()
     return scores
 

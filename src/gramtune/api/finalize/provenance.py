@@ -35,7 +35,7 @@ def provenance_of(experiment: Experiment, jobs: Sequence[Job], database: Databas
     return Provenance(
         created={study.name: study.attributes["created"] for study in with_nested if study.name in names},
         finished_trials=sum(catalogue.counts(database, study).finished for study in with_nested),
-        settings_digest=digest([file.ensemble, file.adapt, file.refit, file.data.audit]),
+        settings_digest=digest([file.ensemble, file.adapt, file.refit, file.quote_texts, file.data.audit]),
         rows_digest=digest(rows),
         given_test=Path(given).name if isinstance(given, str | Path) else None if given is None else "a DataFrame",
         listed_test_digest=_listed_test_digest(experiment),

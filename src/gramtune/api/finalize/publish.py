@@ -12,7 +12,7 @@ from gramtune.api.finalize.write import EXPORT_FILE, MODEL_FILE
 from gramtune.console import warn
 from gramtune.ensemble.blend import BLEND
 from gramtune.files import Replacement
-from gramtune.report.comparison import mixed_test_sets
+from gramtune.report.comparison import blend_first, compare, mixed_test_sets
 from gramtune.report.data import ReportData
 from gramtune.search import catalogue
 from gramtune.search.database import Database
@@ -30,9 +30,16 @@ def publish(experiment: Experiment, database: Database, replacement: Replacement
         shown = [report for name in names if (report := by_name.get(name) or stored_report(experiment, name, database))]
         if mixed := mixed_test_sets(shown):
             warn(mixed)
-        warnings = list(filter(None, [experiment.sample_notice, mixed]))
+        absent = [
+            name
+            for name in dict.fromkeys([*experiment.file.variants, *names])
+            if name not in [one.name for one in shown]
+        ]
+        left_out = f"Not on this page, since they have no finished trial or no outputs yet: {', '.join(absent)}."
+        warnings = list(filter(None, [experiment.sample_notice, mixed, left_out * bool(absent)]))
+        comparisons = compare(blend_first(shown), lambda name: replacement.current(experiment.outputs / name))
         with replacement.file(experiment.outputs / "report.html") as draft:
-            write_page(draft, experiment.name, shown, warnings)
+            write_page(draft, experiment.name, comparisons, warnings)
         replacement.commit()
     if leftovers := list(_leftovers(experiment, database, names, [report.name for report in shown])):
         warn(

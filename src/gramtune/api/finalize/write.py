@@ -4,6 +4,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
+from gramtune.api.finalize.evaluate import main_predictions
 from gramtune.api.finalize.fit import Fitted, Result
 from gramtune.data import germeval
 from gramtune.data.cells import objects
@@ -13,6 +14,7 @@ from gramtune.ensemble.modelfile.archive import save_model
 from gramtune.ensemble.modelfile.fields import ModelInfo
 from gramtune.files import Replacement, json_text, write_text
 from gramtune.report.data import ReportData
+from gramtune.report.mistakes import error_columns, find_mistakes
 from gramtune.report.scored_test import SCORED_TEST_FILE, ScoredTest, save_scored_test
 from gramtune.search.definition import digest
 from gramtune.search.job import Job
@@ -42,6 +44,9 @@ def write(
         if test and test.targets:
             family, predicted = _digest_without_seed(result, report), fitted.predictions["test"]
             save_scored_test(draft, ScoredTest(task, problem.metric.name, test, predicted, problem.seed, family))
+        scored, predicted, _ = main_predictions(result, fitted)
+        errors = error_columns(task, scored, find_mistakes(task, scored, predicted), report.setup.quotes_texts)
+        write_table([errors], draft / "errors.tsv")
         _write_trials(report, draft / "trials.csv")
         write_text(draft / "summary.json", json_text(report.summary.to_json(), indent=2) + "\n")
         replace(report, files=sorted(path.name for path in draft.iterdir())).save(draft)

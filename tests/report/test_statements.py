@@ -1,0 +1,206 @@
+"""For each kind of study, what the report says is held against the study's keys and its summary.json."""
+
+import html
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gramtune.console import figure
+from gramtune.metrics.bootstrap import Interval
+from gramtune.report import advice
+from gramtune.report.data import ReportData
+from tests import oracle
+from tests.support import SMALL_SPACE, read_tsv, rich_table, run_study, summary, table, write_study
+
+TEST, BIASED = rich_table(40, 1), {"targets": ["found"], "selected": "selected", "selected_share": 0.2}
+NO_TEST = {"test": TEST[["text"]]}
+KINDS = {
+    "a sum, factored": (
+        ["ridge-factored"],
+        {"targets": ["x", "y"], "combine": "sum", "standardize": True, "group": ["level"]},
+        {"space": {"char_ngrams": 3, "word_ngrams": {"low": 0, "high": 2}}},
+        [
+            "the sum of x and y from the text in text",
+            "Each target was standardised",
+            "120 training and 40 test documents.",
+            "2 finished trials for each of 2 targets",
+            "over word n-grams of orders 1 to n, with n in 0..2 (0 is none); lowercase",
+            "Fixed were: character n-grams of orders 1 to 3; sublinear_tf false.",
+            "on folds drawn at random, keeping rows with the same level together",
+            "For each target, the final model is the mean of the 2 best trials",
+            "resamples of the 4 test groups",
+        ],
+    ),
+    "several numbers, no test labels": (
+        ["ridge-factored"],
+        {"targets": ["x", "y"], "combine": "none", "fold": "part"},
+        NO_TEST | {"metric": "rmse", "ensemble": 1},
+        [
+            "each of x and y",
+            "the last unlabelled",
+            "mean rmse in 4-fold",
+            "given by the column part",
+            "is the best trial",
+        ],
+    ),
+    "adapted to unlabelled texts, with dev": (
+        ["svm"],
+        {"targets": ["kind", "level"]},
+        NO_TEST | {"adapt": True, "arguments": {"dev": rich_table(30, 2)}},
+        [
+            "the classes of kind and level",
+            "dev documents were tuned on",
+            "on folds stratified by class.",
+            "majority vote of the 2 best trials, refitted on the training and dev documents",
+            "refitted with the unlabelled test texts",
+        ],
+    ),
+    "biased": (
+        ["word-logistic"],
+        BIASED | {"holdout": 0.25},
+        {"space": {}},
+        [
+            "The positive class of found was Yes.",
+            "318 stop words (scikit-learn's English list)",
+            "selects 20% of all texts",
+            "25% of the labelled data was first held out, stratified by class and by the filter's choice",
+            "mean bias-adjusted f1",
+        ],
+    ),
+    "a blend of sets": (
+        ["svm", "dense-svm"],
+        {"targets": ["tags"], "multilabel": True, "features": ["age"], "whitespace": "collapse"},
+        {"blend": True, "space": SMALL_SPACE, "metric_labels": ["odd"]},
+        [
+            "a set of labels in tags from the text in text and the column age",
+            "collapsed",
+            "over the classes odd",
+            "weighted sum",
+        ],
+    ),
+}
+
+
+def page_text(pattern=r"<body>(.*)", name="demo"):
+    parts = re.findall(pattern, Path(f"storage/{name}/report.html").read_text(encoding="utf-8"), re.DOTALL)
+    return [" ".join(html.unescape(re.sub(r"<[^>]*>", " ", part)).split()) for part in parts]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_methods_and_the_cards(kind):
+    variants, data, keys, phrases = KINDS[kind]
+    *_, written = run_study(variants, data, **keys).values()
+    (methods, *_), cards, (whole,) = (
+        page_text("<blockquote>(.*?)</blockquote>"),
+        page_text('"card">(.*?)</div>'),
+        page_text(),
+    )
+    assert [phrase for phrase in phrases if phrase not in methods] == [], methods
+    assert ("refitted with the unlabelled" in methods, "stop words" in methods) == ("adapt" in keys, kind == "biased")
+
+    tested = "test" in written["scores"]
+    assert ("Report the test score" in whole, "Intervals are" in methods) == (tested, tested)
+    assert len(cards) == len(written["cv"].get("targets", "1"))
+    for card in cards:
+        target = card.split()[1]
+        if tested:
+            value, low, high = written["scores"]["test"][target][written["metric"]].values()
+            assert re.search(f"{value:.3f} .*{written['metric']} on test 95% interval {low:.3f} to {high:.3f}", card)
+        else:
+            best = max(
+                member["score"] for member in written["members"] if len(cards) == 1 or member["study"].endswith(target)
+            )
+            assert f"{best:.3f} best CV {written['metric']}, which is optimistic" in card
+    assert ("rest on only 4 test groups" in whole) == ("group" in data)
+    assert ("Lower is better" in whole) == (written["metric"] == "rmse")
+
+
+def test_a_study_on_dev_with_nothing_searched(command):
+    table(30, seed=2).to_csv("dev.csv")
+    space = {"char_ngrams": 1, "word_ngrams": 0, "lowercase": "none", "C": 1}
+    study = Path(write_study("svm", {"targets": ["kind"], "dev": "dev.csv"}, test=False, space=space, trials=1))
+    study.write_text(study.read_text().replace("folds = 3", 'validation = "dev"\nrefit = "train"'))
+    command("run", study)
+    (whole,) = page_text()
+    assert f"{summary('svm')['cv']['best']:.3f} best dev macro-f1, which is optimistic" in whole
+    for phrase in (
+        "no parameter searched",
+        "of order 1; no word n-grams",
+        "on the dev documents",
+        "on the training documents.",
+    ):
+        assert phrase in whole
+    assert not re.search("CV|fold", whole)
+
+
+def test_variants_with_other_metrics_are_paired_and_an_absent_one_is_named(command):
+    study = write_study("word-svm", variants=["word-svm", "svm", "word-logistic"], trials=1)
+    printed = command("run", study, "--variant", "word-svm,svm").out
+    test = table(30, seed=1)
+    weights = oracle.bias_weights(test.selected, 0.2)
+    gold, ours = test.found == "Yes", read_tsv("storage/demo/svm/predictions.tsv").predicted_found == "Yes"
+    f1 = 2 * weights @ (gold & ours) / (weights @ gold + weights @ ours)
+    difference = f1 - summary("word-svm")["scores"]["test"]["found"]["f1"]["value"]
+    for shown in (printed, *page_text()):
+        assert re.search(re.escape(f"{difference:+.3f}") + r" \[.*\] in bias-adjusted f1 from word-svm", shown)
+    assert "no finished trial or no outputs yet: word-logistic" in page_text()[0]
+
+
+def test_which_result_to_publish_and_a_model_worse_than_its_best_member(command):
+    command("run", write_study(variants=["ridge", "ridge-factored"], metric="rmse"))
+    results = [ReportData.load(Path("storage/demo", name)) for name in ("ridge", "ridge-factored")]
+    assert f"Publish {min(results, key=lambda result: result.summary.cv.best).name}:" in page_text()[0]
+
+    def cautions(difference):
+        baseline = replace(results[0].summary.baselines[0], difference=difference)
+        return list(
+            advice.cautions([replace(results[0], summary=replace(results[0].summary, baselines=[baseline]))], [])
+        )
+
+    assert "clearly worse than its best member" in cautions(Interval(0.2, 0.1, 0.3))[0]
+    assert cautions(Interval(0.2, -0.1, 0.3)) == cautions(Interval(-0.2, -0.3, -0.1)) == []
+
+
+def test_small_and_large_scores_keep_their_digits():
+    assert list(map(figure, (0.7471, 0, 0.00042, 123.44, 3e-9))) == ["0.747", "0.000", "0.00042", "123.4", "3.00e-09"]
+
+
+def test_errors_are_listed_with_their_texts_and_ngrams():
+    train, test = (frame.assign(text=frame.text + " cue" + frame.kind) for frame in (rich_table(), TEST))
+    test.loc[5, ["text", "kind"]] = ["=cuek001 cuek001 <b>cuek001</b> cuek001", "k002"]
+    run_study(["svm"], {"targets": ["kind"]}, train, test, space=SMALL_SPACE | {"char_ngrams": 0})
+    predicted, errors = (read_tsv(f"storage/demo/svm/{name}.tsv") for name in ("predictions", "errors"))
+    assert sorted(errors.id) == sorted(predicted.id[predicted.predicted_kind != test.kind])
+    assert errors.confidence.astype(float).is_monotonic_decreasing
+    assert list(errors.iloc[0, :4]) == ["6", "'" + test.text[5], "k002", "k001"]
+    confidence = float(errors.confidence[0])
+    assert f"{test.text[5]} id 6 · gold k002 , predicted k001 · confidence {confidence:.2f} · cuek001" in page_text()[0]
+
+    run_study(["svm"], {"targets": ["kind"]}, train, test, space=SMALL_SPACE | {"char_ngrams": 0}, quote_texts=False)
+    for path in ("report.html", "svm/errors.tsv", "svm/.report-data.json"):
+        assert "=cuek001" not in Path("storage/demo", path).read_text(encoding="utf-8")
+
+
+def test_the_largest_errors_of_numbers():
+    run_study(["ridge"], {"targets": ["x"]})
+    errors, test = pd.read_csv("storage/demo/ridge/errors.tsv", sep="\t"), TEST.x
+    expected = pd.read_csv("storage/demo/ridge/predictions.tsv", sep="\t").predicted_x - test
+    np.testing.assert_allclose(errors.error, expected[np.argsort(-expected.abs())])
+    assert (
+        f"the largest errors Check their gold values: these are often the ones that are wrong. {errors.text[0]} id"
+        in page_text()[0]
+    )
+
+
+def test_a_matrix_of_many_classes_has_the_commonest_confusions():
+    train, test = (frame.assign(text="cue" + frame.kind) for frame in (table(120, kinds=30), table(90, 1, kinds=30)))
+    test.loc[test.kind == "k029", "text"] = "cuek028"
+    run_study(
+        ["svm"], {"targets": ["kind"]}, train, test, space={"char_ngrams": 0, "word_ngrams": 1}, trials=1, folds=2
+    )
+    assert "k029 → k028 : 3" in page_text()[0]
+    assert "25 classes of the commonest confusions, and with them 3 of the 3 errors" in page_text()[0]
