@@ -7,7 +7,7 @@ from unittest import mock
 import optuna
 import pytest
 
-from gramtune.api import experiment
+from gramtune.api.datasets import DatasetReader
 from gramtune.data.dataset import read_dataset
 from gramtune.studyfile.schema import Data
 from tests.support import SQLITE, summary, table, write_study
@@ -61,7 +61,7 @@ def test_a_study_that_the_release_started_keeps_its_classes_and_rows(command):
     train = train.astype(object)
     train.loc[30] = train.columns
     write_study("svm", {"targets": ["kind"], "holdout": 0.2}, train.astype(str), False, trials=1)
-    with mock.patch.object(experiment.Experiment, "_was_started_verbatim", return_value=True):
+    with mock.patch.object(DatasetReader, "_was_started_verbatim", return_value=True):
         command("worker", "study.toml")
     with optuna.storages.RDBStorage(SQLITE).engine.begin() as connection:
         connection.exec_driver_sql("DELETE FROM study_user_attributes WHERE key = 'reader'")

@@ -24,7 +24,7 @@ KINDS = {
         {"targets": ["x", "y"], "combine": "sum", "standardize": True, "group": ["level"]},
         {"space": {"char_ngrams": 3, "word_ngrams": {"low": 0, "high": 2}}},
         [
-            "the sum of x and y from the text in text",
+            "the sum of x and y from the column text",
             "Each target was standardised",
             "120 training and 40 test documents.",
             "2 finished trials for each of 2 targets",
@@ -76,7 +76,7 @@ KINDS = {
         {"targets": ["tags"], "multilabel": True, "features": ["age"], "whitespace": "collapse"},
         {"blend": True, "space": SMALL_SPACE, "metric_labels": ["odd"]},
         [
-            "a set of labels in tags from the text in text and the column age",
+            "a set of labels in tags from the column text and the column age",
             "collapsed",
             "over the classes odd",
             "weighted sum",

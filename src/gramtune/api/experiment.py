@@ -1,24 +1,23 @@
 """A study file under one command's options. It decides the data, task and folds that each variant is given."""
 
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gramtune.api.datasets import DATA_FOLDER, DatasetReader
 from gramtune.api.options import Options
 from gramtune.arrays import Array
 from gramtune.console import notice, warn
 from gramtune.data import inspection
-from gramtune.data.dataset import SPLITS, Dataset, open_split, read_dataset
+from gramtune.data.dataset import SPLITS, Dataset
 from gramtune.data.formats import matching_paths
-from gramtune.data.samples import SAMPLES, SELECTED_SHARE, write_sample
+from gramtune.data.samples import SAMPLES, SELECTED_SHARE
 from gramtune.ensemble.blend import BLEND
 from gramtune.errors import InputError, quoted
 from gramtune.features.words import warn_of_wordless_texts
 from gramtune.metrics.registry import METRICS, Metric, metric_of_function
-from gramtune.search import catalogue
 from gramtune.search.enqueueing import enqueued_for
 from gramtune.search.job import Job, inner_name
 from gramtune.studyfile.loading import as_toml_values, locate, read_study_file, study_of
@@ -37,8 +36,6 @@ from gramtune.variants.base import Variant
 from gramtune.variants.problem import Problem
 from gramtune.variants.registry import find_variant, space_of
 
-_DATA_FOLDER = Path("data")
-
 
 class Experiment:
     """What a user calls a study: one Optuna study or more for each variant. No data is read until it is needed.
@@ -56,7 +53,7 @@ class Experiment:
         whole_blend = file.blend and BLEND in options.variants
         names = [*file.variants * whole_blend, *(name for name in options.variants if name != BLEND or not whole_blend)]
         self.variants = [find_variant(name) for name in dict.fromkeys(names or file.variants)]
-        self._as_read: dict[bool, Dataset] = {}
+        self._reader = DatasetReader(file, folder, options, sample)
         self._data: dict[type[Task], StudyData] = {}
         self._jobs: dict[str, Job] = {}
 
@@ -75,7 +72,7 @@ class Experiment:
             return cls("STUDY", study_of(keys, overrides, data_overrides, "The study"), options.data or Path(), options)
         path, built_in = locate(study)
         file = read_study_file(path, overrides, data_overrides)
-        folder = options.data or (_DATA_FOLDER if built_in else path.parent)
+        folder = options.data or (DATA_FOLDER if built_in else path.parent)
         sources = [source for split in SPLITS for source in getattr(file.data, split)]
         has_data = any(_has_files(source.path, folder, path.stem) for source in sources)
         if not built_in or path.stem not in SAMPLES or options.data or has_data or "train" in options.frames:
@@ -101,13 +98,7 @@ class Experiment:
 
     @property
     def sample_notice(self) -> str | None:
-        if not self.sample:
-            return None
-        names = [source.path for split in SPLITS for source in getattr(self.file.data, split)]
-        return (
-            f"This is a SYNTHETIC sample, and its scores say nothing about the real task. For the real data, "
-            f"put {quoted(names)} in {_DATA_FOLDER}/ or name their folder with --data."
-        )
+        return self._reader.sample_notice
 
     @property
     def delete_command(self) -> str:
@@ -157,14 +148,14 @@ class Experiment:
         """The documents, task and folds for a variant. In a blend, all variants get the same holdout and folds."""
         if (task_type := self._task_type(variant)) not in self._data:
             keys, leader = self.file.data, self._split_leader(variant)
-            dataset = self._read(variant.numeric)
-            if list(dataset.train.ids) != list(self._read(leader.numeric).train.ids):
+            dataset = self._reader.read(variant.numeric)
+            if list(dataset.train.ids) != list(self._reader.read(leader.numeric).train.ids):
                 raise InputError(
                     f"`{variant.name}` and `{leader.name}` can use different rows, so they cannot be blended. "
                     "Make every target a number."
                 )
             if keys.holdout:
-                held_out = holdout_mask(self._read(leader.numeric).train, keys.holdout, self.file.seed)
+                held_out = holdout_mask(self._reader.read(leader.numeric).train, keys.holdout, self.file.seed)
                 dataset = self._with_holdout(dataset, held_out)
             task = self._with_metric_labels(task_type.learn(dataset.tuning, keys))
             on_dev, refits_on_dev = self.file.validation == "dev", self.file.refit == "all"
@@ -205,44 +196,13 @@ class Experiment:
         if task_types == {Detection} or (keys.selected and Detection in task_types):
             return Detection
         with suppress(InputError):  # Targets that cannot be bias-adjusted get a warning, as they do outside a blend.
-            if keys.selected and Detection.learn(self._read(numeric=False).tuning, keys):
+            if keys.selected and Detection.learn(self._reader.read(numeric=False).tuning, keys):
                 return Detection
         return Classification
 
     def _split_leader(self, variant: Variant) -> Variant:
         """The variant that decides the holdout and folds. A blend prefers a classifier, whose splits are stratified."""
         return min(self.listed_variants, key=lambda listed: listed.numeric) if self.file.blend else variant
-
-    def _read(self, numeric: bool) -> Dataset:
-        if numeric not in self._as_read:
-            if self.options.data and not self.options.data.is_dir():
-                raise InputError(f"--data must be a folder, and there is none at {self.options.data}.")
-            if self.sample:
-                notice(str(self.sample_notice))
-                with tempfile.TemporaryDirectory(prefix="synthetic-") as folder:
-                    write_sample(self.sample, Path(folder))
-                    self._as_read[numeric] = self._read_from(Path(folder), numeric)
-            else:
-                self._as_read[numeric] = self._read_from(self.folder, numeric)
-        return self._as_read[numeric]
-
-    def _read_from(self, folder: Path, numeric: bool) -> Dataset:
-        keys, frames = self.file.data, self.options.frames
-        dataset, verbatim = read_dataset(keys, folder, frames, numeric=numeric), False
-        if dataset.amended and (verbatim := self._was_started_verbatim()):
-            warn(
-                f"An earlier gramtune started {self.name!r}, so that study still trains on further headers and totals, "
-                "and keeps spellings such as 1 and 1.0 apart. For a correct reading, start another with --name."
-            )
-            dataset = read_dataset(keys, folder, frames, numeric=numeric, verbatim=True)
-        if not keys.group and not keys.fold and not str(keys.format).startswith("germeval"):
-            for warning in inspection.ungrouped_columns(open_split(keys, "train", folder, frames, verbatim), keys):
-                warn(warning)
-        return dataset
-
-    def _was_started_verbatim(self) -> bool:
-        with self.options.database() as database:
-            return catalogue.was_started_verbatim(database, self.name)
 
     @staticmethod
     def _with_holdout(dataset: Dataset, held_out: Array) -> Dataset:

@@ -131,12 +131,8 @@ def _print_advice(results: Sequence["ReportData"], comparisons: Sequence["Compar
     for sentence in filter(None, [advice.which_to_publish(results), *advice.cautions(results, comparisons)]):
         say(f"  {sentence}")
     for result in (result for result in results if not result.is_blend):
-        for search in result.searches:
-            say(f"  {search.name}: {advice.budget_verdict(search, result.analysis.standard_error)}")
-        for sentence, line in dict.fromkeys(
-            pair for search in result.searches for pair in advice.range_verdicts(search)
-        ):
-            say(f"    {sentence}" + (f"\n      {line}" if line else ""))
+        for sentence, line in advice.next_steps(result):
+            say(f"  {result.name}: {sentence}" + (f"\n      {line}" if line else ""))
 
 
 def _print_side_by_side(comparisons: Sequence["Comparison"]) -> None:

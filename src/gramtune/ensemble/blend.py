@@ -109,8 +109,7 @@ def _distance(first: TrialResult, second: TrialResult, space: Space) -> float:
         if isinstance(dimension, Choice):
             total += 0.5 * (values[0] != values[1])
         else:
-            scale = np.log if dimension.log else np.asarray
-            total += float(np.ptp(scale(values)) / np.ptp(scale([dimension.low, dimension.high])))
+            total += float(np.ptp(dimension.places(values)))
     return total
 
 

@@ -59,7 +59,7 @@ def ngrams_toward(ensemble: Ensemble, document: Corpus, name: str, signs: Mappin
     """The document's n-grams that most raise the scores of the class codes with the sign +1, and lower the others.
 
     They are those of the first n-gram member for the target, since asking every member would take far longer.
-    A piece of an n-gram that is already listed is left out.
+    A piece of an n-gram that is already listed is left out, and one or two characters come last, as they say little.
     """
     task, batch, totals, covered = ensemble.task, PredictBatch(document), defaultdict[Ngram, float](float), set[str]()
     for member, weights in ensemble.members:
@@ -75,12 +75,13 @@ def ngrams_toward(ensemble: Ensemble, document: Corpus, name: str, signs: Mappin
             for ngram, value in zip(terms.ngrams, np.sum(values, axis=0).tolist(), strict=True):
                 totals[ngram] += value
     chosen: list[Ngram] = []
-    for ngram, value in _sorted(totals.items()):
-        if value <= 0 or len(chosen) == top_n:
-            break
+    pushing = [ngram for ngram, value in _sorted(totals.items()) if value > 0 and ngram.text.strip()]
+    for ngram in sorted(pushing, key=lambda ngram: ngram.kind == "characters" and len(ngram.text) < 3):
         text = ngram.text.strip().lower()
-        if not any(text in other.text.lower() or other.text.strip().lower() in text for other in chosen) and text:
+        if not any(text in other.text.lower() or other.text.strip().lower() in text for other in chosen):
             chosen.append(ngram)
+        if len(chosen) == top_n:
+            break
     return chosen
 
 

@@ -57,6 +57,14 @@ def cautions(results: Sequence[ReportData], comparisons: Sequence[Comparison]) -
         yield f"The intervals rest on only {units}. With so few they tend to be too narrow, so take them as rough."
 
 
+def next_steps(result: ReportData) -> list[tuple[str, str | None]]:
+    """The verdicts on a variant's budget and ranges. Of several targets, the one with most to gain speaks for all."""
+    neediest = max(result.searches, key=lambda search: (search.ended < search.budget, gain_from_doubling(search) or 0))
+    judged = [search for search in result.searches if search.wider_ranges] or [neediest]
+    ranges = dict.fromkeys(verdict for search in judged for verdict in range_verdicts(search))
+    return [(budget_verdict(neediest, result.analysis.standard_error), None), *ranges]
+
+
 def budget_verdict(search: Search, standard_error: float) -> str:
     unfinished = f"Only {search.ended:,} of the {search.budget:,} trials have run. " * (search.ended < search.budget)
     if not searched(search.space):

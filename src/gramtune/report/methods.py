@@ -56,7 +56,8 @@ def _task(setup: Setup) -> Iterator[str]:
         targets = f"each of {targets}"
     elif not setup.numeric:
         targets = f"the class{'es' * (len(setup.targets) > 1)} of {targets}"
-    yield f"We predicted {targets} from {listed([f'the text in {listed(setup.text_columns)}', *setup.side_inputs])}."
+    texts = f"the column{'s' * (len(setup.text_columns) > 1)} {listed(setup.text_columns)}"
+    yield f"We predicted {targets} from {listed([texts, *setup.side_inputs])}."
     if setup.document_column:
         yield f"Rows with the same {setup.document_column} formed one document."
     if setup.standardized:

@@ -89,8 +89,9 @@ def mistake_table(
         return Example(corpus.ids[row], shortened, gold, predicted, size, [(one.kind, visible(one)) for one in ngrams])
 
     places = defaultdict[tuple[str, str], list[int]](list)
-    for place, mistake in enumerate(mistakes):
-        for pair in _confused_pairs(ensemble.task, name, mistake):
+    # A set of labels with no other mistake makes the clearest example of a confusion.
+    for place in sorted(range(len(mistakes)), key=lambda place: len(mistakes[place].signs)):
+        for pair in _confused_pairs(ensemble.task, name, mistakes[place]):
             places[pair].append(place)
     commonest = sorted(places, key=lambda pair: (-len(places[pair]), pair))[:_CONFUSIONS_SHOWN]
     confusions = [
