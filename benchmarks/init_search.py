@@ -28,7 +28,7 @@ def run(bench):
 
 
 def blend(corpus, frame, seed, sampler, race, trials):
-    study = default_keys([find_variant("svm"), find_variant("nb-svm")], {"text": "text", "targets": "target"}, None)
+    study = default_keys([find_variant("svm"), find_variant("nb-svm")], {"text": "text", "targets": "target"})
     study |= {"trials": trials, "seed": seed, "sampler": sampler, "race": race}
     started = time.monotonic()
     summaries = gramtune.run(study, train=frame, workers=1, out=f"{corpus}-{seed}-{sampler}")

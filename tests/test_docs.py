@@ -17,6 +17,7 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_python_examples_run(command, own_variants):
     table(120).rename(columns={"text": "body", "kind": "team"}).to_csv("tickets.csv", index=False)
     command("init", "tickets.csv", "--text", "body", "--target", "team")

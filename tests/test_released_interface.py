@@ -144,6 +144,7 @@ def test_a_submission_for_another_test_set(command):
     assert rows[0].startswith("synthetic-dev-")
 
 
+@pytest.mark.slow
 def test_the_built_in_studies(command):
     assert "ridge: 1 × 4,000 trials" in command("check", "task1", "--data", GERMEVAL).out
     assert "svm-hierarchical: 1 × 300 trials" in command("check", "task2", "--data", GERMEVAL).out

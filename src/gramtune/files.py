@@ -96,7 +96,7 @@ class Replacement:
 
     @contextmanager
     def _draft(self, path: Path, replaced: Collection[str]) -> Iterator[Path]:
-        destination = path.resolve() if path.is_symlink() else path
+        destination = Path(os.path.realpath(path)) if path.is_symlink() else path
         draft = destination.with_name(f".{uuid.uuid4().hex}.part")
         self._drafts.append(_Draft(draft, destination, replaced))
         with naming(path, draft):

@@ -120,3 +120,24 @@ def test_numbers(finished_study, command):
     ours, gold = json.loads(command("compare", "demo", "gold.txt", "--format", "json").out)["entries"]
     assert ours["score"] == summary()["scores"]["test"]["sum"]["spearman"]
     assert gold["score"]["value"] == pytest.approx(1)
+
+
+def test_a_file_is_never_scored_by_its_gold_column_or_in_the_wrong_order(compare, command):
+    frame = TEST[["id", "kind"]].assign(system=PLAIN)
+    frame.to_csv("gold.csv", index=False)
+    assert "'kind' holds the gold values" in command("compare", "demo", "gold.csv", status=2).err
+    frame[["system"]][::-1].to_csv("index.csv")
+    assert "looks shuffled" in command("compare", "demo", "index.csv", status=2).err
+    Path("lr=1").mkdir()
+    frame.drop(columns="kind").rename(columns={"id": "tweet"})[::-1].to_csv("lr=1/p.csv", index=False)
+    _, by_line, by_id = compare("demo", "plain.txt", "mine=lr=1/p.csv")
+    assert (by_id["entry"], by_id["score"]) == ("mine", by_line["score"])
+
+
+def test_a_study_file_stands_for_its_own_test_set(compare, command):
+    (before,) = compare("study.toml")
+    Path("storage/demo/svm/submission.tsv").touch()
+    command("ensemble", "study.toml", "--test", "train.csv")
+    assert compare("study.toml") == [before]
+    assert "was last scored on train.csv" in command("compare", "demo").err
+    assert Path("storage/demo/svm/submission.tsv").exists()

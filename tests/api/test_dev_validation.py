@@ -71,6 +71,15 @@ def test_a_blend_is_chosen_on_dev_and_holds_none_of_it(family):
     assert pytest.approx(result["cv"]["best"]) in on_dev
 
 
+def test_a_blend_predicts_the_classes_of_train():
+    dev = DEV[DEV.kind != "k002"].copy()
+    dev.loc[dev.index[:2], "kind"] = "only-in-dev"
+    run_on_dev(["svm"], {"targets": ["kind"]}, {"dev": dev}, blend=True, refit="train")
+    (rule,) = json.loads(zipfile.ZipFile("storage/demo/blend/model.gramtune").read("model.json"))["decisions"]
+    assert rule["combinations"] == [[0], [1], [2]]
+    assert "only-in-dev" not in set(read_tsv("storage/demo/blend/predictions.tsv").predicted_kind)
+
+
 def test_an_adapted_model_and_an_export_follow_refit(command):
     DEV[["text", "kind"]].to_csv("dev.csv")
     for refit in ("all", "train"):
@@ -163,6 +172,8 @@ def test_line_files_give_the_study_of_their_table(command):
     model = "storage/lines/svm/model.gramtune"
     printed = command("evaluate", model, "test.text", "--labels", "test.labels", "--json").out
     assert json.loads(printed) == from_lines["scores"]["test"]
+    Path("two.txt").write_text("text\nmore\n")
+    assert len(command("predict", model, "two.txt").out.splitlines()) == 3
     command("predict", model, "test.text", "-o", "entry.txt")
     assert Path("entry.txt").read_text().splitlines() == list(
         read_tsv("storage/demo/svm/predictions.tsv").predicted_kind

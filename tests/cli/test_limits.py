@@ -42,6 +42,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enfo
 
 
 @pytest.mark.parametrize("limit", LIMITS)
+@pytest.mark.slow
 def test_over_a_limit_is_refused(limit):
     over, _ = LIMITS[limit]
     refused = capped("run", write_study(**over()))

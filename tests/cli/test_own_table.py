@@ -49,6 +49,7 @@ def test_the_three_commands(command):
         ("--target found --selected selected --selected-share 0.1", "word-logistic"),
     ],
 )
+@pytest.mark.slow
 def test_init_chooses_a_variant(command, flags, variant):
     table().to_csv("a.csv")
     assert f"`{variant}`" in command("init", "a.csv", "--text", "text", *flags.split(), "-o", "sub/s.toml").out

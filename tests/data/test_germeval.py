@@ -71,6 +71,7 @@ def test_a_worker_never_starts_a_sample(command):
 
 
 @pytest.mark.parametrize("name", ["sick", "multiple"])
+@pytest.mark.slow
 def test_the_second_papers_studies(command, name):
     assert command("check", name).out.count("forecast") == 3
     write_sample(name, Path("data"))

@@ -68,6 +68,8 @@ FORMS = {
         .replace('"two\nlines"', "two\rlines"),
         {},
     ),
+    "one row ends in cr": ("a.csv", CSV.replace("\n4,", "\r4,"), {}),
+    "lf cr": ("a.csv", FRAME.to_csv(index=False, lineterminator="\n\r"), {}),
     "cr inside a cell": ("a.csv", CSV.replace('"two\nlines"', "two\rlines"), {}),
     "joined files": ("a.csv", FRAME[:2].to_csv(index=False) + "\ufeff" + FRAME[2:].to_csv(index=False), {}),
     "survey headers": (

@@ -23,7 +23,7 @@ def labels_read(keys=(), **splits):
 @pytest.mark.parametrize(
     ("written", "read"),
     [
-        ("1.0 1 -0.0 0 1,0 10", "1 1 -0.0 -0.0 1 10"),
+        ("1.0 1 -0.0 0 1,0 10", "1 1 -0.0 -0.0 1,0 10"),
         ("true True TRUE false", "TRUE TRUE TRUE false"),
         ("1.0 2.0", "1.0 2.0"),
         ("01 1 01.0 NA na 1.1 1.10 1,000", "01 1 01.0 NA na 1.1 1.10 1,000"),

@@ -38,6 +38,7 @@ OLD_MODELS = sorted((ROOT / "tests/fixtures").glob("v1/*.gramtune"))
 
 
 @pytest.mark.parametrize("family", ["ridge", "svm", "word"])
+@pytest.mark.slow
 def test_a_new_process_gives_exactly_the_runs_predictions(command, family):
     names = [name for name in BUILT_IN if name.startswith(family)]
     train, test = (table(size, seed).assign(who=np.arange(size) % 20) for size, seed in ((80, 0), (30, 1)))

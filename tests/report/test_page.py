@@ -58,6 +58,7 @@ def test_one_trial_and_no_test_set(command, read_report, page):
     assert f"{error:+.3f}" in page.locator("tr", has_text="k002").inner_text()
 
 
+@pytest.mark.slow
 def test_variants_from_separate_runs_stand_side_by_side(command, read_report, page):
     command("run", write_study(trials=20), "--nested")
     command("worker", "study.toml", "--variant", "ridge-factored", "--trials", 1)

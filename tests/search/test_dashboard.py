@@ -62,6 +62,7 @@ def test_a_pruned_trial_shows_its_fold_scores(crew, page):
     assert str(pruned.user_attrs["fold_scores"]) in page.inner_text("body")
 
 
+@pytest.mark.slow
 def test_it_describes_studies_and_changes_them_only_if_allowed(crew, command):
     command("worker", write_study())
     address = dashboard(crew)

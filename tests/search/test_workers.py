@@ -113,6 +113,7 @@ def test_a_signal_hands_the_slot_back(storage, crew, command, number, status):
     "fate", ["killed", *(pytest.param(fate, marks=pytest.mark.slow) for fate in ("fit frozen", "late"))]
 )
 @slow_on_postgresql
+@pytest.mark.slow
 def test_a_silent_workers_slot_is_run_again(storage, crew, command, fate):
     write_puppet_study()
     worker = holding_worker(crew, storage)

@@ -38,6 +38,7 @@ CASES = [
 
 @needs_corpora
 @pytest.mark.parametrize(("corpus", "params", "expected", "tolerance"), CASES)
+@pytest.mark.slow
 def test_fold_scores(corpus, params, expected, tolerance):
     experiment = Experiment.open(CORPORA / corpus, Options())
     job = experiment.job(experiment.variants[0])

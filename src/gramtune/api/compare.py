@@ -9,6 +9,7 @@ from gramtune.api.entries import Entry, open_entry
 from gramtune.api.evaluate import labelled_corpus
 from gramtune.api.inputs import InputFile, open_model
 from gramtune.api.options import Options
+from gramtune.console import warn
 from gramtune.data.corpus import Corpus
 from gramtune.data.predictions import read_predictions
 from gramtune.errors import InputError, quoted
@@ -17,12 +18,14 @@ from gramtune.metrics.registry import METRICS, Metric
 from gramtune.report.scored_test import SCORED_TEST_FILE, ScoredTest, load_scored_test, mismatch, with_text_checksums
 from gramtune.report.tables import ComparisonTable, EntryScore, SeedScore
 from gramtune.tasks.base import Task
+from gramtune.tasks.metric_labels import AVERAGED_METRICS
 from gramtune.tasks.recoding import (
     LabelledOutput,
     estimates_of,
     output_of_cells,
     output_of_model,
 )
+from gramtune.tasks.regression import Regression
 
 
 def compare_entries(
@@ -49,18 +52,22 @@ def compare_entries(
         for target, ours in estimates[place].items()
     ]
     seeds = list(_over_seeds(entries, scored, estimates))
-    return ComparisonTable(metric.name, reference.task.metric_labels, len(reference.corpus), rows, seeds)
+    labels = reference.task.metric_labels if metric.name in AVERAGED_METRICS else []
+    return ComparisonTable(metric.name, labels, len(reference.corpus), rows, seeds)
 
 
 def _scored(entry: Entry, entries: Sequence[Entry], test: InputFile | None) -> ScoredTest:
     """A result's stored predictions, unless there are other rows to predict."""
     assert entry.model
     stored = entry.folder and (entry.folder / SCORED_TEST_FILE).exists() and load_scored_test(entry.folder)
-    if entry.folder and not test:
+    # A study file stands for its own test set, also after `ensemble --test` has scored another.
+    if entry.folder and not test and not (entry.experiment and (not stored or stored.given_test)):
+        if stored and stored.given_test:
+            warn(f"{entry.name} was last scored on {stored.given_test}, in place of its study's test set.")
         if not stored:
             raise InputError(
-                f"{entry.name} has no stored predictions of a labelled test set. Give a test set with --test; or, if "
-                "its study has one, write the outputs again with `gramtune report`."
+                f"{entry.name} has no stored predictions of a labelled test set. Name its study file in its place, "
+                "or give a test set with --test."
             )
         return stored
 
@@ -76,11 +83,13 @@ def _scored(entry: Entry, entries: Sequence[Entry], test: InputFile | None) -> S
 
 
 def _test_set(model: Entry, entries: Sequence[Entry], task: Task) -> Corpus:
-    for experiment in filter(None, (entry.experiment for entry in entries)):
+    for experiment in filter(None, (entry.experiment for entry in (model, *entries))):
         for variant in (variant for variant in experiment.variants if variant.numeric == task.numeric):
             if (corpus := experiment.data(variant).dataset.test) and corpus.targets:
                 return corpus
-    raise InputError(f"The model {model.name} needs the test texts. Name a study file too, or give --test.")
+    raise InputError(
+        f"The model {model.name} needs a labelled test set. Name a study file that has one, or give --test."
+    )
 
 
 def _metric(name: str, task: Task) -> Metric:
@@ -103,8 +112,10 @@ def _output_of_file(entry: Entry, reference: ScoredTest, leader: Entry) -> Label
     assert leader.model
     task, columns = reference.task, open_model(leader.model)[1].columns
     targets = [name for target in task.report_targets for name in target.targets]
+    if isinstance(task, Regression) and task.standardized:
+        warn(f"The targets are standardised, so the numbers in {entry.name} are taken as z-scores too.")
     id_names = list(filter(None, ["id", columns.id or columns.document]))
-    return output_of_cells(task, read_predictions(entry.predictions, targets, reference.corpus.ids, id_names), targets)
+    return output_of_cells(task, read_predictions(entry.predictions, targets, reference.corpus, id_names), targets)
 
 
 def _over_seeds(

@@ -29,9 +29,10 @@ class Entry:
 
 
 def open_entry(argument: str, options: Options) -> Entry:
-    name, equals, rest = argument.rpartition("=")
-    if equals and not Path(argument).exists():
-        return replace(open_entry(rest, options), name=name)
+    if "=" in argument and not Path(argument).exists():  # A name and a path may both have the sign too.
+        places = [place for place, sign in enumerate(argument) if sign == "="]
+        place = next((place for place in places if Path(argument[place + 1 :]).exists()), places[-1])
+        return replace(open_entry(argument[place + 1 :], options), name=argument[:place])
     study, _, result = argument.rpartition(":")
     if _is_study(argument) or _is_study(study):
         return _of_study(argument, "", options) if _is_study(argument) else _of_study(study, result, options)

@@ -78,7 +78,7 @@ def open_input(source: InputFile, info: ModelInfo, labelled: bool) -> Iterator[t
             reading = reading.model_copy(update={"format": "text"})
         elif path.is_dir():
             reading = reading.with_defaults(ReadOptions(format=info.layout))
-        elif not labelled and _is_plain_text(path, name, reading, text[0]):
+        elif not labelled and _is_plain_text(path, name, reading, text[0], info.layout == "text" and not source.text):
             reading = reading.model_copy(update={"format": "text"})
         text = text[:1] if reading.format in ("text", "fasttext") else text
         if reading.format == "fasttext":
@@ -121,10 +121,12 @@ def _rereadable(path: Path) -> Iterator[tuple[Path, str]]:
         yield copy, "standard input" if str(path) == "-" else str(path)
 
 
-def _is_plain_text(path: Path, name: str, reading: ReadOptions, text_column: str) -> bool:
-    """A file of no known format is plain text, unless its first line is a header that names the text column."""
+def _is_plain_text(path: Path, name: str, reading: ReadOptions, text_column: str, expected: bool) -> bool:
+    """A file of no known format is plain text if that is `expected`, or its first line is no header."""
     if reading.format or reading.columns or reading.separator or format_of(path):
         return False
+    if expected:
+        return True
     first = next((line for _, line in lines(path, name, reading)), "")
     if header_match(re.split(r'[\t,;|"]', first), [text_column]):
         return False

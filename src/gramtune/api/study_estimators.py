@@ -203,7 +203,8 @@ class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
         self._forget_fit()
         parts = [(texts, _labels_of(values)) for texts, values in _parts(X, y, groups, X_val, y_val)]
         unique_labels(*(values for _, values in parts))  # It refuses a mix of strings and numbers.
-        classes = np.unique(np.concatenate([values for _, values in parts]))
+        classes, own_type = np.unique(np.concatenate([values for _, values in parts])), parts[0][1].dtype
+        classes = classes.astype(own_type) if own_type.kind in "iu" else classes
         labels = [clean(str(label)).strip() for label in classes]
         if "" in labels or len(set(map(label_key, labels))) < len(labels):
             raise InputError("`y` has an empty label, or labels that differ only in how they are written; fix them.")

@@ -18,7 +18,7 @@ TRUTH = {"yes": True, "true": True, "1": True, "1.0": True, "no": False, "false"
 LARGEST_NUMBER = 1e100
 """Sums of squares stay finite up to this size, and stay above 0 down to its inverse."""
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-_WHOLE_NUMBER = re.compile(r"(?:(-?[1-9][0-9]*)|-?0)(?:\.0+|,00?)")
+_WHOLE_NUMBER = re.compile(r"(-?[1-9][0-9]*)\.0+|-?0(?:\.0+|E-[0-9]+)")
 _LIKE_A_NUMBER = re.compile(r"[\d.,eE+\-−]*\d[\d.,]*")
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 

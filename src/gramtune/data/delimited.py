@@ -42,7 +42,7 @@ def _has_row_names(path: Path, name: str, reading: ReadOptions) -> bool:
 def _grid(path: Path, name: str, reading: ReadOptions, quoting: bool) -> Iterator[Row]:
     assert reading.separator
     if not quoting:
-        for number, line in lines(path, name, reading):
+        for number, line in _row_lines(path, name, reading):
             yield number, content.split(reading.separator) if (content := line.rstrip("\r\n")) else []
         return
     reader = csv.reader(_csv_lines(path, name, reading), delimiter=reading.separator, strict=True)
@@ -60,7 +60,18 @@ def _grid(path: Path, name: str, reading: ReadOptions, quoting: bool) -> Iterato
 
 def _csv_lines(path: Path, name: str, reading: ReadOptions) -> Iterator[str]:
     """The csv module refuses a CR inside an unquoted cell, so it is hidden from it."""
-    return (_INNER_CR.sub(_HIDDEN_CR, line) if "\r" in line else line for _, line in lines(path, name, reading))
+    return (_INNER_CR.sub(_HIDDEN_CR, line) if "\r" in line else line for _, line in _row_lines(path, name, reading))
+
+
+def _row_lines(path: Path, name: str, reading: ReadOptions) -> Iterator[tuple[int, str]]:
+    """A CR inside a line does end a row if it comes first, or if the line has the separators of several rows."""
+    separator, usual = reading.separator or "", 0
+    for number, line in lines(path, name, reading):
+        if "\r" in line and (line[0] == "\r" or 0 < 2 * usual <= line.count(separator)):
+            yield from ((number, piece) for piece in re.findall(r"[^\r]*\r[\r\n]*|[^\r]+", line))
+        else:
+            usual = usual or (line.count(separator) if separator else 0)
+            yield number, line
 
 
 def _separator(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> str:

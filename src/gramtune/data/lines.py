@@ -18,7 +18,6 @@ from gramtune.studyfile.schema import ReadOptions
 
 COMPRESSED: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _FASTTEXT_LABEL = re.compile(rf"(?<!\S){FASTTEXT_PREFIX}(\S+)[ \t]*")
-_NUL_AT_LINE_END = re.compile(r"^\0|\0[\r\n]+$")
 
 
 def lines(path: Path, name: str, reading: ReadOptions, only_lf: bool = False) -> Iterator[tuple[int, str]]:
@@ -80,11 +79,12 @@ def read_fasttext(path: Path, name: str, reading: ReadOptions, needed: Sequence[
 
     def rows() -> Iterator[Row]:
         for number, line in _texts(path, name, reading):
-            if line.strip():
+            if line.strip() or keeps_blanks:
                 labels = list(dict.fromkeys(_FASTTEXT_LABEL.findall(line)))
                 text = _FASTTEXT_LABEL.sub("", line).strip()
                 yield number, [text, as_cell(labels) if len(labels) > 1 else "".join(labels)]
 
+    keeps_blanks = reading.columns and len(needed) == 1  # Predictions must line up with the lines of their input.
     if len(columns := reading.columns or ["text", "label"]) != 2:
         raise InputError(f"For the fastText file {name}, `columns` must give two names: the text's and the label's.")
     return Table(name, list(columns), rows(), reading)
@@ -97,7 +97,8 @@ def _texts(path: Path, name: str, reading: ReadOptions, only_lf: bool = False) -
 
 def _refuse_wide_encoding(name: str, number: int, line: str) -> None:
     """UTF-16 with no BOM can pass for UTF-8. It then has a NUL beside every line end, whatever its script."""
-    if line.count("\0") > max(len(line) / 4, 1) or (number <= 2 and _NUL_AT_LINE_END.search(line)):
+    at_first_line_end = line.endswith("\0\n") if number == 1 else number == 2 and line.startswith("\0")
+    if at_first_line_end or line.count("\0") > max(len(line) / 4, 1):
         raise InputError(
             f"{name}, line {number}: NUL characters show that this is another encoding, or no text. "
             'Save it as UTF-8, or set `encoding`, such as to "utf-16-le" or "utf-16-be".'

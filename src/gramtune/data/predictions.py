@@ -9,49 +9,82 @@ from pathlib import Path
 import numpy as np
 
 from gramtune.arrays import Array
+from gramtune.console import notice
 from gramtune.data.cells import Cells, label_key
+from gramtune.data.corpus import Corpus
 from gramtune.data.formats import format_of, open_table
 from gramtune.data.lines import read_line_files
 from gramtune.data.table import Table, header_match
+from gramtune.data.values import as_cell
 from gramtune.errors import InputError, quoted
 from gramtune.studyfile.schema import ReadOptions
 
 _USUAL_NAMES = ("prediction", "predictions", "predicted", "pred", "y_pred")
 
 
-def read_predictions(path: Path, targets: Sequence[str], ids: Array, id_names: Sequence[str]) -> Cells:
-    """One row for each of the test set's `ids`. The columns are named as the targets, or begin with `probability_`.
+def read_predictions(path: Path, targets: Sequence[str], test: Corpus, id_names: Sequence[str]) -> Cells:
+    """One row for each document of `test`. The columns are named as the targets, or begin with `probability_`.
 
-    A file with an id column is matched by id, and any other by line.
+    A file with a column of the test set's ids is matched by id, and any other by line.
     """
-    table = _open(path, targets, id_names)
-    id_place = next((place for name in id_names if (place := table.find(name)) is not None), None)
+    table = _open(path, targets, id_names, len(test))
+    every = Cells.of_rows(table, enumerate(table.rows, 1), {str(place): place for place in range(len(table.columns))})
+    columns = list(every.columns.values())
+    id_place = _id_place(table, columns, id_names, test.ids)
     places = {name: _place_of(table, name, id_place, alone=len(targets) == 1) for name in targets}
-    places |= {name: place for place, name in enumerate(table.columns) if name.startswith("probability_")}
-    cells = Cells.of_rows(table, enumerate(table.rows, 1), places | ({} if id_place is None else {"": id_place}))
+    probabilities = {name: place for place, name in enumerate(table.columns) if name.startswith("probability_")}
+    cells = replace(every, columns={name: columns[place] for name, place in (places | probabilities).items()})
     if id_place is not None:
-        return cells.take(_order_by_id(table.name, cells.labels(""), ids))
-    if len(cells) != len(ids):
+        cells = cells.take(_order_by_id(table.name, columns[id_place], test.ids))
+    elif len(cells) != len(test):
         header = " Its first line is taken as a header." * (table.reading.format in ("csv", "tsv", "xlsx"))
         raise InputError(
-            f"{path} has {len(cells):,} predictions, but the test set has {len(ids):,} rows.{header} "
+            f"{path} has {len(cells):,} predictions, but the test set has {len(test):,} rows.{header} "
             "Give one for each row in its order, or add a column `id`."
         )
+    elif len(columns) > len(places) + len(probabilities):
+        notice(f"{path} has no column with the test set's ids, so its rows are matched by their order.")
+
+    for name, place in places.items() if len(columns) > len(places) + (id_place is not None) else ():
+        if (
+            place == table.find(name)
+            and name in test.targets
+            and _keys(cells.columns[name]) == _keys(test.targets[name])
+        ):
+            raise InputError(
+                f"{path}: {name!r} holds the gold values. Name the column of predictions `predicted_{name}`."
+            )
     return cells
 
 
-def _open(path: Path, targets: Sequence[str], id_names: Sequence[str]) -> Table:
+def _open(path: Path, targets: Sequence[str], id_names: Sequence[str], size: int) -> Table:
     if format_of(path):
         return open_table(path, ReadOptions(), [])
     table = read_line_files([(path, str(path))], ReadOptions(), targets)
     rows = [(line, cell.split("\t")) for line, (cell,) in table.rows]
-    if header_match(re.split("[\t,]", "\t".join(rows[0][1])), [*id_names, *_USUAL_NAMES, f"predicted_{targets[0]}"]):
+    known_names = [*id_names, *_USUAL_NAMES, f"predicted_{targets[0]}"]
+    if len(rows) != size and header_match(re.split("[\t,]", "\t".join(rows[0][1])), known_names):
         return open_table(path, ReadOptions(), [])
     if ragged := [line for line, cells in rows if len(cells) != len(targets)]:
         raise InputError(
             f"{path}, line {ragged[0]}: expected just {quoted(targets)}, separated by tabs. For ids, add a header."
         )
     return replace(table, columns=list(targets), rows=iter(rows))
+
+
+def _id_place(table: Table, columns: Sequence[Array], id_names: Sequence[str], ids: Array) -> int | None:
+    """The column that is named like the ids, or else one that holds just them."""
+    if len(columns) == 1:
+        return None
+    if named := [place for name in id_names if (place := table.find(name)) is not None]:
+        return named[0]
+    by_place, from_zero = list(map(_keys, columns)), list(map(str, range(len(ids))))
+    if alike := [place for place, keys in enumerate(by_place) if sorted(keys) == sorted(_keys(ids))]:
+        return alike[0]
+    for name, keys in zip(table.columns, by_place, strict=True):
+        if keys != from_zero and sorted(keys) == sorted(from_zero):
+            raise InputError(f"{table.name} looks shuffled, by its column {name!r}. Sort it, or add a column `id`.")
+    return None
 
 
 def _place_of(table: Table, target: str, id_place: int | None, alone: bool) -> int:
@@ -65,8 +98,12 @@ def _place_of(table: Table, target: str, id_place: int | None, alone: bool) -> i
     raise InputError(f"{table.name} has the columns {quoted(table.columns)}; name one `predicted_{target}`.")
 
 
+def _keys(values: Array) -> list[str]:
+    return [label_key(as_cell(value).strip()) for value in values.tolist()]
+
+
 def _order_by_id(name: str, given: Array, ids: Array) -> Array:
-    theirs, ours = ([label_key(one.strip()) for one in column] for column in (given, ids))
+    theirs, ours = _keys(given), _keys(ids)
     if theirs == ours:
         return np.arange(len(ours))
     rows, known = {key: row for row, key in enumerate(theirs)}, set(ours)

@@ -1,6 +1,7 @@
 """Writing tables, batch by batch."""
 
 import csv
+import io
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -131,4 +132,6 @@ def _write_xlsx(batches: Iterator[Batch], path: Path) -> None:
                 raise InputError(f"An xlsx sheet holds at most {_MOST_SHEET_ROWS:,} rows; write .csv instead.")
             sheet.append([cell(value) for value in row])
     finally:
-        book.save(path)  # also after an error, since saving is what closes openpyxl's temporary file
+        # Saving is what closes openpyxl's temporary file. In memory it cannot fail halfway, and leave noise on exit.
+        book.save(content := io.BytesIO())
+    path.write_bytes(content.getvalue())

@@ -55,7 +55,7 @@ def blend_recipe(data: StudyData, metric: Metric, candidates: Sequence[Candidate
     chosen = sorted((at for at in range(len(candidates)) if weights[at]), key=lambda at: -max(weights[at].values()))
     outputs = [(candidates[at].output, weights[at]) for at in chosen]
     steps = with_calibration(OutputSteps("sum"), task, data.validated, outputs)
-    steps = with_decision_rules(steps, task, data.validated, outputs, metric)
+    steps = with_decision_rules(steps, data, outputs, metric)
     members = [candidates[at].member._replace(weights=weights[at]) for at in chosen]
     return Recipe(task, members, steps, steps.apply(task, outputs))
 

@@ -78,12 +78,17 @@ _Scorer = Callable[[DecisionRule], float]
 """The metric under a rule, signed so that higher is better."""
 
 
-def fit_decision_rules(task: Task, metric: Metric, corpus: Corpus, calibrated: Prediction) -> list[DecisionRule]:
-    """The rules under which the `calibrated` out-of-fold outputs of `corpus` score best."""
+def fit_decision_rules(
+    task: Task, metric: Metric, corpus: Corpus, calibrated: Prediction, training: Corpus | None = None
+) -> list[DecisionRule]:
+    """The rules under which the `calibrated` out-of-fold outputs of `corpus` score best.
+
+    The classes that may be predicted, and their priors, are those of `training`, which is `corpus` by default.
+    """
     targets = task.report_targets_for(metric)
     if len(targets[0].targets) > 2:  # Few of the possible combinations of many targets occur in training.
         targets = [TuningTarget((name,)) for name in task.targets]
-    rules = (_fit_rule(task, metric, corpus, calibrated, target) for target in targets)
+    rules = (_fit_rule(task, metric, corpus, calibrated, target, training or corpus) for target in targets)
     return [rule for rule in rules if rule is not None]
 
 
@@ -95,7 +100,7 @@ def rounding(task: Regression, name: str) -> CutPoints:
 
 
 def _fit_rule(
-    task: Task, metric: Metric, corpus: Corpus, calibrated: Prediction, target: TuningTarget
+    task: Task, metric: Metric, corpus: Corpus, calibrated: Prediction, target: TuningTarget, training: Corpus
 ) -> DecisionRule | None:
     score, gold = metric_function(task, metric, corpus, [target]), task.gold(corpus)
 
@@ -112,14 +117,17 @@ def _fit_rule(
         return _fit_cut_points(halfway, calibrated, scorer)
     if task.numeric or metric.needs is not Needs.PREDICTIONS:
         return None
-    gold_codes = np.column_stack([gold[name] for name in target.targets])
-    return _fit_offsets(target.targets, gold_codes, task.weights(corpus), scorer)
+    known = task.gold(training)
+    codes = np.column_stack([known[name] for name in target.targets])
+    return _fit_offsets(
+        target.targets, codes, task.weights(training), scorer if len(corpus) >= _FEWEST_DOCUMENTS else None
+    )
 
 
-def _fit_offsets(targets: tuple[str, ...], gold: Array, sample_weight: Array, scorer: _Scorer) -> DecisionRule:
+def _fit_offsets(targets: tuple[str, ...], gold: Array, sample_weight: Array, scorer: _Scorer | None) -> DecisionRule:
     """Tune a threshold for two classes. For more, divide each probability by prior ** power and tune the power."""
     combinations, codes = np.unique(gold, axis=0, return_inverse=True)
-    if len(gold) < _FEWEST_DOCUMENTS:
+    if scorer is None:
         return ClassOffsets(targets, combinations, np.zeros(len(combinations)))
     if len(combinations) == 2:
         rules = [ClassOffsets(targets, combinations, np.array([0, shift])) for shift in _LOGIT_SHIFTS]

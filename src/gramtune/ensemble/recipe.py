@@ -14,6 +14,7 @@ from gramtune.ensemble.refitting import Refitter
 from gramtune.metrics.registry import Metric
 from gramtune.tasks.base import Prediction, TargetKind, Task, TuningTarget
 from gramtune.tasks.regression import Regression
+from gramtune.tasks.splitting import StudyData
 from gramtune.variants.base import MemberSpec
 from gramtune.variants.problem import TrialResult, best_trials
 
@@ -78,7 +79,7 @@ def top_trials_recipe(refitter: Refitter, trials: Trials, size: int, calibrate: 
     if not task.numeric:
         steps = with_calibration(steps, task, problem.data.validated, outputs)
     if task.kind is TargetKind.LABEL_SET:
-        steps = with_decision_rules(steps, task, problem.data.validated, outputs, problem.metric)
+        steps = with_decision_rules(steps, problem.data, outputs, problem.metric)
     return Recipe(task, members, steps, steps.apply(task, outputs))
 
 
@@ -95,9 +96,12 @@ def with_calibration(
 
 
 def with_decision_rules(
-    steps: OutputSteps, task: Task, corpus: Corpus, outputs: Sequence[tuple[MemberOutput, Weights]], metric: Metric
+    steps: OutputSteps, data: StudyData, outputs: Sequence[tuple[MemberOutput, Weights]], metric: Metric
 ) -> OutputSteps:
-    return replace(steps, decisions=fit_decision_rules(task, metric, corpus, steps.apply(task, outputs)))
+    calibrated = steps.apply(data.task, outputs)
+    return replace(
+        steps, decisions=fit_decision_rules(data.task, metric, data.validated, calibrated, data.fold_training)
+    )
 
 
 def best_members_alone(ensemble: Ensemble, outputs: Sequence[MemberOutput]) -> Prediction:

@@ -73,7 +73,7 @@ def build_export(
             total += final.models[at].weights @ (share * calibration.matrix)
             intercepts[-1] += final.models[at].intercepts @ (share * calibration.matrix)
 
-    decisions = fit_decision_rules(task, problem.metric, corpus, decided(task, outputs, ()))
+    decisions = fit_decision_rules(task, problem.metric, corpus, decided(task, outputs, ()), data.fold_training)
     dense_part = None
     if inputs and final.scaling and np.hstack(dense_weights).any():
         dense_part = DensePart(inputs, final.scaling, np.hstack(dense_weights))

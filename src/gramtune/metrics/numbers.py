@@ -54,7 +54,7 @@ def quadratic_kappa(gold: Array, predicted: Array, weights: Array) -> Array:
     observed = weighted_mean((positions[codes[0]] - positions[codes[1]]) ** 2, weights)
     shift = weighted_mean(positions, sizes[0]) - weighted_mean(positions, sizes[1])
     by_chance = _variance(positions, sizes[0]) + _variance(positions, sizes[1]) + shift**2
-    return 1 - ratio(observed, by_chance, default=1)
+    return np.round(1 - ratio(observed, by_chance, default=1), 14)  # Otherwise chance level is a rounding error, not 0.
 
 
 def _resampled_ranks(values: Array, weights: Array) -> Array:

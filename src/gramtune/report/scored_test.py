@@ -15,13 +15,14 @@ from gramtune.ensemble.modelfile.fields import task_from_json, task_to_json
 from gramtune.errors import quoted
 from gramtune.tasks.base import Prediction, Task
 from gramtune.tasks.recoding import comparable
+from gramtune.tasks.regression import Regression
 
 SCORED_TEST_FILE = ".scored-test.zip"
 _TABLES = ("values", "scores", "probabilities")
 
 
 class ScoredTest(NamedTuple):
-    """Results with the same `family` differ only in their `seed`."""
+    """Results with the same `family` differ only in their `seed`. `given_test` is as in `Provenance`."""
 
     task: Task
     metric: str
@@ -29,6 +30,7 @@ class ScoredTest(NamedTuple):
     prediction: Prediction
     seed: int = 0
     family: str = ""
+    given_test: str | None = None
 
 
 def with_text_checksums(corpus: Corpus) -> Corpus:
@@ -45,7 +47,7 @@ def save_scored_test(folder: Path, scored: ScoredTest) -> None:
     corpus, prediction = with_text_checksums(scored.corpus), scored.prediction
     header = {
         "task": task_to_json(scored.task),
-        "about": [scored.metric, scored.seed, scored.family],
+        "about": [scored.metric, scored.seed, scored.family, scored.given_test],
         "ids": corpus.ids.tolist(),
         "groups": corpus.groups.tolist(),
         "targets": {name: values.tolist() for name, values in corpus.targets.items()},
@@ -64,7 +66,7 @@ def save_scored_test(folder: Path, scored: ScoredTest) -> None:
 
 def load_scored_test(folder: Path) -> ScoredTest:
     with open_archive(folder / SCORED_TEST_FILE) as (archive, header):
-        task, (metric, seed, family) = task_from_json(header["task"]), header["about"]
+        task, (metric, *about) = task_from_json(header["task"]), header["about"]
         tables = (
             {name: read_array(archive, f"{table}-{place}") for place, name in enumerate(header["predicted"][table])}
             for table in _TABLES
@@ -81,7 +83,7 @@ def load_scored_test(folder: Path) -> ScoredTest:
             },
             extras={name: np.array(values) for name, values in header["extras"].items()},
         )
-        return ScoredTest(task, metric, corpus, Prediction(*tables), seed, family)
+        return ScoredTest(task, metric, corpus, Prediction(*tables), *about)
 
 
 def mismatch(scored: ScoredTest, reference: ScoredTest) -> str | None:
@@ -100,16 +102,17 @@ def mismatch(scored: ScoredTest, reference: ScoredTest) -> str | None:
             return (
                 f"{rows.sum():,} rows have other {what}, such as those with the ids {quoted(theirs.ids[rows], most=5)}"
             )
+    if _scaling(scored.task) != _scaling(reference.task):
+        return "its targets are standardised differently"
     return None
 
 
+def _scaling(task: Task) -> list[float]:
+    return [*task.means, *task.deviations] if isinstance(task, Regression) and task.standardized else []
+
+
 def _other_gold(first: ScoredTest, second: ScoredTest) -> Array:
-    """The mask of the rows whose targets differ. Numbers are compared as they are scored, after `standardize`."""
-    if first.task.numeric and second.task.numeric:
-        ours, theirs = (one.task.gold(one.corpus) for one in (first, second))
-        return np.asarray(
-            np.any([~np.isclose(ours[name], theirs[name], atol=0) for name in first.task.targets], axis=0)
-        )
+    """The mask of the rows whose targets differ."""
     ours, theirs = (
         {name: objects(map(comparable, values)) for name, values in one.corpus.targets.items()}
         for one in (first, second)

@@ -26,7 +26,7 @@ def tuning_warnings(data: StudyData, targets: Sequence[TuningTarget], metric: Me
     if task.metric_labels and metric.name not in AVERAGED_METRICS:
         yield f"`metric_labels` has no effect on {metric.name}. It applies to {quoted(AVERAGED_METRICS)}."
     if (rare := list(_rare_classes(data, targets))) and data.on_dev:
-        yield f"Some classes are in dev but not in train, so no trial can predict them: {quoted(rare, most=5)}."
+        yield f"Only dev has these classes, so no trial and no blend predicts them: {quoted(rare, most=5)}."
     elif rare:
         yield (
             f"Some classes have fewer rows than there are folds, or lie in one fold: {quoted(rare, most=5)}. "

@@ -114,6 +114,8 @@ def _coded(task: Task, test: Corpus, output: LabelledOutput, entry: str) -> Pred
         usable = {name: values for name, values in numbers.items() if values is not None}
         if len(usable) < len(numbers):
             raise InputError(f"{entry} predicts labels that are no numbers, so it cannot be scored as a regression.")
+        if not (task.targets[0] in usable or usable.keys() >= {target.name for target in task.report_targets}):
+            raise InputError(f"{entry} predicts only {quoted(usable)}, and not each of {quoted(task.targets)}.")
         return Prediction(task.with_derived_targets(usable))
 
     labels = {name: _as_labels(test, output, name, task.class_labels(name)) for name in task.targets}

@@ -49,6 +49,11 @@ class StudyData:
         return np.argsort(np.argsort(self.folds[self.folds >= 0], kind="stable"))
 
     @property
+    def fold_training(self) -> Corpus:
+        """The documents that the model of some fold is fitted on."""
+        return self.dataset.train if self.on_dev else self.tuning
+
+    @property
     def final_training(self) -> Corpus:
         """The documents that the final model is fitted on, which are the first of the tuning ones."""
         return self.tuning if self.refits_on_dev else self.dataset.train

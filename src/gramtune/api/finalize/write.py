@@ -18,11 +18,12 @@ from gramtune.report.mistakes import error_columns, find_mistakes
 from gramtune.report.scored_test import SCORED_TEST_FILE, ScoredTest, save_scored_test
 from gramtune.search.definition import digest
 from gramtune.search.job import Job
-from gramtune.studyfile.schema import Data
+from gramtune.studyfile.schema import Data, Format
 
 MODEL_FILE, EXPORT_FILE = "model.gramtune", "export.gramtune"
+_SUBMISSION = "submission.tsv"
 # Not every run writes these, so stale copies must be removed. Only older versions wrote .findings.json.
-_OPTIONAL_FILES = ("predictions.tsv", "submission.tsv", SCORED_TEST_FILE, ".findings.json")
+_OPTIONAL_FILES = ("predictions.tsv", SCORED_TEST_FILE, ".findings.json")
 
 
 def write(
@@ -31,7 +32,8 @@ def write(
     problem, info = result.leader.problem, model_info(result.leader, keys, fitted.ensemble.reads_side_inputs)
     data, task, corpus, test = problem.data, problem.task, problem.data.validated, problem.data.dataset.test
     options = ColumnOptions(probabilities=result.is_blend and not task.numeric)
-    with replacement.folder(folder, _OPTIONAL_FILES) as draft:
+    submits = info.layout in germeval.FORMATS
+    with replacement.folder(folder, [*_OPTIONAL_FILES, *[_SUBMISSION] * submits]) as draft:
         save_model(draft / MODEL_FILE, fitted.ensemble, info)
         folds = corpus.extras.get("fold", data.folds[data.folds >= 0])
         known = {"id": corpus.ids, "fold": folds} | gold_columns(task, corpus)
@@ -39,11 +41,16 @@ def write(
         if test:
             table = prediction_table(task, test, fitted.predictions["test"], options)
             write_table([table], draft / "predictions.tsv")
-            if info.layout:
-                write_text(draft / "submission.tsv", germeval.submission(info.layout, table))
+            if submits:
+                write_text(draft / _SUBMISSION, germeval.submission(str(info.layout), table))
         if test and test.targets:
             family, predicted = _digest_without_seed(result, report), fitted.predictions["test"]
-            save_scored_test(draft, ScoredTest(task, problem.metric.name, test, predicted, problem.seed, family))
+            save_scored_test(
+                draft,
+                ScoredTest(
+                    task, problem.metric.name, test, predicted, problem.seed, family, report.provenance.given_test
+                ),
+            )
         scored, predicted, _ = main_predictions(result, fitted)
         errors = error_columns(task, scored, find_mistakes(task, scored, predicted), report.setup.quotes_texts)
         write_table([errors], draft / "errors.tsv")
@@ -55,7 +62,8 @@ def write(
 def model_info(job: Job, keys: Data, reads_side_inputs: bool) -> ModelInfo:
     if not reads_side_inputs:
         keys = keys.model_copy(update={"vectors": None, "features": []})
-    layout = keys.format if keys.format in germeval.FORMATS else None
+    layout: Format | None = keys.format if keys.format in germeval.FORMATS else None
+    layout = "text" if keys.train and all(source.text for source in keys.train) else layout
     return ModelInfo(job.name, job.problem.metric.name, job.synthetic, keys, layout, version("gramtune"))
 
 

@@ -41,7 +41,7 @@ class ModelInfo:
 
     Attributes:
         columns: the `[data]` keys that say how to read documents for it.
-        layout: the format of the folders that it was trained on, if it was trained on a shared task's.
+        layout: the format of the shared task's folders that it was trained on, or `text` for line files.
     """
 
     study: str
