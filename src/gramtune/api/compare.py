@@ -19,12 +19,7 @@ from gramtune.report.scored_test import SCORED_TEST_FILE, ScoredTest, load_score
 from gramtune.report.tables import ComparisonTable, EntryScore, SeedScore
 from gramtune.tasks.base import Task
 from gramtune.tasks.metric_labels import AVERAGED_METRICS
-from gramtune.tasks.recoding import (
-    LabelledOutput,
-    estimates_of,
-    output_of_cells,
-    output_of_model,
-)
+from gramtune.tasks.recoding import LabelledOutput, estimates_of, output_of_cells, output_of_model
 from gramtune.tasks.regression import Regression
 
 
@@ -59,16 +54,11 @@ def compare_entries(
 def _scored(entry: Entry, entries: Sequence[Entry], test: InputFile | None) -> ScoredTest:
     """A result's stored predictions, unless there are other rows to predict."""
     assert entry.model
-    stored = entry.folder and (entry.folder / SCORED_TEST_FILE).exists() and load_scored_test(entry.folder)
+    stored = load_scored_test(entry.folder) if entry.folder and (entry.folder / SCORED_TEST_FILE).exists() else None
     # A study file stands for its own test set, also after `ensemble --test` has scored another.
-    if entry.folder and not test and not (entry.experiment and (not stored or stored.given_test)):
-        if stored and stored.given_test:
+    if stored and not test and not (entry.experiment and stored.given_test):
+        if stored.given_test:
             warn(f"{entry.name} was last scored on {stored.given_test}, in place of its study's test set.")
-        if not stored:
-            raise InputError(
-                f"{entry.name} has no stored predictions of a labelled test set. Name its study file in its place, "
-                "or give a test set with --test."
-            )
         return stored
 
     predictor, info = open_model(entry.model)
@@ -88,7 +78,7 @@ def _test_set(model: Entry, entries: Sequence[Entry], task: Task) -> Corpus:
             if (corpus := experiment.data(variant).dataset.test) and corpus.targets:
                 return corpus
     raise InputError(
-        f"The model {model.name} needs a labelled test set. Name a study file that has one, or give --test."
+        f"{model.name} needs a labelled test set to predict. Name a study file that has one, or give --test."
     )
 
 
