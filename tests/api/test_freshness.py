@@ -70,3 +70,12 @@ def test_a_missing_file_is_written_again(finished_study, command):
     path.unlink()
     command("report", "study.toml")
     assert path.read_text() == before
+
+
+def test_damaged_test_predictions_are_worked_around_and_then_written_again(finished_study, command):
+    folder, arguments = Path("storage/demo/ridge"), ("compare", "demo", "again=demo", "--format", "csv")
+    before = command(*arguments).out
+    (folder / ".scored-test.zip").write_bytes(bytes(100))
+    assert command(*arguments, "--test", "test.csv").out == before
+    command("report", "study.toml")
+    assert command(*arguments).out == before

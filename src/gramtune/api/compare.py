@@ -15,7 +15,7 @@ from gramtune.data.predictions import read_predictions
 from gramtune.errors import InputError, quoted
 from gramtune.metrics.bootstrap import Estimate, paired_difference
 from gramtune.metrics.registry import METRICS, Metric
-from gramtune.report.scored_test import SCORED_TEST_FILE, ScoredTest, load_scored_test, mismatch, with_text_checksums
+from gramtune.report.scored_test import ScoredTest, load_scored_test, mismatch, with_text_checksums
 from gramtune.report.tables import ComparisonTable, EntryScore, SeedScore
 from gramtune.tasks.base import Task
 from gramtune.tasks.metric_labels import AVERAGED_METRICS
@@ -54,7 +54,7 @@ def compare_entries(
 def _scored(entry: Entry, entries: Sequence[Entry], test: InputFile | None) -> ScoredTest:
     """A result's stored predictions, unless there are other rows to predict."""
     assert entry.model
-    stored = load_scored_test(entry.folder) if entry.folder and (entry.folder / SCORED_TEST_FILE).exists() else None
+    stored = load_scored_test(entry.folder) if entry.folder else None
     # A study file stands for its own test set, also after `ensemble --test` has scored another.
     if stored and not test and not (entry.experiment and stored.given_test):
         if stored.given_test:

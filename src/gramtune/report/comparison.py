@@ -59,7 +59,7 @@ def _as_scored_by(reference: ReportData, result: ReportData, folder_of: Callable
         return result.analysis.estimates
     with suppress(InputError, KeyError):  # Its outputs may not suit that metric, or the metric is a user's function.
         theirs, ours = (load_scored_test(folder_of(one.name)) for one in (reference, result))
-        if not mismatch(ours, theirs):
+        if ours and theirs and not mismatch(ours, theirs):
             output = output_of_model(ours.task, ours.prediction)
             return estimates_of(output, result.name, theirs.task, theirs.corpus, METRICS[reference.metric])
     return {}

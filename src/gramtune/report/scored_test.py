@@ -1,6 +1,7 @@
 """A result's predictions of the test set beside the gold values, kept for `compare`. The file holds no text."""
 
 import zlib
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
 from gramtune.ensemble.modelfile.container import open_archive, read_array, write_archive
 from gramtune.ensemble.modelfile.fields import task_from_json, task_to_json
-from gramtune.errors import quoted
+from gramtune.errors import InputError, quoted
 from gramtune.tasks.base import Prediction, Task
 from gramtune.tasks.recoding import comparable
 from gramtune.tasks.regression import Regression
@@ -64,8 +65,9 @@ def save_scored_test(folder: Path, scored: ScoredTest) -> None:
     write_archive(folder / SCORED_TEST_FILE, header, {}, arrays, compression=1)
 
 
-def load_scored_test(folder: Path) -> ScoredTest:
-    with open_archive(folder / SCORED_TEST_FILE) as (archive, header):
+def load_scored_test(folder: Path) -> ScoredTest | None:
+    """None if the file is missing or damaged. `gramtune report` then makes it again."""
+    with suppress(InputError), open_archive(folder / SCORED_TEST_FILE) as (archive, header):
         task, (metric, *about) = task_from_json(header["task"]), header["about"]
         tables = (
             {name: read_array(archive, f"{table}-{place}") for place, name in enumerate(header["predicted"][table])}
@@ -84,6 +86,7 @@ def load_scored_test(folder: Path) -> ScoredTest:
             extras={name: np.array(values) for name, values in header["extras"].items()},
         )
         return ScoredTest(task, metric, corpus, Prediction(*tables), *about)
+    return None
 
 
 def mismatch(scored: ScoredTest, reference: ScoredTest) -> str | None:

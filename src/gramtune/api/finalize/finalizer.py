@@ -1,6 +1,7 @@
 """Taking each result of an experiment through the four stages."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
@@ -19,6 +20,7 @@ from gramtune.errors import InputError
 from gramtune.files import Replacement
 from gramtune.machine import cores
 from gramtune.report.data import ReportData
+from gramtune.report.scored_test import SCORED_TEST_FILE, load_scored_test
 from gramtune.search import catalogue
 from gramtune.search.database import Database
 from gramtune.search.job import Job
@@ -101,7 +103,7 @@ class Finalizer:
         experiment, jobs = self._experiment, [selection.job for selection in result.selections]
         stored = stored_report(experiment, result.name, self._database) if self._keep_current else None
         folder = experiment.outputs / result.name
-        is_whole = stored and stored.files and all((folder / name).is_file() for name in stored.files)
+        is_whole = stored and _is_whole(folder, stored.files)
         if stored and is_whole and is_current(stored.provenance, provenance_of(experiment, jobs, self._database)):
             return stored
         if stored and (given_test := stored.provenance.given_test):
@@ -133,6 +135,12 @@ class Finalizer:
                 problem.data, test if test and test.targets else None, problem.metric, workers
             )
         return self._baselines[key]
+
+
+def _is_whole(folder: Path, files: Sequence[str]) -> bool:
+    if SCORED_TEST_FILE in files and not load_scored_test(folder):
+        return False
+    return bool(files) and all((folder / name).is_file() for name in files)
 
 
 def _can_blend(job: Job, leader: Job) -> bool:
