@@ -71,7 +71,8 @@ def test_check_and_run_give_the_same_warnings(command):
         "different scales",
     ):
         assert concern in checked.err
-    assert set(checked.err.splitlines()) <= set(command("worker", "study.toml").err.splitlines())
+    warnings = {line for line in checked.err.splitlines() if not line.startswith("Timing")}  # A slow step says so.
+    assert warnings <= set(command("worker", "study.toml").err.splitlines())
 
     train = table().assign(part=["test", "train"] * 40, kind=["a", "A", "b", "b"] * 20)
     checked = command("check", write_study("svm", {"fold": "part"}, train))
