@@ -74,7 +74,7 @@ def shuffled_studies(rounds, trials):
             with experiment.options.database() as database:
                 finalizer = Finalizer(experiment, database)
                 fitted = finalizer.fit(finalizer.variant_result(experiment.job(experiment.variants[0])))
-        results.append((fitted.recipe.members[0].trial.score, np.mean(fitted.nested_scores)))
+        results.append((fitted.recipe.members[0].trial.score, np.mean([fold["x"] for fold in fitted.nested_scores])))
     return np.array(results).T
 
 
@@ -94,5 +94,5 @@ def shuffled_blends(rounds, trials):
                 fitted = finalizer.fit(result := finalizer.blend_result())
         problem = result.leader.problem
         optimistic = metric_function(problem.task, problem.metric, problem.corpus)(fitted.out_of_fold)
-        results.append((optimistic, np.mean(fitted.nested_scores)))
+        results.append((optimistic, np.mean([fold["kind"] for fold in fitted.nested_scores])))
     return np.array(results).T
