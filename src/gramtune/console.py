@@ -55,7 +55,11 @@ def figure(value: float, decimals: int = 3, size: float | None = None, sign: str
         if size >= 0.01 or not size
         else decimals - 2 - math.floor(math.log10(size))
     )
-    return f"{value:{sign}.{places}f}"
+    return f"{value:{sign}z.{places}f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def listed(words: Sequence[str]) -> str:

@@ -33,7 +33,7 @@ def search_of(c_range, best_c, best_order=4, size=40, seed=0):
 
 def widened(search, **limits):
     parameters = {name: Parameter(part, limit=limits.get(name, math.inf)) for name, part in search.space.items()}
-    return wider_ranges(search, parameters, STANDARD_ERROR)
+    return wider_ranges(replace(search, standard_error=STANDARD_ERROR), parameters)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,22 @@ def test_the_expected_gain_is_near_what_twice_the_trials_gain():
         [full.best(1)[0].score - half.best(1)[0].score for full, half in zip(doubled, halves, strict=True)]
     )
     assert gained < np.mean(list(map(gain_from_doubling, halves))) < 2.5 * gained
-    assert advice.budget_verdict(halves[0], 0.1).startswith("The budget was enough: twice the trials")
-    assert advice.budget_verdict(replace(halves[0], budget=50), 0.001).startswith(
-        "Only 24 of the 50 trials have run. More"
-    )
+
+    def verdict(**changes):
+        return advice.budget_verdict(replace(halves[0], **changes))
+
+    assert verdict(standard_error=0.1).startswith("The budget was enough: twice the trials")
+    assert verdict(budget=50, standard_error=0.001).startswith("Only 24 of the 50 trials have run. More")
+    assert "standard error" not in verdict(standard_error=0)
+
+
+@pytest.mark.parametrize(
+    ("scores", "sides"), [((0.5, 0.6, 0.7), ["upper"]), ((0.7, 0.6, 0.5), ["lower"]), ((0.5, 0.7, 0.6), [])]
+)
+def test_a_small_space_is_judged_once_all_of_it_has_run(scores, sides):
+    trials = [TrialResult(slot, {"order": slot + 2}, score, []) for slot, score in enumerate(scores)]
+    search = replace(search_of(LOG_RANGE, 1, size=3), stored_space=space_to_json({"order": Range(2, 4)}), trials=trials)
+    assert [wider.side for wider in widened(search)] == sides
+    assert advice.budget_verdict(search).startswith("Every setting has been tried")
+    assert widened(unfinished := replace(search, trials=trials[:2])) is None
+    assert "takes 3 different" in next(advice.range_verdicts(unfinished))[0]

@@ -67,7 +67,8 @@ KINDS = {
             "The positive class of found was Yes.",
             "318 stop words (scikit-learn's English list)",
             "selects 20% of all texts",
-            "25% of the labelled data was first held out, stratified by class and by the filter's choice",
+            "25% of the training data had been held out and not used, since the test set was a separate one",
+            "That share was stratified by class and by the filter's choice",
             "mean bias-adjusted f1",
         ],
     ),
@@ -155,18 +156,52 @@ def test_which_result_to_publish_and_a_model_worse_than_its_best_member(command)
     results = [ReportData.load(Path("storage/demo", name)) for name in ("ridge", "ridge-factored")]
     assert f"Publish {min(results, key=lambda result: result.summary.cv.best).name}:" in page_text()[0]
 
-    def cautions(difference):
-        baseline = replace(results[0].summary.baselines[0], difference=difference)
+    def cautions(difference, kind="best-member"):
+        baseline = replace(results[0].summary.baselines[0], difference=difference, kind=kind)
         return list(
             advice.cautions([replace(results[0], summary=replace(results[0].summary, baselines=[baseline]))], [])
         )
 
     assert "clearly worse than its best member" in cautions(Interval(0.2, 0.1, 0.3))[0]
     assert cautions(Interval(0.2, -0.1, 0.3)) == cautions(Interval(-0.2, -0.3, -0.1)) == []
+    assert "clearly worse than a baseline" in cautions(Interval(0.2, 0.1, 0.3), "untuned")[0]
+
+
+def test_the_terminal_the_page_and_the_export_command_name_one_result(command):
+    space = SMALL_SPACE | {"ridge": {"alpha": 1e6}}
+    printed = command("run", write_study(variants=["ridge", "ridge-factored"], metric="rmse", space=space)).out
+    assert "Publish ridge-factored:" in printed
+    assert "export study.toml --variant ridge-factored" in printed
+
+
+def test_with_unlike_goals_the_first_listed_variant_counts(command):
+    for variants in (["word-svm", "svm"], ["svm", "word-svm"]):
+        printed = command("run", write_study("word-svm", variants=variants, trials=1)).out
+        assert all(f"Publish {variants[0]} if your goal is" in shown for shown in (printed, *page_text()))
+
+
+def test_each_target_is_judged_by_its_own_standard_error(command):
+    train, data = table().assign(y=lambda frame: 1000 * frame.y), {"combine": "none", "holdout": 0.3}
+    command("run", write_study("ridge-factored", data, train=train, test=False, metric="rmse"))
+    small, large = ReportData.load(Path("storage/demo/ridge-factored")).searches
+    assert 100 < large.standard_error / small.standard_error < 10_000
+    assert "30% of the training data had been held out as the test set" in page_text()[0]
+
+
+def test_no_text_is_quoted_by_an_id_or_by_an_older_result(command):
+    keys = {"data": {"targets": ["x"], "document": "text"}, "variants": ["ridge", "ridge-factored"], "trials": 1}
+    command("run", write_study(**keys))
+    texts = list(table(30, seed=1).text)
+    assert any(text in page_text()[0] for text in texts)
+    warnings = command("report", write_study(**keys, quote_texts=False), "--variant", "ridge").err
+    assert "ridge-factored still quote texts" in warnings
+    shown = page_text()[0] + Path("storage/demo/ridge/errors.tsv").read_text(encoding="utf-8")
+    assert not any(text in shown for text in texts)
 
 
 def test_small_and_large_scores_keep_their_digits():
     assert list(map(figure, (0.7471, 0, 0.00042, 123.44, 3e-9))) == ["0.747", "0.000", "0.00042", "123.4", "3.00e-09"]
+    assert figure(-1e-9, size=0.5) == "0.000"
 
 
 def test_errors_are_listed_with_their_texts_and_ngrams():

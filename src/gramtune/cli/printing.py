@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
 
-from gramtune.console import aligned, figure, printable
+from gramtune.console import aligned, counted, figure, printable
 
 if TYPE_CHECKING:
     from gramtune.api.export import ExportReport
@@ -96,7 +96,7 @@ def print_export(export: "ExportReport") -> None:
 def _print_result(result: "ReportData") -> None:
     summary = result.summary
     if result.is_blend:
-        say(f"\n{summary.name}/{result.name}: {len(summary.members)} members")
+        say(f"\n{summary.name}/{result.name}: {counted(len(summary.members), 'member')}")
         weights = [
             ", ".join(f"{name} {weight:.2f}" for name, weight in (member.weights or {}).items())
             for member in summary.members
@@ -108,7 +108,7 @@ def _print_result(result: "ReportData") -> None:
         )
     for search in () if result.is_blend else result.searches:
         pruned = f"; {search.pruned:,} pruned" if search.pruned else ""
-        say(f"\n{search.name}: the best of {len(search.trials):,} finished trials{pruned}")
+        say(f"\n{search.name}: the best of {counted(len(search.trials), 'finished trial')}{pruned}")
         print_trials(search.best(10), search.metric, result.setup.validation)
 
     nested = "" if summary.cv.nested is None else f"; nested CV {figure(summary.cv.nested, 4)}"
@@ -133,6 +133,8 @@ def _print_advice(results: Sequence["ReportData"], comparisons: Sequence["Compar
     for result in (result for result in results if not result.is_blend):
         for sentence, line in advice.next_steps(result):
             say(f"  {result.name}: {sentence}" + (f"\n      {line}" if line else ""))
+    if remark := advice.how_to_widen(results):
+        say(f"  {remark}")
 
 
 def _print_side_by_side(comparisons: Sequence["Comparison"]) -> None:
@@ -156,7 +158,7 @@ def _print_baselines(results: Sequence["ReportData"]) -> None:
     rows = [
         (
             result.name,
-            f"{baseline.target}, {baseline.split} {result.metric}",
+            f"{baseline.target}, {baseline.split} {result.metric_title}",
             figure(baseline.result.value),
             baseline.title,
             figure(baseline.score.value),

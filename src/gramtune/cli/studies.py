@@ -206,16 +206,20 @@ def _resumable(study: str, options: Options, verb: str, nested: bool) -> Iterato
 
 def _print_outputs(experiment: "Experiment", results: Sequence["ReportData"]) -> None:
     from gramtune.api.finalize.write import MODEL_FILE
+    from gramtune.report.advice import headline
+    from gramtune.report.comparison import in_listed_order
 
+    results = in_listed_order(results, experiment.file.variants)
     print_results(results, experiment.outputs)
     say(f"\nReport: {experiment.outputs / 'report.html'}")
     for result in results:
         folder = experiment.outputs / result.name
         say(f"In {folder}: {', '.join(sorted(path.name for path in folder.glob('[!.]*')))}")
-    variants = [results[-1].name] if experiment.options.variants and not results[-1].is_blend else []
+    chosen = headline(results)
+    variants = [] if chosen.is_blend or experiment.file.variants[:1] == [chosen.name] else [chosen.name]
     export_command = replace(experiment.options, variants=variants).command("export", experiment.label)
     say(f"A {MODEL_FILE} holds its training texts. For a small file to share: {export_command}")
-    if results[-1].is_blend:
-        say(f"The model to use: {experiment.outputs / results[-1].name / MODEL_FILE}")
+    if len(results) > 1:
+        say(f"The model to use: {experiment.outputs / chosen.name / MODEL_FILE}")
     if experiment.sample_notice:
         say(experiment.sample_notice)

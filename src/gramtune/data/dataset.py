@@ -31,6 +31,7 @@ class Dataset:
     dev: Corpus | None = None
     test: Corpus | None = None
     amended: bool = False
+    test_is_holdout: bool = False
 
     @cached_property
     def tuning(self) -> Corpus:

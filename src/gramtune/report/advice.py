@@ -1,13 +1,15 @@
 """What the reader should do next, in sentences that the report and the terminal share."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 
-from gramtune.console import figure, listed
+from gramtune.console import counted, figure, listed
 from gramtune.metrics.bootstrap import FEWEST_UNITS, Interval
 from gramtune.report.comparison import Comparison
 from gramtune.report.data import ReportData, Search
-from gramtune.report.tuning import FEWEST_TRIALS, gain_from_doubling
-from gramtune.studyfile.space import Range, searched
+from gramtune.report.edges import trials_needed
+from gramtune.report.tuning import gain_from_doubling
+from gramtune.studyfile.space import Range, searched, setting_count
 
 _NEGLIGIBLE_GAIN = 0.5  # in standard errors of the result's score
 
@@ -23,15 +25,17 @@ def which_to_publish(results: Sequence[ReportData]) -> str | None:
     if len(results) < 2:
         return None
     chosen = headline(results)
+    setup, condition = chosen.setup, ""
     if chosen.is_blend:
-        reason = "it draws on the others"
+        reason = "it was chosen from the variants' best trials, and calibrated"
     elif others := [result.name for result in results if not _is_tuned_like(result, chosen)]:
-        reason = f"it has the best {chosen.setup.validation} {chosen.metric}, though {listed(others)} had another goal"
+        condition = f" if your goal is the {chosen.metric_title} of {listed(setup.report_targets)}"
+        reason = f"no result has a better {setup.validation} score by that, and {listed(others)} had another goal"
     else:
-        reason = f"it has the best {chosen.setup.validation} score"
+        reason = f"it has the best {setup.validation} score"
     return (
-        f"Publish {chosen.name}: {reason}."
-        + " Choosing by the test score would make that optimistic too." * chosen.analysis.on_test
+        f"Publish {chosen.name}{condition}: {reason}."
+        + " Do not choose by the test score, which would then be optimistic." * chosen.analysis.on_test
     )
 
 
@@ -50,38 +54,57 @@ def cautions(results: Sequence[ReportData], comparisons: Sequence[Comparison]) -
                 f"On {row.target}, the blend is clearly worse than {row.result.name} alone. Its weights or decision "
                 "rule may not suit the test texts; check whether those differ from the training texts."
             )
-    analysis = headline(results).analysis
+    chosen = headline(results)
+    for baseline in chosen.summary.baselines:
+        if baseline.kind != "best-member" and _is_clearly_above(baseline.difference, -chosen.sign):
+            yield (
+                f"On {baseline.target}, {chosen.name} is clearly worse than a baseline ({baseline.title}), by "
+                f"{figure(abs(baseline.difference.value))}. Try a wider space, more trials or another variant."
+            )
+    analysis = chosen.analysis
     if analysis.groups < FEWEST_UNITS:
-        noun = "groups" if analysis.groups < analysis.documents else "documents"
-        units = f"{analysis.groups} {'test ' * analysis.on_test}{noun}"
+        noun = "group" if analysis.groups < analysis.documents else "document"
+        units = counted(analysis.groups, "test " * analysis.on_test + noun)
         yield f"The intervals rest on only {units}. With so few they tend to be too narrow, so take them as rough."
 
 
 def next_steps(result: ReportData) -> list[tuple[str, str | None]]:
     """The verdicts on a variant's budget and ranges. Of several targets, the one with most to gain speaks for all."""
-    neediest = max(result.searches, key=lambda search: (search.ended < search.budget, gain_from_doubling(search) or 0))
+    neediest = max(result.searches, key=lambda search: (search.ended < search.budget, _gain_beyond_noise(search)))
     judged = [search for search in result.searches if search.wider_ranges] or [neediest]
     ranges = dict.fromkeys(verdict for search in judged for verdict in range_verdicts(search))
-    return [(budget_verdict(neediest, result.analysis.standard_error), None), *ranges]
+    return [(budget_verdict(neediest), None), *ranges]
 
 
-def budget_verdict(search: Search, standard_error: float) -> str:
+def how_to_widen(results: Sequence[ReportData]) -> str | None:
+    if not any(search.wider_ranges for result in results for search in result.searches):
+        return None
+    flags = f"--name NEW --from {shlex.quote(results[0].summary.name)}"
+    return f"Another space needs another study. To keep the trials so far, run it with: {flags}"
+
+
+def budget_verdict(search: Search) -> str:
     unfinished = f"Only {search.ended:,} of the {search.budget:,} trials have run. " * (search.ended < search.budget)
     if not searched(search.space):
         return "Every parameter is fixed, so more trials would change nothing."
+    if len(search.distinct_trials) >= setting_count(search.space):
+        return "Every setting has been tried, so more trials would change nothing."
     if (gain := gain_from_doubling(search)) is None:
         return f"{unfinished}It is too early to say whether the budget is enough; run more trials."
-    verdict = "The budget was enough" if gain <= _NEGLIGIBLE_GAIN * standard_error else "More trials may pay"
-    return (
-        f"{unfinished}{verdict}: twice the trials should improve the best {search.metric} by about "
-        f"{figure(gain, size=standard_error or None)} at most, beside a standard error of {figure(standard_error)}."
-    )
+    verdict = "More trials may pay" if _gain_beyond_noise(search) > 0 else "The budget was enough"
+    shown = figure(gain, size=search.standard_error or None)
+    if not float(shown):
+        return f"{unfinished}{verdict}: twice the trials should leave the best {search.metric} as it is."
+    # A model that predicts one value for all can have the same score in every resample.
+    beside = f", beside a standard error of {figure(search.standard_error)}" * bool(search.standard_error)
+    outlook = f"twice the trials should improve the best {search.metric} by about {shown} at most"
+    return f"{unfinished}{verdict}: {outlook}{beside}."
 
 
 def range_verdicts(search: Search) -> Iterator[tuple[str, str | None]]:
     """Each sentence, with the line for the study file that follows it, if any."""
     if search.wider_ranges is None:
-        yield f"Judging the ranges takes {FEWEST_TRIALS} different finished trials.", None
+        yield f"Judging the ranges takes {trials_needed(search.space)} different finished trials.", None
     elif not search.wider_ranges and any(isinstance(part, Range) for part in search.space.values()):
         yield "The ranges are fine: at no edge that could be moved is the score clearly still improving.", None
     for name, side, line in search.wider_ranges or ():
@@ -90,6 +113,10 @@ def range_verdicts(search: Search) -> Iterator[tuple[str, str | None]]:
             f"The score still improves toward the {side} edge of {name}, {search.space[name]}. Under {where}, try:",
             line,
         )
+
+
+def _gain_beyond_noise(search: Search) -> float:
+    return (gain_from_doubling(search) or 0) - _NEGLIGIBLE_GAIN * search.standard_error
 
 
 def _is_tuned_like(result: ReportData, other: ReportData) -> bool:

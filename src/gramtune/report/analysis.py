@@ -113,10 +113,10 @@ class Analysis:
     ngrams: list[NgramTable]
     mistakes: dict[str, MistakeTable]
 
-    @property
-    def standard_error(self) -> float:
-        """Of the study's metric, from the draw of the scored documents. It is the mean over the targets."""
-        return float(np.mean([np.std(one.resampled) for one in self.estimates.values()]))
+    def standard_error(self, target: str) -> float:
+        """Of the study's metric, from the draw of the scored documents. An unscored target gets the others' mean."""
+        estimates = [self.estimates[target]] if target in self.estimates else self.estimates.values()
+        return float(np.mean([np.std(one.resampled) for one in estimates]))
 
 
 def analyse(

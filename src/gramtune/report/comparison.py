@@ -31,6 +31,12 @@ class Comparison(NamedTuple):
         return f"in {self.reference.metric_title} " * other_metric + f"from {self.reference.name}"
 
 
+def in_listed_order(results: Sequence[ReportData], listed: Sequence[str]) -> list[ReportData]:
+    """The study file's variants, then the others by name, then the blend. The first says what the goal is."""
+    places = {name: place for place, name in enumerate(listed)}
+    return sorted(results, key=lambda result: (result.is_blend, places.get(result.name, len(places)), result.name))
+
+
 def blend_first(results: Sequence[ReportData]) -> list[ReportData]:
     return sorted(results, key=lambda result: not result.is_blend)
 

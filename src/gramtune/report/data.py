@@ -13,7 +13,7 @@ from gramtune.metrics.registry import METRICS, Direction
 from gramtune.report.analysis import Analysis
 from gramtune.report.setup import Setup
 from gramtune.report.summary import Summary
-from gramtune.studyfile.space import Space, space_from_json
+from gramtune.studyfile.space import Space, is_inside, space_from_json
 from gramtune.variants.problem import BLIND_SAMPLERS, TrialResult, best_trials
 
 FILE_NAME = ".report-data.json"
@@ -33,6 +33,7 @@ class Search:
 
     Attributes:
         origins: how many finished and pruned trials there are of each `TrialResult.origin`.
+        standard_error: that of the final model's score on this study's target.
         wider_ranges: None if that was not or could not be judged.
     """
 
@@ -49,6 +50,7 @@ class Search:
     pruned_seconds: float
     origins: dict[str, int]
     raced: bool = False
+    standard_error: float = 0.0
     wider_ranges: list[WiderRange] | None = None
 
     @property
@@ -79,6 +81,12 @@ class Search:
     @property
     def space(self) -> Space:
         return space_from_json(self.stored_space)
+
+    @property
+    def distinct_trials(self) -> list[TrialResult]:
+        """The finished trials inside the space, best first, and each setting once."""
+        space = self.space
+        return [trial for trial in self.best(len(self.trials)) if is_inside(space, trial.params)]
 
     def best(self, count: int) -> list[TrialResult]:
         return best_trials(self.trials, self.direction, count)

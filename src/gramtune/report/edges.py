@@ -5,7 +5,7 @@ trials, and asked for the trend along one parameter while the others stay as in 
 """
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.report.data import Search, WiderRange
 from gramtune.report.tuning import FEWEST_TRIALS
-from gramtune.studyfile.space import Parameter, Range, Space, is_inside, searched, show, to_entry
+from gramtune.studyfile.space import Parameter, Range, Space, searched, setting_count, show, to_entry
 from gramtune.variants.problem import TrialResult
 
 _MOST_TRIALS, _BEST_TRIALS = 120, 5
@@ -21,34 +21,59 @@ _LAST_STRETCH = 0.15  # of the range
 _DEVIATIONS = 2.0
 _SMALLEST_GAIN = 0.15  # over the last stretch, in standard errors of the result's score
 
+_Judge = Callable[[str, Range, str], bool]
+"""Whether the score rises toward one side of a parameter's range."""
 
-def wider_ranges(search: Search, parameters: Mapping[str, Parameter], standard_error: float) -> list[WiderRange] | None:
+
+def trials_needed(space: Space) -> int:
+    """How many different trials it takes to judge the ranges."""
+    return int(min(FEWEST_TRIALS, setting_count(space)))
+
+
+def wider_ranges(search: Search, parameters: Mapping[str, Parameter]) -> list[WiderRange] | None:
     """The ranges to widen, or None if the trials cannot tell. A range at its parameter's limit is left alone."""
-    space, sign = search.space, -1 if search.direction == "minimize" else 1
-    trials = [trial for trial in search.best(len(search.trials)) if is_inside(space, trial.params)]
+    space, trials = search.space, search.distinct_trials
     ranges = {name: part for name, part in space.items() if isinstance(part, Range)}
-    if len(trials) < FEWEST_TRIALS or not ranges:
+    if len(trials) < trials_needed(space) or not ranges:
         return None if ranges else []
+    if trials[0].score == trials[-1].score:
+        return []
+    gain, wider = _SMALLEST_GAIN * search.standard_error, []
+    rises = _judge_by_best(trials, gain) if len(trials) < FEWEST_TRIALS else _judge_by_trend(space, trials, gain)
+    for name, part in ranges.items():
+        for side, widened in _widened(part, parameters[name]):
+            if rises(name, part, side):
+                entry = ", ".join(f"{key} = {show(value)}" for key, value in to_entry(widened).items())
+                wider.append(WiderRange(name, side, f"{name} = {{ {entry} }}"))
+    return wider
+
+
+def _judge_by_best(trials: Sequence[TrialResult], smallest_gain: float) -> _Judge:
+    """A small space has been tried in full, so the best trial at an edge is simply set against the best elsewhere."""
+
+    def rises(name: str, part: Range, side: str) -> bool:
+        edge = part.high if side == "upper" else part.low
+        elsewhere = next(trial for trial in trials if trial.params[name] != edge)
+        return abs(trials[0].score - elsewhere.score) > smallest_gain
+
+    return rises
+
+
+def _judge_by_trend(space: Space, trials: Sequence[TrialResult], smallest_gain: float) -> _Judge:
     # The sample is densest among the best trials.
     places = np.linspace(0, 1, _MOST_TRIALS) ** 2 * (len(trials) - _MOST_TRIALS) + np.arange(_MOST_TRIALS)
     trials = [trials[int(place)] for place in places] if len(trials) > _MOST_TRIALS else trials
-    deficits = np.array([sign * (trials[0].score - trial.score) for trial in trials])
-    if not (scale := float(np.median(deficits)) or float(deficits.max())):
-        return []
-    points = _points(space, trials)
+    deficits = np.array([abs(trials[0].score - trial.score) for trial in trials])
+    points, scale = _points(space, trials), float(np.median(deficits)) or float(deficits.max())
     # The logarithm keeps a few very bad trials from setting the scale, and leaves small deficits as they are.
     scores = -np.log1p(deficits / scale)
     model, unit = _fitted(points, (scores - scores.mean()) / scores.std()), scale * scores.std()
 
-    wider = []
-    for name, part in ranges.items():
-        column = searched(space).index(name)
-        for side, widened in _widened(part, parameters[name]):
-            gain, deviation, is_best = _trend(model, points[:_BEST_TRIALS], column, _line(part, side))
-            if is_best and gain > max(_DEVIATIONS * deviation, _SMALLEST_GAIN * standard_error / unit):
-                entry = ", ".join(f"{key} = {show(value)}" for key, value in to_entry(widened).items())
-                wider.append(WiderRange(name, side, f"{name} = {{ {entry} }}"))
-    return wider
+    def rises(name: str, part: Range, side: str) -> bool:
+        gain, deviation, is_best = _trend(model, points[:_BEST_TRIALS], searched(space).index(name), _line(part, side))
+        return is_best and bool(gain > max(_DEVIATIONS * deviation, smallest_gain / unit))
+
+    return rises
 
 
 def _points(space: Space, trials: Sequence[TrialResult]) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gramtune.console import duration, listed
+from gramtune.console import counted, duration, listed
 from gramtune.metrics.bootstrap import RESAMPLES
 from gramtune.report.data import ReportData, Search
 from gramtune.report.setup import Setup
@@ -39,11 +39,12 @@ def _sentences(result: ReportData) -> Iterator[str]:
         apart = ", apart from the trials taken from elsewhere" * any(search.added for search in result.searches)
         yield f"The nested estimate repeats the whole search and {model} inside each fold{apart}."
     if "test" in summary.scores:
-        unit = f"{analysis.groups:,} test {'groups' if analysis.groups < analysis.documents else 'documents'}"
+        unit = counted(analysis.groups, "test group" if analysis.groups < analysis.documents else "test document")
         apart = ", stratified by whether the filter selected them" * setup.bias_adjusted
         yield f"Intervals are 95% percentile intervals of {RESAMPLES:,} bootstrap resamples of the {unit}{apart}."
     versions = ", ".join(f"{name} {number}" for name, number in summary.versions.items())
-    yield f"The search took {duration(summary.search_seconds)} of worker time. Software: {versions}."
+    seconds = duration(summary.search_seconds) if summary.search_seconds >= 1 else "under a second"
+    yield f"The search took {seconds} of worker time. Software: {versions}."
 
 
 def _task(setup: Setup) -> Iterator[str]:
@@ -83,7 +84,9 @@ def _data(result: ReportData) -> Iterator[str]:
     unlabelled = ", the last unlabelled" * ("test" in setup.sizes and not result.analysis.on_test)
     yield f"There were {listed(sizes)} documents{unlabelled}."
     if setup.holdout:
-        yield f"A share of {100 * setup.holdout:g}% of the labelled data was first held out, {_drawn(setup)}."
+        purpose = "as the test set" if setup.test_is_holdout else "and not used, since the test set was a separate one"
+        yield f"Beforehand, {100 * setup.holdout:g}% of the training data had been held out {purpose}."
+        yield f"That share was {_drawn(setup)}."
     if "dev" in setup.sizes and not setup.on_dev:
         yield "The dev documents were tuned on together with the training ones."
 
@@ -156,8 +159,10 @@ def _final_model(result: ReportData) -> str:
         loss = "squared error" if setup.numeric else "log loss"
         calibration = "a straight line" if setup.numeric else "logistic regression"
         rule = f" and given a decision rule for {result.metric}" * setup.has_decision_rule
+        model = f"a weighted sum of {len(members)}" if len(members) > 1 else "one"
+        chosen = "Its weights were" if len(members) > 1 else "It was"
         return (
-            f"The final model is a weighted sum of {len(members)} of those trials, {refitted}. Its weights were "
+            f"The final model is {model} of those trials, {refitted}. {chosen} "
             f"chosen by greedy ensemble selection (Caruana et al. 2004) for the least {setup.held_out} {loss}. It was "
             f"calibrated by {calibration}{rule} on the same {setup.held_out} outputs."
         )

@@ -86,7 +86,8 @@ def mistake_table(
         text = "\n".join(corpus.parts[row]) if quote else ""
         ngrams = ngrams_toward(ensemble, corpus.take(np.array([row])), name, signs, _NGRAMS_SHOWN) if quote else []
         shortened = text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 1] + "…"
-        return Example(corpus.ids[row], shortened, gold, predicted, size, [(one.kind, visible(one)) for one in ngrams])
+        shown = [(one.kind, visible(one)) for one in ngrams]
+        return Example(_id(corpus, row, quote), shortened, gold, predicted, size, shown)
 
     places = defaultdict[tuple[str, str], list[int]](list)
     # A set of labels with no other mistake makes the clearest example of a confusion.
@@ -105,7 +106,7 @@ def error_columns(task: Task, corpus: Corpus, mistakes: dict[str, list[Mistake]]
     """The columns of errors.tsv, which people open in spreadsheets."""
     header = ["id", "text", "gold", "prediction", "confidence", "target", *["error"] * task.numeric]
     rows = [
-        [corpus.ids[row], "\n".join(corpus.parts[row]) * quote, gold, predicted]
+        [_id(corpus, row, quote), "\n".join(corpus.parts[row]) * quote, gold, predicted]
         + (["", name, size * signs[0]] if task.numeric else [size, name])
         for name, of_target in mistakes.items()
         for row, gold, predicted, size, signs in of_target
@@ -114,6 +115,12 @@ def error_columns(task: Task, corpus: Corpus, mistakes: dict[str, list[Mistake]]
         title: objects(spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in map(itemgetter(at), rows))
         for at, title in enumerate(header)
     }
+
+
+def _id(corpus: Corpus, row: int, quote: bool) -> str:
+    """Where the text column also tells the documents apart, an id would quote the text."""
+    name: str = corpus.ids[row]
+    return f"document {row + 1}" if not quote and name.strip() in map(str.strip, corpus.parts[row]) else name
 
 
 def _mistakes(task: Task, corpus: Corpus, prediction: Prediction, name: str) -> Iterator[Mistake]:

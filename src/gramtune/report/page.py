@@ -17,6 +17,7 @@ from gramtune.report.comparison import Comparison
 from gramtune.report.data import ReportData
 from gramtune.report.methods import methods
 from gramtune.studyfile.space import searched, show
+from gramtune.tasks.metric_labels import AVERAGED_METRICS
 
 
 def write_page(path: Path, name: str, comparisons: Sequence[Comparison], warnings: Sequence[str]) -> None:
@@ -45,6 +46,7 @@ def _template() -> Template:
     environment.filters |= {"show": show, "figure": figure, "count": "{:,}".format, "of": lambda key, table: table[key]}
     environment.globals |= {"figures": figures, "tuning": tuning, "methods": methods, "searched": searched}
     environment.globals |= {"advice": advice, "only": _only, "FEWEST_UNITS": FEWEST_UNITS}
+    environment.globals["AVERAGED_METRICS"] = AVERAGED_METRICS
     return environment.get_template("report.html")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gramtune.ensemble.decisions import ClassOffsets
 from gramtune.ensemble.model import OutputSteps
 from gramtune.search.definition import digest
 from gramtune.search.job import Job
@@ -26,6 +27,7 @@ class Setup:
 
     sizes: dict[str, int]
     holdout: float | None
+    test_is_holdout: bool
     text_columns: list[str]
     document_column: str | None
     collapses_whitespace: bool
@@ -68,6 +70,7 @@ class Setup:
         return cls(
             sizes={split: len(corpus) for split, corpus in data.dataset.splits.items()},
             holdout=keys.holdout,
+            test_is_holdout=data.dataset.test_is_holdout,
             text_columns=keys.text,
             document_column=keys.document,
             collapses_whitespace=keys.whitespace == "collapse",
@@ -91,7 +94,7 @@ class Setup:
             refits_on_dev=data.refits_on_dev,
             adapted=adapt and test is not None,
             combiner=steps.combiner,
-            has_decision_rule=bool(steps.decisions),
+            has_decision_rule=any(not isinstance(rule, ClassOffsets) or rule.offsets.any() for rule in steps.decisions),
             quotes_texts=file.quote_texts,
             test_digest=digest(scored) if scored else "",
         )

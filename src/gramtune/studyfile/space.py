@@ -155,6 +155,14 @@ def searched(space: Space) -> list[str]:
     return [name for name in space if name not in fixed(space)]
 
 
+def setting_count(space: Space) -> float:
+    """How many different settings there are. A range of real numbers makes that infinite."""
+    return math.prod(
+        len(part.values) if isinstance(part, Choice) else part.high - part.low + 1 if part.integer else math.inf
+        for part in space.values()
+    )
+
+
 def is_inside(space: Space, params: Params) -> bool:
     return params.keys() == space.keys() and all(params[name] in dimension for name, dimension in space.items())
 

@@ -94,4 +94,5 @@ def holdout_mask(train: Corpus, share: float, seed: int) -> Array:
 
 def hold_out(dataset: Dataset, held_out: Array) -> Dataset:
     """Take the rows out of training even if there is a test file, so that adding one later changes no tuning row."""
-    return Dataset(dataset.train.take(~held_out), dataset.dev, dataset.test or dataset.train.take(held_out))
+    test = dataset.test or dataset.train.take(held_out)
+    return Dataset(dataset.train.take(~held_out), dataset.dev, test, test_is_holdout=not dataset.test)

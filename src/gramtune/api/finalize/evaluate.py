@@ -72,10 +72,14 @@ def evaluate(
         analysis = analyse(task, metric, main, out_of_fold, estimates, evidence, mistakes)
         warnings = list(artefact_warnings(evidence, problem.corpus.texts, test.texts)) if test else []
 
-    searches = [search for selection in result.selections for search in selection.searches.values()]
+    searches = [
+        replace(search, standard_error=analysis.standard_error(target.name))
+        for selection in result.selections
+        for target, search in selection.searches.items()
+    ]
     if not result.is_blend:  # A blend's searches are judged with their own variants.
-        parameters, noise = result.leader.variant.parameters, analysis.standard_error
-        searches = [replace(search, wider_ranges=wider_ranges(search, parameters, noise)) for search in searches]
+        parameters = result.leader.variant.parameters
+        searches = [replace(search, wider_ranges=wider_ranges(search, parameters)) for search in searches]
     summary = Summary(
         format_version=SUMMARY_VERSION,
         name=result.leader.name,

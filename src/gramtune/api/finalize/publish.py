@@ -9,10 +9,10 @@ from filelock import FileLock
 from gramtune.api.experiment import Experiment
 from gramtune.api.finalize.provenance import stored_report
 from gramtune.api.finalize.write import EXPORT_FILE, MODEL_FILE
-from gramtune.console import warn
+from gramtune.console import listed, warn
 from gramtune.ensemble.blend import BLEND
 from gramtune.files import Replacement
-from gramtune.report.comparison import blend_first, compare, mixed_test_sets
+from gramtune.report.comparison import blend_first, compare, in_listed_order, mixed_test_sets
 from gramtune.report.data import ReportData
 from gramtune.search import catalogue
 from gramtune.search.database import Database
@@ -23,25 +23,29 @@ def publish(experiment: Experiment, database: Database, replacement: Replacement
     from gramtune.report.page import write_page
 
     names = [*stored_variants(experiment, database), *[BLEND] * experiment.file.blend]
-    by_name = {report.name: report for report in fresh}
+    file, by_name = experiment.file, {report.name: report for report in fresh}
     experiment.outputs.mkdir(parents=True, exist_ok=True)
     # Under the lock, no other command changes the stored results between reading them and replacing the page.
     with FileLock(experiment.outputs / ".lock"):
-        shown = [report for name in names if (report := by_name.get(name) or stored_report(experiment, name, database))]
-        if mixed := mixed_test_sets(shown):
-            warn(mixed)
-        absent = [
-            name
-            for name in dict.fromkeys([*experiment.file.variants, *names])
-            if name not in [one.name for one in shown]
-        ]
+        found = [report for name in names if (report := by_name.get(name) or stored_report(experiment, name, database))]
+        quoting = [report.name for report in found if report.setup.quotes_texts and not file.quote_texts]
+        shown = in_listed_order([report for report in found if report.name not in quoting], file.variants)
+        absent = [name for name in dict.fromkeys([*file.variants, *names]) if name not in [one.name for one in found]]
         left_out = f"Not on this page, since they have no finished trial or no outputs yet: {', '.join(absent)}."
-        warnings = list(filter(None, [experiment.sample_notice, mixed, left_out * bool(absent)]))
+        outdated = (
+            f"The outputs of {listed(quoting)} still quote texts, so the report leaves them out. "
+            "`gramtune report`, without --variant, writes them again."
+            if quoting
+            else None
+        )
+        for problem in (problems := list(filter(None, [mixed_test_sets(shown), outdated]))):
+            warn(problem)
+        warnings = list(filter(None, [experiment.sample_notice, *problems, left_out * bool(absent)]))
         comparisons = compare(blend_first(shown), lambda name: replacement.current(experiment.outputs / name))
         with replacement.file(experiment.outputs / "report.html") as draft:
             write_page(draft, experiment.name, comparisons, warnings)
         replacement.commit()
-    if leftovers := list(_leftovers(experiment, database, names, [report.name for report in shown])):
+    if leftovers := list(_leftovers(experiment, database, names, [report.name for report in found])):
         warn(
             f"These are left over from an earlier study named {experiment.name!r}, and do not belong to this one: "
             f"{', '.join(map(str, leftovers))}. Remove them, or move them elsewhere."
