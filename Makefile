@@ -41,7 +41,7 @@ dashboard: $(READY) ## Watch the studies in optuna-dashboard
 test: .venv/ready-dev ## Run the tests, apart from the slow ones
 	$(BIN)/pytest -n auto --maxprocesses 4 -m 'not slow' $(call given,ARGS)
 
-test-slow: .venv/ready-dev ## Run the long tests of crashes, size limits and nested scores
+test-slow: .venv/ready-dev ## Run the long tests: PostgreSQL, crashes, size limits and nested scores
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -m slow $(call given,ARGS)
 
 lint: .venv/ready-dev ## Check style, types and layers

@@ -82,7 +82,7 @@ def pgbouncer(server):
         yield running
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def storage(request, tmp_path, monkeypatch):
     """The URL of an empty database, which commands also find in their environment. A test may ask for "pgbouncer"."""
     server = request.getfixturevalue("server") if request.param != "sqlite" else None
