@@ -4,10 +4,10 @@ from pathlib import Path
 
 from benchmarks.cases import CASES
 from benchmarks.measuring import gramtune, print_table
-from gramtune.api.experiment import Experiment
-from gramtune.api.forecast import forecast
-from gramtune.api.options import Options
-from gramtune.api.resources import resources
+from gramtune.study.forecast import forecast
+from gramtune.study.options import Options
+from gramtune.study.resources import resources
+from gramtune.study.study import Study
 
 STUDIES = [
     ("drama-speakers", "ridge", 4000, ""),
@@ -37,8 +37,8 @@ def run(bench):
 
 
 def compared(study, trials, data):
-    experiment = Experiment.open(study, Options(trials, data=data))
+    experiment = Study.open(study, Options(trials, data=data))
     seconds, trials = forecast(experiment).total, experiment.file.trials
-    memory = max(resources(experiment, experiment.job(variant)).memory for variant in experiment.variants)
+    memory = max(resources(experiment, experiment.search(variant)).memory for variant in experiment.variants)
     usage = gramtune("run", study, "--trials", trials, "--data", data)
     return trials, seconds, usage.wall, usage.wall / seconds, memory / 1e9, usage.memory

@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from gramtune.api.experiment import Experiment
-from gramtune.api.options import Options
 from gramtune.machine import cores
-from gramtune.search import catalogue
+from gramtune.search.storage import catalogue
+from gramtune.study.options import Options
+from gramtune.study.study import Study
 from tests.support import GRAMTUNE, ROOT, table
 
 FIRST_RELEASE = "1e387ca"
@@ -35,7 +35,7 @@ class Bench(NamedTuple):
         return path
 
     def dataset(self, corpus):
-        experiment = Experiment.open(self.study_file(corpus), Options())
+        experiment = Study.open(self.study_file(corpus), Options())
         return experiment.data(experiment.variants[0]).dataset
 
     def excerpt(self, corpus, documents, variant, settings):
@@ -111,8 +111,8 @@ def side_by_side(function, cases):
 
 
 def job_of(study_file, variant):
-    experiment = Experiment.open(study_file, Options(variants=[variant]))
-    return experiment.job(experiment.variants[0])
+    experiment = Study.open(study_file, Options(variants=[variant]))
+    return experiment.search(experiment.variants[0])
 
 
 def stored_history(name):

@@ -2,9 +2,9 @@
 
 from benchmarks.cases import CASES
 from benchmarks.measuring import print_table, timed
-from gramtune.api.experiment import Experiment
-from gramtune.api.options import Options
 from gramtune.search.sampling import draw
+from gramtune.study.options import Options
+from gramtune.study.study import Study
 from gramtune.variants.nb_svm import NbSvm
 
 TRIALS = 6
@@ -15,18 +15,16 @@ def run(bench):
     for case in (case for case in CASES if case.targets):
         train, _ = case.tables(bench)
         data = {"train": train, "text": "text", "targets": case.targets}
-        experiment = Experiment.open(
-            {"variants": ["svm", "nb-svm"], "data": data, "space": NbSvm.init_space}, Options()
-        )
-        jobs = [experiment.job(variant) for variant in experiment.variants]
-        trials = [draw(jobs[1].problem.space, 0, slot) for slot in range(TRIALS)]
+        experiment = Study.open({"variants": ["svm", "nb-svm"], "data": data, "space": NbSvm.init_space}, Options())
+        jobs = [experiment.search(variant) for variant in experiment.variants]
+        trials = [draw(jobs[1].cv.space, 0, slot) for slot in range(TRIALS)]
         plain, scaled = (seconds_per_fold(job, trials) for job in jobs)
         rows.append((case.name, len(train.drop_duplicates(case.targets)), plain, scaled, scaled / plain))
     print_table(["CPU s a fold", "classes", "`svm`", "`nb-svm`", "ratio"], rows)
 
 
 def seconds_per_fold(job, trials):
-    evaluator = job.variant.evaluator(job.problem)
+    evaluator = job.variant.evaluator(job.cv)
     evaluator.plan(trials)
-    trials = [{name: params[name] for name in job.problem.space} for params in trials]
-    return sum(timed(evaluator.scores, job.problem.targets[0], params, 0)[0] for params in trials) / len(trials)
+    trials = [{name: params[name] for name in job.cv.space} for params in trials]
+    return sum(timed(evaluator.scores, job.cv.targets[0], params, 0)[0] for params in trials) / len(trials)

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from benchmarks.measuring import gramtune, job_of, print_table, side_by_side, stored_history, stored_results
 from benchmarks.svm import ROWS, SPACE, capped_first_fold
-from gramtune.variants.problem import best_trials
+from gramtune.variants.cross_validation import best_trials
 
 TRIALS, TOP = 300, 10
 SAMPLED_TRIALS = 6
@@ -24,12 +24,12 @@ def run(bench):
         rows.append((corpus, len(kept), len(race.finished), fits(race), usages[corpus][1].cpu))
     print_table(["raced", "of the unraced top 10", "finished", "fits of 1,500", "CPU s"], rows)
 
-    problem, results = job_of(studies["drama-speeches"], "svm").problem, stored_results("drama-speeches/svm")
+    cv, results = job_of(studies["drama-speeches"], "svm").cv, stored_results("drama-speeches/svm")
     # The cost of a plain fit grows with its character order, so the sample is spread evenly over the orders.
     results.sort(key=lambda result: (result.params["char_ngrams"], result.params["C"]))
     step = TRIALS // SAMPLED_TRIALS
-    folds = side_by_side(capped_first_fold, [(problem, result) for result in results[step // 2 :: step]])
-    plain = TRIALS * problem.data.fold_count * fmean(fold.features + fold.fit for fold in folds)
+    folds = side_by_side(capped_first_fold, [(cv, result) for result in results[step // 2 :: step]])
+    plain = TRIALS * cv.data.fold_count * fmean(fold.features + fold.fit for fold in folds)
     seconds = {"plain scikit-learn, extrapolated": plain}
     seconds |= {title: usage.cpu for title, usage in zip(("unraced", "raced"), usages["drama-speeches"], strict=True)}
     print_table(["drama-speeches", "CPU s", "plain ÷ this"], [(*row, plain / row[1]) for row in seconds.items()])

@@ -10,7 +10,7 @@ from scipy.stats import spearmanr
 from sklearn.linear_model import Ridge
 
 from benchmarks.measuring import gramtune, job_of, print_table, side_by_side, stored_results, timed
-from gramtune.features.config import FeatureConfig
+from gramtune.ngrams.config import FeatureConfig
 from gramtune.search.sampling import draw
 from tests import oracle
 
@@ -33,11 +33,10 @@ def run(bench):
     if bench.quick:
         study = bench.excerpt("drama-speakers", 260, "ridge", 'combine = "sum"\nstandardize = true')
     ours = gramtune("worker", study, "--variant", "ridge", "--trials", TRIALS)
-    problem, results = job_of(study, "ridge").problem, stored_results("drama-speakers/ridge")
+    cv, results = job_of(study, "ridge").cv, stored_results("drama-speakers/ridge")
     assert len(results) == TRIALS
     cases = [
-        (problem, [result for result in results if FeatureConfig.of(result.params) == wanted])
-        for wanted in SAMPLED_CONFIGS
+        (cv, [result for result in results if FeatureConfig.of(result.params) == wanted]) for wanted in SAMPLED_CONFIGS
     ]
     folds = side_by_side(first_fold, cases)
     print_table(
@@ -50,8 +49,8 @@ def run(bench):
 
     mean = Fold(*map(fmean, zip(*folds, strict=True)))
     fits, matrices = (
-        TRIALS * problem.data.fold_count,
-        len({FeatureConfig.of(result.params) for result in results}) * problem.data.fold_count,
+        TRIALS * cv.data.fold_count,
+        len({FeatureConfig.of(result.params) for result in results}) * cv.data.fold_count,
     )
     peers = {
         "plain scikit-learn, extrapolated": fits * (mean.features + mean.fit),
@@ -67,9 +66,9 @@ def run(bench):
         print(f"Without storage: ridge {plain:.1f} CPU s, ridge-factored {factored:.1f}, {factored / plain:.2f} times.")
 
 
-def first_fold(problem, results):
-    held, texts = problem.data.folds == 0, np.array(problem.corpus.texts, object)
-    gold = problem.task.gold(problem.corpus)[problem.targets[0].name]
+def first_fold(cv, results):
+    held, texts = cv.data.folds == 0, np.array(cv.corpus.texts, object)
+    gold = cv.task.gold(cv.corpus)[cv.targets[0].name]
     features, (train, new) = timed(oracle.rows, results[0].params, texts[~held], texts[held])
 
     def fit(alpha):
@@ -90,13 +89,13 @@ def first_fold(problem, results):
 
 def without_storage(job):
     """The CPU seconds of counting, preparing and scoring every trial of every study."""
-    problem = job.problem
-    trials = [draw(problem.space, problem.seed, slot) for slot in range(TRIALS)]
-    started, evaluator = time.process_time(), job.variant.evaluator(problem)
+    cv = job.cv
+    trials = [draw(cv.space, cv.seed, slot) for slot in range(TRIALS)]
+    started, evaluator = time.process_time(), job.variant.evaluator(cv)
     evaluator.plan(trials)
-    for fold in range(problem.data.fold_count):
+    for fold in range(cv.data.fold_count):
         list(evaluator.prepare(fold))
-    for target in problem.targets:
+    for target in cv.targets:
         for params in trials:
             list(evaluator.fold_scores(target, params))
     return time.process_time() - started

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measuring import print_table, side_by_side
-from gramtune.api.experiment import Experiment
-from gramtune.api.options import Options
-from gramtune.api.run import work
 from gramtune.errors import OutOfTime
-from gramtune.search import catalogue, queries
+from gramtune.search.storage import catalogue, queries
+from gramtune.study.options import Options
+from gramtune.study.run import work
+from gramtune.study.study import Study
 from gramtune.variants.svm import Svm
 
 # The corpus, its target, its number of rows, and the seconds of each search.
@@ -53,7 +53,7 @@ def search(corpus, frame, seconds, seed, sampler, race):
     study |= {"data": {"train": frame, "text": "text", "targets": "target"}, "space": Svm.init_space}
     options = Options(workers=1, timeout=seconds + 2, out=Path(f"{corpus}-{seed}-{sampler}-{race}"))
     with suppress(OutOfTime):
-        work(Experiment.open(study, options))
+        work(Study.open(study, options))
     with options.database() as database:
         (stored,) = catalogue.all_studies(database)
         trials = database.read(lambda connection: queries.trials(connection, stored.id))

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.metrics import f1_score
 
 from benchmarks.measuring import gramtune, job_of, print_table, side_by_side, stored_results, timed
-from gramtune.features.config import FeatureConfig
+from gramtune.ngrams.config import FeatureConfig
 from gramtune.tasks.folds import equal_folds
 from tests import oracle
 
@@ -35,8 +35,8 @@ def run(bench):
             trials: gramtune("worker", study, "--variant", variant, "--trials", trials, "--name", trials)
             for trials in ((30,) if bench.quick else (30, 100))
         }
-        problem, sampled = job_of(study, variant).problem, stored_results(f"30/{variant}")[:SAMPLED_TRIALS]
-        folds = side_by_side(capped_first_fold, [(problem, result) for result in sampled])
+        cv, sampled = job_of(study, variant).cv, stored_results(f"30/{variant}")[:SAMPLED_TRIALS]
+        folds = side_by_side(capped_first_fold, [(cv, result) for result in sampled])
         print_table(
             [f"`{variant}`, plain", "features, s", "fit, s", "score difference"],
             [
@@ -44,7 +44,7 @@ def run(bench):
                 for result, fold in zip(sampled, folds, strict=True)
             ],
         )
-        features, fit, difference = (problem.data.fold_count * fmean(column) for column in zip(*folds, strict=True))
+        features, fit, difference = (cv.data.fold_count * fmean(column) for column in zip(*folds, strict=True))
         for trials, usage in ours.items():
             configs = {FeatureConfig.of(result.params) for result in stored_results(f"{trials}/{variant}")}
             per_trial, plain, cached = usage.cpu / trials, features + fit, features * len(configs) / trials + fit
@@ -53,22 +53,22 @@ def run(bench):
     print_table(["CPU s a trial", "gramtune", "plain", "cached", "plain ÷ gramtune", "cached ÷ gramtune"], rows)
 
 
-def capped_first_fold(problem, result):
+def capped_first_fold(cv, result):
     """liblinear cannot be interrupted, so it runs in a process that the kernel ends at the cap."""
     context = multiprocessing.get_context("fork")
     measured = context.Array("d", [CAP_SECONDS, 0, np.nan])
-    process = context.Process(target=first_fold, args=(problem, result, measured))
+    process = context.Process(target=first_fold, args=(cv, result, measured))
     process.start()
     process.join()
     assert process.exitcode <= 0
     return Fold(*measured)
 
 
-def first_fold(problem, result, measured):
+def first_fold(cv, result, measured):
     resource.setrlimit(resource.RLIMIT_CPU, (CAP_SECONDS, CAP_SECONDS))
     warnings.simplefilter("ignore")  # A fit that stops short only flatters the baseline.
-    params, held, texts = result.params, problem.data.folds == 0, np.array(problem.corpus.texts, object)
-    first, second = problem.task.gold(problem.corpus).values()
+    params, held, texts = result.params, cv.data.folds == 0, np.array(cv.corpus.texts, object)
+    first, second = cv.task.gold(cv.corpus).values()
     width = second.max() + 1
     pairs = first * width + second
 
@@ -76,7 +76,7 @@ def first_fold(problem, result, measured):
         return oracle.linear_svc(params).fit(train, pairs[~held]).predict(new)
 
     def hierarchical():
-        inner = equal_folds(first[~held], np.arange(train.shape[0]), 5, problem.seed)
+        inner = equal_folds(first[~held], np.arange(train.shape[0]), 5, cv.seed)
         *_, labels = oracle.hierarchical(params, train, first[~held], second[~held], inner, new, settings={})
         return np.array(labels) @ [width, 1]
 

@@ -22,13 +22,13 @@ def run(bench):
 
 def compare(job, sampled):
     """Features are timed over all the study's trials, counting included; whole trials over the first few."""
-    problem, texts = job.problem, np.array(job.problem.corpus.texts, object)
-    trials = [draw(problem.space, problem.seed, slot) for slot in range(500)]
-    evaluator, (labels,) = job.variant.evaluator(problem), problem.task.gold(problem.corpus).values()
+    cv, texts = job.cv, np.array(job.cv.corpus.texts, object)
+    trials = [draw(cv.space, cv.seed, slot) for slot in range(500)]
+    evaluator, (labels,) = job.variant.evaluator(cv), cv.task.gold(cv.corpus).values()
 
     def all_features():
         for params in trials:
-            for fold in range(problem.data.fold_count):
+            for fold in range(cv.data.fold_count):
                 evaluator.features(params, fold)
 
     def plain_features(params, held):
@@ -36,14 +36,14 @@ def compare(job, sampled):
         return vectorizer.fit_transform(texts[~held]), vectorizer.transform(texts[held])
 
     def plain_fit(params, held, train, new):
-        weights = problem.task.weights(problem.corpus.take(~held))
+        weights = cv.task.weights(cv.corpus.take(~held))
         return oracle.word_classifier(job.variant.name, params).fit(train, labels[~held], weights).predict(new)
 
     features = timed(all_features)[0] / len(trials)
     whole = plain = plain_whole = 0
     for params in trials[:sampled]:
-        whole += timed(list, evaluator.fold_scores(problem.targets[0], params))[0] / sampled
-        for held in problem.data.fold_masks:
+        whole += timed(list, evaluator.fold_scores(cv.targets[0], params))[0] / sampled
+        for held in cv.data.fold_masks:
             seconds, matrices = timed(plain_features, params, held)
             plain += seconds / sampled
             plain_whole += (seconds + timed(plain_fit, params, held, *matrices)[0]) / sampled

@@ -16,13 +16,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 import gramtune
 from gramtune import cli
-from gramtune.api.options import Options
-from gramtune.search import catalogue
+from gramtune.search.storage import catalogue
+from gramtune.study.options import Options
 from tests.support import wait_for, write_study
 
 # A fork server spares each worker the imports.
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["gramtune.api.run", "optuna_dashboard", "sklearn.base", "pandas", "pytest"])
+_CONTEXT.set_forkserver_preload(["gramtune.study.run", "optuna_dashboard", "sklearn.base", "pandas", "pytest"])
 
 
 class Puppet(RegressorMixin, BaseEstimator):

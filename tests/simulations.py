@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import f1_score
 
-from gramtune.api.finalize.finalizer import Finalizer
-from gramtune.api.options import Options
-from gramtune.api.run import work
 from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
+from gramtune.study.options import Options
+from gramtune.study.outputs import Finalizer
+from gramtune.study.run import work
 from gramtune.tasks.base import Prediction
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.regression import Regression
@@ -73,7 +73,7 @@ def shuffled_studies(rounds, trials):
             work(experiment, nested=True)
             with experiment.options.database() as database:
                 finalizer = Finalizer(experiment, database)
-                fitted = finalizer.fit(finalizer.variant_result(experiment.job(experiment.variants[0])))
+                fitted = finalizer.fit(finalizer.variant_result(experiment.search(experiment.variants[0])))
         results.append((fitted.recipe.members[0].trial.score, np.mean([fold["x"] for fold in fitted.nested_scores])))
     return np.array(results).T
 
@@ -92,7 +92,7 @@ def shuffled_blends(rounds, trials):
             with experiment.options.database() as database:
                 finalizer = Finalizer(experiment, database)
                 fitted = finalizer.fit(result := finalizer.blend_result())
-        problem = result.leader.problem
-        optimistic = metric_function(problem.task, problem.metric, problem.corpus)(fitted.out_of_fold)
+        cv = result.leader.cv
+        optimistic = metric_function(cv.task, cv.metric, cv.corpus)(fitted.out_of_fold)
         results.append((optimistic, np.mean([fold["kind"] for fold in fitted.nested_scores])))
     return np.array(results).T

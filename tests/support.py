@@ -10,13 +10,13 @@ import pandas as pd
 import pytest
 
 import gramtune
-from gramtune.api.experiment import Experiment
-from gramtune.api.options import Options
-from gramtune.ensemble.recipe import top_trials_recipe
-from gramtune.ensemble.refitting import Refitter
+from gramtune.results.exact import Refitter
+from gramtune.results.recipe import top_trials_recipe
+from gramtune.study.options import Options
+from gramtune.study.study import Study
 from gramtune.studyfile.loading import validated
 from gramtune.studyfile.schema import StudyFile
-from gramtune.variants.problem import TrialResult
+from gramtune.variants.cross_validation import TrialResult
 
 ROOT = Path(__file__).parents[1]
 CORPORA = ROOT.parent / "shared" / "data"
@@ -91,24 +91,24 @@ def study_keys(variant, data=(), **keys):
 
 def open_study(variant, train, data=(), test=None, **keys):
     frames = {"train": train} | ({} if test is None else {"test": test})
-    return Experiment(
+    return Study(
         "demo", validated(StudyFile, study_keys(variant, data, **keys), "test"), Path(), Options(frames=frames)
     )
 
 
 def job_of(variant, train, data=(), **keys):
     experiment = open_study(variant, train, data, **keys)
-    return experiment.job(experiment.variants[0])
+    return experiment.search(experiment.variants[0])
 
 
 def evaluator_of(job, folder=None):
-    return job.variant.evaluator(job.problem, folder)
+    return job.variant.evaluator(job.cv, folder)
 
 
 def refit(job, params, rows):
     """The uncalibrated ensemble of one member, fitted on the tuning documents that the mask `rows` marks."""
-    refitter = Refitter(job.variant, job.problem)
-    trials = {job.problem.targets[0]: [TrialResult(0, params, 0, [])]}
+    refitter = Refitter(job.variant, job.cv)
+    trials = {job.cv.targets[0]: [TrialResult(0, params, 0, [])]}
     return top_trials_recipe(refitter, trials, 1, calibrate=False).fit({job.variant.name: refitter}, rows)
 
 

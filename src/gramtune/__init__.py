@@ -8,11 +8,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gramtune.api.estimators import NgramRidge, NgramSVC
-    from gramtune.api.model import load
-    from gramtune.api.public import objective, register_variant, run
-    from gramtune.api.study_estimators import TextClassifier, TextRegressor
     from gramtune.errors import GramtuneError
+    from gramtune.estimators.blend import TextClassifier, TextRegressor
+    from gramtune.estimators.ngram import NgramRidge, NgramSVC
+    from gramtune.functions import objective, register_variant, run
+    from gramtune.inference.model import load
 
 __all__ = [
     "GramtuneError",
@@ -27,11 +27,11 @@ __all__ = [
 ]
 _MODULES = {
     "GramtuneError": "errors",
-    "NgramRidge": "api.estimators",
-    "NgramSVC": "api.estimators",
-    "TextClassifier": "api.study_estimators",
-    "TextRegressor": "api.study_estimators",
-    "load": "api.model",
+    "NgramRidge": "estimators.ngram",
+    "NgramSVC": "estimators.ngram",
+    "TextClassifier": "estimators.blend",
+    "TextRegressor": "estimators.blend",
+    "load": "inference.model",
 }
 
 
@@ -40,7 +40,7 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("gramtune")
     if name not in __all__:
         raise AttributeError(f"module 'gramtune' has no attribute {name!r}")
-    return getattr(import_module(f"gramtune.{_MODULES.get(name, 'api.public')}"), name)
+    return getattr(import_module(f"gramtune.{_MODULES.get(name, 'functions')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from gramtune.api import forecast as forecasting
-from gramtune.api import probe
-from gramtune.api.experiment import Experiment
-from gramtune.api.options import Options
+from gramtune.study import forecast as forecasting
+from gramtune.study import probe
+from gramtune.study.options import Options
+from gramtune.study.study import Study
 from tests.crew import Puppet, register_puppet, write_puppet_study
 from tests.support import write_study
 
@@ -29,7 +29,7 @@ def clock(monkeypatch, own_variants):
 
 
 def forecast(study):
-    return forecasting.forecast(Experiment.open(study, Options(workers=1)))
+    return forecasting.forecast(Study.open(study, Options(workers=1)))
 
 
 @pytest.mark.parametrize("step", [0.25, 5])
@@ -55,5 +55,5 @@ def test_a_variant_whose_trials_fail_still_gets_a_forecast(clock):
 def test_the_probe_runs_each_family_on_a_sample(variant, monkeypatch):
     monkeypatch.setattr(probe, "_FEWEST_DOCUMENTS", 40)
     monkeypatch.setattr(probe, "_AIMED_SECONDS", 0)
-    experiment = Experiment.open(write_study(variant), Options())
-    assert probe.trial_slowness(experiment.job(experiment.variants[0])) > 0
+    experiment = Study.open(write_study(variant), Options())
+    assert probe.trial_slowness(experiment.search(experiment.variants[0])) > 0

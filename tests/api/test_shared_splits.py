@@ -24,7 +24,7 @@ def assignment(data):
 
 
 def assignments(experiment):
-    return {variant.name: assignment(experiment.job(variant).problem.data) for variant in experiment.variants}
+    return {variant.name: assignment(experiment.search(variant).cv.data) for variant in experiment.variants}
 
 
 @ORDERS
@@ -41,7 +41,7 @@ def test_in_a_blend_both_get_the_stratified_holdout_and_folds(variants):
 def test_in_a_blend_the_nested_searches_share_their_folds_too(variants):
     experiment = experiment_of(variants, blend=True)
     first, second = (
-        [assignment(inner.problem.data) for inner in experiment.inner_jobs(experiment.job(variant))]
+        [assignment(inner.cv.data) for inner in experiment.inner_jobs(experiment.search(variant))]
         for variant in experiment.variants
     )
     assert len(first) == 3

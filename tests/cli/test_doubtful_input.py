@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 import gramtune
 from gramtune.console import printable
 from gramtune.files import json_text
-from gramtune.search import strategy
+from gramtune.search.strategy.planner import planner as strategy
 from tests.support import summary, table, write_study
 
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from gramtune.api.experiment import Experiment
-from gramtune.api.options import Options
 from gramtune.data.samples import write_sample
+from gramtune.study.options import Options
+from gramtune.study.study import Study
 from tests.support import read_tsv, summary
 
 
 def read(name):
-    experiment = Experiment.open(name, Options())
+    experiment = Study.open(name, Options())
     return experiment, experiment.data(experiment.variants[0]).dataset
 
 

@@ -16,7 +16,7 @@ from xlsxwriter import Workbook as XlsxWriter
 
 from gramtune.data.cells import objects
 from gramtune.data.dataset import read_dataset
-from gramtune.data.formats import open_table
+from gramtune.data.readers.formats import open_table
 from gramtune.data.writing import write_table
 from gramtune.errors import InputError
 from gramtune.studyfile.schema import Data, ReadOptions

@@ -7,8 +7,8 @@ from unittest import mock
 import optuna
 import pytest
 
-from gramtune.api.datasets import DatasetReader
 from gramtune.data.dataset import read_dataset
+from gramtune.study.datasets import DatasetReader
 from gramtune.studyfile.schema import Data
 from tests.support import SQLITE, summary, table, write_study
 

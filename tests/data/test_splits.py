@@ -36,7 +36,7 @@ def test_a_split_column():
 
 def test_a_holdout_respects_classes_and_groups():
     def held_out(frame, **keys):
-        return job_of("svm", frame, {"targets": ["kind"], "holdout": 0.2} | keys).problem.data.dataset
+        return job_of("svm", frame, {"targets": ["kind"], "holdout": 0.2} | keys).cv.data.dataset
 
     assert np.unique(held_out(table(300)).test.targets["kind"], return_counts=True)[1].tolist() == [20] * 3
     grouped = held_out(table(300).assign(author=np.arange(300) // 3), group=["author"])
@@ -51,7 +51,7 @@ def test_rows_that_share_any_group_column_stay_together():
 
 def test_own_folds_go_in_sorted_order():
     frame = table(12).assign(part=[10, 2, 1] * 4)
-    assert job_of("ridge", frame, {"fold": "part"}).problem.data.folds[:3].tolist() == [2, 1, 0]
+    assert job_of("ridge", frame, {"fold": "part"}).cv.data.folds[:3].tolist() == [2, 1, 0]
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 30)), min_size=1), st.integers(2, 5), st.integers(0, 9))

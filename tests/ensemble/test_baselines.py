@@ -3,7 +3,7 @@ import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
-from gramtune.ensemble import baselines
+from gramtune.results import baselines
 from tests.support import job_of, table
 
 
@@ -17,7 +17,7 @@ def test_the_untuned_model_of_a_large_corpus_is_still_linear_svc(monkeypatch, ki
 
     monkeypatch.setattr(baselines, "_MOST_ROWS_FOR_LIBLINEAR", 10)
     monkeypatch.delattr(LinearSVC, "fit")
-    problem = job_of("svm", train, {"targets": ["kind"]}, test=test).problem
-    _, prediction = baselines.untuned_baseline(problem.data, problem.data.dataset.test, problem.metric)
+    cv = job_of("svm", train, {"targets": ["kind"]}, test=test).cv
+    _, prediction = baselines.untuned_baseline(cv.data, cv.data.dataset.test, cv.metric)
     margins = prediction.scores["kind"]
     np.testing.assert_allclose(margins[:, 1] if kinds == 2 else margins, expected, atol=2e-3)

@@ -15,12 +15,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import gramtune
-from gramtune.api.experiment import Experiment
-from gramtune.api.options import Options
-from gramtune.api.run import work
-from gramtune.ensemble.blend import greedy_weights
-from gramtune.ensemble.calibration import SmoothLoss
+from gramtune.results.blend import greedy_weights
+from gramtune.study.options import Options
+from gramtune.study.run import work
+from gramtune.study.study import Study
 from gramtune.tasks.base import TargetKind
+from gramtune.tasks.calibration import SmoothLoss
 from tests import simulations
 from tests.support import read_tsv, rich_table, run_study, study_keys, table, write_study
 
@@ -168,11 +168,7 @@ def test_a_function_as_the_metric():
 def test_another_function_of_the_same_name_does_not_resume_the_study():
     def study(beta):
         metric = partial(plain.fbeta_score, beta=beta, average="macro")
-        work(
-            Experiment.open(
-                study_keys("svm", KIND, trials=1), Options(workers=1, frames={"train": TEST}, metric=metric)
-            )
-        )
+        work(Study.open(study_keys("svm", KIND, trials=1), Options(workers=1, frames={"train": TEST}, metric=metric)))
 
     study(2)
     study(2)

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import gramtune
-from gramtune.api.finalize.write import model_info
-from gramtune.api.inputs import open_model
-from gramtune.ensemble.model import OutputSteps
-from gramtune.ensemble.modelfile.archive import save_model
-from gramtune.ensemble.recipe import Recipe, RecipeMember
-from gramtune.ensemble.refitting import Refitter
-from gramtune.variants.problem import TrialResult
+from gramtune.inference.inputs import open_model
+from gramtune.model.ensemble import OutputSteps
+from gramtune.model.file.archive import save_model
+from gramtune.results.exact import Refitter
+from gramtune.results.recipe import Recipe, RecipeMember
+from gramtune.results.write import model_info
+from gramtune.variants.cross_validation import TrialResult
 from tests import oracle
 from tests.support import FEATURES, open_study, table
 
@@ -31,13 +31,13 @@ def experiment():
 
 
 def build(experiment, combiner):
-    jobs = {variant.name: experiment.job(variant) for variant in experiment.variants}
+    jobs = {variant.name: experiment.search(variant) for variant in experiment.variants}
     members = [
-        RecipeMember(name, jobs[name].problem.targets[0], TrialResult(slot, params, 0, []), {"found": weight})
+        RecipeMember(name, jobs[name].cv.targets[0], TrialResult(slot, params, 0, []), {"found": weight})
         for slot, (name, params, weight) in enumerate(MEMBERS)
     ]
-    refitters = {name: Refitter(job.variant, job.problem) for name, job in jobs.items()}
-    return Recipe(jobs["svm"].problem.task, members, OutputSteps(combiner)).fit(refitters, np.ones(len(TRAIN), bool))
+    refitters = {name: Refitter(job.variant, job.cv) for name, job in jobs.items()}
+    return Recipe(jobs["svm"].cv.task, members, OutputSteps(combiner)).fit(refitters, np.ones(len(TRAIN), bool))
 
 
 def plain_scores():
@@ -57,13 +57,13 @@ def plain_scores():
 
 @pytest.mark.parametrize("combiner", ["vote", "sum"])
 def test_a_saved_ensemble_predicts_the_same(experiment, combiner):
-    built, job = build(experiment, combiner), experiment.job(experiment.variants[0])
+    built, job = build(experiment, combiner), experiment.search(experiment.variants[0])
     save_model(Path("mixed.gramtune"), built, model_info(job, experiment.file.data, built.reads_side_inputs))
     loaded, _ = open_model(Path("mixed.gramtune"))
     assert loaded.steps.combiner == combiner
     assert [(member.variant.name, member.params, weights["found"]) for member, weights in loaded.members] == MEMBERS
 
-    before, after = (ensemble.predict(job.problem.data.dataset.test) for ensemble in (built, loaded))
+    before, after = (ensemble.predict(job.cv.data.dataset.test) for ensemble in (built, loaded))
     np.testing.assert_array_equal(after.values["found"], before.values["found"])
     np.testing.assert_array_equal(after.scores["found"], before.scores["found"])
     labels = np.array(built.task.class_labels("found"))[before.values["found"]]

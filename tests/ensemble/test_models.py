@@ -12,12 +12,12 @@ import pytest
 from scipy.special import logit
 
 import gramtune
-from gramtune.api.inputs import open_model
 from gramtune.data import batches
 from gramtune.data.corpus import Corpus
-from gramtune.ensemble.explanation import explain
+from gramtune.inference.inputs import open_model
+from gramtune.model.explanation import explain
+from gramtune.variants.cross_validation import TrialResult, best_trials
 from gramtune.variants.inputs import PredictBatch
-from gramtune.variants.problem import TrialResult, best_trials
 from gramtune.variants.registry import BUILT_IN
 from gramtune.variants.scores import NO_CLASS
 from tests import oracle
@@ -26,9 +26,9 @@ from tests.support import ROOT, read_tsv, summary, table, write_study
 PREDICT_ALL = """
 import sys
 from pathlib import Path
-from gramtune.api.inputs import InputFile
-from gramtune.api.predict import predict_file
-from gramtune.ensemble.columns import ColumnOptions
+from gramtune.inference.inputs import InputFile
+from gramtune.inference.predict import predict_file
+from gramtune.tasks.columns import ColumnOptions
 from gramtune.studyfile.schema import ReadOptions
 for name in sys.argv[1:]:
     predict_file(Path(name), InputFile(Path("test.csv"), ReadOptions()), Path(name + ".tsv"), [], ColumnOptions())

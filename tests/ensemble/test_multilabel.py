@@ -19,7 +19,7 @@ def test_each_label_is_a_binary_svm_and_one_that_a_fold_lacks_is_absent():
     frame.at[0, "tags"] = ["rare"]
     job, held = job_of("svm", frame, TAGS | {"fold": "fold"}), frame.fold == 0
     params = FEATURES | {"C": 1.0, "class_weight": "balanced"}
-    low, odd, rare = evaluator_of(job).scores(job.problem.targets[0], params, 0).values.T
+    low, odd, rare = evaluator_of(job).scores(job.cv.targets[0], params, 0).values.T
     for label, ours in (("low", low), ("odd", odd)):
         marks = np.array([label in tags for tags in frame.tags[~held]])
         np.testing.assert_allclose(ours, oracle.svm(params, frame.text[~held], marks, frame.text[held])[:, 1], 0, 2e-3)
@@ -29,7 +29,7 @@ def test_each_label_is_a_binary_svm_and_one_that_a_fold_lacks_is_absent():
 def test_folds_share_out_a_rare_label():
     frame = rich_table()
     frame["tags"] = [[*tags, *["rare"] * (row < 6)] for row, tags in enumerate(frame.tags)]
-    assert np.bincount(job_of("svm", frame, TAGS).problem.data.folds[:6]).tolist() == [2, 2, 2]
+    assert np.bincount(job_of("svm", frame, TAGS).cv.data.folds[:6]).tolist() == [2, 2, 2]
 
 
 def test_from_end_to_end(command):

@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 
 import gramtune
-from gramtune.api.experiment import Experiment
-from gramtune.api.export import ExportOptions, export_study
-from gramtune.api.options import Options
-from gramtune.api.run import work
-from gramtune.features.vocabulary import Vectorizing, Vocabulary
+from gramtune.ngrams.fixed.vocabulary import Vectorizing, Vocabulary
+from gramtune.study.export import ExportOptions, export_study
+from gramtune.study.options import Options
+from gramtune.study.run import work
+from gramtune.study.study import Study
 from gramtune.variants.inputs import TextIndex, TrainPool, TrainSet
 from tests import oracle
 from tests.support import FEATURES, job_of, rich_table, study_keys, table, write_study
@@ -39,7 +39,7 @@ def exported(variants, data, keys, train=None, **options):
     frames = {"train": rich_table() if train is None else train}
     study["data"]["test"] = "test.jsonl"
     TEST.assign(id=TEST.index).to_json("test.jsonl", orient="records", lines=True)
-    experiment = Experiment.open(study, Options(workers=1, frames=frames))
+    experiment = Study.open(study, Options(workers=1, frames=frames))
     work(experiment)
     return export_study(experiment, None, ExportOptions(**options))
 
@@ -69,7 +69,7 @@ def test_a_refit_on_all_ngrams_is_the_plain_model(variant):
     job, training = job_of(variant, frame, {"targets": [target]}), np.arange(90) < 70
     params = FEATURES | {"C": 0.7, "class_weight": "balanced", "nb_power": 0.5, "alpha": 0.3}
     rows = oracle.features(params).fit(frame.text[training]).transform(frame.text)
-    task, corpus = job.problem.task, job.problem.corpus
+    task, corpus = job.cv.task, job.cv.corpus
     train = TrainSet(TrainPool(corpus, task, TextIndex(), 0), task.gold(corpus), training)
     weights, intercepts = job.variant.fit_linear(rows, train, target, params)
     plain = getattr(oracle, variant.replace("-", "_"))(params, frame.text[:70], frame[target][:70], frame.text[70:])

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-from gramtune.features import embedding_cache
-from gramtune.features.embedding_cache import EmbeddingCache
+from gramtune.encoders import cache as embedding_cache
+from gramtune.encoders.cache import EmbeddingCache
 
 TEXTS = ["", "a secret", "\ud800", "中\x00", *map(str, range(1200))]
 

@@ -11,9 +11,9 @@ import threading
 import numpy as np
 import pytest
 
+from gramtune.encoders import encoder as encoder_module
+from gramtune.encoders.encoder import Encoder, EncoderIdentity
 from gramtune.errors import InputError
-from gramtune.features import encoder as encoder_module
-from gramtune.features.encoder import Encoder, EncoderIdentity
 from tests.tiny_encoder import DIMENSION, build_tiny_encoder
 
 TEXTS = ["a short text", "", "Another, longer text!", "a short text", "中", "x"]
@@ -76,7 +76,7 @@ def test_a_models_own_settings_apply(copy, settings):
 def test_all_cores_work_inside_a_limit_on_threads(tiny, monkeypatch):
     """The tests run inside `threadpool_limits(1)`. Each batch here waits until another is under way."""
     monkeypatch.setattr(encoder_module, "cores", lambda: 2)
-    monkeypatch.setattr("gramtune.features.encoder_model._TOKENS_PER_CPU_BATCH", 1)
+    monkeypatch.setattr("gramtune.encoders.model._TOKENS_PER_CPU_BATCH", 1)
     encoder, both = Encoder(str(tiny)), threading.Barrier(2, timeout=10)
 
     def wait_for_the_other(*_):

@@ -8,12 +8,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from gramtune.features.config import FeatureConfig, covering_orders
-from gramtune.features.counts import Counts
-from gramtune.features.kernels import gram_kernels, kernel_groups, multiply_each, operator_kernels
-from gramtune.features.matches import ColumnWeights, DualModel, Matches
-from gramtune.features.rows import CountsByRow
-from gramtune.features.words import count_words
+from gramtune.ngrams.config import FeatureConfig, covering_orders
+from gramtune.ngrams.counting.counts import Counts
+from gramtune.ngrams.counting.kernels import gram_kernels, kernel_groups, multiply_each, operator_kernels
+from gramtune.ngrams.counting.matches import ColumnWeights, DualModel, Matches
+from gramtune.ngrams.counting.rows import CountsByRow
+from gramtune.ngrams.words import count_words
 from tests import oracle
 from tests.support import table
 

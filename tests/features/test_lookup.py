@@ -20,9 +20,9 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.pipeline import make_pipeline
 
 from gramtune.errors import InputError
-from gramtune.features import hashtrie
-from gramtune.features.lookup import NgramLookup
-from gramtune.features.stock import stock_vectorizer
+from gramtune.ngrams.fixed import hashtrie
+from gramtune.ngrams.fixed.lookup import NgramLookup
+from gramtune.ngrams.fixed.stock import stock_vectorizer
 
 UNICODE = "".join(map(chr, range(sys.maxunicode + 1)))
 ASSIGNED = [c for c in UNICODE if unicodedata.category(c) not in ("Cn", "Co")]
@@ -55,7 +55,7 @@ ODD = [
 
 @pytest.fixture
 def _small_batches(monkeypatch):
-    monkeypatch.setattr("gramtune.features.lookup._BATCH_CHARACTERS", 10_000)
+    monkeypatch.setattr("gramtune.ngrams.fixed.lookup._BATCH_CHARACTERS", 10_000)
 
 
 def analyzer(lowercase, tokens, stop_words=(), orders=(5, 3)):
@@ -286,7 +286,7 @@ def test_the_stock_vectorizer_pickles_without_gramtune(tokens):
 
 def test_outputs_import_no_heavy_library():
     script = (
-        "import sys, gramtune.features.stock as stock\n"
+        "import sys, gramtune.ngrams.fixed.stock as stock\n"
         "stock.NgramLookup(['a'], ['a'], lowercase='all', tokens='sklearn').outputs(['a'], [1, 1], [[1], [1]], True)\n"
         "assert not {'sklearn', 'pandas', 'optuna', 'scipy.sparse'} & set(sys.modules)"
     )

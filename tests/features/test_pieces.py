@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gramtune.features.pieces import cut_to_fit
+from gramtune.encoders.pieces import cut_to_fit
 
 
 def count_letters(texts):

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from gramtune.report import advice
-from gramtune.report.data import Search
+from gramtune.report.data import SearchRecord
 from gramtune.report.edges import wider_ranges
 from gramtune.report.tuning import gain_from_doubling
 from gramtune.search.sampling import draw
 from gramtune.studyfile.space import Choice, Parameter, Range, space_to_json
-from gramtune.variants.problem import TrialResult
+from gramtune.variants.cross_validation import TrialResult
 
 STANDARD_ERROR = 0.01
 LOG_RANGE = Range(0.01, 10.0, log=True)
@@ -28,7 +28,9 @@ def search_of(c_range, best_c, best_order=4, size=40, seed=0):
         peak = 0.15 * math.exp(-(math.log10(params["C"] / best_c) ** 2) / 3)
         score = 0.4 + peak - 0.002 * (params["order"] - best_order) ** 2 + 0.01 * (params["case"] == "a") + noise[slot]
         trials.append(TrialResult(slot, params, score, []))
-    return Search("s", "svm", "macro-f1", "maximize", space_to_json(space), size, trials, 0, 0, 0, 0, {"random": size})
+    return SearchRecord(
+        "s", "svm", "macro-f1", "maximize", space_to_json(space), size, trials, 0, 0, 0, 0, {"random": size}
+    )
 
 
 def widened(search, **limits):

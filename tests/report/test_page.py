@@ -6,7 +6,7 @@ import pytest
 
 from gramtune.report import tuning
 from gramtune.studyfile.space import Choice, Range
-from gramtune.variants.problem import TrialResult
+from gramtune.variants.cross_validation import TrialResult
 from tests.support import read_tsv, summary, table, write_study
 
 MARKUP = "<script>alert(1)</script>[/b]"

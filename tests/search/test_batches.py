@@ -4,9 +4,9 @@ import optuna
 import sqlalchemy
 from optuna.trial import TrialState, create_trial
 
-from gramtune.api.options import Options
-from gramtune.search.batches import add_trials
 from gramtune.search.sampling import distributions, draw
+from gramtune.search.storage.batches import add_trials
+from gramtune.study.options import Options
 from gramtune.studyfile.space import Choice, Range
 
 SPACE = {

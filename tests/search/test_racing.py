@@ -8,16 +8,16 @@ import pytest
 from optuna.trial import TrialState
 from sklearn.gaussian_process.kernels import Matern
 
-from gramtune.api.options import Options
-from gramtune.search import catalogue
 from gramtune.search.attempt import Attempt
-from gramtune.search.fold_model import FoldModel, Hyperparameters, Observations, Points, fit_hyperparameters
-from gramtune.search.racing import Race
+from gramtune.search.queue.trial_queue import TrialQueue
 from gramtune.search.sampling import draw
-from gramtune.search.strategy import Strategy
-from gramtune.search.trial_queue import TrialQueue
+from gramtune.search.storage import catalogue
+from gramtune.search.strategy.fold_model import FoldModel, Hyperparameters, Observations, Points, fit_hyperparameters
+from gramtune.search.strategy.planner import Strategy
+from gramtune.search.strategy.racing import Race
+from gramtune.study.options import Options
 from gramtune.studyfile.space import Choice, Range
-from gramtune.variants.problem import TrialResult
+from gramtune.variants.cross_validation import TrialResult
 from tests.crew import trials
 from tests.support import SMALL_SPACE, slow_on_postgresql, summary, table, write_study
 

@@ -8,13 +8,13 @@ import optuna
 import pytest
 
 import gramtune
-from gramtune.api.experiment import Experiment
-from gramtune.api.options import Options
-from gramtune.api.run import work
-from gramtune.search import catalogue
+from gramtune.search.queue.trial_queue import TrialQueue
 from gramtune.search.sampling import distributions, draw_sobol, slot_seed
-from gramtune.search.strategy import Strategy
-from gramtune.search.trial_queue import TrialQueue
+from gramtune.search.storage import catalogue
+from gramtune.search.strategy.planner import Strategy
+from gramtune.study.options import Options
+from gramtune.study.run import work
+from gramtune.study.study import Study
 from gramtune.studyfile.space import Choice, Range
 from tests.crew import outcomes, trials
 from tests.support import SQLITE, job_of, slow_on_postgresql, summary, table, write_study
@@ -90,7 +90,7 @@ def test_workers_never_draw_one_point_twice_and_a_lost_slot_keeps_its_parameters
 def test_a_sampler_with_a_state_goes_on_in_a_later_run(make):
     write_study("ridge-factored", space=SIX_POINTS, test=False)
     for budget in (3, 7):
-        work(Experiment.open("study.toml", Options(trials=budget, sampler=make())))
+        work(Study.open("study.toml", Options(trials=budget, sampler=make())))
     for target in "xy":
         stored = trials(SQLITE, f"demo/ridge-factored/{target}")
         assert (len(stored), distinct(stored[:6])) == (7, 6)

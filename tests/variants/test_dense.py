@@ -22,12 +22,12 @@ def plain_rows(frame, held):
 
 
 def assert_trial_and_member_give(expected, job, params, within):
-    held = job.problem.data.folds == 0
+    held = job.cv.data.folds == 0
     ((member, _),) = refit(job, params, ~held).members
-    np.testing.assert_allclose(member.scores(PredictBatch(job.problem.corpus.take(held))).values, expected, 0, within)
+    np.testing.assert_allclose(member.scores(PredictBatch(job.cv.corpus.take(held))).values, expected, 0, within)
     evaluator = evaluator_of(job)
     for warm_up in (params | {"C": 0.05, "alpha": 50.0}, params):
-        scores = evaluator.scores(job.problem.targets[0], warm_up, 0)
+        scores = evaluator.scores(job.cv.targets[0], warm_up, 0)
     np.testing.assert_allclose(scores.values, expected, 0, within)
 
 
@@ -85,7 +85,7 @@ def test_dense_inputs_and_dense_variants_need_each_other(command):
 
 def test_several_text_columns_are_joined_by_line_breaks():
     frame = table().assign(subject="Re:")
-    assert job_of("svm", frame, {"text": ["subject", "text"]}).problem.corpus.texts[0] == f"Re:\n{frame.text[0]}"
+    assert job_of("svm", frame, {"text": ["subject", "text"]}).cv.corpus.texts[0] == f"Re:\n{frame.text[0]}"
 
 
 @pytest.mark.slow

@@ -15,13 +15,13 @@ def test_distances_cold_warm_and_refitted(classes, class_weight):
     frame = table(300, kinds=classes)
     frame = frame[(frame.kind != "k001") | (frame.index % 3 == 0)]
     job = job_of("nb-svm", frame, ONE_TARGET)
-    evaluator, held = evaluator_of(job), job.problem.data.folds == 0
+    evaluator, held = evaluator_of(job), job.cv.data.folds == 0
     for change in ({}, {"C": 2.0, "nb_power": 0.25, "sublinear_tf": True}):
         params = PARAMS | {"class_weight": class_weight} | change
         expected = oracle.nb_svm(params, frame.text[~held], frame.kind[~held], frame.text[held])
-        np.testing.assert_allclose(evaluator.scores(job.problem.targets[0], params, 0).values, expected, 0, 2e-3)
+        np.testing.assert_allclose(evaluator.scores(job.cv.targets[0], params, 0).values, expected, 0, 2e-3)
     ((member, _),) = refit(job, params, ~held).members
-    np.testing.assert_allclose(member.scores(PredictBatch(job.problem.corpus.take(held))).values, expected, 0, 2e-3)
+    np.testing.assert_allclose(member.scores(PredictBatch(job.cv.corpus.take(held))).values, expected, 0, 2e-3)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_case_tokens_and_orders_of_zero(change):
 def test_a_variants_own_table_wins_over_the_shared_space():
     space = {"C": 3.0, "char_ngrams": 2, "nb-svm": {"C": 0.1}}
     spaces = {
-        name: job_of(name, table(), variants=[name, "nb-svm"], space=space).problem.space for name in ("svm", "nb-svm")
+        name: job_of(name, table(), variants=[name, "nb-svm"], space=space).cv.space for name in ("svm", "nb-svm")
     }
     assert (spaces["svm"]["C"].values, spaces["nb-svm"]["C"].values) == ((3.0,), (0.1,))
     assert spaces["nb-svm"]["char_ngrams"].values == (2,)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gramtune.ensemble.refitting import Refitter
+from gramtune.results.exact import Refitter
 from gramtune.variants.base import MemberSpec
 from gramtune.variants.scores import ScoreKind
 from tests import oracle
@@ -23,10 +23,10 @@ def plain_probabilities(params, frame, held):
 def test_the_forest_gives_probabilities_whether_it_grows_or_reuses_trees():
     frame = table()
     job = job_of("word-forest", frame)
-    evaluator, held = evaluator_of(job), job.problem.data.folds == 1
+    evaluator, held = evaluator_of(job), job.cv.data.folds == 1
     for trees in (6, 3, 9):
         params = FOREST | {"trees": trees}
-        scores = evaluator.scores(job.problem.targets[0], params, 1)
+        scores = evaluator.scores(job.cv.targets[0], params, 1)
         assert scores.kind is ScoreKind.PROBABILITIES
         np.testing.assert_allclose(scores.values, plain_probabilities(params, frame, held), atol=1e-6)
 
@@ -34,8 +34,8 @@ def test_the_forest_gives_probabilities_whether_it_grows_or_reuses_trees():
 def test_the_forests_out_of_fold_scores_are_in_the_documents_order():
     frame = table()
     job = job_of("word-forest", frame)
-    (output,) = Refitter(job.variant, job.problem).out_of_fold([MemberSpec(job.problem.targets[0], FOREST)])
+    (output,) = Refitter(job.variant, job.cv).out_of_fold([MemberSpec(job.cv.targets[0], FOREST)])
     expected = np.full((len(frame), 2), np.nan)
-    for held in job.problem.data.fold_masks:
+    for held in job.cv.data.fold_masks:
         expected[held] = plain_probabilities(FOREST, frame, held)
     assert output.prediction.scores["found"] == pytest.approx(expected, abs=1e-6)

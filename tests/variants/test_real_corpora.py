@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from gramtune.api.experiment import Experiment
-from gramtune.api.options import Options
+from gramtune.study.options import Options
+from gramtune.study.study import Study
 from tests.support import CORPORA, evaluator_of, needs_corpora
 
 CASES = [
@@ -40,7 +40,7 @@ CASES = [
 @pytest.mark.parametrize(("corpus", "params", "expected", "tolerance"), CASES)
 @pytest.mark.slow
 def test_fold_scores(corpus, params, expected, tolerance):
-    experiment = Experiment.open(CORPORA / corpus, Options())
-    job = experiment.job(experiment.variants[0])
-    scores = [fold.score for fold in evaluator_of(job).fold_scores(job.problem.targets[0], params)]
+    experiment = Study.open(CORPORA / corpus, Options())
+    job = experiment.search(experiment.variants[0])
+    scores = [fold.score for fold in evaluator_of(job).fold_scores(job.cv.targets[0], params)]
     np.testing.assert_allclose(scores, expected, rtol=0, atol=tolerance)

@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gramtune
-from gramtune.ensemble.columns import ColumnOptions, prediction_columns
-from gramtune.ensemble.combiners import MemberOutput, vote
-from gramtune.ensemble.model import output_of
-from gramtune.ensemble.refitting import Refitter
 from gramtune.errors import InputError
+from gramtune.model.combiners import MemberOutput, vote
+from gramtune.model.ensemble import output_of
+from gramtune.results.exact import Refitter
 from gramtune.search.sampling import draw
 from gramtune.solvers import svm as solver
 from gramtune.tasks.base import Prediction
+from gramtune.tasks.columns import ColumnOptions, prediction_columns
 from gramtune.tasks.folds import equal_folds
 from gramtune.variants.base import MemberSpec
 from gramtune.variants.hierarchical_svm import inner_folds
@@ -36,10 +36,10 @@ def test_distances_cold_and_warm(classes, class_weight):
     frame = table(700, kinds=classes)
     frame = frame[(frame.kind != "k001") | (frame.index % 2 == 0)]  # Unequal classes get unequal weights.
     job = job_of("svm", frame, ONE_TARGET)
-    evaluator, held = evaluator_of(job), job.problem.data.folds == 0
+    evaluator, held = evaluator_of(job), job.cv.data.folds == 0
     for change in ({}, {"C": 2.0, "char_ngrams": 2, "sublinear_tf": True}, {"C": 0.001}):
         params = PARAMS | {"class_weight": class_weight} | change
-        scores = evaluator.scores(job.problem.targets[0], params, 0)
+        scores = evaluator.scores(job.cv.targets[0], params, 0)
         assert scores.converged
         assert_close(scores.values, oracle.svm(params, frame.text[~held], frame.kind[~held], frame.text[held]))
 
@@ -47,11 +47,11 @@ def test_distances_cold_and_warm(classes, class_weight):
 def test_starts_interpolated_between_many_trials_reach_the_same_model():
     frame, space = table(200, kinds=5), Svm.init_space | {"lowercase": ["words", "none"], "tokens": "whitespace"}
     job = job_of("svm", pd.concat([frame, frame[:20]]), ONE_TARGET, space=space)  # Duplicates converge last.
-    evaluator, held, texts = evaluator_of(job), job.problem.data.folds == 0, np.array(job.problem.corpus.texts)
-    labels = job.problem.corpus.targets["kind"]
+    evaluator, held, texts = evaluator_of(job), job.cv.data.folds == 0, np.array(job.cv.corpus.texts)
+    labels = job.cv.corpus.targets["kind"]
     for slot in [*range(14), 3]:  # Slot 3 comes twice, so it starts from its solution.
-        params = draw(job.problem.space, 0, slot)
-        scores = evaluator.scores(job.problem.targets[0], params, 0)
+        params = draw(job.cv.space, 0, slot)
+        scores = evaluator.scores(job.cv.targets[0], params, 0)
         assert_close(scores.values, oracle.svm(params, texts[~held], labels[~held], texts[held]))
 
 
@@ -75,20 +75,20 @@ def test_hierarchical(kinds, levels, scale):
     if kinds > 3:
         frame.loc[:7, "kind"] = ["rare", *["k001"] * 6, "rare"]  # Some inner training part lacks it.
     job, params = job_of("svm-hierarchical", frame, {"group": ["author"]}), PARAMS | {"transfer_scale": scale}
-    fold = next(fold for fold in range(3) if fold not in job.problem.data.folds[[0, 7]])
-    evaluator, held, (target,) = evaluator_of(job), job.problem.data.folds == fold, job.problem.targets
+    fold = next(fold for fold in range(3) if fold not in job.cv.data.folds[[0, 7]])
+    evaluator, held, (target,) = evaluator_of(job), job.cv.data.folds == fold, job.cv.targets
     train, inner = frame[~held], inner_folds(evaluator.train_sets[fold])[~held]
     assert (train.assign(inner=inner).groupby("author").inner.nunique() == 1).all()
 
     rows, new = oracle.rows(params, train.text, frame.text[held])
     upper, lower, pairs = oracle.hierarchical(params, rows, train.kind.to_numpy(), train.level.to_numpy(), inner, new)
     ((member, _),) = refit(job, params, ~held).members
-    for scores in (evaluator.scores(target, params, fold), member.scores(PredictBatch(job.problem.corpus.take(held)))):
+    for scores in (evaluator.scores(target, params, fold), member.scores(PredictBatch(job.cv.corpus.take(held)))):
         assert scores.converged
-        prediction = job.variant.predict(scores, job.problem.task)
+        prediction = job.variant.predict(scores, job.cv.task)
         assert_close(prediction.scores["kind"], upper)
         assert_close(prediction.scores["level"], lower)
-        columns = prediction_columns(job.problem.task, prediction, ColumnOptions())
+        columns = prediction_columns(job.cv.task, prediction, ColumnOptions())
         assert list(zip(columns["predicted_kind"], columns["predicted_level"], strict=True)) == pairs
 
 
@@ -96,9 +96,9 @@ def test_hierarchical(kinds, levels, scale):
 def test_adaptation(variant, kinds):
     train, test = table(150, kinds=kinds), table(60, seed=1, kinds=kinds)
     job = job_of(variant, train, ONE_TARGET if variant == "svm" else {}, test=test)
-    unlabelled, everyone = job.problem.data.dataset.test, np.ones(150, bool)
-    refitter = Refitter(job.variant, job.problem, unlabelled=unlabelled)
-    members = refitter.fit([MemberSpec(job.problem.targets[0], PARAMS)], everyone)
+    unlabelled, everyone = job.cv.data.dataset.test, np.ones(150, bool)
+    refitter = Refitter(job.variant, job.cv, unlabelled=unlabelled)
+    members = refitter.fit([MemberSpec(job.cv.targets[0], PARAMS)], everyone)
     (adapted,) = refitter.adapt(members, everyone, np.arange(150, 210))
     ours = output_of(adapted, PredictBatch(unlabelled)).prediction
 
@@ -127,7 +127,7 @@ def test_a_validation_label_changes_no_prediction_of_its_fold(variant):
     outputs = []
     for train in (frame, changed):
         job = job_of(variant, train, {"fold": "part"})
-        evaluator, target = evaluator_of(job), job.problem.targets[-1]
+        evaluator, target = evaluator_of(job), job.cv.targets[-1]
         list(evaluator.fold_scores(target, PARAMS | {"C": 0.7}))  # Its warm starts have seen the label.
         outputs.append(evaluator.scores(target, PARAMS, 0).values)
     np.testing.assert_array_equal(*outputs)
@@ -137,7 +137,7 @@ def test_a_rare_class_gets_one_warning_and_a_score(capsys):
     frame = table()
     frame.loc[0, "kind"] = "rare"
     job = job_of("svm", frame, ONE_TARGET)
-    scores = [score for score, _ in evaluator_of(job).fold_scores(job.problem.targets[0], PARAMS)]
+    scores = [score for score, _ in evaluator_of(job).fold_scores(job.cv.targets[0], PARAMS)]
     assert all(0 < score <= 1 for score in scores)
     assert capsys.readouterr().err.count("'rare'") == 1
 
@@ -145,8 +145,8 @@ def test_a_rare_class_gets_one_warning_and_a_score(capsys):
 def test_a_training_part_of_one_class_predicts_it():
     frame = table(40).assign(kind=lambda frame: np.where(frame.part == 0, "b", "a"))
     job = job_of("svm", frame, ONE_TARGET | {"fold": "part"})
-    scores = evaluator_of(job).scores(job.problem.targets[0], PARAMS, 0)
-    assert set(job.variant.decide(scores, job.problem.task)["kind"]) == {0}
+    scores = evaluator_of(job).scores(job.cv.targets[0], PARAMS, 0)
+    assert set(job.variant.decide(scores, job.cv.task)["kind"]) == {0}
 
 
 @pytest.mark.parametrize(("values", "cause"), [("same", "one class"), (np.arange(80), "id column")])
@@ -158,12 +158,12 @@ def test_a_hopeless_target_is_refused_by_name(values, cause):
 def test_a_fit_that_stops_short_is_marked(monkeypatch):
     monkeypatch.setattr(solver, "_MOST_SWEEPS", 1)
     job = job_of("svm", table())
-    assert not evaluator_of(job).scores(job.problem.targets[0], PARAMS, 0).converged
+    assert not evaluator_of(job).scores(job.cv.targets[0], PARAMS, 0).converged
 
 
 def test_the_vote_is_on_the_pair_and_ties_go_to_the_best_member():
     job = job_of("svm", table())
-    task, (target,), outputs = job.problem.task, job.problem.targets, []
+    task, (target,), outputs = job.cv.task, job.cv.targets, []
     scores = {name: np.zeros((2, task.score_columns(name))) for name in task.targets}
     for ballot in [[(0, 0), (2, 2)], [(1, 1), (0, 1)], [(1, 2), (1, 1)], [(1, 2), (1, 1)], [(0, 3), (0, 1)]]:
         prediction = Prediction(dict(zip(task.targets, np.array(ballot).T, strict=True)), scores)

@@ -28,7 +28,7 @@ def plain_fit(variant, params, train):
 def test_fold_scores_and_refitted_members(variant):
     frame = reviews()
     job = job_of(variant, frame)
-    evaluator, (target,), held = evaluator_of(job), job.problem.targets, job.problem.data.folds == 0
+    evaluator, (target,), held = evaluator_of(job), job.cv.targets, job.cv.data.folds == 0
     # Later forests reuse the trees of earlier ones.
     changes = [{}, {"trees": 5}, {"trees": 20}, {"max_df": 1.0}, {"norm": "none", "idf": False, "word_ngrams": 3}]
     for change in [*changes, {"norm": "l1", "penalty": "l1", "C": 90.0, "max_features": "log2", "word_ngrams": 1}]:
@@ -40,14 +40,14 @@ def test_fold_scores_and_refitted_members(variant):
 
         ensemble = refit(job, params, ~held)
         scores = model.decision_function(rows) if variant == "word-svm" else model.predict_proba(rows)[:, 1]
-        ours = ensemble.predict(job.problem.corpus.take(held)).scores["found"][:, 1]
+        ours = ensemble.predict(job.cv.corpus.take(held)).scores["found"][:, 1]
         np.testing.assert_allclose(ours, scores, atol=2e-3 if variant == "word-svm" else 1e-6)
 
 
 def test_workers_grow_each_others_forests(tmp_path):
     job = job_of("word-forest", reviews())
     first, second = (evaluator_of(job, tmp_path) for _ in range(2))
-    (target,), turns = job.problem.targets, [(first, 5), (second, 12), (first, 9), (first, 20), (second, 20)]
+    (target,), turns = job.cv.targets, [(first, 5), (second, 12), (first, 9), (first, 20), (second, 20)]
     with mock.patch.object(job.variant, "estimator", wraps=job.variant.estimator) as estimator:
         outputs = [evaluator.scores(target, PARAMS | {"trees": trees}, 0) for evaluator, trees in turns]
     assert [call.args[0]["trees"] for call in estimator.call_args_list] == [5, 7, 8]
@@ -60,23 +60,21 @@ def test_workers_grow_each_others_forests(tmp_path):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_no_features_scores_zero(variant):
     job = job_of(variant, table().assign(text="the everywhere"))
-    assert [fold.score for fold in evaluator_of(job).fold_scores(job.problem.targets[0], PARAMS)] == [0, 0, 0]
+    assert [fold.score for fold in evaluator_of(job).fold_scores(job.cv.targets[0], PARAMS)] == [0, 0, 0]
 
 
 def test_a_slow_corner_is_marked_and_quiet(recwarn):
     frame = table(300).assign(found=np.random.RandomState(0).choice(["yes", "no"], 300))
     # Equal texts with different labels cannot be separated, so the solver is slow.
     job = job_of("word-svm", frame.assign(text=frame.text[frame.index // 4].to_numpy()))
-    output = evaluator_of(job).scores(job.problem.targets[0], PARAMS | {"C": 1e4, "norm": "none"}, 0)
+    output = evaluator_of(job).scores(job.cv.targets[0], PARAMS | {"C": 1e4, "norm": "none"}, 0)
     assert not output.converged
     assert not recwarn
 
 
 def test_folds_are_stratified_by_label_and_selection():
     frame = table(200)
-    sizes = (
-        frame.assign(fold=job_of("word-svm", frame).problem.data.folds).groupby(["found", "selected", "fold"]).size()
-    )
+    sizes = frame.assign(fold=job_of("word-svm", frame).cv.data.folds).groupby(["found", "selected", "fold"]).size()
     assert np.ptp(sizes.unstack().to_numpy(), axis=1).max() <= 1
 
 
@@ -84,7 +82,7 @@ def test_folds_are_stratified_by_label_and_selection():
 def test_ways_to_write_yes_and_no(yes, no):
     frame = table()
     written = frame.assign(found=np.where(frame.found == "Yes", yes, no), selected=np.where(frame.selected, yes, no))
-    ours, clean = (job_of("word-svm", rows).problem for rows in (written, frame))
+    ours, clean = (job_of("word-svm", rows).cv for rows in (written, frame))
     np.testing.assert_array_equal(ours.task.gold(ours.corpus)["found"], frame.found == "Yes")
     np.testing.assert_array_equal(ours.task.weights(ours.corpus), clean.task.weights(clean.corpus))
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from gramtune.api.options import DEFAULT_OUT, Options
+from gramtune.study.options import DEFAULT_OUT, Options
 
 StudyArgument = Annotated[
     str, Argument(metavar="STUDY", help="A study file, or task1, task2, sick, multiple or germeval2018.")

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from gramtune.api.options import Options
 from gramtune.cli.flags import JsonFlag
 from gramtune.cli.printing import print_classes_scored, print_scores, print_table, say
 from gramtune.errors import InputError
 from gramtune.files import json_text
+from gramtune.study.options import Options
 
 if TYPE_CHECKING:
-    from gramtune.api.inputs import InputFile
+    from gramtune.inference.inputs import InputFile
 
 _Model = Annotated[Path, Argument(help="A model.gramtune or an export.gramtune.")]
 _File = Annotated[Path, Argument(help="A table, plain text with one document a line, or - for standard input.")]
@@ -50,8 +50,8 @@ def predict(
     original_units: Annotated[bool, Option("--original-units", help="Undo `standardize`.")] = False,
 ) -> None:
     """Predict for each document of a file, in input order."""
-    from gramtune.api.predict import predict_file
-    from gramtune.ensemble.columns import ColumnOptions
+    from gramtune.inference.predict import predict_file
+    from gramtune.tasks.columns import ColumnOptions
 
     options = ColumnOptions(probabilities, scores, top, min_confidence, whole_numbers, original_units)
     predict_file(model, _input(file, reading, text, id), output, keep or [], options)
@@ -67,7 +67,7 @@ def evaluate(
     labels: _Labels = None,
 ) -> None:
     """Score a model on a labelled file, with 95% intervals."""
-    from gramtune.api.evaluate import evaluate_file
+    from gramtune.inference.evaluate import evaluate_file
 
     scores, task = evaluate_file(model, _input(file, reading, text, id, labels))
     if as_json:
@@ -85,8 +85,8 @@ def explain(
     column: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A further input; may be repeated.")] = None,
 ) -> None:
     """Show the n-grams behind one prediction."""
-    from gramtune.api.explain import explain_text
-    from gramtune.ensemble.explanation import visible
+    from gramtune.inference.explain import explain_text
+    from gramtune.model.explanation import visible
     from gramtune.studyfile.space import show
 
     cells = {name: value for name, _, value in (entry.partition("=") for entry in column or ())}
@@ -121,8 +121,8 @@ def compare(
     data: Annotated[Path | None, Option(metavar="DIR", help="The folder that data paths are relative to.")] = None,
 ) -> None:
     """Print one table of test scores, with intervals and paired differences from the first entry."""
-    from gramtune.api.compare import compare_entries
     from gramtune.report.tables import FORMATS
+    from gramtune.study.compare import compare_entries
 
     source = _input(test, {}, None, None, labels) if test else None
     if labels and not test:
@@ -133,7 +133,7 @@ def compare(
 def _input(
     file: Path, reading: dict[str, Any], text: list[str] | None, id: str | None, labels: Path | None = None
 ) -> "InputFile":
-    from gramtune.api.inputs import InputFile
+    from gramtune.inference.inputs import InputFile
     from gramtune.studyfile.loading import validated
     from gramtune.studyfile.schema import ReadOptions
 

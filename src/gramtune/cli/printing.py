@@ -9,12 +9,12 @@ from rich.filesize import decimal
 from gramtune.console import aligned, counted, figure, printable
 
 if TYPE_CHECKING:
-    from gramtune.api.export import ExportReport
     from gramtune.metrics.bootstrap import Interval
     from gramtune.report.comparison import Comparison
     from gramtune.report.data import ReportData
+    from gramtune.study.export import ExportReport
     from gramtune.tasks.scoring import Intervals
-    from gramtune.variants.problem import TrialResult
+    from gramtune.variants.cross_validation import TrialResult
 
 _USUAL_METRICS = (
     "pearson", "spearman", "rank-error-sd", "macro-f1", "micro-f1", "samples-f1", "accuracy", "precision", "recall",

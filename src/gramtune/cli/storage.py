@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from gramtune.api.options import Options
 from gramtune.cli.flags import JsonFlag, StudyArgument
 from gramtune.cli.printing import print_table, print_trials, say
 from gramtune.console import ProgressBar, notice, warn
 from gramtune.errors import InputError, suggestion
+from gramtune.study.options import Options
 
 
 def best(
@@ -21,7 +21,7 @@ def best(
     as_json: JsonFlag = False,
 ) -> None:
     """Show the best trials, and how many are finished, running and failed."""
-    from gramtune.api import best as api
+    from gramtune.study import best as api
 
     statuses = api.best(study, options, top)
     if as_json:
@@ -39,7 +39,7 @@ def best(
 
 def list_studies(location: Options) -> None:
     """List the studies in the database."""
-    from gramtune.search import catalogue
+    from gramtune.search.storage import catalogue
 
     with location.database() as database:
         studies = [(study, catalogue.counts(database, study)) for study in catalogue.all_studies(database)]
@@ -60,7 +60,7 @@ def delete(
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
     """Delete a study's trials from the database. Its output files stay."""
-    from gramtune.search import catalogue
+    from gramtune.search.storage import catalogue
 
     with location.database() as database:
         if not (matching := catalogue.studies_under(database, name, inner=True)):
@@ -92,7 +92,7 @@ def dashboard(
     allow_edits: Annotated[bool, Option("--allow-edits", help="Let the page change and delete studies.")] = False,
 ) -> None:
     """Watch the studies in optuna-dashboard."""
-    from gramtune.search.dashboard import dashboard_server, is_loopback
+    from gramtune.search.storage.dashboard import dashboard_server, is_loopback
 
     if not is_loopback(host):
         warn(f"The dashboard has no login: whoever reaches {host} can read{' and delete' * allow_edits} the studies.")

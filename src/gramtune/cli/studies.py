@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from gramtune.api.options import Options
 from gramtune.cli.flags import StudyArgument
 from gramtune.cli.printing import print_export, print_results, say
 from gramtune.console import duration, notice
 from gramtune.errors import InputError, OutOfTime
+from gramtune.study.options import Options
 
 if TYPE_CHECKING:
-    from gramtune.api.experiment import Experiment
     from gramtune.report.data import ReportData
+    from gramtune.study.study import Study
 
 _TOP_LEVEL_KEYS = ("name", "metric", "metric_labels", "validation", "refit")
 _NOT_DATA_KEYS = ("files", "reading", "output", "variant", "labels", "dev_labels", "test_labels", *_TOP_LEVEL_KEYS)
@@ -79,7 +79,7 @@ def init(
 ) -> None:
     """Write a study file for a table of texts."""
     flags = locals().copy()
-    from gramtune.api import init as api
+    from gramtune.study import init as api
     from gramtune.studyfile.loading import given
 
     if not labels and not (text and targets):
@@ -98,25 +98,25 @@ def init(
 
 def check(study: StudyArgument, options: Options) -> None:
     """Show what was read, what looks wrong, and the time and memory to expect."""
-    from gramtune.api.experiment import Experiment
-    from gramtune.api.forecast import forecast
-    from gramtune.api.resources import resources
     from gramtune.data.inspection import describe
+    from gramtune.study.forecast import forecast
+    from gramtune.study.resources import resources
+    from gramtune.study.study import Study
 
-    experiment = Experiment.open(study, options)
-    jobs = [experiment.job(variant) for variant in experiment.variants]
-    for job in jobs:
-        experiment.enqueued(job)
-    for line in dict.fromkeys(line for job in jobs for line in describe(job.problem.data.dataset)):
+    experiment = Study.open(study, options)
+    searches = [experiment.search(variant) for variant in experiment.variants]
+    for search in searches:
+        experiment.enqueued(search)
+    for line in dict.fromkeys(line for search in searches for line in describe(search.cv.data.dataset)):
         say(line)
-    needs = [resources(experiment, job) for job in jobs]
+    needs = [resources(experiment, search) for search in searches]
     expected = forecast(experiment)
-    for job, (workers, memory) in zip(jobs, needs, strict=True):
-        phases = expected.jobs[job.variant.name]._asdict()
-        scoring = "on dev" if job.problem.data.on_dev else f"of {job.problem.data.fold_count} folds"
+    for search, (workers, memory) in zip(searches, needs, strict=True):
+        phases = expected.searches[search.variant.name]._asdict()
+        scoring = "on dev" if search.cv.data.on_dev else f"of {search.cv.data.fold_count} folds"
         times = ", ".join(f"{phase} {duration(seconds)}" for phase, seconds in phases.items() if seconds)
         say(
-            f"{job.variant.name}: {len(job.problem.targets)} × {experiment.file.trials:,} trials {scoring}; "
+            f"{search.variant.name}: {len(search.cv.targets)} × {experiment.file.trials:,} trials {scoring}; "
             f"forecast {times}, and {memory / 1e9:.1f} GB with {workers} worker(s)"
         )
     blend = f", of which the blend takes {duration(expected.blend)}" if expected.blend else ""
@@ -127,10 +127,10 @@ def run(study: StudyArgument, options: Options, nested: _Nested = False, from_st
     """Create, resume or join the search; then build the ensemble and write the outputs."""
     options = replace(options, from_study=from_study)
     with _resumable(study, options, "run", nested):
-        from gramtune.api import run as api
-        from gramtune.api.experiment import Experiment
+        from gramtune.study import run as api
+        from gramtune.study.study import Study
 
-        experiment = Experiment.open(study, options)
+        experiment = Study.open(study, options)
         _print_outputs(experiment, api.run(experiment, nested))
 
 
@@ -138,10 +138,10 @@ def worker(study: StudyArgument, options: Options, nested: _Nested = False, from
     """Search without writing outputs, such as from another machine on the same database."""
     options = replace(options, from_study=from_study)
     with _resumable(study, options, "worker", nested):
-        from gramtune.api import run as api
-        from gramtune.api.experiment import Experiment
+        from gramtune.study import run as api
+        from gramtune.study.study import Study
 
-        experiment = Experiment.open(study, options)
+        experiment = Study.open(study, options)
         api.work(experiment, nested)
     notice(f"The search of {experiment.name} is complete. For the outputs: {experiment.command('ensemble')}")
 
@@ -152,19 +152,19 @@ def ensemble(
     test: Annotated[Path | None, Option(metavar="FILE", help="In place of the study's test set.")] = None,
 ) -> None:
     """Write the outputs from the trials finished so far."""
-    from gramtune.api import run as api
-    from gramtune.api.experiment import Experiment
+    from gramtune.study import run as api
+    from gramtune.study.study import Study
 
-    experiment = Experiment.open(study, replace(options, frames={"test": test} if test else {}))
+    experiment = Study.open(study, replace(options, frames={"test": test} if test else {}))
     _print_outputs(experiment, api.ensemble(experiment))
 
 
 def report(study: StudyArgument, options: Options) -> None:
     """Write the HTML report, and first any outputs that are missing or out of date."""
-    from gramtune.api import run as api
-    from gramtune.api.experiment import Experiment
+    from gramtune.study import run as api
+    from gramtune.study.study import Study
 
-    experiment = Experiment.open(study, options)
+    experiment = Study.open(study, options)
     api.ensemble(experiment, keep_current=True)
     say(str(experiment.outputs / "report.html"))
 
@@ -180,10 +180,10 @@ def export(
     no_embeddings: Annotated[bool, Option("--no-embeddings", help="Leave out the dense-* members.")] = False,
 ) -> None:
     """Write one small, fast model with no training texts, which stands for the blend or for --variant."""
-    from gramtune.api.experiment import Experiment
-    from gramtune.api.export import ExportOptions, export_study
+    from gramtune.study.export import ExportOptions, export_study
+    from gramtune.study.study import Study
 
-    experiment = Experiment.open(study, options)
+    experiment = Study.open(study, options)
     print_export(export_study(experiment, output, ExportOptions(max_ngrams, min_texts, not no_embeddings)))
     if experiment.sample_notice:
         say(experiment.sample_notice)
@@ -204,10 +204,10 @@ def _resumable(study: str, options: Options, verb: str, nested: bool) -> Iterato
         raise
 
 
-def _print_outputs(experiment: "Experiment", results: Sequence["ReportData"]) -> None:
-    from gramtune.api.finalize.write import MODEL_FILE
+def _print_outputs(experiment: "Study", results: Sequence["ReportData"]) -> None:
     from gramtune.report.advice import headline
     from gramtune.report.comparison import in_listed_order
+    from gramtune.results.write import MODEL_FILE
 
     results = in_listed_order(results, experiment.file.variants)
     print_results(results, experiment.outputs)

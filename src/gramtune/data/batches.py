@@ -7,7 +7,7 @@ import numpy as np
 
 from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
-from gramtune.data.table import Row, Table
+from gramtune.data.readers.table import Row, Table
 from gramtune.errors import InputError
 from gramtune.studyfile.schema import Data
 

@@ -10,8 +10,8 @@ from typing import NoReturn
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.table import Row, Table
-from gramtune.data.values import ABSENT, NonText
+from gramtune.data.readers.table import Row, Table
+from gramtune.data.readers.values import ABSENT, NonText
 from gramtune.errors import InputError, quoted
 
 TRUTH = {"yes": True, "true": True, "1": True, "1.0": True, "no": False, "false": False, "0": False, "0.0": False}

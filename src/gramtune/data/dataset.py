@@ -11,13 +11,13 @@ import numpy as np
 from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
 from gramtune.data.documents import to_corpus, wanted_columns
-from gramtune.data.formats import format_of, matching_paths, open_table
-from gramtune.data.lines import read_line_files
-from gramtune.data.records import read_frame
+from gramtune.data.readers.formats import format_of, matching_paths, open_table
+from gramtune.data.readers.lines import read_line_files
+from gramtune.data.readers.records import read_frame
+from gramtune.data.readers.table import Table
 from gramtune.data.spellings import respelled, single_labels
-from gramtune.data.table import Table
 from gramtune.errors import InputError
-from gramtune.studyfile.schema import Data, Source
+from gramtune.studyfile.schema import Data, DataFile
 
 SPLITS = ("train", "dev", "test")
 _SPLIT_NAMES = {"train": "train", "dev": "dev", "val": "dev", "validation": "dev", "test": "test"}
@@ -45,9 +45,9 @@ class Dataset:
 
 def open_split(data: Data, split: str, folder: Path, frames: Mapping[str, Any], verbatim: bool = False) -> list[Table]:
     """The tables of one split. `frames` may hold a DataFrame or a path to use in place of its files."""
-    sources: list[Source] = getattr(data, split)
+    sources: list[DataFile] = getattr(data, split)
     if isinstance(stand_in := frames.get(split), str | Path):
-        like = sources[0] if sources else Source(path="")
+        like = sources[0] if sources else DataFile(path="")
         is_lines = any(source.text for source in sources or data.train) and not format_of(Path(stand_in))
         changes = {"path": str(stand_in), "text": str(stand_in) if is_lines else None, "labels": None}
         sources, folder = [like.model_copy(update=changes)], Path()
@@ -65,7 +65,7 @@ def line_columns(data: Data) -> list[str]:
     return [data.text[0], data.targets[0]]
 
 
-def _open_source(source: Source, data: Data, split: str, folder: Path) -> list[Table]:
+def _open_source(source: DataFile, data: Data, split: str, folder: Path) -> list[Table]:
     def paths(pattern: str) -> list[Path]:
         if not (matching := matching_paths(pattern, folder)):
             raise InputError(

@@ -8,8 +8,8 @@ from gramtune.arrays import Array
 from gramtune.console import warn
 from gramtune.data.cells import Cells, objects
 from gramtune.data.corpus import LONGEST_DOCUMENT, Corpus, check_length, first_seen_codes
-from gramtune.data.germeval import OFFICIAL_RANK
 from gramtune.data.lists import label_sets, vectors
+from gramtune.data.readers.germeval import OFFICIAL_RANK
 from gramtune.data.targets import with_usable_targets
 from gramtune.errors import InputError
 from gramtune.studyfile.schema import Data, column_key

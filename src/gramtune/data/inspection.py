@@ -10,9 +10,9 @@ from gramtune.arrays import Array
 from gramtune.data.cells import label_key
 from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
+from gramtune.data.readers.table import Table
+from gramtune.data.readers.values import ABSENT, NonText
 from gramtune.data.spellings import single_labels
-from gramtune.data.table import Table
-from gramtune.data.values import ABSENT, NonText
 from gramtune.errors import quoted
 from gramtune.metrics.numbers import spearman
 from gramtune.studyfile.schema import Data, column_key

@@ -10,7 +10,7 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.cells import Cells, objects
-from gramtune.data.values import ListCell, NonText, as_cell
+from gramtune.data.readers.values import ListCell, NonText, as_cell
 from gramtune.studyfile.schema import Data
 
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""

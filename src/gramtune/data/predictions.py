@@ -12,10 +12,10 @@ from gramtune.arrays import Array
 from gramtune.console import notice
 from gramtune.data.cells import Cells, label_key
 from gramtune.data.corpus import Corpus
-from gramtune.data.formats import format_of, open_table
-from gramtune.data.lines import read_line_files
-from gramtune.data.table import Table, header_match
-from gramtune.data.values import as_cell
+from gramtune.data.readers.formats import format_of, open_table
+from gramtune.data.readers.lines import read_line_files
+from gramtune.data.readers.table import Table, header_match
+from gramtune.data.readers.values import as_cell
 from gramtune.errors import InputError, quoted
 from gramtune.studyfile.schema import ReadOptions
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.germeval import COLUMNS
+from gramtune.data.readers.germeval import COLUMNS
 from gramtune.files import replacing, write_text
 from gramtune.metrics.numbers import ranks
 

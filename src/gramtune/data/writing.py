@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from gramtune.console import printable
-from gramtune.data.formats import format_of
-from gramtune.data.lines import COMPRESSED
+from gramtune.data.readers.formats import format_of
+from gramtune.data.readers.lines import COMPRESSED
 from gramtune.errors import InputError
 from gramtune.files import json_text, naming, replacing
 

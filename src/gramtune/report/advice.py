@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from gramtune.console import counted, figure, listed
 from gramtune.metrics.bootstrap import FEWEST_UNITS, Interval
 from gramtune.report.comparison import Comparison
-from gramtune.report.data import ReportData, Search
+from gramtune.report.data import ReportData, SearchRecord
 from gramtune.report.edges import trials_needed
 from gramtune.report.tuning import gain_from_doubling
 from gramtune.studyfile.space import Range, searched, setting_count
@@ -83,7 +83,7 @@ def how_to_widen(results: Sequence[ReportData]) -> str | None:
     return f"Another space needs another study. To keep the trials so far, run it with: {flags}"
 
 
-def budget_verdict(search: Search) -> str:
+def budget_verdict(search: SearchRecord) -> str:
     unfinished = f"Only {search.ended:,} of the {search.budget:,} trials have run. " * (search.ended < search.budget)
     if not searched(search.space):
         return "Every parameter is fixed, so more trials would change nothing."
@@ -101,7 +101,7 @@ def budget_verdict(search: Search) -> str:
     return f"{unfinished}{verdict}: {outlook}{beside}."
 
 
-def range_verdicts(search: Search) -> Iterator[tuple[str, str | None]]:
+def range_verdicts(search: SearchRecord) -> Iterator[tuple[str, str | None]]:
     """Each sentence, with the line for the study file that follows it, if any."""
     if search.wider_ranges is None:
         yield f"Judging the ranges takes {trials_needed(search.space)} different finished trials.", None
@@ -115,7 +115,7 @@ def range_verdicts(search: Search) -> Iterator[tuple[str, str | None]]:
         )
 
 
-def _gain_beyond_noise(search: Search) -> float:
+def _gain_beyond_noise(search: SearchRecord) -> float:
     return (gain_from_doubling(search) or 0) - _NEGLIGIBLE_GAIN * search.standard_error
 
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.ensemble.explanation import Evidence, visible
 from gramtune.metrics.bootstrap import Estimate, Interval
 from gramtune.metrics.numbers import ranks
 from gramtune.metrics.ranking import precision_recall_curve
 from gramtune.metrics.registry import Metric
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.metrics.weighted import weighted_mean
+from gramtune.model.explanation import Evidence, visible
 from gramtune.report.mistakes import MistakeTable
 from gramtune.report.reliability import Reliability, reliability
 from gramtune.report.summary import ClassScores

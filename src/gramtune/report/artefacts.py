@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from scipy.special import bdtr
 
-from gramtune.ensemble.explanation import Evidence, visible
-from gramtune.features.matches import Ngram
-from gramtune.features.tokens import punctuation_pattern
+from gramtune.model.explanation import Evidence, visible
+from gramtune.ngrams.counting.matches import Ngram
+from gramtune.ngrams.tokens import punctuation_pattern
 
 _NGRAMS_PER_SIDE = 6
 _MOST_TEXTS = 3000

@@ -14,7 +14,7 @@ from gramtune.report.analysis import Analysis
 from gramtune.report.setup import Setup
 from gramtune.report.summary import Summary
 from gramtune.studyfile.space import Space, is_inside, space_from_json
-from gramtune.variants.problem import BLIND_SAMPLERS, TrialResult, best_trials
+from gramtune.variants.cross_validation import BLIND_SAMPLERS, TrialResult, best_trials
 
 FILE_NAME = ".report-data.json"
 
@@ -28,7 +28,7 @@ class WiderRange(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchRecord:
     """One Optuna study, with its finished trials and the numbers that failed or were pruned.
 
     Attributes:
@@ -118,7 +118,7 @@ class ReportData:
 
     summary: Summary
     setup: Setup
-    searches: list[Search]
+    searches: list[SearchRecord]
     is_blend: bool
     analysis: Analysis
     provenance: Provenance
@@ -149,7 +149,7 @@ class ReportData:
     def score(self, split: str, target: str) -> Interval | None:
         return self.summary.scores.get(split, {}).get(target, {}).get(self.metric)
 
-    def member_slots(self, search: Search) -> list[int]:
+    def member_slots(self, search: SearchRecord) -> list[int]:
         return [member.slot for member in self.summary.members if member.study == search.name]
 
     def save(self, folder: Path) -> None:

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.report.data import Search, WiderRange
+from gramtune.report.data import SearchRecord, WiderRange
 from gramtune.report.tuning import FEWEST_TRIALS
 from gramtune.studyfile.space import Parameter, Range, Space, searched, setting_count, show, to_entry
-from gramtune.variants.problem import TrialResult
+from gramtune.variants.cross_validation import TrialResult
 
 _MOST_TRIALS, _BEST_TRIALS = 120, 5
 _LAST_STRETCH = 0.15  # of the range
@@ -30,7 +30,7 @@ def trials_needed(space: Space) -> int:
     return int(min(FEWEST_TRIALS, setting_count(space)))
 
 
-def wider_ranges(search: Search, parameters: Mapping[str, Parameter]) -> list[WiderRange] | None:
+def wider_ranges(search: SearchRecord, parameters: Mapping[str, Parameter]) -> list[WiderRange] | None:
     """The ranges to widen, or None if the trials cannot tell. A range at its parameter's limit is left alone."""
     space, trials = search.space, search.distinct_trials
     ranges = {name: part for name, part in space.items() if isinstance(part, Range)}

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
-from gramtune.report.data import Search
+from gramtune.report.data import SearchRecord
 from gramtune.report.reliability import Reliability
 from gramtune.report.tuning import expected_best
 from gramtune.studyfile.space import Choice, show
@@ -20,7 +20,7 @@ _MOST_VECTOR_POINTS = 300
 BAND = (0.1, 0.9)
 
 
-def budget(search: Search, validation: str) -> str:
+def budget(search: SearchRecord, validation: str) -> str:
     sign = -1 if search.direction == "minimize" else 1
     trials = np.unique(np.geomspace(1, len(search.fair_sample), 60).round())
     scores = sign * np.array([trial.score for trial in search.fair_sample])
@@ -32,7 +32,7 @@ def budget(search: Search, validation: str) -> str:
     return _url(axes)
 
 
-def best_so_far(search: Search, validation: str) -> str:
+def best_so_far(search: SearchRecord, validation: str) -> str:
     """What this one search reached by each slot. It assumes nothing about how the trials were drawn."""
     better = np.minimum if search.direction == "minimize" else np.maximum
     slots = [max(trial.slot, 0) + 1 for trial in search.trials]
@@ -53,7 +53,7 @@ def importance(shares: Mapping[str, float]) -> str:
     return _url(axes)
 
 
-def score_against(name: str, search: Search, member_slots: Sequence[int], validation: str) -> str:
+def score_against(name: str, search: SearchRecord, member_slots: Sequence[int], validation: str) -> str:
     axes, dimension = _axes(name, f"{validation} {search.metric}"), search.space[name]
     values, scores = [trial.params[name] for trial in search.trials], np.array([trial.score for trial in search.trials])
     if isinstance(dimension, Choice):  # A trial that was copied from another study may have another value.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gramtune.console import counted, duration, listed
 from gramtune.metrics.bootstrap import RESAMPLES
-from gramtune.report.data import ReportData, Search
+from gramtune.report.data import ReportData, SearchRecord
 from gramtune.report.setup import Setup
 from gramtune.studyfile.space import Dimension, candidates, fixed, searched
 from gramtune.tasks.metric_labels import AVERAGED_METRICS
@@ -91,7 +91,7 @@ def _data(result: ReportData) -> Iterator[str]:
         yield "The dev documents were tuned on together with the training ones."
 
 
-def _search(searches: Sequence[Search], seed: int) -> Iterator[str]:
+def _search(searches: Sequence[SearchRecord], seed: int) -> Iterator[str]:
     space, finished = searches[0].space, sorted(len(search.trials) - search.added for search in searches)
     counts = f"{finished[0]:,}" + f" to {finished[-1]:,}" * (finished[0] < finished[-1])
     trials = f"{counts} finished trial{'s' * (finished[-1] != 1)}"
@@ -127,7 +127,7 @@ def _parameter(name: str, dimension: Dimension) -> str:
     )
 
 
-def _samplers(searches: Sequence[Search]) -> str:
+def _samplers(searches: Sequence[SearchRecord]) -> str:
     origins = dict.fromkeys(origin for search in searches for origin in search.origins if origin not in _OTHER_ORIGINS)
     return " and ".join(_SAMPLERS.get(origin, f"Optuna's {origin}") for origin in origins) or "a list of settings"
 

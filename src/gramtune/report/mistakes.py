@@ -14,8 +14,8 @@ from gramtune.arrays import Array
 from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
 from gramtune.data.writing import spreadsheet_safe
-from gramtune.ensemble.explanation import ngrams_toward, visible
-from gramtune.ensemble.model import Ensemble
+from gramtune.model.ensemble import Ensemble
+from gramtune.model.explanation import ngrams_toward, visible
 from gramtune.tasks.base import Prediction, Task, TuningTarget
 from gramtune.tasks.multilabel import MultiLabel
 

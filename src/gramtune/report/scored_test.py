@@ -11,9 +11,9 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
-from gramtune.ensemble.modelfile.container import open_archive, read_array, write_archive
-from gramtune.ensemble.modelfile.fields import task_from_json, task_to_json
 from gramtune.errors import InputError, quoted
+from gramtune.model.file.container import open_archive, read_array, write_archive
+from gramtune.model.file.fields import task_from_json, task_to_json
 from gramtune.tasks.base import Prediction, Task
 from gramtune.tasks.recoding import comparable
 from gramtune.tasks.regression import Regression

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gramtune.ensemble.decisions import ClassOffsets
-from gramtune.ensemble.model import OutputSteps
+from gramtune.model.ensemble import OutputSteps
 from gramtune.search.definition import digest
-from gramtune.search.job import Job
+from gramtune.search.variant_search import VariantSearch
 from gramtune.studyfile.schema import StudyFile
 from gramtune.tasks.base import TargetKind
+from gramtune.tasks.decisions import ClassOffsets
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.regression import Regression
 
@@ -59,10 +59,12 @@ class Setup:
     test_digest: str
 
     @classmethod
-    def of(cls, file: StudyFile, leader: Job, jobs: Sequence[Job], steps: OutputSteps, adapt: bool) -> "Setup":
-        problem, keys = leader.problem, file.data
+    def of(
+        cls, file: StudyFile, leader: VariantSearch, searches: Sequence[VariantSearch], steps: OutputSteps, adapt: bool
+    ) -> "Setup":
+        problem, keys = leader.cv, file.data
         data, task, test = problem.data, problem.task, problem.data.dataset.test
-        stop_words = [words for job in jobs if (words := job.variant.only_words) is not None]
+        stop_words = [words for search in searches if (words := search.variant.stop_words) is not None]
         side_inputs = [f"sentence embeddings of {keys.embeddings}"] * bool(keys.embeddings)
         side_inputs += [f"the vectors in {keys.vectors}"] * bool(keys.vectors)
         side_inputs += [f"the column {name}" for name in keys.features]
@@ -74,7 +76,7 @@ class Setup:
             text_columns=keys.text,
             document_column=keys.document,
             collapses_whitespace=keys.whitespace == "collapse",
-            side_inputs=side_inputs if any(job.variant.reads_side_inputs for job in jobs) else [],
+            side_inputs=side_inputs if any(search.variant.reads_side_inputs for search in searches) else [],
             stop_words=(len(stop_words[0]), keys.stop_words) if stop_words else None,
             targets=keys.targets,
             report_targets=[target.name for target in task.report_targets_for(problem.metric)],

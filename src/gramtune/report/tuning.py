@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.report.data import Search
+from gramtune.report.data import SearchRecord
 from gramtune.studyfile.space import Space, searched
-from gramtune.variants.problem import TrialResult
+from gramtune.variants.cross_validation import TrialResult
 
 FEWEST_TRIALS = 20
 """Fewer trials say nothing reliable about the parameters."""
@@ -44,7 +44,7 @@ def importances(trials: Sequence[TrialResult], space: Space) -> dict[str, float]
     return dict(sorted(shares.items(), key=lambda share: -share[1]))
 
 
-def gain_from_doubling(search: Search) -> float | None:
+def gain_from_doubling(search: SearchRecord) -> float | None:
     """How much better the best score is expected to get with twice the trials, or None if too few have finished.
 
     For independent draws, the gaps between the best scores show how fast their tail thins out. If it does so

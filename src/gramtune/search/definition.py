@@ -10,7 +10,7 @@ from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import METRICS, Direction
 from gramtune.studyfile.space import Parameter, space_from_json, space_to_json
 from gramtune.variants.base import Variant
-from gramtune.variants.problem import Problem
+from gramtune.variants.cross_validation import CrossValidation
 
 FORMAT_VERSION = 1
 _DIGESTED = {
@@ -34,12 +34,12 @@ def digest_of_side_inputs(corpus: Corpus) -> str:
     return digest([vectors, {name: column.tolist() for name, column in corpus.features.items()}])
 
 
-def define(variant: Variant, problem: Problem) -> dict[str, Any]:
+def define(variant: Variant, cv: CrossValidation) -> dict[str, Any]:
     """The study's definition as plain JSON. It depends on the data's content, and not on its file format.
 
     A new key must be left out at its default value, so that the studies stored without it stay unchanged.
     """
-    corpus, task, metric = problem.corpus, problem.task, problem.metric
+    corpus, task, metric = cv.corpus, cv.task, cv.metric
     columns: dict[str, Array] = corpus.targets if task.labels_keep_case else task.gold(corpus)
     return {
         "format_version": FORMAT_VERSION,
@@ -49,14 +49,14 @@ def define(variant: Variant, problem: Problem) -> dict[str, Any]:
         "target_values": digest([columns[name].tolist() for name in task.targets]),
         "selected": digest(task.sampling_strata(corpus).tolist()),
         "groups": digest(corpus.groups.tolist()),
-        "folds": problem.data.fold_count,
-        "fold_assignment": digest(problem.data.folds.tolist()),
+        "folds": cv.data.fold_count,
+        "fold_assignment": digest(cv.data.folds.tolist()),
         "metric": metric.name,
-        "seed": problem.seed,
-        "space": space_to_json(problem.space),
+        "seed": cv.seed,
+        "space": space_to_json(cv.space),
         **task.definition(),
         **variant.definition(),
-        **({"validation": "dev"} if problem.data.on_dev else {}),
+        **({"validation": "dev"} if cv.data.on_dev else {}),
         **({"metric_labels": task.metric_labels} if task.metric_labels else {}),
         **({"whitespace": "collapse"} if corpus.collapse_whitespace else {}),
         **(

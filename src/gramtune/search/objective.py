@@ -26,17 +26,17 @@ class Objective:
         # Optuna's `n_jobs` runs trials in threads, and an evaluator reuses its buffers.
         self._one_at_a_time = threading.Lock()
         self._thread_pools = ThreadpoolController()
-        self.direction = evaluator.problem.metric.direction
+        self.direction = evaluator.cv.metric.direction
 
     def __call__(self, trial: optuna.trial.BaseTrial) -> float:
         if isinstance(trial, optuna.Trial) and trial.study.direction.name.lower() != self.direction:
             raise InputError(
-                f"The study's direction does not suit {self._evaluator.problem.metric.name}. "
+                f"The study's direction does not suit {self._evaluator.cv.metric.name}. "
                 f'Create it with `optuna.create_study(direction="{self.direction}")`.'
             )
         params, scores = self._suggest(trial), []
         # With these, a study that `run` made can tell that the trial is comparable with its own.
-        if is_inside(self._evaluator.problem.space, params):
+        if is_inside(self._evaluator.cv.space, params):
             trial.set_user_attr("problem_digest", self._problem_digest)
             trial.set_user_attr("all_params", params)
         with self._one_at_a_time, self._thread_pools.limit(limits=1):
@@ -48,12 +48,12 @@ class Objective:
                 if not converged:
                     trial.set_user_attr("converged", False)
                 trial.report(fmean(scores), fold)
-                if len(scores) < self._evaluator.problem.data.fold_count and trial.should_prune():
+                if len(scores) < self._evaluator.cv.data.fold_count and trial.should_prune():
                     raise optuna.TrialPruned
         return fmean(scores)
 
     def _suggest(self, trial: optuna.trial.BaseTrial) -> Params:
-        space = self._evaluator.problem.space
+        space = self._evaluator.cv.space
         params: Params = {}
         for name in distributions(space):
             if isinstance(part := space[name], Choice):

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.solvers.lbfgs import History
+from gramtune.solvers.lbfgs import CurvaturePairs
 from gramtune.solvers.working_set import WorkingSet
 
 _TOLERANCE = 2e-3  # on ‖g‖ ‖x‖ for the longest row; real errors are about a tenth of it
@@ -93,7 +93,7 @@ class _Descent:
     def __init__(self, working_set: WorkingSet, spectrum: Spectrum, weights: Array, longest: float) -> None:
         self._working_set, self._spectrum, self._weights = working_set, spectrum, weights
         self._longest_row = longest
-        self._history = History(*weights.shape)
+        self._history = CurvaturePairs(*weights.shape)
         self._slacks, self._objectives = np.full(len(weights), _SLACK), np.full(len(weights), np.inf)
         self._drifts = np.zeros(weights.shape)  # along the axes, since the last rescan
         self._moving, self._waiting = np.zeros(len(weights), bool), np.ones(len(weights), bool)

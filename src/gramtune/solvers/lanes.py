@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gramtune.arrays import Array
-from gramtune.features.prefetch import CACHE_LINE, emit_prefetch
+from gramtune.ngrams.counting.prefetch import CACHE_LINE, emit_prefetch
 
 WIDTHS = (2, 4, 8, 16, 32)
 _ENTRIES_AHEAD = 96

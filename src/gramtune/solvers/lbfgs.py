@@ -7,7 +7,7 @@ from gramtune.arrays import Array, compiled
 _MEMORY = 10
 
 
-class History:
+class CurvaturePairs:
     """Each lane's last few steps s, and the changes y of its gradient over them.
 
     `lanes` holds the numbers of the lanes to work on, and the other arrays have one row for each.

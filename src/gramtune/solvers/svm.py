@@ -17,9 +17,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array, compiled
-from gramtune.features.naive_bayes import NaiveBayes
-from gramtune.features.prefetch import prefetch
-from gramtune.features.rows import Rows
+from gramtune.ngrams.counting.naive_bayes import NaiveBayes
+from gramtune.ngrams.counting.prefetch import prefetch
+from gramtune.ngrams.counting.rows import Rows
 from gramtune.solvers.lanes import WIDTHS, aligned_zeros, gather, scatter, scatter_after_gather, scatter_scaled
 
 _TOLERANCE = 3e-3  # on the projected gradient; it leaves distances within about 5e-4, or 1e-3 after two layers

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from gramtune.arrays import plain
 from gramtune.errors import InputError, quoted, suggestion
-from gramtune.studyfile.schema import Data, Source, StudyFile
+from gramtune.studyfile.schema import Data, DataFile, StudyFile
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -94,7 +94,7 @@ def validated(model: type[_Model], keys: Mapping[str, Any], origin: str) -> _Mod
 
 
 def _where_it_belongs(model: type[BaseModel], location: list[str]) -> str:
-    key, tables = location[-1], (StudyFile, Data, Source)
+    key, tables = location[-1], (StudyFile, Data, DataFile)
     here = tables[min(len(location), 3) - 1] if model is StudyFile else model
     if here is Data and key in StudyFile.model_fields:
         return "Move it to the top of the file, above [data]."

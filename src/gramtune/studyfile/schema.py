@@ -53,7 +53,7 @@ class ReadOptions(_Keys):
         return ReadOptions(**(given[0] | given[1]))
 
 
-class Source(ReadOptions):
+class DataFile(ReadOptions):
     """A file, or a glob, with reading keys of its own. `text` in place of `path` names a file of one text a line."""
 
     path: str
@@ -92,15 +92,15 @@ def _as_labels(value: Any) -> Any:
     )
 
 
-_Sources = Annotated[list[Source], BeforeValidator(_as_sources)]
+_DataFiles = Annotated[list[DataFile], BeforeValidator(_as_sources)]
 
 
 class Data(ReadOptions):
     """The `[data]` table."""
 
-    train: _Sources = []
-    dev: _Sources = []
-    test: _Sources = []
+    train: _DataFiles = []
+    dev: _DataFiles = []
+    test: _DataFiles = []
     split: str | None = None
     holdout: _Share | None = None
     text: _Names = Field(min_length=1)

@@ -11,8 +11,8 @@ from gramtune.console import warn
 from gramtune.data.cells import Cells, label_key, objects
 from gramtune.data.corpus import Corpus
 from gramtune.data.lists import label_sets
+from gramtune.data.readers.values import as_cell
 from gramtune.data.spellings import respelled, single_labels
-from gramtune.data.values import as_cell
 from gramtune.errors import InputError, quoted
 from gramtune.metrics.bootstrap import Estimate
 from gramtune.metrics.registry import Metric

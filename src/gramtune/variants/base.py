@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.features.config import Orders
-from gramtune.features.vocabulary import Vectorizing
-from gramtune.features.words import Matrix
+from gramtune.ngrams.config import Orders
+from gramtune.ngrams.fixed.vocabulary import Vectorizing
+from gramtune.ngrams.words import Matrix
 from gramtune.studyfile.schema import Data
 from gramtune.studyfile.space import Parameter, Params, Space, fixed
 from gramtune.tasks.base import Prediction, TargetKind, Task, TuningTarget
+from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
-from gramtune.variants.problem import Problem
 from gramtune.variants.scores import ScoreKind, Scores, Terms
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class MemberSpec(NamedTuple):
     params: Params
 
 
-class Fit(NamedTuple):
+class MemberArrays(NamedTuple):
     """The result of fitting one member, as plain arrays that a model file can hold without a pickle."""
 
     arrays: dict[str, Array]
@@ -118,6 +118,7 @@ class Variant(ABC):
     parameters: Mapping[str, Parameter]
     member_type: type[Member]
     init_space: Mapping[str, Any] = {}
+    stop_words: Sequence[str] | None = None
     adapts: ClassVar[bool] = False
     reads_side_inputs: ClassVar[bool] = False
     shares_work_between_fits: ClassVar[bool] = True
@@ -126,11 +127,6 @@ class Variant(ABC):
     @property
     def numeric(self) -> bool:
         return self.task_type.kind is TargetKind.NUMBER
-
-    @property
-    def only_words(self) -> Sequence[str] | None:
-        """Its stop words, if it reads nothing but other words of two letters or more. A text may have none."""
-        return None
 
     @property
     def optional_defaults(self) -> Params:
@@ -172,20 +168,20 @@ class Variant(ABC):
         """What members with these parameters need to keep of the training texts."""
         return TextIndex()
 
-    def evaluator(self, problem: Problem, folder: Path | None = None) -> "TrialEvaluator":
+    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> "TrialEvaluator":
         """Override this to return a subclass that lets trials share work."""
         from gramtune.variants.evaluator import TrialEvaluator
 
-        return TrialEvaluator(self, problem, folder)
+        return TrialEvaluator(self, cv, folder)
 
     def prepare_fits(self, train: TrainSet) -> None:  # noqa: B027
         """Compute what all fits share, so that forked workers inherit it and do not each compute it again."""
 
     @abstractmethod
-    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[Fit]:
+    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
         """One fit for each spec, in order. It must be deterministic, and read `gold` only at the training rows."""
 
-    def member(self, train: TrainSet, spec: MemberSpec, fit: Fit) -> Member:
+    def member(self, train: TrainSet, spec: MemberSpec, fit: MemberArrays) -> Member:
         return self.member_type(self, train.pool.task, train.pool.index, *spec, *fit)
 
     def decide(self, scores: Scores, task: Task) -> dict[str, Array]:
@@ -218,5 +214,5 @@ class Variant(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def cost(self, problem: Problem, trials: int) -> Cost:
+    def cost(self, cv: CrossValidation, trials: int) -> Cost:
         """The forecast for a study of so many trials."""

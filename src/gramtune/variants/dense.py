@@ -11,16 +11,16 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
+from gramtune.encoders.dense import DenseInputs, RawInputs, Scaling
 from gramtune.errors import InputError
-from gramtune.features.dense import DenseInputs, RawInputs, Scaling
-from gramtune.features.matches import Ngram
+from gramtune.ngrams.counting.matches import Ngram
 from gramtune.studyfile.schema import Data
 from gramtune.studyfile.space import Params
 from gramtune.tasks.base import TuningTarget
-from gramtune.variants.base import Cost, Fit, LinearModel, Member, MemberSpec, Variant
+from gramtune.variants.base import Cost, LinearModel, Member, MemberArrays, MemberSpec, Variant
+from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
 from gramtune.variants.one_vs_rest import with_every_class
-from gramtune.variants.problem import Problem
 from gramtune.variants.scores import ScoreKind, Scores, Terms
 
 _NO_INPUTS = DenseInputs(None, 0, {})
@@ -52,7 +52,7 @@ class DenseMember(Member):
             raise ValueError("the weights do not match the inputs")
 
     def scores(self, batch: PredictBatch) -> Scores:
-        return self.variant.score_rows(self._rows(batch), self.target, Fit(self.arrays, self.converged))
+        return self.variant.score_rows(self._rows(batch), self.target, MemberArrays(self.arrays, self.converged))
 
     def contributions(self, batch: PredictBatch) -> Terms:
         weights = self.arrays["weights"]
@@ -97,13 +97,13 @@ class DenseVariant(Variant):
     def prepare_fits(self, train: TrainSet) -> None:
         _raw(train)
 
-    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[Fit]:
+    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
         scaling, rows = scaled_rows(train)
         stored = dict(zip(("vector_mean", "column_means", "column_scales"), scaling, strict=True))
         return [fit._replace(arrays=fit.arrays | stored) for fit in self.fit_rows(rows[train.rows], train, specs)]
 
     @abstractmethod
-    def fit_rows(self, rows: Array, train: TrainSet, specs: Sequence[MemberSpec]) -> list[Fit]:
+    def fit_rows(self, rows: Array, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
         """The `weights` and `classes` of each spec, given the scaled `rows` of the training documents."""
 
     def fit_linear(self, rows: Array, train: TrainSet, target: str, params: Params) -> LinearModel:
@@ -111,23 +111,23 @@ class DenseVariant(Variant):
         weights, outputs = arrays["weights"], train.pool.task.score_columns(target)
         return with_every_class(weights[:-1], weights[-1], arrays["classes"][:, 0], outputs)
 
-    def member(self, train: TrainSet, spec: MemberSpec, fit: Fit) -> Member:
+    def member(self, train: TrainSet, spec: MemberSpec, fit: MemberArrays) -> Member:
         return self.member_type(self, train.pool.task, TextIndex(), *spec, *fit)
 
-    def score_rows(self, rows: Array, target: TuningTarget, fit: Fit) -> Scores:
+    def score_rows(self, rows: Array, target: TuningTarget, fit: MemberArrays) -> Scores:
         weights, classes = fit.arrays["weights"], fit.arrays["classes"]
         # Unlike BLAS, einsum rounds a row in the same way however many rows there are.
         values = np.einsum("ij,jk->ik", rows.astype(np.float64), weights[:-1]) + weights[-1]
         kind = ScoreKind.VALUES if self.numeric else ScoreKind.MARGINS
         return Scores(kind, values, dict(zip(target.targets, classes.T, strict=True)), fit.converged)
 
-    def cost_with_embedding(self, problem: Problem, preparation: float, trial: float, fit: float) -> Cost:
+    def cost_with_embedding(self, cv: CrossValidation, preparation: float, trial: float, fit: float) -> Cost:
         """The forecast, given the CPU seconds of all but the embedding."""
-        encoder, size = self.inputs.encoder, 4 * len(problem.corpus) * self.inputs.width
-        texts = (text for corpus in problem.data.dataset.splits.values() for text in corpus.texts)
+        encoder, size = self.inputs.encoder, 4 * len(cv.corpus) * self.inputs.width
+        texts = (text for corpus in cv.data.dataset.splits.values() for text in corpus.texts)
         embedding = encoder.seconds_for(texts) if encoder else 0
         shared = 2 * size + _BYTES_OF_AN_ENCODER * bool(embedding)
-        return Cost(preparation, trial, fit, shared, (problem.data.fold_count + 3) * size, embedding)
+        return Cost(preparation, trial, fit, shared, (cv.data.fold_count + 3) * size, embedding)
 
 
 def scaled_rows(train: TrainSet) -> tuple[Scaling, Array]:

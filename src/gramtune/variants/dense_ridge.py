@@ -10,11 +10,11 @@ from gramtune.solvers.dense_ridge import RidgePath, decompose
 from gramtune.studyfile.space import Parameter, Params, Range
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.regression import Regression
-from gramtune.variants.base import Cost, Fit, MemberSpec
+from gramtune.variants.base import Cost, MemberArrays, MemberSpec
+from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.dense import DenseVariant, scaled_rows
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import TrainSet
-from gramtune.variants.problem import Problem
 from gramtune.variants.scores import Scores
 
 
@@ -24,12 +24,12 @@ class DenseRidgeEvaluator(TrialEvaluator):
     variant: "DenseRidge"
     cheap = True
 
-    def __init__(self, variant: "DenseRidge", problem: Problem, folder: Path | None) -> None:
-        super().__init__(variant, problem, folder)
+    def __init__(self, variant: "DenseRidge", cv: CrossValidation, folder: Path | None) -> None:
+        super().__init__(variant, cv, folder)
         self._folds: dict[int, tuple[RidgePath, Array]] = {}
 
     def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
-        train, targets = self.train_sets[fold], self.problem.targets
+        train, targets = self.train_sets[fold], self.cv.targets
         if fold not in self._folds:
             _, rows = scaled_rows(train)
             self._folds[fold] = (_path(rows[train.rows], train, targets), rows[~train.rows])
@@ -46,23 +46,23 @@ class DenseRidge(DenseVariant):
         targets = task.report_targets
         return targets if len(targets) == 1 else [target._replace(suffix=target.name) for target in targets]
 
-    def evaluator(self, problem: Problem, folder: Path | None = None) -> TrialEvaluator:
-        return DenseRidgeEvaluator(self, problem, folder)
+    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> TrialEvaluator:
+        return DenseRidgeEvaluator(self, cv, folder)
 
-    def fit_rows(self, rows: Array, train: TrainSet, specs: Sequence[MemberSpec]) -> list[Fit]:
+    def fit_rows(self, rows: Array, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
         targets = list(dict.fromkeys(spec.target for spec in specs))
         path = _path(rows, train, targets)
         return [_fit(path, targets.index(target), params) for target, params in specs]
 
-    def cost(self, problem: Problem, trials: int) -> Cost:
-        entries = len(problem.corpus) * self.inputs.width
+    def cost(self, cv: CrossValidation, trials: int) -> Cost:
+        entries = len(cv.corpus) * self.inputs.width
         fit = 0.02 + 1e-10 * entries * self.inputs.width
-        return self.cost_with_embedding(problem, problem.data.fold_count * fit, 0.002 + 3e-9 * entries, fit)
+        return self.cost_with_embedding(cv, cv.data.fold_count * fit, 0.002 + 3e-9 * entries, fit)
 
 
 def _path(rows: Array, train: TrainSet, targets: Sequence[TuningTarget]) -> RidgePath:
     return decompose(rows, np.column_stack([train.gold[target.name][train.rows] for target in targets]))
 
 
-def _fit(path: RidgePath, column: int, params: Params) -> Fit:
-    return Fit({"weights": path.weights(params["alpha"])[:, [column]], "classes": np.zeros((1, 1), np.int64)})
+def _fit(path: RidgePath, column: int, params: Params) -> MemberArrays:
+    return MemberArrays({"weights": path.weights(params["alpha"])[:, [column]], "classes": np.zeros((1, 1), np.int64)})

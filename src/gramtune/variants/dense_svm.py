@@ -12,12 +12,12 @@ from gramtune.solvers.dense_svm import Spectrum, solve
 from gramtune.studyfile.space import Parameter, Params, Range
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.classification import Classification
-from gramtune.variants.base import Cost, Fit, MemberSpec
+from gramtune.variants.base import Cost, MemberArrays, MemberSpec
+from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.dense import DenseVariant, scaled_rows
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import TrainSet
 from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest
-from gramtune.variants.problem import Problem
 from gramtune.variants.scores import Scores
 
 _MOST_STARTS = 32
@@ -28,8 +28,8 @@ class DenseSvmEvaluator(TrialEvaluator):
 
     variant: "DenseSvm"
 
-    def __init__(self, variant: "DenseSvm", problem: Problem, folder: Path | None) -> None:
-        super().__init__(variant, problem, folder)
+    def __init__(self, variant: "DenseSvm", cv: CrossValidation, folder: Path | None) -> None:
+        super().__init__(variant, cv, folder)
         self._folds: dict[int, tuple[Array, Array, Spectrum]] = {}
         self._starts = defaultdict[tuple[TuningTarget, int, str], dict[float, Array]](dict)
 
@@ -57,25 +57,25 @@ class DenseSvm(DenseVariant):
         """As `svm`, it learns a pair of targets together. More targets would form too many combinations."""
         return task.report_targets if len(task.targets) <= 2 else [TuningTarget((name,), name) for name in task.targets]
 
-    def evaluator(self, problem: Problem, folder: Path | None = None) -> TrialEvaluator:
-        return DenseSvmEvaluator(self, problem, folder)
+    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> TrialEvaluator:
+        return DenseSvmEvaluator(self, cv, folder)
 
-    def fit_rows(self, rows: Array, train: TrainSet, specs: Sequence[MemberSpec]) -> list[Fit]:
+    def fit_rows(self, rows: Array, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
         spectrum = Spectrum.of(rows)
         return [_fit(rows, train, spec, spectrum)[0] for spec in specs]
 
-    def cost(self, problem: Problem, trials: int) -> Cost:
-        lanes = math.prod(map(problem.task.score_columns, problem.targets[0].targets))
-        fit = 0.02 + len(problem.corpus) * (self.inputs.width + 100) * (3e-8 + 1.5e-9 * lanes)
-        return self.cost_with_embedding(problem, 0, 0.6 * problem.data.fold_count * fit, fit)
+    def cost(self, cv: CrossValidation, trials: int) -> Cost:
+        lanes = math.prod(map(cv.task.score_columns, cv.targets[0].targets))
+        fit = 0.02 + len(cv.corpus) * (self.inputs.width + 100) * (3e-8 + 1.5e-9 * lanes)
+        return self.cost_with_embedding(cv, 0, 0.6 * cv.data.fold_count * fit, fit)
 
 
 def _fit(
     rows: Array, train: TrainSet, spec: MemberSpec, spectrum: Spectrum, start: Array | None = None
-) -> tuple[Fit, Array]:
+) -> tuple[MemberArrays, Array]:
     """The fit, and the solver's own weights, from which a later fit can start."""
     problems = OneVsRest.of(train, spec.target.targets)
     lanes = problems.lanes(train.sample_weight, spec.params)
     solution = solve(rows, lanes.costs[train.rows], start, spectrum)
     weights = problems.by_class(np.vstack([solution.weights[:-1], solution.weights[-1] + lanes.constants]))
-    return Fit({"weights": weights, "classes": problems.classes}, solution.converged), solution.weights
+    return MemberArrays({"weights": weights, "classes": problems.classes}, solution.converged), solution.weights

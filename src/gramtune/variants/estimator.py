@@ -11,9 +11,9 @@ from gramtune.studyfile.space import Parameter, Params, candidates
 from gramtune.tasks.base import TargetKind, Task, TuningTarget
 from gramtune.tasks.classification import Classification
 from gramtune.tasks.regression import Regression
-from gramtune.variants.base import Cost, Fit, Member, MemberSpec, Variant
+from gramtune.variants.base import Cost, Member, MemberArrays, MemberSpec, Variant
+from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
-from gramtune.variants.problem import Problem
 from gramtune.variants.scores import ScoreKind, Scores
 
 
@@ -74,11 +74,11 @@ class EstimatorVariant(Variant):
     def index(self, corpus: Corpus, params: Sequence[Params]) -> TextIndex:
         return TextIndex(corpus.texts)
 
-    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[Fit]:
+    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
         shared = {"rows": np.flatnonzero(train.rows), "seed": np.array([train.pool.seed])}
-        return [Fit(shared | {"gold": train.gold[spec.target.name][train.rows]}) for spec in specs]
+        return [MemberArrays(shared | {"gold": train.gold[spec.target.name][train.rows]}) for spec in specs]
 
-    def cost(self, problem: Problem, trials: int) -> Cost:
+    def cost(self, cv: CrossValidation, trials: int) -> Cost:
         """Nothing is known of the estimator, so this assumes a typical pipeline of word counts."""
-        characters = sum(map(len, problem.corpus.texts))
-        return Cost(0, problem.data.fold_count * 1e-6 * characters, 1e-6 * characters, 0, 50 * characters)
+        characters = sum(map(len, cv.corpus.texts))
+        return Cost(0, cv.data.fold_count * 1e-6 * characters, 1e-6 * characters, 0, 50 * characters)

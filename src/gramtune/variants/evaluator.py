@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramtune.metrics.registry import Needs
-from gramtune.solvers import logistic
-from gramtune.solvers.thresholds import best_f1_thresholds
 from gramtune.studyfile.space import Params
+from gramtune.tasks import logistic
 from gramtune.tasks.base import Gold, Prediction, TargetKind, TuningTarget
 from gramtune.tasks.scoring import metric_function
+from gramtune.tasks.thresholds import best_f1_thresholds
 from gramtune.variants.base import MemberSpec, Variant
+from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.inputs import PredictBatch, TrainPool, TrainSet
-from gramtune.variants.problem import Problem
 from gramtune.variants.scores import ScoreKind, Scores
 
 
@@ -35,17 +35,17 @@ class TrialEvaluator:
 
     cheap = False
 
-    def __init__(self, variant: Variant, problem: Problem, folder: Path | None) -> None:
-        self.variant, self.problem, self.folder = variant, problem, folder
-        index = variant.index(problem.corpus, variant.covering_params(problem.space))
-        self.pool = TrainPool(problem.corpus, problem.task, index, problem.seed)
-        gold = problem.task.gold(problem.corpus)
-        self.train_sets = [TrainSet(self.pool, gold, ~rows) for rows in problem.data.fold_masks]
-        self.validation = [problem.corpus.take(rows) for rows in problem.data.fold_masks]
+    def __init__(self, variant: Variant, cv: CrossValidation, folder: Path | None) -> None:
+        self.variant, self.cv, self.folder = variant, cv, folder
+        index = variant.index(cv.corpus, variant.covering_params(cv.space))
+        self.pool = TrainPool(cv.corpus, cv.task, index, cv.seed)
+        gold = cv.task.gold(cv.corpus)
+        self.train_sets = [TrainSet(self.pool, gold, ~rows) for rows in cv.data.fold_masks]
+        self.validation = [cv.corpus.take(rows) for rows in cv.data.fold_masks]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Where workers cannot fork, each builds its own caches."""
-        return type(self), (self.variant, self.problem, self.folder)
+        return type(self), (self.variant, self.cv, self.folder)
 
     def plan(self, upcoming: Sequence[Params]) -> None:
         """Compute now what all workers will need for these trials."""
@@ -72,15 +72,15 @@ class TrialEvaluator:
 
     @cached_property
     def _metric_functions(self) -> dict[TuningTarget, list[Callable[[Prediction], float]]]:
-        problem = self.problem
+        cv = self.cv
         return {
-            target: [metric_function(problem.task, problem.metric, part, [target]) for part in self.validation]
-            for target in problem.targets
+            target: [metric_function(cv.task, cv.metric, part, [target]) for part in self.validation]
+            for target in cv.targets
         }
 
     def _prediction(self, scores: Scores, fold: int) -> Prediction:
         """A final model gets its thresholds and calibration later, so a trial gets quick ones if it needs them."""
-        task, needs, train = self.problem.task, self.problem.metric.needs, self.train_sets[fold]
+        task, needs, train = self.cv.task, self.cv.metric.needs, self.train_sets[fold]
         prediction = self.variant.predict(scores, task)
         if task.kind is not TargetKind.LABEL_SET and needs is not Needs.PROBABILITIES:
             return prediction

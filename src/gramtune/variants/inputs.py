@@ -9,11 +9,11 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.features.config import Orders
-from gramtune.features.counts import Counts
-from gramtune.features.dense import DenseInputs, RawInputs
-from gramtune.features.matches import Matches
-from gramtune.features.rows import CountsByRow
+from gramtune.encoders.dense import DenseInputs, RawInputs
+from gramtune.ngrams.config import Orders
+from gramtune.ngrams.counting.counts import Counts
+from gramtune.ngrams.counting.matches import Matches
+from gramtune.ngrams.counting.rows import CountsByRow
 from gramtune.tasks.base import Gold, Task
 
 

@@ -1,13 +1,13 @@
 """`nb-svm`: an SVM whose columns are scaled by how well each tells a class from the rest (Wang and Manning 2012)."""
 
-from gramtune.features.matches import DualModel
-from gramtune.features.naive_bayes import NaiveBayes
-from gramtune.features.rows import Rows
+from gramtune.ngrams.counting.matches import DualModel
+from gramtune.ngrams.counting.naive_bayes import NaiveBayes
+from gramtune.ngrams.counting.rows import Rows
 from gramtune.studyfile.space import Parameter, Params, Range
 from gramtune.variants.base import Cost
+from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.inputs import TrainSet
 from gramtune.variants.one_vs_rest import OneVsRest
-from gramtune.variants.problem import Problem
 from gramtune.variants.svm import IndependentSvm, Svm, SvmMember
 
 
@@ -29,8 +29,8 @@ class NbSvm(Svm):
     def naive_bayes(self, train: TrainSet, problems: OneVsRest, rows: Rows, params: Params) -> NaiveBayes:
         return NaiveBayes.fit(rows, train.rows, problems.in_class, params["nb_power"])
 
-    def cost(self, problem: Problem, trials: int) -> Cost:
-        cost = super().cost(problem, trials)
+    def cost(self, cv: CrossValidation, trials: int) -> Cost:
+        cost = super().cost(cv, trials)
         return cost._replace(
             trial_seconds=1.6 * cost.trial_seconds,
             fit_seconds=1.6 * cost.fit_seconds,

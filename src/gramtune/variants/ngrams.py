@@ -9,13 +9,13 @@ from typing import ClassVar, NamedTuple
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
-from gramtune.features.config import FeatureConfig, Orders, covering_orders
-from gramtune.features.matches import ColumnWeights, DualModel, common_weights
-from gramtune.features.vocabulary import Vectorizing
+from gramtune.ngrams.config import FeatureConfig, Orders, covering_orders
+from gramtune.ngrams.counting.matches import ColumnWeights, DualModel, common_weights
+from gramtune.ngrams.fixed.vocabulary import Vectorizing
 from gramtune.studyfile.space import Choice, Parameter, Params, Range, Space, candidates
 from gramtune.variants.base import Member, Variant
+from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
-from gramtune.variants.problem import Problem
 from gramtune.variants.scores import OutputCodes, Terms
 
 HIGHEST_WORD_ORDER = 10
@@ -48,10 +48,10 @@ class NgramVolume(NamedTuple):
     per_trial: float
 
     @classmethod
-    def of(cls, problem: Problem) -> "NgramVolume":
-        characters = sum(map(len, problem.corpus.texts))
-        words = sum(text.count(" ") + 1 for text in problem.corpus.texts)
-        configs = all_configs(problem.space)
+    def of(cls, cv: CrossValidation) -> "NgramVolume":
+        characters = sum(map(len, cv.corpus.texts))
+        words = sum(text.count(" ") + 1 for text in cv.corpus.texts)
+        configs = all_configs(cv.space)
         orders = covering_orders(configs).items()
         counted = sum(order * (characters if stream.of_characters else words) for stream, order in orders)
         used = [config.char_ngrams * characters + config.word_ngrams * words for config in configs]

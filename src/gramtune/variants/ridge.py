@@ -10,15 +10,23 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
-from gramtune.features.config import FeatureConfig
-from gramtune.features.kernels import Kernel, gram_kernels, kernel_groups, multiply_each, operator_kernels, suits_gram
-from gramtune.features.words import Matrix
+from gramtune.ngrams.config import FeatureConfig
+from gramtune.ngrams.counting.kernels import (
+    Kernel,
+    gram_kernels,
+    kernel_groups,
+    multiply_each,
+    operator_kernels,
+    suits_gram,
+)
+from gramtune.ngrams.words import Matrix
 from gramtune.solvers import ridge
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range, candidates
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.regression import Regression
-from gramtune.variants.base import Cost, Fit, LinearModel, MemberSpec
+from gramtune.variants.base import Cost, LinearModel, MemberArrays, MemberSpec
 from gramtune.variants.cache import MEMORY_BYTES, SharedCache
+from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
 from gramtune.variants.ngrams import (
@@ -29,7 +37,6 @@ from gramtune.variants.ngrams import (
     NgramVolume,
     all_configs,
 )
-from gramtune.variants.problem import Problem
 from gramtune.variants.scores import OutputCodes, ScoreKind, Scores
 
 _MISSES_BEFORE_SOLVING_ALL = 3
@@ -43,8 +50,8 @@ class RidgeEvaluator(TrialEvaluator):
 
     variant: "Ridge"
 
-    def __init__(self, variant: "Ridge", problem: Problem, folder: Path | None) -> None:
-        super().__init__(variant, problem, folder)
+    def __init__(self, variant: "Ridge", cv: CrossValidation, folder: Path | None) -> None:
+        super().__init__(variant, cv, folder)
         self.cheap = _uses_gram(self.pool.index.texts)
         self._planned: dict[FeatureConfig, float] = {}
         self._paths = SharedCache(folder)
@@ -76,14 +83,14 @@ class RidgeEvaluator(TrialEvaluator):
 
     def _worth_solving(self, fold: int, config: FeatureConfig, alpha: float) -> _LowestAlphas:
         """The configs to solve when no stored path serves a trial, each with the lowest alpha to solve it for."""
-        is_planned, lowest = config in self._planned, min(alpha, *candidates(self.problem.space["alpha"]))
+        is_planned, lowest = config in self._planned, min(alpha, *candidates(self.cv.space["alpha"]))
         if is_planned:
             lowest = min(alpha, self._planned[config])
         if not self.cheap:
             return {config: lowest if is_planned else max(alpha / 4, lowest)}
         # Solving all configs together costs about as much as solving a few alone, so do that after a few misses.
         self._misses[fold] += 1
-        configs = self._planned if is_planned else dict.fromkeys(all_configs(self.problem.space), lowest)
+        configs = self._planned if is_planned else dict.fromkeys(all_configs(self.cv.space), lowest)
         if self._misses[fold] == _MISSES_BEFORE_SOLVING_ALL and len(configs) <= _MOST_CONFIGS_AT_ONCE:
             return self._unsolved(fold, configs) | {config: lowest}
         return {config: lowest}
@@ -92,13 +99,13 @@ class RidgeEvaluator(TrialEvaluator):
         return {
             config: alpha
             for config, alpha in alphas.items()
-            if not all(self._from_stored_path(target, fold, config, alpha) for target in self.problem.targets)
+            if not all(self._from_stored_path(target, fold, config, alpha) for target in self.cv.targets)
         }
 
     def _solve(self, fold: int, alphas: _LowestAlphas) -> Iterator[tuple[FeatureConfig, dict[TuningTarget, Array]]]:
         if not alphas:
             return
-        targets, sizes = self.problem.targets, self.variant.instance_counts(self.validation[fold])
+        targets, sizes = self.cv.targets, self.variant.instance_counts(self.validation[fold])
         rows, gold = self.variant.by_instance(self.train_sets[fold], targets)
 
         def validation_values(_: Array, product: Array) -> Array:
@@ -126,7 +133,7 @@ class RidgeEvaluator(TrialEvaluator):
         return None
 
     def _path_name(self, target: TuningTarget, fold: int, config: FeatureConfig) -> str:
-        return "-".join(map(str, (self.problem.targets.index(target), fold, *config)))
+        return "-".join(map(str, (self.cv.targets.index(target), fold, *config)))
 
 
 class RidgeMember(NgramMember):
@@ -163,8 +170,8 @@ class Ridge(NgramVariant):
             )
         return task.report_targets
 
-    def evaluator(self, problem: Problem, folder: Path | None = None) -> TrialEvaluator:
-        return RidgeEvaluator(self, problem, folder)
+    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> TrialEvaluator:
+        return RidgeEvaluator(self, cv, folder)
 
     def instance_counts(self, corpus: Corpus) -> Array:
         """How many instances each document has."""
@@ -175,7 +182,7 @@ class Ridge(NgramVariant):
         sizes = self.instance_counts(train.pool.corpus)
         return np.repeat(train.rows, sizes), np.array([np.repeat(train.gold[target.name], sizes) for target in targets])
 
-    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[Fit]:
+    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
         places = defaultdict(list)
         for place, spec in enumerate(specs):
             places[FeatureConfig.of(spec.params)].append(place)
@@ -193,7 +200,7 @@ class Ridge(NgramVariant):
                 solution, converged = ridge.evaluate(paths[targets.index(target)], params["alpha"])
                 coefficients = (solution[:-1] * kernel.scales)[:, None]
                 arrays = {"training": rows, "coefficients": coefficients, "intercepts": solution[-1:]}
-                fits[place] = Fit(arrays, converged)
+                fits[place] = MemberArrays(arrays, converged)
         return [fits[place] for place in range(len(specs))]
 
     def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params) -> LinearModel:
@@ -205,9 +212,9 @@ class Ridge(NgramVariant):
         fitted = PlainRidge(params["alpha"], solver="sparse_cg", tol=1e-6).fit(rows, gold)
         return LinearModel(fitted.coef_[:, None], np.array([fitted.intercept_]))
 
-    def cost(self, problem: Problem, trials: int) -> Cost:
-        volume, texts, folds = NgramVolume.of(problem), self.instances(problem.corpus), problem.data.fold_count
-        solves, lanes = min(trials, len(all_configs(problem.space))) * folds, 0.6 + 0.4 * len(problem.targets)
+    def cost(self, cv: CrossValidation, trials: int) -> Cost:
+        volume, texts, folds = NgramVolume.of(cv), self.instances(cv.corpus), cv.data.fold_count
+        solves, lanes = min(trials, len(all_configs(cv.space))) * folds, 0.6 + 0.4 * len(cv.targets)
         if _uses_gram(texts):
             grams = volume.counted * (2e-8 + 2.2e-11 * len(texts))
             paths = solves * lanes * (0.008 + 1.8e-8 * len(texts) ** 2)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.features.matches import Ngram
+from gramtune.ngrams.counting.matches import Ngram
 
 ABSENT_MARGIN = -1.0
 """The margin of a class that the training rows lack."""

@@ -9,21 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.features.config import FeatureConfig
-from gramtune.features.naive_bayes import NaiveBayes
-from gramtune.features.rows import Rows
-from gramtune.features.words import Matrix
+from gramtune.ngrams.config import FeatureConfig
+from gramtune.ngrams.counting.naive_bayes import NaiveBayes
+from gramtune.ngrams.counting.rows import Rows
+from gramtune.ngrams.words import Matrix
 from gramtune.solvers import svm
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range
 from gramtune.tasks.base import Gold, Task, TuningTarget
 from gramtune.tasks.classification import Classification, joint
-from gramtune.variants.base import Cost, Fit, LinearModel, MemberSpec
+from gramtune.variants.base import Cost, LinearModel, MemberArrays, MemberSpec
 from gramtune.variants.cache import MEMORY_BYTES
+from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TrainSet
 from gramtune.variants.ngrams import FEATURE_PARAMETERS, INIT_FEATURES, NgramMember, NgramVariant, NgramVolume
 from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest, is_confident, with_every_class
-from gramtune.variants.problem import Problem
 from gramtune.variants.scores import OutputCodes, ScoreKind, Scores
 from gramtune.variants.warm_starts import WarmStarts
 
@@ -71,8 +71,8 @@ class SvmEvaluator(TrialEvaluator):
 
     variant: "Svm"
 
-    def __init__(self, variant: "Svm", problem: Problem, folder: Path | None) -> None:
-        super().__init__(variant, problem, folder)
+    def __init__(self, variant: "Svm", cv: CrossValidation, folder: Path | None) -> None:
+        super().__init__(variant, cv, folder)
         self._starts = WarmStarts()
 
     def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
@@ -110,13 +110,13 @@ class Svm(NgramVariant):
     adapts = True
     shares_work_between_fits = False
 
-    def evaluator(self, problem: Problem, folder: Path | None = None) -> TrialEvaluator:
-        return SvmEvaluator(self, problem, folder)
+    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> TrialEvaluator:
+        return SvmEvaluator(self, cv, folder)
 
     def prepare_fits(self, train: TrainSet) -> None:
         _ = train.pool.counts_by_row
 
-    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[Fit]:
+    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
         fits = []
         for spec in specs:
             rows = _rows(train, spec.params)
@@ -129,7 +129,7 @@ class Svm(NgramVariant):
             }
             if fit.naive_bayes:
                 arrays |= {"in_class": fit.naive_bayes.in_class, "offsets": fit.naive_bayes.offsets}
-            fits.append(Fit(arrays, fit.converged))
+            fits.append(MemberArrays(arrays, fit.converged))
         return fits
 
     def fit_duals(self, train: TrainSet, spec: MemberSpec, solve: Solver, wanted: Array) -> DualFit:
@@ -168,17 +168,17 @@ class Svm(NgramVariant):
         columns = [gold[name] for name in target.targets]
         return [columns[0].shape[1] if columns[0].ndim == 2 else len(np.unique(joint(columns)))]
 
-    def cost(self, problem: Problem, trials: int) -> Cost:
-        volume, gold = NgramVolume.of(problem), problem.task.gold(problem.corpus)
-        passes = [lanes for target in problem.targets for lanes in self.lane_counts(gold, target)]
-        sweeps = sum(math.ceil(lanes / 32) + lanes / 20 for lanes in passes) / len(problem.targets)
+    def cost(self, cv: CrossValidation, trials: int) -> Cost:
+        volume, gold = NgramVolume.of(cv), cv.task.gold(cv.corpus)
+        passes = [lanes for target in cv.targets for lanes in self.lane_counts(gold, target)]
+        sweeps = sum(math.ceil(lanes / 32) + lanes / 20 for lanes in passes) / len(cv.targets)
         # The weights of a large corpus with many classes outgrow the processor's caches.
         cache_misses = max((volume.counted * min(max(passes), 32) / 5e8) ** 0.22, 0.5)
         fit = 0.01 + volume.per_trial * (8e-9 + 3.6e-8 * sweeps) * cache_misses
-        duals = 40 * len(problem.corpus) * max(passes)
+        duals = 40 * len(cv.corpus) * max(passes)
         held = 8 * volume.counted + duals + min(MEMORY_BYTES, duals * trials)
         warm_share = max(1.3 * trials**-0.2, 0.35)  # More trials give closer warm starts.
-        trial, fit_and_predict = problem.data.fold_count * fit * warm_share, 1.5 * fit
+        trial, fit_and_predict = cv.data.fold_count * fit * warm_share, 1.5 * fit
         return Cost(1.5 * volume.counting_seconds, trial, fit_and_predict, 17 * volume.counted, held)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gramtune.arrays import Array, compiled
-from gramtune.features.words import Matrix
+from gramtune.ngrams.words import Matrix
 
 
 def forest_arrays(forest: Any) -> dict[str, Array]:

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.features.words import Matrix
+from gramtune.ngrams.words import Matrix
 from gramtune.studyfile.space import Parameter, Params, Range, candidates
 from gramtune.tasks.base import TuningTarget
 from gramtune.variants.base import Cost
 from gramtune.variants.cache import SharedCache
+from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch
-from gramtune.variants.problem import Problem
 from gramtune.variants.scores import ScoreKind, Scores, Terms
 from gramtune.variants.trees import check_forest, forest_arrays, walk_forest
 from gramtune.variants.words import (
@@ -32,8 +32,8 @@ _PARAMETERS_THAT_SHAPE_TREES = ("word_ngrams", "norm", "idf", "max_features")
 class ForestEvaluator(WordEvaluator):
     """A seeded forest is the start of any larger one, so trials with the same features share their trees."""
 
-    def __init__(self, variant: WordVariant, problem: Problem, folder: Path | None) -> None:
-        super().__init__(variant, problem, folder)
+    def __init__(self, variant: WordVariant, cv: CrossValidation, folder: Path | None) -> None:
+        super().__init__(variant, cv, folder)
         self._histories = SharedCache(folder)
 
     def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
@@ -44,7 +44,7 @@ class ForestEvaluator(WordEvaluator):
         stored = [_empty_history(validation.shape[0], 0), *self._histories.versions(name)]
         history, size = max(stored, key=lambda history: history["labels"].shape[1]), params["trees"]
         if (grown := history["labels"].shape[1]) < size:
-            random = np.random.RandomState(self.problem.seed)
+            random = np.random.RandomState(self.cv.seed)
             random.randint(np.iinfo(np.int32).max, size=grown)  # Skip the seeds of the trees already grown.
             forest = self.variant.estimator(params | {"trees": size - grown}, random).fit(rows, labels, weights)
             history = _extended(history, [tree.predict_proba(validation) for tree in forest.estimators_])
@@ -78,8 +78,8 @@ class WordForest(WordVariant):
     seconds_per_word = 7e-5
     linear = False
 
-    def evaluator(self, problem: Problem, folder: Path | None = None) -> TrialEvaluator:
-        return ForestEvaluator(self, problem, folder)
+    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> TrialEvaluator:
+        return ForestEvaluator(self, cv, folder)
 
     def estimator(self, params: Params, random_state: Any) -> Any:
         from sklearn.ensemble import RandomForestClassifier
@@ -92,9 +92,9 @@ class WordForest(WordVariant):
     def score_rows(self, arrays: Mapping[str, Array], rows: Matrix) -> Array:
         return walk_forest(arrays, rows)[0] if "roots" in arrays else (super().score_rows(arrays, rows) + 1) / 2
 
-    def cost(self, problem: Problem, trials: int) -> Cost:
-        forests = 2 * np.prod([len(candidates(problem.space[name])) for name in _PARAMETERS_THAT_SHAPE_TREES])
-        cost = super().cost(problem, trials)
+    def cost(self, cv: CrossValidation, trials: int) -> Cost:
+        forests = 2 * np.prod([len(candidates(cv.space[name])) for name in _PARAMETERS_THAT_SHAPE_TREES])
+        cost = super().cost(cv, trials)
         return cost._replace(trial_seconds=cost.trial_seconds * forests / (forests + trials))
 
 

@@ -13,21 +13,21 @@ from scipy.special import expit
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.data.lines import lines
-from gramtune.data.table import clean
+from gramtune.data.readers.lines import lines
+from gramtune.data.readers.table import clean
 from gramtune.errors import InputError
-from gramtune.features.matches import Ngram
-from gramtune.features.vocabulary import Vectorizing
-from gramtune.features.words import Matrix, WordPart, count_words, weigh
+from gramtune.ngrams.counting.matches import Ngram
+from gramtune.ngrams.fixed.vocabulary import Vectorizing
+from gramtune.ngrams.words import Matrix, WordPart, count_words, weigh
 from gramtune.studyfile.schema import Data, ReadOptions
 from gramtune.studyfile.space import Parameter, Params, Range, candidates
 from gramtune.tasks.base import TargetKind, Task, TuningTarget
 from gramtune.tasks.detection import Detection
-from gramtune.variants.base import Cost, Fit, LinearModel, Member, MemberSpec, Variant
+from gramtune.variants.base import Cost, LinearModel, Member, MemberArrays, MemberSpec, Variant
+from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TrainSet
 from gramtune.variants.ngrams import HIGHEST_WORD_ORDER
-from gramtune.variants.problem import Problem
 from gramtune.variants.scores import ScoreKind, Scores, Terms
 
 WORD_PARAMETERS = {
@@ -44,14 +44,14 @@ class WordEvaluator(TrialEvaluator):
 
     variant: "WordVariant"
 
-    def __init__(self, variant: "WordVariant", problem: Problem, folder: Path | None) -> None:
-        super().__init__(variant, problem, folder)
+    def __init__(self, variant: "WordVariant", cv: CrossValidation, folder: Path | None) -> None:
+        super().__init__(variant, cv, folder)
         self._parts: dict[tuple[int, int], WordPart] = {}
 
     @cached_property
     def _counts(self) -> tuple[Matrix, Array]:
-        order = max(candidates(self.problem.space["word_ngrams"]))
-        return count_words(self.problem.corpus.texts, order, self.variant.stop_words)
+        order = max(candidates(self.cv.space["word_ngrams"]))
+        return count_words(self.cv.corpus.texts, order, self.variant.stop_words)
 
     def plan(self, upcoming: Sequence[Params]) -> None:
         _ = self._counts
@@ -121,11 +121,7 @@ class WordVariant(Variant):
     linear = True
 
     def __init__(self, stop_words: Sequence[str] = ()) -> None:
-        self.stop_words = list(stop_words)
-
-    @property
-    def only_words(self) -> Sequence[str]:
-        return self.stop_words
+        self.stop_words: Sequence[str] = list(stop_words)
 
     def configure(self, data: Data, tuning: Corpus, folder: Path, cache: Path | None) -> Self:
         return type(self)(_read_stop_words(data.stop_words, folder))
@@ -145,8 +141,8 @@ class WordVariant(Variant):
             raise InputError(f"`{self.name}` takes one target with two classes. For these targets, use `svm`.")
         return super().tuning_targets(task)
 
-    def evaluator(self, problem: Problem, folder: Path | None = None) -> TrialEvaluator:
-        return WordEvaluator(self, problem, folder)
+    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> TrialEvaluator:
+        return WordEvaluator(self, cv, folder)
 
     @abstractmethod
     def estimator(self, params: Params, random_state: Any) -> Any:
@@ -160,20 +156,22 @@ class WordVariant(Variant):
         margins = rows @ arrays["weights"] + arrays["intercepts"]
         return np.column_stack([-margins, margins])
 
-    def fit_rows(self, rows: Matrix, train: TrainSet, params: Params) -> Fit:
+    def fit_rows(self, rows: Matrix, train: TrainSet, params: Params) -> MemberArrays:
         """Fit on the tf-idf `rows` of the training documents."""
         from sklearn.exceptions import ConvergenceWarning
 
         labels, weights = labels_and_weights(train)
         if not is_learnable(rows, labels):
-            return Fit({"weights": np.zeros(rows.shape[1]), "intercepts": np.array([1.0 if labels.all() else -1.0])})
+            return MemberArrays(
+                {"weights": np.zeros(rows.shape[1]), "intercepts": np.array([1.0 if labels.all() else -1.0])}
+            )
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             estimator = self.estimator(params, train.pool.seed).fit(rows, labels, weights)
         converged = not any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
-        return Fit(self.arrays_of(estimator), converged)
+        return MemberArrays(self.arrays_of(estimator), converged)
 
-    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[Fit]:
+    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
         order = max(spec.params["word_ngrams"] for spec in specs)
         counts, names = count_words(train.pool.corpus.texts, order, self.stop_words)
         fits = []
@@ -182,7 +180,7 @@ class WordVariant(Variant):
             idf = part.weights(params["max_df"], params["idf"])
             arrays, converged = self.fit_rows(weigh(part.train, idf, params["norm"]), train, params)
             vocabulary = np.frombuffer("\n".join(part.names[idf > 0]).encode(), np.uint8)
-            fits.append(Fit(arrays | {"vocabulary": vocabulary, "idf": idf[idf > 0]}, converged))
+            fits.append(MemberArrays(arrays | {"vocabulary": vocabulary, "idf": idf[idf > 0]}, converged))
         return fits
 
     def vectorizing(self, params: Params) -> Vectorizing:
@@ -194,11 +192,11 @@ class WordVariant(Variant):
         sides = np.array([-1, 1])
         return LinearModel(arrays["weights"][:, None] * sides, arrays["intercepts"] * sides)
 
-    def cost(self, problem: Problem, trials: int) -> Cost:
-        words = sum(text.count(" ") + 1 for text in problem.corpus.texts)
-        held = 150 * words * max(candidates(problem.space["word_ngrams"]))
+    def cost(self, cv: CrossValidation, trials: int) -> Cost:
+        words = sum(text.count(" ") + 1 for text in cv.corpus.texts)
+        held = 150 * words * max(candidates(cv.space["word_ngrams"]))
         fit = 0.005 + self.seconds_per_word * words
-        return Cost(1 + 1e-5 * words, problem.data.fold_count * fit, fit + 1e-5 * words, held, held)
+        return Cost(1 + 1e-5 * words, cv.data.fold_count * fit, fit + 1e-5 * words, held, held)
 
 
 class WordLogistic(WordVariant):

@@ -1,0 +1,70 @@
+"""Choosing a file's reader."""
+
+import glob
+from collections.abc import Sequence
+from pathlib import Path
+
+from gramtune.data.readers import germeval
+from gramtune.data.readers.delimited import read_delimited
+from gramtune.data.readers.lines import COMPRESSED, read_fasttext, read_text
+from gramtune.data.readers.records import read_json, read_parquet
+from gramtune.data.readers.table import Table
+from gramtune.errors import InputError
+from gramtune.studyfile.schema import Format, ReadOptions
+
+_BY_SUFFIX: dict[str, Format] = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+    ".parquet": "parquet",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
+}
+
+
+def _read_xlsx(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
+    from gramtune.data.readers.workbook import read_xlsx  # openpyxl is slow to import.
+
+    return read_xlsx(path, name, reading, needed)
+
+
+_READERS = {
+    "csv": read_delimited,
+    "tsv": read_delimited,
+    "text": read_text,
+    "jsonl": read_json,
+    "json": read_json,
+    "parquet": read_parquet,
+    "xlsx": _read_xlsx,
+    "fasttext": read_fasttext,
+    "germeval2020-task1": germeval.read_task1,
+    "germeval2020-task2": germeval.read_task2,
+}
+
+
+def format_of(path: Path) -> Format | None:
+    plain = path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
+    return _BY_SUFFIX.get(plain.suffix.lower())
+
+
+def open_table(path: Path, reading: ReadOptions, needed: Sequence[str], name: str | None = None) -> Table:
+    """Open a table that should have the columns `needed`, which help to find its header and separator."""
+    name = name or str(path)
+    if path.suffix.lower() in (".xls", ".ods", ".numbers") and not reading.format:
+        raise InputError(f"{name} is in a format that gramtune does not read; save it as xlsx or CSV.")
+    format = reading.format or format_of(path) or "tsv"
+    if path.is_dir() and format not in germeval.FORMATS:
+        raise InputError(f"{name} is a folder; name a file in it, or a glob such as {path / '*.csv'}.")
+    return _READERS[format](path, name, reading.model_copy(update={"format": format}), needed)
+
+
+def matching_paths(pattern: str, folder: Path) -> list[Path]:
+    """The file of that name, or else those that match it as a glob, in sorted order."""
+    path = folder / Path(pattern).expanduser()
+    if path.exists():
+        return [path]
+    names = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
+    return [folder / name for name in sorted(names)]

@@ -1,0 +1,105 @@
+"""Text files, and the formats that have one document a line."""
+
+import bz2
+import gzip
+import lzma
+import re
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+from gramtune.console import warn
+from gramtune.data.readers.table import FASTTEXT_PREFIX, Row, Table, clean
+from gramtune.data.readers.values import as_cell
+from gramtune.errors import InputError
+from gramtune.studyfile.schema import ReadOptions
+
+COMPRESSED: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_FASTTEXT_LABEL = re.compile(rf"(?<!\S){FASTTEXT_PREFIX}(\S+)[ \t]*")
+
+
+def lines(path: Path, name: str, reading: ReadOptions, only_lf: bool = False) -> Iterator[tuple[int, str]]:
+    """The numbered lines of a text file after `skip_rows`, each with its LF or CRLF.
+
+    A lone CR is part of its line, except in a file whose lines evidently end that way; `only_lf` rules that out.
+    """
+
+    def opened(newline: str | None) -> IO[str]:
+        opener: Callable[..., IO[str]] = COMPRESSED.get(path.suffix.lower(), open)
+        return opener(path, "rt", encoding=reading.encoding, newline=newline)
+
+    try:
+        with opened("") as file:
+            # The first line of a table is a header, which has no CR inside it. A line of plain text may have one.
+            has_header = reading.format not in ("text", "fasttext")
+            ends_in_cr = file.readline().endswith("\r") and (has_header or not any("\n" in line for line in file))
+        with opened(None if ends_in_cr and not only_lf else "\n") as file:
+            for number, line in islice(enumerate(file, 1), reading.skip_rows, None):
+                if "\0" in line:
+                    _refuse_wide_encoding(name, number, line)
+                yield number, line.removeprefix("\ufeff") if number == 1 else line
+    except UnicodeError:
+        raise InputError(
+            f"{name} is not {reading.encoding} text. Save it as UTF-8, or set `encoding` "
+            '(Excel writes "cp1252" or "utf-16").'
+        ) from None
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise InputError(f"{name} cannot be read ({error}). Check that it is complete, and check its suffix.") from None
+
+
+def read_text(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
+    """One document a line, blank ones included, so that output rows line up with input lines."""
+
+    def rows() -> Iterator[Row]:
+        for number, text in _texts(path, name, reading):
+            if number == 1 and text.startswith(FASTTEXT_PREFIX):
+                warn(f'{name} begins with a {FASTTEXT_PREFIX}, which is read as text. Set `format` to "fasttext".')
+            yield number, [text]
+
+    return Table(name, list(needed[:1]) or ["text"], rows(), reading)
+
+
+def read_line_files(files: Sequence[tuple[Path, str]], reading: ReadOptions, columns: Sequence[str]) -> Table:
+    """Each of the `files`, which come with their names, holds one column with one value a line."""
+    reading = reading.model_copy(update={"format": "text"})
+    values = [list(_texts(path, name, reading, only_lf=True)) for path, name in files]
+    if len(set(map(len, values))) > 1:
+        counts = " and ".join(f"{name} has {len(column):,}" for (_, name), column in zip(files, values, strict=True))
+        raise InputError(f"The files must have as many lines, but {counts}. An empty line counts too.")
+    if not values[0]:
+        raise InputError(f"{files[0][1]} is empty; it needs one text a line.")
+    rows = ((cells[0][0], [cell for _, cell in cells]) for cells in zip(*values, strict=True))
+    return Table(" with ".join(name for _, name in files), list(columns[: len(files)]), rows, reading)
+
+
+def read_fasttext(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
+    """Each line is a text, among whose words are its labels. Several labels make a list."""
+
+    def rows() -> Iterator[Row]:
+        for number, line in _texts(path, name, reading):
+            if line.strip() or keeps_blanks:
+                labels = list(dict.fromkeys(_FASTTEXT_LABEL.findall(line)))
+                text = _FASTTEXT_LABEL.sub("", line).strip()
+                yield number, [text, as_cell(labels) if len(labels) > 1 else "".join(labels)]
+
+    keeps_blanks = reading.columns and len(needed) == 1  # Predictions must line up with the lines of their input.
+    if len(columns := reading.columns or ["text", "label"]) != 2:
+        raise InputError(f"For the fastText file {name}, `columns` must give two names: the text's and the label's.")
+    return Table(name, list(columns), rows(), reading)
+
+
+def _texts(path: Path, name: str, reading: ReadOptions, only_lf: bool = False) -> Iterator[tuple[int, str]]:
+    numbered = lines(path, name, reading, only_lf)
+    return ((number, clean(line.removesuffix("\n").removesuffix("\r"))) for number, line in numbered)
+
+
+def _refuse_wide_encoding(name: str, number: int, line: str) -> None:
+    """UTF-16 with no BOM can pass for UTF-8. It then has a NUL beside every line end, whatever its script."""
+    at_first_line_end = line.endswith("\0\n") if number == 1 else number == 2 and line.startswith("\0")
+    if at_first_line_end or line.count("\0") > max(len(line) / 4, 1):
+        raise InputError(
+            f"{name}, line {number}: NUL characters show that this is another encoding, or no text. "
+            'Save it as UTF-8, or set `encoding`, such as to "utf-16-le" or "utf-16-be".'
+        )

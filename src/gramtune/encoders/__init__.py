@@ -1,0 +1,1 @@
+"""Dense inputs: sentence embeddings, a user's own vectors and side columns."""

@@ -1,0 +1,152 @@
+"""Sentence vectors from a frozen sentence-transformers model, computed once for each distinct text."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gramtune import console
+from gramtune.arrays import Array
+from gramtune.encoders.cache import EmbeddingCache
+from gramtune.encoders.files import EncoderFiles
+from gramtune.encoders.source import locate, require_extra
+from gramtune.errors import InputError
+from gramtune.machine import cores
+
+if TYPE_CHECKING:
+    from gramtune.encoders.model import EncoderModel
+
+_METHOD_VERSION = 1  # raise it when the same files would give other vectors, as when texts are cut differently
+_TOKENS_PER_CORE_AND_SAVE = 8000  # some seconds of work, which is all that an interrupt loses
+_BYTES_PER_TOKEN = 4.0
+_OPERATIONS_PER_CORE_SECOND = 45e9
+_SECONDS_TO_IMPORT = 8.0
+
+
+class EncoderIdentity(NamedTuple):
+    """What a model file says of its encoder, in plain JSON values. Two encoders are the same if their digests are.
+
+    Attributes:
+        name: the hub name or folder, as it was given.
+        revision: the commit on the hub, or "" for a folder.
+        digest: a hash of the weights, the vocabulary and the settings.
+        dimension: the length of a vector.
+    """
+
+    name: str
+    revision: str
+    digest: str
+    dimension: int
+
+
+class Encoder:
+    """Embeds texts. Creating or unpickling one reads nothing, and only a text that is not cached imports torch.
+
+    Args:
+        name: a model's folder, or its name on the Hugging Face hub.
+        cache_folder: where vectors are kept for other processes and later runs. With None nothing is written,
+            and only the latest vectors are remembered.
+        expected: the encoder that a model was fitted with. Its revision is preferred, and any use of an encoder
+            with other files raises `InputError`.
+    """
+
+    def __init__(self, name: str, cache_folder: Path | None = None, expected: EncoderIdentity | None = None) -> None:
+        self.name, self.cache_folder, self.expected = name, cache_folder, expected
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy finds the files anew, since it may be on another machine, and insists on the same ones."""
+        return type(self), (self.name, self.cache_folder, vars(self).get("identity", self.expected))
+
+    @cached_property
+    def identity(self) -> EncoderIdentity:
+        """Finds the model, and downloads it if need be. Raises `InputError`, with the fix, if it cannot be used."""
+        files, revision, digest = self._source
+        dimension = files.dimension() or self._cache.complete(["text"], self._run_model).shape[1]
+        return EncoderIdentity(self.name, revision, digest, dimension)
+
+    def embed(self, texts: Iterable[str]) -> Array:
+        """(texts, d) float32 vectors. A text longer than the model's window gets the mean of its pieces' vectors."""
+        missing: dict[str, int] = {}
+        order = [missing.setdefault(text, len(missing)) for text in texts]
+        vectors = np.empty((len(missing), self.identity.dimension), np.float32)
+        for text, vector in self._cache.read(list(missing)):
+            vectors[missing.pop(text)] = vector
+        if missing:
+            with console.ProgressBar("Embedding", sum(map(_tokens, missing))) as bar:
+                tokens, count = 0.0, 0
+                for chunk in _chunks(list(missing)):
+                    vectors[[missing[text] for text in chunk]] = self._cache.complete(chunk, self._run_model)
+                    tokens, count = tokens + sum(map(_tokens, chunk)), count + len(chunk)
+                    bar.update(tokens, f"{count:,} of {len(missing):,} texts")
+        return vectors if len(vectors) == len(order) else vectors[order]
+
+    def seconds_for(self, texts: Iterable[str]) -> float:
+        """Roughly how long `embed` would take on this machine's cores. It ignores a GPU, to avoid importing torch."""
+        missing = dict.fromkeys(texts)
+        for text, _ in self._cache.read(list(missing)):
+            del missing[text]
+        if not missing:
+            return 0.0
+        require_extra(self.name)
+        operations = sum(map(_tokens, missing)) * self._source[0].operations_per_token()
+        importing = 0 if "sentence_transformers" in sys.modules else _SECONDS_TO_IMPORT
+        return importing + operations / (_OPERATIONS_PER_CORE_SECOND * cores())
+
+    def move_cache_to_memory(self) -> None:
+        """From now on write no file, and remember only the latest vectors."""
+        self.cache_folder, self._cache = None, EmbeddingCache(None)
+
+    def _run_model(self, texts: list[str]) -> Array:
+        return self._model.embed(texts)
+
+    @cached_property
+    def _source(self) -> tuple[EncoderFiles, str, str]:
+        """The files, their revision and their digest."""
+        expected = self.expected
+        files, revision = locate(self.name, expected.revision if expected and expected.name == self.name else "")
+        digest = files.digest()
+        if expected and digest != expected.digest:
+            version = f"revision {expected.revision[:12]}" if expected.revision else f"digest {expected.digest[:12]}"
+            raise InputError(
+                f"The encoder {self.name!r} (digest {digest[:12]}) is not the one that the model was fitted with, "
+                f"{expected.name!r} ({version}): their weights or settings differ. "
+                "Provide that encoder, or fit the model again with this one."
+            )
+        return files, revision, digest
+
+    @cached_property
+    def _cache(self) -> EmbeddingCache:
+        digest = self._source[2]
+        return EmbeddingCache(self.cache_folder and self.cache_folder / f"{digest}-{_METHOD_VERSION}.sqlite")
+
+    @cached_property
+    def _model(self) -> "EncoderModel":
+        require_extra(self.name)
+        try:
+            from gramtune.encoders.model import EncoderModel
+        except (ImportError, OSError) as error:
+            raise InputError(
+                f"sentence-transformers is installed, but cannot be imported ({error}). "
+                "Repair it with: pip install --upgrade sentence-transformers torch"
+            ) from error
+        return EncoderModel(self.name, self._source[0].folder, cores())
+
+
+def _chunks(texts: Sequence[str]) -> Iterator[list[str]]:
+    """Runs of texts of like length, which need little padding. Every process cuts the same texts alike."""
+    chunk, tokens, most_tokens = list[str](), 0.0, _TOKENS_PER_CORE_AND_SAVE * cores()
+    for text in sorted(texts, key=lambda text: (-len(text), text)):
+        chunk.append(text)
+        if (tokens := tokens + _tokens(text)) >= most_tokens:
+            yield chunk
+            chunk, tokens = [], 0.0
+    if chunk:
+        yield chunk
+
+
+def _tokens(text: str) -> float:
+    """A guess that needs no tokenizer. Bytes follow tokens across scripts better than characters do."""
+    return 2 + len(text.encode("utf-8", "replace")) / _BYTES_PER_TOKEN

@@ -1,0 +1,132 @@
+"""Running a sentence-transformers model. This is the only module that imports torch, which takes seconds."""
+
+import logging
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from sentence_transformers import SentenceTransformer
+from transformers.utils import logging as transformers_logging
+
+from gramtune.arrays import Array
+from gramtune.encoders.pieces import Piece, cut_to_fit
+from gramtune.errors import GramtuneError, InputError
+
+_TOKENS_PER_CPU_BATCH = 1024  # larger batches fall out of the processor's cache, smaller ones multiply more slowly
+_TOKENS_PER_GPU_BATCH = 16_384
+_MOST_THREADS = 8  # more would only wait for Python's lock
+
+
+class EncoderModel:
+    """A loaded model, in float32, on a GPU if there is one."""
+
+    def __init__(self, name: str, folder: Path, cores: int) -> None:
+        # The tokenizer's own threads gain nothing here, and it would warn of them in every forked worker.
+        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+        self._name, self._cores = name, cores
+        try:
+            with _quiet_loading():
+                model = SentenceTransformer(
+                    str(folder), trust_remote_code=False, local_files_only=True, model_kwargs={"dtype": torch.float32}
+                )
+        except MemoryError:
+            raise
+        except Exception as error:  # each library under the loader has its own kinds
+            reason = str(error).strip().partition("\n")[0][:300]
+            raise InputError(
+                f"The encoder {name!r} cannot be loaded ({type(error).__name__}: {reason}). "
+                f"Copy or download {folder} again, or choose another encoder."
+            ) from error
+        if set(model.modalities) & {"image", "audio", "video"}:
+            # Such a model takes a text that looks like an address or a path for a file, and opens it.
+            raise InputError(f"The encoder {name!r} also reads pictures or sound. Choose one for text alone.")
+        self._model: Any = model.float().eval()
+        self._prompt = model.prompts.get(model.default_prompt_name or "") or ""
+        self._tokenizing = threading.Lock()  # a tokenizer changes its own settings on each call
+
+    def embed(self, texts: Sequence[str]) -> Array:
+        """(texts, d) for each text the mean of its pieces' vectors, weighted by their numbers of tokens."""
+        # A tokenizer takes no lone surrogates.
+        pieces = self._pieces([text.encode("utf-8", "replace").decode() for text in texts])
+        pieces.sort(key=lambda piece: -piece.tokens)
+        try:
+            vectors = self._embed_pieces(pieces)
+        except torch.OutOfMemoryError as error:
+            raise GramtuneError(
+                f"The GPU has too little free memory for the encoder {self._name!r}. "
+                "Free some, or set CUDA_VISIBLE_DEVICES to nothing to use the processor."
+            ) from error
+        owners = np.array([piece.owner for piece in pieces])
+        sizes = np.array([max(piece.tokens, 1) for piece in pieces])
+        means = np.zeros((len(texts), vectors.shape[1]))
+        np.add.at(means, owners, vectors * (sizes / np.bincount(owners, sizes)[owners])[:, None])
+        return means.astype(np.float32)
+
+    def _pieces(self, texts: list[str]) -> list[Piece]:
+        tokenizer, window = getattr(self._model, "tokenizer", None), self._model.max_seq_length
+        if not (callable(tokenizer) and window):  # a table of word vectors reads any length
+            return [Piece(owner, text, len(text.split())) for owner, text in enumerate(texts)]
+
+        def count(parts: list[str]) -> list[int]:
+            tokens = tokenizer(parts, add_special_tokens=False, truncation=False, verbose=False)["input_ids"]
+            return [len(ids) for ids in tokens]
+
+        return cut_to_fit(texts, count, max(window - len(tokenizer(self._prompt)["input_ids"]), 1))
+
+    def _embed_pieces(self, pieces: list[Piece]) -> Array:
+        if self._model.device.type != "cpu":
+            return np.vstack([self._embed_batch(batch) for batch in _batches(pieces, _TOKENS_PER_GPU_BATCH)])
+        # A batch for each core beats all cores on each batch: none waits for another after every small product.
+        # New threads also escape the caller's limit on threads, and leave no OpenMP pool behind to be forked.
+        batches = list(_batches(pieces, _TOKENS_PER_CPU_BATCH))
+        threads, before = min(self._cores, len(batches), _MOST_THREADS), torch.get_num_threads()
+        pool = ThreadPoolExecutor(threads, initializer=_use_cores, initargs=(self._cores // threads,))
+        try:
+            return np.vstack(list(pool.map(self._embed_batch, batches)))
+        finally:
+            pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(before)
+
+    def _embed_batch(self, texts: list[str]) -> Array:
+        with self._tokenizing:
+            inputs = self._model.preprocess(texts, prompt=self._prompt or None)
+        device = self._model.device
+        inputs = {key: value.to(device) if torch.is_tensor(value) else value for key, value in inputs.items()}
+        with torch.inference_mode():
+            vectors: Array = self._model(inputs)["sentence_embedding"][:, : self._model.truncate_dim].cpu().numpy()
+        return vectors.copy()  # it may be a view that keeps every token's vector alive
+
+
+def _use_cores(cores: int) -> None:
+    torch.get_num_threads()  # a thread's first call resets its count, which must not happen later
+    torch.set_num_threads(cores)
+
+
+def _batches(pieces: list[Piece], most_tokens: int) -> Iterator[list[str]]:
+    """The texts of `pieces`, which come longest first, in runs of about `most_tokens` with their padding."""
+    first = 0
+    while first < len(pieces):
+        size = max(most_tokens // (pieces[first].tokens + 2), 1)
+        yield [piece.text for piece in pieces[first : first + size]]
+        first += size
+
+
+@contextmanager
+def _quiet_loading() -> Iterator[None]:
+    """Hide the loader's own bar and notes, which would cut into ours."""
+    had_bars, logger = transformers_logging.is_progress_bar_enabled(), logging.getLogger("sentence_transformers")
+    level = logger.level
+    transformers_logging.disable_progress_bar()
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        if had_bars:
+            transformers_logging.enable_progress_bar()

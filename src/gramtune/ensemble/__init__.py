@@ -1,1 +1,0 @@
-"""From the best trials to a model: refitting, combining, calibrating, deciding, and the model file."""

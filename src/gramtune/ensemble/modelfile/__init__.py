@@ -1,1 +1,0 @@
-"""model.gramtune: a zip of JSON and `.npy` arrays, none of which can hold code. See docs/formats.md."""

@@ -1,0 +1,242 @@
+"""A whole study as one scikit-learn estimator."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import joblib
+import numpy as np
+import pandas
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
+
+from gramtune.arrays import Array, plain
+from gramtune.console import progress_scope, warn
+from gramtune.data.cells import label_key, objects
+from gramtune.data.corpus import Corpus
+from gramtune.data.readers.table import clean
+from gramtune.errors import InputError, translate_os_errors
+from gramtune.estimators.ngram import TextEstimator, texts_of
+from gramtune.model.file.archive import save_model
+from gramtune.results.write import model_info
+from gramtune.search.definition import digest
+from gramtune.study.defaults import default_keys
+from gramtune.study.export import ExportOptions, write_export
+from gramtune.study.options import Options
+from gramtune.study.outputs import Finalizer
+from gramtune.study.run import search_variants
+from gramtune.study.study import Study
+from gramtune.studyfile.loading import as_toml_values, given, validated
+from gramtune.studyfile.schema import Data
+from gramtune.tasks.base import Prediction
+from gramtune.variants.registry import find_variant, suitable_variants, with_dense_variant
+
+_TARGET = "target"
+_FOLDS = 5
+
+
+class _StudyEstimator(TextEstimator):
+    _numeric: bool
+    _default_trials: int
+
+    def __init__(
+        self,
+        trials: int | None = None,
+        *,
+        variants: str | Sequence[str] | None = None,
+        metric: str | Callable[..., float] | None = None,
+        embeddings: str | None = None,
+        space: Mapping[str, Any] | None = None,
+        storage: str | None = None,
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+        refit: str = "all",
+    ) -> None:
+        self.trials = trials
+        self.variants = variants
+        self.metric = metric
+        self.embeddings = embeddings
+        self.space = space
+        self.storage = storage
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.refit = refit
+
+    def save(self, path: str | Path) -> None:
+        """Write the full model, for `gramtune.load` and the commands. The file holds the training texts."""
+        check_is_fitted(self)
+        with translate_os_errors():
+            info = model_info(self._result.leader, self._keys, self._ensemble.reads_side_inputs)
+            save_model(Path(path), self._ensemble, info)
+
+    def export(
+        self, path: str | Path, *, max_ngrams: int | None = None, min_texts: int = 3, embeddings: bool = True
+    ) -> None:
+        """Write a small, fast model with no training texts, as `gramtune export` does."""
+        check_is_fitted(self)
+        options, workers = ExportOptions(max_ngrams, min_texts, embeddings), joblib.effective_n_jobs(self.n_jobs)
+        with progress_scope(), translate_os_errors():
+            write_export(Path(path), self._result, self._summary, self._keys, options, workers)
+
+    def _fit(self, parts: Sequence[tuple[Iterable[str], Any]], groups: Any, metric: Any) -> Self:
+        """`parts` are the texts and targets to train on, and those to validate on if there are any."""
+        frames = {}
+        for split, (texts, targets) in zip(("train", "dev"), parts, strict=False):
+            table = {"text": texts_of(texts), _TARGET: targets}
+            if groups is not None:
+                table["group"] = pandas.factorize(column_or_1d(groups), use_na_sentinel=False)[0]
+            check_consistent_length(*table.values())
+            frames[split] = pandas.DataFrame(table)
+
+        # Workers exchange their results through files, and Optuna needs a database. Both are gone after the fit.
+        with tempfile.TemporaryDirectory(prefix="gramtune-") as folder, progress_scope(), translate_os_errors():
+            options = Options(
+                workers=None if self.n_jobs == -1 else joblib.effective_n_jobs(self.n_jobs),
+                out=Path(folder),
+                storage=self.storage or f"sqlite:///{Path(folder, 'studies.db')}",
+                frames=frames,
+                metric=metric,
+            )
+            experiment = Study.open(self._study(frames), options)
+            if (leader := experiment.blend_leader().variant).numeric != self._numeric:
+                raise InputError(
+                    f"`{leader.name}` does not suit a {type(self).__name__}; check `variants` and `metric`."
+                )
+            with options.database() as database:
+                for _ in search_variants(experiment, database, nested=False, writes_outputs=True):
+                    pass
+                finalizer = Finalizer(experiment, database)
+                result = finalizer.blend_result()
+                fitted = finalizer.fit(result)
+                summary = finalizer.evaluate(result, fitted).summary
+            if summary.failed:
+                warn(f"{summary.failed:,} trials failed. Give `storage` to keep them, with the attribute `failure`.")
+            for selection in result.selections:
+                selection.search.variant.forget_cache_folder()
+        self._result, self._ensemble, self._summary, self._keys = result, fitted.ensemble, summary, experiment.file.data
+        self.summary_ = summary.to_json()
+        return self
+
+    def _study(self, frames: Mapping[str, Any]) -> dict[str, Any]:
+        """What `init` would write for this table, overridden by the estimator's parameters."""
+        frame = frames["train"]
+        data = {"text": "text", "targets": [_TARGET], "group": ["group"] * ("group" in frame)}
+        data |= as_toml_values(given({"embeddings": self.embeddings}))
+        keys, names = validated(Data, data, type(self).__name__), self.variants
+        variants = suitable_variants(keys, self._numeric)
+        if names is not None and len(names):
+            variants = with_dense_variant(list(map(find_variant, [names] if isinstance(names, str) else names)), keys)
+
+        study = default_keys(variants, data, as_toml_values(self.space or {}))
+        seed = plain(self.random_state)
+        study["seed"] = seed if isinstance(seed, int) else int(check_random_state(seed).randint(2**31 - 1))
+        if "dev" in frames:
+            study["validation"] = "dev"
+        else:
+            study["folds"] = max(min(_FOLDS, frame["group"].nunique() if "group" in frame else len(frame)), 2)
+        # Another table or setting gets another name, so that one `storage` can serve every fit of a cross-validation.
+        metric = self.metric if isinstance(self.metric, str) else getattr(self.metric, "__name__", None)
+        identity = [study, *(part.to_dict("list") for part in frames.values()), metric]
+        trials = self._default_trials if self.trials is None else self.trials
+        return study | {"name": f"{type(self).__name__}-{digest(identity)[:8]}", "trials": trials, "refit": self.refit}
+
+    def _prediction(self, texts: Iterable[str]) -> Prediction:
+        check_is_fitted(self, "summary_")
+        return self._ensemble.predict(Corpus.of_texts(list(map(clean, texts_of(texts))), collapse_whitespace=True))
+
+
+def _parts(X: Any, y: Any, groups: Any, X_val: Any, y_val: Any) -> list[tuple[Any, Any]]:
+    if (X_val is None) != (y_val is None):
+        raise InputError("A validation set needs both `X_val` and `y_val`.")
+    if X_val is not None and groups is not None:
+        raise InputError("`groups` keep rows in one fold, and with a validation set there are no folds; leave one out.")
+    return [(X, y)] + [(X_val, y_val)] * (X_val is not None)
+
+
+def _labels_of(y: Any) -> Array:
+    # scikit-learn would turn pandas's nullable integers and booleans into floats.
+    is_extension = pandas.api.types.is_extension_array_dtype(getattr(y, "dtype", None))
+    values = column_or_1d(y.to_numpy(object) if is_extension else y, warn=True)
+    if pandas.isna(values).any():
+        raise InputError("`y` has missing labels; leave those rows out.")
+    values = pandas.Series(values).infer_objects().to_numpy() if values.dtype == object else values
+    check_classification_targets(values)
+    return np.asarray(values)
+
+
+class _OnOwnLabels:
+    """A user's metric, which is given `y`'s own labels in place of the strings that a study works with."""
+
+    def __init__(self, func: Callable[..., float], labels: Sequence[str], classes: Array) -> None:
+        self.func, self._codes, self._classes = func, {label: code for code, label in enumerate(labels)}, classes
+
+    def __call__(self, gold: Array, predicted: Array) -> float:
+        return self.func(*(self._classes[[self._codes[label] for label in labels]] for labels in (gold, predicted)))
+
+
+class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
+    """Searches `init`'s variants and spaces with cross-validation, and blends their best trials.
+
+    Args:
+        trials: for each variant; by default 20.
+        variants: their names, in place of those that `init` chooses.
+        metric: a name or a function of `(y_true, y_pred)`; by default `macro-f1`.
+        embeddings: a sentence-transformers model to blend in.
+        space: parameters as in a study file's `[space]`, which override those that `init` writes.
+        storage: the URL of a database in which to keep the trials, so that a later fit resumes them.
+        n_jobs: the number of worker processes; -1 is as many as the cores and the memory allow.
+        random_state: seeds the folds and the sampling of parameters.
+        refit: "train" keeps the validation set of `fit` out of the final model.
+
+    Attributes:
+        classes_: the labels, in the order of `predict_proba`'s columns.
+        summary_: the content of the blend's summary.json.
+    """
+
+    _numeric, _default_trials = False, 20
+
+    def fit(self, X: Iterable[str], y: Any, groups: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
+        """Search by cross-validation, or on `X_val` and `y_val`. Rows that share one of `groups` stay in one fold."""
+        self._forget_fit()
+        parts = [(texts, _labels_of(values)) for texts, values in _parts(X, y, groups, X_val, y_val)]
+        unique_labels(*(values for _, values in parts))  # It refuses a mix of strings and numbers.
+        classes, own_type = np.unique(np.concatenate([values for _, values in parts])), parts[0][1].dtype
+        classes = classes.astype(own_type) if own_type.kind in "iu" else classes
+        labels = [clean(str(label)).strip() for label in classes]
+        if "" in labels or len(set(map(label_key, labels))) < len(labels):
+            raise InputError("`y` has an empty label, or labels that differ only in how they are written; fix them.")
+        metric = _OnOwnLabels(self.metric, labels, classes) if callable(self.metric) else self.metric
+        self._fit([(texts, objects(labels)[classes.searchsorted(values)]) for texts, values in parts], groups, metric)
+        self.classes_: Array = classes
+        self._codes = np.array([self._ensemble.task.class_labels(_TARGET).index(label) for label in labels])
+        return self
+
+    def predict(self, X: Iterable[str]) -> Array:
+        """The labels by the decision rule that suits the metric, which need not be the most probable ones."""
+        codes = self._prediction(X).values[_TARGET]
+        return np.asarray(self.classes_[np.argsort(self._codes)[codes]])
+
+    def predict_proba(self, X: Iterable[str]) -> Array:
+        """(texts, classes) calibrated probabilities."""
+        return self._prediction(X).probabilities[_TARGET][:, self._codes]
+
+
+class TextRegressor(RegressorMixin, _StudyEstimator):  # type: ignore[misc]
+    """As `TextClassifier`, for numbers. By default it runs 200 trials for each variant, and tunes `rmse`."""
+
+    _numeric, _default_trials = True, 200
+
+    def fit(self, X: Iterable[str], y: Any, groups: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
+        """As `TextClassifier.fit`."""
+        self._forget_fit()
+        parts = [
+            (texts, check_array(column_or_1d(values, warn=True), ensure_2d=False, dtype=np.float64, input_name="y"))
+            for texts, values in _parts(X, y, groups, X_val, y_val)
+        ]
+        return self._fit(parts, groups, self.metric)
+
+    def predict(self, X: Iterable[str]) -> Array:
+        return self._prediction(X).values[_TARGET]

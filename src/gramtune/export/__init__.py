@@ -1,1 +1,0 @@
-"""The exported model: one vocabulary and one matrix of weights that approximate an ensemble, with no training text."""

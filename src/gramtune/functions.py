@@ -1,0 +1,128 @@
+"""`gramtune.run`, `objective` and `register_variant`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gramtune.arrays import plain
+from gramtune.console import progress_scope
+from gramtune.errors import InputError, quoted, translate_os_errors
+from gramtune.study.options import DEFAULT_OUT, Options
+from gramtune.studyfile.loading import given
+from gramtune.variants.estimator import EstimatorVariant
+from gramtune.variants.registry import register
+
+if TYPE_CHECKING:
+    from optuna.pruners import BasePruner
+    from optuna.samplers import BaseSampler
+
+    from gramtune.search.objective import Objective
+
+
+def run(
+    study: str | Path | Mapping[str, Any],
+    *,
+    trials: int | None = None,
+    variant: str | Sequence[str] | None = None,
+    workers: int | None = None,
+    data: str | Path | None = None,
+    name: str | None = None,
+    seed: int | None = None,
+    timeout: float | None = None,
+    out: str | Path = DEFAULT_OUT,
+    storage: str | None = None,
+    selected_share: float | None = None,
+    nested: bool = False,
+    train: Any = None,
+    dev: Any = None,
+    test: Any = None,
+    metric: str | Callable[..., float] | None = None,
+    sampler: "str | BaseSampler | None" = None,
+    pruner: "BasePruner | None" = None,
+    from_study: str | None = None,
+) -> dict[str, dict[str, Any]]:
+    """Do what `gramtune run` does, and return the content of each result's summary.json by its name.
+
+    `study` may also be a dict of a study file's keys. The other arguments are the command's flags.
+    `train`, `dev` and `test` are DataFrames in place of files. `metric` takes the place of the study's,
+    and may be a function of `(y_true, y_pred)`. `sampler` and `pruner` are Optuna's, and take the place of
+    the keys `sampler` and `race`. `from_study` is `--from`.
+    """
+    from optuna.pruners import BasePruner
+    from optuna.samplers import BaseSampler
+
+    from gramtune.study.run import run as run_experiment
+    from gramtune.study.study import Study
+
+    if workers is not None and workers < 1:
+        raise InputError(f"`workers` is {workers}; it must be at least 1.")
+    if not isinstance(sampler, str | BaseSampler | None):
+        raise InputError(f"`sampler` is {sampler!r}; give a name or an object such as `optuna.samplers.TPESampler()`.")
+    if not isinstance(pruner, BasePruner | None):
+        raise InputError(f"`pruner` is {pruner!r}; give an object such as `optuna.pruners.MedianPruner()`.")
+    variants = [variant] if isinstance(variant, str) else variant or ()
+    frames = given({"train": train, "dev": dev, "test": test})
+    folder = None if data is None else Path(data)
+    trials, workers, seed = map(plain, (trials, workers, seed))
+    options = Options(
+        trials, variants, workers, folder, name, seed, timeout, Path(out), storage, selected_share, frames, metric
+    )
+    options = replace(options, sampler=sampler, pruner=pruner, from_study=from_study)
+    with progress_scope(), translate_os_errors():
+        return {result.name: result.summary.to_json() for result in run_experiment(Study.open(study, options), nested)}
+
+
+def objective(
+    study: str | Path | Mapping[str, Any],
+    variant: str | None = None,
+    target: str | None = None,
+    *,
+    data: str | Path | None = None,
+    seed: int | None = None,
+    selected_share: float | None = None,
+    train: Any = None,
+    dev: Any = None,
+    test: Any = None,
+    metric: str | Callable[..., float] | None = None,
+) -> "Objective":
+    """A plain `objective(trial) -> float` for an Optuna study of your own, made with its `.direction`.
+
+    Args:
+        variant: by default the study file's first.
+        target: which one to tune, for a variant with a study for each.
+    """
+    from gramtune.search.definition import problem_digest
+    from gramtune.search.objective import Objective
+    from gramtune.study.resources import resources
+    from gramtune.study.study import Study
+
+    options = Options(
+        variants=[variant] if variant else (),
+        data=None if data is None else Path(data),
+        seed=plain(seed),
+        selected_share=selected_share,
+        frames=given({"train": train, "dev": dev, "test": test}),
+        metric=metric,
+    )
+    with progress_scope(), translate_os_errors():
+        experiment = Study.open(study, options)
+        search = experiment.search(experiment.variants[0])
+        resources(experiment, search)  # It refuses a study that would not fit in memory.
+    matching = [tuned for tuned in search.cv.targets if target is None or tuned.targets == (target,)]
+    if len(matching) != 1:
+        names = [tuned.suffix for tuned in search.cv.targets if tuned.suffix]
+        hint = f"set `target` to one of {quoted(names)}" if names else "leave `target` out"
+        raise InputError(f"`{search.variant.name}` has {len(search.cv.targets)} objective(s) here; {hint}.")
+    evaluator = search.variant.evaluator(replace(search.cv, targets=matching))
+    return Objective(evaluator, matching[0], problem_digest(search.study_names[matching[0]], search.definition))
+
+
+def register_variant(name: str, build: Callable[..., Any], space: Mapping[str, Any]) -> None:
+    """Add a variant of your own, for this process.
+
+    Args:
+        build: makes a scikit-learn classifier or regressor of raw texts from one trial's parameters.
+        space: the parameters, written as in a study file's `[space]`.
+    """
+    register(EstimatorVariant(name, build, space))

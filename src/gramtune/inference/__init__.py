@@ -1,0 +1,1 @@
+"""Applying a saved model. Nothing here imports the search or the report."""

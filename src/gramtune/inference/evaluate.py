@@ -1,0 +1,35 @@
+"""`gramtune evaluate`: a saved model's scores on a labelled file."""
+
+from pathlib import Path
+
+from gramtune.console import warn
+from gramtune.data.cells import Cells
+from gramtune.data.corpus import Corpus
+from gramtune.data.documents import to_corpus, wanted_columns
+from gramtune.data.spellings import respelled
+from gramtune.inference.inputs import InputFile, open_input, open_model
+from gramtune.metrics.registry import METRICS
+from gramtune.model.file.fields import ModelInfo
+from gramtune.ngrams.words import warn_of_wordless_texts
+from gramtune.tasks.base import Task
+from gramtune.tasks.checks import scoring_warnings
+from gramtune.tasks.scoring import Intervals, estimate_all, intervals
+
+
+def evaluate_file(model: Path, source: InputFile) -> tuple[Intervals, Task]:
+    predictor, info = open_model(model)
+    task, corpus = predictor.task, labelled_corpus(source, predictor.task, info)
+    warn_of_wordless_texts(corpus, predictor.stop_words, "The model")
+    return intervals(estimate_all(task, corpus, predictor.predict(corpus), METRICS.get(info.metric))), task
+
+
+def labelled_corpus(source: InputFile, task: Task, info: ModelInfo) -> Corpus:
+    """The file's documents as a model reads them, with the labels in its spellings."""
+    with open_input(source, info, labelled=True) as (opened, data):
+        required, optional = wanted_columns(data, tuning=False)
+        cells = Cells.read(opened.table(), required + data.targets, optional)
+    corpus = to_corpus([cells], data, numeric=task.numeric, tuning=True)
+    corpus = respelled(corpus, {name: task.class_labels(name) for name in task.targets})
+    for warning in scoring_warnings(task, corpus):
+        warn(warning)
+    return corpus

@@ -1,0 +1,137 @@
+"""Opening a saved model, and the table that it is applied to."""
+
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gramtune.console import notice, warn
+from gramtune.data.readers.formats import format_of, open_table
+from gramtune.data.readers.lines import lines, read_line_files
+from gramtune.data.readers.table import Table, header_match
+from gramtune.errors import InputError, quoted
+from gramtune.model.ensemble import Ensemble
+from gramtune.model.export_archive import SIGNATURE, read_export
+from gramtune.model.file.container import open_archive
+from gramtune.model.file.fields import ModelInfo
+from gramtune.model.linear import ExportedModel
+from gramtune.studyfile.schema import Data, ReadOptions
+
+Predictor = Ensemble | ExportedModel
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A file to apply a model to, or `-`. `text` and `id` name columns in place of the model's own.
+
+    With `labels`, it is a file of one text a line, and that one has their labels.
+    """
+
+    path: Path
+    reading: ReadOptions
+    text: Sequence[str] = ()
+    id: str | None = None
+    labels: Path | None = None
+
+
+@dataclass(frozen=True)
+class OpenInput:
+    """An input that can be read more than once. The `needed` columns help to find its header."""
+
+    path: Path
+    name: str
+    reading: ReadOptions
+    needed: list[str]
+    labels: Path | None = None
+
+    def table(self) -> Table:
+        if self.labels:
+            return read_line_files([(self.path, self.name), (self.labels, str(self.labels))], self.reading, self.needed)
+        return open_table(self.path, self.reading, self.needed, self.name)
+
+
+def open_model(path: Path) -> tuple[Predictor, ModelInfo]:
+    model: Predictor
+    with open_archive(path) as (archive, header):
+        if header["format"] == SIGNATURE:
+            model, info = read_export(archive, header, path)
+        else:
+            # This import loads every variant, which an export does not need.
+            from gramtune.model.file.archive import read_model
+
+            model, info = read_model(archive, header, path)
+    if info.synthetic:
+        warn("This model was fitted on SYNTHETIC data.")
+    return model, info
+
+
+@contextmanager
+def open_input(source: InputFile, info: ModelInfo, labelled: bool) -> Iterator[tuple[OpenInput, Data]]:
+    """The input, and the `[data]` keys by which to assemble its documents."""
+    with _rereadable(source.path) as (path, name):
+        text, reading = list(source.text or info.columns.text), source.reading
+        if source.labels:
+            reading = reading.model_copy(update={"format": "text"})
+        elif path.is_dir():
+            reading = reading.with_defaults(ReadOptions(format=info.layout))
+        elif not labelled and _is_plain_text(path, name, reading, text[0], info.layout == "text" and not source.text):
+            reading = reading.model_copy(update={"format": "text"})
+        text = text[:1] if reading.format in ("text", "fasttext") else text
+        if reading.format == "fasttext":
+            reading = reading.model_copy(update={"columns": reading.columns or [*text, info.columns.targets[0]]})
+        opened = OpenInput(path, name, reading, text + info.columns.targets * labelled, source.labels)
+        yield opened, columns_in(opened.table(), info.columns, text, source.id)
+
+
+def columns_in(table: Table, trained: Data, text: Sequence[str] = (), id: str | None = None) -> Data:
+    """The `[data]` keys that the model was trained with, without the optional columns that this table lacks."""
+    if lacking := [name for name in trained.input_columns if name not in trained.text and table.find(name) is None]:
+        raise InputError(f"The model also reads the column {quoted(lacking)}, which {table.name} lacks; add it.")
+    absent = [
+        key
+        for key in ("id", "document", "selected")
+        if getattr(trained, key) and table.find(getattr(trained, key)) is None
+    ]
+    if "document" in absent and table.reading.format != "text":
+        warn(f"{table.name} has no column {trained.document!r}, so each row is taken as a whole document.")
+    group = [name for name in trained.group if table.find(name) is not None]
+    changes = dict.fromkeys(absent) | {"text": list(text or trained.text), "group": group} | ({"id": id} if id else {})
+    return trained.model_copy(update=changes | {"fold": None, "audit": []})
+
+
+@contextmanager
+def _rereadable(path: Path) -> Iterator[tuple[Path, str]]:
+    """A file with the content of `path`, which may be a pipe, and its name for messages."""
+    if str(path) != "-" and not path.exists():
+        raise InputError(f"There is no file {path}; check the path, or give - for standard input.")
+    if str(path) != "-" and (path.is_file() or path.is_dir()):
+        yield path, str(path)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        with (copy := Path(folder, "input")).open("wb") as file:
+            if str(path) == "-":
+                shutil.copyfileobj(sys.stdin.buffer, file)
+            else:
+                with path.open("rb") as pipe:
+                    shutil.copyfileobj(pipe, file)
+        yield copy, "standard input" if str(path) == "-" else str(path)
+
+
+def _is_plain_text(path: Path, name: str, reading: ReadOptions, text_column: str, expected: bool) -> bool:
+    """A file of no known format is plain text if that is `expected`, or its first line is no header."""
+    if reading.format or reading.columns or reading.separator or format_of(path):
+        return False
+    if expected:
+        return True
+    first = next((line for _, line in lines(path, name, reading)), "")
+    if header_match(re.split(r'[\t,;|"]', first), [text_column]):
+        return False
+    notice(
+        f"{name} is read as plain text, one document a line, since its first line names no column "
+        f"{text_column!r}. For a table, give --text or --format."
+    )
+    return True

@@ -1,0 +1,126 @@
+"""A saved model in Python."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from gramtune.data.cells import Cells
+from gramtune.data.corpus import Corpus
+from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_columns
+from gramtune.data.readers.records import read_frame
+from gramtune.data.readers.table import clean
+from gramtune.data.readers.values import NonText, as_cell
+from gramtune.data.writing import LabelSet
+from gramtune.errors import InputError, quoted, translate_os_errors
+from gramtune.inference.inputs import columns_in, open_model
+from gramtune.model.linear import ExportedModel
+from gramtune.studyfile.schema import ReadOptions
+from gramtune.tasks.columns import ColumnOptions, by_label, prediction_table
+
+_INDEX_WARNING = (
+    "The input has an index of its own, but the predictions get a fresh one, so assigning them to its DataFrame would "
+    "misalign the rows. Pass keep_index=True, or keep_index=False to keep the fresh index without this warning."
+)
+
+
+class Model:
+    """A saved model, as `load` returns it.
+
+    Its methods take one string, a sequence of strings, or a DataFrame with the study's columns.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        with translate_os_errors():
+            self._predictor, self._info = open_model(Path(path))
+
+    def predict(
+        self,
+        texts: Any,
+        *,
+        keep_index: bool | None = None,
+        probabilities: bool = False,
+        scores: bool = False,
+        top: int | None = None,
+        min_confidence: float | None = None,
+        whole_numbers: bool = False,
+        original_units: bool = False,
+    ) -> Any:
+        """The table that `gramtune predict` writes, as a DataFrame.
+
+        Args:
+            keep_index: give the table the index of a Series or DataFrame, in place of a fresh one. The other
+                keyword arguments are the command's flags.
+        """
+        import pandas
+
+        task = self._predictor.task
+        options = ColumnOptions(probabilities, scores, top, min_confidence, whole_numbers, original_units)
+        options.check(task, self._predictor.calibrated)
+        corpus, index = self._documents(texts)
+        if keep_index is None and index is not None and not texts.index.equals(pandas.RangeIndex(len(texts))):
+            warnings.warn(_INDEX_WARNING, stacklevel=2)
+        table = prediction_table(task, corpus, self._predictor.predict(corpus), options)
+        lists = {
+            name: list(map(list, cells))
+            for name, cells in table.items()
+            if len(cells) and isinstance(cells[0], LabelSet)
+        }
+        return pandas.DataFrame(table | lists, index=index if keep_index else None)
+
+    def predict_proba(self, texts: Iterable[str], target: str | None = None) -> Any:
+        """Calibrated probabilities, as a DataFrame with one column for each label, on the input's index.
+
+        Args:
+            target: which target's probabilities to give, if the model has several.
+        """
+        import pandas
+
+        task = self._predictor.task
+        ColumnOptions(probabilities=True).check(task, self._predictor.calibrated)
+        if target not in task.targets and (target is not None or len(task.targets) > 1):
+            raise InputError(f"Set `target` to one of {quoted(task.targets)}.")
+        name, (corpus, index) = target or task.targets[0], self._documents(texts)
+        return pandas.DataFrame(by_label(task, name, self._predictor.predict(corpus).probabilities[name]), index=index)
+
+    def to_sklearn(self) -> Any:
+        """A `Pipeline` of stock scikit-learn classes with this export's predictions, which runs without gramtune.
+
+        It expects texts in Unicode's form NFC with "\\n" line ends, which is what gramtune's readers make of them.
+        """
+        from gramtune.model.stock import stock_pipeline
+
+        if not isinstance(self._predictor, ExportedModel):
+            raise InputError("`to_sklearn` needs an exported model. Write one with `gramtune export`, and load that.")
+        return stock_pipeline(self._predictor, self._info.columns.whitespace == "collapse")
+
+    def _documents(self, texts: Any) -> tuple[Corpus, Any]:
+        """The documents, and the input's index at the first row of each; None if it has no index."""
+        import pandas
+
+        trained = self._info.columns
+        if isinstance(texts, pandas.DataFrame):
+            table = read_frame(texts, "the DataFrame", ReadOptions())
+            data = columns_in(table, trained)
+            cells = Cells.read(table, wanted_columns(data, tuning=False)[0], [])
+            return unlabelled_corpus([cells], data), texts.index[first_rows(cells, data)]
+        if len(trained.input_columns) > len(trained.text):
+            raise InputError(f"This model reads the columns {quoted(trained.input_columns)}, so give it a DataFrame.")
+        listed = [texts] if isinstance(texts, str) else list(texts)
+        kinds = set(map(type, listed))
+        if isinstance(texts, Mapping | bytes) or any(
+            issubclass(kind, Iterable) and not issubclass(kind, str) for kind in kinds
+        ):
+            raise InputError("`predict` takes a string, a flat sequence of strings, or a pandas DataFrame.")
+        if kinds - {str}:
+            listed = list(map(as_cell, pandas.Series(listed, dtype=object).fillna("")))
+            for number, cell in enumerate(listed, 1):
+                if isinstance(cell, NonText):
+                    raise InputError(f"Text {number}: {quoted([cell])} {cell.problem}")
+        corpus = Corpus.of_texts(list(map(clean, listed)), trained.whitespace == "collapse")
+        return corpus, texts.index if isinstance(texts, pandas.Series) else None
+
+
+def load(model: str | Path) -> Model:
+    """Open a model file. It needs neither the study nor its data, and runs no code from the file."""
+    return Model(model)

@@ -1,0 +1,1 @@
+"""The one predictor: members, whose scores are combined, calibrated and decided."""

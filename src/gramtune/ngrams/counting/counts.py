@@ -1,0 +1,78 @@
+"""Exact n-gram counts of a set of texts, and their tf-idf weights for any training part."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gramtune.arrays import Array, compiled
+from gramtune.console import ProgressBar
+from gramtune.ngrams.config import FeatureConfig, Orders, Stream
+from gramtune.ngrams.counting.columns import ColumnStore
+from gramtune.ngrams.counting.symbols import Symbols
+from gramtune.ngrams.counting.trie import Block, Trie, grow
+
+
+class Counts:
+    """A texts × columns matrix, by column, in which n-grams with the same counts in every text share a column.
+
+    Merging changes no inner product between texts, if a column that stands for k n-grams is scaled by √k.
+
+    Attributes:
+        starts: (columns + 1,) where each column begins in `rows` and `counts`.
+        rows, counts: (entries,) with the rows ascending within a column.
+        blocks: for each stream, the columns of orders 1, 2, ...
+    """
+
+    def __init__(self, texts: Sequence[str], orders: Orders) -> None:
+        self.texts = len(texts)
+        self.tries: dict[Stream, Trie] = {}
+        self.blocks: dict[Stream, list[Block]] = {}
+        streams = [Symbols(texts, stream) for stream in orders]
+        work = sum(len(symbols.values) * orders[symbols.stream] for symbols in streams)
+        store = ColumnStore(len(texts), expected_columns=work // 20)
+        with ProgressBar("Counting n-grams", work) as meter:
+            for symbols in streams:
+                stream = symbols.stream
+                self.tries[stream], self.blocks[stream] = grow(symbols, orders[stream], store, meter.advance)
+        self.starts, self.rows, self.counts = store.finish()
+        self.columns = len(self.starts) - 1
+        self._highest_count = int(self.counts.max(initial=1))
+
+    def copies(self, config: FeatureConfig) -> Array:
+        """(columns,) how many of the config's n-grams each column stands for."""
+        copies = np.zeros(self.columns)
+        for stream, order in config.orders.items():
+            for block in self.blocks[stream][:order]:
+                copies[block.columns] += block.copies
+        return copies
+
+    def idf(self, training: Array) -> Array:
+        """(columns,) the smooth idf of the texts in the mask `training`; 0 for a column that none of them has."""
+        return smooth_idf(_frequencies(self.starts, self.rows, training), int(training.sum()))
+
+    def tf_table(self, sublinear: bool) -> Array:
+        """The term frequency of every count that occurs."""
+        return term_frequency(np.arange(self._highest_count + 1), sublinear)
+
+
+def smooth_idf(frequencies: Array, texts: int) -> Array:
+    return np.where(frequencies > 0, np.log((1 + texts) / (1 + frequencies)) + 1, 0.0)
+
+
+def term_frequency(counts: Array, sublinear: bool) -> Array:
+    return 1 + np.log(np.maximum(counts, 1)) if sublinear else counts.astype(np.float64)
+
+
+def inverse_norms(squared_norms: Array) -> Array:
+    """What scales each row to unit length; 0 for a row with no features."""
+    scales: Array = np.divide(1, np.sqrt(squared_norms), out=np.zeros(len(squared_norms)), where=squared_norms > 0)
+    return scales
+
+
+@compiled
+def _frequencies(starts: Array, rows: Array, training: Array) -> Array:
+    frequencies = np.zeros(len(starts) - 1, np.int32)
+    for column in range(len(frequencies)):
+        for row in rows[starts[column] : starts[column + 1]]:
+            frequencies[column] += training[row]
+    return frequencies

@@ -1,0 +1,255 @@
+"""The inner products between tf-idf rows, K = X Xᵀ, as something that multiplies vectors.
+
+Few long texts get a Gram matrix. Many texts get a product with the counts, so memory stays linear.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.blas import dsyrk
+
+from gramtune.arrays import Array, compiled
+from gramtune.ngrams.config import FeatureConfig, Stream
+from gramtune.ngrams.counting.counts import Counts, inverse_norms
+from gramtune.ngrams.counting.trie import Block
+
+_MOST_GRAM_TEXTS = 5000  # 100 MB a matrix, and about twenty are held
+_MOST_TERMS_AT_ONCE = 16
+_COLUMNS_AT_ONCE = 512  # four rows and their vectors then stay in the first-level cache
+_DENSE_SHARE = 0.18  # BLAS beats the sparse loop for an n-gram in more than this share of the texts
+_DENSE_COLUMNS_AT_ONCE = 1024
+_TILE_ENTRIES = 100_000  # the part of a Gram matrix that stays in a core's cache
+
+
+_Product = Callable[[Array], Array]
+
+
+class Kernel(NamedTuple):
+    """K = S G S, where G holds the products of the rows before their L2 norm and S their `scales`.
+
+    G is a sum of `terms`, each of which multiplies (vectors, texts) arrays. Several kernels may share a term.
+    """
+
+    scales: Array
+    terms: tuple[_Product, ...]
+
+    def multiply(self, vectors: Array) -> Array:
+        """K times each row of `vectors`, both (vectors, texts)."""
+        return multiply_each([self] * len(vectors), vectors)
+
+
+def multiply_each(kernels: Sequence[Kernel], vectors: Array) -> Array:
+    """Each kernel times its own row of `vectors`. A term that several of them share is read from memory once."""
+    scales, rows_by_term = np.array([kernel.scales for kernel in kernels]), defaultdict(list)
+    for row, kernel in enumerate(kernels):
+        for term in kernel.terms:
+            rows_by_term[term].append(row)
+    scaled, products = scales * vectors, np.zeros(vectors.shape)
+    for term, rows in rows_by_term.items():
+        products[rows] += term(scaled[rows])
+    return np.asarray(scales * products)
+
+
+def kernel_groups(kernels: Iterable[tuple[FeatureConfig, Kernel]]) -> Iterator[dict[FeatureConfig, Kernel]]:
+    """Runs of Gram kernels that gain from `multiply_each`, and whose terms fit in memory together."""
+    group, terms = dict[FeatureConfig, Kernel](), set[_Product]()
+    for config, kernel in kernels:
+        if len(terms.union(kernel.terms)) > _MOST_TERMS_AT_ONCE:
+            yield group
+            group, terms = {}, set()
+        group[config] = kernel
+        terms.update(kernel.terms)
+    if group:
+        yield group
+
+
+def suits_gram(texts: int, characters: int) -> bool:
+    """Whether a Gram matrix is small, and cheaper to multiply by than the counts."""
+    return texts <= _MOST_GRAM_TEXTS and texts**2 <= 20 * characters
+
+
+def operator_kernels(
+    counts: Counts, training: Array, configs: Iterable[FeatureConfig]
+) -> Iterator[tuple[FeatureConfig, Kernel]]:
+    """Each config's kernel, with the vocabulary and idf of the texts that `training` marks."""
+    squared_idf = counts.idf(training) ** 2
+    for config in configs:
+        weights = counts.copies(config) * squared_idf
+        matrix = (counts.starts, counts.rows, counts.counts, counts.tf_table(config.sublinear_tf), weights)
+        scales = inverse_norms(_squared_norms(*matrix, counts.texts))
+        yield config, Kernel(scales, (partial(_sparse_product, *matrix),))
+
+
+def gram_kernels(
+    counts: Counts, training: Array, configs: Iterable[FeatureConfig]
+) -> Iterator[tuple[FeatureConfig, Kernel]]:
+    """As `operator_kernels`, but in any order. Each has one Gram matrix for its characters and one for its words.
+
+    Such a matrix is the sum of its blocks', so each block is multiplied out once for all configs.
+    Only lower triangles are kept, row after row.
+    """
+    idf = counts.idf(training)
+    diagonal = np.cumsum(np.arange(1, counts.texts + 1)) - 1
+
+    def by_rising_order(stream: Stream, orders: set[int], tf: Array) -> Iterator[tuple[int, Array, _Product]]:
+        """The diagonal of each order's matrix, and its product."""
+        total = np.zeros(diagonal[-1] + 1)
+        for order, block in enumerate(counts.blocks[stream][: max(orders)], 1):
+            _add_block(total, counts, block, tf, idf)
+            if order in orders:
+                yield order, total[diagonal], partial(_symmetric_product, total.copy())
+
+    in_order = sorted(configs, key=lambda config: (config.sublinear_tf, config.character_stream, config))
+    for sublinear, group in groupby(in_order, key=lambda config: config.sublinear_tf):
+        alike, tf = list(group), counts.tf_table(sublinear)
+        wanted = defaultdict[Stream, set[int]](set)
+        for config in alike:
+            for stream, order in config.orders.items():
+                wanted[stream].add(order)
+        pending = {stream: by_rising_order(stream, orders, tf) for stream, orders in wanted.items()}
+        ready: dict[tuple[Stream, int], tuple[Array, _Product]] = {}
+        for config in alike:
+            for stream, order in config.orders.items():
+                if stream.of_characters and (stream, order) not in ready:  # No later config needs a lower order.
+                    ready = {key: term for key, term in ready.items() if not key[0].of_characters}
+                while (stream, order) not in ready:
+                    next_order, squared_norms, product = next(pending[stream])
+                    ready[stream, next_order] = squared_norms, product
+            terms = [ready[key] for key in config.orders.items()]
+            squared_norms = sum((norms for norms, _ in terms), np.zeros(counts.texts))
+            yield config, Kernel(inverse_norms(squared_norms), tuple(product for _, product in terms))
+
+
+def _add_block(gram: Array, counts: Counts, block: Block, tf: Array, idf: Array) -> None:
+    seen = idf[block.columns] > 0
+    columns = block.columns[seen]
+    scales = np.sqrt(block.copies[seen]) * idf[columns]
+    lengths = counts.starts[columns + 1] - counts.starts[columns]
+    frequent = lengths > max(_DENSE_SHARE * counts.texts, 2)
+    matrix = (counts.starts, counts.rows, counts.counts, tf)
+
+    _add_sparse(gram, counts.texts, *_extract(*matrix, columns[~frequent], scales[~frequent]))
+    if frequent.any():
+        square = np.zeros((counts.texts, counts.texts), order="F")
+        columns, scales = columns[frequent], scales[frequent]
+        for start in range(0, len(columns), _DENSE_COLUMNS_AT_ONCE):
+            chunk = slice(start, start + _DENSE_COLUMNS_AT_ONCE)
+            dense = _densify(counts.texts, *_extract(*matrix, columns[chunk], scales[chunk]))
+            square = dsyrk(1.0, dense.T, beta=1.0, c=square, overwrite_c=True)
+        _add_triangle(gram, square.T)
+
+
+@compiled
+def _extract(
+    starts: Array, rows: Array, counts: Array, tf: Array, columns: Array, scales: Array
+) -> tuple[Array, Array, Array]:
+    new_starts = np.zeros(len(columns) + 1, np.int64)
+    for at, column in enumerate(columns):
+        new_starts[at + 1] = new_starts[at] + starts[column + 1] - starts[column]
+    new_rows, values = np.empty(new_starts[-1], np.uint16), np.empty(new_starts[-1])
+    for at, column in enumerate(columns):
+        for to in range(new_starts[at], new_starts[at + 1]):
+            entry = starts[column] + to - new_starts[at]
+            new_rows[to], values[to] = rows[entry], tf[counts[entry]] * scales[at]
+    return new_starts, new_rows, values
+
+
+@compiled
+def _densify(texts: int, starts: Array, rows: Array, values: Array) -> Array:
+    dense = np.zeros((len(starts) - 1, texts))
+    for column in range(len(dense)):
+        for entry in range(starts[column], starts[column + 1]):
+            dense[column, rows[entry]] = values[entry]
+    return dense
+
+
+@compiled
+def _add_sparse(gram: Array, texts: int, starts: Array, rows: Array, values: Array) -> None:
+    """Add each column's outer product, to one cache-sized band of rows at a time."""
+    cursors = starts[:-1].copy()
+    next_rows = rows[cursors]
+    band_end = 0
+    while band_end < texts:
+        band_end = min(texts, int(np.sqrt(band_end**2 + 2 * _TILE_ENTRIES)) + 1)
+        for column in range(len(cursors)):
+            if next_rows[column] >= band_end:
+                continue
+            first, entry, stop = starts[column], cursors[column], starts[column + 1]
+            while entry < stop and rows[entry] < band_end:
+                row, value = np.int64(rows[entry]), values[entry]
+                offset = np.uint64(row * (row + 1) // 2)
+                entry += 1
+                for other in range(np.uint64(first), np.uint64(entry)):  # unsigned: no check for negative indices
+                    gram[offset + rows[other]] += value * values[other]
+            cursors[column], next_rows[column] = entry, rows[entry] if entry < stop else texts
+
+
+@compiled
+def _add_triangle(gram: Array, square: Array) -> None:
+    at = 0
+    for row in range(len(square)):
+        for other in range(row + 1):
+            gram[at] += square[row, other]
+            at += 1
+
+
+@compiled
+def _symmetric_product(gram: Array, vectors: Array) -> Array:
+    """A vector's product does not depend on which other vectors come with it, even in its rounding."""
+    products, texts = np.zeros_like(vectors), vectors.shape[1]
+    for row in range(0, texts - 3, 4):  # Four rows at a time share their loads and stores.
+        for start in range(0, row, _COLUMNS_AT_ONCE):
+            stop = min(start + _COLUMNS_AT_ONCE, row)
+            first = row * (row + 1) // 2 + start
+            a, b, c, d = gram[first:], gram[first + row + 1 :], gram[first + 2 * row + 3 :], gram[first + 3 * row + 6 :]
+            for lane in range(len(vectors)):
+                vector, product = vectors[lane, start:stop], products[lane, start:stop]
+                p, q, r, s = vectors[lane, row], vectors[lane, row + 1], vectors[lane, row + 2], vectors[lane, row + 3]
+                of_a = of_b = of_c = of_d = 0.0
+                for other in range(len(vector)):
+                    w, x, y, z, value = a[other], b[other], c[other], d[other], vector[other]
+                    of_a, of_b, of_c, of_d = of_a + w * value, of_b + x * value, of_c + y * value, of_d + z * value
+                    product[other] += w * p + x * q + y * r + z * s
+                products[lane, row] += of_a
+                products[lane, row + 1] += of_b
+                products[lane, row + 2] += of_c
+                products[lane, row + 3] += of_d
+
+    for row in range(texts):  # What is left: the small triangles on the diagonal, and up to three last rows.
+        entries = gram[row * (row + 1) // 2 :]
+        for lane in range(len(vectors)):
+            for other in range(row // 4 * 4 if row < texts // 4 * 4 else 0, row):
+                products[lane, row] += entries[other] * vectors[lane, other]
+                products[lane, other] += entries[other] * vectors[lane, row]
+            products[lane, row] += entries[row] * vectors[lane, row]
+    return products
+
+
+@compiled
+def _squared_norms(starts: Array, rows: Array, counts: Array, tf: Array, weights: Array, texts: int) -> Array:
+    norms = np.zeros(texts)
+    for column in np.flatnonzero(weights):
+        for entry in range(starts[column], starts[column + 1]):
+            norms[rows[entry]] += weights[column] * tf[counts[entry]] ** 2
+    return norms
+
+
+@compiled
+def _sparse_product(starts: Array, rows: Array, counts: Array, tf: Array, weights: Array, vectors: Array) -> Array:
+    products = np.zeros_like(vectors)
+    for column in range(len(weights)):
+        if weights[column] == 0:
+            continue
+        start, stop = np.uint64(starts[column]), np.uint64(starts[column + 1])
+        for lane in range(len(vectors)):
+            total = 0.0
+            for entry in range(start, stop):
+                total += tf[np.uint32(counts[entry])] * vectors[lane, np.uint32(rows[entry])]
+            total *= weights[column]
+            for entry in range(start, stop):
+                products[lane, np.uint32(rows[entry])] += tf[np.uint32(counts[entry])] * total
+    return products

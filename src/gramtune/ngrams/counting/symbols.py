@@ -1,0 +1,54 @@
+"""Texts as one array of integer symbols, so that counting never touches a Python string."""
+
+from collections.abc import Sequence
+from itertools import chain, count, repeat
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.ngrams.config import Stream
+from gramtune.ngrams.tokens import punctuation_pattern
+
+END = 0
+"""Closes each text."""
+_UNKNOWN = -1
+
+
+class Symbols:
+    """One stream of some texts.
+
+    Attributes:
+        values: (positions,) the symbols, with `END` after each text.
+        starts: (texts + 1,) where each text begins in `values`.
+
+    With `like`, words get the numbers that they have there, and new words match nothing.
+    """
+
+    def __init__(self, texts: Sequence[str], stream: Stream, like: "Symbols | None" = None) -> None:
+        self.stream = stream
+        self._numbers: dict[str, int] = {}
+        if stream.lowercased:
+            texts = [text.lower() for text in texts]
+        if stream.of_characters:
+            lengths = [len(text) for text in texts]
+            encoded = "".join(texts).encode("utf-32-le", "surrogatepass")
+            values = np.frombuffer(encoded, "<i4").astype(np.int32) + 1
+        else:
+            by_pattern = stream in (Stream.TOKENS, Stream.LOWER_TOKENS)
+            split = [punctuation_pattern().findall(text) if by_pattern else text.split() for text in texts]
+            lengths = [len(words) for words in split]
+            if like is None:
+                self._numbers = dict(zip(dict.fromkeys(chain.from_iterable(split)), count(1)))
+            numbers = map((like or self)._numbers.get, chain.from_iterable(split), repeat(_UNKNOWN))
+            values = np.fromiter(numbers, np.int32, sum(lengths))
+        self._words = ["", *self._numbers]
+        ends = np.cumsum(lengths, dtype=np.int64)
+        self.values: Array = np.insert(values, ends, END)
+        self.starts: Array = np.concatenate([[0], ends + np.arange(1, len(texts) + 1)])
+
+    def spell(self, position: int, order: int) -> str:
+        """The n-gram that begins at `position`."""
+        symbols = self.values[position : position + order].tolist()
+        if self.stream.of_characters:
+            return "".join(chr(symbol - 1) for symbol in symbols)
+        return " ".join(self._words[symbol] for symbol in symbols)

@@ -1,0 +1,193 @@
+"""Finding every n-gram of one stream, and finding them again in new texts.
+
+The positions of a stream start as one group. Splitting each group by its next symbol turns the occurrences
+of the n-grams of one order into those of the next, and keeps them in text order: a column of counts each.
+An n-gram that occurs once is not split further, since the text itself tells its extensions.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gramtune.arrays import Array, compiled
+from gramtune.ngrams.counting.columns import ColumnStore
+from gramtune.ngrams.counting.symbols import END, Symbols
+
+_ORDER_BITS = 5
+
+
+class Block(NamedTuple):
+    """The n-grams of one order: `copies[i]` of them have the counts of column `columns[i]`."""
+
+    columns: Array
+    copies: Array
+
+
+@dataclass(frozen=True)
+class Trie:
+    """The n-grams as nodes, order by order. Node 0 is the empty one; siblings are sorted by symbol."""
+
+    symbols: Symbols
+    max_order: int
+    last_symbol: Array
+    position: Array
+    column: Array
+    first_child: Array
+
+    def orders(self, nodes: Array) -> Array:
+        firsts = [1]
+        for _ in range(self.max_order - 1):
+            firsts.append(int(self.first_child[firsts[-1]]))
+        return np.searchsorted(firsts, nodes, side="right")
+
+    def find(self, new: Symbols) -> tuple[Array, Array, Array, Array]:
+        """The known n-grams of each new text, as four arrays: text, node, order and count."""
+        rows, keys, counts = _find(
+            new.values, new.starts, self.max_order, self.symbols.values, self.last_symbol, self.position,
+            self.first_child,
+        )  # fmt: skip
+        return rows, keys >> _ORDER_BITS, (keys & ((1 << _ORDER_BITS) - 1)).astype(np.int8), counts
+
+
+def grow(
+    symbols: Symbols, max_order: int, store: ColumnStore, advance: Callable[[int], None]
+) -> tuple[Trie, list[Block]]:
+    """Add the columns of orders 1..`max_order` to `store`."""
+    values, texts = symbols.values, len(symbols.starts) - 1
+    positions = np.arange(len(values), dtype=np.int32)
+    rows = np.repeat(np.arange(texts, dtype=np.int32), np.diff(symbols.starts))
+    sizes = np.array([len(values)], np.int32)
+    tally = np.zeros(values.max(initial=0) + 1, np.int32)
+    lone_extensions = np.zeros((texts, max_order), np.int32)
+
+    root = np.zeros(1, np.int32)
+    nodes, children, blocks = [(root, root, root)], [np.ones(1, np.int32)], []
+    for depth in range(max_order):
+        positions, rows, sizes, last_symbol, first_position, child_counts = _split(
+            values, depth, positions, rows, sizes, tally
+        )
+        columns = store.add(rows, sizes)
+        nodes.append((last_symbol, first_position, columns))
+        children.append(child_counts)
+        copies = np.bincount(columns, minlength=texts)
+        copies[:texts] += lone_extensions[:, depth]
+        used = np.flatnonzero(copies)
+        blocks.append(Block(used.astype(np.int32), copies[used].astype(np.int32)))
+        _extend_lone(values, depth + 1, first_position, columns, sizes, lone_extensions)
+        advance(len(values))
+
+    children.append(np.zeros(len(sizes), np.int32))
+    first_child = np.cumsum(np.concatenate(children), dtype=np.int32)
+    last_symbol, position, column = (np.concatenate(parts) for parts in zip(*nodes, strict=True))
+    return Trie(symbols, max_order, last_symbol, position, column, first_child), blocks
+
+
+@compiled
+def _split(
+    values: Array, depth: int, positions: Array, rows: Array, sizes: Array, tally: Array
+) -> tuple[Array, Array, Array, Array, Array, Array]:
+    """Sort each group of two or more positions, stably, by the symbol `depth` places on."""
+    following = np.empty_like(positions)
+    for at in range(len(positions)):  # a loop of its own, so that the cache misses overlap
+        following[at] = values[positions[at] + depth]
+
+    new_positions, new_rows = np.empty_like(positions), np.empty_like(rows)
+    new_sizes, last_symbol = np.empty_like(positions), np.empty_like(positions)
+    first_position = np.empty_like(positions)
+    child_counts = np.zeros_like(sizes)
+    nodes = kept = stop = 0
+    for group in range(len(sizes)):
+        start, stop = stop, stop + sizes[group]
+        if sizes[group] == 1:
+            continue
+        first = nodes
+        for at in range(start, stop):
+            symbol = following[at]
+            if symbol != END:
+                if tally[symbol] == 0:
+                    last_symbol[nodes] = symbol
+                    nodes += 1
+                tally[symbol] += 1
+        _sort(last_symbol, first, nodes)
+        for node in range(first, nodes):
+            new_sizes[node], tally[last_symbol[node]] = tally[last_symbol[node]], kept
+            kept += new_sizes[node]
+        for at in range(start, stop):
+            symbol = following[at]
+            if symbol != END:
+                new_positions[tally[symbol]], new_rows[tally[symbol]] = positions[at], rows[at]
+                tally[symbol] += 1
+        for node in range(first, nodes):
+            first_position[node] = new_positions[tally[last_symbol[node]] - new_sizes[node]]
+            tally[last_symbol[node]] = 0
+        child_counts[group] = nodes - first
+    return (
+        new_positions[:kept], new_rows[:kept], new_sizes[:nodes].copy(), last_symbol[:nodes].copy(),
+        first_position[:nodes].copy(), child_counts,
+    )  # fmt: skip
+
+
+@compiled
+def _sort(values: Array, start: int, stop: int) -> None:
+    """Shell sort. Most ranges hold two or three values, where numba's own sort spends its time allocating."""
+    gap = 1
+    while 3 * gap < stop - start:
+        gap = 3 * gap + 1
+    while gap:
+        for at in range(start + gap, stop):
+            value, to = values[at], at
+            while to - gap >= start and values[to - gap] > value:
+                values[to] = values[to - gap]
+                to -= gap
+            values[to] = value
+        gap //= 3
+
+
+@compiled
+def _extend_lone(values: Array, order: int, positions: Array, rows: Array, sizes: Array, totals: Array) -> None:
+    """Count, by text and order, the longer n-grams that begin with one that occurs once."""
+    for node in range(len(sizes)):
+        if sizes[node] == 1:
+            for depth in range(order, totals.shape[1]):
+                if values[positions[node] + depth] == END:
+                    break
+                totals[rows[node], depth] += 1
+
+
+@compiled
+def _find(
+    values: Array, starts: Array, max_order: int, known: Array, last_symbol: Array, position: Array,
+    first_child: Array,
+) -> tuple[Array, Array, Array]:  # fmt: skip
+    keys = np.empty(len(values) * max_order, np.int64)
+    rows, counts = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
+    size = 0
+    for row in range(len(starts) - 1):
+        first = stop = size
+        for at in range(starts[row], starts[row + 1]):
+            node = 0
+            for depth in range(max_order):
+                symbol = values[at + depth]
+                if symbol == END:
+                    break
+                low, high = first_child[node], first_child[node + 1]
+                if low < high:
+                    while high - low > 1:
+                        middle = (low + high) // 2
+                        low, high = (middle, high) if last_symbol[middle] <= symbol else (low, middle)
+                    if last_symbol[low] != symbol:
+                        break
+                    node = low
+                elif node == 0 or known[position[node] + depth] != symbol:
+                    break
+                keys[stop] = (node << _ORDER_BITS) + depth + 1
+                stop += 1
+        _sort(keys, first, stop)
+        for at in range(first, stop):
+            if size == first or keys[at] != keys[size - 1]:
+                keys[size], rows[size], counts[size] = keys[at], row, 0
+                size += 1
+            counts[size - 1] += 1
+    return rows[:size].copy(), keys[:size], counts[:size].copy()

@@ -1,0 +1,1 @@
+"""Counting a fixed vocabulary in new texts, as a compact model does."""

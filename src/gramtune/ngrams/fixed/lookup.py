@@ -1,0 +1,227 @@
+"""Counts and linear outputs over a fixed vocabulary, with no Python string for any n-gram or token."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import chain, islice
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from gramtune.arrays import Array, compiled_in_order
+from gramtune.errors import InputError, quoted, suggestion
+from gramtune.ngrams.fixed.hashtrie import HashTrie, RowCounts
+from gramtune.ngrams.fixed.lexicon import Lexicon, Packed, Tokens, characters_of, code_points
+
+Lowercase = Literal["none", "words", "all"]
+Norm = Literal["l2", "l1", "none"]
+
+_BATCH_CHARACTERS = 1 << 17
+"""Each kernel then runs long enough to have its tables in the cache, and a batch still takes only megabytes."""
+_POWERS = {"l2": 2, "l1": 1, "none": 0}
+_SUBLINEAR_TF = 1 + np.log(np.maximum(np.arange(256), 1))
+_FEW_OUTPUTS = 4
+
+
+class NgramLookup:
+    """A fixed vocabulary: character n-grams are the first columns, and word n-grams follow.
+
+    Args:
+        characters: character n-grams, with their white space as it is.
+        words: word n-grams, as tokens joined by one space.
+        lowercase: which n-grams are sought in `text.lower()` instead of the text.
+        tokens: `"whitespace"` is `str.split`. With `"punctuation"`, a token is a word character with the word
+            characters and combining marks after it, or any other visible character. `"sklearn"` keeps only those
+            of these tokens that have two or more characters.
+        stop_words: tokens that are removed before word n-grams are formed.
+
+    Attributes:
+        columns: the number of n-grams.
+    """
+
+    def __init__(
+        self,
+        characters: Sequence[str],
+        words: Sequence[str],
+        *,
+        lowercase: Lowercase,
+        tokens: Tokens,
+        stop_words: Sequence[str] = (),
+    ) -> None:
+        _check_choice("lowercase", lowercase, get_args(Lowercase))
+        _check_choice("tokens", tokens, get_args(Tokens))
+        self.characters, self.words, self.stop_words = tuple(characters), tuple(words), tuple(stop_words)
+        self.lowercase, self.tokens = lowercase, tokens
+        self.columns = len(self.characters) + len(self.words)
+        if not (all(self.characters) and all(self.words)):
+            raise InputError("The vocabulary has an empty n-gram. Remove it.")
+        self._lexicon = Lexicon(self.words, tokens, self.stop_words)
+        self._trie = HashTrie(code_points(self.characters), self._lexicon.ngrams)
+        if self._trie.repeated is not None:
+            ngram = (self.characters + self.words)[self._trie.repeated]
+            raise InputError(f"The vocabulary has the n-gram {quoted([ngram])} twice. Keep one.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The tables are far larger than the n-grams, and quick to build again.
+        build = partial(type(self), lowercase=self.lowercase, tokens=self.tokens, stop_words=self.stop_words)
+        return build, (self.characters, self.words)
+
+    def counts(self, texts: Sequence[str]) -> Any:
+        """(texts, columns) a SciPy `csr_array` of int64 counts, with sorted indices."""
+        from scipy.sparse import csr_array, vstack
+
+        blocks = [csr_array((0, self.columns), dtype=np.int64)]
+        for _, batch in _batches(texts):
+            counts, columns, starts = self._count(batch)
+            # scikit-learn's liblinear models refuse 64-bit indices.
+            arrays = counts.astype(np.int64), columns.astype(np.int32), starts.astype(np.int32)
+            blocks.append(csr_array(arrays, shape=(len(batch), self.columns)))
+        matrix = vstack(blocks, format="csr")
+        matrix.sort_indices()
+        return matrix
+
+    def outputs(
+        self, texts: Sequence[str], idf: Array, weights: Array, sublinear_tf: bool, norm: Norm = "l2", threads: int = 1
+    ) -> Array:
+        """(texts, outputs) each text's tf-idf row times `weights`, in float64; 0 for a text with no known n-gram.
+
+        A text's result depends neither on the other texts nor on `threads`.
+
+        Args:
+            idf: (columns,) float64.
+            weights: (columns, outputs) float32 in C order. Any other kind of array, here or for `idf`, is converted
+                at each call, which takes far longer than one short text does.
+            sublinear_tf: use 1 + log(count) instead of the count.
+            norm: the row's norm, taken over characters and words together.
+            threads: the most threads to use.
+        """
+        _check_choice("norm", norm, _POWERS)
+        idf, weights = _read_only(idf, np.float64), _read_only(weights, np.float32)
+        if idf.shape != (self.columns,) or weights.ndim != 2 or len(weights) != self.columns:
+            raise InputError(
+                f"idf and weights have the shapes {idf.shape} and {weights.shape}. "
+                f"Give ({self.columns},) and ({self.columns}, outputs)."
+            )
+        if threads < 1:
+            raise InputError(f"threads is {threads}. Give 1 or more.")
+        outputs = np.zeros((len(texts), weights.shape[1]))
+
+        def fill(first: int, batch: list[str]) -> None:
+            rows = self._count(batch)
+            values = np.empty(len(rows.counts))
+            _multiply(*rows, idf, weights, bool(sublinear_tf), _POWERS[norm], values, outputs[first:])
+
+        _for_each(fill, _batches(texts), threads)
+        return outputs
+
+    def _count(self, texts: list[str]) -> RowCounts:
+        points = code_points(texts)
+        characters = words = Packed(np.empty(0, np.uint32), np.zeros(len(texts) + 1, np.int64))
+        if self.words:
+            cased, kinds = characters_of(texts, points, self.lowercase != "none")
+            words = self._lexicon.tokenize(cased, kinds)
+        if self.characters:
+            is_shared = self.words and self.lowercase != "words"
+            characters = cased if is_shared else characters_of(texts, points, self.lowercase == "all")[0]
+        return self._trie.count(characters, words)
+
+
+def _check_choice(name: str, value: str, choices: Iterable[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} cannot be {value!r}. {suggestion(str(value), choices)}")
+
+
+def _read_only(array: Array, dtype: type[np.floating[Any]]) -> Array:
+    """A read-only view, since numba would compile a kernel once for writable arrays and again for others."""
+    view = np.asarray(array, dtype, order="C").view()
+    view.setflags(write=False)
+    return view
+
+
+def _batches(texts: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+    """Runs of texts with about `_BATCH_CHARACTERS` characters in all, each with the index of its first text."""
+    if isinstance(texts, str):
+        raise InputError("Give a list of texts, not one string.")
+    first, size, batch = 0, 0, []
+    for text in texts:
+        batch.append(text)
+        size += len(text) + 1
+        if size >= _BATCH_CHARACTERS:
+            yield first, batch
+            first, size, batch = first + len(batch), 0, []
+    if batch:
+        yield first, batch
+
+
+def _for_each(work: Callable[[int, list[str]], None], batches: Iterator[tuple[int, list[str]]], threads: int) -> None:
+    head = list(islice(batches, 2))
+    if threads == 1 or len(head) < 2:
+        for batch in chain(head, batches):
+            work(*batch)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        # A short queue keeps memory flat, and leaves little to wait for after an error or Ctrl-C.
+        pending: deque[Future[None]] = deque()
+        for batch in chain(head, batches):
+            pending.append(pool.submit(work, *batch))
+            if len(pending) > 4 * threads:
+                pending.popleft().result()
+        for future in pending:
+            future.result()
+
+
+@compiled_in_order
+def _multiply(
+    counts: Array,
+    columns: Array,
+    starts: Array,
+    idf: Array,
+    weights: Array,
+    sublinear: bool,
+    power: int,
+    values: Array,
+    outputs: Array,
+) -> None:
+    """Add the normalised tf-idf rows times `weights` to the first rows of `outputs`; `values` is scratch space."""
+    width = weights.shape[1]
+    for text in range(len(starts) - 1):
+        begin, end = np.uint64(starts[text]), np.uint64(starts[text + 1])
+        total = 0.0
+        for entry in range(begin, end):
+            count = counts[entry]
+            frequency = float(count)
+            if sublinear:
+                frequency = _SUBLINEAR_TF[count] if count < len(_SUBLINEAR_TF) else 1 + np.log(frequency)
+            value = values[entry] = frequency * idf[columns[entry]]
+            total += value * value if power == 2 else abs(value)
+        if 0 < width <= _FEW_OUTPUTS:
+            # One pass with all sums in registers. With fewer outputs, the last is summed more than once.
+            second, third, last = np.uint64(min(1, width - 1)), np.uint64(min(2, width - 1)), np.uint64(width - 1)
+            p = q = r = s = 0.0
+            for entry in range(begin, end):
+                value, row = values[entry], weights[columns[entry]]
+                p, q, r, s = p + value * row[0], q + value * row[second], r + value * row[third], s + value * row[last]
+            outputs[text, 0], outputs[text, second], outputs[text, third], outputs[text, last] = p, q, r, s
+        else:
+            # Four rows of weights at a time: their reads overlap, and the sums are stored a quarter as often.
+            at = starts[text]
+            while at + 4 <= starts[text + 1]:
+                a, b, c, d = columns[at], columns[at + 1], columns[at + 2], columns[at + 3]
+                p, q, r, s = values[at], values[at + 1], values[at + 2], values[at + 3]
+                for output in range(width):
+                    outputs[text, output] += (
+                        p * weights[a, output]
+                        + q * weights[b, output]
+                        + r * weights[c, output]
+                        + s * weights[d, output]
+                    )
+                at += 4
+            for rest in range(at, starts[text + 1]):
+                a, p = columns[rest], values[rest]
+                for output in range(width):
+                    outputs[text, output] += p * weights[a, output]
+        if power and total > 0:
+            scale = 1 / (np.sqrt(total) if power == 2 else total)
+            for output in range(width):
+                outputs[text, output] *= scale

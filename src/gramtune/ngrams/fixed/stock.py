@@ -1,0 +1,62 @@
+"""A lookup's counts from stock scikit-learn classes, for use where gramtune is not installed."""
+
+import re
+import warnings
+from typing import Any
+
+from gramtune.errors import InputError
+from gramtune.ngrams.fixed.lexicon import Tokens
+from gramtune.ngrams.fixed.lookup import NgramLookup
+from gramtune.ngrams.tokens import punctuation_pattern, word_pattern
+
+
+def stock_vectorizer(lookup: NgramLookup, collapse_whitespace: bool = False) -> Any:
+    """A fitted `FeatureUnion` of `CountVectorizer`s whose `transform` equals `lookup.counts`.
+
+    Its pickle refers to nothing of gramtune's. Its parts are named `characters` and `words`, and a part with no
+    n-grams is left out. With `collapse_whitespace`, a run of white space counts as one space.
+    """
+    from sklearn.pipeline import FeatureUnion
+
+    if not lookup.columns:
+        raise InputError("scikit-learn cannot count an empty vocabulary. Keep at least one n-gram.")
+    parts = []
+    if lookup.characters and collapse_whitespace:  # analyzer="char" collapses white space itself.
+        orders = [len(ngram) for ngram in lookup.characters]
+        counter = _counter(list(lookup.characters), orders, None, lookup.lowercase == "all", [])
+        parts.append(("characters", counter.set_params(analyzer="char")))
+    elif lookup.characters:
+        # analyzer="char" would squeeze runs of white space, so each character is a token instead.
+        spaced = [" ".join(ngram) for ngram in lookup.characters]
+        orders = [len(ngram) for ngram in lookup.characters]
+        parts.append(("characters", _counter(spaced, orders, "(?s).", lookup.lowercase == "all", [])))
+    if lookup.words:
+        pattern, lowercase = _token_pattern(lookup.tokens), lookup.lowercase != "none"
+        # scikit-learn warns of stop words that no token can equal. They remove nothing, so they can go.
+        stop_words = [w for w in lookup.stop_words if re.fullmatch(pattern, w) and not (lowercase and w != w.lower())]
+        orders = [ngram.count(" ") + 1 for ngram in lookup.words]
+        parts.append(("words", _counter(list(lookup.words), orders, pattern, lowercase, stop_words)))
+    with warnings.catch_warnings():
+        # Some capitals, such as ℝ, have no lower case, so they do occur in lower-cased texts.
+        warnings.filterwarnings("ignore", "Upper case characters found in vocabulary")
+        return FeatureUnion(parts).fit([""])
+
+
+def _counter(
+    vocabulary: list[str], orders: list[int], pattern: str | None, lowercase: bool, stop_words: list[str]
+) -> Any:
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    return CountVectorizer(
+        vocabulary=vocabulary,
+        ngram_range=(min(orders), max(orders)),
+        token_pattern=pattern,
+        lowercase=lowercase,
+        stop_words=stop_words or None,
+    )
+
+
+def _token_pattern(tokens: Tokens) -> str:
+    if tokens == "whitespace":
+        return r"\S+"
+    return (punctuation_pattern() if tokens == "punctuation" else word_pattern()).pattern

@@ -1,0 +1,1 @@
+"""Workers that claim, score and record the slots of a budget."""

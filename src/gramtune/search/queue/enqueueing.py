@@ -1,0 +1,75 @@
+"""Parameters that a user wants tried first: checking them, and putting them in a study's queue."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from optuna.trial import TrialState, create_trial
+from sqlalchemy import Connection
+
+from gramtune.errors import InputError, suggestion
+from gramtune.search.storage import queries
+from gramtune.search.storage.database import Database
+from gramtune.search.storage.queries import StoredStudy
+from gramtune.search.variant_search import VariantSearch
+from gramtune.studyfile.space import Choice, Params, Space
+from gramtune.variants.base import Variant
+from gramtune.variants.registry import all_variants
+
+
+def in_space(space: Space, given: Mapping[str, Any]) -> Params:
+    """The values with the types that the space gives them. Raises an `InputError` for one that it does not hold."""
+    params = {}
+    for name, value in given.items():
+        if name not in space:
+            raise InputError(f"there is no parameter `{name}`. {suggestion(name, space)}")
+        if value not in (dimension := space[name]):
+            raise InputError(f"`{name}` is {value!r}, outside its space of {dimension}.")
+        if isinstance(dimension, Choice):
+            params[name] = dimension.values[dimension.values.index(value)]
+        else:
+            params[name] = int(value) if dimension.integer else float(value)
+    return params
+
+
+def enqueued_for(
+    search: VariantSearch, tables: Sequence[Mapping[str, Any]], siblings: Sequence[Variant]
+) -> list[Params]:
+    """What a study file's `[[enqueue]]` tables ask of one variant. As in `[space]`, it skips its `siblings`' keys."""
+    variant, space = search.variant, search.cv.space
+    defaults = {name: parameter.default for name, parameter in variant.parameters.items()}
+    of_others = {name for sibling in siblings for name in sibling.parameters} - set(defaults)
+    wanted = []
+    for number, table in enumerate(tables, 1):
+        given = dict(table)
+        only = None if "variant" in defaults else given.pop("variant", None)
+        if only is not None and str(only) not in all_variants():
+            raise InputError(
+                f"[[enqueue]] table {number}: no variant is {only!r}. {suggestion(str(only), all_variants())}"
+            )
+        if only not in (None, variant.name):
+            continue
+        try:
+            params = in_space(defaults | space, {name: given[name] for name in given if only or name not in of_others})
+        except InputError as error:
+            raise InputError(
+                f"[[enqueue]] table {number}, for `{variant.name}`: {error} Change the table or [space], "
+                'or keep the table to one variant with `variant = "…"`.'
+            ) from None
+        if params := {name: value for name, value in params.items() if name in space}:
+            wanted.append(params)
+    return wanted
+
+
+def enqueue_once(database: Database, study: StoredStudy, wanted: Sequence[Params]) -> None:
+    """Enqueue those that have never been enqueued, as Optuna's `enqueue_trial` does."""
+
+    def work(connection: Connection) -> None:
+        known = queries.enqueued_params(connection, study.id)
+        for params in wanted:
+            if params not in known:
+                known.append(params)
+                waiting = create_trial(state=TrialState.WAITING, system_attrs={queries.ENQUEUED_PARAMS: params})
+                database.storage.create_new_trial(study.id, waiting)
+
+    if wanted:
+        database.write(work, lock=study.id)

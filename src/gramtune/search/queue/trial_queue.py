@@ -1,0 +1,244 @@
+"""The slots of one study. Each has at most one Optuna trial, and ends exactly once.
+
+free ──claim──▶ RUNNING ──▶ COMPLETE, PRUNED or FAIL
+  │              ▲   │ handed back, or lost
+  │              └ WAITING
+  └──────── a cheap trial is added when it has ended
+
+An enqueued trial waits without a slot, and takes the lowest empty one when it is claimed.
+"""
+
+import math
+import os
+import socket
+import time
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, count, islice
+from typing import Any, TypeVar
+
+from optuna.trial import FrozenTrial, TrialState
+from sqlalchemy import Connection
+
+from gramtune.console import notice, warn
+from gramtune.errors import GramtuneError, InputError
+from gramtune.search.attempt import Attempt
+from gramtune.search.queue.enqueueing import in_space
+from gramtune.search.sampling import distributions
+from gramtune.search.storage import queries
+from gramtune.search.storage.batches import add_params, add_trials
+from gramtune.search.storage.database import Database
+from gramtune.search.storage.queries import StoredStudy, StoredTrial
+from gramtune.search.storage.trials import StudyTrials
+from gramtune.search.strategy.planner import ENQUEUED, Strategy, TrialPlanner
+
+MOST_RERUNS = 3
+_FRESH_ATTRIBUTES = {"all_params": None, "problem_digest": None, "failure": None, "converged": True, "crashes": 0}
+_Result = TypeVar("_Result")
+
+
+class TrialQueue:
+    """One worker's view of slots 0..`budget` − 1, brought up to date at the start of every transaction."""
+
+    def __init__(self, database: Database, study: StoredStudy, budget: int, strategy: Strategy | None = None) -> None:
+        self.study, self.budget, self.history = study, budget, StudyTrials(study)
+        self.worker = f"{socket.gethostname()}:{os.getpid()}"
+        self._database, self._distributions = database, distributions(study.space)
+        self._first_unended, self._stored_budget = 0, study.budget
+        database.read(self._refresh)
+        self.planner = TrialPlanner(strategy or Strategy(), self.history)
+
+    @property
+    def done(self) -> bool:
+        return self._first_unended >= self.budget and not self.history.enqueued
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.history.enqueued) or any(True for _ in self._free())
+
+    def unended(self) -> Iterator[int]:
+        """Lowest first, so that an interrupted study is a fair sample of the space, unless it is raced."""
+        return (slot for slot in range(self._first_unended, self.budget) if slot not in self.history.ended)
+
+    @property
+    def has_waiting_trials(self) -> bool:
+        return bool(self.history.enqueued) or any(
+            self._is_free(slot) for slot in self.history.open if slot < self.budget
+        )
+
+    def unclaimed_attempts(self, most: int) -> list[Attempt]:
+        """Attempts at the first free slots, for trials that cost less than claiming their slots would."""
+        return [self._attempt_at(slot) for slot in islice(self._free(), most)]
+
+    def claim(self) -> Attempt | None:
+        """The parameters are drawn under the lock, so a sampler knows of every trial that any worker is running."""
+        preferred, hopeless = self.planner.in_order(slot for slot in self.unended() if slot not in self.history.open)
+        if hopeless and not self.history.enqueued:
+            self.record(hopeless)
+            return None
+
+        def work(connection: Connection) -> Attempt | None:
+            if self.history.enqueued:
+                return self._claim_enqueued(connection, self.history.enqueued[0])
+            handed_back = sorted(slot for slot in self.history.open if slot < self.budget)
+            in_order = chain(handed_back, preferred, self.unended())
+            if (slot := next(filter(self._is_free, in_order), None)) is None:
+                return None
+            attempt = self._attempt_at(slot)
+            if slot in self.history.open:
+                self._restart(self.history.open[slot].id)
+            else:
+                running = attempt.as_running(self._distributions, self.history.stamp, self.worker)
+                self._database.storage.record_heartbeat(*add_trials(connection, self.study.id, [running]))
+            return attempt
+
+        attempt = self._write(work)
+        if not attempt or attempt.origin == ENQUEUED:
+            # Otherwise `done` and `has_work` would still count an enqueued trial that is no longer waiting.
+            self._database.read(self._refresh)
+        return attempt
+
+    def record(self, attempts: Sequence[Attempt]) -> None:
+        """Store attempts that have ended. The first complete one wins, even if another worker now holds the slot."""
+
+        def work(connection: Connection) -> None:
+            unclaimed: dict[int, FrozenTrial] = {}
+            still_open = dict(self.history.open)
+            for attempt in attempts:
+                if trial := still_open.get(attempt.slot):
+                    # An enqueued trial can take the slot of a cheap one that has not been stored yet.
+                    same_trial = self.history.params(trial) == attempt.params
+                    is_complete = attempt.state is TrialState.COMPLETE
+                    if same_trial and (is_complete or self._is_mine(trial) or self._is_free(attempt.slot)):
+                        self._finish(still_open.pop(attempt.slot).id, attempt)
+                elif attempt.slot not in self.history.ended and attempt.slot not in self.history.open:
+                    unclaimed.setdefault(attempt.slot, attempt.as_ended(self._distributions, self.history.stamp))
+            add_trials(connection, self.study.id, list(unclaimed.values()))
+
+        self._write(work)
+        self._database.read(self._refresh)
+
+    def heartbeat(self, alive: Sequence[Attempt]) -> None:
+        """Send heartbeats and fold scores for these attempts, and free the slots whose heartbeats have stopped."""
+
+        def work(connection: Connection) -> None:
+            for attempt in alive:
+                if (trial := self.history.open.get(attempt.slot)) and self._is_mine(trial):
+                    self._database.storage.record_heartbeat(trial.id)
+                    if trial.attributes.get("fold_scores") != attempt.fold_scores:
+                        self._annotate(trial.id, {"fold_scores": attempt.fold_scores})
+            running = {trial.id: trial for trial in self.history.open.values() if trial.state is TrialState.RUNNING}
+            # After an outage every heartbeat is old, so the other workers first get a grace period to reconnect.
+            if running and time.monotonic() - self._database.steady_since > self._database.grace:
+                silences = queries.silences(connection, running)
+                for trial_id, trial in running.items():
+                    if silences.get(trial_id, math.inf) > self._database.grace:
+                        self._count_crash(trial)
+
+        self._write(work)
+
+    def record_start(self, seconds: float) -> None:
+        """Add to the time that the search has spent outside its trials, and note if it is raced."""
+
+        def work(connection: Connection) -> None:
+            for study in queries.studies(connection, only=self.study.id):
+                total = study.attributes.get("preparation_seconds", 0) + seconds
+                self._database.storage.set_study_user_attr(study.id, "preparation_seconds", round(total, 1))
+                if self.planner.races:
+                    self._database.storage.set_study_user_attr(study.id, "raced", True)
+
+        self._write(work)
+
+    def crashed(self, slot: int) -> None:
+        def work(_: Connection) -> None:
+            if (trial := self.history.open.get(slot)) and self._is_mine(trial):
+                self._count_crash(trial)
+
+        self._write(work)
+
+    def hand_back(self) -> None:
+        """Free every slot that this worker holds. This does not count as a crash of its trial."""
+
+        def work(_: Connection) -> None:
+            for trial in filter(self._is_mine, self.history.open.values()):
+                self._database.storage.set_trial_state_values(trial.id, TrialState.WAITING)
+
+        self._write(work)
+
+    def _attempt_at(self, slot: int) -> Attempt:
+        """A slot that has been claimed before runs again with its stored parameters."""
+        if trial := self.history.open.get(slot):
+            return Attempt(slot, self.history.params(trial), trial.attributes.get("origin", "random"))
+        return self.planner.new_attempt(slot)
+
+    def _claim_enqueued(self, connection: Connection, trial: StoredTrial) -> Attempt | None:
+        history, storage = self.history, self._database.storage
+        try:
+            given = in_space(history.space, trial.enqueued_params or {})
+        except InputError as error:
+            warn(f"The enqueued trial number {trial.number} of {self.study.name!r} cannot run: {error}")
+            self._annotate(trial.id, {"failure": str(error)})
+            storage.set_trial_state_values(trial.id, TrialState.FAIL)
+            return None
+        slot = next(
+            slot for slot in count(self._first_unended) if slot not in history.ended and slot not in history.open
+        )
+        if slot >= self._stored_budget:
+            notice(f"The budget of {self.study.name} was spent, so it grows by one for an enqueued trial.")
+            storage.set_study_user_attr(self.study.id, "budget", slot + 1)
+        attempt = self.planner.enqueued_attempt(slot, given)
+        add_params(connection, {trial.id: attempt.as_running(self._distributions, self.history.stamp, self.worker)})
+        # The user may have enqueued it with the attributes of an older trial.
+        cleared = {key: value for key, value in _FRESH_ATTRIBUTES.items() if key in trial.attributes}
+        self._annotate(trial.id, cleared | attempt.identity(history.stamp))
+        self._restart(trial.id)
+        return attempt
+
+    def _restart(self, trial_id: int) -> None:
+        self._database.storage.set_trial_state_values(trial_id, TrialState.RUNNING)
+        self._annotate(trial_id, {"worker": self.worker, "fold_scores": []})
+        self._database.storage.record_heartbeat(trial_id)
+
+    def _finish(self, trial_id: int, attempt: Attempt) -> None:
+        self._annotate(trial_id, attempt.results | {"worker": self.worker})
+        for fold, mean in attempt.intermediate_values.items():
+            self._database.storage.set_trial_intermediate_value(trial_id, fold, mean)
+        self._database.storage.set_trial_state_values(trial_id, attempt.state, attempt.values)
+
+    def _count_crash(self, trial: StoredTrial) -> None:
+        crashes = trial.attributes.get("crashes", 0) + 1
+        gives_up = crashes > MOST_RERUNS
+        reason = {"failure": f"its worker was lost {crashes} times, perhaps for lack of memory"} if gives_up else {}
+        self._annotate(trial.id, {"crashes": crashes} | reason)
+        self._database.storage.set_trial_state_values(trial.id, TrialState.FAIL if gives_up else TrialState.WAITING)
+
+    def _free(self) -> Iterator[int]:
+        return filter(self._is_free, self.unended())
+
+    def _is_free(self, slot: int) -> bool:
+        trial = self.history.open.get(slot)
+        return trial.state is TrialState.WAITING if trial else slot not in self.history.ended
+
+    def _is_mine(self, trial: StoredTrial) -> bool:
+        return trial.state is TrialState.RUNNING and trial.attributes.get("worker") == self.worker
+
+    def _annotate(self, trial_id: int, attributes: dict[str, Any]) -> None:
+        for key, value in attributes.items():
+            self._database.storage.set_trial_user_attr(trial_id, key, value)
+
+    def _write(self, work: Callable[[Connection], _Result]) -> _Result:
+        def refreshed(connection: Connection) -> _Result:
+            self._refresh(connection)
+            return work(connection)
+
+        return self._database.write(refreshed, lock=self.study.id)
+
+    def _refresh(self, connection: Connection) -> None:
+        stored = queries.studies(connection, only=self.study.id)
+        if [study.attributes.get("created") for study in stored] != [self.study.attributes["created"]]:
+            raise GramtuneError(f"The study {self.study.name!r} was deleted while this worker ran.")
+        self._stored_budget = stored[0].budget
+        for slot, trial in self.history.refresh(connection).open.items():
+            if trial.attributes.get("origin") == ENQUEUED:  # It must run, even if its slot is beyond this worker's.
+                self.budget = max(self.budget, slot + 1)
+        while self._first_unended in self.history.ended:
+            self._first_unended += 1

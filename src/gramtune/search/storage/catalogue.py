@@ -1,0 +1,161 @@
+"""The studies in a database: naming, creating, finding and deleting them."""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import optuna
+from sqlalchemy import Connection
+
+from gramtune.console import notice, warn
+from gramtune.errors import InputError, quoted
+from gramtune.search.definition import FORMAT_VERSION, differences
+from gramtune.search.storage import copying, queries
+from gramtune.search.storage.database import Database
+from gramtune.search.storage.queries import StoredStudy
+from gramtune.search.storage.trials import StudyTrials, TrialCounts
+from gramtune.search.variant_search import VariantSearch
+from gramtune.tasks.base import TuningTarget
+
+_READER_VERSION = 2
+
+
+def all_studies(database: Database) -> list[StoredStudy]:
+    return database.read(queries.studies) if database.exists() else []
+
+
+def studies_under(database: Database, name: str, inner: bool = False) -> list[StoredStudy]:
+    """The studies named `name` or `name/...`; with `inner`, also those of their nested searches."""
+    first, slash, rest = name.partition("/")
+    nested = r"(\.nested-\d+)?" if inner else ""
+    pattern = re.compile(f"{re.escape(first)}{nested}{slash}{re.escape(rest)}(/.*)?", re.DOTALL)
+    return [study for study in all_studies(database) if pattern.fullmatch(study.name)]
+
+
+def was_started_verbatim(database: Database, name: str) -> bool:
+    """Whether a gramtune that read every row and spelling as it stood made any of the studies under `name`."""
+    return any(study.made_by_gramtune and "reader" not in study.attributes for study in studies_under(database, name))
+
+
+def history(database: Database, study: StoredStudy) -> StudyTrials:
+    return database.read(lambda connection: StudyTrials(study).refresh(connection))
+
+
+def counts(database: Database, study: StoredStudy) -> TrialCounts:
+    if study.made_by_gramtune:
+        return history(database, study).counts
+    trials = database.read(lambda connection: queries.trials(connection, study.id))
+    states = Counter(trial.state.name for trial in trials)
+    return TrialCounts(states["COMPLETE"], states["RUNNING"], states["FAIL"], states["PRUNED"], added=0)
+
+
+def warn_of_foreign_trials(stored: StudyTrials) -> None:
+    if stored.foreign:
+        warn(
+            f"{stored.study.name!r} has trials that gramtune did not score on this study's rows and folds, which are "
+            f"left out. Their numbers in Optuna are {quoted(stored.foreign)}."
+        )
+
+
+def find(search: VariantSearch, stored: Sequence[StoredStudy], delete_command: str) -> dict[TuningTarget, StoredStudy]:
+    """Those of the job's studies that exist. Raises an `InputError` if one was made for another problem."""
+    by_name = {study.name: study for study in stored}
+    existing = {target: by_name[name] for target, name in search.study_names.items() if name in by_name}
+    for study in existing.values():
+        if not study.made_by_gramtune:
+            raise InputError(
+                f"The database has a study {study.name!r} that gramtune did not make; choose another --name."
+            )
+        if study.definition["format_version"] > FORMAT_VERSION:
+            raise InputError(f"The study {study.name!r} was made by a newer gramtune; upgrade this one.")
+        if changes := differences(study.definition, search.definition, search.variant.parameters):
+            raise InputError(
+                f"The study {study.name!r} has changed since it was started: {'; '.join(changes)}. Undo that, "
+                f"start a new study with --name, or remove the old one with: {delete_command}"
+            )
+    return existing
+
+
+def register(
+    database: Database,
+    searches: Sequence[VariantSearch],
+    budget: int,
+    extend: bool,
+    delete_command: str,
+    old_name: str | None = None,
+) -> list[dict[TuningTarget, StoredStudy]]:
+    """Create the missing studies and, with `extend`, raise smaller budgets: for all jobs or for none.
+
+    With `old_name`, the new studies start with the finished trials of that experiment.
+    """
+    for search in searches:
+        _ = search.definition  # This is slow on a large corpus, so it is computed before the lock is taken.
+    import optuna_dashboard  # It is slow to import, and the commands that only read do not need it.
+
+    copied: dict[str, copying.Copied] = {}
+
+    def work(connection: Connection) -> list[dict[TuningTarget, StoredStudy]]:
+        stored = queries.studies(connection)
+        sources = copying.sources(old_name, searches, stored) if old_name else {}
+        for search, existing in [(search, find(search, stored, delete_command)) for search in searches]:
+            for target, name in search.study_names.items():
+                if target not in existing:
+                    study = _create(database, search, name, budget, sources.get(name))
+                    optuna_dashboard.save_note(study, _note(search, target))
+                    if name in sources:
+                        study_id = database.storage.get_study_id_from_name(name)
+                        copied[name] = copying.copy_trials(connection, sources[name], search, name, study_id)
+                elif extend and budget > existing[target].budget:
+                    database.storage.set_study_user_attr(existing[target].id, "budget", budget)
+        stored = queries.studies(connection)
+        return [find(search, stored, delete_command) for search in searches]
+
+    registered = database.write(work)
+    for name, trials, outside in copied.values():
+        remark = f" {outside:,} of them lie outside its space, and can still join its ensemble." if outside else ""
+        notice(f"{name} starts with {trials:,} trials of {old_name!r}, on top of its own budget of {budget:,}.{remark}")
+    return registered
+
+
+def delete(database: Database, study: StoredStudy) -> None:
+    def work(connection: Connection) -> None:
+        if queries.studies(connection, only=study.id):
+            database.storage.delete_study(study.id)
+
+    database.write(work, lock=study.id)
+
+
+def _create(
+    database: Database, search: VariantSearch, name: str, budget: int, source: StoredStudy | None
+) -> optuna.Study:
+    metric = search.cv.metric
+    study = optuna.create_study(storage=database.storage, study_name=name, direction=metric.direction)
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        study.set_metric_names([metric.name])
+    created = datetime.now(UTC).isoformat()
+    attributes = {"variant": search.variant.name, "budget": budget, "created": created, "definition": search.definition}
+    attributes["reader"] = _READER_VERSION
+    if source:
+        first_draw = source.attributes.get("first_draw", 0) + source.budget
+        attributes |= {"from": source.name.partition("/")[0], "first_draw": first_draw}
+    for key, value in attributes.items():
+        study.set_user_attr(key, value)
+    return study
+
+
+def _note(search: VariantSearch, target: TuningTarget) -> str:
+    """Markdown for the dashboard. An indented block shows users' names as they are."""
+    cv = search.cv
+    scoring = "on dev" if cv.data.on_dev else f"mean of {cv.data.fold_count} folds"
+    facts = {
+        "variant": search.variant.name,
+        "data": f"{len(cv.corpus):,} {'SYNTHETIC ' * search.synthetic}documents",
+        "target": " + ".join(target.targets),
+        "score": f"{cv.metric.name}, {scoring}",
+        "seed": cv.seed,
+        **cv.space,
+    }
+    lines = (f"    {key:15} {' '.join(str(value).split())}" for key, value in facts.items())
+    return "A gramtune study. Its best score is optimistic; see the report.\n\n" + "\n".join(lines)

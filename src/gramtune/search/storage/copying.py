@@ -1,0 +1,89 @@
+"""`--from`: starting a study with the finished trials of an older one that had another space."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from optuna.trial import FrozenTrial, create_trial
+from sqlalchemy import Connection
+
+from gramtune.errors import InputError, quoted, suggestion
+from gramtune.search.definition import differences, problem_digest
+from gramtune.search.sampling import distributions
+from gramtune.search.storage.batches import add_trials
+from gramtune.search.storage.queries import StoredStudy
+from gramtune.search.storage.trials import StudyTrials
+from gramtune.search.variant_search import VariantSearch
+from gramtune.studyfile.space import Params, is_inside
+from gramtune.variants.cross_validation import TrialResult
+
+
+class Copied(NamedTuple):
+    """How many trials a new Optuna study got, and how many of them lie outside its space."""
+
+    study: str
+    trials: int
+    outside: int
+
+
+def sources(old_name: str, searches: Sequence[VariantSearch], stored: Sequence[StoredStudy]) -> dict[str, StoredStudy]:
+    """The old study for each of the jobs' studies that is yet to be made, by the new name."""
+    ours, new_name = {study.name: study for study in stored if study.made_by_gramtune}, searches[0].name
+    if old_name == new_name:
+        raise InputError(f"--from starts a new study, so give it another name than {old_name!r} with --name.")
+    found, started_before = {}, False
+    searches_by_study = {name: search for search in searches for name in search.study_names.values()}
+    for name, search in searches_by_study.items():
+        old = ours.get(old_name + name.removeprefix(new_name))
+        if name in ours and ours[name].attributes.get("from") == old_name:
+            started_before = True
+        elif old and name in ours:
+            raise InputError(f"The study {name!r} exists, and did not start from {old_name!r}; choose another --name.")
+        elif old:
+            same_space = old.definition | {"space": search.definition["space"]}
+            if changes := differences(same_space, search.definition, search.variant.parameters):
+                raise InputError(
+                    f"The trials of {old.name!r} cannot be compared with this study's: {'; '.join(changes)}. "
+                    "Only `[space]` may differ. Undo the rest, or leave --from out."
+                )
+            if unshared := (old.space.keys() ^ search.cv.space.keys()) - search.variant.optional_defaults.keys():
+                raise InputError(
+                    f"Only one of {old.name!r} and this study has the parameters {quoted(sorted(unshared))}, "
+                    "so they cannot share trials. Leave --from out."
+                )
+            found[name] = old
+    if not found and not started_before:
+        names = {name.partition("/")[0] for name in ours}
+        if old_name in names:
+            raise InputError(f"The study {old_name!r} has none of this study's variants, so --from can copy nothing.")
+        raise InputError(f"--from: there is no study {old_name!r}. {suggestion(old_name, names) if names else ''}")
+    return found
+
+
+def copy_trials(connection: Connection, old: StoredStudy, search: VariantSearch, name: str, study_id: int) -> Copied:
+    trials = sorted(StudyTrials(old).refresh(connection).finished, key=lambda trial: trial.slot)
+    trials = [trial._replace(params=_in_terms_of(search, trial.params)) for trial in trials]
+    digest = problem_digest(name, search.definition)
+    add_trials(connection, study_id, [_as_optuna_trial(trial, search, digest) for trial in trials])
+    return Copied(name, len(trials), sum(not is_inside(search.cv.space, trial.params) for trial in trials))
+
+
+def _in_terms_of(search: VariantSearch, params: Params) -> Params:
+    """An optional parameter is named if the new space has it, or if its value is not the default."""
+    defaults, params = search.variant.optional_defaults, search.variant.with_defaults(params)
+    return {name: value for name, value in params.items() if name in search.cv.space or value != defaults[name]}
+
+
+def _as_optuna_trial(trial: TrialResult, search: VariantSearch, digest: str) -> FrozenTrial:
+    """Optuna can hold only values inside the new distributions, so `all_params` has the whole truth."""
+    space = search.cv.space
+    inside = {name: part for name, part in distributions(space).items() if trial.params[name] in space[name]}
+    attributes = {"origin": "copied", "fold_scores": trial.fold_scores, "all_params": trial.params}
+    copy = create_trial(
+        value=trial.score,
+        params={name: trial.params[name] for name in inside},
+        distributions=inside,
+        user_attrs=attributes | {"problem_digest": digest} | ({} if trial.converged else {"converged": False}),
+    )
+    copy.datetime_start = (copy.datetime_complete or datetime.now()) - timedelta(seconds=trial.seconds)
+    return copy

@@ -1,0 +1,125 @@
+"""What the stored trials of a study mean to gramtune, whoever wrote them."""
+
+import math
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from optuna.trial import TrialState
+from sqlalchemy import Connection
+
+from gramtune.search.definition import digest, problem_digest
+from gramtune.search.sampling import complete
+from gramtune.search.storage import queries
+from gramtune.search.storage.queries import StoredStudy, StoredTrial
+from gramtune.studyfile.space import Params, searched
+from gramtune.variants.cross_validation import TrialResult
+
+
+class TrialCounts(NamedTuple):
+    """`added` are those of the `finished` trials that come on top of the budget."""
+
+    finished: int
+    running: int
+    failed: int
+    pruned: int
+    added: int
+
+
+class StudyTrials:
+    """The trials of one study, sorted by kind. `refresh` reads only those that are new or were unfinished.
+
+    Attributes:
+        finished, pruned: in the order in which they were read, so a reader can go on where it stopped.
+        failed: the reason, by slot.
+        ended: the slots of all of those, apart from the finished trials that were added on top of the budget.
+        open: the running and waiting trials, by slot.
+        enqueued: the enqueued trials that have no slot yet.
+        foreign: the Optuna numbers of the finished trials that gramtune cannot vouch for.
+        stamp: what a slot's trial carries, to tell it from one that was copied here with Optuna's own tools.
+    """
+
+    def __init__(self, study: StoredStudy) -> None:
+        self.study, self.space = study, study.space
+        self.finished: list[TrialResult] = []
+        self.pruned: list[TrialResult] = []
+        self.failed: dict[int, str] = {}
+        self.ended: set[int] = set()
+        self.open: dict[int, StoredTrial] = {}
+        self.enqueued: list[StoredTrial] = []
+        self.foreign: list[int] = []
+        self._folds, self._searched = int(study.definition["folds"]), set(searched(self.space))
+        self.problem_digest = problem_digest(study.name, study.definition)
+        self.stamp = digest([self.problem_digest, study.definition["space"]])[:8]
+        self._last_id, self._unfinished_ids = -1, list[int]()
+
+    def refresh(self, connection: Connection) -> "StudyTrials":
+        # Workers add trials under the study's lock, so their ids are committed in order.
+        trials = queries.trials(connection, self.study.id, self._last_id, self._unfinished_ids)
+        self.open, self.enqueued = {}, []
+        for trial in trials:
+            if (slot := self._slot_of(trial)) is None:
+                self._add_without_slot(trial)
+            elif trial.state.is_finished():
+                self._end(slot, trial)
+            else:
+                self.open[slot] = trial
+        self._unfinished_ids = [trial.id for trial in trials if not trial.state.is_finished()]
+        self._last_id = max([self._last_id, *(trial.id for trial in trials)])
+        return self
+
+    @property
+    def counts(self) -> TrialCounts:
+        running = sum(trial.state is TrialState.RUNNING for trial in self.open.values())
+        added = sum(trial.slot < 0 for trial in self.finished)
+        return TrialCounts(len(self.finished), running, len(self.failed), len(self.pruned), added)
+
+    def params(self, trial: StoredTrial) -> Params:
+        """A trial from another space keeps all its parameters itself, since that space may have fixed other values."""
+        return trial.attributes.get("all_params") or complete(self.space, trial.params)
+
+    def _slot_of(self, trial: StoredTrial) -> int | None:
+        slot = trial.attributes.get("slot")
+        if type(slot) is not int or slot < 0 or slot in self.ended or slot in self.open:
+            return None
+        # The first release stamped no trial.
+        is_ours = trial.attributes["stamp"] == self.stamp if "stamp" in trial.attributes else slot < self.study.budget
+        return slot if is_ours and trial.params.keys() >= self._searched else None
+
+    def _end(self, slot: int, trial: StoredTrial) -> None:
+        self.ended.add(slot)
+        origin = trial.attributes.get("origin", "random")
+        if trial.state is TrialState.PRUNED:
+            self.pruned.append(self._result(slot, trial, origin))
+        elif trial.state is TrialState.FAIL:
+            self.failed[slot] = trial.attributes.get("failure", "it was failed by hand")
+        elif self._has_every_fold(trial) and trial.attributes.get("problem_digest") in (None, self.problem_digest):
+            self.finished.append(self._result(slot, trial, origin))
+        else:
+            self.failed[slot] = "it was completed by hand"
+            self.foreign.append(trial.number)
+
+    def _add_without_slot(self, trial: StoredTrial) -> None:
+        if trial.state is TrialState.WAITING and trial.enqueued_params is not None and not trial.params:
+            self.enqueued.append(trial)
+        if trial.state is not TrialState.COMPLETE:
+            return
+        if trial.attributes.get("problem_digest") == self.problem_digest and self._has_every_fold(trial):
+            slot = -1 - trial.number  # Results name their members by slot, so it needs one that no other trial has.
+            self.finished.append(self._result(slot, trial, trial.attributes.get("origin", "objective")))
+        else:
+            self.foreign.append(trial.number)
+
+    def _has_every_fold(self, trial: StoredTrial) -> bool:
+        return len(_fold_scores(trial)) == self._folds
+
+    def _result(self, slot: int, trial: StoredTrial, origin: str) -> TrialResult:
+        scores, converged = _fold_scores(trial), trial.attributes.get("converged", True)
+        seconds = max((trial.ended - trial.started).total_seconds(), 0) if trial.started and trial.ended else 0
+        score = fmean(scores) if scores else math.nan
+        return TrialResult(slot, self.params(trial), score, scores, converged, seconds, origin)
+
+
+def _fold_scores(trial: StoredTrial) -> list[float]:
+    scores: Any = trial.attributes.get("fold_scores")
+    usable = isinstance(scores, list) and all(type(score) in (int, float) and math.isfinite(score) for score in scores)
+    return list(scores) if usable else []

@@ -1,0 +1,1 @@
+"""Choosing the next parameters, and the trials to prune."""

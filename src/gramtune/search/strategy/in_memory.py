@@ -1,0 +1,110 @@
+"""A copy of a study in memory, on which Optuna's samplers and pruners work.
+
+It holds only the trials that lie inside the space, so no foreign trial misleads a sampler, and a draw reads
+nothing from the database.
+"""
+
+from collections.abc import Hashable, Sequence
+from itertools import chain, count
+
+import optuna
+from optuna.pruners import BasePruner, NopPruner
+from optuna.samplers import BaseSampler
+from optuna.storages import InMemoryStorage
+from optuna.trial import TrialState, create_trial
+
+from gramtune.errors import InputError
+from gramtune.search.attempt import Attempt, running_means
+from gramtune.search.sampling import complete, distributions
+from gramtune.search.storage.database import optuna_quiet
+from gramtune.search.storage.trials import StudyTrials
+from gramtune.studyfile.space import Params, is_inside
+
+_DRAWS_PER_SLOT = 5
+
+
+class _EndlessStudy(optuna.Study):
+    def stop(self) -> None:
+        """A grid calls this when it has no point left, but only the budget ends a search."""
+
+
+class InMemoryStudy:
+    def __init__(self, history: StudyTrials, pruner: BasePruner | None) -> None:
+        self._history, self._space = history, history.space
+        self._distributions, self._storage = distributions(history.space), InMemoryStorage()
+        direction = optuna.study.StudyDirection[history.study.direction.upper()]
+        with optuna_quiet():
+            self._study_id = self._storage.create_new_study([direction], history.study.name)
+        self._study = _EndlessStudy(history.study.name, self._storage, pruner=pruner or NopPruner())
+        self._running: dict[int, int] = {}
+        """The id here of each unfinished trial, by slot."""
+        self._seen: set[Hashable] = set()
+        self._finished_read = self._pruned_read = self._expected_repeats = 0
+        self._catch_up()
+
+    def is_new(self, params: Params) -> bool:
+        return frozenset(params.items()) not in self._seen
+
+    def ask(self, sampler: BaseSampler, slot: int) -> Params | None:
+        """Parameters that no trial has had, or None if the sampler keeps repeating itself."""
+        self._catch_up()
+        self._study.sampler = sampler
+        self._drop(slot)  # A transaction that is tried again asks again.
+        for draws in count(1):
+            with optuna_quiet():
+                trial = self._study.ask(self._distributions)
+            self._running[slot] = self._storage.get_trial_id_from_study_id_trial_number(self._study_id, trial.number)
+            if not is_inside(self._space, params := complete(self._space, trial.params)):
+                raise InputError(f"The sampler drew {trial.params}, which lies outside the study's `[space]`.")
+            if self.is_new(params):
+                return params
+            self._drop(slot)
+            if draws >= _DRAWS_PER_SLOT:
+                if not self._expected_repeats:
+                    break
+                self._expected_repeats -= 1
+        return None
+
+    def should_prune(self, attempt: Attempt) -> bool:
+        self._catch_up()
+        if not attempt.fold_scores or attempt.slot in self._history.ended:
+            return False
+        trial_id = self._report(attempt.slot, attempt.params, attempt.fold_scores)
+        return bool(self._study.pruner.prune(self._study, self._storage.get_trial(trial_id)))
+
+    def _catch_up(self) -> None:
+        history = self._history
+        finished = ((trial, TrialState.COMPLETE) for trial in history.finished[self._finished_read :])
+        pruned = ((trial, TrialState.PRUNED) for trial in history.pruned[self._pruned_read :])
+        self._finished_read, self._pruned_read = len(history.finished), len(history.pruned)
+        for trial, state in chain(finished, pruned):
+            if is_inside(self._space, trial.params):
+                number = self._storage.get_trial_number_from_id(
+                    self._report(trial.slot, trial.params, trial.fold_scores)
+                )
+                self._study.tell(number, trial.score if state is TrialState.COMPLETE else None, state)
+                self._seen.add(frozenset(trial.params.items()))
+                del self._running[trial.slot]
+        for slot, stored in history.open.items():
+            if is_inside(self._space, params := history.params(stored)):
+                self._report(slot, params, [])
+                self._seen.add(frozenset(params.items()))
+        for slot in self._running.keys() & history.ended:
+            self._drop(slot)
+
+    def _report(self, slot: int, params: Params, fold_scores: Sequence[float]) -> int:
+        """Make sure that the slot has a running trial with these parameters and scores, and return its id."""
+        searched = {name: params[name] for name in self._distributions}
+        if slot not in self._running or self._storage.get_trial_params(self._running[slot]) != searched:
+            self._drop(slot)
+            trial = create_trial(state=TrialState.RUNNING, params=searched, distributions=self._distributions)
+            self._running[slot] = self._storage.create_new_trial(self._study_id, trial)
+            # If a seeded sampler drew this trial in an earlier run or another worker, it will draw it here too.
+            self._expected_repeats += 1
+        for fold, mean in running_means(fold_scores).items():
+            self._storage.set_trial_intermediate_value(self._running[slot], fold, mean)
+        return self._running[slot]
+
+    def _drop(self, slot: int) -> None:
+        if slot in self._running:
+            self._storage.set_trial_state_values(self._running.pop(slot), TrialState.FAIL)

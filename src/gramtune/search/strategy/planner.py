@@ -1,0 +1,115 @@
+"""How a search chooses its next parameters, and when it gives a trial up."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import islice
+
+from optuna.pruners import BasePruner
+from optuna.samplers import BaseSampler, TPESampler
+
+from gramtune.search.attempt import Attempt
+from gramtune.search.sampling import corners, draw, draw_sobol, slot_seed
+from gramtune.search.storage.trials import StudyTrials
+from gramtune.search.strategy.in_memory import InMemoryStudy
+from gramtune.search.strategy.racing import Race
+from gramtune.studyfile.schema import SamplerName
+from gramtune.studyfile.space import Params
+from gramtune.variants.cross_validation import BLIND_SAMPLERS
+
+ENQUEUED = "enqueued"
+_MOST_CORNERS = 1024
+_MOST_DRAWN_AHEAD = 5000
+_RANDOM_TRIES = 50
+_SLOTS_RANKED_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """What the user asked for. It is no part of a study's definition, so it may change from run to run.
+
+    Attributes:
+        leaders: race for so many top places; 0 for no racing. A `pruner` takes the place of the race.
+        enqueued: parameters to try first, which may leave some out.
+        copies_sampler: give each Optuna study its own copy of the sampler, since samplers remember what they saw.
+    """
+
+    sampler: SamplerName | BaseSampler = "random"
+    pruner: BasePruner | None = None
+    leaders: int = 0
+    enqueued: Sequence[Params] = ()
+    copies_sampler: bool = False
+
+
+class TrialPlanner:
+    """Chooses one study's parameters, the order of its slots and the trials to prune, by a strategy.
+
+    Attributes:
+        adaptive: whether a draw depends on the trials before it.
+        can_batch: whether trials may run before their slots are claimed, unseen by samplers and pruners.
+    """
+
+    def __init__(self, strategy: Strategy, history: StudyTrials) -> None:
+        self._history, self._space, self._seed = history, history.space, history.study.definition["seed"]
+        self._sampler = copy.deepcopy(strategy.sampler) if strategy.copies_sampler else strategy.sampler
+        # A study that was started from another goes on after that one's draws, so as not to repeat them.
+        self._first_draw: int = history.study.attributes.get("first_draw", 0)
+        self._drawn: dict[int, Params] = {}
+        self.adaptive = self._sampler not in BLIND_SAMPLERS
+        self.can_batch = not (self.adaptive or strategy.pruner)
+        self._in_memory = None if self.can_batch else InMemoryStudy(history, strategy.pruner)
+        self._race = Race(history, strategy.leaders) if strategy.leaders and not strategy.pruner else None
+        self._pruner = self._in_memory if strategy.pruner else self._race
+        self.can_prune, self.races = self._pruner is not None, self._race is not None
+
+    def upcoming(self, slots: Iterable[int]) -> list[Params]:
+        """Parameters like those that the slots and the enqueued trials will have, for an evaluator to plan with."""
+        history = self._history
+        stored = [history.params(trial) for trial in history.open.values()]
+        first = list(islice(slots, _MOST_DRAWN_AHEAD))
+        unforeseen = self.adaptive or history.enqueued or len(first) == _MOST_DRAWN_AHEAD
+        if unforeseen and (anywhere := corners(self._space, _MOST_CORNERS)):
+            return anywhere
+        return stored + [self._blind_draw(slot) for slot in first]
+
+    def in_order(self, empty_slots: Iterable[int]) -> tuple[list[int], list[Attempt]]:
+        """The slots to try first, and attempts to store as pruned without running them.
+
+        A race starts with the most promising slots, since good leaders rule out more. It gives up the others only
+        when no contender is left among them, by which time it knows most.
+        """
+        if not self._race or self.adaptive:
+            return [], []
+        slots = list(islice(empty_slots, _SLOTS_RANKED_AT_ONCE))
+        if contenders := self._race.contenders([self._blind_draw(slot) for slot in slots]):
+            return [slots[place] for place in contenders], []
+        return [], [replace(self.new_attempt(slot), pruned=True, ended=datetime.now()) for slot in slots]
+
+    def new_attempt(self, slot: int) -> Attempt:
+        if not self.adaptive:
+            return Attempt(slot, self._blind_draw(slot), str(self._sampler))
+        assert self._in_memory
+        if isinstance(self._sampler, BaseSampler):
+            sampler, origin = self._sampler, type(self._sampler).__name__
+        else:
+            sampler, origin = TPESampler(seed=slot_seed(self._seed, self._first_draw + slot)), self._sampler
+        if (params := self._in_memory.ask(sampler, slot)) is not None:
+            return Attempt(slot, params, origin)
+        # The sampler only repeats itself, so look for a new point at random. A small space may have none left.
+        draws = (draw(self._space, slot_seed(self._seed, slot), number) for number in range(_RANDOM_TRIES))
+        return Attempt(slot, next(filter(self._in_memory.is_new, draws), self._blind_draw(slot)), origin)
+
+    def enqueued_attempt(self, slot: int, given: Params) -> Attempt:
+        return Attempt(slot, self._blind_draw(slot) | given, ENQUEUED)
+
+    def should_prune(self, attempt: Attempt) -> bool:
+        """Whether to skip the attempt's remaining folds. Somebody asked for an enqueued trial, so it runs whole."""
+        attempt.watched = self.can_prune
+        return bool(self._pruner and attempt.origin != ENQUEUED and self._pruner.should_prune(attempt))
+
+    def _blind_draw(self, slot: int) -> Params:
+        if slot not in self._drawn:
+            function = draw_sobol if self._sampler == "qmc" else draw
+            self._drawn[slot] = function(self._space, self._seed, self._first_draw + slot)
+        return self._drawn[slot]

@@ -1,0 +1,90 @@
+"""The settings that the study commands share."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from optuna.pruners import BasePruner
+    from optuna.samplers import BaseSampler
+
+    from gramtune.search.storage.address import Address
+    from gramtune.search.storage.database import Database
+
+DEFAULT_OUT = Path("storage")
+
+
+@dataclass(frozen=True)
+class Options:
+    """None keeps the study file's value. `frames` holds a DataFrame or a path in place of a split's files."""
+
+    trials: int | None = None
+    variants: Sequence[str] = ()
+    workers: int | None = None
+    data: Path | None = None
+    name: str | None = None
+    seed: int | None = None
+    timeout: float | None = None
+    out: Path = DEFAULT_OUT
+    storage: str | None = field(default=None, repr=False)
+    selected_share: float | None = None
+    frames: Mapping[str, Any] = field(default_factory=dict)
+    metric: str | Callable[..., float] | None = None
+    sampler: "str | BaseSampler | None" = None
+    pruner: "BasePruner | None" = None
+    from_study: str | None = None
+
+    @property
+    def cache(self) -> Path:
+        return self.out / ".cache"
+
+    @property
+    def address(self) -> "Address":
+        from gramtune.search.storage.address import Address
+
+        return Address.parse(self.storage or os.environ.get("GRAMTUNE_STORAGE"), self.out)
+
+    def database(self) -> "Database":
+        from gramtune.search.storage.database import Database
+
+        return Database(self.address)
+
+    def command(self, verb: str, *words: object, study: bool = True) -> str:
+        """A command line that repeats these options, for the user to paste.
+
+        Args:
+            words: the command's arguments.
+            study: whether the command takes a study, and so also the flags that choose its variants and data.
+        """
+        flags: list[tuple[str, object]] = [("--out", self.out if self.out != DEFAULT_OUT else None)]
+        if study:
+            flags += [("--variant", name) for name in self.variants]
+            flags += [("--data", self.data), ("--name", self.name), ("--seed", self.seed)]
+            flags += [("--selected-share", self.selected_share)]
+        if verb in ("run", "worker"):
+            flags += [("--trials", self.trials), ("--workers", self.workers), ("--from", self.from_study)]
+        remark = ""
+        if self.storage or os.environ.get("GRAMTUNE_STORAGE"):
+            if self.address.secrets:
+                remark = "  # with the database's URL in GRAMTUNE_STORAGE"
+            else:
+                flags += [("--storage", self.address)]
+        given = [part for flag in flags if flag[1] is not None for part in flag]
+        return command_line(verb, *words, *given) + remark
+
+
+def command_line(*words: object) -> str:
+    """A gramtune command that runs as pasted, also where `make` set it up outside the PATH."""
+    script, on_path = Path(sys.executable).with_name("gramtune"), shutil.which("gramtune")
+    if on_path and (not script.exists() or script.samefile(on_path)):
+        program = ["gramtune"]
+    elif script.exists():
+        program = [str(script.relative_to(Path.cwd()) if script.parent.parent.parent == Path.cwd() else script)]
+    else:
+        program = [sys.executable, "-m", "gramtune"]
+    return shlex.join([*program, *map(str, words)])

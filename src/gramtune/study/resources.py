@@ -1,0 +1,38 @@
+"""How much memory a study needs, and how many workers the machine allows it."""
+
+from typing import NamedTuple
+
+from gramtune.console import warn
+from gramtune.errors import InputError
+from gramtune.machine import cores, memory_limit
+from gramtune.search.variant_search import VariantSearch
+from gramtune.study.study import Study
+
+_BYTES_OF_LIBRARIES = 350e6
+_BYTES_OF_A_FORK = 60e6
+_MOST_OVERESTIMATE = 2
+
+
+class Resources(NamedTuple):
+    workers: int
+    memory: float
+
+
+def resources(experiment: Study, search: VariantSearch) -> Resources:
+    """Raises an `InputError` if even one worker, or the number asked for, is forecast not to fit in memory."""
+    cost, limit = search.variant.cost(search.cv, experiment.file.trials), memory_limit()
+    shared, each = _BYTES_OF_LIBRARIES + cost.shared_bytes, _BYTES_OF_A_FORK + cost.worker_bytes
+    if shared + each > limit:
+        raise InputError(
+            f"`{search.variant.name}` is forecast to need {(shared + each) / 1e9:.1f} GB, over the memory limit of "
+            f"{limit / 1e9:.1f} GB. Lower the highest `char_ngrams` and `word_ngrams` under [space], or use fewer rows."
+        )
+    workers = experiment.options.workers or max(1, min(cores(), int((0.85 * limit - shared) / each)))
+    if (memory := shared + workers * each) > limit:
+        forecast = (
+            f"{workers:,} workers are forecast to need {memory / 1e9:,.1f} GB of the {limit / 1e9:.1f} GB there are"
+        )
+        if memory > _MOST_OVERESTIMATE * limit:
+            raise InputError(f"{forecast}. Give --workers {int((limit - shared) / each)} or fewer, or leave it out.")
+        warn(f"{forecast}. If the memory runs out, use fewer --workers.")
+    return Resources(workers, memory)
