@@ -31,16 +31,16 @@ class Case(NamedTuple):
             targets = {name: corpus.targets[name] for name in self.targets} or {"total": sum(corpus.targets.values())}
             yield pd.DataFrame({"text": corpus.texts} | targets)
 
-    def init(self, bench, name, *flags, source=None):
-        """The seconds that it takes. `source` is a folder with another version of the package."""
+    def init(self, bench, name, *flags):
+        """The seconds that it takes."""
         train, test = self.tables(bench)
         train.to_csv(f"{name}.csv", index=False)
         test.to_csv(f"{name}-test.csv", index=False)
         arguments = ["--test", f"{name}-test.csv", "--text", "text", "--target", *train.columns[1:], *flags]
-        return gramtune("init", f"{name}.csv", *arguments, "-o", f"{name}.toml", source=source).wall
+        return gramtune("init", f"{name}.csv", *arguments, "-o", f"{name}.toml").wall
 
-    def init_and_run(self, bench, name, *flags, source=None):
-        return self.init(bench, name, *flags, source=source) + gramtune("run", f"{name}.toml", source=source).wall
+    def init_and_run(self, bench, name, *flags):
+        return self.init(bench, name, *flags) + gramtune("run", f"{name}.toml").wall
 
     def score(self, gold, predicted):
         """Of two tables with one column for each target."""
@@ -62,9 +62,9 @@ CASES = [
 
 
 def final_summary(name):
-    """That of the blend, or else of the study's only variant."""
-    paths = sorted(Path("storage", name).glob("*/summary.json"), key=lambda path: path.parent.name != "blend")
-    return json.loads(paths[0].read_text())
+    """That of the study's only result."""
+    (path,) = Path("storage", name).glob("*/summary.json")
+    return json.loads(path.read_text())
 
 
 def final_score(name, metric):

@@ -36,9 +36,9 @@ def run(bench):
     print_table(["study", "trials", "forecast s", "taken", "taken ÷ forecast", "forecast GB", "taken"], rows)
 
 
-def compared(study, trials, data):
-    experiment = Study.open(study, Options(trials, data=data))
-    seconds, trials = forecast(experiment).total, experiment.file.trials
-    memory = max(resources(experiment, experiment.search(variant)).memory for variant in experiment.variants)
-    usage = gramtune("run", study, "--trials", trials, "--data", data)
+def compared(path, trials, data):
+    study = Study.open(path, Options(trials, data=data))
+    seconds, trials = forecast(study).total, study.file.trials
+    memory = max(resources(study, study.search(variant)).memory for variant in study.variants)
+    usage = gramtune("run", path, "--trials", trials, "--data", data)
     return trials, seconds, usage.wall, usage.wall / seconds, memory / 1e9, usage.memory

@@ -7,7 +7,7 @@ import numpy as np
 import gramtune
 from benchmarks.measuring import print_table, side_by_side
 from benchmarks.samplers import CASES, table_of
-from gramtune.study.defaults import default_keys
+from gramtune.study.proposal import default_keys
 from gramtune.variants.registry import find_variant
 
 SEARCHES = [("random", False, 24), ("qmc", True, 40), ("tpe", True, 24)]

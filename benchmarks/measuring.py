@@ -20,9 +20,7 @@ from gramtune.machine import cores
 from gramtune.search.storage import catalogue
 from gramtune.study.options import Options
 from gramtune.study.study import Study
-from tests.support import GRAMTUNE, ROOT, table
-
-FIRST_RELEASE = "1e387ca"
+from tests.support import GRAMTUNE, table
 
 
 class Bench(NamedTuple):
@@ -35,8 +33,8 @@ class Bench(NamedTuple):
         return path
 
     def dataset(self, corpus):
-        experiment = Study.open(self.study_file(corpus), Options())
-        return experiment.data(experiment.variants[0]).dataset
+        study = Study.open(self.study_file(corpus), Options())
+        return study.data(study.variants[0]).dataset
 
     def excerpt(self, corpus, documents, variant, settings):
         """A study file of a corpus's first documents, with `settings` after its `[data]` keys."""
@@ -55,11 +53,10 @@ class Usage(NamedTuple):
     memory: float
 
 
-def gramtune(*arguments, source=None, status=0):
-    environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
+def gramtune(*arguments, status=0):
     started, memory = time.monotonic(), 0
     with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen([*GRAMTUNE, *map(str, arguments)], stdout=log, stderr=log, env=environment)
+        process = subprocess.Popen([*GRAMTUNE, *map(str, arguments)], stdout=log, stderr=log)
         while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
             with suppress(psutil.Error):
                 family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
@@ -75,26 +72,14 @@ def gramtune(*arguments, source=None, status=0):
     return Usage(usage.ru_utime + usage.ru_stime, time.monotonic() - started, max(memory, peak) / 1e9)
 
 
-def compile_kernels(source=None):
+def compile_kernels():
     """numba compiles each kernel once for each installation and width of lanes, which is not what is measured."""
     classes = {f"of_{count}": [f"c{row % count}" for row in range(200)] for count in (2, 4, 8, 16, 32)}
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         table(200).assign(**classes).to_csv("train.csv", index=False)
-        gramtune("init", "train.csv", "--text", "text", "--target", *classes, source=source)
-        gramtune("run", "study.toml", "--trials", 1, "--workers", 1, source=source)
-        gramtune("run", "task1", "--trials", 2, source=source)
-        if not source:
-            gramtune("export", "study.toml", "--workers", 1)
-
-
-def unpacked_release():
-    """The folder of the first release's package, with its kernels already compiled."""
-    Path("release").mkdir(exist_ok=True)
-    archive = subprocess.run(["git", "-C", ROOT, "archive", FIRST_RELEASE], capture_output=True, check=True).stdout
-    subprocess.run(["tar", "-x", "-C", "release"], input=archive, check=True)
-    source = Path("release/src").resolve()
-    compile_kernels(source)
-    return source
+        gramtune("init", "train.csv", "--text", "text", "--target", *classes)
+        gramtune("run", "study.toml", "--trials", 1, "--workers", 1)
+        gramtune("run", "task1", "--trials", 2)
 
 
 def timed(function, *arguments, **keywords):
@@ -110,9 +95,9 @@ def side_by_side(function, cases):
         return list(pool.map(function, *zip(*cases, strict=True)))
 
 
-def job_of(study_file, variant):
-    experiment = Study.open(study_file, Options(variants=[variant]))
-    return experiment.search(experiment.variants[0])
+def search_of(study_file, variant):
+    study = Study.open(study_file, Options(variants=[variant]))
+    return study.search(study.variants[0])
 
 
 def stored_history(name):

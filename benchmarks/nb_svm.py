@@ -15,16 +15,16 @@ def run(bench):
     for case in (case for case in CASES if case.targets):
         train, _ = case.tables(bench)
         data = {"train": train, "text": "text", "targets": case.targets}
-        experiment = Study.open({"variants": ["svm", "nb-svm"], "data": data, "space": NbSvm.init_space}, Options())
-        jobs = [experiment.search(variant) for variant in experiment.variants]
-        trials = [draw(jobs[1].cv.space, 0, slot) for slot in range(TRIALS)]
-        plain, scaled = (seconds_per_fold(job, trials) for job in jobs)
+        study = Study.open({"variants": ["svm", "nb-svm"], "data": data, "space": NbSvm.init_space}, Options())
+        searches = [study.search(variant) for variant in study.variants]
+        trials = [draw(searches[1].cv.space, 0, slot) for slot in range(TRIALS)]
+        plain, scaled = (seconds_per_fold(search, trials) for search in searches)
         rows.append((case.name, len(train.drop_duplicates(case.targets)), plain, scaled, scaled / plain))
     print_table(["CPU s a fold", "classes", "`svm`", "`nb-svm`", "ratio"], rows)
 
 
-def seconds_per_fold(job, trials):
-    evaluator = job.variant.evaluator(job.cv)
+def seconds_per_fold(search, trials):
+    evaluator = search.variant.evaluator(search.cv)
     evaluator.plan(trials)
-    trials = [{name: params[name] for name in job.cv.space} for params in trials]
-    return sum(timed(evaluator.scores, job.cv.targets[0], params, 0)[0] for params in trials) / len(trials)
+    trials = [{name: params[name] for name in search.cv.space} for params in trials]
+    return sum(timed(evaluator.scores, search.cv.targets[0], params, 0)[0] for params in trials) / len(trials)

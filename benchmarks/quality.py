@@ -1,4 +1,4 @@
-"""Test scores after `gramtune init` and `run`, beside the first release's defaults and two peers."""
+"""Test scores after `gramtune init` and `run`, beside two peers."""
 
 import warnings
 
@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from benchmarks.cases import CASES, fasttext_codes, final_score, final_summary, write_fasttext
-from benchmarks.measuring import print_table, unpacked_release
+from benchmarks.measuring import print_table
 from gramtune.machine import cores
 
 AUTOTUNE_SECONDS = 60
@@ -19,21 +19,20 @@ AUTOTUNE_SECONDS = 60
 
 def run(bench):
     warnings.simplefilter("ignore")
-    release, rows, errors = unpacked_release(), [], []
+    rows, errors = [], []
     for case in CASES:
-        versions = {f"{case.name}-released": release, case.name: None}
-        seconds = {name: case.init_and_run(bench, name, source=source) for name, source in versions.items()}
+        seconds = case.init_and_run(bench, case.name)
         (train, test), peers = case.tables(bench), (untuned, autotune) if case.targets else (untuned,)
         predictions = [
             pd.DataFrame({name: peer(train, name, test.text) for name in train.columns[1:]}) for peer in peers
         ]
         # GermEval's official score is not the one that the defaults tune, so both are given.
         for scored in [case._replace(metric="macro-f1")] * (case.metric == "macro-pr-f1") + [case]:
-            cells = [f"{final_score(name, scored.metric):.3f} ({seconds[name]:.0f} s)" for name in versions]
+            cells = [f"{final_score(case.name, scored.metric):.3f} ({seconds:.0f} s)"]
             cells += [f"{scored.score(test.iloc[:, 1:], predicted):.3f}" for predicted in predictions]
-            rows.append((scored.title, *cells, *[""] * (4 - len(cells))))
+            rows.append((scored.title, *cells, *[""] * (3 - len(cells))))
         errors += [(case.name, *error) for error in final_summary(case.name)["calibration_error"].items()]
-    print_table(["test score", "released defaults", "defaults", "untuned scikit-learn", "fastText autotune"], rows)
+    print_table(["test score", "defaults", "untuned scikit-learn", "fastText autotune"], rows)
     print_table(["corpus", "target", "expected calibration error"], errors)
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.measuring import gramtune, job_of, print_table, side_by_side, stored_history, stored_results
+from benchmarks.measuring import gramtune, print_table, search_of, side_by_side, stored_history, stored_results
 from benchmarks.svm import ROWS, SPACE, capped_first_fold
 from gramtune.variants.cross_validation import best_trials
 
@@ -24,7 +24,7 @@ def run(bench):
         rows.append((corpus, len(kept), len(race.finished), fits(race), usages[corpus][1].cpu))
     print_table(["raced", "of the unraced top 10", "finished", "fits of 1,500", "CPU s"], rows)
 
-    cv, results = job_of(studies["drama-speeches"], "svm").cv, stored_results("drama-speeches/svm")
+    cv, results = search_of(studies["drama-speeches"], "svm").cv, stored_results("drama-speeches/svm")
     # The cost of a plain fit grows with its character order, so the sample is spread evenly over the orders.
     results.sort(key=lambda result: (result.params["char_ngrams"], result.params["C"]))
     step = TRIALS // SAMPLED_TRIALS

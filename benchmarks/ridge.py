@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 from himalaya.kernel_ridge import solve_kernel_ridge_eigenvalues
-from scipy.stats import spearmanr
 from sklearn.linear_model import Ridge
 
-from benchmarks.measuring import gramtune, job_of, print_table, side_by_side, stored_results, timed
+from benchmarks.measuring import gramtune, print_table, search_of, side_by_side, stored_results, timed
+from gramtune.metrics.scored_set import ScoredSet
 from gramtune.ngrams.config import FeatureConfig
 from gramtune.search.sampling import draw
 from tests import oracle
@@ -33,7 +33,7 @@ def run(bench):
     if bench.quick:
         study = bench.excerpt("drama-speakers", 260, "ridge", 'combine = "sum"\nstandardize = true')
     ours = gramtune("worker", study, "--variant", "ridge", "--trials", TRIALS)
-    cv, results = job_of(study, "ridge").cv, stored_results("drama-speakers/ridge")
+    cv, results = search_of(study, "ridge").cv, stored_results("drama-speakers/ridge")
     assert len(results) == TRIALS
     cases = [
         (cv, [result for result in results if FeatureConfig.of(result.params) == wanted]) for wanted in SAMPLED_CONFIGS
@@ -62,7 +62,7 @@ def run(bench):
     print(f"\ngramtune took {ours.wall:.0f} s on the clock, and {ours.memory:.1f} GB in all its processes together.")
 
     if not bench.quick:
-        plain, factored = (without_storage(job_of(study, variant)) for variant in ("ridge", "ridge-factored"))
+        plain, factored = (without_storage(search_of(study, variant)) for variant in ("ridge", "ridge-factored"))
         print(f"Without storage: ridge {plain:.1f} CPU s, ridge-factored {factored:.1f}, {factored / plain:.2f} times.")
 
 
@@ -83,15 +83,18 @@ def first_fold(cv, results):
     fits = [timed(fit, result.params["alpha"]) for result in results[:SAMPLED_ALPHAS]]
     path_seconds, columns = timed(path, np.array([result.params["alpha"] for result in results]))
     compared = [*zip(results, (values for _, values in fits), strict=False), *zip(results, columns.T, strict=True)]
-    difference = max(abs(spearmanr(gold[held], values)[0] - result.fold_scores[0]) for result, values in compared)
+    difference = max(
+        abs(cv.metric(ScoredSet(gold[held], values, np.ones(len(values)))) - result.fold_scores[0])
+        for result, values in compared
+    )
     return Fold(features, fmean(seconds for seconds, _ in fits), path_seconds, difference)
 
 
-def without_storage(job):
+def without_storage(search):
     """The CPU seconds of counting, preparing and scoring every trial of every study."""
-    cv = job.cv
+    cv = search.cv
     trials = [draw(cv.space, cv.seed, slot) for slot in range(TRIALS)]
-    started, evaluator = time.process_time(), job.variant.evaluator(cv)
+    started, evaluator = time.process_time(), search.variant.evaluator(cv)
     evaluator.plan(trials)
     for fold in range(cv.data.fold_count):
         list(evaluator.prepare(fold))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import f1_score
 
-from benchmarks.measuring import gramtune, job_of, print_table, side_by_side, stored_results, timed
+from benchmarks.measuring import gramtune, print_table, search_of, side_by_side, stored_results, timed
 from gramtune.ngrams.config import FeatureConfig
 from gramtune.tasks.folds import equal_folds
 from tests import oracle
@@ -35,7 +35,7 @@ def run(bench):
             trials: gramtune("worker", study, "--variant", variant, "--trials", trials, "--name", trials)
             for trials in ((30,) if bench.quick else (30, 100))
         }
-        cv, sampled = job_of(study, variant).cv, stored_results(f"30/{variant}")[:SAMPLED_TRIALS]
+        cv, sampled = search_of(study, variant).cv, stored_results(f"30/{variant}")[:SAMPLED_TRIALS]
         folds = side_by_side(capped_first_fold, [(cv, result) for result in sampled])
         print_table(
             [f"`{variant}`, plain", "features, s", "fit, s", "score difference"],

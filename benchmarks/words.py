@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from benchmarks.measuring import job_of, print_table, timed
+from benchmarks.measuring import print_table, search_of, timed
 from gramtune.search.sampling import draw
 from tests import oracle
 
@@ -14,17 +14,17 @@ def run(bench):
     budgets = {"word-logistic": 20, "word-svm": 20, "word-forest": 4}
     if bench.quick:
         budgets = {variant: trials // 4 for variant, trials in budgets.items()}
-    rows = [compare(job_of(bench.study_file("goemotions"), variant), trials) for variant, trials in budgets.items()]
+    rows = [compare(search_of(bench.study_file("goemotions"), variant), trials) for variant, trials in budgets.items()]
     print_table(
         ["CPU s a trial", "features", "plain features", "ratio", "whole trial", "plain whole trial", "ratio"], rows
     )
 
 
-def compare(job, sampled):
+def compare(search, sampled):
     """Features are timed over all the study's trials, counting included; whole trials over the first few."""
-    cv, texts = job.cv, np.array(job.cv.corpus.texts, object)
+    cv, texts = search.cv, np.array(search.cv.corpus.texts, object)
     trials = [draw(cv.space, cv.seed, slot) for slot in range(500)]
-    evaluator, (labels,) = job.variant.evaluator(cv), cv.task.gold(cv.corpus).values()
+    evaluator, (labels,) = search.variant.evaluator(cv), cv.task.gold(cv.corpus).values()
 
     def all_features():
         for params in trials:
@@ -37,7 +37,7 @@ def compare(job, sampled):
 
     def plain_fit(params, held, train, new):
         weights = cv.task.weights(cv.corpus.take(~held))
-        return oracle.word_classifier(job.variant.name, params).fit(train, labels[~held], weights).predict(new)
+        return oracle.word_classifier(search.variant.name, params).fit(train, labels[~held], weights).predict(new)
 
     features = timed(all_features)[0] / len(trials)
     whole = plain = plain_whole = 0
@@ -47,4 +47,4 @@ def compare(job, sampled):
             seconds, matrices = timed(plain_features, params, held)
             plain += seconds / sampled
             plain_whole += (seconds + timed(plain_fit, params, held, *matrices)[0]) / sampled
-    return f"`{job.variant.name}`", features, plain, plain / features, whole, plain_whole, plain_whole / whole
+    return f"`{search.variant.name}`", features, plain, plain / features, whole, plain_whole, plain_whole / whole

@@ -1,21 +1,31 @@
+import gc
 import os
 import shutil
 import sys
+import warnings
+from functools import cache
 from typing import NamedTuple
 from unittest import mock
 
 import hypothesis
 import optuna
 import pytest
+from optuna.storages._rdb.storage import _VersionManager
 from threadpoolctl import threadpool_limits
 
 from gramtune import cli, console
+from gramtune.search.storage.database import Database
+from gramtune.study import forecast, resources
 from gramtune.variants.registry import REGISTERED
 from tests import postgres
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
 optuna.logging.set_verbosity(optuna.logging.WARNING)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Every full collection would walk all that the libraries' imports have made.
 
 
 def missing(program):
@@ -27,6 +37,34 @@ def missing(program):
 def _one_thread():
     with threadpool_limits(1):
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _python_is_timed_once():
+    """Each `check` would spend half a second on it."""
+    with mock.patch.object(forecast, "python_slowness", cache(forecast.python_slowness)):
+        yield
+
+
+@pytest.fixture(scope="session")
+def _optunas_tables(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tables") / "studies.db"
+    optuna.storages.RDBStorage(f"sqlite:///{path}").engine.dispose()
+    return path
+
+
+@pytest.fixture
+def light_runs(monkeypatch, _optunas_tables, undrawn_figures):
+    """Spare a small study what takes longer than its search: starting workers, creating tables and drawing figures."""
+    new_storage = Database.new_storage
+
+    def with_tables(database, **options):
+        if (file := database.address.file) and file.parent.is_dir() and not file.exists():
+            shutil.copy(_optunas_tables, file)
+        return new_storage(database, **options)
+
+    monkeypatch.setattr(Database, "new_storage", with_tables)
+    monkeypatch.setattr(resources, "cores", lambda: 1)
 
 
 @pytest.fixture(autouse=True)
@@ -105,3 +143,30 @@ def page():
         browser = playwright.chromium.launch(executable_path=program)
         yield browser.new_page()
         browser.close()
+
+
+@pytest.fixture
+def undrawn_figures(monkeypatch):
+    """A report's figures are built but not drawn, which would take longer than a small study's search."""
+    monkeypatch.setattr("gramtune.report.figures._url", lambda axes: "")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _migrations_read_once():
+    """Optuna reads all its migration scripts twice for each storage that it opens, and they never change."""
+    scripts = optuna.storages.RDBStorage("sqlite://")._version_manager._create_alembic_script()
+    with mock.patch.object(_VersionManager, "_create_alembic_script", return_value=scripts):
+        yield
+
+
+@pytest.fixture
+def warned(recwarn):
+    """Gives the warnings since its last call, as one text."""
+
+    def messages():
+        text = "\n".join(str(warning.message) for warning in recwarn)
+        recwarn.clear()
+        return text
+
+    warnings.simplefilter("always")
+    return messages

@@ -11,11 +11,12 @@ from sklearn.metrics import f1_score
 
 from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
+from gramtune.results.fit import fit
 from gramtune.study.options import Options
-from gramtune.study.outputs import Finalizer
+from gramtune.study.results import results_of
 from gramtune.study.run import work
-from gramtune.tasks.base import Prediction
 from gramtune.tasks.detection import Detection
+from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.regression import Regression
 from gramtune.tasks.scoring import estimate_all, metric_function
 from tests.support import open_study, table
@@ -60,6 +61,15 @@ def null_coverage(rounds, resamples, group_size):
     return np.array(covered)
 
 
+def _nested_fit(study):
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
+        study.options = Options(workers=1, out=Path(folder), frames=study.options.frames)
+        work(study, nested=True)
+        with study.options.database() as database:
+            (result,) = results_of(study, database, [study.main_search()])
+        return fit(result, workers=1)
+
+
 def shuffled_studies(rounds, trials):
     """The best CV score and the nested score of whole ridge studies whose labels are shuffled."""
     space = {"char_ngrams": [1, 2, 5], "word_ngrams": [1, 3], "alpha": {"low": 0.001, "high": 50, "log": True}}
@@ -67,14 +77,9 @@ def shuffled_studies(rounds, trials):
     for seed in range(rounds):
         frame = table(45, seed=seed)
         frame["x"] = np.random.RandomState(seed).permutation(frame.x)
-        experiment = open_study("ridge", frame, {"targets": ["x"]}, trials=trials, space=space, seed=seed)
-        with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
-            experiment.options = Options(workers=1, out=Path(folder), frames=experiment.options.frames)
-            work(experiment, nested=True)
-            with experiment.options.database() as database:
-                finalizer = Finalizer(experiment, database)
-                fitted = finalizer.fit(finalizer.variant_result(experiment.search(experiment.variants[0])))
-        results.append((fitted.recipe.members[0].trial.score, np.mean([fold["x"] for fold in fitted.nested_scores])))
+        study = open_study("ridge", frame, {"targets": ["x"]}, trials=trials, space=space, seed=seed, metric="spearman")
+        fitted = _nested_fit(study)
+        results.append((fitted.trials[0].trial.score, np.mean([fold["x"] for fold in fitted.nested_scores])))
     return np.array(results).T
 
 
@@ -85,14 +90,9 @@ def shuffled_blends(rounds, trials):
         frame = table(60, seed=seed, kinds=2)
         frame["kind"] = np.random.RandomState(seed).permutation(frame.kind)
         keys = {"variants": ["svm", "nb-svm"], "blend": True, "metric": "mcc", "trials": trials, "seed": seed}
-        experiment = open_study("svm", frame, {"targets": ["kind"]}, **keys)
-        with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
-            experiment.options = Options(workers=1, out=Path(folder), frames=experiment.options.frames)
-            work(experiment, nested=True)
-            with experiment.options.database() as database:
-                finalizer = Finalizer(experiment, database)
-                fitted = finalizer.fit(result := finalizer.blend_result())
-        cv = result.leader.cv
+        study = open_study("svm", frame, {"targets": ["kind"]}, **keys)
+        fitted = _nested_fit(study)
+        cv = fitted.result.main.cv
         optimistic = metric_function(cv.task, cv.metric, cv.corpus)(fitted.out_of_fold)
         results.append((optimistic, np.mean([fold["kind"] for fold in fitted.nested_scores])))
     return np.array(results).T

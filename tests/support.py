@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,14 @@ import pandas as pd
 import pytest
 
 import gramtune
-from gramtune.results.exact import Refitter
-from gramtune.results.recipe import top_trials_recipe
+from gramtune.model.ensemble import Ensemble, WeightedMember
+from gramtune.model.steps import OutputSteps
+from gramtune.results.exact import ExactFitter
 from gramtune.study.options import Options
 from gramtune.study.study import Study
 from gramtune.studyfile.loading import validated
 from gramtune.studyfile.schema import StudyFile
-from gramtune.variants.cross_validation import TrialResult
+from gramtune.variants.base import MemberSpec
 
 ROOT = Path(__file__).parents[1]
 CORPORA = ROOT.parent / "shared" / "data"
@@ -97,19 +99,21 @@ def open_study(variant, train, data=(), test=None, **keys):
 
 
 def job_of(variant, train, data=(), **keys):
-    experiment = open_study(variant, train, data, **keys)
-    return experiment.search(experiment.variants[0])
+    study = open_study(variant, train, data, **keys)
+    return study.search(study.variants[0])
 
 
-def evaluator_of(job, folder=None):
-    return job.variant.evaluator(job.cv, folder)
+def evaluator_of(search, folder=None):
+    return search.variant.evaluator(search.cv, folder)
 
 
-def refit(job, params, rows):
+def refit(search, params, rows):
     """The uncalibrated ensemble of one member, fitted on the tuning documents that the mask `rows` marks."""
-    refitter = Refitter(job.variant, job.cv)
-    trials = {job.cv.targets[0]: [TrialResult(0, params, 0, [])]}
-    return top_trials_recipe(refitter, trials, 1, calibrate=False).fit({job.variant.name: refitter}, rows)
+    task, specs = search.cv.task, [MemberSpec(search.cv.targets[0], params)]
+    fitter = ExactFitter(search, specs, workers=1)
+    (member,) = fitter.fit(specs, replace(fitter.train_set(search.cv.corpus), rows=rows))
+    weights = dict.fromkeys(member.target.targets, 1.0)
+    return Ensemble(task, [WeightedMember(member, weights)], OutputSteps(task.combiner))
 
 
 def write_study(variant="ridge", data=(), train=None, test=None, folder=Path(), **keys):

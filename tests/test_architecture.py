@@ -1,12 +1,17 @@
 """Rules of the source tree that import-linter cannot state."""
 
 import ast
+import subprocess
+import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
+import grimp
 import pytest
 
 import gramtune
 from gramtune.variants.registry import BUILT_IN
+from tests.support import run_study
 
 SOURCE = Path(gramtune.__file__).parent
 CLASS_NAMES = {type(variant).__name__ for variant in BUILT_IN.values()}
@@ -36,14 +41,14 @@ def offending_lines(source):
 
 def test_only_the_variants_package_tells_variants_apart():
     modules = [path for path in SOURCE.rglob("*.py") if SOURCE / "variants" not in path.parents]
-    assert SOURCE / "ensemble/model.py" in modules
+    modules.remove(SOURCE / "model/file/upgrades.py")  # It records which names the first format had built in.
     assert [f"{path}:{line}" for path in modules for line in offending_lines(path.read_text(encoding="utf-8"))] == []
 
 
 @pytest.mark.parametrize(
     "source",
     [
-        "job.variant.name == 'svm'",
+        "search.variant.name == 'svm'",
         "SLOW = {'word-forest': 10}",
         "variant.name.startswith('word-')",
         "'forest' in variant.name",
@@ -53,3 +58,22 @@ def test_only_the_variants_package_tells_variants_apart():
 )
 def test_the_rule_sees_each_way_to_branch(source):
     assert offending_lines(source) == [1]
+
+
+def test_no_imports_form_a_circle():
+    graph = grimp.build_graph("gramtune", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert "gramtune.study.run" in imports["gramtune.functions"]  # It is imported inside a function.
+    assert "gramtune.study.export" in imports["gramtune.cli.printing"]  # It is imported under `TYPE_CHECKING`.
+    TopologicalSorter(imports).prepare()  # Its error lists the circle.
+
+
+@pytest.mark.usefixtures("light_runs")
+def test_a_compact_model_predicts_without_the_code_that_made_it():
+    run_study(["svm"], {"targets": ["kind"]}, blend=True, trials=1, folds=2)
+    script = "import sys, gramtune; gramtune.load(sys.argv[1]).predict('a'); print(*sys.modules)"
+    command = [sys.executable, "-c", script, "storage/demo/blend/model.gramtune"]
+    modules = set(subprocess.check_output(command, text=True).split())
+    assert "gramtune.model.linear" in modules
+    assert not modules & {f"gramtune.{name}" for name in ("search", "report", "results", "study")}
+    assert not modules & {"optuna", "sqlalchemy", "matplotlib", "sklearn", "torch"}

@@ -1,17 +1,41 @@
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
+import optuna
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics as plain
 
+import gramtune
 from gramtune.metrics.bootstrap import bootstrap
 from gramtune.metrics.registry import METRICS
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.report.tuning import expected_best
 from gramtune.tasks.detection import importance_weights
+from tests import oracle
+from tests.support import FEATURES, study_keys, table
 
 PAIRS = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4), st.floats(0.1, 5)), min_size=2, max_size=30)
+OF_NUMBERS = {
+    "spearman": lambda *pair: stats.spearmanr(*pair)[0],
+    "pearson": lambda *pair: stats.pearsonr(*pair)[0],
+    "r2": plain.r2_score,
+    "rmse": plain.root_mean_squared_error,
+    "mae": plain.mean_absolute_error,
+}
+OF_LABELS = {
+    "macro-f1": partial(plain.f1_score, average="macro"),
+    "weighted-f1": partial(plain.f1_score, average="weighted"),
+    "accuracy": plain.accuracy_score,
+    "balanced-accuracy": plain.balanced_accuracy_score,
+    "macro-pr-f1": lambda *pair: stats.hmean(plain.precision_recall_fscore_support(*pair, average="macro")[:2]),
+    "mcc": plain.matthews_corrcoef,
+    "f1": plain.f1_score,
+}
+OF_MARGINS = {"roc-auc": plain.roc_auc_score, "average-precision": plain.average_precision_score}
 
 
 @given(PAIRS)
@@ -20,6 +44,7 @@ def test_regression_scores(rows):
     scored, varies = ScoredSet(gold, predicted, np.ones(len(gold))), np.ptp(gold) and np.ptp(predicted)
     assert METRICS["spearman"](scored) == pytest.approx(stats.spearmanr(gold, predicted)[0] if varies else 0)
     assert METRICS["pearson"](scored) == pytest.approx(stats.pearsonr(gold, predicted)[0] if varies else 0)
+    assert METRICS["rank-error-sd"](scored) == pytest.approx(np.std(stats.rankdata(gold) - stats.rankdata(predicted)))
     assert METRICS["r2"](scored) == pytest.approx(plain.r2_score(gold, predicted))
     assert METRICS["rmse"](scored) == pytest.approx(plain.root_mean_squared_error(gold, predicted))
 
@@ -64,6 +89,17 @@ def test_the_bootstrap_draws_whole_groups_within_strata():
     assert np.ptp(repeats, axis=1).all()
 
 
+@pytest.mark.parametrize("name", [name for name in METRICS if name != "samples-f1"])
+def test_a_resample_scores_as_its_repeated_rows_do(name):
+    random = np.random.RandomState(0)
+    gold, predicted = random.randint(3, size=(2, 40))
+    shares = random.dirichlet([1] * 3, 40)
+    scored = ScoredSet(gold, predicted, np.ones(40), shares, shares, positive=1)
+    (repeats,) = bootstrap(np.arange(40), np.zeros(40), 3)
+    expected = [METRICS[name](scored.take(np.repeat(np.arange(40), column))) for column in repeats.T.astype(int)]
+    assert METRICS[name].function(replace(scored, repeats=repeats)) == pytest.approx(expected)
+
+
 def test_expected_best_against_drawing():
     random = np.random.RandomState(0)
     scores = random.normal(size=200)
@@ -105,3 +141,33 @@ def test_scores_of_label_sets(rows):
     for average in ("macro", "micro", "samples", "weighted"):
         expected = plain.f1_score(gold, predicted, average=average, zero_division=0)
         assert METRICS[f"{average}-f1"](ScoredSet(gold, predicted, np.ones(len(gold)))) == pytest.approx(expected)
+
+
+@pytest.fixture(scope="module")
+def plain_folds():
+    """A table, and for each of its two folds scikit-learn's numbers and margins."""
+    frame, folds = table(90, words=3).assign(fold=np.arange(90) % 2), []
+    params = FEATURES | {"alpha": 1.0, "C": 1.0, "class_weight": "balanced"}
+    for held in (frame.fold == 0, frame.fold == 1):
+        train, new = frame[~held], frame[held]
+        numbers = oracle.ridge(params, train.text, train.x, new.text)
+        folds.append((new, numbers, oracle.svm(params, train.text, train.found, new.text)[:, 1]))
+    return frame, folds
+
+
+@pytest.mark.parametrize("metric", OF_NUMBERS | OF_LABELS | OF_MARGINS)
+def test_a_trial_is_scored_by_the_metric_that_its_study_names(metric, plain_folds):
+    frame, folds = plain_folds
+    if metric in OF_NUMBERS:
+        variant, target, space = "ridge", "x", {"alpha": 1.0}
+        expected = [OF_NUMBERS[metric](new.x, numbers) for new, numbers, _ in folds]
+    else:
+        variant, target, space = "svm", "found", {"C": 1.0, "class_weight": "balanced"}
+        expected = [
+            (OF_LABELS | OF_MARGINS)[metric](new.found == "Yes", margins if metric in OF_MARGINS else margins > 0)
+            for new, _, margins in folds
+        ]
+    study = study_keys(variant, {"targets": [target], "fold": "fold"}, metric=metric, space=FEATURES | space, folds=2)
+    objective = gramtune.objective(study, train=frame)
+    assert objective.direction == ("minimize" if metric in ("rmse", "mae") else "maximize")
+    assert objective(optuna.trial.FixedTrial({})) == pytest.approx(np.mean(expected), abs=1e-6)

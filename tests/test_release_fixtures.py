@@ -20,6 +20,7 @@ from sqlalchemy.pool import NullPool
 import gramtune
 from tests.support import ROOT, SQLITE
 
+pytestmark = pytest.mark.usefixtures("undrawn_figures")
 RELEASE = ROOT / "tests/fixtures/0.1-blend"
 PREDICTIONS, EXPLANATIONS, RESUMED = (
     json.loads((RELEASE / "expected" / f"{name}.json").read_text(encoding="utf-8"))
@@ -161,6 +162,16 @@ def test_a_run_replaces_the_outputs_of_the_release_and_keeps_its_export(command)
 
     assert [path for path in [*files, folder / "report.html"] if not path.is_file()] == []
     assert_predicts_as_stored(folder / "export.gramtune", PREDICTIONS["outputs/classes/export.gramtune"])
+    blend = json.loads((folder / "blend/summary.json").read_text())
+    assert [blend["finished"], *(entry["finished"] for entry in blend["variants"].values())] == [5, 5, 5]
+    assert {path.parent.name for path in folder.glob("*/outdated.txt")} == {"svm", "nb-svm"}
+    for name in ("svm", "nb-svm"):
+        assert_predicts_as_stored(
+            folder / name / "model.gramtune", PREDICTIONS[f"outputs/classes/{name}/model.gramtune"]
+        )
+
+    command("ensemble", "classes.toml", "--variant", "svm,nb-svm", "--workers", 1)
+    assert not list(folder.glob("*/outdated.txt"))
     for result in ("svm", "nb-svm", "blend"):
         assert json.loads((folder / result / "summary.json").read_text())["finished"] == 5
         new, old = (

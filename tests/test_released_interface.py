@@ -7,16 +7,21 @@ import signal
 import socket
 import sys
 import tomllib
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import optuna
 import pandas as pd
 import pytest
+import sklearn.metrics
+from scipy import stats
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import gramtune
 from tests.support import ROOT, read_tsv, table, write_study
 
+pytestmark = pytest.mark.usefixtures("light_runs")
 MODELS = ROOT / "tests/fixtures/v1"
 GERMEVAL = ROOT / "tests/fixtures/v1-more"
 FEATURES = {"char_ngrams": 3, "word_ngrams": 2, "lowercase": "none", "sublinear_tf": True}
@@ -167,11 +172,36 @@ def test_every_variant_takes_its_parameters(variant):
     assert objective(trial) == pytest.approx(sum(trial.user_attrs["fold_scores"]) / 2)
 
 
+def macro_pr_f1(gold, predicted):
+    precision, recall, *_ = sklearn.metrics.precision_recall_fscore_support(gold, predicted, average="macro")
+    return 2 * precision * recall / (precision + recall)
+
+
+REFERENCES = {
+    "spearman": lambda gold, predicted: stats.spearmanr(gold, predicted).statistic,
+    "pearson": lambda gold, predicted: stats.pearsonr(gold, predicted).statistic,
+    "r2": sklearn.metrics.r2_score,
+    "rmse": sklearn.metrics.root_mean_squared_error,
+    "macro-f1": partial(sklearn.metrics.f1_score, average="macro"),
+    "weighted-f1": partial(sklearn.metrics.f1_score, average="weighted"),
+    "accuracy": sklearn.metrics.accuracy_score,
+    "macro-pr-f1": macro_pr_f1,
+    "f1": partial(sklearn.metrics.f1_score, pos_label="Yes"),
+}
+
+
 @pytest.mark.parametrize("metric", [*sorted(NUMBER_METRICS), *sorted(LABEL_METRICS), "f1"])
 def test_every_metric(metric):
     variant, target = ("ridge", "x") if metric in NUMBER_METRICS else ("svm", "found")
-    objective = gramtune.objective(write_study(variant, {"targets": [target]}, metric=metric))
+    rows = table(60, words=3).assign(part=[0, 1] * 30)
+    study = write_study(variant, {"targets": [target], "fold": "part"}, rows, space=SPACES[variant], metric=metric)
+    objective = gramtune.objective(study)
     assert objective.direction == ("minimize" if metric == "rmse" else "maximize")
+
+    estimator = (gramtune.NgramRidge if variant == "ridge" else gramtune.NgramSVC)(**SPACES[variant])
+    predicted = cross_val_predict(estimator, rows.text, rows[target], cv=PredefinedSplit(rows.part))
+    expected = [REFERENCES[metric](rows[target][rows.part == fold], predicted[rows.part == fold]) for fold in (0, 1)]
+    assert objective(optuna.trial.FixedTrial({})) == pytest.approx(sum(expected) / 2, abs=1e-6)
 
 
 def test_the_objective_and_the_forms_of_a_space():

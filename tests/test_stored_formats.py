@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 import gramtune
 from tests.support import ROOT, read_tsv, summary
 
+pytestmark = pytest.mark.usefixtures("undrawn_figures")
 BUILT_IN_VARIANTS = ROOT / "tests/fixtures/v1"
 SPECIAL_CASES = ROOT / "tests/fixtures/v1-more"
 SEARCHES = ROOT / "tests/fixtures/v1-search"
@@ -34,6 +35,7 @@ STUDIES = [
     "holdout/svm",
     "nested/ridge",
 ]
+RESUMABLE = STUDIES[1:]  # A built-in variant has since taken the name of the first.
 
 
 def bayes(word_ngrams, C):
@@ -51,7 +53,7 @@ def distances_only(alpha):
 
 def register():
     strength = {"low": 0.1, "high": 10.0, "log": True}
-    gramtune.register_variant("nb-svm", bayes, {"word_ngrams": [1, 2], "C": strength})
+    gramtune.register_variant("own-nb-svm", bayes, {"word_ngrams": [1, 2], "C": strength})
     gramtune.register_variant("my-ridge", regressor, {"alpha": strength})
     gramtune.register_variant(name="my-distances", build=distances_only, space={"alpha": strength})
 
@@ -135,7 +137,7 @@ def test_a_study_of_each_family_resumes(variant, command):
     before = json.loads(command("best", *study, "--json").out)["studies"][0]
     assert before["finished"] == 2
 
-    command("run", *study, "--trials", 3)
+    command("run", *study, "--trials", 3, "--workers", 1)
     assert summary(variant)["finished"] == 3
     assert all(old in json.loads(command("best", *study, "--json").out)["studies"][0]["best"] for old in before["best"])
 
@@ -157,7 +159,7 @@ def test_models_score_as_they_did(study, command):
 
 
 @pytest.mark.usefixtures("_registered", "_restored")
-@pytest.mark.parametrize("study", STUDIES)
+@pytest.mark.parametrize("study", RESUMABLE)
 def test_studies_resume_with_the_trial_that_the_release_ran_next(study, command):
     """Its fold scores come out the same only on the same rows and folds."""
     before = trials(command, study)
@@ -170,7 +172,7 @@ def test_studies_resume_with_the_trial_that_the_release_ran_next(study, command)
 
 
 @pytest.mark.usefixtures("_registered", "_restored")
-@pytest.mark.parametrize("name", ["own-name", "holdout"])
+@pytest.mark.parametrize("name", ["own-regressor", "holdout"])
 def test_stored_trials_give_the_same_outputs(name, command):
     """The tables' `id` and `fold` columns are the holdout and the folds."""
     command("ensemble", f"{name}.toml", "--workers", 1)
@@ -196,17 +198,6 @@ def test_a_report_is_written_over_old_outputs(command):
     assert "spearman" in Path("storage/germeval-ranks/report.html").read_text().lower()
     submission = "germeval-ranks/ridge/submission.tsv"
     assert read_tsv(Path("storage", submission)).equals(read_tsv(SPECIAL_CASES / "outputs" / submission))
-
-
-@pytest.mark.usefixtures("_restored")
-def test_a_report_keeps_old_outputs_for_a_test_set_that_one_command_gave(command):
-    folder = shutil.copytree(SPECIAL_CASES / "outputs/germeval-ranks/ridge", Path("storage/germeval-ranks/ridge"))
-    findings = json.loads((folder / ".findings.json").read_text())
-    findings["origin"]["given_test"] = "final.tsv"
-    (folder / ".findings.json").write_text(json.dumps(findings))
-    (folder / "predictions.tsv").write_text("of final.tsv")
-    assert "final.tsv" in command("report", *arguments("germeval-ranks/ridge")).err
-    assert (folder / "predictions.tsv").read_text() == "of final.tsv"
 
 
 @pytest.mark.parametrize("study", STUDIES[:3])

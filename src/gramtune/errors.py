@@ -1,9 +1,12 @@
-"""The errors that a user is meant to read."""
+"""The errors and warnings that a user is meant to read."""
 
 import difflib
 import errno
+import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 _MACHINE_FAULTS = {
     errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO, errno.ESTALE, errno.ENOTCONN,
@@ -27,6 +30,48 @@ class OutOfTime(GramtuneError):
     """The search reached its timeout before its budget."""
 
     exit_status = 3
+
+
+class GramtuneWarning(UserWarning):
+    """Something about the data, a result or the machine that the user should know."""
+
+
+class WarningLog:
+    """The warnings of one study or command. Each is raised as a Python warning when it first comes up, and kept."""
+
+    def __init__(self) -> None:
+        self.messages: list[str] = []
+
+    def add(self, messages: Iterable[str]) -> None:
+        for message in messages:
+            if message not in self.messages:
+                self.messages.append(message)
+                warnings.warn(message, GramtuneWarning, stacklevel=_callers_level())
+
+    @contextmanager
+    def capture(self) -> Iterator[None]:
+        """Also keep what `warn` is told inside the block."""
+        token = _capturing.set(self)
+        try:
+            yield
+        finally:
+            _capturing.reset(token)
+
+
+_capturing = ContextVar[WarningLog | None]("capturing", default=None)
+
+
+def warn(message: str) -> None:
+    """For code that has no result to return its warning with, such as a reader that streams its rows."""
+    (_capturing.get() or WarningLog()).add([message])
+
+
+def _callers_level() -> int:
+    """The `stacklevel` at which a warning points to the user's own line."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("gramtune."):
+        frame, level = frame.f_back, level + 1
+    return level
 
 
 def is_machine_fault(error: BaseException) -> bool:

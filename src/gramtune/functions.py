@@ -44,6 +44,8 @@ def run(
 ) -> dict[str, dict[str, Any]]:
     """Do what `gramtune run` does, and return the content of each result's summary.json by its name.
 
+    A variant that is only blended gets an entry too, with its `cv` and its counts of trials.
+
     `study` may also be a dict of a study file's keys. The other arguments are the command's flags.
     `train`, `dev` and `test` are DataFrames in place of files. `metric` takes the place of the study's,
     and may be a function of `(y_true, y_pred)`. `sampler` and `pruner` are Optuna's, and take the place of
@@ -52,7 +54,7 @@ def run(
     from optuna.pruners import BasePruner
     from optuna.samplers import BaseSampler
 
-    from gramtune.study.run import run as run_experiment
+    from gramtune.study.run import run as run_study
     from gramtune.study.study import Study
 
     if workers is not None and workers < 1:
@@ -70,7 +72,9 @@ def run(
     )
     options = replace(options, sampler=sampler, pruner=pruner, from_study=from_study)
     with progress_scope(), translate_os_errors():
-        return {result.name: result.summary.to_json() for result in run_experiment(Study.open(study, options), nested)}
+        summaries = {report.name: report.summary for report in run_study(Study.open(study, options), nested)}
+    searched = {name: entry for summary in summaries.values() for name, entry in (summary.variants or {}).items()}
+    return {name: summary.to_json() for name, summary in (searched | summaries).items()}
 
 
 def objective(
@@ -106,9 +110,9 @@ def objective(
         metric=metric,
     )
     with progress_scope(), translate_os_errors():
-        experiment = Study.open(study, options)
-        search = experiment.search(experiment.variants[0])
-        resources(experiment, search)  # It refuses a study that would not fit in memory.
+        opened = Study.open(study, options)
+        search = opened.search(opened.variants[0])
+        resources(opened, search)  # It refuses a study that would not fit in memory.
     matching = [tuned for tuned in search.cv.targets if target is None or tuned.targets == (target,)]
     if len(matching) != 1:
         names = [tuned.suffix for tuned in search.cv.targets if tuned.suffix]

@@ -11,10 +11,12 @@ _ALL_GROUPS = Path("/sys/fs/cgroup")
 
 
 def cores() -> int:
-    """joblib knows the affinity and a container's quota, but not the limits of a cluster job."""
+    """joblib knows the affinity and a container's quota, but not the limits that a cluster sets."""
     import joblib
 
-    counts: list[int] = [joblib.cpu_count(), *filter(None, [_slurm_cores()])]
+    counts: list[int] = [joblib.cpu_count()]
+    if granted := _slurm_cores():
+        counts.append(granted)
     for folder in _control_groups():
         for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
             match _positive_numbers(folder, *names):
@@ -24,7 +26,7 @@ def cores() -> int:
 
 
 def memory_limit() -> float:
-    """The least of the machine's memory, a container's or cluster job's limit, and `ulimit -v`."""
+    """The least of the machine's memory, a container's or cluster's limit, and `ulimit -v`."""
     import psutil
 
     limits = [psutil.virtual_memory().total]
@@ -36,12 +38,14 @@ def memory_limit() -> float:
     if sys.platform != "win32":
         import resource
 
-        limits += [limit for limit in resource.getrlimit(resource.RLIMIT_AS)[:1] if limit > 0]
+        soft_limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+        if soft_limit > 0:
+            limits.append(soft_limit)
     return float(min(limits))
 
 
 def _slurm(name: str) -> int:
-    """What SLURM has granted the job, or 0 for no limit. Not every cluster enforces it with a control group."""
+    """What SLURM has granted, or 0 for no limit. Not every cluster enforces it with a control group."""
     value = os.environ.get(f"SLURM_{name}", "")
     return int(value) if value.isdecimal() else 0
 

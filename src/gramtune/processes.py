@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, Generic, TypeVar
 
 import psutil
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from gramtune.console import progress_scope
 from gramtune.errors import is_machine_fault
@@ -137,15 +138,17 @@ def map_in_pool(
     together had only run out of memory.
     """
     results: dict[int, _Result] = {}
-    waiting = list(range(len(calls)))[::-1] if min(size, len(calls)) > 1 else []
-    with Pool[int](shared, size) as pool:
-        while waiting or pool.tickets:
-            while waiting and pool.has_room:
-                pool.submit(number := waiting.pop(), _yield_result, function, calls[number])
-            for number, event, value in pool.events(POLL_SECONDS):
-                if event is Event.YIELDED:
-                    results[number] = value
-                    on_done(number)
+    if size > 1 and len(calls) > 1:
+        waiting = deque(enumerate(calls))
+        with Pool[int](shared, size) as pool:
+            while waiting or pool.tickets:
+                while waiting and pool.has_room:
+                    number, arguments = waiting.popleft()
+                    pool.submit(number, _yield_result, function, arguments)
+                for number, event, value in pool.events(POLL_SECONDS):
+                    if event is Event.YIELDED:
+                        results[number] = value
+                        on_done(number)
     for number, arguments in enumerate(calls):
         if number not in results:
             results[number] = function(shared, *arguments)
@@ -171,7 +174,10 @@ def _serve(pipe: Connection, shared: Any, parent: int) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
-    with threadpool_limits(1), progress_scope(bars=False), suppress(EOFError, BrokenPipeError, ConnectionResetError):
+    for library in ThreadpoolController().lib_controllers:
+        if library.num_threads != 1:  # After a fork, setting any limit makes OpenBLAS start its threads again.
+            library.set_num_threads(1)
+    with progress_scope(bars=False), suppress(EOFError, BrokenPipeError, ConnectionResetError):
         while True:
             task, arguments = pipe.recv()
             try:

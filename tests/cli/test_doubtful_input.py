@@ -11,8 +11,10 @@ from sklearn.exceptions import NotFittedError
 import gramtune
 from gramtune.console import printable
 from gramtune.files import json_text
-from gramtune.search.strategy.planner import planner as strategy
+from gramtune.search.strategy import planner
 from tests.support import summary, table, write_study
+
+pytestmark = pytest.mark.usefixtures("light_runs")
 
 
 def test_placeholder_targets_and_empty_texts(command):
@@ -55,7 +57,7 @@ def test_direction_overrides_are_spelled_out():
 
 
 def test_a_huge_budget_is_not_drawn_first(command):
-    with mock.patch.object(strategy, "draw", wraps=strategy.draw) as draw:
+    with mock.patch.object(planner, "draw", wraps=planner.draw) as draw:
         command("run", write_study(), "--trials", 1_000_000, "--timeout", 0, status=3)
     assert draw.call_count < 1000
 

@@ -24,13 +24,18 @@ def test_the_three_commands(command):
     frame.to_excel("My tickets.xlsx", index=False)
     said = command("init", "My tickets.xlsx", "--text", "body", "--target", "team").out
     assert "classification" in said
+    written = tomllib.loads(Path("study.toml").read_text())
+    assert (written["blend"], written["trials"]) == (True, 20)
+    assert not {"metric", "ensemble", "whitespace"} & {*written, *written["data"]}
     _, *next_step = shlex.split(said.splitlines()[-1])
-    command(*next_step, "--trials", 3)
-    assert len(read_tsv("storage/My-tickets/svm/predictions.tsv")) == 20
-    assert summary("svm", "My-tickets")["scores"]["test"]["team"]["accuracy"]["low"] > 1 / 3
+    *_, last_line = command(*next_step, "--trials", 2).out.splitlines()
+    assert last_line == "The model to use: storage/My-tickets/blend/model.gramtune"
+    assert len(read_tsv("storage/My-tickets/blend/predictions.tsv")) == 20
+    assert summary("blend", "My-tickets")["scores"]["test"]["team"]["accuracy"]["low"] > 1 / 3
+    Path("storage/My-tickets/blend/model.gramtune").rename("alone.gramtune")
 
     frame[:5].to_csv("new.csv")
-    printed = command("predict", "storage/My-tickets/svm/model.gramtune", "new.csv", "--keep", "team", "level").out
+    printed = command("predict", "alone.gramtune", "new.csv", "--keep", "team", "level").out
     predicted = read_tsv(io.StringIO(printed))
     assert list(predicted) == ["id", "predicted_team", "score_team", "team", "level"]
     assert (predicted.predicted_team == predicted.team).mean() > 0.7
@@ -57,6 +62,7 @@ def test_init_chooses_a_variant(command, flags, variant):
     assert "forecast" in command("check", "sub/s.toml").out
 
 
+@pytest.mark.usefixtures("light_runs")
 def test_check_and_run_give_the_same_warnings(command):
     train = table().assign(id=np.arange(80) // 2, user_id=np.arange(80) % 9, y=lambda frame: frame.y * 100)
     train.loc[0, "text"], train.loc[1, "text"] = "", train.text[2]
@@ -72,7 +78,7 @@ def test_check_and_run_give_the_same_warnings(command):
     ):
         assert concern in checked.err
     warnings = {line for line in checked.err.splitlines() if not line.startswith("Timing")}  # A slow step says so.
-    assert warnings <= set(command("worker", "study.toml").err.splitlines())
+    assert warnings <= set(command("worker", "study.toml", "--trials", 1).err.splitlines())
 
     train = table().assign(part=["test", "train"] * 40, kind=["a", "A", "b", "b"] * 20)
     checked = command("check", write_study("svm", {"fold": "part"}, train))
@@ -120,8 +126,9 @@ def test_a_failed_prediction_loses_nothing(command):
 
 
 @pytest.mark.parametrize("variant", ["ridge", "word-svm"])
+@pytest.mark.usefixtures("light_runs")
 def test_evaluate_repeats_the_runs_test_scores(command, variant):
-    returned = gramtune.run(write_study(variant, test=False), test=table(30, seed=1))
+    returned = gramtune.run(write_study(variant, test=False, trials=2), test=table(30, seed=1))
     table(30, seed=1).to_json("test.jsonl", orient="records", lines=True)
     printed = command("evaluate", f"storage/demo/{variant}/model.gramtune", "test.jsonl", "--json").out
     assert json.loads(printed) == summary(variant)["scores"]["test"] == returned[variant]["scores"]["test"]

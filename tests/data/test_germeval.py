@@ -11,9 +11,21 @@ from gramtune.study.study import Study
 from tests.support import read_tsv, summary
 
 
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("samples")
+    write_sample("task1", folder)
+    return folder
+
+
+@pytest.fixture
+def _task1_files(samples):
+    shutil.copytree(samples, "data")
+
+
 def read(name):
-    experiment = Study.open(name, Options())
-    return experiment, experiment.data(experiment.variants[0]).dataset
+    study = Study.open(name, Options())
+    return study, study.data(study.variants[0]).dataset
 
 
 def test_task1_on_its_sample(command):
@@ -43,24 +55,26 @@ def test_real_files_take_the_samples_place_and_test_may_lack_labels():
     write_sample("task2", Path("data"))
     assert "4^" in Path("data/train_data_sets/psychopred_task2_train_labels.tsv").read_text()
     Path("data/test_data_sets/psychopred_task2_test_labels.tsv").unlink()
-    experiment, dataset = read("task2")
-    assert (experiment.name, len(dataset.train), dataset.test.targets) == ("task2", 1596, {})
+    study, dataset = read("task2")
+    assert (study.name, len(dataset.train), dataset.test.targets) == ("task2", 1596, {})
     assert set(dataset.train.targets["level"]) == set("012345")
     assert read("task1")[0].name == "task1-sample"
 
 
-def test_ranks_that_run_the_other_way_get_a_warning(capsys):
-    write_sample("task1", Path("data"))
+@pytest.mark.usefixtures("_task1_files")
+def test_ranks_that_run_the_other_way_get_a_warning(warned):
+    read("task1")
+    assert "official ranks" not in warned()
     path = Path("data/dev_data_sets/psychopred_task1_dev_student_ranks.tsv")
     read_tsv(path).assign(rank=lambda frame: 61 - frame["rank"].astype(int)).to_csv(path, sep="\t", index=False)
     read("task1")
-    assert "official ranks of dev do not run with rank 1" in capsys.readouterr().err
+    assert "official ranks of dev do not run with rank 1" in warned()
 
 
+@pytest.mark.usefixtures("_task1_files")
 @pytest.mark.parametrize("verb", ["run", "worker"])
 def test_missing_files_are_an_error_and_never_a_sample(command, verb):
     assert "nowhere" in command(verb, "task1", "--data", "nowhere", status=2).err
-    write_sample("task1", Path("data"))
     shutil.rmtree("data/dev_data_sets")
     assert "dev_data_sets" in command(verb, "task1", status=2).err
     assert not Path("storage").exists()

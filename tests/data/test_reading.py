@@ -185,7 +185,7 @@ def test_a_decimal_zero_is_written_out():
 def test_fasttext_labels_may_stand_anywhere_and_be_several():
     content, keys = "__label__a x  y\n\nz __label__b,c\n", {"format": "fasttext", "targets": ["label"]}
     corpus = read("a.txt", content, numeric=False, **keys)
-    assert (corpus.texts, list(corpus.targets["label"])) == (["x  y", "z"], ["a", "b,c"])
+    assert (corpus.texts, list(corpus.targets["label"])) == (["x y", "z"], ["a", "b,c"])
     corpus = read("a.txt", content + "__label__b __label__a w\n", numeric=False, multilabel=True, **keys)
     assert list(corpus.targets["label"]) == [("a",), ("b,c",), ("a", "b")]
 
@@ -198,11 +198,11 @@ def test_plain_text_has_one_text_a_line(content, texts):
     assert [cells[0] for _, cells in open_table(Path("a.txt"), ReadOptions(format="text"), ["text"]).rows] == texts
 
 
-def test_doubtful_rows_stay_and_are_named(capsys):
+def test_doubtful_rows_stay_and_are_named(warned):
     rows = "".join(f"text {number},{number % 2 + 1}\n" for number in range(20))
     assert len(read("a.csv", f"text,score\nWhy?,How?\n{rows} ,1\n", numeric=False)) == 22
     assert len(read("b.csv", f"text,score\n{rows}Alles,30\n")) == 21
-    warnings = capsys.readouterr().err
+    warnings = warned()
     assert "a.csv, line 2, column 'score': 'How?' is the label of no other row" in warnings
     assert "1 of 22 texts are empty: a.csv, line 23 (id '22')" in warnings
     assert "b.csv, line 22, column 'score' is the sum" in warnings
@@ -254,10 +254,10 @@ def test_refusals(case):
         read(name, content)
 
 
-def test_dropped_rows_are_counted(capsys):
+def test_dropped_rows_are_counted(warned):
     corpus = read("a.csv", "text,score\na,1\nb,\nc,3\n", missing="drop")
     assert list(corpus.ids) == ["1", "3"]
-    assert "dropped 1 rows" in capsys.readouterr().err
+    assert "dropped 1 rows" in warned()
 
 
 def test_labels_are_verbatim_but_for_outer_spaces():

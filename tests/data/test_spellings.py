@@ -2,13 +2,11 @@
 
 import json
 from pathlib import Path
-from unittest import mock
 
 import optuna
 import pytest
 
 from gramtune.data.dataset import read_dataset
-from gramtune.study.datasets import DatasetReader
 from gramtune.studyfile.schema import Data
 from tests.support import SQLITE, summary, table, write_study
 
@@ -56,17 +54,19 @@ def test_evaluate_takes_the_models_spellings(command):
     assert scores["kind"]["accuracy"]["value"] > 0.5
 
 
-def test_a_study_that_the_release_started_keeps_its_classes_and_rows(command):
-    train = graded(60, 0, lambda row, n: f"{n}.0" if row % 2 else str(n))
-    train = train.astype(object)
-    train.loc[30] = train.columns
-    write_study("svm", {"targets": ["kind"], "holdout": 0.2}, train.astype(str), False, trials=1)
-    with mock.patch.object(DatasetReader, "_was_started_verbatim", return_value=True):
-        command("worker", "study.toml")
+@pytest.mark.parametrize("flaw", ["none", "spellings", "header"])
+def test_a_study_that_the_release_started_goes_on_only_if_it_read_the_same_rows(command, flaw):
+    train = graded(60, 0, lambda row, n: f"{n}.0" if row % 2 and flaw == "spellings" else str(n)).astype(str)
+    if flaw == "header":
+        train.loc[30] = train.columns
+    command("worker", write_study("svm", {"targets": ["kind"]}, train, False, trials=1))
     with optuna.storages.RDBStorage(SQLITE).engine.begin() as connection:
         connection.exec_driver_sql("DELETE FROM study_user_attributes WHERE key = 'reader'")
 
-    assert "An earlier gramtune started" in command("run", "study.toml", "--trials", 2).err
-    assert summary("svm")["finished"] == 2
-    assert "kind: 7 classes" in command("check", "study.toml").out
+    if flaw == "none":
+        command("worker", "study.toml")
+    else:
+        assert "start again under another --name" in command("run", "study.toml", status=2).err
+    assert json.loads(command("best", "study.toml", "--json").out)["studies"][0]["finished"] == 1
+    assert "demo/svm" in command("list").out
     assert "kind: 3 classes" in command("check", "study.toml", "--name", "new").out

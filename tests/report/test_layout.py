@@ -80,9 +80,7 @@ def test_no_number_is_clipped(study, page, tmp_path):
         "data": {"text": "text"} | data,
     }
     keys |= {"space": SMALL_SPACE | {"sublinear_tf": [True, False], "tokens": ["whitespace", "punctuation"]}}
-    gramtune.run(
-        keys | ({"metric": "rmse"} if "combine" in data else {}), train=rows(400, 0), test=rows(300, 1), workers=1
-    )
+    gramtune.run(keys, variant=variants, train=rows(400, 0), test=rows(300, 1), workers=1)
     report = tmp_path / "storage/study/report.html"
 
     page.goto(report.as_uri())

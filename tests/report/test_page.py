@@ -64,7 +64,7 @@ def test_variants_from_separate_runs_stand_side_by_side(command, read_report, pa
     command("worker", "study.toml", "--variant", "ridge-factored", "--trials", 1)
     assert command("report", "study.toml").out.strip() == "storage/demo/report.html"
     text, written = read_report(), summary()
-    test = written["scores"]["test"]["sum"]["spearman"]
+    test = written["scores"]["test"]["sum"]["rmse"]
     assert f"95% interval {test['low']:.3f} to {test['high']:.3f}" in text
     for part in (f"{written['cv']['nested']:.3f}", "from ridge", "its best member", "always the mean", "Table 1"):
         assert part in text

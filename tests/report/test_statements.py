@@ -16,6 +16,7 @@ from gramtune.report.data import ReportData
 from tests import oracle
 from tests.support import SMALL_SPACE, read_tsv, rich_table, run_study, summary, table, write_study
 
+pytestmark = pytest.mark.usefixtures("light_runs")
 TEST, BIASED = rich_table(40, 1), {"targets": ["found"], "selected": "selected", "selected_share": 0.2}
 NO_TEST = {"test": TEST[["text"]]}
 KINDS = {
@@ -29,7 +30,7 @@ KINDS = {
             "120 training and 40 test documents.",
             "2 finished trials for each of 2 targets",
             "over word n-grams of orders 1 to n, with n in 0..2 (0 is none); lowercase",
-            "Fixed were: character n-grams of orders 1 to 3; sublinear_tf false.",
+            "Fixed were: character n-grams of orders 1 to 3; sublinear_tf false; tokens whitespace.",
             "on folds drawn at random, keeping rows with the same level together",
             "For each target, the final model is the mean of the 2 best trials",
             "resamples of the 4 test groups",
@@ -148,30 +149,28 @@ def test_variants_with_other_metrics_are_paired_and_an_absent_one_is_named(comma
     difference = f1 - summary("word-svm")["scores"]["test"]["found"]["f1"]["value"]
     for shown in (printed, *page_text()):
         assert re.search(re.escape(f"{difference:+.3f}") + r" \[.*\] in bias-adjusted f1 from word-svm", shown)
-    assert "no finished trial or no outputs yet: word-logistic" in page_text()[0]
+    for shown in (command("report", study).err, *page_text()):
+        assert "There is no result of word-logistic, which has no finished trial yet." in shown
 
 
 def test_which_result_to_publish_and_a_model_worse_than_its_best_member(command):
-    command("run", write_study(variants=["ridge", "ridge-factored"], metric="rmse"))
+    space = SMALL_SPACE | {"ridge": {"alpha": 1e6}}
+    printed = command("run", write_study(variants=["ridge", "ridge-factored"], space=space, trials=2)).out
     results = [ReportData.load(Path("storage/demo", name)) for name in ("ridge", "ridge-factored")]
-    assert f"Publish {min(results, key=lambda result: result.summary.cv.best).name}:" in page_text()[0]
+    assert results[1].summary.cv.best < results[0].summary.cv.best
+    assert all("Publish ridge-factored:" in shown for shown in (printed, *page_text()))
+    assert "export study.toml --variant ridge-factored" in printed
 
     def cautions(difference, kind="best-member"):
         baseline = replace(results[0].summary.baselines[0], difference=difference, kind=kind)
-        return list(
-            advice.cautions([replace(results[0], summary=replace(results[0].summary, baselines=[baseline]))], [])
-        )
+        changed = replace(results[0].summary, baselines=[baseline])
+        return list(advice.result_warnings(replace(results[0], summary=changed)))
 
     assert "clearly worse than its best member" in cautions(Interval(0.2, 0.1, 0.3))[0]
     assert cautions(Interval(0.2, -0.1, 0.3)) == cautions(Interval(-0.2, -0.3, -0.1)) == []
     assert "clearly worse than a baseline" in cautions(Interval(0.2, 0.1, 0.3), "untuned")[0]
-
-
-def test_the_terminal_the_page_and_the_export_command_name_one_result(command):
-    space = SMALL_SPACE | {"ridge": {"alpha": 1e6}}
-    printed = command("run", write_study(variants=["ridge", "ridge-factored"], metric="rmse", space=space)).out
-    assert "Publish ridge-factored:" in printed
-    assert "export study.toml --variant ridge-factored" in printed
+    (warning,) = [one for one in summary()["warnings"] if "ridge is clearly worse than a baseline (untuned" in one]
+    assert warning in page_text()[0]
 
 
 def test_with_unlike_goals_the_first_listed_variant_counts(command):
@@ -194,7 +193,7 @@ def test_no_text_is_quoted_by_an_id_or_by_an_older_result(command):
     texts = list(table(30, seed=1).text)
     assert any(text in page_text()[0] for text in texts)
     warnings = command("report", write_study(**keys, quote_texts=False), "--variant", "ridge").err
-    assert "ridge-factored still quote texts" in warnings
+    assert "leaves them out: storage/demo/ridge-factored." in warnings
     shown = page_text()[0] + Path("storage/demo/ridge/errors.tsv").read_text(encoding="utf-8")
     assert not any(text in shown for text in texts)
 

@@ -67,7 +67,7 @@ def test_it_describes_studies_and_changes_them_only_if_allowed(crew, command):
     command("worker", write_study())
     address = dashboard(crew)
     detail = fetch(address + "api/studies/1")
-    assert detail["objective_names"] == ["spearman"]
+    assert detail["objective_names"] == ["rmse"]
     assert all(fact in detail["note"]["body"] for fact in ("80 documents", "ridge", "2..3"))
     for refused in ({"method": "DELETE"}, {"Host": "rebound.example"}):
         with pytest.raises(HTTPError, match="403"):

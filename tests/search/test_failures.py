@@ -15,8 +15,8 @@ import pytest
 from sqlalchemy import Engine, event, text
 from sqlalchemy.exc import OperationalError
 
+from gramtune.search.storage.database import Snapshot
 from gramtune.search.storage.failures import Kind, diagnose
-from gramtune.search.storage.snapshot import Snapshot
 from gramtune.study.options import Options
 from tests.conftest import missing
 from tests.crew import counts
@@ -142,7 +142,7 @@ def without_write_access(folder, *arguments):
     """Run a command while the folder is read-only. Root gives up its right to ignore permissions."""
     if os.geteuid() == 0 and not shutil.which("setpriv"):
         missing("setpriv")
-    prefix = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] * (os.geteuid() == 0)
+    prefix = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
     subprocess.run(["chmod", "-R", "a-w", folder], check=True)
     try:
         assert subprocess.run([*prefix, "touch", f"{folder}/new"], capture_output=True).returncode

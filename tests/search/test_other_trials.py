@@ -36,6 +36,11 @@ def status(command, *flags):
     return study
 
 
+def progress(command):
+    shown = status(command)
+    return shown["budget"], shown["finished"], shown["failed"]
+
+
 @pytest.mark.parametrize("sampler", ["random", "tpe"])
 @slow_on_postgresql
 def test_enqueue_tables_run_first_and_once(storage, command, sampler):
@@ -78,10 +83,10 @@ def test_trials_enqueued_through_optuna_run_even_when_the_budget_is_spent(storag
     study.enqueue_trial(
         GOOD, user_attrs=study.best_trial.user_attrs | {"problem_digest": "another", "converged": False}
     )
-    assert "`char_ngrams` is 8, outside" in command("run", "study.toml", "--trials", 4).err
+    assert "`char_ngrams` is 8, outside" in command("worker", "study.toml", "--trials", 4).err
     *_, refused, good = study.trials
     assert (refused.state, good.state, good.params) == (TrialState.FAIL, TrialState.COMPLETE, GOOD)
-    assert (summary()["budget"], summary()["finished"], summary()["failed"]) == (5, 5, 0)
+    assert progress(command) == (5, 5, 0)
 
 
 def test_a_cheap_result_never_lands_in_an_enqueued_trial_that_took_its_slot(load):
@@ -150,18 +155,18 @@ def test_a_trial_completed_by_hand_uses_up_its_slot(command, load):
         (studies,) = catalogue.register(database, [job_of("ridge", table())], 4, True, "")
         TrialQueue(database, *studies.values(), 4).claim()
     load().tell(0, 9.0)
-    assert "left out" in command("run", "study.toml").err
-    assert (summary()["finished"], summary()["failed"]) == (3, 1)
+    assert "left out" in command("worker", "study.toml").err
+    assert progress(command) == (4, 3, 1)
 
 
 @slow_on_postgresql
 def test_from_keeps_every_trial_with_all_its_parameters(storage, command, load):
     old_space = SMALL_SPACE | {"sublinear_tf": True, "lowercase": "all", "tokens": "punctuation"}
-    command("run", write_study(space=old_space, trials=8))
+    command("worker", write_study(space=old_space, trials=8))
     old = [(trial["score"], trial["params"]) for trial in status(command)["best"]]
     write_study(space=SMALL_SPACE | {"char_ngrams": {"low": 3, "high": 4}}, ensemble=12, blend=True)
     flags = ["--name", "new", "--from", "demo"]
-    assert "starts with 8 trials" in command("run", "study.toml", *flags).err
+    assert "starts with 8 trials" in command("run", "study.toml", *flags, "--variant", "ridge").err
     command("delete", "demo", "--yes")
     command("worker", "study.toml", *flags)
 
@@ -186,7 +191,7 @@ def test_from_refuses_what_cannot_be_compared(command):
     command("worker", write_study())
     command("worker", "study.toml", "--name", "taken")
     cases = {
-        "`metric` was spearman": ({"metric": "rmse"}, "new", "demo"),
+        "`metric` was rmse": ({"metric": "spearman"}, "new", "demo"),
         "`folds` was 3": ({"folds": 4}, "new", "demo"),
         "the texts differ": ({"train": table(seed=5)}, "new", "demo"),
         "none of this study's variants": ({"variant": "svm"}, "new", "demo"),

@@ -30,15 +30,15 @@ def simulated_race(score, direction="maximize", size=150):
     params = [draw(SPACE, 0, slot) for slot in range(size)]
     scores = np.array([[score(one, fold) for fold in range(FOLDS)] for one in params])
     study = SimpleNamespace(definition={"folds": FOLDS}, direction=direction)
-    history = SimpleNamespace(space=SPACE, study=study, finished=[], pruned=[])
-    race, left, run = Race(history, 10), list(range(size)), np.zeros(size, int)
+    stored = SimpleNamespace(space=SPACE, study=study, finished=[], pruned=[])
+    race, left, run = Race(stored, 10), list(range(size)), np.zeros(size, int)
     while contenders := race.contenders([params[slot] for slot in left]):
         slot = left.pop(contenders[0])
         attempt = Attempt(slot, params[slot])
         while run[slot] < FOLDS and not race.should_prune(attempt):
             run[slot] += 1
             attempt.fold_scores = scores[slot, : run[slot]].tolist()
-        ended = history.finished if run[slot] == FOLDS else history.pruned
+        ended = stored.finished if run[slot] == FOLDS else stored.pruned
         ended.append(TrialResult(slot, attempt.params, fmean(attempt.fold_scores or [0]), attempt.fold_scores))
     return scores, run
 
@@ -123,17 +123,17 @@ def test_a_raced_study_finds_the_same_model_and_says_what_it_pruned(storage, com
 
 
 def test_an_unfinished_race_is_not_taken_for_a_random_sample(command):
-    command("worker", write_study("svm", race=True, trials=200), "--workers", 1, "--trials", 1)
+    command("worker", write_study("svm", {"targets": ["kind"]}, race=True, trials=200), "--workers", 1, "--trials", 1)
     with Options().database() as database:
         (study,) = catalogue.all_studies(database)
-        queue = TrialQueue(database, study, 200, Strategy(leaders=3))
+        queue = TrialQueue(database, study, 200, Strategy(top_trials=3))
         for _ in range(24):
             attempt = queue.claim()
             attempt.fold_scores = [attempt.params["C"] + 0.1 * np.sin(attempt.slot * fold) for fold in range(3)]
             queue.record([attempt])
         database.write(lambda _: database.storage.set_study_user_attr(study.id, "budget", 200))
-        assert not queue.history.pruned
-        assert max(queue.history.ended) > 50
+        assert not queue.trials.pruned
+        assert max(queue.trials.ended) > 50
     command("ensemble", "study.toml")
     page = Path("storage/demo/report.html").read_text()
     assert "were raced" in page

@@ -103,7 +103,7 @@ def test_a_pruner_decides_as_it_does_in_optuna_itself(storage, variant):
     pruner = optuna.pruners.MedianPruner(n_startup_trials=3)
     written = gramtune.run(write_study(variant, trials=12), pruner=pruner, workers=1)[variant]
     stored, objective = trials(storage, f"demo/{variant}"), gramtune.objective("study.toml")
-    plain = optuna.create_study(direction="maximize", pruner=pruner)
+    plain = optuna.create_study(direction=objective.direction, pruner=pruner)
     for trial in stored:
         plain.enqueue_trial(trial.params)
     plain.optimize(objective, n_trials=12)
@@ -111,7 +111,7 @@ def test_a_pruner_decides_as_it_does_in_optuna_itself(storage, variant):
     for ours, theirs in zip(stored, plain.trials, strict=True):
         assert ours.intermediate_values == pytest.approx(theirs.intermediate_values)
         assert ours.value == pytest.approx(theirs.value)
-    assert written["pruned"] > 0
+    assert written["pruned"] == sum(trial.state.name == "PRUNED" for trial in plain.trials) > 0
     assert (written["finished"] + written["pruned"], written["failed"]) == (12, 0)
 
 

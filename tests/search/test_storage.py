@@ -9,7 +9,7 @@ import pytest
 import gramtune
 from gramtune.search.attempt import Attempt
 from gramtune.search.queue.trial_queue import TrialQueue
-from gramtune.search.sampling import slot_sampler
+from gramtune.search.sampling import slot_seed
 from gramtune.search.storage import catalogue
 from gramtune.study.options import Options
 from tests.crew import counts, outcomes, trials, write_puppet_study
@@ -23,7 +23,8 @@ def test_the_search_scores_as_the_plain_objective_does(storage, command, variant
     objective, stored = gramtune.objective("study.toml"), trials(storage, f"demo/{variant}")
     assert len(stored) == 4
     for slot, trial in enumerate(stored):
-        study = optuna.create_study(direction=objective.direction, sampler=slot_sampler(7, slot))
+        sampler = optuna.samplers.RandomSampler(seed=slot_seed(7, slot))
+        study = optuna.create_study(direction=objective.direction, sampler=sampler)
         study.optimize(objective, n_trials=1)
         assert (trial.params, trial.distributions) == (study.best_params, study.best_trial.distributions)
         assert trial.value == pytest.approx(study.best_value, abs=tolerance, rel=0)
@@ -45,7 +46,7 @@ def test_a_changed_study_is_refused_and_left_as_it_was(storage, command):
     changes = {
         "`seed` was 0 and is now 1": {"seed": 1},
         "`folds` was 3": {"folds": 4},
-        "`metric` was spearman": {"metric": "rmse"},
+        "`metric` was rmse": {"metric": "spearman"},
         "`space.char_ngrams` was 2..3": {"space": {}},
         "the texts differ": {"train": table().assign(text=lambda frame: frame.text + "!")},
         "the targets' values differ": {"train": table().assign(x=lambda frame: frame.x + 1)},
@@ -91,7 +92,7 @@ def test_a_bad_trial_fails_once_with_its_reason(storage, command, flaw, reason):
 
 def test_a_study_whose_first_trials_all_fail_stops(storage, command):
     assert "the puppet broke" in command("run", write_puppet_study(500, "raise"), status=1).err
-    assert counts(storage)["failed"] < 10
+    assert 5 <= counts(storage)["failed"] < 10
 
 
 def test_a_timeout_says_how_to_go_on(storage, command):

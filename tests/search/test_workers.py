@@ -84,7 +84,7 @@ def test_other_searches_through_mishaps(storage, crew, request, rows, keys):
     stored, objective = trials(storage, "demo/ridge"), gramtune.objective("study.toml")
     assert [trial.user_attrs["slot"] for trial in stored] == list(range(keys["trials"]))
     assert len({frozenset(trial.params.items()) for trial in stored}) == keys["trials"]
-    assert {trial.state.name for trial in stored} == {"COMPLETE", *["PRUNED"] * ("race" in keys)}
+    assert {trial.state.name for trial in stored} == ({"COMPLETE", "PRUNED"} if "race" in keys else {"COMPLETE"})
     finished = [trial for trial in stored if trial.state.name == "COMPLETE"]
     for trial in finished[:: len(finished) // 100 + 1]:
         assert trial.value == objective(optuna.trial.FixedTrial(trial.params))

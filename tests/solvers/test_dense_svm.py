@@ -8,7 +8,7 @@ from gramtune.solvers import dense_svm
 from gramtune.solvers.dense_svm import Spectrum, solve
 
 
-def cv(size=600, width=40, classes=5, side_columns=0, noise=2.0):
+def sample(size=600, width=40, classes=5, side_columns=0, noise=2.0):
     """Rows like centred embeddings, in classes of unlike sizes, and the signs of one class against the rest."""
     random = np.random.default_rng(0)
     shares = 0.5 ** np.arange(classes)
@@ -40,7 +40,7 @@ def assert_optimal(solution, rows, costs):
     ids=["plain", "side columns", "wide", "side columns alone", "separable"],
 )
 def test_distances_match_scikit_learn(shape, c):
-    rows, signs = cv(**shape)
+    rows, signs = sample(**shape)
     costs = c * np.hstack([signs, balanced(signs)])
     costs[5::4] = 0
     assert_optimal(solve(rows, costs), rows, costs)
@@ -48,13 +48,13 @@ def test_distances_match_scikit_learn(shape, c):
 
 def test_rows_that_span_several_blocks_and_lanes_in_several_tiles(monkeypatch):
     monkeypatch.setattr(dense_svm, "_PAIRS_AT_ONCE", 2000)
-    rows, signs = cv(size=1001, width=201)
+    rows, signs = sample(size=1001, width=201)
     signs *= np.random.default_rng(1).random(signs.shape) < 0.8
     assert_optimal(solve(rows, signs), rows, signs)
 
 
 def test_neither_the_start_nor_the_spectrum_changes_the_optimum():
-    rows, signs = cv()
+    rows, signs = sample()
     earlier = solve(rows, 20 * signs).weights
     for start in (earlier, -earlier, solve(rows, signs).weights):
         start.flags.writeable = False
@@ -62,7 +62,7 @@ def test_neither_the_start_nor_the_spectrum_changes_the_optimum():
 
 
 def test_a_lane_without_rows_has_no_weights():
-    rows, signs = cv()
+    rows, signs = sample()
     signs[:, 1] = 0
     assert not solve(rows, signs, np.ones((41, 5))).weights[:, 1].any()
     assert not solve(rows, 0 * signs).weights.any()
@@ -76,11 +76,11 @@ def test_rows_of_zeros_leave_only_the_intercept():
 
 def test_running_out_of_steps_is_reported(monkeypatch):
     monkeypatch.setattr(dense_svm, "_MOST_STEPS", 2)
-    assert not solve(*cv()).converged
+    assert not solve(*sample()).converged
 
 
 @pytest.mark.parametrize("c", [10, 1e4])
 def test_rounding_does_not_keep_large_problems_from_converging(c, monkeypatch):
     monkeypatch.setattr(dense_svm, "_MOST_STEPS", 200)
-    rows, signs = cv(size=30_000, width=12, noise=4)
+    rows, signs = sample(size=30_000, width=12, noise=4)
     assert_optimal(solve(rows, c * signs), rows, c * signs)

@@ -7,11 +7,11 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import gramtune
-from gramtune.variants.inputs import PredictBatch
 from tests import oracle
-from tests.support import evaluator_of, job_of, refit, rich_table, run_study, table, write_study
+from tests.support import evaluator_of, job_of, rich_table, run_study, table, write_study
 from tests.tiny_encoder import build_tiny_encoder
 
+pytestmark = pytest.mark.usefixtures("light_runs")
 INPUTS = {"vectors": "vector", "features": ["age", "city"]}
 
 
@@ -21,13 +21,10 @@ def plain_rows(frame, held):
     return transformer.fit_transform(wide[~held]), transformer.transform(wide[held])
 
 
-def assert_trial_and_member_give(expected, job, params, within):
-    held = job.cv.data.folds == 0
-    ((member, _),) = refit(job, params, ~held).members
-    np.testing.assert_allclose(member.scores(PredictBatch(job.cv.corpus.take(held))).values, expected, 0, within)
-    evaluator = evaluator_of(job)
+def assert_warm_trial_gives(expected, search, params, within):
+    evaluator = evaluator_of(search)
     for warm_up in (params | {"C": 0.05, "alpha": 50.0}, params):
-        scores = evaluator.scores(job.cv.targets[0], warm_up, 0)
+        scores = evaluator.scores(search.cv.targets[0], warm_up, 0)
     np.testing.assert_allclose(scores.values, expected, 0, within)
 
 
@@ -40,22 +37,22 @@ def frame():
 
 @pytest.mark.parametrize(("target", "class_weight"), [("kind", "none"), ("level", "balanced"), ("found", "balanced")])
 def test_dense_svm_is_linear_svc(frame, target, class_weight):
-    job = job_of("dense-svm", frame, INPUTS | {"targets": [target], "fold": "fold"})
+    search = job_of("dense-svm", frame, INPUTS | {"targets": [target], "fold": "fold"})
     params, held, labels = {"C": 2.0, "class_weight": class_weight}, frame.fold == 0, frame[target]
     train, new = plain_rows(frame, held)
     expected = oracle.both_sides(oracle.distances(params, train, labels[~held], new, np.unique(labels)))
-    assert_trial_and_member_give(expected, job, params, 2e-3)
+    assert_warm_trial_gives(expected, search, params, 2e-3)
 
 
 def test_dense_ridge_is_ridge(frame):
-    job, held = job_of("dense-ridge", frame, INPUTS | {"fold": "fold"}), frame.fold == 0
+    search, held = job_of("dense-ridge", frame, INPUTS | {"fold": "fold"}), frame.fold == 0
     train, new = plain_rows(frame, held)
     expected = Ridge(0.3).fit(train, (frame.x + frame.y)[~held]).predict(new)
-    assert_trial_and_member_give(expected[:, None], job, {"alpha": 0.3}, 1e-5)
+    assert_warm_trial_gives(expected[:, None], search, {"alpha": 0.3}, 1e-5)
 
 
 def test_a_model_names_the_columns_that_it_needs(command):
-    run_study(["svm", "dense-svm"], INPUTS | {"targets": ["kind"]}, blend=True)
+    run_study(["svm", "dense-svm"], INPUTS | {"targets": ["kind"]}, trials=1)
     new, dense = rich_table(5, 2), "storage/demo/dense-svm/model.gramtune"
     new.drop(columns="age").to_json("new.jsonl", orient="records", lines=True)
     for verb in ("predict", "evaluate"):
@@ -97,7 +94,7 @@ def test_a_study_with_an_encoder(command, monkeypatch):
         in command("init", "train.csv", "--text", "text", "--target", "kind", "--embeddings", "encoder").out
     )
     assert "forecast embedding" in command("check", "study.toml").out
-    command("run", "study.toml", "--trials", 2, "--workers", 2)
+    command("run", "study.toml", "--trials", 2, "--workers", 2, "--variant", "svm,nb-svm,dense-svm")
     assert "forecast embedding" not in command("check", "study.toml").out
     model = "storage/train/dense-svm/model.gramtune"
     before = command("predict", model, "train.csv").out

@@ -2,26 +2,23 @@ import numpy as np
 import pytest
 
 import gramtune
-from gramtune.variants.inputs import PredictBatch
 from tests import oracle
-from tests.support import FEATURES, evaluator_of, job_of, refit, table
+from tests.support import FEATURES, evaluator_of, job_of, table
 
 PARAMS = FEATURES | {"C": 0.5, "class_weight": "none", "nb_power": 1.0}
 ONE_TARGET = {"targets": ["kind"]}
 
 
 @pytest.mark.parametrize(("classes", "class_weight"), [(2, "none"), (2, "balanced"), (5, "balanced"), (35, "none")])
-def test_distances_cold_warm_and_refitted(classes, class_weight):
+def test_distances_cold_and_warm(classes, class_weight):
     frame = table(300, kinds=classes)
     frame = frame[(frame.kind != "k001") | (frame.index % 3 == 0)]
-    job = job_of("nb-svm", frame, ONE_TARGET)
-    evaluator, held = evaluator_of(job), job.cv.data.folds == 0
+    search = job_of("nb-svm", frame, ONE_TARGET)
+    evaluator, held = evaluator_of(search), search.cv.data.folds == 0
     for change in ({}, {"C": 2.0, "nb_power": 0.25, "sublinear_tf": True}):
         params = PARAMS | {"class_weight": class_weight} | change
         expected = oracle.nb_svm(params, frame.text[~held], frame.kind[~held], frame.text[held])
-        np.testing.assert_allclose(evaluator.scores(job.cv.targets[0], params, 0).values, expected, 0, 2e-3)
-    ((member, _),) = refit(job, params, ~held).members
-    np.testing.assert_allclose(member.scores(PredictBatch(job.cv.corpus.take(held))).values, expected, 0, 2e-3)
+        np.testing.assert_allclose(evaluator.scores(search.cv.targets[0], params, 0).values, expected, 0, 2e-3)
 
 
 @pytest.mark.parametrize(

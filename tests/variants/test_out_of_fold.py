@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from gramtune.results.exact import Refitter
+from gramtune.results.exact import ExactFitter
+from gramtune.tasks.prediction import ScoreKind
 from gramtune.variants.base import MemberSpec
-from gramtune.variants.scores import ScoreKind
 from tests import oracle
 from tests.support import evaluator_of, job_of, table
 
@@ -22,20 +22,21 @@ def plain_probabilities(params, frame, held):
 
 def test_the_forest_gives_probabilities_whether_it_grows_or_reuses_trees():
     frame = table()
-    job = job_of("word-forest", frame)
-    evaluator, held = evaluator_of(job), job.cv.data.folds == 1
+    search = job_of("word-forest", frame)
+    evaluator, held = evaluator_of(search), search.cv.data.folds == 1
     for trees in (6, 3, 9):
         params = FOREST | {"trees": trees}
-        scores = evaluator.scores(job.cv.targets[0], params, 1)
+        scores = evaluator.scores(search.cv.targets[0], params, 1)
         assert scores.kind is ScoreKind.PROBABILITIES
         np.testing.assert_allclose(scores.values, plain_probabilities(params, frame, held), atol=1e-6)
 
 
 def test_the_forests_out_of_fold_scores_are_in_the_documents_order():
     frame = table()
-    job = job_of("word-forest", frame)
-    (output,) = Refitter(job.variant, job.cv).out_of_fold([MemberSpec(job.cv.targets[0], FOREST)])
+    search = job_of("word-forest", frame)
+    specs = [MemberSpec(search.cv.targets[0], FOREST)]
+    (output,) = ExactFitter(search, specs, workers=1).out_of_fold(specs)
     expected = np.full((len(frame), 2), np.nan)
-    for held in job.cv.data.fold_masks:
+    for held in search.cv.data.fold_masks:
         expected[held] = plain_probabilities(FOREST, frame, held)
     assert output.prediction.scores["found"] == pytest.approx(expected, abs=1e-6)

@@ -40,7 +40,7 @@ CASES = [
 @pytest.mark.parametrize(("corpus", "params", "expected", "tolerance"), CASES)
 @pytest.mark.slow
 def test_fold_scores(corpus, params, expected, tolerance):
-    experiment = Study.open(CORPORA / corpus, Options())
-    job = experiment.search(experiment.variants[0])
-    scores = [fold.score for fold in evaluator_of(job).fold_scores(job.cv.targets[0], params)]
+    study = Study.open(CORPORA / corpus, Options())
+    search = study.search(study.variants[0])
+    scores = [fold.score for fold in evaluator_of(search).fold_scores(search.cv.targets[0], params)]
     np.testing.assert_allclose(scores, expected, rtol=0, atol=tolerance)

@@ -33,11 +33,11 @@ def assert_close(ours, theirs, targets):
 @pytest.mark.parametrize("alpha", [1e-5, 0.001, 1.0, 50.0])
 def test_fold_predictions(variant, alpha):
     frame = authored()
-    job, params = job_of(variant, frame, DOCUMENTS), FEATURES | {"alpha": alpha}
+    search, params = job_of(variant, frame, DOCUMENTS), FEATURES | {"alpha": alpha}
     documents = frame.groupby("author").agg(text=("text", "\n".join), x=("x", "first"), y=("y", "first"))
     documents["sum"] = documents.x + documents.y
-    evaluator, held = evaluator_of(job), job.cv.data.folds == 1
-    for target in job.cv.targets:
+    evaluator, held = evaluator_of(search), search.cv.data.folds == 1
+    for target in search.cv.targets:
         expected = oracle.ridge(params, documents.text[~held], documents[target.name][~held], documents.text[held])
         assert_close(evaluator.scores(target, params, 1).values[:, 0], expected, documents[target.name])
 
@@ -45,11 +45,11 @@ def test_fold_predictions(variant, alpha):
 @pytest.mark.usefixtures("_form")
 def test_per_text_averages_a_documents_rows():
     frame = authored()
-    job, params = job_of("ridge-per-text", frame, DOCUMENTS), FEATURES | {"alpha": 0.3}
-    held = (job.cv.data.folds == 0)[frame.author]
+    search, params = job_of("ridge-per-text", frame, DOCUMENTS), FEATURES | {"alpha": 0.3}
+    held = (search.cv.data.folds == 0)[frame.author]
     rows = oracle.ridge(params, frame.text[~held], (frame.x + frame.y)[~held], frame.text[held])
     expected = pd.Series(rows).groupby(frame.author[held].to_numpy()).mean()
-    assert_close(evaluator_of(job).scores(job.cv.targets[0], params, 0).values[:, 0], expected, frame.x + frame.y)
+    assert_close(evaluator_of(search).scores(search.cv.targets[0], params, 0).values[:, 0], expected, frame.x + frame.y)
 
 
 @given(
@@ -67,36 +67,38 @@ def test_refitted_member_on_odd_texts(examples, new, alpha, offset, sublinear):
 
 
 def test_a_score_does_not_depend_on_the_other_planned_trials(tmp_path):
-    job, params = job_of("ridge", table()), FEATURES | {"alpha": 7.0}
-    (target,) = job.cv.targets
-    planned = evaluator_of(job, tmp_path)
+    search, params = job_of("ridge", table()), FEATURES | {"alpha": 7.0}
+    (target,) = search.cv.targets
+    planned = evaluator_of(search, tmp_path)
     planned.plan([params, params | {"alpha": 0.001}, params | {"char_ngrams": 2, "word_ngrams": 1}])
     for fold in range(3):
         assert sum(planned.prepare(fold)) == pytest.approx(1)
-    assert list(planned.fold_scores(target, params)) == list(evaluator_of(job).fold_scores(target, params))
+    assert list(planned.fold_scores(target, params)) == list(evaluator_of(search).fold_scores(target, params))
 
 
 def test_prepared_paths_serve_another_process_and_damaged_ones_are_solved_again(tmp_path, monkeypatch):
-    job, params = job_of("ridge", table()), FEATURES | {"alpha": 1.0}
-    (target,) = job.cv.targets
-    expected = list(evaluator_of(job, tmp_path).fold_scores(target, params))
+    search, params = job_of("ridge", table()), FEATURES | {"alpha": 1.0}
+    (target,) = search.cv.targets
+    expected = list(evaluator_of(search, tmp_path).fold_scores(target, params))
     with monkeypatch.context() as patch:
         patch.delattr(solver, "solve_paths")
-        assert list(evaluator_of(job, tmp_path).fold_scores(target, params)) == expected
+        assert list(evaluator_of(search, tmp_path).fold_scores(target, params)) == expected
     for path in tmp_path.glob("*.npy"):
         path.write_bytes(path.read_bytes()[:200])
-    assert list(evaluator_of(job, tmp_path).fold_scores(target, params)) == expected
+    assert list(evaluator_of(search, tmp_path).fold_scores(target, params)) == expected
 
 
 def test_a_path_that_stops_short_is_marked(monkeypatch):
     monkeypatch.setattr(solver, "MOST_STEPS", 2)
-    job = job_of("ridge", table())
-    assert not evaluator_of(job).scores(job.cv.targets[0], FEATURES | {"alpha": 0.01}, 0).converged
+    search = job_of("ridge", table())
+    assert not evaluator_of(search).scores(search.cv.targets[0], FEATURES | {"alpha": 0.01}, 0).converged
 
 
 def test_standardize_scales_fit_and_gold_alike():
     frame = table()
     scaled = frame.assign(**{name: (frame[name] - frame[name].mean()) / frame[name].std(ddof=0) for name in "xy"})
-    jobs = job_of("ridge", frame, {"standardize": True}, metric="rmse"), job_of("ridge", scaled, metric="rmse")
-    ours, theirs = (list(evaluator_of(job).fold_scores(job.cv.targets[0], FEATURES | {"alpha": 1.0})) for job in jobs)
+    searches = job_of("ridge", frame, {"standardize": True}, metric="rmse"), job_of("ridge", scaled, metric="rmse")
+    ours, theirs = (
+        list(evaluator_of(search).fold_scores(search.cv.targets[0], FEATURES | {"alpha": 1.0})) for search in searches
+    )
     np.testing.assert_allclose(ours, theirs)

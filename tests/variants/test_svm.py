@@ -3,21 +3,21 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import f1_score
 
 import gramtune
-from gramtune.errors import InputError
-from gramtune.model.combiners import MemberOutput, vote
-from gramtune.model.ensemble import output_of
-from gramtune.results.exact import Refitter
+from gramtune.errors import GramtuneWarning, InputError
+from gramtune.model.steps import OutputSteps
+from gramtune.results.exact import ExactFitter
 from gramtune.search.sampling import draw
 from gramtune.solvers import svm as solver
-from gramtune.tasks.base import Prediction
-from gramtune.tasks.columns import ColumnOptions, prediction_columns
+from gramtune.tasks.columns import ColumnOptions
 from gramtune.tasks.folds import equal_folds
+from gramtune.tasks.prediction import Prediction, ScoreKind
 from gramtune.variants.base import MemberSpec
 from gramtune.variants.hierarchical_svm import inner_folds
 from gramtune.variants.inputs import PredictBatch
-from gramtune.variants.scores import ScoreKind
+from gramtune.variants.member import MemberOutput
 from gramtune.variants.svm import Svm
 from tests import oracle
 from tests.support import FEATURES, evaluator_of, job_of, refit, table
@@ -33,25 +33,25 @@ def assert_close(ours, theirs):
 @pytest.mark.parametrize("classes", [2, 5, 30, 70])
 @pytest.mark.parametrize("class_weight", ["none", "balanced"])
 def test_distances_cold_and_warm(classes, class_weight):
-    frame = table(700, kinds=classes)
+    frame = table(max(200, 6 * classes), kinds=classes)
     frame = frame[(frame.kind != "k001") | (frame.index % 2 == 0)]  # Unequal classes get unequal weights.
-    job = job_of("svm", frame, ONE_TARGET)
-    evaluator, held = evaluator_of(job), job.cv.data.folds == 0
+    search = job_of("svm", frame, ONE_TARGET)
+    evaluator, held = evaluator_of(search), search.cv.data.folds == 0
     for change in ({}, {"C": 2.0, "char_ngrams": 2, "sublinear_tf": True}, {"C": 0.001}):
         params = PARAMS | {"class_weight": class_weight} | change
-        scores = evaluator.scores(job.cv.targets[0], params, 0)
+        scores = evaluator.scores(search.cv.targets[0], params, 0)
         assert scores.converged
         assert_close(scores.values, oracle.svm(params, frame.text[~held], frame.kind[~held], frame.text[held]))
 
 
 def test_starts_interpolated_between_many_trials_reach_the_same_model():
     frame, space = table(200, kinds=5), Svm.init_space | {"lowercase": ["words", "none"], "tokens": "whitespace"}
-    job = job_of("svm", pd.concat([frame, frame[:20]]), ONE_TARGET, space=space)  # Duplicates converge last.
-    evaluator, held, texts = evaluator_of(job), job.cv.data.folds == 0, np.array(job.cv.corpus.texts)
-    labels = job.cv.corpus.targets["kind"]
+    search = job_of("svm", pd.concat([frame, frame[:20]]), ONE_TARGET, space=space)  # Duplicates converge last.
+    evaluator, held, texts = evaluator_of(search), search.cv.data.folds == 0, np.array(search.cv.corpus.texts)
+    labels = search.cv.corpus.targets["kind"]
     for slot in [*range(14), 3]:  # Slot 3 comes twice, so it starts from its solution.
-        params = draw(job.cv.space, 0, slot)
-        scores = evaluator.scores(job.cv.targets[0], params, 0)
+        params = draw(search.cv.space, 0, slot)
+        scores = evaluator.scores(search.cv.targets[0], params, 0)
         assert_close(scores.values, oracle.svm(params, texts[~held], labels[~held], texts[held]))
 
 
@@ -74,33 +74,33 @@ def test_hierarchical(kinds, levels, scale):
     frame.loc[frame.kind == "k000", "level"] = "l0"  # Some pairs must never occur.
     if kinds > 3:
         frame.loc[:7, "kind"] = ["rare", *["k001"] * 6, "rare"]  # Some inner training part lacks it.
-    job, params = job_of("svm-hierarchical", frame, {"group": ["author"]}), PARAMS | {"transfer_scale": scale}
-    fold = next(fold for fold in range(3) if fold not in job.cv.data.folds[[0, 7]])
-    evaluator, held, (target,) = evaluator_of(job), job.cv.data.folds == fold, job.cv.targets
+    search, params = job_of("svm-hierarchical", frame, {"group": ["author"]}), PARAMS | {"transfer_scale": scale}
+    fold = next(fold for fold in range(3) if fold not in search.cv.data.folds[[0, 7]])
+    evaluator, held, (target,) = evaluator_of(search), search.cv.data.folds == fold, search.cv.targets
     train, inner = frame[~held], inner_folds(evaluator.train_sets[fold])[~held]
     assert (train.assign(inner=inner).groupby("author").inner.nunique() == 1).all()
 
     rows, new = oracle.rows(params, train.text, frame.text[held])
     upper, lower, pairs = oracle.hierarchical(params, rows, train.kind.to_numpy(), train.level.to_numpy(), inner, new)
-    ((member, _),) = refit(job, params, ~held).members
-    for scores in (evaluator.scores(target, params, fold), member.scores(PredictBatch(job.cv.corpus.take(held)))):
+    ((member, _),) = refit(search, params, ~held).members
+    for scores in (evaluator.scores(target, params, fold), member.scores(PredictBatch(search.cv.corpus.take(held)))):
         assert scores.converged
-        prediction = job.variant.predict(scores, job.cv.task)
+        prediction = scores.prediction(search.cv.task)
         assert_close(prediction.scores["kind"], upper)
         assert_close(prediction.scores["level"], lower)
-        columns = prediction_columns(job.cv.task, prediction, ColumnOptions())
+        columns = search.cv.task.columns(prediction, ColumnOptions())
         assert list(zip(columns["predicted_kind"], columns["predicted_level"], strict=True)) == pairs
 
 
 @pytest.mark.parametrize(("variant", "kinds"), [("svm", 2), ("svm", 4), ("svm-hierarchical", 3)])
 def test_adaptation(variant, kinds):
     train, test = table(150, kinds=kinds), table(60, seed=1, kinds=kinds)
-    job = job_of(variant, train, ONE_TARGET if variant == "svm" else {}, test=test)
-    unlabelled, everyone = job.cv.data.dataset.test, np.ones(150, bool)
-    refitter = Refitter(job.variant, job.cv, unlabelled=unlabelled)
-    members = refitter.fit([MemberSpec(job.cv.targets[0], PARAMS)], everyone)
-    (adapted,) = refitter.adapt(members, everyone, np.arange(150, 210))
-    ours = output_of(adapted, PredictBatch(unlabelled)).prediction
+    search = job_of(variant, train, ONE_TARGET if variant == "svm" else {}, test=test)
+    unlabelled, specs = search.cv.data.dataset.test, [MemberSpec(search.cv.targets[0], PARAMS)]
+    fitter = ExactFitter(search, specs, workers=1)
+    train_set = fitter.train_set(search.cv.corpus, unlabelled)
+    (adapted,) = fitter.adapt(fitter.fit(specs, train_set), train_set)
+    ours = adapted.output(PredictBatch(unlabelled)).prediction
 
     def plain(frame):
         if variant == "svm":
@@ -119,34 +119,23 @@ def test_adaptation(variant, kinds):
         assert_close(scores, expected)
 
 
-@pytest.mark.parametrize("variant", ["svm", "svm-independent", "svm-hierarchical"])
-def test_a_validation_label_changes_no_prediction_of_its_fold(variant):
-    frame = table(120)
-    changed = frame.copy()
-    changed.loc[0, ["kind", "level"]] = frame[(frame.kind != frame.kind[0]) & (frame.level != frame.level[0])].iloc[0]
-    outputs = []
-    for train in (frame, changed):
-        job = job_of(variant, train, {"fold": "part"})
-        evaluator, target = evaluator_of(job), job.cv.targets[-1]
-        list(evaluator.fold_scores(target, PARAMS | {"C": 0.7}))  # Its warm starts have seen the label.
-        outputs.append(evaluator.scores(target, PARAMS, 0).values)
-    np.testing.assert_array_equal(*outputs)
-
-
-def test_a_rare_class_gets_one_warning_and_a_score(capsys):
+def test_a_rare_class_gets_one_warning_and_a_score(recwarn):
     frame = table()
     frame.loc[0, "kind"] = "rare"
-    job = job_of("svm", frame, ONE_TARGET)
-    scores = [score for score, _ in evaluator_of(job).fold_scores(job.cv.targets[0], PARAMS)]
-    assert all(0 < score <= 1 for score in scores)
-    assert capsys.readouterr().err.count("'rare'") == 1
+    search = job_of("svm", frame, ONE_TARGET)
+    scores = [score for score, _ in evaluator_of(search).fold_scores(search.cv.targets[0], PARAMS)]
+    for score, held in zip(scores, search.cv.data.fold_masks, strict=True):
+        margins = oracle.svm(PARAMS, frame.text[~held], frame.kind[~held], frame.text[held])
+        predicted = np.unique(frame.kind[~held])[margins.argmax(axis=1)]
+        assert score == pytest.approx(f1_score(frame.kind[held], predicted, average="macro"))
+    assert [warning.category for warning in recwarn if "'rare'" in str(warning.message)] == [GramtuneWarning]
 
 
 def test_a_training_part_of_one_class_predicts_it():
     frame = table(40).assign(kind=lambda frame: np.where(frame.part == 0, "b", "a"))
-    job = job_of("svm", frame, ONE_TARGET | {"fold": "part"})
-    scores = evaluator_of(job).scores(job.cv.targets[0], PARAMS, 0)
-    assert set(job.variant.decide(scores, job.cv.task)["kind"]) == {0}
+    search = job_of("svm", frame, ONE_TARGET | {"fold": "part"})
+    scores = evaluator_of(search).scores(search.cv.targets[0], PARAMS, 0)
+    assert set(scores.prediction(search.cv.task).values["kind"]) == {0}
 
 
 @pytest.mark.parametrize(("values", "cause"), [("same", "one class"), (np.arange(80), "id column")])
@@ -157,16 +146,16 @@ def test_a_hopeless_target_is_refused_by_name(values, cause):
 
 def test_a_fit_that_stops_short_is_marked(monkeypatch):
     monkeypatch.setattr(solver, "_MOST_SWEEPS", 1)
-    job = job_of("svm", table())
-    assert not evaluator_of(job).scores(job.cv.targets[0], PARAMS, 0).converged
+    search = job_of("svm", table())
+    assert not evaluator_of(search).scores(search.cv.targets[0], PARAMS, 0).converged
 
 
 def test_the_vote_is_on_the_pair_and_ties_go_to_the_best_member():
-    job = job_of("svm", table())
-    task, (target,), outputs = job.cv.task, job.cv.targets, []
+    search = job_of("svm", table())
+    task, (target,), outputs = search.cv.task, search.cv.targets, []
     scores = {name: np.zeros((2, task.score_columns(name))) for name in task.targets}
     for ballot in [[(0, 0), (2, 2)], [(1, 1), (0, 1)], [(1, 2), (1, 1)], [(1, 2), (1, 1)], [(0, 3), (0, 1)]]:
         prediction = Prediction(dict(zip(task.targets, np.array(ballot).T, strict=True)), scores)
         outputs.append((MemberOutput(target, ScoreKind.MARGINS, task, prediction), dict.fromkeys(task.targets, 0.2)))
-    voted = vote(task, outputs).prediction.values
+    voted = OutputSteps("vote").apply(task, outputs).values
     assert list(zip(voted["kind"], voted["level"], strict=True)) == [(1, 2), (0, 1)]

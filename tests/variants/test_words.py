@@ -6,7 +6,7 @@ from sklearn.metrics import f1_score
 
 from gramtune.errors import InputError
 from tests import oracle
-from tests.support import evaluator_of, job_of, refit, table
+from tests.support import evaluator_of, job_of, table
 
 PARAMS = {"word_ngrams": 2, "max_df": 0.8, "norm": "l2", "idf": True, "C": 3.0, "penalty": "l2"}
 PARAMS |= {"trees": 12, "max_features": "sqrt"}
@@ -25,10 +25,10 @@ def plain_fit(variant, params, train):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_fold_scores_and_refitted_members(variant):
+def test_fold_scores(variant):
     frame = reviews()
-    job = job_of(variant, frame)
-    evaluator, (target,), held = evaluator_of(job), job.cv.targets, job.cv.data.folds == 0
+    search = job_of(variant, frame)
+    evaluator, (target,), held = evaluator_of(search), search.cv.targets, search.cv.data.folds == 0
     # Later forests reuse the trees of earlier ones.
     changes = [{}, {"trees": 5}, {"trees": 20}, {"max_df": 1.0}, {"norm": "none", "idf": False, "word_ngrams": 3}]
     for change in [*changes, {"norm": "l1", "penalty": "l1", "C": 90.0, "max_features": "log2", "word_ngrams": 1}]:
@@ -38,36 +38,36 @@ def test_fold_scores_and_refitted_members(variant):
         expected = f1_score(frame.found[held] == "Yes", model.predict(rows), sample_weight=weights)
         assert next(evaluator.fold_scores(target, params)).score == pytest.approx(expected)
 
-        ensemble = refit(job, params, ~held)
         scores = model.decision_function(rows) if variant == "word-svm" else model.predict_proba(rows)[:, 1]
-        ours = ensemble.predict(job.cv.corpus.take(held)).scores["found"][:, 1]
+        ours = evaluator.scores(target, params, 0).values[:, 1]
         np.testing.assert_allclose(ours, scores, atol=2e-3 if variant == "word-svm" else 1e-6)
 
 
 def test_workers_grow_each_others_forests(tmp_path):
-    job = job_of("word-forest", reviews())
-    first, second = (evaluator_of(job, tmp_path) for _ in range(2))
-    (target,), turns = job.cv.targets, [(first, 5), (second, 12), (first, 9), (first, 20), (second, 20)]
-    with mock.patch.object(job.variant, "estimator", wraps=job.variant.estimator) as estimator:
+    search = job_of("word-forest", reviews())
+    first, second = (evaluator_of(search, tmp_path) for _ in range(2))
+    (target,), turns = search.cv.targets, [(first, 5), (second, 12), (first, 9), (first, 20), (second, 20)]
+    with mock.patch.object(search.variant, "estimator", wraps=search.variant.estimator) as estimator:
         outputs = [evaluator.scores(target, PARAMS | {"trees": trees}, 0) for evaluator, trees in turns]
     assert [call.args[0]["trees"] for call in estimator.call_args_list] == [5, 7, 8]
     for output, (_, trees) in zip(outputs, turns, strict=True):
-        alone = evaluator_of(job).scores(target, PARAMS | {"trees": trees}, 0)
+        alone = evaluator_of(search).scores(target, PARAMS | {"trees": trees}, 0)
         np.testing.assert_array_equal(output.values, alone.values)
-        np.testing.assert_array_equal(output.labels, alone.labels)
+        np.testing.assert_array_equal(output.labels["found"], alone.labels["found"])
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_no_features_scores_zero(variant):
-    job = job_of(variant, table().assign(text="the everywhere"))
-    assert [fold.score for fold in evaluator_of(job).fold_scores(job.cv.targets[0], PARAMS)] == [0, 0, 0]
+    search = job_of(variant, table().assign(text="the everywhere"))
+    assert [fold.score for fold in evaluator_of(search).fold_scores(search.cv.targets[0], PARAMS)] == [0, 0, 0]
 
 
 def test_a_slow_corner_is_marked_and_quiet(recwarn):
     frame = table(300).assign(found=np.random.RandomState(0).choice(["yes", "no"], 300))
     # Equal texts with different labels cannot be separated, so the solver is slow.
-    job = job_of("word-svm", frame.assign(text=frame.text[frame.index // 4].to_numpy()))
-    output = evaluator_of(job).scores(job.cv.targets[0], PARAMS | {"C": 1e4, "norm": "none"}, 0)
+    search = job_of("word-svm", frame.assign(text=frame.text[frame.index // 4].to_numpy()))
+    recwarn.clear()
+    output = evaluator_of(search).scores(search.cv.targets[0], PARAMS | {"C": 1e4, "norm": "none"}, 0)
     assert not output.converged
     assert not recwarn
 

@@ -2,7 +2,9 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Callable
+from functools import cache
 
 import typer
 
@@ -10,7 +12,7 @@ from gramtune.cli import models, storage, studies
 from gramtune.cli.flags import spread_lists, with_shared_flags
 from gramtune.cli.interrupts import Interrupts
 from gramtune.console import notice, progress_scope
-from gramtune.errors import GramtuneError, translate_os_errors
+from gramtune.errors import GramtuneError, GramtuneWarning, translate_os_errors
 
 app = typer.Typer(
     help="Hyperparameter studies of linear text models.",
@@ -69,7 +71,10 @@ def _flush_output() -> None:
 
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    with Interrupts() as interrupts, progress_scope():
+    with Interrupts() as interrupts, progress_scope(), warnings.catch_warnings():
+        warnings.simplefilter("always", GramtuneWarning)
+        show_once = cache(notice)
+        warnings.showwarning = lambda message, *_, **__: show_once(f"Warning: {message}")
         try:
             with translate_os_errors():
                 _run(spread_lists(sys.argv[1:]))

@@ -1,6 +1,7 @@
 """Results on standard output, as plain aligned text in which nothing is markup."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -64,23 +65,28 @@ def print_classes_scored(positives: Mapping[str, str], metric_labels: Sequence[s
 
 
 def print_results(results: Sequence["ReportData"], outputs: Path) -> None:
+    from gramtune.report.advice import searches_by_variant
     from gramtune.report.comparison import blend_first, compare
 
-    comparisons = compare(blend_first(results), outputs.joinpath)
+    for search in chain.from_iterable(searches_by_variant(results).values()):
+        pruned = f"; {search.pruned:,} pruned" if search.pruned else ""
+        say(f"\n{search.name}: the best of {counted(len(search.trials), 'finished trial')}{pruned}")
+        print_trials(search.best(10), search.metric, results[0].setup.validation)
     for result in results:
         _print_result(result)
     if len(results) > 1:
-        _print_side_by_side(comparisons)
+        _print_side_by_side(compare(blend_first(results), outputs.joinpath))
     _print_baselines(results[-1:] if results[-1].is_blend else results)
-    _print_advice(results, comparisons)
+    _print_advice(results)
 
 
 def print_export(export: "ExportReport") -> None:
-    size = decimal(export.path.stat().st_size)
-    say(f"Wrote {export.path}: {size}, {export.ngrams:,} n-grams and no training text.")
+    size, original = decimal(export.path.stat().st_size), export.original
+    what = f"a copy of the {original.name}'s model" if export.is_copy else "one linear model"
+    say(f"Wrote {export.path}: {what}, of {size}, with no training text.")
     rows = [
         (
-            f"{score.target}, {score.split} {export.full.metric}",
+            f"{score.target}, {score.split} {original.metric}",
             interval(score.result),
             interval(score.score),
             interval(score.difference, "+"),
@@ -88,8 +94,8 @@ def print_export(export: "ExportReport") -> None:
         for score in export.scores
     ]
     if rows:
-        print_table(["score", "export", f"full model ({export.full.name})", "paired difference"], rows)
-    if rows and not export.full.analysis.on_test:
+        print_table(["score", "export", original.name, "paired difference"], rows)
+    if rows and not original.analysis.on_test:
         say("There is no labelled test set, so both scores are optimistic.")
 
 
@@ -106,10 +112,6 @@ def _print_result(result: "ReportData") -> None:
             ["study", "slot", f"{result.setup.validation} score", "weight"],
             [(*row, text) for row, text in zip(rows, weights, strict=True)],
         )
-    for search in () if result.is_blend else result.searches:
-        pruned = f"; {search.pruned:,} pruned" if search.pruned else ""
-        say(f"\n{search.name}: the best of {counted(len(search.trials), 'finished trial')}{pruned}")
-        print_trials(search.best(10), search.metric, result.setup.validation)
 
     nested = "" if summary.cv.nested is None else f"; nested CV {figure(summary.cv.nested, 4)}"
     mean = ", as the mean over the targets," * bool(summary.cv.targets)
@@ -124,21 +126,21 @@ def _print_result(result: "ReportData") -> None:
         print_classes_scored(result.setup.positive_labels, result.setup.metric_labels)
 
 
-def _print_advice(results: Sequence["ReportData"], comparisons: Sequence["Comparison"]) -> None:
+def _print_advice(results: Sequence["ReportData"]) -> None:
     from gramtune.report import advice
 
     say("\nWhat next")
-    for sentence in filter(None, [advice.which_to_publish(results), *advice.cautions(results, comparisons)]):
-        say(f"  {sentence}")
-    for result in (result for result in results if not result.is_blend):
-        for sentence, line in advice.next_steps(result):
-            say(f"  {result.name}: {sentence}" + (f"\n      {line}" if line else ""))
+    if choice := advice.which_to_publish(results):
+        say(f"  {choice}")
+    for variant, searches in advice.searches_by_variant(results).items():
+        for sentence, line in advice.next_steps(searches):
+            say(f"  {variant}: {sentence}" + (f"\n      {line}" if line else ""))
     if remark := advice.how_to_widen(results):
         say(f"  {remark}")
 
 
 def _print_side_by_side(comparisons: Sequence["Comparison"]) -> None:
-    say("\nThe variants side by side")
+    say("\nThe results side by side")
     rows = [
         (
             row.result.name,
@@ -151,7 +153,7 @@ def _print_side_by_side(comparisons: Sequence["Comparison"]) -> None:
         for row in comparisons
     ]
     best = f"best {comparisons[0].result.setup.validation} (optimistic)"
-    print_table(["variant", "target", "metric", best, "test", "paired difference"], rows)
+    print_table(["result", "target", "metric", best, "test", "paired difference"], rows)
 
 
 def _print_baselines(results: Sequence["ReportData"]) -> None:

@@ -60,7 +60,7 @@ def init(
     ] = None,
     combine: Annotated[str | None, Option(help="sum or none, for several numeric targets.")] = None,
     standardize: Annotated[bool | None, Option(help="Z-score each numeric target.")] = None,
-    whitespace: Annotated[str | None, Option(help="collapse (the default here) or keep.")] = None,
+    whitespace: Annotated[str | None, Option(help="collapse (the default) or keep.")] = None,
     multilabel: Annotated[
         bool | None, Option(help="Each row has a set of labels. Default: if the targets look so.")
     ] = None,
@@ -86,68 +86,68 @@ def init(
         raise InputError("Name the columns with --text and --target; or, for files of one text a line, give --labels.")
     keys = {"train": files} | given({key: flags[key] for key in flags if key not in _NOT_DATA_KEYS}) | reading
     keys |= api.line_file_keys(keys, {"train": labels, "dev": dev_labels, "test": test_labels})
-    experiment, choice = api.init(output, keys, variant, given({key: flags[key] for key in _TOP_LEVEL_KEYS}))
-    data = experiment.file.data
+    study, choice = api.init(output, keys, variant, given({key: flags[key] for key in _TOP_LEVEL_KEYS}))
+    data = study.file.data
     say(choice)
     if data.holdout and not data.test:
         say(f"{data.holdout:.0%} of the rows are held out as the test set.")
     if not (data.embeddings or data.vectors):
         say("With --embeddings MODEL, the blend would also use sentence embeddings: about 0.02 better on short texts.")
-    say(f"Wrote {output}, with a budget of {experiment.file.trials:,} trials. Next:\n  {experiment.command('run')}")
+    say(f"Wrote {output}, with a budget of {study.file.trials:,} trials. Next:\n  {study.command('run')}")
 
 
-def check(study: StudyArgument, options: Options) -> None:
+def check(label: StudyArgument, options: Options) -> None:
     """Show what was read, what looks wrong, and the time and memory to expect."""
     from gramtune.data.inspection import describe
     from gramtune.study.forecast import forecast
     from gramtune.study.resources import resources
     from gramtune.study.study import Study
 
-    experiment = Study.open(study, options)
-    searches = [experiment.search(variant) for variant in experiment.variants]
+    study = Study.open(label, options)
+    searches = [study.search(variant) for variant in study.variants]
     for search in searches:
-        experiment.enqueued(search)
+        study.enqueued(search)
     for line in dict.fromkeys(line for search in searches for line in describe(search.cv.data.dataset)):
         say(line)
-    needs = [resources(experiment, search) for search in searches]
-    expected = forecast(experiment)
+    needs = [resources(study, search) for search in searches]
+    expected = forecast(study)
     for search, (workers, memory) in zip(searches, needs, strict=True):
         phases = expected.searches[search.variant.name]._asdict()
         scoring = "on dev" if search.cv.data.on_dev else f"of {search.cv.data.fold_count} folds"
         times = ", ".join(f"{phase} {duration(seconds)}" for phase, seconds in phases.items() if seconds)
         say(
-            f"{search.variant.name}: {len(search.cv.targets)} × {experiment.file.trials:,} trials {scoring}; "
+            f"{search.variant.name}: {len(search.cv.targets)} × {study.file.trials:,} trials {scoring}; "
             f"forecast {times}, and {memory / 1e9:.1f} GB with {workers} worker(s)"
         )
     blend = f", of which the blend takes {duration(expected.blend)}" if expected.blend else ""
     say(f"A run from the start should take about {duration(expected.total)}{blend}.")
 
 
-def run(study: StudyArgument, options: Options, nested: _Nested = False, from_study: _From = None) -> None:
-    """Create, resume or join the search; then build the ensemble and write the outputs."""
+def run(label: StudyArgument, options: Options, nested: _Nested = False, from_study: _From = None) -> None:
+    """Create, resume or join the search; then build the model and write the outputs."""
     options = replace(options, from_study=from_study)
-    with _resumable(study, options, "run", nested):
+    with _resumable(label, options, "run", nested):
         from gramtune.study import run as api
         from gramtune.study.study import Study
 
-        experiment = Study.open(study, options)
-        _print_outputs(experiment, api.run(experiment, nested))
+        study = Study.open(label, options)
+        _print_outputs(study, api.run(study, nested))
 
 
-def worker(study: StudyArgument, options: Options, nested: _Nested = False, from_study: _From = None) -> None:
+def worker(label: StudyArgument, options: Options, nested: _Nested = False, from_study: _From = None) -> None:
     """Search without writing outputs, such as from another machine on the same database."""
     options = replace(options, from_study=from_study)
-    with _resumable(study, options, "worker", nested):
+    with _resumable(label, options, "worker", nested):
         from gramtune.study import run as api
         from gramtune.study.study import Study
 
-        experiment = Study.open(study, options)
-        api.work(experiment, nested)
-    notice(f"The search of {experiment.name} is complete. For the outputs: {experiment.command('ensemble')}")
+        study = Study.open(label, options)
+        api.work(study, nested)
+    notice(f"The search of {study.name} is complete. For the outputs: {study.command('ensemble')}")
 
 
 def ensemble(
-    study: StudyArgument,
+    label: StudyArgument,
     options: Options,
     test: Annotated[Path | None, Option(metavar="FILE", help="In place of the study's test set.")] = None,
 ) -> None:
@@ -155,22 +155,22 @@ def ensemble(
     from gramtune.study import run as api
     from gramtune.study.study import Study
 
-    experiment = Study.open(study, replace(options, frames={"test": test} if test else {}))
-    _print_outputs(experiment, api.ensemble(experiment))
+    study = Study.open(label, replace(options, frames={"test": test} if test else {}))
+    _print_outputs(study, api.ensemble(study))
 
 
-def report(study: StudyArgument, options: Options) -> None:
+def report(label: StudyArgument, options: Options) -> None:
     """Write the HTML report, and first any outputs that are missing or out of date."""
     from gramtune.study import run as api
     from gramtune.study.study import Study
 
-    experiment = Study.open(study, options)
-    api.ensemble(experiment, keep_current=True)
-    say(str(experiment.outputs / "report.html"))
+    study = Study.open(label, options)
+    api.ensemble(study, keep_current=True)
+    say(str(study.outputs / "report.html"))
 
 
 def export(
-    study: StudyArgument,
+    label: StudyArgument,
     options: Options,
     output: Annotated[Path | None, Option("-o", "--output", help="Default: <out>/<name>/export.gramtune.")] = None,
     max_ngrams: Annotated[
@@ -179,24 +179,24 @@ def export(
     min_texts: Annotated[int, Option(min=1, metavar="K", help="Drop n-grams in fewer than K distinct texts.")] = 3,
     no_embeddings: Annotated[bool, Option("--no-embeddings", help="Leave out the dense-* members.")] = False,
 ) -> None:
-    """Write one small, fast model with no training texts, which stands for the blend or for --variant."""
+    """Copy or shrink the blend, or write one small model that stands in for the ensemble of --variant."""
+    from gramtune.results.compact import NgramLimits
     from gramtune.study.export import ExportOptions, export_study
     from gramtune.study.study import Study
 
-    experiment = Study.open(study, options)
-    print_export(export_study(experiment, output, ExportOptions(max_ngrams, min_texts, not no_embeddings)))
-    if experiment.sample_notice:
-        say(experiment.sample_notice)
+    study = Study.open(label, options)
+    print_export(export_study(study, output, ExportOptions(NgramLimits(max_ngrams, min_texts), not no_embeddings)))
 
 
 @contextmanager
-def _resumable(study: str, options: Options, verb: str, nested: bool) -> Iterator[None]:
+def _resumable(label: str, options: Options, verb: str, nested: bool) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, SystemError, OutOfTime) as stop:
+        flags = ["--nested"] if nested else []
         advice = (
-            f"Finished trials are kept. To go on:\n  {options.command(verb, study, *['--nested'] * nested)}\n"
-            f"For the outputs of the trials so far:\n  {options.command('ensemble', study)}"
+            f"Finished trials are kept. To go on:\n  {options.command(verb, label, *flags)}\n"
+            f"For the outputs of the trials so far:\n  {options.command('ensemble', label)}"
         )
         if isinstance(stop, OutOfTime):
             raise OutOfTime(f"{stop} {advice}") from None
@@ -204,22 +204,24 @@ def _resumable(study: str, options: Options, verb: str, nested: bool) -> Iterato
         raise
 
 
-def _print_outputs(experiment: "Study", results: Sequence["ReportData"]) -> None:
+def _print_outputs(study: "Study", results: Sequence["ReportData"]) -> None:
+    from gramtune.model.file.archive import MODEL_FILE, TRAINING_DATA_FILE
     from gramtune.report.advice import headline
     from gramtune.report.comparison import in_listed_order
-    from gramtune.results.write import MODEL_FILE
 
-    results = in_listed_order(results, experiment.file.variants)
-    print_results(results, experiment.outputs)
-    say(f"\nReport: {experiment.outputs / 'report.html'}")
+    results = in_listed_order(results, study.file.variants)
+    print_results(results, study.outputs)
+    say(f"\nReport: {study.outputs / 'report.html'}")
     for result in results:
-        folder = experiment.outputs / result.name
+        folder = study.outputs / result.name
         say(f"In {folder}: {', '.join(sorted(path.name for path in folder.glob('[!.]*')))}")
     chosen = headline(results)
-    variants = [] if chosen.is_blend or experiment.file.variants[:1] == [chosen.name] else [chosen.name]
-    export_command = replace(experiment.options, variants=variants).command("export", experiment.label)
-    say(f"A {MODEL_FILE} holds its training texts. For a small file to share: {export_command}")
-    if len(results) > 1:
-        say(f"The model to use: {experiment.outputs / chosen.name / MODEL_FILE}")
-    if experiment.sample_notice:
-        say(experiment.sample_notice)
+    if chosen.setup.holds_training_data:
+        is_default = chosen.is_blend or study.file.variants[:1] == [chosen.name]
+        export_command = replace(study.options, variants=[] if is_default else [chosen.name]).command(
+            "export", study.label
+        )
+        say(f"The model needs its {TRAINING_DATA_FILE}, which holds the texts. For one file to share: {export_command}")
+    say(f"The model to use: {study.outputs / chosen.name / MODEL_FILE}")
+    if study.sample:
+        say("The data is SYNTHETIC, so these scores say nothing about the real task.")

@@ -21,7 +21,7 @@ def corpus_batches(corpus: Corpus) -> Iterator[Corpus]:
     """Parts of the corpus whose n-grams fit in a few hundred megabytes."""
     sizes = np.maximum(np.fromiter(map(len, corpus.texts), np.int64), BATCH_CHARACTERS // BATCH_DOCUMENTS)
     starts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // BATCH_CHARACTERS)) + 1
-    yield from map(corpus.take, np.split(np.arange(len(corpus)), starts)) if len(starts) else [corpus]
+    return map(corpus.take, np.split(np.arange(len(corpus)), starts)) if len(starts) else iter([corpus])
 
 
 def table_batches(open_table: Callable[[], Table], data: Data, columns: Sequence[str]) -> Iterator[Cells]:

@@ -1,6 +1,7 @@
 """Documents with their ids, targets, groups and side columns."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -65,6 +66,12 @@ class Corpus:
         return self._collapsed([text for parts in self.parts for text in parts])
 
     @cached_property
+    def first_copies(self) -> Array:
+        """For each document, the number of the first whose text is equal apart from case, spacing and punctuation."""
+        firsts: dict[str, int] = {}
+        return np.array([firsts.setdefault(text, row) for row, text in enumerate(bare_texts(self.texts))], np.int64)
+
+    @cached_property
     def groups(self) -> Array:
         """Each document's group, numbered in order of appearance."""
         nodes: dict[tuple[str, str], int] = {}
@@ -111,6 +118,13 @@ class Corpus:
             return texts
         # The space is the only white space that is printable, so most texts can skip the much slower pattern.
         return [text if "  " not in text and text.isprintable() else _WHITESPACE_RUN.sub(" ", text) for text in texts]
+
+
+def bare_texts(texts: Sequence[str]) -> list[str]:
+    """The texts without case, spacing and punctuation. One that has nothing else stays as it is."""
+    characters = set("".join(texts))
+    ignored = {ord(one): None for one in characters if one.isspace() or unicodedata.category(one)[0] == "P"}
+    return [text.translate(ignored).casefold() or text for text in texts]
 
 
 def first_seen_codes(values: Sequence[object] | Array) -> Array:

@@ -25,7 +25,7 @@ _SPLIT_NAMES = {"train": "train", "dev": "dev", "val": "dev", "validation": "dev
 
 @dataclass(frozen=True)
 class Dataset:
-    """`amended` says that rows were skipped or labels respelled, so that reading `verbatim` would differ."""
+    """`amended` says that rows were skipped or labels respelled, which gramtune 0.1.0 did not do."""
 
     train: Corpus
     dev: Corpus | None = None
@@ -43,29 +43,20 @@ class Dataset:
         return {name: corpus for name in SPLITS if (corpus := getattr(self, name))}
 
 
-def open_split(data: Data, split: str, folder: Path, frames: Mapping[str, Any], verbatim: bool = False) -> list[Table]:
+def open_split(data: Data, split: str, folder: Path, frames: Mapping[str, Any]) -> list[Table]:
     """The tables of one split. `frames` may hold a DataFrame or a path to use in place of its files."""
-    sources: list[DataFile] = getattr(data, split)
+    files: list[DataFile] = getattr(data, split)
     if isinstance(stand_in := frames.get(split), str | Path):
-        like = sources[0] if sources else DataFile(path="")
-        is_lines = any(source.text for source in sources or data.train) and not format_of(Path(stand_in))
+        like = files[0] if files else DataFile(path="")
+        is_lines = any(file.text for file in files or data.train) and not format_of(Path(stand_in))
         changes = {"path": str(stand_in), "text": str(stand_in) if is_lines else None, "labels": None}
-        sources, folder = [like.model_copy(update=changes)], Path()
+        files, folder = [like.model_copy(update=changes)], Path()
     elif stand_in is not None:
         return [read_frame(stand_in, f"the {split} DataFrame", data.with_defaults(data))]
-
-    tables = [table for source in sources for table in _open_source(source, data, split, folder)]
-    for table in tables:
-        table.keeps_all_rows = verbatim and split != "test"
-    return tables
+    return [table for file in files for table in _open_file(file, data, split, folder)]
 
 
-def line_columns(data: Data) -> list[str]:
-    """What the columns of a file of texts and a file of labels are called."""
-    return [data.text[0], data.targets[0]]
-
-
-def _open_source(source: DataFile, data: Data, split: str, folder: Path) -> list[Table]:
+def _open_file(file: DataFile, data: Data, split: str, folder: Path) -> list[Table]:
     def paths(pattern: str) -> list[Path]:
         if not (matching := matching_paths(pattern, folder)):
             raise InputError(
@@ -74,34 +65,29 @@ def _open_source(source: DataFile, data: Data, split: str, folder: Path) -> list
             )
         return matching
 
-    reading = source.with_defaults(data)
-    if not source.text:
-        needed = [*data.text, *(data.targets if split != "test" else [])]
-        return [open_table(path, reading, needed) for path in paths(source.path)]
-    if not source.labels and split != "test":
+    reading = file.with_defaults(data)
+    if not file.text:
+        needed = data.text if split == "test" else [*data.text, *data.targets]
+        return [open_table(path, reading, needed) for path in paths(file.path)]
+    if not file.labels and split != "test":
         raise InputError(f"`{split}` has a file of texts but none of labels; name one as `labels`.")
-    columns = [paths(pattern) for pattern in (source.text, source.labels) if pattern]
+    columns = [paths(pattern) for pattern in (file.text, file.labels) if pattern]
     if len(columns[0]) != len(columns[-1]):
         raise InputError(f"`{split}` has {len(columns[0])} files of texts but {len(columns[-1])} of labels.")
     pairs = ([(path, str(path)) for path in pair] for pair in zip(*columns, strict=True))
-    return [read_line_files(files, reading, line_columns(data)) for files in pairs]
+    return [read_line_files(pair, reading, [data.text[0], data.targets[0]]) for pair in pairs]
 
 
-def read_dataset(
-    data: Data, folder: Path, frames: Mapping[str, Any], *, numeric: bool, verbatim: bool = False
-) -> Dataset:
-    """Every split that has files. The `holdout` is not yet taken from `train`.
-
-    Args:
-        verbatim: keep every tuning row and every spelling of a label, as gramtune 0.1.0 did.
-    """
+def read_dataset(data: Data, folder: Path, frames: Mapping[str, Any], *, numeric: bool) -> Dataset:
+    """Every split that has files. The `holdout` is not yet taken from `train`."""
     files: dict[str, list[Cells]] = {split: [] for split in SPLITS}
     for split in SPLITS:
         required, optional = wanted_columns(data, tuning=split != "test")
-        required += [data.split] if data.split and split == "train" else []
+        if data.split and split == "train":
+            required.append(data.split)
         # Dev's row numbers follow train's, since both end up in cv-predictions.tsv.
         first = 1 + (sum(map(len, files["train"])) if split == "dev" else 0)
-        for table in open_split(data, split, folder, frames, verbatim):
+        for table in open_split(data, split, folder, frames):
             files[split].append(Cells.read(table, required, optional, first))
             first += len(files[split][-1])
     if not files["train"]:
@@ -117,7 +103,7 @@ def read_dataset(
     if len({corpus.extras["vectors"].shape[1] for corpus in (train, dev, test) if corpus and data.vectors}) > 1:
         raise InputError(f"The vectors in {data.vectors!r} differ in length between train, dev and test.")
     dataset = Dataset(train, dev, test, any(cells.table.has_skipped for cells in files["train"] + files["dev"]))
-    if not verbatim and (tuning := respelled(dataset.tuning)) is not dataset.tuning:
+    if (tuning := respelled(dataset.tuning)) is not dataset.tuning:
         in_train = np.arange(len(tuning)) < len(train)
         dataset = Dataset(tuning.take(in_train), tuning.take(~in_train) if dev else None, test, amended=True)
     labels = {name: single_labels(values) for name, values in dataset.tuning.targets.items()}

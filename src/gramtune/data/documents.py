@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.console import warn
 from gramtune.data.cells import Cells, objects
 from gramtune.data.corpus import LONGEST_DOCUMENT, Corpus, check_length, first_seen_codes
 from gramtune.data.lists import label_sets, vectors
 from gramtune.data.readers.germeval import OFFICIAL_RANK
 from gramtune.data.targets import with_usable_targets
-from gramtune.errors import InputError
+from gramtune.errors import InputError, warn
 from gramtune.studyfile.schema import Data, column_key
 
 _Parse = Callable[[Cells, str], Array]

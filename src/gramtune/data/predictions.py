@@ -37,7 +37,7 @@ def read_predictions(path: Path, targets: Sequence[str], test: Corpus, id_names:
     if id_place is not None:
         cells = cells.take(_order_by_id(table.name, columns[id_place], test.ids))
     elif len(cells) != len(test):
-        header = " Its first line is taken as a header." * (table.reading.format in ("csv", "tsv", "xlsx"))
+        header = " Its first line is taken as a header." if table.reading.format in ("csv", "tsv", "xlsx") else ""
         raise InputError(
             f"{path} has {len(cells):,} predictions, but the test set has {len(test):,} rows.{header} "
             "Give one for each row in its order, or add a column `id`."
@@ -45,15 +45,13 @@ def read_predictions(path: Path, targets: Sequence[str], test: Corpus, id_names:
     elif len(columns) > len(places) + len(probabilities):
         notice(f"{path} has no column with the test set's ids, so its rows are matched by their order.")
 
-    for name, place in places.items() if len(columns) > len(places) + (id_place is not None) else ():
-        if (
-            place == table.find(name)
-            and name in test.targets
-            and _keys(cells.columns[name]) == _keys(test.targets[name])
-        ):
-            raise InputError(
-                f"{path}: {name!r} holds the gold values. Name the column of predictions `predicted_{name}`."
-            )
+    if len(columns) > len(places) + (id_place is not None):
+        for name, place in places.items():
+            is_named_as_gold = place == table.find(name) and name in test.targets
+            if is_named_as_gold and _keys(cells.columns[name]) == _keys(test.targets[name]):
+                raise InputError(
+                    f"{path}: {name!r} holds the gold values. Name the column of predictions `predicted_{name}`."
+                )
     return cells
 
 
@@ -89,7 +87,10 @@ def _id_place(table: Table, columns: Sequence[Array], id_names: Sequence[str], i
 
 def _place_of(table: Table, target: str, id_place: int | None, alone: bool) -> int:
     """A column with the target's own name comes last, since beside a column of predictions it has the gold values."""
-    for name in (f"predicted_{target}", *_USUAL_NAMES * alone, target):
+    names = [f"predicted_{target}"]
+    if alone:
+        names += _USUAL_NAMES
+    for name in (*names, target):
         if (place := table.find(name)) is not None:
             return place
     others = [place for place, name in enumerate(table.columns) if name and place != id_place]

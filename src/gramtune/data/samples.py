@@ -32,9 +32,7 @@ class _Language:
 
     def __init__(self, traits: int, seed: int) -> None:
         self.random = np.random.RandomState(seed)
-        syllables = [
-            onset + vowel for onset in ("b", "d", "f", "g", "k", "l", "m", "n", "r", "sch", "w") for vowel in "aeiouü"
-        ]
+        syllables = [onset + vowel for onset in (*"bdfgklmnr", "sch", "w") for vowel in "aeiouü"]
         self._stems = ["".join(self.random.choice(syllables, self.random.randint(1, 4))) for _ in range(600)]
         self._base = -np.log(np.arange(len(self._stems)) + 4)
         telling = self.random.random_sample((traits, len(self._stems))) < 0.15
@@ -42,8 +40,8 @@ class _Language:
 
     def sentence(self, traits: Array, words: int) -> str:
         odds = np.cumsum(np.exp(self._base + traits @ self._tilts))
-        stems = np.searchsorted(odds, self.random.random_sample(words) * odds[-1])
-        endings = self.random.randint(len(self._ENDINGS), size=words)
+        stems = odds.searchsorted(self.random.random_sample(words) * odds[-1]).tolist()
+        endings = self.random.randint(len(self._ENDINGS), size=words).tolist()
         text = " ".join(self._stems[stem] + self._ENDINGS[ending] for stem, ending in zip(stems, endings, strict=True))
         return text.capitalize() + "."
 
@@ -55,17 +53,11 @@ def _write_task1(folder: Path) -> None:
         ids = [f"synthetic-{split}-{number}" for number in range(size)]
         traits = 0.7 * random.standard_normal((size, 1)) + 0.7 * random.standard_normal((size, 5))
         scores = (traits + 0.6 * random.standard_normal((size, 5))) * [1, 1, 1, 0.0036, 1]  # as the real lang_iq
-        answers = [
-            (
-                student,
-                row // 2 + 1,
-                row % 2 + 1,
-                f"{student}-{row}",
-                language.sentence(0.22 * student_traits, random.randint(3, 9)),
-            )
-            for student, student_traits in zip(ids, traits, strict=True)
-            for row in range(30)
-        ]
+        answers = []
+        for student, student_traits in zip(ids, traits, strict=True):
+            for row in range(30):
+                text = language.sentence(0.22 * student_traits, random.randint(3, 9))
+                answers.append((student, row // 2 + 1, row % 2 + 1, f"{student}-{row}", text))
         students = [(student, *(f"{score:.6f}" for score in row)) for student, row in zip(ids, scores, strict=True)]
         ranked = zip(ids, ranks(scores.sum(axis=1)).astype(int), strict=True)
         _write_germeval(folder, "task1", split, answers=answers, students=students, student_ranks=ranked)

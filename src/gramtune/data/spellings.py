@@ -24,9 +24,8 @@ def respelled(corpus: Corpus, known: Mapping[str, Iterable[str]] = {}) -> Corpus
     links = corpus.links
     if changes := _changes({value for pairs in links for _, value in pairs}, ()):
         links = objects(tuple((column, changes.get(value, value)) for column, value in pairs) for pairs in links)
-    if links is corpus.links and all(
-        new[name] is old[name] for new, old in ((targets, corpus.targets), (folds, corpus.extras)) for name in new
-    ):
+    same_targets = all(targets[name] is corpus.targets[name] for name in targets)
+    if same_targets and links is corpus.links and folds.get("fold") is corpus.extras.get("fold"):
         return corpus
     return replace(corpus, targets=targets, links=links, extras=corpus.extras | folds)
 

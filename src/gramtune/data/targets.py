@@ -7,10 +7,9 @@ from collections import Counter
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.console import warn
 from gramtune.data.cells import Cells, label_key
 from gramtune.data.lists import refuse_lists
-from gramtune.errors import quoted
+from gramtune.errors import quoted, warn
 from gramtune.studyfile.schema import Data
 
 _NAMES_A_TOTAL = re.compile(r"(?i)\s*(grand )?(totals?|sum|summe|gesamt)\b[\s:\d.,]*")
@@ -22,7 +21,8 @@ def with_usable_targets(cells: Cells, data: Data, numeric: bool) -> Cells:
     """Leave out a row of totals. Any other row without its targets is refused, or with `missing` dropped."""
     for name in data.targets:
         cells.table.place(name)
-    if _ends_in_totals(cells, data) and cells.table.skips(cells.lines[-1], "a row of totals"):
+    if _ends_in_totals(cells, data):
+        cells.table.note_skipped(cells.lines[-1], "a row of totals")
         cells = cells.take(np.arange(len(cells) - 1))
     if data.multilabel and len(data.targets) == 1:
         return cells  # An empty cell is the empty set of labels.

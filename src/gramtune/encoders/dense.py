@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.console import warn
 from gramtune.data.corpus import Corpus
 from gramtune.encoders.encoder import Encoder, EncoderIdentity
-from gramtune.errors import InputError, quoted
-from gramtune.ngrams.counting.counts import inverse_norms
+from gramtune.errors import InputError, quoted, warn
+from gramtune.ngrams.tfidf import inverse_norms
 from gramtune.studyfile.schema import Data
 
 MOST_CATEGORIES = 256

@@ -125,13 +125,8 @@ class Encoder:
     @cached_property
     def _model(self) -> "EncoderModel":
         require_extra(self.name)
-        try:
-            from gramtune.encoders.model import EncoderModel
-        except (ImportError, OSError) as error:
-            raise InputError(
-                f"sentence-transformers is installed, but cannot be imported ({error}). "
-                "Repair it with: pip install --upgrade sentence-transformers torch"
-            ) from error
+        from gramtune.encoders.model import EncoderModel
+
         return EncoderModel(self.name, self._source[0].folder, cores())
 
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from gramtune.errors import InputError
 
@@ -58,7 +58,8 @@ class EncoderFiles:
                 lacking.append(part)
         return lacking
 
-    def require_complete(self) -> None:
+    def complete(self) -> Self:
+        """These files, unless one is missing."""
         if self.without_weights():
             raise self._damaged("its weights (model.safetensors) are missing")
         for kind, part in self._modules:
@@ -66,6 +67,7 @@ class EncoderFiles:
                 raise self._damaged("its tokenizer.json is missing")
             if kind in ("Transformer", "Pooling", "Dense") and not (part / "config.json").is_file():
                 raise self._damaged(f"the config.json of its {kind} module is missing")
+        return self
 
     def digest(self) -> str:
         """A hash of the files that decide the vectors, the same wherever they lie and whatever lies beside them."""
@@ -74,11 +76,8 @@ class EncoderFiles:
             paths += _first_kind(part, _WEIGHTS) + _first_kind(part, _VOCABULARIES)
         total = hashlib.sha256()
         for relative in sorted({path.relative_to(self.folder).as_posix() for path in paths}):
-            try:
-                with (self.folder / relative).open("rb") as file:
-                    total.update(relative.encode() + hashlib.file_digest(file, "sha256").digest())
-            except OSError as error:
-                raise self._damaged(f"{relative} cannot be read") from error
+            with (self.folder / relative).open("rb") as file:
+                total.update(relative.encode() + hashlib.file_digest(file, "sha256").digest())
         return total.hexdigest()[:32]
 
     def dimension(self) -> int | None:

@@ -14,24 +14,28 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
 
 from gramtune.arrays import Array, plain
-from gramtune.console import progress_scope, warn
+from gramtune.console import progress_scope
 from gramtune.data.cells import label_key, objects
 from gramtune.data.corpus import Corpus
 from gramtune.data.readers.table import clean
 from gramtune.errors import InputError, translate_os_errors
 from gramtune.estimators.ngram import TextEstimator, texts_of
 from gramtune.model.file.archive import save_model
+from gramtune.results.blend import Blend
+from gramtune.results.compact import NgramLimits
+from gramtune.results.summarise import summarise
 from gramtune.results.write import model_info
 from gramtune.search.definition import digest
-from gramtune.study.defaults import default_keys
-from gramtune.study.export import ExportOptions, write_export
+from gramtune.study import results
+from gramtune.study.export import ExportOptions, compact_model
 from gramtune.study.options import Options
-from gramtune.study.outputs import Finalizer
+from gramtune.study.outputs import fit_result
+from gramtune.study.proposal import default_keys
 from gramtune.study.run import search_variants
 from gramtune.study.study import Study
 from gramtune.studyfile.loading import as_toml_values, given, validated
 from gramtune.studyfile.schema import Data
-from gramtune.tasks.base import Prediction
+from gramtune.tasks.prediction import Prediction
 from gramtune.variants.registry import find_variant, suitable_variants, with_dense_variant
 
 _TARGET = "target"
@@ -40,7 +44,6 @@ _FOLDS = 5
 
 class _StudyEstimator(TextEstimator):
     _numeric: bool
-    _default_trials: int
 
     def __init__(
         self,
@@ -66,20 +69,30 @@ class _StudyEstimator(TextEstimator):
         self.refit = refit
 
     def save(self, path: str | Path) -> None:
-        """Write the full model, for `gramtune.load` and the commands. The file holds the training texts."""
+        """Write the model, for `gramtune.load` and the commands."""
         check_is_fitted(self)
         with translate_os_errors():
-            info = model_info(self._result.leader, self._keys, self._ensemble.reads_side_inputs)
-            save_model(Path(path), self._ensemble, info)
+            save_model(Path(path), self._model, self._info)
 
     def export(
         self, path: str | Path, *, max_ngrams: int | None = None, min_texts: int = 3, embeddings: bool = True
     ) -> None:
-        """Write a small, fast model with no training texts, as `gramtune export` does."""
+        """Write one linear model, as `gramtune export` does. By default that is usually the one that `save` writes."""
         check_is_fitted(self)
-        options, workers = ExportOptions(max_ngrams, min_texts, embeddings), joblib.effective_n_jobs(self.n_jobs)
+        options = ExportOptions(NgramLimits(max_ngrams, min_texts), embeddings)
+        if options.are_met_by(self._model):
+            self.save(path)
+            return
+        if self._blend is None:
+            raise InputError("This export needs the training texts, which a pickle leaves out. Call `fit` first.")
         with progress_scope(), translate_os_errors():
-            write_export(Path(path), self._result, self._summary, self._keys, options, workers)
+            model, _ = compact_model(self._blend, options, joblib.effective_n_jobs(self.n_jobs))
+            save_model(Path(path), model, model_info(self._blend.main, self._info.columns, model))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The training texts stay in this process."""
+        state = dict(super().__getstate__())
+        return state | {"_blend": None} if "_blend" in state else state
 
     def _fit(self, parts: Sequence[tuple[Iterable[str], Any]], groups: Any, metric: Any) -> Self:
         """`parts` are the texts and targets to train on, and those to validate on if there are any."""
@@ -100,30 +113,28 @@ class _StudyEstimator(TextEstimator):
                 frames=frames,
                 metric=metric,
             )
-            experiment = Study.open(self._study(frames), options)
-            if (leader := experiment.blend_leader().variant).numeric != self._numeric:
-                raise InputError(
-                    f"`{leader.name}` does not suit a {type(self).__name__}; check `variants` and `metric`."
-                )
+            study = Study.open(self._study(frames), options)
+            if (main := study.main_search().variant).numeric != self._numeric:
+                raise InputError(f"`{main.name}` does not suit a {type(self).__name__}; check `variants` and `metric`.")
             with options.database() as database:
-                for _ in search_variants(experiment, database, nested=False, writes_outputs=True):
+                for _ in search_variants(study, database, nested=False, writes_outputs=True):
                     pass
-                finalizer = Finalizer(experiment, database)
-                result = finalizer.blend_result()
-                fitted = finalizer.fit(result)
-                summary = finalizer.evaluate(result, fitted).summary
-            if summary.failed:
-                warn(f"{summary.failed:,} trials failed. Give `storage` to keep them, with the attribute `failure`.")
-            for selection in result.selections:
-                selection.search.variant.forget_cache_folder()
-        self._result, self._ensemble, self._summary, self._keys = result, fitted.ensemble, summary, experiment.file.data
+                blend = results.blend(study, database)
+            fitted = fit_result(study, blend)
+            summary = summarise(fitted, study.warnings.messages)
+            study.warnings.add(summary.warnings)
+            for inputs in (search.variant.dense_inputs for search in blend.searches):
+                if inputs and inputs.encoder:
+                    inputs.encoder.move_cache_to_memory()
+        self._blend: Blend | None = blend
+        self._model, self._info = fitted.model, model_info(blend.main, study.file.data, fitted.model)
         self.summary_ = summary.to_json()
         return self
 
     def _study(self, frames: Mapping[str, Any]) -> dict[str, Any]:
         """What `init` would write for this table, overridden by the estimator's parameters."""
         frame = frames["train"]
-        data = {"text": "text", "targets": [_TARGET], "group": ["group"] * ("group" in frame)}
+        data = {"text": "text", "targets": [_TARGET], "group": ["group"] if "group" in frame else []}
         data |= as_toml_values(given({"embeddings": self.embeddings}))
         keys, names = validated(Data, data, type(self).__name__), self.variants
         variants = suitable_variants(keys, self._numeric)
@@ -140,12 +151,12 @@ class _StudyEstimator(TextEstimator):
         # Another table or setting gets another name, so that one `storage` can serve every fit of a cross-validation.
         metric = self.metric if isinstance(self.metric, str) else getattr(self.metric, "__name__", None)
         identity = [study, *(part.to_dict("list") for part in frames.values()), metric]
-        trials = self._default_trials if self.trials is None else self.trials
+        trials = study["trials"] if self.trials is None else self.trials
         return study | {"name": f"{type(self).__name__}-{digest(identity)[:8]}", "trials": trials, "refit": self.refit}
 
     def _prediction(self, texts: Iterable[str]) -> Prediction:
         check_is_fitted(self, "summary_")
-        return self._ensemble.predict(Corpus.of_texts(list(map(clean, texts_of(texts))), collapse_whitespace=True))
+        return self._model.predict(Corpus.of_texts(list(map(clean, texts_of(texts))), collapse_whitespace=True))
 
 
 def _parts(X: Any, y: Any, groups: Any, X_val: Any, y_val: Any) -> list[tuple[Any, Any]]:
@@ -153,7 +164,7 @@ def _parts(X: Any, y: Any, groups: Any, X_val: Any, y_val: Any) -> list[tuple[An
         raise InputError("A validation set needs both `X_val` and `y_val`.")
     if X_val is not None and groups is not None:
         raise InputError("`groups` keep rows in one fold, and with a validation set there are no folds; leave one out.")
-    return [(X, y)] + [(X_val, y_val)] * (X_val is not None)
+    return [(X, y)] if X_val is None else [(X, y), (X_val, y_val)]
 
 
 def _labels_of(y: Any) -> Array:
@@ -193,10 +204,10 @@ class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
 
     Attributes:
         classes_: the labels, in the order of `predict_proba`'s columns.
-        summary_: the content of the blend's summary.json.
+        summary_: the content of the blend's summary.json, without baselines.
     """
 
-    _numeric, _default_trials = False, 20
+    _numeric = False
 
     def fit(self, X: Iterable[str], y: Any, groups: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
         """Search by cross-validation, or on `X_val` and `y_val`. Rows that share one of `groups` stay in one fold."""
@@ -211,7 +222,7 @@ class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
         metric = _OnOwnLabels(self.metric, labels, classes) if callable(self.metric) else self.metric
         self._fit([(texts, objects(labels)[classes.searchsorted(values)]) for texts, values in parts], groups, metric)
         self.classes_: Array = classes
-        self._codes = np.array([self._ensemble.task.class_labels(_TARGET).index(label) for label in labels])
+        self._codes = np.array([self._model.task.class_labels(_TARGET).index(label) for label in labels])
         return self
 
     def predict(self, X: Iterable[str]) -> Array:
@@ -227,7 +238,7 @@ class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
 class TextRegressor(RegressorMixin, _StudyEstimator):  # type: ignore[misc]
     """As `TextClassifier`, for numbers. By default it runs 200 trials for each variant, and tunes `rmse`."""
 
-    _numeric, _default_trials = True, 200
+    _numeric = True
 
     def fit(self, X: Iterable[str], y: Any, groups: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
         """As `TextClassifier.fit`."""

@@ -15,7 +15,7 @@ from gramtune.data.batches import corpus_batches
 from gramtune.data.cells import LARGEST_NUMBER
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
-from gramtune.studyfile.space import Choice, Params, candidates
+from gramtune.studyfile.space import Params, candidates, space_of_trials
 from gramtune.tasks.base import Task
 from gramtune.tasks.classification import Classification
 from gramtune.tasks.regression import Regression
@@ -49,10 +49,10 @@ class _NgramEstimator(TextEstimator):
         params = {
             name: candidates(variant.parameters[name].read(name, [plain(value)]))[0] for name, value in params.items()
         }
-        variant.covering_params({name: Choice((value,)) for name, value in params.items()})
-        pool = TrainPool(corpus, task, variant.index(corpus, [params]), seed=0)
+        pool = TrainPool(corpus, task, variant.index(corpus, space_of_trials([params])), seed=0)
         train, spec = TrainSet(pool, {"y": gold}, np.ones(len(gold), bool)), MemberSpec(task.report_targets[0], params)
-        member = cast(NgramMember, variant.member(train, spec, *variant.fit(train, [spec])))
+        (fit,) = variant.fit(train, [spec])
+        member = cast(NgramMember, variant.member_type(variant, task, pool.index, *spec, *fit))
         if not member.converged:
             warnings.warn("The fit stopped at its iteration limit.", ConvergenceWarning, stacklevel=3)
         self.member_ = member

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from gramtune.console import warn
 from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
 from gramtune.data.documents import to_corpus, wanted_columns
 from gramtune.data.spellings import respelled
-from gramtune.inference.inputs import InputFile, open_input, open_model
+from gramtune.errors import warn
+from gramtune.inference.inputs import InputFile, open_input
 from gramtune.metrics.registry import METRICS
+from gramtune.model.file.archive import load_model
 from gramtune.model.file.fields import ModelInfo
 from gramtune.ngrams.words import warn_of_wordless_texts
 from gramtune.tasks.base import Task
@@ -17,7 +18,7 @@ from gramtune.tasks.scoring import Intervals, estimate_all, intervals
 
 
 def evaluate_file(model: Path, source: InputFile) -> tuple[Intervals, Task]:
-    predictor, info = open_model(model)
+    predictor, info = load_model(model)
     task, corpus = predictor.task, labelled_corpus(source, predictor.task, info)
     warn_of_wordless_texts(corpus, predictor.stop_words, "The model")
     return intervals(estimate_all(task, corpus, predictor.predict(corpus), METRICS.get(info.metric))), task

@@ -3,21 +3,19 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from gramtune.console import warn
 from gramtune.data.cells import Cells
 from gramtune.data.documents import unlabelled_corpus
 from gramtune.data.readers.table import Table, clean
-from gramtune.errors import InputError, quoted
-from gramtune.inference.inputs import open_model
-from gramtune.model.ensemble import Ensemble
+from gramtune.errors import InputError, quoted, warn
 from gramtune.model.explanation import Evidence, explain
+from gramtune.model.file.archive import load_model
 from gramtune.studyfile.schema import column_key
-from gramtune.tasks.columns import ColumnOptions, Columns, prediction_columns
+from gramtune.tasks.columns import ColumnOptions, Columns
 
 
 def explain_text(model: Path, text: str, other_cells: Mapping[str, str]) -> tuple[Columns, list[Evidence]]:
     """The prediction's columns and the evidence for it. `other_cells` are the model's inputs beside the text."""
-    predictor, info = open_model(model)
+    predictor, info = load_model(model)
     data = info.columns.model_copy(update={"id": None, "document": None, "group": []})
     first, *others = data.input_columns
     if unknown := [name for name in other_cells if column_key(name) not in map(column_key, others)]:
@@ -27,8 +25,5 @@ def explain_text(model: Path, text: str, other_cells: Mapping[str, str]) -> tupl
     if lacking := [name for name in others if table.find(name) is None]:
         raise InputError(f"The model also reads the column {quoted(lacking)}. Give each as --column NAME=VALUE.")
     document = unlabelled_corpus([Cells.read(table, data.input_columns, [])], data)
-    if isinstance(predictor, Ensemble):
-        prediction, evidence = explain(predictor, document)
-    else:
-        prediction, evidence = predictor.explain(document)
-    return prediction_columns(predictor.task, prediction, ColumnOptions()), evidence
+    prediction, evidence = explain(predictor, document)
+    return predictor.task.columns(prediction, ColumnOptions()), evidence

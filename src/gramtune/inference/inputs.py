@@ -1,4 +1,4 @@
-"""Opening a saved model, and the table that it is applied to."""
+"""Opening the table that a model is applied to."""
 
 import re
 import shutil
@@ -9,19 +9,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from gramtune.console import notice, warn
+from gramtune.console import notice
 from gramtune.data.readers.formats import format_of, open_table
 from gramtune.data.readers.lines import lines, read_line_files
 from gramtune.data.readers.table import Table, header_match
-from gramtune.errors import InputError, quoted
-from gramtune.model.ensemble import Ensemble
-from gramtune.model.export_archive import SIGNATURE, read_export
-from gramtune.model.file.container import open_archive
+from gramtune.errors import InputError, quoted, warn
 from gramtune.model.file.fields import ModelInfo
-from gramtune.model.linear import ExportedModel
 from gramtune.studyfile.schema import Data, ReadOptions
-
-Predictor = Ensemble | ExportedModel
 
 
 @dataclass(frozen=True)
@@ -52,21 +46,6 @@ class OpenInput:
         if self.labels:
             return read_line_files([(self.path, self.name), (self.labels, str(self.labels))], self.reading, self.needed)
         return open_table(self.path, self.reading, self.needed, self.name)
-
-
-def open_model(path: Path) -> tuple[Predictor, ModelInfo]:
-    model: Predictor
-    with open_archive(path) as (archive, header):
-        if header["format"] == SIGNATURE:
-            model, info = read_export(archive, header, path)
-        else:
-            # This import loads every variant, which an export does not need.
-            from gramtune.model.file.archive import read_model
-
-            model, info = read_model(archive, header, path)
-    if info.synthetic:
-        warn("This model was fitted on SYNTHETIC data.")
-    return model, info
 
 
 @contextmanager

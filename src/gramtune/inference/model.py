@@ -1,6 +1,5 @@
 """A saved model in Python."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,15 +12,11 @@ from gramtune.data.readers.table import clean
 from gramtune.data.readers.values import NonText, as_cell
 from gramtune.data.writing import LabelSet
 from gramtune.errors import InputError, quoted, translate_os_errors
-from gramtune.inference.inputs import columns_in, open_model
-from gramtune.model.linear import ExportedModel
+from gramtune.inference.inputs import columns_in
+from gramtune.model.file.archive import load_model
 from gramtune.studyfile.schema import ReadOptions
-from gramtune.tasks.columns import ColumnOptions, by_label, prediction_table
-
-_INDEX_WARNING = (
-    "The input has an index of its own, but the predictions get a fresh one, so assigning them to its DataFrame would "
-    "misalign the rows. Pass keep_index=True, or keep_index=False to keep the fresh index without this warning."
-)
+from gramtune.tasks.columns import ColumnOptions
+from gramtune.tasks.labels import by_label
 
 
 class Model:
@@ -32,13 +27,13 @@ class Model:
 
     def __init__(self, path: str | Path) -> None:
         with translate_os_errors():
-            self._predictor, self._info = open_model(Path(path))
+            self._predictor, self._info = load_model(Path(path))
 
     def predict(
         self,
         texts: Any,
         *,
-        keep_index: bool | None = None,
+        keep_index: bool = True,
         probabilities: bool = False,
         scores: bool = False,
         top: int | None = None,
@@ -49,18 +44,16 @@ class Model:
         """The table that `gramtune predict` writes, as a DataFrame.
 
         Args:
-            keep_index: give the table the index of a Series or DataFrame, in place of a fresh one. The other
-                keyword arguments are the command's flags.
+            keep_index: keep the index of a Series or DataFrame; False gives a fresh one. The other keyword
+                arguments are the command's flags.
         """
         import pandas
 
         task = self._predictor.task
         options = ColumnOptions(probabilities, scores, top, min_confidence, whole_numbers, original_units)
-        options.check(task, self._predictor.calibrated)
+        task.check_options(options, self._predictor.calibrated)
         corpus, index = self._documents(texts)
-        if keep_index is None and index is not None and not texts.index.equals(pandas.RangeIndex(len(texts))):
-            warnings.warn(_INDEX_WARNING, stacklevel=2)
-        table = prediction_table(task, corpus, self._predictor.predict(corpus), options)
+        table = task.table(corpus, self._predictor.predict(corpus), options)
         lists = {
             name: list(map(list, cells))
             for name, cells in table.items()
@@ -77,21 +70,19 @@ class Model:
         import pandas
 
         task = self._predictor.task
-        ColumnOptions(probabilities=True).check(task, self._predictor.calibrated)
+        task.check_options(ColumnOptions(probabilities=True), self._predictor.calibrated)
         if target not in task.targets and (target is not None or len(task.targets) > 1):
             raise InputError(f"Set `target` to one of {quoted(task.targets)}.")
         name, (corpus, index) = target or task.targets[0], self._documents(texts)
         return pandas.DataFrame(by_label(task, name, self._predictor.predict(corpus).probabilities[name]), index=index)
 
     def to_sklearn(self) -> Any:
-        """A `Pipeline` of stock scikit-learn classes with this export's predictions, which runs without gramtune.
+        """A `Pipeline` of stock scikit-learn classes with this model's predictions, which runs without gramtune.
 
         It expects texts in Unicode's form NFC with "\\n" line ends, which is what gramtune's readers make of them.
         """
         from gramtune.model.stock import stock_pipeline
 
-        if not isinstance(self._predictor, ExportedModel):
-            raise InputError("`to_sklearn` needs an exported model. Write one with `gramtune export`, and load that.")
         return stock_pipeline(self._predictor, self._info.columns.whitespace == "collapse")
 
     def _documents(self, texts: Any) -> tuple[Corpus, Any]:

@@ -13,16 +13,19 @@ from gramtune.data.cells import Cells, objects
 from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_columns
 from gramtune.data.writing import Batch, write_lines, write_table
 from gramtune.errors import InputError, quoted
-from gramtune.inference.inputs import InputFile, Predictor, open_input, open_model
+from gramtune.inference.inputs import InputFile, open_input
+from gramtune.model.ensemble import Ensemble
+from gramtune.model.file.archive import load_model
 from gramtune.ngrams.words import warn_of_wordless_texts
 from gramtune.studyfile.schema import Data
-from gramtune.tasks.base import Prediction, Task
-from gramtune.tasks.columns import ColumnOptions, prediction_columns, rank_columns
+from gramtune.tasks.base import Task
+from gramtune.tasks.columns import ColumnOptions
+from gramtune.tasks.prediction import Prediction
 
 
 def predict_file(model: Path, source: InputFile, out: Path | None, keep: Sequence[str], options: ColumnOptions) -> None:
-    predictor, info = open_model(model)
-    options.check(predictor.task, predictor.calibrated)
+    predictor, info = load_model(model)
+    predictor.task.check_options(options, predictor.calibrated)
     if out and out.is_file() and (_is_same_file(out, source.path) or _is_same_file(out, model)):
         raise InputError(f"-o would overwrite the input {out}; name another file.")
     as_lines = out is not None and out.suffix.lower() == ".txt"
@@ -36,7 +39,7 @@ def predict_file(model: Path, source: InputFile, out: Path | None, keep: Sequenc
         )
         task = predictor.task
         if out and as_lines:
-            names = [f"predicted_{name}" for target in task.report_targets for name in target.targets]
+            names = [f"predicted_{name}" for name in task.output_names]
             write_lines(({name: batch[name] for name in names} for batch, _ in batches), out)
         else:
             write_table(_with_ranks(task, batches) if task.numeric else (batch for batch, _ in batches), out)
@@ -50,15 +53,15 @@ def _is_same_file(out: Path, source: Path) -> bool:
 
 
 def _predict(
-    predictor: Predictor, cells: Cells, data: Data, keep: Sequence[str], options: ColumnOptions
+    predictor: Ensemble, cells: Cells, data: Data, keep: Sequence[str], options: ColumnOptions
 ) -> tuple[Batch, Prediction]:
     corpus = unlabelled_corpus([cells], data)
     warn_of_wordless_texts(corpus, predictor.stop_words, "The model")
     prediction = predictor.predict(corpus)
-    columns = {"id": corpus.ids} | prediction_columns(predictor.task, prediction, options)
+    columns = {"id": corpus.ids} | predictor.task.columns(prediction, options)
     kept = {name: objects(map(str, cells.columns[name][first_rows(cells, data)])) for name in keep}
     kept = {name: values for name, values in kept.items() if name != "id" or (values != corpus.ids).any()}
-    if kept and (clashing := kept.keys() & {*columns, *rank_columns(predictor.task, prediction.values)}):
+    if kept and (clashing := kept.keys() & {*columns, *predictor.task.rank_columns(prediction.values)}):
         raise InputError(f"--keep cannot take {quoted(clashing)}, which the output already has; rename the column.")
     return columns | kept, prediction
 
@@ -71,7 +74,7 @@ def _with_ranks(task: Task, batches: Iterator[tuple[Batch, Prediction]]) -> Iter
             spool.write(json.dumps({name: column.tolist() for name, column in batch.items()}) + "\n")
             predictions.append(prediction)
         numbers = Prediction.concatenate(predictions).values
-        ranks = rank_columns(task, numbers)
+        ranks = task.rank_columns(numbers)
         leading = ["id", *(f"predicted_{name}" for name in numbers)]
         spool.seek(0)
         stop = 0

@@ -25,14 +25,22 @@ class Needs(Enum):
 
 
 class Metric(NamedTuple):
-    """`function` returns one score for each resample of its `ScoredSet`."""
+    """A way to score predictions.
+
+    Attributes:
+        suits: the kinds of target that it applies to, as `Task.metric_tags` names them.
+        function: returns one score for each resample of its `ScoredSet`.
+        tunable: whether a study may search by it, or only report it.
+        fingerprint: the scores that a user's function gives some fixed predictions, which tell it from another.
+    """
 
     name: str
+    suits: list[str]
     function: Callable[[ScoredSet], Array]
     direction: Direction = "maximize"
     needs: Needs = Needs.PREDICTIONS
+    tunable: bool = True
     fingerprint: str = ""
-    """The scores that a user's function gives some fixed predictions, which tell it from another of its name."""
 
     def __call__(self, scored: ScoredSet) -> float:
         return float(self.function(scored)[0])
@@ -51,35 +59,45 @@ class Metric(NamedTuple):
         return inputs.get(self.needs, scored.predicted) is not None
 
 
+def _rank_error(scored: ScoredSet) -> Array:
+    return numbers.rank_error_deviation(*scored.numbers, scored.weights)
+
+
 def _log_loss(scored: ScoredSet) -> Array:
     assert scored.probabilities is not None
     return ranking.log_loss(scored.gold, scored.probabilities, scored.weights)
 
 
 _ALL = [
-    Metric("spearman", lambda rows: numbers.spearman(*rows.numbers, rows.weights)),
-    Metric("rank-error-sd", lambda rows: numbers.rank_error_deviation(*rows.numbers, rows.weights), "minimize"),
-    Metric("pearson", lambda rows: numbers.pearson(*rows.numbers, rows.weights)),
-    Metric("r2", lambda rows: numbers.r2(*rows.numbers, rows.weights)),
-    Metric("rmse", lambda rows: numbers.rmse(*rows.numbers, rows.weights), "minimize"),
-    Metric("mae", lambda rows: numbers.mae(*rows.numbers, rows.weights), "minimize"),
-    Metric("qwk", lambda rows: numbers.quadratic_kappa(*rows.whole_numbers, rows.weights)),
-    Metric("macro-f1", lambda rows: rows.averaged_totals.macro_f1()),
-    Metric("micro-f1", lambda rows: rows.averaged_totals.micro_f1()),
-    Metric("weighted-f1", lambda rows: rows.averaged_totals.weighted_f1()),
-    Metric("samples-f1", lambda rows: labels.samples_f1(*rows.averaged_sets, rows.weights)),
-    Metric("accuracy", lambda rows: rows.totals.accuracy()),
-    Metric("balanced-accuracy", lambda rows: rows.totals.balanced_accuracy()),
-    Metric("macro-pr-f1", lambda rows: rows.averaged_totals.macro_pr_f1()),
-    Metric("mcc", lambda rows: rows.totals.matthews_correlation()),
-    Metric("f1", lambda rows: rows.totals.f1[rows.positive]),
-    Metric("precision", lambda rows: rows.totals.precision[rows.positive]),
-    Metric("recall", lambda rows: rows.totals.recall[rows.positive]),
-    Metric("average-precision", lambda rows: rows.areas.average_precision, needs=Needs.SCORES),
-    Metric("roc-auc", lambda rows: rows.areas.roc_auc, needs=Needs.SCORES),
-    Metric("log-loss", _log_loss, "minimize", Needs.PROBABILITIES),
+    Metric("spearman", ["ranks"], lambda rows: numbers.spearman(*rows.numbers, rows.weights)),
+    Metric("rank-error-sd", ["ranks"], _rank_error, "minimize", tunable=False),
+    Metric("pearson", ["numbers"], lambda rows: numbers.pearson(*rows.numbers, rows.weights)),
+    Metric("r2", ["numbers"], lambda rows: numbers.r2(*rows.numbers, rows.weights)),
+    Metric("rmse", ["numbers"], lambda rows: numbers.rmse(*rows.numbers, rows.weights), "minimize"),
+    Metric("macro-f1", ["classes", "sets"], lambda rows: rows.averaged_totals.macro_f1()),
+    Metric("micro-f1", ["some classes", "sets"], lambda rows: rows.averaged_totals.micro_f1()),
+    Metric("weighted-f1", ["classes", "sets"], lambda rows: rows.averaged_totals.weighted_f1()),
+    Metric("samples-f1", ["sets"], lambda rows: labels.samples_f1(*rows.averaged_sets, rows.weights)),
+    Metric("accuracy", ["classes"], lambda rows: rows.totals.accuracy()),
+    Metric("balanced-accuracy", ["classes"], lambda rows: rows.totals.balanced_accuracy()),
+    Metric("macro-pr-f1", ["classes"], lambda rows: rows.averaged_totals.macro_pr_f1()),
+    Metric("mcc", ["classes"], lambda rows: rows.totals.matthews_correlation()),
+    Metric("f1", ["two classes"], lambda rows: rows.totals.f1[rows.positive]),
+    Metric("precision", ["two classes"], lambda rows: rows.totals.precision[rows.positive], tunable=False),
+    Metric("recall", ["two classes"], lambda rows: rows.totals.recall[rows.positive], tunable=False),
+    Metric(
+        "average-precision", ["class scores", "sets"], lambda rows: rows.areas.average_precision, needs=Needs.SCORES
+    ),
+    Metric("roc-auc", ["class scores", "sets"], lambda rows: rows.areas.roc_auc, needs=Needs.SCORES),
+    Metric("log-loss", ["class scores"], _log_loss, "minimize", Needs.PROBABILITIES),
+    Metric("mae", ["numbers", "numbered classes"], lambda rows: numbers.mae(*rows.numbers, rows.weights), "minimize"),
+    Metric(
+        "qwk", ["scale", "ordered classes"], lambda rows: numbers.quadratic_kappa(*rows.whole_numbers, rows.weights)
+    ),
 ]
 METRICS = {metric.name: metric for metric in _ALL}
+AVERAGED_METRICS = ("macro-f1", "micro-f1", "weighted-f1", "samples-f1", "macro-pr-f1")
+"""Those that `metric_labels` applies to."""
 
 
 def metric_of_function(function: Callable[..., float], perfect: ScoredSet) -> Metric:
@@ -88,7 +106,7 @@ def metric_of_function(function: Callable[..., float], perfect: ScoredSet) -> Me
     while hasattr(named, "func"):  # A `partial` has no name of its own.
         named = named.func
     name = getattr(named, "__name__", "metric").strip("<>")
-    metric = Metric(f"{name}-function" if name in METRICS else name, partial(_call_on_each_resample, function))
+    metric = Metric(f"{name}-function" if name in METRICS else name, [], partial(_call_on_each_resample, function))
     shuffled = replace(perfect, predicted=np.random.RandomState(0).permutation(perfect.predicted))
     direction: Direction = "maximize" if metric(perfect) >= metric(shuffled) else "minimize"
     # Rows are drawn with replacement, since under a mere shuffle precision always equals recall.

@@ -1,20 +1,20 @@
 """The n-grams behind a model, and behind one prediction."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.model.combiners import Weights
-from gramtune.model.ensemble import Ensemble, output_of
-from gramtune.ngrams.counting.matches import Ngram
-from gramtune.tasks.base import Prediction, TargetKind, Task
-from gramtune.variants.base import Member
+from gramtune.model.ensemble import Ensemble
+from gramtune.model.steps import Weights
+from gramtune.ngrams.config import Ngram
+from gramtune.tasks.base import Task
+from gramtune.tasks.prediction import Prediction
 from gramtune.variants.inputs import PredictBatch
-from gramtune.variants.scores import NO_CLASS, Terms
+from gramtune.variants.member import NO_CLASS, Member, Terms
 
 _VISIBLE = str.maketrans({" ": "␣", "\n": "↵", "\t": "⇥", "\N{NO-BREAK SPACE}": "⍽"})
 
@@ -28,6 +28,9 @@ class Evidence(NamedTuple):
     intercept: float
     terms: list[Term]
 
+    def only(self, is_wanted: Callable[[Ngram], bool]) -> "Evidence":
+        return self._replace(terms=[term for term in self.terms if is_wanted(term[0])])
+
     def for_and_against(self, top_n: int) -> tuple[list[Term], list[Term]]:
         """The `top_n` strongest terms on each side."""
         highest, lowest = self.terms[:top_n], self.terms[::-1][:top_n]
@@ -38,11 +41,6 @@ def visible(ngram: Ngram) -> str:
     return ngram.text.translate(_VISIBLE)
 
 
-def evidence_of(task: Task, codes: Mapping[str, int], intercept: float, terms: Iterable[Term]) -> Evidence:
-    """The evidence for these classes, which `codes` gives by target."""
-    return Evidence(_title(task, codes), float(intercept), _sorted(terms))
-
-
 def strongest(ensemble: Ensemble, top_n: int) -> list[Evidence]:
     """The weights of the first member that has any, for each target."""
     evidence, covered = [], set[str]()
@@ -51,11 +49,11 @@ def strongest(ensemble: Ensemble, top_n: int) -> list[Evidence]:
             covered.update(member.target.targets)
             for output, codes in enumerate(_codes_by_output(terms)):
                 weights = zip(terms.ngrams, terms.values[:, output].tolist(), strict=True)
-                evidence.append(evidence_of(member.task, codes, terms.intercepts[output], weights))
+                evidence.append(Evidence(_title(member.task, codes), float(terms.intercepts[output]), _sorted(weights)))
     return evidence
 
 
-def ngrams_toward(ensemble: Ensemble, document: Corpus, name: str, signs: Mapping[int, int], top_n: int) -> list[Ngram]:
+def ngrams_toward(ensemble: Ensemble, document: Corpus, name: str, signs: Mapping[int, int]) -> Iterator[Ngram]:
     """The document's n-grams that most raise the scores of the class codes with the sign +1, and lower the others.
 
     They are those of the first n-gram member for the target, since asking every member would take far longer.
@@ -65,7 +63,7 @@ def ngrams_toward(ensemble: Ensemble, document: Corpus, name: str, signs: Mappin
     for member, weights in ensemble.members:
         # With a model for each part, a sum has the n-grams of them all.
         adds_to_it = name in weights or name not in task.targets
-        is_usable = member.task.kind is task.kind and not member.variant.reads_side_inputs
+        is_usable = member.task.numeric == task.numeric
         is_new = covered.isdisjoint([name, *member.target.targets])
         if adds_to_it and is_usable and is_new and (terms := member.contributions(batch)):
             covered.update(member.target.targets)
@@ -75,14 +73,14 @@ def ngrams_toward(ensemble: Ensemble, document: Corpus, name: str, signs: Mappin
             for ngram, value in zip(terms.ngrams, np.sum(values, axis=0).tolist(), strict=True):
                 totals[ngram] += value
     chosen: list[Ngram] = []
-    pushing = [ngram for ngram, value in _sorted(totals.items()) if value > 0 and ngram.text.strip()]
+    pushing = [
+        ngram for ngram, value in _sorted(totals.items()) if value > 0 and ngram.text.strip() and ngram.kind != "input"
+    ]
     for ngram in sorted(pushing, key=lambda ngram: ngram.kind == "characters" and len(ngram.text) < 3):
         text = ngram.text.strip().lower()
         if not any(text in other.text.lower() or other.text.strip().lower() in text for other in chosen):
             chosen.append(ngram)
-        if len(chosen) == top_n:
-            break
-    return chosen
+            yield ngram
 
 
 def explain(ensemble: Ensemble, document: Corpus) -> tuple[Prediction, list[Evidence]]:
@@ -116,21 +114,15 @@ def _parts_of_a_sum(
     task: Task, prediction: Prediction, member: Member, weights: Weights, batch: PredictBatch
 ) -> Iterator[tuple[float, Evidence]]:
     """The member's linear score of each predicted value. Whatever its terms leave unexplained goes to the intercept."""
-    terms, output = member.contributions(batch), output_of(member, batch)
+    terms, output = member.contributions(batch), member.output(batch)
     for name, weight in weights.items():
         scores = output.linear_scores(name, task)[0]
-        for code in predicted_codes(task, prediction, name):
-            values = [(Ngram("model", member.variant.name), float(scores[code]))]
-            if terms and member.task.kind is task.kind:
+        for code in task.explained_codes(prediction, name):
+            values = [(Ngram("model", member.title), float(scores[code]))]
+            if terms and member.task.numeric == task.numeric:
                 values = list(zip(terms.ngrams, _terms_of_class(terms, name, code, len(scores)).tolist(), strict=True))
             intercept = float(scores[code]) - sum(value for _, value in values)
             yield weight, Evidence(_title(task, {name: code}), intercept, values)
-
-
-def predicted_codes(task: Task, prediction: Prediction, name: str) -> list[int]:
-    if task.kind is TargetKind.LABEL_SET:  # An empty set is explained by the label that came closest.
-        return np.flatnonzero(prediction.values[name][0]).tolist() or [int(prediction.scores[name][0].argmax())]
-    return [0 if task.numeric else int(prediction.values[name][0])]
 
 
 def _terms_of_class(terms: Terms, name: str, code: int, classes: int) -> Array:

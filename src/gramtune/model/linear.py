@@ -1,4 +1,4 @@
-"""Predicting with an exported model, and explaining its predictions."""
+"""The member of a compact model: a list of common n-grams and one matrix of weights, with no training text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,18 +8,38 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.corpus import Corpus
 from gramtune.encoders.dense import DenseInputs, Scaling
 from gramtune.machine import cores
-from gramtune.model.explanation import Evidence, evidence_of, predicted_codes
-from gramtune.ngrams.counting.matches import Ngram
+from gramtune.ngrams.config import Ngram
+from gramtune.ngrams.counting.matches import extreme_rows
 from gramtune.ngrams.fixed.vocabulary import Vocabulary
 from gramtune.ngrams.words import weigh
-from gramtune.tasks.base import Prediction, TargetKind, Task
-from gramtune.tasks.decisions import DecisionRule
-from gramtune.tasks.logistic import probabilities
+from gramtune.tasks.base import Task, TuningTarget
+from gramtune.tasks.prediction import ScoreKind
+from gramtune.variants.inputs import PredictBatch
+from gramtune.variants.member import NO_CLASS, Member, MemberOutput, OutputCodes, Terms
 
 _CHARACTERS_WORTH_THREADS = 300_000
+
+
+class HalfWeights(NamedTuple):
+    """Weights in the precision that a file stores, so that the model which is scored is the one that is saved.
+
+    Attributes:
+        values: (n-grams, outputs) float32 that float16 holds exactly.
+        exponents: (outputs,) the power of two that each output's values are multiplied by.
+    """
+
+    values: Array
+    exponents: Array
+
+    @classmethod
+    def of(cls, weights: Array) -> "HalfWeights":
+        exponents = np.frexp(np.abs(weights).max(axis=0, initial=0))[1] - 12
+        return cls(np.ldexp(weights, -exponents).astype(np.float16).astype(np.float32, order="C"), exponents)
+
+    def at(self, columns: Array) -> Array:
+        return np.asarray(np.ldexp(self.values[columns].astype(float), self.exponents))
 
 
 class DensePart(NamedTuple):
@@ -29,79 +49,76 @@ class DensePart(NamedTuple):
     scaling: Scaling
     weights: Array
 
-    def rows(self, corpus: Corpus) -> Array:
-        return self.scaling.rows(self.inputs.raw(corpus)).astype(np.float64)
+    def rows(self, batch: PredictBatch) -> Array:
+        return self.scaling.rows(batch.dense(self.inputs)).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
-class ExportedModel:
-    """A linear model whose outputs are already calibrated: numbers, or the logits of the probabilities.
+class LinearMember(Member):
+    """Each target takes `task.score_columns` of the outputs, in the order of `target`."""
 
-    Attributes:
-        targets: those that it has outputs for. Each takes `task.score_columns` of them, in this order.
-        idf: (n-grams,) float64.
-        weights: (n-grams, outputs) float32.
-    """
+    holds_training_data = False
 
     task: Task
-    targets: Sequence[str]
+    target: TuningTarget
     vocabulary: Vocabulary
     idf: Array
-    weights: Array
+    weights: HalfWeights
     intercepts: Array
     dense: DensePart | None
-    decisions: Sequence[DecisionRule]
-    calibrated = True
 
     @cached_property
     def output_slices(self) -> dict[str, slice]:
-        ends = np.cumsum([self.task.score_columns(name) for name in self.targets]).tolist()
-        return dict(zip(self.targets, map(slice, [0, *ends], ends), strict=True))
+        ends = np.cumsum([self.task.score_columns(name) for name in self.target.targets]).tolist()
+        return dict(zip(self.target.targets, map(slice, [0, *ends], ends), strict=True))
+
+    @property
+    def title(self) -> str:
+        return "a regressor" if self.task.numeric else "a classifier"
 
     @property
     def stop_words(self) -> Sequence[str] | None:
-        """Its stop words, if it reads nothing but other words of two letters or more."""
         vectorizing = self.vocabulary.vectorizing
         return vectorizing.stop_words if vectorizing.tokens == "sklearn" and not self.dense else None
 
-    def predict(self, corpus: Corpus) -> Prediction:
-        texts, vectorizing = corpus.texts, self.vocabulary.vectorizing
+    @property
+    def dense_inputs(self) -> DenseInputs | None:
+        return self.dense.inputs if self.dense else None
+
+    def output(self, batch: PredictBatch) -> MemberOutput:
+        texts, vectorizing = batch.corpus.texts, self.vocabulary.vectorizing
         threads = cores() if sum(map(len, texts)) > _CHARACTERS_WORTH_THREADS else 1
         outputs = self.vocabulary.lookup.outputs(
-            texts, self.idf, self.weights, vectorizing.sublinear_tf, vectorizing.norm, threads
+            texts, self.idf, self.weights.values, vectorizing.sublinear_tf, vectorizing.norm, threads
         )
+        outputs *= np.exp2(self.weights.exponents.astype(float))
         outputs += self.intercepts
         if self.dense:
-            outputs += np.einsum("ij,jk->ik", self.dense.rows(corpus), self.dense.weights)
-        by_target = {name: outputs[:, columns] for name, columns in self.output_slices.items()}
-        return decided(self.task, by_target, self.decisions)
+            outputs += np.einsum("ij,jk->ik", self.dense.rows(batch), self.dense.weights)
+        return linear_output(self.task, {name: outputs[:, columns] for name, columns in self.output_slices.items()})
 
-    def explain(self, document: Corpus) -> tuple[Prediction, list[Evidence]]:
-        """The prediction of one document, and what each of its n-grams and inputs adds to the predicted outputs."""
-        row = weigh(self.vocabulary.term_frequencies(document.texts), self.idf, self.vocabulary.vectorizing.norm)
-        ngrams, terms = list(map(self.vocabulary.ngram, row.indices)), row.data[:, None] * self.weights[row.indices]
+    def contributions(self, batch: PredictBatch) -> Terms:
+        row = weigh(self.vocabulary.term_frequencies(batch.corpus.texts), self.idf, self.vocabulary.vectorizing.norm)
+        ngrams, terms = list(map(self.vocabulary.ngram, row.indices)), row.data[:, None] * self.weights.at(row.indices)
         if self.dense:
-            names, totals = self.dense.inputs.totals_by_input(self.dense.rows(document).T * self.dense.weights)
+            names, totals = self.dense.inputs.totals_by_input(self.dense.rows(batch).T * self.dense.weights)
             ngrams, terms = ngrams + [Ngram("input", name) for name in names], np.vstack([terms, totals])
-        prediction, evidence = self.predict(document), []
+        return Terms(ngrams, terms, self.intercepts, self._codes)
+
+    def strongest(self, top_n: int) -> Terms | None:
+        columns = extreme_rows(self.weights.values, top_n)
+        ngrams = list(map(self.vocabulary.ngram, columns.tolist()))
+        return Terms(ngrams, self.weights.at(columns), self.intercepts, self._codes) if ngrams else None
+
+    @property
+    def _codes(self) -> OutputCodes:
+        codes = {name: np.full(len(self.intercepts), NO_CLASS) for name in self.target.targets}
         for name, columns in self.output_slices.items():
-            for code in predicted_codes(self.task, prediction, name):
-                values = zip(ngrams, terms[:, columns.start + code].tolist(), strict=True)
-                evidence.append(evidence_of(self.task, {name: code}, self.intercepts[columns.start + code], values))
-        return prediction, evidence
+            codes[name][columns] = np.arange(self.task.score_columns(name))
+        return codes
 
 
-def decided(task: Task, outputs: dict[str, Array], decisions: Sequence[DecisionRule]) -> Prediction:
-    """The prediction from each target's (documents, columns) calibrated outputs."""
-    if task.numeric:
-        prediction = Prediction(task.with_derived_targets({name: values[:, 0] for name, values in outputs.items()}))
-    else:
-        exclusive = task.kind is TargetKind.CLASS
-        prediction = Prediction(
-            {name: logits.argmax(axis=1) if exclusive else logits > 0 for name, logits in outputs.items()},
-            outputs,
-            {name: probabilities(logits, exclusive) for name, logits in outputs.items()},
-        )
-    for rule in decisions:
-        prediction.values.update(rule.decide(prediction))
-    return prediction
+def linear_output(task: Task, outputs: dict[str, Array]) -> MemberOutput:
+    """The record of a linear model's (documents, columns) `outputs` for each target."""
+    kind = ScoreKind.VALUES if task.numeric else ScoreKind.MARGINS
+    return MemberOutput(TuningTarget(tuple(outputs)), kind, task, task.prediction(outputs, {}))

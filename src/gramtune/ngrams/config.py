@@ -28,6 +28,11 @@ Orders = dict[Stream, int]
 """The highest n-gram order of each stream."""
 
 
+class Ngram(NamedTuple):
+    kind: str
+    text: str
+
+
 class FeatureConfig(NamedTuple):
     """The parameters that decide a trial's features.
 

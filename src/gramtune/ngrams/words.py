@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gramtune.arrays import Array
-from gramtune.console import warn
 from gramtune.data.corpus import Corpus
-from gramtune.ngrams.counting.counts import smooth_idf
+from gramtune.errors import warn
+from gramtune.ngrams.tfidf import smooth_idf
 from gramtune.ngrams.tokens import word_pattern
 
 Matrix = Any

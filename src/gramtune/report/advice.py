@@ -1,6 +1,7 @@
 """What the reader should do next, in sentences that the report and the terminal share."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from gramtune.console import counted, figure, listed
@@ -39,39 +40,46 @@ def which_to_publish(results: Sequence[ReportData]) -> str | None:
     )
 
 
-def cautions(results: Sequence[ReportData], comparisons: Sequence[Comparison]) -> Iterator[str]:
-    for result in results:
-        for baseline in result.summary.baselines:
-            if baseline.kind == "best-member" and _is_clearly_above(baseline.difference, -result.sign):
-                yield (
-                    f"On {baseline.target}, {result.name} is clearly worse than its best member, by "
-                    f"{figure(abs(baseline.difference.value))}. Its other members may be too weak: run more trials, or "
-                    "lower `ensemble`. A choice made by this test score needs a new test set to confirm it."
-                )
+def result_warnings(result: ReportData) -> Iterator[str]:
+    for baseline in result.summary.baselines:
+        if not _is_clearly_above(baseline.difference, -result.sign):
+            continue
+        start, gap = f"On {baseline.target}, {result.name} is clearly worse", figure(abs(baseline.difference.value))
+        if baseline.kind == "best-member":
+            yield (
+                f"{start} than its best member, by {gap}. Its other members may be too weak: run more trials, or "
+                "lower `ensemble`. A choice made by this test score needs a new test set to confirm it."
+            )
+        else:
+            yield f"{start} than a baseline ({baseline.title}), by {gap}. Try a wider space or another variant."
+    analysis = result.analysis
+    if analysis.groups < FEWEST_UNITS:
+        noun = "group" if analysis.groups < analysis.documents else "document"
+        units = counted(analysis.groups, f"test {noun}" if analysis.on_test else noun)
+        yield f"The intervals rest on only {units}. With so few they tend to be too narrow, so take them as rough."
+
+
+def comparison_warnings(comparisons: Sequence[Comparison]) -> Iterator[str]:
     for row in comparisons:
         if row.reference and row.reference.is_blend and _is_clearly_above(row.difference, row.reference.sign):
             yield (
                 f"On {row.target}, the blend is clearly worse than {row.result.name} alone. Its weights or decision "
                 "rule may not suit the test texts; check whether those differ from the training texts."
             )
-    chosen = headline(results)
-    for baseline in chosen.summary.baselines:
-        if baseline.kind != "best-member" and _is_clearly_above(baseline.difference, -chosen.sign):
-            yield (
-                f"On {baseline.target}, {chosen.name} is clearly worse than a baseline ({baseline.title}), by "
-                f"{figure(abs(baseline.difference.value))}. Try a wider space, more trials or another variant."
-            )
-    analysis = chosen.analysis
-    if analysis.groups < FEWEST_UNITS:
-        noun = "group" if analysis.groups < analysis.documents else "document"
-        units = counted(analysis.groups, "test " * analysis.on_test + noun)
-        yield f"The intervals rest on only {units}. With so few they tend to be too narrow, so take them as rough."
 
 
-def next_steps(result: ReportData) -> list[tuple[str, str | None]]:
+def searches_by_variant(results: Sequence[ReportData]) -> dict[str, list[SearchRecord]]:
+    """Each Optuna study once, though a variant's own result and the blend may both draw on it."""
+    by_variant = defaultdict[str, list[SearchRecord]](list)
+    for search in {search.name: search for result in results for search in result.searches}.values():
+        by_variant[search.variant].append(search)
+    return by_variant
+
+
+def next_steps(searches: Sequence[SearchRecord]) -> list[tuple[str, str | None]]:
     """The verdicts on a variant's budget and ranges. Of several targets, the one with most to gain speaks for all."""
-    neediest = max(result.searches, key=lambda search: (search.ended < search.budget, _gain_beyond_noise(search)))
-    judged = [search for search in result.searches if search.wider_ranges] or [neediest]
+    neediest = max(searches, key=lambda search: (search.ended < search.budget, _gain_beyond_noise(search)))
+    judged = [search for search in searches if search.wider_ranges] or [neediest]
     ranges = dict.fromkeys(verdict for search in judged for verdict in range_verdicts(search))
     return [(budget_verdict(neediest), None), *ranges]
 

@@ -19,9 +19,10 @@ from gramtune.model.explanation import Evidence, visible
 from gramtune.report.mistakes import MistakeTable
 from gramtune.report.reliability import Reliability, reliability
 from gramtune.report.summary import ClassScores
-from gramtune.tasks.base import Prediction, Task, TuningTarget
-from gramtune.tasks.classification import label_levels
+from gramtune.tasks.base import Task
 from gramtune.tasks.detection import Detection
+from gramtune.tasks.labels import label_levels
+from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.regression import Regression
 from gramtune.tasks.scoring import estimate, reported_sets
 
@@ -131,7 +132,7 @@ def analyse(
     """An audit column that the test set lacks is looked at on the `out_of_fold` predictions."""
     corpus, prediction, on_test = main
     class_targets = [] if task.numeric else task.targets
-    scored = {name: task.scored_set_function(corpus, TuningTarget((name,)))(prediction) for name in class_targets}
+    scored = {name: task.scored_set(corpus, name, prediction) for name in class_targets}
     return Analysis(
         on_test=on_test,
         documents=len(corpus),
@@ -155,7 +156,7 @@ def class_scores(task: Task, corpus: Corpus, prediction: Prediction) -> dict[str
     return {
         name: {
             row.label: ClassScores(row.precision, row.recall, row.f1, row.size)
-            for row in _class_table(task.scored_set_function(corpus, TuningTarget((name,)))(prediction)).rows
+            for row in _class_table(task.scored_set(corpus, name, prediction)).rows
         }
         for name in ([] if task.numeric else task.targets)
     }
@@ -212,7 +213,7 @@ def _ngram_table(evidence: Evidence) -> NgramTable:
 
 def _audit(task: Task, metric: Metric, column: str, predicted: Predicted) -> Audit:
     corpus, prediction, on_test = predicted
-    values, mean_error = corpus.audit[column], Metric("error", _mean_error)
+    values, mean_error = corpus.audit[column], Metric("error", [], _mean_error)
     largest = sorted(value for value, _ in Counter(values).most_common(_MOST_SUBGROUPS))
     subgroups = [(value or "(empty)", np.flatnonzero(values == value)) for value in largest]
     subgroups.append(("(all others)", np.flatnonzero([value not in largest for value in values])))

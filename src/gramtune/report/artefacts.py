@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from scipy.special import bdtr
 
 from gramtune.model.explanation import Evidence, visible
-from gramtune.ngrams.counting.matches import Ngram
+from gramtune.ngrams.config import Ngram
 from gramtune.ngrams.tokens import punctuation_pattern
 
 _NGRAMS_PER_SIDE = 6

@@ -1,7 +1,7 @@
 """Several results of one study, side by side."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -71,15 +71,14 @@ def _as_scored_by(reference: ReportData, result: ReportData, folder_of: Callable
     return {}
 
 
-def mixed_test_sets(results: Sequence[ReportData]) -> str | None:
+def mixed_test_sets(results: Sequence[ReportData]) -> Iterator[str]:
     """A warning, if results that read the targets alike were scored on different documents."""
     digests = defaultdict[bool, set[str]](set)
     for result in results:
         if "test" in result.summary.scores:
             digests[result.setup.numeric].add(result.setup.test_digest)
-    if all(len(distinct) == 1 for distinct in digests.values()):
-        return None
-    return (
-        "The variants were scored on different test sets, so their test scores cannot be compared. "
-        "`gramtune ensemble` scores them all on the present one."
-    )
+    if any(len(distinct) > 1 for distinct in digests.values()):
+        yield (
+            "The results were scored on different test sets, so their test scores cannot be compared. "
+            "`gramtune ensemble` scores them on the present one."
+        )

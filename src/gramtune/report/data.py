@@ -15,6 +15,7 @@ from gramtune.report.setup import Setup
 from gramtune.report.summary import Summary
 from gramtune.studyfile.space import Space, is_inside, space_from_json
 from gramtune.variants.cross_validation import BLIND_SAMPLERS, TrialResult, best_trials
+from gramtune.variants.registry import BLEND
 
 FILE_NAME = ".report-data.json"
 
@@ -34,7 +35,7 @@ class SearchRecord:
     Attributes:
         origins: how many finished and pruned trials there are of each `TrialResult.origin`.
         standard_error: that of the final model's score on this study's target.
-        wider_ranges: None if that was not or could not be judged.
+        wider_ranges: None if that could not be judged.
     """
 
     name: str
@@ -62,6 +63,10 @@ class SearchRecord:
     def ended(self) -> int:
         """How many slots are used up."""
         return len(self.trials) - self.added + self.failed + self.pruned
+
+    @property
+    def seconds(self) -> float:
+        return self.preparation_seconds + self.pruned_seconds + sum(trial.seconds for trial in self.trials)
 
     @property
     def blind_trials(self) -> list[TrialResult]:
@@ -108,8 +113,8 @@ class Provenance:
     settings_digest: str
     rows_digest: str
     given_test: str | None
-    listed_test_digest: str = ""
-    unlisted_variants: list[str] = field(default_factory=list)
+    listed_test_digest: str
+    unlisted_variants: list[str]
 
 
 @dataclass(frozen=True)
@@ -119,7 +124,6 @@ class ReportData:
     summary: Summary
     setup: Setup
     searches: list[SearchRecord]
-    is_blend: bool
     analysis: Analysis
     provenance: Provenance
     files: list[str] = field(default_factory=list)
@@ -127,6 +131,10 @@ class ReportData:
     @property
     def name(self) -> str:
         return self.summary.variant
+
+    @property
+    def is_blend(self) -> bool:
+        return self.name == BLEND
 
     @property
     def metric(self) -> str:

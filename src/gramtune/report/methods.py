@@ -5,10 +5,10 @@ from pathlib import Path
 
 from gramtune.console import counted, duration, listed
 from gramtune.metrics.bootstrap import RESAMPLES
+from gramtune.metrics.registry import AVERAGED_METRICS
 from gramtune.report.data import ReportData, SearchRecord
 from gramtune.report.setup import Setup
 from gramtune.studyfile.space import Dimension, candidates, fixed, searched
-from gramtune.tasks.metric_labels import AVERAGED_METRICS
 
 _SAMPLERS = {"random": "random search", "qmc": "quasi-random (Sobol) search", "tpe": "TPE (Bergstra et al. 2011)"}
 _SPLITS = {"train": "training", "dev": "dev", "test": "test"}
@@ -48,34 +48,15 @@ def _sentences(result: ReportData) -> Iterator[str]:
 
 
 def _task(setup: Setup) -> Iterator[str]:
-    targets = listed(setup.targets)
-    if setup.multilabel:
-        targets = f"a set of labels {'among' if len(setup.targets) > 1 else 'in'} {targets}"
-    elif setup.summed:
-        targets = f"the sum of {targets}"
-    elif setup.numeric and len(setup.targets) > 1:
-        targets = f"each of {targets}"
-    elif not setup.numeric:
-        targets = f"the class{'es' * (len(setup.targets) > 1)} of {targets}"
-    texts = f"the column{'s' * (len(setup.text_columns) > 1)} {listed(setup.text_columns)}"
-    yield f"We predicted {targets} from {listed([texts, *setup.side_inputs])}."
+    yield from setup.description
     if setup.document_column:
         yield f"Rows with the same {setup.document_column} formed one document."
-    if setup.standardized:
-        yield "Each target was standardised on the tuning documents."
-    for target, label in setup.positive_labels.items():
-        yield f"The positive class of {target} was {label}."
     if setup.collapses_whitespace:
         yield "Runs of white space were collapsed."
     if setup.stop_words:
         count, source = setup.stop_words
         which = "scikit-learn's English list" if source == "english" else Path(source).name
         yield f"The word models left out {f'{count:,} stop words ({which})' if count else 'no stop words'}."
-    if setup.selected_share:
-        yield (
-            f"The sample was biased by a filter that selects {100 * setup.selected_share:g}% of all texts, so rows "
-            "were weighted to that share in fitting and in scoring."
-        )
 
 
 def _data(result: ReportData) -> Iterator[str]:
@@ -160,6 +141,8 @@ def _final_model(result: ReportData) -> str:
         calibration = "a straight line" if setup.numeric else "logistic regression"
         rule = f" and given a decision rule for {result.metric}" * setup.has_decision_rule
         model = f"a weighted sum of {len(members)}" if len(members) > 1 else "one"
+        if setup.ngrams:
+            refitted += f", the linear ones on {setup.ngrams:,} shared n-grams that each occur in three texts or more"
         chosen = "Its weights were" if len(members) > 1 else "It was"
         return (
             f"The final model is {model} of those trials, {refitted}. {chosen} "
@@ -170,6 +153,6 @@ def _final_model(result: ReportData) -> str:
     combination = "majority vote" if setup.combiner == "vote" else "mean"
     model = "the best trial" if size == 1 else f"the {combination} of the {size} best trials"
     ending = f" Its thresholds were tuned on {setup.held_out} outputs." * setup.multilabel
-    ending += " The targets' predictions are added up." * (several and setup.summed)
+    ending += " The targets' predictions are added up." * (several and setup.numeric and len(setup.report_targets) == 1)
     ending += " Predictions are rounded to whole numbers." * (setup.numeric and setup.has_decision_rule)
     return f"{'For each target, the' if several else 'The'} final model is {model}, {refitted}.{ending}"

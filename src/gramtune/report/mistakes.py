@@ -1,51 +1,42 @@
 """Error analysis: which documents a result gets wrong, what it takes them for, and on which n-grams."""
 
+import csv
+import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
+from itertools import islice
 from operator import itemgetter
-from typing import NamedTuple
+from pathlib import Path
 
 import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.cells import objects
-from gramtune.data.corpus import Corpus
+from gramtune.data.corpus import LONGEST_DOCUMENT, Corpus
 from gramtune.data.writing import spreadsheet_safe
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.explanation import ngrams_toward, visible
-from gramtune.tasks.base import Prediction, Task, TuningTarget
-from gramtune.tasks.multilabel import MultiLabel
+from gramtune.ngrams.config import Ngram
+from gramtune.tasks.base import Task
+from gramtune.tasks.prediction import Mistake, Prediction
 
 _CONFUSIONS_SHOWN, _EXAMPLES_OF_A_CONFUSION, _WORST_SHOWN = 10, 2, 10
 _NGRAMS_SHOWN, _LONGEST_QUOTE = 5, 300
-_NOTHING = "(none)"
-
-
-class Mistake(NamedTuple):
-    """One document's wrong value of one target.
-
-    Attributes:
-        size: the probability of the wrong decision, or for a number the absolute error.
-        signs: by class code, +1 for a class that was wrongly given and −1 for one that was missed. A number has the
-            code 0, and the sign of its error.
-    """
-
-    row: int
-    gold: str | float
-    predicted: str | float
-    size: float
-    signs: dict[int, int]
+ERRORS_FILE = "errors.tsv"
 
 
 @dataclass(frozen=True)
 class Example:
-    """A mistake as the report shows it. `ngrams` are each a kind and a visible text."""
+    """A mistake as the report shows it. `ngrams` are each a kind and a visible text.
+
+    Its text is found by its `checksum` in errors.tsv, so that no hidden file holds one.
+    """
 
     id: str
-    text: str
+    checksum: int
     gold: str | float
     predicted: str | float
     size: float
@@ -71,28 +62,32 @@ class MistakeTable:
 
 def find_mistakes(task: Task, corpus: Corpus, prediction: Prediction) -> dict[str, list[Mistake]]:
     """By target, the largest first."""
-    names = [target.name for target in task.report_targets] if task.numeric else task.targets
-    return {name: sorted(_mistakes(task, corpus, prediction, name), key=lambda one: -one.size) for name in names}
+    mistakes = {}
+    for name in task.output_names:
+        scored = task.scored_set(corpus, name, prediction)
+        wrong = np.flatnonzero((scored.gold != scored.predicted).reshape(len(corpus), -1).any(axis=1)).tolist()
+        mistakes[name] = sorted((task.mistake(scored, row) for row in wrong), key=lambda mistake: -mistake.size)
+    return mistakes
 
 
 def mistake_table(
-    ensemble: Ensemble, corpus: Corpus, name: str, mistakes: Sequence[Mistake], quote: bool
+    ensemble: Ensemble, corpus: Corpus, name: str, mistakes: Sequence[Mistake], may_show: Callable[[Ngram], bool] | None
 ) -> MistakeTable:
-    """Without `quote`, the examples have neither texts nor n-grams."""
+    """Without `may_show`, the examples quote nothing: they have neither texts nor n-grams."""
 
     @cache
     def example(place: int) -> Example:
-        row, gold, predicted, size, signs = mistakes[place]
-        text = "\n".join(corpus.parts[row]) if quote else ""
-        ngrams = ngrams_toward(ensemble, corpus.take(np.array([row])), name, signs, _NGRAMS_SHOWN) if quote else []
-        shortened = text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 1] + "…"
-        shown = [(one.kind, visible(one)) for one in ngrams]
-        return Example(_id(corpus, row, quote), shortened, gold, predicted, size, shown)
+        row, gold, predicted, size, signs, _ = mistakes[place]
+        if not may_show:
+            return Example(_id(corpus, row), 0, gold, predicted, size, [])
+        ngrams = filter(may_show, ngrams_toward(ensemble, corpus.take(np.array([row])), name, signs))
+        shown = [(ngram.kind, visible(ngram)) for ngram in islice(ngrams, _NGRAMS_SHOWN)]
+        return Example(_id(corpus, row), _checksum("\n".join(corpus.parts[row])), gold, predicted, size, shown)
 
     places = defaultdict[tuple[str, str], list[int]](list)
     # A set of labels with no other mistake makes the clearest example of a confusion.
     for place in sorted(range(len(mistakes)), key=lambda place: len(mistakes[place].signs)):
-        for pair in _confused_pairs(ensemble.task, name, mistakes[place]):
+        for pair in mistakes[place].confusions:
             places[pair].append(place)
     commonest = sorted(places, key=lambda pair: (-len(places[pair]), pair))[:_CONFUSIONS_SHOWN]
     confusions = [
@@ -104,52 +99,35 @@ def mistake_table(
 
 def error_columns(task: Task, corpus: Corpus, mistakes: dict[str, list[Mistake]], quote: bool) -> dict[str, Array]:
     """The columns of errors.tsv, which people open in spreadsheets."""
-    header = ["id", "text", "gold", "prediction", "confidence", "target", *["error"] * task.numeric]
-    rows = [
-        [_id(corpus, row, quote), "\n".join(corpus.parts[row]) * quote, gold, predicted]
-        + (["", name, size * signs[0]] if task.numeric else [size, name])
-        for name, of_target in mistakes.items()
-        for row, gold, predicted, size, signs in of_target
-    ]
+    header, rows = ["id", "text", "gold", "prediction", "confidence", "target"], []
+    for name, of_target in mistakes.items():
+        for row, gold, predicted, size, signs, _ in of_target:
+            document = [corpus.ids[row], "\n".join(corpus.parts[row])] if quote else [_id(corpus, row), ""]
+            rows.append([*document, gold, predicted, *(["", name, size * signs[0]] if task.numeric else [size, name])])
     return {
         title: objects(spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in map(itemgetter(at), rows))
-        for at, title in enumerate(header)
+        for at, title in enumerate([*header, "error"] if task.numeric else header)
     }
 
 
-def _id(corpus: Corpus, row: int, quote: bool) -> str:
+def quotes(folder: Path) -> dict[int, str]:
+    """The texts of a result's errors.tsv, shortened, by their checksums."""
+    texts: list[str] = []
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_DOCUMENT + 1))
+    # The user may have saved the file again in any form, and then the page does without the texts.
+    with suppress(OSError, ValueError, csv.Error), (folder / ERRORS_FILE).open(encoding="utf-8", newline="") as file:
+        texts = [row.get("text") or "" for row in csv.DictReader(file, delimiter="\t")]
+    texts += [text[1:] for text in texts if text.startswith("'")]
+    return {
+        _checksum(text): text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 1] + "…" for text in texts
+    }
+
+
+def _checksum(text: str) -> int:
+    return zlib.crc32(text.encode())
+
+
+def _id(corpus: Corpus, row: int) -> str:
     """Where the text column also tells the documents apart, an id would quote the text."""
     name: str = corpus.ids[row]
-    return f"document {row + 1}" if not quote and name.strip() in map(str.strip, corpus.parts[row]) else name
-
-
-def _mistakes(task: Task, corpus: Corpus, prediction: Prediction, name: str) -> Iterator[Mistake]:
-    scored = task.scored_set_function(corpus, TuningTarget((name,)))(prediction)
-    gold, predicted, labels, probabilities = scored.gold, scored.predicted, scored.labels, scored.probabilities
-    for row in np.flatnonzero((gold != predicted).reshape(len(gold), -1).any(axis=1)).tolist():
-        if labels is None or probabilities is None:
-            error = float(predicted[row] - gold[row])
-            yield Mistake(row, float(gold[row]), float(predicted[row]), abs(error), {0: 1 if error > 0 else -1})
-        elif isinstance(task, MultiLabel):
-            wrong = np.flatnonzero(gold[row] != predicted[row])
-            size = np.abs(probabilities[row, wrong] - gold[row, wrong]).max()
-            sets = (task.separator.join(labels[marks[row]]) for marks in (gold, predicted))
-            yield Mistake(
-                row, next(sets), next(sets), float(size), {int(code): -1 if gold[row, code] else 1 for code in wrong}
-            )
-        else:
-            signs = {int(predicted[row]): 1, int(gold[row]): -1}
-            yield Mistake(
-                row, labels[gold[row]], labels[predicted[row]], float(probabilities[row, predicted[row]]), signs
-            )
-
-
-def _confused_pairs(task: Task, name: str, mistake: Mistake) -> list[tuple[str, str]]:
-    """For sets of labels, each missed label is paired with each one that was given in its place."""
-    if not isinstance(task, MultiLabel):
-        return [] if task.numeric else [(str(mistake.gold), str(mistake.predicted))]
-    missed, extra = (
-        [task.class_labels(name)[code] for code, sign in mistake.signs.items() if sign == side] or [_NOTHING]
-        for side in (-1, 1)
-    )
-    return list(product(missed, extra))
+    return f"document {row + 1}" if name.strip() in map(str.strip, corpus.parts[row]) else name

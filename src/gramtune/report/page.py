@@ -1,7 +1,7 @@
 """report.html: one file, with no script and nothing to fetch."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import compress
 from pathlib import Path
@@ -12,15 +12,19 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from gramtune.console import figure, printable
 from gramtune.files import write_text
 from gramtune.metrics.bootstrap import FEWEST_UNITS, Interval
+from gramtune.metrics.registry import AVERAGED_METRICS
 from gramtune.report import advice, figures, tuning
 from gramtune.report.comparison import Comparison
 from gramtune.report.data import ReportData
 from gramtune.report.methods import methods
+from gramtune.report.mistakes import quotes
 from gramtune.studyfile.space import searched, show
-from gramtune.tasks.metric_labels import AVERAGED_METRICS
 
 
-def write_page(path: Path, name: str, comparisons: Sequence[Comparison], warnings: Sequence[str]) -> None:
+def write_page(
+    path: Path, name: str, comparisons: Sequence[Comparison], warnings: Sequence[str], folder_of: Callable[[str], Path]
+) -> None:
+    """`folder_of` gives a result's files by its name."""
     results = list({row.result.name: row.result for row in comparisons}.values())
     page = _template().render(
         name=name,
@@ -29,7 +33,8 @@ def write_page(path: Path, name: str, comparisons: Sequence[Comparison], warning
         comparisons=comparisons,
         scales=_scales(results),
         table_one={split: rows for split in ("test", "dev") if (rows := list(_table_one(results, split)))},
-        warnings=warnings,
+        warnings=dict.fromkeys([*(one for result in results for one in result.summary.warnings), *warnings]),
+        quotes={result.name: quotes(folder_of(result.name)) for result in results},
     )
     write_text(path, printable(page))
 

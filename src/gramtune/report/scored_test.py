@@ -13,9 +13,10 @@ from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError, quoted
 from gramtune.model.file.container import open_archive, read_array, write_archive
-from gramtune.model.file.fields import task_from_json, task_to_json
-from gramtune.tasks.base import Prediction, Task
+from gramtune.tasks.base import Task
+from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.recoding import comparable
+from gramtune.tasks.registry import task_from_json, task_to_json
 from gramtune.tasks.regression import Regression
 
 SCORED_TEST_FILE = ".scored-test.zip"
@@ -62,7 +63,7 @@ def save_scored_test(folder: Path, scored: ScoredTest) -> None:
         for table in _TABLES
         for place, values in enumerate(getattr(prediction, table).values())
     }
-    write_archive(folder / SCORED_TEST_FILE, header, {}, arrays, compression=1)
+    write_archive(folder / SCORED_TEST_FILE, header, arrays, compression=1)
 
 
 def load_scored_test(folder: Path) -> ScoredTest | None:

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gramtune.model.ensemble import OutputSteps
+from gramtune.console import listed
+from gramtune.model.ensemble import Ensemble
+from gramtune.model.linear import LinearMember
 from gramtune.search.definition import digest
 from gramtune.search.variant_search import VariantSearch
-from gramtune.studyfile.schema import StudyFile
-from gramtune.tasks.base import TargetKind
+from gramtune.studyfile.schema import Data, StudyFile
 from gramtune.tasks.decisions import ClassOffsets
-from gramtune.tasks.detection import Detection
-from gramtune.tasks.regression import Regression
 
 
 @dataclass(frozen=True)
@@ -19,30 +18,28 @@ class Setup:
 
     Attributes:
         sizes: the number of documents by split.
-        fold_column, group_columns, document_column, text_columns: as the study file names them.
-        side_inputs: in words, what the dense members read.
+        fold_column, group_columns, document_column: as the study file names them.
+        description: in sentences, what was predicted from what.
         stop_words: how many the word-* members leave out, and their source.
+        ngrams: how many the linear members share; None for an exact ensemble.
         test_digest: tells whether two results were scored on the same documents.
     """
 
     sizes: dict[str, int]
     holdout: float | None
     test_is_holdout: bool
-    text_columns: list[str]
+    description: list[str]
     document_column: str | None
     collapses_whitespace: bool
-    side_inputs: list[str]
     stop_words: tuple[int, str] | None
 
-    targets: list[str]
     report_targets: list[str]
     numeric: bool
     multilabel: bool
-    summed: bool
     standardized: bool
+    bias_adjusted: bool
     positive_labels: dict[str, str]
     metric_labels: list[str]
-    selected_share: float | None
 
     seed: int
     on_dev: bool
@@ -54,56 +51,52 @@ class Setup:
     refits_on_dev: bool
     adapted: bool
     combiner: str
+    ngrams: int | None
     has_decision_rule: bool
+    holds_training_data: bool
     quotes_texts: bool
     test_digest: str
 
     @classmethod
     def of(
-        cls, file: StudyFile, leader: VariantSearch, searches: Sequence[VariantSearch], steps: OutputSteps, adapt: bool
+        cls, file: StudyFile, main: VariantSearch, searches: Sequence[VariantSearch], model: Ensemble, adapted: bool
     ) -> "Setup":
-        problem, keys = leader.cv, file.data
-        data, task, test = problem.data, problem.task, problem.data.dataset.test
+        keys, data, task, test = file.data, main.cv.data, main.cv.task, main.cv.data.dataset.test
         stop_words = [words for search in searches if (words := search.variant.stop_words) is not None]
-        side_inputs = [f"sentence embeddings of {keys.embeddings}"] * bool(keys.embeddings)
-        side_inputs += [f"the vectors in {keys.vectors}"] * bool(keys.vectors)
-        side_inputs += [f"the column {name}" for name in keys.features]
+        linear = [member for member, _ in model.members if isinstance(member, LinearMember)]
         scored = test and [test.texts, [column.tolist() for column in test.targets.values()], test.groups.tolist()]
         return cls(
             sizes={split: len(corpus) for split, corpus in data.dataset.splits.items()},
             holdout=keys.holdout,
             test_is_holdout=data.dataset.test_is_holdout,
-            text_columns=keys.text,
+            description=list(task.description(_inputs(keys, any(search.variant.dense_inputs for search in searches)))),
             document_column=keys.document,
             collapses_whitespace=keys.whitespace == "collapse",
-            side_inputs=side_inputs if any(search.variant.reads_side_inputs for search in searches) else [],
             stop_words=(len(stop_words[0]), keys.stop_words) if stop_words else None,
-            targets=keys.targets,
-            report_targets=[target.name for target in task.report_targets_for(problem.metric)],
+            report_targets=[target.name for target in task.report_targets_for(main.cv.metric)],
             numeric=task.numeric,
-            multilabel=task.kind is TargetKind.LABEL_SET,
-            summed=isinstance(task, Regression) and task.summed,
-            standardized=isinstance(task, Regression) and task.standardized,
+            multilabel=task.multilabel,
+            standardized=bool(task.definition().get("standardize")),
+            bias_adjusted=bool(task.definition().get("selected_share")),
             positive_labels=task.positive_labels,
             metric_labels=task.metric_labels,
-            selected_share=task.selected_share if isinstance(task, Detection) else None,
-            seed=problem.seed,
+            seed=main.cv.seed,
             on_dev=data.on_dev,
             folds=data.fold_count,
             fold_column=keys.fold,
             group_columns=keys.group,
             stratified=data.stratified,
             refits_on_dev=data.refits_on_dev,
-            adapted=adapt and test is not None,
-            combiner=steps.combiner,
-            has_decision_rule=any(not isinstance(rule, ClassOffsets) or rule.offsets.any() for rule in steps.decisions),
+            adapted=adapted,
+            combiner=model.steps.combiner,
+            ngrams=len(linear[0].vocabulary) if linear else None,
+            has_decision_rule=any(
+                not isinstance(one, ClassOffsets) or one.offsets.any() for one in model.steps.decisions
+            ),
+            holds_training_data=model.holds_training_data,
             quotes_texts=file.quote_texts,
             test_digest=digest(scored) if scored else "",
         )
-
-    @property
-    def bias_adjusted(self) -> bool:
-        return self.selected_share is not None
 
     @property
     def held_out(self) -> str:
@@ -114,3 +107,12 @@ class Setup:
     def validation(self) -> str:
         """The name of a trial's score."""
         return "dev" if self.on_dev else "CV"
+
+
+def _inputs(keys: Data, with_dense: bool) -> str:
+    inputs = [f"the {'columns' if len(keys.text) > 1 else 'column'} {listed(keys.text)}"]
+    if with_dense and keys.embeddings:
+        inputs.append(f"sentence embeddings of {keys.embeddings}")
+    if with_dense and keys.vectors:
+        inputs.append(f"the vectors in {keys.vectors}")
+    return listed(inputs + [f"the column {name}" for name in keys.features if with_dense])

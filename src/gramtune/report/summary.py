@@ -1,5 +1,6 @@
 """summary.json. The fields of these records are its keys, so they are public; see docs/formats.md."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +22,7 @@ class MemberSummary:
     score: float
     fold_scores: list[float]
     params: Params
-    weights: dict[str, float] | None = None
+    weights: Mapping[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,9 @@ class ClassScores:
 
 
 @dataclass(frozen=True)
-class Summary:
+class SearchSummary:
+    """What is known of a search without fitting a model."""
+
     format_version: int
     name: str
     variant: str
@@ -75,10 +78,23 @@ class Summary:
     budget: int
     finished: int
     failed: int
+    pruned: int
+    added: int
     not_converged: int
     search_seconds: float
-    members: list[MemberSummary]
     cv: CvScores
+
+    def to_json(self) -> dict[str, Any]:
+        content: dict[str, Any] = TypeAdapter(type(self)).dump_python(self, mode="json", exclude_none=True)
+        return content
+
+
+@dataclass(frozen=True)
+class Summary(SearchSummary):
+    """Only a blend has `variants`."""
+
+    members: list[MemberSummary]
+    variants: dict[str, SearchSummary] | None
     scores: dict[str, Intervals]
     classes: dict[str, dict[str, dict[str, ClassScores]]]
     baselines: list[BaselineScore]
@@ -86,9 +102,3 @@ class Summary:
     warnings: list[str]
     versions: dict[str, str]
     fingerprint: str
-    pruned: int = 0
-    added: int = 0
-
-    def to_json(self) -> dict[str, Any]:
-        content: dict[str, Any] = TypeAdapter(Summary).dump_python(self, mode="json", exclude_none=True)
-        return content

@@ -1,7 +1,7 @@
 """Simple models to compare a result with: an untuned scikit-learn pipeline, and the best constant."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
@@ -13,13 +13,12 @@ from gramtune.ngrams.counting.rows import Rows
 from gramtune.ngrams.words import Matrix
 from gramtune.processes import map_in_pool
 from gramtune.solvers import svm
-from gramtune.tasks import logistic
-from gramtune.tasks.base import Prediction, TargetKind, Task
+from gramtune.tasks.base import Task
+from gramtune.tasks.prediction import Prediction, ScoreKind
 from gramtune.tasks.scoring import metric_function
 from gramtune.tasks.splitting import StudyData
-from gramtune.variants.scores import ABSENT_MARGIN
+from gramtune.variants.member import ABSENT_MARGIN
 
-_MOST_CONSTANTS_TRIED = 50
 _CHARACTERS_WORTH_FORKING = 200_000
 _MOST_ROWS_FOR_LIBLINEAR = 30_000  # On 190,000 it took as long as all the fits of an ensemble.
 
@@ -29,9 +28,10 @@ class Baseline(NamedTuple):
     prediction: Prediction
 
 
-def untuned_baseline(data: StudyData, test: Corpus | None, metric: Metric, workers: int = 1) -> Baseline:
-    """scikit-learn's defaults, with one model for each target. With no `test`, the predictions are out of fold."""
+def untuned_baseline(data: StudyData, metric: Metric, workers: int = 1) -> Baseline:
+    """scikit-learn's defaults, with one model for each target. With no labelled test set, it predicts out of fold."""
     task, tuning = data.task, data.tuning
+    test = data.dataset.test if data.dataset.test and data.dataset.test.targets else None
     if test:
         prediction = _fit_untuned(task, data.final_training, test)
     else:
@@ -39,47 +39,23 @@ def untuned_baseline(data: StudyData, test: Corpus | None, metric: Metric, worke
         folds = map_in_pool(_untuned_fold, data, [(rows,) for rows in data.fold_masks], processes, lambda _: None)
         prediction = Prediction.concatenate(folds).take(data.validated_order)
     if metric.needs is Needs.PROBABILITIES:  # LinearSVC has none, so it gets the best calibration for these rows.
-        scored = test or data.validated
-        for name, margins in prediction.scores.items():
-            gold = task.gold(scored)[name][:, None] == np.arange(margins.shape[1])
-            matrix, intercepts = logistic.fit_logistic(margins, gold, task.weights(scored), exclusive=True)
-            prediction.probabilities[name] = logistic.probabilities(margins @ matrix + intercepts, exclusive=True)
+        prediction = task.for_trial(prediction, ScoreKind.MARGINS, test or data.validated, metric)
     return Baseline(f"untuned TfidfVectorizer + {'Ridge' if task.numeric else 'LinearSVC'}", prediction)
 
 
 def constant_baseline(task: Task, tuning: Corpus, metric: Metric, size: int) -> Baseline:
     """The prediction for `size` documents that ignores their texts and does best on the tuning documents."""
-    gold, weights = task.gold(tuning), task.weights(tuning)
-    if task.numeric:
-        title, average = ("median", np.median) if metric.name == "mae" else ("mean", np.mean)
-        return Baseline(f"always the {title}", Prediction({name: np.full(size, average(gold[name])) for name in gold}))
+    constants, score = task.constants(tuning, metric), metric_function(task, metric, tuning)
 
-    if task.kind is TargetKind.LABEL_SET:
-        ((name, marks),) = gold.items()
-        priors = {name: marks.mean(axis=0)}
-        ranks = np.argsort(np.argsort(-priors[name]))
-        counts = sorted({*range(min(len(ranks), _MOST_CONSTANTS_TRIED)), len(ranks)})
-        titles = {0: "never any label", 1: "always the commonest label", len(ranks): "always every label"}
-        constants = {
-            titles.get(count, f"always the {count} commonest labels"): {name: ranks < count} for count in counts
-        }
-    else:
-        priors = {name: np.bincount(codes, weights) / weights.sum() for name, codes in gold.items()}
-        combinations, sizes = np.unique(np.column_stack(list(gold.values())), axis=0, return_counts=True)
-        constants = {}
-        for codes in combinations[np.argsort(-sizes, kind="stable")[:_MOST_CONSTANTS_TRIED]]:
-            labels = " + ".join(task.class_labels(name)[code] for name, code in zip(gold, codes, strict=True))
-            constants[f"always {labels}"] = dict(zip(gold, codes, strict=True))
-
-    def repeated(values: dict[str, Any], times: int) -> Prediction:
+    def repeated(title: str, times: int) -> Prediction:
+        values, priors = constants[title]
         tables = (values, priors, priors)
         return Prediction(
             *({name: np.array([row]).repeat(times, axis=0) for name, row in table.items()} for table in tables)
         )
 
-    score = metric_function(task, metric, tuning)
-    title = max(constants, key=lambda title: metric.sign * score(repeated(constants[title], len(tuning))))
-    return Baseline(title, repeated(constants[title], size))
+    title = max(constants, key=lambda title: metric.sign * score(repeated(title, len(tuning))))
+    return Baseline(title, repeated(title, size))
 
 
 def fast_linear_svc(rows: Matrix, labels: Array, weights: Array, new_rows: Matrix) -> Array:
@@ -106,8 +82,7 @@ def _fit_untuned(task: Task, train: Corpus, new: Corpus) -> Prediction:
     else:  # The vectorizer refuses texts with no word of two letters, so the models get only an intercept.
         rows, new_rows = np.zeros((len(train), 1)), np.zeros((len(new), 1))
     if task.numeric:
-        names = [target.name for target in task.report_targets]
-        return Prediction({name: Ridge().fit(rows, gold[name]).predict(new_rows) for name in names})
+        return Prediction({name: Ridge().fit(rows, gold[name]).predict(new_rows) for name in task.output_names})
 
     def margins(labels: Array, classes: int) -> Array:
         result, present = np.full((len(new), classes), ABSENT_MARGIN), np.unique(labels)
@@ -122,7 +97,7 @@ def _fit_untuned(task: Task, train: Corpus, new: Corpus) -> Prediction:
         result[:, present] = np.column_stack([-values, values]) if len(present) == 2 else values
         return result
 
-    if task.kind is TargetKind.LABEL_SET:
+    if task.multilabel:
         ((name, marks),) = gold.items()
         by_label = np.column_stack([margins(column.astype(int), 2)[:, 1] for column in marks.T])
         return Prediction({name: by_label > 0}, {name: by_label})

@@ -1,135 +1,203 @@
-"""Choosing one set of n-grams, and refitting a result's members on it."""
+"""Fitting trials of linear variants on one shared list of common n-grams, so that their weights simply add up."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.encoders.dense import DenseInputs, RawInputs, Scaling
-from gramtune.ngrams.counting.counts import smooth_idf
+from gramtune.console import ProgressBar
+from gramtune.encoders.dense import DenseInputs, Scaling
+from gramtune.errors import InputError
+from gramtune.model.linear import DensePart, HalfWeights, LinearMember, linear_output
 from gramtune.ngrams.fixed.vocabulary import Vectorizing, Vocabulary
+from gramtune.ngrams.tfidf import smooth_idf
 from gramtune.ngrams.words import Matrix, weigh
+from gramtune.processes import map_in_pool
 from gramtune.studyfile.space import Params
-from gramtune.tasks.splitting import StudyData
-from gramtune.variants.base import LinearModel, Variant
+from gramtune.tasks.base import Task, TuningTarget
+from gramtune.tasks.calibration import Calibration
+from gramtune.variants.base import HasLinearForm, LinearModel
+from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.inputs import TextIndex, TrainPool, TrainSet
+from gramtune.variants.member import MemberOutput
 
-_CANDIDATES_PER_NGRAM = 8
-_FEWEST_CANDIDATES = 400_000
+_MOST_NGRAMS = 50_000  # Out of fold, twice as many gained under 0.002.
+_MOST_WEIGHTS = 4_000_000  # At two bytes each, they keep the file under 10 MB.
+_COMMON_PER_KEPT, _FEWEST_COMMON = 8, 400_000
 
 
-class LinearMember(NamedTuple):
-    """A trial to refit, for one target."""
+@dataclass(frozen=True)
+class NgramLimits:
+    """By default, `max_ngrams` is what keeps the file small."""
 
-    variant: Variant
+    max_ngrams: int | None = None
+    min_texts: int = 3
+
+    def __post_init__(self) -> None:
+        if self.min_texts < 1 or (self.max_ngrams is not None and self.max_ngrams < 1):
+            raise InputError("`max_ngrams` and `min_texts` must be at least 1.")
+
+
+class LinearSpec(NamedTuple):
+    """A trial's parameters, to fit for one target."""
+
+    variant: HasLinearForm
     target: str
     params: Params
 
 
-class Refit(NamedTuple):
-    """The members as fitted on one training set.
-
-    Attributes:
-        columns: the indices of the candidate n-grams that were kept.
-        models: one for each member, on those columns or on the dense inputs.
-        held_out: each member's (documents, outputs) outputs for the documents outside the training part.
-    """
-
-    columns: Array
-    idf: Array
-    scaling: Scaling | None
-    models: list[LinearModel]
-    held_out: list[Array]
-
-
 @dataclass(frozen=True)
-class Pruner:
-    """What the refits of all training parts share. `members` come heaviest first.
+class CompactFit:
+    """The features of one training set, and a model on them for each of the `specs`."""
 
-    Attributes:
-        frequencies: (documents, candidates) the term frequencies.
-        distinct: the mask of the documents that repeat no earlier one.
+    task: Task
+    vocabulary: Vocabulary
+    idf: Array
+    dense: tuple[DenseInputs, Scaling] | None
+    specs: Sequence[LinearSpec]
+    models: Sequence[LinearModel]
+
+    def member(self, weights: Sequence[float], calibrations: Mapping[str, Calibration]) -> LinearMember:
+        """The models' weighted sum. Calibration is linear too, so any that is given becomes part of the weights."""
+        sparse, dense, intercepts = {}, {}, {}
+        for spec, model, weight in zip(self.specs, self.models, weights, strict=True):
+            if not weight:
+                continue
+            if (name := spec.target) not in intercepts:
+                intercepts[name] = np.zeros(outputs := len(model.intercepts))
+                sparse[name] = np.zeros((len(self.idf), outputs))
+                dense[name] = np.zeros((self.dense[0].width if self.dense else 0, outputs))
+            (dense if spec.variant.dense_inputs else sparse)[name] += weight * model.weights
+            intercepts[name] += weight * model.intercepts
+        for name, (matrix, offsets) in calibrations.items():
+            sparse[name], dense[name] = sparse[name] @ matrix, dense[name] @ matrix
+            intercepts[name] = intercepts[name] @ matrix + offsets
+        names = [name for name in dict.fromkeys([*self.task.targets, *intercepts]) if name in intercepts]
+        ngram_weights, dense_weights, all_intercepts = (
+            np.hstack([table[name] for name in names]) for table in (sparse, dense, intercepts)
+        )
+        dense_part = DensePart(*self.dense, dense_weights) if self.dense and dense_weights.any() else None
+        target, half_weights = TuningTarget(tuple(names)), HalfWeights.of(ngram_weights)
+        return LinearMember(self.task, target, self.vocabulary, self.idf, half_weights, all_intercepts, dense_part)
+
+
+class CompactFitter:
+    """Each fit chooses its n-grams from its own training documents, so its outputs for the others are honest.
+
+    Args:
+        specs: all that may be fitted. The first of each variant and target is its best.
     """
 
-    pool: TrainPool
-    members: Sequence[LinearMember]
-    candidates: Vocabulary
-    frequencies: Matrix
-    distinct: Array
-    dense: RawInputs | None
-    max_ngrams: int
-    min_texts: int
+    def __init__(self, cv: CrossValidation, specs: Sequence[LinearSpec], limits: NgramLimits, workers: int) -> None:
+        self._data, self._workers, self._min_texts = cv.data, workers, limits.min_texts
+        self._best = list({(spec.variant, spec.target): spec for spec in reversed(specs)}.values())[::-1]
+        outputs = sum(map(cv.task.score_columns, {spec.target for spec in specs}))
+        self._max_ngrams = limits.max_ngrams or min(_MOST_NGRAMS, _MOST_WEIGHTS // outputs)
+        self._pool, self._gold = TrainPool(cv.corpus, cv.task, TextIndex(), cv.seed), cv.task.gold(cv.corpus)
 
-    @classmethod
-    def prepare(
-        cls, data: StudyData, seed: int, members: Sequence[LinearMember], inputs: DenseInputs | None,
-        max_ngrams: int, min_texts: int,
-    ) -> "Pruner":  # fmt: skip
-        corpus, texts, distinct = data.tuning, data.tuning.texts, distinct_mask(data.tuning.texts)
-        most = max(_CANDIDATES_PER_NGRAM * max_ngrams, _FEWEST_CANDIDATES)
-        candidates = Vocabulary(Vectorizing(0, 0, "none", "whitespace"), [], [])
-        if vectorizing := _shared_vectorizing(members):
-            training = distinct & (np.arange(len(corpus)) < len(data.final_training))
-            candidates = Vocabulary.learn(corpus.take(training).texts, vectorizing, min_texts, most)
-        pool, dense = TrainPool(corpus, data.task, TextIndex(), seed), inputs.raw(corpus) if inputs else None
-        return cls(
-            pool, members, candidates, candidates.term_frequencies(texts), distinct, dense, max_ngrams, min_texts
-        )
+        self._is_first_copy = cv.corpus.first_copies == np.arange(len(cv.corpus))
+        distinct = cv.corpus.take(np.flatnonzero(self._is_first_copy[: len(cv.data.final_training)]))
+        self._common = Vocabulary(Vectorizing(0, 0, "none", "whitespace"), [], [])
+        if vectorizing := _shared_vectorizing(specs):
+            most = max(_COMMON_PER_KEPT * self._max_ngrams, _FEWEST_COMMON)
+            self._common = Vocabulary.learn(distinct.texts, vectorizing, limits.min_texts, most)
+        self._frequencies = self._common.term_frequencies(cv.corpus.texts)
+        inputs = next(filter(None, (spec.variant.dense_inputs for spec in specs)), None)
+        self._inputs = inputs.without_rare_categories(distinct, limits.min_texts) if inputs else None
+        self._raw = self._inputs.raw(cv.corpus) if self._inputs else None
 
-    def refit(self, rows: Array) -> Refit:
-        """Choose the n-grams and fit the members on the documents that the mask `rows` marks, and on no others."""
-        train = TrainSet(self.pool, self.pool.task.gold(self.pool.corpus), rows)
-        columns = np.flatnonzero(self._document_frequencies(rows & self.distinct) >= self.min_texts)
-        if len(columns) > self.max_ngrams:
-            columns = np.sort(columns[np.argsort(-self._importances(train, columns), kind="stable")[: self.max_ngrams]])
-        idf, sparse = self._tfidf(rows, columns)
-        scaling = Scaling.fit(self.dense.take(rows)) if self.dense else None
-        dense = scaling.rows(self.dense) if scaling and self.dense else None
+    def out_of_fold(self, specs: Sequence[LinearSpec]) -> list[MemberOutput]:
+        """For each spec, every validated document's output from the model that was fitted without its fold."""
+        data, calls = self._data, [(rows,) for rows in self._data.fold_masks]
+        with ProgressBar("Out-of-fold scores on the common n-grams", len(calls)) as bar:
+            by_fold = map_in_pool(_score_fold, (self, specs), calls, self._workers, lambda _: bar.advance())
+        return [
+            linear_output(data.task, {spec.target: np.concatenate(folds)[data.validated_order]})
+            for spec, folds in zip(specs, zip(*by_fold, strict=True), strict=True)
+        ]
 
-        models, held_out = [], []
-        for variant, target, params in self.members:
-            matrix: Matrix = dense if variant.reads_side_inputs else sparse
-            models.append(model := variant.fit_linear(matrix, train, target, params))
-            held_out.append(matrix[~rows] @ model.weights + model.intercepts)
-        return Refit(columns, idf, scaling, models, held_out)
+    def fit(self, specs: Sequence[LinearSpec], training_size: int) -> CompactFit:
+        """Fit on so many of the first tuning documents."""
+        with ProgressBar("Fitting the model", 1):
+            features = self.features(np.arange(len(self._pool.corpus)) < training_size)
+            calls = [(place,) for place in range(len(specs))]
+            models = map_in_pool(_fit, (features, specs), calls, self._workers, lambda _: None)
+        dense = (self._inputs, features.scaling) if self._inputs and features.scaling else None
+        return CompactFit(self._data.task, self._common.take(features.columns), features.idf, dense, specs, models)
 
-    def _importances(self, train: TrainSet, columns: Array) -> Array:
-        """How much each column moves the outputs of each variant's heaviest member: weight × √(document frequency).
+    def features(self, rows: Array) -> "_Features":
+        """Choose the n-grams and the scales by the documents that the mask `rows` marks, and by no others."""
+        train = TrainSet(self._pool, self._gold, rows)
+        columns = np.flatnonzero(self._document_frequencies(rows & self._is_first_copy) >= self._min_texts)
+        frequencies = self._document_frequencies(rows)
+        if len(columns) > self._max_ngrams:
+            importances = self._importances(self._weighted(train, columns, frequencies), frequencies[columns])
+            columns = np.sort(columns[np.argsort(-importances, kind="stable")[: self._max_ngrams]])
+        features = self._weighted(train, columns, frequencies)
+        if self._raw is None:
+            return features
+        scaling = Scaling.fit(self._raw.take(rows))
+        return features._replace(scaling=scaling, dense_rows=scaling.rows(self._raw))
+
+    def _weighted(self, train: TrainSet, columns: Array, frequencies: Array) -> "_Features":
+        vectorizing = self._common.vectorizing
+        idf = smooth_idf(frequencies[columns], int(train.rows.sum())) if vectorizing.use_idf else np.ones(len(columns))
+        return _Features(train, columns, idf, weigh(self._frequencies[:, columns], idf, vectorizing.norm))
+
+    def _importances(self, features: "_Features", frequencies: Array) -> Array:
+        """How much each column moves the outputs of each variant's best trial: weight × √(document frequency).
 
         Every output gets the same total, so that a rare class keeps its n-grams too.
         """
-        _, matrix = self._tfidf(train.rows, columns)
-        frequencies, importances = self._document_frequencies(train.rows)[columns], np.zeros(len(columns))
-        heaviest = {(member.variant.name, member.target): member for member in reversed(self.members)}
-        for variant, target, params in heaviest.values():
-            if not variant.reads_side_inputs:
-                squares = variant.fit_linear(matrix, train, target, params).weights ** 2
+        importances = np.zeros(len(frequencies))
+        for spec in self._best:
+            if not spec.variant.dense_inputs:
+                squares = features.fit(spec).weights ** 2
                 totals = frequencies @ squares
                 importances += frequencies * (squares @ (1 / np.where(totals > 0, totals, 1))) / len(totals)
         return importances
 
     def _document_frequencies(self, rows: Array) -> Array:
-        return np.bincount(self.frequencies[rows].indices, minlength=len(self.candidates))
-
-    def _tfidf(self, rows: Array, columns: Array) -> tuple[Array, Matrix]:
-        """The idf of the training `rows`, and all documents' rows under it."""
-        vectorizing, idf = self.candidates.vectorizing, np.ones(len(columns))
-        if vectorizing.use_idf:
-            idf = smooth_idf(self._document_frequencies(rows)[columns], int(rows.sum()))
-        return idf, weigh(self.frequencies[:, columns], idf, vectorizing.norm)
+        return np.bincount(self._frequencies[rows].indices, minlength=len(self._common))
 
 
-def distinct_mask(texts: Sequence[str]) -> Array:
-    """Marks the first copy of each text. Texts that differ only in case or spacing are copies."""
-    first_copies = {" ".join(texts[row].lower().split()): row for row in reversed(range(len(texts)))}
-    return np.isin(np.arange(len(texts)), list(first_copies.values()))
+class _Features(NamedTuple):
+    """The rows of all tuning documents, under what was learnt from `train`. `columns` index the common n-grams."""
+
+    train: TrainSet
+    columns: Array
+    idf: Array
+    ngram_rows: Matrix
+    scaling: Scaling | None = None
+    dense_rows: Array | None = None
+
+    def rows(self, spec: LinearSpec) -> Matrix:
+        return self.dense_rows if spec.variant.dense_inputs else self.ngram_rows
+
+    def fit(self, spec: LinearSpec) -> LinearModel:
+        return spec.variant.fit_linear(self.rows(spec), self.train, spec.target, spec.params)
 
 
-def _shared_vectorizing(members: Sequence[LinearMember]) -> Vectorizing | None:
-    """The settings of the heaviest member with characters (else with words), at the highest orders of any member."""
-    wanted = [vectorizing for variant, _, params in members if (vectorizing := variant.vectorizing(params))]
+def _score_fold(shared: tuple[CompactFitter, Sequence[LinearSpec]], held_out: Array) -> list[Array]:
+    fitter, specs = shared
+    features = fitter.features(~held_out)
+    models = map(features.fit, specs)
+    return [
+        features.rows(spec)[held_out] @ model.weights + model.intercepts
+        for spec, model in zip(specs, models, strict=True)
+    ]
+
+
+def _fit(shared: tuple[_Features, Sequence[LinearSpec]], place: int) -> LinearModel:
+    features, specs = shared
+    return features.fit(specs[place])
+
+
+def _shared_vectorizing(specs: Sequence[LinearSpec]) -> Vectorizing | None:
+    """The settings of the first spec with characters (else with words), at the highest orders of any."""
+    wanted = [vectorizing for variant, _, params in specs if (vectorizing := variant.vectorizing(params))]
     if not wanted:
         return None
     return max(wanted, key=lambda vectorizing: vectorizing.char_ngrams > 0)._replace(

@@ -1,4 +1,4 @@
-"""Stage four: write the draft of a result's folder."""
+"""Stage five: write the draft of a result's folder."""
 
 from dataclasses import replace
 from importlib.metadata import version
@@ -8,57 +8,54 @@ from gramtune.data.cells import objects
 from gramtune.data.readers import germeval
 from gramtune.data.writing import write_table
 from gramtune.files import Replacement, json_text, write_text
-from gramtune.model.file.archive import save_model
+from gramtune.model.ensemble import Ensemble
+from gramtune.model.file.archive import MODEL_FILE, TRAINING_DATA_FILE, save_model
 from gramtune.model.file.fields import ModelInfo
 from gramtune.report.data import ReportData
-from gramtune.report.mistakes import error_columns, find_mistakes
+from gramtune.report.mistakes import ERRORS_FILE, error_columns, find_mistakes
 from gramtune.report.scored_test import SCORED_TEST_FILE, ScoredTest, save_scored_test
 from gramtune.results.evaluate import main_predictions
-from gramtune.results.fit import Fitted, Result
+from gramtune.results.fit import FittedResult
+from gramtune.results.recipe import Result
 from gramtune.search.definition import digest
 from gramtune.search.variant_search import VariantSearch
 from gramtune.studyfile.schema import Data, Format
-from gramtune.tasks.columns import ColumnOptions, gold_columns, prediction_columns, prediction_table
+from gramtune.tasks.columns import ColumnOptions
 
-MODEL_FILE, EXPORT_FILE = "model.gramtune", "export.gramtune"
+EXPORT_FILE, OUTDATED_FILE = "export.gramtune", "outdated.txt"
 _SUBMISSION = "submission.tsv"
-# Not every run writes these, so stale copies must be removed. Only older versions wrote .findings.json.
-_OPTIONAL_FILES = ("predictions.tsv", SCORED_TEST_FILE, ".findings.json")
+# Not every run writes these, so stale copies must be removed.
+_OPTIONAL_FILES = ("predictions.tsv", SCORED_TEST_FILE, TRAINING_DATA_FILE, OUTDATED_FILE)
 
 
-def write(
-    replacement: Replacement, folder: Path, result: Result, fitted: Fitted, report: ReportData, keys: Data
-) -> None:
-    cv, info = result.leader.cv, model_info(result.leader, keys, fitted.ensemble.reads_side_inputs)
+def write(replacement: Replacement, folder: Path, fitted: FittedResult, report: ReportData, keys: Data) -> None:
+    cv, info = fitted.result.main.cv, model_info(fitted.result.main, keys, fitted.model)
     data, task, corpus, test = cv.data, cv.task, cv.data.validated, cv.data.dataset.test
-    options = ColumnOptions(probabilities=result.is_blend and not task.numeric)
-    submits = info.layout in germeval.FORMATS
-    with replacement.folder(folder, [*_OPTIONAL_FILES, *[_SUBMISSION] * submits]) as draft:
-        save_model(draft / MODEL_FILE, fitted.ensemble, info)
-        folds = corpus.extras.get("fold", data.folds[data.folds >= 0])
-        known = {"id": corpus.ids, "fold": folds} | gold_columns(task, corpus)
-        write_table([known | prediction_columns(task, fitted.out_of_fold, options)], draft / "cv-predictions.tsv")
+    options = ColumnOptions(probabilities=report.is_blend and not task.numeric)
+    submission = [_SUBMISSION] if info.layout in germeval.FORMATS else []
+    with replacement.folder(folder, [*_OPTIONAL_FILES, *submission]) as draft:
+        save_model(draft / MODEL_FILE, fitted.model, info)
+        known = {"id": corpus.ids, "fold": corpus.extras.get("fold", data.folds[data.folds >= 0])}
+        known |= {f"gold_{name}": cells for name, cells in task.gold_cells(corpus).items()}
+        write_table([known | task.columns(fitted.out_of_fold, options)], draft / "cv-predictions.tsv")
         if test:
-            table = prediction_table(task, test, fitted.predictions["test"], options)
+            table = task.table(test, fitted.predictions["test"], options)
             write_table([table], draft / "predictions.tsv")
-            if submits:
+            if submission:
                 write_text(draft / _SUBMISSION, germeval.submission(str(info.layout), table))
-        if test and test.targets:
-            family, predicted = _digest_without_seed(result, report), fitted.predictions["test"]
-            save_scored_test(
-                draft,
-                ScoredTest(task, cv.metric.name, test, predicted, cv.seed, family, report.provenance.given_test),
-            )
-        scored, predicted, _ = main_predictions(result, fitted)
+        scored, predicted, on_test = main_predictions(fitted)
+        if on_test:
+            family, given_test = _digest_without_seed(fitted.result, report), report.provenance.given_test
+            save_scored_test(draft, ScoredTest(task, cv.metric.name, scored, predicted, cv.seed, family, given_test))
         errors = error_columns(task, scored, find_mistakes(task, scored, predicted), report.setup.quotes_texts)
-        write_table([errors], draft / "errors.tsv")
+        write_table([errors], draft / ERRORS_FILE)
         _write_trials(report, draft / "trials.csv")
         write_text(draft / "summary.json", json_text(report.summary.to_json(), indent=2) + "\n")
         replace(report, files=sorted(path.name for path in draft.iterdir())).save(draft)
 
 
-def model_info(search: VariantSearch, keys: Data, reads_side_inputs: bool) -> ModelInfo:
-    if not reads_side_inputs:
+def model_info(search: VariantSearch, keys: Data, model: Ensemble) -> ModelInfo:
+    if not model.reads_dense_inputs:
         keys = keys.model_copy(update={"vectors": None, "features": []})
     layout: Format | None = keys.format if keys.format in germeval.FORMATS else None
     layout = "text" if keys.train and all(source.text for source in keys.train) else layout
@@ -72,7 +69,7 @@ def _digest_without_seed(result: Result, report: ReportData) -> str:
             {key: value for key, value in search.definition.items() if key not in ("seed", "fold_assignment")},
             search.variant.name,
         ]
-        for search in (selection.search for selection in result.selections)
+        for search in result.searches
     ]
     searches = [[search.budget, search.raced, sorted(search.origins)] for search in report.searches]
     return digest([result.name, definitions, searches, report.provenance.settings_digest])

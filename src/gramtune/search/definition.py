@@ -1,4 +1,4 @@
-"""What a study remembers of its problem, so that it never mixes trials that cannot be compared."""
+"""What a study remembers of its data and cross-validation, so that it never mixes trials that cannot be compared."""
 
 import hashlib
 import json
@@ -8,7 +8,7 @@ from typing import Any
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import METRICS, Direction
-from gramtune.studyfile.space import Parameter, space_from_json, space_to_json
+from gramtune.studyfile.space import Choice, Parameter, Space, fixed_defaults, space_from_json, space_to_json
 from gramtune.variants.base import Variant
 from gramtune.variants.cross_validation import CrossValidation
 
@@ -41,7 +41,7 @@ def define(variant: Variant, cv: CrossValidation) -> dict[str, Any]:
     """
     corpus, task, metric = cv.corpus, cv.task, cv.metric
     columns: dict[str, Array] = corpus.targets if task.labels_keep_case else task.gold(corpus)
-    return {
+    definition = {
         "format_version": FORMAT_VERSION,
         "documents": len(corpus),
         "targets": task.targets,
@@ -55,15 +55,23 @@ def define(variant: Variant, cv: CrossValidation) -> dict[str, Any]:
         "seed": cv.seed,
         "space": space_to_json(cv.space),
         **task.definition(),
-        **variant.definition(),
-        **({"validation": "dev"} if cv.data.on_dev else {}),
-        **({"metric_labels": task.metric_labels} if task.metric_labels else {}),
-        **({"whitespace": "collapse"} if corpus.collapse_whitespace else {}),
-        **(
-            {"direction": metric.direction, "metric_function": metric.fingerprint} if metric.name not in METRICS else {}
-        ),
-        **({"dense_inputs": digest_of_side_inputs(corpus)} if variant.reads_side_inputs else {}),
     }
+    if variant.stop_words is not None:
+        words = hashlib.sha256("\n".join(variant.stop_words).encode()).hexdigest()[:12]
+        definition["stop_words"] = f"{len(variant.stop_words)} words ({words})"
+    if variant.dense_inputs:
+        definition["dense_inputs"] = digest_of_side_inputs(corpus)
+        if variant.dense_inputs.encoder:
+            definition["embeddings"] = variant.dense_inputs.encoder.identity.digest[:16]
+    if cv.data.on_dev:
+        definition["validation"] = "dev"
+    if task.metric_labels:
+        definition["metric_labels"] = task.metric_labels
+    if corpus.collapse_whitespace:
+        definition["whitespace"] = "collapse"
+    if metric.name not in METRICS:
+        definition |= {"direction": metric.direction, "metric_function": metric.fingerprint}
+    return definition
 
 
 def direction_of(definition: Mapping[str, Any]) -> Direction:
@@ -101,7 +109,7 @@ def _differences(
     for key in {**current, **stored}:
         before, now = stored.get(key), current.get(key)
         if key == "space":
-            defaults = {name: parameter.default for name, parameter in parameters.items() if parameter.optional}
+            defaults: Space = {name: Choice((value,)) for name, value in fixed_defaults(parameters).items()}
             old, new = (defaults | space_from_json(space or {}) for space in (before, now))
             for name in old | new:
                 if old.get(name) != new.get(name):

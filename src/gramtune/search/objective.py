@@ -3,6 +3,7 @@
 import math
 import threading
 from statistics import fmean
+from typing import Any
 
 import optuna
 from threadpoolctl import ThreadpoolController
@@ -21,7 +22,7 @@ class Objective:
         direction: what the study's `direction` must be.
     """
 
-    def __init__(self, evaluator: TrialEvaluator, target: TuningTarget, problem_digest: str) -> None:
+    def __init__(self, evaluator: TrialEvaluator[Any], target: TuningTarget, problem_digest: str) -> None:
         self._evaluator, self._target, self._problem_digest = evaluator, target, problem_digest
         # Optuna's `n_jobs` runs trials in threads, and an evaluator reuses its buffers.
         self._one_at_a_time = threading.Lock()

@@ -33,13 +33,9 @@ def slot_seed(seed: int, slot: int) -> int:
     return int(np.random.SeedSequence([seed, slot]).generate_state(1)[0])
 
 
-def slot_sampler(seed: int, slot: int) -> RandomSampler:
-    return RandomSampler(seed=slot_seed(seed, slot))
-
-
 def draw(space: Space, seed: int, slot: int) -> Params:
     """Sample the slot's parameters as `trial.suggest_*` would, without the cost of creating an Optuna study."""
-    sampler = slot_sampler(seed, slot)
+    sampler = RandomSampler(seed=slot_seed(seed, slot))
     unused: Any = None  # a random draw looks at neither study nor trial
     drawn = {
         name: sampler.sample_independent(unused, unused, name, part) for name, part in distributions(space).items()
@@ -84,7 +80,7 @@ def _value_at(dimension: Dimension, share: float) -> Any:
     """The value that lies this share of the way along the dimension."""
     if isinstance(dimension, Choice):
         return dimension.values[int(share * len(dimension.values))]
-    margin = 0.5 * dimension.integer  # The two ends get as wide a stretch as the whole numbers between them.
+    margin = 0.5 if dimension.integer else 0  # The two ends get as wide a stretch as the whole numbers between them.
     low, high = dimension.low - margin, dimension.high + margin
     value = low * (high / low) ** share if dimension.log else low + (high - low) * share
     return min(max(round(value) if dimension.integer else value, dimension.low), dimension.high)

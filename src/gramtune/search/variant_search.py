@@ -1,6 +1,7 @@
-"""One variant on one problem, and the names of its Optuna studies."""
+"""One variant under one cross-validation, and the names of its Optuna studies."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,12 +13,13 @@ from gramtune.variants.cross_validation import CrossValidation
 
 @dataclass(frozen=True)
 class VariantSearch:
-    """`name` is the experiment's, with which the names of the Optuna studies begin."""
+    """`name` is the study's, with which the names of the Optuna studies begin."""
 
     name: str
     variant: Variant
     cv: CrossValidation
     synthetic: bool = False
+    defaults: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
     def definition(self) -> dict[str, Any]:

@@ -4,7 +4,6 @@ Ridge with a free intercept minimises ‖y − X w − b‖² + α‖w‖². Wit
 w = V (Λ + αI)⁻¹ Vᵀ Zᵀ y and b = mean(y) − mean(X)·w. Only the diagonal in the middle depends on α.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +48,8 @@ def decompose(rows: Array, targets: Array) -> RidgePath:
         moments = np.sqrt(eigenvalues)[:, None] * (left.T @ centred_targets)
     else:
         scatter, products = np.zeros((rows.shape[1],) * 2), np.zeros((rows.shape[1], targets.shape[1]))
-        for block in _blocks(len(rows)):
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            block = slice(first, first + _ROWS_AT_ONCE)
             centred = rows[block] - row_mean
             scatter += centred.T @ centred
             products += centred.T @ centred_targets[block]
@@ -58,20 +58,8 @@ def decompose(rows: Array, targets: Array) -> RidgePath:
     return RidgePath(axes, eigenvalues, moments, row_mean, target_means)
 
 
-def predict(rows: Array, weights: Array) -> Array:
-    """(n, targets) X w + b in float64, for (n, d) rows and (d + 1, targets) weights."""
-    values = np.empty((len(rows), weights.shape[1]))
-    for block in _blocks(len(rows)):
-        values[block] = rows[block].astype(np.float64) @ weights[:-1] + weights[-1]
-    return values
-
-
 def _positive_eigenpairs(gram: Array) -> tuple[Array, Array]:
     """An eigenvalue that is only rounding error is dropped, since a tiny α would blow its direction up."""
     eigenvalues, vectors = np.linalg.eigh(gram)
     kept = eigenvalues > 8 * np.finfo(np.float64).eps * eigenvalues.max(initial=0)
     return eigenvalues[kept], vectors[:, kept]
-
-
-def _blocks(rows: int) -> Iterator[slice]:
-    return (slice(first, first + _ROWS_AT_ONCE) for first in range(0, rows, _ROWS_AT_ONCE))

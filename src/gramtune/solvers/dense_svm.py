@@ -1,6 +1,6 @@
 """Many linear SVMs on the same dense rows, fitted together.
 
-Each problem, or lane, minimises ½‖w‖² + Σᵢ cᵢ max(0, 1 − yᵢ w·xᵢ)², where xᵢ ends in a 1 for the intercept, as
+Each SVM, or lane, minimises ½‖w‖² + Σᵢ cᵢ max(0, 1 − yᵢ w·xᵢ)², where xᵢ ends in a 1 for the intercept, as
 `LinearSVC` does. The method is L-BFGS (Liu and Nocedal 1989) on the weights, with an exact line search. Unlike
 coordinate descent on the duals, it suffers little from large costs or long rows, and starts from any weights.
 
@@ -15,14 +15,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array
-from gramtune.solvers.lbfgs import CurvaturePairs
+from gramtune.arrays import Array, compiled
 from gramtune.solvers.working_set import WorkingSet
 
 _TOLERANCE = 2e-3  # on ‖g‖ ‖x‖ for the longest row; real errors are about a tenth of it
 # The rounding error of a float32 distance. Large costs on many rows turn it into a gradient that no step removes.
 _ROUNDING = 1.2e-7
 _MOST_STEPS = 5000
+_MEMORY = 10  # how many steps L-BFGS remembers
 _SLACK = 0.2  # how far beyond the margin a row is still watched
 _DRIFT = 0.5  # A working set is stale once the root mean square change of the distances is this share of the slack.
 _WAITING_SHARE = 0.3  # All rows are rescanned once this share of the unfinished lanes is waiting.
@@ -93,7 +93,7 @@ class _Descent:
     def __init__(self, working_set: WorkingSet, spectrum: Spectrum, weights: Array, longest: float) -> None:
         self._working_set, self._spectrum, self._weights = working_set, spectrum, weights
         self._longest_row = longest
-        self._history = CurvaturePairs(*weights.shape)
+        self._pairs = _CurvaturePairs(*weights.shape)
         self._slacks, self._objectives = np.full(len(weights), _SLACK), np.full(len(weights), np.inf)
         self._drifts = np.zeros(weights.shape)  # along the axes, since the last rescan
         self._moving, self._waiting = np.zeros(len(weights), bool), np.ones(len(weights), bool)
@@ -129,12 +129,64 @@ class _Descent:
         # Few rows are spread quite unlike all rows, so the guess at their Hessian is trusted less.
         trust = counts / (counts + _ROWS_PER_COLUMN * len(axes))
         diagonals = (1 + curvatures[:, None] * eigenvalues).astype(np.float32) ** trust[:, None].astype(np.float32)
-        along_axes = self._history.directions(lanes, gradients.astype(np.float32) @ axes, diagonals)
+        along_axes = self._pairs.directions(lanes, gradients.astype(np.float32) @ axes, diagonals)
         directions = along_axes @ axes.T
         lengths = self._working_set.advance(lanes, self._weights[lanes], directions)[:, None]
         self._weights[lanes] += lengths * directions
-        self._history.remember(lanes, lengths * along_axes)
+        self._pairs.remember(lanes, lengths * along_axes)
 
         self._drifts[lanes] += lengths * along_axes
         stale = lanes[self._drifts[lanes] ** 2 @ eigenvalues > (_DRIFT * _SLACK) ** 2]
         self._moving[stale], self._waiting[stale] = False, True
+
+
+class _CurvaturePairs:
+    """Each lane's last few steps s, and the changes y of its gradient over them.
+
+    `lanes` holds the numbers of the lanes to work on, and the other arrays have one row for each.
+    """
+
+    def __init__(self, lanes: int, width: int) -> None:
+        self._steps, self._changes = (np.zeros((lanes, _MEMORY, width), np.float32) for _ in range(2))
+        self._inverses = np.zeros((lanes, _MEMORY))  # 1 / s·y, or 0 for a pair that is not used
+        self._newest = np.zeros(lanes, np.int64)
+        self._gradients = np.zeros((lanes, width), np.float32)
+
+    def directions(self, lanes: Array, gradients: Array, diagonals: Array) -> Array:
+        """(lanes, width) float32 −H⁻¹g, for the H that fits the pairs and is otherwise a multiple of `diagonals`."""
+        newest = self._newest[lanes]
+        steps, changes = self._steps[lanes, newest], gradients - self._gradients[lanes]
+        products = np.vecdot(steps, changes)
+        # A Hessian of at least I gives s·y ≥ s·s. Far less means that there was no step, or that rows were dropped.
+        usable = products > 0.5 * np.vecdot(steps, steps)
+        self._changes[lanes, newest], self._gradients[lanes] = changes, gradients
+        self._inverses[lanes, newest] = np.divide(1, products, out=np.zeros(len(lanes)), where=usable)
+        scales = np.divide(products, np.vecdot(changes, changes / diagonals), out=np.ones(len(lanes)), where=usable)
+
+        vectors, shares = -gradients, np.zeros((len(lanes), _MEMORY))
+        slots = (newest[:, None] - np.arange(_MEMORY)) % _MEMORY
+        _correct(lanes, slots, self._steps, self._changes, self._inverses, shares, vectors)
+        vectors *= scales[:, None] / diagonals
+        _correct(lanes, slots[:, ::-1].copy(), self._changes, self._steps, self._inverses, shares, vectors)
+        return vectors
+
+    def remember(self, lanes: Array, steps: Array) -> None:
+        """Note the (lanes, width) steps that were taken along the latest directions."""
+        self._newest[lanes] = (self._newest[lanes] + 1) % _MEMORY
+        self._steps[lanes, self._newest[lanes]] = steps
+
+
+@compiled
+def _correct(
+    lanes: Array, slots: Array, measured: Array, added: Array, inverses: Array, shares: Array, vectors: Array
+) -> None:
+    """Either loop of the two-loop recursion: the first adds −αᵢ yᵢ and keeps −αᵢ, the second adds (αᵢ − βᵢ) sᵢ."""
+    for at in range(len(lanes)):
+        for turn in range(slots.shape[1]):
+            lane, slot, product = lanes[at], slots[at, turn], np.float32(0)
+            for j in range(vectors.shape[1]):
+                product += measured[lane, slot, j] * vectors[at, j]
+            shares[at, slot] = -shares[at, slot] - inverses[lane, slot] * product
+            share = np.float32(shares[at, slot])
+            for j in range(vectors.shape[1]):
+                vectors[at, j] += share * added[lane, slot, j]

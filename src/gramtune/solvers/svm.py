@@ -1,6 +1,6 @@
 """Many linear SVMs on the same rows, fitted in one pass.
 
-Each problem, or lane, minimises ½‖w‖² + Σᵢ cᵢ max(0, 1 − yᵢ w·xᵢ)², as `LinearSVC` does. The method is dual
+Each SVM, or lane, minimises ½‖w‖² + Σᵢ cᵢ max(0, 1 − yᵢ w·xᵢ)², as `LinearSVC` does. The method is dual
 coordinate descent (Hsieh et al. 2008), with the weights laid out as columns × lanes so that each non-zero
 costs one vector instruction for all lanes.
 

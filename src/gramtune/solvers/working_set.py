@@ -27,6 +27,7 @@ class WorkingSet:
         self._sizes = np.zeros(len(costs), np.int64)
         self._members = np.empty(costs.shape, np.int32)
         self._costs, self._distances, self._slopes = (np.empty(costs.shape, np.float32) for _ in range(3))
+        self._state = self._sizes, self._members, self._costs, self._distances
 
     def choose(self, lanes: Array, weights: Array, slacks: Array) -> Array:
         """Look at all rows, keep those with yᵢ w·xᵢ < 1 + slack, and return each lane's objective."""
@@ -36,16 +37,14 @@ class WorkingSet:
         else:
             distances = np.zeros((len(lanes), len(self._rows)), np.float32)
         distances += single[:, -1:]
-        state = (self._sizes, self._members, self._costs, self._distances)
         objectives: Array = np.vecdot(weights, weights) / 2
-        _choose(self._all_costs, distances, lanes, slacks, *state, objectives)
+        _choose(self._all_costs, distances, lanes, slacks, *self._state, objectives)
         return objectives
 
     def gradients(self, lanes: Array, weights: Array) -> tuple[Array, Array, Array]:
         """(lanes, d + 1) w − 2 Σ cᵢ (yᵢ − w·xᵢ) xᵢ, (lanes,) Σ 1 and (lanes,) 2 Σ cᵢ, over the rows in the margin."""
         gradients, counts, curvatures = weights.copy(), np.zeros(len(lanes)), np.zeros(len(lanes))
-        state = (self._sizes, self._members, self._costs, self._distances)
-        _add_gradients(self._rows, self._block, lanes, *state, gradients, counts, curvatures)
+        _add_gradients(self._rows, self._block, lanes, *self._state, gradients, counts, curvatures)
         return gradients, counts, curvatures
 
     def advance(self, lanes: Array, weights: Array, directions: Array) -> Array:

@@ -26,19 +26,19 @@ class StudyStatus(NamedTuple):
     validation: str
 
 
-def best(study: str, options: Options, top: int) -> list[StudyStatus]:
-    experiment = Study.open(study, options)
-    wanted = [variant.name for variant in experiment.variants] if options.variants else []
+def best(label: str, options: Options, top: int) -> list[StudyStatus]:
+    study = Study.open(label, options)
+    wanted = [variant.name for variant in study.variants] if options.variants else []
     # This machine may have only the sample of a built-in study that another one ran on the real data.
-    names = [experiment.name.removesuffix("-sample")] * bool(experiment.sample) + [experiment.name]
+    names = [study.name.removesuffix("-sample"), study.name] if study.sample else [study.name]
     with options.database() as database:
         for name in names:
             ours = [stored for stored in catalogue.studies_under(database, name) if stored.made_by_gramtune]
             if matching := [stored for stored in ours if not wanted or stored.attributes["variant"] in wanted]:
                 return [_status(database, stored, top) for stored in matching]
-    missing = [f"{experiment.name}/{variant}" for variant in wanted] or [experiment.name]
+    missing = [f"{study.name}/{variant}" for variant in wanted] or [study.name]
     raise InputError(
-        f"There is no such study {quoted(missing)} in {options.address}. Start it with: {experiment.command('run')}"
+        f"There is no such study {quoted(missing)} in {options.address}. Start it with: {study.command('run')}"
     )
 
 

@@ -5,20 +5,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean, stdev
 
-from gramtune.console import warn
 from gramtune.data.corpus import Corpus
 from gramtune.data.predictions import read_predictions
-from gramtune.errors import InputError, quoted
+from gramtune.errors import InputError, quoted, warn
 from gramtune.inference.evaluate import labelled_corpus
-from gramtune.inference.inputs import InputFile, open_model
+from gramtune.inference.inputs import InputFile
 from gramtune.metrics.bootstrap import Estimate, paired_difference
-from gramtune.metrics.registry import METRICS, Metric
+from gramtune.metrics.registry import AVERAGED_METRICS, METRICS, Metric
+from gramtune.model.file.archive import load_model
 from gramtune.report.scored_test import ScoredTest, load_scored_test, mismatch, with_text_checksums
 from gramtune.report.tables import ComparisonTable, EntryScore, SeedScore
 from gramtune.study.entries import Entry, open_entry
 from gramtune.study.options import Options
 from gramtune.tasks.base import Task
-from gramtune.tasks.metric_labels import AVERAGED_METRICS
 from gramtune.tasks.recoding import LabelledOutput, estimates_of, output_of_cells, output_of_model
 from gramtune.tasks.regression import Regression
 
@@ -31,13 +30,13 @@ def compare_entries(
     scored = {place: _scored(entry, entries, test) for place, entry in enumerate(entries) if entry.model}
     if not scored:
         raise InputError("Name at least one study or model, which says what is predicted and how it is scored.")
-    leader, reference = next(iter(scored.items()))
+    first, reference = next(iter(scored.items()))
     metric, estimates = _metric(metric_name or reference.metric, reference.task), []
     for place, entry in enumerate(entries):
         if entry.predictions:
-            output = _output_of_file(entry, reference, entries[leader])
+            output = _output_of_file(entry, reference, entries[first])
         else:
-            _check_rows(entry.name, scored[place], entries[leader].name, reference)
+            _check_rows(entry.name, scored[place], entries[first].name, reference)
             output = output_of_model(scored[place].task, scored[place].prediction)
         estimates.append(estimates_of(output, entry.name, reference.task, reference.corpus, metric))
 
@@ -56,12 +55,12 @@ def _scored(entry: Entry, entries: Sequence[Entry], test: InputFile | None) -> S
     assert entry.model
     stored = load_scored_test(entry.folder) if entry.folder else None
     # A study file stands for its own test set, also after `ensemble --test` has scored another.
-    if stored and not test and not (entry.experiment and stored.given_test):
+    if stored and not test and not (entry.study and stored.given_test):
         if stored.given_test:
             warn(f"{entry.name} was last scored on {stored.given_test}, in place of its study's test set.")
         return stored
 
-    predictor, info = open_model(entry.model)
+    predictor, info = load_model(entry.model)
     if test:
         corpus = labelled_corpus(test, predictor.task, info)
     else:
@@ -73,9 +72,9 @@ def _scored(entry: Entry, entries: Sequence[Entry], test: InputFile | None) -> S
 
 
 def _test_set(model: Entry, entries: Sequence[Entry], task: Task) -> Corpus:
-    for experiment in filter(None, (entry.experiment for entry in (model, *entries))):
-        for variant in (variant for variant in experiment.variants if variant.numeric == task.numeric):
-            if (corpus := experiment.data(variant).dataset.test) and corpus.targets:
+    for study in filter(None, (entry.study for entry in (model, *entries))):
+        for variant in (variant for variant in study.variants if variant.numeric == task.numeric):
+            if (corpus := study.data(variant).dataset.test) and corpus.targets:
                 return corpus
     raise InputError(
         f"{model.name} needs a labelled test set to predict. Name a study file that has one, or give --test."
@@ -97,11 +96,11 @@ def _check_rows(name: str, scored: ScoredTest, reference_name: str, reference: S
         raise InputError(f"{name} was not scored on the same rows as {reference_name}: {problem}.{holdout}")
 
 
-def _output_of_file(entry: Entry, reference: ScoredTest, leader: Entry) -> LabelledOutput:
+def _output_of_file(entry: Entry, reference: ScoredTest, first: Entry) -> LabelledOutput:
     assert entry.predictions
-    assert leader.model
-    task, columns = reference.task, open_model(leader.model)[1].columns
-    targets = [name for target in task.report_targets for name in target.targets]
+    assert first.model
+    task, columns = reference.task, load_model(first.model)[1].columns
+    targets = task.output_names
     if isinstance(task, Regression) and task.standardized:
         warn(f"The targets are standardised, so the numbers in {entry.name} are taken as z-scores too.")
     id_names = list(filter(None, ["id", columns.id or columns.document]))

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gramtune.errors import InputError, quoted
-from gramtune.results.blend import BLEND
-from gramtune.results.write import MODEL_FILE
+from gramtune.errors import InputError, quoted, warn
+from gramtune.model.file.archive import MODEL_FILE
+from gramtune.results.write import OUTDATED_FILE
 from gramtune.study.options import Options
 from gramtune.study.run import ensemble
 from gramtune.study.study import Study
 from gramtune.studyfile.loading import built_in_studies
+from gramtune.variants.registry import BLEND
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,13 @@ class Entry:
 
     Attributes:
         folder: the result's folder, if the model is one that a study wrote.
-        experiment: the study, if its file was named.
+        study: the study, if its file was named.
     """
 
     name: str
     model: Path | None = None
     folder: Path | None = None
-    experiment: Study | None = None
+    study: Study | None = None
     predictions: Path | None = None
 
 
@@ -33,9 +34,11 @@ def open_entry(argument: str, options: Options) -> Entry:
         places = [place for place, sign in enumerate(argument) if sign == "="]
         place = next((place for place in places if Path(argument[place + 1 :]).exists()), places[-1])
         return replace(open_entry(argument[place + 1 :], options), name=argument[:place])
-    study, _, result = argument.rpartition(":")
-    if _is_study(argument) or _is_study(study):
-        return _of_study(argument, "", options) if _is_study(argument) else _of_study(study, result, options)
+    label, _, result = argument.rpartition(":")
+    if _is_study(argument):
+        return _of_study(argument, "", options)
+    if _is_study(label):
+        return _of_study(label, result, options)
 
     path = Path(argument)
     if path.is_file() and path.name == MODEL_FILE and path.with_name("summary.json").exists():
@@ -55,21 +58,27 @@ def _is_study(argument: str) -> bool:
     return (path.suffix == ".toml" and path.is_file()) or (argument in built_in_studies() and not path.is_file())
 
 
-def _of_study(study: str, result: str, options: Options) -> Entry:
+def _of_study(label: str, result: str, options: Options) -> Entry:
     """The outputs are first brought up to date, as by `gramtune report`."""
-    experiment = Study.open(study, options)
-    names = [report.name for report in ensemble(experiment, keep_current=True)]
-    chosen = result or next(name for name in (BLEND, *experiment.file.variants, *names) if name in names)
+    study = Study.open(label, options)
+    if study.file.blend and result in study.file.variants:
+        study = Study.open(label, replace(options, variants=[result]))
+    names = [report.name for report in ensemble(study, keep_current=True)]
+    chosen = result or next(name for name in (BLEND, *study.file.variants, *names) if name in names)
     if chosen not in names:
-        raise InputError(f"{study} has no result {chosen!r}; its results are {quoted(names)}.")
-    return replace(_of_folder(experiment.outputs / chosen), experiment=experiment)
+        names += study.file.variants if study.file.blend else []
+        raise InputError(f"{label} has no result {chosen!r}; its results are {quoted(names)}.")
+    return replace(_of_folder(study.outputs / chosen), study=study)
 
 
 def _of_folder(folder: Path) -> Entry:
     """A study's folder stands for its blend, or else for its only result."""
     if not (folder / MODEL_FILE).exists():
         results = sorted(path.parent for path in folder.glob(f"[!.]*/{MODEL_FILE}"))
+        results = [result for result in results if not (result / OUTDATED_FILE).exists()] or results
         if len(results) > 1 and folder / BLEND not in results:
             raise InputError(f"{folder} has several results and no blend. Name one of {quoted(results)}.")
         folder = folder / BLEND if len(results) > 1 else results[0]
+    if (folder / OUTDATED_FILE).exists():
+        warn(f"{folder} is outdated: its study has changed or moved on since it was written.")
     return Entry("/".join(folder.absolute().parts[-2:]), folder / MODEL_FILE, folder)

@@ -1,8 +1,7 @@
-"""`gramtune export`: one small linear model that approximates a study's result."""
+"""`gramtune export`: one linear model that needs no training data: the blend itself, or a stand-in for a result."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,152 +9,116 @@ from threadpoolctl import threadpool_limits
 
 from gramtune.console import notice
 from gramtune.errors import InputError, quoted
-from gramtune.files import Replacement
+from gramtune.files import replacing
 from gramtune.metrics.bootstrap import paired_difference
-from gramtune.model.export_archive import SIGNATURE, save_export
-from gramtune.model.file.container import open_archive
+from gramtune.model.ensemble import Ensemble
+from gramtune.model.file.archive import MODEL_FILE, is_compact_file, load_model, save_model
 from gramtune.report.data import ReportData
-from gramtune.report.summary import BaselineScore, Summary
-from gramtune.results.blend import BLEND
-from gramtune.results.building import Export, build_export
-from gramtune.results.compact import LinearMember
-from gramtune.results.fit import Result
+from gramtune.report.summary import BaselineScore
+from gramtune.results.blend import Blend
+from gramtune.results.compact import NgramLimits
+from gramtune.results.recipe import Result
 from gramtune.results.write import EXPORT_FILE, model_info
 from gramtune.search.storage.database import Database
-from gramtune.search.variant_search import VariantSearch
-from gramtune.study.outputs import Finalizer
-from gramtune.study.publish import publish
-from gramtune.study.resources import resources
-from gramtune.study.run import jobs_with_trials
+from gramtune.study import results
+from gramtune.study.outputs import workers_for, write_outputs
+from gramtune.study.provenance import variants_added_to_blend
 from gramtune.study.study import Study
-from gramtune.studyfile.schema import Data
+from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.scoring import estimate_metric
-
-_MOST_MEMBERS_PER_TARGET = 5
+from gramtune.variants.base import HasLinearForm
+from gramtune.variants.registry import BLEND
 
 
 @dataclass(frozen=True)
 class ExportOptions:
     """The flags of `export`. Without `embeddings`, the export needs only texts."""
 
-    max_ngrams: int | None = None
-    min_texts: int = 3
+    limits: NgramLimits = field(default_factory=NgramLimits)
     embeddings: bool = True
 
-    def __post_init__(self) -> None:
-        if self.min_texts < 1 or (self.max_ngrams is not None and self.max_ngrams < 1):
-            raise InputError("`max_ngrams` and `min_texts` must be at least 1.")
+    def are_met_by(self, model: Ensemble) -> bool:
+        return model.is_compact and self.limits == NgramLimits() and (self.embeddings or not model.reads_dense_inputs)
 
 
 class ExportReport(NamedTuple):
-    """In `scores`, the export is the `result` and the full model is the baseline."""
+    """In `scores`, the export is the `result` and the model that it stands for is the baseline. A copy has none."""
 
     path: Path
-    ngrams: int
-    full: ReportData
+    original: ReportData
+    is_copy: bool
     scores: list[BaselineScore]
 
 
-def export_study(experiment: Study, path: Path | None, options: ExportOptions) -> ExportReport:
+def export_study(study: Study, path: Path | None, options: ExportOptions) -> ExportReport:
     """The result's own outputs are brought up to date first, since the export is compared with them."""
-    path = path or experiment.outputs / EXPORT_FILE
+    path = path or study.outputs / EXPORT_FILE
     if path.exists() and not _is_export(path):
         raise InputError(f"-o would overwrite {path}, which is no export. Name another file, or remove it.")
-    with experiment.options.database() as database, Replacement() as replacement:
-        finalizer = Finalizer(experiment, database, keep_current=True)
-        result = _chosen_result(experiment, finalizer, database)
-        full = finalizer.finalize(result, replacement)
-        if len(replacement):
-            publish(experiment, database, replacement, [full])
-    workers = min(resources(experiment, selection.search).workers for selection in result.selections)
-    export = write_export(path, result, full.summary, experiment.file.data, options, workers)
-    return ExportReport(path, len(export.model.vocabulary), full, list(_scores(result.leader, export, full)))
+    with study.options.database() as database:
+        result = _chosen_result(study, database)
+        (report,) = write_outputs(study, database, [result], keep_current=True)
+    source = study.outputs / result.name / MODEL_FILE
+    if is_compact_file(source) and options.are_met_by(load_model(source)[0]):
+        with replacing(path) as draft:
+            draft.write_bytes(source.read_bytes())
+        return ExportReport(path, report, True, [])
+    model, out_of_fold = compact_model(result, options, workers_for(study, result))
+    save_model(path, model, model_info(result.main, study.file.data, model))
+    return ExportReport(path, report, False, list(_scores(result, model, out_of_fold, report)))
 
 
-def write_export(
-    path: Path, result: Result, summary: Summary, keys: Data, options: ExportOptions, workers: int
-) -> Export:
-    members = _linear_members(result, summary, options.embeddings)
-    with threadpool_limits(1):
-        export = build_export(result.leader.cv, members, options.max_ngrams, options.min_texts, workers)
-    save_export(path, export.model, model_info(result.leader, keys, export.model.dense is not None))
-    return export
-
-
-def _is_export(path: Path) -> bool:
-    """A damaged file counts as one if it has an export's name, so that exporting again repairs it."""
-    with suppress(InputError), open_archive(path) as (_, header):
-        return bool(header["format"] == SIGNATURE)
-    return path.is_file() and path.name == EXPORT_FILE
-
-
-def _chosen_result(experiment: Study, finalizer: Finalizer, database: Database) -> Result:
-    """The result that --variant names, or else the blend, or else the first listed variant that has trials."""
-    asked, searches = experiment.options.variants, jobs_with_trials(experiment, finalizer, database)
-    if len(asked) > 1:
-        raise InputError(f"An export stands for one result, but --variant names {quoted(asked)}; keep one.")
-    if experiment.file.blend and list(asked) in ([], [BLEND]):
-        return finalizer.blend_result()
-    by_name = {search.variant.name: search for search in searches}
-    return finalizer.variant_result(
-        next((by_name[name] for name in experiment.file.variants if name in by_name), searches[0])
-    )
-
-
-def _linear_members(result: Result, summary: Summary, embeddings: bool) -> list[LinearMember]:
-    """The result's members, heaviest first. If some cannot be exported, add each usable study's best trial."""
-    searches = [selection.search for selection in result.selections]
-    usable = _usable_jobs(searches, result, embeddings)
-    studies = {name: (search, target) for search in usable for target, name in search.study_names.items()}
-    members = [
-        LinearMember(studies[member.study][0].variant, name, member.params)
-        for member in summary.members
-        if member.study in studies
-        for name in member.weights or studies[member.study][1].targets
-    ]
-    if any(member.study not in studies for member in summary.members):
-        wanted = {name for member in summary.members for name in member.weights or ()}
-        for record in (search for selection in result.selections for search in selection.searches.values()):
-            if record.name in studies:
-                search, target = studies[record.name]
-                names = wanted & set(target.targets) or wanted
-                members += [LinearMember(search.variant, name, record.best(1)[0].params) for name in sorted(names)]
-
-    kept: list[LinearMember] = []
-    for member in members:
-        alike = [other for other in kept if (other.variant, other.target) == (member.variant, member.target)]
-        if member not in alike and len(alike) < _MOST_MEMBERS_PER_TARGET:
-            kept.append(member)
-    return kept
-
-
-def _usable_jobs(searches: Sequence[VariantSearch], result: Result, embeddings: bool) -> list[VariantSearch]:
-    reasons = {}
-    for variant in (search.variant for search in searches):
-        if not variant.linear:
+def compact_model(result: Result, options: ExportOptions, workers: int) -> tuple[Ensemble, Prediction]:
+    """The blend of those of the result's variants that add up to one linear model, and its out-of-fold predictions."""
+    cv, reasons = result.main.cv, {}
+    for variant in (search.variant for search in result.searches):
+        if not isinstance(variant, HasLinearForm):
             reasons[variant.name] = f"`{variant.name}` has no linear form"
-        elif variant.numeric != result.leader.cv.task.numeric:
+        elif variant.numeric != cv.task.numeric:
             reasons[variant.name] = f"`{variant.name}` predicts {'numbers' if variant.numeric else 'classes'}"
-        elif variant.reads_side_inputs and not embeddings:
+        elif variant.dense_inputs and not options.embeddings:
             reasons[variant.name] = f"`{variant.name}` needs more than the texts"
-    if len(reasons) == len(searches):
+    if len(reasons) == len(result.searches):
         raise InputError(
             f"There is nothing to export: {'; '.join(reasons.values())}. Choose a linear variant with --variant."
         )
     for reason in reasons.values():
         notice(f"{reason}, so the export leaves it out.")
-    return [search for search in searches if search.variant.name not in reasons]
+    usable = [selection for selection in result.selections if selection.search.variant.name not in reasons]
+    targets = result.targets if isinstance(result, Blend) else [name for one in cv.targets for name in one.targets]
+    with threadpool_limits(1):
+        recipe = Blend("export", result.main, usable, targets, options.limits).recipe(workers)
+        return recipe.fit(cv.data.final_training, None).final, recipe.out_of_fold()
 
 
-def _scores(leader: VariantSearch, export: Export, full: ReportData) -> Iterator[BaselineScore]:
-    cv, test = leader.cv, leader.cv.data.dataset.test
-    if full.provenance.given_test:
-        notice("The full model was last scored on another test set, so the two are not compared.")
+def _is_export(path: Path) -> bool:
+    """A damaged file counts as one if it has an export's name, so that exporting again repairs it."""
+    if path.name == MODEL_FILE and path.with_name("summary.json").exists():
+        return False
+    return is_compact_file(path) or (path.is_file() and path.name == EXPORT_FILE)
+
+
+def _chosen_result(study: Study, database: Database) -> Result:
+    """The result that --variant names, or else the blend, or else the first listed variant that has trials."""
+    asked, searches = study.options.variants, results.searches_with_trials(study, database)
+    if len(asked) > 1:
+        raise InputError(f"An export stands for one result, but --variant names {quoted(asked)}; keep one.")
+    if study.file.blend and list(asked) in ([], [BLEND]):
+        return results.blend(study, database, variants_added_to_blend(study, database))
+    by_name = {search.variant.name: search for search in searches}
+    chosen = next((by_name[name] for name in study.file.variants if name in by_name), searches[0])
+    return results.top_trials(study, database, chosen)
+
+
+def _scores(result: Result, model: Ensemble, out_of_fold: Prediction, original: ReportData) -> Iterator[BaselineScore]:
+    cv, test = result.main.cv, result.main.cv.data.dataset.test
+    if original.provenance.given_test:
+        notice("The study's own model was last scored on another test set, so the two are not compared.")
         return
-    corpus, prediction, split = cv.data.validated, export.out_of_fold, full.setup.held_out
-    if test and full.analysis.on_test:
-        corpus, prediction, split = test, export.model.predict(test), "test"
+    corpus, prediction, split = cv.data.validated, out_of_fold, original.setup.held_out
+    if test and original.analysis.on_test:
+        corpus, prediction, split = test, model.predict(test), "test"
     for target, ours in estimate_metric(cv.task, corpus, prediction, cv.metric).items():
-        theirs = full.analysis.estimates[target]
+        theirs = original.analysis.estimates[target]
         difference = paired_difference(ours, theirs)
-        yield BaselineScore("full", full.name, split, target, theirs.interval, ours.interval, difference)
+        yield BaselineScore("full", original.name, split, target, theirs.interval, ours.interval, difference)

@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from gramtune.machine import cores
-from gramtune.results.blend import CANDIDATES_PER_STUDY
+from gramtune.results.weights import CANDIDATES_PER_STUDY
 from gramtune.search.strategy.racing import FEWEST_FINISHED
 from gramtune.search.variant_search import VariantSearch
 from gramtune.study.probe import python_slowness, trial_slowness
@@ -23,8 +23,8 @@ _USUAL_SLOWNESS = 0.5  # of trials against their cost models, where `python_slow
 _FIT_WITHOUT_PREDICTING = 0.65
 
 
-class JobForecast(NamedTuple):
-    """In seconds on the clock. `ensemble` includes the result's scores and files."""
+class VariantForecast(NamedTuple):
+    """In seconds on the clock. `ensemble` is 0 unless the variant gets a result of its own."""
 
     embedding: float
     search: float
@@ -33,7 +33,7 @@ class JobForecast(NamedTuple):
 
 class Forecast(NamedTuple):
     start: float
-    searches: dict[str, JobForecast]
+    searches: dict[str, VariantForecast]
     blend: float
 
     @property
@@ -41,64 +41,65 @@ class Forecast(NamedTuple):
         return self.start + sum(map(sum, self.searches.values())) + self.blend
 
 
-def forecast(experiment: Study) -> Forecast:
+def forecast(study: Study) -> Forecast:
     """For a study that starts with no trials."""
-    file, searches = experiment.file, [experiment.search(variant) for variant in experiment.variants]
+    file, searches = study.file, [study.search(variant) for variant in study.variants]
     python, by_variant, blend = python_slowness(), {}, 0.0
     for search in searches:
-        cv, parallel = search.cv, _parallel(experiment, search)
+        cv, parallel = search.cv, _parallel(study, search)
         slowness = (trial_slowness(search) or _USUAL_SLOWNESS * python) * (
             _SLOWDOWN_SIDE_BY_SIDE if parallel > 1 else 1
         )
-        trials, studies = _whole_trials(experiment), len(cv.targets)
+        trials, studies = _whole_trials(study), len(cv.targets)
         cost = search.variant.cost(cv, trials)
         searching = cost.preparation_seconds / math.sqrt(parallel)
         searching += studies * math.ceil(trials / parallel) * cost.trial_seconds
-        storing = studies * file.trials * _seconds_to_store(experiment, cost)
+        storing = studies * file.trials * _seconds_to_store(study, cost)
 
-        candidates = studies * (min(CANDIDATES_PER_STUDY, file.trials) if file.blend else 1)
-        out_of_fold = candidates * math.ceil(cv.data.fold_count / parallel) * _FIT_WITHOUT_PREDICTING
-        splits = 2 if cv.data.dataset.dev else 1
-        rounds = splits * (2 if file.adapt and adapts(search.variant, cv.task) else 1)
-        members = rounds * math.ceil(studies * min(file.ensemble, file.trials) / parallel)
-        by_variant[search.variant.name] = JobForecast(
+        fit, splits, ensemble = slowness * cost.fit_seconds, 2 if cv.data.dataset.dev else 1, 0.0
+        folds = math.ceil(cv.data.fold_count / parallel) * _FIT_WITHOUT_PREDICTING
+        if not file.blend or search.variant.name in study.options.variants:
+            members = studies * min(file.ensemble, file.trials)
+            rounds = splits * (2 if file.adapt and adapts(search.variant, cv.task) else 1)
+            fits = (studies if cv.task.numeric else members) * folds + rounds * math.ceil(members / parallel)
+            ensemble = fit * fits + python * _seconds_to_finalize(search)
+        by_variant[search.variant.name] = VariantForecast(
             embedding=cost.embedding_seconds,
             search=slowness * searching + python * storing,
-            ensemble=slowness * (out_of_fold + members) * cost.fit_seconds + python * _seconds_to_finalize(search),
+            ensemble=ensemble,
         )
-        # The blend uses about half of the candidates, and has their out-of-fold scores already.
-        blend += slowness * splits * math.ceil(candidates / 2 / parallel) * cost.fit_seconds
+        # One more fit chooses the n-grams, and the blend keeps about half of the candidates.
+        candidates = studies * min(CANDIDATES_PER_STUDY, file.trials)
+        blend += fit * ((candidates + studies) * folds + splits * (studies + math.ceil(candidates / 2 / parallel)))
 
     characters = sum(len(text) for corpus in searches[0].cv.data.dataset.splits.values() for text in corpus.texts)
     start = python * (_SECONDS_TO_START + _SECONDS_TO_READ_A_CHARACTER * characters)
     return Forecast(start, by_variant, blend + python * _seconds_to_finalize(searches[0]) if file.blend else 0)
 
 
-def seconds_per_slot(experiment: Study, search: VariantSearch) -> float:
+def seconds_per_slot(study: Study, search: VariantSearch) -> float:
     """By the cost model alone, which errs on the slow side. With no probe, it is the same every time."""
-    cost = search.variant.cost(search.cv, experiment.file.trials)
-    return len(search.cv.targets) * (
-        cost.trial_seconds / _parallel(experiment, search) + _seconds_to_store(experiment, cost)
-    )
+    cost = search.variant.cost(search.cv, study.file.trials)
+    return len(search.cv.targets) * (cost.trial_seconds / _parallel(study, search) + _seconds_to_store(study, cost))
 
 
-def _parallel(experiment: Study, search: VariantSearch) -> int:
-    return min(resources(experiment, search).workers, cores())
+def _parallel(study: Study, search: VariantSearch) -> int:
+    return min(resources(study, search).workers, cores())
 
 
-def _whole_trials(experiment: Study) -> int:
+def _whole_trials(study: Study) -> int:
     """How many whole trials the search is worth. TPE draws few hopeless ones, so a race saves it little."""
-    file = experiment.file
+    file = study.file
     if not file.race or file.sampler not in BLIND_SAMPLERS or file.trials <= FEWEST_FINISHED:
         return file.trials
     return min(file.trials, round(max(FEWEST_FINISHED, file.ensemble) + 2.2 * (file.trials - FEWEST_FINISHED) ** 0.55))
 
 
-def _seconds_to_store(experiment: Study, cost: Cost) -> float:
+def _seconds_to_store(study: Study, cost: Cost) -> float:
     """Cheap trials are stored in batches. TPE claims every slot, and its draws slow down as the trials add up."""
-    if experiment.file.sampler in BLIND_SAMPLERS:
+    if study.file.sampler in BLIND_SAMPLERS:
         return min(0.6 * cost.trial_seconds, _SECONDS_TO_CLAIM_A_SLOT)
-    return 1.5 * _SECONDS_TO_CLAIM_A_SLOT + 5e-6 * experiment.file.trials
+    return 1.5 * _SECONDS_TO_CLAIM_A_SLOT + 5e-6 * study.file.trials
 
 
 def _seconds_to_finalize(search: VariantSearch) -> float:

@@ -16,8 +16,8 @@ from gramtune.data.readers.formats import format_of
 from gramtune.data.readers.values import ListCell
 from gramtune.errors import InputError
 from gramtune.files import write_text
-from gramtune.study.defaults import budget, default_keys
 from gramtune.study.options import Options
+from gramtune.study.proposal import budget, default_keys
 from gramtune.study.study import Study
 from gramtune.studyfile.loading import validated
 from gramtune.studyfile.schema import Data, DataFile, StudyFile, column_key
@@ -28,11 +28,10 @@ _HOLDOUT = 0.2
 _REMARKS = {
     "trials": "for each variant; forecast to take a few minutes. Raise it to search further",
     "validation": "what a trial is scored on",
-    "blend": "also combine the variants into one calibrated model",
+    "blend": "combine the variants into one small, calibrated model",
     "holdout": "a seeded share that is kept for the final test",
     "combine": '"sum" or "none"',
     "group": "rows that share a value stay in one fold",
-    "whitespace": 'runs of white space become one space; "keep" leaves them',
 }
 _HINTS = {
     "group": 'group = ["author"]  # rows that share a value stay in one fold',
@@ -61,7 +60,7 @@ def init(
 ) -> tuple[Study, str]:
     """Write the study file for these `[data]` and top-level keys. Paths are relative to the working directory.
 
-    Returns the experiment, and a sentence on the choice of variants.
+    Returns the study, and a sentence on the choice of variants.
     """
     if path.exists():
         raise InputError(
@@ -94,18 +93,18 @@ def init(
     data = validated(Data, keys, "init")
     variants = with_dense_variant([variant], data) if variant_name else suitable_variants(data, numeric)
     name = re.sub(r"[^\w-]+", "-", Path(data.train[0].path).name.split(".")[0]).strip("-")[:50] or "study"
-    study = {"name": name} | default_keys(variants, keys | _relative_paths(data, path.parent)) | dict(top_keys)
+    content = {"name": name} | default_keys(variants, keys | _relative_paths(data, path.parent)) | dict(top_keys)
 
-    # Preparing the jobs finds every mistake before anything is written.
+    # Preparing the searches finds every mistake before anything is written.
     path.parent.mkdir(parents=True, exist_ok=True)
-    experiment = Study(str(path), validated(StudyFile, study, "init"), path.parent, Options())
-    study["trials"] = budget(experiment)
-    experiment.file = experiment.file.model_copy(update={"trials": study["trials"]})
-    write_text(path, _to_toml(study))
+    study = Study(str(path), validated(StudyFile, content, "init"), path.parent, Options())
+    content["trials"] = budget(study)
+    study.file = study.file.model_copy(update={"trials": content["trials"]})
+    write_text(path, _to_toml(content))
 
     kind = "regression" if numeric else "multi-label classification" if data.multilabel else "classification"
     names = " + ".join(f"`{variant.name}`" for variant in variants)
-    return experiment, f"Chose {kind} with {names}, blended: {reason}{'' if variant_name else '; --variant overrides'}."
+    return study, f"Chose {kind} with {names}, blended: {reason}{'' if variant_name else '; --variant overrides'}."
 
 
 def _are_numeric(all_files: Sequence[Cells], targets: Sequence[str]) -> tuple[bool, str]:

@@ -33,7 +33,7 @@ def python_slowness() -> float:
 
 
 def trial_slowness(search: VariantSearch) -> float | None:
-    """How many times longer the job's trials take than its cost model says, or None if that cannot be timed."""
+    """How many times longer the variant's trials take than its cost model says, or None if that cannot be timed."""
     variant, cv = search.variant, search.cv
     if variant.cost(cv, _TRIALS).embedding_seconds:  # The probe would have to embed its sample first.
         return None

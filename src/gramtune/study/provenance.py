@@ -1,8 +1,7 @@
 """Checking that the outputs on disk are up to date with the study, its trials and its test set."""
 
 import hashlib
-import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,13 +13,12 @@ from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.search.variant_search import VariantSearch
 from gramtune.study.study import Study
+from gramtune.variants.registry import BLEND
 
 
-def provenance_of(experiment: Study, searches: Sequence[VariantSearch], database: Database) -> Provenance:
-    """All that a result of these jobs depends on, apart from their definitions, which cannot change."""
-    file, given = experiment.file, experiment.options.frames.get("test")
-    prefixes = [f"{search.name}/{search.variant.name}" for search in searches]
-    with_nested = [study for prefix in prefixes for study in catalogue.studies_under(database, prefix, inner=True)]
+def provenance_of(study: Study, searches: Sequence[VariantSearch], database: Database) -> Provenance:
+    """All that a result of these searches depends on, apart from their definitions, which cannot change."""
+    file, given = study.file, study.options.frames.get("test")
     names = {name for search in searches for name in search.study_names.values()}
     rows = [
         [split, corpus.ids.tolist(), corpus.texts, corpus.groups.tolist(), digest_of_side_inputs(corpus)]
@@ -33,20 +31,28 @@ def provenance_of(experiment: Study, searches: Sequence[VariantSearch], database
         for split, corpus in searches[0].cv.data.dataset.splits.items()
     ]
     return Provenance(
-        created={study.name: study.attributes["created"] for study in with_nested if study.name in names},
-        finished_trials=sum(catalogue.counts(database, study).finished for study in with_nested),
+        created={one.name: one.attributes["created"] for one in catalogue.all_studies(database) if one.name in names},
+        finished_trials=finished_trials(database, study.name, [search.variant.name for search in searches]),
         settings_digest=digest([file.ensemble, file.adapt, file.refit, file.quote_texts, file.data.audit]),
         rows_digest=digest(rows),
         given_test=Path(given).name if isinstance(given, str | Path) else None if given is None else "a DataFrame",
-        listed_test_digest=_listed_test_digest(experiment),
+        listed_test_digest=_listed_test_digest(study),
         unlisted_variants=[search.variant.name for search in searches if search.variant.name not in file.variants],
     )
 
 
-def _listed_test_digest(experiment: Study) -> str:
-    sources = experiment.file.data.test
+def finished_trials(database: Database, name: str, variants: Iterable[str]) -> int:
+    """Those of the nested searches count too."""
+    studies = (
+        one for variant in variants for one in catalogue.studies_under(database, f"{name}/{variant}", inner=True)
+    )
+    return sum(catalogue.counts(database, one).finished for one in studies)
+
+
+def _listed_test_digest(study: Study) -> str:
+    sources = study.file.data.test
     patterns = [pattern for source in sources for pattern in (source.path, source.labels) if pattern]
-    paths = [path for pattern in patterns for path in matching_paths(pattern, experiment.folder)]
+    paths = [path for pattern in patterns for path in matching_paths(pattern, study.folder)]
     checksums = []
     for path in paths:
         for file in sorted(path.glob("*")) if path.is_dir() else [path]:
@@ -55,19 +61,11 @@ def _listed_test_digest(experiment: Study) -> str:
     return digest([[source.model_dump(exclude_unset=True) for source in sources], checksums])
 
 
-def stored_report(experiment: Study, name: str, database: Database) -> ReportData | None:
+def stored_report(study: Study, name: str, database: Database) -> ReportData | None:
     """The data of the result `name`, unless there is none or its Optuna studies have since been deleted."""
-    report = ReportData.load(experiment.outputs / name)
-    existing = {study.name: study.attributes.get("created") for study in catalogue.all_studies(database)}
+    report = ReportData.load(study.outputs / name)
+    existing = {one.name: one.attributes.get("created") for one in catalogue.all_studies(database)}
     return report if report and report.provenance.created.items() <= existing.items() else None
-
-
-def given_test_of_version_1(folder: Path) -> str | None:
-    """The test set that one command gave, if gramtune 0.1.0 wrote this folder. It kept its record in another file."""
-    with suppress(OSError, ValueError, LookupError):
-        given_test: str | None = json.loads((folder / ".findings.json").read_bytes())["origin"]["given_test"]
-        return given_test
-    return None
 
 
 def is_current(stored: Provenance, now: Provenance) -> bool:
@@ -78,3 +76,9 @@ def is_current(stored: Provenance, now: Provenance) -> bool:
     if stored.given_test:
         now = replace(now, given_test=stored.given_test, rows_digest=stored.rows_digest)
     return stored == now
+
+
+def variants_added_to_blend(study: Study, database: Database) -> list[str]:
+    """Those that an earlier --variant added, and that `report` and `export` keep."""
+    stored = stored_report(study, BLEND, database)
+    return stored.provenance.unlisted_variants if stored else []

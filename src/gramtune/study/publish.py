@@ -1,68 +1,80 @@
 """Putting one command's results and the report's page in place, all at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
 from filelock import FileLock
 
-from gramtune.console import listed, warn
-from gramtune.files import Replacement
+from gramtune.console import listed
+from gramtune.files import Replacement, write_text
+from gramtune.model.file.archive import MODEL_FILE
+from gramtune.report.advice import comparison_warnings
 from gramtune.report.comparison import blend_first, compare, in_listed_order, mixed_test_sets
-from gramtune.report.data import ReportData
-from gramtune.results.blend import BLEND
-from gramtune.results.write import EXPORT_FILE, MODEL_FILE
+from gramtune.report.data import FILE_NAME, ReportData
+from gramtune.results.write import EXPORT_FILE, OUTDATED_FILE
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
-from gramtune.study.provenance import stored_report
+from gramtune.study.provenance import finished_trials, stored_report
 from gramtune.study.study import Study
 
 
-def publish(experiment: Study, database: Database, replacement: Replacement, fresh: Sequence[ReportData]) -> None:
-    """The page shows every result that has outputs, whichever command wrote them."""
+def publish(study: Study, database: Database, replacement: Replacement, fresh: Sequence[ReportData]) -> None:
+    """The page shows every result that is up to date, whichever command wrote it. The others are marked."""
     from gramtune.report.page import write_page
 
-    names = [*stored_variants(experiment, database), *[BLEND] * experiment.file.blend]
-    file, by_name = experiment.file, {report.name: report for report in fresh}
-    experiment.outputs.mkdir(parents=True, exist_ok=True)
+    def folder_of(name: str) -> Path:
+        return replacement.current(study.outputs / name)
+
+    study.outputs.mkdir(parents=True, exist_ok=True)
     # Under the lock, no other command changes the stored results between reading them and replacing the page.
-    with FileLock(experiment.outputs / ".lock"):
-        found = [report for name in names if (report := by_name.get(name) or stored_report(experiment, name, database))]
-        quoting = [report.name for report in found if report.setup.quotes_texts and not file.quote_texts]
-        shown = in_listed_order([report for report in found if report.name not in quoting], file.variants)
-        absent = [name for name in dict.fromkeys([*file.variants, *names]) if name not in [one.name for one in found]]
-        left_out = f"Not on this page, since they have no finished trial or no outputs yet: {', '.join(absent)}."
-        outdated = (
-            f"The outputs of {listed(quoting)} still quote texts, so the report leaves them out. "
-            "`gramtune report`, without --variant, writes them again."
-            if quoting
-            else None
-        )
-        for problem in (problems := list(filter(None, [mixed_test_sets(shown), outdated]))):
-            warn(problem)
-        warnings = list(filter(None, [experiment.sample_notice, *problems, left_out * bool(absent)]))
-        comparisons = compare(blend_first(shown), lambda name: replacement.current(experiment.outputs / name))
-        with replacement.file(experiment.outputs / "report.html") as draft:
-            write_page(draft, experiment.name, comparisons, warnings)
+    with FileLock(study.outputs / ".lock"):
+        current = {report.name: report for report in fresh}
+        names = sorted(model.parent.name for model in study.outputs.glob(f"[!.]*/{MODEL_FILE}"))
+        for name in names:
+            if name not in current and (report := _still_current(study, name, database)):
+                current[name] = report
+        shown = in_listed_order(list(current.values()), study.file.variants)
+        outdated = [study.outputs / name for name in names if name not in current]
+        comparisons = compare(blend_first(shown), folder_of)
+        warnings = [*mixed_test_sets(shown), *comparison_warnings(comparisons), *_absent(study, shown)]
+        if leftovers := [*outdated, *_outdated_export(study, database)]:
+            warnings.append(
+                f"These are outdated, so the report leaves them out: {', '.join(map(str, leftovers))}. "
+                "Remove them, or write a variant's again with `gramtune ensemble --variant`."
+            )
+        with replacement.file(study.outputs / "report.html") as draft:
+            write_page(draft, study.name, comparisons, warnings, folder_of)
         replacement.commit()
-    if leftovers := list(_leftovers(experiment, database, names, [report.name for report in found])):
-        warn(
-            f"These are left over from an earlier study named {experiment.name!r}, and do not belong to this one: "
-            f"{', '.join(map(str, leftovers))}. Remove them, or move them elsewhere."
-        )
+        for folder in outdated:
+            if (folder / FILE_NAME).exists():
+                write_text(
+                    folder / OUTDATED_FILE, "The study has changed or moved on since these files were written.\n"
+                )
+                (folder / FILE_NAME).unlink()
+    study.warnings.add([*(warning for report in fresh for warning in report.summary.warnings), *warnings])
 
 
-def stored_variants(experiment: Study, database: Database) -> list[str]:
-    studies = catalogue.studies_under(database, experiment.name)
-    return list(dict.fromkeys(study.attributes["variant"] for study in studies if study.made_by_gramtune))
+def _still_current(study: Study, name: str, database: Database) -> ReportData | None:
+    report = stored_report(study, name, database)
+    if not report or (report.is_blend and not study.file.blend):
+        return None
+    if report.setup.quotes_texts and not study.file.quote_texts:
+        return None
+    trials = finished_trials(database, study.name, {search.variant for search in report.searches})
+    return report if trials == report.provenance.finished_trials else None
 
 
-def _leftovers(experiment: Study, database: Database, names: list[str], shown: list[str]) -> Iterator[Path]:
-    studies = [study for study in catalogue.studies_under(database, experiment.name) if study.made_by_gramtune]
-    started = min(datetime.fromisoformat(study.attributes["created"]).timestamp() for study in studies)
-    for model in sorted(experiment.outputs.glob(f"[!.]*/{MODEL_FILE}")):
-        name = model.parent.name
-        if name not in shown and (name not in [*names, BLEND] or model.stat().st_mtime < started):
-            yield model.parent
-    if (export := experiment.outputs / EXPORT_FILE).is_file() and export.stat().st_mtime < started:
-        yield export
+def _absent(study: Study, shown: Sequence[ReportData]) -> list[str]:
+    names = [name for name in study.file.variants if name not in [report.name for report in shown]]
+    if study.file.blend or not names or study.options.variants:
+        return []
+    return [f"There is no result of {listed(names)}, which has no finished trial yet."]
+
+
+def _outdated_export(study: Study, database: Database) -> list[Path]:
+    """The export, if it is left over from an earlier study of this name."""
+    studies = [stored for stored in catalogue.studies_under(database, study.name) if stored.made_by_gramtune]
+    started = min(datetime.fromisoformat(stored.attributes["created"]).timestamp() for stored in studies)
+    export = study.outputs / EXPORT_FILE
+    return [export] if export.is_file() and export.stat().st_mtime < started else []

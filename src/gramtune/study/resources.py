@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from gramtune.console import warn
-from gramtune.errors import InputError
+from gramtune.errors import InputError, warn
 from gramtune.machine import cores, memory_limit
 from gramtune.search.variant_search import VariantSearch
 from gramtune.study.study import Study
@@ -18,16 +17,16 @@ class Resources(NamedTuple):
     memory: float
 
 
-def resources(experiment: Study, search: VariantSearch) -> Resources:
+def resources(study: Study, search: VariantSearch) -> Resources:
     """Raises an `InputError` if even one worker, or the number asked for, is forecast not to fit in memory."""
-    cost, limit = search.variant.cost(search.cv, experiment.file.trials), memory_limit()
+    cost, limit = search.variant.cost(search.cv, study.file.trials), memory_limit()
     shared, each = _BYTES_OF_LIBRARIES + cost.shared_bytes, _BYTES_OF_A_FORK + cost.worker_bytes
     if shared + each > limit:
         raise InputError(
             f"`{search.variant.name}` is forecast to need {(shared + each) / 1e9:.1f} GB, over the memory limit of "
             f"{limit / 1e9:.1f} GB. Lower the highest `char_ngrams` and `word_ngrams` under [space], or use fewer rows."
         )
-    workers = experiment.options.workers or max(1, min(cores(), int((0.85 * limit - shared) / each)))
+    workers = study.options.workers or max(1, min(cores(), int((0.85 * limit - shared) / each)))
     if (memory := shared + workers * each) > limit:
         forecast = (
             f"{workers:,} workers are forecast to need {memory / 1e9:,.1f} GB of the {limit / 1e9:.1f} GB there are"

@@ -7,34 +7,33 @@ from pathlib import Path
 from typing import Any
 
 from gramtune.arrays import Array
-from gramtune.console import notice, warn
+from gramtune.console import notice
 from gramtune.data import inspection
-from gramtune.data.dataset import SPLITS, Dataset
-from gramtune.data.readers.formats import matching_paths
-from gramtune.data.samples import SAMPLES, SELECTED_SHARE
-from gramtune.errors import InputError, quoted
+from gramtune.data.dataset import Dataset
+from gramtune.errors import InputError, WarningLog, quoted
 from gramtune.metrics.registry import METRICS, Metric, metric_of_function
 from gramtune.ngrams.words import warn_of_wordless_texts
-from gramtune.results.blend import BLEND
 from gramtune.search.queue.enqueueing import enqueued_for
+from gramtune.search.storage import catalogue
 from gramtune.search.variant_search import VariantSearch, inner_name
-from gramtune.study.datasets import DATA_FOLDER, DatasetReader
+from gramtune.study.datasets import DatasetReader
+from gramtune.study.finding import find_study
 from gramtune.study.options import Options
-from gramtune.studyfile.loading import as_toml_values, locate, read_study_file, study_of
+from gramtune.studyfile.defaults import Defaults, schema_defaults, with_defaults
 from gramtune.studyfile.schema import StudyFile
 from gramtune.studyfile.space import Params
-from gramtune.tasks.base import Prediction, TargetKind, Task, TuningTarget
-from gramtune.tasks.checks import scoring_warnings, tuning_warnings
+from gramtune.tasks.base import Task, TuningTarget
+from gramtune.tasks.checks import leak_warnings, scoring_warnings, tuning_warnings
 from gramtune.tasks.classification import Classification
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.folds import assign_folds
-from gramtune.tasks.leaks import leak_warnings
-from gramtune.tasks.metric_labels import with_metric_labels
-from gramtune.tasks.multilabel import MultiLabel
+from gramtune.tasks.labels import LabelTask
+from gramtune.tasks.prediction import Prediction
+from gramtune.tasks.registry import TASKS
 from gramtune.tasks.splitting import StudyData, dev_as_fold, hold_out, holdout_mask
-from gramtune.variants.base import Variant
+from gramtune.variants.base import Adapts, Variant
 from gramtune.variants.cross_validation import CrossValidation
-from gramtune.variants.registry import find_variant, space_of
+from gramtune.variants.registry import BLEND, find_variant, space_of
 
 
 class Study:
@@ -44,44 +43,44 @@ class Study:
         label: what the user called it on the command line.
         variants: the variants that this command works on.
         sample: the built-in name whose synthetic sample stands in for the data, if one does.
+        warnings: those about its data and settings, so far.
     """
 
-    def __init__(self, label: str, file: StudyFile, folder: Path, options: Options, sample: str | None = None) -> None:
-        self.label, self.file, self.folder, self.options, self.sample = label, file, folder, options, sample
-        if file.blend and BLEND in file.variants:
-            raise InputError(f"With `blend = true`, {BLEND!r} names the blend; remove it from `variants`.")
-        whole_blend = file.blend and BLEND in options.variants
-        names = [*file.variants * whole_blend, *(name for name in options.variants if name != BLEND or not whole_blend)]
-        self.variants = [find_variant(name) for name in dict.fromkeys(names or file.variants)]
-        self._reader = DatasetReader(file, folder, options, sample)
+    def __init__(
+        self,
+        label: str,
+        file: StudyFile,
+        folder: Path,
+        options: Options,
+        sample: str | None = None,
+        stored: Defaults | None = None,
+    ) -> None:
+        self.label, self.folder, self.options, self.sample = label, folder, options, sample
+        self._defaults = {
+            **schema_defaults(),
+            **{f"metric.{name}": kind.default_metric for name, kind in TASKS.items()},
+        }
+        self._defaults |= stored or {}
+        self.file = file = with_defaults(file, self._defaults)
+        if BLEND in file.variants:
+            raise InputError(f"{BLEND!r} is no variant. Remove it from `variants`, and set `blend = true`.")
+        names = list(options.variants or file.variants)
+        if file.blend and BLEND in names:
+            names = [*file.variants, *(name for name in names if name != BLEND)]
+        self.variants = [find_variant(name) for name in dict.fromkeys(names)]
+        self.warnings = WarningLog()
+        self._reader = DatasetReader(file, folder, options, sample, self.warnings)
         self._data: dict[type[Task], StudyData] = {}
-        self._jobs: dict[str, VariantSearch] = {}
+        self._searches: dict[str, VariantSearch] = {}
 
     @classmethod
     def open(cls, study: str | Path | Mapping[str, Any], options: Options) -> "Study":
         """`study` is a study file, a built-in name, or a study file's keys with paths from the working directory."""
-        overrides = {"trials": options.trials, "name": options.name, "seed": options.seed}
-        overrides["metric"] = options.metric if isinstance(options.metric, str) else None
-        overrides["sampler"] = options.sampler if isinstance(options.sampler, str) else None
-        data_overrides = {"selected_share": options.selected_share}
-        if isinstance(study, Mapping):
-            keys = {"name": "study"} | as_toml_values(study)
-            for split in SPLITS if isinstance(keys.get("data"), dict) else ():
-                if hasattr(keys["data"].get(split), "columns"):
-                    options = replace(options, frames={split: keys["data"].pop(split), **options.frames})
-            return cls("STUDY", study_of(keys, overrides, data_overrides, "The study"), options.data or Path(), options)
-        path, built_in = locate(study)
-        file = read_study_file(path, overrides, data_overrides)
-        folder = options.data or (DATA_FOLDER if built_in else path.parent)
-        sources = [source for split in SPLITS for source in getattr(file.data, split)]
-        has_data = any(_has_files(source.path, folder, path.stem) for source in sources)
-        if not built_in or path.stem not in SAMPLES or options.data or has_data or "train" in options.frames:
-            return cls(str(study), file, folder, options)
-
-        overrides["name"] = file.name.removesuffix("-sample") + "-sample"
-        overrides["trials"] = options.trials or SAMPLES[path.stem].trials
-        share = (options.selected_share or SELECTED_SHARE) if file.data.selected else None
-        return cls(str(study), read_study_file(path, overrides, {"selected_share": share}), folder, options, path.stem)
+        label, file, folder, options, sample = find_study(study, options)
+        with options.database() as database:
+            names = filter(None, [file.name, options.from_study])
+            stored = next(filter(None, (catalogue.stored_defaults(database, name) for name in names)), None)
+        return cls(label, file, folder, options, sample, stored)
 
     @property
     def name(self) -> str:
@@ -97,10 +96,6 @@ class Study:
         return [find_variant(name) for name in dict.fromkeys(self.file.variants)]
 
     @property
-    def sample_notice(self) -> str | None:
-        return self._reader.sample_notice
-
-    @property
     def delete_command(self) -> str:
         return self.options.command("delete", self.name, study=False)
 
@@ -108,54 +103,53 @@ class Study:
         return self.options.command(verb, self.label, *flags)
 
     def search(self, variant: Variant) -> VariantSearch:
-        """The variant's job. Building it checks all the input, so mistakes show before the database is touched."""
-        if variant.name not in self._jobs:
-            file = self.file
-            space = space_of(variant, file.space, [*self.variants, *self.listed_variants])
-            variant.covering_params(space)
+        """Building it checks all the input, so mistakes show before anything is stored."""
+        if variant.name not in self._searches:
+            file, space = self.file, space_of(variant, self.file.space, [*self.variants, *self.listed_variants])
             data = self.data(variant)
             targets = variant.tuning_targets(data.task)
             cv = CrossValidation(data, targets, self._metric(variant, targets), space, file.seed)
-            for warning in [*tuning_warnings(data, targets, cv.metric), *self._ignored_keys(variant, data.task)]:
-                warn(warning)
-            configured = variant.configure(file.data, data.tuning, self.folder, self.options.cache)
-            for corpus in data.dataset.splits.values():
-                warn_of_wordless_texts(corpus, configured.stop_words, f"`{variant.name}`")
-            self._jobs[variant.name] = VariantSearch(self.name, configured, cv, synthetic=bool(self.sample))
-        return self._jobs[variant.name]
+            self.warnings.add([*tuning_warnings(data, targets, cv.metric), *self._ignored_keys(variant, data.task)])
+            with self.warnings.capture():
+                configured = variant.configure(file.data, data.tuning, self.folder, self.options.cache)
+                configured.index(data.tuning, space)  # It refuses a space that has no features.
+                for corpus in data.dataset.splits.values():
+                    warn_of_wordless_texts(corpus, configured.stop_words, f"`{variant.name}`")
+            self._searches[variant.name] = VariantSearch(self.name, configured, cv, bool(self.sample), self._defaults)
+        return self._searches[variant.name]
 
     def enqueued(self, search: VariantSearch) -> list[Params]:
         return enqueued_for(search, self.file.enqueue, [*self.variants, *self.listed_variants])
 
-    def inner_jobs(self, search: VariantSearch) -> Iterator[VariantSearch]:
+    def inner_searches(self, search: VariantSearch) -> Iterator[VariantSearch]:
         """The same search inside each fold's training part."""
-        data, leader = search.cv.data, self.data(self._split_leader(search.variant))
+        data, splitting = search.cv.data, self.data(self._splitting_variant(search.variant))
         if data.on_dev:
             raise InputError(
                 '--nested repeats the search inside each fold, and `validation = "dev"` has no folds. '
                 "The test score is the unbiased one there."
             )
         for fold in range(data.fold_count):
-            inner = data.without_fold(fold, leader.inner_folds(fold, self.file.seed))
+            inner = data.without_fold(fold, splitting.inner_folds(fold, self.file.seed))
             yield replace(search, name=inner_name(search.name, fold), cv=replace(search.cv, data=inner))
 
-    def blend_leader(self) -> VariantSearch:
-        """The job whose task and metric the blend has: that of the first listed variant that can use the metric."""
+    def main_search(self) -> VariantSearch:
+        """The one whose task and metric the blend has: that of the first listed variant that can use the metric."""
         listed = self.listed_variants
         return self.search(next((variant for variant in listed if self._can_use_metric(variant)), listed[0]))
 
     def data(self, variant: Variant) -> StudyData:
         """The documents, task and folds for a variant. In a blend, all variants get the same holdout and folds."""
         if (task_type := self._task_type(variant)) not in self._data:
-            keys, leader = self.file.data, self._split_leader(variant)
-            dataset = self._reader.read(variant.numeric)
-            if list(dataset.train.ids) != list(self._reader.read(leader.numeric).train.ids):
+            keys, splitting = self.file.data, self._splitting_variant(variant)
+            dataset, to_split = self._reader.read(variant.numeric), self._reader.read(splitting.numeric).train
+            if list(dataset.train.ids) != list(to_split.ids):
                 raise InputError(
-                    f"`{variant.name}` and `{leader.name}` can use different rows, so they cannot be blended. "
+                    f"`{variant.name}` and `{splitting.name}` can use different rows, so they cannot be blended. "
                     "Make every target a number."
                 )
             if keys.holdout:
-                held_out = holdout_mask(self._reader.read(leader.numeric).train, keys.holdout, self.file.seed)
+                held_out = holdout_mask(to_split, keys.holdout, self.file.seed)
                 dataset = self._with_holdout(dataset, held_out)
             task = self._with_metric_labels(task_type.learn(dataset.tuning, keys))
             on_dev, refits_on_dev = self.file.validation == "dev", self.file.refit == "all"
@@ -164,16 +158,16 @@ class Study:
                 raise InputError(f"`{key}` needs a dev set. Name one as `dev` under [data], or with `split`.")
             if on_dev:
                 folds = dev_as_fold(dataset)
-            elif self._task_type(leader) is task_type:
+            elif self._task_type(splitting) is task_type:
                 folds = assign_folds(dataset.tuning, task.strata(dataset.tuning), self.file.folds, self.file.seed)
             else:
-                folds = self.data(leader).folds
-            warnings = list(inspection.dataset_warnings(dataset, keys, task.labels_keep_case, on_dev))
+                folds = self.data(splitting).folds
+            self.warnings.add(inspection.dataset_warnings(dataset, keys, task.labels_keep_case, on_dev))
             for scored in (dataset.dev, dataset.test):
-                warnings += scoring_warnings(task, scored) if scored and scored.targets else ()
-            self._data[task_type] = StudyData(dataset, task, folds, refits_on_dev, not leader.numeric)
-            for warning in [*warnings, *leak_warnings(self._data[task_type])]:
-                warn(warning)
+                if scored and scored.targets:
+                    self.warnings.add(scoring_warnings(task, scored))
+            self._data[task_type] = StudyData(dataset, task, folds, refits_on_dev, not splitting.numeric)
+            self.warnings.add(leak_warnings(self._data[task_type]))
         return self._data[task_type]
 
     def _with_metric_labels(self, task: Task) -> Task:
@@ -181,14 +175,17 @@ class Study:
         has_classifier = any(not variant.numeric for variant in (*self.variants, *self.listed_variants))
         if not self.file.metric_labels or (task.numeric and has_classifier):
             return task
-        return with_metric_labels(task, self.file.metric_labels)
+        if not isinstance(task, LabelTask):
+            raise InputError("`metric_labels` names classes, but the targets are numbers; remove it.")
+        return task.with_metric_labels(self.file.metric_labels)
 
     def _task_type(self, variant: Variant) -> type[Task]:
         keys = self.file.data
-        if keys.multilabel and variant.numeric:
-            raise InputError(f"`{variant.name}` predicts numbers, so it cannot learn a `multilabel` target; use `svm`.")
-        if keys.multilabel:
-            return MultiLabel
+        if asked := next((kind for kind in TASKS.values() if kind.is_asked_for(keys)), None):
+            if asked.numeric != variant.numeric:
+                predicts = "numbers" if variant.numeric else "labels"
+                raise InputError(f"`{variant.name}` predicts {predicts}, so it cannot learn a `{asked.name}` target.")
+            return asked
         if not self.file.blend or variant.numeric:
             return variant.task_type
         # All classifiers of a blend share one coding of the classes, and one weighting of the rows.
@@ -200,32 +197,32 @@ class Study:
                 return Detection
         return Classification
 
-    def _split_leader(self, variant: Variant) -> Variant:
+    def _splitting_variant(self, variant: Variant) -> Variant:
         """The variant that decides the holdout and folds. A blend prefers a classifier, whose splits are stratified."""
         return min(self.listed_variants, key=lambda listed: listed.numeric) if self.file.blend else variant
 
-    @staticmethod
-    def _with_holdout(dataset: Dataset, held_out: Array) -> Dataset:
+    def _with_holdout(self, dataset: Dataset, held_out: Array) -> Dataset:
         if dataset.test:
-            warn(
+            message = (
                 f"With a test file, the {held_out.sum():,} documents of `holdout` are neither trained on nor scored. "
                 "To train on them, remove `holdout` and start a study of another name."
             )
+            self.warnings.add([message])
         return hold_out(dataset, held_out)
 
     def _metric(self, variant: Variant, targets: list[TuningTarget]) -> Metric:
         data, asked = self.data(variant), self.file.metric
-        usable = _usable_metrics(data.task, targets)
+        default, usable = METRICS[self._defaults[f"metric.{data.task.name}"]], _usable_metrics(data.task, targets)
         if callable(function := self.options.metric):
             if self.file.blend and variant.numeric != self.listed_variants[0].numeric:
-                return METRICS[usable[0]]
+                return default
             perfect = Prediction(data.task.gold(data.tuning))
             return metric_of_function(function, data.task.scored_set_function(data.tuning, targets[0])(perfect))
         if asked is None or asked in usable:
-            return METRICS[asked or usable[0]]
+            return METRICS[asked] if asked else default
         if self.file.blend and any(map(self._can_use_metric, self.listed_variants)):
-            notice(f"`{variant.name}` cannot be tuned for {asked} on these targets, so it is tuned for {usable[0]}.")
-            return METRICS[usable[0]]
+            notice(f"`{variant.name}` cannot be tuned for {asked} on these targets, so it is tuned for {default.name}.")
+            return default
         raise InputError(
             f"`metric` cannot be {asked!r} for `{variant.name}` on these targets; "
             f"choose from {quoted(usable, most=20)}."
@@ -236,12 +233,16 @@ class Study:
         return asked is None or asked in _usable_metrics(task, variant.tuning_targets(task))
 
     def _ignored_keys(self, variant: Variant, task: Task) -> Iterator[str]:
-        if self.file.adapt and not adapts(variant, task):
+        if self.file.adapt and self.file.blend and variant.name not in self.options.variants:
+            yield "The blend is never adapted. `adapt` applies to the ensemble of a variant that --variant names."
+        elif self.file.adapt and not self.data(variant).dataset.test:
+            yield "There is no test set, so the final model is not adapted."
+        elif self.file.adapt and not adapts(variant, task):
             yield (
                 "`adapt` applies to the n-gram svm variants, with one label a row and no `selected`, "
                 f"so `{variant.name}` ignores it."
             )
-        readers = [other for other in (*self.variants, *self.listed_variants) if other.reads_side_inputs]
+        readers = [other for other in (*self.variants, *self.listed_variants) if other.dense_inputs]
         if self.file.data.has_dense_inputs and not readers:
             yield "Only the dense-* variants use `embeddings`, `vectors` and `features`; add one to `variants`."
         if self.file.data.selected and not isinstance(task, Detection):
@@ -253,17 +254,8 @@ class Study:
 
 def adapts(variant: Variant, task: Task) -> bool:
     """Unlabelled texts have no weights, so a bias-adjusted task is never adapted."""
-    return variant.adapts and task.kind is TargetKind.CLASS and not isinstance(task, Detection)
+    return isinstance(variant, Adapts) and type(task) is Classification
 
 
 def _usable_metrics(task: Task, targets: list[TuningTarget]) -> list[str]:
-    return [
-        name
-        for name in task.tuning_metrics(targets[0])
-        if all(name in task.tuning_metrics(target) for target in targets)
-    ]
-
-
-def _has_files(pattern: str, folder: Path, built_in: str) -> bool:
-    """GermEval's two subtasks share their folders, so one's files must not count for the other."""
-    return any(path.is_file() or any(path.glob(f"*{built_in}*")) for path in matching_paths(pattern, folder))
+    return [name for name in METRICS if all(name in task.tuning_metrics(target) for target in targets)]

@@ -104,7 +104,7 @@ class Data(ReadOptions):
     split: str | None = None
     holdout: _Share | None = None
     text: _Names = Field(min_length=1)
-    whitespace: Literal["keep", "collapse"] = "keep"
+    whitespace: Literal["keep", "collapse"] = "collapse"
     embeddings: str | None = None
     vectors: str | None = None
     features: _Names = []

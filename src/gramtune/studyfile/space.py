@@ -68,14 +68,12 @@ class Parameter:
         allowed: the names or truth values that it takes; empty for a number.
         limit: the highest number.
         takes_zero: whether 0 is allowed beside the numbers above it.
-        optional: whether it is part of a study only if the study file sets it. Its default must be one value.
     """
 
     default: Dimension
     allowed: tuple[Any, ...] = ()
     limit: float = math.inf
     takes_zero: bool = False
-    optional: bool = False
 
     @classmethod
     def among(cls, *allowed: Any) -> "Parameter":
@@ -149,6 +147,16 @@ def candidates(dimension: Dimension) -> tuple[Any, ...]:
 
 def fixed(space: Space) -> Params:
     return {name: candidates(part)[0] for name, part in space.items() if len(candidates(part)) == 1}
+
+
+def fixed_defaults(parameters: Mapping[str, Parameter]) -> Params:
+    """What a stored trial means by a parameter that it lacks, since its variant gained that one later."""
+    return fixed({name: parameter.default for name, parameter in parameters.items()})
+
+
+def space_of_trials(trials: Sequence[Params]) -> Space:
+    """The smallest space of choices that holds these parameters."""
+    return {name: Choice(tuple(dict.fromkeys(params[name] for params in trials))) for name in trials[0]}
 
 
 def searched(space: Space) -> list[str]:

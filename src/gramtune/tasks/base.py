@@ -1,29 +1,24 @@
-"""What every task provides, and the record of a model's predictions."""
+"""What every kind of target provides: its codes, its metrics, its loss, its decision rule and its columns."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.metrics.registry import Metric
+from gramtune.metrics.registry import METRICS, Metric
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.studyfile.schema import Data
+from gramtune.tasks.calibration import Loss
+from gramtune.tasks.columns import ColumnOptions, Columns
+from gramtune.tasks.decisions import DecisionRule, OutOfFold
+from gramtune.tasks.prediction import Mistake, Prediction, ScoreKind
 
 Gold = Mapping[str, Array]
 """The true value of each target, in the form of `Prediction.values`."""
-
-
-class TargetKind(Enum):
-    """What one document has for one target."""
-
-    NUMBER = auto()
-    CLASS = auto()
-    LABEL_SET = auto()
 
 
 class TuningTarget(NamedTuple):
@@ -41,32 +36,6 @@ class TuningTarget(NamedTuple):
         return "+".join(self.targets)
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """A model's predictions for some documents, by target.
-
-    Attributes:
-        values: (documents,) numbers or class codes, or (documents, labels) truth values for sets of labels.
-        scores: (documents, classes), higher for a likelier class. Numbers have none.
-        probabilities: (documents, classes), if the model is calibrated.
-    """
-
-    values: dict[str, Array]
-    scores: dict[str, Array] = field(default_factory=dict)
-    probabilities: dict[str, Array] = field(default_factory=dict)
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["Prediction"]) -> "Prediction":
-        return parts[0]._map(lambda table, name: np.concatenate([getattr(part, table)[name] for part in parts]))
-
-    def take(self, rows: Array) -> "Prediction":
-        return self._map(lambda table, name: getattr(self, table)[name][rows])
-
-    def _map(self, function: Callable[[str, str], Array]) -> "Prediction":
-        tables = ("values", "scores", "probabilities")
-        return Prediction(*({name: function(table, name) for name in getattr(self, table)} for table in tables))
-
-
 class ScoreGroup(NamedTuple):
     """Some of a summary's scores: the metrics named in `metrics`, on `scored`, listed with `prefix` before each."""
 
@@ -78,55 +47,66 @@ class ScoreGroup(NamedTuple):
 
 @dataclass(frozen=True)
 class Task(ABC):
-    """All that a model must remember of its targets, and how predictions of them are scored.
+    """A kind of target. Its fields are all that a model must remember of the targets, and a model file names them.
 
     Attributes:
+        name: what model files and stored studies call this kind.
+        combiner: how the exact ensemble of a variant's best trials combines them: "sum" or "vote".
         metric_labels: the classes that the averaged metrics are restricted to, if any.
     """
 
-    kind: ClassVar[TargetKind]
+    name: ClassVar[str]
+    default_metric: ClassVar[str]
+    numeric: ClassVar[bool] = False
+    multilabel: ClassVar[bool] = False
+    combiner: ClassVar[str] = "sum"
     labels_keep_case: ClassVar[bool] = True
+
     targets: list[str]
     metric_labels: list[str] = field(default_factory=list, kw_only=True)
+
+    @classmethod
+    def is_asked_for(cls, data: Data) -> bool:
+        """Whether the `[data]` keys call for this kind, in place of the one that a variant learns by itself."""
+        return False
 
     @classmethod
     @abstractmethod
     def learn(cls, tuning: Corpus, data: Data) -> Self:
         """Learn the targets' classes or scales from the tuning documents, or raise an `InputError` if unsuitable."""
 
-    @property
-    def numeric(self) -> bool:
-        return self.kind is TargetKind.NUMBER
+    def definition(self) -> dict[str, object]:
+        """The task's settings that must be unchanged for a stored study to resume."""
+        return {}
+
+    @abstractmethod
+    def description(self, source: str) -> Iterator[str]:
+        """Sentences for a methods section, on what was predicted from `source`."""
+
+    # The targets and their codes.
 
     @property
-    @abstractmethod
     def report_targets(self) -> list[TuningTarget]:
         """What the user wants predicted in the end, however a variant divides the work."""
+        return [TuningTarget(tuple(self.targets))]
 
-    @abstractmethod
-    def tuning_metrics(self, target: TuningTarget) -> list[str]:
-        """The names of the metrics that `target` can be tuned for, with the default first."""
+    @property
+    def output_names(self) -> list[str]:
+        """The single targets that make up the `report_targets`."""
+        return [name for target in self.report_targets for name in target.targets]
 
     @abstractmethod
     def gold(self, corpus: Corpus) -> dict[str, Array]:
         """The corpus's targets, coded as `Prediction.values` are."""
-
-    @abstractmethod
-    def scored_set_function(self, corpus: Corpus, target: TuningTarget) -> Callable[[Prediction], ScoredSet]:
-        """A function that pairs predictions of `corpus` with its gold values, which it prepares only once."""
-
-    @abstractmethod
-    def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:
-        """Everything that a summary reports."""
 
     def class_labels(self, target: str) -> list[str]:
         """The labels by code. A number has none."""
         return []
 
     @property
-    def metric_codes(self) -> Array | None:
-        labels = self.class_labels(self.targets[0])
-        return np.array(list(map(labels.index, self.metric_labels))) if self.metric_labels else None
+    def positive_labels(self) -> dict[str, str]:
+        """The positive label of each target with two classes."""
+        return {}
 
     def score_columns(self, target: str) -> int:
         """How many scores a model gives for `target`: one for each class, or the number itself."""
@@ -135,12 +115,6 @@ class Task(ABC):
     def with_derived_targets(self, values: dict[str, Array]) -> dict[str, Array]:
         """Add the targets that follow from others, such as their sum."""
         return values
-
-    def report_targets_for(self, metric: Metric) -> list[TuningTarget]:
-        """The report targets, or each target alone if the metric cannot score their combination."""
-        alone = [TuningTarget((name,)) for name in self.targets]
-        scores_all = all(metric.name in self.tuning_metrics(target) for target in self.report_targets)
-        return alone if not scores_all and metric.name in self.tuning_metrics(alone[0]) else self.report_targets
 
     def strata(self, corpus: Corpus) -> Array:
         """A code for each document, such that every fold should get an even share of each code."""
@@ -154,11 +128,108 @@ class Task(ABC):
         """The sample weights for fitting and for scoring."""
         return np.ones(len(corpus))
 
-    @property
-    def positive_labels(self) -> dict[str, str]:
-        """The positive label of each target with two classes."""
+    def rows_by_class(self, corpus: Corpus, target: TuningTarget) -> dict[str, Array]:
+        """The numbers of the documents that have each class."""
         return {}
 
-    def definition(self) -> dict[str, object]:
-        """The task's settings that must be unchanged for a stored study to resume."""
+    def tuning_warnings(self, tuning: Corpus, folds: Array, metric: Metric) -> Iterator[str]:
+        return iter(())
+
+    def scoring_warnings(self, scored: Corpus) -> Iterator[str]:
+        """Warnings about labelled documents that are only scored."""
+        return iter(())
+
+    # Scoring.
+
+    @abstractmethod
+    def metric_tags(self, target: TuningTarget) -> set[str]:
+        """What `target` is, in the words of `Metric.suits`."""
+
+    def tuning_metrics(self, target: TuningTarget) -> list[str]:
+        """The names of the metrics that `target` can be tuned for."""
+        return [name for name in metrics_for(self.metric_tags(target)) if METRICS[name].tunable]
+
+    def report_targets_for(self, metric: Metric) -> list[TuningTarget]:
+        """The report targets, or each target alone if the metric cannot score their combination."""
+        alone = [TuningTarget((name,)) for name in self.targets]
+        scores_all = all(metric.name in self.tuning_metrics(target) for target in self.report_targets)
+        return alone if not scores_all and metric.name in self.tuning_metrics(alone[0]) else self.report_targets
+
+    @abstractmethod
+    def scored_set_function(self, corpus: Corpus, target: TuningTarget) -> Callable[[Prediction], ScoredSet]:
+        """A function that pairs predictions of `corpus` with its gold values, which it prepares only once."""
+
+    def scored_set(self, corpus: Corpus, name: str, prediction: Prediction) -> ScoredSet:
+        return self.scored_set_function(corpus, TuningTarget((name,)))(prediction)
+
+    @abstractmethod
+    def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:
+        """Everything that a summary reports."""
+
+    def for_trial(self, prediction: Prediction, kind: ScoreKind, fold: Corpus, metric: Metric) -> Prediction:
+        """A trial has no calibration or thresholds yet, so here it gets quick ones if the metric needs them."""
+        return prediction
+
+    @abstractmethod
+    def constants(self, tuning: Corpus, metric: Metric) -> dict[str, tuple[dict[str, Any], dict[str, Array]]]:
+        """By title, predictions that ignore the text: one document's values and its probabilities."""
+
+    @abstractmethod
+    def mistake(self, scored: ScoredSet, row: int) -> Mistake:
+        """Describe a row whose prediction is wrong."""
+
+    # From members' scores to a prediction.
+
+    @abstractmethod
+    def linear_scores(self, values: Array, kind: ScoreKind, levels: Array | None) -> Array:
+        """A member's (documents, columns) scores on a scale on which weighted sums make sense: numbers, or logits.
+
+        Args:
+            levels: the number that each class stands for, where classifiers and regressors are blended.
+        """
+
+    @abstractmethod
+    def loss(self, corpus: Corpus, name: str) -> Loss:
+        """What blending and calibration minimise."""
+
+    @abstractmethod
+    def prediction(self, scores: dict[str, Array], calibrated: dict[str, Array]) -> Prediction:
+        """The prediction before any decision rule, from `linear_scores` and their calibration, if there is one."""
+
+    @abstractmethod
+    def fit_rule(self, target: TuningTarget, metric: Metric, rows: OutOfFold) -> DecisionRule | None:
+        """The decision rule under which the calibrated out-of-fold outputs score best."""
+
+    def fixed_rules(self, metric: Metric) -> list[DecisionRule]:
+        """The rules that the metric needs even where none is fitted."""
+        return []
+
+    @abstractmethod
+    def explained_codes(self, prediction: Prediction, name: str) -> list[int]:
+        """The columns of the first document's scores that its predicted value rests on."""
+
+    # Output tables.
+
+    @abstractmethod
+    def check_options(self, options: ColumnOptions, calibrated: bool) -> None:
+        """Raise an `InputError` if a model of this kind cannot give the columns that are asked for."""
+
+    @abstractmethod
+    def columns(self, prediction: Prediction, options: ColumnOptions) -> Columns:
+        """The columns that depend on each document alone."""
+
+    def rank_columns(self, values: Mapping[str, Array]) -> Columns:
+        """The columns that need the predicted `values` of all documents."""
         return {}
+
+    def gold_cells(self, corpus: Corpus) -> Columns:
+        """The targets as an output table shows them."""
+        return corpus.targets
+
+    def table(self, corpus: Corpus, prediction: Prediction, options: ColumnOptions) -> Columns:
+        """The columns of predictions.tsv."""
+        return {"id": corpus.ids} | self.columns(prediction, options) | self.rank_columns(prediction.values)
+
+
+def metrics_for(tags: set[str]) -> list[str]:
+    return [name for name, metric in METRICS.items() if not tags.isdisjoint(metric.suits)]

@@ -1,23 +1,20 @@
-"""Warnings about targets whose scores would mislead."""
+"""Warnings about targets and side columns whose scores would mislead."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.corpus import Corpus
-from gramtune.errors import InputError, quoted
-from gramtune.metrics.registry import Metric
+from gramtune.data.corpus import Corpus, first_seen_codes
+from gramtune.errors import quoted
+from gramtune.metrics.registry import AVERAGED_METRICS, Metric
 from gramtune.studyfile.space import show
 from gramtune.tasks.base import Task, TuningTarget
-from gramtune.tasks.classification import MOST_CLASSES, Classification, joint, label_numbers
-from gramtune.tasks.detection import Detection
-from gramtune.tasks.metric_labels import AVERAGED_METRICS
-from gramtune.tasks.multilabel import MultiLabel
 from gramtune.tasks.splitting import StudyData
 
 _FEWEST_ALIKE = 3
+_SUSPICIOUS_R2 = 0.9
+_MOST_DOCUMENTS = 5000
 
 
 def tuning_warnings(data: StudyData, targets: Sequence[TuningTarget], metric: Metric) -> Iterator[str]:
@@ -25,79 +22,66 @@ def tuning_warnings(data: StudyData, targets: Sequence[TuningTarget], metric: Me
     task = data.task
     if task.metric_labels and metric.name not in AVERAGED_METRICS:
         yield f"`metric_labels` has no effect on {metric.name}. It applies to {quoted(AVERAGED_METRICS)}."
-    if (rare := list(_rare_classes(data, targets))) and data.on_dev:
+    rare = [
+        label
+        for target in targets
+        for label, rows in task.rows_by_class(data.tuning, target).items()
+        if len(rows) < data.fold_count or (np.ptp(data.folds[rows]) == 0 and data.folds[rows[0]] >= 0)
+    ]
+    if rare and data.on_dev:
         yield f"Only dev has these classes, so no trial and no blend predicts them: {quoted(rare, most=5)}."
     elif rare:
         yield (
             f"Some classes have fewer rows than there are folds, or lie in one fold: {quoted(rare, most=5)}. "
             "A fold whose training part lacks a class cannot predict it, and scores 0 on it."
         )
-    if isinstance(task, Classification) and metric.name == "qwk":
-        for name, labels in task.classes.items():
-            if len(labels) > 2 and label_numbers(labels) is None:
-                yield f"`qwk` takes the classes of {name!r} in this order: {quoted(labels)}. Number them to change it."
-    if isinstance(task, Detection) and task.selected_share:
-        selected = task.sampling_strata(data.tuning)
-        if any(np.ptp(selected[rows]) == 0 for rows in data.fold_masks):
-            yield (
-                "Some folds hold only selected or only unselected rows. They get equal weights, so their scores "
-                "describe that kind alone."
-            )
+    yield from task.tuning_warnings(data.tuning, data.folds, metric)
 
 
 def scoring_warnings(task: Task, test: Corpus) -> Iterator[str]:
     """Warnings about labelled documents that are only scored."""
-    for name, values in test.targets.items() if len(test) >= _FEWEST_ALIKE else ():
-        if len(set(values.tolist())) == 1:
+    for name, values in test.targets.items():
+        if len(test) >= _FEWEST_ALIKE and len(set(values.tolist())) == 1:
             yield (
                 f"Every value of {name!r} is {quoted([show(values[0])])}: {test.where(np.ones(len(test), bool))}. "
                 "If that is a placeholder, the scores mean nothing; remove the column to predict without scoring."
             )
-    if isinstance(task, MultiLabel):
-        ((name, sets),) = test.targets.items()
-        if unseen := sorted({label for labels in sets for label in labels} - set(task.labels)):
-            yield f"Some test labels of {name!r} never occur in training, and are not scored: {quoted(unseen, most=5)}."
-    if isinstance(task, Classification):
-        for name, codes in task.gold(test).items():
-            if len(unknown := test.targets[name][codes >= len(task.classes[name])]):
+    yield from task.scoring_warnings(test)
+
+
+def leak_warnings(data: StudyData) -> Iterator[str]:
+    """A warning for each feature from which alone a decision tree predicts a target, or one label, almost exactly."""
+    if not data.tuning.features:
+        return
+    rows = np.random.RandomState(0).permutation(len(data.tuning))[:_MOST_DOCUMENTS]
+    task, corpus = data.task, data.tuning.take(rows)
+    for feature, cells in corpus.features.items():
+        for target in task.gold(corpus):
+            columns = task.loss(corpus, target).gold
+            errors, spreads = _squared_errors(_as_numbers(cells), columns.astype(float), data.folds[rows])
+            if not task.multilabel:
+                errors, spreads = errors.sum(keepdims=True), spreads.sum(keepdims=True)
+            if (errors < (1 - _SUSPICIOUS_R2) * spreads).any():
                 yield (
-                    f"{len(unknown):,} of the {len(test):,} test labels of {name!r} never occur in training, so they "
-                    f"count as errors: {quoted(sorted(set(unknown)), most=5)}. "
-                    f"The classes are {quoted(task.classes[name], most=5)}."
+                    f"The feature {feature!r} alone predicts {target!r} almost exactly, so it may give the target "
+                    "away. Unless it is known before the target is, remove it from `features`."
                 )
-    if isinstance(task, Detection) and task.selected_share:
-        if "selected" not in test.extras:
-            yield "A scored set lacks the `selected` column, so its rows get equal weights, as in a random sample."
-        elif np.ptp(selected := task.sampling_strata(test)) == 0:
-            kind = "selected" if selected[0] else "unselected"
-            yield f"A scored set holds only {kind} rows. They get equal weights, so its scores are of that kind alone."
 
 
-def _rare_classes(data: StudyData, targets: Sequence[TuningTarget]) -> Iterator[str]:
-    task, gold = data.task, data.task.gold(data.tuning)
-    if isinstance(task, MultiLabel):
-        (marks,) = gold.values()
-        is_rare = _is_rare(data, lambda rows: marks[rows].sum(axis=0))
-        yield from (task.labels[code] for code in np.flatnonzero(is_rare))
-    if isinstance(task, Classification):
-        for target in targets:
-            combined = joint([gold[name] for name in target.targets])
-            _, firsts, codes = np.unique(combined, return_index=True, return_inverse=True)
-            if len(firsts) > MOST_CLASSES:
-                raise InputError(
-                    f"The targets {quoted(target.targets)} form {len(firsts):,} combinations, over the limit of "
-                    f"{MOST_CLASSES:,} classes. Use `svm-independent`, or fewer targets."
-                )
-            for row in firsts[_is_rare(data, partial(_class_sizes, codes))]:
-                yield " + ".join(task.classes[name][gold[name][row]] for name in target.targets)
+def _as_numbers(cells: Array) -> Array:
+    """Numbers keep their order, and each other value gets a place of its own below them."""
+    is_number = np.array([isinstance(cell, float) for cell in cells])
+    places = -1.0 - first_seen_codes(cells)
+    places[is_number] = np.unique(cells[is_number].astype(float), return_inverse=True)[1]
+    return places
 
 
-def _class_sizes(codes: Array, rows: Array) -> Array:
-    return np.bincount(codes[rows], minlength=codes.max() + 1)
+def _squared_errors(feature: Array, gold: Array, folds: Array) -> tuple[Array, Array]:
+    """For each column of `gold`: the out-of-fold error of a tree, and the error of the mean."""
+    from sklearn.tree import DecisionTreeRegressor
 
-
-def _is_rare(data: StudyData, sizes: Callable[[Array], Array]) -> Array:
-    """Whether each class has fewer rows than there are folds, or lies in one. `sizes` counts them in a mask of rows."""
-    totals = sizes(np.ones(len(data.folds), bool))
-    in_one_fold = np.any([sizes(rows) == totals for rows in data.fold_masks], axis=0)
-    return np.asarray((totals < data.fold_count) | in_one_fold)
+    predicted = np.zeros_like(gold)
+    for held_out in (folds == fold for fold in np.unique(folds) if (folds != fold).any()):
+        tree = DecisionTreeRegressor(min_samples_leaf=2, random_state=0).fit(feature[~held_out, None], gold[~held_out])
+        predicted[held_out] = tree.predict(feature[held_out, None]).reshape(-1, gold.shape[1])
+    return ((predicted - gold) ** 2).sum(axis=0), ((gold - gold.mean(axis=0)) ** 2).sum(axis=0)

@@ -1,27 +1,37 @@
 """Targets with one class for each document."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.cells import TRUTH, label_key, objects
+from gramtune.console import listed
+from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError, quoted
+from gramtune.metrics.registry import Metric, Needs
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.studyfile.schema import Data
-from gramtune.tasks.base import Prediction, ScoreGroup, TargetKind, Task, TuningTarget
-
-MOST_CLASSES = 1000
-_LABEL_METRICS = ["macro-f1", "weighted-f1", "accuracy", "macro-pr-f1", "balanced-accuracy", "mcc"]
-_SCORE_METRICS = ["average-precision", "roc-auc", "log-loss"]
+from gramtune.tasks.base import ScoreGroup, TuningTarget, metrics_for
+from gramtune.tasks.calibration import LogLoss
+from gramtune.tasks.columns import Columns
+from gramtune.tasks.decisions import CutPoints, DecisionRule, OutOfFold, fit_cut_points, fit_offsets
+from gramtune.tasks.labels import (
+    MOST_CLASSES,
+    MOST_CONSTANTS_TRIED,
+    PROBABILITY_FLOOR,
+    LabelTask,
+    find_label,
+    label_levels,
+    label_numbers,
+)
+from gramtune.tasks.prediction import Mistake, Prediction, ScoreKind
 
 
 @dataclass(frozen=True)
-class Classification(Task):
+class Classification(LabelTask):
     """One or several targets with classes.
 
     Attributes:
@@ -29,7 +39,9 @@ class Classification(Task):
         positives: the code of the positive class, for each target with two classes.
     """
 
-    kind = TargetKind.CLASS
+    name = "classification"
+    default_metric = "macro-f1"
+    combiner = "vote"
     classes: dict[str, list[str]]
     positives: dict[str, int]
 
@@ -50,16 +62,21 @@ class Classification(Task):
             positives[name] = next((code for code in codes if code is not None), 1)
         return cls(data.targets, classes, positives)
 
-    @property
-    def report_targets(self) -> list[TuningTarget]:
-        return [TuningTarget(tuple(self.targets))]
+    def description(self, source: str) -> Iterator[str]:
+        noun = "classes" if len(self.targets) > 1 else "class"
+        yield f"We predicted the {noun} of {listed(self.targets)} from {source}."
+        for target, label in self.positive_labels.items():
+            yield f"The positive class of {target} was {label}."
 
-    def tuning_metrics(self, target: TuningTarget) -> list[str]:
+    def metric_tags(self, target: TuningTarget) -> set[str]:
         if len(target.targets) > 1:
-            return _LABEL_METRICS
-        (name,) = target.targets
-        numbered = label_numbers(self.classes[name]) is not None
-        return self._label_metrics + ["f1"] * (name in self.positives) + _SCORE_METRICS + ["qwk"] + ["mae"] * numbered
+            return {"classes"}
+        facts = {
+            "two classes": target.name in self.positives,
+            "numbered classes": label_numbers(self.classes[target.name]) is not None,
+            "some classes": bool(self.metric_labels),
+        }
+        return {"classes", "class scores", "ordered classes", *(tag for tag, holds in facts.items() if holds)}
 
     def class_labels(self, target: str) -> list[str]:
         return self.classes[target]
@@ -84,6 +101,35 @@ class Classification(Task):
 
     def strata(self, corpus: Corpus) -> Array:
         return joint(list(self.gold(corpus).values()))
+
+    def rows_by_class(self, corpus: Corpus, target: TuningTarget) -> dict[str, Array]:
+        gold = self.gold(corpus)
+        _, firsts, codes = np.unique(
+            joint([gold[name] for name in target.targets]), return_index=True, return_inverse=True
+        )
+        if len(firsts) > MOST_CLASSES:
+            raise InputError(
+                f"The targets {quoted(target.targets)} form {len(firsts):,} combinations, over the limit of "
+                f"{MOST_CLASSES:,} classes. Use `svm-independent`, or fewer targets."
+            )
+        return {
+            " + ".join(self.classes[name][gold[name][row]] for name in target.targets): np.flatnonzero(codes == code)
+            for code, row in enumerate(firsts)
+        }
+
+    def tuning_warnings(self, tuning: Corpus, folds: Array, metric: Metric) -> Iterator[str]:
+        for name, labels in self.classes.items():
+            if metric.name == "qwk" and len(labels) > 2 and label_numbers(labels) is None:
+                yield f"`qwk` takes the classes of {name!r} in this order: {quoted(labels)}. Number them to change it."
+
+    def scoring_warnings(self, scored: Corpus) -> Iterator[str]:
+        for name, codes in self.gold(scored).items():
+            if len(unknown := scored.targets[name][codes >= len(self.classes[name])]):
+                yield (
+                    f"{len(unknown):,} of the {len(scored):,} test labels of {name!r} never occur in training, so "
+                    f"they count as errors: {quoted(sorted(set(unknown)), most=5)}. "
+                    f"The classes are {quoted(self.classes[name], most=5)}."
+                )
 
     def scored_set_function(self, corpus: Corpus, target: TuningTarget) -> Callable[[Prediction], ScoredSet]:
         gold, weights = self.gold(corpus), self.weights(corpus)
@@ -113,23 +159,84 @@ class Classification(Task):
         )
 
     def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:
-        if len(self.targets) > 1:
-            (combination,) = self.report_targets
-            yield ScoreGroup(
-                combination.name, self.scored_set_function(corpus, combination)(prediction), _LABEL_METRICS
-            )
-        for name in self.targets:
-            binary = name in self.positives
-            ordered = not binary and label_numbers(self.labels_in(corpus, name)) is not None
-            metrics = (
-                self._label_metrics + ["f1", "precision", "recall"] * binary + _SCORE_METRICS + ["qwk", "mae"] * ordered
-            )
-            yield ScoreGroup(name, self.scored_set_function(corpus, TuningTarget((name,)))(prediction), metrics)
+        for target in dict.fromkeys([*self.report_targets, *(TuningTarget((name,)) for name in self.targets)]):
+            tags = self.metric_tags(target)
+            # Metrics of order are reported unasked only where the order is evident.
+            if (
+                "two classes" in tags
+                or "numbered classes" not in tags
+                or label_numbers(self.labels_in(corpus, target.name)) is None
+            ):
+                tags -= {"ordered classes", "numbered classes"}
+            yield ScoreGroup(target.name, self.scored_set_function(corpus, target)(prediction), metrics_for(tags))
 
-    @property
-    def _label_metrics(self) -> list[str]:
-        """Over all classes, micro-F1 is just the accuracy."""
-        return _LABEL_METRICS + ["micro-f1"] * bool(self.metric_labels)
+    def for_trial(self, prediction: Prediction, kind: ScoreKind, fold: Corpus, metric: Metric) -> Prediction:
+        if metric.needs is not Needs.PROBABILITIES:
+            return prediction
+        if kind is ScoreKind.PROBABILITIES:
+            return replace(prediction, probabilities=prediction.scores)
+        logits = {
+            name: self.loss(fold, name).calibration(margins).linear(margins)
+            for name, margins in prediction.scores.items()
+        }
+        return replace(self.prediction(prediction.scores, logits), values=prediction.values)
+
+    def constants(self, tuning: Corpus, metric: Metric) -> dict[str, tuple[dict[str, Any], dict[str, Array]]]:
+        gold, weights, constants = self.gold(tuning), self.weights(tuning), {}
+        priors = {
+            name: np.bincount(codes, weights, self.score_columns(name)) / weights.sum() for name, codes in gold.items()
+        }
+        combinations, sizes = np.unique(np.column_stack(list(gold.values())), axis=0, return_counts=True)
+        for codes in combinations[np.argsort(-sizes, kind="stable")[:MOST_CONSTANTS_TRIED]]:
+            values = dict(zip(gold, codes, strict=True))
+            constants[f"always {' + '.join(self.classes[name][code] for name, code in values.items())}"] = (
+                values,
+                priors,
+            )
+        return constants
+
+    def mistake(self, scored: ScoredSet, row: int) -> Mistake:
+        assert scored.labels is not None
+        assert scored.probabilities is not None
+        gold, predicted = int(scored.gold[row]), int(scored.predicted[row])
+        pair = scored.labels[gold], scored.labels[predicted]
+        return Mistake(row, *pair, float(scored.probabilities[row, predicted]), {predicted: 1, gold: -1}, [pair])
+
+    def linear_scores(self, values: Array, kind: ScoreKind, levels: Array | None) -> Array:
+        if levels is not None:
+            # A class is the likelier the nearer its number is. This is −(value − level)² / 2, less a shared term.
+            return np.asarray((values - levels.mean()) * (levels - levels.mean()) - (levels - levels.mean()) ** 2 / 2)
+        if kind is ScoreKind.MARGINS:
+            return values
+        logarithms = np.log(values + PROBABILITY_FLOOR)
+        return np.asarray(logarithms - logarithms.mean(axis=1, keepdims=True))
+
+    def loss(self, corpus: Corpus, name: str) -> LogLoss:
+        in_class = self.gold(corpus)[name][:, None] == np.arange(self.score_columns(name))
+        return LogLoss(in_class, self.weights(corpus), exclusive=True)
+
+    def fit_rule(self, target: TuningTarget, metric: Metric, rows: OutOfFold) -> DecisionRule | None:
+        if metric.name == "qwk":
+            in_order = np.argsort(label_levels(self.classes[target.name]))
+            return fit_cut_points(CutPoints(target.name, np.arange(len(in_order) - 1) + 0.5, in_order), rows)
+        if metric.needs is not Needs.PREDICTIONS:
+            return None
+        known = self.gold(rows.training)
+        codes = np.column_stack([known[name] for name in target.targets])
+        return fit_offsets(target.targets, codes, self.weights(rows.training), rows)
+
+    def explained_codes(self, prediction: Prediction, name: str) -> list[int]:
+        return [int(prediction.values[name][0])]
+
+    def label_columns(self, prediction: Prediction, min_confidence: float | None) -> Columns:
+        labels, scores = {}, {}
+        for name, codes in prediction.values.items():
+            rows = np.arange(len(codes))
+            labels[f"predicted_{name}"] = cells = objects(self.classes[name])[codes]
+            scores[f"score_{name}"] = prediction.scores[name][rows, self.positives.get(name, codes)]
+            if min_confidence:
+                cells[prediction.probabilities[name][rows, codes] < min_confidence] = None
+        return labels | scores
 
 
 def joint(columns: Sequence[Array]) -> Array:
@@ -138,25 +245,6 @@ def joint(columns: Sequence[Array]) -> Array:
     for column in columns[1:]:
         codes = np.unique(codes * (column.max() + 1) + column, return_inverse=True)[1]
     return codes
-
-
-def label_numbers(labels: Sequence[str]) -> Array | None:
-    """The labels as numbers, if all of them are numbers."""
-    return np.array(labels, float) if all(re.fullmatch(r"[-+]?[0-9]+(\.[0-9]*)?", label) for label in labels) else None
-
-
-def label_levels(labels: Sequence[str]) -> Array:
-    """The order of some classes: each label's number if all have one, and otherwise its place in the alphabet."""
-    numbers = label_numbers(labels)
-    return np.argsort(np.argsort(objects(labels))).astype(float) if numbers is None else numbers
-
-
-def find_label(labels: Sequence[str], wanted: str) -> int | None:
-    """The place of `wanted` among the labels, or of another way to write the same number, yes or no."""
-    if wanted.strip() in labels:
-        return labels.index(wanted.strip())
-    *meanings, meaning = (TRUTH.get(key.casefold(), key) for key in map(label_key, [*labels, wanted.strip()]))
-    return meanings.index(meaning) if meaning in meanings else None
 
 
 def check_classes(name: str, labels: Sequence[str], rows: int) -> None:

@@ -1,4 +1,4 @@
-"""Decision rules, the third step: from calibrated outputs to the labels that do best on the study's metric.
+"""Decision rules: from calibrated outputs to the labels that do best on the study's metric.
 
 Each rule has very few free parameters, because more would fit the noise of the out-of-fold outputs.
 """
@@ -12,11 +12,7 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import Metric, Needs
-from gramtune.tasks.base import Prediction, TargetKind, Task, TuningTarget
-from gramtune.tasks.classification import label_levels
-from gramtune.tasks.regression import Regression
-from gramtune.tasks.scoring import metric_function
-from gramtune.tasks.thresholds import best_f1_thresholds
+from gramtune.tasks.prediction import Prediction
 
 _PRIOR_POWERS = np.linspace(0, 1, 11)
 _LOGIT_SHIFTS = np.linspace(-5, 5, 101)
@@ -33,7 +29,7 @@ class ClassOffsets(NamedTuple):
         offsets: (combinations,).
     """
 
-    targets: tuple[str, ...]
+    targets: Sequence[str]
     combinations: Array
     offsets: Array
 
@@ -74,92 +70,82 @@ class CutPoints(NamedTuple):
 
 
 DecisionRule = ClassOffsets | LabelThresholds | CutPoints
-_Scorer = Callable[[DecisionRule], float]
-"""The metric under a rule, signed so that higher is better."""
+RULES: dict[str, type[DecisionRule]] = {"offsets": ClassOffsets, "thresholds": LabelThresholds, "cuts": CutPoints}
+"""Model files store these names, and those of the rules' fields."""
 
 
-def fit_decision_rules(
-    task: Task, metric: Metric, corpus: Corpus, calibrated: Prediction, training: Corpus | None = None
-) -> list[DecisionRule]:
-    """The rules under which the `calibrated` out-of-fold outputs of `corpus` score best.
+class OutOfFold(NamedTuple):
+    """What a rule is fitted on.
 
-    The classes that may be predicted, and their priors, are those of `training`, which is `corpus` by default.
+    Attributes:
+        corpus, calibrated: the validated documents and their out-of-fold outputs.
+        training: the documents that those outputs were learnt from, which have the classes that may be predicted.
+        metric: scores a prediction of `corpus`.
+        sign: the factor that makes a higher score the better one.
     """
-    targets = task.report_targets_for(metric)
-    if len(targets[0].targets) > 2:  # Few of the possible combinations of many targets occur in training.
-        targets = [TuningTarget((name,)) for name in task.targets]
-    rules = (_fit_rule(task, metric, corpus, calibrated, target, training or corpus) for target in targets)
-    return [rule for rule in rules if rule is not None]
+
+    corpus: Corpus
+    calibrated: Prediction
+    training: Corpus
+    metric: Callable[[Prediction], float]
+    sign: int
+
+    def score(self, rule: DecisionRule) -> float:
+        return self.sign * self.metric(Prediction(rule.decide(self.calibrated)))
 
 
-def rounding(task: Regression, name: str) -> CutPoints:
-    """Rounds to the nearest whole number of a target's scale."""
-    low, high = task.scales[name]
-    values = np.arange(int(low), int(high) + 1)
-    return CutPoints(name, values[:-1] + 0.5, values)
-
-
-def _fit_rule(
-    task: Task, metric: Metric, corpus: Corpus, calibrated: Prediction, target: TuningTarget, training: Corpus
-) -> DecisionRule | None:
-    score, gold = metric_function(task, metric, corpus, [target]), task.gold(corpus)
-
-    def scorer(rule: DecisionRule) -> float:
-        return metric.sign * score(Prediction(rule.decide(calibrated)))
-
-    if task.kind is TargetKind.LABEL_SET:
-        return _fit_thresholds(target.name, calibrated.probabilities[target.name], gold[target.name], metric, scorer)
-    if metric.name == "qwk" and isinstance(task, Regression):
-        return _fit_cut_points(rounding(task, target.name), calibrated, scorer)
-    if metric.name == "qwk":
-        in_order = np.argsort(label_levels(task.class_labels(target.name)))
-        halfway = CutPoints(target.name, np.arange(len(in_order) - 1) + 0.5, in_order)
-        return _fit_cut_points(halfway, calibrated, scorer)
-    if task.numeric or metric.needs is not Needs.PREDICTIONS:
-        return None
-    known = task.gold(training)
-    codes = np.column_stack([known[name] for name in target.targets])
-    return _fit_offsets(
-        target.targets, codes, task.weights(training), scorer if len(corpus) >= _FEWEST_DOCUMENTS else None
-    )
-
-
-def _fit_offsets(targets: tuple[str, ...], gold: Array, sample_weight: Array, scorer: _Scorer | None) -> DecisionRule:
+def fit_offsets(targets: tuple[str, ...], gold: Array, sample_weight: Array, rows: OutOfFold) -> DecisionRule:
     """Tune a threshold for two classes. For more, divide each probability by prior ** power and tune the power."""
     combinations, codes = np.unique(gold, axis=0, return_inverse=True)
-    if scorer is None:
+    if len(rows.corpus) < _FEWEST_DOCUMENTS:
         return ClassOffsets(targets, combinations, np.zeros(len(combinations)))
     if len(combinations) == 2:
         rules = [ClassOffsets(targets, combinations, np.array([0, shift])) for shift in _LOGIT_SHIFTS]
-        return _best_when_smoothed(rules, scorer, window=9, neutral=len(rules) // 2)
+        return _best_when_smoothed(rules, rows, window=9, neutral=len(rules) // 2)
     log_priors = np.log(np.bincount(codes, sample_weight) / sample_weight.sum())
     rules = [ClassOffsets(targets, combinations, -power * log_priors) for power in _PRIOR_POWERS]
-    return _best_when_smoothed(rules, scorer, window=3, neutral=0)
+    return _best_when_smoothed(rules, rows, window=3, neutral=0)
 
 
-def _fit_thresholds(name: str, probabilities: Array, gold: Array, metric: Metric, scorer: _Scorer) -> DecisionRule:
+def fit_thresholds(name: str, gold: Array, metric: Metric, rows: OutOfFold) -> DecisionRule:
     """A label's F1 is highest at a calibrated threshold of half that F1 (Lipton et al. 2014), which is far steadier
     than the threshold that happens to do best. Metrics that pool the labels get one threshold for all."""
     if metric.name in ("macro-f1", "weighted-f1") or metric.needs is not Needs.PREDICTIONS:
-        _, best_f1 = best_f1_thresholds(probabilities, gold)
+        _, best_f1 = best_f1_thresholds(rows.calibrated.probabilities[name], gold)
         return LabelThresholds(name, np.where(gold.sum(axis=0) >= _FEWEST_POSITIVES, best_f1 / 2, 0.5))
     rules = [LabelThresholds(name, np.full(gold.shape[1], threshold)) for threshold in np.linspace(0.05, 0.95, 19)]
-    return _best_when_smoothed(rules, scorer, window=3, neutral=len(rules) // 2)
+    return _best_when_smoothed(rules, rows, window=3, neutral=len(rules) // 2)
 
 
-def _fit_cut_points(halfway: CutPoints, calibrated: Prediction, scorer: _Scorer) -> DecisionRule:
+def fit_cut_points(halfway: CutPoints, rows: OutOfFold) -> DecisionRule:
     """Calibrated values vary less than the gold ones, which kappa punishes. So the cuts move in toward the mean."""
-    positions = halfway.position(calibrated)
+    positions = halfway.position(rows.calibrated)
     mean, deviation = positions.mean(), positions.std()
     rules = [
         halfway._replace(cuts=mean + (halfway.cuts - mean) / stretch + shift * deviation)
         for shift, stretch in product(sorted(_SHIFTS, key=abs), _STRETCHES)
     ]
-    return max(rules, key=scorer)
+    return max(rules, key=rows.score)
 
 
-def _best_when_smoothed(rules: Sequence[DecisionRule], scorer: _Scorer, window: int, neutral: int) -> DecisionRule:
+def _best_when_smoothed(rules: Sequence[DecisionRule], rows: OutOfFold, window: int, neutral: int) -> DecisionRule:
     """The rule whose neighbourhood scores best on average. A tie goes to the rule nearest to `rules[neutral]`."""
-    padded = np.pad([scorer(rule) for rule in rules], window // 2, mode="edge")
+    padded = np.pad([rows.score(rule) for rule in rules], window // 2, mode="edge")
     smoothed = np.convolve(padded, np.ones(window), "valid").round(12)
     return rules[max(range(len(rules)), key=lambda place: (smoothed[place], -abs(place - neutral)))]
+
+
+def best_f1_thresholds(scores: Array, gold: Array) -> tuple[Array, Array]:
+    """For each column of the (rows, labels) arrays, the score above which to predict the label, and the F1 there.
+
+    A label with no positive row gets an infinite threshold.
+    """
+    thresholds, best_f1 = np.full(scores.shape[1], np.inf), np.zeros(scores.shape[1])
+    for label in np.flatnonzero(gold.any(axis=0)):
+        negated, places = np.unique(-scores[:, label], return_inverse=True)
+        hits, predicted = np.bincount(places, gold[:, label]).cumsum(), np.bincount(places).cumsum()
+        f1 = 2 * hits / (predicted + hits[-1])
+        last = int(f1.argmax())
+        thresholds[label] = -negated[last : last + 2].mean() if last + 1 < len(f1) else -np.inf
+        best_f1[label] = f1[last]
+    return thresholds, best_f1

@@ -10,9 +10,12 @@ from gramtune.arrays import Array
 from gramtune.data.cells import TRUTH
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError, quoted
+from gramtune.metrics.registry import Metric
 from gramtune.studyfile.schema import Data
-from gramtune.tasks.base import Prediction, ScoreGroup, TuningTarget
-from gramtune.tasks.classification import Classification, check_classes, find_label, joint
+from gramtune.tasks.base import ScoreGroup
+from gramtune.tasks.classification import Classification, check_classes, joint
+from gramtune.tasks.labels import find_label
+from gramtune.tasks.prediction import Prediction
 
 _UNWEIGHTED_METRICS = ("f1", "precision", "recall", "average-precision")
 _USED_BY = "the word-* variants and bias-adjusted blends"
@@ -26,6 +29,8 @@ class Detection(Classification):
         selected_share: the share of all texts that the older filter selected, or None for an unbiased sample.
     """
 
+    name = "detection"
+    default_metric = "f1"
     labels_keep_case = False
     selected_share: float | None
 
@@ -54,8 +59,13 @@ class Detection(Classification):
             raise InputError(f"Set `positive` under [data] to the value of {name!r} to find: one of {quoted(labels)}.")
         return cls(data.targets, {name: [labels[1 - positive], labels[positive]]}, {name: 1}, data.selected_share)
 
-    def tuning_metrics(self, target: TuningTarget) -> list[str]:
-        return list(dict.fromkeys(["f1", *super().tuning_metrics(target)]))
+    def description(self, source: str) -> Iterator[str]:
+        yield from super().description(source)
+        if self.selected_share:
+            yield (
+                f"The sample was biased by a filter that selects {100 * self.selected_share:g}% of all texts, so rows "
+                "were weighted to that share in fitting and in scoring."
+            )
 
     def definition(self) -> dict[str, object]:
         return super().definition() | {"selected_share": self.selected_share}
@@ -82,6 +92,22 @@ class Detection(Classification):
         if self.selected_share is None:
             return super().weights(corpus)
         return importance_weights(self.sampling_strata(corpus), self.selected_share)
+
+    def tuning_warnings(self, tuning: Corpus, folds: Array, metric: Metric) -> Iterator[str]:
+        selected = self.sampling_strata(tuning)
+        if self.selected_share and any(np.ptp(selected[folds == fold]) == 0 for fold in range(folds.max() + 1)):
+            yield (
+                "Some folds hold only selected or only unselected rows. They get equal weights, so their scores "
+                "describe that kind alone."
+            )
+
+    def scoring_warnings(self, scored: Corpus) -> Iterator[str]:
+        yield from super().scoring_warnings(scored)
+        if self.selected_share and "selected" not in scored.extras:
+            yield "A scored set lacks the `selected` column, so its rows get equal weights, as in a random sample."
+        elif self.selected_share and np.ptp(selected := self.sampling_strata(scored)) == 0:
+            kind = "selected" if selected[0] else "unselected"
+            yield f"A scored set holds only {kind} rows. They get equal weights, so its scores are of that kind alone."
 
     def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:
         (adjusted,) = super().score_groups(corpus, prediction)

@@ -1,25 +1,31 @@
 """A target that gives each document a set of labels."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, Self
 
 import numpy as np
 
 from gramtune.arrays import Array
+from gramtune.console import listed
 from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
-from gramtune.errors import InputError
+from gramtune.data.writing import LabelSet
+from gramtune.errors import InputError, quoted
+from gramtune.metrics.registry import Metric
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.studyfile.schema import Data
-from gramtune.tasks.base import Prediction, ScoreGroup, TargetKind, Task, TuningTarget
-from gramtune.tasks.classification import MOST_CLASSES
-
-_METRICS = ["macro-f1", "micro-f1", "samples-f1", "weighted-f1", "average-precision", "roc-auc"]
+from gramtune.tasks.base import ScoreGroup, TuningTarget, metrics_for
+from gramtune.tasks.calibration import LogLoss
+from gramtune.tasks.columns import Columns
+from gramtune.tasks.decisions import DecisionRule, OutOfFold, best_f1_thresholds, fit_thresholds
+from gramtune.tasks.labels import MOST_CLASSES, MOST_CONSTANTS_TRIED, PROBABILITY_FLOOR, LabelTask, by_label
+from gramtune.tasks.prediction import Mistake, Prediction, ScoreKind
 
 
 @dataclass(frozen=True)
-class MultiLabel(Task):
+class MultiLabel(LabelTask):
     """One target. Several 0/1 columns count as one, whose labels are their names.
 
     Attributes:
@@ -29,10 +35,16 @@ class MultiLabel(Task):
         from_columns: whether each label was a 0/1 column.
     """
 
-    kind = TargetKind.LABEL_SET
+    name = "multilabel"
+    default_metric = "macro-f1"
+    multilabel = True
     labels: list[str]
     separator: str
     from_columns: bool
+
+    @classmethod
+    def is_asked_for(cls, data: Data) -> bool:
+        return data.multilabel
 
     @classmethod
     def learn(cls, tuning: Corpus, data: Data) -> Self:
@@ -47,12 +59,12 @@ class MultiLabel(Task):
             )
         return cls([name], labels, data.label_separator, len(data.targets) > 1)
 
-    @property
-    def report_targets(self) -> list[TuningTarget]:
-        return [TuningTarget(tuple(self.targets))]
+    def description(self, source: str) -> Iterator[str]:
+        where = f"among {listed(self.labels)}" if self.from_columns else f"in {self.targets[0]}"
+        yield f"We predicted a set of labels {where} from {source}."
 
-    def tuning_metrics(self, target: TuningTarget) -> list[str]:
-        return _METRICS
+    def metric_tags(self, target: TuningTarget) -> set[str]:
+        return {"sets"}
 
     def class_labels(self, target: str) -> list[str]:
         return self.labels
@@ -74,6 +86,14 @@ class MultiLabel(Task):
         rarest = np.where(marks, marks.sum(axis=0), len(marks) + 1).argmin(axis=1)
         return np.where(marks.any(axis=1), rarest, len(self.labels))
 
+    def rows_by_class(self, corpus: Corpus, target: TuningTarget) -> dict[str, Array]:
+        return dict(zip(self.labels, map(np.flatnonzero, self.gold(corpus)[target.name].T), strict=True))
+
+    def scoring_warnings(self, scored: Corpus) -> Iterator[str]:
+        ((name, sets),) = scored.targets.items()
+        if unseen := sorted({label for labels in sets for label in labels} - set(self.labels)):
+            yield f"Some test labels of {name!r} never occur in training, and are not scored: {quoted(unseen, most=5)}."
+
     def scored_set_function(self, corpus: Corpus, target: TuningTarget) -> Callable[[Prediction], ScoredSet]:
         name, labels = target.name, objects(self.labels)
         gold, weights = self.gold(corpus)[name], self.weights(corpus)
@@ -88,5 +108,70 @@ class MultiLabel(Task):
         )
 
     def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:
-        (target,) = self.report_targets
-        yield ScoreGroup(target.name, self.scored_set_function(corpus, target)(prediction), _METRICS)
+        (name,) = self.targets
+        yield ScoreGroup(name, self.scored_set(corpus, name, prediction), metrics_for({"sets"}))
+
+    def for_trial(self, prediction: Prediction, kind: ScoreKind, fold: Corpus, metric: Metric) -> Prediction:
+        """Decide each half of the fold by the thresholds that suit the other, so that no row sees its own labels."""
+        ((name, scores),) = prediction.scores.items()
+        is_even, decided, gold = np.arange(len(scores)) % 2 == 0, prediction.values[name].copy(), self.gold(fold)[name]
+        for half in (is_even, ~is_even):
+            thresholds, best_f1 = best_f1_thresholds(scores[~half], gold[~half])
+            decided[half] = np.where(best_f1 > 0, scores[half] > thresholds, decided[half])
+        return replace(prediction, values={name: decided})
+
+    def constants(self, tuning: Corpus, metric: Metric) -> dict[str, tuple[dict[str, Any], dict[str, Array]]]:
+        ((name, marks),) = self.gold(tuning).items()
+        priors = marks.mean(axis=0)
+        ranks = np.argsort(np.argsort(-priors))
+        titles = {0: "never any label", 1: "always the commonest label", len(ranks): "always every label"}
+        return {
+            titles.get(count, f"always the {count} commonest labels"): ({name: ranks < count}, {name: priors})
+            for count in sorted({*range(min(len(ranks), MOST_CONSTANTS_TRIED)), len(ranks)})
+        }
+
+    def mistake(self, scored: ScoredSet, row: int) -> Mistake:
+        """Each missed label is paired with each one that was given in its place."""
+        assert scored.probabilities is not None
+        gold, predicted, labels = scored.gold[row], scored.predicted[row], objects(self.labels)
+        wrong = np.flatnonzero(gold != predicted)
+        missed, extra = (list(labels[marks]) or ["(none)"] for marks in (gold & ~predicted, predicted & ~gold))
+        return Mistake(
+            row,
+            str(LabelSet(labels[gold], self.separator)),
+            str(LabelSet(labels[predicted], self.separator)),
+            size=float(np.abs(scored.probabilities[row, wrong] - gold[wrong]).max()),
+            signs={int(code): -1 if gold[code] else 1 for code in wrong},
+            confusions=list(product(missed, extra)),
+        )
+
+    def linear_scores(self, values: Array, kind: ScoreKind, levels: Array | None) -> Array:
+        if kind is ScoreKind.MARGINS:
+            return values
+        return np.asarray(np.log(values + PROBABILITY_FLOOR) - np.log(1 - values + PROBABILITY_FLOOR))
+
+    def loss(self, corpus: Corpus, name: str) -> LogLoss:
+        return LogLoss(self.gold(corpus)[name], self.weights(corpus), exclusive=False)
+
+    def fit_rule(self, target: TuningTarget, metric: Metric, rows: OutOfFold) -> DecisionRule:
+        return fit_thresholds(target.name, self.gold(rows.corpus)[target.name], metric, rows)
+
+    def explained_codes(self, prediction: Prediction, name: str) -> list[int]:
+        """An empty set is explained by the label that came closest."""
+        return np.flatnonzero(prediction.values[name][0]).tolist() or [int(prediction.scores[name][0].argmax())]
+
+    def label_columns(self, prediction: Prediction, min_confidence: float | None) -> Columns:
+        ((name, marks),) = prediction.values.items()
+        if min_confidence:
+            marks = marks & (prediction.probabilities[name] >= min_confidence)
+        labels = objects(self.labels)
+        columns = {f"predicted_{name}": objects(LabelSet(labels[row], self.separator) for row in marks)}
+        if self.from_columns:
+            columns |= by_label(self, name, objects(["0", "1"])[marks.astype(int)], "predicted_")
+            columns |= by_label(self, name, prediction.scores[name], "score_")
+        return columns
+
+    def gold_cells(self, corpus: Corpus) -> Columns:
+        return {
+            name: objects(LabelSet(labels, self.separator) for labels in sets) for name, sets in corpus.targets.items()
+        }

@@ -7,20 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.console import warn
 from gramtune.data.cells import Cells, label_key, objects
 from gramtune.data.corpus import Corpus
 from gramtune.data.lists import label_sets
 from gramtune.data.readers.values import as_cell
 from gramtune.data.spellings import respelled, single_labels
-from gramtune.errors import InputError, quoted
+from gramtune.errors import InputError, quoted, warn
 from gramtune.metrics.bootstrap import Estimate
 from gramtune.metrics.registry import Metric
 from gramtune.studyfile.schema import Data
-from gramtune.tasks.base import Prediction, Task
-from gramtune.tasks.classification import Classification, label_numbers
+from gramtune.tasks.base import Task
+from gramtune.tasks.classification import Classification
 from gramtune.tasks.detection import Detection
+from gramtune.tasks.labels import label_numbers
 from gramtune.tasks.multilabel import MultiLabel
+from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.scoring import estimate_metric, reported_sets
 
 _ByLabel = dict[str, dict[str, Array]]

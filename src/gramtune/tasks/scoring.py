@@ -9,7 +9,8 @@ from gramtune.data.corpus import Corpus
 from gramtune.metrics.bootstrap import RESAMPLES, Estimate, Interval, bootstrap
 from gramtune.metrics.registry import METRICS, Metric
 from gramtune.metrics.scored_set import ScoredSet
-from gramtune.tasks.base import Prediction, Task, TuningTarget
+from gramtune.tasks.base import Task, TuningTarget
+from gramtune.tasks.prediction import Prediction
 
 Estimates = dict[str, dict[str, Estimate]]
 """By target, then by metric."""

@@ -9,7 +9,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from gramtune.arrays import Array
-from gramtune.console import warn
+from gramtune.errors import warn
 from gramtune.files import replacing
 
 MEMORY_BYTES = 512 * 2**20
@@ -17,57 +17,41 @@ _DISK_BYTES = 2 * 2**30
 
 
 class SharedCache:
-    """Arrays in memory, and in a folder too if there is one, where other processes and later runs find them."""
+    """Arrays in memory, and in a folder too if there is one, where other processes and later runs find them.
+
+    Anyone may delete any of the folder at any time, and no fault of it stops a run. Each file ends in a checksum,
+    since NumPy would take damaged bytes for numbers.
+    """
 
     def __init__(self, folder: Path | None) -> None:
         self._memory = LRUCache[str, Array](MEMORY_BYTES, getsizeof=lambda array: array.nbytes)
-        self._disk = _DiskCache(folder) if folder else None
+        self._folder, self._written = folder, 0
 
     def versions(self, name: str) -> Iterator[Array]:
         """The array in memory, and then the one on disk, which another process may since have extended."""
         if name in self._memory:
             yield self._memory[name]
-        if self._disk and (array := self._disk.get(name)) is not None:
+        try:
+            content = (self._folder / f"{name}.npy").read_bytes() if self._folder else b""
+        except OSError:
+            return
+        if content[-4:] == _checksum(name, content[:-4]):
+            array = np.load(io.BytesIO(content))
             self._remember(name, array)
             yield array
 
     def put(self, name: str, array: Array) -> None:
         self._remember(name, array)
-        if self._disk:
-            self._disk.put(name, array)
-
-    def _remember(self, name: str, array: Array) -> None:
-        if array.nbytes <= self._memory.maxsize:
-            self._memory[name] = array
-
-
-class _DiskCache:
-    """A folder that processes share. Anyone may delete any of it at any time, and no fault of it stops a run.
-
-    Each file ends in a checksum, since NumPy would take damaged bytes for numbers.
-    """
-
-    def __init__(self, folder: Path, most_bytes: int = _DISK_BYTES) -> None:
-        self._folder, self._most_bytes = folder, most_bytes
-        self._written = 0
-
-    def get(self, name: str) -> Array | None:
-        try:
-            content = (self._folder / f"{name}.npy").read_bytes()
-        except OSError:
-            return None
-        intact = content[-4:] == _checksum(name, content[:-4])
-        return np.asarray(np.load(io.BytesIO(content))) if intact else None
-
-    def put(self, name: str, array: Array) -> None:
+        if not self._folder:
+            return
         np.save(buffer := io.BytesIO(), array)
         try:
             with replacing(self._folder / f"{name}.npy") as draft:
                 draft.write_bytes(buffer.getvalue() + _checksum(name, buffer.getvalue()))
             self._written += array.nbytes
-            if self._written > self._most_bytes / 20:
+            if self._written > _DISK_BYTES / 20:
                 self._written = 0
-                self._prune()
+                _keep_the_newest(self._folder)
         except FileNotFoundError:  # Another worker has finished the search, and removed the folder.
             pass
         except OSError as error:
@@ -75,12 +59,17 @@ class _DiskCache:
                 f"{self._folder.parent} cannot be written ({error.strerror}), so the search goes on without its cache."
             )
 
-    def _prune(self) -> None:
-        total = 0
-        for path in sorted(self._folder.glob("*.npy"), key=lambda path: -path.stat().st_mtime_ns):
-            total += path.stat().st_size
-            if total > self._most_bytes:
-                path.unlink()
+    def _remember(self, name: str, array: Array) -> None:
+        if array.nbytes <= self._memory.maxsize:
+            self._memory[name] = array
+
+
+def _keep_the_newest(folder: Path) -> None:
+    total = 0
+    for path in sorted(folder.glob("*.npy"), key=lambda path: -path.stat().st_mtime_ns):
+        total += path.stat().st_size
+        if total > _DISK_BYTES:
+            path.unlink()
 
 
 def _checksum(name: str, content: bytes) -> bytes:

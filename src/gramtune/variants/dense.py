@@ -13,15 +13,16 @@ from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.encoders.dense import DenseInputs, RawInputs, Scaling
 from gramtune.errors import InputError
-from gramtune.ngrams.counting.matches import Ngram
+from gramtune.ngrams.config import Ngram
 from gramtune.studyfile.schema import Data
-from gramtune.studyfile.space import Params
+from gramtune.studyfile.space import Params, Space
 from gramtune.tasks.base import TuningTarget
-from gramtune.variants.base import Cost, LinearModel, Member, MemberArrays, MemberSpec, Variant
+from gramtune.tasks.prediction import ScoreKind
+from gramtune.variants.base import Cost, ExactMember, LinearModel, MemberArrays, MemberSpec, Variant
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
+from gramtune.variants.member import Scores, Terms
 from gramtune.variants.one_vs_rest import with_every_class
-from gramtune.variants.scores import ScoreKind, Scores, Terms
 
 _NO_INPUTS = DenseInputs(None, 0, {})
 _BYTES_OF_AN_ENCODER = 1e9
@@ -29,7 +30,7 @@ _BYTES_OF_AN_ENCODER = 1e9
 
 @dataclass(frozen=True, eq=False)
 class DenseIndex(TextIndex):
-    """The inputs of a pool's documents, embedded when first needed. No member refers to it."""
+    """The inputs of a pool's documents, embedded when first needed."""
 
     inputs: DenseInputs = field(kw_only=True)
     corpus: Corpus = field(kw_only=True)
@@ -38,17 +39,21 @@ class DenseIndex(TextIndex):
     def raw(self) -> RawInputs:
         return self.inputs.raw(self.corpus)
 
+    def prepare(self) -> None:
+        _ = self.raw
 
-class DenseMember(Member):
+
+class DenseMember(ExactMember):
     """It holds a `Scaling`'s arrays, (width + 1, outputs) `weights` with the intercepts last, and `classes`.
 
     `classes` is (outputs, targets), as in `OneVsRest`.
     """
 
     variant: "DenseVariant"
+    holds_training_data = False
 
     def check(self) -> None:
-        if self.arrays["weights"].shape != (self.variant.inputs.width + 1, len(self.arrays["classes"])):
+        if self.arrays["weights"].shape != (self.variant.dense_inputs.width + 1, len(self.arrays["classes"])):
             raise ValueError("the weights do not match the inputs")
 
     def scores(self, batch: PredictBatch) -> Scores:
@@ -56,22 +61,22 @@ class DenseMember(Member):
 
     def contributions(self, batch: PredictBatch) -> Terms:
         weights = self.arrays["weights"]
-        names, totals = self.variant.inputs.totals_by_input(self._rows(batch).T * weights[:-1])
+        names, totals = self.variant.dense_inputs.totals_by_input(self._rows(batch).T * weights[:-1])
         return Terms([Ngram("input", name) for name in names], totals, weights[-1], self.scores(batch).codes)
 
     def _rows(self, batch: PredictBatch) -> Array:
         scaling = Scaling(self.arrays["vector_mean"], self.arrays["column_means"], self.arrays["column_scales"])
-        return scaling.rows(batch.dense(self.variant.inputs))
+        return scaling.rows(batch.dense(self.variant.dense_inputs))
 
 
 class DenseVariant(Variant):
     """A linear model of the dense inputs. A subclass provides `fit_rows`."""
 
     member_type = DenseMember
-    reads_side_inputs = linear = True
+    dense_inputs: DenseInputs
 
     def __init__(self, inputs: DenseInputs = _NO_INPUTS) -> None:
-        self.inputs = inputs
+        self.dense_inputs = inputs
 
     def configure(self, data: Data, tuning: Corpus, folder: Path, cache: Path | None) -> Self:
         if not data.has_dense_inputs:
@@ -79,23 +84,13 @@ class DenseVariant(Variant):
         return type(self)(DenseInputs.learn(data, tuning, folder, cache))
 
     def settings(self) -> dict[str, Any]:
-        return self.inputs.to_json()
+        return self.dense_inputs.to_json()
 
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
         return type(self)(DenseInputs.from_json(settings))
 
-    def forget_cache_folder(self) -> None:
-        if self.inputs.encoder:
-            self.inputs.encoder.move_cache_to_memory()
-
-    def definition(self) -> dict[str, object]:
-        return {"embeddings": self.inputs.encoder.identity.digest[:16]} if self.inputs.encoder else {}
-
-    def index(self, corpus: Corpus, params: Sequence[Params]) -> TextIndex:
-        return DenseIndex(inputs=self.inputs, corpus=corpus)
-
-    def prepare_fits(self, train: TrainSet) -> None:
-        _raw(train)
+    def index(self, corpus: Corpus, space: Space) -> TextIndex:
+        return DenseIndex(inputs=self.dense_inputs, corpus=corpus)
 
     def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
         scaling, rows = scaled_rows(train)
@@ -106,13 +101,13 @@ class DenseVariant(Variant):
     def fit_rows(self, rows: Array, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
         """The `weights` and `classes` of each spec, given the scaled `rows` of the training documents."""
 
+    def vectorizing(self, params: Params) -> None:
+        return None
+
     def fit_linear(self, rows: Array, train: TrainSet, target: str, params: Params) -> LinearModel:
         ((arrays, _),) = self.fit_rows(rows[train.rows], train, [MemberSpec(TuningTarget((target,)), params)])
         weights, outputs = arrays["weights"], train.pool.task.score_columns(target)
         return with_every_class(weights[:-1], weights[-1], arrays["classes"][:, 0], outputs)
-
-    def member(self, train: TrainSet, spec: MemberSpec, fit: MemberArrays) -> Member:
-        return self.member_type(self, train.pool.task, TextIndex(), *spec, *fit)
 
     def score_rows(self, rows: Array, target: TuningTarget, fit: MemberArrays) -> Scores:
         weights, classes = fit.arrays["weights"], fit.arrays["classes"]
@@ -123,7 +118,7 @@ class DenseVariant(Variant):
 
     def cost_with_embedding(self, cv: CrossValidation, preparation: float, trial: float, fit: float) -> Cost:
         """The forecast, given the CPU seconds of all but the embedding."""
-        encoder, size = self.inputs.encoder, 4 * len(cv.corpus) * self.inputs.width
+        encoder, size = self.dense_inputs.encoder, 4 * len(cv.corpus) * self.dense_inputs.width
         texts = (text for corpus in cv.data.dataset.splits.values() for text in corpus.texts)
         embedding = encoder.seconds_for(texts) if encoder else 0
         shared = 2 * size + _BYTES_OF_AN_ENCODER * bool(embedding)

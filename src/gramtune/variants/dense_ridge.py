@@ -15,13 +15,12 @@ from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.dense import DenseVariant, scaled_rows
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import TrainSet
-from gramtune.variants.scores import Scores
+from gramtune.variants.member import Scores
 
 
-class DenseRidgeEvaluator(TrialEvaluator):
+class DenseRidgeEvaluator(TrialEvaluator["DenseRidge"]):
     """One decomposition of each fold serves every target and `alpha`."""
 
-    variant: "DenseRidge"
     cheap = True
 
     def __init__(self, variant: "DenseRidge", cv: CrossValidation, folder: Path | None) -> None:
@@ -46,7 +45,7 @@ class DenseRidge(DenseVariant):
         targets = task.report_targets
         return targets if len(targets) == 1 else [target._replace(suffix=target.name) for target in targets]
 
-    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> TrialEvaluator:
+    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> DenseRidgeEvaluator:
         return DenseRidgeEvaluator(self, cv, folder)
 
     def fit_rows(self, rows: Array, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
@@ -55,8 +54,8 @@ class DenseRidge(DenseVariant):
         return [_fit(path, targets.index(target), params) for target, params in specs]
 
     def cost(self, cv: CrossValidation, trials: int) -> Cost:
-        entries = len(cv.corpus) * self.inputs.width
-        fit = 0.02 + 1e-10 * entries * self.inputs.width
+        entries = len(cv.corpus) * self.dense_inputs.width
+        fit = 0.02 + 1e-10 * entries * self.dense_inputs.width
         return self.cost_with_embedding(cv, cv.data.fold_count * fit, 0.002 + 3e-9 * entries, fit)
 
 

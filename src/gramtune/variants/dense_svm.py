@@ -17,16 +17,14 @@ from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.dense import DenseVariant, scaled_rows
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import TrainSet
+from gramtune.variants.member import Scores
 from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest
-from gramtune.variants.scores import Scores
 
 _MOST_STARTS = 32
 
 
-class DenseSvmEvaluator(TrialEvaluator):
+class DenseSvmEvaluator(TrialEvaluator["DenseSvm"]):
     """Scales and decomposes each fold once, and starts each fit from the earlier one with the nearest `C`."""
-
-    variant: "DenseSvm"
 
     def __init__(self, variant: "DenseSvm", cv: CrossValidation, folder: Path | None) -> None:
         super().__init__(variant, cv, folder)
@@ -57,7 +55,7 @@ class DenseSvm(DenseVariant):
         """As `svm`, it learns a pair of targets together. More targets would form too many combinations."""
         return task.report_targets if len(task.targets) <= 2 else [TuningTarget((name,), name) for name in task.targets]
 
-    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> TrialEvaluator:
+    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> DenseSvmEvaluator:
         return DenseSvmEvaluator(self, cv, folder)
 
     def fit_rows(self, rows: Array, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
@@ -66,7 +64,7 @@ class DenseSvm(DenseVariant):
 
     def cost(self, cv: CrossValidation, trials: int) -> Cost:
         lanes = math.prod(map(cv.task.score_columns, cv.targets[0].targets))
-        fit = 0.02 + len(cv.corpus) * (self.inputs.width + 100) * (3e-8 + 1.5e-9 * lanes)
+        fit = 0.02 + len(cv.corpus) * (self.dense_inputs.width + 100) * (3e-8 + 1.5e-9 * lanes)
         return self.cost_with_embedding(cv, 0, 0.6 * cv.data.fold_count * fit, fit)
 
 

@@ -2,22 +2,25 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gramtune.data.corpus import Corpus
-from gramtune.studyfile.space import Parameter, Params, candidates
-from gramtune.tasks.base import TargetKind, Task, TuningTarget
+from gramtune.studyfile.space import Parameter, Params, Space, candidates
+from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.classification import Classification
+from gramtune.tasks.prediction import ScoreKind
 from gramtune.tasks.regression import Regression
-from gramtune.variants.base import Cost, Member, MemberArrays, MemberSpec, Variant
+from gramtune.variants.base import Cost, ExactMember, MemberArrays, MemberSpec, Variant
 from gramtune.variants.cross_validation import CrossValidation
+from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
-from gramtune.variants.scores import ScoreKind, Scores
+from gramtune.variants.member import Scores
 
 
-class EstimatorMember(Member):
+class EstimatorMember(ExactMember):
     """Only a pickle could hold any estimator, so this holds its training `rows`, their `gold` and the `seed`.
 
     The estimator is fitted on those when it is first used.
@@ -41,7 +44,7 @@ class EstimatorMember(Member):
         if self.task.numeric:
             return Scores.of_one_target(ScoreKind.VALUES, name, predicted)
 
-        of_sets, kind = self.task.kind is TargetKind.LABEL_SET, ScoreKind.PROBABILITIES
+        of_sets, kind = self.task.multilabel, ScoreKind.PROBABILITIES
         codes = np.arange(predicted.shape[1]) if of_sets else estimator.classes_
         if hasattr(estimator, "predict_proba"):
             values = estimator.predict_proba(texts)
@@ -52,7 +55,14 @@ class EstimatorMember(Member):
             values = np.hstack([-values, values]) if values.shape[1] < len(codes) else values
         else:
             values = (predicted if of_sets else predicted[:, None] == codes).astype(float)
-        return Scores(kind, values, {name: codes}, labels=predicted.astype(bool) if of_sets else predicted)
+        return Scores(kind, values, {name: codes}, labels={name: predicted.astype(bool) if of_sets else predicted})
+
+
+class EstimatorEvaluator(TrialEvaluator["EstimatorVariant"]):
+    def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
+        (fit,) = self.variant.fit(self.train_sets[fold], [MemberSpec(target, params)])
+        member = EstimatorMember(self.variant, self.cv.task, self.pool.index, target, params, *fit)
+        return member.scores(PredictBatch(self.validation[fold]))
 
 
 class EstimatorVariant(Variant):
@@ -71,8 +81,11 @@ class EstimatorVariant(Variant):
     def tuning_targets(self, task: Task) -> list[TuningTarget]:
         return [TuningTarget((name,), name if len(task.targets) > 1 else None) for name in task.targets]
 
-    def index(self, corpus: Corpus, params: Sequence[Params]) -> TextIndex:
+    def index(self, corpus: Corpus, space: Space) -> TextIndex:
         return TextIndex(corpus.texts)
+
+    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> EstimatorEvaluator:
+        return EstimatorEvaluator(self, cv, folder)
 
     def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
         shared = {"rows": np.flatnonzero(train.rows), "seed": np.array([train.pool.seed])}

@@ -1,5 +1,7 @@
 """The two-layer SVM of Çöltekin (2020): the first target's margins are extra features for the second."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gramtune.arrays import Array
@@ -9,8 +11,8 @@ from gramtune.tasks.base import Gold, Task, TuningTarget
 from gramtune.tasks.folds import equal_folds
 from gramtune.variants.base import MemberSpec
 from gramtune.variants.inputs import TrainSet
+from gramtune.variants.member import NO_CLASS, OutputCodes, Scores
 from gramtune.variants.one_vs_rest import OneVsRest, is_confident
-from gramtune.variants.scores import NO_CLASS, OutputCodes, Scores
 from gramtune.variants.svm import DualFit, Solver, Svm
 
 _INNER_FOLDS = 5
@@ -67,18 +69,18 @@ class HierarchicalSvm(Svm):
             second_name: np.pad(seconds, (len(firsts), 0), constant_values=NO_CLASS),
         }
 
-    def decide(self, scores: Scores, task: Task) -> dict[str, Array]:
+    def scores(self, target: TuningTarget, margins: Array, classes: Array, converged: bool) -> Scores:
         """The second label is the best of those that training saw with the predicted first label."""
-        assert scores.seen_combinations is not None
+        scores = super().scores(target, margins, classes, converged)
         (firsts, first_places), (seconds, second_places) = (
-            np.unique(codes, return_inverse=True) for codes in scores.seen_combinations.T
+            np.unique(codes, return_inverse=True) for codes in classes.T
         )
         seen_together = np.zeros((len(firsts), len(seconds)), bool)
         seen_together[first_places, second_places] = True
         upper, lower = _layers(scores)
         best_first = upper.argmax(axis=1)
         best_second = np.where(seen_together[best_first], lower, -np.inf).argmax(axis=1)
-        return dict(zip(scores.codes, (firsts[best_first], seconds[best_second]), strict=True))
+        return replace(scores, labels=dict(zip(scores.codes, (firsts[best_first], seconds[best_second]), strict=True)))
 
     def confident(self, scores: Scores) -> Array:
         in_both_layers: Array = np.logical_and(*map(is_confident, _layers(scores)))

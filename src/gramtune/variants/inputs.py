@@ -19,14 +19,23 @@ from gramtune.tasks.base import Gold, Task
 
 @dataclass(frozen=True, eq=False)
 class TextIndex:
-    """The training texts that members refer to by number. Their n-grams are counted when first needed."""
+    """The training texts that members refer to by number. Their n-grams are counted when first needed.
+
+    Attributes:
+        transposed: whether fits read the counts by row.
+    """
 
     texts: Sequence[str] = ()
     orders: Orders = field(default_factory=dict)
+    transposed: bool = False
 
     @cached_property
     def counts(self) -> Counts:
         return Counts(self.texts, self.orders)
+
+    def prepare(self) -> None:
+        if self.orders:
+            _ = self.counts
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,12 @@ class TrainPool:
     def counts_by_row(self) -> CountsByRow:
         """Kept here because transposing a large corpus takes as long as a fit, and predicting does not need it."""
         return CountsByRow(self.index.counts)
+
+    def prepare(self) -> None:
+        """Compute what all fits share, so that forked workers inherit it and do not each compute it again."""
+        self.index.prepare()
+        if self.index.transposed:
+            _ = self.counts_by_row
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from gramtune.ngrams.config import FeatureConfig, Orders, covering_orders
 from gramtune.ngrams.counting.matches import ColumnWeights, DualModel, common_weights
 from gramtune.ngrams.fixed.vocabulary import Vectorizing
 from gramtune.studyfile.space import Choice, Parameter, Params, Range, Space, candidates
-from gramtune.variants.base import Member, Variant
+from gramtune.variants.base import ExactMember, Variant
 from gramtune.variants.cross_validation import CrossValidation
-from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
-from gramtune.variants.scores import OutputCodes, Terms
+from gramtune.variants.inputs import PredictBatch, TextIndex
+from gramtune.variants.member import OutputCodes, Terms
 
 HIGHEST_WORD_ORDER = 10
 FEATURE_PARAMETERS = {
@@ -24,7 +24,7 @@ FEATURE_PARAMETERS = {
     "word_ngrams": Parameter(Range(2, 5), limit=HIGHEST_WORD_ORDER, takes_zero=True),
     "lowercase": Parameter(Choice(("words", "none")), allowed=("words", "none", "all")),
     "sublinear_tf": Parameter(Choice((False,)), allowed=(False, True)),
-    "tokens": Parameter(Choice(("whitespace",)), allowed=("whitespace", "punctuation"), optional=True),
+    "tokens": Parameter(Choice(("whitespace",)), allowed=("whitespace", "punctuation")),
 }
 INIT_FEATURES = {
     "char_ngrams": {"low": 2, "high": 6},
@@ -66,7 +66,6 @@ class NgramVariant(Variant):
     """A linear model of character and word n-grams. With `by_row`, it sees each row of a document as one text."""
 
     by_row: ClassVar[bool] = False
-    linear = True
 
     def vectorizing(self, params: Params) -> Vectorizing:
         names = ("char_ngrams", "word_ngrams", "lowercase", "tokens", "sublinear_tf")
@@ -75,21 +74,15 @@ class NgramVariant(Variant):
     def instances(self, corpus: Corpus) -> Sequence[str]:
         return corpus.row_texts if self.by_row else corpus.texts
 
-    def covering_params(self, space: Space) -> list[Params]:
-        if not covering_orders(configs := all_configs(space)):
+    def index(self, corpus: Corpus, space: Space) -> TextIndex:
+        if not (orders := covering_orders(all_configs(space))):
             raise InputError(
                 f"`char_ngrams` and `word_ngrams` are both 0, so `{self.name}` has no features; raise one."
             )
-        return [config._asdict() for config in configs]
-
-    def index(self, corpus: Corpus, params: Sequence[Params]) -> TextIndex:
-        return TextIndex(self.instances(corpus), covering_orders(map(FeatureConfig.of, params)))
-
-    def prepare_fits(self, train: TrainSet) -> None:
-        _ = train.pool.index.counts
+        return TextIndex(self.instances(corpus), orders)
 
 
-class NgramMember(Member):
+class NgramMember(ExactMember):
     """It holds the arrays `training` and `coefficients`, as `DualModel` describes them, and `intercepts`."""
 
     variant: NgramVariant

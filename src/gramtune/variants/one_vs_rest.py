@@ -10,7 +10,7 @@ from gramtune.studyfile.space import Choice, Parameter, Params
 from gramtune.tasks.classification import joint
 from gramtune.variants.base import LinearModel
 from gramtune.variants.inputs import TrainSet
-from gramtune.variants.scores import ABSENT_MARGIN
+from gramtune.variants.member import ABSENT_MARGIN
 
 CLASS_WEIGHT = Parameter(Choice(("none",)), allowed=("none", "balanced"))
 _CONFIDENT_MARGIN = 0.1

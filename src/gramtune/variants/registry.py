@@ -17,30 +17,22 @@ from gramtune.variants.svm import IndependentSvm, Svm
 from gramtune.variants.word_forest import WordForest
 from gramtune.variants.words import WordLogistic, WordSvm
 
-_OF_THE_PAPERS = (
-    Ridge(),
-    FactoredRidge(),
-    PerTextRidge(),
-    Svm(),
-    IndependentSvm(),
-    HierarchicalSvm(),
-    WordLogistic(),
-    WordForest(),
-    WordSvm(),
-)
-RESERVED_NAMES = frozenset(variant.name for variant in _OF_THE_PAPERS)
-"""No user's variant may take these. It overrides any other built-in name, as those were added later."""
-BUILT_IN: dict[str, Variant] = {
-    variant.name: variant for variant in (*_OF_THE_PAPERS, NbSvm(), IndependentNbSvm(), DenseSvm(), DenseRidge())
-}
+_BUILT_IN_TYPES: list[type[Variant]] = [
+    Ridge, FactoredRidge, PerTextRidge, Svm, IndependentSvm, HierarchicalSvm, NbSvm, IndependentNbSvm,
+    DenseSvm, DenseRidge, WordLogistic, WordForest, WordSvm,
+]  # fmt: skip
+BUILT_IN = {variant_type.name: variant_type() for variant_type in _BUILT_IN_TYPES}
+BLEND = "blend"
+"""The name of a study's blend, which stands beside those of its variants."""
+
 REGISTERED: dict[str, Variant] = {}
 """The user's own variants."""
 
 
 def register(variant: Variant) -> None:
-    if not re.fullmatch(r"\w[\w-]*", variant.name) or variant.name in RESERVED_NAMES:
+    if not re.fullmatch(r"\w[\w-]*", variant.name) or variant.name in (*BUILT_IN, BLEND):
         raise InputError(
-            f"{variant.name!r} cannot name a variant. Use letters, digits and hyphens, and no reserved name."
+            f"{variant.name!r} cannot name a variant. Use letters, digits and hyphens, and no built-in name."
         )
     REGISTERED[variant.name] = variant
 
@@ -65,13 +57,13 @@ def suitable_variants(data: Data, numeric: bool) -> list[Variant]:
     elif several and data.combine != "sum":
         types = [FactoredRidge]
     else:
-        types = [Ridge] + [PerTextRidge] * bool(data.document)
+        types = [Ridge]
     return with_dense_variant([BUILT_IN[variant_type.name] for variant_type in types], data)
 
 
 def with_dense_variant(variants: Sequence[Variant], data: Data) -> list[Variant]:
     """The variants, and one that reads the embeddings, vectors or features if none of them does."""
-    if not data.has_dense_inputs or any(variant.reads_side_inputs for variant in variants):
+    if not data.has_dense_inputs or any(variant.dense_inputs for variant in variants):
         return list(variants)
     return [*variants, BUILT_IN[DenseRidge.name if variants[0].numeric else DenseSvm.name]]
 
@@ -98,7 +90,7 @@ def space_of(variant: Variant, entries: Mapping[str, Any], siblings: Sequence[Va
             space[name] = parameter.read(f"space.{variant.name}.{name}", tables[variant.name][name])
         elif name in entries:
             space[name] = parameter.read(f"space.{name}", entries[name])
-        elif not parameter.optional:
+        else:
             space[name] = parameter.default
     return space
 

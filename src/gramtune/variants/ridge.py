@@ -23,12 +23,14 @@ from gramtune.ngrams.words import Matrix
 from gramtune.solvers import ridge
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range, candidates
 from gramtune.tasks.base import Task, TuningTarget
+from gramtune.tasks.prediction import ScoreKind
 from gramtune.tasks.regression import Regression
 from gramtune.variants.base import Cost, LinearModel, MemberArrays, MemberSpec
 from gramtune.variants.cache import MEMORY_BYTES, SharedCache
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
+from gramtune.variants.member import OutputCodes, Scores
 from gramtune.variants.ngrams import (
     FEATURE_PARAMETERS,
     INIT_FEATURES,
@@ -37,7 +39,6 @@ from gramtune.variants.ngrams import (
     NgramVolume,
     all_configs,
 )
-from gramtune.variants.scores import OutputCodes, ScoreKind, Scores
 
 _MISSES_BEFORE_SOLVING_ALL = 3
 _MOST_CONFIGS_AT_ONCE = 256
@@ -45,10 +46,8 @@ _MOST_CONFIGS_AT_ONCE = 256
 _LowestAlphas = Mapping[FeatureConfig, float]
 
 
-class RidgeEvaluator(TrialEvaluator):
+class RidgeEvaluator(TrialEvaluator["Ridge"]):
     """Solves each fold and feature config once, for all targets and alphas. A trial then only evaluates the paths."""
-
-    variant: "Ridge"
 
     def __init__(self, variant: "Ridge", cv: CrossValidation, folder: Path | None) -> None:
         super().__init__(variant, cv, folder)
@@ -170,7 +169,7 @@ class Ridge(NgramVariant):
             )
         return task.report_targets
 
-    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> TrialEvaluator:
+    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> RidgeEvaluator:
         return RidgeEvaluator(self, cv, folder)
 
     def instance_counts(self, corpus: Corpus) -> Array:
@@ -209,8 +208,12 @@ class Ridge(NgramVariant):
         rows, gold = rows[train.rows], train.gold[target][train.rows]
         if not rows.shape[1]:
             return LinearModel(np.zeros((0, 1)), gold.mean(keepdims=True))
-        fitted = PlainRidge(params["alpha"], solver="sparse_cg", tol=1e-6).fit(rows, gold)
-        return LinearModel(fitted.coef_[:, None], np.array([fitted.intercept_]))
+        # The rows are in single precision, which the targets must fit into.
+        mean, scale = gold.mean(), gold.std() or 1.0
+        fitted = PlainRidge(params["alpha"], solver="sparse_cg", tol=1e-6).fit(rows, (gold - mean) / scale)
+        return LinearModel(
+            scale * fitted.coef_[:, None].astype(float), np.array([mean + scale * float(fitted.intercept_)])
+        )
 
     def cost(self, cv: CrossValidation, trials: int) -> Cost:
         volume, texts, folds = NgramVolume.of(cv), self.instances(cv.corpus), cv.data.fold_count

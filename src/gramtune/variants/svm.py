@@ -2,29 +2,31 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from gramtune.arrays import Array
+from gramtune.data.corpus import Corpus
 from gramtune.ngrams.config import FeatureConfig
 from gramtune.ngrams.counting.naive_bayes import NaiveBayes
 from gramtune.ngrams.counting.rows import Rows
 from gramtune.ngrams.words import Matrix
 from gramtune.solvers import svm
-from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range
+from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range, Space
 from gramtune.tasks.base import Gold, Task, TuningTarget
 from gramtune.tasks.classification import Classification, joint
+from gramtune.tasks.prediction import ScoreKind
 from gramtune.variants.base import Cost, LinearModel, MemberArrays, MemberSpec
 from gramtune.variants.cache import MEMORY_BYTES
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
-from gramtune.variants.inputs import PredictBatch, TrainSet
+from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
+from gramtune.variants.member import OutputCodes, Scores
 from gramtune.variants.ngrams import FEATURE_PARAMETERS, INIT_FEATURES, NgramMember, NgramVariant, NgramVolume
 from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest, is_confident, with_every_class
-from gramtune.variants.scores import OutputCodes, ScoreKind, Scores
 from gramtune.variants.warm_starts import WarmStarts
 
 
@@ -66,10 +68,8 @@ class Solver:
         return solution
 
 
-class SvmEvaluator(TrialEvaluator):
+class SvmEvaluator(TrialEvaluator["Svm"]):
     """Starts each fit from similar earlier ones on the same fold."""
-
-    variant: "Svm"
 
     def __init__(self, variant: "Svm", cv: CrossValidation, folder: Path | None) -> None:
         super().__init__(variant, cv, folder)
@@ -79,8 +79,7 @@ class SvmEvaluator(TrialEvaluator):
         train = self.train_sets[fold]
         solve, wanted = Solver(_rows(train, params), params, self._starts, (target, fold)), np.flatnonzero(~train.rows)
         fit = self.variant.fit_duals(train, MemberSpec(target, params), solve, wanted)
-        codes = self.variant.output_codes(target, fit.classes)
-        return Scores(ScoreKind.MARGINS, fit.margins[wanted], codes, fit.converged, fit.classes)
+        return self.variant.scores(target, fit.margins[wanted], fit.classes, fit.converged)
 
 
 class SvmMember(NgramMember):
@@ -93,7 +92,7 @@ class SvmMember(NgramMember):
         return self.variant.output_codes(self.target, self.arrays["classes"])
 
     def scores(self, batch: PredictBatch) -> Scores:
-        return Scores(ScoreKind.MARGINS, self.linear_outputs(batch), self.codes, self.converged, self.arrays["classes"])
+        return self.variant.scores(self.target, self.linear_outputs(batch), self.arrays["classes"], self.converged)
 
 
 class Svm(NgramVariant):
@@ -107,14 +106,13 @@ class Svm(NgramVariant):
         "class_weight": CLASS_WEIGHT,
     }
     init_space = INIT_FEATURES | {"C": {"low": 0.05, "high": 5, "log": True}, "class_weight": ["none", "balanced"]}
-    adapts = True
     shares_work_between_fits = False
 
-    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> TrialEvaluator:
+    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> SvmEvaluator:
         return SvmEvaluator(self, cv, folder)
 
-    def prepare_fits(self, train: TrainSet) -> None:
-        _ = train.pool.counts_by_row
+    def index(self, corpus: Corpus, space: Space) -> TextIndex:
+        return replace(super().index(corpus, space), transposed=True)
 
     def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
         fits = []
@@ -159,6 +157,9 @@ class Svm(NgramVariant):
 
     def output_codes(self, target: TuningTarget, classes: Array) -> OutputCodes:
         return dict(zip(target.targets, classes.T, strict=True))
+
+    def scores(self, target: TuningTarget, margins: Array, classes: Array, converged: bool) -> Scores:
+        return Scores(ScoreKind.MARGINS, margins, self.output_codes(target, classes), converged)
 
     def confident(self, scores: Scores) -> Array:
         return is_confident(scores.values)

@@ -10,12 +10,12 @@ from gramtune.arrays import Array
 from gramtune.ngrams.words import Matrix
 from gramtune.studyfile.space import Parameter, Params, Range, candidates
 from gramtune.tasks.base import TuningTarget
+from gramtune.tasks.prediction import ScoreKind
 from gramtune.variants.base import Cost
 from gramtune.variants.cache import SharedCache
 from gramtune.variants.cross_validation import CrossValidation
-from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch
-from gramtune.variants.scores import ScoreKind, Scores, Terms
+from gramtune.variants.member import Scores, Terms
 from gramtune.variants.trees import check_forest, forest_arrays, walk_forest
 from gramtune.variants.words import (
     WORD_PARAMETERS,
@@ -76,9 +76,8 @@ class WordForest(WordVariant):
     parameters = WORD_PARAMETERS | {"trees": Parameter(Range(10, 200)), "max_features": Parameter.among("sqrt", "log2")}
     score_kind = ScoreKind.PROBABILITIES
     seconds_per_word = 7e-5
-    linear = False
 
-    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> TrialEvaluator:
+    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> ForestEvaluator:
         return ForestEvaluator(self, cv, folder)
 
     def estimator(self, params: Params, random_state: Any) -> Any:

@@ -1,6 +1,5 @@
 """The binary classifiers of Effland et al. (2018): scikit-learn's own, on word n-grams."""
 
-import hashlib
 import warnings
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -16,19 +15,20 @@ from gramtune.data.corpus import Corpus
 from gramtune.data.readers.lines import lines
 from gramtune.data.readers.table import clean
 from gramtune.errors import InputError
-from gramtune.ngrams.counting.matches import Ngram
+from gramtune.ngrams.config import Ngram
 from gramtune.ngrams.fixed.vocabulary import Vectorizing
 from gramtune.ngrams.words import Matrix, WordPart, count_words, weigh
 from gramtune.studyfile.schema import Data, ReadOptions
 from gramtune.studyfile.space import Parameter, Params, Range, candidates
-from gramtune.tasks.base import TargetKind, Task, TuningTarget
+from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.detection import Detection
-from gramtune.variants.base import Cost, LinearModel, Member, MemberArrays, MemberSpec, Variant
+from gramtune.tasks.prediction import ScoreKind
+from gramtune.variants.base import Cost, ExactMember, LinearModel, MemberArrays, MemberSpec, Variant
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TrainSet
+from gramtune.variants.member import Scores, Terms
 from gramtune.variants.ngrams import HIGHEST_WORD_ORDER
-from gramtune.variants.scores import ScoreKind, Scores, Terms
 
 WORD_PARAMETERS = {
     "word_ngrams": Parameter(Range(1, 3), limit=HIGHEST_WORD_ORDER),
@@ -39,10 +39,8 @@ WORD_PARAMETERS = {
 _C = Parameter(Range(1e-3, 1e4, log=True))
 
 
-class WordEvaluator(TrialEvaluator):
+class WordEvaluator(TrialEvaluator["WordVariant"]):
     """Counts once, and slices the counts once for each fold and order."""
-
-    variant: "WordVariant"
 
     def __init__(self, variant: "WordVariant", cv: CrossValidation, folder: Path | None) -> None:
         super().__init__(variant, cv, folder)
@@ -71,7 +69,7 @@ class WordEvaluator(TrialEvaluator):
         return Scores.of_one_target(self.variant.score_kind, target.name, values, converged)
 
 
-class WordMember(Member):
+class WordMember(ExactMember):
     """It holds its `vocabulary`, as UTF-8 lines, and their `idf`, beside the arrays of its variant's `fit_rows`."""
 
     variant: "WordVariant"
@@ -118,7 +116,6 @@ class WordVariant(Variant):
     member_type = WordMember
     score_kind = ScoreKind.MARGINS
     seconds_per_word = 1.5e-6
-    linear = True
 
     def __init__(self, stop_words: Sequence[str] = ()) -> None:
         self.stop_words: Sequence[str] = list(stop_words)
@@ -132,16 +129,12 @@ class WordVariant(Variant):
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
         return type(self)(settings["stop_words"])
 
-    def definition(self) -> dict[str, object]:
-        digest = hashlib.sha256("\n".join(self.stop_words).encode()).hexdigest()[:12]
-        return {"stop_words": f"{len(self.stop_words)} words ({digest})"}
-
     def tuning_targets(self, task: Task) -> list[TuningTarget]:
-        if task.kind is not TargetKind.CLASS or [task.score_columns(name) for name in task.targets] != [2]:
+        if task.multilabel or [task.score_columns(name) for name in task.targets] != [2]:
             raise InputError(f"`{self.name}` takes one target with two classes. For these targets, use `svm`.")
         return super().tuning_targets(task)
 
-    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> TrialEvaluator:
+    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> WordEvaluator:
         return WordEvaluator(self, cv, folder)
 
     @abstractmethod
@@ -183,6 +176,14 @@ class WordVariant(Variant):
             fits.append(MemberArrays(arrays | {"vocabulary": vocabulary, "idf": idf[idf > 0]}, converged))
         return fits
 
+    def cost(self, cv: CrossValidation, trials: int) -> Cost:
+        words = sum(text.count(" ") + 1 for text in cv.corpus.texts)
+        held = 150 * words * max(candidates(cv.space["word_ngrams"]))
+        fit = 0.005 + self.seconds_per_word * words
+        return Cost(1 + 1e-5 * words, cv.data.fold_count * fit, fit + 1e-5 * words, held, held)
+
+
+class LinearWordVariant(WordVariant):
     def vectorizing(self, params: Params) -> Vectorizing:
         norm, use_idf = params["norm"], params["idf"]
         return Vectorizing(0, params["word_ngrams"], "all", "sklearn", False, norm, use_idf, self.stop_words)
@@ -192,14 +193,8 @@ class WordVariant(Variant):
         sides = np.array([-1, 1])
         return LinearModel(arrays["weights"][:, None] * sides, arrays["intercepts"] * sides)
 
-    def cost(self, cv: CrossValidation, trials: int) -> Cost:
-        words = sum(text.count(" ") + 1 for text in cv.corpus.texts)
-        held = 150 * words * max(candidates(cv.space["word_ngrams"]))
-        fit = 0.005 + self.seconds_per_word * words
-        return Cost(1 + 1e-5 * words, cv.data.fold_count * fit, fit + 1e-5 * words, held, held)
 
-
-class WordLogistic(WordVariant):
+class WordLogistic(LinearWordVariant):
     name = "word-logistic"
     parameters = WORD_PARAMETERS | {"C": _C, "penalty": Parameter.among("l1", "l2")}
     score_kind = ScoreKind.PROBABILITIES
@@ -215,7 +210,7 @@ class WordLogistic(WordVariant):
         return probabilities
 
 
-class WordSvm(WordVariant):
+class WordSvm(LinearWordVariant):
     name = "word-svm"
     parameters = WORD_PARAMETERS | {"C": _C}
 

@@ -3,11 +3,10 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from gramtune.data.readers.grid import HEADER_SEARCH_ROWS, blank, from_grid
+from gramtune.data.readers.grid import HEADER_SEARCH_ROWS, blank, even_width, from_grid
 from gramtune.data.readers.lines import lines
 from gramtune.data.readers.table import Row, Table, header_match
 from gramtune.errors import InputError
@@ -93,14 +92,7 @@ def _written_with_quoting(path: Path, name: str, reading: ReadOptions, needed: S
     """Tell a TSV whose writer quoted cells from one whose texts merely contain quotes."""
 
     def width(quoting: bool) -> int:
-        """The number of columns under that reading, or 0 if it fails."""
-        with suppress(InputError):
-            table = from_grid(name, _grid(path, name, reading, quoting), reading, needed, padded=False)
-            table.keeps_all_rows = True  # Only the reading that is chosen should give notices.
-            for _ in table.rows:
-                pass
-            return len(table.columns)
-        return 0
+        return even_width(name, _grid(path, name, reading, quoting), reading, needed)
 
     stray = escaped = opened = False
     rows = wrapped = wrapped_with_comma = 0

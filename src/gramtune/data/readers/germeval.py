@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from gramtune.console import warn
 from gramtune.data.readers.delimited import read_delimited
 from gramtune.data.readers.table import Row, Table
-from gramtune.errors import InputError
+from gramtune.errors import InputError, warn
 from gramtune.studyfile.schema import ReadOptions
 
 FORMATS = ("germeval2020-task1", "germeval2020-task2")

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
-from gramtune.console import warn
 from gramtune.data.readers.table import Row, Table, clean, header_match, name_key
 from gramtune.data.readers.values import NonText
-from gramtune.errors import InputError, quoted
+from gramtune.errors import InputError, quoted, warn
 from gramtune.studyfile.schema import ReadOptions
 
 HEADER_SEARCH_ROWS = 30
@@ -17,13 +16,7 @@ def blank(cells: Iterable[str]) -> bool:
 
 
 def from_grid(
-    name: str,
-    grid: Iterator[Row],
-    reading: ReadOptions,
-    needed: Sequence[str],
-    *,
-    padded: bool,
-    row_names: bool = False,
+    name: str, grid: Iterator[Row], reading: ReadOptions, needed: Sequence[str], padded: bool, row_names: bool = False
 ) -> Table:
     """Find the header, skip blank rows and further headers, and refuse ragged rows.
 
@@ -31,29 +24,48 @@ def from_grid(
         padded: whether a short row just leaves out empty cells, as in a spreadsheet.
         row_names: whether the rows begin with a column that the header leaves out.
     """
-    if reading.columns:
-        columns = list(reading.columns)
-    else:
-        top: list[Row] = []
-        for row in islice((row for row in grid if not blank(row[1])), HEADER_SEARCH_ROWS):
-            top.append(row)
-            if header_match(row[1], needed) == len(set(needed)):
-                break
-        if not top:
-            raise InputError(f"{name} is empty; it needs a header and at least one row.")
-        at = max(range(len(top)), key=lambda at: header_match(top[at][1], needed))
-        if at:
-            warn(f"{name}: line {top[at][0]} is taken as the header, and what stands above it as a title.")
-        if not padded and len(top[at][1]) > 1 and all(cell.startswith(" ") for cell in top[at][1][1:]):
-            warn(f"{name} has a space after each separator. It is dropped from labels, but stays part of the texts.")
-        columns, grid = [clean(cell).strip() for cell in top[at][1]], chain(top[at + 1 :], grid)
-        while not columns[-1]:
-            columns.pop()
+    columns, grid = _find_header(name, grid, reading, needed, padded)
     if row_names:
         warn(f"{name}: the header is one name short, so the first column is taken as R's row names.")
-    table = Table(name, [""] * row_names + columns, iter(()), reading)
+    table = Table(name, ["", *columns] if row_names else columns, iter(()), reading)
     table.rows = _checked_rows(table, _without_further_headers(table, columns, grid), padded)
     return table
+
+
+def even_width(name: str, grid: Iterator[Row], reading: ReadOptions, needed: Sequence[str]) -> int:
+    """The number of columns, or 0 if the grid is no table. It is for trying a reading, so it names no skipped row."""
+    try:
+        columns, grid = _find_header(name, grid, reading, needed, padded=False)
+        for _ in _checked_rows(Table(name, columns, grid), grid, padded=False):
+            pass
+    except InputError:
+        return 0
+    return len(columns)
+
+
+def _find_header(
+    name: str, grid: Iterator[Row], reading: ReadOptions, needed: Sequence[str], padded: bool
+) -> tuple[list[str], Iterator[Row]]:
+    """The names of the columns, and the rows below them."""
+    if reading.columns:
+        return list(reading.columns), grid
+    top: list[Row] = []
+    for row in islice((row for row in grid if not blank(row[1])), HEADER_SEARCH_ROWS):
+        top.append(row)
+        if header_match(row[1], needed) == len(set(needed)):
+            break
+    if not top:
+        raise InputError(f"{name} is empty; it needs a header and at least one row.")
+    at = max(range(len(top)), key=lambda at: header_match(top[at][1], needed))
+    line, cells = top[at]
+    if at:
+        warn(f"{name}: line {line} is taken as the header, and what stands above it as a title.")
+    if not padded and len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:]):
+        warn(f"{name} has a space after each separator. It is dropped from labels, but stays part of the texts.")
+    columns = [clean(cell).strip() for cell in cells]
+    while not columns[-1]:
+        columns.pop()
+    return columns, chain(top[at + 1 :], grid)
 
 
 def _without_further_headers(table: Table, header: Sequence[str], grid: Iterator[Row]) -> Iterator[Row]:
@@ -61,7 +73,9 @@ def _without_further_headers(table: Table, header: Sequence[str], grid: Iterator
     top = list(islice(grid, 2))
     for at, (_, cells) in enumerate(top):
         if not blank(cells) and all(cell.startswith('{"ImportId":') for cell in cells if cell):
-            top[: at + 1] = [row for row in top[: at + 1] if not table.skips(row[0], "a survey's further header")]
+            for line, _ in top[: at + 1]:
+                table.note_skipped(line, "a survey's further header")
+            del top[: at + 1]
             break
 
     keys = list(map(name_key, header))
@@ -74,7 +88,9 @@ def _without_further_headers(table: Table, header: Sequence[str], grid: Iterator
             and len(cells[len(keys) - 1]) < len(keys[-1]) + 10
             and all(name_key(cell.lstrip("\ufeff").strip('"')) == key for cell, key in zip(cells, keys, strict=False))
         )
-        if not (is_header and table.skips(line, "a repeat of the header")):
+        if is_header:
+            table.note_skipped(line, "a repeat of the header")
+        else:
             yield line, cells
 
 

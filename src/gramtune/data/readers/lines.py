@@ -10,10 +10,9 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from gramtune.console import warn
 from gramtune.data.readers.table import FASTTEXT_PREFIX, Row, Table, clean
 from gramtune.data.readers.values import as_cell
-from gramtune.errors import InputError
+from gramtune.errors import InputError, warn
 from gramtune.studyfile.schema import ReadOptions
 
 COMPRESSED: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}

@@ -4,8 +4,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from gramtune.console import warn
-from gramtune.errors import InputError, suggestion
+from gramtune.errors import InputError, suggestion, warn
 from gramtune.studyfile.schema import ReadOptions, column_key
 
 Row = tuple[int, Sequence[str]]
@@ -16,18 +15,12 @@ FASTTEXT_PREFIX = "__label__"
 
 @dataclass
 class Table:
-    """Its `rows` can be read once.
-
-    Attributes:
-        keeps_all_rows: read further headers and totals as data, as gramtune 0.1.0 did.
-        has_skipped: whether such a row has been left out.
-    """
+    """Its `rows` can be read once. `has_skipped` says whether a further header or a row of totals was left out."""
 
     name: str
     columns: list[str]
     rows: Iterator[Row]
     reading: ReadOptions = field(default_factory=ReadOptions)
-    keeps_all_rows: bool = False
     has_skipped: bool = False
 
     def find(self, column: str) -> int | None:
@@ -49,12 +42,10 @@ class Table:
             "its column names, set `separator`, `skip_rows`, `sheet` or (with no header) `columns`."
         )
 
-    def skips(self, line: int, what: str) -> bool:
-        """Whether to leave out a row that is certainly no data. If so, the user is told."""
-        if not self.keeps_all_rows:
-            warn(f"{self.name}: line {line} is {what}, so it is skipped.")
-            self.has_skipped = True
-        return not self.keeps_all_rows
+    def note_skipped(self, line: int, what: str) -> None:
+        """Tell the user of a row that is left out because it is certainly no data."""
+        warn(f"{self.name}: line {line} is {what}, so it is skipped.")
+        self.has_skipped = True
 
 
 def clean(cell: str) -> str:

@@ -1,126 +1,160 @@
-"""Writing and reading an ensemble."""
+"""Writing and reading a model, and the file beside it that holds whatever its members need of the training data."""
 
-import json
+import hashlib
 import zipfile
 from collections.abc import Sequence
-from functools import partial
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from gramtune.arrays import Array
-from gramtune.errors import InputError
-from gramtune.model.combiners import COMBINERS
-from gramtune.model.ensemble import Ensemble, OutputSteps, WeightedMember
-from gramtune.model.file import fields
-from gramtune.model.file.container import check_version, read_array, write_archive
-from gramtune.model.file.fields import Json, ModelInfo
-from gramtune.model.file.upgrades import upgrade_header
-from gramtune.ngrams.config import Orders
-from gramtune.tasks.base import TuningTarget
+from gramtune.errors import InputError, warn
+from gramtune.files import Replacement
+from gramtune.model.ensemble import Ensemble, WeightedMember
+from gramtune.model.file import members
+from gramtune.model.file.container import Json, open_archive, read_array, write_archive
+from gramtune.model.file.fields import ModelInfo, rule_from_json, rule_to_json
+from gramtune.model.file.upgrades import FORMAT_VERSION, SIGNATURE, upgraded
+from gramtune.model.linear import LinearMember
+from gramtune.model.steps import OutputSteps
 from gramtune.tasks.calibration import Calibration
-from gramtune.variants.base import Variant
-from gramtune.variants.inputs import TextIndex
-from gramtune.variants.registry import BUILT_IN, REGISTERED
+from gramtune.tasks.registry import task_from_json, task_to_json
+from gramtune.variants.base import ExactMember
+from gramtune.variants.member import Member
 
-FORMAT_VERSION = 2
-_SIGNATURE = "gramtune-model"
+MODEL_FILE, TRAINING_DATA_FILE = "model.gramtune", "training-data.zip"
 _Item = TypeVar("_Item")
+_Entries = dict[str, Array | Sequence[str]]
 
 
 def save_model(path: Path, ensemble: Ensemble, info: ModelInfo) -> None:
-    tasks, variants, text_sets = [fields.task_to_json(ensemble.task)], list[Json](), list[Sequence[str]]()
-    orders: dict[int, Orders] = {}
-    members, arrays = [], dict[str, Array]()
-    for number, (member, weights) in enumerate(ensemble.members):
-        # Members that were trained on the same texts share one copy of them, and one count after loading.
-        index = _place_in(text_sets, list(member.index.texts))
-        for stream, order in member.orders.items():
-            orders[index] = orders.get(index, {}) | {stream: max(order, orders.get(index, {}).get(stream, 0))}
-        members.append(
-            {
-                "variant": _place_in(variants, _variant_to_json(member.variant)),
-                "task": _place_in(tasks, fields.task_to_json(member.task)),
-                "index": index,
-                "targets": member.target.targets,
-                "suffix": member.target.suffix,
-                "params": member.params,
-                "converged": member.converged,
-                "weights": dict(weights),
-                "arrays": list(member.arrays),
-            }
-        )
-        arrays |= {f"members/{number}/{name}": array for name, array in member.arrays.items()}
-    for number, (matrix, intercepts) in enumerate(ensemble.steps.calibrations.values()):
-        arrays |= {f"calibrations/{number}/matrix": matrix, f"calibrations/{number}/intercepts": intercepts}
+    header, entries, private_entries = _contents(ensemble)
+    with Replacement() as replacement:
+        if private_entries:
+            companion = _training_data_path(path)
+            with replacement.file(companion) as draft:
+                write_archive(draft, {"format": "gramtune-training-data"}, private_entries, compression=1)
+            header["training_data"] = {"file": companion.name, "sha256": _digest(draft)}
+        with replacement.file(path) as draft:
+            write_archive(draft, header | {"about": info.to_json()}, entries, compression=6)
+        replacement.commit()
 
-    indexes = [
-        {"texts": f"texts/{at}.json", "orders": fields.orders_to_json(orders.get(at, {}))}
-        for at in range(len(text_sets))
-    ]
+
+def load_model(path: Path) -> tuple[Ensemble, ModelInfo]:
+    with ExitStack() as stack:
+        archive, header = stack.enter_context(open_archive(path))
+        header, private = upgraded(header, path), archive
+        if header["training_data"]:
+            private, _ = stack.enter_context(open_archive(_checked_training_data(path, header["training_data"])))
+        ensemble, info = _ensemble(header, archive, private, path), ModelInfo.from_json(header["about"])
+    if info.synthetic:
+        warn("This model was fitted on SYNTHETIC data.")
+    return ensemble, info
+
+
+def is_compact_file(path: Path) -> bool:
+    """Whether it holds one linear member and nothing else."""
+    with suppress(InputError), open_archive(path) as (_, header):
+        return ["features" in member for member in upgraded(header, path)["members"]] == [True]
+    return False
+
+
+def _contents(ensemble: Ensemble) -> tuple[Json, _Entries, _Entries]:
+    """The header, the entries of the model file, and those of the training data."""
+    tasks, variants, text_sets = [task_to_json(ensemble.task)], list[Json](), list[Sequence[str]]()
+    entries: _Entries = {}
+    private_entries: _Entries = {}
+    indexes: dict[int, Json] = {}
+    records = []
+    for number, (member, weights) in enumerate(ensemble.members):
+        if isinstance(member, LinearMember):
+            record, contents = members.linear_to_json(member)
+        else:
+            assert isinstance(member, ExactMember)
+            # Members that were trained on the same texts share one copy of them, and one count after loading.
+            place = _place_in(text_sets, list(member.index.texts))
+            (private_entries if member.holds_training_data else entries)[f"texts/{place}"] = text_sets[place]
+            orders = indexes.setdefault(place, {"texts": f"texts/{place}.json", "orders": {}})["orders"]
+            for stream, order in member.orders.items():
+                orders[stream.name.lower()] = max(order, orders.get(stream.name.lower(), 0))
+            record = {"variant": _place_in(variants, members.variant_to_json(member.variant)), "index": place}
+            record |= {"suffix": member.target.suffix, "params": member.params, "converged": member.converged}
+            record["arrays"], contents = list(member.arrays), member.arrays
+        folder = f"members/{number}/"
+        record |= {"task": _place_in(tasks, task_to_json(member.task)), "targets": member.target.targets}
+        records.append(record | {"weights": dict(weights), "folder": folder})
+        for name, content in contents.items():
+            (private_entries if member.holds_training_data else entries)[folder + name] = content
+    for number, calibration in enumerate(ensemble.steps.calibrations.values()):
+        if calibration:
+            entries |= {f"calibrations/{number}/{name}": array for name, array in calibration._asdict().items()}
     header = {
-        "format": _SIGNATURE,
+        "format": SIGNATURE,
         "format_version": FORMAT_VERSION,
         "tasks": tasks,
         "variants": variants,
-        "indexes": indexes,
-        "members": members,
+        "indexes": list(indexes.values()),
+        "members": records,
         "combiner": ensemble.steps.combiner,
-        "calibrations": list(ensemble.steps.calibrations),
-        "decisions": [fields.rule_to_json(rule) for rule in ensemble.steps.decisions],
-        "about": fields.info_to_json(info),
+        "calibrations": {name: bool(calibration) for name, calibration in ensemble.steps.calibrations.items()},
+        "decisions": list(map(rule_to_json, ensemble.steps.decisions)),
+        "training_data": None,
     }
-    texts = {f"texts/{at}.json": text_set for at, text_set in enumerate(text_sets)}
-    write_archive(path, header, texts, arrays, compression=1)
+    return header, entries, private_entries
 
 
-def read_model(archive: zipfile.ZipFile, header: Json, path: Path) -> tuple[Ensemble, ModelInfo]:
-    if header["format"] != _SIGNATURE:
-        raise ValueError(header["format"])
-    check_version(header, FORMAT_VERSION, path)
-    header = upgrade_header(header) if header["format_version"] == 1 else header
-    array = partial(read_array, archive)
-
-    tasks = [fields.task_from_json(entry) for entry in header["tasks"]]
-    variants = [_variant_from_json(entry, path) for entry in header["variants"]]
-    indexes = [
-        TextIndex(json.loads(archive.read(entry["texts"])), fields.orders_from_json(entry["orders"]))
-        for entry in header["indexes"]
-    ]
-    members = []
-    for number, entry in enumerate(header["members"]):
-        variant, target = variants[entry["variant"]], TuningTarget(tuple(entry["targets"]), entry["suffix"])
-        arrays = {name: array(f"members/{number}/{name}") for name in entry["arrays"]}
-        member = variant.member_type(
-            variant, tasks[entry["task"]], indexes[entry["index"]], target, entry["params"], arrays, entry["converged"]
-        )
-        member.check()
-        members.append(WeightedMember(member, entry["weights"]))
-
-    calibrations = {
-        name: Calibration(array(f"calibrations/{number}/matrix"), array(f"calibrations/{number}/intercepts"))
-        for number, name in enumerate(header["calibrations"])
-    }
-    if header["combiner"] not in COMBINERS or not members:
+def _ensemble(header: Json, archive: zipfile.ZipFile, private: zipfile.ZipFile, path: Path) -> Ensemble:
+    tasks = list(map(task_from_json, header["tasks"]))
+    variants = [members.variant_from_json(entry, path) for entry in header["variants"]]
+    indexes = [members.index_from_json(entry, private) for entry in header["indexes"]]
+    weighted = []
+    for entry in header["members"]:
+        member: Member
+        if "features" in entry:
+            member = members.linear_from_json(entry, tasks[entry["task"]], archive)
+        else:
+            variant = variants[entry["variant"]]
+            source = private if variant.member_type.holds_training_data else archive
+            member = members.exact_from_json(entry, variant, tasks[entry["task"]], indexes[entry["index"]], source)
+        weighted.append(WeightedMember(member, entry["weights"]))
+    calibrations: dict[str, Calibration | None] = dict.fromkeys(header["calibrations"])
+    for number, (name, has_arrays) in enumerate(header["calibrations"].items()):
+        if has_arrays:
+            calibrations[name] = Calibration(
+                *(read_array(archive, f"calibrations/{number}/{part}") for part in Calibration._fields)
+            )
+    if header["combiner"] not in ("sum", "vote") or not weighted:
         raise ValueError("the members cannot be combined")
-    steps = OutputSteps(header["combiner"], calibrations, [fields.rule_from_json(rule) for rule in header["decisions"]])
-    return Ensemble(tasks[0], members, steps), fields.info_from_json(header["about"])
+    return Ensemble(
+        tasks[0],
+        weighted,
+        OutputSteps(header["combiner"], calibrations, list(map(rule_from_json, header["decisions"]))),
+    )
 
 
-def _variant_to_json(variant: Variant) -> Json:
-    built_in = type(variant) is type(BUILT_IN.get(variant.name))
-    return {"name": variant.name, "built_in": built_in, "settings": variant.settings()}
+def _training_data_path(model: Path) -> Path:
+    """The usual name, unless another model in the folder has taken it."""
+    usual = model.with_name(TRAINING_DATA_FILE)
+    with suppress(InputError), open_archive(model) as (_, header):
+        if header["training_data"] == {"file": usual.name, "sha256": _digest(usual)}:
+            return usual
+    return model.with_name(f"{model.name}.{TRAINING_DATA_FILE}") if usual.exists() else usual
 
 
-def _variant_from_json(stored: Json, path: Path) -> Variant:
-    name = stored["name"]
-    if stored["built_in"] and name not in BUILT_IN:
-        raise InputError(f"{path} has a member of the variant {name!r}, which this gramtune lacks. Upgrade gramtune.")
-    if not stored["built_in"] and name not in REGISTERED:
+def _checked_training_data(model: Path, expected: Json) -> Path:
+    path = model.resolve().with_name(expected["file"])
+    if not path.is_file() or _digest(path) != expected["sha256"]:
+        problem = "belongs to another model, or is damaged" if path.is_file() else "is missing"
         raise InputError(
-            f"{path} is a model of your own variant {name!r}, which is not built in. Load it from Python, after the "
-            "`gramtune.register_variant` call that defines it."
+            f"{model} needs its training data, and {path} {problem}. Copy that file along with the model, or use "
+            "`gramtune export`, which makes a model that needs none."
         )
-    return (BUILT_IN if stored["built_in"] else REGISTERED)[name].with_settings(stored["settings"])
+    return path
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _place_in(items: list[_Item], item: _Item) -> int:

@@ -1,17 +1,59 @@
-"""Reading format version 1, by restating its header in the present format. Its arrays are the same as today's."""
+"""Reading the formats of earlier releases, by restating their headers in the present one. The arrays are the same."""
 
 from collections import Counter
+from pathlib import Path
 
-from gramtune.model.file.fields import Json
-from gramtune.variants.registry import RESERVED_NAMES
+from gramtune.errors import InputError
+from gramtune.model.file.container import Json
+
+SIGNATURE, FORMAT_VERSION = "gramtune-model", 3
+_NEWEST = {SIGNATURE: FORMAT_VERSION, "gramtune-export": 1}
+_BUILT_IN_AT_VERSION_1 = (
+    "ridge", "ridge-factored", "ridge-per-text", "svm", "svm-independent", "svm-hierarchical", "word-logistic",
+    "word-forest", "word-svm",
+)  # fmt: skip
 
 
-def upgrade_header(old: Json) -> Json:
+def upgraded(header: Json, path: Path) -> Json:
+    version, newest = header["format_version"], _NEWEST[header["format"]]
+    if version > newest:
+        raise InputError(
+            f"{path} has format version {version}, and this gramtune reads up to {newest}. Upgrade gramtune."
+        )
+    if header["format"] != SIGNATURE:
+        return _from_export(header)
+    if version == 1:
+        header = _from_version_1(header)
+    return _from_version_2(header) if version <= 2 else header
+
+
+def _from_export(old: Json) -> Json:
+    """An export was a format of its own, with one linear member."""
+    member = {key: old[key] for key in ("targets", "features", "dense")}
+    member |= {"task": 0, "weights": dict.fromkeys(old["targets"], 1.0), "folder": ""}
+    return old | {
+        "tasks": [old["task"]],
+        "variants": [],
+        "indexes": [],
+        "members": [member],
+        "combiner": "sum",
+        "calibrations": dict.fromkeys(old["targets"], False),
+        "training_data": None,
+    }
+
+
+def _from_version_2(old: Json) -> Json:
+    """Version 2 held its training data itself."""
+    members = [member | {"folder": f"members/{number}/"} for number, member in enumerate(old["members"])]
+    return old | {"members": members, "calibrations": dict.fromkeys(old["calibrations"], True), "training_data": None}
+
+
+def _from_version_1(old: Json) -> Json:
     """Version 1 had one variant, one set of texts and equal weights, and no calibration."""
     task, about = _task(old["task"]), old["about"]
-    # The stop words were part of the task. A name that became built in later was always a user's own variant.
+    # The stop words were part of the task.
     settings = {"stop_words": old["task"]["stop_words"]} if "stop_words" in old["task"] else {}
-    variant = {"name": old["variant"], "built_in": old["variant"] in RESERVED_NAMES, "settings": settings}
+    variant = {"name": old["variant"], "built_in": old["variant"] in _BUILT_IN_AT_VERSION_1, "settings": settings}
     team_sizes = Counter(tuple(member["targets"]) for member in old["members"])
     members = [
         {key: member[key] for key in ("targets", "suffix", "params", "converged", "arrays")}
@@ -29,7 +71,7 @@ def upgrade_header(old: Json) -> Json:
         "calibrations": [],
         "decisions": [],
         "about": {key: about[key] for key in ("name", "metric", "synthetic", "layout", "gramtune")}
-        | {"columns": columns | {"targets": task["targets"]}},
+        | {"columns": columns | {"targets": task["targets"], "whitespace": "keep"}},
     }
 
 

@@ -10,6 +10,7 @@ from gramtune.ngrams.config import FeatureConfig, Orders, Stream
 from gramtune.ngrams.counting.columns import ColumnStore
 from gramtune.ngrams.counting.symbols import Symbols
 from gramtune.ngrams.counting.trie import Block, Trie, grow
+from gramtune.ngrams.tfidf import smooth_idf, term_frequency
 
 
 class Counts:
@@ -53,20 +54,6 @@ class Counts:
     def tf_table(self, sublinear: bool) -> Array:
         """The term frequency of every count that occurs."""
         return term_frequency(np.arange(self._highest_count + 1), sublinear)
-
-
-def smooth_idf(frequencies: Array, texts: int) -> Array:
-    return np.where(frequencies > 0, np.log((1 + texts) / (1 + frequencies)) + 1, 0.0)
-
-
-def term_frequency(counts: Array, sublinear: bool) -> Array:
-    return 1 + np.log(np.maximum(counts, 1)) if sublinear else counts.astype(np.float64)
-
-
-def inverse_norms(squared_norms: Array) -> Array:
-    """What scales each row to unit length; 0 for a row with no features."""
-    scales: Array = np.divide(1, np.sqrt(squared_norms), out=np.zeros(len(squared_norms)), where=squared_norms > 0)
-    return scales
 
 
 @compiled

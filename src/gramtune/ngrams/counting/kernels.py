@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dsyrk
+from scipy.sparse import csr_array
 
 from gramtune.arrays import Array, compiled
 from gramtune.ngrams.config import FeatureConfig, Stream
-from gramtune.ngrams.counting.counts import Counts, inverse_norms
+from gramtune.ngrams.counting.counts import Counts
 from gramtune.ngrams.counting.trie import Block
+from gramtune.ngrams.tfidf import inverse_norms
 
 _MOST_GRAM_TEXTS = 5000  # 100 MB a matrix, and about twenty are held
 _MOST_TERMS_AT_ONCE = 16
@@ -36,10 +38,6 @@ class Kernel(NamedTuple):
 
     scales: Array
     terms: tuple[_Product, ...]
-
-    def multiply(self, vectors: Array) -> Array:
-        """K times each row of `vectors`, both (vectors, texts)."""
-        return multiply_each([self] * len(vectors), vectors)
 
 
 def multiply_each(kernels: Sequence[Kernel], vectors: Array) -> Array:
@@ -138,7 +136,8 @@ def _add_block(gram: Array, counts: Counts, block: Block, tf: Array, idf: Array)
         columns, scales = columns[frequent], scales[frequent]
         for start in range(0, len(columns), _DENSE_COLUMNS_AT_ONCE):
             chunk = slice(start, start + _DENSE_COLUMNS_AT_ONCE)
-            dense = _densify(counts.texts, *_extract(*matrix, columns[chunk], scales[chunk]))
+            starts, rows, values = _extract(*matrix, columns[chunk], scales[chunk])
+            dense = csr_array((values, rows, starts), (len(starts) - 1, counts.texts)).toarray()
             square = dsyrk(1.0, dense.T, beta=1.0, c=square, overwrite_c=True)
         _add_triangle(gram, square.T)
 
@@ -156,15 +155,6 @@ def _extract(
             entry = starts[column] + to - new_starts[at]
             new_rows[to], values[to] = rows[entry], tf[counts[entry]] * scales[at]
     return new_starts, new_rows, values
-
-
-@compiled
-def _densify(texts: int, starts: Array, rows: Array, values: Array) -> Array:
-    dense = np.zeros((len(starts) - 1, texts))
-    for column in range(len(dense)):
-        for entry in range(starts[column], starts[column + 1]):
-            dense[column, rows[entry]] = values[entry]
-    return dense
 
 
 @compiled

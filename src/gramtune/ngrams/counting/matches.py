@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array, compiled
-from gramtune.ngrams.config import FeatureConfig, Stream
-from gramtune.ngrams.counting.counts import Counts, inverse_norms, smooth_idf, term_frequency
+from gramtune.ngrams.config import FeatureConfig, Ngram, Stream
+from gramtune.ngrams.counting.counts import Counts
 from gramtune.ngrams.counting.naive_bayes import NaiveBayes
 from gramtune.ngrams.counting.prefetch import prefetch
 from gramtune.ngrams.counting.symbols import Symbols
+from gramtune.ngrams.tfidf import inverse_norms, smooth_idf, term_frequency
 
 _TEXTS_OF_A_COMMON_COLUMN = 128
 _ENTRIES_AHEAD = 32
@@ -64,11 +65,6 @@ class ColumnWeights:
         return idf, weights
 
 
-class Ngram(NamedTuple):
-    kind: str
-    text: str
-
-
 class _StreamMatches(NamedTuple):
     rows: Array
     nodes: Array
@@ -87,33 +83,33 @@ class Matches:
             rows, nodes, orders, repeats = trie.find(Symbols(texts, stream, like=trie.symbols))
             self._by_stream[stream] = _StreamMatches(rows, nodes, orders, repeats, trie.column[nodes])
 
-    def outputs(self, source: ColumnWeights) -> Array:
+    def outputs(self, weighting: ColumnWeights) -> Array:
         """(texts, outputs) the model's value for each text."""
-        totals, squared_norms = np.zeros((self._texts, source.model.coefficients.shape[1])), np.zeros(self._texts)
-        for matches, tfidf, weights, places in self._weighted(source).values():
+        totals, squared_norms = np.zeros((self._texts, weighting.model.coefficients.shape[1])), np.zeros(self._texts)
+        for matches, tfidf, weights, places in self._weighted(weighting).values():
             _accumulate(matches.rows, tfidf, weights, places, totals, squared_norms)
         return totals * inverse_norms(squared_norms)[:, None]
 
-    def contributions(self, source: ColumnWeights) -> tuple[list[Ngram], Array]:
+    def contributions(self, weighting: ColumnWeights) -> tuple[list[Ngram], Array]:
         """The n-grams of the only text, and the (n-grams, outputs) terms that add up to `outputs`."""
-        ngrams, terms, squared_norm = [], [np.zeros((0, source.model.coefficients.shape[1]))], np.zeros(1)
-        for stream, (matches, tfidf, weights, places) in self._weighted(source).items():
+        ngrams, terms, squared_norm = [], [np.zeros((0, weighting.model.coefficients.shape[1]))], np.zeros(1)
+        for stream, (matches, tfidf, weights, places) in self._weighted(weighting).items():
             seen = tfidf > 0
             ngrams += spell(self._counts, stream, matches.nodes[seen], matches.orders[seen])
             terms.append(tfidf[seen, None] * weights[places[seen]])
             squared_norm += tfidf @ tfidf
         return ngrams, np.concatenate(terms) * inverse_norms(squared_norm)
 
-    def _weighted(self, source: ColumnWeights) -> dict[Stream, tuple[_StreamMatches, Array, Array, Array]]:
+    def _weighted(self, weighting: ColumnWeights) -> dict[Stream, tuple[_StreamMatches, Array, Array, Array]]:
         """For each stream: its matches, their tf-idf, the weights of their columns, and each one's place there."""
-        result, config = {}, source.model.config
+        result, config = {}, weighting.model.config
         for stream, order in config.orders.items():
             wanted = self._by_stream[stream].orders <= order
             matches = _StreamMatches(*(array[wanted] for array in self._by_stream[stream]))
             used = np.zeros(self._counts.columns, bool)
             used[matches.columns] = True
             places = (np.cumsum(used, dtype=np.int32) - 1)[matches.columns]
-            idf, weights = source.of(np.flatnonzero(used))
+            idf, weights = weighting.of(np.flatnonzero(used))
             tfidf = term_frequency(matches.counts, config.sublinear_tf) * idf[places]
             result[stream] = (matches, tfidf, weights, places)
         return result
@@ -144,10 +140,10 @@ def common_weights(counts: Counts, model: DualModel, top_n: int) -> tuple[list[N
     shared = np.flatnonzero((counts.copies(model.config) > 0) & (np.diff(counts.starts) > 1))
     extremes = [np.zeros(0, np.int64)]
     for columns in np.array_split(shared, 1 + len(shared) * model.coefficients.shape[1] // 10**7):
-        extremes.append(columns[_extreme_rows(column_weights(counts, model, columns)[1], top_n)])
+        extremes.append(columns[extreme_rows(column_weights(counts, model, columns)[1], top_n)])
     columns = np.concatenate(extremes)
     weights = column_weights(counts, model, columns)[1]
-    strongest = _extreme_rows(weights, top_n)
+    strongest = extreme_rows(weights, top_n)
 
     unnamed = np.zeros(counts.columns, bool)
     unnamed[columns[strongest]] = True
@@ -170,7 +166,7 @@ def spell(counts: Counts, stream: Stream, nodes: Array, orders: Array) -> list[N
     return [Ngram(kind, trie.symbols.spell(position, order)) for position, order in places]
 
 
-def _extreme_rows(weights: Array, top_n: int) -> Array:
+def extreme_rows(weights: Array, top_n: int) -> Array:
     if len(weights) <= 2 * top_n:
         return np.arange(len(weights))
     ranked = np.argpartition(np.ascontiguousarray(weights.T), (top_n, -top_n), axis=1)

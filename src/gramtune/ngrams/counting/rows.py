@@ -6,7 +6,8 @@ import numpy as np
 
 from gramtune.arrays import Array, compiled
 from gramtune.ngrams.config import FeatureConfig
-from gramtune.ngrams.counting.counts import Counts, inverse_norms
+from gramtune.ngrams.counting.counts import Counts
+from gramtune.ngrams.tfidf import inverse_norms
 
 
 class Rows(NamedTuple):

@@ -97,7 +97,7 @@ def _split(
     new_sizes, last_symbol = np.empty_like(positions), np.empty_like(positions)
     first_position = np.empty_like(positions)
     child_counts = np.zeros_like(sizes)
-    nodes = kept = stop = 0
+    nodes = kept = stop = np.int64(0)  # For a plain 0, numba would compile `_sort` twice more.
     for group in range(len(sizes)):
         start, stop = stop, stop + sizes[group]
         if sizes[group] == 1:
@@ -130,7 +130,7 @@ def _split(
 
 
 @compiled
-def _sort(values: Array, start: int, stop: int) -> None:
+def _sort(values: Array, start: np.int64, stop: np.int64) -> None:
     """Shell sort. Most ranges hold two or three values, where numba's own sort spends its time allocating."""
     gap = 1
     while 3 * gap < stop - start:
@@ -163,7 +163,7 @@ def _find(
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     keys = np.empty(len(values) * max_order, np.int64)
     rows, counts = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
-    size = 0
+    size = np.int64(0)
     for row in range(len(starts) - 1):
         first = stop = size
         for at in range(starts[row], starts[row + 1]):

@@ -1,10 +1,8 @@
 """Counts and linear outputs over a fixed vocabulary, with no Python string for any n-gram or token."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import chain, islice
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -72,11 +70,11 @@ class NgramLookup:
         from scipy.sparse import csr_array, vstack
 
         blocks = [csr_array((0, self.columns), dtype=np.int64)]
-        for _, batch in _batches(texts):
-            counts, columns, starts = self._count(batch)
+        for batch in _batches(texts):
+            counts, columns, starts = self._count(texts[batch])
             # scikit-learn's liblinear models refuse 64-bit indices.
             arrays = counts.astype(np.int64), columns.astype(np.int32), starts.astype(np.int32)
-            blocks.append(csr_array(arrays, shape=(len(batch), self.columns)))
+            blocks.append(csr_array(arrays, shape=(len(starts) - 1, self.columns)))
         matrix = vstack(blocks, format="csr")
         matrix.sort_indices()
         return matrix
@@ -89,7 +87,7 @@ class NgramLookup:
         A text's result depends neither on the other texts nor on `threads`.
 
         Args:
-            idf: (columns,) float64.
+            idf: (columns,) float64. The kernel checks no bounds, so both shapes must be right.
             weights: (columns, outputs) float32 in C order. Any other kind of array, here or for `idf`, is converted
                 at each call, which takes far longer than one short text does.
             sublinear_tf: use 1 + log(count) instead of the count.
@@ -98,24 +96,23 @@ class NgramLookup:
         """
         _check_choice("norm", norm, _POWERS)
         idf, weights = _read_only(idf, np.float64), _read_only(weights, np.float32)
-        if idf.shape != (self.columns,) or weights.ndim != 2 or len(weights) != self.columns:
-            raise InputError(
-                f"idf and weights have the shapes {idf.shape} and {weights.shape}. "
-                f"Give ({self.columns},) and ({self.columns}, outputs)."
-            )
-        if threads < 1:
-            raise InputError(f"threads is {threads}. Give 1 or more.")
         outputs = np.zeros((len(texts), weights.shape[1]))
 
-        def fill(first: int, batch: list[str]) -> None:
-            rows = self._count(batch)
+        def fill(batch: slice) -> None:
+            rows = self._count(texts[batch])
             values = np.empty(len(rows.counts))
-            _multiply(*rows, idf, weights, bool(sublinear_tf), _POWERS[norm], values, outputs[first:])
+            _multiply(*rows, idf, weights, bool(sublinear_tf), _POWERS[norm], values, outputs[batch])
 
-        _for_each(fill, _batches(texts), threads)
+        batches = list(_batches(texts))
+        if threads == 1 or len(batches) < 2:
+            for batch in batches:
+                fill(batch)
+        else:
+            with ThreadPoolExecutor(threads) as pool:  # After an error or Ctrl-C, `map` cancels the waiting batches.
+                list(pool.map(fill, batches))
         return outputs
 
-    def _count(self, texts: list[str]) -> RowCounts:
+    def _count(self, texts: Sequence[str]) -> RowCounts:
         points = code_points(texts)
         characters = words = Packed(np.empty(0, np.uint32), np.zeros(len(texts) + 1, np.int64))
         if self.words:
@@ -128,6 +125,7 @@ class NgramLookup:
 
 
 def _check_choice(name: str, value: str, choices: Iterable[str]) -> None:
+    """These values come from a model's file."""
     if value not in choices:
         raise InputError(f"{name} cannot be {value!r}. {suggestion(str(value), choices)}")
 
@@ -139,36 +137,16 @@ def _read_only(array: Array, dtype: type[np.floating[Any]]) -> Array:
     return view
 
 
-def _batches(texts: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
-    """Runs of texts with about `_BATCH_CHARACTERS` characters in all, each with the index of its first text."""
-    if isinstance(texts, str):
-        raise InputError("Give a list of texts, not one string.")
-    first, size, batch = 0, 0, []
-    for text in texts:
-        batch.append(text)
+def _batches(texts: Sequence[str]) -> Iterator[slice]:
+    """Runs of texts with about `_BATCH_CHARACTERS` characters in all."""
+    first = size = 0
+    for stop, text in enumerate(texts, 1):
         size += len(text) + 1
         if size >= _BATCH_CHARACTERS:
-            yield first, batch
-            first, size, batch = first + len(batch), 0, []
-    if batch:
-        yield first, batch
-
-
-def _for_each(work: Callable[[int, list[str]], None], batches: Iterator[tuple[int, list[str]]], threads: int) -> None:
-    head = list(islice(batches, 2))
-    if threads == 1 or len(head) < 2:
-        for batch in chain(head, batches):
-            work(*batch)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        # A short queue keeps memory flat, and leaves little to wait for after an error or Ctrl-C.
-        pending: deque[Future[None]] = deque()
-        for batch in chain(head, batches):
-            pending.append(pool.submit(work, *batch))
-            if len(pending) > 4 * threads:
-                pending.popleft().result()
-        for future in pending:
-            future.result()
+            yield slice(first, stop)
+            first, size = stop, 0
+    if size:
+        yield slice(first, None)
 
 
 @compiled_in_order
@@ -183,7 +161,7 @@ def _multiply(
     values: Array,
     outputs: Array,
 ) -> None:
-    """Add the normalised tf-idf rows times `weights` to the first rows of `outputs`; `values` is scratch space."""
+    """Add the normalised tf-idf rows times `weights` to `outputs`; `values` is scratch space."""
     width = weights.shape[1]
     for text in range(len(starts) - 1):
         begin, end = np.uint64(starts[text]), np.uint64(starts[text + 1])

@@ -21,15 +21,13 @@ def stock_vectorizer(lookup: NgramLookup, collapse_whitespace: bool = False) -> 
     if not lookup.columns:
         raise InputError("scikit-learn cannot count an empty vocabulary. Keep at least one n-gram.")
     parts = []
-    if lookup.characters and collapse_whitespace:  # analyzer="char" collapses white space itself.
-        orders = [len(ngram) for ngram in lookup.characters]
-        counter = _counter(list(lookup.characters), orders, None, lookup.lowercase == "all", [])
-        parts.append(("characters", counter.set_params(analyzer="char")))
-    elif lookup.characters:
-        # analyzer="char" would squeeze runs of white space, so each character is a token instead.
-        spaced = [" ".join(ngram) for ngram in lookup.characters]
-        orders = [len(ngram) for ngram in lookup.characters]
-        parts.append(("characters", _counter(spaced, orders, "(?s).", lookup.lowercase == "all", [])))
+    if lookup.characters:
+        orders, lowercase = [len(ngram) for ngram in lookup.characters], lookup.lowercase == "all"
+        if collapse_whitespace:
+            counter = _counter(list(lookup.characters), orders, None, lowercase, []).set_params(analyzer="char")
+        else:  # analyzer="char" collapses white space itself, so each character is a token instead.
+            counter = _counter([" ".join(ngram) for ngram in lookup.characters], orders, "(?s).", lowercase, [])
+        parts.append(("characters", counter))
     if lookup.words:
         pattern, lowercase = _token_pattern(lookup.tokens), lookup.lowercase != "none"
         # scikit-learn warns of stop words that no token can equal. They remove nothing, so they can go.

@@ -8,9 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.ngrams.config import FeatureConfig
-from gramtune.ngrams.counting.counts import Counts
-from gramtune.ngrams.counting.matches import Ngram, spell
+from gramtune.ngrams.config import FeatureConfig, Ngram
 from gramtune.ngrams.fixed.lexicon import Tokens
 from gramtune.ngrams.fixed.lookup import Lowercase, NgramLookup, Norm
 from gramtune.ngrams.words import Matrix, count_words
@@ -63,7 +61,8 @@ class Vocabulary:
 
     def take(self, columns: Array) -> "Vocabulary":
         """`columns` must ascend."""
-        ngrams, count = [self.ngram(column).text for column in columns.tolist()], (columns < len(self.characters)).sum()
+        ngrams = [self.ngram(column).text for column in columns.tolist()]
+        count = (columns < len(self.characters)).sum()
         return replace(self, characters=ngrams[:count], words=ngrams[count:])
 
     def term_frequencies(self, texts: Sequence[str]) -> Matrix:
@@ -77,6 +76,9 @@ def _common_ngrams(
     texts: Sequence[str], config: FeatureConfig, min_texts: int, most: int
 ) -> tuple[list[str], list[str]]:
     """The character and the word n-grams. Only those that are kept ever become strings."""
+    from gramtune.ngrams.counting.counts import Counts  # Predicting needs neither, and starts sooner without them.
+    from gramtune.ngrams.counting.matches import spell
+
     counts = Counts(texts, config.orders)
     column_frequencies = np.diff(counts.starts)
     by_stream = [column_frequencies[trie.column[1:]] for trie in counts.tries.values()]

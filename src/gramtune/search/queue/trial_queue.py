@@ -19,9 +19,9 @@ from typing import Any, TypeVar
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy import Connection
 
-from gramtune.console import notice, warn
-from gramtune.errors import GramtuneError, InputError
-from gramtune.search.attempt import Attempt
+from gramtune.console import notice
+from gramtune.errors import GramtuneError, InputError, warn
+from gramtune.search.attempt import Attempt, running_means
 from gramtune.search.queue.enqueueing import in_space
 from gramtune.search.sampling import distributions
 from gramtune.search.storage import queries
@@ -40,30 +40,28 @@ class TrialQueue:
     """One worker's view of slots 0..`budget` − 1, brought up to date at the start of every transaction."""
 
     def __init__(self, database: Database, study: StoredStudy, budget: int, strategy: Strategy | None = None) -> None:
-        self.study, self.budget, self.history = study, budget, StudyTrials(study)
+        self.study, self.budget, self.trials = study, budget, StudyTrials(study)
         self.worker = f"{socket.gethostname()}:{os.getpid()}"
         self._database, self._distributions = database, distributions(study.space)
-        self._first_unended, self._stored_budget = 0, study.budget
+        self._first_unended = 0
         database.read(self._refresh)
-        self.planner = TrialPlanner(strategy or Strategy(), self.history)
+        self.planner = TrialPlanner(strategy or Strategy(), self.trials)
 
     @property
     def done(self) -> bool:
-        return self._first_unended >= self.budget and not self.history.enqueued
+        return self._first_unended >= self.budget and not self.trials.enqueued
 
     @property
     def has_work(self) -> bool:
-        return bool(self.history.enqueued) or any(True for _ in self._free())
+        return bool(self.trials.enqueued) or next(self._free(), None) is not None
 
     def unended(self) -> Iterator[int]:
         """Lowest first, so that an interrupted study is a fair sample of the space, unless it is raced."""
-        return (slot for slot in range(self._first_unended, self.budget) if slot not in self.history.ended)
+        return (slot for slot in range(self._first_unended, self.budget) if slot not in self.trials.ended)
 
     @property
     def has_waiting_trials(self) -> bool:
-        return bool(self.history.enqueued) or any(
-            self._is_free(slot) for slot in self.history.open if slot < self.budget
-        )
+        return bool(self.trials.enqueued or self._handed_back())
 
     def unclaimed_attempts(self, most: int) -> list[Attempt]:
         """Attempts at the first free slots, for trials that cost less than claiming their slots would."""
@@ -71,23 +69,22 @@ class TrialQueue:
 
     def claim(self) -> Attempt | None:
         """The parameters are drawn under the lock, so a sampler knows of every trial that any worker is running."""
-        preferred, hopeless = self.planner.in_order(slot for slot in self.unended() if slot not in self.history.open)
-        if hopeless and not self.history.enqueued:
+        preferred, hopeless = self.planner.in_order(slot for slot in self.unended() if slot not in self.trials.open)
+        if hopeless and not self.trials.enqueued:
             self.record(hopeless)
             return None
 
         def work(connection: Connection) -> Attempt | None:
-            if self.history.enqueued:
-                return self._claim_enqueued(connection, self.history.enqueued[0])
-            handed_back = sorted(slot for slot in self.history.open if slot < self.budget)
-            in_order = chain(handed_back, preferred, self.unended())
+            if self.trials.enqueued:
+                return self._claim_enqueued(connection, self.trials.enqueued[0])
+            in_order = chain(self._handed_back(), preferred, self.unended())
             if (slot := next(filter(self._is_free, in_order), None)) is None:
                 return None
             attempt = self._attempt_at(slot)
-            if slot in self.history.open:
-                self._restart(self.history.open[slot].id)
+            if slot in self.trials.open:
+                self._restart(self.trials.open[slot].id)
             else:
-                running = attempt.as_running(self._distributions, self.history.stamp, self.worker)
+                running = self._as_running(attempt)
                 self._database.storage.record_heartbeat(*add_trials(connection, self.study.id, [running]))
             return attempt
 
@@ -102,16 +99,16 @@ class TrialQueue:
 
         def work(connection: Connection) -> None:
             unclaimed: dict[int, FrozenTrial] = {}
-            still_open = dict(self.history.open)
+            still_open = dict(self.trials.open)
             for attempt in attempts:
                 if trial := still_open.get(attempt.slot):
                     # An enqueued trial can take the slot of a cheap one that has not been stored yet.
-                    same_trial = self.history.params(trial) == attempt.params
+                    same_trial = self.trials.params(trial) == attempt.params
                     is_complete = attempt.state is TrialState.COMPLETE
                     if same_trial and (is_complete or self._is_mine(trial) or self._is_free(attempt.slot)):
                         self._finish(still_open.pop(attempt.slot).id, attempt)
-                elif attempt.slot not in self.history.ended and attempt.slot not in self.history.open:
-                    unclaimed.setdefault(attempt.slot, attempt.as_ended(self._distributions, self.history.stamp))
+                elif attempt.slot not in self.trials.ended and attempt.slot not in self.trials.open:
+                    unclaimed.setdefault(attempt.slot, self._as_trial(attempt, attempt.state, attempt.results))
             add_trials(connection, self.study.id, list(unclaimed.values()))
 
         self._write(work)
@@ -122,11 +119,11 @@ class TrialQueue:
 
         def work(connection: Connection) -> None:
             for attempt in alive:
-                if (trial := self.history.open.get(attempt.slot)) and self._is_mine(trial):
+                if (trial := self.trials.open.get(attempt.slot)) and self._is_mine(trial):
                     self._database.storage.record_heartbeat(trial.id)
                     if trial.attributes.get("fold_scores") != attempt.fold_scores:
                         self._annotate(trial.id, {"fold_scores": attempt.fold_scores})
-            running = {trial.id: trial for trial in self.history.open.values() if trial.state is TrialState.RUNNING}
+            running = {trial.id: trial for trial in self.trials.open.values() if trial.state is TrialState.RUNNING}
             # After an outage every heartbeat is old, so the other workers first get a grace period to reconnect.
             if running and time.monotonic() - self._database.steady_since > self._database.grace:
                 silences = queries.silences(connection, running)
@@ -139,18 +136,17 @@ class TrialQueue:
     def record_start(self, seconds: float) -> None:
         """Add to the time that the search has spent outside its trials, and note if it is raced."""
 
-        def work(connection: Connection) -> None:
-            for study in queries.studies(connection, only=self.study.id):
-                total = study.attributes.get("preparation_seconds", 0) + seconds
-                self._database.storage.set_study_user_attr(study.id, "preparation_seconds", round(total, 1))
-                if self.planner.races:
-                    self._database.storage.set_study_user_attr(study.id, "raced", True)
+        def work(_: Connection) -> None:
+            total = self.study.attributes.get("preparation_seconds", 0) + seconds
+            self._database.storage.set_study_user_attr(self.study.id, "preparation_seconds", round(total, 1))
+            if self.planner.races:
+                self._database.storage.set_study_user_attr(self.study.id, "raced", True)
 
         self._write(work)
 
     def crashed(self, slot: int) -> None:
         def work(_: Connection) -> None:
-            if (trial := self.history.open.get(slot)) and self._is_mine(trial):
+            if (trial := self.trials.open.get(slot)) and self._is_mine(trial):
                 self._count_crash(trial)
 
         self._write(work)
@@ -159,37 +155,35 @@ class TrialQueue:
         """Free every slot that this worker holds. This does not count as a crash of its trial."""
 
         def work(_: Connection) -> None:
-            for trial in filter(self._is_mine, self.history.open.values()):
+            for trial in filter(self._is_mine, self.trials.open.values()):
                 self._database.storage.set_trial_state_values(trial.id, TrialState.WAITING)
 
         self._write(work)
 
     def _attempt_at(self, slot: int) -> Attempt:
         """A slot that has been claimed before runs again with its stored parameters."""
-        if trial := self.history.open.get(slot):
-            return Attempt(slot, self.history.params(trial), trial.attributes.get("origin", "random"))
+        if trial := self.trials.open.get(slot):
+            return Attempt(slot, self.trials.params(trial), trial.attributes.get("origin", "random"))
         return self.planner.new_attempt(slot)
 
     def _claim_enqueued(self, connection: Connection, trial: StoredTrial) -> Attempt | None:
-        history, storage = self.history, self._database.storage
+        trials, storage = self.trials, self._database.storage
         try:
-            given = in_space(history.space, trial.enqueued_params or {})
+            given = in_space(trials.space, trial.enqueued_params or {})
         except InputError as error:
             warn(f"The enqueued trial number {trial.number} of {self.study.name!r} cannot run: {error}")
             self._annotate(trial.id, {"failure": str(error)})
             storage.set_trial_state_values(trial.id, TrialState.FAIL)
             return None
-        slot = next(
-            slot for slot in count(self._first_unended) if slot not in history.ended and slot not in history.open
-        )
-        if slot >= self._stored_budget:
+        slot = next(slot for slot in count(self._first_unended) if slot not in trials.ended and slot not in trials.open)
+        if slot >= self.study.budget:
             notice(f"The budget of {self.study.name} was spent, so it grows by one for an enqueued trial.")
             storage.set_study_user_attr(self.study.id, "budget", slot + 1)
         attempt = self.planner.enqueued_attempt(slot, given)
-        add_params(connection, {trial.id: attempt.as_running(self._distributions, self.history.stamp, self.worker)})
+        add_params(connection, {trial.id: self._as_running(attempt)})
         # The user may have enqueued it with the attributes of an older trial.
         cleared = {key: value for key, value in _FRESH_ATTRIBUTES.items() if key in trial.attributes}
-        self._annotate(trial.id, cleared | attempt.identity(history.stamp))
+        self._annotate(trial.id, cleared | attempt.identity(trials.stamp))
         self._restart(trial.id)
         return attempt
 
@@ -200,7 +194,7 @@ class TrialQueue:
 
     def _finish(self, trial_id: int, attempt: Attempt) -> None:
         self._annotate(trial_id, attempt.results | {"worker": self.worker})
-        for fold, mean in attempt.intermediate_values.items():
+        for fold, mean in self._intermediate_values(attempt).items():
             self._database.storage.set_trial_intermediate_value(trial_id, fold, mean)
         self._database.storage.set_trial_state_values(trial_id, attempt.state, attempt.values)
 
@@ -211,12 +205,38 @@ class TrialQueue:
         self._annotate(trial.id, {"crashes": crashes} | reason)
         self._database.storage.set_trial_state_values(trial.id, TrialState.FAIL if gives_up else TrialState.WAITING)
 
+    def _as_running(self, attempt: Attempt) -> FrozenTrial:
+        return self._as_trial(attempt, TrialState.RUNNING, {"worker": self.worker})
+
+    def _as_trial(self, attempt: Attempt, state: TrialState, attributes: dict[str, Any]) -> FrozenTrial:
+        return FrozenTrial(
+            number=-1,
+            trial_id=-1,
+            state=state,
+            value=None,
+            values=attempt.values,
+            datetime_start=attempt.started,
+            datetime_complete=attempt.ended,
+            params={name: attempt.params[name] for name in self._distributions},
+            distributions=self._distributions,
+            user_attrs=attempt.identity(self.trials.stamp) | attributes,
+            system_attrs={},
+            intermediate_values=self._intermediate_values(attempt),
+        )
+
+    def _intermediate_values(self, attempt: Attempt) -> dict[int, float]:
+        """They are stored only where a pruner or a race judges the trials."""
+        return running_means(attempt.fold_scores) if self.planner.can_prune else {}
+
+    def _handed_back(self) -> list[int]:
+        return sorted(slot for slot in self.trials.open if slot < self.budget and self._is_free(slot))
+
     def _free(self) -> Iterator[int]:
         return filter(self._is_free, self.unended())
 
     def _is_free(self, slot: int) -> bool:
-        trial = self.history.open.get(slot)
-        return trial.state is TrialState.WAITING if trial else slot not in self.history.ended
+        trial = self.trials.open.get(slot)
+        return trial.state is TrialState.WAITING if trial else slot not in self.trials.ended
 
     def _is_mine(self, trial: StoredTrial) -> bool:
         return trial.state is TrialState.RUNNING and trial.attributes.get("worker") == self.worker
@@ -236,9 +256,9 @@ class TrialQueue:
         stored = queries.studies(connection, only=self.study.id)
         if [study.attributes.get("created") for study in stored] != [self.study.attributes["created"]]:
             raise GramtuneError(f"The study {self.study.name!r} was deleted while this worker ran.")
-        self._stored_budget = stored[0].budget
-        for slot, trial in self.history.refresh(connection).open.items():
+        (self.study,) = stored
+        for slot, trial in self.trials.refresh(connection).open.items():
             if trial.attributes.get("origin") == ENQUEUED:  # It must run, even if its slot is beyond this worker's.
                 self.budget = max(self.budget, slot + 1)
-        while self._first_unended in self.history.ended:
+        while self._first_unended in self.trials.ended:
             self._first_unended += 1

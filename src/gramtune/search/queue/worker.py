@@ -1,23 +1,25 @@
-"""The search: work on a job's slots until this worker or others have ended them all."""
+"""The search: work on a variant's slots until this worker or others have ended them all."""
 
 import math
 import shutil
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
+from typing import Any
 
+from filelock import FileLock, Timeout
 from threadpoolctl import threadpool_limits
 
 from gramtune.console import ProgressBar, figure
-from gramtune.errors import GramtuneError, is_machine_fault
+from gramtune.errors import GramtuneError, OutOfTime, is_machine_fault
 from gramtune.processes import POLL_SECONDS, Event, Pool, describe
 from gramtune.search.attempt import Attempt
 from gramtune.search.definition import digest
 from gramtune.search.queue.enqueueing import enqueue_once
-from gramtune.search.queue.limits import Limits
-from gramtune.search.queue.preparation import prepare_folds
 from gramtune.search.queue.trial_queue import TrialQueue
 from gramtune.search.storage.catalogue import warn_of_foreign_trials
 from gramtune.search.storage.database import Database
@@ -33,6 +35,21 @@ _CHEAP_TRIALS_PER_BATCH = 128
 _SECONDS_PER_BATCH = 1
 _FAILURES_THAT_STOP_A_STUDY = 5
 _SECONDS_TO_HAND_BACK = 2
+_MOST_RETRIES_OF_A_FOLD = 3
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one worker may use. `slots` caps the stored budget, and `deadline` is a value of `time.monotonic`."""
+
+    workers: int
+    cache: Path
+    slots: int | None = None
+    deadline: float = math.inf
+
+    def check_time(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise OutOfTime("Stopped by the timeout before the budget was spent.")
 
 
 def run_search(
@@ -55,17 +72,67 @@ def run_search(
         with threadpool_limits(1):
             started = time.monotonic()
             evaluator.plan([params for queue in queues.values() for params in queue.planner.upcoming(queue.unended())])
-            seconds = time.monotonic() - started + (prepare_folds(evaluator, limits) if evaluator.cheap else 0)
-            for number, queue in enumerate(queues.values()):
-                queue.record_start(0 if number else seconds)  # The studies share one preparation.
+            seconds = time.monotonic() - started
+            if evaluator.cheap:
+                seconds += _prepare_folds(evaluator, limits)
+            for queue in queues.values():
+                queue.record_start(seconds)
+                seconds = 0  # The studies share one preparation.
             with Pool[Attempt](evaluator, limits.workers) as pool:
                 for target, queue in queues.items():
                     WorkerLoop(database, evaluator, target, queue, pool, limits).work()
     shutil.rmtree(folder, ignore_errors=True)
     for queue in queues.values():
-        warn_of_foreign_trials(queue.history)
-        if not queue.history.finished:
-            raise _none_finished_error(queue.history)
+        warn_of_foreign_trials(queue.trials)
+        if not queue.trials.finished:
+            raise _none_finished_error(queue.trials)
+
+
+def _prepare_folds(evaluator: TrialEvaluator[Any], limits: Limits) -> float:
+    """Prepare the folds for cheap trials, divided among this worker's processes and all workers that share its cache.
+
+    Returns the seconds that it took, summed over the processes.
+    """
+    progress = dict.fromkeys(range(evaluator.cv.data.fold_count), 0.0)
+    queue = deque((fold, 0) for fold in progress)
+    seconds = 0.0
+    with Pool[tuple[int, int]](evaluator, limits.workers) as pool, ProgressBar("Preparing folds", len(progress)) as bar:
+        while queue or pool.tickets:
+            limits.check_time()
+            while queue and pool.has_room:
+                fold, tries = ticket = queue.popleft()
+                pool.submit(ticket, _prepare_fold, fold, tries)
+            busy, started = len(pool.tickets), time.monotonic()
+            for (fold, tries), event, share in pool.events(POLL_SECONDS):
+                if event is Event.YIELDED:
+                    progress[fold] = min(progress[fold] + share, 1)
+                elif event is not Event.RETURNED and tries < _MOST_RETRIES_OF_A_FOLD:
+                    # A fold that keeps failing is left unprepared, so that its trials record the error.
+                    queue.append((fold, tries + 1))
+            seconds += busy * (time.monotonic() - started)
+            bar.update(sum(progress.values()))
+    return seconds
+
+
+def _prepare_fold(evaluator: TrialEvaluator[Any], fold: int, tries: int) -> Iterator[float]:
+    """Prepare a fold under its lock, so that two workers do not both do it.
+
+    The first try gives up at once if the lock is taken, and later tries wait longer each time. The last one assumes
+    that the lock's holder is frozen, and goes ahead without the lock.
+    """
+    assert evaluator.folder
+    lock = FileLock(evaluator.folder / f"{fold}.lock")
+    try:
+        lock.acquire(timeout=10 * tries)
+    except Timeout:
+        if tries < _MOST_RETRIES_OF_A_FOLD:
+            raise
+    except OSError:  # What this process computed could not be stored either, so the parent will do the work.
+        return
+    try:
+        yield from evaluator.prepare(fold)
+    finally:
+        lock.release()
 
 
 @dataclass
@@ -73,7 +140,7 @@ class WorkerLoop:
     """Claims, scores and records the trials of one Optuna study until all its slots have ended."""
 
     database: Database
-    evaluator: TrialEvaluator
+    evaluator: TrialEvaluator[Any]
     target: TuningTarget
     queue: TrialQueue
     pool: Pool[Attempt]
@@ -83,10 +150,10 @@ class WorkerLoop:
     _has_new_scores: bool = False
 
     def work(self) -> None:
-        queue, history = self.queue, self.queue.history
-        failed_before = len(history.failed)
+        queue, trials = self.queue, self.queue.trials
+        failed_before = len(trials.failed)
         try:
-            with ProgressBar(queue.study.name, queue.budget, min(len(history.ended), queue.budget)) as bar:
+            with ProgressBar(queue.study.name, queue.budget, min(len(trials.ended), queue.budget)) as bar:
                 while not queue.done:
                     self.limits.check_time()
                     self._heartbeat_if_due()
@@ -95,10 +162,10 @@ class WorkerLoop:
                     else:
                         self._score_in_pool()
                     self._record()
-                    all_failed = len(history.failed) == len(history.ended)
-                    if all_failed and len(history.failed) - failed_before >= _FAILURES_THAT_STOP_A_STUDY:
-                        raise _none_finished_error(history)
-                    bar.update(min(len(history.ended), queue.budget), self._status())
+                    all_failed = len(trials.failed) == len(trials.ended)
+                    if all_failed and len(trials.failed) - failed_before >= _FAILURES_THAT_STOP_A_STUDY:
+                        raise _none_finished_error(trials)
+                    bar.update(min(len(trials.ended), queue.budget), self._status())
         except BaseException:
             self.database.patience = _SECONDS_TO_HAND_BACK
             with suppress(Exception):  # A pruner that has just raised may well do so again.
@@ -110,33 +177,34 @@ class WorkerLoop:
         finally:
             self.pool.abandon()
 
-    @property
-    def _fold_count(self) -> int:
-        return self.evaluator.cv.data.fold_count
-
     def _status(self) -> str:
-        history, budget = self.queue.history, self.queue.budget
+        trials, budget = self.queue.trials, self.queue.budget
         best = min if self.queue.study.direction == "minimize" else max
-        parts = [f"{min(len(history.ended), budget):,} of {budget:,} trials"]
-        parts += [f"{len(history.pruned):,} pruned"] if history.pruned else []
-        parts += [f"best {figure(best(trial.score for trial in history.finished), 4)}"] if history.finished else []
+        parts = [f"{min(len(trials.ended), budget):,} of {budget:,} trials"]
+        if trials.pruned:
+            parts.append(f"{len(trials.pruned):,} pruned")
+        if trials.finished:
+            parts.append(f"best {figure(best(trial.score for trial in trials.finished), 4)}")
         return ", ".join(parts)
 
     def _score_in_this_process(self) -> None:
         """A cheap trial costs less than claiming its slot would, so where it can, it runs first and is stored after."""
         queue, started = self.queue, time.monotonic()
         if queue.planner.can_batch and not queue.has_waiting_trials:
-            # A race learns its leaders from stored trials, so the first batches are small.
-            most = max(len(queue.history.ended) // 4, 1) if queue.planner.can_prune else _CHEAP_TRIALS_PER_BATCH
+            # A race learns its top trials from stored trials, so the first batches are small.
+            most = max(len(queue.trials.ended) // 4, 1) if queue.planner.can_prune else _CHEAP_TRIALS_PER_BATCH
             attempts = queue.unclaimed_attempts(min(most, _CHEAP_TRIALS_PER_BATCH))
+        elif queue.has_work and (claimed := queue.claim()):
+            attempts = [claimed]
         else:
-            attempts = list(filter(None, [queue.claim()])) if queue.has_work else []
+            attempts = []
         for attempt in attempts:
             self.limits.check_time()
             self._score(attempt)
             if time.monotonic() - started > _SECONDS_PER_BATCH:
                 break
-        time.sleep(0 if attempts or queue.has_work or queue.done else POLL_SECONDS)
+        if not (attempts or queue.has_work or queue.done):
+            time.sleep(POLL_SECONDS)
 
     def _score(self, attempt: Attempt) -> None:
         attempt.started = datetime.now()
@@ -176,7 +244,7 @@ class WorkerLoop:
     def _next_folds(self, attempt: Attempt) -> range:
         """One fold at a time if the attempt may be pruned, and otherwise all of them."""
         first = len(attempt.fold_scores)
-        return range(first, first + 1 if self.queue.planner.can_prune else self._fold_count)
+        return range(first, first + 1 if self.queue.planner.can_prune else self.evaluator.cv.data.fold_count)
 
     def _add_fold(self, attempt: Attempt, fold: FoldScore) -> None:
         attempt.fold_scores.append(fold.score)
@@ -185,7 +253,7 @@ class WorkerLoop:
 
     def _ends(self, attempt: Attempt) -> bool:
         """End the attempt if it has failed, has all its folds or should be pruned."""
-        if not attempt.failure and len(attempt.fold_scores) < self._fold_count:
+        if not attempt.failure and len(attempt.fold_scores) < self.evaluator.cv.data.fold_count:
             attempt.pruned = self.queue.planner.should_prune(attempt)
             if not attempt.pruned:
                 return False
@@ -208,15 +276,17 @@ class WorkerLoop:
             self._last_heartbeat, self._has_new_scores = time.monotonic(), False
 
 
-def _none_finished_error(history: StudyTrials) -> GramtuneError:
-    name = history.study.name
-    if history.pruned:
+def _none_finished_error(trials: StudyTrials) -> GramtuneError:
+    name = trials.study.name
+    if trials.pruned:
         return GramtuneError(f"The pruner let no trial of {name!r} finish. Run more trials with a milder one.")
-    reason = history.failed[min(history.failed)]
-    return GramtuneError(f"All {len(history.failed)} trials of {name!r} so far have failed: {reason}")
+    reason = trials.failed[min(trials.failed)]
+    return GramtuneError(f"All {len(trials.failed)} trials of {name!r} so far have failed: {reason}")
 
 
-def _fold_scores(evaluator: TrialEvaluator, target: TuningTarget, params: Params, folds: range) -> Iterator[FoldScore]:
+def _fold_scores(
+    evaluator: TrialEvaluator[Any], target: TuningTarget, params: Params, folds: range
+) -> Iterator[FoldScore]:
     for fold in folds:
         result = evaluator.fold_score(target, params, fold)
         if not math.isfinite(result.score):

@@ -1,7 +1,8 @@
-"""Where the database is, in a form that is safe to print."""
+"""Where the database is, in a form that is safe to print, and how to connect to it."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from sqlalchemy import URL, make_url
@@ -10,6 +11,7 @@ from sqlalchemy.exc import ArgumentError
 from gramtune.errors import InputError
 
 _SECRET_KEYS = ("password", "sslpassword")
+_IDLE_TIMEOUT = "idle_in_transaction_session_timeout"
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,6 +62,38 @@ class Address:
         for secret in self.secrets:
             text = text.replace(secret, "***").replace(quote(secret, safe=""), "***")
         return text
+
+    def engine_options(self, busy_seconds: float, idle_seconds: float) -> dict[str, Any]:
+        """The arguments of `sqlalchemy.create_engine`. An option in the URL wins over its default here.
+
+        Args:
+            busy_seconds: how long SQLite waits for its lock.
+            idle_seconds: how long PostgreSQL lets a frozen worker keep its transaction, and with it the lock.
+        """
+        if self.file:
+            return {
+                "connect_args": self._unless_in_url(timeout=busy_seconds),
+                "pool_events": [(lambda connection, *_: connection.execute("PRAGMA synchronous=NORMAL"), "connect")],
+            }
+        # PgBouncer may give each transaction another session, so no setting or prepared statement may outlive one.
+        # Optuna stores heartbeats without a time zone, so all workers use UTC, whatever their URLs say.
+        settings = "SET LOCAL TIME ZONE 'UTC'"
+        if _IDLE_TIMEOUT not in str(self.url.query.get("options")).lower().replace("-", "_"):
+            settings += f"; SET LOCAL {_IDLE_TIMEOUT} = {round(1000 * idle_seconds)}"
+        # Without a client encoding, psycopg returns the texts of a SQL_ASCII database as bytes.
+        defaults = self._unless_in_url(
+            connect_timeout=5, keepalives_idle=20, tcp_user_timeout=30_000, client_encoding="utf8"
+        )
+        return {
+            "connect_args": defaults | {"prepare_threshold": None},
+            # Both gramtune and Optuna check a connection out of the pool for one transaction at a time.
+            "pool_events": [(lambda connection, *_: connection.execute(settings), "checkout")],
+            # At a stricter level, a transaction would read the state from before it won the lock.
+            "isolation_level": "READ COMMITTED",
+        }
+
+    def _unless_in_url(self, **defaults: object) -> dict[str, object]:
+        return {key: value for key, value in defaults.items() if key not in self.url.query}
 
 
 def _sqlite_path(url: URL) -> str:

@@ -9,14 +9,15 @@ from datetime import UTC, datetime
 import optuna
 from sqlalchemy import Connection
 
-from gramtune.console import notice, warn
-from gramtune.errors import InputError, quoted
+from gramtune.console import notice
+from gramtune.errors import InputError, quoted, warn
 from gramtune.search.definition import FORMAT_VERSION, differences
 from gramtune.search.storage import copying, queries
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.queries import StoredStudy
 from gramtune.search.storage.trials import StudyTrials, TrialCounts
 from gramtune.search.variant_search import VariantSearch
+from gramtune.studyfile.defaults import OF_RELEASE_0_1, Defaults
 from gramtune.tasks.base import TuningTarget
 
 _READER_VERSION = 2
@@ -37,6 +38,17 @@ def studies_under(database: Database, name: str, inner: bool = False) -> list[St
 def was_started_verbatim(database: Database, name: str) -> bool:
     """Whether a gramtune that read every row and spelling as it stood made any of the studies under `name`."""
     return any(study.made_by_gramtune and "reader" not in study.attributes for study in studies_under(database, name))
+
+
+def stored_variants(database: Database, name: str) -> list[str]:
+    studies = studies_under(database, name)
+    return list(dict.fromkeys(study.attributes["variant"] for study in studies if study.made_by_gramtune))
+
+
+def stored_defaults(database: Database, name: str) -> Defaults | None:
+    """Those that the study `name` was created under, if it exists."""
+    studies = [study for study in studies_under(database, name) if study.made_by_gramtune]
+    return studies[0].attributes.get("defaults", OF_RELEASE_0_1) if studies else None
 
 
 def history(database: Database, study: StoredStudy) -> StudyTrials:
@@ -136,7 +148,7 @@ def _create(
         study.set_metric_names([metric.name])
     created = datetime.now(UTC).isoformat()
     attributes = {"variant": search.variant.name, "budget": budget, "created": created, "definition": search.definition}
-    attributes["reader"] = _READER_VERSION
+    attributes |= {"reader": _READER_VERSION, "defaults": search.defaults}
     if source:
         first_draw = source.attributes.get("first_draw", 0) + source.budget
         attributes |= {"from": source.name.partition("/")[0], "first_draw": first_draw}
@@ -151,7 +163,7 @@ def _note(search: VariantSearch, target: TuningTarget) -> str:
     scoring = "on dev" if cv.data.on_dev else f"mean of {cv.data.fold_count} folds"
     facts = {
         "variant": search.variant.name,
-        "data": f"{len(cv.corpus):,} {'SYNTHETIC ' * search.synthetic}documents",
+        "data": f"{len(cv.corpus):,} {'SYNTHETIC ' if search.synthetic else ''}documents",
         "target": " + ".join(target.targets),
         "score": f"{cv.metric.name}, {scoring}",
         "seed": cv.seed,

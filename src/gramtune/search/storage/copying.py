@@ -14,7 +14,7 @@ from gramtune.search.storage.batches import add_trials
 from gramtune.search.storage.queries import StoredStudy
 from gramtune.search.storage.trials import StudyTrials
 from gramtune.search.variant_search import VariantSearch
-from gramtune.studyfile.space import Params, is_inside
+from gramtune.studyfile.space import fixed_defaults, is_inside
 from gramtune.variants.cross_validation import TrialResult
 
 
@@ -27,7 +27,7 @@ class Copied(NamedTuple):
 
 
 def sources(old_name: str, searches: Sequence[VariantSearch], stored: Sequence[StoredStudy]) -> dict[str, StoredStudy]:
-    """The old study for each of the jobs' studies that is yet to be made, by the new name."""
+    """The old study for each of the searches' studies that is yet to be made, by the new name."""
     ours, new_name = {study.name: study for study in stored if study.made_by_gramtune}, searches[0].name
     if old_name == new_name:
         raise InputError(f"--from starts a new study, so give it another name than {old_name!r} with --name.")
@@ -46,7 +46,10 @@ def sources(old_name: str, searches: Sequence[VariantSearch], stored: Sequence[S
                     f"The trials of {old.name!r} cannot be compared with this study's: {'; '.join(changes)}. "
                     "Only `[space]` may differ. Undo the rest, or leave --from out."
                 )
-            if unshared := (old.space.keys() ^ search.cv.space.keys()) - search.variant.optional_defaults.keys():
+            if (
+                unshared := (old.space.keys() ^ search.cv.space.keys())
+                - fixed_defaults(search.variant.parameters).keys()
+            ):
                 raise InputError(
                     f"Only one of {old.name!r} and this study has the parameters {quoted(sorted(unshared))}, "
                     "so they cannot share trials. Leave --from out."
@@ -62,16 +65,10 @@ def sources(old_name: str, searches: Sequence[VariantSearch], stored: Sequence[S
 
 def copy_trials(connection: Connection, old: StoredStudy, search: VariantSearch, name: str, study_id: int) -> Copied:
     trials = sorted(StudyTrials(old).refresh(connection).finished, key=lambda trial: trial.slot)
-    trials = [trial._replace(params=_in_terms_of(search, trial.params)) for trial in trials]
+    trials = [trial._replace(params=fixed_defaults(search.variant.parameters) | trial.params) for trial in trials]
     digest = problem_digest(name, search.definition)
     add_trials(connection, study_id, [_as_optuna_trial(trial, search, digest) for trial in trials])
     return Copied(name, len(trials), sum(not is_inside(search.cv.space, trial.params) for trial in trials))
-
-
-def _in_terms_of(search: VariantSearch, params: Params) -> Params:
-    """An optional parameter is named if the new space has it, or if its value is not the default."""
-    defaults, params = search.variant.optional_defaults, search.variant.with_defaults(params)
-    return {name: value for name, value in params.items() if name in search.cv.space or value != defaults[name]}
 
 
 def _as_optuna_trial(trial: TrialResult, search: VariantSearch, digest: str) -> FrozenTrial:

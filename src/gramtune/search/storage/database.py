@@ -6,10 +6,13 @@ writes are made to join that transaction, so a worker that dies or loses its loc
 
 import math
 import os
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import optuna
@@ -17,23 +20,22 @@ import sqlalchemy
 from filelock import FileLock
 from optuna.exceptions import StorageInternalError
 from optuna.storages import RDBStorage
-from sqlalchemy import Connection, text
+from sqlalchemy import URL, Connection, Engine, NullPool, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from gramtune.console import duration, notice
 from gramtune.errors import GramtuneError, InputError
 from gramtune.search.storage.address import Address
-from gramtune.search.storage.connections import engine_options
 from gramtune.search.storage.failures import Kind, diagnose
-from gramtune.search.storage.snapshot import Snapshot
 
 _Result = TypeVar("_Result")
 _LOCK_SPACE = 0x6772616D  # "gram"; the second key is a study's id, 0 for the list of studies, or -1 for the tables
 _FIRST_CONTACT_SECONDS = 10
+_MOST_COPIES = 10
 
 
-def seconds_setting(name: str, default: float) -> float:
+def _seconds_setting(name: str, default: float) -> float:
     try:
         seconds = float(os.environ.get(name) or default)
     except ValueError:
@@ -64,8 +66,8 @@ class Database:
 
     def __init__(self, address: Address) -> None:
         self.address = address
-        self.grace = seconds_setting("GRAMTUNE_GRACE", 30)
-        self.patience = seconds_setting("GRAMTUNE_PATIENCE", 600)
+        self.grace = _seconds_setting("GRAMTUNE_GRACE", 30)
+        self.patience = _seconds_setting("GRAMTUNE_PATIENCE", 600)
         self.steady_since = -math.inf
         self._reached = False
         self._snapshot: Snapshot | None = None
@@ -92,7 +94,7 @@ class Database:
     @cached_property
     def storage(self) -> RDBStorage:
         """Optuna's storage. Asking for it creates its tables if they are missing."""
-        return self.new_storage(poolclass=sqlalchemy.NullPool)
+        return self.new_storage(poolclass=NullPool)
 
     def new_storage(self, **pool_options: Any) -> RDBStorage:
         def create() -> RDBStorage:
@@ -186,4 +188,38 @@ class Database:
             time.sleep(0.05 if self.address.file else 0.5)
 
     def _engine_options(self, busy_seconds: float) -> dict[str, Any]:
-        return engine_options(self.address, busy_seconds, idle_seconds=max(self.grace / 2, 2))
+        return self.address.engine_options(busy_seconds, idle_seconds=max(self.grace / 2, 2))
+
+
+class Snapshot:
+    """A temporary copy of a SQLite database and its write-ahead log, for reading one whose folder is read-only.
+
+    SQLite must create an index beside the log even to read. Its `immutable` flag needs none, but it ignores the
+    commits in the log.
+    """
+
+    def __init__(self, file: Path) -> None:
+        self._file = file.resolve()
+        self._folder = TemporaryDirectory(prefix="gramtune-")
+        self._copy = Path(self._folder.name, self._file.name)
+        self._engine = sqlalchemy.create_engine(URL.create("sqlite", database=str(self._copy)), poolclass=NullPool)
+        self._copied: dict[Path, tuple[int, int]] = {}
+
+    def close(self) -> None:
+        self._folder.cleanup()
+
+    def current(self) -> Engine:
+        """An engine on the copy, which is made again if the database's owner has written since or meanwhile."""
+        for _ in range(_MOST_COPIES):
+            if (versions := self._versions()) == self._copied:
+                return self._engine
+            for old in self._copy.parent.iterdir():
+                old.unlink()
+            for path in versions:
+                shutil.copyfile(path, self._copy.with_name(path.name))
+            self._copied = versions
+        raise GramtuneError(f"{self._file} is in a read-only folder and keeps changing, so it cannot be read now.")
+
+    def _versions(self) -> dict[Path, tuple[int, int]]:
+        statuses = {path: path.stat() for path in (self._file, Path(f"{self._file}-wal")) if path.exists()}
+        return {path: (status.st_mtime_ns, status.st_size) for path, status in statuses.items()}

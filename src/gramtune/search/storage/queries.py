@@ -27,7 +27,7 @@ def _query_of_trials(columns: str, table: str | None = None) -> TextClause:
     joined = f"JOIN {table} r ON r.trial_id = t.trial_id" if table else ""
     # Both halves should look trials up by primary key. `+ 0` stops the planner from scanning the whole study instead.
     start = f"SELECT t.trial_id, {columns} FROM trials t {joined} WHERE t.study_id + 0 = :study AND"
-    newer = "t.trial_id > :after" + " AND r.trial_id > :after" * bool(table)
+    newer = "t.trial_id > :after AND r.trial_id > :after" if table else "t.trial_id > :after"
     query = text(f"{start} {newer} UNION ALL {start} t.trial_id IN :also")
     return query.bindparams(bindparam("also", expanding=True))
 
@@ -102,9 +102,11 @@ def trials(connection: Connection, study_id: int, after: int = -1, also: Collect
         trial_id: StoredTrial(trial_id, number, TrialState[state], started, ended)
         for trial_id, number, state, started, ended in connection.execute(_TRIALS, arguments)
     }
+    if not by_id:
+        return []
 
     def rows_of_trials(query: Executable) -> Iterator[tuple[Any, ...]]:
-        rows = connection.execute(query, arguments).all() if by_id else ()
+        rows = connection.execute(query, arguments).all()
         return ((by_id[row[0]], *row[1:]) for row in rows if row[0] in by_id)
 
     for trial, key, value in rows_of_trials(_USER_ATTRIBUTES):

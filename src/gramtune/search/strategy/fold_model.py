@@ -71,7 +71,7 @@ def fit_hyperparameters(observed: Observations) -> Hyperparameters:
     distances, pairs = observed.points.squared_distances(observed.points), np.ix_(observed.trials, observed.trials)
     same_fold, identity = observed.folds[:, None] == observed.folds, np.eye(len(observed.scores))
     of_trial = np.eye(distances.shape[1])[observed.trials]
-    prior = np.log([*[1.0] * len(distances), *_PRIOR_VARIANCES])
+    prior = np.log(np.append(np.ones(len(distances)), _PRIOR_VARIANCES))
 
     def loss_and_gradient(logarithms: Array) -> tuple[float, Array]:
         tried = Hyperparameters.of_logarithms(logarithms)

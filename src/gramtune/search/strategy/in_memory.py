@@ -29,13 +29,13 @@ class _EndlessStudy(optuna.Study):
 
 
 class InMemoryStudy:
-    def __init__(self, history: StudyTrials, pruner: BasePruner | None) -> None:
-        self._history, self._space = history, history.space
-        self._distributions, self._storage = distributions(history.space), InMemoryStorage()
-        direction = optuna.study.StudyDirection[history.study.direction.upper()]
+    def __init__(self, trials: StudyTrials, pruner: BasePruner | None) -> None:
+        self._trials, self._space = trials, trials.space
+        self._distributions, self._storage = distributions(trials.space), InMemoryStorage()
+        direction = optuna.study.StudyDirection[trials.study.direction.upper()]
         with optuna_quiet():
-            self._study_id = self._storage.create_new_study([direction], history.study.name)
-        self._study = _EndlessStudy(history.study.name, self._storage, pruner=pruner or NopPruner())
+            self._study_id = self._storage.create_new_study([direction], trials.study.name)
+        self._study = _EndlessStudy(trials.study.name, self._storage, pruner=pruner or NopPruner())
         self._running: dict[int, int] = {}
         """The id here of each unfinished trial, by slot."""
         self._seen: set[Hashable] = set()
@@ -67,29 +67,28 @@ class InMemoryStudy:
 
     def should_prune(self, attempt: Attempt) -> bool:
         self._catch_up()
-        if not attempt.fold_scores or attempt.slot in self._history.ended:
+        if not attempt.fold_scores or attempt.slot in self._trials.ended:
             return False
         trial_id = self._report(attempt.slot, attempt.params, attempt.fold_scores)
         return bool(self._study.pruner.prune(self._study, self._storage.get_trial(trial_id)))
 
     def _catch_up(self) -> None:
-        history = self._history
-        finished = ((trial, TrialState.COMPLETE) for trial in history.finished[self._finished_read :])
-        pruned = ((trial, TrialState.PRUNED) for trial in history.pruned[self._pruned_read :])
-        self._finished_read, self._pruned_read = len(history.finished), len(history.pruned)
+        trials = self._trials
+        finished = ((trial, TrialState.COMPLETE) for trial in trials.finished[self._finished_read :])
+        pruned = ((trial, TrialState.PRUNED) for trial in trials.pruned[self._pruned_read :])
+        self._finished_read, self._pruned_read = len(trials.finished), len(trials.pruned)
         for trial, state in chain(finished, pruned):
             if is_inside(self._space, trial.params):
-                number = self._storage.get_trial_number_from_id(
-                    self._report(trial.slot, trial.params, trial.fold_scores)
-                )
+                trial_id = self._report(trial.slot, trial.params, trial.fold_scores)
+                number = self._storage.get_trial_number_from_id(trial_id)
                 self._study.tell(number, trial.score if state is TrialState.COMPLETE else None, state)
                 self._seen.add(frozenset(trial.params.items()))
                 del self._running[trial.slot]
-        for slot, stored in history.open.items():
-            if is_inside(self._space, params := history.params(stored)):
+        for slot, stored in trials.open.items():
+            if is_inside(self._space, params := trials.params(stored)):
                 self._report(slot, params, [])
                 self._seen.add(frozenset(params.items()))
-        for slot in self._running.keys() & history.ended:
+        for slot in self._running.keys() & trials.ended:
             self._drop(slot)
 
     def _report(self, slot: int, params: Params, fold_scores: Sequence[float]) -> int:

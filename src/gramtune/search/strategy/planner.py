@@ -30,14 +30,14 @@ class Strategy:
     """What the user asked for. It is no part of a study's definition, so it may change from run to run.
 
     Attributes:
-        leaders: race for so many top places; 0 for no racing. A `pruner` takes the place of the race.
+        top_trials: race for so many top places; 0 for no racing. A `pruner` takes the place of the race.
         enqueued: parameters to try first, which may leave some out.
         copies_sampler: give each Optuna study its own copy of the sampler, since samplers remember what they saw.
     """
 
     sampler: SamplerName | BaseSampler = "random"
     pruner: BasePruner | None = None
-    leaders: int = 0
+    top_trials: int = 0
     enqueued: Sequence[Params] = ()
     copies_sampler: bool = False
 
@@ -50,25 +50,24 @@ class TrialPlanner:
         can_batch: whether trials may run before their slots are claimed, unseen by samplers and pruners.
     """
 
-    def __init__(self, strategy: Strategy, history: StudyTrials) -> None:
-        self._history, self._space, self._seed = history, history.space, history.study.definition["seed"]
+    def __init__(self, strategy: Strategy, trials: StudyTrials) -> None:
+        self._trials, self._space, self._seed = trials, trials.space, trials.study.definition["seed"]
         self._sampler = copy.deepcopy(strategy.sampler) if strategy.copies_sampler else strategy.sampler
         # A study that was started from another goes on after that one's draws, so as not to repeat them.
-        self._first_draw: int = history.study.attributes.get("first_draw", 0)
+        self._first_draw: int = trials.study.attributes.get("first_draw", 0)
         self._drawn: dict[int, Params] = {}
         self.adaptive = self._sampler not in BLIND_SAMPLERS
         self.can_batch = not (self.adaptive or strategy.pruner)
-        self._in_memory = None if self.can_batch else InMemoryStudy(history, strategy.pruner)
-        self._race = Race(history, strategy.leaders) if strategy.leaders and not strategy.pruner else None
+        self._in_memory = None if self.can_batch else InMemoryStudy(trials, strategy.pruner)
+        self._race = Race(trials, strategy.top_trials) if strategy.top_trials and not strategy.pruner else None
         self._pruner = self._in_memory if strategy.pruner else self._race
         self.can_prune, self.races = self._pruner is not None, self._race is not None
 
     def upcoming(self, slots: Iterable[int]) -> list[Params]:
         """Parameters like those that the slots and the enqueued trials will have, for an evaluator to plan with."""
-        history = self._history
-        stored = [history.params(trial) for trial in history.open.values()]
+        stored = [self._trials.params(trial) for trial in self._trials.open.values()]
         first = list(islice(slots, _MOST_DRAWN_AHEAD))
-        unforeseen = self.adaptive or history.enqueued or len(first) == _MOST_DRAWN_AHEAD
+        unforeseen = self.adaptive or self._trials.enqueued or len(first) == _MOST_DRAWN_AHEAD
         if unforeseen and (anywhere := corners(self._space, _MOST_CORNERS)):
             return anywhere
         return stored + [self._blind_draw(slot) for slot in first]
@@ -76,7 +75,7 @@ class TrialPlanner:
     def in_order(self, empty_slots: Iterable[int]) -> tuple[list[int], list[Attempt]]:
         """The slots to try first, and attempts to store as pruned without running them.
 
-        A race starts with the most promising slots, since good leaders rule out more. It gives up the others only
+        A race starts with the most promising slots, since good top trials rule out more. It gives up the others only
         when no contender is left among them, by which time it knows most.
         """
         if not self._race or self.adaptive:
@@ -105,7 +104,6 @@ class TrialPlanner:
 
     def should_prune(self, attempt: Attempt) -> bool:
         """Whether to skip the attempt's remaining folds. Somebody asked for an enqueued trial, so it runs whole."""
-        attempt.watched = self.can_prune
         return bool(self._pruner and attempt.origin != ENQUEUED and self._pruner.should_prune(attempt))
 
     def _blind_draw(self, slot: int) -> Params:

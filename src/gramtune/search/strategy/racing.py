@@ -1,6 +1,6 @@
-"""Racing: giving up the trials that have no real chance of a place among the leaders.
+"""Racing: giving up the trials that have no real chance of a place among the top trials.
 
-A trial's fold scores are paired with the leaders' on the same folds. The folds that it has yet to run are predicted
+A trial's fold scores are paired with the top trials' on the same folds. The folds that it has yet to run are predicted
 from its own so far and from similar trials', so a trial among hopeless neighbours is pruned before its first fold.
 """
 
@@ -31,7 +31,7 @@ class _Standings(NamedTuple):
     Attributes:
         fold_means: the best trials' mean score on each fold.
         unit: how far their scores stray from those means between folds; negative where lower scores are better.
-        cutoff: the last leader's sum of `gaps`.
+        cutoff: the sum of the `gaps` of the last of the top trials.
     """
 
     fold_means: Array
@@ -45,11 +45,11 @@ class _Standings(NamedTuple):
 
 
 class Race:
-    """The race of one study for its best `leaders` places."""
+    """The race of one study for its best `top_trials` places."""
 
-    def __init__(self, history: StudyTrials, leaders: int) -> None:
-        self._history, self._leaders, self._space = history, leaders, history.space
-        self._folds, self._names = history.study.definition["folds"], searched(history.space)
+    def __init__(self, trials: StudyTrials, top_trials: int) -> None:
+        self._trials, self._top_trials, self._space = trials, top_trials, trials.space
+        self._folds, self._names = trials.study.definition["folds"], searched(trials.space)
         self._scored: list[TrialResult] = []
         """The trials inside the space that have a fold score."""
         self._finished_read = self._pruned_read = self._scores_at_last_fit = 0
@@ -75,9 +75,9 @@ class Race:
         return [place for place in in_order.tolist() if has_a_chance[place]]
 
     def _current_state(self) -> tuple[_Standings, FoldModel] | None:
-        history = self._history
-        new = history.finished[self._finished_read :] + history.pruned[self._pruned_read :]
-        self._finished_read, self._pruned_read = len(history.finished), len(history.pruned)
+        finished, pruned = self._trials.finished, self._trials.pruned
+        new = finished[self._finished_read :] + pruned[self._pruned_read :]
+        self._finished_read, self._pruned_read = len(finished), len(pruned)
         if not any(trial.fold_scores for trial in new):
             return self._state
         self._scored += [trial for trial in new if trial.fold_scores and is_inside(self._space, trial.params)]
@@ -91,19 +91,19 @@ class Race:
         return self._state
 
     def _standings(self) -> _Standings | None:
-        direction, wanted = self._history.study.direction, max(self._leaders, FEWEST_FINISHED)
-        if len(best := best_trials(self._history.finished, direction, wanted)) < wanted:
+        direction, wanted = self._trials.study.direction, max(self._top_trials, FEWEST_FINISHED)
+        if len(best := best_trials(self._trials.finished, direction, wanted)) < wanted:
             return None
         scores = np.array([trial.fold_scores for trial in best])
         fold_means = scores.mean(axis=0)
         unit = math.sqrt((scores - fold_means).var(axis=1, ddof=1).sum() / (len(best) - 1))
         rounding_error = 1e-9 * np.abs(fold_means).max()
         if unit <= rounding_error:  # The best trials tie on every fold, so the others must give the scale.
-            unit = float(np.std([trial.score for trial in self._history.finished]))
+            unit = float(np.std([trial.score for trial in self._trials.finished]))
         if unit <= rounding_error:
             return None
         unit *= -1 if direction == "minimize" else 1
-        return _Standings(fold_means, unit, (scores[self._leaders - 1] - fold_means).sum() / unit)
+        return _Standings(fold_means, unit, (scores[self._top_trials - 1] - fold_means).sum() / unit)
 
     def _observations(self, standings: _Standings, most: int) -> Observations:
         """The model's time grows with the cube of the scores, so a long study gives it an even sample of its trials."""

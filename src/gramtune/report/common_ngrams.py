@@ -1,0 +1,30 @@
+"""Which n-grams a report may show: like a compact model, only those that three distinct training texts have."""
+
+from collections.abc import Callable
+from functools import cache
+
+from gramtune.data.corpus import Corpus, bare_texts
+from gramtune.model.ensemble import Ensemble
+from gramtune.ngrams.config import Ngram
+
+_FEWEST_TEXTS = 3
+
+
+def commonness_test(model: Ensemble, training: Corpus) -> Callable[[Ngram], bool]:
+    if not model.holds_training_data:
+        return lambda _: True
+    # One string is searched far faster than many. No bare text has a line break, unless it has only white space.
+    joined = "\n".join(dict.fromkeys(bare_texts(training.texts))) + "\n"
+
+    @cache
+    def is_common(ngram: Ngram) -> bool:
+        (wanted,), start = bare_texts([ngram.text]), 0
+        if not any(map(str.isalnum, wanted)):  # Spaces and signs alone give nothing away.
+            return True
+        for _ in range(_FEWEST_TEXTS):
+            if (found := joined.find(wanted, start)) < 0:
+                return False
+            start = joined.index("\n", found)
+        return True
+
+    return is_common

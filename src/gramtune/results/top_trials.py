@@ -1,0 +1,91 @@
+"""The papers' ensemble: the mean or the vote of a variant's best trials, each fitted exactly as it was scored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from gramtune.data.corpus import Corpus
+from gramtune.model.ensemble import Ensemble, WeightedMember
+from gramtune.model.steps import OutputSteps, WeightedOutputs
+from gramtune.results.exact import ExactFitter
+from gramtune.results.recipe import ChosenTrial, Models, Recipe, Result, with_calibration, with_decision_rules
+from gramtune.tasks.prediction import Prediction
+from gramtune.variants.base import ExactMember, MemberSpec
+from gramtune.variants.member import MemberOutput
+
+
+@dataclass(frozen=True)
+class TopTrials(Result):
+    """Each of the variant's Optuna studies gives its `size` best trials."""
+
+    size: int
+    adapt: bool
+
+    def recipe(self, workers: int) -> Recipe:
+        return TopTrialsRecipe(self, workers)
+
+
+class TopTrialsRecipe(Recipe):
+    def __init__(self, result: TopTrials, workers: int) -> None:
+        (selection,), self._adapts = result.selections, result.adapt
+        self._cv, self._specs, trials = selection.search.cv, list[MemberSpec](), list[ChosenTrial]()
+        self._best_places = []
+        for target, record in selection.records.items():
+            best = record.best(result.size)
+            self._best_places.append(len(trials))
+            self._specs += [MemberSpec(target, trial.params) for trial in best]
+            trials += [ChosenTrial(record.name, trial, dict.fromkeys(target.targets, 1 / len(best))) for trial in best]
+        self.trials, self._fitter = trials, ExactFitter(selection.search, self._specs, workers)
+
+    def out_of_fold(self) -> Prediction:
+        """Those of the best trial, which are what its score was computed from."""
+        return self._steps_of_best.apply(self._cv.task, self._best_out_of_fold)
+
+    def fit(self, training: Corpus, unlabelled: Corpus | None) -> Models:
+        train = self._fitter.train_set(training, unlabelled if self._adapts else None)
+        members = self._fitter.fit(self._specs, train)
+        if self._adapts and unlabelled:
+            return Models(self._ensemble(self._fitter.adapt(members, train)), self._ensemble(members))
+        return Models(self._ensemble(members))
+
+    def best_members_alone(self, outputs: Sequence[MemberOutput]) -> Prediction | None:
+        if len(outputs) == len(self._best_places):
+            return None
+        return self._steps_of_best.apply(self._cv.task, _alone([outputs[place] for place in self._best_places]))
+
+    def _ensemble(self, members: Sequence[ExactMember]) -> Ensemble:
+        weighted = [WeightedMember(member, chosen.weights) for member, chosen in zip(members, self.trials, strict=True)]
+        return Ensemble(self._cv.task, weighted, self._steps)
+
+    @cached_property
+    def _steps(self) -> OutputSteps:
+        """Members differ in the scale of their scores, so the calibration and thresholds need those of them all."""
+        if self._cv.task.numeric:
+            return self._fit_steps([])
+        return self._fit_steps([(output, one.weights) for output, one in zip(self._outputs, self.trials, strict=True)])
+
+    @cached_property
+    def _steps_of_best(self) -> OutputSteps:
+        return self._steps if len(self.trials) == len(self._best_places) else self._fit_steps(self._best_out_of_fold)
+
+    @cached_property
+    def _outputs(self) -> list[MemberOutput]:
+        return self._fitter.out_of_fold(self._specs)
+
+    @cached_property
+    def _best_out_of_fold(self) -> WeightedOutputs:
+        if self._cv.task.numeric:  # Numbers are not calibrated, so the other members need no such outputs.
+            return _alone(self._fitter.out_of_fold([self._specs[place] for place in self._best_places]))
+        return _alone([self._outputs[place] for place in self._best_places])
+
+    def _fit_steps(self, outputs: WeightedOutputs) -> OutputSteps:
+        data, task = self._cv.data, self._cv.task
+        steps = OutputSteps(task.combiner)
+        if task.numeric:
+            return replace(steps, decisions=task.fixed_rules(self._cv.metric))
+        steps = with_calibration(steps, data, outputs)
+        return with_decision_rules(steps, data, outputs, self._cv.metric) if task.multilabel else steps
+
+
+def _alone(outputs: Sequence[MemberOutput]) -> WeightedOutputs:
+    return [(output, dict.fromkeys(output.target.targets, 1.0)) for output in outputs]

@@ -1,0 +1,102 @@
+"""What classes and sets of labels share: their labels' order, their probabilities and their columns."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.data.cells import TRUTH, label_key, objects
+from gramtune.errors import InputError, quoted, suggestion
+from gramtune.tasks import logistic
+from gramtune.tasks.base import Task
+from gramtune.tasks.columns import ColumnOptions, Columns
+from gramtune.tasks.prediction import Prediction
+
+MOST_CLASSES = 1000
+MOST_CONSTANTS_TRIED = 50
+PROBABILITY_FLOOR = 1e-3  # A forest gives probabilities of exactly 0, whose logarithm would outweigh all others.
+
+
+@dataclass(frozen=True)
+class LabelTask(Task):
+    def with_metric_labels(self, wanted: Sequence[str]) -> Self:
+        """The task whose averages run over these classes alone, as with scikit-learn's `labels=`."""
+        if len(self.targets) > 1:
+            raise InputError(f"`metric_labels` names the classes of one target, but there are {quoted(self.targets)}.")
+        labels, codes = self.class_labels(self.targets[0]), set[int]()
+        for label in wanted:
+            if (code := find_label(labels, label)) is None:
+                raise InputError(f"`metric_labels` has {label!r}, which no tuning row has. {suggestion(label, labels)}")
+            codes.add(code)
+        return replace(self, metric_labels=sorted(labels[code] for code in codes))
+
+    @property
+    def metric_codes(self) -> Array | None:
+        labels = self.class_labels(self.targets[0])
+        return np.array(list(map(labels.index, self.metric_labels))) if self.metric_labels else None
+
+    def prediction(self, scores: dict[str, Array], calibrated: dict[str, Array]) -> Prediction:
+        logits = scores | calibrated
+        return Prediction(
+            {name: values > 0 if self.multilabel else values.argmax(axis=1) for name, values in logits.items()},
+            scores,
+            {name: logistic.probabilities(values, not self.multilabel) for name, values in calibrated.items()},
+        )
+
+    def check_options(self, options: ColumnOptions, calibrated: bool) -> None:
+        if options.whole_numbers or options.original_units:
+            raise InputError("This model predicts labels. Whole numbers and original units are for numeric targets.")
+        if options.need_probabilities and not calibrated:
+            raise InputError(
+                "This model file has no calibration, so it gives scores but no probabilities. "
+                "Rebuild it with `gramtune ensemble`."
+            )
+
+    @abstractmethod
+    def label_columns(self, prediction: Prediction, min_confidence: float | None) -> Columns:
+        """The columns that every table has."""
+
+    def columns(self, prediction: Prediction, options: ColumnOptions) -> Columns:
+        columns = self.label_columns(prediction, options.min_confidence)
+        if options.top:
+            kind = "probability" if prediction.probabilities else "score"
+            for name, values in (prediction.probabilities or prediction.scores).items():
+                for place, codes in enumerate(np.argsort(-values, axis=1, kind="stable")[:, : options.top].T, 1):
+                    columns[f"top{place}_{name}"] = objects(self.class_labels(name))[codes]
+                    columns[f"top{place}_{kind}_{name}"] = values[np.arange(len(codes)), codes]
+        if options.scores:
+            for name in prediction.values:
+                columns |= by_label(self, name, prediction.scores[name], f"score_{name}_")
+        if options.probabilities:
+            for name in prediction.values:
+                columns |= by_label(self, name, prediction.probabilities[name], f"probability_{name}_")
+        return columns
+
+
+def by_label(task: Task, name: str, values: Array, prefix: str = "") -> Columns:
+    """One column of the (documents, classes) `values` for each label. Labels that are numbers go in numeric order."""
+    labels = task.class_labels(name)
+    return {prefix + labels[code]: values[:, code] for code in np.argsort(label_levels(labels), kind="stable")}
+
+
+def label_numbers(labels: Sequence[str]) -> Array | None:
+    """The labels as numbers, if all of them are numbers."""
+    return np.array(labels, float) if all(re.fullmatch(r"[-+]?[0-9]+(\.[0-9]*)?", label) for label in labels) else None
+
+
+def label_levels(labels: Sequence[str]) -> Array:
+    """The order of some classes: each label's number if all have one, and otherwise its place in the alphabet."""
+    numbers = label_numbers(labels)
+    return np.argsort(np.argsort(objects(labels))).astype(float) if numbers is None else numbers
+
+
+def find_label(labels: Sequence[str], wanted: str) -> int | None:
+    """The place of `wanted` among the labels, or of another way to write the same number, yes or no."""
+    if wanted.strip() in labels:
+        return labels.index(wanted.strip())
+    *meanings, meaning = (TRUTH.get(key.casefold(), key) for key in map(label_key, [*labels, wanted.strip()]))
+    return meanings.index(meaning) if meaning in meanings else None

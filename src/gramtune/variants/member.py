@@ -1,0 +1,140 @@
+"""A member of an ensemble, and its outputs for some documents."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.encoders.dense import DenseInputs
+from gramtune.ngrams.config import Ngram
+from gramtune.tasks.base import Task, TuningTarget
+from gramtune.tasks.labels import label_levels
+from gramtune.tasks.prediction import Prediction, ScoreKind
+from gramtune.variants.inputs import PredictBatch
+
+ABSENT_MARGIN = -1.0
+"""The margin of a class that the training rows lack."""
+NO_CLASS = -1
+
+OutputCodes = dict[str, Array]
+"""For each target, the (outputs,) class code that each output scores, or `NO_CLASS`. A number has the code 0."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A member's raw outputs.
+
+    Attributes:
+        values: (documents, outputs).
+        labels: by target, the model's predicted codes, if they need not be those of its highest scores.
+    """
+
+    kind: ScoreKind
+    values: Array
+    codes: OutputCodes
+    converged: bool = True
+    labels: dict[str, Array] | None = None
+
+    @classmethod
+    def of_one_target(
+        cls, kind: ScoreKind, target: str, values: Array, converged: bool = True, labels: Array | None = None
+    ) -> "Scores":
+        """The scores of a model that has one output for each class in order, or one for a number."""
+        values = values[:, None] if values.ndim == 1 else values
+        return cls(
+            kind, values, {target: np.arange(values.shape[1])}, converged, None if labels is None else {target: labels}
+        )
+
+    def prediction(self, task: Task) -> Prediction:
+        """What the member predicts by itself, as its trial is scored and as it votes."""
+        if task.numeric:
+            return Prediction(dict.fromkeys(self.codes, self.values[:, 0]))
+        scores = {name: self.by_class(name, task.score_columns(name)) for name in self.codes}
+        if self.labels or task.multilabel:
+            return Prediction(self.labels or dict.fromkeys(self.codes, self.values > 0), scores)
+        best_outputs = self.values.argmax(axis=1)
+        return Prediction({name: codes[best_outputs] for name, codes in self.codes.items()}, scores)
+
+    def by_class(self, target: str, classes: int) -> Array:
+        """(documents, classes) the highest score among the outputs of each class."""
+        codes = self.codes[target]
+        if np.array_equal(codes, np.arange(classes)):
+            return self.values.astype(float)
+        scores = np.full((len(self.values), classes), ABSENT_MARGIN if self.kind is ScoreKind.MARGINS else 0.0)
+        for code in np.unique(codes[codes != NO_CLASS]):
+            scores[:, code] = self.values[:, codes == code].max(axis=1)
+        return scores
+
+
+class Terms(NamedTuple):
+    """Features with their (features, outputs) weights or contributions, and the (outputs,) intercepts."""
+
+    ngrams: list[Ngram]
+    values: Array
+    intercepts: Array
+    codes: OutputCodes
+
+
+class MemberOutput(NamedTuple):
+    """One member's prediction. `task` is the member's own, which in a blend may differ from the ensemble's."""
+
+    target: TuningTarget
+    kind: ScoreKind
+    task: Task
+    prediction: Prediction
+
+    def linear_scores(self, name: str, task: Task) -> Array:
+        """Its part of the weighted sum for the target `name` of the ensemble's `task`."""
+        if self.kind is ScoreKind.VALUES:  # A member of one numeric target may also add to the targets' sum.
+            values = self.prediction.values[name if name in self.target.targets else self.target.name][:, None]
+        else:
+            values = self.prediction.scores[name]
+        if task.numeric == self.task.numeric:
+            return task.linear_scores(values, self.kind, None)
+        return task.linear_scores(
+            values, self.kind, label_levels(task.class_labels(name) or self.task.class_labels(name))
+        )
+
+
+class Member(ABC):
+    """One fitted model.
+
+    Attributes:
+        thread_safe: whether several members may score one batch at the same time.
+        holds_training_data: whether it needs training texts, or n-grams that may come from a single one.
+    """
+
+    task: Task
+    target: TuningTarget
+    converged: bool = True
+    thread_safe: bool = False
+    holds_training_data: bool = True
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """What an explanation calls it."""
+
+    @property
+    @abstractmethod
+    def stop_words(self) -> Sequence[str] | None:
+        """Its stop words, if it reads nothing but other words of two letters or more."""
+
+    @property
+    @abstractmethod
+    def dense_inputs(self) -> DenseInputs | None: ...
+
+    @abstractmethod
+    def output(self, batch: PredictBatch) -> MemberOutput:
+        """A document's output must not depend on the other documents of the batch."""
+
+    def contributions(self, batch: PredictBatch) -> Terms | None:
+        """What each feature of the batch's only document adds to each output, or None if the model cannot tell."""
+        return None
+
+    def strongest(self, top_n: int) -> Terms | None:
+        """A superset of each output's `top_n` strongest n-grams, or None if the model cannot tell."""
+        return None
