@@ -3,12 +3,11 @@
 from scipy.stats import sem
 
 from benchmarks.measuring import print_table
-from gramtune.metrics.bootstrap import RESAMPLES
 from tests import simulations
 
 
 def run(bench):
-    truth, adjusted, plain, covered = simulations.biased_samples(300, RESAMPLES)
+    truth, adjusted, plain, covered = simulations.biased_samples(300)
     best, nested = simulations.shuffled_studies(60, trials=50)
     optimistic, nested_blend = simulations.shuffled_blends(40, trials=6)
     rows = [
@@ -19,8 +18,8 @@ def run(bench):
         ("nested score, shuffled labels", 0, nested),
         ("a blend's out-of-fold `mcc`, shuffled labels", 0, optimistic),
         ("its nested `mcc`", 0, nested_blend),
-        ("coverage of the test interval, shuffled labels", 0.95, simulations.null_coverage(400, RESAMPLES, 1)),
-        ("the same with groups of four like rows", 0.95, simulations.null_coverage(400, RESAMPLES, 4)),
+        ("coverage of the test interval, shuffled labels", 0.95, simulations.null_coverage(400, 1)),
+        ("the same with groups of four like rows", 0.95, simulations.null_coverage(400, 4)),
     ]
     print_table(
         ["quantity", "should be", "mean ± standard error", "rounds"],

@@ -26,7 +26,7 @@ def _corpus(size, **columns):
     return replace(Corpus.of_texts([""] * size), **columns)
 
 
-def biased_samples(rounds, resamples):
+def biased_samples(rounds):
     """One population's true F1; and each biased sample's adjusted F1, plain F1, and whether its interval holds."""
     random = np.random.RandomState(0)
     selected = random.random_sample(200_000) < 0.08
@@ -41,13 +41,13 @@ def biased_samples(rounds, resamples):
         prediction = Prediction(
             {"y": (scores[rows] > 0).astype(int)}, {"y": np.column_stack([-scores[rows], scores[rows]])}
         )
-        estimates = estimate_all(task, corpus, prediction, resamples=resamples)["y"]
-        adjusted = estimates["f1"].interval
+        estimates = estimate_all(task, corpus, prediction)["y"]
+        adjusted = estimates["f1"]
         results.append((adjusted.value, estimates["plain-f1"].value, adjusted.low <= truth <= adjusted.high))
     return truth, *np.array(results).T
 
 
-def null_coverage(rounds, resamples, group_size):
+def null_coverage(rounds, group_size):
     """Whether the interval of the rank correlation holds 0, where labels are shuffled among groups of like rows."""
     random, task, covered = np.random.RandomState(0), Regression(["y"], False, False, [0.0], [1.0]), []
     groups = np.repeat(np.arange(100), group_size)
@@ -55,8 +55,8 @@ def null_coverage(rounds, resamples, group_size):
     for _ in range(rounds):
         gold, predicted = (random.normal(size=100)[groups] + random.normal(0, 0.3, len(groups)) for _ in range(2))
         corpus = _corpus(len(groups), targets={"y": gold}, links=links)
-        estimates = estimate_all(task, corpus, Prediction({"y": predicted}), resamples=resamples)["y"]
-        interval = estimates["spearman"].interval
+        estimates = estimate_all(task, corpus, Prediction({"y": predicted}))["y"]
+        interval = estimates["spearman"]
         covered.append(interval.low <= 0 <= interval.high)
     return np.array(covered)
 

@@ -5,6 +5,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from string import ascii_lowercase
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ import gramtune
 from gramtune.model.ensemble import Ensemble, WeightedMember
 from gramtune.model.steps import OutputSteps
 from gramtune.results.exact import ExactFitter
+from gramtune.study.finding import StudySource
 from gramtune.study.options import Options
 from gramtune.study.study import Study
 from gramtune.studyfile.loading import validated
@@ -93,9 +95,8 @@ def study_keys(variant, data=(), **keys):
 
 def open_study(variant, train, data=(), test=None, **keys):
     frames = {"train": train} | ({} if test is None else {"test": test})
-    return Study(
-        "demo", validated(StudyFile, study_keys(variant, data, **keys), "test"), Path(), Options(frames=frames)
-    )
+    file = validated(StudyFile, study_keys(variant, data, **keys), "test")
+    return Study(StudySource("demo", file, Path(), Options(frames=frames)))
 
 
 def job_of(variant, train, data=(), **keys):
@@ -150,3 +151,22 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.05)
     return result
+
+
+def blend_of(train, targets, test=None, data=(), arguments=(), variant="svm", **keys):
+    """Run the blend of one trial with fixed features, and return its summary. `test` may be left out."""
+    keys = {"trials": 1, "blend": True, "space": FEATURES} | ({} if "validation" in keys else {"folds": 2}) | keys
+    study = {"name": "demo", "variants": [variant], "data": {"text": "text", "targets": targets} | dict(data)} | keys
+    return gramtune.run(study, workers=1, train=train, test=test, **dict(arguments))["blend"]
+
+
+def topics(sizes, seed=0, signal=0.3):
+    """Texts of eight words, of which about the share `signal` belong to the label. `sizes` has each label's rows."""
+    words = np.array(list(map("".join, np.random.RandomState(0).choice(list(ascii_lowercase), (400, 5)))))
+    random, own = np.random.RandomState(seed), words.reshape(-1, 5)
+    codes = random.permutation(np.repeat(np.arange(len(sizes)), list(sizes.values())))
+    telling = random.random_sample((len(codes), 8)) < signal
+    drawn = np.where(
+        telling, own[codes[:, None], random.randint(5, size=telling.shape)], random.choice(words, telling.shape)
+    )
+    return pd.DataFrame({"text": list(map(" ".join, drawn)), "label": np.array(list(sizes))[codes]})

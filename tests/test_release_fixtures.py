@@ -87,8 +87,6 @@ def assert_resumed(name, before):
         assert [(trial.state.name, trial.user_attrs["slot"], trial.params) for trial in added] == [
             ("COMPLETE", old["slot"], old["params"]) for old in expected
         ], study
-        if name == "log-loss":  # The release calibrates on the fold that it scores, which later ones need not do.
-            continue
         for trial, old in zip(added, expected, strict=True):
             scores = [trial.value, *trial.user_attrs["fold_scores"]]
             assert scores == pytest.approx([old["score"], *old["fold_scores"]], abs=tolerance(study)), study

@@ -38,9 +38,7 @@ def aligned(rows: Iterable[Sequence[object]]) -> str:
     """The lines of a table in plain text."""
     lines = [[printable(str(cell)).replace("\n", "↵").replace("\t", "⇥") for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    padded = (
-        "".join(f"  {set_cell_size(cell, width)}" for cell, width in zip(cells, widths, strict=True)) for cells in lines
-    )
+    padded = ("".join(f"  {cell}" for cell in map(set_cell_size, cells, widths)) for cells in lines)
     return "".join(f"{line.rstrip()}\n" for line in padded)
 
 

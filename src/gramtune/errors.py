@@ -42,7 +42,7 @@ class WarningLog:
     def __init__(self) -> None:
         self.messages: list[str] = []
 
-    def add(self, messages: Iterable[str]) -> None:
+    def add(self, *messages: str) -> None:
         for message in messages:
             if message not in self.messages:
                 self.messages.append(message)
@@ -63,7 +63,7 @@ _capturing = ContextVar[WarningLog | None]("capturing", default=None)
 
 def warn(message: str) -> None:
     """For code that has no result to return its warning with, such as a reader that streams its rows."""
-    (_capturing.get() or WarningLog()).add([message])
+    (_capturing.get() or WarningLog()).add(message)
 
 
 def _callers_level() -> int:

@@ -72,27 +72,29 @@ class Replacement:
             for draft in self._drafts:
                 # The last file needs no old copy to go back to, and so is replaced in one step.
                 keeps_old = draft.destination.is_dir() if draft.path.is_dir() else draft is not self._drafts[-1]
-                steps = [(draft.destination, draft.old)] * (keeps_old and draft.destination.exists())
-                for source, destination in [*steps, (draft.path, draft.destination)]:
+                steps = [(draft.path, draft.destination)]
+                if keeps_old and draft.destination.exists():
+                    steps.insert(0, (draft.destination, draft.old))
+                for source, destination in steps:
                     renames.append((source, destination))
                     with naming(draft.destination, draft.path):
                         source.replace(destination)
         except BaseException:
-            for source, destination in reversed(renames) if self._drafts[-1].path.exists() else ():
-                if not source.exists():
-                    destination.replace(source)
+            if self._drafts[-1].path.exists():
+                for source, destination in reversed(renames):
+                    if not source.exists():
+                        destination.replace(source)
             raise
         finally:
             self._committed = not any(draft.path.exists() for draft in self._drafts)
         self._discard_old()
 
     def _discard_old(self) -> None:
-        for draft in self._drafts if self._committed else ():
-            for path in list(draft.old.iterdir()) if draft.old.is_dir() else ():
-                if path.name not in draft.replaced and not (draft.destination / path.name).exists():
-                    with naming(draft.destination, draft.old):
-                        path.rename(draft.destination / path.name)
-            _remove(draft.old)
+        for draft in self._drafts:
+            if self._committed and draft.old.is_dir():
+                restore(draft.old, draft.destination, draft.replaced)
+            elif self._committed:
+                _remove(draft.old)
 
     @contextmanager
     def _draft(self, path: Path, replaced: Collection[str]) -> Iterator[Path]:
@@ -102,6 +104,25 @@ class Replacement:
         with naming(path, draft):
             destination.parent.mkdir(parents=True, exist_ok=True)
             yield draft
+
+
+def restore(old: Path, folder: Path, replaced: Collection[str]) -> None:
+    """Move the user's files from a folder's `old` copy into it, or put that copy back if the folder is missing."""
+    if not folder.exists():
+        old.rename(folder)
+        return
+    for path in list(old.iterdir()):
+        if path.name not in replaced and not (folder / path.name).exists():
+            with naming(folder, old):
+                path.rename(folder / path.name)
+    _remove(old)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those that a killed process left. An old folder may hold the user's files, and so is left to `restore`."""
+    for path in folder.glob(f".{'[0-9a-f]' * 32}.*"):
+        if path.suffix == ".part" or (path.suffix == ".old" and path.is_file()):
+            _remove(path)
 
 
 @contextmanager

@@ -48,7 +48,8 @@ def run(
 
     `study` may also be a dict of a study file's keys. The other arguments are the command's flags.
     `train`, `dev` and `test` are DataFrames in place of files. `metric` takes the place of the study's,
-    and may be a function of `(y_true, y_pred)`. `sampler` and `pruner` are Optuna's, and take the place of
+    and may be a scikit-learn scorer or a function of `(y_true, y_pred)`.
+    `sampler` and `pruner` are Optuna's, and take the place of
     the keys `sampler` and `race`. `from_study` is `--from`.
     """
     from optuna.pruners import BasePruner

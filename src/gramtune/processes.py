@@ -28,6 +28,7 @@ START_METHOD = "fork" if sys.platform == "linux" else "spawn"  # forked workers 
 POLL_SECONDS = 0.25
 _Ticket = TypeVar("_Ticket")
 _Result = TypeVar("_Result")
+_Call = tuple[Any, ...]
 
 
 class Event(Enum):
@@ -126,11 +127,7 @@ class Pool(Generic[_Ticket]):
 
 
 def map_in_pool(
-    function: Callable[..., _Result],
-    shared: Any,
-    calls: Sequence[tuple[Any, ...]],
-    size: int,
-    on_done: Callable[[int], None],
+    function: Callable[..., _Result], shared: Any, calls: Sequence[_Call], size: int, on_done: Callable[[int], None]
 ) -> list[_Result]:
     """`[function(shared, *arguments) for arguments in calls]` in up to `size` processes, reporting each call's number.
 
@@ -156,7 +153,7 @@ def map_in_pool(
     return [results[number] for number in range(len(calls))]
 
 
-def _yield_result(shared: Any, function: Callable[..., _Result], arguments: tuple[Any, ...]) -> Iterator[_Result]:
+def _yield_result(shared: Any, function: Callable[..., _Result], arguments: _Call) -> Iterator[_Result]:
     yield function(shared, *arguments)
 
 
@@ -184,9 +181,8 @@ def _serve(pipe: Connection, shared: Any, parent: int) -> None:
                 for value in task(shared, *arguments):
                     pipe.send((Event.YIELDED, value))
             except Exception as error:
-                pipe.send(
-                    (Event.FAULTED, _plain(error)) if is_machine_fault(error) else (Event.RAISED, describe(error))
-                )
+                failure = (Event.FAULTED, _plain(error)) if is_machine_fault(error) else (Event.RAISED, describe(error))
+                pipe.send(failure)
             else:
                 pipe.send((Event.RETURNED, None))
 

@@ -30,7 +30,7 @@ def test_placeholder_targets_and_empty_texts(command):
 def test_texts_with_no_words(command):
     train = table()
     train.loc[3, "text"] = "a b the 坏"
-    message = command("run", write_study("word-svm", train=train, test=False, trials=1)).err
+    message = command("run", write_study("word-svm", {"stop_words": "english"}, train=train, test=False, trials=1)).err
     assert "`word-svm` finds no words in 1 of 80 texts: train.csv, line 5" in message
     message = command("predict", "storage/demo/word-svm/model.gramtune", "train.csv").err
     assert "The model finds no words in 1 of 80 texts: train.csv, line 5" in message

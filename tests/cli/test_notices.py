@@ -35,7 +35,9 @@ def test_labels_that_training_never_saw(command):
 
 
 def test_a_holdout_beside_a_test_file(command):
-    assert "the 20 documents of `holdout` are neither" in command("check", write_study(data={"holdout": 0.25})).err
+    checked = command("check", write_study(data={"holdout": 0.25}))
+    assert "train: 60 rows" in checked.out
+    assert "`holdout`" not in checked.err
 
 
 def test_selection_that_a_variant_ignores(command):

@@ -67,11 +67,12 @@ def test_check_and_run_give_the_same_warnings(command):
     train = table().assign(id=np.arange(80) // 2, user_id=np.arange(80) % 9, y=lambda frame: frame.y * 100)
     train.loc[0, "text"], train.loc[1, "text"] = "", train.text[2]
     checked = command("check", write_study(data={"id": "id"}, train=train, test=train[5:9].assign(id=list("abcd"))))
-    assert "80 rows, 80 documents" in checked.out
+    assert "80 rows, 80 documents in 79 groups" in checked.out
+    assert "1 empty, 1 duplicates" in checked.out
+    assert "tuning texts repeat" not in checked.err
     for concern in (
         "1 of 80 texts are empty",
         "repeated ids",
-        "repeat an earlier",
         "4 of the 4 test",
         "'user_id'",
         "different scales",

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from gramtune.ngrams.config import FeatureConfig, covering_orders
 from gramtune.ngrams.counting.counts import Counts
-from gramtune.ngrams.counting.kernels import gram_kernels, kernel_groups, multiply_each, operator_kernels
+from gramtune.ngrams.counting.kernels import gram_kernels, grouped, multiply_each, operator_kernels
 from gramtune.ngrams.counting.matches import ColumnWeights, DualModel, Matches
 from gramtune.ngrams.counting.rows import CountsByRow
 from gramtune.ngrams.words import count_words
@@ -56,7 +56,7 @@ def test_kernels_that_share_terms_multiply_together_exactly_as_alone(size):
     texts, space = table(size).text.tolist(), product(range(10), range(4), ("words", "none", "all"), [False])
     configs = [FeatureConfig(*values) for values in space][:: 1 if size < 100 else 9]
     counts, training = Counts(texts, covering_orders(configs)), np.arange(size) > 2
-    groups = list(kernel_groups(gram_kernels(counts, training, configs)))
+    groups = list(grouped(gram_kernels(counts, training, configs)))
     assert sorted(config for group in groups for config in group) == sorted(configs)
     alone = dict(operator_kernels(counts, training, configs))
     for group in groups:

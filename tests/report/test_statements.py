@@ -13,7 +13,6 @@ from gramtune.console import figure
 from gramtune.metrics.bootstrap import Interval
 from gramtune.report import advice
 from gramtune.report.data import ReportData
-from tests import oracle
 from tests.support import SMALL_SPACE, read_tsv, rich_table, run_study, summary, table, write_study
 
 pytestmark = pytest.mark.usefixtures("light_runs")
@@ -62,13 +61,13 @@ KINDS = {
     ),
     "biased": (
         ["word-logistic"],
-        BIASED | {"holdout": 0.25},
+        BIASED | {"holdout": 0.25, "stop_words": "english"},
         {"space": {}},
         [
             "The positive class of found was Yes.",
             "318 stop words (scikit-learn's English list)",
             "selects 20% of all texts",
-            "25% of the training data had been held out and not used, since the test set was a separate one",
+            "25% of the training data had been held out of the search, though not of the final model",
             "That share was stratified by class and by the filter's choice",
             "mean bias-adjusted f1",
         ],
@@ -139,18 +138,14 @@ def test_a_study_on_dev_with_nothing_searched(command):
     assert not re.search("CV|fold", whole)
 
 
-def test_variants_with_other_metrics_are_paired_and_an_absent_one_is_named(command):
-    study = write_study("word-svm", variants=["word-svm", "svm", "word-logistic"], trials=1)
-    printed = command("run", study, "--variant", "word-svm,svm").out
-    test = table(30, seed=1)
-    weights = oracle.bias_weights(test.selected, 0.2)
-    gold, ours = test.found == "Yes", read_tsv("storage/demo/svm/predictions.tsv").predicted_found == "Yes"
-    f1 = 2 * weights @ (gold & ours) / (weights @ gold + weights @ ours)
-    difference = f1 - summary("word-svm")["scores"]["test"]["found"]["f1"]["value"]
+def test_only_results_with_the_same_metric_are_paired_and_an_absent_one_is_named(command):
+    study = write_study("word-svm", variants=["word-svm", "svm", "word-logistic", "word-forest"], trials=1)
+    printed = command("run", study, "--variant", "word-svm,svm,word-logistic").out
+    ours, theirs = (summary(name)["scores"]["test"]["found"]["f1"]["value"] for name in ("word-logistic", "word-svm"))
     for shown in (printed, *page_text()):
-        assert re.search(re.escape(f"{difference:+.3f}") + r" \[.*\] in bias-adjusted f1 from word-svm", shown)
+        assert re.findall(r"([-+]\d\.\d+) \[[^\]]*\] from word-svm", shown) == [f"{ours - theirs:+z.3f}"]
     for shown in (command("report", study).err, *page_text()):
-        assert "There is no result of word-logistic, which has no finished trial yet." in shown
+        assert "There is no result of word-forest, which has no finished trial yet." in shown
 
 
 def test_which_result_to_publish_and_a_model_worse_than_its_best_member(command):

@@ -8,15 +8,13 @@ from tests.support import job_of, table
 
 
 @pytest.mark.parametrize("kinds", [2, 4])
-def test_the_untuned_model_of_a_large_corpus_is_still_linear_svc(monkeypatch, kinds):
+def test_the_untuned_model_is_linear_svc(kinds):
     train, test = table(300, kinds=kinds), table(50, seed=1, kinds=kinds)
     train.loc[:2, "text"] = "?"  # These rows have no features.
     vectorizer = TfidfVectorizer().fit(train.text)
     plain = LinearSVC().fit(vectorizer.transform(train.text), train.kind)
     expected = plain.decision_function(vectorizer.transform(test.text))
 
-    monkeypatch.setattr(baselines, "_MOST_ROWS_FOR_LIBLINEAR", 10)
-    monkeypatch.delattr(LinearSVC, "fit")
     cv = job_of("svm", train, {"targets": ["kind"]}, test=test).cv
     _, prediction = baselines.untuned_baseline(cv.data, cv.metric)
     margins = prediction.scores["kind"]

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.usefixtures("light_runs")
 
 
 def test_adjusted_f1_is_centred_on_the_populations_and_plain_f1_is_not():
-    truth, adjusted, plain, covered = simulations.biased_samples(rounds=60, resamples=100)
+    truth, adjusted, plain, covered = simulations.biased_samples(rounds=60)
     assert abs(adjusted.mean() - truth) < 2.5 * sem(adjusted)
     assert plain.mean() - truth > 10 * sem(plain)
     assert covered.mean() >= 0.85
@@ -19,7 +19,7 @@ def test_adjusted_f1_is_centred_on_the_populations_and_plain_f1_is_not():
 
 @pytest.mark.parametrize("group_size", [1, 4])
 def test_intervals_cover(group_size):
-    assert 0.89 <= simulations.null_coverage(100, 150, group_size).mean() <= 0.99
+    assert 0.89 <= simulations.null_coverage(100, group_size).mean() <= 0.99
 
 
 @pytest.mark.slow

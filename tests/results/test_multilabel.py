@@ -81,6 +81,6 @@ def test_columns_of_zeros_and_ones_keep_their_own_predictions(command):
     )
     command("init", "train.csv", "--text", "text", "--target", "low", "odd")
     command("run", "study.toml", "--trials", 1, "--workers", 1)
-    predicted = gramtune.load("storage/train/blend/model.gramtune").predict(frame.text)
+    predicted = gramtune.load("storage/train-low-odd/blend/model.gramtune").predict(frame.text)
     assert predicted.predicted_odd.tolist() == [str(int("odd" in labels)) for labels in predicted.predicted_labels]
     assert (predicted.predicted_odd == frame.odd.astype(str)).mean() > 0.9

@@ -48,7 +48,7 @@ def knows_dev(model):
 
 
 def test_a_trial_is_scikit_learns_fit_on_train_scored_on_dev():
-    (member,) = run_on_dev(["ridge"], {"targets": ["x"]}, metric="rmse")["ridge"]["members"]
+    (member,) = run_on_dev(["ridge"], {"targets": ["x"]}, metric="rmse", name="numbers")["ridge"]["members"]
     predicted = oracle.ridge(member["params"], TRAIN.text, TRAIN.x, DEV.text)
     assert member["fold_scores"] == [pytest.approx(metrics.root_mean_squared_error(DEV.x, predicted), abs=1e-6)]
 

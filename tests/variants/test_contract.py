@@ -15,7 +15,7 @@ import gramtune
 from gramtune.model.file.archive import load_model, save_model
 from gramtune.results.exact import ExactFitter
 from gramtune.results.write import model_info
-from gramtune.search.variant_search import VariantSearch
+from gramtune.search.definition import VariantSearch
 from gramtune.study.study import Study
 from gramtune.tasks.base import TuningTarget
 from gramtune.tasks.prediction import ScoreKind

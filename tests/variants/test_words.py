@@ -27,7 +27,7 @@ def plain_fit(variant, params, train):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_fold_scores(variant):
     frame = reviews()
-    search = job_of(variant, frame)
+    search = job_of(variant, frame, {"stop_words": "english"})
     evaluator, (target,), held = evaluator_of(search), search.cv.targets, search.cv.data.folds == 0
     # Later forests reuse the trees of earlier ones.
     changes = [{}, {"trees": 5}, {"trees": 20}, {"max_df": 1.0}, {"norm": "none", "idf": False, "word_ngrams": 3}]

@@ -14,13 +14,15 @@ from typer import Argument, Option
 
 from gramtune.study.options import DEFAULT_OUT, Options
 
+Names = list[str] | None
+Text = str | None
 StudyArgument = Annotated[
     str, Argument(metavar="STUDY", help="A study file, or task1, task2, sick, multiple or germeval2018.")
 ]
 JsonFlag = Annotated[bool, Option("--json", help="Print JSON.")]
 _Out = Annotated[Path, Option(metavar="DIR", help="The folder for outputs, and for the default database.")]
 _Storage = Annotated[
-    str | None,
+    Text,
     Option(
         metavar="URL",
         help="sqlite:///FILE or postgresql://USER@HOST/DATABASE. Default: GRAMTUNE_STORAGE, else studies.db in --out.",
@@ -34,21 +36,15 @@ def location(out: _Out = DEFAULT_OUT, storage: _Storage = None) -> Options:
 
 def options(
     trials: Annotated[int | None, Option(min=1, metavar="N", help="Total trials for each Optuna study.")] = None,
-    variant: Annotated[
-        list[str] | None, Option(metavar="NAME", help="In place of the file's variants; may be repeated.")
-    ] = None,
-    workers: Annotated[
-        int | None, Option(min=1, metavar="N", help="Local processes. Default: what cores and memory allow.")
-    ] = None,
+    variant: Annotated[Names, Option(metavar="NAME", help="In place of the file's; may be repeated.")] = None,
+    workers: Annotated[int | None, Option(min=1, metavar="N", help="Default: what cores and memory allow.")] = None,
     data: Annotated[Path | None, Option(metavar="DIR", help="The folder that the data paths are relative to.")] = None,
-    name: Annotated[str | None, Option(help="The study's name in the database.")] = None,
+    name: Annotated[Text, Option(help="The study's name in the database.")] = None,
     seed: Annotated[int | None, Option(min=0, metavar="N", help="Seeds the folds and the sampler.")] = None,
     timeout: Annotated[
-        float | None, Option(min=0, metavar="SECONDS", help="Stop the search after this long, with exit status 3.")
+        float | None, Option(min=0, metavar="SECONDS", help="Stop the search then, with status 3.")
     ] = None,
-    selected_share: Annotated[
-        float | None, Option(help="The share of all texts that the older filter selected.")
-    ] = None,
+    selected_share: Annotated[float | None, Option(help="The share of all texts the filter selected.")] = None,
     out: _Out = DEFAULT_OUT,
     storage: _Storage = None,
 ) -> Options:
@@ -56,17 +52,15 @@ def options(
 
 
 def reading(
-    format: Annotated[
-        str | None, Option(help="csv, tsv, jsonl, json, parquet, xlsx, text or fasttext. Default: by suffix.")
-    ] = None,
-    separator: Annotated[str | None, Option(help="One character, or tab.")] = None,
-    encoding: Annotated[str | None, Option(help="Default: utf-8.")] = None,
+    format: Annotated[Text, Option(help="csv, tsv, jsonl, json, parquet, xlsx, text or fasttext.")] = None,
+    separator: Annotated[Text, Option(help="One character, or tab.")] = None,
+    encoding: Annotated[Text, Option(help="Default: utf-8.")] = None,
     quoting: Annotated[bool | None, Option(help="Whether quotes enclose cells, or are ordinary characters.")] = None,
-    columns: Annotated[list[str] | None, Option(metavar="COL...", help="The names, for a file with no header.")] = None,
+    columns: Annotated[Names, Option(metavar="COL...", help="The names, for a file with no header.")] = None,
     skip_rows: Annotated[int | None, Option(min=0, metavar="N", help="Lines to skip at the top.")] = None,
-    decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None,
-    sheet: Annotated[str | None, Option(help="The sheet of an xlsx file, by name or by number from 1.")] = None,
-    missing: Annotated[str | None, Option(help="error or drop: what to do with a row that lacks a target.")] = None,
+    decimal: Annotated[Text, Option(help="The decimal mark: . or ,")] = None,
+    sheet: Annotated[Text, Option(help="The sheet of an xlsx file, by name or by number from 1.")] = None,
+    missing: Annotated[Text, Option(help="error or drop: what to do with a row that lacks a target.")] = None,
 ) -> dict[str, Any]:
     keys = locals() | {"columns": names(columns)}
     return {key: value for key, value in keys.items() if value is not None}

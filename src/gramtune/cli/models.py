@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from gramtune.cli.flags import JsonFlag
+from gramtune.cli.flags import JsonFlag, Names, Text
 from gramtune.cli.printing import print_classes_scored, print_scores, print_table, say
 from gramtune.errors import InputError
 from gramtune.files import json_text
@@ -18,12 +18,8 @@ if TYPE_CHECKING:
 
 _Model = Annotated[Path, Argument(help="A model.gramtune or an export.gramtune.")]
 _File = Annotated[Path, Argument(help="A table, plain text with one document a line, or - for standard input.")]
-_Text = Annotated[
-    list[str] | None, Option(metavar="COL", help="The column of texts; may be repeated. Default: as in training.")
-]
-_Id = Annotated[
-    str | None, Option(metavar="COL", help="The column of ids. Default: as in training, else the row number.")
-]
+_Text = Annotated[Names, Option(metavar="COL", help="The column of texts; may be repeated.")]
+_Id = Annotated[Text, Option(metavar="COL", help="The column of ids. Default: as in training, else the row number.")]
 _Labels = Annotated[
     Path | None, Option(metavar="FILE", exists=True, help="One label a line, for a file with one text a line.")
 ]
@@ -34,17 +30,16 @@ def predict(
     file: _File,
     reading: dict[str, Any],
     output: Annotated[
-        Path | None,
-        Option("-o", "--output", help="A .tsv, .csv, .jsonl, .parquet, .xlsx or .txt. Default: TSV on stdout."),
+        Path | None, Option("-o", "--output", help="A .tsv, .csv, .jsonl, .parquet, .xlsx or .txt.")
     ] = None,
-    keep: Annotated[list[str] | None, Option(metavar="COL...", help="Columns to copy to the output.")] = None,
+    keep: Annotated[Names, Option(metavar="COL...", help="Columns to copy to the output.")] = None,
     text: _Text = None,
     id: _Id = None,
     probabilities: Annotated[bool, Option("--probabilities", help="Add each class's probability.")] = False,
     scores: Annotated[bool, Option("--scores", help="Add each class's uncalibrated score.")] = False,
     top: Annotated[int | None, Option(min=1, metavar="K", help="Add the K likeliest labels.")] = None,
     min_confidence: Annotated[
-        float | None, Option(min=0, max=1, metavar="P", help="Leave out a label that is less probable.")
+        float | None, Option(min=0, max=1, metavar="P", help="Leave out less probable labels.")
     ] = None,
     whole_numbers: Annotated[bool, Option("--whole-numbers", help="Round numbers to the target's scale.")] = False,
     original_units: Annotated[bool, Option("--original-units", help="Undo `standardize`.")] = False,
@@ -82,7 +77,7 @@ def explain(
     model: _Model,
     text: Annotated[str, Argument(help="One document.")],
     top: Annotated[int, Option(min=1, metavar="N", help="How many n-grams to show on each side.")] = 10,
-    column: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A further input; may be repeated.")] = None,
+    column: Annotated[Names, Option(metavar="NAME=VALUE", help="A further input; may be repeated.")] = None,
 ) -> None:
     """Show the n-grams behind one prediction."""
     from gramtune.inference.explain import explain_text
@@ -109,13 +104,10 @@ def explain(
 
 
 def compare(
-    entries: Annotated[
-        list[str],
-        Argument(metavar="[NAME=]ENTRY...", help="A study, STUDY:RESULT, an output folder, a model or predictions."),
-    ],
+    entries: Annotated[list[str], Argument(metavar="[NAME=]ENTRY...", help="A study, result, model or predictions.")],
     location: Options,
     format: Annotated[Literal["text", "markdown", "latex", "csv", "json"], Option(help="The table's form.")] = "text",
-    metric: Annotated[str | None, Option(help="Default: that of the first study or model.")] = None,
+    metric: Annotated[Text, Option(help="Default: that of the first study or model.")] = None,
     test: Annotated[Path | None, Option(metavar="FILE", help="Score on this file, in place of the test set.")] = None,
     labels: _Labels = None,
     data: Annotated[Path | None, Option(metavar="DIR", help="The folder that data paths are relative to.")] = None,

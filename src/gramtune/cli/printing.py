@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
@@ -22,6 +21,11 @@ _USUAL_METRICS = (
     "f1", "average-precision", "plain-precision", "plain-recall", "plain-f1", "plain-average-precision",
 )  # fmt: skip
 _MOST_METRICS_ACROSS = 4
+_REMARKS = {
+    "dev": "fitted on train alone; optimistic, as dev was tuned on",
+    "unadapted": "without adaptation",
+    "unseen": "the test texts that are no copies of training texts",
+}
 
 
 def say(text: str = "") -> None:
@@ -64,9 +68,9 @@ def print_classes_scored(positives: Mapping[str, str], metric_labels: Sequence[s
         say(f"Precision, recall and f1 of {target} are those of the class {label}.")
 
 
-def print_results(results: Sequence["ReportData"], outputs: Path) -> None:
+def print_results(results: Sequence["ReportData"]) -> None:
     from gramtune.report.advice import searches_by_variant
-    from gramtune.report.comparison import blend_first, compare
+    from gramtune.report.comparison import compare
 
     for search in chain.from_iterable(searches_by_variant(results).values()):
         pruned = f"; {search.pruned:,} pruned" if search.pruned else ""
@@ -75,24 +79,18 @@ def print_results(results: Sequence["ReportData"], outputs: Path) -> None:
     for result in results:
         _print_result(result)
     if len(results) > 1:
-        _print_side_by_side(compare(blend_first(results), outputs.joinpath))
+        _print_side_by_side(compare(results))
     _print_baselines(results[-1:] if results[-1].is_blend else results)
     _print_advice(results)
 
 
 def print_export(export: "ExportReport") -> None:
-    size, original = decimal(export.path.stat().st_size), export.original
+    size, original, rows = decimal(export.path.stat().st_size), export.original, []
     what = f"a copy of the {original.name}'s model" if export.is_copy else "one linear model"
     say(f"Wrote {export.path}: {what}, of {size}, with no training text.")
-    rows = [
-        (
-            f"{score.target}, {score.split} {original.metric}",
-            interval(score.result),
-            interval(score.score),
-            interval(score.difference, "+"),
-        )
-        for score in export.scores
-    ]
+    for one in export.scores:
+        title = f"{one.target}, {one.split} {original.metric}"
+        rows.append((title, interval(one.result), interval(one.score), interval(one.difference, "+")))
     if rows:
         print_table(["score", "export", original.name, "paired difference"], rows)
     if rows and not original.analysis.on_test:
@@ -103,24 +101,21 @@ def _print_result(result: "ReportData") -> None:
     summary = result.summary
     if result.is_blend:
         say(f"\n{summary.name}/{result.name}: {counted(len(summary.members), 'member')}")
-        weights = [
-            ", ".join(f"{name} {weight:.2f}" for name, weight in (member.weights or {}).items())
-            for member in summary.members
-        ]
-        rows = [(member.study, member.slot, figure(member.score, 4)) for member in summary.members]
-        print_table(
-            ["study", "slot", f"{result.setup.validation} score", "weight"],
-            [(*row, text) for row, text in zip(rows, weights, strict=True)],
-        )
+        rows = []
+        for member in summary.members:
+            weights = ", ".join(f"{name} {weight:.2f}" for name, weight in (member.weights or {}).items())
+            rows.append((member.study, member.slot, figure(member.score, 4), weights))
+        print_table(["study", "slot", f"{result.setup.validation} score", "weight"], rows)
 
     nested = "" if summary.cv.nested is None else f"; nested CV {figure(summary.cv.nested, 4)}"
-    mean = ", as the mean over the targets," * bool(summary.cv.targets)
+    mean = ", as the mean over the targets," if summary.cv.targets else ""
     say(f"\n{result.name}: {result.cv_title} {result.metric}{mean} {figure(summary.cv.best, 4)} (optimistic){nested}")
     for split, scores in summary.scores.items():
-        remarks = ["without adaptation"] * split.endswith("unadapted")
-        remarks += ["fitted on train alone; optimistic, as dev was tuned on"] * split.startswith("dev")
-        remarks += ["bias-adjusted, except the plain-* metrics"] * result.setup.bias_adjusted
-        say(f"{split.split('-')[0]} scores with 95% intervals" + (f" ({'; '.join(remarks)})" if remarks else ""))
+        remarks = [_REMARKS[word] for word in split.split("-") if word in _REMARKS]
+        if result.setup.bias_adjusted:
+            remarks.append("bias-adjusted, except the plain-* metrics")
+        title = split.removesuffix("-unadapted")
+        say(f"{title} scores with 95% intervals" + (f" ({'; '.join(remarks)})" if remarks else ""))
         print_scores(scores, [*_USUAL_METRICS, result.metric])
     if summary.scores:
         print_classes_scored(result.setup.positive_labels, result.setup.metric_labels)
@@ -141,35 +136,21 @@ def _print_advice(results: Sequence["ReportData"]) -> None:
 
 def _print_side_by_side(comparisons: Sequence["Comparison"]) -> None:
     say("\nThe results side by side")
-    rows = [
-        (
-            row.result.name,
-            row.target,
-            row.result.metric,
-            figure(row.result.summary.cv.of(row.target).best, 4),
-            interval(row.test),
-            f"{interval(row.difference, '+')} {row.compared_with}",
-        )
-        for row in comparisons
-    ]
+    rows = []
+    for result, target, test, reference, difference in comparisons:
+        gain = f"{interval(difference, '+')} from {reference.name}" if reference else "-"
+        tuned = figure(result.summary.cv.of(target).best, 4)
+        rows.append((result.name, target, result.metric, tuned, interval(test), gain))
     best = f"best {comparisons[0].result.setup.validation} (optimistic)"
     print_table(["result", "target", "metric", best, "test", "paired difference"], rows)
 
 
 def _print_baselines(results: Sequence["ReportData"]) -> None:
-    rows = [
-        (
-            result.name,
-            f"{baseline.target}, {baseline.split} {result.metric_title}",
-            figure(baseline.result.value),
-            baseline.title,
-            figure(baseline.score.value),
-            interval(baseline.difference, "+"),
-        )
-        for result in results
-        for baseline in result.summary.baselines
-        if baseline.kind != "best-member"
-    ]
+    rows = []
+    for result in results:
+        for one in (baseline for baseline in result.summary.baselines if baseline.kind != "best-member"):
+            ours = (result.name, f"{one.target}, {one.split} {result.metric_title}", figure(one.result.value))
+            rows.append((*ours, one.title, figure(one.score.value), interval(one.difference, "+")))
     remark = "" if results[0].analysis.on_test else " (optimistic, since there is no labelled test set)"
     say(f"\nWhat tuning bought{remark}")
     print_table(["result", "score", "ours", "baseline", "its score", "paired difference"], rows)

@@ -43,7 +43,7 @@ def list_studies(location: Options) -> None:
 
     with location.database() as database:
         studies = [(study, catalogue.counts(database, study)) for study in catalogue.all_studies(database)]
-    columns = ["finished", "running", "failed", *["pruned"] * any(counts.pruned for _, counts in studies)]
+    columns = ["finished", "running", "failed"] + (["pruned"] if any(counts.pruned for _, counts in studies) else [])
     rows = [
         (study.name, study.budget if study.made_by_gramtune else "-", *(getattr(counts, name) for name in columns))
         for study, counts in studies
@@ -65,10 +65,8 @@ def delete(
     with location.database() as database:
         if not (matching := catalogue.studies_under(database, name, inner=True)):
             names = {study.name.split("/")[0] for study in catalogue.all_studies(database)}
-            raise InputError(
-                f"There is no study {name!r} in {location.address}. "
-                f"{suggestion(name, names) if names else 'It is empty.'}"
-            )
+            hint = suggestion(name, names) if names else "It is empty."
+            raise InputError(f"There is no study {name!r} in {location.address}. {hint}")
         for study in matching:
             notice(f"{study.name}: {catalogue.counts(database, study).finished:,} finished trials")
         if not yes:
@@ -94,8 +92,9 @@ def dashboard(
     """Watch the studies in optuna-dashboard."""
     from gramtune.search.storage.dashboard import dashboard_server, is_loopback
 
+    rights = "read and delete" if allow_edits else "read"
     if not is_loopback(host):
-        warn(f"The dashboard has no login: whoever reaches {host} can read{' and delete' * allow_edits} the studies.")
+        warn(f"The dashboard has no login: whoever reaches {host} can {rights} the studies.")
     with location.database() as database, dashboard_server(database, host, port, allow_edits) as server:
         print(f"http://{host}:{server.server_port}/", flush=True)
         notice(f"Showing {location.address}{'' if allow_edits else ', read-only'}. Ctrl-C stops the dashboard.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from gramtune.cli.flags import StudyArgument
+from gramtune.cli.flags import Names, StudyArgument, Text
 from gramtune.cli.printing import print_export, print_results, say
 from gramtune.console import duration, notice
 from gramtune.errors import InputError, OutOfTime
@@ -21,61 +21,45 @@ if TYPE_CHECKING:
 _TOP_LEVEL_KEYS = ("name", "metric", "metric_labels", "validation", "refit")
 _NOT_DATA_KEYS = ("files", "reading", "output", "variant", "labels", "dev_labels", "test_labels", *_TOP_LEVEL_KEYS)
 _Nested = Annotated[bool, Option("--nested", help="Also repeat the search inside each fold, for an unbiased score.")]
-_From = Annotated[
-    str | None, Option("--from", metavar="OLD", help="Start with the finished trials of a study with another space.")
-]
+_From = Annotated[Text, Option("--from", metavar="OLD", help="Start with the trials of a study of another space.")]
 
 
 def init(
     files: Annotated[list[str], Argument(metavar="FILE...", help="The training tables.")],
     reading: dict[str, Any],
-    text: Annotated[list[str] | None, Option(metavar="COL", help="The column of texts; may be repeated.")] = None,
-    targets: Annotated[
-        list[str] | None, Option("--target", "--targets", metavar="COL...", help="What to predict.")
-    ] = None,
-    labels: Annotated[
-        list[str] | None, Option(metavar="FILE", help="One label a line, for each FILE with one text a line.")
-    ] = None,
-    dev_labels: Annotated[str | None, Option(metavar="FILE", help="The same for --dev.")] = None,
-    test_labels: Annotated[str | None, Option(metavar="FILE", help="The same for --test.")] = None,
+    text: Annotated[Names, Option(metavar="COL", help="The column of texts; may be repeated.")] = None,
+    targets: Annotated[Names, Option("--target", "--targets", metavar="COL...", help="What to predict.")] = None,
+    labels: Annotated[Names, Option(metavar="FILE", help="One label a line, for each FILE of texts.")] = None,
+    dev_labels: Annotated[Text, Option(metavar="FILE", help="The same for --dev.")] = None,
+    test_labels: Annotated[Text, Option(metavar="FILE", help="The same for --test.")] = None,
     output: Annotated[Path, Option("-o", "--output", help="The study file to write.")] = Path("study.toml"),
-    variant: Annotated[str | None, Option(help="Default: chosen from the targets.")] = None,
-    name: Annotated[str | None, Option(help="Default: the first file's name.")] = None,
-    metric: Annotated[str | None, Option(help="Default: macro-f1, or rmse for numbers.")] = None,
-    metric_labels: Annotated[
-        list[str] | None, Option(metavar="LABEL...", help="Average the metric over these classes alone.")
-    ] = None,
-    validation: Annotated[str | None, Option(help="folds (the default), or dev to score trials on --dev.")] = None,
-    refit: Annotated[str | None, Option(help="all (the default), or train to keep dev out of the model.")] = None,
-    dev: Annotated[str | None, Option(metavar="FILE", help="Further rows to tune on, which are also scored.")] = None,
-    test: Annotated[str | None, Option(metavar="FILE", help="The test set.")] = None,
-    split: Annotated[str | None, Option(metavar="COL", help="A column that says train, dev or test.")] = None,
+    variant: Annotated[Text, Option(help="Default: chosen from the targets.")] = None,
+    name: Annotated[Text, Option(help="Default: the first file's name.")] = None,
+    metric: Annotated[Text, Option(help="Default: macro-f1, or rmse for numbers.")] = None,
+    metric_labels: Annotated[Names, Option(metavar="LABEL...", help="Average the metric over these alone.")] = None,
+    validation: Annotated[Text, Option(help="folds (the default), or dev to score trials on --dev.")] = None,
+    refit: Annotated[Text, Option(help="all (the default), or train to keep dev out of the model.")] = None,
+    dev: Annotated[Text, Option(metavar="FILE", help="Further rows to tune on, which are also scored.")] = None,
+    test: Annotated[Text, Option(metavar="FILE", help="The test set.")] = None,
+    split: Annotated[Text, Option(metavar="COL", help="A column that says train, dev or test.")] = None,
     holdout: Annotated[float | None, Option(help="The test share. Default: 0.2, if there is no test set.")] = None,
-    id: Annotated[str | None, Option(metavar="COL", help="Names the rows in the outputs.")] = None,
-    document: Annotated[str | None, Option(metavar="COL", help="Joins rows with the same value.")] = None,
-    group: Annotated[list[str] | None, Option(metavar="COL...", help="Rows that share a value share a fold.")] = None,
-    fold: Annotated[str | None, Option(metavar="COL", help="Your own folds.")] = None,
-    audit: Annotated[
-        list[str] | None, Option(metavar="COL...", help="The report breaks the scores down by these.")
-    ] = None,
-    combine: Annotated[str | None, Option(help="sum or none, for several numeric targets.")] = None,
+    id: Annotated[Text, Option(metavar="COL", help="Names the rows in the outputs.")] = None,
+    document: Annotated[Text, Option(metavar="COL", help="Joins rows with the same value.")] = None,
+    group: Annotated[Names, Option(metavar="COL...", help="Rows that share a value share a fold.")] = None,
+    fold: Annotated[Text, Option(metavar="COL", help="Your own folds.")] = None,
+    audit: Annotated[Names, Option(metavar="COL...", help="The report breaks the scores down by these.")] = None,
+    combine: Annotated[Text, Option(help="sum or none, for several numeric targets.")] = None,
     standardize: Annotated[bool | None, Option(help="Z-score each numeric target.")] = None,
-    whitespace: Annotated[str | None, Option(help="collapse (the default) or keep.")] = None,
-    multilabel: Annotated[
-        bool | None, Option(help="Each row has a set of labels. Default: if the targets look so.")
-    ] = None,
-    label_separator: Annotated[str | None, Option(help="What separates a row's labels. Default: a comma.")] = None,
-    embeddings: Annotated[
-        str | None, Option(metavar="MODEL", help="A sentence-transformers model to blend in.")
-    ] = None,
-    vectors: Annotated[str | None, Option(metavar="COL", help="A column of your own embeddings.")] = None,
-    features: Annotated[
-        list[str] | None, Option(metavar="COL...", help="Numeric or categorical columns to use.")
-    ] = None,
-    positive: Annotated[str | None, Option(help="The positive one of two classes.")] = None,
-    selected: Annotated[str | None, Option(metavar="COL", help="Marks the rows that an older filter selected.")] = None,
+    whitespace: Annotated[Text, Option(help="collapse (the default) or keep.")] = None,
+    multilabel: Annotated[bool | None, Option(help="Each row has a set of labels. Default: if evident.")] = None,
+    label_separator: Annotated[Text, Option(help="What separates a row's labels. Default: a comma.")] = None,
+    embeddings: Annotated[Text, Option(metavar="MODEL", help="A sentence-transformers model to blend in.")] = None,
+    vectors: Annotated[Text, Option(metavar="COL", help="A column of your own embeddings.")] = None,
+    features: Annotated[Names, Option(metavar="COL...", help="Numeric or categorical columns to use.")] = None,
+    positive: Annotated[Text, Option(help="The positive one of two classes.")] = None,
+    selected: Annotated[Text, Option(metavar="COL", help="Marks the rows that an older filter selected.")] = None,
     selected_share: Annotated[float | None, Option(help="The share of all texts the filter selected.")] = None,
-    stop_words: Annotated[str | None, Option(help="english, none or a file, for the word-* variants.")] = None,
+    stop_words: Annotated[Text, Option(help="none (the default), english or a file, for word-*.")] = None,
 ) -> None:
     """Write a study file for a table of texts."""
     flags = locals().copy()
@@ -173,9 +157,7 @@ def export(
     label: StudyArgument,
     options: Options,
     output: Annotated[Path | None, Option("-o", "--output", help="Default: <out>/<name>/export.gramtune.")] = None,
-    max_ngrams: Annotated[
-        int | None, Option(min=1, metavar="N", help="Default: up to 50,000, as far as 10 MB allow.")
-    ] = None,
+    max_ngrams: Annotated[int | None, Option(min=1, metavar="N", help="Default: up to 50,000, or 10 MB.")] = None,
     min_texts: Annotated[int, Option(min=1, metavar="K", help="Drop n-grams in fewer than K distinct texts.")] = 3,
     no_embeddings: Annotated[bool, Option("--no-embeddings", help="Leave out the dense-* members.")] = False,
 ) -> None:
@@ -210,7 +192,7 @@ def _print_outputs(study: "Study", results: Sequence["ReportData"]) -> None:
     from gramtune.report.comparison import in_listed_order
 
     results = in_listed_order(results, study.file.variants)
-    print_results(results, study.outputs)
+    print_results(results)
     say(f"\nReport: {study.outputs / 'report.html'}")
     for result in results:
         folder = study.outputs / result.name
@@ -218,10 +200,8 @@ def _print_outputs(study: "Study", results: Sequence["ReportData"]) -> None:
     chosen = headline(results)
     if chosen.setup.holds_training_data:
         is_default = chosen.is_blend or study.file.variants[:1] == [chosen.name]
-        export_command = replace(study.options, variants=[] if is_default else [chosen.name]).command(
-            "export", study.label
-        )
-        say(f"The model needs its {TRAINING_DATA_FILE}, which holds the texts. For one file to share: {export_command}")
+        command = replace(study.options, variants=[] if is_default else [chosen.name]).command("export", study.label)
+        say(f"The model needs its {TRAINING_DATA_FILE}, which holds the texts. For one file to share: {command}")
     say(f"The model to use: {study.outputs / chosen.name / MODEL_FILE}")
     if study.sample:
         say("The data is SYNTHETIC, so these scores say nothing about the real task.")

@@ -10,8 +10,7 @@ from typing import NoReturn
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.readers.table import Row, Table
-from gramtune.data.readers.values import ABSENT, NonText
+from gramtune.data.readers.table import ABSENT, NonText, Row, Table
 from gramtune.errors import InputError, quoted
 
 TRUTH = {"yes": True, "true": True, "1": True, "1.0": True, "no": False, "false": False, "0": False, "0.0": False}
@@ -74,9 +73,8 @@ class Cells:
         row = int(rows.argmax())
         value = self.columns[column][row]
         others = f" {rows.sum() - 1:,} more rows are like it." if rows.sum() > 1 else ""
-        raise InputError(
-            f"{self.where(row, column)}: {quoted([value]) if value.strip() else 'an empty cell'} {problem}{others}"
-        )
+        shown = quoted([value]) if value.strip() else "an empty cell"
+        raise InputError(f"{self.where(row, column)}: {shown} {problem}{others}")
 
     def non_texts(self, column: str) -> Array:
         """The mask of the cells that hold something else than a text. An absent key is just an empty cell here."""
@@ -133,8 +131,7 @@ class Cells:
         numeric = np.array(list(map(cache(_LIKE_A_NUMBER.fullmatch), cells)), bool)
         commas, points = (numeric & np.array([mark in cell for cell in cells], bool) for mark in ",.")
         doubtful = commas if commas.any() or self.table.reading.separator != ";" else points
-        if doubtful.any() and (
-            (commas.any() and points.any()) or all(_LIKE_THOUSANDS.fullmatch(cell) for cell in cells[doubtful])
-        ):
+        has_both = commas.any() and points.any()
+        if doubtful.any() and (has_both or all(_LIKE_THOUSANDS.fullmatch(cell) for cell in cells[doubtful])):
             self.refuse(doubtful, column, 'could hold a decimal mark or a thousands mark. Set `decimal` to "," or ".".')
         return "," if commas.any() else "."

@@ -13,6 +13,8 @@ from gramtune.arrays import Array
 from gramtune.data.cells import objects
 from gramtune.errors import InputError, quoted
 
+COPIES = ""
+"""In a link, it stands in the place of a column for the copies of one text."""
 LONGEST_DOCUMENT = 1_000_000
 _MOST_PLACES_NAMED = 5
 _TABLES = ("targets", "extras", "audit", "features", "sources")
@@ -66,10 +68,27 @@ class Corpus:
         return self._collapsed([text for parts in self.parts for text in parts])
 
     @cached_property
+    def bare_texts(self) -> list[str]:
+        return bare_texts(self.texts)
+
+    @cached_property
     def first_copies(self) -> Array:
         """For each document, the number of the first whose text is equal apart from case, spacing and punctuation."""
         firsts: dict[str, int] = {}
-        return np.array([firsts.setdefault(text, row) for row, text in enumerate(bare_texts(self.texts))], np.int64)
+        return np.array([firsts.setdefault(text, row) for row, text in enumerate(self.bare_texts)], np.int64)
+
+    @cached_property
+    def copy_weights(self) -> Array:
+        """Up to five linked copies of a text count as one row, unless other inputs tell them apart."""
+        has_copies = any(column == COPIES for links in self.links for column, _ in links)
+        if not has_copies or self.features or "vectors" in self.extras:
+            return np.ones(len(self))
+        return np.asarray(1 / np.minimum(np.bincount(self.first_copies)[self.first_copies], 5))
+
+    def is_among(self, other: "Corpus") -> Array:
+        """The mask of the documents whose text, if they have any, has a copy in `other`."""
+        known = {text for text in other.bare_texts if text.strip()}
+        return np.array([text in known for text in self.bare_texts], bool)
 
     @cached_property
     def groups(self) -> Array:
@@ -93,7 +112,8 @@ class Corpus:
         places, last_file = [], None
         for row in np.flatnonzero(rows)[:_MOST_PLACES_NAMED]:
             file, line = self.sources["file"][row], self.sources["line"][row]
-            places.append(f"{file}, " * (file != last_file) + f"line {line} (id {quoted([self.ids[row]])})")
+            place = f"line {line} (id {quoted([self.ids[row]])})"
+            places.append(place if file == last_file else f"{file}, {place}")
             last_file = file
         return ", ".join(places) + (f" and {rows.sum() - len(places):,} more" if rows.sum() > len(places) else "")
 

@@ -42,6 +42,9 @@ class Dataset:
     def splits(self) -> dict[str, Corpus]:
         return {name: corpus for name in SPLITS if (corpus := getattr(self, name))}
 
+    def with_splits(self, splits: Mapping[str, Any]) -> "Dataset":
+        return replace(self, **splits)
+
 
 def open_split(data: Data, split: str, folder: Path, frames: Mapping[str, Any]) -> list[Table]:
     """The tables of one split. `frames` may hold a DataFrame or a path to use in place of its files."""
@@ -120,8 +123,4 @@ def _by_split_column(files: dict[str, list[Cells]], column: str) -> dict[str, li
             by_split[split].append(cells.take(names == split))
     if not by_split["train"]:
         raise InputError(f"No row has `train` in the column {column!r}; check `split`.")
-    return {
-        "train": by_split["train"],
-        "dev": by_split["dev"] + files["dev"],
-        "test": files["test"] or by_split["test"],
-    }
+    return by_split | {"dev": by_split["dev"] + files["dev"], "test": files["test"] or by_split["test"]}

@@ -26,10 +26,8 @@ def wanted_columns(data: Data, tuning: bool) -> tuple[list[str], list[str]]:
 
 def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool) -> Corpus:
     """Documents with their targets, which only a split that is not tuned on may lack."""
-    labelled = tuning or any(
-        cell.strip() for cells in files for name in data.targets for cell in cells.columns.get(name, ())
-    )
-    if not labelled:
+    target_cells = (cell for cells in files for name in data.targets for cell in cells.columns.get(name, ()))
+    if not tuning and not any(cell.strip() for cell in target_cells):
         return unlabelled_corpus(files, data)
     files = [with_usable_targets(cells, data, numeric) for cells in files]
     if not sum(map(len, files)):
@@ -38,7 +36,8 @@ def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool
     rows = _Rows([cells for cells in files if len(cells)], data.document)
     corpus = _documents(rows, data)
     if data.multilabel:
-        corpus.targets[data.multilabel_target] = rows.shared(data.targets[0], lambda cells, _: label_sets(cells, data))
+        sets = rows.shared(data.targets[0], lambda cells, _: label_sets(cells, data.targets, data.label_separator))
+        corpus.targets[data.multilabel_target] = sets
     else:
         parse = Cells.numbers if numeric else Cells.labels
         corpus.targets.update({name: rows.shared(name, parse) for name in data.targets})
@@ -62,12 +61,7 @@ def first_rows(cells: Cells, data: Data) -> Array:
 
 
 class _Rows:
-    """The rows of several files, and the documents that they form.
-
-    Attributes:
-        documents: (rows,) the number of each row's document.
-        firsts: (documents,) the first row of each document.
-    """
+    """The rows of several files. `documents` numbers each row's document, and `firsts` each document's first row."""
 
     def __init__(self, files: Sequence[Cells], document_column: str | None) -> None:
         self.files = files
@@ -101,8 +95,7 @@ class _Rows:
         if (differing := values != values[self.firsts][self.documents]).any():
             raise InputError(
                 f"{self.where(int(differing.argmax()), name)}: this row disagrees with an earlier one of the same "
-                f"{self._document_column!r}. If each row has its own value, name that column as `group`, not "
-                "`document`."
+                f"{self._document_column!r}. If each row has its own, name that column as `group`, not `document`."
             )
         return values[self.firsts]
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.cells import Cells, objects
-from gramtune.data.readers.values import ListCell, NonText, as_cell
-from gramtune.studyfile.schema import Data
+from gramtune.data.readers.table import ListCell, NonText, as_cell
 
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _ITEM = rf"{_QUOTED}|-?\d+"
@@ -33,19 +32,19 @@ def refuse_lists(cells: Cells, column: str) -> None:
         cells.refuse(is_list, column, "is a list. For several labels a row, set `multilabel = true` under [data].")
 
 
-def label_sets(cells: Cells, data: Data) -> Array:
+def label_sets(cells: Cells, targets: Sequence[str], separator: str) -> Array:
     """Each row's labels as a sorted tuple: those in the one target column, or the names of the columns that hold 1."""
-    if len(data.targets) > 1:
-        marks = np.column_stack([cells.truths(name) for name in data.targets])
-        return objects(tuple(sorted(objects(data.targets)[row])) for row in marks)
+    if len(targets) > 1:
+        marks = np.column_stack([cells.truths(name) for name in targets])
+        return objects(tuple(sorted(objects(targets)[row])) for row in marks)
 
     def labels(cell: str) -> list[str]:
         if (items := list_items(cell)) is not None:
             return list(map(as_cell, items))
         is_one = isinstance(cell, NonText) or cells.table.reading.format == "fasttext"
-        return [cell] if is_one else cell.split(data.label_separator)
+        return [cell] if is_one else cell.split(separator)
 
-    (name,) = data.targets
+    (name,) = targets
     rows = list(map(labels, cells.columns[name]))
     if (unusable := np.array([any(isinstance(label, NonText) for label in row) for row in rows])).any():
         cell = cells.columns[name][unusable.argmax()]

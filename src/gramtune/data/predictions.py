@@ -14,8 +14,7 @@ from gramtune.data.cells import Cells, label_key
 from gramtune.data.corpus import Corpus
 from gramtune.data.readers.formats import format_of, open_table
 from gramtune.data.readers.lines import read_line_files
-from gramtune.data.readers.table import Table, header_match
-from gramtune.data.readers.values import as_cell
+from gramtune.data.readers.table import Table, as_cell, header_match
 from gramtune.errors import InputError, quoted
 from gramtune.studyfile.schema import ReadOptions
 
@@ -87,10 +86,8 @@ def _id_place(table: Table, columns: Sequence[Array], id_names: Sequence[str], i
 
 def _place_of(table: Table, target: str, id_place: int | None, alone: bool) -> int:
     """A column with the target's own name comes last, since beside a column of predictions it has the gold values."""
-    names = [f"predicted_{target}"]
-    if alone:
-        names += _USUAL_NAMES
-    for name in (*names, target):
+    usual = _USUAL_NAMES if alone else ()
+    for name in (f"predicted_{target}", *usual, target):
         if (place := table.find(name)) is not None:
             return place
     others = [place for place, name in enumerate(table.columns) if name and place != id_place]

@@ -16,8 +16,7 @@ def single_labels(values: Iterable[str | tuple[str, ...]]) -> Iterator[str]:
 def respelled(corpus: Corpus, known: Mapping[str, Iterable[str]] = {}) -> Corpus:
     """The corpus with one spelling for each label, fold and group, or the corpus itself if it has that already.
 
-    Args:
-        known: by target, labels that stay as they are, and whose spellings the others take.
+    The labels that are `known` for a target stay as they are, and the others take their spellings.
     """
     targets = {name: _respelled(values, known.get(name, ())) for name, values in corpus.targets.items()}
     folds = {name: _respelled(values) for name, values in corpus.extras.items() if name == "fold"}

@@ -59,9 +59,8 @@ def _ends_in_totals(cells: Cells, data: Data) -> bool:
         return True
     if text:
         return not any(cells.columns[name][-1].strip() for name in data.targets) and not data.multilabel
-    return any(
-        _NAMES_A_TOTAL.fullmatch(column[-1]) and column[-1] not in column[:-1] for column in cells.columns.values()
-    )
+    columns = cells.columns.values()
+    return any(_NAMES_A_TOTAL.fullmatch(column[-1]) and column[-1] not in column[:-1] for column in columns)
 
 
 def _last_is_the_sum(cells: Cells, name: str) -> bool:

@@ -32,7 +32,8 @@ class LabelSet(list[str]):
         self.separator = separator
 
     def __str__(self) -> str:
-        return self.separator.join(self)
+        """A label that holds the separator would be read back as two, so such a set is written as a JSON list."""
+        return json_text(self) if any(self.separator in label for label in self) else self.separator.join(self)
 
 
 def spreadsheet_safe(text: str) -> str:
@@ -69,9 +70,7 @@ def write_lines(batches: Iterable[Batch], path: Path) -> None:
         for row in islice(_rows(batches), 1, None):
             cells = ["" if cell is None else str(cell) for cell in row]
             if broken := [cell for cell in cells if "\n" in cell or ("\t" in cell and len(cells) > 1)]:
-                raise InputError(
-                    f"The label {broken[0]!r} has a line break or tab, so write a .tsv in place of {path}."
-                )
+                raise InputError(f"The label {broken[0]!r} has a line break or tab, so write a .tsv, not {path}.")
             file.write("\t".join(cells) + "\n")
 
 

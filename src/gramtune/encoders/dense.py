@@ -2,16 +2,18 @@
 
 import math
 import os
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gramtune.arrays import Array
+from gramtune.data.cleaning import usual_range
 from gramtune.data.corpus import Corpus
 from gramtune.encoders.encoder import Encoder, EncoderIdentity
 from gramtune.errors import InputError, quoted, warn
@@ -19,6 +21,8 @@ from gramtune.ngrams.tfidf import inverse_norms
 from gramtune.studyfile.schema import Data
 
 MOST_CATEGORIES = 256
+_FEWEST_NUMBERS, _MOST_ODD_SHARE = 20, 0.2
+_AMOUNT = re.compile(r"(-?)[$€£¥₹]?\s?(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|-?[\d.]+,\d\d?)\s?[$€£¥₹%]?")
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "none", "null", "-", "?", "."})
 
 
@@ -57,16 +61,12 @@ class Scaling(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DenseInputs:
-    """How to turn documents into numbers.
-
-    Attributes:
-        dimension: the length of a vector, which comes from the `encoder` or else from the corpus; 0 for none.
-        categories: for each side column its categories, or None if it holds numbers.
-    """
+    """How to turn documents into numbers. The numbers of a column that had odd cells are clipped to its `ranges`."""
 
     encoder: Encoder | None
-    dimension: int
-    categories: Mapping[str, list[str] | None]
+    dimension: int  # the length of a vector, which comes from the `encoder` or else from the corpus; 0 for none
+    categories: Mapping[str, list[str] | None]  # for each side column its categories, or None if it holds numbers
+    ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     @classmethod
     def learn(cls, data: Data, tuning: Corpus, folder: Path, cache: Path | None) -> "DenseInputs":
@@ -76,14 +76,18 @@ class DenseInputs:
             path = folder / Path(data.embeddings).expanduser()
             encoder = Encoder(str(path.resolve()) if path.is_dir() else data.embeddings, cache and cache / "embeddings")
             dimension = encoder.identity.dimension
-        return cls(encoder, dimension, {name: _categories(name, tuning.features[name]) for name in data.features})
+        ranges = {name: ends for name in data.features if data.outliers == "clip" and (ends := _range(name, tuning))}
+        categories = {
+            name: None if name in ranges else _categories(name, tuning.features[name]) for name in data.features
+        }
+        return cls(encoder, dimension, categories, ranges)
 
     def to_json(self) -> dict[str, Any]:
         encoder = None
         if self.encoder:
             name, revision, digest, _ = self.encoder.expected or self.encoder.identity
             encoder = {"name": name, "revision": revision, "digest": digest}
-        return {"encoder": encoder, "dimension": self.dimension, "categories": dict(self.categories)}
+        return {"encoder": encoder, "dimension": self.dimension, "categories": self.categories, "ranges": self.ranges}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "DenseInputs":
@@ -91,7 +95,7 @@ class DenseInputs:
         if entry := stored["encoder"]:
             expected = EncoderIdentity(entry["name"], entry["revision"], entry["digest"], stored["dimension"])
             encoder = Encoder(os.environ.get("GRAMTUNE_ENCODER") or expected.name, expected=expected)
-        return cls(encoder, stored["dimension"], stored["categories"])
+        return cls(encoder, stored["dimension"], stored["categories"], stored.get("ranges", {}))
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -108,7 +112,7 @@ class DenseInputs:
             vectors = self.encoder.embed(corpus.texts) if self.encoder else corpus.extras["vectors"]
         if vectors.shape[1] != self.dimension:
             raise InputError(f"The vectors have {vectors.shape[1]:,} numbers, but the model takes {self.dimension:,}.")
-        blocks = [_encoded(name, corpus.features[name], values) for name, values in self.categories.items()]
+        blocks = [self._encoded(name, corpus.features[name]) for name in self.categories]
         return RawInputs(vectors, np.hstack([np.zeros((len(corpus), 0)), *blocks]))
 
     def totals_by_input(self, terms: Array) -> tuple[list[str], Array]:
@@ -124,18 +128,42 @@ class DenseInputs:
             kept[name] = None if values is None else [value for value in values if sizes[value] >= least]
         return replace(self, categories=kept)
 
+    def _encoded(self, name: str, cells: Array) -> Array:
+        if (categories := self.categories[name]) is not None:  # An unseen category matches no column.
+            places = {value: place for place, value in enumerate(categories)}
+            codes = np.array([places.get(_category(cell), -1) for cell in cells], np.int64)
+            if (codes < 0).any() and len(places) < MOST_CATEGORIES:
+                warn(f"The feature {name!r} has values that are none of the model's categories. Check their spelling.")
+            return np.asarray(codes[:, None] == np.arange(len(places)))
+        numbers = np.array(list(map(_number, cells)))
+        if odd := [cell for cell in cells[np.isnan(numbers)] if cell.casefold() not in _MISSING]:
+            warn(f"The feature {name!r} holds numbers, so {quoted(dict.fromkeys(odd), most=3)} count as missing.")
+        return np.column_stack([numbers.clip(*self.ranges.get(name, (None, None))), np.isnan(numbers)])
+
+
+def _range(name: str, tuning: Corpus) -> tuple[float, float] | None:
+    """The range of a column of numbers, if it has wild ones, amounts such as $5, or a few cells that are no numbers."""
+    cells = tuning.features[name]
+    labels = [cell for cell in cells if isinstance(cell, str) and cell.casefold() not in _MISSING]
+    numbers = np.array(list(map(_number, cells)))
+    known, odd = numbers[~np.isnan(numbers)], sum(math.isnan(_number(label)) for label in labels)
+    are_codes = any(map(str.isdigit, labels)) or (odd and len(set(known)) <= _FEWEST_NUMBERS)
+    if not len(known) or are_codes or odd >= _MOST_ODD_SHARE * len(known):
+        return None
+    if usual := usual_range(known):
+        warn(
+            f"The feature {name!r} runs from {usual[0]:g} to {usual[1]:g}, but lies far outside that in "
+            f"{tuning.where((numbers < usual[0]) | (numbers > usual[1]))}. There it is clipped to that range."
+        )
+    return usual or ((float(known.min()), float(known.max())) if labels else None)
+
 
 def _categories(name: str, cells: Array) -> list[str] | None:
     labels = [cell for cell in cells if isinstance(cell, str) and cell.casefold() not in _MISSING]
     if not labels:
         return None
     sizes = Counter(map(_category, cells))
-    if len(sizes) > 20 and len(labels) < 0.2 * len(cells) and not all(map(str.isdigit, labels)):
-        warn(
-            f"The feature {name!r} holds mostly numbers, but also {quoted(dict.fromkeys(labels), most=3)}, so each "
-            "value is taken as a category. To use the numbers, fix those cells or leave them empty."
-        )
-    elif len(sizes) > MOST_CATEGORIES:
+    if len(sizes) > MOST_CATEGORIES:
         warn(f"The feature {name!r} has {len(sizes):,} categories, of which the {MOST_CATEGORIES} commonest are used.")
     return sorted(value for value, _ in sizes.most_common(MOST_CATEGORIES))
 
@@ -148,20 +176,11 @@ def _category(cell: str | float) -> str:
     return "" if folded in _MISSING else folded if folded in ("true", "false") else cell
 
 
-def _encoded(name: str, cells: Array, categories: list[str] | None) -> Array:
-    if categories is not None:  # An unseen category matches no column.
-        places = {value: place for place, value in enumerate(categories)}
-        codes = np.array([places.get(_category(cell), -1) for cell in cells], np.int64)
-        if (codes < 0).any() and len(places) < MOST_CATEGORIES:
-            warn(f"The feature {name!r} has values that are none of the model's categories. Check their spelling.")
-        return np.asarray(codes[:, None] == np.arange(len(places)))
-    numbers = np.array([_number(cell) for cell in cells], float)
-    if any(cell.casefold() not in _MISSING for cell in cells[np.isnan(numbers)]):
-        warn(f"The feature {name!r} held numbers in training, so its non-numeric cells count as missing.")
-    return np.column_stack([numbers, np.isnan(numbers)])
-
-
 def _number(cell: str | float) -> float:
+    if isinstance(cell, str) and (amount := _AMOUNT.fullmatch(cell)):
+        sign, digits = amount.groups()
+        has_decimal_comma = re.search(r",\d\d?$", digits)
+        cell = sign + (digits.replace(".", "").replace(",", ".") if has_decimal_comma else digits.replace(",", ""))
     with suppress(ValueError):
         if math.isfinite(number := float(cell)):
             return number

@@ -11,8 +11,7 @@ import numpy as np
 from gramtune import console
 from gramtune.arrays import Array
 from gramtune.encoders.cache import EmbeddingCache
-from gramtune.encoders.files import EncoderFiles
-from gramtune.encoders.source import locate, require_extra
+from gramtune.encoders.files import EncoderFiles, locate, require_extra
 from gramtune.errors import InputError
 from gramtune.machine import cores
 
@@ -27,19 +26,12 @@ _SECONDS_TO_IMPORT = 8.0
 
 
 class EncoderIdentity(NamedTuple):
-    """What a model file says of its encoder, in plain JSON values. Two encoders are the same if their digests are.
+    """What a model file says of its encoder, in plain JSON values. Two encoders are the same if their digests are."""
 
-    Attributes:
-        name: the hub name or folder, as it was given.
-        revision: the commit on the hub, or "" for a folder.
-        digest: a hash of the weights, the vocabulary and the settings.
-        dimension: the length of a vector.
-    """
-
-    name: str
-    revision: str
-    digest: str
-    dimension: int
+    name: str  # the hub name or folder, as it was given
+    revision: str  # the commit on the hub, or "" for a folder
+    digest: str  # a hash of the weights, the vocabulary and the settings
+    dimension: int  # the length of a vector
 
 
 class Encoder:
@@ -47,10 +39,8 @@ class Encoder:
 
     Args:
         name: a model's folder, or its name on the Hugging Face hub.
-        cache_folder: where vectors are kept for other processes and later runs. With None nothing is written,
-            and only the latest vectors are remembered.
-        expected: the encoder that a model was fitted with. Its revision is preferred, and any use of an encoder
-            with other files raises `InputError`.
+        cache_folder: where vectors are kept for other processes and later runs. With None, the latest stay in memory.
+        expected: the encoder that a model was fitted with. Its revision is preferred; other files raise `InputError`.
     """
 
     def __init__(self, name: str, cache_folder: Path | None = None, expected: EncoderIdentity | None = None) -> None:

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 from gramtune.arrays import Array, plain
 from gramtune.console import progress_scope
 from gramtune.data.cells import label_key, objects
-from gramtune.data.corpus import Corpus
+from gramtune.data.corpus import Corpus, bare_texts
 from gramtune.data.readers.table import clean
 from gramtune.errors import InputError, translate_os_errors
 from gramtune.estimators.ngram import TextEstimator, texts_of
@@ -25,7 +26,10 @@ from gramtune.results.blend import Blend
 from gramtune.results.compact import NgramLimits
 from gramtune.results.summarise import summarise
 from gramtune.results.write import model_info
-from gramtune.search.definition import digest
+from gramtune.search.definition import differences, digest
+from gramtune.search.storage import catalogue
+from gramtune.search.storage.database import Database
+from gramtune.search.storage.queries import StoredStudy
 from gramtune.study import results
 from gramtune.study.export import ExportOptions, compact_model
 from gramtune.study.options import Options
@@ -94,7 +98,9 @@ class _StudyEstimator(TextEstimator):
         state = dict(super().__getstate__())
         return state | {"_blend": None} if "_blend" in state else state
 
-    def _fit(self, parts: Sequence[tuple[Iterable[str], Any]], groups: Any, metric: Any) -> Self:
+    def _fit(
+        self, parts: Sequence[tuple[Iterable[str], Any]], groups: Any, own_labels: Mapping[str, Any] | None
+    ) -> Self:
         """`parts` are the texts and targets to train on, and those to validate on if there are any."""
         frames = {}
         for split, (texts, targets) in zip(("train", "dev"), parts, strict=False):
@@ -111,18 +117,21 @@ class _StudyEstimator(TextEstimator):
                 out=Path(folder),
                 storage=self.storage or f"sqlite:///{Path(folder, 'studies.db')}",
                 frames=frames,
-                metric=metric,
+                metric=self.metric,
+                own_labels=own_labels,
             )
-            study = Study.open(self._study(frames), options)
+            keys = self._study(frames)
+            study = Study.open(keys, replace(options, trials=keys["trials"]))
             if (main := study.main_search().variant).numeric != self._numeric:
                 raise InputError(f"`{main.name}` does not suit a {type(self).__name__}; check `variants` and `metric`.")
             with options.database() as database:
+                study.rename(_name_in(database, study))
                 for _ in search_variants(study, database, nested=False, writes_outputs=True):
                     pass
-                blend = results.blend(study, database)
+                blend = results.blend(study, database, slots=study.file.trials)
             fitted = fit_result(study, blend)
             summary = summarise(fitted, study.warnings.messages)
-            study.warnings.add(summary.warnings)
+            study.warnings.add(*summary.warnings)
             for inputs in (search.variant.dense_inputs for search in blend.searches):
                 if inputs and inputs.encoder:
                     inputs.encoder.move_cache_to_memory()
@@ -147,16 +156,27 @@ class _StudyEstimator(TextEstimator):
         if "dev" in frames:
             study["validation"] = "dev"
         else:
-            study["folds"] = max(min(_FOLDS, frame["group"].nunique() if "group" in frame else len(frame)), 2)
-        # Another table or setting gets another name, so that one `storage` can serve every fit of a cross-validation.
-        metric = self.metric if isinstance(self.metric, str) else getattr(self.metric, "__name__", None)
-        identity = [study, *(part.to_dict("list") for part in frames.values()), metric]
+            distinct = len(set(bare_texts(frame["text"].tolist())))
+            study["folds"] = max(min(_FOLDS, frame["group"].nunique() if "group" in frame else distinct), 2)
         trials = study["trials"] if self.trials is None else self.trials
-        return study | {"name": f"{type(self).__name__}-{digest(identity)[:8]}", "trials": trials, "refit": self.refit}
+        return study | {"name": type(self).__name__, "trials": trials, "refit": self.refit}
 
     def _prediction(self, texts: Iterable[str]) -> Prediction:
         check_is_fitted(self, "summary_")
         return self._model.predict(Corpus.of_texts(list(map(clean, texts_of(texts))), collapse_whitespace=True))
+
+
+def _name_in(database: Database, study: Study) -> str:
+    """That of the stored study whose trials are of these very rows and settings, or else a new one."""
+    searches = {variant.name: study.search(variant) for variant in study.variants}
+
+    def is_ours(stored: StoredStudy) -> bool:
+        search = searches.get(stored.attributes.get("variant", ""))
+        return bool(search and not differences(stored.definition, search.definition, search.variant.parameters))
+
+    names = [one.name.partition("/")[0] for one in catalogue.all_studies(database) if one.name.startswith(study.name)]
+    ours = (name for name in dict.fromkeys(names) if all(map(is_ours, catalogue.studies_under(database, name))))
+    return next(ours, f"{study.name}-{digest({name: one.definition for name, one in searches.items()})[:8]}")
 
 
 def _parts(X: Any, y: Any, groups: Any, X_val: Any, y_val: Any) -> list[tuple[Any, Any]]:
@@ -178,23 +198,13 @@ def _labels_of(y: Any) -> Array:
     return np.asarray(values)
 
 
-class _OnOwnLabels:
-    """A user's metric, which is given `y`'s own labels in place of the strings that a study works with."""
-
-    def __init__(self, func: Callable[..., float], labels: Sequence[str], classes: Array) -> None:
-        self.func, self._codes, self._classes = func, {label: code for code, label in enumerate(labels)}, classes
-
-    def __call__(self, gold: Array, predicted: Array) -> float:
-        return self.func(*(self._classes[[self._codes[label] for label in labels]] for labels in (gold, predicted)))
-
-
 class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
     """Searches `init`'s variants and spaces with cross-validation, and blends their best trials.
 
     Args:
         trials: for each variant; by default 20.
         variants: their names, in place of those that `init` chooses.
-        metric: a name or a function of `(y_true, y_pred)`; by default `macro-f1`.
+        metric: a name, a scikit-learn scorer or a function of `(y_true, y_pred)`; by default `macro-f1`.
         embeddings: a sentence-transformers model to blend in.
         space: parameters as in a study file's `[space]`, which override those that `init` writes.
         storage: the URL of a database in which to keep the trials, so that a later fit resumes them.
@@ -219,8 +229,8 @@ class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
         labels = [clean(str(label)).strip() for label in classes]
         if "" in labels or len(set(map(label_key, labels))) < len(labels):
             raise InputError("`y` has an empty label, or labels that differ only in how they are written; fix them.")
-        metric = _OnOwnLabels(self.metric, labels, classes) if callable(self.metric) else self.metric
-        self._fit([(texts, objects(labels)[classes.searchsorted(values)]) for texts, values in parts], groups, metric)
+        parts = [(texts, objects(labels)[classes.searchsorted(values)]) for texts, values in parts]
+        self._fit(parts, groups, dict(zip(labels, classes, strict=True)))
         self.classes_: Array = classes
         self._codes = np.array([self._model.task.class_labels(_TARGET).index(label) for label in labels])
         return self
@@ -247,7 +257,7 @@ class TextRegressor(RegressorMixin, _StudyEstimator):  # type: ignore[misc]
             (texts, check_array(column_or_1d(values, warn=True), ensure_2d=False, dtype=np.float64, input_name="y"))
             for texts, values in _parts(X, y, groups, X_val, y_val)
         ]
-        return self._fit(parts, groups, self.metric)
+        return self._fit(parts, groups, None)
 
     def predict(self, X: Iterable[str]) -> Array:
         return self._prediction(X).values[_TARGET]

@@ -46,9 +46,7 @@ class _NgramEstimator(TextEstimator):
     def _fit(self, texts: Iterable[str], gold: Array, task: Task, params: Params) -> Self:
         corpus, variant = Corpus.of_texts(texts_of(texts)), self._variant
         check_consistent_length(corpus.ids, gold)
-        params = {
-            name: candidates(variant.parameters[name].read(name, [plain(value)]))[0] for name, value in params.items()
-        }
+        params = {key: candidates(variant.parameters[key].read(key, [plain(params[key])]))[0] for key in params}
         pool = TrainPool(corpus, task, variant.index(corpus, space_of_trials([params])), seed=0)
         train, spec = TrainSet(pool, {"y": gold}, np.ones(len(gold), bool)), MemberSpec(task.report_targets[0], params)
         (fit,) = variant.fit(train, [spec])

@@ -11,17 +11,20 @@ from gramtune.inference.inputs import InputFile, open_input
 from gramtune.metrics.registry import METRICS
 from gramtune.model.file.archive import load_model
 from gramtune.model.file.fields import ModelInfo
+from gramtune.model.seen import share_seen
 from gramtune.ngrams.words import warn_of_wordless_texts
 from gramtune.tasks.base import Task
 from gramtune.tasks.checks import scoring_warnings
-from gramtune.tasks.scoring import Intervals, estimate_all, intervals
+from gramtune.tasks.scoring import Intervals, estimate_all
 
 
 def evaluate_file(model: Path, source: InputFile) -> tuple[Intervals, Task]:
     predictor, info = load_model(model)
     task, corpus = predictor.task, labelled_corpus(source, predictor.task, info)
     warn_of_wordless_texts(corpus, predictor.stop_words, "The model")
-    return intervals(estimate_all(task, corpus, predictor.predict(corpus), METRICS.get(info.metric))), task
+    if share := share_seen(info.sketch, corpus):
+        warn(f"The model was trained on about {share:.0%} of these texts, so the scores say little about new ones.")
+    return estimate_all(task, corpus, predictor.predict(corpus), METRICS.get(info.metric)), task
 
 
 def labelled_corpus(source: InputFile, task: Task, info: ModelInfo) -> Corpus:

@@ -62,7 +62,7 @@ def open_input(source: InputFile, info: ModelInfo, labelled: bool) -> Iterator[t
         text = text[:1] if reading.format in ("text", "fasttext") else text
         if reading.format == "fasttext":
             reading = reading.model_copy(update={"columns": reading.columns or [*text, info.columns.targets[0]]})
-        opened = OpenInput(path, name, reading, text + info.columns.targets * labelled, source.labels)
+        opened = OpenInput(path, name, reading, text + info.columns.targets if labelled else text, source.labels)
         yield opened, columns_in(opened.table(), info.columns, text, source.id)
 
 
@@ -70,11 +70,8 @@ def columns_in(table: Table, trained: Data, text: Sequence[str] = (), id: str | 
     """The `[data]` keys that the model was trained with, without the optional columns that this table lacks."""
     if lacking := [name for name in trained.input_columns if name not in trained.text and table.find(name) is None]:
         raise InputError(f"The model also reads the column {quoted(lacking)}, which {table.name} lacks; add it.")
-    absent = [
-        key
-        for key in ("id", "document", "selected")
-        if getattr(trained, key) and table.find(getattr(trained, key)) is None
-    ]
+    optional = {key: getattr(trained, key) for key in ("id", "document", "selected")}
+    absent = [key for key, column in optional.items() if column and table.find(column) is None]
     if "document" in absent and table.reading.format != "text":
         warn(f"{table.name} has no column {trained.document!r}, so each row is taken as a whole document.")
     group = [name for name in trained.group if table.find(name) is not None]

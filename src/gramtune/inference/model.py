@@ -8,8 +8,7 @@ from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
 from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_columns
 from gramtune.data.readers.records import read_frame
-from gramtune.data.readers.table import clean
-from gramtune.data.readers.values import NonText, as_cell
+from gramtune.data.readers.table import NonText, as_cell, clean
 from gramtune.data.writing import LabelSet
 from gramtune.errors import InputError, quoted, translate_os_errors
 from gramtune.inference.inputs import columns_in
@@ -54,11 +53,8 @@ class Model:
         task.check_options(options, self._predictor.calibrated)
         corpus, index = self._documents(texts)
         table = task.table(corpus, self._predictor.predict(corpus), options)
-        lists = {
-            name: list(map(list, cells))
-            for name, cells in table.items()
-            if len(cells) and isinstance(cells[0], LabelSet)
-        }
+        sets = [name for name, cells in table.items() if len(cells) and isinstance(cells[0], LabelSet)]
+        lists = {name: list(map(list, table[name])) for name in sets}
         return pandas.DataFrame(table | lists, index=index if keep_index else None)
 
     def predict_proba(self, texts: Iterable[str], target: str | None = None) -> Any:
@@ -99,9 +95,8 @@ class Model:
             raise InputError(f"This model reads the columns {quoted(trained.input_columns)}, so give it a DataFrame.")
         listed = [texts] if isinstance(texts, str) else list(texts)
         kinds = set(map(type, listed))
-        if isinstance(texts, Mapping | bytes) or any(
-            issubclass(kind, Iterable) and not issubclass(kind, str) for kind in kinds
-        ):
+        is_nested = any(issubclass(kind, Iterable) and not issubclass(kind, str) for kind in kinds)
+        if is_nested or isinstance(texts, Mapping | bytes):
             raise InputError("`predict` takes a string, a flat sequence of strings, or a pandas DataFrame.")
         if kinds - {str}:
             listed = list(map(as_cell, pandas.Series(listed, dtype=object).fillna("")))

@@ -34,9 +34,8 @@ def predict_file(model: Path, source: InputFile, out: Path | None, keep: Sequenc
     with open_input(source, info, labelled=False) as (opened, data):
         data = data.model_copy(update={"group": []})
         columns = [*wanted_columns(data, tuning=False)[0], *keep]
-        batches = (
-            _predict(predictor, cells, data, keep, options) for cells in table_batches(opened.table, data, columns)
-        )
+        tables = table_batches(opened.table, data, columns)
+        batches = (_predict(predictor, cells, data, keep, options) for cells in tables)
         task = predictor.task
         if out and as_lines:
             names = [f"predicted_{name}" for name in task.output_names]
@@ -81,8 +80,5 @@ def _with_ranks(task: Task, batches: Iterator[tuple[Batch, Prediction]]) -> Iter
         for line in spool:
             columns = {name: objects(values) for name, values in json.loads(line).items()}
             start, stop = stop, stop + len(columns["id"])
-            yield (
-                {name: columns[name] for name in leading}
-                | {name: values[start:stop] for name, values in ranks.items()}
-                | columns
-            )
+            batch_ranks = {name: values[start:stop] for name, values in ranks.items()}
+            yield {name: columns[name] for name in leading} | batch_ranks | columns

@@ -1,5 +1,6 @@
 """Bootstrap resamples, the intervals that they give, and paired differences."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -30,16 +31,20 @@ class Interval:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A score, and its value in each bootstrap resample."""
+    """A score, and its value in each bootstrap resample. `fallback` is the interval if those are all equal."""
 
     value: float
     resampled: list[float]
+    fallback: tuple[float, float] | None = None
 
     @property
     def interval(self) -> Interval:
         """The resamples of a biased score can all lie on one side of it, so the interval is widened to hold it."""
-        low, high = np.percentile(self.resampled, [2.5, 97.5]).tolist()
-        return Interval(self.value, min(low, self.value), max(high, self.value))
+        defined = [value for value in self.resampled if not math.isnan(value)] or [self.value]
+        low, high = np.percentile(defined, [2.5, 97.5]).tolist()
+        if self.fallback and math.isclose(low, high, abs_tol=1e-12):
+            low, high = self.fallback
+        return Interval(self.value, min(self.value, low), max(self.value, high))
 
 
 def paired_difference(first: Estimate, second: Estimate) -> Interval:

@@ -5,23 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.metrics.weighted import ratio, sum_by, weighted_mean
+from gramtune.metrics.numbers import ratio, sum_by, weighted_mean
 
 
 class ClassTotals(NamedTuple):
-    """Arrays of shape (classes, resamples). A ratio with nothing to count is 0.
+    """Arrays of shape (classes, resamples). A ratio with nothing to count is 0."""
 
-    Attributes:
-        support: the weight of the rows that belong to each class.
-        predicted: the weight of the rows predicted as each class.
-        hits: the weight of the true positives of each class.
-        averaged: whether a class counts in macro averages.
-    """
-
-    support: Array
-    predicted: Array
-    hits: Array
-    averaged: Array
+    support: Array  # the weight of the rows that belong to each class
+    predicted: Array  # the weight of the rows predicted as each class
+    hits: Array  # the weight of the true positives of each class
+    averaged: Array  # whether a class counts in macro averages
 
     @classmethod
     def of(cls, gold: Array, predicted: Array, weights: Array) -> "ClassTotals":

@@ -1,9 +1,28 @@
-"""Metrics of numbers. `gold` and `predicted` are (rows,), and `weights` is (rows, resamples)."""
+"""Weighted sums and means, and metrics of numbers. `gold` and `predicted` are (rows,), `weights` (rows, resamples)."""
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from gramtune.arrays import Array, compiled
-from gramtune.metrics.weighted import ratio, sum_by, weighted_mean
+
+
+def sum_by(codes: Array, weights: Array, size: int) -> Array:
+    """(size, resamples) the total weight of the rows that have each code."""
+    indicator = csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), shape=(size, len(codes)))
+    totals: Array = indicator @ weights
+    return totals
+
+
+def weighted_mean(values: Array, weights: Array) -> Array:
+    """(resamples,) the mean of `values`, which are (rows,) or (rows, resamples)."""
+    return ratio((values.reshape(len(weights), -1) * weights).sum(axis=0), weights.sum(axis=0))
+
+
+def ratio(numerator: Array, denominator: Array, default: float = 0.0) -> Array:
+    """The quotient, and `default` where the denominator is 0."""
+    quotient = np.full(numerator.shape, default, float)
+    np.divide(numerator, denominator, out=quotient, where=denominator > 0)
+    return quotient
 
 
 def ranks(values: Array) -> Array:

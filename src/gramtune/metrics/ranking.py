@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.metrics.weighted import ratio, sum_by, weighted_mean
+from gramtune.metrics.numbers import ratio, sum_by, weighted_mean
 
 
 class Areas(NamedTuple):

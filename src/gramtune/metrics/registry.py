@@ -1,13 +1,8 @@
 """One record for each metric. A task says which of them apply to its targets."""
 
-import inspect
 from collections.abc import Callable
-from dataclasses import replace
 from enum import Enum, auto
-from functools import partial
 from typing import Any, Literal, NamedTuple
-
-import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.metrics import labels, numbers, ranking
@@ -32,6 +27,7 @@ class Metric(NamedTuple):
         function: returns one score for each resample of its `ScoredSet`.
         tunable: whether a study may search by it, or only report it.
         fingerprint: the scores that a user's function gives some fixed predictions, which tell it from another.
+        calibrates_on_scored_rows: the flattering rule for a trial's probabilities that some stored studies go on under.
     """
 
     name: str
@@ -41,6 +37,7 @@ class Metric(NamedTuple):
     needs: Needs = Needs.PREDICTIONS
     tunable: bool = True
     fingerprint: str = ""
+    calibrates_on_scored_rows: bool = False
 
     def __call__(self, scored: ScoredSet) -> float:
         return float(self.function(scored)[0])
@@ -100,34 +97,5 @@ AVERAGED_METRICS = ("macro-f1", "micro-f1", "weighted-f1", "samples-f1", "macro-
 """Those that `metric_labels` applies to."""
 
 
-def metric_of_function(function: Callable[..., float], perfect: ScoredSet) -> Metric:
-    """Wrap a user's `function(y_true, y_pred)`. Its direction is the one in which `perfect` beats a shuffled copy."""
-    named = function
-    while hasattr(named, "func"):  # A `partial` has no name of its own.
-        named = named.func
-    name = getattr(named, "__name__", "metric").strip("<>")
-    metric = Metric(f"{name}-function" if name in METRICS else name, [], partial(_call_on_each_resample, function))
-    shuffled = replace(perfect, predicted=np.random.RandomState(0).permutation(perfect.predicted))
-    direction: Direction = "maximize" if metric(perfect) >= metric(shuffled) else "minimize"
-    # Rows are drawn with replacement, since under a mere shuffle precision always equals recall.
-    draws = np.random.RandomState(0).randint(len(perfect.gold), size=(3, len(perfect.gold)))
-    probes = [metric(replace(perfect, predicted=perfect.predicted[rows])) for rows in draws]
-    return metric._replace(direction=direction, fingerprint=" ".join(f"{value:.6g}" for value in probes))
-
-
 def _built_in(name: str) -> Metric:
     return METRICS[name]
-
-
-def _call_on_each_resample(function: Callable[..., float], scored: ScoredSet) -> Array:
-    gold, predicted = scored.gold, scored.predicted
-    if scored.labels is not None and gold.ndim == 1:
-        gold, predicted = scored.labels[gold], scored.labels[predicted]
-    weighted = np.ptp(scored.sample_weight) > 0 and "sample_weight" in inspect.signature(function).parameters
-
-    values = []
-    for repeats in [1] if scored.repeats is None else scored.repeats.T.astype(int):
-        rows = np.repeat(np.arange(len(gold)), repeats)
-        keywords = {"sample_weight": scored.sample_weight[rows]} if weighted else {}
-        values.append(float(function(gold[rows], predicted[rows], **keywords)))
-    return np.array(values)

@@ -54,9 +54,8 @@ class Ensemble:
         """No document's prediction depends on the other documents, or on where the batches end."""
         # Matching n-grams with those of the training texts takes memory, which batches keep in bounds.
         parts = corpus_batches(corpus) if self.holds_training_data else [corpus]
-        return Prediction.concatenate(
-            [self.combine([member.output(batch) for member, _ in self.members]) for batch in map(PredictBatch, parts)]
-        )
+        outputs = ([member.output(batch) for member, _ in self.members] for batch in map(PredictBatch, parts))
+        return Prediction.concatenate(list(map(self.combine, outputs)))
 
     def member_outputs(self, corpus: Corpus, threads: int, on_batch: Callable[[int], None]) -> list[MemberOutput]:
         """Each member's output for the whole corpus. `on_batch` is told how many more documents are done."""

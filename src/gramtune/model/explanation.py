@@ -67,15 +67,12 @@ def ngrams_toward(ensemble: Ensemble, document: Corpus, name: str, signs: Mappin
         is_new = covered.isdisjoint([name, *member.target.targets])
         if adds_to_it and is_usable and is_new and (terms := member.contributions(batch)):
             covered.update(member.target.targets)
-            values = [
-                sign * _terms_of_class(terms, name, code, task.score_columns(name)) for code, sign in signs.items()
-            ]
+            columns = task.score_columns(name)
+            values = [sign * _terms_of_class(terms, name, code, columns) for code, sign in signs.items()]
             for ngram, value in zip(terms.ngrams, np.sum(values, axis=0).tolist(), strict=True):
                 totals[ngram] += value
     chosen: list[Ngram] = []
-    pushing = [
-        ngram for ngram, value in _sorted(totals.items()) if value > 0 and ngram.text.strip() and ngram.kind != "input"
-    ]
+    pushing = [one for one, value in _sorted(totals.items()) if value > 0 and one.text.strip() and one.kind != "input"]
     for ngram in sorted(pushing, key=lambda ngram: ngram.kind == "characters" and len(ngram.text) < 3):
         text = ngram.text.strip().lower()
         if not any(text in other.text.lower() or other.text.strip().lower() in text for other in chosen):
@@ -94,9 +91,7 @@ def explain(ensemble: Ensemble, document: Corpus) -> tuple[Prediction, list[Evid
             intercepts[part.title] += weight * part.intercept
             for ngram, value in part.terms:
                 totals[part.title][ngram] += weight * value
-    return prediction, [
-        Evidence(title, intercept, _sorted(totals[title].items())) for title, intercept in intercepts.items()
-    ]
+    return prediction, [Evidence(title, intercepts[title], _sorted(totals[title].items())) for title in intercepts]
 
 
 def _parts_of_a_vote(
@@ -142,9 +137,8 @@ def _codes_by_output(terms: Terms) -> list[dict[str, int]]:
 
 
 def _title(task: Task, codes: Mapping[str, int]) -> str:
-    return ", ".join(
-        name if task.numeric else f"{name} = {task.class_labels(name)[code]}" for name, code in codes.items()
-    )
+    titles = (name if task.numeric else f"{name} = {task.class_labels(name)[code]}" for name, code in codes.items())
+    return ", ".join(titles)
 
 
 def _sorted(terms: Iterable[Term]) -> list[Term]:

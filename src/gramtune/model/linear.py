@@ -88,9 +88,8 @@ class LinearMember(Member):
     def output(self, batch: PredictBatch) -> MemberOutput:
         texts, vectorizing = batch.corpus.texts, self.vocabulary.vectorizing
         threads = cores() if sum(map(len, texts)) > _CHARACTERS_WORTH_THREADS else 1
-        outputs = self.vocabulary.lookup.outputs(
-            texts, self.idf, self.weights.values, vectorizing.sublinear_tf, vectorizing.norm, threads
-        )
+        lookup, weights = self.vocabulary.lookup, self.weights.values
+        outputs = lookup.outputs(texts, self.idf, weights, vectorizing.sublinear_tf, vectorizing.norm, threads)
         outputs *= np.exp2(self.weights.exponents.astype(float))
         outputs += self.intercepts
         if self.dense:

@@ -35,8 +35,7 @@ class OutputSteps:
     def apply(self, task: Task, outputs: WeightedOutputs) -> Prediction:
         scores = weighted_sum(task, outputs)
         calibrated = {
-            name: calibration.linear(scores[name]) if calibration else scores[name]
-            for name, calibration in self.calibrations.items()
+            name: one.linear(scores[name]) if one else scores[name] for name, one in self.calibrations.items()
         }
         prediction = task.prediction(scores, calibrated)
         if self.combiner == "vote":

@@ -30,10 +30,7 @@ def stock_pipeline(ensemble: Ensemble, collapse_whitespace: bool) -> Any:
     if others or not isinstance(model, LinearMember):
         raise InputError("`to_sklearn` needs one linear model. Write one with `gramtune export`, and load that.")
     if model.dense:
-        raise InputError(
-            "This model also reads embeddings or side columns, which a stock pipeline cannot. "
-            "Export it with --no-embeddings."
-        )
+        raise InputError("A stock pipeline reads no embeddings or side columns. Export with --no-embeddings.")
     vectorizing = model.vocabulary.vectorizing
     tfidf = TfidfTransformer(norm=None if vectorizing.norm == "none" else vectorizing.norm)
     tfidf.set_params(sublinear_tf=vectorizing.sublinear_tf).fit(np.ones((1, len(model.idf)))).idf_ = model.idf

@@ -1,8 +1,15 @@
-"""Which n-grams a model uses."""
+"""Which n-grams a model uses, and the patterns that find its words. A combining mark belongs to the word before it."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
+from functools import cache
+from itertools import chain, groupby
 from typing import Any, NamedTuple
+
+# Unicode has combining marks in its first two planes, and among the variation selectors.
+_CODES_THAT_MAY_BE_MARKS = (range(0x20000), range(0xE0100, 0xE01F0))
 
 
 class Stream(IntEnum):
@@ -73,3 +80,22 @@ def covering_orders(configs: Iterable[FeatureConfig]) -> Orders:
         for stream, order in config.orders.items():
             orders[stream] = max(order, orders.get(stream, 0))
     return dict(sorted(orders.items()))
+
+
+@cache
+def word_pattern() -> re.Pattern[str]:
+    """Two or more word characters, as scikit-learn's default has it."""
+    return re.compile(rf"\w[\w{_marks()}]+")
+
+
+@cache
+def punctuation_pattern() -> re.Pattern[str]:
+    """A run of word characters, or any one other character that is not white space."""
+    return re.compile(rf"\w[\w{_marks()}]*|\S")
+
+
+@cache
+def _marks() -> str:
+    """The combining marks as ranges of a character class, which match far faster than a list of them."""
+    runs = groupby(map(chr, chain(*_CODES_THAT_MAY_BE_MARKS)), key=lambda sign: unicodedata.category(sign)[0] == "M")
+    return "".join(f"{run[0]}-{run[-1]}" for run in (list(signs) for is_mark, signs in runs if is_mark))

@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.errors import warn
+from gramtune.ngrams.config import word_pattern
 from gramtune.ngrams.tfidf import smooth_idf
-from gramtune.ngrams.tokens import word_pattern
 
 Matrix = Any
 """A SciPy CSR array."""
@@ -41,10 +41,8 @@ def warn_of_wordless_texts(corpus: Corpus, stop_words: Sequence[str] | None, rea
     if stop_words is None or not corpus.sources:
         return
     pattern, stopped = word_pattern(), frozenset(stop_words)
-    wordless = np.array(
-        [bool(text.strip()) and stopped.issuperset(pattern.findall(text.lower())) for text in corpus.texts]
-    )
-    if wordless.any():
+    marks = [bool(text.strip()) and stopped.issuperset(pattern.findall(text.lower())) for text in corpus.texts]
+    if (wordless := np.array(marks)).any():
         warn(
             f"{reader} finds no words in {wordless.sum():,} of {len(corpus):,} texts: {corpus.where(wordless)}. "
             "It reads words of two letters or more, apart from `stop_words`; `svm` reads characters too."

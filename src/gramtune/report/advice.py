@@ -34,10 +34,8 @@ def which_to_publish(results: Sequence[ReportData]) -> str | None:
         reason = f"no result has a better {setup.validation} score by that, and {listed(others)} had another goal"
     else:
         reason = f"it has the best {setup.validation} score"
-    return (
-        f"Publish {chosen.name}{condition}: {reason}."
-        + " Do not choose by the test score, which would then be optimistic." * chosen.analysis.on_test
-    )
+    caution = " Do not choose by the test score, which would then be optimistic." if chosen.analysis.on_test else ""
+    return f"Publish {chosen.name}{condition}: {reason}.{caution}"
 
 
 def result_warnings(result: ReportData) -> Iterator[str]:
@@ -92,7 +90,9 @@ def how_to_widen(results: Sequence[ReportData]) -> str | None:
 
 
 def budget_verdict(search: SearchRecord) -> str:
-    unfinished = f"Only {search.ended:,} of the {search.budget:,} trials have run. " * (search.ended < search.budget)
+    unfinished = (
+        f"Only {search.ended:,} of the {search.budget:,} trials have run. " if search.ended < search.budget else ""
+    )
     if not searched(search.space):
         return "Every parameter is fixed, so more trials would change nothing."
     if len(search.distinct_trials) >= setting_count(search.space):
@@ -104,7 +104,7 @@ def budget_verdict(search: SearchRecord) -> str:
     if not float(shown):
         return f"{unfinished}{verdict}: twice the trials should leave the best {search.metric} as it is."
     # A model that predicts one value for all can have the same score in every resample.
-    beside = f", beside a standard error of {figure(search.standard_error)}" * bool(search.standard_error)
+    beside = f", beside a standard error of {figure(search.standard_error)}" if search.standard_error else ""
     outlook = f"twice the trials should improve the best {search.metric} by about {shown} at most"
     return f"{unfinished}{verdict}: {outlook}{beside}."
 
@@ -116,11 +116,8 @@ def range_verdicts(search: SearchRecord) -> Iterator[tuple[str, str | None]]:
     elif not search.wider_ranges and any(isinstance(part, Range) for part in search.space.values()):
         yield "The ranges are fine: at no edge that could be moved is the score clearly still improving.", None
     for name, side, line in search.wider_ranges or ():
-        where = f"[space.{search.variant}]"
-        yield (
-            f"The score still improves toward the {side} edge of {name}, {search.space[name]}. Under {where}, try:",
-            line,
-        )
+        edge = f"the {side} edge of {name}, {search.space[name]}"
+        yield f"The score still improves toward {edge}. Under [space.{search.variant}], try:", line
 
 
 def _gain_beyond_noise(search: SearchRecord) -> float:

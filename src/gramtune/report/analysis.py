@@ -10,11 +10,10 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.bootstrap import Estimate, Interval
-from gramtune.metrics.numbers import ranks
+from gramtune.metrics.numbers import ranks, weighted_mean
 from gramtune.metrics.ranking import precision_recall_curve
 from gramtune.metrics.registry import Metric
 from gramtune.metrics.scored_set import ScoredSet
-from gramtune.metrics.weighted import weighted_mean
 from gramtune.model.explanation import Evidence, visible
 from gramtune.report.mistakes import MistakeTable
 from gramtune.report.reliability import Reliability, reliability
@@ -24,7 +23,7 @@ from gramtune.tasks.detection import Detection
 from gramtune.tasks.labels import label_levels
 from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.regression import Regression
-from gramtune.tasks.scoring import estimate, reported_sets
+from gramtune.tasks.scoring import estimate, reported_sets, target_sets
 
 NGRAMS_PER_SIDE = 12
 _MOST_SUBGROUPS = 20
@@ -131,8 +130,7 @@ def analyse(
 ) -> Analysis:
     """An audit column that the test set lacks is looked at on the `out_of_fold` predictions."""
     corpus, prediction, on_test = main
-    class_targets = [] if task.numeric else task.targets
-    scored = {name: task.scored_set(corpus, name, prediction) for name in class_targets}
+    scored = {name: task.scored_set(corpus, name, prediction) for name in filter(task.class_labels, task.targets)}
     return Analysis(
         on_test=on_test,
         documents=len(corpus),
@@ -158,7 +156,7 @@ def class_scores(task: Task, corpus: Corpus, prediction: Prediction) -> dict[str
             row.label: ClassScores(row.precision, row.recall, row.f1, row.size)
             for row in _class_table(task.scored_set(corpus, name, prediction)).rows
         }
-        for name in ([] if task.numeric else task.targets)
+        for name in filter(task.class_labels, task.targets)
     }
 
 
@@ -220,12 +218,10 @@ def _audit(task: Task, metric: Metric, column: str, predicted: Predicted) -> Aud
 
     # The metric may be of the official ranks, but the error is always of the target's own values.
     for_metric = reported_sets(task, corpus, prediction, metric)
-    for_error = {
-        target.name: task.scored_set_function(corpus, target)(prediction) for target in task.report_targets_for(metric)
-    }
+    for_error = target_sets(task, corpus, prediction, metric)
     rows = []
-    for title, members in subgroups:
-        for name in for_metric if len(members) else ():
+    for title, members in (subgroup for subgroup in subgroups if len(subgroup[1])):
+        for name in for_metric:
             requests = [(for_metric[name].take(members), [metric]), (for_error[name].take(members), [mean_error])]
             score, error = estimate(requests, corpus.groups[members], np.zeros(len(members)), _AUDIT_RESAMPLES)
             rows.append(AuditRow(title, len(members), name, score.interval, error.interval))

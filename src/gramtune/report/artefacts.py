@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from scipy.special import bdtr
 
 from gramtune.model.explanation import Evidence, visible
-from gramtune.ngrams.config import Ngram
-from gramtune.ngrams.tokens import punctuation_pattern
+from gramtune.ngrams.config import Ngram, punctuation_pattern
 
 _NGRAMS_PER_SIDE = 6
 _MOST_TEXTS = 3000
@@ -19,10 +19,8 @@ _MOST_NAMED = 3
 
 def artefact_warnings(strongest: Sequence[Evidence], train: Sequence[str], test: Sequence[str]) -> Iterator[str]:
     """A warning, if strong n-grams that are common in the training texts are far rarer in the test texts."""
-    terms = sorted(
-        (term for evidence in strongest for side in evidence.for_and_against(_NGRAMS_PER_SIDE) for term in side),
-        key=lambda term: -abs(term[1]),
-    )
+    sides = (side for evidence in strongest for side in evidence.for_and_against(_NGRAMS_PER_SIDE))
+    terms = sorted(chain.from_iterable(sides), key=lambda term: -abs(term[1]))
     train_texts, test_texts, suspects = _Texts(train), _Texts(test), []
     for ngram in dict.fromkeys(ngram for ngram, _ in terms):
         share = train_texts.count(ngram) / train_texts.size
@@ -31,7 +29,7 @@ def artefact_warnings(strongest: Sequence[Evidence], train: Sequence[str], test:
             if in_test * _TIMES_RARER < share * test_texts.size and bdtr(in_test, test_texts.size, share) < _P_VALUE:
                 suspects.append((ngram, f"{visible(ngram)!r} ({share:.0%} against {in_test / test_texts.size:.1%})"))
     if suspects:
-        more = f" and {len(suspects) - _MOST_NAMED} more" * (len(suspects) > _MOST_NAMED)
+        more = f" and {len(suspects) - _MOST_NAMED} more" if len(suspects) > _MOST_NAMED else ""
         spacing = any(re.search(r"\s\s", ngram.text) for ngram, _ in suspects)
         hint = 'Set `whitespace = "collapse"` under [data].' if spacing else "Check how the two sets were made."
         yield (

@@ -14,7 +14,7 @@ def commonness_test(model: Ensemble, training: Corpus) -> Callable[[Ngram], bool
     if not model.holds_training_data:
         return lambda _: True
     # One string is searched far faster than many. No bare text has a line break, unless it has only white space.
-    joined = "\n".join(dict.fromkeys(bare_texts(training.texts))) + "\n"
+    joined = "\n".join(dict.fromkeys(training.bare_texts)) + "\n"
 
     @cache
     def is_common(ngram: Ngram) -> bool:

@@ -37,9 +37,8 @@ def best_so_far(search: SearchRecord, validation: str) -> str:
     better = np.minimum if search.direction == "minimize" else np.maximum
     slots = [max(trial.slot, 0) + 1 for trial in search.trials]
     best = better.accumulate([trial.score for trial in search.trials])
-    axes = _axes(
-        "trials, with the pruned ones" if search.pruned else "trials", f"best {validation} {search.metric} so far"
-    )
+    trials = "trials, with the pruned ones" if search.pruned else "trials"
+    axes = _axes(trials, f"best {validation} {search.metric} so far")
     axes.step([*slots, max(search.ended, slots[-1])], [*best, best[-1]], where="post", color=_BLUE)
     _use_log_scale(axes)
     return _url(axes)

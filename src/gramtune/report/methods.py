@@ -36,11 +36,11 @@ def _sentences(result: ReportData) -> Iterator[str]:
         yield "Each member was then refitted with the unlabelled test texts that it classified confidently."
     if summary.cv.nested is not None:
         model = "blend" if result.is_blend else "ensemble"
-        apart = ", apart from the trials taken from elsewhere" * any(search.added for search in result.searches)
+        apart = ", apart from trials taken from elsewhere" if any(one.added for one in result.searches) else ""
         yield f"The nested estimate repeats the whole search and {model} inside each fold{apart}."
     if "test" in summary.scores:
         unit = counted(analysis.groups, "test group" if analysis.groups < analysis.documents else "test document")
-        apart = ", stratified by whether the filter selected them" * setup.bias_adjusted
+        apart = ", stratified by whether the filter selected them" if setup.bias_adjusted else ""
         yield f"Intervals are 95% percentile intervals of {RESAMPLES:,} bootstrap resamples of the {unit}{apart}."
     versions = ", ".join(f"{name} {number}" for name, number in summary.versions.items())
     seconds = duration(summary.search_seconds) if summary.search_seconds >= 1 else "under a second"
@@ -60,12 +60,12 @@ def _task(setup: Setup) -> Iterator[str]:
 
 
 def _data(result: ReportData) -> Iterator[str]:
-    setup, synthetic = result.setup, "synthetic " * result.summary.synthetic
+    setup, synthetic = result.setup, "synthetic " if result.summary.synthetic else ""
     sizes = [f"{size:,} {synthetic}{_SPLITS[split]}" for split, size in setup.sizes.items()]
-    unlabelled = ", the last unlabelled" * ("test" in setup.sizes and not result.analysis.on_test)
+    unlabelled = ", the last unlabelled" if "test" in setup.sizes and not result.analysis.on_test else ""
     yield f"There were {listed(sizes)} documents{unlabelled}."
     if setup.holdout:
-        purpose = "as the test set" if setup.test_is_holdout else "and not used, since the test set was a separate one"
+        purpose = "as the test set" if setup.test_is_holdout else "of the search, though not of the final model"
         yield f"Beforehand, {100 * setup.holdout:g}% of the training data had been held out {purpose}."
         yield f"That share was {_drawn(setup)}."
     if "dev" in setup.sizes and not setup.on_dev:
@@ -74,9 +74,9 @@ def _data(result: ReportData) -> Iterator[str]:
 
 def _search(searches: Sequence[SearchRecord], seed: int) -> Iterator[str]:
     space, finished = searches[0].space, sorted(len(search.trials) - search.added for search in searches)
-    counts = f"{finished[0]:,}" + f" to {finished[-1]:,}" * (finished[0] < finished[-1])
-    trials = f"{counts} finished trial{'s' * (finished[-1] != 1)}"
-    trials += f" for each of {len(searches)} targets" * (len(searches) > 1)
+    trials = counted(finished[-1], "finished trial")
+    trials = f"{finished[0]:,} to {trials}" if finished[0] < finished[-1] else trials
+    trials += f" for each of {len(searches)} targets" if len(searches) > 1 else ""
     if names := searched(space):
         yield (
             f"We tuned gramtune's {searches[0].variant} model by {_samplers(searches)}, with {trials} (seed {seed}), "
@@ -86,7 +86,7 @@ def _search(searches: Sequence[SearchRecord], seed: int) -> Iterator[str]:
         yield f"We ran gramtune's {searches[0].variant} model with no parameter searched, in {trials} (seed {seed})."
     if constants := [_parameter(name, space[name]) for name in fixed(space)]:
         yield f"Fixed were: {'; '.join(constants)}."
-    in_all = ", over all targets" * (len(searches) > 1)
+    in_all = ", over all targets" if len(searches) > 1 else ""
     if any(search.raced for search in searches):
         yield "The trials were raced, by a Gaussian process that predicted their scores on the remaining folds."
     for origin, phrase in _OTHER_ORIGINS.items():
@@ -102,10 +102,9 @@ def _parameter(name: str, dimension: Dimension) -> str:
     if name not in _NGRAMS or not all(type(value) is int for value in values):
         return f"{name} {dimension}"
     if len(values) > 1:
-        return f"{_NGRAMS[name]} of orders 1 to n, with n in {dimension}{' (0 is none)' * (0 in values)}"
-    return {0: f"no {_NGRAMS[name]}", 1: f"{_NGRAMS[name]} of order 1"}.get(
-        values[0], f"{_NGRAMS[name]} of orders 1 to {dimension}"
-    )
+        return f"{_NGRAMS[name]} of orders 1 to n, with n in {dimension}{' (0 is none)' if 0 in values else ''}"
+    orders = "order 1" if values[0] == 1 else f"orders 1 to {dimension}"
+    return f"{_NGRAMS[name]} of {orders}" if values[0] else f"no {_NGRAMS[name]}"
 
 
 def _samplers(searches: Sequence[SearchRecord]) -> str:
@@ -115,7 +114,8 @@ def _samplers(searches: Sequence[SearchRecord]) -> str:
 
 def _scoring(result: ReportData) -> str:
     setup = result.setup
-    metric = "bias-adjusted " * setup.bias_adjusted + " or ".join(dict.fromkeys(one.metric for one in result.searches))
+    metric = " or ".join(dict.fromkeys(one.metric for one in result.searches))
+    metric = f"bias-adjusted {metric}" if setup.bias_adjusted else metric
     if setup.metric_labels and result.metric in AVERAGED_METRICS:
         metric += f" over the classes {listed(setup.metric_labels)}"
     if setup.on_dev:
@@ -126,10 +126,9 @@ def _scoring(result: ReportData) -> str:
 
 def _drawn(setup: Setup) -> str:
     how = "stratified by class" if setup.stratified else "drawn at random"
-    how += " and by the filter's choice" * (setup.stratified and setup.bias_adjusted)
-    return how + (
-        f", keeping rows with the same {' or '.join(setup.group_columns)} together" if setup.group_columns else ""
-    )
+    how += " and by the filter's choice" if setup.stratified and setup.bias_adjusted else ""
+    groups = " or ".join(setup.group_columns)
+    return f"{how}, keeping rows with the same {groups} together" if groups else how
 
 
 def _final_model(result: ReportData) -> str:
@@ -139,7 +138,7 @@ def _final_model(result: ReportData) -> str:
     if result.is_blend:
         loss = "squared error" if setup.numeric else "log loss"
         calibration = "a straight line" if setup.numeric else "logistic regression"
-        rule = f" and given a decision rule for {result.metric}" * setup.has_decision_rule
+        rule = f" and given a decision rule for {result.metric}" if setup.has_decision_rule else ""
         model = f"a weighted sum of {len(members)}" if len(members) > 1 else "one"
         if setup.ngrams:
             refitted += f", the linear ones on {setup.ngrams:,} shared n-grams that each occur in three texts or more"
@@ -152,7 +151,8 @@ def _final_model(result: ReportData) -> str:
     size, several = max(len(result.member_slots(search)) for search in result.searches), len(result.searches) > 1
     combination = "majority vote" if setup.combiner == "vote" else "mean"
     model = "the best trial" if size == 1 else f"the {combination} of the {size} best trials"
-    ending = f" Its thresholds were tuned on {setup.held_out} outputs." * setup.multilabel
-    ending += " The targets' predictions are added up." * (several and setup.numeric and len(setup.report_targets) == 1)
-    ending += " Predictions are rounded to whole numbers." * (setup.numeric and setup.has_decision_rule)
+    ending = f" Its thresholds were tuned on {setup.held_out} outputs." if setup.multilabel else ""
+    if several and setup.numeric and len(setup.report_targets) == 1:
+        ending += " The targets' predictions are added up."
+    ending += " Predictions are rounded to whole numbers." if setup.numeric and setup.has_decision_rule else ""
     return f"{'For each target, the' if several else 'The'} final model is {model}, {refitted}.{ending}"

@@ -24,7 +24,7 @@ from gramtune.tasks.base import Task
 from gramtune.tasks.prediction import Mistake, Prediction
 
 _CONFUSIONS_SHOWN, _EXAMPLES_OF_A_CONFUSION, _WORST_SHOWN = 10, 2, 10
-_NGRAMS_SHOWN, _LONGEST_QUOTE = 5, 300
+_NGRAMS_SHOWN, _LONGEST_QUOTE = 5, 299
 ERRORS_FILE = "errors.tsv"
 
 
@@ -118,9 +118,7 @@ def quotes(folder: Path) -> dict[int, str]:
     with suppress(OSError, ValueError, csv.Error), (folder / ERRORS_FILE).open(encoding="utf-8", newline="") as file:
         texts = [row.get("text") or "" for row in csv.DictReader(file, delimiter="\t")]
     texts += [text[1:] for text in texts if text.startswith("'")]
-    return {
-        _checksum(text): text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 1] + "…" for text in texts
-    }
+    return {_checksum(text): text[:_LONGEST_QUOTE] + ("…" if text[_LONGEST_QUOTE:] else "") for text in texts}
 
 
 def _checksum(text: str) -> int:

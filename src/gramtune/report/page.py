@@ -64,7 +64,8 @@ def _scales(results: Sequence[ReportData]) -> dict[tuple[str, str], list[Interva
     scales = defaultdict[tuple[str, str], list[Interval]](list)
     for result in results:
         for baseline in result.summary.baselines:
-            scores = [baseline.score, baseline.result, result.score("test-unadapted", baseline.target)]
+            others = (result.score(split, baseline.target) for split in ("test-unadapted", "test-unseen"))
+            scores = [baseline.score, baseline.result, *others]
             scales[result.metric, baseline.target] += filter(None, scores)
     return scales
 

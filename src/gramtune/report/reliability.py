@@ -8,7 +8,7 @@ import numpy as np
 from gramtune.metrics.scored_set import ScoredSet
 
 BINS = 10
-_SHARES_ANSWERED = (1, 0.9, 0.75, 0.5, 0.25)
+_SHARES_ANSWERED = (0.9, 0.75, 0.5, 0.25)
 
 
 class Bin(NamedTuple):
@@ -55,12 +55,8 @@ def _coverage(scored: ScoredSet) -> list[Coverage]:
     assert scored.probabilities is not None
     confidence, weights = scored.probabilities[np.arange(len(scored.gold)), scored.predicted], scored.sample_weight
     # The limits are rounded down, so that each can be typed as it is printed.
-    limits = [
-        0.0
-        if share == 1
-        else np.floor(1000 * np.quantile(confidence, 1 - share, weights=weights, method="inverted_cdf")) / 1000
-        for share in _SHARES_ANSWERED
-    ]
+    quantiles = np.quantile(confidence, 1 - np.array(_SHARES_ANSWERED), weights=weights, method="inverted_cdf")
+    limits = [0.0, *np.floor(1000 * quantiles) / 1000]
     rows = []
     for limit in dict.fromkeys(limits):
         answered = weights * (confidence >= limit)

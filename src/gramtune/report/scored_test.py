@@ -4,7 +4,7 @@ import zlib
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from gramtune.tasks.regression import Regression
 
 SCORED_TEST_FILE = ".scored-test.zip"
 _TABLES = ("values", "scores", "probabilities")
+_EXTRAS = ("selected", "rank", "checksum")
 
 
 class ScoredTest(NamedTuple):
@@ -38,11 +39,7 @@ class ScoredTest(NamedTuple):
 def with_text_checksums(corpus: Corpus) -> Corpus:
     """They tell whether two test sets have the same texts, once the texts themselves are gone."""
     checksums = [zlib.crc32("".join(parts).encode()) for parts in corpus.parts]
-    return (
-        corpus
-        if "checksum" in corpus.extras
-        else replace(corpus, extras=corpus.extras | {"checksum": np.array(checksums)})
-    )
+    return replace(corpus, extras={"checksum": np.array(checksums)} | corpus.extras)
 
 
 def save_scored_test(folder: Path, scored: ScoredTest) -> None:
@@ -53,9 +50,7 @@ def save_scored_test(folder: Path, scored: ScoredTest) -> None:
         "ids": corpus.ids.tolist(),
         "groups": corpus.groups.tolist(),
         "targets": {name: values.tolist() for name, values in corpus.targets.items()},
-        "extras": {
-            name: corpus.extras[name].tolist() for name in ("selected", "rank", "checksum") if name in corpus.extras
-        },
+        "extras": {name: values.tolist() for name, values in corpus.extras.items() if name in _EXTRAS},
         "predicted": {table: list(getattr(prediction, table)) for table in _TABLES},
     }
     arrays = {
@@ -78,16 +73,15 @@ def load_scored_test(folder: Path) -> ScoredTest | None:
             ids=objects(header["ids"]),
             parts=objects(() for _ in header["ids"]),
             links=objects((("group", str(group)),) for group in header["groups"]),
-            targets={
-                name: np.array(values)
-                if task.numeric
-                else objects(tuple(one) if isinstance(one, list) else one for one in values)
-                for name, values in header["targets"].items()
-            },
+            targets={name: _column(task, cells) for name, cells in header["targets"].items()},
             extras={name: np.array(values) for name, values in header["extras"].items()},
         )
         return ScoredTest(task, metric, corpus, Prediction(*tables), *about)
     return None
+
+
+def _column(task: Task, cells: list[Any]) -> Array:
+    return np.array(cells) if task.numeric else objects(map(tuple, cells) if task.multilabel else cells)
 
 
 def mismatch(scored: ScoredTest, reference: ScoredTest) -> str | None:
@@ -97,15 +91,12 @@ def mismatch(scored: ScoredTest, reference: ScoredTest) -> str | None:
         return f"its targets are {quoted(scored.task.targets)}, not {quoted(reference.task.targets)}"
     if len(ours) != len(theirs):
         return f"it has {len(ours):,} test rows, not {len(theirs):,}"
-    differences = {
-        "texts": ours.extras["checksum"] != theirs.extras["checksum"],
-        "gold values": _other_gold(scored, reference),
-    }
-    for what, rows in differences.items():
+    other_texts = ours.extras["checksum"] != theirs.extras["checksum"]
+    other_gold = np.any([_cells(ours, name) != _cells(theirs, name) for name in ours.targets], axis=0)
+    for what, rows in (("texts", other_texts), ("gold values", other_gold)):
         if rows.any():
-            return (
-                f"{rows.sum():,} rows have other {what}, such as those with the ids {quoted(theirs.ids[rows], most=5)}"
-            )
+            ids = quoted(theirs.ids[rows], most=5)
+            return f"{rows.sum():,} rows have other {what}, such as those with the ids {ids}"
     if _scaling(scored.task) != _scaling(reference.task):
         return "its targets are standardised differently"
     return None
@@ -115,10 +106,5 @@ def _scaling(task: Task) -> list[float]:
     return [*task.means, *task.deviations] if isinstance(task, Regression) and task.standardized else []
 
 
-def _other_gold(first: ScoredTest, second: ScoredTest) -> Array:
-    """The mask of the rows whose targets differ."""
-    ours, theirs = (
-        {name: objects(map(comparable, values)) for name, values in one.corpus.targets.items()}
-        for one in (first, second)
-    )
-    return np.asarray(np.any([ours[name] != theirs[name] for name in ours], axis=0))
+def _cells(corpus: Corpus, name: str) -> Array:
+    return objects(map(comparable, corpus.targets[name]))

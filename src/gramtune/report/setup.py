@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gramtune.console import listed
+from gramtune.data.corpus import COPIES
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.linear import LinearMember
-from gramtune.search.definition import digest
-from gramtune.search.variant_search import VariantSearch
+from gramtune.search.definition import VariantSearch, digest
 from gramtune.studyfile.schema import Data, StudyFile
-from gramtune.tasks.decisions import ClassOffsets
 
 
 @dataclass(frozen=True)
@@ -64,6 +63,7 @@ class Setup:
         keys, data, task, test = file.data, main.cv.data, main.cv.task, main.cv.data.dataset.test
         stop_words = [words for search in searches if (words := search.variant.stop_words) is not None]
         linear = [member for member, _ in model.members if isinstance(member, LinearMember)]
+        has_copies = any(column == COPIES for links in data.tuning.links for column, _ in links)
         scored = test and [test.texts, [column.tolist() for column in test.targets.values()], test.groups.tolist()]
         return cls(
             sizes={split: len(corpus) for split, corpus in data.dataset.splits.items()},
@@ -84,15 +84,13 @@ class Setup:
             on_dev=data.on_dev,
             folds=data.fold_count,
             fold_column=keys.fold,
-            group_columns=keys.group,
+            group_columns=[*keys.group, "text"] if has_copies else keys.group,
             stratified=data.stratified,
             refits_on_dev=data.refits_on_dev,
             adapted=adapted,
             combiner=model.steps.combiner,
             ngrams=len(linear[0].vocabulary) if linear else None,
-            has_decision_rule=any(
-                not isinstance(one, ClassOffsets) or one.offsets.any() for one in model.steps.decisions
-            ),
+            has_decision_rule=bool(model.steps.decisions),
             holds_training_data=model.holds_training_data,
             quotes_texts=file.quote_texts,
             test_digest=digest(scored) if scored else "",

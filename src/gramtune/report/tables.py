@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 from gramtune.console import aligned, figure, printable
@@ -47,9 +47,8 @@ class ComparisonTable:
     seeds: list[SeedScore]
 
 
-def _rows(table: ComparisonTable, text: Callable[[str], str], number: Callable[[str], str]) -> Iterator[list[str]]:
+def _rows(table: ComparisonTable, text: Callable[[str], str], number: Callable[[str], str]) -> list[list[str]]:
     """The header and then each row, with a column of targets only if there are several."""
-    several = len({row.target for row in table.entries}) > 1
 
     def name(words: str) -> str:
         return text(" ".join(printable(words).split()))
@@ -59,17 +58,15 @@ def _rows(table: ComparisonTable, text: Callable[[str], str], number: Callable[[
         return [number(value), number(f"[{low}, {high}]")] if score else ["", ""]
 
     metric = table.metric + (f" ({', '.join(table.metric_labels)})" if table.metric_labels else "")
-    yield list(map(name, ["entry", *["target"] * several, metric, "95% interval", "difference", "95% interval"]))
+    rows = [list(map(name, ["entry", "target", metric, "95% interval", "difference", "95% interval"]))]
     for row in table.entries:
-        yield [name(row.entry), *[name(row.target)] * several, *interval(row.score, ""), *interval(row.difference, "+")]
+        rows.append([name(row.entry), name(row.target), *interval(row.score, ""), *interval(row.difference, "+")])
     for seeds in table.seeds:
         spread = f"{figure(seeds.mean)} ± {figure(seeds.deviation, size=abs(seeds.mean))}"
-        title = f"mean of {len(seeds.entries)} seeds" + f" of {seeds.entries[0]}" * _has_several_families(table)
-        yield [name(title), *[name(seeds.target)] * several, number(spread), "", "", ""]
-
-
-def _has_several_families(table: ComparisonTable) -> bool:
-    return len({tuple(seeds.entries) for seeds in table.seeds}) > 1
+        of_whom = f" of {seeds.entries[0]}" if len({one.entries[0] for one in table.seeds}) > 1 else ""
+        title = f"mean of {len(seeds.entries)} seeds{of_whom}"
+        rows.append([name(title), name(seeds.target), number(spread), "", "", ""])
+    return rows if len({row.target for row in table.entries}) > 1 else [row[:1] + row[2:] for row in rows]
 
 
 def _text(table: ComparisonTable) -> str:
@@ -93,7 +90,7 @@ def _latex(table: ComparisonTable) -> str:
     scores, seeds = rows[: len(table.entries)], rows[len(table.entries) :]
     columns = "l" * (header.count(" & ") - 3) + "rrrr"
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *scores, r"\hline"]
-    return "\n".join([*lines, *seeds, *[r"\hline"] * bool(seeds), r"\end{tabular}", ""])
+    return "\n".join([*lines, *([*seeds, r"\hline"] if seeds else []), r"\end{tabular}", ""])
 
 
 def _csv(table: ComparisonTable) -> str:
@@ -107,9 +104,8 @@ def _csv(table: ComparisonTable) -> str:
     differences = ["difference", "difference_low", "difference_high"]
     writer.writerow(["entry", "target", "metric", "score", "low", "high", *differences, "deviation"])
     for row in table.entries:
-        writer.writerow(
-            [text(row.entry), text(row.target), table.metric, *numbers(row.score), *numbers(row.difference), ""]
-        )
+        figures = [*numbers(row.score), *numbers(row.difference)]
+        writer.writerow([text(row.entry), text(row.target), table.metric, *figures, ""])
     for seeds in table.seeds:
         title = f"mean of {', '.join(seeds.entries)}"
         writer.writerow([text(title), text(seeds.target), table.metric, seeds.mean, *[""] * 5, seeds.deviation])

@@ -1,10 +1,9 @@
 """Simple models to compare a result with: an untuned scikit-learn pipeline, and the best constant."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
@@ -20,7 +19,6 @@ from gramtune.tasks.splitting import StudyData
 from gramtune.variants.member import ABSENT_MARGIN
 
 _CHARACTERS_WORTH_FORKING = 200_000
-_MOST_ROWS_FOR_LIBLINEAR = 30_000  # On 190,000 it took as long as all the fits of an ensemble.
 
 
 class Baseline(NamedTuple):
@@ -50,9 +48,8 @@ def constant_baseline(task: Task, tuning: Corpus, metric: Metric, size: int) -> 
     def repeated(title: str, times: int) -> Prediction:
         values, priors = constants[title]
         tables = (values, priors, priors)
-        return Prediction(
-            *({name: np.array([row]).repeat(times, axis=0) for name, row in table.items()} for table in tables)
-        )
+        columns = ({name: np.array([row]).repeat(times, axis=0) for name, row in table.items()} for table in tables)
+        return Prediction(*columns)
 
     title = max(constants, key=lambda title: metric.sign * score(repeated(title, len(tuning))))
     return Baseline(title, repeated(title, size))
@@ -74,13 +71,12 @@ def _untuned_fold(data: StudyData, held_out: Array) -> Prediction:
 def _fit_untuned(task: Task, train: Corpus, new: Corpus) -> Prediction:
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import Ridge
-    from sklearn.svm import LinearSVC
 
     vectorizer, gold, weights = TfidfVectorizer(), task.gold(train), task.weights(train)
     if any(map(vectorizer.build_analyzer(), train.texts)):
         rows, new_rows = vectorizer.fit_transform(train.texts), vectorizer.transform(new.texts)
     else:  # The vectorizer refuses texts with no word of two letters, so the models get only an intercept.
-        rows, new_rows = np.zeros((len(train), 1)), np.zeros((len(new), 1))
+        rows, new_rows = csr_array((len(train), 1)), csr_array((len(new), 1))
     if task.numeric:
         return Prediction({name: Ridge().fit(rows, gold[name]).predict(new_rows) for name in task.output_names})
 
@@ -89,11 +85,7 @@ def _fit_untuned(task: Task, train: Corpus, new: Corpus) -> Prediction:
         if len(present) == 1:
             result[:, present] = -ABSENT_MARGIN
             return result
-        if issparse(rows) and rows.shape[0] > _MOST_ROWS_FOR_LIBLINEAR:
-            values = fast_linear_svc(rows, labels, weights, new_rows)
-        else:
-            with warnings.catch_warnings(action="ignore"):  # Its defaults are the point, whether they converge or not.
-                values = LinearSVC(random_state=0).fit(rows, labels, weights).decision_function(new_rows)
+        values = fast_linear_svc(rows, labels, weights, new_rows)
         result[:, present] = np.column_stack([-values, values]) if len(present) == 2 else values
         return result
 

@@ -25,6 +25,8 @@ from gramtune.variants.member import MemberOutput
 
 _MOST_NGRAMS = 50_000  # Out of fold, twice as many gained under 0.002.
 _MOST_WEIGHTS = 4_000_000  # At two bytes each, they keep the file under 10 MB.
+# In few texts, the longer character n-grams that three of them share only repeat the commonest words.
+_FEW_TEXTS, _HIGHEST_ORDER_OF_FEW = 100, 4
 _COMMON_PER_KEPT, _FEWEST_COMMON = 8, 400_000
 
 
@@ -59,7 +61,7 @@ class CompactFit:
     specs: Sequence[LinearSpec]
     models: Sequence[LinearModel]
 
-    def member(self, weights: Sequence[float], calibrations: Mapping[str, Calibration]) -> LinearMember:
+    def member(self, weights: Sequence[float] | Array, calibrations: Mapping[str, Calibration]) -> LinearMember:
         """The models' weighted sum. Calibration is linear too, so any that is given becomes part of the weights."""
         sparse, dense, intercepts = {}, {}, {}
         for spec, model, weight in zip(self.specs, self.models, weights, strict=True):
@@ -91,7 +93,7 @@ class CompactFitter:
     """
 
     def __init__(self, cv: CrossValidation, specs: Sequence[LinearSpec], limits: NgramLimits, workers: int) -> None:
-        self._data, self._workers, self._min_texts = cv.data, workers, limits.min_texts
+        self.task, self._data, self._workers, self._min_texts = cv.task, cv.data, workers, limits.min_texts
         self._best = list({(spec.variant, spec.target): spec for spec in reversed(specs)}.values())[::-1]
         outputs = sum(map(cv.task.score_columns, {spec.target for spec in specs}))
         self._max_ngrams = limits.max_ngrams or min(_MOST_NGRAMS, _MOST_WEIGHTS // outputs)
@@ -101,6 +103,8 @@ class CompactFitter:
         distinct = cv.corpus.take(np.flatnonzero(self._is_first_copy[: len(cv.data.final_training)]))
         self._common = Vocabulary(Vectorizing(0, 0, "none", "whitespace"), [], [])
         if vectorizing := _shared_vectorizing(specs):
+            if len(distinct) < _FEW_TEXTS:
+                vectorizing = vectorizing._replace(char_ngrams=min(vectorizing.char_ngrams, _HIGHEST_ORDER_OF_FEW))
             most = max(_COMMON_PER_KEPT * self._max_ngrams, _FEWEST_COMMON)
             self._common = Vocabulary.learn(distinct.texts, vectorizing, limits.min_texts, most)
         self._frequencies = self._common.term_frequencies(cv.corpus.texts)
@@ -122,16 +126,15 @@ class CompactFitter:
         """Fit on so many of the first tuning documents."""
         with ProgressBar("Fitting the model", 1):
             features = self.features(np.arange(len(self._pool.corpus)) < training_size)
-            calls = [(place,) for place in range(len(specs))]
-            models = map_in_pool(_fit, (features, specs), calls, self._workers, lambda _: None)
+            models = map_in_pool(_Features.fit, features, [(spec,) for spec in specs], self._workers, lambda _: None)
         dense = (self._inputs, features.scaling) if self._inputs and features.scaling else None
-        return CompactFit(self._data.task, self._common.take(features.columns), features.idf, dense, specs, models)
+        return CompactFit(self.task, self._common.take(features.columns), features.idf, dense, specs, models)
 
     def features(self, rows: Array) -> "_Features":
         """Choose the n-grams and the scales by the documents that the mask `rows` marks, and by no others."""
-        train = TrainSet(self._pool, self._gold, rows)
-        columns = np.flatnonzero(self._document_frequencies(rows & self._is_first_copy) >= self._min_texts)
-        frequencies = self._document_frequencies(rows)
+        train = TrainSet(self._pool, self._gold, rows, self._pool.corpus.copy_weights)
+        frequencies = np.bincount(self._frequencies[rows & self._is_first_copy].indices, minlength=len(self._common))
+        columns = np.flatnonzero(frequencies >= self._min_texts)
         if len(columns) > self._max_ngrams:
             importances = self._importances(self._weighted(train, columns, frequencies), frequencies[columns])
             columns = np.sort(columns[np.argsort(-importances, kind="stable")[: self._max_ngrams]])
@@ -143,7 +146,8 @@ class CompactFitter:
 
     def _weighted(self, train: TrainSet, columns: Array, frequencies: Array) -> "_Features":
         vectorizing = self._common.vectorizing
-        idf = smooth_idf(frequencies[columns], int(train.rows.sum())) if vectorizing.use_idf else np.ones(len(columns))
+        texts = int((train.rows & self._is_first_copy).sum())
+        idf = smooth_idf(frequencies[columns], texts) if vectorizing.use_idf else np.ones(len(columns))
         return _Features(train, columns, idf, weigh(self._frequencies[:, columns], idf, vectorizing.norm))
 
     def _importances(self, features: "_Features", frequencies: Array) -> Array:
@@ -158,9 +162,6 @@ class CompactFitter:
                 totals = frequencies @ squares
                 importances += frequencies * (squares @ (1 / np.where(totals > 0, totals, 1))) / len(totals)
         return importances
-
-    def _document_frequencies(self, rows: Array) -> Array:
-        return np.bincount(self._frequencies[rows].indices, minlength=len(self._common))
 
 
 class _Features(NamedTuple):
@@ -177,22 +178,21 @@ class _Features(NamedTuple):
         return self.dense_rows if spec.variant.dense_inputs else self.ngram_rows
 
     def fit(self, spec: LinearSpec) -> LinearModel:
-        return spec.variant.fit_linear(self.rows(spec), self.train, spec.target, spec.params)
+        """A classifier's scores are centred, since with few rows its intercepts are mostly noise of its own."""
+        rows, train = self.rows(spec), self.train
+        model = spec.variant.fit_linear(rows, train, spec.target, spec.params)
+        if train.pool.task.numeric:
+            return model
+        seen = model.weights.any(axis=0)
+        centres = (train.sample_weight / train.sample_weight.sum()) @ rows @ model.weights
+        return model._replace(intercepts=np.where(seen, -centres, model.intercepts))
 
 
 def _score_fold(shared: tuple[CompactFitter, Sequence[LinearSpec]], held_out: Array) -> list[Array]:
     fitter, specs = shared
     features = fitter.features(~held_out)
-    models = map(features.fit, specs)
-    return [
-        features.rows(spec)[held_out] @ model.weights + model.intercepts
-        for spec, model in zip(specs, models, strict=True)
-    ]
-
-
-def _fit(shared: tuple[_Features, Sequence[LinearSpec]], place: int) -> LinearModel:
-    features, specs = shared
-    return features.fit(specs[place])
+    models = zip(specs, map(features.fit, specs), strict=True)
+    return [features.rows(spec)[held_out] @ weights + intercepts for spec, (weights, intercepts) in models]
 
 
 def _shared_vectorizing(specs: Sequence[LinearSpec]) -> Vectorizing | None:

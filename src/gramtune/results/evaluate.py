@@ -35,10 +35,8 @@ def evaluate(
     result, model, cv, main = fitted.result, fitted.model, fitted.result.main.cv, main_predictions(fitted)
     task, metric, test = cv.task, cv.metric, cv.data.dataset.test
     estimates = estimate_metric(task, main.corpus, main.prediction, metric)
-    baselines = {
-        "untuned": untuned,
-        "constant": constant_baseline(task, cv.data.final_training, metric, len(main.corpus)),
-    }
+    constant = constant_baseline(task, cv.data.final_training, metric, len(main.corpus))
+    baselines = {"untuned": untuned, "constant": constant}
     if main.on_test and fitted.best_member:
         baselines = {"best-member": Baseline("its best member", fitted.best_member)} | baselines
 

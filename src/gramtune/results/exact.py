@@ -1,6 +1,7 @@
 """Fitting the very models that some trials scored: out of fold, on the training documents, and with adaptation."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ from gramtune.console import ProgressBar
 from gramtune.data.batches import corpus_batches
 from gramtune.data.corpus import Corpus
 from gramtune.processes import map_in_pool
-from gramtune.search.variant_search import VariantSearch
+from gramtune.search.definition import VariantSearch
 from gramtune.studyfile.space import space_of_trials
 from gramtune.tasks.prediction import Prediction
 from gramtune.variants.base import Adapts, ExactMember, MemberArrays, MemberSpec, Variant
@@ -57,17 +58,14 @@ class ExactFitter:
         """The members, each from a cold start."""
         call_count = self._processes(len(specs)) if self._variant.shares_work_between_fits else len(specs)
         calls = [(specs[first::call_count],) for first in range(call_count)]
-        fits = self._map("Fitting the members", _fit, (self._variant, train), calls, len(specs))
+        fits = self._map("Fitting members", _fit, (self._variant, train), calls, len(specs))
         return [self._member(train, spec, fits[at % call_count][at // call_count]) for at, spec in enumerate(specs)]
 
     def adapt(self, members: Sequence[ExactMember], train: TrainSet) -> list[ExactMember]:
         """Self-training: refit each member with the pool's other documents that it labels confidently."""
         assert isinstance(self._variant, Adapts)
         specs = [MemberSpec(member.target, member.params) for member in members]
-        extended = [
-            TrainSet(train.pool, {name: gold.copy() for name, gold in train.gold.items()}, train.rows.copy())
-            for _ in specs
-        ]
+        extended = [TrainSet(train.pool, deepcopy(train.gold), train.rows.copy()) for _ in specs]
         start = int(train.rows.sum())
         for batch in map(PredictBatch, corpus_batches(train.pool.corpus.take(~train.rows))):
             rows, start = slice(start, start + len(batch.corpus)), start + len(batch.corpus)
@@ -76,9 +74,7 @@ class ExactFitter:
                 labelled.rows[rows] = self._variant.confident(scores)
                 for name, codes in scores.prediction(member.task).values.items():
                     labelled.gold[name][rows] = codes
-        fits = self._map(
-            "Adapting the members", _fit_one, (self._variant, extended), list(enumerate(specs)), len(specs)
-        )
+        fits = self._map("Adapting members", _fit_one, (self._variant, extended), list(enumerate(specs)), len(specs))
         return [self._member(train, spec, fit) for spec, fit in zip(specs, fits, strict=True)]
 
     @cached_property

@@ -51,14 +51,17 @@ def fit(result: Result, workers: int) -> FittedResult:
 
 
 def _nested_scores(result: Result, workers: int) -> list[dict[str, float]]:
-    cv, scores = result.main.cv, []
-    if not all(selection.inner for selection in result.selections):
+    if not (folds := min(len(selection.inner) for selection in result.selections)):
         return []
-    with ProgressBar(f"Scoring the nested {result.name} models", cv.data.fold_count) as bar:
-        for fold, held_out in enumerate(cv.data.fold_masks):
-            inner = replace(result, selections=[selection.inner[fold] for selection in result.selections])
-            corpus = cv.corpus.take(held_out)
-            model = inner.recipe(workers).fit(cv.corpus.take(~held_out), corpus).final
-            scores.append(scores_by_target(cv.task, cv.metric, corpus, model.predict(corpus)))
+    metric, scores = result.main.cv.metric, []
+    with ProgressBar(f"Scoring the nested {result.name} models", folds) as bar:
+        for fold in range(folds):
+            selections = [selection.inner[fold] for selection in result.selections]
+            main = next(one.search for one in selections if one.search.cv.task.name == result.main.cv.task.name)
+            main, data = replace(main, cv=replace(main.cv, metric=metric)), main.cv.data
+            assert data.dataset.test
+            recipe = replace(result, main=main, selections=selections).recipe(workers)
+            model = recipe.fit(data.tuning, data.dataset.test).final
+            scores.append(scores_by_target(data.task, metric, data.dataset.test, model.predict(data.dataset.test)))
             bar.advance()
     return scores

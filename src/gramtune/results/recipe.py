@@ -10,7 +10,7 @@ from gramtune.metrics.registry import Metric
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.steps import OutputSteps, WeightedOutputs, Weights, weighted_sum
 from gramtune.results.select import Selection
-from gramtune.search.variant_search import VariantSearch
+from gramtune.search.definition import VariantSearch
 from gramtune.tasks.decisions import OutOfFold
 from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.scoring import metric_function
@@ -80,7 +80,7 @@ class Result(ABC):
 def with_calibration(steps: OutputSteps, data: StudyData, outputs: WeightedOutputs) -> OutputSteps:
     """Fit each target's calibration on the members' out-of-fold `outputs`."""
     calibrations = {
-        name: data.task.loss(data.validated, name).calibration(scores, mix_classes=True)
+        name: data.loss(name).calibration(scores, mix_classes=True)
         for name, scores in weighted_sum(data.task, outputs).items()
     }
     return replace(steps, calibrations=calibrations)
@@ -90,7 +90,7 @@ def with_decision_rules(steps: OutputSteps, data: StudyData, outputs: WeightedOu
     task, calibrated, rules = data.task, steps.apply(data.task, outputs), []
     for target in task.report_targets_for(metric):
         score = metric_function(task, metric, data.validated, [target])
-        rows = OutOfFold(data.validated, calibrated, data.fold_training, score, metric.sign)
+        rows = OutOfFold(data.validated, calibrated, data.final_training, score, metric.sign)
         if rule := task.fit_rule(target, metric, rows):
             rules.append(rule)
     return replace(steps, decisions=rules)

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gramtune.report.data import SearchRecord
+from gramtune.search.definition import VariantSearch
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.trials import StudyTrials
-from gramtune.search.variant_search import VariantSearch
 from gramtune.studyfile.space import fixed_defaults
 from gramtune.tasks.base import TuningTarget
 
@@ -30,9 +30,8 @@ class Selection:
 def select(search: VariantSearch, database: Database, delete_command: str, slots: int | None = None) -> Selection:
     """With `slots`, only the trials below that slot are taken."""
     stored = catalogue.find(search, catalogue.all_studies(database), delete_command)
-    return Selection(
-        search, {target: _record(search, catalogue.history(database, study), slots) for target, study in stored.items()}
-    )
+    histories = {target: catalogue.history(database, study) for target, study in stored.items()}
+    return Selection(search, {target: _record(search, history, slots) for target, history in histories.items()})
 
 
 def _record(search: VariantSearch, history: StudyTrials, slots: int | None) -> SearchRecord:
@@ -49,9 +48,9 @@ def _record(search: VariantSearch, history: StudyTrials, slots: int | None) -> S
         metric=search.cv.metric.name,
         direction=study.direction,
         stored_space=study.definition["space"],
-        budget=study.budget,
+        budget=min(study.budget, slots or study.budget),
         trials=trials,
-        failed=len(history.failed),
+        failed=sum(slots is None or slot < slots for slot in history.failed),
         preparation_seconds=study.attributes.get("preparation_seconds", 0),
         pruned=len(history.pruned),
         pruned_seconds=sum(trial.seconds for trial in history.pruned),

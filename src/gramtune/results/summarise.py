@@ -11,9 +11,8 @@ from gramtune.report.data import SearchRecord
 from gramtune.report.summary import SUMMARY_VERSION, CvScores, MemberSummary, SearchSummary, Summary
 from gramtune.results.fit import FittedResult
 from gramtune.results.select import Selection
-from gramtune.search.definition import fingerprint
-from gramtune.search.variant_search import VariantSearch
-from gramtune.tasks.scoring import estimate_all, intervals, scores_by_target
+from gramtune.search.definition import VariantSearch, fingerprint
+from gramtune.tasks.scoring import estimate_all, scores_by_target
 from gramtune.variants.base import ExactMember
 from gramtune.variants.registry import BLEND
 
@@ -29,16 +28,18 @@ def summarise(fitted: FittedResult, study_warnings: Sequence[str]) -> Summary:
         for split, prediction in fitted.predictions.items()
         if (corpus := cv.data.dataset.splits[split.removesuffix("-unadapted")]).targets
     }
+    if "test" in labelled:
+        test, prediction = labelled["test"]
+        if 0 < (unseen := ~test.is_among(cv.data.final_training)).sum() < len(test):
+            labelled["test-unseen"] = test.take(unseen), prediction.take(unseen)
     return Summary(
         **vars(_search_summary(result.name, result.main, records, _cv_scores(fitted))),
         members=[
-            MemberSummary(
-                study, trial.slot, trial.score, trial.fold_scores, trial.params, weights if is_blend else None
-            )
-            for study, trial, weights in fitted.trials
+            MemberSummary(study, one.slot, one.score, one.fold_scores, one.params, weights if is_blend else None)
+            for study, one, weights in fitted.trials
         ],
         variants={one.search.variant.name: _of_variant(one) for one in result.selections} if is_blend else None,
-        scores={split: intervals(estimate_all(cv.task, *scored, cv.metric)) for split, scored in labelled.items()},
+        scores={split: estimate_all(cv.task, *scored, cv.metric) for split, scored in labelled.items()},
         classes={split: class_scores(cv.task, *scored) for split, scored in labelled.items()},
         baselines=[],
         calibration_error={},
@@ -77,10 +78,9 @@ def _best_scores(selection: Selection) -> dict[str, float]:
 
 def _cv_scores(fitted: FittedResult) -> CvScores:
     result, cv, data = fitted.result, fitted.result.main.cv, fitted.result.main.cv.data
-    by_fold = [
-        scores_by_target(cv.task, cv.metric, data.validated.take(rows), fitted.out_of_fold.take(rows))
-        for rows in (mask[data.folds >= 0] for mask in data.fold_masks)
-    ]
+    masks = (mask[data.folds >= 0] for mask in data.fold_masks)
+    parts = ((data.validated.take(rows), fitted.out_of_fold.take(rows)) for rows in masks)
+    by_fold = [scores_by_target(cv.task, cv.metric, *part) for part in parts]
     # A score that one trial has is taken from it, and any other from the out-of-fold predictions.
     of_trials = {} if result.name == BLEND else _best_scores(result.selections[0])
     best = {name: of_trials.get(name, fmean(scores[name] for scores in by_fold)) for name in by_fold[0]}

@@ -42,10 +42,7 @@ def blend_weights(scores: Sequence[Array], loss: Loss) -> Array:
     # Variants score on different scales, so each is calibrated before the selection compares them.
     calibrations = [loss.calibration(model_scores) for model_scores in scores]
     factors = np.array([calibration.matrix[0, 0] for calibration in calibrations])
-    calibrated = [
-        factor * model_scores + calibration.intercepts
-        for factor, model_scores, calibration in zip(factors, scores, calibrations, strict=True)
-    ]
+    calibrated = [factors[at] * scores[at] + one.intercepts for at, one in enumerate(calibrations)]
     shares = greedy_weights(calibrated, loss)
     weights = shares * factors if shares @ factors > 0 else shares
     return np.asarray(weights / weights.sum())

@@ -11,21 +11,21 @@ from gramtune.files import Replacement, json_text, write_text
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import MODEL_FILE, TRAINING_DATA_FILE, save_model
 from gramtune.model.file.fields import ModelInfo
+from gramtune.model.seen import sketch_of
 from gramtune.report.data import ReportData
 from gramtune.report.mistakes import ERRORS_FILE, error_columns, find_mistakes
 from gramtune.report.scored_test import SCORED_TEST_FILE, ScoredTest, save_scored_test
 from gramtune.results.evaluate import main_predictions
 from gramtune.results.fit import FittedResult
 from gramtune.results.recipe import Result
-from gramtune.search.definition import digest
-from gramtune.search.variant_search import VariantSearch
+from gramtune.search.definition import VariantSearch, digest
 from gramtune.studyfile.schema import Data, Format
 from gramtune.tasks.columns import ColumnOptions
 
 EXPORT_FILE, OUTDATED_FILE = "export.gramtune", "outdated.txt"
 _SUBMISSION = "submission.tsv"
-# Not every run writes these, so stale copies must be removed.
-_OPTIONAL_FILES = ("predictions.tsv", SCORED_TEST_FILE, TRAINING_DATA_FILE, OUTDATED_FILE)
+# Not every run writes these, so stale copies must be removed. Any other file in a result's folder is the user's.
+OWN_FILES = ("predictions.tsv", SCORED_TEST_FILE, TRAINING_DATA_FILE, OUTDATED_FILE)
 
 
 def write(replacement: Replacement, folder: Path, fitted: FittedResult, report: ReportData, keys: Data) -> None:
@@ -33,7 +33,7 @@ def write(replacement: Replacement, folder: Path, fitted: FittedResult, report: 
     data, task, corpus, test = cv.data, cv.task, cv.data.validated, cv.data.dataset.test
     options = ColumnOptions(probabilities=report.is_blend and not task.numeric)
     submission = [_SUBMISSION] if info.layout in germeval.FORMATS else []
-    with replacement.folder(folder, [*_OPTIONAL_FILES, *submission]) as draft:
+    with replacement.folder(folder, [*OWN_FILES, *submission]) as draft:
         save_model(draft / MODEL_FILE, fitted.model, info)
         known = {"id": corpus.ids, "fold": corpus.extras.get("fold", data.folds[data.folds >= 0])}
         known |= {f"gold_{name}": cells for name, cells in task.gold_cells(corpus).items()}
@@ -59,18 +59,14 @@ def model_info(search: VariantSearch, keys: Data, model: Ensemble) -> ModelInfo:
         keys = keys.model_copy(update={"vectors": None, "features": []})
     layout: Format | None = keys.format if keys.format in germeval.FORMATS else None
     layout = "text" if keys.train and all(source.text for source in keys.train) else layout
-    return ModelInfo(search.name, search.cv.metric.name, search.synthetic, keys, layout, version("gramtune"))
+    sketch = sketch_of(search.cv.data.final_training)
+    return ModelInfo(search.name, search.cv.metric.name, search.synthetic, keys, layout, version("gramtune"), sketch)
 
 
 def _digest_without_seed(result: Result, report: ReportData) -> str:
     """Equal for two results of which one repeats the other with another seed."""
-    definitions = [
-        [
-            {key: value for key, value in search.definition.items() if key not in ("seed", "fold_assignment")},
-            search.variant.name,
-        ]
-        for search in result.searches
-    ]
+    seedless = {"seed": None, "fold_assignment": None}
+    definitions = [[search.definition | seedless, search.variant.name] for search in result.searches]
     searches = [[search.budget, search.raced, sorted(search.origins)] for search in report.searches]
     return digest([result.name, definitions, searches, report.provenance.settings_digest])
 

@@ -1,18 +1,22 @@
-"""What a study remembers of its data and cross-validation, so that it never mixes trials that cannot be compared."""
+"""A variant's search, and what its studies remember of it, so that they never mix trials that cannot be compared."""
 
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.metrics.registry import METRICS, Direction
+from gramtune.metrics.registry import METRICS, Needs
 from gramtune.studyfile.space import Choice, Parameter, Space, fixed_defaults, space_from_json, space_to_json
+from gramtune.tasks.base import TuningTarget
 from gramtune.variants.base import Variant
 from gramtune.variants.cross_validation import CrossValidation
 
 FORMAT_VERSION = 1
+_Json = Mapping[str, Any]
 _DIGESTED = {
     "texts": "the texts",
     "target_values": "the targets' values",
@@ -22,6 +26,31 @@ _DIGESTED = {
     "metric_function": "the metric function's scores",
     "dense_inputs": "the embeddings, vectors or features",
 }
+
+
+@dataclass(frozen=True)
+class VariantSearch:
+    """One variant under one cross-validation. `name` is the study's, with which its Optuna studies' names begin."""
+
+    name: str
+    variant: Variant
+    cv: CrossValidation
+    synthetic: bool = False
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def definition(self) -> dict[str, Any]:
+        return define(self.variant, self.cv)
+
+    @property
+    def study_names(self) -> dict[TuningTarget, str]:
+        prefix = f"{self.name}/{self.variant.name}"
+        return {target: f"{prefix}/{target.suffix}" if target.suffix else prefix for target in self.cv.targets}
+
+
+def inner_name(name: str, fold: int) -> str:
+    """The name of the nested search that leaves `fold` out."""
+    return f"{name}.nested-{fold}"
 
 
 def digest(value: Any) -> str:
@@ -61,6 +90,8 @@ def define(variant: Variant, cv: CrossValidation) -> dict[str, Any]:
         definition["stop_words"] = f"{len(variant.stop_words)} words ({words})"
     if variant.dense_inputs:
         definition["dense_inputs"] = digest_of_side_inputs(corpus)
+        if variant.dense_inputs.ranges:
+            definition["outliers"] = "clip"
         if variant.dense_inputs.encoder:
             definition["embeddings"] = variant.dense_inputs.encoder.identity.digest[:16]
     if cv.data.on_dev:
@@ -69,30 +100,25 @@ def define(variant: Variant, cv: CrossValidation) -> dict[str, Any]:
         definition["metric_labels"] = task.metric_labels
     if corpus.collapse_whitespace:
         definition["whitespace"] = "collapse"
+    if metric.needs is Needs.PROBABILITIES and not metric.calibrates_on_scored_rows:
+        definition["calibration"] = "on the fold's other half"
     if metric.name not in METRICS:
         definition |= {"direction": metric.direction, "metric_function": metric.fingerprint}
     return definition
 
 
-def direction_of(definition: Mapping[str, Any]) -> Direction:
-    direction: Direction = definition.get("direction") or METRICS[definition["metric"]].direction
-    return direction
-
-
-def fingerprint(definition: Mapping[str, Any]) -> str:
+def fingerprint(definition: _Json) -> str:
     """A digest of the tuning rows alone."""
     return digest([definition[key] for key in ("texts", "target_values", "selected")])
 
 
-def problem_digest(study_name: str, definition: Mapping[str, Any]) -> str:
+def problem_digest(study_name: str, definition: _Json) -> str:
     """Equal for two studies whose trials can be compared, whatever their spaces. It covers the variant and target."""
     _, _, variant_and_target = study_name.partition("/")
     return digest([variant_and_target, {key: value for key, value in definition.items() if key != "space"}])
 
 
-def differences(
-    stored: Mapping[str, Any], current: Mapping[str, Any], parameters: Mapping[str, Parameter]
-) -> list[str]:
+def differences(stored: _Json, current: _Json, parameters: Mapping[str, Parameter]) -> list[str]:
     """The changes in words, without those that merely follow from another."""
     changes = list(_differences(stored, current, parameters))
     if stored.get("seed") != current["seed"]:  # The seed draws the holdout, so it changes the tuning rows too.
@@ -103,9 +129,7 @@ def differences(
     return [change for key, change in changes if key != "fold_assignment" or len(changes) == 1]
 
 
-def _differences(
-    stored: Mapping[str, Any], current: Mapping[str, Any], parameters: Mapping[str, Parameter]
-) -> Iterator[tuple[str, str]]:
+def _differences(stored: _Json, current: _Json, parameters: Mapping[str, Parameter]) -> Iterator[tuple[str, str]]:
     for key in {**current, **stored}:
         before, now = stored.get(key), current.get(key)
         if key == "space":

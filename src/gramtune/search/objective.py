@@ -16,11 +16,7 @@ from gramtune.variants.evaluator import TrialEvaluator
 
 
 class Objective:
-    """Returns a trial's mean fold score, and reports the running mean after each fold.
-
-    Attributes:
-        direction: what the study's `direction` must be.
-    """
+    """A trial's mean fold score, with the running mean reported after each fold. A study must have its `direction`."""
 
     def __init__(self, evaluator: TrialEvaluator[Any], target: TuningTarget, problem_digest: str) -> None:
         self._evaluator, self._target, self._problem_digest = evaluator, target, problem_digest

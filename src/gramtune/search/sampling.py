@@ -37,10 +37,8 @@ def draw(space: Space, seed: int, slot: int) -> Params:
     """Sample the slot's parameters as `trial.suggest_*` would, without the cost of creating an Optuna study."""
     sampler = RandomSampler(seed=slot_seed(seed, slot))
     unused: Any = None  # a random draw looks at neither study nor trial
-    drawn = {
-        name: sampler.sample_independent(unused, unused, name, part) for name, part in distributions(space).items()
-    }
-    return complete(space, drawn)
+    parts = distributions(space).items()
+    return complete(space, {name: sampler.sample_independent(unused, unused, name, part) for name, part in parts})
 
 
 def draw_sobol(space: Space, seed: int, slot: int) -> Params:

@@ -14,21 +14,13 @@ _ROWS_AT_ONCE = 4096  # bounds the float64 copies of float32 rows
 
 
 class RidgePath(NamedTuple):
-    """A training set's decomposition, which gives the ridge weights for any `alpha`. All fields are float64.
+    """A training set's decomposition, which gives the ridge weights for any `alpha`. All fields are float64."""
 
-    Attributes:
-        axes: (d, rank) V, without the directions in which the rows do not vary.
-        eigenvalues: (rank,) Λ.
-        moments: (rank, targets) Vᵀ Zᵀ y.
-        row_mean: (d,).
-        target_means: (targets,).
-    """
-
-    axes: Array
-    eigenvalues: Array
-    moments: Array
-    row_mean: Array
-    target_means: Array
+    axes: Array  # (d, rank) V, without the directions in which the rows do not vary
+    eigenvalues: Array  # (rank,) Λ
+    moments: Array  # (rank, targets) Vᵀ Zᵀ y
+    row_mean: Array  # (d,)
+    target_means: Array  # (targets,)
 
     def weights(self, alpha: float) -> Array:
         """(d + 1, targets) w with b last, in O(d · rank · targets). An `alpha` of 0 gives the shortest solution."""

@@ -31,26 +31,17 @@ _PAIRS_AT_ONCE = 2**24  # rows × lanes; a pair takes 24 bytes
 
 
 class Solution(NamedTuple):
-    """A row's distances are `row @ weights[:-1] + weights[-1]`.
-
-    Attributes:
-        weights: (d + 1, lanes) float64, with the intercept last.
-    """
+    """A row's distances are `row @ weights[:-1] + weights[-1]`, with (d + 1, lanes) float64 `weights`."""
 
     weights: Array
     converged: bool
 
 
 class Spectrum(NamedTuple):
-    """S = V Λ Vᵀ. It is only a preconditioner, so the spectrum of similar rows will do.
+    """S = V Λ Vᵀ. It is only a preconditioner, so the spectrum of similar rows will do."""
 
-    Attributes:
-        eigenvalues: (d + 1,) Λ.
-        axes: (d + 1, d + 1) V, in float32.
-    """
-
-    eigenvalues: Array
-    axes: Array
+    eigenvalues: Array  # (d + 1,) Λ
+    axes: Array  # (d + 1, d + 1) V, in float32
 
     @classmethod
     def of(cls, rows: Array) -> "Spectrum":

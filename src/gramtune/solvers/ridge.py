@@ -29,9 +29,7 @@ def solve_paths(
     keep: Callable[[Array, Array], Array],
     constant: Array,
 ) -> list[Path]:
-    """Run the Lanczos process for several lanes in step, so that they share each pass over the kernels.
-
-    A lane is one target under one kernel.
+    """Run the Lanczos process for several lanes, each a target under a kernel, which share each pass over the kernels.
 
     Args:
         multiply: given some lanes' numbers and (lanes, rows) vectors, each lane's K times its vector, over training

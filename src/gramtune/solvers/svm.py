@@ -17,10 +17,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array, compiled
+from gramtune.ngrams.counting.intrinsics import (
+    WIDTHS,
+    aligned_zeros,
+    gather,
+    prefetch,
+    scatter,
+    scatter_after_gather,
+    scatter_scaled,
+)
 from gramtune.ngrams.counting.naive_bayes import NaiveBayes
-from gramtune.ngrams.counting.prefetch import prefetch
 from gramtune.ngrams.counting.rows import Rows
-from gramtune.solvers.lanes import WIDTHS, aligned_zeros, gather, scatter, scatter_after_gather, scatter_scaled
 
 _TOLERANCE = 3e-3  # on the projected gradient; it leaves distances within about 5e-4, or 1e-3 after two layers
 _MOST_SWEEPS = 2000
@@ -30,17 +37,11 @@ _DENSE_CURVATURE = 0.05  # what a dense column may add to a row's curvature; far
 
 
 class Solution(NamedTuple):
-    """A row's distances are Σᵢ duals[i] xᵢ·x over the sparse columns, plus its dense columns × `dense_weights`.
+    """A row's distances are Σᵢ duals[i] xᵢ·x over the sparse columns, plus its dense columns × `dense_weights`."""
 
-    Attributes:
-        duals: (rows, lanes), with the sign of the label.
-        dense_weights: (dense columns, lanes).
-        distances: (rows, lanes), filled in for the rows that were asked for.
-    """
-
-    duals: Array
-    dense_weights: Array
-    distances: Array
+    duals: Array  # (rows, lanes), with the sign of the label
+    dense_weights: Array  # (dense columns, lanes)
+    distances: Array  # (rows, lanes), filled in for the rows that were asked for
     converged: bool
 
 
@@ -91,9 +92,8 @@ def _scaling(rows: Rows, costs: Array, naive_bayes: NaiveBayes | None) -> _Scali
     training, scales = np.asarray(costs.any(axis=1)), aligned_zeros(rows.width, width)
     naive_bayes.fill_squared_scales(rows, training, scales)
     norms, squared_values = np.zeros((len(costs), width), np.float32), rows.values[: rows.starts[-1]] ** 2
-    _measure(
-        rows.starts, rows.columns, squared_values, rows.scales**2, np.flatnonzero(training), scales, norms, (0,) * width
-    )
+    trained = np.flatnonzero(training)
+    _measure(rows.starts, rows.columns, squared_values, rows.scales**2, trained, scales, norms, (0,) * width)
     return _Scaling(scales, norms)
 
 

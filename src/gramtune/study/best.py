@@ -37,20 +37,13 @@ def best(label: str, options: Options, top: int) -> list[StudyStatus]:
             if matching := [stored for stored in ours if not wanted or stored.attributes["variant"] in wanted]:
                 return [_status(database, stored, top) for stored in matching]
     missing = [f"{study.name}/{variant}" for variant in wanted] or [study.name]
-    raise InputError(
-        f"There is no such study {quoted(missing)} in {options.address}. Start it with: {study.command('run')}"
-    )
+    command = study.command("run")
+    raise InputError(f"There is no such study {quoted(missing)} in {options.address}. Start it with: {command}")
 
 
 def _status(database: Database, study: StoredStudy, top: int) -> StudyStatus:
     history = catalogue.history(database, study)
     catalogue.warn_of_foreign_trials(history)
     trials = best_trials(history.finished, study.direction, top)
-    return StudyStatus(
-        study.name,
-        study.definition["metric"],
-        study.budget,
-        trials,
-        *history.counts,
-        study.definition.get("validation", "folds"),
-    )
+    metric, validation = study.definition["metric"], study.definition.get("validation", "folds")
+    return StudyStatus(study.name, metric, study.budget, trials, *history.counts, validation)

@@ -13,6 +13,8 @@ from gramtune.inference.inputs import InputFile
 from gramtune.metrics.bootstrap import Estimate, paired_difference
 from gramtune.metrics.registry import AVERAGED_METRICS, METRICS, Metric
 from gramtune.model.file.archive import load_model
+from gramtune.model.seen import share_seen
+from gramtune.report.data import ReportData
 from gramtune.report.scored_test import ScoredTest, load_scored_test, mismatch, with_text_checksums
 from gramtune.report.tables import ComparisonTable, EntryScore, SeedScore
 from gramtune.study.entries import Entry, open_entry
@@ -31,6 +33,7 @@ def compare_entries(
     if not scored:
         raise InputError("Name at least one study or model, which says what is predicted and how it is scored.")
     first, reference = next(iter(scored.items()))
+    _check_unseen(entries, scored)
     metric, estimates = _metric(metric_name or reference.metric, reference.task), []
     for place, entry in enumerate(entries):
         if entry.predictions:
@@ -64,9 +67,8 @@ def _scored(entry: Entry, entries: Sequence[Entry], test: InputFile | None) -> S
     if test:
         corpus = labelled_corpus(test, predictor.task, info)
     else:
-        corpus = replace(
-            _test_set(entry, entries, predictor.task), collapse_whitespace=info.columns.whitespace == "collapse"
-        )
+        collapses = info.columns.whitespace == "collapse"
+        corpus = replace(_test_set(entry, entries, predictor.task), collapse_whitespace=collapses)
     scored = ScoredTest(predictor.task, info.metric, with_text_checksums(corpus), predictor.predict(corpus))
     return scored._replace(seed=stored.seed, family=stored.family) if stored else scored
 
@@ -74,26 +76,43 @@ def _scored(entry: Entry, entries: Sequence[Entry], test: InputFile | None) -> S
 def _test_set(model: Entry, entries: Sequence[Entry], task: Task) -> Corpus:
     for study in filter(None, (entry.study for entry in (model, *entries))):
         for variant in (variant for variant in study.variants if variant.numeric == task.numeric):
-            if (corpus := study.data(variant).dataset.test) and corpus.targets:
-                return corpus
-    raise InputError(
-        f"{model.name} needs a labelled test set to predict. Name a study file that has one, or give --test."
-    )
+            dataset, report = study.data(variant).dataset, ReportData.load(model.folder) if model.folder else None
+            if dataset.test_is_holdout and report and report.setup.holdout and report.provenance.given_test:
+                raise InputError(
+                    f"{model.name} was written for {report.provenance.given_test}, and so has also learnt the rows of "
+                    "`holdout`. Give --test, or write it again with `gramtune ensemble`."
+                )
+            if dataset.test and dataset.test.targets:
+                return dataset.test
+    raise InputError(f"{model.name} needs a labelled test set. Name a study file that has one, or give --test.")
 
 
 def _metric(name: str, task: Task) -> Metric:
     usable = list(dict.fromkeys(metric for target in task.report_targets for metric in task.tuning_metrics(target)))
     if name not in METRICS or name not in task.tuning_metrics(task.report_targets_for(METRICS[name])[0]):
-        raise InputError(
-            f"These entries cannot be compared by {name!r}. Set --metric to one of {quoted(usable, most=20)}."
-        )
+        raise InputError(f"The entries cannot be compared by {name!r}. Set --metric to one of {quoted(usable, 20)}.")
     return METRICS[name]
 
 
 def _check_rows(name: str, scored: ScoredTest, reference_name: str, reference: ScoredTest) -> None:
     if problem := mismatch(scored, reference):
-        holdout = " A `holdout` changes with the seed, so name a `test` file." * (scored.seed != reference.seed)
+        holdout = " A `holdout` changes with the seed, so name a `test` file."
+        holdout = holdout if scored.seed != reference.seed else ""
         raise InputError(f"{name} was not scored on the same rows as {reference_name}: {problem}.{holdout}")
+
+
+def _check_unseen(entries: Sequence[Entry], scored: dict[int, ScoredTest]) -> None:
+    """Stored predictions come without their texts, but those were held out, or their study has warned of copies."""
+    if not (corpus := next((one.corpus for one in scored.values() if any(one.corpus.texts)), None)):
+        return
+    sketches = {entry.name: load_model(entry.model)[1].sketch for entry in entries if entry.model}
+    shares = {name: share_seen(sketch, corpus) for name, sketch in sketches.items() if sketch}
+    for name, share in shares.items():
+        problem = f"{name} was trained on about {share:.0%} of the test texts"
+        if share and not all(shares.values()):
+            raise InputError(f"{problem}, unlike the others. Give --test, with texts that are new to all.")
+        if share:
+            warn(f"{problem}, so its score says little about new ones.")
 
 
 def _output_of_file(entry: Entry, reference: ScoredTest, first: Entry) -> LabelledOutput:

@@ -3,21 +3,29 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gramtune.data.dataset import SPLITS
 from gramtune.data.readers.formats import matching_paths
 from gramtune.data.samples import SAMPLES, SELECTED_SHARE
-from gramtune.study.datasets import DATA_FOLDER
 from gramtune.study.options import Options
 from gramtune.studyfile.loading import as_toml_values, locate, read_study_file, study_of
 from gramtune.studyfile.schema import StudyFile
 
+DATA_FOLDER = Path("data")
 
-def find_study(
-    study: str | Path | Mapping[str, Any], options: Options
-) -> tuple[str, StudyFile, Path, Options, str | None]:
-    """Its label, its keys, the folder of its data, the options, and the sample that stands in for the data."""
+
+class StudySource(NamedTuple):
+    """`label` is what the user called it. A built-in synthetic `sample` may stand in for the data in `folder`."""
+
+    label: str
+    file: StudyFile
+    folder: Path
+    options: Options
+    sample: str | None = None
+
+
+def find_study(study: str | Path | Mapping[str, Any], options: Options) -> StudySource:
     overrides = {"trials": options.trials, "name": options.name, "seed": options.seed}
     overrides["metric"] = options.metric if isinstance(options.metric, str) else None
     overrides["sampler"] = options.sampler if isinstance(options.sampler, str) else None
@@ -27,20 +35,22 @@ def find_study(
         for split in SPLITS:
             if isinstance(keys.get("data"), dict) and hasattr(keys["data"].get(split), "columns"):
                 options = replace(options, frames={split: keys["data"].pop(split), **options.frames})
-        return "STUDY", study_of(keys, overrides, data_overrides, "The study"), options.data or Path(), options, None
+        file = study_of(keys, overrides, data_overrides, "The study")
+        return StudySource("STUDY", file, options.data or Path(), options)
     path, built_in = locate(study)
     file = read_study_file(path, overrides, data_overrides)
     folder = options.data or (DATA_FOLDER if built_in else path.parent)
     sources = [source for split in SPLITS for source in getattr(file.data, split)]
     has_data = any(_has_files(source.path, folder, path.stem) for source in sources)
     if not built_in or path.stem not in SAMPLES or options.data or has_data or "train" in options.frames:
-        return str(study), file, folder, options, None
+        return StudySource(str(study), file, folder, options)
 
     overrides["name"] = _sample_name(file.name)
     overrides["trials"] = options.trials or SAMPLES[path.stem].trials
     share = (options.selected_share or SELECTED_SHARE) if file.data.selected else None
     options = replace(options, from_study=options.from_study and _sample_name(options.from_study))
-    return str(study), read_study_file(path, overrides, {"selected_share": share}), folder, options, path.stem
+    file = read_study_file(path, overrides, {"selected_share": share})
+    return StudySource(str(study), file, folder, options, path.stem)
 
 
 def _sample_name(name: str) -> str:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from gramtune.machine import cores
 from gramtune.results.weights import CANDIDATES_PER_STUDY
+from gramtune.search.definition import VariantSearch
 from gramtune.search.strategy.racing import FEWEST_FINISHED
-from gramtune.search.variant_search import VariantSearch
 from gramtune.study.probe import python_slowness, trial_slowness
 from gramtune.study.resources import resources
 from gramtune.study.study import Study, adapts
@@ -47,9 +47,8 @@ def forecast(study: Study) -> Forecast:
     python, by_variant, blend = python_slowness(), {}, 0.0
     for search in searches:
         cv, parallel = search.cv, _parallel(study, search)
-        slowness = (trial_slowness(search) or _USUAL_SLOWNESS * python) * (
-            _SLOWDOWN_SIDE_BY_SIDE if parallel > 1 else 1
-        )
+        slowness = trial_slowness(search) or _USUAL_SLOWNESS * python
+        slowness *= _SLOWDOWN_SIDE_BY_SIDE if parallel > 1 else 1
         trials, studies = _whole_trials(study), len(cv.targets)
         cost = search.variant.cost(cv, trials)
         searching = cost.preparation_seconds / math.sqrt(parallel)
@@ -63,11 +62,8 @@ def forecast(study: Study) -> Forecast:
             rounds = splits * (2 if file.adapt and adapts(search.variant, cv.task) else 1)
             fits = (studies if cv.task.numeric else members) * folds + rounds * math.ceil(members / parallel)
             ensemble = fit * fits + python * _seconds_to_finalize(search)
-        by_variant[search.variant.name] = VariantForecast(
-            embedding=cost.embedding_seconds,
-            search=slowness * searching + python * storing,
-            ensemble=ensemble,
-        )
+        seconds = slowness * searching + python * storing
+        by_variant[search.variant.name] = VariantForecast(cost.embedding_seconds, seconds, ensemble)
         # One more fit chooses the n-grams, and the blend keeps about half of the candidates.
         candidates = studies * min(CANDIDATES_PER_STUDY, file.trials)
         blend += fit * ((candidates + studies) * folds + splits * (studies + math.ceil(candidates / 2 / parallel)))

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,14 @@ from gramtune.data.cells import Cells, label_key
 from gramtune.data.dataset import SPLITS, open_split
 from gramtune.data.lists import list_items
 from gramtune.data.readers.formats import format_of
-from gramtune.data.readers.values import ListCell
+from gramtune.data.readers.table import ListCell
 from gramtune.errors import InputError
 from gramtune.files import write_text
+from gramtune.study.finding import StudySource
 from gramtune.study.options import Options
 from gramtune.study.proposal import budget, default_keys
 from gramtune.study.study import Study
-from gramtune.studyfile.loading import validated
+from gramtune.studyfile.loading import read_study_file, validated
 from gramtune.studyfile.schema import Data, DataFile, StudyFile, column_key
 from gramtune.variants.registry import find_variant, suitable_variants, with_dense_variant
 
@@ -63,15 +65,11 @@ def init(
     Returns the study, and a sentence on the choice of variants.
     """
     if path.exists():
-        raise InputError(
-            f"{path} already exists, and `init` never overwrites. Name another file with -o, or remove it."
-        )
+        raise InputError(f"{path} already exists, and `init` never overwrites. Name another with -o, or remove it.")
     keys = dict(data_keys)
     data = validated(Data, keys, "init")
-    files = [
-        Cells.read(table, [*data.input_columns, *data.targets], ["id"])
-        for table in open_split(data, "train", Path(), {})
-    ]
+    tables = open_split(data, "train", Path(), {})
+    files = [Cells.read(table, [*data.input_columns, *data.targets], ["id"]) for table in tables]
 
     if variant_name:
         variant = find_variant(variant_name)
@@ -92,12 +90,12 @@ def init(
 
     data = validated(Data, keys, "init")
     variants = with_dense_variant([variant], data) if variant_name else suitable_variants(data, numeric)
-    name = re.sub(r"[^\w-]+", "-", Path(data.train[0].path).name.split(".")[0]).strip("-")[:50] or "study"
-    content = {"name": name} | default_keys(variants, keys | _relative_paths(data, path.parent)) | dict(top_keys)
+    proposed = default_keys(variants, keys | _relative_paths(data, path.parent))
+    content = {"name": _name(data, path.parent), **proposed, **top_keys}
 
     # Preparing the searches finds every mistake before anything is written.
     path.parent.mkdir(parents=True, exist_ok=True)
-    study = Study(str(path), validated(StudyFile, content, "init"), path.parent, Options())
+    study = Study(StudySource(str(path), validated(StudyFile, content, "init"), path.parent, Options()))
     content["trials"] = budget(study)
     study.file = study.file.model_copy(update={"trials": content["trials"]})
     write_text(path, _to_toml(content))
@@ -105,6 +103,16 @@ def init(
     kind = "regression" if numeric else "multi-label classification" if data.multilabel else "classification"
     names = " + ".join(f"`{variant.name}`" for variant in variants)
     return study, f"Chose {kind} with {names}, blended: {reason}{'' if variant_name else '; --variant overrides'}."
+
+
+def _name(data: Data, folder: Path) -> str:
+    """That of the first file, with the targets' if a study of other targets in the folder has taken it."""
+    name = re.sub(r"[^\w-]+", "-", Path(data.train[0].path).name.split(".")[0]).strip("-")[:50] or "study"
+    for path in folder.glob("*.toml"):
+        with suppress(InputError, OSError):
+            if (other := read_study_file(path, {}, {})).name == name and other.data.targets != data.targets:
+                return re.sub(r"[^\w-]+", "-", "-".join([name, *data.targets]))[:50]
+    return name
 
 
 def _are_numeric(all_files: Sequence[Cells], targets: Sequence[str]) -> tuple[bool, str]:
@@ -160,11 +168,8 @@ def _to_toml(study: Mapping[str, Any]) -> str:
     _add_entries(document, {key: value for key, value in study.items() if key not in ("data", "space")})
 
     data = tomlkit.table()
-    single = {
-        key: value[0]
-        for key, value in study["data"].items()
-        if key in (*SPLITS, "text") and len(value) == 1 and isinstance(value, list)
-    }
+    lists = {key: value for key, value in study["data"].items() if key in (*SPLITS, "text") and isinstance(value, list)}
+    single = {key: value[0] for key, value in lists.items() if len(value) == 1}
     _add_entries(data, study["data"] | single)
     for key in (key for key in _HINTS if key not in study["data"]):
         data.add(tomlkit.comment(_HINTS[key]))

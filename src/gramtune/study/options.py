@@ -21,7 +21,12 @@ DEFAULT_OUT = Path("storage")
 
 @dataclass(frozen=True)
 class Options:
-    """None keeps the study file's value. `frames` holds a DataFrame or a path in place of a split's files."""
+    """None keeps the study file's value.
+
+    Attributes:
+        frames: a DataFrame or a path in place of a split's files.
+        own_labels: what a metric function is given in place of each label, in the order of an estimator's classes.
+    """
 
     trials: int | None = None
     variants: Sequence[str] = ()
@@ -38,6 +43,7 @@ class Options:
     sampler: "str | BaseSampler | None" = None
     pruner: "BasePruner | None" = None
     from_study: str | None = None
+    own_labels: Mapping[str, Any] | None = None
 
     @property
     def cache(self) -> Path:

@@ -7,7 +7,6 @@ from threadpoolctl import threadpool_limits
 
 from gramtune.console import ProgressBar
 from gramtune.errors import warn
-from gramtune.files import Replacement
 from gramtune.report.data import ReportData
 from gramtune.report.scored_test import SCORED_TEST_FILE, load_scored_test
 from gramtune.results.baselines import Baseline, untuned_baseline
@@ -18,7 +17,7 @@ from gramtune.results.summarise import summarise
 from gramtune.results.write import write
 from gramtune.search.storage.database import Database
 from gramtune.study.provenance import is_current, provenance_of, stored_report
-from gramtune.study.publish import publish
+from gramtune.study.publish import exclusive_outputs, publish
 from gramtune.study.resources import resources
 from gramtune.study.study import Study
 
@@ -28,7 +27,7 @@ def write_outputs(
 ) -> list[ReportData]:
     """With `keep_current`, the outputs that are up to date are not written again."""
     reports, baselines = [], dict[tuple[str, str], Baseline]()
-    with Replacement() as replacement:
+    with exclusive_outputs(study.outputs) as replacement:
         for result in results:
             folder, provenance = study.outputs / result.name, provenance_of(study, result.searches, database)
             stored = stored_report(study, result.name, database) if keep_current else None

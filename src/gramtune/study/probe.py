@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from gramtune.console import ProgressBar
 from gramtune.data.dataset import Dataset
+from gramtune.search.definition import VariantSearch
 from gramtune.search.sampling import draw_sobol
-from gramtune.search.variant_search import VariantSearch
 from gramtune.tasks.splitting import StudyData
 from gramtune.variants.base import Variant
 from gramtune.variants.cross_validation import CrossValidation

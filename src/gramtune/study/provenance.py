@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from gramtune.data.corpus import Corpus
 from gramtune.data.readers.formats import matching_paths
 from gramtune.report.data import Provenance, ReportData
-from gramtune.search.definition import digest, digest_of_side_inputs
+from gramtune.search.definition import VariantSearch, digest, digest_of_side_inputs
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
-from gramtune.search.variant_search import VariantSearch
 from gramtune.study.study import Study
 from gramtune.variants.registry import BLEND
 
@@ -20,16 +20,7 @@ def provenance_of(study: Study, searches: Sequence[VariantSearch], database: Dat
     """All that a result of these searches depends on, apart from their definitions, which cannot change."""
     file, given = study.file, study.options.frames.get("test")
     names = {name for search in searches for name in search.study_names.values()}
-    rows = [
-        [split, corpus.ids.tolist(), corpus.texts, corpus.groups.tolist(), digest_of_side_inputs(corpus)]
-        + [
-            column.tolist()
-            for table in (corpus.targets, corpus.extras, corpus.audit)
-            for column in table.values()
-            if column.ndim == 1
-        ]
-        for split, corpus in searches[0].cv.data.dataset.splits.items()
-    ]
+    rows = [[split, *_contents(corpus)] for split, corpus in searches[0].cv.data.dataset.splits.items()]
     return Provenance(
         created={one.name: one.attributes["created"] for one in catalogue.all_studies(database) if one.name in names},
         finished_trials=finished_trials(database, study.name, [search.variant.name for search in searches]),
@@ -41,11 +32,14 @@ def provenance_of(study: Study, searches: Sequence[VariantSearch], database: Dat
     )
 
 
+def _contents(corpus: Corpus) -> list[object]:
+    columns = [corpus.ids, corpus.groups, *corpus.targets.values(), *corpus.extras.values(), *corpus.audit.values()]
+    return [corpus.texts, digest_of_side_inputs(corpus), *(column.tolist() for column in columns if column.ndim == 1)]
+
+
 def finished_trials(database: Database, name: str, variants: Iterable[str]) -> int:
     """Those of the nested searches count too."""
-    studies = (
-        one for variant in variants for one in catalogue.studies_under(database, f"{name}/{variant}", inner=True)
-    )
+    studies = [one for kind in variants for one in catalogue.studies_under(database, f"{name}/{kind}", inner=True)]
     return sum(catalogue.counts(database, one).finished for one in studies)
 
 

@@ -1,22 +1,37 @@
 """Putting one command's results and the report's page in place, all at once."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
 from filelock import FileLock
 
 from gramtune.console import listed
-from gramtune.files import Replacement, write_text
+from gramtune.files import Replacement, remove_drafts, restore, write_text
 from gramtune.model.file.archive import MODEL_FILE
 from gramtune.report.advice import comparison_warnings
-from gramtune.report.comparison import blend_first, compare, in_listed_order, mixed_test_sets
+from gramtune.report.comparison import compare, in_listed_order, mixed_test_sets
 from gramtune.report.data import FILE_NAME, ReportData
-from gramtune.results.write import EXPORT_FILE, OUTDATED_FILE
+from gramtune.results.write import EXPORT_FILE, OUTDATED_FILE, OWN_FILES
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.study.provenance import finished_trials, stored_report
 from gramtune.study.study import Study
+
+
+@contextmanager
+def exclusive_outputs(folder: Path) -> Iterator[Replacement]:
+    """No other command changes the outputs inside the block. So any draft that is there was left by a killed one."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"), Replacement() as replacement:
+        for old in folder.glob(".*.old"):
+            with suppress(OSError, ValueError, LookupError):
+                name = json.loads((old / "summary.json").read_bytes())["variant"]
+                restore(old, folder / Path(name).name, OWN_FILES)
+        remove_drafts(folder)
+        yield replacement
 
 
 def publish(study: Study, database: Database, replacement: Replacement, fresh: Sequence[ReportData]) -> None:
@@ -26,33 +41,28 @@ def publish(study: Study, database: Database, replacement: Replacement, fresh: S
     def folder_of(name: str) -> Path:
         return replacement.current(study.outputs / name)
 
-    study.outputs.mkdir(parents=True, exist_ok=True)
-    # Under the lock, no other command changes the stored results between reading them and replacing the page.
-    with FileLock(study.outputs / ".lock"):
-        current = {report.name: report for report in fresh}
-        names = sorted(model.parent.name for model in study.outputs.glob(f"[!.]*/{MODEL_FILE}"))
-        for name in names:
-            if name not in current and (report := _still_current(study, name, database)):
-                current[name] = report
-        shown = in_listed_order(list(current.values()), study.file.variants)
-        outdated = [study.outputs / name for name in names if name not in current]
-        comparisons = compare(blend_first(shown), folder_of)
-        warnings = [*mixed_test_sets(shown), *comparison_warnings(comparisons), *_absent(study, shown)]
-        if leftovers := [*outdated, *_outdated_export(study, database)]:
-            warnings.append(
-                f"These are outdated, so the report leaves them out: {', '.join(map(str, leftovers))}. "
-                "Remove them, or write a variant's again with `gramtune ensemble --variant`."
-            )
-        with replacement.file(study.outputs / "report.html") as draft:
-            write_page(draft, study.name, comparisons, warnings, folder_of)
-        replacement.commit()
-        for folder in outdated:
-            if (folder / FILE_NAME).exists():
-                write_text(
-                    folder / OUTDATED_FILE, "The study has changed or moved on since these files were written.\n"
-                )
-                (folder / FILE_NAME).unlink()
-    study.warnings.add([*(warning for report in fresh for warning in report.summary.warnings), *warnings])
+    current = {report.name: report for report in fresh}
+    names = sorted(model.parent.name for model in study.outputs.glob(f"[!.]*/{MODEL_FILE}"))
+    for name in names:
+        if name not in current and (report := _still_current(study, name, database)):
+            current[name] = report
+    shown = in_listed_order(list(current.values()), study.file.variants)
+    outdated = [study.outputs / name for name in names if name not in current]
+    comparisons = compare(shown)
+    warnings = [*mixed_test_sets(shown), *comparison_warnings(comparisons), *_absent(study, shown)]
+    if leftovers := [*outdated, *_outdated_export(study, database)]:
+        warnings.append(
+            f"These are outdated, so the report leaves them out: {', '.join(map(str, leftovers))}. "
+            "Remove them, or write a variant's again with `gramtune ensemble --variant`."
+        )
+    with replacement.file(study.outputs / "report.html") as draft:
+        write_page(draft, study.name, comparisons, warnings, folder_of)
+    replacement.commit()
+    for folder in outdated:
+        if (folder / FILE_NAME).exists():
+            write_text(folder / OUTDATED_FILE, "The study has changed or moved on since these files were written.\n")
+            (folder / FILE_NAME).unlink()
+    study.warnings.add(*(warning for report in fresh for warning in report.summary.warnings), *warnings)
 
 
 def _still_current(study: Study, name: str, database: Database) -> ReportData | None:

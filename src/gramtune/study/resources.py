@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from gramtune.errors import InputError, warn
 from gramtune.machine import cores, memory_limit
-from gramtune.search.variant_search import VariantSearch
+from gramtune.search.definition import VariantSearch
 from gramtune.study.study import Study
 
 _BYTES_OF_LIBRARIES = 350e6
@@ -28,9 +28,7 @@ def resources(study: Study, search: VariantSearch) -> Resources:
         )
     workers = study.options.workers or max(1, min(cores(), int((0.85 * limit - shared) / each)))
     if (memory := shared + workers * each) > limit:
-        forecast = (
-            f"{workers:,} workers are forecast to need {memory / 1e9:,.1f} GB of the {limit / 1e9:.1f} GB there are"
-        )
+        forecast = f"{workers:,} workers are forecast to need {memory / 1e9:,.1f} GB of {limit / 1e9:.1f} GB"
         if memory > _MOST_OVERESTIMATE * limit:
             raise InputError(f"{forecast}. Give --workers {int((limit - shared) / each)} or fewer, or leave it out.")
         warn(f"{forecast}. If the memory runs out, use fewer --workers.")

@@ -8,9 +8,9 @@ from gramtune.results.blend import Blend
 from gramtune.results.recipe import Result
 from gramtune.results.select import Selection, select
 from gramtune.results.top_trials import TopTrials
+from gramtune.search.definition import VariantSearch, inner_name
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
-from gramtune.search.variant_search import VariantSearch, inner_name
 from gramtune.study.study import Study, adapts
 from gramtune.tasks.regression import Regression
 from gramtune.variants.registry import BLEND, all_variants, find_variant
@@ -28,10 +28,11 @@ def results_of(
 
 def top_trials(study: Study, database: Database, search: VariantSearch) -> TopTrials:
     adapt = study.file.adapt and adapts(search.variant, search.cv.task)
-    return TopTrials(search.variant.name, search, [_select(study, database, search)], study.file.ensemble, adapt)
+    selection = _select(study, database, search)
+    return TopTrials(search.variant.name, selection.search, [selection], study.file.ensemble, adapt)
 
 
-def blend(study: Study, database: Database, also_blended: Sequence[str] = ()) -> Blend:
+def blend(study: Study, database: Database, also_blended: Sequence[str] = (), slots: int | None = None) -> Blend:
     """Of the listed and the requested variants that have finished trials, and those that `also_blended` names."""
     main, variants = study.main_search(), {one.name: one for one in [*study.listed_variants, *study.variants]}
     searches = [search for search in map(study.search, variants.values()) if _has_trials(study, database, search)]
@@ -41,9 +42,9 @@ def blend(study: Study, database: Database, also_blended: Sequence[str] = ()) ->
     if not any(search.cv.task == main.cv.task for search in searches):
         main = searches[0]
     if left_out := [name for name in variants if name not in [search.variant.name for search in searches]]:
-        study.warnings.add([f"The blend leaves out the variants with no finished trial yet: {', '.join(left_out)}."])
-    selections = [_select(study, database, search) for search in searches if _can_blend(study, search, main)]
-    return Blend(BLEND, main, selections, main.cv.task.output_names)
+        study.warnings.add(f"The blend leaves out the variants with no finished trial yet: {', '.join(left_out)}.")
+    selections = [_select(study, database, search, slots) for search in searches if _can_blend(study, search, main)]
+    return Blend(BLEND, study.search_for_results(main), selections, main.cv.task.output_names)
 
 
 def searches_with_trials(study: Study, database: Database) -> list[VariantSearch]:
@@ -74,36 +75,32 @@ def _unlisted(study: Study, database: Database, name: str) -> VariantSearch | No
         search = study.search(find_variant(name))
         return search if _has_trials(study, database, search) else None
     except InputError as error:
-        study.warnings.add([f"`{name}` is not in `variants`, and its stored trials are left out. {error}"])
+        study.warnings.add(f"`{name}` is not in `variants`, and its stored trials are left out. {error}")
         return None
 
 
 def _can_blend(study: Study, search: VariantSearch, main: VariantSearch) -> bool:
     """Classes and numbers mix only where each class stands for one value of the numeric target."""
     tasks = [search.cv.task, main.cv.task]
-    if tasks[0] == tasks[1] or not any(
-        isinstance(one, Regression) and (one.summed or one.standardized) for one in tasks
-    ):
+    is_rescaled = any(isinstance(one, Regression) and (one.summed or one.standardized) for one in tasks)
+    if tasks[0] == tasks[1] or not is_rescaled:
         return True
     name = search.variant.name
-    study.warnings.add([f"The blend leaves out `{name}`: classes do not mix with summed or standardised numbers."])
+    study.warnings.add(f"The blend leaves out `{name}`: classes do not mix with summed or standardised numbers.")
     return False
 
 
-def _select(study: Study, database: Database, search: VariantSearch) -> Selection:
+def _select(study: Study, database: Database, search: VariantSearch, slots: int | None = None) -> Selection:
     name = search.variant.name
     with study.warnings.capture():
-        outer = select(search, database, study.delete_command)
+        outer = select(search, database, study.delete_command, slots)
+    outer = replace(outer, search=study.search_for_results(search))
     if not catalogue.studies_under(database, f"{inner_name(search.name, 0)}/{name}"):
         return outer
     inner = [select(one, database, study.delete_command, outer.ended) for one in study.inner_searches(search)]
     if any(one.ended < outer.ended or not all(record.trials for record in one.records.values()) for one in inner):
-        study.warnings.add(
-            [f"The nested `{name}` search is behind; finish it with: {study.command('run', '--nested')}"]
-        )
+        study.warnings.add(f"The nested `{name}` search is behind; finish it with: {study.command('run', '--nested')}")
         return outer
     if any(record.added for record in outer.records.values()):
-        study.warnings.add(
-            [f"The nested score of `{name}` leaves out the trials that were added on top of its budget."]
-        )
+        study.warnings.add(f"The nested score of `{name}` leaves out the trials added on top of its budget.")
     return replace(outer, inner=inner)

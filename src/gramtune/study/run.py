@@ -10,11 +10,11 @@ from optuna.samplers import BaseSampler
 from gramtune.errors import InputError, OutOfTime, warn
 from gramtune.report.data import ReportData
 from gramtune.results.weights import SHORTEST_SHORTLIST
+from gramtune.search.definition import VariantSearch
 from gramtune.search.queue.worker import Limits, run_search
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.search.strategy.planner import Strategy
-from gramtune.search.variant_search import VariantSearch
 from gramtune.study.outputs import write_outputs
 from gramtune.study.provenance import variants_added_to_blend
 from gramtune.study.resources import resources
@@ -60,7 +60,7 @@ def search_variants(study: Study, database: Database, nested: bool, writes_outpu
     deadline = math.inf if options.timeout is None else time.monotonic() + options.timeout
     searches = [study.search(variant) for variant in study.variants]
     workers = [resources(study, search).workers for search in searches]
-    inner_searches = [list(study.inner_searches(search)) if nested else [] for search in searches]
+    inners = [list(study.inner_searches(search)) if nested else [] for search in searches]
     several_studies = nested or sum(len(search.study_names) for search in searches) > 1
     strategies = [_strategy(study, search, several_studies) for search in searches]
     if writes_outputs:
@@ -68,10 +68,8 @@ def search_variants(study: Study, database: Database, nested: bool, writes_outpu
 
     extend = writes_outputs or options.trials is not None
     registered = catalogue.register(database, searches, trials, extend, study.delete_command, options.from_study)
-    for search, inner, studies, count, strategy in zip(
-        searches, inner_searches, registered, workers, strategies, strict=True
-    ):
-        limits = Limits(count, options.cache, options.trials, deadline)
+    for search, inner, studies, size, strategy in zip(searches, inners, registered, workers, strategies, strict=True):
+        limits = Limits(size, options.cache, options.trials, deadline)
         budget = max(stored.budget for stored in studies.values())
         if budget < trials:
             warn(f"The study's budget is {budget:,} trials, which a worker raises only when given --trials.")
@@ -93,7 +91,7 @@ def _strategy(study: Study, search: VariantSearch, several_studies: bool) -> Str
     return Strategy(
         sampler=options.sampler if isinstance(options.sampler, BaseSampler) else file.sampler,
         pruner=options.pruner,
-        top_trials=max(file.ensemble, SHORTEST_SHORTLIST * file.blend) if file.race else 0,
+        top_trials=max(file.ensemble, SHORTEST_SHORTLIST if file.blend else 0) if file.race else 0,
         enqueued=study.enqueued(search),
         copies_sampler=several_studies,
     )

@@ -1,26 +1,27 @@
 """A study file under one command's options. It decides the data, task and folds that each variant is given."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gramtune.arrays import Array
 from gramtune.console import notice
 from gramtune.data import inspection
-from gramtune.data.dataset import Dataset
-from gramtune.errors import InputError, WarningLog, quoted
-from gramtune.metrics.registry import METRICS, Metric, metric_of_function
+from gramtune.data.cleaning import with_wild_targets_clipped
+from gramtune.errors import GramtuneWarning, InputError, WarningLog, quoted
+from gramtune.metrics.custom import custom_metric
+from gramtune.metrics.registry import METRICS, Metric, Needs
 from gramtune.ngrams.words import warn_of_wordless_texts
+from gramtune.search.definition import VariantSearch, inner_name
 from gramtune.search.queue.enqueueing import enqueued_for
 from gramtune.search.storage import catalogue
-from gramtune.search.variant_search import VariantSearch, inner_name
 from gramtune.study.datasets import DatasetReader
-from gramtune.study.finding import find_study
+from gramtune.study.finding import StudySource, find_study
 from gramtune.study.options import Options
 from gramtune.studyfile.defaults import Defaults, schema_defaults, with_defaults
-from gramtune.studyfile.schema import StudyFile
 from gramtune.studyfile.space import Params
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.checks import leak_warnings, scoring_warnings, tuning_warnings
@@ -40,47 +41,34 @@ class Study:
     """What a user calls a study: one Optuna study or more for each variant. No data is read until it is needed.
 
     Attributes:
-        label: what the user called it on the command line.
         variants: the variants that this command works on.
-        sample: the built-in name whose synthetic sample stands in for the data, if one does.
         warnings: those about its data and settings, so far.
     """
 
-    def __init__(
-        self,
-        label: str,
-        file: StudyFile,
-        folder: Path,
-        options: Options,
-        sample: str | None = None,
-        stored: Defaults | None = None,
-    ) -> None:
-        self.label, self.folder, self.options, self.sample = label, folder, options, sample
-        self._defaults = {
-            **schema_defaults(),
-            **{f"metric.{name}": kind.default_metric for name, kind in TASKS.items()},
-        }
-        self._defaults |= stored or {}
+    def __init__(self, source: StudySource, stored: Defaults | None = None) -> None:
+        self.label, file, self.folder, self.options, self.sample = self._source = source
+        metrics = {f"metric.{name}": kind.default_metric for name, kind in TASKS.items()}
+        self._defaults = {**schema_defaults(), **metrics, **(stored or {})}
         self.file = file = with_defaults(file, self._defaults)
         if BLEND in file.variants:
             raise InputError(f"{BLEND!r} is no variant. Remove it from `variants`, and set `blend = true`.")
-        names = list(options.variants or file.variants)
+        names = list(self.options.variants or file.variants)
         if file.blend and BLEND in names:
             names = [*file.variants, *(name for name in names if name != BLEND)]
         self.variants = [find_variant(name) for name in dict.fromkeys(names)]
         self.warnings = WarningLog()
-        self._reader = DatasetReader(file, folder, options, sample, self.warnings)
+        self._reader = DatasetReader(source._replace(file=file), self.warnings)
         self._data: dict[type[Task], StudyData] = {}
         self._searches: dict[str, VariantSearch] = {}
 
     @classmethod
     def open(cls, study: str | Path | Mapping[str, Any], options: Options) -> "Study":
         """`study` is a study file, a built-in name, or a study file's keys with paths from the working directory."""
-        label, file, folder, options, sample = find_study(study, options)
+        source = find_study(study, options)
         with options.database() as database:
-            names = filter(None, [file.name, options.from_study])
+            names = filter(None, [source.file.name, source.options.from_study])
             stored = next(filter(None, (catalogue.stored_defaults(database, name) for name in names)), None)
-        return cls(label, file, folder, options, sample, stored)
+        return cls(source, stored)
 
     @property
     def name(self) -> str:
@@ -108,8 +96,11 @@ class Study:
             file, space = self.file, space_of(variant, self.file.space, [*self.variants, *self.listed_variants])
             data = self.data(variant)
             targets = variant.tuning_targets(data.task)
-            cv = CrossValidation(data, targets, self._metric(variant, targets), space, file.seed)
-            self.warnings.add([*tuning_warnings(data, targets, cv.metric), *self._ignored_keys(variant, data.task)])
+            metric = self._metric(variant, targets)
+            if metric.needs is Needs.PROBABILITIES and self._defaults["calibrates_on_scored_rows"]:
+                metric = metric._replace(calibrates_on_scored_rows=True)
+            cv = CrossValidation(data, targets, metric, space, file.seed)
+            self.warnings.add(*tuning_warnings(data, targets, cv.metric), *self._ignored_keys(variant, data.task))
             with self.warnings.capture():
                 configured = variant.configure(file.data, data.tuning, self.folder, self.options.cache)
                 configured.index(data.tuning, space)  # It refuses a space that has no features.
@@ -117,6 +108,22 @@ class Study:
                     warn_of_wordless_texts(corpus, configured.stop_words, f"`{variant.name}`")
             self._searches[variant.name] = VariantSearch(self.name, configured, cv, bool(self.sample), self._defaults)
         return self._searches[variant.name]
+
+    def search_for_results(self, search: VariantSearch) -> VariantSearch:
+        """Beside a test file, the rows of `holdout` stay out of the search, but the model learns from them too."""
+        if not self.file.data.holdout or search.cv.data.dataset.test_is_holdout:
+            return search
+        with warnings.catch_warnings(action="ignore", category=GramtuneWarning):  # The search has raised its own.
+            return self._without_holdout.search(find_variant(search.variant.name))
+
+    @cached_property
+    def _without_holdout(self) -> "Study":
+        file = self.file.model_copy(update={"data": self.file.data.model_copy(update={"holdout": None})})
+        return Study(self._source._replace(file=file), self._defaults)
+
+    def rename(self, name: str) -> None:
+        self.file = self.file.model_copy(update={"name": name})
+        self._searches = {key: replace(search, name=name) for key, search in self._searches.items()}
 
     def enqueued(self, search: VariantSearch) -> list[Params]:
         return enqueued_for(search, self.file.enqueue, [*self.variants, *self.listed_variants])
@@ -149,8 +156,10 @@ class Study:
                     "Make every target a number."
                 )
             if keys.holdout:
-                held_out = holdout_mask(to_split, keys.holdout, self.file.seed)
-                dataset = self._with_holdout(dataset, held_out)
+                dataset = hold_out(dataset, holdout_mask(to_split, keys.holdout, self.file.seed))
+            if keys.outliers == "clip":
+                with self.warnings.capture():
+                    dataset = with_wild_targets_clipped(dataset)
             task = self._with_metric_labels(task_type.learn(dataset.tuning, keys))
             on_dev, refits_on_dev = self.file.validation == "dev", self.file.refit == "all"
             if not dataset.dev and (on_dev or not refits_on_dev):
@@ -162,12 +171,17 @@ class Study:
                 folds = assign_folds(dataset.tuning, task.strata(dataset.tuning), self.file.folds, self.file.seed)
             else:
                 folds = self.data(splitting).folds
-            self.warnings.add(inspection.dataset_warnings(dataset, keys, task.labels_keep_case, on_dev))
-            for scored in (dataset.dev, dataset.test):
-                if scored and scored.targets:
-                    self.warnings.add(scoring_warnings(task, scored))
+            if keys.holdout and not dataset.test_is_holdout:  # The model learns from all rows, so warn about those.
+                with warnings.catch_warnings(action="ignore", category=GramtuneWarning):
+                    self._without_holdout.data(variant)
+                self.warnings.add(*self._without_holdout.warnings.messages)
+            else:
+                self.warnings.add(*inspection.dataset_warnings(dataset, keys, task.labels_keep_case, folds))
+                for scored in (dataset.dev, dataset.test):
+                    if scored and scored.targets:
+                        self.warnings.add(*scoring_warnings(task, scored))
             self._data[task_type] = StudyData(dataset, task, folds, refits_on_dev, not splitting.numeric)
-            self.warnings.add(leak_warnings(self._data[task_type]))
+            self.warnings.add(*leak_warnings(self._data[task_type]))
         return self._data[task_type]
 
     def _with_metric_labels(self, task: Task) -> Task:
@@ -201,23 +215,14 @@ class Study:
         """The variant that decides the holdout and folds. A blend prefers a classifier, whose splits are stratified."""
         return min(self.listed_variants, key=lambda listed: listed.numeric) if self.file.blend else variant
 
-    def _with_holdout(self, dataset: Dataset, held_out: Array) -> Dataset:
-        if dataset.test:
-            message = (
-                f"With a test file, the {held_out.sum():,} documents of `holdout` are neither trained on nor scored. "
-                "To train on them, remove `holdout` and start a study of another name."
-            )
-            self.warnings.add([message])
-        return hold_out(dataset, held_out)
-
     def _metric(self, variant: Variant, targets: list[TuningTarget]) -> Metric:
         data, asked = self.data(variant), self.file.metric
         default, usable = METRICS[self._defaults[f"metric.{data.task.name}"]], _usable_metrics(data.task, targets)
         if callable(function := self.options.metric):
             if self.file.blend and variant.numeric != self.listed_variants[0].numeric:
                 return default
-            perfect = Prediction(data.task.gold(data.tuning))
-            return metric_of_function(function, data.task.scored_set_function(data.tuning, targets[0])(perfect))
+            perfect = data.task.scored_set_function(data.tuning, targets[0])(Prediction(data.task.gold(data.tuning)))
+            return custom_metric(function, perfect, self.options.own_labels)
         if asked is None or asked in usable:
             return METRICS[asked] if asked else default
         if self.file.blend and any(map(self._can_use_metric, self.listed_variants)):

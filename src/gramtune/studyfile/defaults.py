@@ -11,12 +11,19 @@ _Keys = TypeVar("_Keys", bound=BaseModel)
 Defaults = Mapping[str, Any]
 """JSON values by key, such as `folds`, `data.whitespace`, and `metric.<kind of target>`."""
 
-OF_RELEASE_0_1: Defaults = {"data.whitespace": "keep", "metric.regression": "spearman"}
+OF_RELEASE_0_1: Defaults = {
+    "data.whitespace": "keep",
+    "data.duplicates": "keep",
+    "data.outliers": "keep",
+    "data.stop_words": "english",
+    "metric.regression": "spearman",
+    "calibrates_on_scored_rows": True,
+}
 """Where they differ from today's. Its studies did not store any."""
 
 
 def schema_defaults() -> Defaults:
-    return _of(StudyFile, "") | _of(Data, "data.")
+    return _of(StudyFile, "") | _of(Data, "data.") | {"calibrates_on_scored_rows": False}
 
 
 def with_defaults(file: StudyFile, defaults: Defaults) -> StudyFile:
@@ -31,7 +38,5 @@ def _of(table: type[BaseModel], prefix: str) -> dict[str, Any]:
 
 def _filled(keys: _Keys, prefix: str, defaults: Defaults) -> _Keys:
     left_out = {key: value for key, value in keys if key not in keys.model_fields_set}
-    changed = {
-        key: defaults[prefix + key] for key, value in left_out.items() if defaults.get(prefix + key, value) != value
-    }
-    return keys.model_copy(update=changed)
+    wanted = {key: defaults.get(prefix + key, value) for key, value in left_out.items()}
+    return keys.model_copy(update={key: value for key, value in wanted.items() if value != left_out[key]})

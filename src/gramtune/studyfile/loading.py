@@ -13,6 +13,7 @@ from gramtune.errors import InputError, quoted, suggestion
 from gramtune.studyfile.schema import Data, DataFile, StudyFile
 
 _Model = TypeVar("_Model", bound=BaseModel)
+_Keys = Mapping[str, Any]
 
 
 def built_in_studies() -> dict[str, Path]:
@@ -36,7 +37,7 @@ def locate(study: str | Path) -> tuple[Path, bool]:
     )
 
 
-def read_study_file(path: Path, overrides: Mapping[str, Any], data_overrides: Mapping[str, Any]) -> StudyFile:
+def read_study_file(path: Path, overrides: _Keys, data_overrides: _Keys) -> StudyFile:
     """Read `path`; an override that is not None takes the place of its key."""
     try:
         keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -50,9 +51,7 @@ def read_study_file(path: Path, overrides: Mapping[str, Any], data_overrides: Ma
     return study_of({"name": path.stem} | keys, overrides, data_overrides, str(path))
 
 
-def study_of(
-    keys: Mapping[str, Any], overrides: Mapping[str, Any], data_overrides: Mapping[str, Any], origin: str
-) -> StudyFile:
+def study_of(keys: _Keys, overrides: _Keys, data_overrides: _Keys, origin: str) -> StudyFile:
     keys = {**keys, **given(overrides)}
     if isinstance(keys.get("data"), dict):
         keys["data"] = keys["data"] | given(data_overrides)
@@ -68,11 +67,11 @@ def as_toml_values(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else plain(value)
 
 
-def given(values: Mapping[str, Any]) -> dict[str, Any]:
+def given(values: _Keys) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def validated(model: type[_Model], keys: Mapping[str, Any], origin: str) -> _Model:
+def validated(model: type[_Model], keys: _Keys, origin: str) -> _Model:
     try:
         return model.model_validate(dict(keys))
     except ValidationError as failure:
@@ -85,6 +84,8 @@ def validated(model: type[_Model], keys: Mapping[str, Any], origin: str) -> _Mod
         problem = f"unknown key `{key}`. {_where_it_belongs(model, location)}"
     elif error["type"] == "missing":
         problem = f"the key `{key}` is missing; add it."
+    elif error["type"] == "string_pattern_mismatch":
+        problem = f"`{key}` has an empty name; fill it in."
     elif error["type"] == "value_error":
         subject = f"`{key}` " if location or model is not StudyFile else ""
         problem = f"{subject}{error['msg'].removeprefix('Value error, ')}."

@@ -8,7 +8,8 @@ Format = Literal[
     "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "text", "fasttext", "germeval2020-task1", "germeval2020-task2"
 ]
 SamplerName = Literal["random", "qmc", "tpe"]
-_Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+_Name = Annotated[str, Field(pattern=r"\S")]
+_Names = Annotated[list[_Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 _Share = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -85,11 +86,9 @@ def _as_label(value: Any) -> Any:
 
 
 def _as_labels(value: Any) -> Any:
-    return (
-        [str(entry) if isinstance(entry, float) else _as_label(entry) for entry in value]
-        if isinstance(value, list)
-        else value
-    )
+    if not isinstance(value, list):
+        return value
+    return [str(entry) if isinstance(entry, float) else _as_label(entry) for entry in value]
 
 
 _DataFiles = Annotated[list[DataFile], BeforeValidator(_as_sources)]
@@ -105,6 +104,8 @@ class Data(ReadOptions):
     holdout: _Share | None = None
     text: _Names = Field(min_length=1)
     whitespace: Literal["keep", "collapse"] = "collapse"
+    duplicates: Literal["group", "keep"] = "group"
+    outliers: Literal["clip", "keep"] = "clip"
     embeddings: str | None = None
     vectors: str | None = None
     features: _Names = []
@@ -121,7 +122,7 @@ class Data(ReadOptions):
     positive: Annotated[str | None, BeforeValidator(_as_label)] = None
     selected: str | None = None
     selected_share: _Share | None = None
-    stop_words: str = "english"
+    stop_words: str = "none"
 
     @model_validator(mode="before")
     @classmethod

@@ -62,18 +62,12 @@ Space = dict[str, Dimension]
 
 @dataclass(frozen=True)
 class Parameter:
-    """A variant's parameter: its default dimension, and the values that a study file may ask for.
-
-    Attributes:
-        allowed: the names or truth values that it takes; empty for a number.
-        limit: the highest number.
-        takes_zero: whether 0 is allowed beside the numbers above it.
-    """
+    """A variant's parameter: its default dimension, and the values that a study file may ask for."""
 
     default: Dimension
-    allowed: tuple[Any, ...] = ()
-    limit: float = math.inf
-    takes_zero: bool = False
+    allowed: tuple[Any, ...] = ()  # the names or truth values that it takes; empty for a number
+    limit: float = math.inf  # the highest number
+    takes_zero: bool = False  # whether 0 is allowed beside the numbers above it
 
     @classmethod
     def among(cls, *allowed: Any) -> "Parameter":
@@ -114,7 +108,8 @@ class Parameter:
             return value
         kinds, noun = ((int,), "whole number") if self._integer else ((int, float), "number")
         if type(value) not in kinds or not (0 < value < math.inf or (self.takes_zero and value == 0)):
-            raise InputError(f"`{key}` cannot be {value!r}; it takes {'0 or ' * self.takes_zero}a {noun} above 0.")
+            zero = "0 or " if self.takes_zero else ""
+            raise InputError(f"`{key}` cannot be {value!r}; it takes {zero}a {noun} above 0.")
         if value > self.limit:
             raise InputError(f"`{key}` is {value}, over the limit of {self.limit:g}; lower it.")
         return value if self._integer else float(value)

@@ -1,13 +1,15 @@
 """The losses that a blend minimises, and calibration: a linear map from its scores to logits or to numbers."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.tasks import logistic
+from gramtune.tasks.logistic import fit_logistic, log_loss
+
+_SMALLEST_SLOPE = 0.05
 
 
 class Calibration(NamedTuple):
@@ -29,6 +31,13 @@ class Loss(ABC):
     gold: Array
     sample_weight: Array
 
+    def weighted(self, factors: Array) -> Self:
+        return replace(self, sample_weight=self.sample_weight * factors)
+
+    def out_of_fold(self, tuning: "Loss", folds: Array) -> Self:
+        """The loss for out-of-fold scores, given that of all tuning documents and their `folds`."""
+        return self
+
     @abstractmethod
     def __call__(self, calibrated: Array) -> float: ...
 
@@ -42,19 +51,39 @@ class SquaredLoss(Loss):
         return float(self.sample_weight @ (calibrated - self.gold)[:, 0] ** 2)
 
     def calibration(self, scores: Array, mix_classes: bool = False) -> Calibration:
-        (variance, covariance), _ = np.cov(scores[:, 0], self.gold[:, 0], ddof=0)
-        slope = max(covariance / variance, 0) if variance > 0 else 0
+        """A slope under 1 is raised by its standard error, so that chance alone does not give a constant model."""
+        (variance, covariance), (_, spread) = np.cov(scores[:, 0], self.gold[:, 0], ddof=0)
+        slope = covariance / variance if variance > 0 else 0
+        if variance > 0 and slope < 1:
+            slope = np.clip(slope + np.sqrt(spread / variance / len(scores)), _SMALLEST_SLOPE, 1)
         return Calibration(np.array([[slope]], float), self.gold.mean(axis=0) - slope * scores.mean(axis=0))
 
 
 @dataclass(frozen=True)
 class LogLoss(Loss):
-    """`exclusive` says that each document has exactly one class."""
+    """`exclusive` says that each document has exactly one class. `priors` are the classes' weights in training."""
 
     exclusive: bool
+    priors: Array | None = None
+
+    def out_of_fold(self, tuning: Loss, folds: Array) -> Self:
+        """A row says nothing of the final model if the model of its fold had never seen its class."""
+        loss = replace(self, priors=tuning.sample_weight @ tuning.gold + 0.1)
+        was_seen = np.array([len(set(folds[column])) > 1 for column in tuning.gold.T])
+        return loss.weighted(self.gold @ was_seen) if self.exclusive and was_seen.sum() > 1 else loss
 
     def __call__(self, calibrated: Array) -> float:
-        return logistic.log_loss(calibrated, self.gold, self.sample_weight, self.exclusive)
+        return log_loss(calibrated, self.gold, self.sample_weight, self.exclusive)
 
     def calibration(self, scores: Array, mix_classes: bool = False) -> Calibration:
-        return Calibration(*logistic.fit_logistic(scores, self.gold, self.sample_weight, self.exclusive, mix_classes))
+        """A class that no row has is treated like the others on average, apart from its prior."""
+        weights, present = self.sample_weight, self.sample_weight @ self.gold > 0
+        if self.priors is not None and self.exclusive and present.sum() < 2:  # One class alone would teach a constant.
+            return Calibration(np.eye(len(present)), np.log(self.priors))
+        if self.priors is None or present.all() or present.sum() < 2:
+            return Calibration(*fit_logistic(scores, self.gold, weights, self.exclusive, mix_classes))
+        part, shifts = fit_logistic(scores[:, present], self.gold[:, present], weights, self.exclusive, mix_classes)
+        matrix, intercepts = np.diag(part).mean() * np.eye(len(present)), np.log(self.priors)
+        intercepts += (shifts - intercepts[present]).mean()
+        matrix[np.ix_(present, present)], intercepts[present] = part, shifts
+        return Calibration(matrix, intercepts)

@@ -29,7 +29,7 @@ def tuning_warnings(data: StudyData, targets: Sequence[TuningTarget], metric: Me
         if len(rows) < data.fold_count or (np.ptp(data.folds[rows]) == 0 and data.folds[rows[0]] >= 0)
     ]
     if rare and data.on_dev:
-        yield f"Only dev has these classes, so no trial and no blend predicts them: {quoted(rare, most=5)}."
+        yield f"Only dev has these classes, so no trial can predict them: {quoted(rare, most=5)}."
     elif rare:
         yield (
             f"Some classes have fewer rows than there are folds, or lie in one fold: {quoted(rare, most=5)}. "

@@ -1,7 +1,7 @@
 """Targets with one class for each document."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -18,15 +18,8 @@ from gramtune.tasks.base import ScoreGroup, TuningTarget, metrics_for
 from gramtune.tasks.calibration import LogLoss
 from gramtune.tasks.columns import Columns
 from gramtune.tasks.decisions import CutPoints, DecisionRule, OutOfFold, fit_cut_points, fit_offsets
-from gramtune.tasks.labels import (
-    MOST_CLASSES,
-    MOST_CONSTANTS_TRIED,
-    PROBABILITY_FLOOR,
-    LabelTask,
-    find_label,
-    label_levels,
-    label_numbers,
-)
+from gramtune.tasks.labels import MOST_CLASSES, MOST_CONSTANTS, LabelTask, find_label, label_levels, label_numbers
+from gramtune.tasks.logistic import PROBABILITY_FLOOR
 from gramtune.tasks.prediction import Mistake, Prediction, ScoreKind
 
 
@@ -104,18 +97,15 @@ class Classification(LabelTask):
 
     def rows_by_class(self, corpus: Corpus, target: TuningTarget) -> dict[str, Array]:
         gold = self.gold(corpus)
-        _, firsts, codes = np.unique(
-            joint([gold[name] for name in target.targets]), return_index=True, return_inverse=True
-        )
+        combined = joint([gold[name] for name in target.targets])
+        _, firsts, codes = np.unique(combined, return_index=True, return_inverse=True)
         if len(firsts) > MOST_CLASSES:
             raise InputError(
                 f"The targets {quoted(target.targets)} form {len(firsts):,} combinations, over the limit of "
                 f"{MOST_CLASSES:,} classes. Use `svm-independent`, or fewer targets."
             )
-        return {
-            " + ".join(self.classes[name][gold[name][row]] for name in target.targets): np.flatnonzero(codes == code)
-            for code, row in enumerate(firsts)
-        }
+        labels = (" + ".join(self.classes[name][gold[name][row]] for name in target.targets) for row in firsts)
+        return {label: np.flatnonzero(codes == code) for code, label in enumerate(labels)}
 
     def tuning_warnings(self, tuning: Corpus, folds: Array, metric: Metric) -> Iterator[str]:
         for name, labels in self.classes.items():
@@ -139,9 +129,8 @@ class Classification(LabelTask):
             columns = {name: np.concatenate([gold[name], prediction.values[name]]) for name in labels}
             _, firsts, codes = np.unique(joint(list(columns.values())), return_index=True, return_inverse=True)
             parts = zip(*(labels[name][column[firsts]] for name, column in columns.items()), strict=True)
-            return ScoredSet(
-                codes[: len(weights)], codes[len(weights) :], weights, labels=objects(map("+".join, parts))
-            )
+            true, predicted = np.split(codes, 2)
+            return ScoredSet(true, predicted, weights, labels=objects(map("+".join, parts)))
 
         if len(labels) > 1:
             return of_combination
@@ -162,37 +151,19 @@ class Classification(LabelTask):
         for target in dict.fromkeys([*self.report_targets, *(TuningTarget((name,)) for name in self.targets)]):
             tags = self.metric_tags(target)
             # Metrics of order are reported unasked only where the order is evident.
-            if (
-                "two classes" in tags
-                or "numbered classes" not in tags
-                or label_numbers(self.labels_in(corpus, target.name)) is None
-            ):
+            is_numbered = "numbered classes" in tags and label_numbers(self.labels_in(corpus, target.name)) is not None
+            if "two classes" in tags or not is_numbered:
                 tags -= {"ordered classes", "numbered classes"}
             yield ScoreGroup(target.name, self.scored_set_function(corpus, target)(prediction), metrics_for(tags))
 
-    def for_trial(self, prediction: Prediction, kind: ScoreKind, fold: Corpus, metric: Metric) -> Prediction:
-        if metric.needs is not Needs.PROBABILITIES:
-            return prediction
-        if kind is ScoreKind.PROBABILITIES:
-            return replace(prediction, probabilities=prediction.scores)
-        logits = {
-            name: self.loss(fold, name).calibration(margins).linear(margins)
-            for name, margins in prediction.scores.items()
-        }
-        return replace(self.prediction(prediction.scores, logits), values=prediction.values)
-
     def constants(self, tuning: Corpus, metric: Metric) -> dict[str, tuple[dict[str, Any], dict[str, Array]]]:
         gold, weights, constants = self.gold(tuning), self.weights(tuning), {}
-        priors = {
-            name: np.bincount(codes, weights, self.score_columns(name)) / weights.sum() for name, codes in gold.items()
-        }
+        priors = {name: np.bincount(gold[name], weights, len(self.classes[name])) / weights.sum() for name in gold}
         combinations, sizes = np.unique(np.column_stack(list(gold.values())), axis=0, return_counts=True)
-        for codes in combinations[np.argsort(-sizes, kind="stable")[:MOST_CONSTANTS_TRIED]]:
+        for codes in combinations[np.argsort(-sizes, kind="stable")[:MOST_CONSTANTS]]:
             values = dict(zip(gold, codes, strict=True))
-            constants[f"always {' + '.join(self.classes[name][code] for name, code in values.items())}"] = (
-                values,
-                priors,
-            )
+            labels = " + ".join(self.classes[name][code] for name, code in values.items())
+            constants[f"always {labels}"] = values, priors
         return constants
 
     def mistake(self, scored: ScoredSet, row: int) -> Mistake:
@@ -221,9 +192,10 @@ class Classification(LabelTask):
             return fit_cut_points(CutPoints(target.name, np.arange(len(in_order) - 1) + 0.5, in_order), rows)
         if metric.needs is not Needs.PREDICTIONS:
             return None
-        known = self.gold(rows.training)
-        codes = np.column_stack([known[name] for name in target.targets])
-        return fit_offsets(target.targets, codes, self.weights(rows.training), rows)
+        gold = [self.gold(corpus) for corpus in (rows.training, rows.corpus)]
+        known, validated = (np.column_stack([codes[name] for name in target.targets]) for codes in gold)
+        weights = self.weights(rows.training) * rows.training.copy_weights
+        return fit_offsets(target.targets, known, validated, weights, rows)
 
     def explained_codes(self, prediction: Prediction, name: str) -> list[int]:
         return [int(prediction.values[name][0])]
@@ -252,9 +224,8 @@ def check_classes(name: str, labels: Sequence[str], rows: int) -> None:
         raise InputError(f"The target {name!r} has one class, {labels[0]!r}; a classifier needs at least two.")
     like_ids = len(labels) > max(rows * 0.8, 9)
     if like_ids or len(labels) > MOST_CLASSES:
-        causes = ["looks like an id column"] * like_ids
-        causes += [f"is over the limit of {MOST_CLASSES:,} classes"] * (len(labels) > MOST_CLASSES)
+        cause = "looks like an id column" if like_ids else f"is over the limit of {MOST_CLASSES:,} classes"
         raise InputError(
-            f"The target {name!r} has {len(labels):,} different values in {rows:,} rows, so it "
-            f"{' and '.join(causes)}. Name the column with the classes, or use `ridge` for numbers."
+            f"The target {name!r} has {len(labels):,} different values in {rows:,} rows, so it {cause}. "
+            "Name the column with the classes, or use `ridge` for numbers."
         )

@@ -15,9 +15,10 @@ from gramtune.metrics.registry import Metric, Needs
 from gramtune.tasks.prediction import Prediction
 
 _PRIOR_POWERS = np.linspace(0, 1, 11)
-_LOGIT_SHIFTS = np.linspace(-5, 5, 101)
+_LOGIT_SHIFTS = np.linspace(-8, 8, 161)
 _STRETCHES, _SHIFTS = np.linspace(1, 2.5, 16), np.linspace(-0.2, 0.2, 5)
-_FEWEST_DOCUMENTS = 30  # With fewer, the rule that does best is often to predict one class for all.
+_STRAY_PENALTY = 5.0
+_FEWEST_STANDARD_ERRORS, _THRESHOLD_OF_NOISE = 2.5, 0.9
 _FEWEST_POSITIVES = 5  # With fewer, a label's F1 is a guess, and a low guess would predict the label everywhere.
 
 
@@ -79,7 +80,7 @@ class OutOfFold(NamedTuple):
 
     Attributes:
         corpus, calibrated: the validated documents and their out-of-fold outputs.
-        training: the documents that those outputs were learnt from, which have the classes that may be predicted.
+        training: the documents of the final model, which have the classes that may be predicted.
         metric: scores a prediction of `corpus`.
         sign: the factor that makes a higher score the better one.
     """
@@ -94,27 +95,48 @@ class OutOfFold(NamedTuple):
         return self.sign * self.metric(Prediction(rule.decide(self.calibrated)))
 
 
-def fit_offsets(targets: tuple[str, ...], gold: Array, sample_weight: Array, rows: OutOfFold) -> DecisionRule:
-    """Tune a threshold for two classes. For more, divide each probability by prior ** power and tune the power."""
+def fit_offsets(
+    targets: tuple[str, ...], gold: Array, validated: Array, sample_weight: Array, rows: OutOfFold
+) -> DecisionRule:
+    """Divide each probability by its class's prior. Then tune a threshold for two classes, or the priors' power.
+
+    `gold` and `validated` are the (documents, targets) codes of `rows.training` and of `rows.corpus`.
+    """
     combinations, codes = np.unique(gold, axis=0, return_inverse=True)
-    if len(rows.corpus) < _FEWEST_DOCUMENTS:
-        return ClassOffsets(targets, combinations, np.zeros(len(combinations)))
-    if len(combinations) == 2:
-        rules = [ClassOffsets(targets, combinations, np.array([0, shift])) for shift in _LOGIT_SHIFTS]
-        return _best_when_smoothed(rules, rows, window=9, neutral=len(rules) // 2)
     log_priors = np.log(np.bincount(codes, sample_weight) / sample_weight.sum())
-    rules = [ClassOffsets(targets, combinations, -power * log_priors) for power in _PRIOR_POWERS]
-    return _best_when_smoothed(rules, rows, window=3, neutral=0)
+    if (validated == validated[0]).all():  # On one class, the best rule would be to always predict it.
+        return ClassOffsets(targets, combinations, -log_priors)
+    if len(combinations) == 2:
+        rules = [ClassOffsets(targets, combinations, np.array([0, shift]) - log_priors) for shift in _LOGIT_SHIFTS]
+        return _best_beyond_noise(rules, rows, window=9, neutral=len(rules) // 2)
+
+    # A class of a handful of rows among far larger ones is often a typo. It is never favoured, and it is held back
+    # unless it is found out of fold.
+    sizes = np.bincount(codes, rows.training.copy_weights)
+    is_stray = (sizes < _FEWEST_POSITIVES) & (3 * sizes <= np.sort(sizes)[-2:][0])
+    log_priors[is_stray], penalties = log_priors.max(), np.zeros(len(sizes))
+    decided = np.column_stack(list(ClassOffsets(targets, combinations, -log_priors).decide(rows.calibrated).values()))
+    is_right = (decided == validated).all(axis=1)
+    for place in np.flatnonzero(is_stray):
+        hits = is_right[(decided == combinations[place]).all(axis=1)]
+        penalties[place] = 0 if len(hits) and hits.mean() >= 0.5 else _STRAY_PENALTY
+    rules = [ClassOffsets(targets, combinations, -power * log_priors - penalties) for power in _PRIOR_POWERS]
+    return _best_beyond_noise(rules, rows, window=3, neutral=len(rules) - 1)
 
 
 def fit_thresholds(name: str, gold: Array, metric: Metric, rows: OutOfFold) -> DecisionRule:
     """A label's F1 is highest at a calibrated threshold of half that F1 (Lipton et al. 2014), which is far steadier
     than the threshold that happens to do best. Metrics that pool the labels get one threshold for all."""
     if metric.name in ("macro-f1", "weighted-f1") or metric.needs is not Needs.PREDICTIONS:
-        _, best_f1 = best_f1_thresholds(rows.calibrated.probabilities[name], gold)
-        return LabelThresholds(name, np.where(gold.sum(axis=0) >= _FEWEST_POSITIVES, best_f1 / 2, 0.5))
+        probabilities, sizes = rows.calibrated.probabilities[name], gold.sum(axis=0)
+        # If a label's rows rank no higher than chance would put them, its best F1 is that of predicting it everywhere.
+        places = (probabilities.argsort(axis=0).argsort(axis=0) + 0.5) / len(gold) - 0.5
+        deviations = np.sqrt(sizes * (1 - sizes / len(gold)) / 12)
+        is_learnt = (places * gold).sum(axis=0) > _FEWEST_STANDARD_ERRORS * deviations
+        thresholds = np.where(is_learnt, best_f1_thresholds(probabilities, gold)[1] / 2, _THRESHOLD_OF_NOISE)
+        return LabelThresholds(name, np.where(sizes >= _FEWEST_POSITIVES, thresholds, 0.5))
     rules = [LabelThresholds(name, np.full(gold.shape[1], threshold)) for threshold in np.linspace(0.05, 0.95, 19)]
-    return _best_when_smoothed(rules, rows, window=3, neutral=len(rules) // 2)
+    return _best_beyond_noise(rules, rows, window=3, neutral=len(rules) // 2)
 
 
 def fit_cut_points(halfway: CutPoints, rows: OutOfFold) -> DecisionRule:
@@ -128,11 +150,15 @@ def fit_cut_points(halfway: CutPoints, rows: OutOfFold) -> DecisionRule:
     return max(rules, key=rows.score)
 
 
-def _best_when_smoothed(rules: Sequence[DecisionRule], rows: OutOfFold, window: int, neutral: int) -> DecisionRule:
-    """The rule whose neighbourhood scores best on average. A tie goes to the rule nearest to `rules[neutral]`."""
-    padded = np.pad([rows.score(rule) for rule in rules], window // 2, mode="edge")
-    smoothed = np.convolve(padded, np.ones(window), "valid").round(12)
-    return rules[max(range(len(rules)), key=lambda place: (smoothed[place], -abs(place - neutral)))]
+def _best_beyond_noise(rules: Sequence[DecisionRule], rows: OutOfFold, window: int, neutral: int) -> DecisionRule:
+    """The rule whose neighbourhood scores best, less a standard error of its difference from `rules[neutral]`."""
+    decisions = [rule.decide(rows.calibrated) for rule in rules]
+    scores = [rows.sign * rows.metric(Prediction(decided)) for decided in decisions]
+    smoothed = np.convolve(np.pad(scores, window // 2, mode="edge"), np.ones(window) / window, "valid")
+    cells = [np.column_stack(list(decided.values())) for decided in decisions]
+    errors = np.sqrt([(one != cells[neutral]).any(axis=1).sum() for one in cells]) / len(rows.corpus)
+    bounds = (smoothed - errors).round(12)
+    return rules[max(range(len(rules)), key=lambda place: (bounds[place], -abs(place - neutral)))]
 
 
 def best_f1_thresholds(scores: Array, gold: Array) -> tuple[Array, Array]:

@@ -77,9 +77,7 @@ class Detection(Classification):
         ((name, classes),) = self.classes.items()
         codes = {label: find_label(classes, label) for label in set(corpus.targets[name])}
         if unknown := sorted(label for label, code in codes.items() if code is None):
-            raise InputError(
-                f"The target {name!r} has the values {quoted(unknown)} besides {quoted(classes)}; fix them."
-            )
+            raise InputError(f"The target {name!r} has {quoted(unknown)} besides {quoted(classes)}; fix them.")
         return {name: np.array([codes[label] for label in corpus.targets[name]])}
 
     def strata(self, corpus: Corpus) -> Array:

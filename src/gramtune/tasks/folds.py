@@ -30,7 +30,7 @@ def assign_folds(corpus: Corpus, strata: Array, count: int, seed: int) -> Array:
         return np.array([ordered.index(name) for name in corpus.extras["fold"]])
 
     if (units := int(corpus.groups.max()) + 1) < count:
-        kind, hint = ("groups", "loosen `group`") if units < len(corpus) else ("documents", "add rows")
+        kind, hint = ("groups", "loosen `group` and `duplicates`") if units < len(corpus) else ("documents", "add rows")
         raise InputError(f"{units} {kind} cannot fill {count} folds; lower `folds` or {hint}.")
     return equal_folds(strata, corpus.groups, count, seed)
 

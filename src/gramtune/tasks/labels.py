@@ -10,15 +10,16 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.cells import TRUTH, label_key, objects
+from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError, quoted, suggestion
+from gramtune.metrics.registry import Metric, Needs
 from gramtune.tasks import logistic
 from gramtune.tasks.base import Task
 from gramtune.tasks.columns import ColumnOptions, Columns
-from gramtune.tasks.prediction import Prediction
+from gramtune.tasks.prediction import Prediction, ScoreKind
 
 MOST_CLASSES = 1000
-MOST_CONSTANTS_TRIED = 50
-PROBABILITY_FLOOR = 1e-3  # A forest gives probabilities of exactly 0, whose logarithm would outweigh all others.
+MOST_CONSTANTS = 50
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,23 @@ class LabelTask(Task):
             scores,
             {name: logistic.probabilities(values, not self.multilabel) for name, values in calibrated.items()},
         )
+
+    def for_trial(self, prediction: Prediction, kind: ScoreKind, fold: Corpus, metric: Metric) -> Prediction:
+        """Each half of the fold is calibrated on the other, so that no row sees its own label."""
+        if metric.needs is not Needs.PROBABILITIES:
+            return prediction
+        if kind is ScoreKind.PROBABILITIES:
+            return replace(prediction, probabilities=prediction.scores)
+        # The halves are drawn, since the labels may take turns in the file.
+        is_first, logits = np.random.RandomState(0).permutation(len(fold)) % 2 == 0, {}
+        for name, margins in prediction.scores.items():
+            loss, logits[name] = self.loss(fold, name), margins.copy()
+            if metric.calibrates_on_scored_rows:
+                logits[name] = loss.calibration(margins).linear(margins)
+            elif len(fold) > 1:
+                for half in (is_first, ~is_first):
+                    logits[name][half] = loss.weighted(~half).calibration(margins).linear(margins[half])
+        return replace(self.prediction(prediction.scores, logits), values=prediction.values)
 
     def check_options(self, options: ColumnOptions, calibrated: bool) -> None:
         if options.whole_numbers or options.original_units:

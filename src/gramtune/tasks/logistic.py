@@ -8,8 +8,10 @@ import numpy as np
 
 from gramtune.arrays import Array
 
+PROBABILITY_FLOOR = 1e-3  # A forest gives probabilities of exactly 0, whose logarithm would outweigh all others.
 _MOST_CLASSES_TO_MIX = 100  # A full matrix for more classes would take minutes to fit.
 _SMALLEST_FACTOR = 0.05  # Even scores that seem to tell nothing keep their order, as on a handful of rows.
+_USUAL_FACTOR = 2.0
 _INTERCEPT_PENALTY = 0.3
 _MIXING_PENALTY = 100.0
 
@@ -44,44 +46,40 @@ def fit_logistic(
     """
     from scipy.optimize import minimize
 
-    rows, classes = scores.shape
-    mixed = classes if mix_classes and 2 < classes <= _MOST_CLASSES_TO_MIX else 0
-    even = 1 / classes if exclusive else 0.5
-    targets = gold + (even - gold) * 2 / (rows + 2)
+    classes, even = scores.shape[1], 1 / scores.shape[1] if exclusive else 0.5
+    targets = gold + (even - gold) * 2 / (np.count_nonzero(sample_weight) + 2)
     means = np.average(scores, axis=0, weights=sample_weight)
     deviation = np.sqrt(np.average((scores - means) ** 2, axis=0, weights=sample_weight).mean()) or 1.0
     inputs = (scores - means) / deviation
-
-    # The start is the best guess that ignores the scores, and the intercepts are penalised for leaving the
-    # value at which they only undo the centring.
+    # The start is the best guess that ignores the scores, and the intercepts are penalised for leaving it.
     shares = np.average(targets, axis=0, weights=sample_weight)
     start = np.log(shares if exclusive else shares / (1 - shares))
-    # Parameters are measured in their rough standard errors, which lets L-BFGS converge in a few dozen steps.
     curvatures = sample_weight.sum() * shares * (1 - shares) / 2
-    units = np.concatenate([[curvatures.sum()], curvatures + 1, np.tile(curvatures + _MIXING_PENALTY, mixed)]) ** -0.5
 
-    def unpack(parameters: Array) -> tuple[float, Array, Array]:
-        factor, intercepts, mixing = np.split(parameters * units, [1, 1 + classes])
-        return float(factor[0]), intercepts + start, mixing.reshape(mixed, classes)
+    def fit(mixed: int, strength: float) -> Array:
+        """The factor, the intercepts' shifts from the start, and `mixed` rows of the matrix."""
+        penalties = strength * np.repeat([0, _INTERCEPT_PENALTY, _MIXING_PENALTY], [1, classes, mixed * classes])
+        # Parameters are measured in their rough standard errors, which lets L-BFGS converge in a few dozen steps.
+        units = (np.append(curvatures.sum(), np.tile(curvatures, 1 + mixed)) + penalties) ** -0.5
 
-    def loss_and_gradient(parameters: Array) -> tuple[float, Array]:
-        factor, intercepts, mixing = unpack(parameters)
-        logits = factor * inputs + intercepts + (inputs @ mixing if mixed else 0)
-        errors = (probabilities(logits, exclusive) - targets) * sample_weight[:, None]
-        shifts = intercepts - start
-        penalty = _INTERCEPT_PENALTY * (shifts**2).sum() + _MIXING_PENALTY * (mixing**2).sum()
-        gradients = [
-            [np.vdot(errors, inputs)],
-            errors.sum(axis=0) + _INTERCEPT_PENALTY * shifts,
-            (inputs[:, :mixed].T @ errors + _MIXING_PENALTY * mixing).ravel(),
-        ]
-        return log_loss(logits, targets, sample_weight, exclusive) + penalty / 2, np.concatenate(gradients) * units
+        def loss_and_gradient(scaled: Array) -> tuple[float, Array]:
+            factor, shifts, mixing = np.split(parameters := scaled * units, [1, 1 + classes])
+            logits = factor * inputs + start + shifts + (inputs @ mixing.reshape(mixed, classes) if mixed else 0)
+            errors = (probabilities(logits, exclusive) - targets) * sample_weight[:, None]
+            gradients = [[np.vdot(errors, inputs)], errors.sum(axis=0), (inputs[:, :mixed].T @ errors).ravel()]
+            loss = log_loss(logits, targets, sample_weight, exclusive) + penalties @ parameters**2 / 2
+            return loss, (np.concatenate(gradients) + penalties * parameters) * units
 
-    bounds = [(_SMALLEST_FACTOR / units[0], None)] + [(None, None)] * (len(units) - 1)
-    options = {"maxiter": 200, "ftol": 1e-7}
-    best = minimize(
-        loss_and_gradient, np.zeros(len(units)), jac=True, method="L-BFGS-B", bounds=bounds, options=options
-    )
-    factor, intercepts, mixing = unpack(best.x)
-    matrix = (factor * np.eye(classes) + (mixing if mixed else 0)) / deviation
-    return matrix, intercepts - means @ matrix
+        bounds = [(_SMALLEST_FACTOR / units[0], None)] + [(None, None)] * (len(units) - 1)
+        options = {"maxiter": 200, "ftol": 1e-7}
+        best = minimize(loss_and_gradient, 0 * units, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+        return np.asarray(best.x * units)
+
+    parameters = fit(0, 1)
+    if mix_classes:
+        # Where the scores tell little the factor is small, and even slight noise in the other terms would outweigh it.
+        strength = max(_USUAL_FACTOR / parameters[0], 1) ** 2
+        parameters = fit(classes if 2 < classes <= _MOST_CLASSES_TO_MIX else 0, strength)
+    factor, shifts, mixing = np.split(parameters, [1, 1 + classes])
+    matrix = (factor * np.eye(classes) + (mixing.reshape(classes, classes) if len(mixing) else 0)) / deviation
+    return matrix, start + shifts - means @ matrix

@@ -20,7 +20,8 @@ from gramtune.tasks.base import ScoreGroup, TuningTarget, metrics_for
 from gramtune.tasks.calibration import LogLoss
 from gramtune.tasks.columns import Columns
 from gramtune.tasks.decisions import DecisionRule, OutOfFold, best_f1_thresholds, fit_thresholds
-from gramtune.tasks.labels import MOST_CLASSES, MOST_CONSTANTS_TRIED, PROBABILITY_FLOOR, LabelTask, by_label
+from gramtune.tasks.labels import MOST_CLASSES, MOST_CONSTANTS, LabelTask, by_label
+from gramtune.tasks.logistic import PROBABILITY_FLOOR
 from gramtune.tasks.prediction import Mistake, Prediction, ScoreKind
 
 
@@ -118,7 +119,7 @@ class MultiLabel(LabelTask):
         for half in (is_even, ~is_even):
             thresholds, best_f1 = best_f1_thresholds(scores[~half], gold[~half])
             decided[half] = np.where(best_f1 > 0, scores[half] > thresholds, decided[half])
-        return replace(prediction, values={name: decided})
+        return replace(super().for_trial(prediction, kind, fold, metric), values={name: decided})
 
     def constants(self, tuning: Corpus, metric: Metric) -> dict[str, tuple[dict[str, Any], dict[str, Array]]]:
         ((name, marks),) = self.gold(tuning).items()
@@ -127,7 +128,7 @@ class MultiLabel(LabelTask):
         titles = {0: "never any label", 1: "always the commonest label", len(ranks): "always every label"}
         return {
             titles.get(count, f"always the {count} commonest labels"): ({name: ranks < count}, {name: priors})
-            for count in sorted({*range(min(len(ranks), MOST_CONSTANTS_TRIED)), len(ranks)})
+            for count in sorted({*range(min(len(ranks), MOST_CONSTANTS)), len(ranks)})
         }
 
     def mistake(self, scored: ScoredSet, row: int) -> Mistake:
@@ -172,6 +173,5 @@ class MultiLabel(LabelTask):
         return columns
 
     def gold_cells(self, corpus: Corpus) -> Columns:
-        return {
-            name: objects(LabelSet(labels, self.separator) for labels in sets) for name, sets in corpus.targets.items()
-        }
+        ((name, sets),) = corpus.targets.items()
+        return {name: objects(LabelSet(labels, self.separator) for labels in sets)}

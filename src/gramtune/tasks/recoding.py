@@ -10,12 +10,11 @@ from gramtune.arrays import Array
 from gramtune.data.cells import Cells, label_key, objects
 from gramtune.data.corpus import Corpus
 from gramtune.data.lists import label_sets
-from gramtune.data.readers.values import as_cell
+from gramtune.data.readers.table import as_cell
 from gramtune.data.spellings import respelled, single_labels
 from gramtune.errors import InputError, quoted, warn
 from gramtune.metrics.bootstrap import Estimate
 from gramtune.metrics.registry import Metric
-from gramtune.studyfile.schema import Data
 from gramtune.tasks.base import Task
 from gramtune.tasks.classification import Classification
 from gramtune.tasks.detection import Detection
@@ -42,9 +41,9 @@ def comparable(value: Any) -> Any:
 
 def output_of_model(task: Task, prediction: Prediction) -> LabelledOutput:
     values = dict(prediction.values)
-    for name, codes in () if task.numeric else prediction.values.items():
-        labels = objects(task.class_labels(name))
-        values[name] = objects(tuple(labels[row]) for row in codes) if codes.ndim == 2 else labels[codes]
+    for name, codes in prediction.values.items():
+        if len(labels := objects(task.class_labels(name))):
+            values[name] = objects(tuple(labels[row]) for row in codes) if codes.ndim == 2 else labels[codes]
     scores, probabilities = (
         {name: dict(zip(task.class_labels(name), columns.T, strict=False)) for name, columns in table.items()}
         for table in (prediction.scores, prediction.probabilities)
@@ -61,7 +60,7 @@ def output_of_cells(task: Task, cells: Cells, targets: Sequence[str]) -> Labelle
     values, probabilities = {}, {}
     for name in targets:
         if isinstance(task, MultiLabel):
-            values[name] = label_sets(cells, Data(text=[""], targets=[name], label_separator=task.separator))
+            values[name] = label_sets(cells, [name], task.separator)
         elif task.numeric:
             values[name] = numbers(name)
         elif ((labels := cells.labels(name)) == "").any():
@@ -90,7 +89,7 @@ def estimates_of(output: LabelledOutput, entry: str, task: Task, test: Corpus, m
 def _with_predicted_classes(task: Task, test: Corpus, output: LabelledOutput, entry: str) -> tuple[Task, list[str]]:
     """The task with a code for every predicted class, and the predicted labels that it and the test set both lack."""
     unknown: list[str] = []
-    for name in () if task.numeric else task.targets:
+    for name in filter(task.class_labels, task.targets):
         known = [*task.class_labels(name), *sorted(set(single_labels(test.targets[name])))]
         predicted = set(single_labels(_as_labels(test, output, name, known)))
         strange = sorted(predicted - set(known))

@@ -60,9 +60,7 @@ class Regression(Task):
             if values.min() == values.max():
                 raise InputError(f"The target {name!r} is {values[0]:g} in every row; choose one that varies.")
             if (spread := np.ptp(values)) < 1 / LARGEST_NUMBER:
-                raise InputError(
-                    f"The target {name!r} varies by only {spread:g}, too little to compute with; rescale it."
-                )
+                raise InputError(f"The target {name!r} varies by only {spread:g}, so rescale it.")
 
         columns = {name: tuning.targets[name] for name in data.targets}
         means = [float(column.mean()) if data.standardize else 0.0 for column in columns.values()]
@@ -140,9 +138,8 @@ class Regression(Task):
         return SquaredLoss(self.gold(corpus)[name][:, None], self.weights(corpus))
 
     def prediction(self, scores: dict[str, Array], calibrated: dict[str, Array]) -> Prediction:
-        return Prediction(
-            self.with_derived_targets({name: values[:, 0] for name, values in (scores | calibrated).items()})
-        )
+        numbers = {name: values[:, 0] for name, values in (scores | calibrated).items()}
+        return Prediction(self.with_derived_targets(numbers))
 
     def fit_rule(self, target: TuningTarget, metric: Metric, rows: OutOfFold) -> DecisionRule | None:
         return fit_cut_points(self._rounding(target.name), rows) if metric.name == "qwk" else None

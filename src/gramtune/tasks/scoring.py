@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
+import numpy as np
+
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.bootstrap import RESAMPLES, Estimate, Interval, bootstrap
@@ -12,8 +14,6 @@ from gramtune.metrics.scored_set import ScoredSet
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.prediction import Prediction
 
-Estimates = dict[str, dict[str, Estimate]]
-"""By target, then by metric."""
 Intervals = dict[str, dict[str, Interval]]
 """By target, then by metric."""
 
@@ -26,30 +26,32 @@ def metric_function(
     return lambda prediction: fmean(metric(scored_set(prediction)) for scored_set in functions)
 
 
+def target_sets(task: Task, corpus: Corpus, prediction: Prediction, metric: Metric) -> dict[str, ScoredSet]:
+    return {one.name: task.scored_set_function(corpus, one)(prediction) for one in task.report_targets_for(metric)}
+
+
 def scores_by_target(task: Task, metric: Metric, corpus: Corpus, prediction: Prediction) -> dict[str, float]:
-    targets = task.report_targets_for(metric)
-    return {target.name: metric_function(task, metric, corpus, [target])(prediction) for target in targets}
+    return {name: metric(scored) for name, scored in target_sets(task, corpus, prediction, metric).items()}
 
 
-def estimate_all(
-    task: Task, corpus: Corpus, prediction: Prediction, study_metric: Metric | None = None, resamples: int = RESAMPLES
-) -> Estimates:
+def estimate_all(task: Task, corpus: Corpus, prediction: Prediction, own_metric: Metric | None = None) -> Intervals:
     """Every score that applies. The bootstrap covers the draw of the scored documents, not of the training data."""
     names, requests = [], []
     for group in task.score_groups(corpus, prediction):
         metrics = [METRICS[name] for name in group.metrics if METRICS[name].can_score(group.scored)]
         names += [(group.target, group.prefix + metric.name) for metric in metrics]
         requests.append((group.scored, metrics))
-    for target in task.report_targets_for(study_metric) if study_metric else ():
-        if study_metric and (target.name, study_metric.name) not in names:
-            names.append((target.name, study_metric.name))
-            requests.append((task.scored_set_function(corpus, target)(prediction), [study_metric]))
+    if own_metric:
+        for name, scored in target_sets(task, corpus, prediction, own_metric).items():
+            if (name, own_metric.name) not in names:
+                names.append((name, own_metric.name))
+                requests.append((scored, [own_metric]))
 
-    estimates: Estimates = {}
-    in_order = estimate(requests, corpus.groups, task.sampling_strata(corpus), resamples)
+    intervals: Intervals = {}
+    in_order = estimate(requests, corpus.groups, task.sampling_strata(corpus), RESAMPLES)
     for (target_name, metric_name), result in zip(names, in_order, strict=True):
-        estimates.setdefault(target_name, {})[metric_name] = result
-    return estimates
+        intervals.setdefault(target_name, {})[metric_name] = result.interval
+    return intervals
 
 
 def estimate_metric(task: Task, corpus: Corpus, prediction: Prediction, metric: Metric) -> dict[str, Estimate]:
@@ -61,9 +63,7 @@ def estimate_metric(task: Task, corpus: Corpus, prediction: Prediction, metric: 
 
 def reported_sets(task: Task, corpus: Corpus, prediction: Prediction, metric: Metric) -> dict[str, ScoredSet]:
     """The input from which a summary computes `metric`, for each report target."""
-    sets = {
-        target.name: task.scored_set_function(corpus, target)(prediction) for target in task.report_targets_for(metric)
-    }
+    sets = target_sets(task, corpus, prediction, metric)
     for group in task.score_groups(corpus, prediction):
         if group.target in sets and metric.name in group.metrics and not group.prefix:
             sets[group.target] = group.scored
@@ -74,7 +74,8 @@ def estimate(
     requests: Sequence[tuple[ScoredSet, Sequence[Metric]]], groups: Array, strata: Array, resamples: int
 ) -> list[Estimate]:
     """Each request's metrics in turn, all on the same bootstrap resamples."""
-    estimates = [Estimate(metric(scored), []) for scored, metrics in requests for metric in metrics]
+    values = [(metric, metric(scored)) for scored, metrics in requests for metric in metrics]
+    estimates = [Estimate(value, [], _unseen_margin(metric, value, len(np.unique(groups)))) for metric, value in values]
     for repeats in bootstrap(groups, strata, resamples):
         unfilled = iter(estimates)
         for scored, metrics in requests:
@@ -84,7 +85,9 @@ def estimate(
     return estimates
 
 
-def intervals(estimates: Estimates) -> Intervals:
-    return {
-        target: {name: result.interval for name, result in by_metric.items()} for target, by_metric in estimates.items()
-    }
+def _unseen_margin(metric: Metric, value: float, units: int) -> tuple[float, float]:
+    """Resampling cannot show an outcome that no unit had, though this share may have it (Clopper and Pearson 1934)."""
+    share = 1 - 0.025 ** (1 / units)
+    if metric.direction == "minimize" or not 0 <= value <= 1:
+        return value - share * abs(value), value + share * (abs(value) or 1)
+    return value * (1 - share), value + share * (1 - value)

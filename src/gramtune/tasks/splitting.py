@@ -10,6 +10,7 @@ from gramtune.data.corpus import Corpus, first_seen_codes
 from gramtune.data.dataset import Dataset
 from gramtune.errors import InputError
 from gramtune.tasks.base import Task
+from gramtune.tasks.calibration import Loss
 from gramtune.tasks.folds import assign_folds, stratified_group_split
 
 
@@ -49,11 +50,6 @@ class StudyData:
         return np.argsort(np.argsort(self.folds[self.folds >= 0], kind="stable"))
 
     @property
-    def fold_training(self) -> Corpus:
-        """The documents that the model of some fold is fitted on."""
-        return self.dataset.train if self.on_dev else self.tuning
-
-    @property
     def final_training(self) -> Corpus:
         """The documents that the final model is fitted on, which are the first of the tuning ones."""
         return self.tuning if self.refits_on_dev else self.dataset.train
@@ -66,6 +62,11 @@ class StudyData:
     def fold_masks(self) -> list[Array]:
         return [self.folds == fold for fold in range(self.fold_count)]
 
+    def loss(self, name: str) -> Loss:
+        """What blending and calibration minimise on the out-of-fold scores of one target."""
+        losses = [self.task.loss(one, name).weighted(one.copy_weights) for one in (self.tuning, self.validated)]
+        return losses[1].out_of_fold(losses[0], self.folds)
+
     def inner_folds(self, fold: int, seed: int) -> Array:
         """The folds of a nested search that leaves `fold` out. The user's folds are kept if at least two remain."""
         corpus = self.tuning.take(self.folds != fold)
@@ -74,7 +75,9 @@ class StudyData:
         return assign_folds(corpus, self.task.strata(corpus), self.fold_count, seed)
 
     def without_fold(self, fold: int, inner_folds: Array) -> "StudyData":
-        return StudyData(Dataset(self.tuning.take(self.folds != fold)), self.task, inner_folds)
+        """The data of a nested search, whose test set is that fold."""
+        dataset = Dataset(self.tuning.take(self.folds != fold), test=self.tuning.take(self.folds == fold))
+        return StudyData(dataset, self.task, inner_folds)
 
 
 def dev_as_fold(dataset: Dataset) -> Array:
@@ -93,6 +96,6 @@ def holdout_mask(train: Corpus, share: float, seed: int) -> Array:
 
 
 def hold_out(dataset: Dataset, held_out: Array) -> Dataset:
-    """Take the rows out of training even if there is a test file, so that adding one later changes no tuning row."""
+    """Take the rows out of the search even if there is a test file, so that adding one later changes no trial."""
     test = dataset.test or dataset.train.take(held_out)
     return Dataset(dataset.train.take(~held_out), dataset.dev, test, test_is_holdout=not dataset.test)

@@ -43,19 +43,14 @@ class LinearModel(NamedTuple):
 
 
 class Cost(NamedTuple):
-    """A forecast, in CPU seconds and bytes.
-
-    Attributes:
-        shared_bytes: held once, however many workers run.
-        embedding_seconds: wall-clock time, since embedding uses all cores.
-    """
+    """A forecast, in CPU seconds and bytes."""
 
     preparation_seconds: float
     trial_seconds: float
     fit_seconds: float
-    shared_bytes: float
+    shared_bytes: float  # held once, however many workers run
     worker_bytes: float
-    embedding_seconds: float = 0
+    embedding_seconds: float = 0  # wall-clock time, since embedding uses all cores
 
 
 @dataclass(frozen=True, eq=False)

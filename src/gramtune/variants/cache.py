@@ -55,9 +55,7 @@ class SharedCache:
         except FileNotFoundError:  # Another worker has finished the search, and removed the folder.
             pass
         except OSError as error:
-            warn(
-                f"{self._folder.parent} cannot be written ({error.strerror}), so the search goes on without its cache."
-            )
+            warn(f"{self._folder.parent} cannot be written ({error.strerror}), so the search runs without its cache.")
 
     def _remember(self, name: str, array: Array) -> None:
         if array.nbytes <= self._memory.maxsize:

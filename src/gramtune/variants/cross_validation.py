@@ -34,20 +34,15 @@ class CrossValidation:
 
 
 class TrialResult(NamedTuple):
-    """A finished or pruned trial. `score` is the mean of the `fold_scores`.
+    """A finished or pruned trial. `score` is the mean of the `fold_scores`."""
 
-    Attributes:
-        slot: its place in the budget. It is negative for a trial that was added on top of the budget.
-        origin: the sampler that drew it, or `enqueued`, `copied` or `objective`.
-    """
-
-    slot: int
+    slot: int  # its place in the budget; negative for a trial that was added on top of the budget
     params: Params
     score: float
     fold_scores: list[float]
     converged: bool = True
     seconds: float = 0.0
-    origin: str = "random"
+    origin: str = "random"  # the sampler that drew it, or `enqueued`, `copied` or `objective`
 
 
 def best_trials(trials: Sequence[TrialResult], direction: Direction, count: int) -> list[TrialResult]:

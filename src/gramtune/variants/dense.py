@@ -44,10 +44,7 @@ class DenseIndex(TextIndex):
 
 
 class DenseMember(ExactMember):
-    """It holds a `Scaling`'s arrays, (width + 1, outputs) `weights` with the intercepts last, and `classes`.
-
-    `classes` is (outputs, targets), as in `OneVsRest`.
-    """
+    """It holds a `Scaling`'s arrays, (width + 1, outputs) `weights` with intercepts last, and `OneVsRest.classes`."""
 
     variant: "DenseVariant"
     holds_training_data = False
@@ -121,16 +118,13 @@ class DenseVariant(Variant):
         encoder, size = self.dense_inputs.encoder, 4 * len(cv.corpus) * self.dense_inputs.width
         texts = (text for corpus in cv.data.dataset.splits.values() for text in corpus.texts)
         embedding = encoder.seconds_for(texts) if encoder else 0
-        shared = 2 * size + _BYTES_OF_AN_ENCODER * bool(embedding)
+        shared = 2 * size + (_BYTES_OF_AN_ENCODER if embedding else 0.0)
         return Cost(preparation, trial, fit, shared, (cv.data.fold_count + 3) * size, embedding)
 
 
 def scaled_rows(train: TrainSet) -> tuple[Scaling, Array]:
     """The training part's scaling, and the rows of the whole pool under it."""
-    scaling = Scaling.fit(_raw(train).take(train.rows))
-    return scaling, scaling.rows(_raw(train))
-
-
-def _raw(train: TrainSet) -> RawInputs:
     assert isinstance(train.pool.index, DenseIndex)
-    return train.pool.index.raw
+    raw = train.pool.index.raw
+    scaling = Scaling.fit(raw.take(train.rows))
+    return scaling, scaling.rows(raw)

@@ -21,19 +21,15 @@ from gramtune.variants.member import Scores
 
 
 class EstimatorMember(ExactMember):
-    """Only a pickle could hold any estimator, so this holds its training `rows`, their `gold` and the `seed`.
-
-    The estimator is fitted on those when it is first used.
-    """
+    """Only a pickle could hold any estimator, so this holds `rows`, `gold` and `seed`, and fits it at first use."""
 
     variant: "EstimatorVariant"
 
     @cached_property
     def _estimator(self) -> Any:
         estimator, seed = self.variant.build(**self.params), int(self.arrays["seed"][0])
-        unseeded = [
-            key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None
-        ]
+        settings = estimator.get_params()
+        unseeded = [key for key, value in settings.items() if key.endswith("random_state") and value is None]
         estimator.set_params(**dict.fromkeys(unseeded, seed))
         gold = self.arrays["gold"].astype(np.int64) if self.arrays["gold"].ndim == 2 else self.arrays["gold"]
         return estimator.fit([self.index.texts[row] for row in self.arrays["rows"]], gold)

@@ -72,9 +72,8 @@ class HierarchicalSvm(Svm):
     def scores(self, target: TuningTarget, margins: Array, classes: Array, converged: bool) -> Scores:
         """The second label is the best of those that training saw with the predicted first label."""
         scores = super().scores(target, margins, classes, converged)
-        (firsts, first_places), (seconds, second_places) = (
-            np.unique(codes, return_inverse=True) for codes in classes.T
-        )
+        firsts, first_places = np.unique(classes[:, 0], return_inverse=True)
+        seconds, second_places = np.unique(classes[:, 1], return_inverse=True)
         seen_together = np.zeros((len(firsts), len(seconds)), bool)
         seen_together[first_places, second_places] = True
         upper, lower = _layers(scores)

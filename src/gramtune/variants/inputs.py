@@ -19,15 +19,11 @@ from gramtune.tasks.base import Gold, Task
 
 @dataclass(frozen=True, eq=False)
 class TextIndex:
-    """The training texts that members refer to by number. Their n-grams are counted when first needed.
-
-    Attributes:
-        transposed: whether fits read the counts by row.
-    """
+    """The training texts that members refer to by number. Their n-grams are counted when first needed."""
 
     texts: Sequence[str] = ()
     orders: Orders = field(default_factory=dict)
-    transposed: bool = False
+    transposed: bool = False  # whether fits read the counts by row
 
     @cached_property
     def counts(self) -> Counts:
@@ -66,13 +62,14 @@ class TrainSet:
     pool: TrainPool
     gold: Gold
     rows: Array
+    row_weights: Array | float = 1.0
 
     @cached_property
     def sample_weight(self) -> Array:
         """A weight for each document of the pool, which is 0 outside `rows`."""
         weights = np.zeros(len(self.rows))
         weights[self.rows] = self.pool.task.weights(self.pool.corpus.take(self.rows))
-        return weights
+        return weights * self.row_weights
 
     @cached_property
     def idf(self) -> Array:

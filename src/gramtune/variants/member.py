@@ -25,28 +25,19 @@ OutputCodes = dict[str, Array]
 
 @dataclass(frozen=True)
 class Scores:
-    """A member's raw outputs.
-
-    Attributes:
-        values: (documents, outputs).
-        labels: by target, the model's predicted codes, if they need not be those of its highest scores.
-    """
+    """A member's raw (documents, outputs) `values`."""
 
     kind: ScoreKind
     values: Array
     codes: OutputCodes
     converged: bool = True
-    labels: dict[str, Array] | None = None
+    labels: dict[str, Array] | None = None  # by target, the predicted codes, if they need not be the highest-scored
 
     @classmethod
-    def of_one_target(
-        cls, kind: ScoreKind, target: str, values: Array, converged: bool = True, labels: Array | None = None
-    ) -> "Scores":
+    def of_one_target(cls, kind: ScoreKind, target: str, values: Array, converged: bool = True) -> "Scores":
         """The scores of a model that has one output for each class in order, or one for a number."""
         values = values[:, None] if values.ndim == 1 else values
-        return cls(
-            kind, values, {target: np.arange(values.shape[1])}, converged, None if labels is None else {target: labels}
-        )
+        return cls(kind, values, {target: np.arange(values.shape[1])}, converged)
 
     def prediction(self, task: Task) -> Prediction:
         """What the member predicts by itself, as its trial is scored and as it votes."""
@@ -94,24 +85,18 @@ class MemberOutput(NamedTuple):
             values = self.prediction.scores[name]
         if task.numeric == self.task.numeric:
             return task.linear_scores(values, self.kind, None)
-        return task.linear_scores(
-            values, self.kind, label_levels(task.class_labels(name) or self.task.class_labels(name))
-        )
+        levels = label_levels(task.class_labels(name) or self.task.class_labels(name))
+        return task.linear_scores(values, self.kind, levels)
 
 
 class Member(ABC):
-    """One fitted model.
-
-    Attributes:
-        thread_safe: whether several members may score one batch at the same time.
-        holds_training_data: whether it needs training texts, or n-grams that may come from a single one.
-    """
+    """One fitted model."""
 
     task: Task
     target: TuningTarget
     converged: bool = True
-    thread_safe: bool = False
-    holds_training_data: bool = True
+    thread_safe: bool = False  # whether several members may score one batch at the same time
+    holds_training_data: bool = True  # whether it needs training texts, or n-grams that may come from a single one
 
     @property
     @abstractmethod

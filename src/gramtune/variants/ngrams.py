@@ -19,14 +19,14 @@ from gramtune.variants.inputs import PredictBatch, TextIndex
 from gramtune.variants.member import OutputCodes, Terms
 
 HIGHEST_WORD_ORDER = 10
-FEATURE_PARAMETERS = {
+NGRAM_PARAMETERS = {
     "char_ngrams": Parameter(Range(2, 9), limit=20, takes_zero=True),
     "word_ngrams": Parameter(Range(2, 5), limit=HIGHEST_WORD_ORDER, takes_zero=True),
     "lowercase": Parameter(Choice(("words", "none")), allowed=("words", "none", "all")),
     "sublinear_tf": Parameter(Choice((False,)), allowed=(False, True)),
     "tokens": Parameter(Choice(("whitespace",)), allowed=("whitespace", "punctuation")),
 }
-INIT_FEATURES = {
+INIT_NGRAMS = {
     "char_ngrams": {"low": 2, "high": 6},
     "word_ngrams": {"low": 1, "high": 2},
     "lowercase": ["words", "all"],
@@ -42,7 +42,7 @@ def all_configs(space: Space) -> list[FeatureConfig]:
 
 
 class NgramVolume(NamedTuple):
-    """How many n-gram occurrences a problem has: all that are counted, and those that an average trial uses."""
+    """How many n-gram occurrences a corpus has: all that are counted, and those that an average trial uses."""
 
     counted: float
     per_trial: float
@@ -76,9 +76,7 @@ class NgramVariant(Variant):
 
     def index(self, corpus: Corpus, space: Space) -> TextIndex:
         if not (orders := covering_orders(all_configs(space))):
-            raise InputError(
-                f"`char_ngrams` and `word_ngrams` are both 0, so `{self.name}` has no features; raise one."
-            )
+            raise InputError(f"`{self.name}` has no features: `char_ngrams` and `word_ngrams` are both 0; raise one.")
         return TextIndex(self.instances(corpus), orders)
 
 

@@ -17,29 +17,18 @@ _CONFIDENT_MARGIN = 0.1
 
 
 class Lanes(NamedTuple):
-    """Binary problems on the same rows.
+    """Binary problems on the same rows."""
 
-    Attributes:
-        costs: (rows, lanes) each row's C, with the sign of its side; 0 leaves the row out.
-        constants: (lanes,) the margin of a lane whose rows are all on one side, and 0 for the others.
-    """
-
-    costs: Array
-    constants: Array
+    costs: Array  # (rows, lanes) each row's C, with the sign of its side; 0 leaves the row out
+    constants: Array  # (lanes,) the margin of a lane whose rows are all on one side, and 0 for the others
 
 
 class OneVsRest(NamedTuple):
-    """The classes of a training set.
+    """The classes of a training set. Two classes have one lane, the second's."""
 
-    Attributes:
-        classes: (classes, targets) the codes of each class: the combinations that occur, sorted, or every label.
-        in_class: (rows, lanes) the training rows of each lane's class. Two classes have one lane, the second's.
-        exclusive: whether each row has exactly one class.
-    """
-
-    classes: Array
-    in_class: Array
-    exclusive: bool
+    classes: Array  # (classes, targets) the codes of each class: the combinations that occur, sorted, or every label
+    in_class: Array  # (rows, lanes) the training rows of each lane's class
+    exclusive: bool  # whether each row has exactly one class
 
     @classmethod
     def of(cls, train: TrainSet, targets: Sequence[str]) -> "OneVsRest":
@@ -66,9 +55,8 @@ class OneVsRest(NamedTuple):
                 positive_weight, negative_weight = total / (2 * inside), total / (2 * (total - inside))
             else:  # Among three or more classes, liblinear weights the positive side alone.
                 positive_weight = total / (present * inside)
-        sides = (
-            (params["C"] * weight * two_sided).astype(np.float32) for weight in (positive_weight, -negative_weight)
-        )
+        signed_weights = (positive_weight, -negative_weight)
+        sides = ((params["C"] * weight * two_sided).astype(np.float32) for weight in signed_weights)
         costs = np.where(self.in_class, *sides) * sample_weight.astype(np.float32)[:, None]
         return Lanes(costs, np.where(two_sided, 0, np.where(sizes > 0, -ABSENT_MARGIN, ABSENT_MARGIN)))
 

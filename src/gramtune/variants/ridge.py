@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +10,7 @@ from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
 from gramtune.ngrams.config import FeatureConfig
-from gramtune.ngrams.counting.kernels import (
-    Kernel,
-    gram_kernels,
-    kernel_groups,
-    multiply_each,
-    operator_kernels,
-    suits_gram,
-)
+from gramtune.ngrams.counting.kernels import Kernel, gram_kernels, grouped, multiply_each, operator_kernels, suits_gram
 from gramtune.ngrams.words import Matrix
 from gramtune.solvers import ridge
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range, candidates
@@ -31,14 +23,7 @@ from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
 from gramtune.variants.member import OutputCodes, Scores
-from gramtune.variants.ngrams import (
-    FEATURE_PARAMETERS,
-    INIT_FEATURES,
-    NgramMember,
-    NgramVariant,
-    NgramVolume,
-    all_configs,
-)
+from gramtune.variants.ngrams import INIT_NGRAMS, NGRAM_PARAMETERS, NgramMember, NgramVariant, NgramVolume, all_configs
 
 _MISSES_BEFORE_SOLVING_ALL = 3
 _MOST_CONFIGS_AT_ONCE = 256
@@ -110,7 +95,10 @@ class RidgeEvaluator(TrialEvaluator["Ridge"]):
         def validation_values(_: Array, product: Array) -> Array:
             return _document_means(product[~rows] - product[rows].mean(), sizes)
 
-        for kernels in _kernel_groups(self.pool.index, rows, alphas):
+        each = _kernels(self.pool.index, rows, alphas)
+        in_step = _uses_gram(self.pool.index.texts)  # Only Gram matrices share terms.
+        groups = grouped(each) if in_step else ({config: kernel} for config, kernel in each)
+        for kernels in groups:
             lane_kernels = [kernel for kernel in kernels.values() for _ in targets]
             lowest = np.repeat([alphas[config] for config in kernels], len(targets))
             lanes = (_multiplier(lane_kernels), rows, np.tile(gold, (len(kernels), 1)), lowest)
@@ -153,8 +141,8 @@ class Ridge(NgramVariant):
     name = "ridge"
     task_type = Regression
     member_type = RidgeMember
-    parameters = FEATURE_PARAMETERS | {"alpha": Parameter(Range(OPEN_ZERO, 50.0))}
-    init_space = INIT_FEATURES | {
+    parameters = NGRAM_PARAMETERS | {"alpha": Parameter(Range(OPEN_ZERO, 50.0))}
+    init_space = INIT_NGRAMS | {
         "char_ngrams": {"low": 1, "high": 6},
         "word_ngrams": {"low": 0, "high": 2},
         "sublinear_tf": [False, True],
@@ -186,14 +174,17 @@ class Ridge(NgramVariant):
         for place, spec in enumerate(specs):
             places[FeatureConfig.of(spec.params)].append(place)
         rows, _ = self.by_instance(train, [])
-        keep, intercept = partial(_duals_and_intercept, rows), np.append(np.zeros(len(rows)), 1)
+        intercept = np.append(np.zeros(len(rows)), 1)
+
+        def duals_and_intercept(duals: Array, product: Array) -> Array:
+            return np.append(duals, -product[rows].mean())
 
         fits = {}
         for config, kernel in _kernels(train.pool.index, rows, places):
             targets = list(dict.fromkeys(specs[place].target for place in places[config]))
             lowest = min(specs[place].params["alpha"] for place in places[config])
             lanes = (_multiplier([kernel] * len(targets)), *self.by_instance(train, targets))
-            paths = ridge.solve_paths(*lanes, np.full(len(targets), lowest), keep, intercept)
+            paths = ridge.solve_paths(*lanes, np.full(len(targets), lowest), duals_and_intercept, intercept)
             for place in places[config]:
                 target, params = specs[place]
                 solution, converged = ridge.evaluate(paths[targets.index(target)], params["alpha"])
@@ -205,15 +196,14 @@ class Ridge(NgramVariant):
     def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params) -> LinearModel:
         from sklearn.linear_model import Ridge as PlainRidge
 
-        rows, gold = rows[train.rows], train.gold[target][train.rows]
+        rows, gold, weights = rows[train.rows], train.gold[target][train.rows], train.sample_weight[train.rows]
         if not rows.shape[1]:
             return LinearModel(np.zeros((0, 1)), gold.mean(keepdims=True))
         # The rows are in single precision, which the targets must fit into.
         mean, scale = gold.mean(), gold.std() or 1.0
-        fitted = PlainRidge(params["alpha"], solver="sparse_cg", tol=1e-6).fit(rows, (gold - mean) / scale)
-        return LinearModel(
-            scale * fitted.coef_[:, None].astype(float), np.array([mean + scale * float(fitted.intercept_)])
-        )
+        fitted = PlainRidge(params["alpha"], solver="sparse_cg", tol=1e-6).fit(rows, (gold - mean) / scale, weights)
+        intercept = mean + scale * float(fitted.intercept_)
+        return LinearModel(scale * fitted.coef_[:, None].astype(float), np.array([intercept]))
 
     def cost(self, cv: CrossValidation, trials: int) -> Cost:
         volume, texts, folds = NgramVolume.of(cv), self.instances(cv.corpus), cv.data.fold_count
@@ -253,20 +243,8 @@ def _kernels(index: TextIndex, rows: Array, configs: Iterable[FeatureConfig]) ->
     return (gram_kernels if _uses_gram(index.texts) else operator_kernels)(index.counts, rows, configs)
 
 
-def _kernel_groups(
-    index: TextIndex, rows: Array, configs: Iterable[FeatureConfig]
-) -> Iterator[dict[FeatureConfig, Kernel]]:
-    """The kernels to solve in step. Only Gram matrices share terms."""
-    kernels = _kernels(index, rows, configs)
-    return kernel_groups(kernels) if _uses_gram(index.texts) else ({config: kernel} for config, kernel in kernels)
-
-
 def _multiplier(kernels: Sequence[Kernel]) -> Callable[[Array, Array], Array]:
     return lambda lanes, vectors: multiply_each([kernels[lane] for lane in lanes], vectors)
-
-
-def _duals_and_intercept(rows: Array, duals: Array, product: Array) -> Array:
-    return np.append(duals, -product[rows].mean())
 
 
 def _document_means(values: Array, sizes: Array) -> Array:

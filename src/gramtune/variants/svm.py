@@ -25,27 +25,20 @@ from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
 from gramtune.variants.member import OutputCodes, Scores
-from gramtune.variants.ngrams import FEATURE_PARAMETERS, INIT_FEATURES, NgramMember, NgramVariant, NgramVolume
+from gramtune.variants.ngrams import INIT_NGRAMS, NGRAM_PARAMETERS, NgramMember, NgramVariant, NgramVolume
 from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest, is_confident, with_every_class
 from gramtune.variants.warm_starts import WarmStarts
 
 
 class DualFit(NamedTuple):
-    """A fitted SVM with one output for each class of each layer.
+    """A fitted SVM with one output for each class of each layer."""
 
-    Attributes:
-        classes: (classes, targets) as in `OneVsRest`.
-        duals: (rows, outputs).
-        margins: (rows, outputs), filled in for the rows that were asked for.
-        naive_bayes: the column scales of each output, if there are any.
-    """
-
-    classes: Array
-    duals: Array
+    classes: Array  # (classes, targets) as in `OneVsRest`
+    duals: Array  # (rows, outputs)
     intercepts: Array
-    margins: Array
+    margins: Array  # (rows, outputs), filled in for the rows that were asked for
     converged: bool
-    naive_bayes: NaiveBayes | None = None
+    naive_bayes: NaiveBayes | None = None  # the column scales of each output
 
 
 @dataclass(frozen=True)
@@ -57,12 +50,10 @@ class Solver:
     starts: WarmStarts | None = None
     key: tuple[TuningTarget, int] | None = None
 
-    def __call__(
-        self, dense: Array, costs: Array, wanted: Array, naive_bayes: NaiveBayes | None = None
-    ) -> svm.Solution:
+    def __call__(self, dense: Array, costs: Array, wanted: Array, scales: NaiveBayes | None = None) -> svm.Solution:
         layer = (self.key, dense.shape[1])
         start = self.starts.guess(layer, self.params) if self.starts else None
-        solution = svm.solve(self.rows, dense, costs, wanted, start, naive_bayes)
+        solution = svm.solve(self.rows, dense, costs, wanted, start, scales)
         if self.starts and solution.converged:
             self.starts.remember(layer, self.params, solution)
         return solution
@@ -101,11 +92,11 @@ class Svm(NgramVariant):
     name = "svm"
     task_type = Classification
     member_type = SvmMember
-    parameters: Mapping[str, Parameter] = FEATURE_PARAMETERS | {
+    parameters: Mapping[str, Parameter] = NGRAM_PARAMETERS | {
         "C": Parameter(Range(OPEN_ZERO, 2.0)),
         "class_weight": CLASS_WEIGHT,
     }
-    init_space = INIT_FEATURES | {"C": {"low": 0.05, "high": 5, "log": True}, "class_weight": ["none", "balanced"]}
+    init_space = INIT_NGRAMS | {"C": {"low": 0.05, "high": 5, "log": True}, "class_weight": ["none", "balanced"]}
     shares_work_between_fits = False
 
     def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> SvmEvaluator:

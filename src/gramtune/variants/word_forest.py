@@ -17,14 +17,7 @@ from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.inputs import PredictBatch
 from gramtune.variants.member import Scores, Terms
 from gramtune.variants.trees import check_forest, forest_arrays, walk_forest
-from gramtune.variants.words import (
-    WORD_PARAMETERS,
-    WordEvaluator,
-    WordMember,
-    WordVariant,
-    is_learnable,
-    labels_and_weights,
-)
+from gramtune.variants.words import WORD_PARAMETERS, WordEvaluator, WordMember, WordVariant, can_learn, weighted_labels
 
 _PARAMETERS_THAT_SHAPE_TREES = ("word_ngrams", "norm", "idf", "max_features")
 
@@ -37,8 +30,8 @@ class ForestEvaluator(WordEvaluator):
         self._histories = SharedCache(folder)
 
     def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
-        (rows, validation), (labels, weights) = self.features(params, fold), labels_and_weights(self.train_sets[fold])
-        if not is_learnable(rows, labels):
+        (rows, validation), (labels, weights) = self.features(params, fold), weighted_labels(self.train_sets[fold])
+        if not can_learn(rows, labels):
             return super().scores(target, params, fold)
         name = "-".join(map(str, ("forest", fold, rows.shape[1], *map(params.get, _PARAMETERS_THAT_SHAPE_TREES))))
         stored = [_empty_history(validation.shape[0], 0), *self._histories.versions(name)]
@@ -51,7 +44,7 @@ class ForestEvaluator(WordEvaluator):
             self._histories.put(name, history)
         second, predicted = history["probabilities"][:, size - 1], history["labels"][:, size - 1].astype(np.int64)
         values = np.column_stack([1 - second, second])
-        return Scores.of_one_target(ScoreKind.PROBABILITIES, target.name, values, labels=predicted)
+        return Scores(ScoreKind.PROBABILITIES, values, {target.name: np.arange(2)}, labels={target.name: predicted})
 
 
 class ForestMember(WordMember):

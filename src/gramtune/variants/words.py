@@ -80,9 +80,8 @@ class WordMember(ExactMember):
         return {name: column for column, name in enumerate(names) if name}
 
     def rows(self, batch: PredictBatch) -> Matrix:
-        counts, _ = count_words(
-            batch.corpus.texts, self.params["word_ngrams"], self.variant.stop_words, self.vocabulary
-        )
+        order = self.params["word_ngrams"]
+        counts, _ = count_words(batch.corpus.texts, order, self.variant.stop_words, self.vocabulary)
         return weigh(counts, self.arrays["idf"], self.params["norm"])
 
     def scores(self, batch: PredictBatch) -> Scores:
@@ -106,16 +105,12 @@ class WordMember(ExactMember):
 
 
 class WordVariant(Variant):
-    """A linear model, unless a subclass overrides `arrays_of` and `score_rows`.
-
-    Attributes:
-        seconds_per_word: the cost of an average fit, for the forecast.
-    """
+    """A linear model, unless a subclass overrides `arrays_of` and `score_rows`."""
 
     task_type = Detection
     member_type = WordMember
     score_kind = ScoreKind.MARGINS
-    seconds_per_word = 1.5e-6
+    seconds_per_word = 1.5e-6  # the cost of an average fit, for the forecast
 
     def __init__(self, stop_words: Sequence[str] = ()) -> None:
         self.stop_words: Sequence[str] = list(stop_words)
@@ -153,11 +148,10 @@ class WordVariant(Variant):
         """Fit on the tf-idf `rows` of the training documents."""
         from sklearn.exceptions import ConvergenceWarning
 
-        labels, weights = labels_and_weights(train)
-        if not is_learnable(rows, labels):
-            return MemberArrays(
-                {"weights": np.zeros(rows.shape[1]), "intercepts": np.array([1.0 if labels.all() else -1.0])}
-            )
+        labels, weights = weighted_labels(train)
+        if not can_learn(rows, labels):
+            margin = 1.0 if labels.all() else -1.0
+            return MemberArrays({"weights": np.zeros(rows.shape[1]), "intercepts": np.array([margin])})
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             estimator = self.estimator(params, train.pool.seed).fit(rows, labels, weights)
@@ -220,12 +214,12 @@ class WordSvm(LinearWordVariant):
         return LinearSVC(C=params["C"], random_state=random_state)
 
 
-def labels_and_weights(train: TrainSet) -> tuple[Array, Array]:
+def weighted_labels(train: TrainSet) -> tuple[Array, Array]:
     (labels,) = train.gold.values()
     return labels[train.rows], train.sample_weight[train.rows]
 
 
-def is_learnable(rows: Matrix, labels: Array) -> bool:
+def can_learn(rows: Matrix, labels: Array) -> bool:
     """scikit-learn refuses rows with no features, or with one class."""
     return bool(rows.shape[1] and labels.any() and not labels.all())
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
-from gramtune.data.readers.table import Row, Table, clean, header_match, name_key
-from gramtune.data.readers.values import NonText
+from gramtune.data.readers.table import NonText, Row, Table, clean, header_match, name_key
 from gramtune.errors import InputError, quoted, warn
 from gramtune.studyfile.schema import ReadOptions
 
@@ -20,9 +19,7 @@ def from_grid(
 ) -> Table:
     """Find the header, skip blank rows and further headers, and refuse ragged rows.
 
-    Args:
-        padded: whether a short row just leaves out empty cells, as in a spreadsheet.
-        row_names: whether the rows begin with a column that the header leaves out.
+    If `padded`, a short row just leaves out empty cells. With `row_names`, the header leaves out the first column.
     """
     columns, grid = _find_header(name, grid, reading, needed, padded)
     if row_names:

@@ -10,8 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from gramtune.data.readers.table import FASTTEXT_PREFIX, Row, Table, clean
-from gramtune.data.readers.values import as_cell
+from gramtune.data.readers.table import FASTTEXT_PREFIX, Row, Table, as_cell, clean
 from gramtune.errors import InputError, warn
 from gramtune.studyfile.schema import ReadOptions
 

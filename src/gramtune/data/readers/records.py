@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gramtune.data.readers.lines import lines
-from gramtune.data.readers.table import Row, Table
-from gramtune.data.readers.values import ABSENT, NonText, as_cell
+from gramtune.data.readers.table import ABSENT, NonText, Row, Table, as_cell
 from gramtune.errors import InputError, unreadable
 from gramtune.studyfile.schema import ReadOptions
 

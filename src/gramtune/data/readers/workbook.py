@@ -19,8 +19,7 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
 
 from gramtune.data.readers.grid import HEADER_SEARCH_ROWS, from_grid
-from gramtune.data.readers.table import Row, Table, header_match
-from gramtune.data.readers.values import NonText, as_cell
+from gramtune.data.readers.table import NonText, Row, Table, as_cell, header_match
 from gramtune.errors import InputError, quoted, unreadable
 from gramtune.studyfile.schema import ReadOptions
 

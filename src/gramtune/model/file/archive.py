@@ -120,16 +120,12 @@ def _ensemble(header: Json, archive: zipfile.ZipFile, private: zipfile.ZipFile, 
     calibrations: dict[str, Calibration | None] = dict.fromkeys(header["calibrations"])
     for number, (name, has_arrays) in enumerate(header["calibrations"].items()):
         if has_arrays:
-            calibrations[name] = Calibration(
-                *(read_array(archive, f"calibrations/{number}/{part}") for part in Calibration._fields)
-            )
+            arrays = (read_array(archive, f"calibrations/{number}/{part}") for part in Calibration._fields)
+            calibrations[name] = Calibration(*arrays)
     if header["combiner"] not in ("sum", "vote") or not weighted:
         raise ValueError("the members cannot be combined")
-    return Ensemble(
-        tasks[0],
-        weighted,
-        OutputSteps(header["combiner"], calibrations, list(map(rule_from_json, header["decisions"]))),
-    )
+    rules = list(map(rule_from_json, header["decisions"]))
+    return Ensemble(tasks[0], weighted, OutputSteps(header["combiner"], calibrations, rules))
 
 
 def _training_data_path(model: Path) -> Path:

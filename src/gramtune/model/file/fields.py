@@ -24,6 +24,7 @@ class ModelInfo:
         columns: the `[data]` keys that say how to read documents for it.
         layout: the format of the shared task's folders that it was trained on, or `text` for line files.
         gramtune: the version that fitted it.
+        sketch: tells whether a table is largely made of its training texts. Older files have none.
     """
 
     name: str
@@ -32,6 +33,7 @@ class ModelInfo:
     columns: Data
     layout: Format | None
     gramtune: str
+    sketch: str = ""
 
     def to_json(self) -> Json:
         return vars(self) | {"columns": self.columns.model_dump(include=_COLUMN_KEYS)}
@@ -49,6 +51,5 @@ def rule_to_json(rule: DecisionRule) -> Json:
 
 def rule_from_json(stored: Json) -> DecisionRule:
     rule_type = RULES[stored["type"]]
-    return rule_type._make(
-        stored[key] if key.startswith("target") else np.array(stored[key]) for key in rule_type._fields
-    )
+    fields = (stored[key] if key.startswith("target") else np.array(stored[key]) for key in rule_type._fields)
+    return rule_type._make(fields)

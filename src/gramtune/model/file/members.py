@@ -35,9 +35,8 @@ def linear_from_json(stored: Json, task: Task, archive: zipfile.ZipFile) -> Line
         return read_array(archive, stored["folder"] + name)
 
     vectorizing, dense = Vectorizing(*(stored["features"][key] for key in _FEATURE_KEYS)), None
-    vocabulary = Vocabulary(
-        vectorizing, *(read_strings(archive, stored["folder"] + kind) for kind in ("characters", "words"))
-    )
+    characters, words = (read_strings(archive, stored["folder"] + kind) for kind in ("characters", "words"))
+    vocabulary = Vocabulary(vectorizing, characters, words)
     if stored["dense"]:
         scaling = Scaling(*(array(f"dense/{name}") for name in Scaling._fields))
         dense = DensePart(DenseInputs.from_json(stored["dense"]), scaling, array("dense/weights"))

@@ -17,9 +17,7 @@ _BUILT_IN_AT_VERSION_1 = (
 def upgraded(header: Json, path: Path) -> Json:
     version, newest = header["format_version"], _NEWEST[header["format"]]
     if version > newest:
-        raise InputError(
-            f"{path} has format version {version}, and this gramtune reads up to {newest}. Upgrade gramtune."
-        )
+        raise InputError(f"{path} has format version {version}, and this one reads up to {newest}. Upgrade gramtune.")
     if header["format"] != SIGNATURE:
         return _from_export(header)
     if version == 1:
@@ -31,15 +29,8 @@ def _from_export(old: Json) -> Json:
     """An export was a format of its own, with one linear member."""
     member = {key: old[key] for key in ("targets", "features", "dense")}
     member |= {"task": 0, "weights": dict.fromkeys(old["targets"], 1.0), "folder": ""}
-    return old | {
-        "tasks": [old["task"]],
-        "variants": [],
-        "indexes": [],
-        "members": [member],
-        "combiner": "sum",
-        "calibrations": dict.fromkeys(old["targets"], False),
-        "training_data": None,
-    }
+    members = {"tasks": [old["task"]], "variants": [], "indexes": [], "members": [member], "training_data": None}
+    return old | members | {"combiner": "sum", "calibrations": dict.fromkeys(old["targets"], False)}
 
 
 def _from_version_2(old: Json) -> Json:

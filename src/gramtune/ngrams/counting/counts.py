@@ -7,9 +7,8 @@ import numpy as np
 from gramtune.arrays import Array, compiled
 from gramtune.console import ProgressBar
 from gramtune.ngrams.config import FeatureConfig, Orders, Stream
-from gramtune.ngrams.counting.columns import ColumnStore
 from gramtune.ngrams.counting.symbols import Symbols
-from gramtune.ngrams.counting.trie import Block, Trie, grow
+from gramtune.ngrams.counting.trie import Block, ColumnStore, Trie, grow
 from gramtune.ngrams.tfidf import smooth_idf, term_frequency
 
 
@@ -31,10 +30,10 @@ class Counts:
         streams = [Symbols(texts, stream) for stream in orders]
         work = sum(len(symbols.values) * orders[symbols.stream] for symbols in streams)
         store = ColumnStore(len(texts), expected_columns=work // 20)
-        with ProgressBar("Counting n-grams", work) as meter:
+        with ProgressBar("Counting n-grams", work) as bar:
             for symbols in streams:
                 stream = symbols.stream
-                self.tries[stream], self.blocks[stream] = grow(symbols, orders[stream], store, meter.advance)
+                self.tries[stream], self.blocks[stream] = grow(symbols, orders[stream], store, bar)
         self.starts, self.rows, self.counts = store.finish()
         self.columns = len(self.starts) - 1
         self._highest_count = int(self.counts.max(initial=1))

@@ -26,8 +26,8 @@ _DENSE_SHARE = 0.18  # BLAS beats the sparse loop for an n-gram in more than thi
 _DENSE_COLUMNS_AT_ONCE = 1024
 _TILE_ENTRIES = 100_000  # the part of a Gram matrix that stays in a core's cache
 
-
 _Product = Callable[[Array], Array]
+_Kernels = Iterator[tuple[FeatureConfig, "Kernel"]]
 
 
 class Kernel(NamedTuple):
@@ -52,7 +52,7 @@ def multiply_each(kernels: Sequence[Kernel], vectors: Array) -> Array:
     return np.asarray(scales * products)
 
 
-def kernel_groups(kernels: Iterable[tuple[FeatureConfig, Kernel]]) -> Iterator[dict[FeatureConfig, Kernel]]:
+def grouped(kernels: _Kernels) -> Iterator[dict[FeatureConfig, Kernel]]:
     """Runs of Gram kernels that gain from `multiply_each`, and whose terms fit in memory together."""
     group, terms = dict[FeatureConfig, Kernel](), set[_Product]()
     for config, kernel in kernels:
@@ -70,9 +70,7 @@ def suits_gram(texts: int, characters: int) -> bool:
     return texts <= _MOST_GRAM_TEXTS and texts**2 <= 20 * characters
 
 
-def operator_kernels(
-    counts: Counts, training: Array, configs: Iterable[FeatureConfig]
-) -> Iterator[tuple[FeatureConfig, Kernel]]:
+def operator_kernels(counts: Counts, training: Array, configs: Iterable[FeatureConfig]) -> _Kernels:
     """Each config's kernel, with the vocabulary and idf of the texts that `training` marks."""
     squared_idf = counts.idf(training) ** 2
     for config in configs:
@@ -82,9 +80,7 @@ def operator_kernels(
         yield config, Kernel(scales, (partial(_sparse_product, *matrix),))
 
 
-def gram_kernels(
-    counts: Counts, training: Array, configs: Iterable[FeatureConfig]
-) -> Iterator[tuple[FeatureConfig, Kernel]]:
+def gram_kernels(counts: Counts, training: Array, configs: Iterable[FeatureConfig]) -> _Kernels:
     """As `operator_kernels`, but in any order. Each has one Gram matrix for its characters and one for its words.
 
     Such a matrix is the sum of its blocks', so each block is multiplied out once for all configs.

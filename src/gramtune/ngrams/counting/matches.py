@@ -12,8 +12,8 @@ import numpy as np
 from gramtune.arrays import Array, compiled
 from gramtune.ngrams.config import FeatureConfig, Ngram, Stream
 from gramtune.ngrams.counting.counts import Counts
+from gramtune.ngrams.counting.intrinsics import prefetch
 from gramtune.ngrams.counting.naive_bayes import NaiveBayes
-from gramtune.ngrams.counting.prefetch import prefetch
 from gramtune.ngrams.counting.symbols import Symbols
 from gramtune.ngrams.tfidf import inverse_norms, smooth_idf, term_frequency
 
@@ -22,18 +22,12 @@ _ENTRIES_AHEAD = 32
 
 
 class DualModel(NamedTuple):
-    """A linear function of tf-idf rows, without its intercept.
-
-    Attributes:
-        training: (texts,) the mask of the counted texts that it was fitted on.
-        coefficients: (texts, outputs) the dual coefficients, divided by each text's norm.
-        naive_bayes: the scales that the columns had for each output, if they had any.
-    """
+    """A linear function of tf-idf rows, without its intercept."""
 
     config: FeatureConfig
-    training: Array
-    coefficients: Array
-    naive_bayes: NaiveBayes | None = None
+    training: Array  # (texts,) the mask of the counted texts that it was fitted on
+    coefficients: Array  # (texts, outputs) the dual coefficients, divided by each text's norm
+    naive_bayes: NaiveBayes | None = None  # the scales that the columns had for each output
 
 
 class ColumnWeights:
@@ -118,16 +112,13 @@ class Matches:
 def column_weights(counts: Counts, model: DualModel, columns: Array) -> tuple[Array, Array]:
     """The idf, (columns,), and the weights, (columns, outputs), that the n-grams of each of `columns` share."""
     tf = counts.tf_table(model.config.sublinear_tf)
-    frequencies, weights = _expand(
-        counts.starts, counts.rows, counts.counts, tf, columns, model.training, model.coefficients
-    )
+    matrix = (counts.starts, counts.rows, counts.counts)
+    frequencies, weights = _expand(*matrix, tf, columns, model.training, model.coefficients)
     idf = smooth_idf(frequencies, int(model.training.sum()))
     weights *= idf[:, None]
     if model.naive_bayes:
         in_class = model.naive_bayes.in_class.astype(np.float32)
-        _, inside = _expand(
-            counts.starts, counts.rows, counts.counts, np.ones(len(tf)), columns, model.training, in_class
-        )
+        _, inside = _expand(*matrix, np.ones(len(tf)), columns, model.training, in_class)
         weights *= model.naive_bayes.squared_scales(frequencies, inside)
     return idf, weights
 

@@ -15,15 +15,10 @@ _SMALLEST_RATIO = 1e-12  # keeps the logarithm of |r| finite
 
 
 class NaiveBayes(NamedTuple):
-    """What gives the scale of any column, for several classes at once.
+    """What gives the scale of any column, for several classes at once."""
 
-    Attributes:
-        in_class: (texts, classes) the mask of each class's training texts.
-        offsets: (classes,) log(‖q‖₁ / ‖p‖₁).
-    """
-
-    in_class: Array
-    offsets: Array
+    in_class: Array  # (texts, classes) the mask of each class's training texts
+    offsets: Array  # (classes,) log(‖q‖₁ / ‖p‖₁)
     power: float
 
     @classmethod

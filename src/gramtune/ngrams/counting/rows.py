@@ -11,16 +11,13 @@ from gramtune.ngrams.tfidf import inverse_norms
 
 
 class Rows(NamedTuple):
-    """A sparse texts × `width` matrix, by row. Row `t` times `scales[t]` has unit length, unless it is empty.
-
-    `copies` holds how many n-grams each column stands for.
-    """
+    """A sparse texts × `width` matrix, by row. Row `t` times `scales[t]` has unit length, unless it is empty."""
 
     starts: Array
     columns: Array
     values: Array
     scales: Array
-    copies: Array
+    copies: Array  # how many n-grams each column stands for
 
     @classmethod
     def of_matrix(cls, matrix: Any) -> "Rows":

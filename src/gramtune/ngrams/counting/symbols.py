@@ -6,8 +6,7 @@ from itertools import chain, count, repeat
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.ngrams.config import Stream
-from gramtune.ngrams.tokens import punctuation_pattern
+from gramtune.ngrams.config import Stream, punctuation_pattern
 
 END = 0
 """Closes each text."""
@@ -15,11 +14,7 @@ _UNKNOWN = -1
 
 
 class Symbols:
-    """One stream of some texts.
-
-    Attributes:
-        values: (positions,) the symbols, with `END` after each text.
-        starts: (texts + 1,) where each text begins in `values`.
+    """One stream of some texts: its `values`, with `END` after each text, and the texts' (texts + 1,) `starts` there.
 
     With `like`, words get the numbers that they have there, and new words match nothing.
     """

@@ -1,21 +1,110 @@
-"""Finding every n-gram of one stream, and finding them again in new texts.
+"""Finding every n-gram of one stream, storing their columns of counts, and finding them again in new texts.
 
 The positions of a stream start as one group. Splitting each group by its next symbol turns the occurrences
 of the n-grams of one order into those of the next, and keeps them in text order: a column of counts each.
 An n-gram that occurs once is not split further, since the text itself tells its extensions.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from gramtune.arrays import Array, compiled
-from gramtune.ngrams.counting.columns import ColumnStore
+from gramtune.console import ProgressBar
 from gramtune.ngrams.counting.symbols import END, Symbols
 
 _ORDER_BITS = 5
+
+
+class ColumnStore:
+    """A sparse texts × columns matrix of counts, by column, under construction.
+
+    Column `t` is reserved for the n-grams that occur just once, in text `t`. The others are found again
+    through a chained hash table and then compared in full, so merging is exact.
+    """
+
+    def __init__(self, texts: int, expected_columns: int) -> None:
+        self._size = texts
+        self._starts = np.arange(texts + 1, dtype=np.int64)
+        self._rows = np.arange(texts, dtype=np.int32)
+        self._counts = np.ones(texts, np.int32)
+        self._next_in_bucket = np.zeros(texts, np.int32)
+        self._buckets = np.full(1 << max(expected_columns, 16).bit_length(), -1, np.int32)
+
+    def add(self, rows: Array, sizes: Array) -> Array:
+        """Return the column of each n-gram, given the ascending rows of its `sizes[n]` occurrences in turn."""
+        self._resize(self._size + int((sizes > 1).sum()), int(self._starts[self._size]) + len(rows))
+        store = (self._starts, self._rows, self._counts, self._buckets, self._next_in_bucket)
+        columns, self._size = _intern(rows, sizes, self._size, *store)
+        return columns
+
+    def finish(self) -> tuple[Array, Array, Array]:
+        """The matrix: where each column starts, and each entry's row and count."""
+        self._resize(self._size, int(self._starts[self._size]))
+        return self._starts, self._rows, self._counts
+
+    def _resize(self, columns: int, entries: int) -> None:
+        self._starts.resize(columns + 1, refcheck=False)
+        self._next_in_bucket.resize(columns, refcheck=False)
+        self._rows.resize(entries, refcheck=False)
+        self._counts.resize(entries, refcheck=False)
+
+
+@compiled
+def _intern(
+    occurrences: Array,
+    sizes: Array,
+    size: int,
+    starts: Array,
+    rows: Array,
+    counts: Array,
+    buckets: Array,
+    next_in_bucket: Array,
+) -> tuple[Array, int]:
+    columns = np.empty(len(sizes), np.int32)
+    stop = 0
+    for ngram in range(len(sizes)):
+        start, stop = stop, stop + sizes[ngram]
+        if sizes[ngram] == 1:
+            columns[ngram] = occurrences[start]
+            continue
+
+        # Draft the column at the end of the store; it stays there only if it is new.
+        first = starts[size]
+        last = first - 1
+        previous = -1
+        digest = np.uint64(0)
+        for row in occurrences[start:stop]:
+            if row != previous:
+                last += 1
+                rows[last], counts[last], previous = row, 0, row
+            counts[last] += 1
+            digest = (digest + np.uint64(row + 1)) * np.uint64(0x9E3779B97F4A7C15)
+            digest ^= digest >> np.uint64(32)
+        length = last + 1 - first
+
+        bucket = digest & np.uint64(len(buckets) - 1)
+        column = buckets[bucket]
+        while column >= 0:
+            other = starts[column]
+            if starts[column + 1] - other == length:
+                same = 0
+                while (
+                    same < length
+                    and rows[other + same] == rows[first + same]
+                    and counts[other + same] == counts[first + same]
+                ):
+                    same += 1
+                if same == length:
+                    break
+            column = next_in_bucket[column]
+        if column < 0:
+            column, size = size, size + 1
+            starts[size] = last + 1
+            next_in_bucket[column], buckets[bucket] = buckets[bucket], column
+        columns[ngram] = column
+    return columns, size
 
 
 class Block(NamedTuple):
@@ -44,16 +133,12 @@ class Trie:
 
     def find(self, new: Symbols) -> tuple[Array, Array, Array, Array]:
         """The known n-grams of each new text, as four arrays: text, node, order and count."""
-        rows, keys, counts = _find(
-            new.values, new.starts, self.max_order, self.symbols.values, self.last_symbol, self.position,
-            self.first_child,
-        )  # fmt: skip
+        nodes = (self.last_symbol, self.position, self.first_child)
+        rows, keys, counts = _find(new.values, new.starts, self.max_order, self.symbols.values, *nodes)
         return rows, keys >> _ORDER_BITS, (keys & ((1 << _ORDER_BITS) - 1)).astype(np.int8), counts
 
 
-def grow(
-    symbols: Symbols, max_order: int, store: ColumnStore, advance: Callable[[int], None]
-) -> tuple[Trie, list[Block]]:
+def grow(symbols: Symbols, max_order: int, store: ColumnStore, bar: ProgressBar) -> tuple[Trie, list[Block]]:
     """Add the columns of orders 1..`max_order` to `store`."""
     values, texts = symbols.values, len(symbols.starts) - 1
     positions = np.arange(len(values), dtype=np.int32)
@@ -65,9 +150,8 @@ def grow(
     root = np.zeros(1, np.int32)
     nodes, children, blocks = [(root, root, root)], [np.ones(1, np.int32)], []
     for depth in range(max_order):
-        positions, rows, sizes, last_symbol, first_position, child_counts = _split(
-            values, depth, positions, rows, sizes, tally
-        )
+        split = _split(values, depth, positions, rows, sizes, tally)
+        positions, rows, sizes, last_symbol, first_position, child_counts = split
         columns = store.add(rows, sizes)
         nodes.append((last_symbol, first_position, columns))
         children.append(child_counts)
@@ -76,7 +160,7 @@ def grow(
         used = np.flatnonzero(copies)
         blocks.append(Block(used.astype(np.int32), copies[used].astype(np.int32)))
         _extend_lone(values, depth + 1, first_position, columns, sizes, lone_extensions)
-        advance(len(values))
+        bar.advance(len(values))
 
     children.append(np.zeros(len(sizes), np.int32))
     first_child = np.cumsum(np.concatenate(children), dtype=np.int32)

@@ -31,9 +31,6 @@ class HashTrie:
     node. An edge's key is its parent and its symbol. Keys are hashed to small buckets, and each bucket has a multiplier
     that sends its keys to slots of their own ("hash and displace"). So a search reads one slot of a dense table, with
     no branch for the processor to guess. The slot holds the whole key, so an absent edge is never taken for another.
-
-    Attributes:
-        repeated: the column of an n-gram that equals another one, if there is any.
     """
 
     def __init__(self, characters: Packed, words: Packed) -> None:
@@ -45,7 +42,7 @@ class HashTrie:
         roots = np.repeat([self._columns + 1, self._columns + 2], list(map(len, lengths)))
         keys, children = _edges(Packed(symbols, starts), roots)
         lost = np.flatnonzero(np.bincount(children, minlength=self._columns + 1)[1 : self._columns + 1] == 0)
-        self.repeated = int(lost[0]) if len(lost) else None
+        self.repeated = int(lost[0]) if len(lost) else None  # the column of an n-gram that equals another one
         self._nodes = int(children.max(initial=0)) + 1
         self._table = _perfect_table(keys, children)
         # Zeroing a tally would take longer than counting a short text, so each is handed back clean and used again.

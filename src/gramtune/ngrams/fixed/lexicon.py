@@ -31,15 +31,10 @@ GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Packed(NamedTuple):
-    """Sequences of integers, laid end to end.
+    """Sequences of integers, laid end to end."""
 
-    Attributes:
-        values: (positions,) uint32.
-        starts: (sequences + 1,) int64, where each sequence begins in `values`.
-    """
-
-    values: Array
-    starts: Array
+    values: Array  # (positions,) uint32
+    starts: Array  # (sequences + 1,) int64, where each sequence begins in `values`
 
 
 def code_points(texts: Sequence[str]) -> Packed:
@@ -81,13 +76,10 @@ def _kind(character: str) -> int:
 
 
 class Lexicon:
-    """Numbers for the tokens of some word n-grams; every other token is 0.
+    """Numbers for the tokens of some word n-grams, in which `ngrams` spells them; every other token is 0.
 
     All the tokens are spelled out in one array, and a token's number is one more than the position of its first
     occurrence there. Stop words come first, so their numbers are the lowest.
-
-    Attributes:
-        ngrams: the n-grams as sequences of token numbers.
     """
 
     def __init__(self, ngrams: Sequence[str], tokens: Tokens, stop_words: Sequence[str]) -> None:

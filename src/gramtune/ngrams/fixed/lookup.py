@@ -33,9 +33,6 @@ class NgramLookup:
             characters and combining marks after it, or any other visible character. `"sklearn"` keeps only those
             of these tokens that have two or more characters.
         stop_words: tokens that are removed before word n-grams are formed.
-
-    Attributes:
-        columns: the number of n-grams.
     """
 
     def __init__(
@@ -92,7 +89,6 @@ class NgramLookup:
                 at each call, which takes far longer than one short text does.
             sublinear_tf: use 1 + log(count) instead of the count.
             norm: the row's norm, taken over characters and words together.
-            threads: the most threads to use.
         """
         _check_choice("norm", norm, _POWERS)
         idf, weights = _read_only(idf, np.float64), _read_only(weights, np.float32)

@@ -5,9 +5,9 @@ import warnings
 from typing import Any
 
 from gramtune.errors import InputError
+from gramtune.ngrams.config import punctuation_pattern, word_pattern
 from gramtune.ngrams.fixed.lexicon import Tokens
 from gramtune.ngrams.fixed.lookup import NgramLookup
-from gramtune.ngrams.tokens import punctuation_pattern, word_pattern
 
 
 def stock_vectorizer(lookup: NgramLookup, collapse_whitespace: bool = False) -> Any:
@@ -24,34 +24,27 @@ def stock_vectorizer(lookup: NgramLookup, collapse_whitespace: bool = False) -> 
     if lookup.characters:
         orders, lowercase = [len(ngram) for ngram in lookup.characters], lookup.lowercase == "all"
         if collapse_whitespace:
-            counter = _counter(list(lookup.characters), orders, None, lowercase, []).set_params(analyzer="char")
+            counter = _counter(list(lookup.characters), orders, None, lowercase, analyzer="char")
         else:  # analyzer="char" collapses white space itself, so each character is a token instead.
-            counter = _counter([" ".join(ngram) for ngram in lookup.characters], orders, "(?s).", lowercase, [])
+            counter = _counter([" ".join(ngram) for ngram in lookup.characters], orders, "(?s).", lowercase)
         parts.append(("characters", counter))
     if lookup.words:
         pattern, lowercase = _token_pattern(lookup.tokens), lookup.lowercase != "none"
         # scikit-learn warns of stop words that no token can equal. They remove nothing, so they can go.
         stop_words = [w for w in lookup.stop_words if re.fullmatch(pattern, w) and not (lowercase and w != w.lower())]
         orders = [ngram.count(" ") + 1 for ngram in lookup.words]
-        parts.append(("words", _counter(list(lookup.words), orders, pattern, lowercase, stop_words)))
+        parts.append(("words", _counter(list(lookup.words), orders, pattern, lowercase, stop_words=stop_words or None)))
     with warnings.catch_warnings():
         # Some capitals, such as ℝ, have no lower case, so they do occur in lower-cased texts.
         warnings.filterwarnings("ignore", "Upper case characters found in vocabulary")
         return FeatureUnion(parts).fit([""])
 
 
-def _counter(
-    vocabulary: list[str], orders: list[int], pattern: str | None, lowercase: bool, stop_words: list[str]
-) -> Any:
+def _counter(ngrams: list[str], orders: list[int], pattern: str | None, lowercase: bool, **options: Any) -> Any:
     from sklearn.feature_extraction.text import CountVectorizer
 
-    return CountVectorizer(
-        vocabulary=vocabulary,
-        ngram_range=(min(orders), max(orders)),
-        token_pattern=pattern,
-        lowercase=lowercase,
-        stop_words=stop_words or None,
-    )
+    span = (min(orders), max(orders))
+    return CountVectorizer(vocabulary=ngrams, ngram_range=span, token_pattern=pattern, lowercase=lowercase, **options)
 
 
 def _token_pattern(tokens: Tokens) -> str:

@@ -72,9 +72,7 @@ class Vocabulary:
         return rows
 
 
-def _common_ngrams(
-    texts: Sequence[str], config: FeatureConfig, min_texts: int, most: int
-) -> tuple[list[str], list[str]]:
+def _common_ngrams(texts: Sequence[str], config: FeatureConfig, least: int, most: int) -> tuple[list[str], list[str]]:
     """The character and the word n-grams. Only those that are kept ever become strings."""
     from gramtune.ngrams.counting.counts import Counts  # Predicting needs neither, and starts sooner without them.
     from gramtune.ngrams.counting.matches import spell
@@ -83,7 +81,7 @@ def _common_ngrams(
     column_frequencies = np.diff(counts.starts)
     by_stream = [column_frequencies[trie.column[1:]] for trie in counts.tries.values()]
     is_kept = np.zeros(sum(map(len, by_stream)), bool)
-    is_kept[_commonest(np.concatenate(by_stream), min_texts, most)] = True
+    is_kept[_commonest(np.concatenate(by_stream), least, most)] = True
 
     ngrams: dict[bool, list[str]] = {True: [], False: []}
     for (stream, trie), kept in zip(counts.tries.items(), np.split(is_kept, [len(by_stream[0])]), strict=False):

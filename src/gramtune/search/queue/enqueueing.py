@@ -7,10 +7,10 @@ from optuna.trial import TrialState, create_trial
 from sqlalchemy import Connection
 
 from gramtune.errors import InputError, suggestion
+from gramtune.search.definition import VariantSearch
 from gramtune.search.storage import queries
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.queries import StoredStudy
-from gramtune.search.variant_search import VariantSearch
 from gramtune.studyfile.space import Choice, Params, Space
 from gramtune.variants.base import Variant
 from gramtune.variants.registry import all_variants
@@ -31,28 +31,25 @@ def in_space(space: Space, given: Mapping[str, Any]) -> Params:
     return params
 
 
-def enqueued_for(
-    search: VariantSearch, tables: Sequence[Mapping[str, Any]], siblings: Sequence[Variant]
-) -> list[Params]:
+def enqueued_for(search: VariantSearch, tables: Sequence[Params], siblings: Sequence[Variant]) -> list[Params]:
     """What a study file's `[[enqueue]]` tables ask of one variant. As in `[space]`, it skips its `siblings`' keys."""
     variant, space = search.variant, search.cv.space
     defaults = {name: parameter.default for name, parameter in variant.parameters.items()}
     of_others = {name for sibling in siblings for name in sibling.parameters} - set(defaults)
     wanted = []
     for number, table in enumerate(tables, 1):
+        where = f"[[enqueue]] table {number}"
         given = dict(table)
         only = None if "variant" in defaults else given.pop("variant", None)
         if only is not None and str(only) not in all_variants():
-            raise InputError(
-                f"[[enqueue]] table {number}: no variant is {only!r}. {suggestion(str(only), all_variants())}"
-            )
+            raise InputError(f"{where}: no variant is {only!r}. {suggestion(str(only), all_variants())}")
         if only not in (None, variant.name):
             continue
         try:
             params = in_space(defaults | space, {name: given[name] for name in given if only or name not in of_others})
         except InputError as error:
             raise InputError(
-                f"[[enqueue]] table {number}, for `{variant.name}`: {error} Change the table or [space], "
+                f"{where}, for `{variant.name}`: {error} Change the table or [space], "
                 'or keep the table to one variant with `variant = "…"`.'
             ) from None
         if params := {name: value for name, value in params.items() if name in space}:

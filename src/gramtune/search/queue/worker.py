@@ -4,7 +4,7 @@ import math
 import shutil
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -18,15 +18,13 @@ from gramtune.console import ProgressBar, figure
 from gramtune.errors import GramtuneError, OutOfTime, is_machine_fault
 from gramtune.processes import POLL_SECONDS, Event, Pool, describe
 from gramtune.search.attempt import Attempt
-from gramtune.search.definition import digest
+from gramtune.search.definition import VariantSearch, digest
 from gramtune.search.queue.enqueueing import enqueue_once
 from gramtune.search.queue.trial_queue import TrialQueue
-from gramtune.search.storage.catalogue import warn_of_foreign_trials
+from gramtune.search.storage.catalogue import Studies, warn_of_foreign_trials
 from gramtune.search.storage.database import Database
-from gramtune.search.storage.queries import StoredStudy
 from gramtune.search.storage.trials import StudyTrials
 from gramtune.search.strategy.planner import Strategy
-from gramtune.search.variant_search import VariantSearch
 from gramtune.studyfile.space import Params
 from gramtune.tasks.base import TuningTarget
 from gramtune.variants.evaluator import FoldScore, TrialEvaluator
@@ -36,6 +34,7 @@ _SECONDS_PER_BATCH = 1
 _FAILURES_THAT_STOP_A_STUDY = 5
 _SECONDS_TO_HAND_BACK = 2
 _MOST_RETRIES_OF_A_FOLD = 3
+_Evaluator = TrialEvaluator[Any]
 
 
 @dataclass(frozen=True)
@@ -52,13 +51,7 @@ class Limits:
             raise OutOfTime("Stopped by the timeout before the budget was spent.")
 
 
-def run_search(
-    database: Database,
-    search: VariantSearch,
-    studies: Mapping[TuningTarget, StoredStudy],
-    limits: Limits,
-    strategy: Strategy,
-) -> None:
+def run_search(database: Database, search: VariantSearch, studies: Studies, limits: Limits, strategy: Strategy) -> None:
     for study in studies.values():
         enqueue_once(database, study, strategy.enqueued)
     queues = {
@@ -88,11 +81,8 @@ def run_search(
             raise _none_finished_error(queue.trials)
 
 
-def _prepare_folds(evaluator: TrialEvaluator[Any], limits: Limits) -> float:
-    """Prepare the folds for cheap trials, divided among this worker's processes and all workers that share its cache.
-
-    Returns the seconds that it took, summed over the processes.
-    """
+def _prepare_folds(evaluator: _Evaluator, limits: Limits) -> float:
+    """Divide the folds among the processes of all workers that share the cache. Return the seconds that ours spent."""
     progress = dict.fromkeys(range(evaluator.cv.data.fold_count), 0.0)
     queue = deque((fold, 0) for fold in progress)
     seconds = 0.0
@@ -114,7 +104,7 @@ def _prepare_folds(evaluator: TrialEvaluator[Any], limits: Limits) -> float:
     return seconds
 
 
-def _prepare_fold(evaluator: TrialEvaluator[Any], fold: int, tries: int) -> Iterator[float]:
+def _prepare_fold(evaluator: _Evaluator, fold: int, tries: int) -> Iterator[float]:
     """Prepare a fold under its lock, so that two workers do not both do it.
 
     The first try gives up at once if the lock is taken, and later tries wait longer each time. The last one assumes
@@ -140,7 +130,7 @@ class WorkerLoop:
     """Claims, scores and records the trials of one Optuna study until all its slots have ended."""
 
     database: Database
-    evaluator: TrialEvaluator[Any]
+    evaluator: _Evaluator
     target: TuningTarget
     queue: TrialQueue
     pool: Pool[Attempt]
@@ -284,9 +274,7 @@ def _none_finished_error(trials: StudyTrials) -> GramtuneError:
     return GramtuneError(f"All {len(trials.failed)} trials of {name!r} so far have failed: {reason}")
 
 
-def _fold_scores(
-    evaluator: TrialEvaluator[Any], target: TuningTarget, params: Params, folds: range
-) -> Iterator[FoldScore]:
+def _fold_scores(evaluator: _Evaluator, target: TuningTarget, params: Params, folds: range) -> Iterator[FoldScore]:
     for fold in folds:
         result = evaluator.fold_score(target, params, fold)
         if not math.isfinite(result.score):

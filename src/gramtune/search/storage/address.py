@@ -12,6 +12,8 @@ from gramtune.errors import InputError
 
 _SECRET_KEYS = ("password", "sslpassword")
 _IDLE_TIMEOUT = "idle_in_transaction_session_timeout"
+# Without a client encoding, psycopg returns the texts of a SQL_ASCII database as bytes.
+_SERVER_DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 20, "tcp_user_timeout": 30_000, "client_encoding": "utf8"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,9 +68,7 @@ class Address:
     def engine_options(self, busy_seconds: float, idle_seconds: float) -> dict[str, Any]:
         """The arguments of `sqlalchemy.create_engine`. An option in the URL wins over its default here.
 
-        Args:
-            busy_seconds: how long SQLite waits for its lock.
-            idle_seconds: how long PostgreSQL lets a frozen worker keep its transaction, and with it the lock.
+        SQLite waits `busy_seconds` for its lock. PostgreSQL ends a frozen worker's transaction after `idle_seconds`.
         """
         if self.file:
             return {
@@ -80,12 +80,8 @@ class Address:
         settings = "SET LOCAL TIME ZONE 'UTC'"
         if _IDLE_TIMEOUT not in str(self.url.query.get("options")).lower().replace("-", "_"):
             settings += f"; SET LOCAL {_IDLE_TIMEOUT} = {round(1000 * idle_seconds)}"
-        # Without a client encoding, psycopg returns the texts of a SQL_ASCII database as bytes.
-        defaults = self._unless_in_url(
-            connect_timeout=5, keepalives_idle=20, tcp_user_timeout=30_000, client_encoding="utf8"
-        )
         return {
-            "connect_args": defaults | {"prepare_threshold": None},
+            "connect_args": self._unless_in_url(**_SERVER_DEFAULTS) | {"prepare_threshold": None},
             # Both gramtune and Optuna check a connection out of the pool for one transaction at a time.
             "pool_events": [(lambda connection, *_: connection.execute(settings), "checkout")],
             # At a stricter level, a transaction would read the state from before it won the lock.

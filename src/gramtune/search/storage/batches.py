@@ -50,10 +50,8 @@ def add_trials(connection: Connection, study_id: int, trials: Sequence[FrozenTri
             steps.append(
                 {"trial_id": trial_id, "step": step, "intermediate_value": stored, "intermediate_value_type": step_kind}
             )
-        attributes += [
-            {"trial_id": trial_id, "key": key, "value_json": json.dumps(entry)}
-            for key, entry in trial.user_attrs.items()
-        ]
+        for key, entry in trial.user_attrs.items():
+            attributes.append({"trial_id": trial_id, "key": key, "value_json": json.dumps(entry)})
     _insert(connection, models.TrialValueModel, values)
     _insert(connection, models.TrialIntermediateValueModel, steps)
     _insert(connection, models.TrialUserAttributeModel, attributes)

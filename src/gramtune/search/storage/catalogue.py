@@ -11,15 +11,15 @@ from sqlalchemy import Connection
 
 from gramtune.console import notice
 from gramtune.errors import InputError, quoted, warn
-from gramtune.search.definition import FORMAT_VERSION, differences
+from gramtune.search.definition import FORMAT_VERSION, VariantSearch, differences
 from gramtune.search.storage import copying, queries
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.queries import StoredStudy
 from gramtune.search.storage.trials import StudyTrials, TrialCounts
-from gramtune.search.variant_search import VariantSearch
 from gramtune.studyfile.defaults import OF_RELEASE_0_1, Defaults
 from gramtune.tasks.base import TuningTarget
 
+Studies = dict[TuningTarget, StoredStudy]
 _READER_VERSION = 2
 
 
@@ -71,15 +71,20 @@ def warn_of_foreign_trials(stored: StudyTrials) -> None:
         )
 
 
-def find(search: VariantSearch, stored: Sequence[StoredStudy], delete_command: str) -> dict[TuningTarget, StoredStudy]:
-    """Those of the job's studies that exist. Raises an `InputError` if one was made for another problem."""
+def find(search: VariantSearch, stored: Sequence[StoredStudy], delete_command: str) -> Studies:
+    """Those of its Optuna studies that exist. Raises an `InputError` if one was made for other rows or settings."""
+    namesakes = (study for study in stored if study.made_by_gramtune and study.name.partition("/")[0] == search.name)
+    taken = [study.definition["targets"] for study in namesakes]  # Release 0.1 let several choices share a name.
+    if taken and search.definition["targets"] not in taken:
+        raise InputError(
+            f"The name {search.name!r} belongs to a study of {quoted(taken[0])}, whose model this one would replace. "
+            f"Give it another `name`, or remove the old one with: {delete_command}"
+        )
     by_name = {study.name: study for study in stored}
     existing = {target: by_name[name] for target, name in search.study_names.items() if name in by_name}
     for study in existing.values():
         if not study.made_by_gramtune:
-            raise InputError(
-                f"The database has a study {study.name!r} that gramtune did not make; choose another --name."
-            )
+            raise InputError(f"There is a study {study.name!r} that gramtune did not make; choose another --name.")
         if study.definition["format_version"] > FORMAT_VERSION:
             raise InputError(f"The study {study.name!r} was made by a newer gramtune; upgrade this one.")
         if changes := differences(study.definition, search.definition, search.variant.parameters):
@@ -97,10 +102,10 @@ def register(
     extend: bool,
     delete_command: str,
     old_name: str | None = None,
-) -> list[dict[TuningTarget, StoredStudy]]:
-    """Create the missing studies and, with `extend`, raise smaller budgets: for all jobs or for none.
+) -> list[Studies]:
+    """Create the missing studies and, with `extend`, raise smaller budgets: for all variants or for none.
 
-    With `old_name`, the new studies start with the finished trials of that experiment.
+    With `old_name`, the new studies start with the finished trials of that study.
     """
     for search in searches:
         _ = search.definition  # This is slow on a large corpus, so it is computed before the lock is taken.
@@ -108,7 +113,7 @@ def register(
 
     copied: dict[str, copying.Copied] = {}
 
-    def work(connection: Connection) -> list[dict[TuningTarget, StoredStudy]]:
+    def work(connection: Connection) -> list[Studies]:
         stored = queries.studies(connection)
         sources = copying.sources(old_name, searches, stored) if old_name else {}
         for search, existing in [(search, find(search, stored, delete_command)) for search in searches]:
@@ -125,7 +130,7 @@ def register(
         return [find(search, stored, delete_command) for search in searches]
 
     registered = database.write(work)
-    for name, trials, outside in copied.values():
+    for name, (trials, outside) in copied.items():
         remark = f" {outside:,} of them lie outside its space, and can still join its ensemble." if outside else ""
         notice(f"{name} starts with {trials:,} trials of {old_name!r}, on top of its own budget of {budget:,}.{remark}")
     return registered
@@ -139,9 +144,7 @@ def delete(database: Database, study: StoredStudy) -> None:
     database.write(work, lock=study.id)
 
 
-def _create(
-    database: Database, search: VariantSearch, name: str, budget: int, source: StoredStudy | None
-) -> optuna.Study:
+def _create(database: Database, search: VariantSearch, name: str, budget: int, old: StoredStudy | None) -> optuna.Study:
     metric = search.cv.metric
     study = optuna.create_study(storage=database.storage, study_name=name, direction=metric.direction)
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
@@ -149,9 +152,9 @@ def _create(
     created = datetime.now(UTC).isoformat()
     attributes = {"variant": search.variant.name, "budget": budget, "created": created, "definition": search.definition}
     attributes |= {"reader": _READER_VERSION, "defaults": search.defaults}
-    if source:
-        first_draw = source.attributes.get("first_draw", 0) + source.budget
-        attributes |= {"from": source.name.partition("/")[0], "first_draw": first_draw}
+    if old:
+        first_draw = old.attributes.get("first_draw", 0) + old.budget
+        attributes |= {"from": old.name.partition("/")[0], "first_draw": first_draw}
     for key, value in attributes.items():
         study.set_user_attr(key, value)
     return study

@@ -2,28 +2,21 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 from optuna.trial import FrozenTrial, create_trial
 from sqlalchemy import Connection
 
 from gramtune.errors import InputError, quoted, suggestion
-from gramtune.search.definition import differences, problem_digest
+from gramtune.search.definition import VariantSearch, differences, problem_digest
 from gramtune.search.sampling import distributions
 from gramtune.search.storage.batches import add_trials
 from gramtune.search.storage.queries import StoredStudy
 from gramtune.search.storage.trials import StudyTrials
-from gramtune.search.variant_search import VariantSearch
 from gramtune.studyfile.space import fixed_defaults, is_inside
 from gramtune.variants.cross_validation import TrialResult
 
-
-class Copied(NamedTuple):
-    """How many trials a new Optuna study got, and how many of them lie outside its space."""
-
-    study: str
-    trials: int
-    outside: int
+Copied = tuple[int, int]
+"""How many trials a new Optuna study got, and how many of them lie outside its space."""
 
 
 def sources(old_name: str, searches: Sequence[VariantSearch], stored: Sequence[StoredStudy]) -> dict[str, StoredStudy]:
@@ -46,10 +39,8 @@ def sources(old_name: str, searches: Sequence[VariantSearch], stored: Sequence[S
                     f"The trials of {old.name!r} cannot be compared with this study's: {'; '.join(changes)}. "
                     "Only `[space]` may differ. Undo the rest, or leave --from out."
                 )
-            if (
-                unshared := (old.space.keys() ^ search.cv.space.keys())
-                - fixed_defaults(search.variant.parameters).keys()
-            ):
+            implied = fixed_defaults(search.variant.parameters)
+            if unshared := (old.space.keys() ^ search.cv.space.keys()) - implied.keys():
                 raise InputError(
                     f"Only one of {old.name!r} and this study has the parameters {quoted(sorted(unshared))}, "
                     "so they cannot share trials. Leave --from out."
@@ -68,7 +59,7 @@ def copy_trials(connection: Connection, old: StoredStudy, search: VariantSearch,
     trials = [trial._replace(params=fixed_defaults(search.variant.parameters) | trial.params) for trial in trials]
     digest = problem_digest(name, search.definition)
     add_trials(connection, study_id, [_as_optuna_trial(trial, search, digest) for trial in trials])
-    return Copied(name, len(trials), sum(not is_inside(search.cv.space, trial.params) for trial in trials))
+    return len(trials), sum(not is_inside(search.cv.space, trial.params) for trial in trials)
 
 
 def _as_optuna_trial(trial: TrialResult, search: VariantSearch, digest: str) -> FrozenTrial:

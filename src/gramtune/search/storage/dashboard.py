@@ -109,6 +109,4 @@ def dashboard_server(database: Database, host: str, port: int, allow_edits: bool
     try:
         return make_server(host, port, application, _Server, _QuietHandler)
     except OSError as error:
-        raise InputError(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port or --host."
-        ) from None
+        raise InputError(f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port or --host.") from None

@@ -74,9 +74,7 @@ class Database:
         try:
             self._engine = sqlalchemy.create_engine(address.url, **self._engine_options(busy_seconds=1))
         except ImportError:
-            raise InputError(
-                "PostgreSQL needs the extra `postgres`; install it with `pip install 'psycopg[binary]'`."
-            ) from None
+            raise InputError("PostgreSQL needs the extra `postgres`; run `pip install 'psycopg[binary]'`.") from None
 
     def __enter__(self) -> "Database":
         return self
@@ -157,9 +155,8 @@ class Database:
             if self.address.file:
                 connection.exec_driver_sql("BEGIN" if lock is None else "BEGIN IMMEDIATE")
             elif lock is not None:
-                connection.execute(
-                    text("SELECT pg_advisory_xact_lock(:space, :key)"), {"space": _LOCK_SPACE, "key": lock}
-                )
+                take_lock = text("SELECT pg_advisory_xact_lock(:space, :key)")
+                connection.execute(take_lock, {"space": _LOCK_SPACE, "key": lock})
             if time.monotonic() - started > self.grace / 3:
                 self.steady_since = time.monotonic()
             return work(connection)

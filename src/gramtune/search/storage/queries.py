@@ -14,8 +14,7 @@ from optuna.distributions import json_to_distribution
 from optuna.trial import TrialState
 from sqlalchemy import Connection, DateTime, Executable, TextClause, bindparam, func, select, text
 
-from gramtune.metrics.registry import Direction
-from gramtune.search.definition import direction_of
+from gramtune.metrics.registry import METRICS, Direction
 from gramtune.studyfile.space import Params, Space, space_from_json
 
 ENQUEUED_PARAMS = "fixed_params"
@@ -60,7 +59,8 @@ class StoredStudy:
 
     @property
     def direction(self) -> Direction:
-        return direction_of(self.definition)
+        direction: Direction = self.definition.get("direction") or METRICS[self.definition["metric"]].direction
+        return direction
 
     @property
     def space(self) -> Space:

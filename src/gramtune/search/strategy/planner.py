@@ -27,28 +27,17 @@ _SLOTS_RANKED_AT_ONCE = 512
 
 @dataclass(frozen=True)
 class Strategy:
-    """What the user asked for. It is no part of a study's definition, so it may change from run to run.
-
-    Attributes:
-        top_trials: race for so many top places; 0 for no racing. A `pruner` takes the place of the race.
-        enqueued: parameters to try first, which may leave some out.
-        copies_sampler: give each Optuna study its own copy of the sampler, since samplers remember what they saw.
-    """
+    """What the user asked for. It is no part of a study's definition, so it may change from run to run."""
 
     sampler: SamplerName | BaseSampler = "random"
     pruner: BasePruner | None = None
-    top_trials: int = 0
-    enqueued: Sequence[Params] = ()
-    copies_sampler: bool = False
+    top_trials: int = 0  # race for so many top places; 0 for no racing. A `pruner` takes the place of the race.
+    enqueued: Sequence[Params] = ()  # parameters to try first, which may leave some out
+    copies_sampler: bool = False  # give each Optuna study its own copy, since samplers remember what they saw
 
 
 class TrialPlanner:
-    """Chooses one study's parameters, the order of its slots and the trials to prune, by a strategy.
-
-    Attributes:
-        adaptive: whether a draw depends on the trials before it.
-        can_batch: whether trials may run before their slots are claimed, unseen by samplers and pruners.
-    """
+    """Chooses one study's parameters, the order of its slots and the trials to prune, by a strategy."""
 
     def __init__(self, strategy: Strategy, trials: StudyTrials) -> None:
         self._trials, self._space, self._seed = trials, trials.space, trials.study.definition["seed"]
@@ -56,7 +45,8 @@ class TrialPlanner:
         # A study that was started from another goes on after that one's draws, so as not to repeat them.
         self._first_draw: int = trials.study.attributes.get("first_draw", 0)
         self._drawn: dict[int, Params] = {}
-        self.adaptive = self._sampler not in BLIND_SAMPLERS
+        self.adaptive = self._sampler not in BLIND_SAMPLERS  # whether a draw depends on the trials before it
+        # Batched trials run before their slots are claimed, unseen by samplers and pruners.
         self.can_batch = not (self.adaptive or strategy.pruner)
         self._in_memory = None if self.can_batch else InMemoryStudy(trials, strategy.pruner)
         self._race = Race(trials, strategy.top_trials) if strategy.top_trials and not strategy.pruner else None

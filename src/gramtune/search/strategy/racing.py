@@ -26,17 +26,11 @@ _GROWTH_BEFORE_REFIT = 1.3
 
 
 class _Standings(NamedTuple):
-    """The scale on which trials are compared.
+    """The scale on which trials are compared."""
 
-    Attributes:
-        fold_means: the best trials' mean score on each fold.
-        unit: how far their scores stray from those means between folds; negative where lower scores are better.
-        cutoff: the sum of the `gaps` of the last of the top trials.
-    """
-
-    fold_means: Array
-    unit: float
-    cutoff: float
+    fold_means: Array  # the best trials' mean score on each fold
+    unit: float  # how far their scores stray from those means between folds; negative where lower scores are better
+    cutoff: float  # the sum of the `gaps` of the last of the top trials
 
     def gaps(self, fold_scores: Sequence[float]) -> Array:
         """How many units better than the best trials' mean each of these scores is."""

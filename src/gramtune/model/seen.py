@@ -1,0 +1,41 @@
+"""Telling whether a model was trained on many of some texts, without being able to tell that of any one."""
+
+import base64
+import hashlib
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.data.corpus import Corpus
+
+_P_VALUE = 1e-4
+
+
+def sketch_of(training: Corpus) -> str:
+    """A Bloom filter with one hash, so small that half of all possible texts are in it. It is 1.4 bits a text."""
+    texts = _distinct(training)
+    bits = np.zeros(8 * math.ceil((len(texts) + 1) / math.log(2) / 8), bool)
+    bits[_places(texts, len(bits))] = True
+    return base64.b64encode(np.packbits(bits).tobytes()).decode()
+
+
+def share_seen(sketch: str, corpus: Corpus) -> float:
+    """The estimated share of the distinct texts that were trained on, or 0 if their hits may well be chance."""
+    from scipy.special import bdtrc
+
+    bits, texts = np.unpackbits(np.frombuffer(base64.b64decode(sketch), np.uint8)), _distinct(corpus)
+    if not len(bits) or not texts:
+        return 0
+    hits, chance = int(bits[_places(texts, len(bits))].sum()), bits.mean()
+    return float((hits / len(texts) - chance) / (1 - chance)) if bdtrc(hits - 1, len(texts), chance) < _P_VALUE else 0
+
+
+def _distinct(corpus: Corpus) -> list[str]:
+    return [text for text in dict.fromkeys(corpus.bare_texts) if text.strip()]
+
+
+def _places(texts: Sequence[str], size: int) -> Array:
+    digests = b"".join(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
+    return np.asarray(np.frombuffer(digests, "<u8") % size)
