@@ -79,7 +79,7 @@ def test_a_label_that_is_noise_is_seldom_predicted_and_an_ensemble_keeps_up_with
     results = gramtune.run(study, variant="svm", workers=1, train=tagged(60, 0), test=tagged(150, 1))
     for name in ("blend", "svm"):
         predicted = read_tsv(f"storage/study/{name}/predictions.tsv").predicted_tags
-        assert predicted.str.contains("urgent").mean() < 0.06, "more often than it is true"
+        assert predicted.str.contains("urgent").mean() < 0.02
         assert results[name]["classes"]["test"]["tags"]["rare"]["f1"] > 0.5
     (best,) = (entry for entry in results["svm"]["baselines"] if entry["kind"] == "best-member")
     assert best["difference"]["value"] > -0.01
