@@ -25,7 +25,7 @@ FULL = [
     "racing",
     "long_race",
     "samplers",
-    "init_search",
+    "portfolio",
     "after_search",
     "storage",
     "scale",
@@ -37,6 +37,7 @@ FULL = [
     "workers",
     "mishaps",
     "honesty",
+    "few_rows",
 ]
 
 

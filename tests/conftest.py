@@ -3,7 +3,6 @@ import os
 import shutil
 import sys
 import warnings
-from functools import cache
 from typing import NamedTuple
 from unittest import mock
 
@@ -15,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from gramtune import cli, console
 from gramtune.search.storage.database import Database
-from gramtune.study import forecast, resources
+from gramtune.study import resources
 from gramtune.variants.registry import REGISTERED
 from tests import postgres
 
@@ -36,13 +35,6 @@ def missing(program):
 @pytest.fixture(scope="session", autouse=True)
 def _one_thread():
     with threadpool_limits(1):
-        yield
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _python_is_timed_once():
-    """Each `check` would spend half a second on it."""
-    with mock.patch.object(forecast, "python_slowness", cache(forecast.python_slowness)):
         yield
 
 

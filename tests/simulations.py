@@ -11,6 +11,7 @@ from sklearn.metrics import f1_score
 
 from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
+from gramtune.metrics.registry import METRICS
 from gramtune.results.fit import fit
 from gramtune.study.options import Options
 from gramtune.study.results import results_of
@@ -18,7 +19,7 @@ from gramtune.study.run import work
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.regression import Regression
-from gramtune.tasks.scoring import estimate_all, metric_function
+from gramtune.tasks.scoring import estimate_metric, metric_function
 from tests.support import open_study, table
 
 
@@ -41,9 +42,8 @@ def biased_samples(rounds):
         prediction = Prediction(
             {"y": (scores[rows] > 0).astype(int)}, {"y": np.column_stack([-scores[rows], scores[rows]])}
         )
-        estimates = estimate_all(task, corpus, prediction)["y"]
-        adjusted = estimates["f1"]
-        results.append((adjusted.value, estimates["plain-f1"].value, adjusted.low <= truth <= adjusted.high))
+        adjusted = estimate_metric(task, corpus, prediction, METRICS["f1"])["y"].interval
+        results.append((adjusted.value, f1_score(gold[rows], scores[rows] > 0), adjusted.low <= truth <= adjusted.high))
     return truth, *np.array(results).T
 
 
@@ -55,8 +55,7 @@ def null_coverage(rounds, group_size):
     for _ in range(rounds):
         gold, predicted = (random.normal(size=100)[groups] + random.normal(0, 0.3, len(groups)) for _ in range(2))
         corpus = _corpus(len(groups), targets={"y": gold}, links=links)
-        estimates = estimate_all(task, corpus, Prediction({"y": predicted}))["y"]
-        interval = estimates["spearman"]
+        interval = estimate_metric(task, corpus, Prediction({"y": predicted}), METRICS["spearman"])["y"].interval
         covered.append(interval.low <= 0 <= interval.high)
     return np.array(covered)
 

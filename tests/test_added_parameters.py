@@ -23,6 +23,7 @@ def restore_study(tokens=None):
     Path("storage/studies.db").write_bytes(gzip.decompress(Path("studies.db.gz").read_bytes()))
     document = tomlkit.parse(Path("svm.toml").read_text())
     assert "tokens" not in document["space"]
+    document["sampler"] = "random"  # as it was when the study was stored, so that a new one can be set beside it
     if tokens:
         document["space"]["tokens"] = tokens
     Path("svm.toml").write_text(tomlkit.dumps(document))

@@ -21,6 +21,11 @@ def compiled_in_order(function: _Function) -> _Function:
     return _compile(function, {"contract"})
 
 
+def compiled_exactly(function: _Function) -> _Function:
+    """For results that must round as scikit-learn's do."""
+    return _compile(function, set())
+
+
 def _compile(function: _Function, fastmath: set[str]) -> _Function:
     import numba
 

@@ -1,5 +1,6 @@
 """`gramtune.run`, `objective` and `register_variant`."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +31,7 @@ def run(
     name: str | None = None,
     seed: int | None = None,
     timeout: float | None = None,
+    time_limit: float | None = None,
     out: str | Path = DEFAULT_OUT,
     storage: str | None = None,
     selected_share: float | None = None,
@@ -52,6 +54,7 @@ def run(
     `sampler` and `pruner` are Optuna's, and take the place of
     the keys `sampler` and `race`. `from_study` is `--from`.
     """
+    started = time.monotonic()
     from optuna.pruners import BasePruner
     from optuna.samplers import BaseSampler
 
@@ -71,7 +74,9 @@ def run(
     options = Options(
         trials, variants, workers, folder, name, seed, timeout, Path(out), storage, selected_share, frames, metric
     )
-    options = replace(options, sampler=sampler, pruner=pruner, from_study=from_study)
+    options = replace(
+        options, sampler=sampler, pruner=pruner, from_study=from_study, time_limit=plain(time_limit), started=started
+    )
     with progress_scope(), translate_os_errors():
         summaries = {report.name: report.summary for report in run_study(Study.open(study, options), nested)}
     searched = {name: entry for summary in summaries.values() for name, entry in (summary.variants or {}).items()}

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 _IMPORT = re.compile(r"^from (gramtune[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
@@ -22,6 +23,11 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         stamp = _sources_digest(Path(function.__code__.co_filename), function.__module__)
         self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, stamp)
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        """numba would first import all that it needs to compile, which takes longer than a small prediction."""
+        rtsys.initialize(target_context)
+        return self._load_overload(signature, target_context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):

@@ -12,9 +12,10 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
 from multiprocessing.connection import Connection, wait
 from typing import Any, Generic, TypeVar
 
@@ -62,6 +63,9 @@ class Pool(Generic[_Ticket]):
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         for child in self._children.copy():
             self._terminate(child)
 
@@ -157,6 +161,18 @@ def _yield_result(shared: Any, function: Callable[..., _Result], arguments: _Cal
     yield function(shared, *arguments)
 
 
+def one_thread() -> AbstractContextManager[Any]:
+    """Limit BLAS and OpenMP to one thread. More would fight over the cores, and could round differently each run."""
+    limiter: AbstractContextManager[Any] = _thread_pools(len(sys.modules)).limit(limits=1)
+    return limiter
+
+
+@lru_cache(1)
+def _thread_pools(imported_modules: int) -> Any:
+    """Finding the libraries is slow, and only an import can bring a new one."""
+    return ThreadpoolController()
+
+
 def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"[:500]
 
@@ -171,7 +187,7 @@ def _serve(pipe: Connection, shared: Any, parent: int) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
-    for library in ThreadpoolController().lib_controllers:
+    for library in _thread_pools(len(sys.modules)).lib_controllers:
         if library.num_threads != 1:  # After a fork, setting any limit makes OpenBLAS start its threads again.
             library.set_num_threads(1)
     with progress_scope(bars=False), suppress(EOFError, BrokenPipeError, ConnectionResetError):

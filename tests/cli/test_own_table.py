@@ -25,8 +25,8 @@ def test_the_three_commands(command):
     said = command("init", "My tickets.xlsx", "--text", "body", "--target", "team").out
     assert "classification" in said
     written = tomllib.loads(Path("study.toml").read_text())
-    assert (written["blend"], written["trials"]) == (True, 20)
-    assert not {"metric", "ensemble", "whitespace"} & {*written, *written["data"]}
+    assert written["blend"]
+    assert not {"trials", "metric", "ensemble", "whitespace"} & {*written, *written["data"]}
     _, *next_step = shlex.split(said.splitlines()[-1])
     *_, last_line = command(*next_step, "--trials", 2).out.splitlines()
     assert last_line == "The model to use: storage/My-tickets/blend/model.gramtune"

@@ -1,5 +1,6 @@
 """Every form of the features must give scikit-learn's inner products."""
 
+from copy import copy
 from itertools import product
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.sparse import csr_array
 
 from gramtune.ngrams.config import FeatureConfig, covering_orders
 from gramtune.ngrams.counting.counts import Counts
-from gramtune.ngrams.counting.kernels import gram_kernels, grouped, multiply_each, operator_kernels
+from gramtune.ngrams.counting.kernels import Kernel, Operator, gram_kernels, grouped, multiply_each
 from gramtune.ngrams.counting.matches import ColumnWeights, DualModel, Matches
 from gramtune.ngrams.counting.rows import CountsByRow
 from gramtune.ngrams.words import count_words
@@ -38,6 +39,15 @@ def times(kernel, vectors):
 
 def counted(train, others):
     return Counts(train + others, covering_orders(WIDEST)), np.arange(len(train + others)) < len(train)
+
+
+def operator_kernels(counts, training, configs):
+    """Each is the last of several training sets, which share a pass."""
+    for config in configs:
+        operator = Operator(counts, [np.ones_like(training), training], config)
+        (_, scales), unscaled = operator.scales, copy(operator)
+        unscaled.scales = np.ones_like(operator.scales)
+        yield config, Kernel(scales, (lambda rows, one=unscaled: one.multiply(np.ones(len(rows), int), rows),))
 
 
 @pytest.mark.parametrize("kernels", [gram_kernels, operator_kernels])

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from gramtune.results import baselines
@@ -19,3 +21,12 @@ def test_the_untuned_model_is_linear_svc(kinds):
     _, prediction = baselines.untuned_baseline(cv.data, cv.metric)
     margins = prediction.scores["kind"]
     np.testing.assert_allclose(margins[:, 1] if kinds == 2 else margins, expected, atol=2e-3)
+
+
+def test_the_untuned_regressor_is_ridge():
+    train, test = table(300), table(50, seed=1)
+    train.loc[:2, "text"] = "?"
+    plain = make_pipeline(TfidfVectorizer(), Ridge(tol=1e-8)).fit(train.text, train.x + 1e6)
+    cv = job_of("ridge", train.assign(x=train.x + 1e6), {"targets": ["x"]}, test=test).cv
+    _, prediction = baselines.untuned_baseline(cv.data, cv.metric)
+    np.testing.assert_allclose(prediction.values["x"], plain.predict(test.text), rtol=0, atol=1e-3)

@@ -1,11 +1,12 @@
 from datetime import datetime, timedelta
+from functools import partial
 
 import optuna
 import sqlalchemy
 from optuna.trial import TrialState, create_trial
 
 from gramtune.search.sampling import distributions, draw
-from gramtune.search.storage.batches import add_trials
+from gramtune.search.storage.batches import add_trials, finish_trials
 from gramtune.study.options import Options
 from gramtune.studyfile.space import Choice, Range
 
@@ -56,4 +57,19 @@ def test_a_batch_leaves_the_rows_that_optuna_would(storage):
         batched.add_trial(trials[8])
         theirs, ours = database.read(lambda connection: [rows_of(connection, s._study_id) for s in (plain, batched)])
     assert len(theirs["trial_params"]) == 36
+    assert ours == theirs
+
+
+def test_finishing_leaves_the_rows_that_optuna_would_and_only_the_first_result_counts(storage):
+    trials = [trial_of(slot) for slot in range(4)]
+    running = [
+        create_trial(state=TrialState.RUNNING, params=one.params, distributions=one.distributions) for one in trials
+    ]
+    with Options().database() as database:
+        plain, batched = (optuna.create_study(storage=database.storage, study_name=name) for name in "ab")
+        plain.add_trials(trials)
+        ids = database.write(lambda connection: add_trials(connection, batched._study_id, running))
+        for results in (trials, trials[::-1]):
+            database.write(partial(finish_trials, trials_by_id=dict(zip(ids, results, strict=True))), shared=True)
+        theirs, ours = database.read(lambda connection: [rows_of(connection, s._study_id) for s in (plain, batched)])
     assert ours == theirs

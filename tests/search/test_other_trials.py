@@ -91,11 +91,11 @@ def test_trials_enqueued_through_optuna_run_even_when_the_budget_is_spent(storag
 
 def test_a_cheap_result_never_lands_in_an_enqueued_trial_that_took_its_slot(load):
     with Options().database() as database:
-        (studies,) = catalogue.register(database, [job_of("ridge", table())], 2, True, "")
+        (studies,) = catalogue.register(database, [job_of("ridge", table())], [2], True, "")
         cheap, other = (TrialQueue(database, *studies.values(), 2) for _ in range(2))
         (attempt,) = cheap.unclaimed_attempts(1)
         load().enqueue_trial(GOOD)
-        assert other.claim().slot == attempt.slot
+        assert other.claim()[0].slot == attempt.slot
         attempt.fold_scores = [0.5] * 3
         cheap.record([attempt])
     assert [(trial.state, trial.params) for trial in load().trials] == [(TrialState.RUNNING, GOOD)]
@@ -152,8 +152,8 @@ def test_from_refuses_a_variant_that_has_gained_a_parameter(command):
 def test_a_trial_completed_by_hand_uses_up_its_slot(command, load):
     write_study()
     with Options().database() as database:
-        (studies,) = catalogue.register(database, [job_of("ridge", table())], 4, True, "")
-        TrialQueue(database, *studies.values(), 4).claim()
+        (studies,) = catalogue.register(database, [job_of("ridge", table())], [4], True, "")
+        TrialQueue(database, *studies.values(), 4).claim()[0]
     load().tell(0, 9.0)
     assert "left out" in command("worker", "study.toml").err
     assert progress(command) == (4, 3, 1)

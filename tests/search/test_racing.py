@@ -128,7 +128,7 @@ def test_an_unfinished_race_is_not_taken_for_a_random_sample(command):
         (study,) = catalogue.all_studies(database)
         queue = TrialQueue(database, study, 200, Strategy(top_trials=3))
         for _ in range(24):
-            attempt = queue.claim()
+            attempt = queue.claim()[0]
             attempt.fold_scores = [attempt.params["C"] + 0.1 * np.sin(attempt.slot * fold) for fold in range(3)]
             queue.record([attempt])
         database.write(lambda _: database.storage.set_study_user_attr(study.id, "budget", 200))

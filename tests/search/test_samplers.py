@@ -68,15 +68,15 @@ def test_one_worker_gives_the_same_trials_in_one_run_or_two(command, sampler):
 @pytest.mark.parametrize("make", [lambda: "tpe", lambda: optuna.samplers.TPESampler(seed=0)])
 def test_workers_never_draw_one_point_twice_and_a_lost_slot_keeps_its_parameters(storage, make):
     with Options().database() as database:
-        (studies,) = catalogue.register(database, [job_of("ridge", table(), space=SIX_POINTS)], 7, True, "")
+        (studies,) = catalogue.register(database, [job_of("ridge", table(), space=SIX_POINTS)], [7], True, "")
         first, second = (TrialQueue(database, *studies.values(), 7, Strategy(make())) for _ in range(2))
         second.worker = "elsewhere"
-        attempts = [queue.claim() for queue in (first, second) * 3]
+        attempts = [queue.claim()[0] for queue in (first, second) * 3]
         assert distinct(attempts) == 6
         first.crashed(2)
-        again = TrialQueue(database, *studies.values(), 7).claim()
+        again = TrialQueue(database, *studies.values(), 7).claim()[0]
         assert (again.slot, again.params, again.origin) == (2, attempts[2].params, attempts[2].origin)
-        assert second.claim().slot == 6  # With no new point left, the budget is still spent.
+        assert second.claim()[0].slot == 6  # With no new point left, the budget is still spent.
 
 
 @pytest.mark.parametrize(

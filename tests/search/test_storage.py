@@ -19,7 +19,7 @@ from tests.support import job_of, slow_on_postgresql, table, write_study
 @pytest.mark.parametrize(("variant", "tolerance"), [("ridge", 0), ("svm", 0.002), ("word-logistic", 0)])
 @slow_on_postgresql
 def test_the_search_scores_as_the_plain_objective_does(storage, command, variant, tolerance):
-    command("worker", write_study(variant, seed=7))
+    command("worker", write_study(variant, seed=7, sampler="random"))
     objective, stored = gramtune.objective("study.toml"), trials(storage, f"demo/{variant}")
     assert len(stored) == 4
     for slot, trial in enumerate(stored):
@@ -105,14 +105,14 @@ def test_a_timeout_says_how_to_go_on(storage, command):
 def test_the_first_result_of_a_slot_stands(storage):
     with Options().database() as database:
         ((study,),) = (
-            studies.values() for studies in catalogue.register(database, [job_of("ridge", table())], 1, True, "")
+            studies.values() for studies in catalogue.register(database, [job_of("ridge", table())], [1], True, "")
         )
         late, prompt = TrialQueue(database, study, 1), TrialQueue(database, study, 1)
         prompt.worker = "elsewhere"
-        held = late.claim()
-        assert prompt.claim() is None
+        held = late.claim()[0]
+        assert not prompt.claim()
         late.crashed(0)
-        taken = prompt.claim()
+        taken = prompt.claim()[0]
         late.record([Attempt(0, held.params, failure="a failure of a slot that it no longer holds")])
         taken.fold_scores, held.fold_scores = [0.25], [0.75]
         prompt.record([taken])
@@ -137,3 +137,17 @@ def test_odd_characters_in_the_path_and_name(command):
     command("worker", write_study(name="it's 100% {ä}"), "--out", "a {b} %41?#")
     assert "it's 100% {ä}/ridge" in command("list", "--out", "a {b} %41?#").out
     assert sorted(path.name for path in Path().iterdir()) == ["a {b} %41?#", "study.toml", "test.csv", "train.csv"]
+
+
+def test_workers_claim_batches_that_never_overlap_and_record_them_whole(storage):
+    with Options().database() as database:
+        (studies,) = catalogue.register(database, [job_of("ridge", table())], [7], True, "")
+        queues = [TrialQueue(database, *studies.values(), 7) for _ in range(2)]
+        batches = [queue.claim(3) for queue in (*queues, *queues)]
+        assert [[attempt.slot for attempt in batch] for batch in batches] == [[0, 1, 2], [3, 4, 5], [6], []]
+        for queue, batch in zip((*queues, queues[0]), batches, strict=False):
+            for attempt in batch:
+                attempt.fold_scores = [attempt.slot / 8] * 3
+            queue.record(batch)
+    assert [(slot, value) for slot, _, _, value in outcomes(storage, "demo/ridge")] == [(at, at / 8) for at in range(7)]
+    assert queues[0].done

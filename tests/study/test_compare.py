@@ -28,7 +28,9 @@ def _seeds(tmp_path_factory):
     study = write_study("svm", {"targets": ["kind"], "id": "id"}, TRAIN.assign(id=range(60)), TEST, folder, trials=1)
     for seed, name in enumerate(["demo", "s1", "s2"]):
         out = folder / "storage"
-        gramtune.run(study, workers=1, seed=seed, name=name, out=out, storage=f"sqlite:///{out}/studies.db")
+        gramtune.run(
+            study, workers=1, seed=seed, name=name, sampler="random", out=out, storage=f"sqlite:///{out}/studies.db"
+        )
     (folder / "plain.txt").write_text("\n".join(PLAIN))
     return folder
 

@@ -48,9 +48,9 @@ def test_the_ensemble_the_blend_and_a_race_count(clock):
     assert blended.total - blended.blend == pytest.approx(plain.total - plain.searches["puppet"].ensemble)
     named = forecast(write_puppet_study(300, blend=True), variants=["puppet"])
     assert (named.searches, named.blend) == (plain.searches, blended.blend)
-    # Four candidates and the choice of n-grams are fitted in each fold, and half of the candidates once more.
+    # Three candidates and the choice of n-grams are fitted in each fold, and half of the candidates once more.
     clock.step = 2
-    assert forecast(write_puppet_study(300, blend=True)).blend - blended.blend == pytest.approx(5 * 3 * 0.65 + 3)
+    assert forecast(write_puppet_study(300, blend=True)).blend - blended.blend == pytest.approx(4 * 3 * 0.65 + 3)
     assert raced.searches["puppet"].search < plain.searches["puppet"].search / 3
 
 

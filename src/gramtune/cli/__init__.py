@@ -1,5 +1,7 @@
 """The command line: flags in, one call, printing out. Heavy libraries are imported inside the commands."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -52,9 +54,14 @@ def _version(version: bool = typer.Option(False, "--version", help="Print the ve
         raise typer.Exit
 
 
+@cache
+def _parser() -> Callable[..., object]:
+    return typer.main.get_command(app)
+
+
 def _run(arguments: list[str]) -> None:
     try:
-        app(arguments, prog_name="gramtune")
+        _parser()(arguments, prog_name="gramtune")
     finally:
         _flush_output()
 
@@ -70,6 +77,11 @@ def _flush_output() -> None:
 
 
 def main() -> None:
+    # Every fit uses one thread. OpenBLAS would start one for each core, and they spin while they wait.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make millions of objects that live to the end, and Python would keep searching them for garbage.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     with Interrupts() as interrupts, progress_scope(), warnings.catch_warnings():
         warnings.simplefilter("always", GramtuneWarning)

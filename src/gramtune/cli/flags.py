@@ -44,11 +44,15 @@ def options(
     timeout: Annotated[
         float | None, Option(min=0, metavar="SECONDS", help="Stop the search then, with status 3.")
     ] = None,
+    time_limit: Annotated[
+        float | None, Option(metavar="SECONDS", help="Search for as long as leaves a model and a report by then.")
+    ] = None,
     selected_share: Annotated[float | None, Option(help="The share of all texts the filter selected.")] = None,
     out: _Out = DEFAULT_OUT,
     storage: _Storage = None,
 ) -> Options:
-    return Options(trials, names(variant) or (), workers, data, name, seed, timeout, out, storage, selected_share)
+    shared = (workers, data, name, seed, timeout, out, storage, selected_share)
+    return Options(trials, names(variant) or (), *shared, time_limit=time_limit)
 
 
 def reading(

@@ -77,13 +77,13 @@ def init(
         say(f"{data.holdout:.0%} of the rows are held out as the test set.")
     if not (data.embeddings or data.vectors):
         say("With --embeddings MODEL, the blend would also use sentence embeddings: about 0.02 better on short texts.")
-    say(f"Wrote {output}, with a budget of {study.file.trials:,} trials. Next:\n  {study.command('run')}")
+    say(f"Wrote {output}. Next:\n  {study.command('run')}")
 
 
 def check(label: StudyArgument, options: Options) -> None:
     """Show what was read, what looks wrong, and the time and memory to expect."""
     from gramtune.data.inspection import describe
-    from gramtune.study.forecast import forecast
+    from gramtune.study.forecast import first_budget, forecast
     from gramtune.study.resources import resources
     from gramtune.study.study import Study
 
@@ -94,17 +94,20 @@ def check(label: StudyArgument, options: Options) -> None:
     for line in dict.fromkeys(line for search in searches for line in describe(search.cv.data.dataset)):
         say(line)
     needs = [resources(study, search) for search in searches]
-    expected = forecast(study)
+    expected, more = forecast(study), " or more" if study.has_open_budget else ""
     for search, (workers, memory) in zip(searches, needs, strict=True):
         phases = expected.searches[search.variant.name]._asdict()
         scoring = "on dev" if search.cv.data.on_dev else f"of {search.cv.data.fold_count} folds"
+        trials = f"{len(search.cv.targets)} × {first_budget(study, search):,} trials{more}"
         times = ", ".join(f"{phase} {duration(seconds)}" for phase, seconds in phases.items() if seconds)
         say(
-            f"{search.variant.name}: {len(search.cv.targets)} × {study.file.trials:,} trials {scoring}; "
+            f"{search.variant.name}: {trials} {scoring}; "
             f"forecast {times}, and {memory / 1e9:.1f} GB with {workers} worker(s)"
         )
     blend = f", of which the blend takes {duration(expected.blend)}" if expected.blend else ""
-    say(f"A run from the start should take about {duration(expected.total)}{blend}.")
+    say(f"A run from the start should take about {duration(expected.total)}{more}{blend}.")
+    if study.file.time_limit:
+        say(f"The time limit ends it after {duration(study.file.time_limit)}.")
 
 
 def run(label: StudyArgument, options: Options, nested: _Nested = False, from_study: _From = None) -> None:
@@ -127,7 +130,8 @@ def worker(label: StudyArgument, options: Options, nested: _Nested = False, from
 
         study = Study.open(label, options)
         api.work(study, nested)
-    notice(f"The search of {study.name} is complete. For the outputs: {study.command('ensemble')}")
+    state = "has had its time" if study.file.time_limit else "is complete"
+    notice(f"The search of {study.name} {state}. For the outputs: {study.command('ensemble')}")
 
 
 def ensemble(

@@ -61,6 +61,7 @@ class _StudyEstimator(TextEstimator):
         n_jobs: int | None = -1,
         random_state: Any = 0,
         refit: str = "all",
+        time_limit: float | None = None,
     ) -> None:
         self.trials = trials
         self.variants = variants
@@ -71,6 +72,7 @@ class _StudyEstimator(TextEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.refit = refit
+        self.time_limit = time_limit
 
     def save(self, path: str | Path) -> None:
         """Write the model, for `gramtune.load` and the commands."""
@@ -121,14 +123,14 @@ class _StudyEstimator(TextEstimator):
                 own_labels=own_labels,
             )
             keys = self._study(frames)
-            study = Study.open(keys, replace(options, trials=keys["trials"]))
+            study = Study.open(keys, replace(options, trials=plain(self.trials)))
             if (main := study.main_search().variant).numeric != self._numeric:
                 raise InputError(f"`{main.name}` does not suit a {type(self).__name__}; check `variants` and `metric`.")
             with options.database() as database:
                 study.rename(_name_in(database, study))
                 for _ in search_variants(study, database, nested=False, writes_outputs=True):
                     pass
-                blend = results.blend(study, database, slots=study.file.trials)
+                blend = results.blend(study, database, slots=plain(self.trials))
             fitted = fit_result(study, blend)
             summary = summarise(fitted, study.warnings.messages)
             study.warnings.add(*summary.warnings)
@@ -158,8 +160,7 @@ class _StudyEstimator(TextEstimator):
         else:
             distinct = len(set(bare_texts(frame["text"].tolist())))
             study["folds"] = max(min(_FOLDS, frame["group"].nunique() if "group" in frame else distinct), 2)
-        trials = study["trials"] if self.trials is None else self.trials
-        return study | {"name": type(self).__name__, "trials": trials, "refit": self.refit}
+        return study | {"name": type(self).__name__, "refit": self.refit, "time_limit": self.time_limit}
 
     def _prediction(self, texts: Iterable[str]) -> Prediction:
         check_is_fitted(self, "summary_")
@@ -202,7 +203,7 @@ class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
     """Searches `init`'s variants and spaces with cross-validation, and blends their best trials.
 
     Args:
-        trials: for each variant; by default 20.
+        trials: for each variant; by default, as many as pay.
         variants: their names, in place of those that `init` chooses.
         metric: a name, a scikit-learn scorer or a function of `(y_true, y_pred)`; by default `macro-f1`.
         embeddings: a sentence-transformers model to blend in.
@@ -211,6 +212,7 @@ class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
         n_jobs: the number of worker processes; -1 is as many as the cores and the memory allow.
         random_state: seeds the folds and the sampling of parameters.
         refit: "train" keeps the validation set of `fit` out of the final model.
+        time_limit: the seconds that `fit` may take.
 
     Attributes:
         classes_: the labels, in the order of `predict_proba`'s columns.
@@ -246,7 +248,7 @@ class TextClassifier(ClassifierMixin, _StudyEstimator):  # type: ignore[misc]
 
 
 class TextRegressor(RegressorMixin, _StudyEstimator):  # type: ignore[misc]
-    """As `TextClassifier`, for numbers. By default it runs 200 trials for each variant, and tunes `rmse`."""
+    """As `TextClassifier`, for numbers. By default it tunes `rmse`."""
 
     _numeric = True
 

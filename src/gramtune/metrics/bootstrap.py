@@ -62,11 +62,11 @@ def bootstrap(groups: Array, strata: Array, count: int) -> Iterator[Array]:
     """
     random = np.random.RandomState(0)
     _, first_rows, groups = np.unique(groups, return_index=True, return_inverse=True)
-    pools = [np.flatnonzero(strata[first_rows] == stratum) for stratum in np.unique(strata[first_rows])]
-    at_once = max(_ENTRIES_AT_ONCE // len(groups), 1)
+    _, pools, sizes = np.unique(strata[first_rows], return_inverse=True, return_counts=True)
+    by_pool, at_once = np.argsort(pools, kind="stable"), max(_ENTRIES_AT_ONCE // len(groups), 1)
+    starts, bounds = np.repeat(np.cumsum(sizes) - sizes, sizes), np.repeat(sizes, sizes) if len(sizes) > 1 else sizes[0]
     for done in range(0, count, at_once):
-        repeats = np.empty((min(at_once, count - done), len(first_rows)))
-        for resample in repeats:
-            for pool in pools:
-                resample[pool] = np.bincount(random.randint(len(pool), size=len(pool)), minlength=len(pool))
-        yield np.ascontiguousarray(repeats.T)[groups]
+        resamples = min(at_once, count - done)
+        drawn = by_pool[starts + random.randint(bounds, size=(resamples, len(pools)))]
+        repeats = np.bincount((drawn * resamples + np.arange(resamples)[:, None]).ravel(), minlength=drawn.size)
+        yield repeats.reshape(-1, resamples).astype(float)[groups]

@@ -1,13 +1,14 @@
 """Weighted sums and means, and metrics of numbers. `gold` and `predicted` are (rows,), `weights` (rows, resamples)."""
 
 import numpy as np
-from scipy.sparse import csc_array
 
 from gramtune.arrays import Array, compiled
 
 
 def sum_by(codes: Array, weights: Array, size: int) -> Array:
     """(size, resamples) the total weight of the rows that have each code."""
+    from scipy.sparse import csc_array  # Predicting starts sooner without it.
+
     indicator = csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), shape=(size, len(codes)))
     totals: Array = indicator @ weights
     return totals

@@ -1,12 +1,12 @@
 """The word features of Effland et al. (2018): counted once, then only masked and weighted."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from gramtune.arrays import Array
+from gramtune.arrays import Array, compiled_exactly
 from gramtune.data.corpus import Corpus
 from gramtune.errors import warn
 from gramtune.ngrams.config import word_pattern
@@ -20,20 +20,25 @@ def count_words(
     texts: Sequence[str], order: int, stop_words: Sequence[str], vocabulary: Mapping[str, int] | None = None
 ) -> tuple[Matrix, Array]:
     """The counts of the word n-grams, and their names: in alphabetical order, or in that of `vocabulary`."""
-    from sklearn.feature_extraction.text import CountVectorizer
+    stopped = frozenset(stop_words)
+    return count_tokens([_word_ngrams(text, order, stopped) for text in texts], vocabulary)
 
-    pattern, stopped = word_pattern(), frozenset(stop_words)
 
-    def analyzer(text: str) -> list[str]:
-        words = [word for word in pattern.findall(text.lower()) if word not in stopped]
-        return [" ".join(words[at : at + n]) for n in range(1, order + 1) for at in range(len(words) - n + 1)]
+def _word_ngrams(text: str, order: int, stop_words: frozenset[str]) -> list[str]:
+    words = [word for word in word_pattern().findall(text.lower()) if word not in stop_words]
+    return [" ".join(words[at : at + n]) for n in range(1, order + 1) for at in range(len(words) - n + 1)]
 
-    if not (any(map(analyzer, texts)) if vocabulary is None else vocabulary):
-        return csr_array((len(texts), 0)), np.array([], object)
-    vectorizer = CountVectorizer(analyzer=analyzer, vocabulary=vocabulary, dtype=np.float64)
-    counts = csr_array(vectorizer.fit_transform(texts))
-    counts.sort_indices()
-    return counts, vectorizer.get_feature_names_out()
+
+def count_tokens(texts: Sequence[Sequence[str]], vocabulary: Mapping[str, int] | None = None) -> tuple[Matrix, Array]:
+    """As `CountVectorizer`, which takes longer to import than a small study takes to search."""
+    from scipy.sparse import csr_array
+
+    if vocabulary is None:
+        vocabulary = {token: column for column, token in enumerate(sorted(set(chain.from_iterable(texts))))}
+    columns = np.fromiter(map(vocabulary.get, chain.from_iterable(texts), repeat(-1)), np.int32)
+    rows, known = np.repeat(np.arange(len(texts), dtype=np.int32), list(map(len, texts))), columns >= 0
+    counts = csr_array((np.ones(known.sum()), (rows[known], columns[known])), (len(texts), len(vocabulary)))
+    return counts, np.array(sorted(vocabulary, key=vocabulary.__getitem__), object)
 
 
 def warn_of_wordless_texts(corpus: Corpus, stop_words: Sequence[str] | None, reader: str) -> None:
@@ -68,11 +73,18 @@ class WordPart:
 
 def weigh(counts: Matrix, weights: Array, norm: str) -> Matrix:
     """Tf-idf rows, without the columns of weight 0."""
-    from sklearn.utils.sparsefuncs_fast import inplace_csr_row_normalize_l1, inplace_csr_row_normalize_l2
-
     if not weights.all():
         counts, weights = counts[:, weights > 0], weights[weights > 0]
-    rows = csr_array((counts.data * weights[counts.indices], counts.indices, counts.indptr), shape=counts.shape)
+    values = weights[counts.indices] * counts.data
     if norm != "none":
-        (inplace_csr_row_normalize_l1 if norm == "l1" else inplace_csr_row_normalize_l2)(rows)
-    return rows
+        _normalize(counts.indptr, values, norm == "l2")
+    return type(counts)((values, counts.indices, counts.indptr), shape=counts.shape)
+
+
+@compiled_exactly
+def _normalize(starts: Array, values: Array, squared: bool) -> None:
+    for row in range(len(starts) - 1):
+        entries, total = values[starts[row] : starts[row + 1]], 0.0
+        for value in entries:
+            total += value * value if squared else value
+        entries /= np.sqrt(total) if squared else total

@@ -97,6 +97,11 @@ def budget_verdict(search: SearchRecord) -> str:
         return "Every parameter is fixed, so more trials would change nothing."
     if len(search.distinct_trials) >= setting_count(search.space):
         return "Every setting has been tried, so more trials would change nothing."
+    if search.settled:
+        return (
+            f"The search stopped after {search.budget:,} trials, since the later ones gained nothing beyond noise. "
+            "To search further, set `trials` or `time_limit`."
+        )
     if (gain := gain_from_doubling(search)) is None:
         return f"{unfinished}It is too early to say whether the budget is enough; run more trials."
     verdict = "More trials may pay" if _gain_beyond_noise(search) > 0 else "The budget was enough"

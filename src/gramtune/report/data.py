@@ -34,6 +34,7 @@ class SearchRecord:
 
     Attributes:
         origins: how many finished and pruned trials there are of each `TrialResult.origin`.
+        settled: whether the search stopped by itself, because more trials did not pay.
         standard_error: that of the final model's score on this study's target.
         wider_ranges: None if that could not be judged.
     """
@@ -51,6 +52,7 @@ class SearchRecord:
     pruned_seconds: float
     origins: dict[str, int]
     raced: bool = False
+    settled: bool = False
     standard_error: float = 0.0
     wider_ranges: list[WiderRange] | None = None
 

@@ -10,7 +10,12 @@ from gramtune.report.data import ReportData, SearchRecord
 from gramtune.report.setup import Setup
 from gramtune.studyfile.space import Dimension, candidates, fixed, searched
 
-_SAMPLERS = {"random": "random search", "qmc": "quasi-random (Sobol) search", "tpe": "TPE (Bergstra et al. 2011)"}
+_SAMPLERS = {
+    "random": "random search",
+    "qmc": "quasi-random (Sobol) search",
+    "tpe": "TPE (Bergstra et al. 2011)",
+    "portfolio": "a fixed portfolio of settings",
+}
 _SPLITS = {"train": "training", "dev": "dev", "test": "test"}
 _NGRAMS = {"char_ngrams": "character n-grams", "word_ngrams": "word n-grams"}
 _OTHER_ORIGINS = {

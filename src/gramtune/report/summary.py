@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -66,6 +67,9 @@ class ClassScores:
     support: int
 
 
+_adapter: Any = cache(TypeAdapter)
+
+
 @dataclass(frozen=True)
 class SearchSummary:
     """What is known of a search without fitting a model."""
@@ -85,7 +89,7 @@ class SearchSummary:
     cv: CvScores
 
     def to_json(self) -> dict[str, Any]:
-        content: dict[str, Any] = TypeAdapter(type(self)).dump_python(self, mode="json", exclude_none=True)
+        content: dict[str, Any] = _adapter(type(self)).dump_python(self, mode="json", exclude_none=True)
         return content
 
 

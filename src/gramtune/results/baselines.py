@@ -1,23 +1,25 @@
 """Simple models to compare a result with: an untuned scikit-learn pipeline, and the best constant."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import Metric, Needs
 from gramtune.ngrams.counting.rows import Rows
-from gramtune.ngrams.words import Matrix
+from gramtune.ngrams.tfidf import smooth_idf
+from gramtune.ngrams.words import Matrix, count_tokens, weigh
 from gramtune.processes import map_in_pool
-from gramtune.solvers import svm
+from gramtune.solvers import ridge, svm
 from gramtune.tasks.base import Task
 from gramtune.tasks.prediction import Prediction, ScoreKind
 from gramtune.tasks.scoring import metric_function
 from gramtune.tasks.splitting import StudyData
 from gramtune.variants.member import ABSENT_MARGIN
 
+_WORD = re.compile(r"\b\w\w+\b")  # scikit-learn's default
 _CHARACTERS_WORTH_FORKING = 200_000
 
 
@@ -69,16 +71,14 @@ def _untuned_fold(data: StudyData, held_out: Array) -> Prediction:
 
 
 def _fit_untuned(task: Task, train: Corpus, new: Corpus) -> Prediction:
-    from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.linear_model import Ridge
-
-    vectorizer, gold, weights = TfidfVectorizer(), task.gold(train), task.weights(train)
-    if any(map(vectorizer.build_analyzer(), train.texts)):
-        rows, new_rows = vectorizer.fit_transform(train.texts), vectorizer.transform(new.texts)
-    else:  # The vectorizer refuses texts with no word of two letters, so the models get only an intercept.
-        rows, new_rows = csr_array((len(train), 1)), csr_array((len(new), 1))
+    gold, weights = task.gold(train), task.weights(train)
+    counts, _ = count_tokens([_WORD.findall(text.lower()) for text in [*train.texts, *new.texts]])
+    frequencies = np.bincount(counts[: len(train)].indices, minlength=counts.shape[1])
+    tfidf = weigh(counts, np.where(frequencies > 0, smooth_idf(frequencies, len(train)), 0), "l2")
+    rows, new_rows = tfidf[: len(train)], tfidf[len(train) :]
     if task.numeric:
-        return Prediction({name: Ridge().fit(rows, gold[name]).predict(new_rows) for name in task.output_names})
+        models = {name: ridge.solve(rows, gold[name], np.ones(len(train)), alpha=1) for name in task.output_names}
+        return Prediction({name: new_rows @ slopes + intercept for name, (slopes, intercept) in models.items()})
 
     def margins(labels: Array, classes: int) -> Array:
         result, present = np.full((len(new), classes), ABSENT_MARGIN), np.unique(labels)

@@ -27,6 +27,8 @@ _MOST_NGRAMS = 50_000  # Out of fold, twice as many gained under 0.002.
 _MOST_WEIGHTS = 4_000_000  # At two bytes each, they keep the file under 10 MB.
 # In few texts, the longer character n-grams that three of them share only repeat the commonest words.
 _FEW_TEXTS, _HIGHEST_ORDER_OF_FEW = 100, 4
+# Ranking n-grams and weighing models need less precision than the weights that ship.
+_SLACK_TO_RANK, _SLACK_OUT_OF_FOLD = 300, 30
 _COMMON_PER_KEPT, _FEWEST_COMMON = 8, 400_000
 
 
@@ -114,7 +116,9 @@ class CompactFitter:
 
     def out_of_fold(self, specs: Sequence[LinearSpec]) -> list[MemberOutput]:
         """For each spec, every validated document's output from the model that was fitted without its fold."""
-        data, calls = self._data, [(rows,) for rows in self._data.fold_masks]
+        data = self._data
+        # The scores on dev are reported as those of the model that ships, so they need its precision.
+        calls = [(rows, 1 if data.on_dev else _SLACK_OUT_OF_FOLD) for rows in data.fold_masks]
         with ProgressBar("Out-of-fold scores on the common n-grams", len(calls)) as bar:
             by_fold = map_in_pool(_score_fold, (self, specs), calls, self._workers, lambda _: bar.advance())
         return [
@@ -148,7 +152,8 @@ class CompactFitter:
         vectorizing = self._common.vectorizing
         texts = int((train.rows & self._is_first_copy).sum())
         idf = smooth_idf(frequencies[columns], texts) if vectorizing.use_idf else np.ones(len(columns))
-        return _Features(train, columns, idf, weigh(self._frequencies[:, columns], idf, vectorizing.norm))
+        rows = weigh(self._frequencies[:, columns], idf.astype(np.float32), vectorizing.norm)
+        return _Features(train, columns, idf, rows)
 
     def _importances(self, features: "_Features", frequencies: Array) -> Array:
         """How much each column moves the outputs of each variant's best trial: weight × √(document frequency).
@@ -158,7 +163,7 @@ class CompactFitter:
         importances = np.zeros(len(frequencies))
         for spec in self._best:
             if not spec.variant.dense_inputs:
-                squares = features.fit(spec).weights ** 2
+                squares = features.fit(spec, _SLACK_TO_RANK).weights ** 2
                 totals = frequencies @ squares
                 importances += frequencies * (squares @ (1 / np.where(totals > 0, totals, 1))) / len(totals)
         return importances
@@ -177,21 +182,21 @@ class _Features(NamedTuple):
     def rows(self, spec: LinearSpec) -> Matrix:
         return self.dense_rows if spec.variant.dense_inputs else self.ngram_rows
 
-    def fit(self, spec: LinearSpec) -> LinearModel:
+    def fit(self, spec: LinearSpec, slack: float = 1) -> LinearModel:
         """A classifier's scores are centred, since with few rows its intercepts are mostly noise of its own."""
         rows, train = self.rows(spec), self.train
-        model = spec.variant.fit_linear(rows, train, spec.target, spec.params)
+        model = spec.variant.fit_linear(rows, train, spec.target, spec.params, slack)
         if train.pool.task.numeric:
             return model
         seen = model.weights.any(axis=0)
-        centres = (train.sample_weight / train.sample_weight.sum()) @ rows @ model.weights
+        centres = (train.sample_weight / train.sample_weight.sum()).astype(rows.dtype) @ rows @ model.weights
         return model._replace(intercepts=np.where(seen, -centres, model.intercepts))
 
 
-def _score_fold(shared: tuple[CompactFitter, Sequence[LinearSpec]], held_out: Array) -> list[Array]:
+def _score_fold(shared: tuple[CompactFitter, Sequence[LinearSpec]], held_out: Array, slack: float) -> list[Array]:
     fitter, specs = shared
     features = fitter.features(~held_out)
-    models = zip(specs, map(features.fit, specs), strict=True)
+    models = ((spec, features.fit(spec, slack)) for spec in specs)
     return [features.rows(spec)[held_out] @ weights + intercepts for spec, (weights, intercepts) in models]
 
 

@@ -56,4 +56,5 @@ def _record(search: VariantSearch, history: StudyTrials, slots: int | None) -> S
         pruned_seconds=sum(trial.seconds for trial in history.pruned),
         origins=dict(Counter(trial.origin for trial in trials + history.pruned)),
         raced=study.attributes.get("raced", False),
+        settled=study.attributes.get("settled_at") == study.budget,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from importlib.metadata import version
 from statistics import fmean
 
@@ -44,9 +45,14 @@ def summarise(fitted: FittedResult, study_warnings: Sequence[str]) -> Summary:
         baselines=[],
         calibration_error={},
         warnings=[*study_warnings, *_warnings(fitted)],
-        versions={name: version(name) for name in _LIBRARIES},
+        versions=dict(_versions()),
         fingerprint=fingerprint(result.main.definition),
     )
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {name: version(name) for name in _LIBRARIES}
 
 
 def _search_summary(name: str, search: VariantSearch, records: Sequence[SearchRecord], cv: CvScores) -> SearchSummary:

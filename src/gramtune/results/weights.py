@@ -10,7 +10,7 @@ from gramtune.studyfile.space import Choice, Space, searched
 from gramtune.tasks.calibration import Loss
 from gramtune.variants.cross_validation import TrialResult, best_trials
 
-CANDIDATES_PER_STUDY = 4
+CANDIDATES_PER_STUDY = 3  # Out of fold, a fourth gained under 0.001.
 _SHORTLIST_SHARE, SHORTEST_SHORTLIST = 0.25, 8
 _ROUNDS = 20
 

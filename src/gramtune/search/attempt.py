@@ -24,6 +24,7 @@ class Attempt:
     pruned: bool = False
     started: datetime = field(default_factory=datetime.now)
     ended: datetime | None = None
+    trial_id: int | None = None  # that of its Optuna trial, if claiming its slot made one
 
     def identity(self, stamp: str) -> dict[str, Any]:
         """The user attributes that it has from its start."""

@@ -10,7 +10,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.samplers import RandomSampler
 
 from gramtune.arrays import Array
-from gramtune.studyfile.space import Choice, Dimension, Params, Space, candidates, fixed, searched
+from gramtune.studyfile.space import Choice, Dimension, Params, Range, Space, candidates, fixed, searched
 
 _SOBOL_BLOCK = 1024
 
@@ -49,6 +49,18 @@ def draw_sobol(space: Space, seed: int, slot: int) -> Params:
     names, (block, place) = searched(space), divmod(slot, _SOBOL_BLOCK)
     shares = _sobol_block(len(names), seed, block)[place].tolist() if names else []
     return complete(space, {name: _value_at(space[name], share) for name, share in zip(names, shares, strict=True)})
+
+
+def nearest_inside(space: Space, setting: Params) -> Params:
+    """The setting's values, with a number clipped to its range, and without those that the space does not offer."""
+    params = {}
+    for name, dimension in space.items():
+        if name in setting and isinstance(dimension, Range):
+            value = min(max(setting[name], dimension.low), dimension.high)
+            params[name] = int(value) if dimension.integer else float(value)
+        elif name in setting and isinstance(dimension, Choice) and setting[name] in dimension:
+            params[name] = dimension.values[dimension.values.index(setting[name])]
+    return params
 
 
 def corners(space: Space, most: int) -> list[Params]:

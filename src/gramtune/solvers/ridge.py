@@ -6,7 +6,8 @@ tridiagonal T that do not depend on α, and c = Q (T + αI)⁻¹ e₁ ‖H y‖.
 that it converged for, and only the images of Q under a linear map need be kept.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from gramtune.arrays import Array, compiled
 
 # A residual r moves a prediction by at most ‖r‖ / √α, since centred rows are no longer than 2.
 _TOLERANCE = 5e-7
+_RELATIVE_RESIDUAL = 1e-4
 MOST_STEPS = 20_000
 
 Path = Array
@@ -21,36 +23,36 @@ Path = Array
 Row k: the diagonal and next off-diagonal entry of T, then the image of the k-th Lanczos vector."""
 
 
-def solve_paths(
-    multiply: Callable[[Array, Array], Array],
-    training: Array,
-    targets: Array,
-    smallest_alphas: Array,
-    keep: Callable[[Array, Array], Array],
-    constant: Array,
-) -> list[Path]:
-    """Run the Lanczos process for several lanes, each a target under a kernel, which share each pass over the kernels.
+class Lane(NamedTuple):
+    """One target under one kernel."""
+
+    training: Array  # (rows,) the mask of the training rows
+    target: Array  # (rows,); only the training rows are read
+    smallest_alpha: float  # what the path must converge for
+    keep: Callable[[Array, Array], Array]  # maps dual coefficients, and K times them, linearly to the wanted outputs
+    constant: Array  # (outputs,) what a target mean of 1 adds to the outputs
+
+
+def solve_paths(multiply: Callable[[Array, Array], Array], problems: Sequence[Lane]) -> list[Path]:
+    """Run the Lanczos process for several lanes, which share each pass over the kernels.
 
     Args:
         multiply: given some lanes' numbers and (lanes, rows) vectors, each lane's K times its vector, over training
             and other rows alike.
-        training: (rows,) the mask of the training rows.
-        targets: (lanes, rows); only the training rows are read.
-        smallest_alphas: (lanes,) what each path must converge for.
-        keep: maps a vector of dual coefficients, and K times it, linearly to the wanted outputs.
-        constant: (outputs,) what a target mean of 1 adds to the outputs.
     """
+    training, targets, smallest_alphas = (np.array([problem[field] for problem in problems]) for field in range(3))
 
     def centred(vectors: Array) -> Array:
-        means = np.array([[vector[training].mean()] for vector in vectors])
-        return np.where(training, vectors - means, 0.0)
+        means = np.array([[vector[rows].mean()] for vector, rows in zip(vectors, training[lanes], strict=True)])
+        return np.where(training[lanes], vectors - means, 0.0)
 
+    lanes: Array = np.arange(len(problems))
     vectors = centred(centred(targets))  # A second pass removes the rounding error that a large mean leaves.
     lengths = np.sqrt((vectors**2).sum(axis=1))
-    deviations = lengths / np.sqrt(training.sum())
+    deviations = lengths / np.sqrt(training.sum(axis=1))
     steps = [
-        [np.concatenate([[length, deviation], target[training].mean() * constant])]
-        for length, deviation, target in zip(lengths, deviations, targets, strict=True)
+        [np.concatenate([[length, deviation], problem.target[problem.training].mean() * problem.constant])]
+        for length, deviation, problem in zip(lengths, deviations, problems, strict=True)
     ]
 
     residuals, pivots = lengths.copy(), np.full(len(targets), np.inf)
@@ -70,8 +72,9 @@ def solve_paths(
         previous[lanes], vectors[lanes] = current, following
         couplings[lanes] = lengths[lanes] = np.sqrt((following**2).sum(axis=1))
         residuals[lanes] *= couplings[lanes] / np.abs(pivots[lanes])
-        for at, lane in enumerate(lanes):
-            steps[lane].append(np.concatenate([[diagonal[at], couplings[lane]], keep(current[at], products[at])]))
+        for at, lane in enumerate(lanes.tolist()):
+            outputs = problems[lane].keep(current[at], products[at])
+            steps[lane].append(np.concatenate([[diagonal[at], couplings[lane]], outputs]))
     return [np.array(rows) for rows in steps]
 
 
@@ -99,3 +102,25 @@ def evaluate(path: Path, alpha: float) -> tuple[Array, bool]:
         for output in range(len(outputs)):
             outputs[output] += weights[step] * path[step, 2 + output]
     return outputs, abs(residual) <= 1.001 * enough  # the slack is for rounding, against `solve_paths`
+
+
+def solve(rows: Any, target: Array, sample_weight: Array, alpha: float, slack: float = 1) -> tuple[Array, float]:
+    """The weights and the intercept for one `alpha`, by conjugate gradients on the dual of a SciPy CSR array."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    roots, shares = np.sqrt(sample_weight), sample_weight / sample_weight.sum()
+    # Single precision halves the memory that each step reads. The target's own scale might not fit into it.
+    rows, centred = rows.astype(np.float32), target - shares @ target
+    scale = np.abs(centred).max() or 1.0
+
+    def weights_of(duals: Array) -> Array:
+        return np.asarray((roots * duals - shares * (roots @ duals)).astype(np.float32) @ rows)
+
+    def multiply(duals: Array) -> Array:
+        values = rows @ weights_of(duals)
+        return np.asarray(roots * (values - shares @ values) + alpha * duals)
+
+    kernel = LinearOperator((len(target), len(target)), multiply, dtype=float)
+    duals, _ = cg(kernel, roots * centred / scale, rtol=_RELATIVE_RESIDUAL * slack, maxiter=MOST_STEPS)
+    weights = scale * weights_of(duals).astype(float)
+    return weights, float(shares @ (target - rows @ weights))

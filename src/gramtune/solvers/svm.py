@@ -17,7 +17,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array, compiled
-from gramtune.ngrams.counting.intrinsics import (
+from gramtune.ngrams.counting.naive_bayes import NaiveBayes
+from gramtune.ngrams.counting.rows import Rows
+from gramtune.ngrams.intrinsics import (
     WIDTHS,
     aligned_zeros,
     gather,
@@ -26,8 +28,6 @@ from gramtune.ngrams.counting.intrinsics import (
     scatter_after_gather,
     scatter_scaled,
 )
-from gramtune.ngrams.counting.naive_bayes import NaiveBayes
-from gramtune.ngrams.counting.rows import Rows
 
 _TOLERANCE = 3e-3  # on the projected gradient; it leaves distances within about 5e-4, or 1e-3 after two layers
 _MOST_SWEEPS = 2000
@@ -52,6 +52,7 @@ def solve(
     wanted: Array,
     start: tuple[Array, Array] | None = None,
     naive_bayes: NaiveBayes | None = None,
+    slack: float = 1,
 ) -> Solution:
     """Fit every lane.
 
@@ -61,6 +62,7 @@ def solve(
         wanted: the numbers of the rows whose distances are needed.
         start: the duals and dense weights of a similar fit.
         naive_bayes: gives each lane's column scales, which are otherwise 1.
+        slack: multiplies the tolerance.
     """
     duals, dense_weights = start or (np.zeros(costs.shape), np.zeros((dense.shape[1], costs.shape[1])))
     duals = _feasible(duals, dense_weights, dense, costs) if start else duals
@@ -73,7 +75,8 @@ def solve(
     for first in range(0, costs.shape[1], WIDTHS[-1]):
         tile = slice(first, first + WIDTHS[-1])
         scaling = _scaling(rows, costs[:, tile], naive_bayes.of_classes(tile) if naive_bayes else None)
-        tiles.append(_solve_tile(rows, scaling, dense, costs[:, tile], wanted, duals[:, tile], dense_weights[:, tile]))
+        guess = duals[:, tile], dense_weights[:, tile]
+        tiles.append(_solve_tile(rows, scaling, dense, costs[:, tile], wanted, *guess, slack))
     duals, dense_weights, distances = (np.hstack([tile[part] for tile in tiles]) for part in range(3))
     return Solution(duals, rotation @ dense_weights, distances, all(tile.converged for tile in tiles))
 
@@ -116,7 +119,14 @@ def _feasible(duals: Array, dense_weights: Array, dense: Array, costs: Array) ->
 
 
 def _solve_tile(
-    rows: Rows, scaling: _Scaling, dense: Array, costs: Array, wanted: Array, duals: Array, dense_weights: Array
+    rows: Rows,
+    scaling: _Scaling,
+    dense: Array,
+    costs: Array,
+    wanted: Array,
+    duals: Array,
+    dense_weights: Array,
+    slack: float,
 ) -> Solution:
     used, width = costs.shape[1], _padded_width(costs)
     lanes, padding = (0,) * width, ((0, 0), (0, width - used))
@@ -126,7 +136,7 @@ def _solve_tile(
     _add_rows(*rows.arrays, np.flatnonzero(duals.any(axis=1)), duals, weights, lanes)
     if len(scaling.squared_scales):
         weights *= scaling.squared_scales
-    converged = not costs.any() or _descend(rows, scaling, dense, costs, duals, weights, dense_weights)
+    converged = not costs.any() or _descend(rows, scaling, dense, costs, duals, weights, dense_weights, slack)
 
     distances = np.zeros(costs.shape, np.float32)
     _measure(*rows.arrays, wanted, weights, distances, lanes)
@@ -135,7 +145,14 @@ def _solve_tile(
 
 
 def _descend(
-    rows: Rows, scaling: _Scaling, dense: Array, costs: Array, duals: Array, weights: Array, dense_weights: Array
+    rows: Rows,
+    scaling: _Scaling,
+    dense: Array,
+    costs: Array,
+    duals: Array,
+    weights: Array,
+    dense_weights: Array,
+    slack: float,
 ) -> bool:
     """Improve `duals`, `weights` and `dense_weights` in place, and return whether they reached the tolerance."""
     training = np.flatnonzero(costs.any(axis=1))
@@ -144,7 +161,7 @@ def _descend(
     curvature = max(_DENSE_CURVATURE, 20 / len(training)) * (1 + 0.5 / typical_cost)
     # The fraction ρ of the module's docstring, for each dense column.
     rho = curvature / np.maximum(spread, curvature)
-    tolerance = _TOLERANCE / np.sqrt(max(typical_cost, 1))
+    tolerance = slack * _TOLERANCE / np.sqrt(max(typical_cost, 1))
     random, gradients, lanes = np.random.RandomState(0), np.zeros(len(costs)), (0,) * costs.shape[1]
 
     def sweep(chosen: Array) -> None:

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from threadpoolctl import threadpool_limits
-
 from gramtune.console import notice
 from gramtune.errors import InputError, quoted
 from gramtune.files import replacing
 from gramtune.metrics.bootstrap import paired_difference
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import MODEL_FILE, is_compact_file, load_model, save_model
+from gramtune.processes import one_thread
 from gramtune.report.data import ReportData
 from gramtune.report.summary import BaselineScore
 from gramtune.results.blend import Blend
@@ -86,7 +85,7 @@ def compact_model(result: Result, options: ExportOptions, workers: int) -> tuple
         notice(f"{reason}, so the export leaves it out.")
     usable = [selection for selection in result.selections if selection.search.variant.name not in reasons]
     targets = result.targets if isinstance(result, Blend) else [name for one in cv.targets for name in one.targets]
-    with threadpool_limits(1):
+    with one_thread():
         recipe = Blend("export", result.main, usable, targets, options.limits).recipe(workers)
         return recipe.fit(cv.data.final_training, None).final, recipe.out_of_fold()
 

@@ -26,7 +26,12 @@ class StudySource(NamedTuple):
 
 
 def find_study(study: str | Path | Mapping[str, Any], options: Options) -> StudySource:
-    overrides = {"trials": options.trials, "name": options.name, "seed": options.seed}
+    overrides: dict[str, Any] = {
+        "trials": options.trials,
+        "name": options.name,
+        "seed": options.seed,
+        "time_limit": options.time_limit,
+    }
     overrides["metric"] = options.metric if isinstance(options.metric, str) else None
     overrides["sampler"] = options.sampler if isinstance(options.sampler, str) else None
     data_overrides = {"selected_share": options.selected_share}

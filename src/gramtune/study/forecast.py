@@ -4,6 +4,7 @@ The constants were set on studies of merlin, germeval2018, crisislex, goemotions
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from gramtune.machine import cores
@@ -14,13 +15,13 @@ from gramtune.study.probe import python_slowness, trial_slowness
 from gramtune.study.resources import resources
 from gramtune.study.study import Study, adapts
 from gramtune.variants.base import Cost
-from gramtune.variants.cross_validation import BLIND_SAMPLERS
 
 _SECONDS_TO_START, _SECONDS_TO_READ_A_CHARACTER = 3, 3.5e-7
 _SECONDS_TO_CLAIM_A_SLOT = 0.015
 _SLOWDOWN_SIDE_BY_SIDE = 1.2  # Processes share the memory bus, and the probe runs alone.
 _USUAL_SLOWNESS = 0.5  # of trials against their cost models, where `python_slowness` is 1
 _FIT_WITHOUT_PREDICTING = 0.65
+_FIRST_DRAWN_SLOTS = 16
 
 
 class VariantForecast(NamedTuple):
@@ -37,35 +38,57 @@ class Forecast(NamedTuple):
     blend: float
 
     @property
+    def after_search(self) -> float:
+        return sum(one.ensemble for one in self.searches.values()) + self.blend
+
+    @property
     def total(self) -> float:
         return self.start + sum(map(sum, self.searches.values())) + self.blend
 
 
-def forecast(study: Study) -> Forecast:
-    """For a study that starts with no trials."""
+def first_budget(study: Study, search: VariantSearch) -> int:
+    """The slots that a search starts with. An open budget starts with the variant's portfolio."""
+    if not study.has_open_budget:
+        return study.file.trials
+    has_portfolio = study.file.sampler == "portfolio" and not study.options.from_study
+    return (has_portfolio and len(search.variant.portfolio)) or _FIRST_DRAWN_SLOTS
+
+
+def usual_slowness(search: VariantSearch) -> float:
+    return _USUAL_SLOWNESS * python_slowness()
+
+
+def probed_slowness(search: VariantSearch) -> float:
+    return trial_slowness(search) or usual_slowness(search)
+
+
+def forecast(
+    study: Study, slots: int | None = None, slowness_of: Callable[[VariantSearch], float] = probed_slowness
+) -> Forecast:
+    """For a study that starts with no trials, and spends its first budget or so many `slots`."""
     file, searches = study.file, [study.search(variant) for variant in study.variants]
     python, by_variant, blend = python_slowness(), {}, 0.0
     for search in searches:
-        cv, parallel = search.cv, _parallel(study, search)
-        slowness = trial_slowness(search) or _USUAL_SLOWNESS * python
+        cv, parallel, budget = search.cv, _parallel(study, search), slots or first_budget(study, search)
+        slowness = slowness_of(search)
         slowness *= _SLOWDOWN_SIDE_BY_SIDE if parallel > 1 else 1
-        trials, studies = _whole_trials(study), len(cv.targets)
+        trials, studies = _whole_trials(study, budget), len(cv.targets)
         cost = search.variant.cost(cv, trials)
         searching = cost.preparation_seconds / math.sqrt(parallel)
         searching += studies * math.ceil(trials / parallel) * cost.trial_seconds
-        storing = studies * file.trials * _seconds_to_store(study, cost)
+        storing = studies * budget * _seconds_to_store(study, cost, budget)
 
         fit, splits, ensemble = slowness * cost.fit_seconds, 2 if cv.data.dataset.dev else 1, 0.0
         folds = math.ceil(cv.data.fold_count / parallel) * _FIT_WITHOUT_PREDICTING
         if not file.blend or search.variant.name in study.options.variants:
-            members = studies * min(file.ensemble, file.trials)
+            members = studies * min(file.ensemble, budget)
             rounds = splits * (2 if file.adapt and adapts(search.variant, cv.task) else 1)
             fits = (studies if cv.task.numeric else members) * folds + rounds * math.ceil(members / parallel)
             ensemble = fit * fits + python * _seconds_to_finalize(search)
         seconds = slowness * searching + python * storing
         by_variant[search.variant.name] = VariantForecast(cost.embedding_seconds, seconds, ensemble)
         # One more fit chooses the n-grams, and the blend keeps about half of the candidates.
-        candidates = studies * min(CANDIDATES_PER_STUDY, file.trials)
+        candidates = studies * min(CANDIDATES_PER_STUDY, budget)
         blend += fit * ((candidates + studies) * folds + splits * (studies + math.ceil(candidates / 2 / parallel)))
 
     characters = sum(len(text) for corpus in searches[0].cv.data.dataset.splits.values() for text in corpus.texts)
@@ -73,29 +96,23 @@ def forecast(study: Study) -> Forecast:
     return Forecast(start, by_variant, blend + python * _seconds_to_finalize(searches[0]) if file.blend else 0)
 
 
-def seconds_per_slot(study: Study, search: VariantSearch) -> float:
-    """By the cost model alone, which errs on the slow side. With no probe, it is the same every time."""
-    cost = search.variant.cost(search.cv, study.file.trials)
-    return len(search.cv.targets) * (cost.trial_seconds / _parallel(study, search) + _seconds_to_store(study, cost))
-
-
 def _parallel(study: Study, search: VariantSearch) -> int:
     return min(resources(study, search).workers, cores())
 
 
-def _whole_trials(study: Study) -> int:
+def _whole_trials(study: Study, budget: int) -> int:
     """How many whole trials the search is worth. TPE draws few hopeless ones, so a race saves it little."""
     file = study.file
-    if not file.race or file.sampler not in BLIND_SAMPLERS or file.trials <= FEWEST_FINISHED:
-        return file.trials
-    return min(file.trials, round(max(FEWEST_FINISHED, file.ensemble) + 2.2 * (file.trials - FEWEST_FINISHED) ** 0.55))
+    if not file.race or file.sampler == "tpe" or budget <= FEWEST_FINISHED:
+        return budget
+    return min(budget, round(max(FEWEST_FINISHED, file.ensemble) + 2.2 * (budget - FEWEST_FINISHED) ** 0.55))
 
 
-def _seconds_to_store(study: Study, cost: Cost) -> float:
+def _seconds_to_store(study: Study, cost: Cost, budget: int) -> float:
     """Cheap trials are stored in batches. TPE claims every slot, and its draws slow down as the trials add up."""
-    if study.file.sampler in BLIND_SAMPLERS:
+    if study.file.sampler != "tpe":
         return min(0.6 * cost.trial_seconds, _SECONDS_TO_CLAIM_A_SLOT)
-    return 1.5 * _SECONDS_TO_CLAIM_A_SLOT + 5e-6 * study.file.trials
+    return 1.5 * _SECONDS_TO_CLAIM_A_SLOT + 5e-6 * budget
 
 
 def _seconds_to_finalize(search: VariantSearch) -> float:

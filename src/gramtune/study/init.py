@@ -19,7 +19,8 @@ from gramtune.errors import InputError
 from gramtune.files import write_text
 from gramtune.study.finding import StudySource
 from gramtune.study.options import Options
-from gramtune.study.proposal import budget, default_keys
+from gramtune.study.proposal import default_keys
+from gramtune.study.resources import resources
 from gramtune.study.study import Study
 from gramtune.studyfile.loading import read_study_file, validated
 from gramtune.studyfile.schema import Data, DataFile, StudyFile, column_key
@@ -28,7 +29,6 @@ from gramtune.variants.registry import find_variant, suitable_variants, with_den
 _FEW_INTEGERS = 12
 _HOLDOUT = 0.2
 _REMARKS = {
-    "trials": "for each variant; forecast to take a few minutes. Raise it to search further",
     "validation": "what a trial is scored on",
     "blend": "combine the variants into one small, calibrated model",
     "holdout": "a seeded share that is kept for the final test",
@@ -96,8 +96,8 @@ def init(
     # Preparing the searches finds every mistake before anything is written.
     path.parent.mkdir(parents=True, exist_ok=True)
     study = Study(StudySource(str(path), validated(StudyFile, content, "init"), path.parent, Options()))
-    content["trials"] = budget(study)
-    study.file = study.file.model_copy(update={"trials": content["trials"]})
+    for listed in study.variants:
+        resources(study, study.search(listed))
     write_text(path, _to_toml(content))
 
     kind = "regression" if numeric else "multi-label classification" if data.multilabel else "classification"
@@ -166,6 +166,7 @@ def _relative_paths(data: Data, folder: Path) -> dict[str, Any]:
 def _to_toml(study: Mapping[str, Any]) -> str:
     document = tomlkit.document().add(tomlkit.comment("A gramtune study. Paths are relative to this file."))
     _add_entries(document, {key: value for key, value in study.items() if key not in ("data", "space")})
+    document.add(tomlkit.comment("time_limit = 300  # search for so many seconds, and not just while more trials pay"))
 
     data = tomlkit.table()
     lists = {key: value for key, value in study["data"].items() if key in (*SPLITS, "text") and isinstance(value, list)}

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,6 +27,7 @@ class Options:
     Attributes:
         frames: a DataFrame or a path in place of a split's files.
         own_labels: what a metric function is given in place of each label, in the order of an estimator's classes.
+        started: when the command began, by `time.monotonic`.
     """
 
     trials: int | None = None
@@ -44,6 +46,8 @@ class Options:
     pruner: "BasePruner | None" = None
     from_study: str | None = None
     own_labels: Mapping[str, Any] | None = None
+    time_limit: float | None = None
+    started: float = field(default_factory=time.monotonic, compare=False)
 
     @property
     def cache(self) -> Path:
@@ -74,6 +78,7 @@ class Options:
             flags += [("--selected-share", self.selected_share)]
         if verb in ("run", "worker"):
             flags += [("--trials", self.trials), ("--workers", self.workers), ("--from", self.from_study)]
+            flags += [("--time-limit", self.time_limit)]
         remark = ""
         if self.storage or os.environ.get("GRAMTUNE_STORAGE"):
             if self.address.secrets:

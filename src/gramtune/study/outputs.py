@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
 from gramtune.console import ProgressBar
 from gramtune.errors import warn
+from gramtune.processes import one_thread
 from gramtune.report.data import ReportData
 from gramtune.report.scored_test import SCORED_TEST_FILE, load_scored_test
 from gramtune.results.baselines import Baseline, untuned_baseline
@@ -37,7 +36,7 @@ def write_outputs(
             if stored and (given := stored.provenance.given_test):
                 warn(f"`{result.name}` was scored on {given}. It is now scored on the study file's test set, if any.")
             fitted, cv = fit_result(study, result), result.main.cv
-            with ProgressBar(f"Scoring {result.name}", 1), threadpool_limits(1):
+            with ProgressBar(f"Scoring {result.name}", 1), one_thread():
                 if (key := (cv.task.name, cv.metric.name)) not in baselines:
                     baselines[key] = untuned_baseline(cv.data, cv.metric, workers_for(study, result))
                 summary = summarise(fitted, study.warnings.messages)
@@ -49,8 +48,7 @@ def write_outputs(
 
 def fit_result(study: Study, result: Result) -> FittedResult:
     workers = workers_for(study, result)
-    # One thread a process: more would fight over the cores, and could round differently from run to run.
-    with threadpool_limits(1), study.warnings.capture():
+    with one_thread(), study.warnings.capture():
         return fit(result, workers)
 
 

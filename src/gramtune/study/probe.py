@@ -3,12 +3,13 @@
 import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from gramtune.console import ProgressBar
 from gramtune.data.dataset import Dataset
+from gramtune.processes import one_thread
 from gramtune.search.definition import VariantSearch
 from gramtune.search.sampling import draw_sobol
 from gramtune.tasks.splitting import StudyData
@@ -21,6 +22,7 @@ _FEWEST_DOCUMENTS = 200
 _SECONDS_OF_THE_PYTHON_LOOP = 0.0045
 
 
+@cache
 def python_slowness() -> float:
     """How many times longer plain Python takes here than where the forecast's constants were set."""
 
@@ -29,7 +31,7 @@ def python_slowness() -> float:
         sum(number % 7 for number in range(100_000))
         return time.perf_counter() - started
 
-    return float(np.median([seconds() for _ in range(120)])) / _SECONDS_OF_THE_PYTHON_LOOP
+    return float(np.median([seconds() for _ in range(30)])) / _SECONDS_OF_THE_PYTHON_LOOP
 
 
 def trial_slowness(search: VariantSearch) -> float | None:
@@ -38,7 +40,7 @@ def trial_slowness(search: VariantSearch) -> float | None:
     if variant.cost(cv, _TRIALS).embedding_seconds:  # The probe would have to embed its sample first.
         return None
     # Whatever goes wrong with a trial is for the search to report.
-    with suppress(Exception), threadpool_limits(1), ProgressBar(f"Timing {variant.name}", 1):
+    with suppress(Exception), one_thread(), ProgressBar(f"Timing {variant.name}", 1):
         small = _sample_for(variant, cv, _AIMED_SECONDS / 5)
         _timed(variant, small, 1)  # The first run also loads or compiles the kernels.
         # A first, rough figure says how large a sample there is time for.

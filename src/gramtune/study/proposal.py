@@ -1,19 +1,10 @@
-"""The study that `init` and the estimators make of a table: its variants, search spaces and budget."""
+"""The study that `init` and the estimators make of a table: its variants and search spaces."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from gramtune.study.forecast import seconds_per_slot
-from gramtune.study.study import Study
 from gramtune.studyfile.space import to_entry
 from gramtune.variants.base import Variant
-
-_BUDGET_SECONDS = 150
-# Out of fold, the blend of 60 trials was no better than that of 20 on any corpus of docs/benchmarks.md.
-# In the same time, TPE and racing found better single trials but no better blend, so the search stays random.
-_FEWEST_TRIALS, _MOST_TRIALS, _MOST_CHEAP_TRIALS = 12, 20, 200
 
 
 def default_keys(variants: Sequence[Variant], data: Mapping[str, Any], space: Mapping[str, Any] = {}) -> dict[str, Any]:
@@ -24,18 +15,10 @@ def default_keys(variants: Sequence[Variant], data: Mapping[str, Any], space: Ma
     """
     return {
         "variants": [variant.name for variant in variants],
-        "trials": _MOST_CHEAP_TRIALS if all(variant.numeric for variant in variants) else _MOST_TRIALS,
         "blend": True,
         "data": dict(data),
         "space": _overridden(_spaces(variants), space, [variant.name for variant in variants]),
     }
-
-
-def budget(study: Study) -> int:
-    """The study's `trials`, or fewer if the whole search is forecast to take more than a few minutes."""
-    searches = [study.search(variant) for variant in study.variants]
-    per_slot = sum(seconds_per_slot(study, search) for search in searches)
-    return int(np.clip(_BUDGET_SECONDS / per_slot // 4 * 4, _FEWEST_TRIALS, study.file.trials))
 
 
 def _overridden(defaults: Mapping[str, Any], space: Mapping[str, Any], variants: Sequence[str]) -> dict[str, Any]:

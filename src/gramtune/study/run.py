@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 
 from optuna.samplers import BaseSampler
 
@@ -11,15 +10,17 @@ from gramtune.errors import InputError, OutOfTime, warn
 from gramtune.report.data import ReportData
 from gramtune.results.weights import SHORTEST_SHORTLIST
 from gramtune.search.definition import VariantSearch
-from gramtune.search.queue.worker import Limits, run_search
+from gramtune.search.queue.worker import Worker
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.search.strategy.planner import Strategy
+from gramtune.study.forecast import first_budget
 from gramtune.study.outputs import write_outputs
 from gramtune.study.provenance import variants_added_to_blend
 from gramtune.study.resources import resources
 from gramtune.study.results import results_of, searches_with_trials
 from gramtune.study.study import Study
+from gramtune.study.time_limit import TimeLimit
 
 
 def run(study: Study, nested: bool = False) -> list[ReportData]:
@@ -55,33 +56,51 @@ def ensemble(study: Study, keep_current: bool = False) -> list[ReportData]:
 
 
 def search_variants(study: Study, database: Database, nested: bool, writes_outputs: bool) -> Iterator[VariantSearch]:
-    """Search each variant in turn, and yield its search. `worker` raises a stored budget only if given --trials."""
+    """Search the variants, and yield the search of each that has finished trials."""
     options, trials = study.options, study.file.trials
     deadline = math.inf if options.timeout is None else time.monotonic() + options.timeout
     searches = [study.search(variant) for variant in study.variants]
-    workers = [resources(study, search).workers for search in searches]
+    sizes = [resources(study, search).workers for search in searches]
     inners = [list(study.inner_searches(search)) if nested else [] for search in searches]
     several_studies = nested or sum(len(search.study_names) for search in searches) > 1
     strategies = [_strategy(study, search, several_studies) for search in searches]
+    limit = TimeLimit(study, nested, writes_outputs) if study.file.time_limit else None
     if writes_outputs:
         study.outputs.mkdir(parents=True, exist_ok=True)
 
-    extend = writes_outputs or options.trials is not None
-    registered = catalogue.register(database, searches, trials, extend, study.delete_command, options.from_study)
-    for search, inner, studies, size, strategy in zip(searches, inners, registered, workers, strategies, strict=True):
-        limits = Limits(size, options.cache, options.trials, deadline)
-        budget = max(stored.budget for stored in studies.values())
-        if budget < trials:
-            warn(f"The study's budget is {budget:,} trials, which a worker raises only when given --trials.")
-        run_search(database, search, studies, limits, strategy)
-        if inner:  # An enqueued trial may have raised the budget.
-            found = catalogue.find(search, catalogue.all_studies(database), study.delete_command)
-            grown = max(stored.budget for stored in found.values())
-            limits, budget = replace(limits, slots=limits.slots if grown == budget else None), grown
-        for inner_search in inner:
-            (inner_studies,) = catalogue.register(database, [inner_search], budget, True, study.delete_command)
-            run_search(database, inner_search, inner_studies, limits, strategy)
-        yield search
+    # A worker raises a stored budget only if it is given --trials.
+    extend = not study.has_open_budget and (writes_outputs or options.trials is not None)
+    budgets = [first_budget(study, search) for search in searches]
+    registered = catalogue.register(database, searches, budgets, extend, study.delete_command, options.from_study)
+
+    def nested_workers(place: int, budget: int) -> Iterator[Worker]:
+        for search in inners[place]:
+            (studies,) = catalogue.register(database, [search], [budget], True, study.delete_command)
+            yield Worker(database, search, studies, strategies[place], sizes[place], options.cache)
+
+    everything = zip(searches, registered, strategies, sizes, strict=True)
+    workers = (Worker(database, *arguments, options.cache) for arguments in everything)
+    if limit:
+        teams = [[*nested_workers(place, one.stored_budget), one] for place, one in enumerate(workers)]
+        limit.take_turns(teams, deadline)
+        yield from (worker.search for *_, worker in teams if worker.finished)
+        return
+    for place, worker in enumerate(workers):
+        with worker:
+            if study.has_open_budget:
+                worker.work_while_it_pays(trials, deadline)
+            else:
+                if worker.stored_budget < trials:
+                    budget = f"{worker.stored_budget:,} trials"
+                    warn(f"The study's budget is {budget}, which a worker raises only when given --trials.")
+                worker.work(min(worker.stored_budget, options.trials or worker.stored_budget), deadline)
+            worker.finish()
+        slots = max(queue.budget for queue in worker.queues.values())  # An enqueued trial may have raised it.
+        for inner in nested_workers(place, worker.stored_budget):
+            with inner:
+                inner.work(slots, deadline)
+                inner.finish()
+        yield worker.search
 
 
 def _strategy(study: Study, search: VariantSearch, several_studies: bool) -> Strategy:
@@ -93,5 +112,6 @@ def _strategy(study: Study, search: VariantSearch, several_studies: bool) -> Str
         pruner=options.pruner,
         top_trials=max(file.ensemble, SHORTEST_SHORTLIST if file.blend else 0) if file.race else 0,
         enqueued=study.enqueued(search),
+        portfolio=search.variant.portfolio,
         copies_sampler=several_studies,
     )

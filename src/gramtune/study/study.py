@@ -79,6 +79,12 @@ class Study:
         return self.options.out / self.name
 
     @property
+    def has_open_budget(self) -> bool:
+        """Whether the search itself decides on the number of trials, since the user has named none."""
+        is_open = self.file.time_limit or (self.file.blend and self._defaults["stops_early"])
+        return bool(is_open) and "trials" not in self._source.file.model_fields_set
+
+    @property
     def listed_variants(self) -> list[Variant]:
         """The variants of the study file, whether or not this command works on them."""
         return [find_variant(name) for name in dict.fromkeys(self.file.variants)]

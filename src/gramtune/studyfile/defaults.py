@@ -17,13 +17,15 @@ OF_RELEASE_0_1: Defaults = {
     "data.outliers": "keep",
     "data.stop_words": "english",
     "metric.regression": "spearman",
+    "sampler": "random",
     "calibrates_on_scored_rows": True,
+    "stops_early": False,
 }
 """Where they differ from today's. Its studies did not store any."""
 
 
 def schema_defaults() -> Defaults:
-    return _of(StudyFile, "") | _of(Data, "data.") | {"calibrates_on_scored_rows": False}
+    return _of(StudyFile, "") | _of(Data, "data.") | {"calibrates_on_scored_rows": False, "stops_early": True}
 
 
 def with_defaults(file: StudyFile, defaults: Defaults) -> StudyFile:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 Format = Literal[
     "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "text", "fasttext", "germeval2020-task1", "germeval2020-task2"
 ]
-SamplerName = Literal["random", "qmc", "tpe"]
+SamplerName = Literal["portfolio", "random", "qmc", "tpe"]
 _Name = Annotated[str, Field(pattern=r"\S")]
 _Names = Annotated[list[_Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 _Share = Annotated[float, Field(gt=0, lt=1)]
@@ -163,6 +163,7 @@ class StudyFile(_Keys):
     name: str
     variants: _Names = Field(min_length=1)
     trials: int = Field(default=100, ge=1, le=1_000_000)
+    time_limit: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     folds: int = Field(default=5, ge=2)
     validation: Literal["folds", "dev"] = "folds"
     refit: Literal["all", "train"] = "all"
@@ -173,7 +174,7 @@ class StudyFile(_Keys):
     adapt: bool = False
     blend: bool = False
     quote_texts: bool = True
-    sampler: SamplerName = "random"
+    sampler: SamplerName = "portfolio"
     race: bool = False
     data: Data
     space: dict[str, Any] = {}

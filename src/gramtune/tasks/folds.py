@@ -5,7 +5,6 @@ whatever libraries are installed by then.
 """
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
@@ -54,6 +53,8 @@ def stratified_group_split(strata: Array, groups: Array, shares: Array, seed: in
         return parts[groups]
 
     # Large groups first; each goes where its strata are furthest from full, and then where most room is left.
+    from scipy.sparse import csr_array  # Predicting starts sooner without it.
+
     contents = csr_array((np.ones(len(groups)), (groups, strata)))
     totals, sizes = np.bincount(strata), np.bincount(groups)
     held = np.zeros((len(totals), len(shares)))

@@ -27,12 +27,17 @@ def probabilities(logits: Array, exclusive: bool) -> Array:
 
 def log_loss(logits: Array, gold: Array, sample_weight: Array, exclusive: bool) -> float:
     """The weighted sum over the rows of the negative log-likelihood."""
+    return _loss_and_probabilities(logits, gold, sample_weight, exclusive)[0]
+
+
+def _loss_and_probabilities(logits: Array, gold: Array, sample_weight: Array, exclusive: bool) -> tuple[float, Array]:
+    """Both come from the same exponentials, which take most of the time."""
+    shares = probabilities(logits, exclusive)
     if exclusive:
-        highest = logits.max(axis=1)
-        normaliser = highest + np.log(np.exp(logits - highest[:, None]).sum(axis=1))
+        normaliser = logits.max(axis=1) - np.log(shares.max(axis=1))
     else:
-        normaliser = (np.maximum(logits, 0) + np.log(1 + np.exp(-np.abs(logits)))).sum(axis=1)
-    return float(sample_weight @ (normaliser - np.einsum("ij,ij->i", logits, gold)))
+        normaliser = (np.maximum(logits, 0) - np.log(np.maximum(shares, 1 - shares))).sum(axis=1)
+    return float(sample_weight @ (normaliser - np.einsum("ij,ij->i", logits, gold))), shares
 
 
 def fit_logistic(
@@ -65,9 +70,11 @@ def fit_logistic(
         def loss_and_gradient(scaled: Array) -> tuple[float, Array]:
             factor, shifts, mixing = np.split(parameters := scaled * units, [1, 1 + classes])
             logits = factor * inputs + start + shifts + (inputs @ mixing.reshape(mixed, classes) if mixed else 0)
-            errors = (probabilities(logits, exclusive) - targets) * sample_weight[:, None]
+            loss, errors = _loss_and_probabilities(logits, targets, sample_weight, exclusive)
+            errors -= targets
+            errors *= sample_weight[:, None]
             gradients = [[np.vdot(errors, inputs)], errors.sum(axis=0), (inputs[:, :mixed].T @ errors).ravel()]
-            loss = log_loss(logits, targets, sample_weight, exclusive) + penalties @ parameters**2 / 2
+            loss += penalties @ parameters**2 / 2
             return loss, (np.concatenate(gradients) + penalties * parameters) * units
 
         bounds = [(_SMALLEST_FACTOR / units[0], None)] + [(None, None)] * (len(units) - 1)

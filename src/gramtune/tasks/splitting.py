@@ -65,7 +65,8 @@ class StudyData:
     def loss(self, name: str) -> Loss:
         """What blending and calibration minimise on the out-of-fold scores of one target."""
         losses = [self.task.loss(one, name).weighted(one.copy_weights) for one in (self.tuning, self.validated)]
-        return losses[1].out_of_fold(losses[0], self.folds)
+        is_trained_on = np.arange(len(self.tuning)) < len(self.final_training)
+        return losses[1].out_of_fold(losses[0].weighted(is_trained_on), self.folds)
 
     def inner_folds(self, fold: int, seed: int) -> Array:
         """The folds of a nested search that leaves `fold` out. The user's folds are kept if at least two remain."""

@@ -93,6 +93,11 @@ class ExactMember(Member):
         """Raise `ValueError` if arrays from a damaged file would make compiled code read out of bounds."""
 
 
+def settings(names: Sequence[str], *rows: Sequence[Any]) -> list[Params]:
+    """A portfolio, written as a table. The part `portfolio` of the benchmarks chooses the rows."""
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
 class Variant(ABC):
     """A model family: its search space, and how to score its trials and fit its members.
 
@@ -101,6 +106,7 @@ class Variant(ABC):
     Attributes:
         task_type: the task that it learns, unless `[data]` or a blend calls for another.
         init_space: the `[space]` that `init` writes, since the papers' ranges are too narrow for unknown data.
+        portfolio: settings that did well out of fold on many corpora, which a search tries first.
         stop_words: those that it leaves out, if it reads nothing but other words of two letters or more.
         dense_inputs: the embeddings, vectors and side columns, if it reads those in place of n-grams.
         shares_work_between_fits: whether one call of `fit` with several specs is cheaper than a call for each.
@@ -111,6 +117,7 @@ class Variant(ABC):
     parameters: Mapping[str, Parameter]
     member_type: type[ExactMember]
     init_space: Mapping[str, Any] = {}
+    portfolio: Sequence[Params] = ()
     stop_words: Sequence[str] | None = None
     dense_inputs: DenseInputs | None = None
     shares_work_between_fits = True
@@ -160,8 +167,11 @@ class HasLinearForm(Protocol):
     def vectorizing(self, params: Params) -> Vectorizing | None:
         """The n-grams that a member with these parameters reads, or None if it reads dense inputs."""
 
-    def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params) -> LinearModel:
-        """Fit one target on features that the compact model has chosen. There are `rows` for the whole pool."""
+    def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params, slack: float = 1) -> LinearModel:
+        """Fit one target on features that the compact model has chosen. There are `rows` for the whole pool.
+
+        A solver may stop at `slack` times its usual tolerance.
+        """
 
 
 @runtime_checkable

@@ -101,7 +101,7 @@ class DenseVariant(Variant):
     def vectorizing(self, params: Params) -> None:
         return None
 
-    def fit_linear(self, rows: Array, train: TrainSet, target: str, params: Params) -> LinearModel:
+    def fit_linear(self, rows: Array, train: TrainSet, target: str, params: Params, slack: float = 1) -> LinearModel:
         ((arrays, _),) = self.fit_rows(rows[train.rows], train, [MemberSpec(TuningTarget((target,)), params)])
         weights, outputs = arrays["weights"], train.pool.task.score_columns(target)
         return with_every_class(weights[:-1], weights[-1], arrays["classes"][:, 0], outputs)

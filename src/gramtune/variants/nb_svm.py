@@ -4,7 +4,7 @@ from gramtune.ngrams.counting.matches import DualModel
 from gramtune.ngrams.counting.naive_bayes import NaiveBayes
 from gramtune.ngrams.counting.rows import Rows
 from gramtune.studyfile.space import Parameter, Params, Range
-from gramtune.variants.base import Cost
+from gramtune.variants.base import Cost, settings
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.inputs import TrainSet
 from gramtune.variants.one_vs_rest import OneVsRest
@@ -25,6 +25,13 @@ class NbSvm(Svm):
     member_type = NbSvmMember
     parameters = {**Svm.parameters, "nb_power": Parameter(Range(0.25, 1.0), limit=4)}  # noqa: RUF012
     init_space = {**Svm.init_space, "C": {"low": 0.03, "high": 3, "log": True}}  # noqa: RUF012
+    portfolio = settings(
+        ("char_ngrams", "word_ngrams", "lowercase", "C", "class_weight", "nb_power"),
+        (4, 1, "all", 0.3, "balanced", 0.25),
+        (3, 1, "all", 1, "balanced", 0.25),
+        (6, 1, "all", 0.3, "balanced", 1),
+        (3, 2, "words", 3, "none", 0.25),
+    )
 
     def naive_bayes(self, train: TrainSet, problems: OneVsRest, rows: Rows, params: Params) -> NaiveBayes:
         return NaiveBayes.fit(rows, train.rows, problems.in_class, params["nb_power"])

@@ -67,6 +67,8 @@ class OneVsRest(NamedTuple):
 
 def with_every_class(weights: Array, intercepts: Array, codes: Array, classes: int) -> LinearModel:
     """From one output for each of the `codes` that training has, to one for each class in order."""
+    if len(codes) == classes:
+        return LinearModel(weights, intercepts)
     model = LinearModel(np.zeros((len(weights), classes)), np.full(classes, ABSENT_MARGIN))
     model.weights[:, codes], model.intercepts[codes] = weights, intercepts
     return model

@@ -1,7 +1,9 @@
 """Ridge regression on character and word n-grams: subtask 1 of Çöltekin (2020)."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +12,14 @@ from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
 from gramtune.ngrams.config import FeatureConfig
-from gramtune.ngrams.counting.kernels import Kernel, gram_kernels, grouped, multiply_each, operator_kernels, suits_gram
+from gramtune.ngrams.counting.kernels import Kernel, Operator, gram_kernels, grouped, multiply_each, suits_gram
 from gramtune.ngrams.words import Matrix
 from gramtune.solvers import ridge
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range, candidates
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.prediction import ScoreKind
 from gramtune.tasks.regression import Regression
-from gramtune.variants.base import Cost, LinearModel, MemberArrays, MemberSpec
+from gramtune.variants.base import Cost, LinearModel, MemberArrays, MemberSpec, settings
 from gramtune.variants.cache import MEMORY_BYTES, SharedCache
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
@@ -29,6 +31,7 @@ _MISSES_BEFORE_SOLVING_ALL = 3
 _MOST_CONFIGS_AT_ONCE = 256
 
 _LowestAlphas = Mapping[FeatureConfig, float]
+_Multiply = Callable[[Array, Array], Array]
 
 
 class RidgeEvaluator(TrialEvaluator["Ridge"]):
@@ -87,27 +90,37 @@ class RidgeEvaluator(TrialEvaluator["Ridge"]):
         }
 
     def _solve(self, fold: int, alphas: _LowestAlphas) -> Iterator[tuple[FeatureConfig, dict[TuningTarget, Array]]]:
+        """Gram matrices serve many configs of one fold together, and the counts serve all folds of one config."""
         if not alphas:
             return
-        targets, sizes = self.cv.targets, self.variant.instance_counts(self.validation[fold])
-        rows, gold = self.variant.by_instance(self.train_sets[fold], targets)
+        counts, targets, folds = self.pool.index.counts, self.cv.targets, range(len(self.train_sets))
+        trainings = [self.variant.by_instance(train, [])[0] for train in self.train_sets]
+        if self.cheap:
+            for kernels in grouped(gram_kernels(counts, trainings[fold], alphas)):
+                multiply = _multiplier([kernel for kernel in kernels.values() for _ in targets])
+                paths = self._paths_of(multiply, [(fold, config) for config in kernels], alphas)
+                yield from zip(kernels, paths, strict=True)
+            return
+        for config in alphas:
+            multiply = _by_training_set(Operator(counts, trainings, config), len(targets))
+            yield config, self._paths_of(multiply, [(one, config) for one in folds], alphas)[fold]
 
-        def validation_values(_: Array, product: Array) -> Array:
-            return _document_means(product[~rows] - product[rows].mean(), sizes)
-
-        each = _kernels(self.pool.index, rows, alphas)
-        in_step = _uses_gram(self.pool.index.texts)  # Only Gram matrices share terms.
-        groups = grouped(each) if in_step else ({config: kernel} for config, kernel in each)
-        for kernels in groups:
-            lane_kernels = [kernel for kernel in kernels.values() for _ in targets]
-            lowest = np.repeat([alphas[config] for config in kernels], len(targets))
-            lanes = (_multiplier(lane_kernels), rows, np.tile(gold, (len(kernels), 1)), lowest)
-            paths = iter(ridge.solve_paths(*lanes, validation_values, np.ones(len(sizes))))
-            for config in kernels:
-                by_target = {target: next(paths) for target in targets}
-                for target, path in by_target.items():
-                    self._paths.put(self._path_name(target, fold, config), path)
-                yield config, by_target
+    def _paths_of(
+        self, multiply: _Multiply, problems: Sequence[tuple[int, FeatureConfig]], alphas: _LowestAlphas
+    ) -> list[dict[TuningTarget, Array]]:
+        """Solve and store each fold and config of the `problems`, with one lane for each target."""
+        lanes = []
+        for fold, config in problems:
+            rows, gold = self.variant.by_instance(self.train_sets[fold], self.cv.targets)
+            sizes = self.variant.instance_counts(self.validation[fold])
+            keep = partial(_validation_values, rows, sizes)
+            lanes += [ridge.Lane(rows, values, alphas[config], keep, np.ones(len(sizes))) for values in gold]
+        paths = iter(ridge.solve_paths(multiply, lanes))
+        solved = [{target: next(paths) for target in self.cv.targets} for _ in problems]
+        for problem, by_target in zip(problems, solved, strict=True):
+            for target, path in by_target.items():
+                self._paths.put(self._path_name(target, *problem), path)
+        return solved
 
     def _from_stored_path(
         self, target: TuningTarget, fold: int, config: FeatureConfig, alpha: float
@@ -148,6 +161,13 @@ class Ridge(NgramVariant):
         "sublinear_tf": [False, True],
         "alpha": {"low": 0.01, "high": 30, "log": True},
     }
+    portfolio = settings(
+        ("char_ngrams", "word_ngrams", "lowercase", "sublinear_tf", "alpha"),
+        (2, 2, "all", True, 1),
+        (5, 1, "words", True, 0.3),
+        (2, 1, "all", True, 1),
+        (5, 2, "all", False, 1),
+    )
 
     def tuning_targets(self, task: Task) -> list[TuningTarget]:
         if len(task.report_targets) > 1:
@@ -180,30 +200,25 @@ class Ridge(NgramVariant):
             return np.append(duals, -product[rows].mean())
 
         fits = {}
-        for config, kernel in _kernels(train.pool.index, rows, places):
+        for config, scales, multiply in _kernels(train.pool.index, rows, places, len(specs)):
             targets = list(dict.fromkeys(specs[place].target for place in places[config]))
             lowest = min(specs[place].params["alpha"] for place in places[config])
-            lanes = (_multiplier([kernel] * len(targets)), *self.by_instance(train, targets))
-            paths = ridge.solve_paths(*lanes, np.full(len(targets), lowest), duals_and_intercept, intercept)
+            _, gold = self.by_instance(train, targets)
+            paths = ridge.solve_paths(
+                multiply, [ridge.Lane(rows, one, lowest, duals_and_intercept, intercept) for one in gold]
+            )
             for place in places[config]:
                 target, params = specs[place]
                 solution, converged = ridge.evaluate(paths[targets.index(target)], params["alpha"])
-                coefficients = (solution[:-1] * kernel.scales)[:, None]
+                coefficients = (solution[:-1] * scales)[:, None]
                 arrays = {"training": rows, "coefficients": coefficients, "intercepts": solution[-1:]}
                 fits[place] = MemberArrays(arrays, converged)
         return [fits[place] for place in range(len(specs))]
 
-    def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params) -> LinearModel:
-        from sklearn.linear_model import Ridge as PlainRidge
-
-        rows, gold, weights = rows[train.rows], train.gold[target][train.rows], train.sample_weight[train.rows]
-        if not rows.shape[1]:
-            return LinearModel(np.zeros((0, 1)), gold.mean(keepdims=True))
-        # The rows are in single precision, which the targets must fit into.
-        mean, scale = gold.mean(), gold.std() or 1.0
-        fitted = PlainRidge(params["alpha"], solver="sparse_cg", tol=1e-6).fit(rows, (gold - mean) / scale, weights)
-        intercept = mean + scale * float(fitted.intercept_)
-        return LinearModel(scale * fitted.coef_[:, None].astype(float), np.array([intercept]))
+    def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params, slack: float = 1) -> LinearModel:
+        gold, sample_weight = train.gold[target][train.rows], train.sample_weight[train.rows]
+        weights, intercept = ridge.solve(rows[train.rows], gold, sample_weight, params["alpha"], slack)
+        return LinearModel(weights[:, None], np.array([intercept]))
 
     def cost(self, cv: CrossValidation, trials: int) -> Cost:
         volume, texts, folds = NgramVolume.of(cv), self.instances(cv.corpus), cv.data.fold_count
@@ -215,8 +230,8 @@ class Ridge(NgramVariant):
             seconds = volume.counting_seconds + folds * grams + paths
             return Cost(seconds, 0.001, grams / 5, 16 * volume.counted + MEMORY_BYTES / 2, held)
         solve = 3e-9 * volume.per_trial * min(len(texts) ** 0.4, 150)
-        seconds = volume.counting_seconds + solves * lanes * solve
-        return Cost(seconds, 0.02, solve, 16 * volume.counted, MEMORY_BYTES + 2 * volume.counted)
+        seconds = volume.counting_seconds + solves / folds * math.ceil(folds * len(cv.targets) / 8) * 1.5 * solve
+        return Cost(seconds, 0.02, solve, 16 * volume.counted, MEMORY_BYTES + 20 * volume.counted)
 
 
 class FactoredRidge(Ridge):
@@ -239,12 +254,29 @@ def _uses_gram(texts: Sequence[str]) -> bool:
     return suits_gram(len(texts), sum(map(len, texts)))
 
 
-def _kernels(index: TextIndex, rows: Array, configs: Iterable[FeatureConfig]) -> Iterator[tuple[FeatureConfig, Kernel]]:
-    return (gram_kernels if _uses_gram(index.texts) else operator_kernels)(index.counts, rows, configs)
+def _kernels(
+    index: TextIndex, rows: Array, configs: Iterable[FeatureConfig], lanes: int
+) -> Iterator[tuple[FeatureConfig, Array, _Multiply]]:
+    """Each config with its rows' scales, and its product for so many lanes."""
+    if _uses_gram(index.texts):
+        for config, kernel in gram_kernels(index.counts, rows, configs):
+            yield config, kernel.scales, _multiplier([kernel] * lanes)
+        return
+    for config in configs:
+        operator = Operator(index.counts, [rows], config)
+        yield config, operator.scales[0], _by_training_set(operator, lanes)
 
 
-def _multiplier(kernels: Sequence[Kernel]) -> Callable[[Array, Array], Array]:
+def _multiplier(kernels: Sequence[Kernel]) -> _Multiply:
     return lambda lanes, vectors: multiply_each([kernels[lane] for lane in lanes], vectors)
+
+
+def _by_training_set(operator: Operator, lanes_each: int) -> _Multiply:
+    return lambda lanes, vectors: operator.multiply(lanes // lanes_each, vectors)
+
+
+def _validation_values(rows: Array, sizes: Array, _: Array, product: Array) -> Array:
+    return _document_means(product[~rows] - product[rows].mean(), sizes)
 
 
 def _document_means(values: Array, sizes: Array) -> Array:

@@ -19,7 +19,7 @@ from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range, Space
 from gramtune.tasks.base import Gold, Task, TuningTarget
 from gramtune.tasks.classification import Classification, joint
 from gramtune.tasks.prediction import ScoreKind
-from gramtune.variants.base import Cost, LinearModel, MemberArrays, MemberSpec
+from gramtune.variants.base import Cost, LinearModel, MemberArrays, MemberSpec, settings
 from gramtune.variants.cache import MEMORY_BYTES
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
@@ -49,11 +49,12 @@ class Solver:
     params: Params
     starts: WarmStarts | None = None
     key: tuple[TuningTarget, int] | None = None
+    slack: float = 1
 
     def __call__(self, dense: Array, costs: Array, wanted: Array, scales: NaiveBayes | None = None) -> svm.Solution:
         layer = (self.key, dense.shape[1])
         start = self.starts.guess(layer, self.params) if self.starts else None
-        solution = svm.solve(self.rows, dense, costs, wanted, start, scales)
+        solution = svm.solve(self.rows, dense, costs, wanted, start, scales, self.slack)
         if self.starts and solution.converged:
             self.starts.remember(layer, self.params, solution)
         return solution
@@ -97,6 +98,13 @@ class Svm(NgramVariant):
         "class_weight": CLASS_WEIGHT,
     }
     init_space = INIT_NGRAMS | {"C": {"low": 0.05, "high": 5, "log": True}, "class_weight": ["none", "balanced"]}
+    portfolio = settings(
+        ("char_ngrams", "word_ngrams", "lowercase", "C", "class_weight"),
+        (4, 1, "all", 0.3, "balanced"),
+        (4, 1, "words", 3, "balanced"),
+        (6, 2, "all", 0.1, "balanced"),
+        (3, 2, "words", 1, "none"),
+    )
     shares_work_between_fits = False
 
     def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> SvmEvaluator:
@@ -133,9 +141,9 @@ class Svm(NgramVariant):
             naive_bayes = naive_bayes.of_classes([0, 0])
         return DualFit(problems.classes, duals, intercepts, margins, solution.converged, naive_bayes)
 
-    def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params) -> LinearModel:
+    def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params, slack: float = 1) -> LinearModel:
         """Always fit one layer on one target, because only such models can be summed into one linear model."""
-        spec, solver = MemberSpec(TuningTarget((target,)), params), Solver(Rows.of_matrix(rows), params)
+        spec, solver = MemberSpec(TuningTarget((target,)), params), Solver(Rows.of_matrix(rows), params, slack=slack)
         fit = Svm.fit_duals(self, train, spec, solver, np.zeros(0, np.int64))
         weights = rows.T @ fit.duals
         if fit.naive_bayes:

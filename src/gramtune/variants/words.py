@@ -182,7 +182,7 @@ class LinearWordVariant(WordVariant):
         norm, use_idf = params["norm"], params["idf"]
         return Vectorizing(0, params["word_ngrams"], "all", "sklearn", False, norm, use_idf, self.stop_words)
 
-    def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params) -> LinearModel:
+    def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params, slack: float = 1) -> LinearModel:
         arrays, _ = self.fit_rows(rows[train.rows], train, params)
         sides = np.array([-1, 1])
         return LinearModel(arrays["weights"][:, None] * sides, arrays["intercepts"] * sides)

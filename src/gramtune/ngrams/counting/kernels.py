@@ -5,9 +5,9 @@ Few long texts get a Gram matrix. Many texts get a product with the counts, so m
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dsyrk
@@ -17,11 +17,13 @@ from gramtune.arrays import Array, compiled
 from gramtune.ngrams.config import FeatureConfig, Stream
 from gramtune.ngrams.counting.counts import Counts
 from gramtune.ngrams.counting.trie import Block
+from gramtune.ngrams.intrinsics import aligned_zeros, gather_from_cache, scatter_after_gather
 from gramtune.ngrams.tfidf import inverse_norms
 
 _MOST_GRAM_TEXTS = 5000  # 100 MB a matrix, and about twenty are held
 _MOST_TERMS_AT_ONCE = 16
 _COLUMNS_AT_ONCE = 512  # four rows and their vectors then stay in the first-level cache
+_LANES = (0,) * 8  # so many doubles fill a cache line
 _DENSE_SHARE = 0.18  # BLAS beats the sparse loop for an n-gram in more than this share of the texts
 _DENSE_COLUMNS_AT_ONCE = 1024
 _TILE_ENTRIES = 100_000  # the part of a Gram matrix that stays in a core's cache
@@ -70,20 +72,45 @@ def suits_gram(texts: int, characters: int) -> bool:
     return texts <= _MOST_GRAM_TEXTS and texts**2 <= 20 * characters
 
 
-def operator_kernels(counts: Counts, training: Array, configs: Iterable[FeatureConfig]) -> _Kernels:
-    """Each config's kernel, with the vocabulary and idf of the texts that `training` marks."""
-    squared_idf = counts.idf(training) ** 2
-    for config in configs:
-        weights = counts.copies(config) * squared_idf
-        matrix = (counts.starts, counts.rows, counts.counts, counts.tf_table(config.sublinear_tf), weights)
-        scales = inverse_norms(_squared_norms(*matrix, counts.texts))
-        yield config, Kernel(scales, (partial(_sparse_product, *matrix),))
+class Operator:
+    """The kernels of one config under several training sets, each with its own vocabulary and idf.
+
+    They differ only in the columns' weights, so one pass over the counts multiplies by eight of them.
+    """
+
+    def __init__(self, counts: Counts, trainings: Sequence[Array], config: FeatureConfig) -> None:
+        copies = counts.copies(config)
+        columns = np.flatnonzero(copies)
+        tf, ones = counts.tf_table(config.sublinear_tf), np.ones(len(columns))
+        self._matrix = _extract(counts.starts, counts.rows, counts.counts, tf, columns, ones, np.uint32)
+        self._weights = np.array([(copies * counts.idf(training) ** 2)[columns] for training in trainings])
+        starts, rows, values = self._matrix
+        squares = csr_array((values**2, rows, starts), (len(columns), counts.texts))
+        self.scales = np.array([inverse_norms(weights @ squares) for weights in self._weights])
+        self._packed = lru_cache(len(trainings))(lambda sets: _side_by_side(self._weights[list(sets)]))
+
+    def multiply(self, sets: Array, vectors: Array) -> Array:
+        """Each of the (vectors, texts) times the kernel of the training set with that number in `sets`."""
+        scaled, products = self.scales[sets] * vectors, np.empty(vectors.shape)
+        for first in range(0, len(sets), len(_LANES)):
+            part = slice(first, first + len(_LANES))
+            packed, product = _side_by_side(scaled[part]), _side_by_side(0 * scaled[part])
+            _sparse_product(*self._matrix, self._packed(tuple(sets[part])), packed, product)
+            products[part] = product.T[: len(products[part])]
+        return np.asarray(self.scales[sets] * products)
+
+
+def _side_by_side(vectors: Array) -> Array:
+    packed = aligned_zeros(vectors.shape[1], 2 * len(_LANES)).view(np.float64)
+    packed[:, : len(vectors)] = vectors.T
+    return packed
 
 
 def gram_kernels(counts: Counts, training: Array, configs: Iterable[FeatureConfig]) -> _Kernels:
-    """As `operator_kernels`, but in any order. Each has one Gram matrix for its characters and one for its words.
+    """Each config's kernel, in any order, with the vocabulary and idf of the texts that `training` marks.
 
-    Such a matrix is the sum of its blocks', so each block is multiplied out once for all configs.
+    It has one Gram matrix for its characters and one for its words. Such a matrix
+    is the sum of its blocks', so each block is multiplied out once for all configs.
     Only lower triangles are kept, row after row.
     """
     idf = counts.idf(training)
@@ -126,13 +153,13 @@ def _add_block(gram: Array, counts: Counts, block: Block, tf: Array, idf: Array)
     frequent = lengths > max(_DENSE_SHARE * counts.texts, 2)
     matrix = (counts.starts, counts.rows, counts.counts, tf)
 
-    _add_sparse(gram, counts.texts, *_extract(*matrix, columns[~frequent], scales[~frequent]))
+    _add_sparse(gram, counts.texts, *_extract(*matrix, columns[~frequent], scales[~frequent], np.uint16))
     if frequent.any():
         square = np.zeros((counts.texts, counts.texts), order="F")
         columns, scales = columns[frequent], scales[frequent]
         for start in range(0, len(columns), _DENSE_COLUMNS_AT_ONCE):
             chunk = slice(start, start + _DENSE_COLUMNS_AT_ONCE)
-            starts, rows, values = _extract(*matrix, columns[chunk], scales[chunk])
+            starts, rows, values = _extract(*matrix, columns[chunk], scales[chunk], np.uint16)
             dense = csr_array((values, rows, starts), (len(starts) - 1, counts.texts)).toarray()
             square = dsyrk(1.0, dense.T, beta=1.0, c=square, overwrite_c=True)
         _add_triangle(gram, square.T)
@@ -140,12 +167,12 @@ def _add_block(gram: Array, counts: Counts, block: Block, tf: Array, idf: Array)
 
 @compiled
 def _extract(
-    starts: Array, rows: Array, counts: Array, tf: Array, columns: Array, scales: Array
+    starts: Array, rows: Array, counts: Array, tf: Array, columns: Array, scales: Array, row_type: Any
 ) -> tuple[Array, Array, Array]:
     new_starts = np.zeros(len(columns) + 1, np.int64)
     for at, column in enumerate(columns):
         new_starts[at + 1] = new_starts[at] + starts[column + 1] - starts[column]
-    new_rows, values = np.empty(new_starts[-1], np.uint16), np.empty(new_starts[-1])
+    new_rows, values = np.empty(new_starts[-1], row_type), np.empty(new_starts[-1])
     for at, column in enumerate(columns):
         for to in range(new_starts[at], new_starts[at + 1]):
             entry = starts[column] + to - new_starts[at]
@@ -216,26 +243,10 @@ def _symmetric_product(gram: Array, vectors: Array) -> Array:
 
 
 @compiled
-def _squared_norms(starts: Array, rows: Array, counts: Array, tf: Array, weights: Array, texts: int) -> Array:
-    norms = np.zeros(texts)
-    for column in np.flatnonzero(weights):
-        for entry in range(starts[column], starts[column + 1]):
-            norms[rows[entry]] += weights[column] * tf[counts[entry]] ** 2
-    return norms
-
-
-@compiled
-def _sparse_product(starts: Array, rows: Array, counts: Array, tf: Array, weights: Array, vectors: Array) -> Array:
-    products = np.zeros_like(vectors)
+def _sparse_product(starts: Array, rows: Array, values: Array, weights: Array, vectors: Array, products: Array) -> None:
+    totals = np.empty(len(_LANES))
     for column in range(len(weights)):
-        if weights[column] == 0:
-            continue
-        start, stop = np.uint64(starts[column]), np.uint64(starts[column + 1])
-        for lane in range(len(vectors)):
-            total = 0.0
-            for entry in range(start, stop):
-                total += tf[np.uint32(counts[entry])] * vectors[lane, np.uint32(rows[entry])]
-            total *= weights[column]
-            for entry in range(start, stop):
-                products[lane, np.uint32(rows[entry])] += tf[np.uint32(counts[entry])] * total
-    return products
+        gather_from_cache(vectors, rows, values, totals, starts[column], starts[column + 1], _LANES)
+        for lane in range(len(_LANES)):
+            totals[lane] *= weights[column, lane]
+        scatter_after_gather(products, rows, values, totals, starts[column], starts[column + 1], _LANES)

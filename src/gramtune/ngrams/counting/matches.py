@@ -12,9 +12,9 @@ import numpy as np
 from gramtune.arrays import Array, compiled
 from gramtune.ngrams.config import FeatureConfig, Ngram, Stream
 from gramtune.ngrams.counting.counts import Counts
-from gramtune.ngrams.counting.intrinsics import prefetch
 from gramtune.ngrams.counting.naive_bayes import NaiveBayes
 from gramtune.ngrams.counting.symbols import Symbols
+from gramtune.ngrams.intrinsics import prefetch
 from gramtune.ngrams.tfidf import inverse_norms, smooth_idf, term_frequency
 
 _TEXTS_OF_A_COMMON_COLUMN = 128
@@ -153,8 +153,7 @@ def common_weights(counts: Counts, model: DualModel, top_n: int) -> tuple[list[N
 
 def spell(counts: Counts, stream: Stream, nodes: Array, orders: Array) -> list[Ngram]:
     trie, kind = counts.tries[stream], "characters" if stream.of_characters else "words"
-    places = zip(trie.position[nodes].tolist(), orders.tolist(), strict=True)
-    return [Ngram(kind, trie.symbols.spell(position, order)) for position, order in places]
+    return [Ngram(kind, text) for text in trie.symbols.spell(trie.position[nodes], orders)]
 
 
 def extreme_rows(weights: Array, top_n: int) -> Array:

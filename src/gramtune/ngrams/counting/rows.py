@@ -22,8 +22,8 @@ class Rows(NamedTuple):
     @classmethod
     def of_matrix(cls, matrix: Any) -> "Rows":
         """The rows of a SciPy CSR array, as they are."""
-        arrays = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(np.float32)
-        return cls(*arrays, np.ones(matrix.shape[0]), np.ones(matrix.shape[1]))
+        columns, values = np.asarray(matrix.indices, np.int32), np.asarray(matrix.data, np.float32)
+        return cls(matrix.indptr.astype(np.int64), columns, values, np.ones(matrix.shape[0]), np.ones(matrix.shape[1]))
 
     @property
     def width(self) -> int:

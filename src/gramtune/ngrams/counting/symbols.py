@@ -1,6 +1,7 @@
 """Texts as one array of integer symbols, so that counting never touches a Python string."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain, count, repeat
 
 import numpy as np
@@ -41,9 +42,13 @@ class Symbols:
         self.values: Array = np.insert(values, ends, END)
         self.starts: Array = np.concatenate([[0], ends + np.arange(1, len(texts) + 1)])
 
-    def spell(self, position: int, order: int) -> str:
-        """The n-gram that begins at `position`."""
-        symbols = self.values[position : position + order].tolist()
+    def spell(self, positions: Array, orders: Array) -> list[str]:
+        """The n-grams that begin at the `positions`."""
+        spans = zip(positions.tolist(), (positions + orders).tolist(), strict=True)
         if self.stream.of_characters:
-            return "".join(chr(symbol - 1) for symbol in symbols)
-        return " ".join(self._words[symbol] for symbol in symbols)
+            return [self._characters[start:stop] for start, stop in spans]
+        return [" ".join(map(self._words.__getitem__, self.values[start:stop].tolist())) for start, stop in spans]
+
+    @cached_property
+    def _characters(self) -> str:
+        return str(np.maximum(self.values - 1, 0).astype("<i4").tobytes(), "utf-32-le", "surrogatepass")

@@ -11,6 +11,7 @@ from gramtune.arrays import Array, compiled_in_order
 from gramtune.errors import InputError, quoted, suggestion
 from gramtune.ngrams.fixed.hashtrie import HashTrie, RowCounts
 from gramtune.ngrams.fixed.lexicon import Lexicon, Packed, Tokens, characters_of, code_points
+from gramtune.ngrams.intrinsics import gather_from_cache, prefetch
 
 Lowercase = Literal["none", "words", "all"]
 Norm = Literal["l2", "l1", "none"]
@@ -19,7 +20,7 @@ _BATCH_CHARACTERS = 1 << 17
 """Each kernel then runs long enough to have its tables in the cache, and a batch still takes only megabytes."""
 _POWERS = {"l2": 2, "l1": 1, "none": 0}
 _SUBLINEAR_TF = 1 + np.log(np.maximum(np.arange(256), 1))
-_FEW_OUTPUTS = 4
+_LANES = (0,) * 16
 
 
 class NgramLookup:
@@ -157,7 +158,7 @@ def _multiply(
     values: Array,
     outputs: Array,
 ) -> None:
-    """Add the normalised tf-idf rows times `weights` to `outputs`; `values` is scratch space."""
+    """Fill `outputs` with the normalised tf-idf rows times `weights`; `values` is scratch space."""
     width = weights.shape[1]
     for text in range(len(starts) - 1):
         begin, end = np.uint64(starts[text]), np.uint64(starts[text + 1])
@@ -168,33 +169,24 @@ def _multiply(
             if sublinear:
                 frequency = _SUBLINEAR_TF[count] if count < len(_SUBLINEAR_TF) else 1 + np.log(frequency)
             value = values[entry] = frequency * idf[columns[entry]]
+            if width >= len(_LANES):
+                prefetch(weights, columns[entry] * width, (columns[entry] + 1) * width)
             total += value * value if power == 2 else abs(value)
-        if 0 < width <= _FEW_OUTPUTS:
-            # One pass with all sums in registers. With fewer outputs, the last is summed more than once.
-            second, third, last = np.uint64(min(1, width - 1)), np.uint64(min(2, width - 1)), np.uint64(width - 1)
-            p = q = r = s = 0.0
-            for entry in range(begin, end):
-                value, row = values[entry], weights[columns[entry]]
-                p, q, r, s = p + value * row[0], q + value * row[second], r + value * row[third], s + value * row[last]
-            outputs[text, 0], outputs[text, second], outputs[text, third], outputs[text, last] = p, q, r, s
+        # Each pass keeps the sums of some outputs in registers. The last may repeat outputs of the one before it.
+        if width >= len(_LANES):
+            for first in range(0, width, len(_LANES)):
+                first = min(first, width - len(_LANES))
+                sums = outputs[text, first:]
+                gather_from_cache(weights[:, first:], columns, values, sums, starts[text], starts[text + 1], _LANES)
         else:
-            # Four rows of weights at a time: their reads overlap, and the sums are stored a quarter as often.
-            at = starts[text]
-            while at + 4 <= starts[text + 1]:
-                a, b, c, d = columns[at], columns[at + 1], columns[at + 2], columns[at + 3]
-                p, q, r, s = values[at], values[at + 1], values[at + 2], values[at + 3]
-                for output in range(width):
-                    outputs[text, output] += (
-                        p * weights[a, output]
-                        + q * weights[b, output]
-                        + r * weights[c, output]
-                        + s * weights[d, output]
-                    )
-                at += 4
-            for rest in range(at, starts[text + 1]):
-                a, p = columns[rest], values[rest]
-                for output in range(width):
-                    outputs[text, output] += p * weights[a, output]
+            for first in range(0, width, 4):
+                a, b = np.uint64(first), np.uint64(min(first + 1, width - 1))
+                c, d = np.uint64(min(first + 2, width - 1)), np.uint64(min(first + 3, width - 1))
+                p = q = r = s = 0.0
+                for entry in range(begin, end):
+                    value, row = values[entry], weights[columns[entry]]
+                    p, q, r, s = p + value * row[a], q + value * row[b], r + value * row[c], s + value * row[d]
+                outputs[text, a], outputs[text, b], outputs[text, c], outputs[text, d] = p, q, r, s
         if power and total > 0:
             scale = 1 / (np.sqrt(total) if power == 2 else total)
             for output in range(width):

@@ -74,8 +74,7 @@ class Vocabulary:
 
 def _common_ngrams(texts: Sequence[str], config: FeatureConfig, least: int, most: int) -> tuple[list[str], list[str]]:
     """The character and the word n-grams. Only those that are kept ever become strings."""
-    from gramtune.ngrams.counting.counts import Counts  # Predicting needs neither, and starts sooner without them.
-    from gramtune.ngrams.counting.matches import spell
+    from gramtune.ngrams.counting.counts import Counts  # Predicting starts sooner without it.
 
     counts = Counts(texts, config.orders)
     column_frequencies = np.diff(counts.starts)
@@ -86,7 +85,7 @@ def _common_ngrams(texts: Sequence[str], config: FeatureConfig, least: int, most
     ngrams: dict[bool, list[str]] = {True: [], False: []}
     for (stream, trie), kept in zip(counts.tries.items(), np.split(is_kept, [len(by_stream[0])]), strict=False):
         nodes = 1 + np.flatnonzero(kept)
-        ngrams[stream.of_characters] = sorted(ngram.text for ngram in spell(counts, stream, nodes, trie.orders(nodes)))
+        ngrams[stream.of_characters] = sorted(trie.symbols.spell(trie.position[nodes], trie.orders(nodes)))
     return ngrams[True], ngrams[False]
 
 

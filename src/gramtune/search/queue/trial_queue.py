@@ -12,7 +12,8 @@ import math
 import os
 import socket
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, count, islice
 from typing import Any, TypeVar
 
@@ -25,7 +26,7 @@ from gramtune.search.attempt import Attempt, running_means
 from gramtune.search.queue.enqueueing import in_space
 from gramtune.search.sampling import distributions
 from gramtune.search.storage import queries
-from gramtune.search.storage.batches import add_params, add_trials
+from gramtune.search.storage.batches import add_params, add_trials, finish_trials, record_heartbeats, set_attributes
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.queries import StoredStudy, StoredTrial
 from gramtune.search.storage.trials import StudyTrials
@@ -37,7 +38,7 @@ _Result = TypeVar("_Result")
 
 
 class TrialQueue:
-    """One worker's view of slots 0..`budget` − 1, brought up to date at the start of every transaction."""
+    """One worker's view of slots 0..`budget` − 1, brought up to date whenever it has recorded some."""
 
     def __init__(self, database: Database, study: StoredStudy, budget: int, strategy: Strategy | None = None) -> None:
         self.study, self.budget, self.trials = study, budget, StudyTrials(study)
@@ -67,7 +68,27 @@ class TrialQueue:
         """Attempts at the first free slots, for trials that cost less than claiming their slots would."""
         return [self._attempt_at(slot) for slot in islice(self._free(), most)]
 
-    def claim(self) -> Attempt | None:
+    def claim(self, most: int = 1) -> list[Attempt]:
+        """Take free slots. Only where no draw and no order depends on a score can there be more than one."""
+        in_any_order = self.planner.can_batch and not self.planner.races and not self.has_waiting_trials
+        if in_any_order and (batch := self._database.write(partial(self._claim_batch, most=most), self.study.id)):
+            return batch
+        attempt = self._claim_one()
+        if not attempt or attempt.origin == ENQUEUED:
+            # Otherwise `done` and `has_work` would still count an enqueued trial that is no longer waiting.
+            self._database.read(self._refresh)
+        return [attempt] if attempt else []
+
+    def _claim_batch(self, connection: Connection, most: int) -> list[Attempt]:
+        """Of the other workers' new trials it reads only the slots, which keeps the lock short."""
+        self._read_study(connection)
+        taken = queries.slots_after(connection, self.study.id, self.trials.last_id)
+        if None in taken:  # That may be an enqueued trial, which comes first.
+            return []
+        slots = islice((slot for slot in self._free() if str(slot) not in taken), most)
+        return self._add_running(connection, list(map(self.planner.new_attempt, slots)))
+
+    def _claim_one(self) -> Attempt | None:
         """The parameters are drawn under the lock, so a sampler knows of every trial that any worker is running."""
         preferred, hopeless = self.planner.in_order(slot for slot in self.unended() if slot not in self.trials.open)
         if hopeless and not self.trials.enqueued:
@@ -82,54 +103,71 @@ class TrialQueue:
                 return None
             attempt = self._attempt_at(slot)
             if slot in self.trials.open:
-                self._restart(self.trials.open[slot].id)
+                self._restart(connection, self.trials.open[slot].id)
             else:
-                running = self._as_running(attempt)
-                self._database.storage.record_heartbeat(*add_trials(connection, self.study.id, [running]))
+                self._add_running(connection, [attempt])
             return attempt
 
-        attempt = self._write(work)
-        if not attempt or attempt.origin == ENQUEUED:
-            # Otherwise `done` and `has_work` would still count an enqueued trial that is no longer waiting.
-            self._database.read(self._refresh)
-        return attempt
+        return self._write(work)
 
     def record(self, attempts: Sequence[Attempt]) -> None:
         """Store attempts that have ended. The first complete one wins, even if another worker now holds the slot."""
+        complete = {one.trial_id: one for one in attempts if one.trial_id and one.state is TrialState.COMPLETE}
+
+        def finish_complete(connection: Connection) -> None:
+            self._read_study(connection)
+            self._finish(connection, complete)
 
         def work(connection: Connection) -> None:
-            unclaimed: dict[int, FrozenTrial] = {}
-            still_open = dict(self.trials.open)
+            claimed, unclaimed = dict[int, Attempt](), dict[int, FrozenTrial]()
             for attempt in attempts:
-                if trial := still_open.get(attempt.slot):
+                if trial := self.trials.open.get(attempt.slot):
                     # An enqueued trial can take the slot of a cheap one that has not been stored yet.
                     same_trial = self.trials.params(trial) == attempt.params
                     is_complete = attempt.state is TrialState.COMPLETE
                     if same_trial and (is_complete or self._is_mine(trial) or self._is_free(attempt.slot)):
-                        self._finish(still_open.pop(attempt.slot).id, attempt)
-                elif attempt.slot not in self.trials.ended and attempt.slot not in self.trials.open:
+                        claimed.setdefault(trial.id, attempt)
+                elif attempt.slot not in self.trials.ended:
                     unclaimed.setdefault(attempt.slot, self._as_trial(attempt, attempt.state, attempt.results))
+            self._finish(connection, claimed)
             add_trials(connection, self.study.id, list(unclaimed.values()))
 
-        self._write(work)
+        if len(complete) == len(attempts):  # They win whoever holds their slots, so no other trial need be read.
+            self._database.write(finish_complete, lock=self.study.id, shared=True)
+        else:
+            self._write(work)
         self._database.read(self._refresh)
+
+    def allow(self, slots: int) -> None:
+        """Work on so many slots from now on, and raise the stored budget if it is lower."""
+
+        def work(_: Connection) -> None:
+            if slots > self.study.budget:
+                self._database.storage.set_study_user_attr(self.study.id, "budget", slots)
+
+        self.budget = max(self.budget, slots)
+        if slots > self.study.budget:
+            self._write(work)
+
+    def mark_settled(self) -> None:
+        """Note that the search has stopped at this budget because more trials did not pay."""
+        self._write(lambda _: self._database.storage.set_study_user_attr(self.study.id, "settled_at", self.budget))
 
     def heartbeat(self, alive: Sequence[Attempt]) -> None:
         """Send heartbeats and fold scores for these attempts, and free the slots whose heartbeats have stopped."""
 
         def work(connection: Connection) -> None:
-            for attempt in alive:
-                if (trial := self.trials.open.get(attempt.slot)) and self._is_mine(trial):
-                    self._database.storage.record_heartbeat(trial.id)
-                    if trial.attributes.get("fold_scores") != attempt.fold_scores:
-                        self._annotate(trial.id, {"fold_scores": attempt.fold_scores})
+            held = ((self.trials.open.get(attempt.slot), attempt.fold_scores) for attempt in alive)
+            mine = {trial.id: {"fold_scores": scores} for trial, scores in held if trial and self._is_mine(trial)}
+            record_heartbeats(connection, mine)
+            set_attributes(connection, mine)
             running = {trial.id: trial for trial in self.trials.open.values() if trial.state is TrialState.RUNNING}
             # After an outage every heartbeat is old, so the other workers first get a grace period to reconnect.
             if running and time.monotonic() - self._database.steady_since > self._database.grace:
                 silences = queries.silences(connection, running)
                 for trial_id, trial in running.items():
                     if silences.get(trial_id, math.inf) > self._database.grace:
-                        self._count_crash(trial)
+                        self._count_crash(connection, trial)
 
         self._write(work)
 
@@ -145,9 +183,9 @@ class TrialQueue:
         self._write(work)
 
     def crashed(self, slot: int) -> None:
-        def work(_: Connection) -> None:
+        def work(connection: Connection) -> None:
             if (trial := self.trials.open.get(slot)) and self._is_mine(trial):
-                self._count_crash(trial)
+                self._count_crash(connection, trial)
 
         self._write(work)
 
@@ -172,7 +210,7 @@ class TrialQueue:
             given = in_space(trials.space, trial.enqueued_params or {})
         except InputError as error:
             warn(f"The enqueued trial number {trial.number} of {self.study.name!r} cannot run: {error}")
-            self._annotate(trial.id, {"failure": str(error)})
+            set_attributes(connection, {trial.id: {"failure": str(error)}})
             storage.set_trial_state_values(trial.id, TrialState.FAIL)
             return None
         slot = next(slot for slot in count(self._first_unended) if slot not in trials.ended and slot not in trials.open)
@@ -183,26 +221,33 @@ class TrialQueue:
         add_params(connection, {trial.id: self._as_running(attempt)})
         # The user may have enqueued it with the attributes of an older trial.
         cleared = {key: value for key, value in _FRESH_ATTRIBUTES.items() if key in trial.attributes}
-        self._annotate(trial.id, cleared | attempt.identity(trials.stamp))
-        self._restart(trial.id)
+        set_attributes(connection, {trial.id: cleared | attempt.identity(trials.stamp)})
+        self._restart(connection, trial.id)
         return attempt
 
-    def _restart(self, trial_id: int) -> None:
+    def _add_running(self, connection: Connection, attempts: list[Attempt]) -> list[Attempt]:
+        ids = add_trials(connection, self.study.id, list(map(self._as_running, attempts)))
+        record_heartbeats(connection, ids)
+        for attempt, trial_id in zip(attempts, ids, strict=True):
+            attempt.trial_id = trial_id
+        return attempts
+
+    def _restart(self, connection: Connection, trial_id: int) -> None:
         self._database.storage.set_trial_state_values(trial_id, TrialState.RUNNING)
-        self._annotate(trial_id, {"worker": self.worker, "fold_scores": []})
-        self._database.storage.record_heartbeat(trial_id)
+        set_attributes(connection, {trial_id: {"worker": self.worker, "fold_scores": []}})
+        record_heartbeats(connection, [trial_id])
 
-    def _finish(self, trial_id: int, attempt: Attempt) -> None:
-        self._annotate(trial_id, attempt.results | {"worker": self.worker})
-        for fold, mean in self._intermediate_values(attempt).items():
-            self._database.storage.set_trial_intermediate_value(trial_id, fold, mean)
-        self._database.storage.set_trial_state_values(trial_id, attempt.state, attempt.values)
+    def _finish(self, connection: Connection, by_id: Mapping[int, Attempt]) -> None:
+        trials = {
+            at: self._as_trial(one, one.state, one.results | {"worker": self.worker}) for at, one in by_id.items()
+        }
+        finish_trials(connection, trials)
 
-    def _count_crash(self, trial: StoredTrial) -> None:
+    def _count_crash(self, connection: Connection, trial: StoredTrial) -> None:
         crashes = trial.attributes.get("crashes", 0) + 1
         gives_up = crashes > MOST_RERUNS
         reason = {"failure": f"its worker was lost {crashes} times, perhaps for lack of memory"} if gives_up else {}
-        self._annotate(trial.id, {"crashes": crashes} | reason)
+        set_attributes(connection, {trial.id: {"crashes": crashes} | reason})
         self._database.storage.set_trial_state_values(trial.id, TrialState.FAIL if gives_up else TrialState.WAITING)
 
     def _as_running(self, attempt: Attempt) -> FrozenTrial:
@@ -221,12 +266,9 @@ class TrialQueue:
             distributions=self._distributions,
             user_attrs=attempt.identity(self.trials.stamp) | attributes,
             system_attrs={},
-            intermediate_values=self._intermediate_values(attempt),
+            # They are stored only where a pruner or a race judges the trials.
+            intermediate_values=running_means(attempt.fold_scores) if self.planner.can_prune else {},
         )
-
-    def _intermediate_values(self, attempt: Attempt) -> dict[int, float]:
-        """They are stored only where a pruner or a race judges the trials."""
-        return running_means(attempt.fold_scores) if self.planner.can_prune else {}
 
     def _handed_back(self) -> list[int]:
         return sorted(slot for slot in self.trials.open if slot < self.budget and self._is_free(slot))
@@ -241,10 +283,6 @@ class TrialQueue:
     def _is_mine(self, trial: StoredTrial) -> bool:
         return trial.state is TrialState.RUNNING and trial.attributes.get("worker") == self.worker
 
-    def _annotate(self, trial_id: int, attributes: dict[str, Any]) -> None:
-        for key, value in attributes.items():
-            self._database.storage.set_trial_user_attr(trial_id, key, value)
-
     def _write(self, work: Callable[[Connection], _Result]) -> _Result:
         def refreshed(connection: Connection) -> _Result:
             self._refresh(connection)
@@ -252,11 +290,14 @@ class TrialQueue:
 
         return self._database.write(refreshed, lock=self.study.id)
 
-    def _refresh(self, connection: Connection) -> None:
+    def _read_study(self, connection: Connection) -> None:
         stored = queries.studies(connection, only=self.study.id)
         if [study.attributes.get("created") for study in stored] != [self.study.attributes["created"]]:
             raise GramtuneError(f"The study {self.study.name!r} was deleted while this worker ran.")
         (self.study,) = stored
+
+    def _refresh(self, connection: Connection) -> None:
+        self._read_study(connection)
         for slot, trial in self.trials.refresh(connection).open.items():
             if trial.attributes.get("origin") == ENQUEUED:  # It must run, even if its slot is beyond this worker's.
                 self.budget = max(self.budget, slot + 1)

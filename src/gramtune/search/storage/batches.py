@@ -1,20 +1,29 @@
-"""Adding many trials in a few statements, where Optuna's `add_trial` takes over a dozen for each.
+"""Writing many trials in a few statements, where Optuna takes over a dozen for each.
 
 The rows are exactly Optuna's, which a test holds against the installed version on both databases.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
 from optuna.distributions import distribution_to_json
 from optuna.storages._rdb import models
-from optuna.trial import FrozenTrial
-from sqlalchemy import Connection, func, insert, select
+from optuna.trial import FrozenTrial, TrialState
+from sqlalchemy import Connection, bindparam, func, insert, select, text, update
 from sqlalchemy.orm import Session
 
 _Row = dict[str, object]
+_SET_ATTRIBUTE = text(
+    "INSERT INTO trial_user_attributes (trial_id, key, value_json) VALUES (:trial_id, :key, :value) "
+    "ON CONFLICT (trial_id, key) DO UPDATE SET value_json = excluded.value_json"
+)
+_BEAT = text(
+    "INSERT INTO trial_heartbeats (trial_id, heartbeat) VALUES (:trial_id, CURRENT_TIMESTAMP) "
+    "ON CONFLICT (trial_id) DO UPDATE SET heartbeat = excluded.heartbeat"
+)
 
 
 def add_trials(connection: Connection, study_id: int, trials: Sequence[FrozenTrial]) -> list[int]:
@@ -39,9 +48,42 @@ def add_trials(connection: Connection, study_id: int, trials: Sequence[FrozenTri
         session.flush()
         by_id = {record.trial_id: trial for record, trial in zip(records, trials, strict=True)}
         session.commit()
+    _add_results(connection, by_id)
+    add_params(connection, by_id)
+    return list(by_id)
 
-    values, steps, attributes = (list[_Row]() for _ in range(3))
-    for trial_id, trial in by_id.items():
+
+def finish_trials(connection: Connection, trials_by_id: Mapping[int, FrozenTrial]) -> None:
+    """Give stored trials their state and results, unless they have ended. It locks their rows, and no others."""
+    table: Any = models.TrialModel.__table__
+    is_open = table.c.trial_id.in_(trials_by_id) & table.c.state.in_([TrialState.RUNNING, TrialState.WAITING])
+    ids = connection.scalars(select(table.c.trial_id).where(is_open).order_by(table.c.trial_id).with_for_update())
+    by_id = {trial_id: trials_by_id[trial_id] for trial_id in ids}
+    rows: list[_Row] = [
+        {"id": trial_id, "state": trial.state}
+        | {"datetime_start": _utc(trial.datetime_start), "datetime_complete": _utc(trial.datetime_complete)}
+        for trial_id, trial in by_id.items()
+    ]
+    _execute(connection, update(table).where(table.c.trial_id == bindparam("id")), rows)
+    _add_results(connection, by_id)
+
+
+def set_attributes(connection: Connection, attributes_by_id: Mapping[int, Mapping[str, Any]]) -> None:
+    rows: list[_Row] = [
+        {"trial_id": trial_id, "key": key, "value": json.dumps(value)}
+        for trial_id, attributes in attributes_by_id.items()
+        for key, value in attributes.items()
+    ]
+    _execute(connection, _SET_ATTRIBUTE, rows)
+
+
+def record_heartbeats(connection: Connection, trial_ids: Iterable[int]) -> None:
+    _execute(connection, _BEAT, [{"trial_id": trial_id} for trial_id in trial_ids])
+
+
+def _add_results(connection: Connection, trials_by_id: Mapping[int, FrozenTrial]) -> None:
+    values, steps = list[_Row](), list[_Row]()
+    for trial_id, trial in trials_by_id.items():
         if trial.value is not None:
             value, kind = models.TrialValueModel.value_to_stored_repr(trial.value)
             values.append({"trial_id": trial_id, "objective": 0, "value": value, "value_type": kind})
@@ -50,13 +92,9 @@ def add_trials(connection: Connection, study_id: int, trials: Sequence[FrozenTri
             steps.append(
                 {"trial_id": trial_id, "step": step, "intermediate_value": stored, "intermediate_value_type": step_kind}
             )
-        for key, entry in trial.user_attrs.items():
-            attributes.append({"trial_id": trial_id, "key": key, "value_json": json.dumps(entry)})
-    _insert(connection, models.TrialValueModel, values)
-    _insert(connection, models.TrialIntermediateValueModel, steps)
-    _insert(connection, models.TrialUserAttributeModel, attributes)
-    add_params(connection, by_id)
-    return list(by_id)
+    _execute(connection, insert(models.TrialValueModel), values)
+    _execute(connection, insert(models.TrialIntermediateValueModel), steps)
+    set_attributes(connection, {trial_id: trial.user_attrs for trial_id, trial in trials_by_id.items()})
 
 
 def add_params(connection: Connection, trials_by_id: Mapping[int, FrozenTrial]) -> None:
@@ -71,9 +109,13 @@ def add_params(connection: Connection, trials_by_id: Mapping[int, FrozenTrial]) 
         for trial_id, trial in trials_by_id.items()
         for name, distribution in trial.distributions.items()
     ]
-    _insert(connection, models.TrialParamModel, rows)
+    _execute(connection, insert(models.TrialParamModel), rows)
 
 
-def _insert(connection: Connection, table: Any, rows: list[_Row]) -> None:
+def _utc(moment: datetime | None) -> datetime | None:
+    return moment and moment.astimezone(UTC).replace(tzinfo=None)
+
+
+def _execute(connection: Connection, statement: Any, rows: list[_Row]) -> None:
     if rows:
-        connection.execute(insert(table), rows)
+        connection.execute(statement, rows)

@@ -52,7 +52,10 @@ def stored_defaults(database: Database, name: str) -> Defaults | None:
 
 
 def history(database: Database, study: StoredStudy) -> StudyTrials:
-    return database.read(lambda connection: StudyTrials(study).refresh(connection))
+    """Only the trials that have changed since the last call are read."""
+    trials: StudyTrials = database.histories.setdefault((study.id, study.attributes["created"]), StudyTrials(study))
+    trials.study = study
+    return database.read(trials.refresh)
 
 
 def counts(database: Database, study: StoredStudy) -> TrialCounts:
@@ -98,7 +101,7 @@ def find(search: VariantSearch, stored: Sequence[StoredStudy], delete_command: s
 def register(
     database: Database,
     searches: Sequence[VariantSearch],
-    budget: int,
+    budgets: Sequence[int],
     extend: bool,
     delete_command: str,
     old_name: str | None = None,
@@ -109,20 +112,20 @@ def register(
     """
     for search in searches:
         _ = search.definition  # This is slow on a large corpus, so it is computed before the lock is taken.
-    import optuna_dashboard  # It is slow to import, and the commands that only read do not need it.
-
     copied: dict[str, copying.Copied] = {}
 
     def work(connection: Connection) -> list[Studies]:
         stored = queries.studies(connection)
         sources = copying.sources(old_name, searches, stored) if old_name else {}
-        for search, existing in [(search, find(search, stored, delete_command)) for search in searches]:
+        found = [find(search, stored, delete_command) for search in searches]
+        for search, existing, budget in zip(searches, found, budgets, strict=True):
             for target, name in search.study_names.items():
                 if target not in existing:
-                    study = _create(database, search, name, budget, sources.get(name))
-                    optuna_dashboard.save_note(study, _note(search, target))
+                    _create(database, search, name, budget, sources.get(name))
+                    _save_note(
+                        database, study_id := database.storage.get_study_id_from_name(name), _note(search, target)
+                    )
                     if name in sources:
-                        study_id = database.storage.get_study_id_from_name(name)
                         copied[name] = copying.copy_trials(connection, sources[name], search, name, study_id)
                 elif extend and budget > existing[target].budget:
                     database.storage.set_study_user_attr(existing[target].id, "budget", budget)
@@ -132,7 +135,7 @@ def register(
     registered = database.write(work)
     for name, (trials, outside) in copied.items():
         remark = f" {outside:,} of them lie outside its space, and can still join its ensemble." if outside else ""
-        notice(f"{name} starts with {trials:,} trials of {old_name!r}, on top of its own budget of {budget:,}.{remark}")
+        notice(f"{name} starts with {trials:,} trials of {old_name!r}, on top of its own budget.{remark}")
     return registered
 
 
@@ -144,7 +147,7 @@ def delete(database: Database, study: StoredStudy) -> None:
     database.write(work, lock=study.id)
 
 
-def _create(database: Database, search: VariantSearch, name: str, budget: int, old: StoredStudy | None) -> optuna.Study:
+def _create(database: Database, search: VariantSearch, name: str, budget: int, old: StoredStudy | None) -> None:
     metric = search.cv.metric
     study = optuna.create_study(storage=database.storage, study_name=name, direction=metric.direction)
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
@@ -157,7 +160,12 @@ def _create(database: Database, search: VariantSearch, name: str, budget: int, o
         attributes |= {"from": old.name.partition("/")[0], "first_draw": first_draw}
     for key, value in attributes.items():
         study.set_user_attr(key, value)
-    return study
+
+
+def _save_note(database: Database, study_id: int, note: str) -> None:
+    """As `optuna_dashboard.save_note`, which takes longer to import than a small study takes to search."""
+    database.storage.set_study_system_attr(study_id, "dashboard:note_ver", 1)
+    database.storage.set_study_system_attr(study_id, "dashboard:note_str:0", note)
 
 
 def _note(search: VariantSearch, target: TuningTarget) -> str:

@@ -61,6 +61,7 @@ class Database:
     Attributes:
         grace: how many seconds a running trial's heartbeat may be silent before the trial counts as lost.
         patience: how many seconds to keep retrying while the database is down or locked.
+        histories: the trials that `catalogue` has read, by their study's id and time of creation.
         steady_since: when this process last came back from an outage or a long wait, by `time.monotonic`.
     """
 
@@ -69,6 +70,7 @@ class Database:
         self.grace = _seconds_setting("GRAMTUNE_GRACE", 30)
         self.patience = _seconds_setting("GRAMTUNE_PATIENCE", 600)
         self.steady_since = -math.inf
+        self.histories: dict[tuple[int, str], Any] = {}
         self._reached = False
         self._snapshot: Snapshot | None = None
         try:
@@ -134,8 +136,11 @@ class Database:
 
         return self._with_retries(attempt)
 
-    def write(self, work: Callable[[Connection], _Result], lock: int = 0) -> _Result:
-        """Run `work` under the lock, with `storage` in the same transaction. It may be run more than once."""
+    def write(self, work: Callable[[Connection], _Result], lock: int = 0, shared: bool = False) -> _Result:
+        """Run `work` under the lock, with `storage` in the same transaction. It may be run more than once.
+
+        On PostgreSQL, those who ask for a `shared` lock keep out only those who do not.
+        """
         sessions = self.storage.scoped_session
 
         def joined(connection: Connection) -> _Result:
@@ -146,16 +151,16 @@ class Database:
             finally:
                 sessions.registry.clear()
 
-        return self._with_retries(lambda: self._transact(joined, lock))
+        return self._with_retries(lambda: self._transact(joined, lock, shared))
 
-    def _transact(self, work: Callable[[Connection], _Result], lock: int | None) -> _Result:
+    def _transact(self, work: Callable[[Connection], _Result], lock: int | None, shared: bool = False) -> _Result:
         started = time.monotonic()
         with self._engine.begin() as connection:
             self._reached = True
             if self.address.file:
                 connection.exec_driver_sql("BEGIN" if lock is None else "BEGIN IMMEDIATE")
             elif lock is not None:
-                take_lock = text("SELECT pg_advisory_xact_lock(:space, :key)")
+                take_lock = text(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}(:space, :key)")
                 connection.execute(take_lock, {"space": _LOCK_SPACE, "key": lock})
             if time.monotonic() - started > self.grace / 3:
                 self.steady_since = time.monotonic()

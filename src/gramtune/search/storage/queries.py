@@ -4,7 +4,7 @@ Writing goes through Optuna, apart from `batches`.
 """
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
@@ -94,30 +94,41 @@ def studies(connection: Connection, only: int | None = None) -> list[StoredStudy
     return list(by_id.values())
 
 
-def trials(connection: Connection, study_id: int, after: int = -1, also: Collection[int] = ()) -> list[StoredTrial]:
-    """The trials whose id is above `after`, or in `also`, in the order of their ids."""
-    arguments = {"study": study_id, "after": after, "also": [*also, -1]}
+def trials(
+    connection: Connection, study_id: int, after: int = -1, known: Mapping[int, StoredTrial] = {}
+) -> list[StoredTrial]:
+    """The trials whose id is above `after` or among the `known`, in the order of their ids.
+
+    A known trial is read again only if its state has changed, or it has been started anew.
+    """
     # The states are read first, so a trial that reads as finished has all its other rows.
-    by_id = {
-        trial_id: StoredTrial(trial_id, number, TrialState[state], started, ended)
-        for trial_id, number, state, started, ended in connection.execute(_TRIALS, arguments)
-    }
-    if not by_id:
-        return []
+    changed, arguments = dict[int, StoredTrial](), {"study": study_id, "after": after, "also": [*known, -1]}
+    for trial_id, number, state, started, ended in connection.execute(_TRIALS, arguments).all():
+        if not (old := known.get(trial_id)) or old.state.name != state or old.started != started:
+            changed[trial_id] = StoredTrial(trial_id, number, TrialState[state], started, ended)
+    arguments["also"] = [*changed.keys() & known.keys(), -1]
 
     def rows_of_trials(query: Executable) -> Iterator[tuple[Any, ...]]:
-        rows = connection.execute(query, arguments).all()
-        return ((by_id[row[0]], *row[1:]) for row in rows if row[0] in by_id)
+        rows = connection.execute(query, arguments).all() if changed else []
+        return ((changed[row[0]], *row[1:]) for row in rows if row[0] in changed)
 
     for trial, key, value in rows_of_trials(_USER_ATTRIBUTES):
         trial.attributes[key] = json.loads(value)
     for trial, name, value, described in rows_of_trials(_PARAMS):
         trial.params[name] = _distribution(described).to_external_repr(value)
-    if any(trial.state is TrialState.WAITING for trial in by_id.values()):
+    if any(trial.state is TrialState.WAITING for trial in changed.values()):
         for trial, key, value in rows_of_trials(_SYSTEM_ATTRIBUTES):
             if key == ENQUEUED_PARAMS:
                 trial.enqueued_params = json.loads(value)
-    return [by_id[trial_id] for trial_id in sorted(by_id)]
+    return sorted({**known, **changed}.values(), key=lambda trial: trial.id)
+
+
+def slots_after(connection: Connection, study_id: int, after: int) -> set[str | None]:
+    """The slots, in decimal digits, that the trials above an id say that they have. None stands for those with none."""
+    query = """
+        SELECT (SELECT value_json FROM trial_user_attributes a WHERE a.trial_id = t.trial_id AND a.key = 'slot')
+        FROM trials t WHERE t.study_id + 0 = :study AND t.trial_id > :after"""
+    return set(connection.scalars(text(query), {"study": study_id, "after": after}))
 
 
 def enqueued_params(connection: Connection, study_id: int) -> list[Params]:

@@ -50,11 +50,11 @@ class StudyTrials:
         self._folds, self._searched = int(study.definition["folds"]), set(searched(self.space))
         self.problem_digest = problem_digest(study.name, study.definition)
         self.stamp = digest([self.problem_digest, study.definition["space"]])[:8]
-        self._last_id, self._unfinished_ids = -1, list[int]()
+        self.last_id, self._unfinished = -1, dict[int, StoredTrial]()
 
     def refresh(self, connection: Connection) -> "StudyTrials":
         # Workers add trials under the study's lock, so their ids are committed in order.
-        trials = queries.trials(connection, self.study.id, self._last_id, self._unfinished_ids)
+        trials = queries.trials(connection, self.study.id, self.last_id, self._unfinished)
         self.open, self.enqueued = {}, []
         for trial in trials:
             if (slot := self._slot_of(trial)) is None:
@@ -63,8 +63,8 @@ class StudyTrials:
                 self._end(slot, trial)
             else:
                 self.open[slot] = trial
-        self._unfinished_ids = [trial.id for trial in trials if not trial.state.is_finished()]
-        self._last_id = max([self._last_id, *(trial.id for trial in trials)])
+        self._unfinished = {trial.id: trial for trial in trials if not trial.state.is_finished()}
+        self.last_id = max([self.last_id, *(trial.id for trial in trials)])
         return self
 
     @property

@@ -10,7 +10,7 @@ from optuna.pruners import BasePruner
 from optuna.samplers import BaseSampler, TPESampler
 
 from gramtune.search.attempt import Attempt
-from gramtune.search.sampling import corners, draw, draw_sobol, slot_seed
+from gramtune.search.sampling import corners, draw, draw_sobol, nearest_inside, slot_seed
 from gramtune.search.storage.trials import StudyTrials
 from gramtune.search.strategy.in_memory import InMemoryStudy
 from gramtune.search.strategy.racing import Race
@@ -18,7 +18,7 @@ from gramtune.studyfile.schema import SamplerName
 from gramtune.studyfile.space import Params
 from gramtune.variants.cross_validation import BLIND_SAMPLERS
 
-ENQUEUED = "enqueued"
+ENQUEUED, PORTFOLIO = "enqueued", "portfolio"
 _MOST_CORNERS = 1024
 _MOST_DRAWN_AHEAD = 5000
 _RANDOM_TRIES = 50
@@ -33,6 +33,7 @@ class Strategy:
     pruner: BasePruner | None = None
     top_trials: int = 0  # race for so many top places; 0 for no racing. A `pruner` takes the place of the race.
     enqueued: Sequence[Params] = ()  # parameters to try first, which may leave some out
+    portfolio: Sequence[Params] = ()  # the variant's, with which the sampler of that name starts
     copies_sampler: bool = False  # give each Optuna study its own copy, since samplers remember what they saw
 
 
@@ -45,6 +46,13 @@ class TrialPlanner:
         # A study that was started from another goes on after that one's draws, so as not to repeat them.
         self._first_draw: int = trials.study.attributes.get("first_draw", 0)
         self._drawn: dict[int, Params] = {}
+        if self._sampler == PORTFOLIO:
+            self._sampler = "random"
+            for slot, setting in enumerate(strategy.portfolio[self._first_draw :]):
+                params = self._blind_draw(slot) | nearest_inside(self._space, setting)
+                if params not in self._drawn.values():  # In a narrow space, two settings can become one.
+                    self._drawn[slot] = params
+        self._portfolio_size = len(self._drawn)
         self.adaptive = self._sampler not in BLIND_SAMPLERS  # whether a draw depends on the trials before it
         # Batched trials run before their slots are claimed, unseen by samplers and pruners.
         self.can_batch = not (self.adaptive or strategy.pruner)
@@ -77,7 +85,9 @@ class TrialPlanner:
 
     def new_attempt(self, slot: int) -> Attempt:
         if not self.adaptive:
-            return Attempt(slot, self._blind_draw(slot), str(self._sampler))
+            return Attempt(
+                slot, self._blind_draw(slot), PORTFOLIO if slot < self._portfolio_size else str(self._sampler)
+            )
         assert self._in_memory
         if isinstance(self._sampler, BaseSampler):
             sampler, origin = self._sampler, type(self._sampler).__name__

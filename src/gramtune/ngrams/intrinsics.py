@@ -1,5 +1,5 @@
 # mypy: disable-error-code="untyped-decorator"
-"""What numba cannot write by itself, as LLVM code: prefetches, and the SVM solver's vector loops over sparse rows.
+"""What numba cannot write by itself, as LLVM code: prefetches, and the solvers' vector loops over sparse rows.
 
 A prefetch asks for memory early, where the processor cannot guess a loop's next addresses.
 
@@ -60,7 +60,11 @@ class _Loop:
 
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         self._builder = builder
-        self._type = ir.VectorType(ir.FloatType(), signature.args[-1].count)
+        self._type = ir.VectorType(context.get_value_type(signature.args[-4].dtype), signature.args[-1].count)
+        self._row_type = ir.VectorType(context.get_value_type(signature.args[0].dtype), self._type.count)
+        # A slice of a wider matrix has gaps between its rows.
+        strides = context.make_array(signature.args[0])(context, builder, arguments[0]).strides
+        self._stride = None if signature.args[0].layout == "C" else builder.extract_value(strides, 0)
         *self._matrices, self._columns, self._values, vector = (
             context.make_array(kind)(context, builder, argument).data
             for kind, argument in zip(signature.args[:-3], arguments, strict=False)
@@ -70,29 +74,34 @@ class _Loop:
         self.zero = ir.Constant(self._type, None)
 
     @contextmanager
-    def entries(self, prefetch: bool) -> Iterator[tuple[Any, ...]]:
+    def entries(self, prefetch: bool, backwards: bool = False) -> Iterator[tuple[Any, ...]]:
         """Yield a pointer to the entry's row in each matrix, and then its value in every lane.
 
         With `prefetch`, rows of the last matrix are requested from memory before they are needed.
         """
         builder, index = self._builder, self._start.type
+        last = builder.sub(self._stop, index(1))
         with cgutils.for_range(builder, self._stop, start=self._start) as loop:
             if prefetch:
-                ahead, last = builder.add(loop.index, index(_ENTRIES_AHEAD)), builder.sub(self._stop, index(1))
+                ahead = builder.add(loop.index, index(_ENTRIES_AHEAD))
                 self._prefetch(self._rows(builder.select(builder.icmp_signed("<", ahead, last), ahead, last))[-1])
-            value = builder.insert_element(self.zero, builder.load(builder.gep(self._values, [loop.index])), _INT32(0))
+            entry = builder.sub(builder.add(self._start, last), loop.index) if backwards else loop.index
+            value = builder.insert_element(self.zero, builder.load(builder.gep(self._values, [entry])), _INT32(0))
             everywhere = ir.Constant(ir.VectorType(_INT32, self._type.count), None)
-            yield *self._rows(loop.index), builder.shuffle_vector(value, self.zero, everywhere)
+            yield *self._rows(entry), builder.shuffle_vector(value, self.zero, everywhere)
 
     def multiply_add(self, total: Any, value: Any, vector: Any) -> None:
         builder, fused = self._builder, ("contract",)
-        product = builder.fmul(value, vector, flags=fused)
+        product = builder.fmul(value, builder.fpext(vector, self._type), flags=fused)
         builder.store(builder.fadd(builder.load(total, align=4), product, flags=fused), total, align=4)
 
     def _rows(self, entry: Any) -> list[Any]:
         builder = self._builder
         column = builder.zext(builder.load(builder.gep(self._columns, [entry])), entry.type)
-        return [builder.gep(builder.bitcast(matrix, self._type.as_pointer()), [column]) for matrix in self._matrices]
+        pointer = self._row_type.as_pointer()
+        if self._stride:
+            return [cgutils.pointer_add(builder, self._matrices[0], builder.mul(column, self._stride), pointer)]
+        return [builder.gep(builder.bitcast(matrix, pointer), [column]) for matrix in self._matrices]
 
     def _prefetch(self, row: Any) -> None:
         builder = self._builder
@@ -100,18 +109,24 @@ class _Loop:
             emit_prefetch(builder, builder.gep(builder.bitcast(row, cgutils.voidptr_t), [_INT32(offset)]))
 
 
-@intrinsic
-def gather(_: Any, weights: Any, columns: Any, values: Any, out: Any, start: Any, stop: Any, lanes: Any) -> Any:
-    """`out[:] = values[start:stop] @ weights[columns[start:stop]]`"""
+def _gather(prefetch: bool) -> Any:
+    @intrinsic
+    def gather(_: Any, weights: Any, columns: Any, values: Any, out: Any, start: Any, stop: Any, lanes: Any) -> Any:
+        """`out[:] = values[start:stop] @ weights[columns[start:stop]]`"""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        loop = _Loop(context, builder, signature, arguments)
-        total = cgutils.alloca_once_value(builder, loop.zero)
-        with loop.entries(prefetch=True) as (row, value):
-            loop.multiply_add(total, value, builder.load(row, align=4))
-        builder.store(builder.load(total), loop.vector, align=4)
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            loop = _Loop(context, builder, signature, arguments)
+            total = cgutils.alloca_once_value(builder, loop.zero)
+            with loop.entries(prefetch) as (row, value):
+                loop.multiply_add(total, value, builder.load(row, align=4))
+            builder.store(builder.load(total), loop.vector, align=4)
 
-    return types.void(weights, columns, values, out, types.int64, types.int64, lanes), emit
+        return types.void(weights, columns, values, out, types.int64, types.int64, lanes), emit
+
+    return gather
+
+
+gather, gather_from_cache = _gather(prefetch=True), _gather(prefetch=False)
 
 
 def _scatter(prefetch: bool) -> Any:
@@ -122,7 +137,7 @@ def _scatter(prefetch: bool) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
             loop = _Loop(context, builder, signature, arguments)
             vector = builder.load(loop.vector, align=4)
-            with loop.entries(prefetch) as (row, value):
+            with loop.entries(prefetch, backwards=not prefetch) as (row, value):
                 loop.multiply_add(row, value, vector)
 
         return types.void(weights, columns, values, step, types.int64, types.int64, lanes), emit
@@ -131,7 +146,8 @@ def _scatter(prefetch: bool) -> Any:
 
 
 scatter = _scatter(prefetch=True)
-scatter_after_gather = _scatter(prefetch=False)  # The gather has just brought the same rows into the cache.
+# The gather has just brought the same rows into the cache, and the last of them are still in its first level.
+scatter_after_gather = _scatter(prefetch=False)
 
 
 @intrinsic

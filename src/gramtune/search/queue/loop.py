@@ -1,0 +1,200 @@
+"""Claiming, scoring and recording the trials of one Optuna study."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from gramtune.console import ProgressBar, figure
+from gramtune.errors import GramtuneError, OutOfTime, is_machine_fault
+from gramtune.processes import POLL_SECONDS, Event, Pool, describe
+from gramtune.search.attempt import Attempt
+from gramtune.search.queue.trial_queue import TrialQueue
+from gramtune.search.storage.database import Database
+from gramtune.search.storage.trials import StudyTrials
+from gramtune.studyfile.space import Params
+from gramtune.tasks.base import TuningTarget
+from gramtune.variants.evaluator import FoldScore, TrialEvaluator
+
+_CHEAP_TRIALS_PER_BATCH, _MOST_CLAIMED_AT_ONCE = 128, 64
+_SECONDS_PER_BATCH = 1
+_FAILURES_THAT_STOP_A_STUDY = 5
+_SECONDS_TO_HAND_BACK = 2
+_Evaluator = TrialEvaluator[Any]
+
+
+def check_time(deadline: float) -> None:
+    """`deadline` is a value of `time.monotonic`."""
+    if time.monotonic() > deadline:
+        raise OutOfTime("Stopped by the timeout before the budget was spent.")
+
+
+@dataclass
+class WorkerLoop:
+    """Claims, scores and records the trials of one Optuna study until all its slots have ended."""
+
+    database: Database
+    evaluator: _Evaluator
+    target: TuningTarget
+    queue: TrialQueue
+    pool: Pool[Attempt]
+    deadline: float
+    _claimed: deque[Attempt] = field(default_factory=deque)
+    _claim_size: int = 1
+    _unrecorded: list[Attempt] = field(default_factory=list)
+    _last_heartbeat: float = -math.inf
+    _has_new_scores: bool = False
+
+    def work(self) -> None:
+        queue, trials = self.queue, self.queue.trials
+        failed_before = len(trials.failed)
+        try:
+            with ProgressBar(queue.study.name, queue.budget, min(len(trials.ended), queue.budget)) as bar:
+                while not queue.done:
+                    check_time(self.deadline)
+                    self._heartbeat_if_due()
+                    if self.evaluator.cheap:
+                        self._score_in_this_process()
+                    else:
+                        self._score_in_pool()
+                    if not self._claimed:
+                        self._record()
+                    all_failed = len(trials.failed) == len(trials.ended)
+                    if all_failed and len(trials.failed) - failed_before >= _FAILURES_THAT_STOP_A_STUDY:
+                        raise none_finished_error(trials)
+                    bar.update(min(len(trials.ended), queue.budget), self._status())
+        except BaseException:
+            self.database.patience = _SECONDS_TO_HAND_BACK
+            with suppress(Exception):  # A pruner that has just raised may well do so again.
+                self._collect(0)
+            with suppress(GramtuneError):  # If this fails, other workers free the slots after the grace period.
+                self._record()
+                queue.hand_back()
+            raise
+        finally:
+            self.pool.abandon()
+
+    def _status(self) -> str:
+        trials, budget = self.queue.trials, self.queue.budget
+        best = min if self.queue.study.direction == "minimize" else max
+        parts = [f"{min(len(trials.ended), budget):,} of {budget:,} trials"]
+        if trials.pruned:
+            parts.append(f"{len(trials.pruned):,} pruned")
+        if trials.finished:
+            parts.append(f"best {figure(best(trial.score for trial in trials.finished), 4)}")
+        return ", ".join(parts)
+
+    def _score_in_this_process(self) -> None:
+        """A cheap trial costs less than claiming its slot would, so where it can, it runs first and is stored after."""
+        queue, started = self.queue, time.monotonic()
+        if queue.planner.can_batch and not queue.has_waiting_trials:
+            # A race learns its top trials from stored trials, so the first batches are small.
+            most = max(len(queue.trials.ended) // 4, 1) if queue.planner.can_prune else _CHEAP_TRIALS_PER_BATCH
+            attempts = queue.unclaimed_attempts(min(most, _CHEAP_TRIALS_PER_BATCH))
+        else:
+            attempts = queue.claim() if queue.has_work else []
+        for attempt in attempts:
+            check_time(self.deadline)
+            self._score(attempt)
+            if time.monotonic() - started > _SECONDS_PER_BATCH:
+                break
+        if not (attempts or queue.has_work or queue.done):
+            time.sleep(POLL_SECONDS)
+
+    def _score(self, attempt: Attempt) -> None:
+        attempt.started = datetime.now()
+        while not self._ends(attempt):
+            try:
+                for score in _fold_scores(self.evaluator, self.target, attempt.params, self._next_folds(attempt)):
+                    self._add_fold(attempt, score)
+            except Exception as error:
+                # Neither is the trial's doing: compiled code can turn Ctrl-C into a `SystemError`.
+                if isinstance(error, SystemError) or is_machine_fault(error):
+                    raise
+                attempt.failure = describe(error)
+
+    def _score_in_pool(self) -> None:
+        if self.pool.has_room and not self._claimed and self.queue.has_work:
+            self._claimed += self.queue.claim(self._claim_size)
+        if self.pool.has_room and self._claimed:
+            self._claimed[0].started = datetime.now()
+            self._go_on(self._claimed.popleft())
+        can_start_more = self.pool.has_room and (self._claimed or self.queue.has_work)
+        self._collect(0 if can_start_more or (self._unrecorded and not self._claimed) else POLL_SECONDS)
+
+    def _collect(self, timeout: float) -> None:
+        for attempt, event, value in self.pool.events(timeout):
+            if event is Event.YIELDED:
+                self._add_fold(attempt, value)
+            elif event is Event.FAULTED:
+                raise value
+            elif event is Event.DIED:
+                self.queue.crashed(attempt.slot)
+                self._last_heartbeat = -math.inf
+            else:
+                attempt.failure = value
+                self._go_on(attempt)
+
+    def _go_on(self, attempt: Attempt) -> None:
+        if not self._ends(attempt):
+            self.pool.submit(attempt, _fold_scores, self.target, attempt.params, self._next_folds(attempt))
+
+    def _next_folds(self, attempt: Attempt) -> range:
+        """One fold at a time if the attempt may be pruned, and otherwise all of them."""
+        first = len(attempt.fold_scores)
+        return range(first, first + 1 if self.queue.planner.can_prune else self.evaluator.cv.data.fold_count)
+
+    def _add_fold(self, attempt: Attempt, fold: FoldScore) -> None:
+        attempt.fold_scores.append(fold.score)
+        attempt.converged &= fold.converged
+        self._has_new_scores = True
+
+    def _ends(self, attempt: Attempt) -> bool:
+        """End the attempt if it has failed, has all its folds or should be pruned."""
+        if not attempt.failure and len(attempt.fold_scores) < self.evaluator.cv.data.fold_count:
+            attempt.pruned = self.queue.planner.should_prune(attempt)
+            if not attempt.pruned:
+                return False
+        attempt.ended = datetime.now()
+        self._unrecorded.append(attempt)
+        # Short trials are claimed and recorded a second's worth at a time, or the database would hold them up.
+        seconds = max((attempt.ended - attempt.started).total_seconds(), 1e-6)
+        self._claim_size = max(min(int(_SECONDS_PER_BATCH / seconds), 4 * self._claim_size, _MOST_CLAIMED_AT_ONCE), 1)
+        return True
+
+    def _record(self) -> None:
+        if self._unrecorded:
+            self.queue.record(self._unrecorded)
+            self._unrecorded.clear()
+
+    def _heartbeat_if_due(self) -> None:
+        """Send a heartbeat every grace/6 seconds, or every second while idle or a long trial has new scores."""
+        interval = self.database.grace / 6
+        if (self._has_new_scores and self._claim_size == 1) or (self.pool.has_room and not self.queue.has_work):
+            interval = min(interval, 1)
+        if time.monotonic() - self._last_heartbeat > interval:
+            self._record()
+            running = list(self.pool.unfrozen_tickets())
+            # The trials that wait behind a frozen process are lost with it.
+            self.queue.heartbeat([*running, *self._claimed] if running or self.pool.has_room else [])
+            self._last_heartbeat, self._has_new_scores = time.monotonic(), False
+
+
+def none_finished_error(trials: StudyTrials) -> GramtuneError:
+    name = trials.study.name
+    if trials.pruned:
+        return GramtuneError(f"The pruner let no trial of {name!r} finish. Run more trials with a milder one.")
+    reason = trials.failed[min(trials.failed)]
+    return GramtuneError(f"All {len(trials.failed)} trials of {name!r} so far have failed: {reason}")
+
+
+def _fold_scores(evaluator: _Evaluator, target: TuningTarget, params: Params, folds: range) -> Iterator[FoldScore]:
+    for fold in folds:
+        result = evaluator.fold_score(target, params, fold)
+        if not math.isfinite(result.score):
+            raise ArithmeticError(f"the score of fold {fold} is {result.score}")
+        yield result
