@@ -26,6 +26,8 @@ FULL = [
     "long_race",
     "samplers",
     "portfolio",
+    "to_model",
+    "time_limits",
     "after_search",
     "storage",
     "scale",
@@ -47,7 +49,9 @@ def main():
     parser.add_argument("--quick", action="store_true", help=f"run {', '.join(SPEED)} on a small share of the work")
     parser.add_argument("--full", action="store_true", help="run all parts")
     parser.add_argument("--data", type=Path, default=CORPORA, help="the folder that holds a folder for each corpus")
-    parser.add_argument("--keep", type=Path, help="a new folder to work in, so that `blend` reuses `quality`'s studies")
+    parser.add_argument(
+        "--keep", type=Path, help="a new folder to work in, so that `blend` reuses earlier parts' studies"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(FULL):
         parser.error(f"there is no part {unknown.pop()!r}; choose from {', '.join(FULL)}")

@@ -26,25 +26,29 @@ class Case(NamedTuple):
 
     def tables(self, bench):
         """The training and the test table, with the text first."""
+        if not (bench.data / self.corpus / "study.toml").exists():
+            for split in ("train", "test"):
+                table = pd.read_csv(bench.data / self.corpus / f"{split}.csv.xz", keep_default_na=False)
+                yield table[["text", *self.targets]]
+            return
         dataset = bench.dataset(self.corpus)
         for corpus in (dataset.train, dataset.test):
             targets = {name: corpus.targets[name] for name in self.targets} or {"total": sum(corpus.targets.values())}
             yield pd.DataFrame({"text": corpus.texts} | targets)
 
     def init(self, bench, name, *flags):
-        """The seconds that it takes."""
         train, test = self.tables(bench)
         train.to_csv(f"{name}.csv", index=False)
         test.to_csv(f"{name}-test.csv", index=False)
         arguments = ["--test", f"{name}-test.csv", "--text", "text", "--target", *train.columns[1:], *flags]
-        return gramtune("init", f"{name}.csv", *arguments, "-o", f"{name}.toml").wall
+        return gramtune("init", f"{name}.csv", *arguments, "-o", f"{name}.toml")
 
     def init_and_run(self, bench, name, *flags):
-        return self.init(bench, name, *flags) + gramtune("run", f"{name}.toml").wall
+        return self.init(bench, name, *flags).wall + gramtune("run", f"{name}.toml").wall
 
     def score(self, gold, predicted):
         """Of two tables with one column for each target."""
-        if not self.targets:
+        if gold.dtypes.iloc[0].kind == "f":
             columns = [table.to_numpy(float)[:, 0] for table in (gold, predicted)]
         else:
             labels = [" + ".join(row) for table in (gold, predicted) for row in table.to_numpy()]
@@ -58,6 +62,8 @@ CASES = [
     Case("crisislex", "crisislex", ["source", "type"], "macro-f1"),
     Case("banking77", "banking77", ["category"], "accuracy"),
     Case("merlin", "merlin", [], "spearman"),
+    Case("emobank", "emobank", ["valence"], "pearson"),
+    Case("gdi", "gdi", ["dialect"], "macro-f1"),
 ]
 
 

@@ -41,7 +41,9 @@ class Bench(NamedTuple):
         first = self.dataset(corpus).train.take(np.arange(documents))
         pd.DataFrame({"text": first.texts} | first.targets).to_csv("train.csv", index=False)
         keys = f'train = "train.csv"\ntext = "text"\ntargets = {list(first.targets)}'
-        Path("study.toml").write_text(f'name = "{corpus}"\nvariants = ["{variant}"]\n[data]\n{keys}\n{settings}\n')
+        Path("study.toml").write_text(
+            f'name = "{corpus}"\nvariants = ["{variant}"]\nsampler = "random"\n[data]\n{keys}\n{settings}\n'
+        )
         return Path("study.toml")
 
 

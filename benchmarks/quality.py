@@ -1,5 +1,6 @@
 """Test scores after `gramtune init` and `run`, beside two peers."""
 
+import tempfile
 import warnings
 
 import fasttext
@@ -15,6 +16,7 @@ from benchmarks.measuring import print_table
 from gramtune.machine import cores
 
 AUTOTUNE_SECONDS = 60
+NUMERIC = ("spearman", "pearson")
 
 
 def run(bench):
@@ -22,7 +24,7 @@ def run(bench):
     rows, errors = [], []
     for case in CASES:
         seconds = case.init_and_run(bench, case.name)
-        (train, test), peers = case.tables(bench), (untuned, autotune) if case.targets else (untuned,)
+        (train, test), peers = case.tables(bench), (untuned,) if case.metric in NUMERIC else (untuned, autotune)
         predictions = [
             pd.DataFrame({name: peer(train, name, test.text) for name in train.columns[1:]}) for peer in peers
         ]
@@ -41,14 +43,15 @@ def untuned(train, target, new_texts):
     return make_pipeline(TfidfVectorizer(), model).fit(train.text, train[target]).predict(new_texts)
 
 
-def autotune(train, target, new_texts):
+def autotune(train, target, new_texts, seconds=AUTOTUNE_SECONDS):
     """With its default metric, on a fifth of the training rows."""
     codes, labels = pd.factorize(train[target])
     fit_texts, tune_texts, fit_codes, tune_codes = train_test_split(train.text, codes, test_size=0.2, random_state=0)
-    write_fasttext("fit.txt", fit_texts, fit_codes)
-    write_fasttext("tune.txt", tune_texts, tune_codes)
-    seconds = AUTOTUNE_SECONDS // (len(train.columns) - 1)
-    model = fasttext.train_supervised(
-        "fit.txt", autotuneValidationFile="tune.txt", autotuneDuration=seconds, thread=cores(), verbose=0
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        write_fasttext(fit := f"{folder}/fit.txt", fit_texts, fit_codes)
+        write_fasttext(tune := f"{folder}/tune.txt", tune_texts, tune_codes)
+        limit = seconds // (len(train.columns) - 1)
+        model = fasttext.train_supervised(
+            fit, autotuneValidationFile=tune, autotuneDuration=limit, thread=cores(), verbose=0
+        )
     return labels[fasttext_codes(model, new_texts)]

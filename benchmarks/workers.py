@@ -31,7 +31,7 @@ def run(bench):
         databases = {"SQLite": f"sqlite:///{Path.cwd()}/crew.db", "PostgreSQL": server.new_database()}
         print_table(
             [f"{CREW} workers", "sleep a trial, s", "trials a second", "share of the time asleep"],
-            [(name, *sleepers(url, *load)) for name, url in databases.items() for load in ((0.003, 1200), (3, 320))],
+            [(name, *sleepers(url, *load)) for name, url in databases.items() for load in ((0.003, 12_000), (3, 320))],
         )
     print_refresh()
 
@@ -39,25 +39,25 @@ def run(bench):
 def second_worker(bench, server):
     study = [bench.study_file("germeval2018"), "--trials", 60, "--workers", 1]
 
-    def wall(count):
-        url = server.new_database()
+    def wall(url, count):
         with ThreadPoolExecutor() as pool:
             return max(pool.map(lambda _: gramtune("worker", *study, "--storage", url).wall, range(count)))
 
-    one, two = wall(1), wall(2)
-    print_table(
-        ["60 trials on PostgreSQL", "one worker, s", "two, s", "ratio"], [("germeval2018", one, two, one / two)]
-    )
+    rows, files = [], (f"sqlite:///{Path.cwd()}/{count}.db" for count in (1, 2))
+    for name, new_database in (("SQLite", files.__next__), ("PostgreSQL", server.new_database)):
+        one, two = wall(new_database(), 1), wall(new_database(), 2)
+        rows.append((name, one, two, one / two))
+    print_table(["60 trials of germeval2018", "one worker, s", "two, s", "ratio"], rows)
 
 
 def sleepers(url, seconds, budget):
-    """The rate is taken over the middle of the study, when all workers have started and none has left."""
+    """The rate is taken over half of the study, when all workers have started and none has left."""
     name = f"sleep-{seconds}"
     write_puppet_study(budget, seconds=seconds / 3, folds=3, name=name)
     with mock.patch.dict(os.environ, GRAMTUNE_STORAGE=url), Crew() as crew:
         crew.finish(*[crew.worker() for _ in range(CREW)], seconds=600)
     ends = sorted(trial.datetime_complete for trial in trials(url, f"{name}/puppet"))
-    middle = ends[budget // 5 : -budget // 5]
+    middle = ends[2 * budget // 5 : -budget // 10]
     rate = (len(middle) - 1) / (middle[-1] - middle[0]).total_seconds()
     return seconds, rate, f"{rate * seconds / CREW:.0%}"
 

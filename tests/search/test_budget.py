@@ -87,7 +87,7 @@ def clock(monkeypatch):
 
 def test_variants_take_turns_until_just_the_models_time_is_left_and_another_run_goes_on(clock):
     first = run(["svm", "nb-svm"], time_limit=400, trials=50)
-    assert 240 <= clock.passed <= 320
+    assert 240 <= clock.passed <= 300
     assert min(first[name]["finished"] for name in ("svm", "nb-svm")) >= 4
     assert gramtune.load("storage/demo/blend/model.gramtune").predict("a text").shape[0] == 1
     clock.passed = 0

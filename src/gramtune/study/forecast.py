@@ -16,7 +16,7 @@ from gramtune.study.resources import resources
 from gramtune.study.study import Study, adapts
 from gramtune.variants.base import Cost
 
-_SECONDS_TO_START, _SECONDS_TO_READ_A_CHARACTER = 3, 3.5e-7
+_SECONDS_TO_START, _SECONDS_TO_READ_A_CHARACTER = 2, 3.5e-7
 _SECONDS_TO_CLAIM_A_SLOT = 0.015
 _SLOWDOWN_SIDE_BY_SIDE = 1.2  # Processes share the memory bus, and the probe runs alone.
 _USUAL_SLOWNESS = 0.5  # of trials against their cost models, where `python_slowness` is 1
@@ -120,4 +120,4 @@ def _seconds_to_finalize(search: VariantSearch) -> float:
     cv, dataset = search.cv, search.cv.data.dataset
     new = sum(len(text) for corpus in (dataset.dev, dataset.test) if corpus for text in corpus.texts)
     outputs = len(cv.corpus) * sum(map(cv.task.score_columns, cv.task.targets))
-    return 0.5 + 1e-6 * sum(map(len, cv.corpus.texts)) + 3e-6 * new + 4e-6 * outputs
+    return 1.5 + 1.5e-6 * sum(map(len, cv.corpus.texts)) + 3e-6 * new + 4e-6 * outputs

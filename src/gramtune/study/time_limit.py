@@ -17,6 +17,7 @@ from gramtune.study.study import Study
 
 _MOST_TRIALS = 4000  # if the user has named no number
 _LEEWAY = 1.1
+_MARGIN = 1.15  # on the forecast of what follows the search
 _GROWTH_OF_TURNS = 1.5
 _AFTER_EACH_NESTED_FOLD = 0.7  # as a share of the time that follows the search
 
@@ -76,4 +77,8 @@ class TimeLimit:
             slowness[search.variant.name] = (
                 median(seconds) / modelled.trial_seconds if tells else usual_slowness(search)
             )
-        return self._models * forecast(self._study, slots, lambda search: slowness[search.variant.name]).after_search
+        return (
+            _MARGIN
+            * self._models
+            * forecast(self._study, slots, lambda search: slowness[search.variant.name]).after_search
+        )

@@ -1,7 +1,7 @@
 """Cross-validating a trial's parameters."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -51,8 +51,8 @@ class TrialEvaluator(ABC, Generic[_Variant]):
         """Where workers cannot fork, each builds its own caches."""
         return type(self), (self.variant, self.cv, self.folder)
 
-    def plan(self, upcoming: Sequence[Params]) -> None:
-        """Compute now what all workers will need for these trials."""
+    def plan(self, upcoming: Iterable[Params]) -> None:
+        """Compute now what all workers will need for these trials. They are drawn only if they are read."""
         self.pool.prepare()
 
     def prepare(self, fold: int) -> Iterator[float]:

@@ -47,7 +47,7 @@ class RidgeEvaluator(TrialEvaluator["Ridge"]):
     def __reduce__(self) -> tuple[object, ...]:
         return *super().__reduce__(), {"_planned": self._planned}
 
-    def plan(self, upcoming: Sequence[Params]) -> None:
+    def plan(self, upcoming: Iterable[Params]) -> None:
         for params in upcoming:
             config = FeatureConfig.of(params)
             self._planned[config] = min(params["alpha"], self._planned.get(config, np.inf))

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -51,7 +51,7 @@ class WordEvaluator(TrialEvaluator["WordVariant"]):
         order = max(candidates(self.cv.space["word_ngrams"]))
         return count_words(self.cv.corpus.texts, order, self.variant.stop_words)
 
-    def plan(self, upcoming: Sequence[Params]) -> None:
+    def plan(self, upcoming: Iterable[Params]) -> None:
         _ = self._counts
 
     def features(self, params: Params, fold: int) -> tuple[Matrix, Matrix]:

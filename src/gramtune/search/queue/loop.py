@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from statistics import median_high
 from typing import Any
 
 from gramtune.console import ProgressBar, figure
@@ -44,29 +45,31 @@ class WorkerLoop:
     pool: Pool[Attempt]
     deadline: float
     _claimed: deque[Attempt] = field(default_factory=deque)
-    _claim_size: int = 1
+    _latest_seconds: deque[float] = field(default_factory=lambda: deque([math.inf], maxlen=5))
     _unrecorded: list[Attempt] = field(default_factory=list)
     _last_heartbeat: float = -math.inf
     _has_new_scores: bool = False
 
     def work(self) -> None:
         queue, trials = self.queue, self.queue.trials
-        failed_before = len(trials.failed)
+        failed_before, shown = len(trials.failed), -1
         try:
             with ProgressBar(queue.study.name, queue.budget, min(len(trials.ended), queue.budget)) as bar:
                 while not queue.done:
                     check_time(self.deadline)
-                    self._heartbeat_if_due()
                     if self.evaluator.cheap:
                         self._score_in_this_process()
                     else:
                         self._score_in_pool()
-                    if not self._claimed:
+                    if self.pool.has_room and not self._claimed:
                         self._record()
+                    self._heartbeat_if_due()
                     all_failed = len(trials.failed) == len(trials.ended)
                     if all_failed and len(trials.failed) - failed_before >= _FAILURES_THAT_STOP_A_STUDY:
                         raise none_finished_error(trials)
-                    bar.update(min(len(trials.ended), queue.budget), self._status())
+                    if shown != len(trials.ended):
+                        shown, status = len(trials.ended), self._status()
+                    bar.update(min(shown, queue.budget), status)
         except BaseException:
             self.database.patience = _SECONDS_TO_HAND_BACK
             with suppress(Exception):  # A pruner that has just raised may well do so again.
@@ -161,10 +164,15 @@ class WorkerLoop:
                 return False
         attempt.ended = datetime.now()
         self._unrecorded.append(attempt)
-        # Short trials are claimed and recorded a second's worth at a time, or the database would hold them up.
-        seconds = max((attempt.ended - attempt.started).total_seconds(), 1e-6)
-        self._claim_size = max(min(int(_SECONDS_PER_BATCH / seconds), 4 * self._claim_size, _MOST_CLAIMED_AT_ONCE), 1)
+        self._latest_seconds.append((attempt.ended - attempt.started).total_seconds())
         return True
+
+    @property
+    def _claim_size(self) -> int:
+        """Short trials are claimed and recorded a second's worth at a time, or the database would hold them up."""
+        return int(
+            min(max(_SECONDS_PER_BATCH / max(median_high(self._latest_seconds), 1e-6), 1), _MOST_CLAIMED_AT_ONCE)
+        )
 
     def _record(self) -> None:
         if self._unrecorded:
@@ -173,14 +181,15 @@ class WorkerLoop:
 
     def _heartbeat_if_due(self) -> None:
         """Send a heartbeat every grace/6 seconds, or every second while idle or a long trial has new scores."""
-        interval = self.database.grace / 6
-        if (self._has_new_scores and self._claim_size == 1) or (self.pool.has_room and not self.queue.has_work):
-            interval = min(interval, 1)
-        if time.monotonic() - self._last_heartbeat > interval:
-            self._record()
+        silence, is_idle = (
+            time.monotonic() - self._last_heartbeat,
+            not self._claimed and self.pool.has_room and not self.queue.has_work,
+        )
+        is_wanted = is_idle or (self._has_new_scores and self._claim_size == 1)
+        if silence > self.database.grace / 6 or (silence > 1 and is_wanted):
             running = list(self.pool.unfrozen_tickets())
             # The trials that wait behind a frozen process are lost with it.
-            self.queue.heartbeat([*running, *self._claimed] if running or self.pool.has_room else [])
+            self.queue.heartbeat([*running, *self._claimed, *self._unrecorded] if running or self.pool.has_room else [])
             self._last_heartbeat, self._has_new_scores = time.monotonic(), False
 
 

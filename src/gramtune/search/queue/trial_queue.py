@@ -8,7 +8,6 @@ free ──claim──▶ RUNNING ──▶ COMPLETE, PRUNED or FAIL
 An enqueued trial waits without a slot, and takes the lowest empty one when it is claimed.
 """
 
-import math
 import os
 import socket
 import time
@@ -26,7 +25,14 @@ from gramtune.search.attempt import Attempt, running_means
 from gramtune.search.queue.enqueueing import in_space
 from gramtune.search.sampling import distributions
 from gramtune.search.storage import queries
-from gramtune.search.storage.batches import add_params, add_trials, finish_trials, record_heartbeats, set_attributes
+from gramtune.search.storage.batches import (
+    add_params,
+    add_trials,
+    finish_trials,
+    lock_unfinished,
+    record_heartbeats,
+    set_attributes,
+)
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.queries import StoredStudy, StoredTrial
 from gramtune.search.storage.trials import StudyTrials
@@ -156,20 +162,28 @@ class TrialQueue:
     def heartbeat(self, alive: Sequence[Attempt]) -> None:
         """Send heartbeats and fold scores for these attempts, and free the slots whose heartbeats have stopped."""
 
-        def work(connection: Connection) -> None:
+        def beat(connection: Connection) -> list[StoredTrial]:
             held = ((self.trials.open.get(attempt.slot), attempt.fold_scores) for attempt in alive)
             mine = {trial.id: {"fold_scores": scores} for trial, scores in held if trial and self._is_mine(trial)}
+            mine = {trial_id: mine[trial_id] for trial_id in lock_unfinished(connection, mine)}
             record_heartbeats(connection, mine)
             set_attributes(connection, mine)
-            running = {trial.id: trial for trial in self.trials.open.values() if trial.state is TrialState.RUNNING}
-            # After an outage every heartbeat is old, so the other workers first get a grace period to reconnect.
-            if running and time.monotonic() - self._database.steady_since > self._database.grace:
-                silences = queries.silences(connection, running)
-                for trial_id, trial in running.items():
-                    if silences.get(trial_id, math.inf) > self._database.grace:
-                        self._count_crash(connection, trial)
+            return self._silent(connection)
 
-        self._write(work)
+        def free_silent(connection: Connection) -> None:
+            for trial in self._silent(connection):
+                self._count_crash(connection, trial)
+
+        self._database.read(self._refresh)
+        if self._database.write(beat, lock=self.study.id, shared=True):
+            self._write(free_silent)
+
+    def _silent(self, connection: Connection) -> list[StoredTrial]:
+        # After an outage every heartbeat is old, so the other workers first get a grace period to reconnect.
+        if time.monotonic() - self._database.steady_since <= self._database.grace:
+            return []
+        ids = queries.silent_trials(connection, self.study.id, self._database.grace)
+        return [trial for trial in self.trials.open.values() if trial.id in ids]
 
     def record_start(self, seconds: float) -> None:
         """Add to the time that the search has spent outside its trials, and note if it is raced."""

@@ -71,7 +71,7 @@ class Worker:
         evaluator, pool = self._running
         with one_thread():
             started, queues = time.monotonic(), self.queues.values()
-            evaluator.plan([params for queue in queues for params in queue.planner.upcoming(queue.unended())])
+            evaluator.plan(params for queue in queues for params in queue.planner.upcoming(queue.unended()))
             seconds = time.monotonic() - started
             if evaluator.cheap:
                 seconds += _prepare_folds(evaluator, self._size, deadline)

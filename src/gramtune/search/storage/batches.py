@@ -16,6 +16,7 @@ from sqlalchemy import Connection, bindparam, func, insert, select, text, update
 from sqlalchemy.orm import Session
 
 _Row = dict[str, object]
+_TRIALS: Any = models.TrialModel.__table__
 _SET_ATTRIBUTE = text(
     "INSERT INTO trial_user_attributes (trial_id, key, value_json) VALUES (:trial_id, :key, :value) "
     "ON CONFLICT (trial_id, key) DO UPDATE SET value_json = excluded.value_json"
@@ -55,17 +56,20 @@ def add_trials(connection: Connection, study_id: int, trials: Sequence[FrozenTri
 
 def finish_trials(connection: Connection, trials_by_id: Mapping[int, FrozenTrial]) -> None:
     """Give stored trials their state and results, unless they have ended. It locks their rows, and no others."""
-    table: Any = models.TrialModel.__table__
-    is_open = table.c.trial_id.in_(trials_by_id) & table.c.state.in_([TrialState.RUNNING, TrialState.WAITING])
-    ids = connection.scalars(select(table.c.trial_id).where(is_open).order_by(table.c.trial_id).with_for_update())
-    by_id = {trial_id: trials_by_id[trial_id] for trial_id in ids}
+    by_id = {trial_id: trials_by_id[trial_id] for trial_id in lock_unfinished(connection, trials_by_id)}
     rows: list[_Row] = [
         {"id": trial_id, "state": trial.state}
         | {"datetime_start": _utc(trial.datetime_start), "datetime_complete": _utc(trial.datetime_complete)}
         for trial_id, trial in by_id.items()
     ]
-    _execute(connection, update(table).where(table.c.trial_id == bindparam("id")), rows)
+    _execute(connection, update(_TRIALS).where(_TRIALS.c.trial_id == bindparam("id")), rows)
     _add_results(connection, by_id)
+
+
+def lock_unfinished(connection: Connection, trial_ids: Iterable[int]) -> Sequence[int]:
+    """Those of the trials that have not ended, which nobody else can end during this transaction."""
+    is_open = _TRIALS.c.trial_id.in_(trial_ids) & _TRIALS.c.state.in_([TrialState.RUNNING, TrialState.WAITING])
+    return connection.scalars(select(_TRIALS.c.trial_id).where(is_open).order_by("trial_id").with_for_update()).all()
 
 
 def set_attributes(connection: Connection, attributes_by_id: Mapping[int, Mapping[str, Any]]) -> None:

@@ -4,9 +4,9 @@ Writing goes through Optuna, apart from `batches`.
 """
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
@@ -137,9 +137,11 @@ def enqueued_params(connection: Connection, study_id: int) -> list[Params]:
     return [json.loads(value) for _, key, value in rows if key == ENQUEUED_PARAMS]
 
 
-def silences(connection: Connection, trial_ids: Collection[int]) -> dict[int, float]:
-    """The seconds since each trial's last heartbeat, by the database's clock."""
+def silent_trials(connection: Connection, study_id: int, seconds: float) -> set[int]:
+    """The ids of the running trials that have had no heartbeat for so long, by the database's clock."""
     now: datetime = connection.execute(select(func.now())).scalar_one().replace(tzinfo=None)
-    query = text("SELECT trial_id, heartbeat FROM trial_heartbeats WHERE trial_id IN :ids")
-    typed = query.bindparams(bindparam("ids", list(trial_ids), expanding=True)).columns(heartbeat=DateTime)
-    return {trial_id: (now - beat).total_seconds() for trial_id, beat in connection.execute(typed)}
+    query = text("""
+        SELECT t.trial_id FROM trials t LEFT JOIN trial_heartbeats h ON h.trial_id = t.trial_id
+        WHERE t.study_id = :study AND t.state = 'RUNNING' AND (h.heartbeat IS NULL OR h.heartbeat < :oldest)""")
+    oldest = bindparam("oldest", now - timedelta(seconds=seconds), DateTime)
+    return set(connection.scalars(query.bindparams(oldest, study=study_id)))
