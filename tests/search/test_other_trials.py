@@ -89,11 +89,11 @@ def test_trials_enqueued_through_optuna_run_even_when_the_budget_is_spent(storag
     assert progress(command) == (5, 5, 0)
 
 
-def test_a_cheap_result_never_lands_in_an_enqueued_trial_that_took_its_slot(load):
+def test_an_unclaimed_result_never_lands_in_an_enqueued_trial_that_took_its_slot(load):
     with Options().database() as database:
         (studies,) = catalogue.register(database, [job_of("ridge", table())], [2], True, "")
         cheap, other = (TrialQueue(database, *studies.values(), 2) for _ in range(2))
-        (attempt,) = cheap.unclaimed_attempts(1)
+        attempt = cheap.planner.new_attempt(0)
         load().enqueue_trial(GOOD)
         assert other.claim()[0].slot == attempt.slot
         attempt.fold_scores = [0.5] * 3

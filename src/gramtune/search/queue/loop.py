@@ -21,7 +21,7 @@ from gramtune.studyfile.space import Params
 from gramtune.tasks.base import TuningTarget
 from gramtune.variants.evaluator import FoldScore, TrialEvaluator
 
-_CHEAP_TRIALS_PER_BATCH, _MOST_CLAIMED_AT_ONCE = 128, 64
+_MOST_CLAIMED_AT_ONCE = 128
 _SECONDS_PER_BATCH = 1
 _FAILURES_THAT_STOP_A_STUDY = 5
 _SECONDS_TO_HAND_BACK = 2
@@ -57,10 +57,7 @@ class WorkerLoop:
             with ProgressBar(queue.study.name, queue.budget, min(len(trials.ended), queue.budget)) as bar:
                 while not queue.done:
                     check_time(self.deadline)
-                    if self.evaluator.cheap:
-                        self._score_in_this_process()
-                    else:
-                        self._score_in_pool()
+                    self._work_a_little()
                     if self.pool.has_room and not self._claimed:
                         self._record()
                     self._heartbeat_if_due()
@@ -91,25 +88,21 @@ class WorkerLoop:
             parts.append(f"best {figure(best(trial.score for trial in trials.finished), 4)}")
         return ", ".join(parts)
 
-    def _score_in_this_process(self) -> None:
-        """A cheap trial costs less than claiming its slot would, so where it can, it runs first and is stored after."""
-        queue, started = self.queue, time.monotonic()
-        if queue.planner.can_batch and not queue.has_waiting_trials:
-            # A race learns its top trials from stored trials, so the first batches are small.
-            most = max(len(queue.trials.ended) // 4, 1) if queue.planner.can_prune else _CHEAP_TRIALS_PER_BATCH
-            attempts = queue.unclaimed_attempts(min(most, _CHEAP_TRIALS_PER_BATCH))
-        else:
-            attempts = queue.claim() if queue.has_work else []
-        for attempt in attempts:
-            check_time(self.deadline)
-            self._score(attempt)
-            if time.monotonic() - started > _SECONDS_PER_BATCH:
-                break
-        if not (attempts or queue.has_work or queue.done):
-            time.sleep(POLL_SECONDS)
+    def _work_a_little(self) -> None:
+        """A cheap trial costs less than sending it to another process would, so it is scored in this one."""
+        if self.pool.has_room and not self._claimed and self.queue.has_work:
+            self._claimed += self.queue.claim(self._claim_size)
+        if self.pool.has_room and self._claimed:
+            attempt = self._claimed.popleft()
+            attempt.started = datetime.now()
+            if self.evaluator.cheap:
+                self._score(attempt)
+            else:
+                self._go_on(attempt)
+        can_go_on = self.pool.has_room and (self._claimed or self._unrecorded or self.queue.has_work or self.queue.done)
+        self._collect(0 if can_go_on else POLL_SECONDS)
 
     def _score(self, attempt: Attempt) -> None:
-        attempt.started = datetime.now()
         while not self._ends(attempt):
             try:
                 for score in _fold_scores(self.evaluator, self.target, attempt.params, self._next_folds(attempt)):
@@ -119,15 +112,6 @@ class WorkerLoop:
                 if isinstance(error, SystemError) or is_machine_fault(error):
                     raise
                 attempt.failure = describe(error)
-
-    def _score_in_pool(self) -> None:
-        if self.pool.has_room and not self._claimed and self.queue.has_work:
-            self._claimed += self.queue.claim(self._claim_size)
-        if self.pool.has_room and self._claimed:
-            self._claimed[0].started = datetime.now()
-            self._go_on(self._claimed.popleft())
-        can_start_more = self.pool.has_room and (self._claimed or self.queue.has_work)
-        self._collect(0 if can_start_more or (self._unrecorded and not self._claimed) else POLL_SECONDS)
 
     def _collect(self, timeout: float) -> None:
         for attempt, event, value in self.pool.events(timeout):

@@ -3,7 +3,7 @@
 free ──claim──▶ RUNNING ──▶ COMPLETE, PRUNED or FAIL
   │              ▲   │ handed back, or lost
   │              └ WAITING
-  └──────── a cheap trial is added when it has ended
+  └──────── a trial that a race rules out is added as PRUNED
 
 An enqueued trial waits without a slot, and takes the lowest empty one when it is claimed.
 """
@@ -66,17 +66,9 @@ class TrialQueue:
         """Lowest first, so that an interrupted study is a fair sample of the space, unless it is raced."""
         return (slot for slot in range(self._first_unended, self.budget) if slot not in self.trials.ended)
 
-    @property
-    def has_waiting_trials(self) -> bool:
-        return bool(self.trials.enqueued or self._handed_back())
-
-    def unclaimed_attempts(self, most: int) -> list[Attempt]:
-        """Attempts at the first free slots, for trials that cost less than claiming their slots would."""
-        return [self._attempt_at(slot) for slot in islice(self._free(), most)]
-
     def claim(self, most: int = 1) -> list[Attempt]:
         """Take free slots. Only where no draw and no order depends on a score can there be more than one."""
-        in_any_order = self.planner.can_batch and not self.planner.races and not self.has_waiting_trials
+        in_any_order = self.planner.can_batch and not (self.trials.enqueued or self._handed_back())
         if in_any_order and (batch := self._database.write(partial(self._claim_batch, most=most), self.study.id)):
             return batch
         attempt = self._claim_one()
@@ -128,7 +120,7 @@ class TrialQueue:
             claimed, unclaimed = dict[int, Attempt](), dict[int, FrozenTrial]()
             for attempt in attempts:
                 if trial := self.trials.open.get(attempt.slot):
-                    # An enqueued trial can take the slot of a cheap one that has not been stored yet.
+                    # An enqueued trial can take the slot of a pruned one that has not been stored yet.
                     same_trial = self.trials.params(trial) == attempt.params
                     is_complete = attempt.state is TrialState.COMPLETE
                     if same_trial and (is_complete or self._is_mine(trial) or self._is_free(attempt.slot)):

@@ -54,12 +54,11 @@ class TrialPlanner:
                     self._drawn[slot] = params
         self._portfolio_size = len(self._drawn)
         self.adaptive = self._sampler not in BLIND_SAMPLERS  # whether a draw depends on the trials before it
-        # Batched trials run before their slots are claimed, unseen by samplers and pruners.
-        self.can_batch = not (self.adaptive or strategy.pruner)
-        self._in_memory = None if self.can_batch else InMemoryStudy(trials, strategy.pruner)
+        self._in_memory = InMemoryStudy(trials, strategy.pruner) if self.adaptive or strategy.pruner else None
         self._race = Race(trials, strategy.top_trials) if strategy.top_trials and not strategy.pruner else None
         self._pruner = self._in_memory if strategy.pruner else self._race
         self.can_prune, self.races = self._pruner is not None, self._race is not None
+        self.can_batch = not (self.adaptive or self.can_prune)  # whether no trial waits for another's score
 
     def upcoming(self, slots: Iterable[int]) -> list[Params]:
         """Parameters like those that the slots and the enqueued trials will have, for an evaluator to plan with."""
