@@ -2,6 +2,9 @@
 PYTHON ?= python3
 TASK = 1
 BIN = .venv/bin
+# Thousands of tiny studies would spend a fifth of their time on starting threads and on getting freed memory back.
+PYTEST = OPENBLAS_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=134217728 \
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 # Only values from make's own command line count: a shell may well have a NAME or DATA of its own.
 given = $(if $(findstring command line,$(origin $(1))),$($(1)))
@@ -39,10 +42,10 @@ dashboard: $(READY) ## Watch the studies in optuna-dashboard
 	@exec $(BIN)/gramtune dashboard $(call given,ARGS)
 
 test: .venv/ready-dev ## Run the tests, apart from the slow ones
-	$(BIN)/pytest -n auto --maxprocesses 4 -m 'not slow' $(call given,ARGS)
+	$(PYTEST) -m 'not slow' $(call given,ARGS)
 
 test-slow: .venv/ready-dev ## Run the long tests: PostgreSQL, crashes, size limits and nested scores
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -m slow $(call given,ARGS)
+	$(PYTEST) -m slow $(call given,ARGS)
 
 lint: .venv/ready-dev ## Check style, types and layers
 	$(BIN)/ruff check .

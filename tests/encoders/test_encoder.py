@@ -7,13 +7,17 @@ import shutil
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import gramtune
 from gramtune.encoders import encoder as encoder_module
 from gramtune.encoders.encoder import Encoder, EncoderIdentity
 from gramtune.errors import InputError
+from gramtune.model.file.archive import load_model
+from tests.support import study_keys, table
 from tests.tiny_encoder import DIMENSION, build_tiny_encoder
 
 TEXTS = ["a short text", "", "Another, longer text!", "a short text", "中", "x"]
@@ -191,7 +195,7 @@ def test_an_earlier_download_needs_no_network(tiny, offline_hub):
     (repository / "refs").mkdir()
     (repository / "refs" / "main").write_text(COMMIT)
     identity = Encoder("tiny").identity
-    assert identity == ("tiny", COMMIT, Encoder(str(tiny)).identity.digest, DIMENSION)
+    assert identity == ("tiny", COMMIT, Encoder(str(tiny)).identity.digest, DIMENSION, ())
     assert Encoder("tiny", expected=identity._replace(revision="1" * 40)).identity == identity
 
     build_tiny_encoder(repository / "snapshots" / ("2" * 40), seed=1)
@@ -200,32 +204,66 @@ def test_an_earlier_download_needs_no_network(tiny, offline_hub):
     assert Encoder("tiny", expected=identity).identity == identity
 
 
+def publish(folder, home, name, commit):
+    """Put a model in a cache of the hub, as the newest commit of its main branch."""
+    repository = home / f"models--{name.replace('/', '--')}"
+    shutil.copytree(folder, repository / "snapshots" / commit)
+    (repository / "refs").mkdir(exist_ok=True)
+    (repository / "refs" / "main").write_text(commit)
+    return repository
+
+
 @pytest.mark.parametrize("model", ["someone/model", "ownerless"])
-def test_a_download_fetches_settings_and_one_kind_of_weights(copy, offline_hub, monkeypatch, model):
-    from huggingface_hub.utils import filter_repo_objects
-
-    for name in ("custom.py", "pytorch_model.bin"):
-        (copy / name).touch()
-    snapshot = offline_hub / COMMIT
-
-    def download(repository, revision, **patterns):
+def test_the_library_fetches_into_its_own_home(tiny, offline_hub, tmp_path, monkeypatch, model):
+    def download(repository, revision):
         if repository != model:
-            raise FileNotFoundError(repository)
-        names = [path.relative_to(copy).as_posix() for path in copy.rglob("*.*")]
-        for name in filter_repo_objects(names, **patterns):
-            (snapshot / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(copy / name, snapshot / name)
-        return str(snapshot)
+            raise OSError("404 Client Error")
+        publish(tiny, tmp_path / "home", model, COMMIT)
 
-    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
-    assert Encoder(model).identity[1:] == (COMMIT, *Encoder(str(copy)).identity[2:])
-    assert {path.suffix for path in snapshot.rglob("*.*")} == {".json", ".safetensors"}
+    monkeypatch.setenv("SENTENCE_TRANSFORMERS_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr("gramtune.encoders.model.download", download)
+    for _ in range(2):  # A second download would fail, since the folder exists.
+        assert Encoder(model).identity[1:] == (COMMIT, *Encoder(str(tiny)).identity[2:])
+    for absent in ("someone/else", "someone/model@" + "1" * 40):
+        with pytest.raises(InputError, match="Check the spelling"):
+            Encoder(absent).embed(TEXTS)
 
 
-def test_an_unknown_name_is_explained(offline_hub, monkeypatch):
-    def download(*_, **__):
-        raise OSError("404 Client Error")
+def run_dense(name, trials=1, **data):
+    study = study_keys("dense-svm", {"targets": "kind", "embeddings": name} | data, trials=trials, folds=2)
+    return gramtune.run(study, train=table(20, words=2), test=table(6, seed=1, words=2), workers=1)["dense-svm"]
 
-    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
-    with pytest.raises(InputError, match=r"404.*Check the spelling"):
-        Encoder("someone/model").embed(TEXTS)
+
+@pytest.mark.usefixtures("light_runs")
+def test_a_study_keeps_its_revision_and_its_model_takes_any_true_copy(tiny, copy, offline_hub, tmp_path, monkeypatch):
+    from sentence_transformers import SentenceTransformer
+
+    repository = publish(tiny, offline_hub, "someone/model", COMMIT)
+    run_dense("someone/model")
+    whole = shutil.copytree(repository, tmp_path / "whole")
+    publish(other := build_tiny_encoder(tmp_path / "other", seed=1), offline_hub, "someone/model", "2" * 40)
+    assert run_dense("someone/model", trials=2)["finished"] == 2
+
+    def scores():
+        return (
+            gramtune.load("storage/demo/dense-svm/model.gramtune").predict(TEXTS[:1], scores=True).filter(like="score")
+        )
+
+    expected = scores()
+    SentenceTransformer(str(tiny), device="cpu").save(str(copy), create_model_card=False)
+    edit(copy / "config.json", transformers_version="0.0")
+    for folder in (copy, whole):
+        monkeypatch.setenv("GRAMTUNE_ENCODER", str(folder))
+        np.testing.assert_allclose(scores(), expected, atol=1e-4)
+    monkeypatch.setenv("GRAMTUNE_ENCODER", str(other))
+    with pytest.raises(InputError, match="is not the one that the model was fitted with"):
+        scores()
+
+
+@pytest.mark.usefixtures("light_runs")
+@pytest.mark.parametrize(("given", "prompt"), [(None, "query: "), ("", ""), ("p: ", "p: ")])
+def test_e5_gets_its_prompt_unless_another_is_given(tiny, tmp_path, given, prompt):
+    run_dense(str(shutil.copytree(tiny, tmp_path / "e5-small-v2")), embeddings_prompt=given)
+    model, _ = load_model(Path("storage/demo/dense-svm/model.gramtune"))
+    vectors = model.members[0].member.dense_inputs.encoder.embed(TEXTS)
+    np.testing.assert_allclose(vectors, plain_vectors(tiny, [prompt + text for text in TEXTS]), atol=1e-5)

@@ -10,12 +10,15 @@ import pytest
 import gramtune
 from gramtune.errors import InputError
 from gramtune.search.queue import loop
+from gramtune.search.queue.trial_queue import TrialQueue
+from gramtune.search.storage import catalogue
 from gramtune.search.strategy.stopping import has_paid
 from gramtune.study import forecast, time_limit
 from gramtune.study.forecast import Forecast, VariantForecast
+from gramtune.study.options import Options
 from gramtune.variants.cross_validation import TrialResult
 from gramtune.variants.registry import find_variant
-from tests.crew import trials
+from tests.crew import trials, write_puppet_study
 from tests.support import SQLITE, table
 
 pytestmark = pytest.mark.usefixtures("light_runs")
@@ -111,3 +114,34 @@ def test_an_estimator_takes_a_time_limit(clock):
     frame = table(60)
     model = gramtune.TextClassifier(time_limit=600, n_jobs=1, variants="svm").fit(frame.text, frame.kind)
     assert 7 <= model.summary_["finished"] <= 10
+
+
+def test_an_open_budget_completes_its_portfolio_after_a_smaller_run_and_beside_an_enqueued_trial(monkeypatch):
+    monkeypatch.setattr("gramtune.search.queue.worker.has_paid", lambda *_: False)
+    space, keys = {"C": [0.1, 0.25, 1, 3]}, {"enqueue": [{"C": 1}]}
+    run(space=space, keys=keys, trials=2)
+    run(space=space, keys=keys)
+    assert [trial.params["C"] for trial in trials(SQLITE, "demo/svm")] == [1, 0.25, 3, 0.1, 1]
+
+
+def test_under_a_limit_each_variant_keeps_to_its_own_budget(clock):
+    run(trials=5)
+    summaries = run(["svm", "nb-svm"], keys={"trials": 2}, time_limit=10_000)
+    assert [summaries[name]["budget"] for name in ("svm", "nb-svm")] == [5, 2]
+
+
+def test_under_a_limit_a_dead_workers_slot_holds_nobody_up(clock):
+    run(trials=1)
+    with Options().database() as database:
+        dead = TrialQueue(database, *catalogue.all_studies(database), 0)
+        dead.worker = "elsewhere"
+        dead.allow(2)
+        assert dead.claim()
+    clock.passed = 0
+    assert run(time_limit=300)["blend"]["finished"] > 5
+    assert trials(SQLITE, "demo/svm")[1].state.name == "RUNNING"
+
+
+def test_trials_that_all_fail_at_once_do_not_use_up_the_budget(command):
+    command("worker", write_puppet_study(100, flaw="raise"), status=1)
+    assert len(trials(SQLITE, "demo/puppet")) == 5

@@ -19,7 +19,7 @@ from tests.support import job_of, slow_on_postgresql, table, write_study
 @pytest.mark.parametrize(("variant", "tolerance"), [("ridge", 0), ("svm", 0.002), ("word-logistic", 0)])
 @slow_on_postgresql
 def test_the_search_scores_as_the_plain_objective_does(storage, command, variant, tolerance):
-    command("worker", write_study(variant, seed=7, sampler="random"))
+    command("worker", write_study(variant, seed=7, sampler="random"), "--workers", 1)
     objective, stored = gramtune.objective("study.toml"), trials(storage, f"demo/{variant}")
     assert len(stored) == 4
     for slot, trial in enumerate(stored):

@@ -74,7 +74,8 @@ class DenseInputs:
         encoder, dimension = None, tuning.extras["vectors"].shape[1] if data.vectors else 0
         if data.embeddings:
             path = folder / Path(data.embeddings).expanduser()
-            encoder = Encoder(str(path.resolve()) if path.is_dir() else data.embeddings, cache and cache / "embeddings")
+            name = str(path.resolve()) if path.is_dir() else data.embeddings
+            encoder = Encoder(name, cache and cache / "embeddings", prompt=data.embeddings_prompt)
             dimension = encoder.identity.dimension
         ranges = {name: ends for name in data.features if data.outliers == "clip" and (ends := _range(name, tuning))}
         categories = {
@@ -83,18 +84,21 @@ class DenseInputs:
         return cls(encoder, dimension, categories, ranges)
 
     def to_json(self) -> dict[str, Any]:
-        encoder = None
+        encoder: dict[str, Any] | None = None
         if self.encoder:
-            name, revision, digest, _ = self.encoder.expected or self.encoder.identity
-            encoder = {"name": name, "revision": revision, "digest": digest}
+            name, revision, digest, _, probe = self.encoder.expected or self.encoder.identity
+            encoder = {"name": name, "revision": revision, "digest": digest, "prompt": self.encoder.prompt}
+            encoder["probe"] = probe if self.encoder.expected else self.encoder.probe()
         return {"encoder": encoder, "dimension": self.dimension, "categories": self.categories, "ranges": self.ranges}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "DenseInputs":
         encoder = None
         if entry := stored["encoder"]:
-            expected = EncoderIdentity(entry["name"], entry["revision"], entry["digest"], stored["dimension"])
-            encoder = Encoder(os.environ.get("GRAMTUNE_ENCODER") or expected.name, expected=expected)
+            expected = EncoderIdentity(
+                entry["name"], entry["revision"], entry["digest"], stored["dimension"], entry.get("probe", ())
+            )
+            encoder = Encoder(os.environ.get("GRAMTUNE_ENCODER") or expected.name, None, expected, entry.get("prompt"))
         return cls(encoder, stored["dimension"], stored["categories"], stored.get("ranges", {}))
 
     @property

@@ -1,5 +1,7 @@
 """Sentence vectors from a frozen sentence-transformers model, computed once for each distinct text."""
 
+import hashlib
+import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -20,35 +22,44 @@ if TYPE_CHECKING:
 
 _METHOD_VERSION = 1  # raise it when the same files would give other vectors, as when texts are cut differently
 _TOKENS_PER_CORE_AND_SAVE = 8000  # some seconds of work, which is all that an interrupt loses
+_PROBE, _PROBE_LENGTH = "Is this the same encoder? Ça va, 123.", 32
 _BYTES_PER_TOKEN = 4.0
 _OPERATIONS_PER_CORE_SECOND = 45e9
 _SECONDS_TO_IMPORT = 8.0
 
 
 class EncoderIdentity(NamedTuple):
-    """What a model file says of its encoder, in plain JSON values. Two encoders are the same if their digests are."""
+    """What a model file says of its encoder, in plain JSON values."""
 
     name: str  # the hub name or folder, as it was given
     revision: str  # the commit on the hub, or "" for a folder
     digest: str  # a hash of the weights, the vocabulary and the settings
     dimension: int  # the length of a vector
+    probe: Sequence[float] = ()  # the start of one text's vector, which tells a copy that was saved in other files
 
 
 class Encoder:
     """Embeds texts. Creating or unpickling one reads nothing, and only a text that is not cached imports torch.
 
     Args:
-        name: a model's folder, or its name on the Hugging Face hub.
+        name: a model's folder, or its name on the Hugging Face hub, which may end in `@revision`.
         cache_folder: where vectors are kept for other processes and later runs. With None, the latest stay in memory.
-        expected: the encoder that a model was fitted with. Its revision is preferred; other files raise `InputError`.
+        expected: the encoder that a model was fitted with. Its revision is preferred; another raises `InputError`.
+        prompt: goes before each text, in place of the encoder's own.
     """
 
-    def __init__(self, name: str, cache_folder: Path | None = None, expected: EncoderIdentity | None = None) -> None:
-        self.name, self.cache_folder, self.expected = name, cache_folder, expected
+    def __init__(
+        self,
+        name: str,
+        cache_folder: Path | None = None,
+        expected: EncoderIdentity | None = None,
+        prompt: str | None = None,
+    ) -> None:
+        self.name, self.cache_folder, self.expected, self.prompt = name, cache_folder, expected, prompt
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy finds the files anew, since it may be on another machine, and insists on the same ones."""
-        return type(self), (self.name, self.cache_folder, vars(self).get("identity", self.expected))
+        return type(self), (self.name, self.cache_folder, vars(self).get("identity", self.expected), self.prompt)
 
     @cached_property
     def identity(self) -> EncoderIdentity:
@@ -56,6 +67,9 @@ class Encoder:
         files, revision, digest = self._source
         dimension = files.dimension() or self._cache.complete(["text"], self._run_model).shape[1]
         return EncoderIdentity(self.name, revision, digest, dimension)
+
+    def probe(self) -> list[float]:
+        return list(self.embed([_PROBE])[0, :_PROBE_LENGTH].tolist())
 
     def embed(self, texts: Iterable[str]) -> Array:
         """(texts, d) float32 vectors. A text longer than the model's window gets the mean of its pieces' vectors."""
@@ -98,7 +112,8 @@ class Encoder:
         expected = self.expected
         files, revision = locate(self.name, expected.revision if expected and expected.name == self.name else "")
         digest = files.digest()
-        if expected and digest != expected.digest:
+        is_same_commit = expected and revision and revision == expected.revision
+        if expected and digest != expected.digest and not is_same_commit and not self._embeds_alike(files, expected):
             version = f"revision {expected.revision[:12]}" if expected.revision else f"digest {expected.digest[:12]}"
             raise InputError(
                 f"The encoder {self.name!r} (digest {digest[:12]}) is not the one that the model was fitted with, "
@@ -107,9 +122,17 @@ class Encoder:
             )
         return files, revision, digest
 
+    def _embeds_alike(self, files: EncoderFiles, expected: EncoderIdentity) -> bool:
+        if not expected.probe:
+            return False
+        ours = Encoder(str(files.folder), prompt=self.prompt).probe()
+        return len(ours) == len(expected.probe) and math.dist(ours, expected.probe) < 1e-3 * math.hypot(*ours)
+
     @cached_property
     def _cache(self) -> EmbeddingCache:
         digest = self._source[2]
+        if self.prompt is not None:
+            digest += "-" + hashlib.sha256(self.prompt.encode()).hexdigest()[:8]
         return EmbeddingCache(self.cache_folder and self.cache_folder / f"{digest}-{_METHOD_VERSION}.sqlite")
 
     @cached_property
@@ -117,7 +140,7 @@ class Encoder:
         require_extra(self.name)
         from gramtune.encoders.model import EncoderModel
 
-        return EncoderModel(self.name, self._source[0].folder, cores())
+        return EncoderModel(self.name, self._source[0].folder, cores(), self.prompt)
 
 
 def _chunks(texts: Sequence[str]) -> Iterator[list[str]]:

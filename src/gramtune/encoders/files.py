@@ -3,15 +3,14 @@
 import hashlib
 import importlib.util
 import json
-import sys
+import os
+import re
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
-from functools import partial
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
-from gramtune import console
 from gramtune.errors import InputError
 
 _SETTINGS = ("modules.json", "config*.json", "sentence_*_config.json", "router_config.json", "tokenizer_config.json")
@@ -34,8 +33,8 @@ class EncoderFiles:
         self.name, self.folder = name, folder
         if not any((folder / marker).is_file() for marker in ("modules.json", "config.json")):
             raise InputError(
-                f"The encoder {name!r} is not a sentence-transformers model: it has neither modules.json nor "
-                "config.json. Give the folder that `SentenceTransformer.save` wrote, or a model's name on the hub."
+                f"The encoder {name!r} is no model: it has neither modules.json nor config.json, or only links that "
+                "lead nowhere. Give a folder that `save` wrote or `cp -rL` copied, or a model's name on the hub."
             )
         try:
             listed = (folder / "modules.json").is_file() and json.loads((folder / "modules.json").read_bytes())
@@ -131,7 +130,8 @@ class EncoderFiles:
 
     def _damaged(self, fault: str) -> InputError:
         return InputError(
-            f"The encoder {self.name!r} is incomplete or damaged: {fault}. Copy or download {self.folder} again."
+            f"The encoder {self.name!r} is incomplete or damaged: {fault}. Copy or download {self.folder} again, "
+            "with the files that its links point to (cp -rL)."
         )
 
 
@@ -163,45 +163,55 @@ def require_extra(name: str) -> None:
         )
 
 
-def locate(name: str, revision: str = "") -> tuple[EncoderFiles, str]:
+def family_prompt(name: str) -> str | None:
+    """The prompt that an encoder's makers ask for in its description, though its files do not name it."""
+    return "query: " if re.search(r"(?<![a-z0-9])e5-(small|base|large)(?!.*instruct)", name.lower()) else None
+
+
+def locate(name: str, preferred: str = "") -> tuple[EncoderFiles, str]:
     """An encoder's files, and their commit on the hub, which is empty for a folder.
 
-    `revision` is only a preference, since other commits often have the same files.
+    A revision in the name must be there. The `preferred` one need not, since other commits often have the same files.
     """
     if name and (folder := Path(name).expanduser()).is_dir():
-        return EncoderFiles(name, folder.resolve()).complete(), ""
+        # A copy of the hub's own folder for a model keeps the files one level down.
+        snapshots = sorted(folder.glob("snapshots/*/"), key=lambda snapshot: snapshot.name != preferred)
+        return EncoderFiles(name, (snapshots[0] if snapshots else folder).resolve()).complete(), ""
     require_extra(name)
-    from huggingface_hub.utils import disable_progress_bars
+    repository, _, revision = name.partition("@")
+    repositories = [repository] if "/" in repository else [f"sentence-transformers/{repository}", repository]
+    places = list(product(dict.fromkeys([preferred or revision, revision]), repositories))
+    # An earlier download is used without asking the hub, so a resumed run needs no network.
+    for revision, repository in places[: len(repositories)]:
+        with suppress(InputError, ValueError):
+            if snapshot := _snapshot(repository, revision, must_know_modules=True):
+                return EncoderFiles(name, snapshot).complete(), snapshot.name
+    from gramtune.encoders.model import download
 
-    repositories = [name] if "/" in name else [f"sentence-transformers/{name}", name]
-    for commit, repository in product([revision, None] if revision else [None], repositories):
+    for revision, repository in places:
         try:
-            with nullcontext() if sys.stderr.isatty() else disable_progress_bars():
-                files = _from_hub(name, repository, commit)
-            return files, files.folder.name
-        except InputError:
-            raise
-        except Exception as error:  # the hub's client lets its HTTP library's own errors through
-            reason = str(error.__cause__ or error).strip().partition("\n")[0][:200]
-    raise InputError(
-        f"The encoder {name!r} is no folder, and cannot be fetched from the hub ({reason}). Check the spelling and "
-        "the network, run `hf auth login` if the model is private, or copy the model's folder here and give its path."
-    )
+            download(repository, revision or None)
+            reason = "its files are not in the cache"
+        except Exception as error:  # The hub's client lets its HTTP library's own errors through.
+            reason = str(error).strip().partition("\n")[0][:200]
+        with suppress(ValueError):  # That includes a name that no repository could have.
+            if snapshot := _snapshot(repository, revision, must_know_modules=False):
+                break
+    else:
+        raise InputError(
+            f"The encoder {name!r} is no folder, and cannot be fetched from the hub ({reason}). Check the spelling and "
+            "the network, run `hf auth login` if it is private, or copy the model's folder here and give its path."
+        )
+    return EncoderFiles(name, snapshot).complete(), snapshot.name
 
 
-def _from_hub(name: str, repository: str, commit: str | None) -> EncoderFiles:
-    """An earlier download is used without asking the hub, so a resumed run needs no network and keeps its encoder."""
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+def _snapshot(repository: str, revision: str, must_know_modules: bool) -> Path | None:
+    """Its folder in the cache. If only transformers has fetched it, a sentence encoder can pass for a plain one."""
+    from huggingface_hub import try_to_load_from_cache
 
-    if isinstance(modules := try_to_load_from_cache(repository, "modules.json", revision=commit), str):
-        with suppress(InputError):  # what is missing is downloaded below
-            return EncoderFiles(name, Path(modules).parent).complete()
-
-    # Settings come first, so that a model which must be refused costs no large download. No code is fetched.
-    download = partial(snapshot_download, repository, ignore_patterns=["onnx/*", "openvino/*", "coreml/*"])
-    files = EncoderFiles(name, Path(download(revision=commit, allow_patterns=["*.json", "*.txt", "*.model"])))
-    for weights in ("model*.safetensors", "pytorch_model*.bin"):
-        if patterns := [(part / weights).relative_to(files.folder).as_posix() for part in files.without_weights()]:
-            console.notice(f"Downloading the encoder {repository} ({weights})")
-            download(revision=files.folder.name, allow_patterns=patterns)
-    return files.complete()
+    home = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
+    found = [
+        try_to_load_from_cache(repository, file, home, revision or None) for file in ("modules.json", "config.json")
+    ]
+    paths = [path for path in found if isinstance(path, str)]
+    return Path(paths[0]).parent if paths and not (must_know_modules and found[0] is None) else None

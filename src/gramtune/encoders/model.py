@@ -23,10 +23,16 @@ _TOKENS_PER_GPU_BATCH = 16_384
 _MOST_THREADS = 8  # more would only wait for Python's lock
 
 
+def download(repository: str, revision: str | None) -> None:
+    """The library knows which files a model needs, and fetches them as it loads."""
+    with _quiet_loading():
+        SentenceTransformer(repository, revision=revision, trust_remote_code=False, device="cpu")
+
+
 class EncoderModel:
     """A loaded model, in float32, on a GPU if there is one."""
 
-    def __init__(self, name: str, folder: Path, cores: int) -> None:
+    def __init__(self, name: str, folder: Path, cores: int, prompt: str | None) -> None:
         # The tokenizer's own threads gain nothing here, and it would warn of them in every forked worker.
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
         self._name, self._cores = name, cores
@@ -47,7 +53,7 @@ class EncoderModel:
             # Such a model takes a text that looks like an address or a path for a file, and opens it.
             raise InputError(f"The encoder {name!r} also reads pictures or sound. Choose one for text alone.")
         self._model: Any = model.float().eval()
-        self._prompt = model.prompts.get(model.default_prompt_name or "") or ""
+        self._prompt = (model.prompts.get(model.default_prompt_name or "") or "") if prompt is None else prompt
         self._tokenizing = threading.Lock()  # a tokenizer changes its own settings on each call
 
     def embed(self, texts: Sequence[str]) -> Array:

@@ -94,6 +94,8 @@ def define(variant: Variant, cv: CrossValidation) -> dict[str, Any]:
             definition["outliers"] = "clip"
         if variant.dense_inputs.encoder:
             definition["embeddings"] = variant.dense_inputs.encoder.identity.digest[:16]
+            if variant.dense_inputs.encoder.prompt is not None:
+                definition["embeddings_prompt"] = variant.dense_inputs.encoder.prompt
     if cv.data.on_dev:
         definition["validation"] = "dev"
     if task.metric_labels:

@@ -6,9 +6,9 @@ from statistics import fmean
 from typing import Any
 
 import optuna
-from threadpoolctl import ThreadpoolController
 
 from gramtune.errors import InputError
+from gramtune.processes import one_thread
 from gramtune.search.sampling import complete, distributions
 from gramtune.studyfile.space import Choice, Params, is_inside
 from gramtune.tasks.base import TuningTarget
@@ -22,7 +22,6 @@ class Objective:
         self._evaluator, self._target, self._problem_digest = evaluator, target, problem_digest
         # Optuna's `n_jobs` runs trials in threads, and an evaluator reuses its buffers.
         self._one_at_a_time = threading.Lock()
-        self._thread_pools = ThreadpoolController()
         self.direction = evaluator.cv.metric.direction
 
     def __call__(self, trial: optuna.trial.BaseTrial) -> float:
@@ -36,7 +35,7 @@ class Objective:
         if is_inside(self._evaluator.cv.space, params):
             trial.set_user_attr("problem_digest", self._problem_digest)
             trial.set_user_attr("all_params", params)
-        with self._one_at_a_time, self._thread_pools.limit(limits=1):
+        with self._one_at_a_time, one_thread():
             for fold, (score, converged) in enumerate(self._evaluator.fold_scores(self._target, params)):
                 if math.isnan(score):
                     return score

@@ -52,7 +52,7 @@ def draw_sobol(space: Space, seed: int, slot: int) -> Params:
 
 
 def nearest_inside(space: Space, setting: Params) -> Params:
-    """The setting's values, with a number clipped to its range, and without those that the space does not offer."""
+    """The setting's values, with each number moved to the nearest in the space, and without any other that it lacks."""
     params = {}
     for name, dimension in space.items():
         if name in setting and isinstance(dimension, Range):
@@ -60,6 +60,8 @@ def nearest_inside(space: Space, setting: Params) -> Params:
             params[name] = int(value) if dimension.integer else float(value)
         elif name in setting and isinstance(dimension, Choice) and setting[name] in dimension:
             params[name] = dimension.values[dimension.values.index(setting[name])]
+        elif type(setting.get(name)) in (int, float):
+            params[name] = min(candidates(dimension), key=lambda value: abs(value - setting[name]))
     return params
 
 

@@ -51,7 +51,7 @@ def first_budget(study: Study, search: VariantSearch) -> int:
     if not study.has_open_budget:
         return study.file.trials
     has_portfolio = study.file.sampler == "portfolio" and not study.options.from_study
-    return (has_portfolio and len(search.variant.portfolio)) or _FIRST_DRAWN_SLOTS
+    return len(study.enqueued(search)) + ((has_portfolio and len(search.variant.portfolio)) or _FIRST_DRAWN_SLOTS)
 
 
 def usual_slowness(search: VariantSearch) -> float:

@@ -88,12 +88,12 @@ def search_variants(study: Study, database: Database, nested: bool, writes_outpu
     for place, worker in enumerate(workers):
         with worker:
             if study.has_open_budget:
-                worker.work_while_it_pays(trials, deadline)
+                worker.work_while_it_pays(budgets[place], trials, deadline)
             else:
                 if worker.stored_budget < trials:
                     budget = f"{worker.stored_budget:,} trials"
                     warn(f"The study's budget is {budget}, which a worker raises only when given --trials.")
-                worker.work(min(worker.stored_budget, options.trials or worker.stored_budget), deadline)
+                worker.work(options.trials or worker.stored_budget, deadline)
             worker.finish()
         slots = max(queue.budget for queue in worker.queues.values())  # An enqueued trial may have raised it.
         for inner in nested_workers(place, worker.stored_budget):

@@ -11,6 +11,7 @@ from typing import Any
 from gramtune.console import notice
 from gramtune.data import inspection
 from gramtune.data.cleaning import with_wild_targets_clipped
+from gramtune.encoders.files import family_prompt
 from gramtune.errors import GramtuneWarning, InputError, WarningLog, quoted
 from gramtune.metrics.custom import custom_metric
 from gramtune.metrics.registry import METRICS, Metric, Needs
@@ -22,6 +23,7 @@ from gramtune.study.datasets import DatasetReader
 from gramtune.study.finding import StudySource, find_study
 from gramtune.study.options import Options
 from gramtune.studyfile.defaults import Defaults, schema_defaults, with_defaults
+from gramtune.studyfile.schema import Data
 from gramtune.studyfile.space import Params
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.checks import leak_warnings, scoring_warnings, tuning_warnings
@@ -108,12 +110,26 @@ class Study:
             cv = CrossValidation(data, targets, metric, space, file.seed)
             self.warnings.add(*tuning_warnings(data, targets, cv.metric), *self._ignored_keys(variant, data.task))
             with self.warnings.capture():
-                configured = variant.configure(file.data, data.tuning, self.folder, self.options.cache)
+                configured = variant.configure(
+                    self._with_encoder(file.data), data.tuning, self.folder, self.options.cache
+                )
+                if configured.dense_inputs and (encoder := configured.dense_inputs.encoder):
+                    self._defaults[f"revision.{file.data.embeddings}"] = encoder.identity.revision
                 configured.index(data.tuning, space)  # It refuses a space that has no features.
                 for corpus in data.dataset.splits.values():
                     warn_of_wordless_texts(corpus, configured.stop_words, f"`{variant.name}`")
             self._searches[variant.name] = VariantSearch(self.name, configured, cv, bool(self.sample), self._defaults)
         return self._searches[variant.name]
+
+    def _with_encoder(self, keys: Data) -> Data:
+        """The keys with the encoder's prompt, and with the revision that the study started with."""
+        if not (name := keys.embeddings):
+            return keys
+        prompt, revision = keys.embeddings_prompt, self._defaults.get(f"revision.{name}")
+        if prompt is None and self._defaults["prompts_by_family"]:
+            prompt = family_prompt(name)
+        pinned = f"{name.partition('@')[0]}@{revision}" if revision else name
+        return keys.model_copy(update={"embeddings": pinned, "embeddings_prompt": prompt})
 
     def search_for_results(self, search: VariantSearch) -> VariantSearch:
         """Beside a test file, the rows of `holdout` stay out of the search, but the model learns from them too."""

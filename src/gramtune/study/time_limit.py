@@ -8,7 +8,7 @@ from statistics import median
 
 from gramtune.console import duration
 from gramtune.errors import InputError, OutOfTime
-from gramtune.machine import memory_limit
+from gramtune.machine import cores, memory_limit
 from gramtune.search.queue.loop import check_time
 from gramtune.search.queue.worker import Worker
 from gramtune.study.forecast import forecast, probed_slowness, usual_slowness
@@ -18,7 +18,7 @@ from gramtune.study.study import Study
 _MOST_TRIALS = 4000  # if the user has named no number
 _LEEWAY = 1.1
 _MARGIN = 1.15  # on the forecast of what follows the search
-_GROWTH_OF_TURNS = 1.5
+_FIRST_TURN, _GROWTH_OF_TURNS = 4, 1.5
 _AFTER_EACH_NESTED_FOLD = 0.7  # as a share of the time that follows the search
 
 
@@ -47,24 +47,28 @@ class TimeLimit:
         study, workers = self._study, [worker for team in teams for worker in team]
         needs = [resources(study, worker.search) for worker in workers]
         all_fit = sum(need.memory for need in needs) < memory_limit()
-        most = _MOST_TRIALS if study.has_open_budget else study.options.trials or teams[0][-1].stored_budget
-        step, slots = min(need.workers for need in needs), 0
+        most = study.options.trials or max(worker.stored_budget for worker in workers)
+        most, step, slots = _MOST_TRIALS if study.has_open_budget else most, min(needs[0].workers, cores()), 0
         with ExitStack() as stack:
             for worker in workers:
                 stack.enter_context(worker)
             with suppress(OutOfTime):
                 while slots < most:
-                    slots = min(step * math.ceil((_GROWTH_OF_TURNS * slots or 1) / step), most)
+                    slots = min(step * math.ceil(_GROWTH_OF_TURNS * slots / step) or min(step, _FIRST_TURN), most)
                     for worker in workers:
-                        if not any(team[-1].finished for team in teams):  # There must be a model, however late.
-                            worker.work(slots, timeout)
-                        else:
-                            worker.work(slots, min(self._end - self._seconds_after(teams, slots), timeout))
+                        deadline = min(self._deadline(worker, teams, slots), timeout)
+                        worker.work(slots, deadline, grows=study.has_open_budget, waits=slots == most)
                         if not all_fit:
                             worker.close()
             check_time(timeout)
             for worker in workers:
-                worker.finish()
+                worker.finish(may_have_failed=any(team[-1].finished for team in teams))
+
+    def _deadline(self, worker: Worker, teams: Sequence[Sequence[Worker]], slots: int) -> float:
+        if not any(team[-1].finished for team in teams):  # There must be a model, however late.
+            return math.inf
+        leeway = 0 if worker.finished else (_LEEWAY - 1) * (self._end - self._study.options.started)
+        return self._end + leeway - self._seconds_after(teams, slots)
 
     def _seconds_after(self, teams: Sequence[Sequence[Worker]], slots: int) -> float:
         """By how long each variant's trials have taken, against its cost model."""
@@ -77,8 +81,7 @@ class TimeLimit:
             slowness[search.variant.name] = (
                 median(seconds) / modelled.trial_seconds if tells else usual_slowness(search)
             )
-        return (
-            _MARGIN
-            * self._models
-            * forecast(self._study, slots, lambda search: slowness[search.variant.name]).after_search
-        )
+        expected = forecast(self._study, slots, lambda search: slowness[search.variant.name])
+        # The search embeds only the tuning texts, and leaves the others for the model.
+        embedding = sum(one.embedding for one in expected.searches.values()) if self._models else 0
+        return _MARGIN * (self._models * expected.after_search + embedding)

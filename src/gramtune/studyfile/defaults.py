@@ -20,12 +20,17 @@ OF_RELEASE_0_1: Defaults = {
     "sampler": "random",
     "calibrates_on_scored_rows": True,
     "stops_early": False,
+    "prompts_by_family": False,
 }
 """Where they differ from today's. Its studies did not store any."""
 
 
 def schema_defaults() -> Defaults:
-    return _of(StudyFile, "") | _of(Data, "data.") | {"calibrates_on_scored_rows": False, "stops_early": True}
+    return (
+        _of(StudyFile, "")
+        | _of(Data, "data.")
+        | {"calibrates_on_scored_rows": False, "stops_early": True, "prompts_by_family": True}
+    )
 
 
 def with_defaults(file: StudyFile, defaults: Defaults) -> StudyFile:

@@ -107,6 +107,7 @@ class Data(ReadOptions):
     duplicates: Literal["group", "keep"] = "group"
     outliers: Literal["clip", "keep"] = "clip"
     embeddings: str | None = None
+    embeddings_prompt: str | None = None
     vectors: str | None = None
     features: _Names = []
     targets: _Names = Field(min_length=1)
@@ -138,6 +139,8 @@ class Data(ReadOptions):
             raise ValueError("names a column twice in `text`, `vectors`, `features` and `targets`; name each once")
         if self.embeddings and self.vectors:
             raise ValueError("has both `embeddings` and `vectors`; keep one")
+        if self.embeddings_prompt is not None and not self.embeddings:
+            raise ValueError("has `embeddings_prompt`, but no `embeddings` to give it to; name an encoder")
         if self.multilabel and (self.combine or self.selected):
             raise ValueError("has `multilabel`, which goes with neither `combine` nor `selected`; remove those")
         if self.split and self.holdout:

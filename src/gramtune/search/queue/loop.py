@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from statistics import median_high
+from statistics import fmean
 from typing import Any
 
 from gramtune.console import ProgressBar, figure
@@ -44,21 +44,22 @@ class WorkerLoop:
     queue: TrialQueue
     pool: Pool[Attempt]
     deadline: float
+    waits: bool = True  # for the slots that other workers hold
     _claimed: deque[Attempt] = field(default_factory=deque)
-    _latest_seconds: deque[float] = field(default_factory=lambda: deque([math.inf], maxlen=5))
+    _latest_seconds: deque[float] = field(default_factory=lambda: deque(maxlen=8))
     _unrecorded: list[Attempt] = field(default_factory=list)
     _last_heartbeat: float = -math.inf
     _has_new_scores: bool = False
 
     def work(self) -> None:
         queue, trials = self.queue, self.queue.trials
-        failed_before, shown = len(trials.failed), -1
+        failed_before, shown, patience = len(trials.failed), -1, self.database.patience
         try:
             with ProgressBar(queue.study.name, queue.budget, min(len(trials.ended), queue.budget)) as bar:
-                while not queue.done:
+                while not queue.done and (self.waits or queue.has_work or self._holds_slots):
                     check_time(self.deadline)
                     self._work_a_little()
-                    if self.pool.has_room and not self._claimed:
+                    if self.pool.has_room and (not self._claimed or self._has_old_results):
                         self._record()
                     self._heartbeat_if_due()
                     all_failed = len(trials.failed) == len(trials.ended)
@@ -77,6 +78,7 @@ class WorkerLoop:
             raise
         finally:
             self.pool.abandon()
+            self.database.patience = patience
 
     def _status(self) -> str:
         trials, budget = self.queue.trials, self.queue.budget
@@ -148,15 +150,26 @@ class WorkerLoop:
                 return False
         attempt.ended = datetime.now()
         self._unrecorded.append(attempt)
-        self._latest_seconds.append((attempt.ended - attempt.started).total_seconds())
+        if not attempt.failure:
+            self._latest_seconds.append((attempt.ended - attempt.started).total_seconds())
         return True
 
     @property
     def _claim_size(self) -> int:
         """Short trials are claimed and recorded a second's worth at a time, or the database would hold them up."""
-        return int(
-            min(max(_SECONDS_PER_BATCH / max(median_high(self._latest_seconds), 1e-6), 1), _MOST_CLAIMED_AT_ONCE)
-        )
+        if len(self._latest_seconds) < 2:  # Trials that all fail at once must not use up the budget.
+            return 1
+        return max(int(min(_SECONDS_PER_BATCH / max(fmean(self._latest_seconds), 1e-6), _MOST_CLAIMED_AT_ONCE)), 1)
+
+    @property
+    def _holds_slots(self) -> bool:
+        return bool(self._claimed or self._unrecorded or self.pool.tickets)
+
+    @property
+    def _has_old_results(self) -> bool:
+        """A batch can take far longer than the trials before it promised."""
+        oldest = self._unrecorded[0].ended if self._unrecorded else None
+        return bool(oldest and (datetime.now() - oldest).total_seconds() > 3 * _SECONDS_PER_BATCH)
 
     def _record(self) -> None:
         if self._unrecorded:

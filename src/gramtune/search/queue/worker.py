@@ -59,12 +59,18 @@ class Worker:
     def finished(self) -> int:
         return min(len(queue.trials.finished) for queue in self.queues.values())
 
-    def work(self, slots: int, deadline: float = math.inf) -> None:
-        """Return when this worker or others have ended so many slots of each study, or raise `OutOfTime`."""
+    def work(self, slots: int, deadline: float = math.inf, grows: bool = False, waits: bool = True) -> None:
+        """Return when so many slots of each study have ended, or raise `OutOfTime`.
+
+        Args:
+            grows: whether to raise a stored budget that is lower, or to keep to it.
+            waits: False returns as soon as other workers hold all the slots that are left.
+        """
         for queue in self.queues.values():
-            queue.allow(slots)
+            queue.allow(slots if grows else min(slots, queue.study.budget))
         if all(queue.done for queue in self.queues.values()):
             return
+        check_time(deadline)
         if not self._running:
             evaluator = self.search.variant.evaluator(self.search.cv, self._folder)
             self._running = evaluator, Pool[Attempt](evaluator, self._size)
@@ -79,24 +85,24 @@ class Worker:
                 queue.record_start(seconds)
                 seconds = 0  # The studies share one preparation.
             for target, queue in self.queues.items():
-                WorkerLoop(self._database, evaluator, target, queue, pool, deadline).work()
+                WorkerLoop(self._database, evaluator, target, queue, pool, deadline, waits).work()
 
-    def work_while_it_pays(self, most: int, deadline: float) -> None:
-        """Spend the stored budget, and keep doubling it for as long as its second half beats its first."""
-        self.work(slots := self.stored_budget, deadline)
+    def work_while_it_pays(self, first: int, most: int, deadline: float) -> None:
+        """Spend the first or the stored budget, and keep doubling it for as long as its second half beats its first."""
+        self.work(slots := max(first, self.stored_budget), deadline, grows=True)
         while slots < most and any(has_paid(queue.trials, slots) for queue in self.queues.values()):
-            self.work(slots := min(2 * slots, most), deadline)
+            self.work(slots := min(2 * slots, most), deadline, grows=True)
         if slots < most:
             for queue in self.queues.values():
                 queue.mark_settled()
 
-    def finish(self) -> None:
+    def finish(self, may_have_failed: bool = False) -> None:
         """End a search that was not interrupted, so that nothing waits in the cache. Raises if all trials failed."""
         self.close()
         shutil.rmtree(self._folder, ignore_errors=True)
         for queue in self.queues.values():
             warn_of_foreign_trials(queue.trials)
-            if queue.trials.ended and not queue.trials.finished:
+            if queue.trials.ended and not (queue.trials.finished or may_have_failed):
                 raise none_finished_error(queue.trials)
 
 

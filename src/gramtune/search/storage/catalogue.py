@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -48,7 +48,8 @@ def stored_variants(database: Database, name: str) -> list[str]:
 def stored_defaults(database: Database, name: str) -> Defaults | None:
     """Those that the study `name` was created under, if it exists."""
     studies = [study for study in studies_under(database, name) if study.made_by_gramtune]
-    return studies[0].attributes.get("defaults", OF_RELEASE_0_1) if studies else None
+    # A variant that was added later has the same ones, and may have added its encoder's revision.
+    return ChainMap(*(study.attributes.get("defaults", OF_RELEASE_0_1) for study in studies)) if studies else None
 
 
 def history(database: Database, study: StoredStudy) -> StudyTrials:

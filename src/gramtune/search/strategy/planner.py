@@ -46,13 +46,13 @@ class TrialPlanner:
         # A study that was started from another goes on after that one's draws, so as not to repeat them.
         self._first_draw: int = trials.study.attributes.get("first_draw", 0)
         self._drawn: dict[int, Params] = {}
+        self._portfolio: dict[int, Params] = {}
         if self._sampler == PORTFOLIO:
             self._sampler = "random"
-            for slot, setting in enumerate(strategy.portfolio[self._first_draw :]):
+            for slot, setting in enumerate(strategy.portfolio[self._first_draw :], len(strategy.enqueued)):
                 params = self._blind_draw(slot) | nearest_inside(self._space, setting)
-                if params not in self._drawn.values():  # In a narrow space, two settings can become one.
-                    self._drawn[slot] = params
-        self._portfolio_size = len(self._drawn)
+                if params not in self._portfolio.values():  # In a narrow space, two settings can become one.
+                    self._portfolio[slot] = params
         self.adaptive = self._sampler not in BLIND_SAMPLERS  # whether a draw depends on the trials before it
         self._in_memory = InMemoryStudy(trials, strategy.pruner) if self.adaptive or strategy.pruner else None
         self._race = Race(trials, strategy.top_trials) if strategy.top_trials and not strategy.pruner else None
@@ -67,7 +67,7 @@ class TrialPlanner:
         unforeseen = self.adaptive or self._trials.enqueued or len(first) == _MOST_DRAWN_AHEAD
         if unforeseen and (anywhere := corners(self._space, _MOST_CORNERS)):
             return anywhere
-        return stored + [self._blind_draw(slot) for slot in first]
+        return stored + list(map(self._planned, first))
 
     def in_order(self, empty_slots: Iterable[int]) -> tuple[list[int], list[Attempt]]:
         """The slots to try first, and attempts to store as pruned without running them.
@@ -78,15 +78,13 @@ class TrialPlanner:
         if not self._race or self.adaptive:
             return [], []
         slots = list(islice(empty_slots, _SLOTS_RANKED_AT_ONCE))
-        if contenders := self._race.contenders([self._blind_draw(slot) for slot in slots]):
+        if contenders := self._race.contenders(list(map(self._planned, slots))):
             return [slots[place] for place in contenders], []
         return [], [replace(self.new_attempt(slot), pruned=True, ended=datetime.now()) for slot in slots]
 
     def new_attempt(self, slot: int) -> Attempt:
         if not self.adaptive:
-            return Attempt(
-                slot, self._blind_draw(slot), PORTFOLIO if slot < self._portfolio_size else str(self._sampler)
-            )
+            return Attempt(slot, self._planned(slot), PORTFOLIO if slot in self._portfolio else str(self._sampler))
         assert self._in_memory
         if isinstance(self._sampler, BaseSampler):
             sampler, origin = self._sampler, type(self._sampler).__name__
@@ -104,6 +102,9 @@ class TrialPlanner:
     def should_prune(self, attempt: Attempt) -> bool:
         """Whether to skip the attempt's remaining folds. Somebody asked for an enqueued trial, so it runs whole."""
         return bool(self._pruner and attempt.origin != ENQUEUED and self._pruner.should_prune(attempt))
+
+    def _planned(self, slot: int) -> Params:
+        return self._portfolio.get(slot) or self._blind_draw(slot)
 
     def _blind_draw(self, slot: int) -> Params:
         if slot not in self._drawn:
