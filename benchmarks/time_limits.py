@@ -29,8 +29,9 @@ SPACE = {
 
 
 def run(bench):
-    calls = [(random_search, bench, case, max(LIMITS)) for case in CORPORA]
-    calls += [(system, bench, case, limit) for limit in LIMITS[::-1] for case in CORPORA for system in (ours, fasttext)]
+    calls = [(ours, bench, case, limit) for limit in LIMITS[::-1] for case in CORPORA]
+    calls += [(random_search, bench, case, max(LIMITS)) for case in CORPORA]
+    calls += [(fasttext, bench, case, limit) for limit in LIMITS[::-1] for case in CORPORA]
     cells = {}
     for (system, _, case, _), by_limit in zip(calls, side_by_side(on_one_core, calls), strict=True):
         cells |= {(case.name, limit, system): cell for limit, cell in by_limit.items()}

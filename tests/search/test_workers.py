@@ -56,11 +56,11 @@ def test_sixteen_workers_on_an_empty_database(storage, crew, command):
 @pytest.mark.usefixtures("_short_grace")
 @on_every_database
 def test_ridge_through_mishaps(storage, crew, command, request):
-    write_study(train=table(1500, words=4), trials=250)  # With so many rows, workers claim each trial.
+    write_study(train=table(1500, words=4), trials=1500)  # With so many rows, trials run in processes.
     server = request.getfixturevalue("server") if storage.startswith("postgres") else None
     command("worker", "study.toml", "--storage", "sqlite:///alone.db")
     finished_at_the_last_mishap = unleash(crew, storage, size=2, kills=3, server=server)
-    assert 0 < finished_at_the_last_mishap < 250
+    assert 0 < finished_at_the_last_mishap < 1500
     assert outcomes(storage, "demo/ridge") == outcomes("sqlite:///alone.db", "demo/ridge")
 
 

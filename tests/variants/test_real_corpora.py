@@ -1,5 +1,7 @@
 """Fold scores that plain scikit-learn gave on public corpora. They run only where those are at hand."""
 
+import tomllib
+
 import numpy as np
 import pytest
 
@@ -40,7 +42,9 @@ CASES = [
 @pytest.mark.parametrize(("corpus", "params", "expected", "tolerance"), CASES)
 @pytest.mark.slow
 def test_fold_scores(corpus, params, expected, tolerance):
-    study = Study.open(CORPORA / corpus, Options())
+    keys = tomllib.loads((CORPORA / corpus / "study.toml").read_text())
+    keys["data"]["stop_words"] = "english"  # as in the paper, whose features gave the expected scores
+    study = Study.open(keys, Options(data=CORPORA / corpus))
     search = study.search(study.variants[0])
     scores = [fold.score for fold in evaluator_of(search).fold_scores(search.cv.targets[0], params)]
     np.testing.assert_allclose(scores, expected, rtol=0, atol=tolerance)
