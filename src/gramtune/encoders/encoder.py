@@ -112,8 +112,7 @@ class Encoder:
         expected = self.expected
         files, revision = locate(self.name, expected.revision if expected and expected.name == self.name else "")
         digest = files.digest()
-        is_same_commit = expected and revision and revision == expected.revision
-        if expected and digest != expected.digest and not is_same_commit and not self._embeds_alike(files, expected):
+        if expected and digest != expected.digest and not self._embeds_alike(files, expected):
             version = f"revision {expected.revision[:12]}" if expected.revision else f"digest {expected.digest[:12]}"
             raise InputError(
                 f"The encoder {self.name!r} (digest {digest[:12]}) is not the one that the model was fitted with, "

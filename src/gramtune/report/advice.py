@@ -100,7 +100,7 @@ def budget_verdict(search: SearchRecord) -> str:
     if search.settled:
         return (
             f"The search stopped after {search.budget:,} trials, since the later ones gained nothing beyond noise. "
-            "To search further, set `trials` or `time_limit`."
+            "To search further, give --trials or --time-limit."
         )
     if (gain := gain_from_doubling(search)) is None:
         return f"{unfinished}It is too early to say whether the budget is enough; run more trials."
@@ -116,6 +116,8 @@ def budget_verdict(search: SearchRecord) -> str:
 
 def range_verdicts(search: SearchRecord) -> Iterator[tuple[str, str | None]]:
     """Each sentence, with the line for the study file that follows it, if any."""
+    if search.wider_ranges is None and search.settled:
+        return
     if search.wider_ranges is None:
         yield f"Judging the ranges takes {trials_needed(search.space)} different finished trials.", None
     elif not search.wider_ranges and any(isinstance(part, Range) for part in search.space.values()):
