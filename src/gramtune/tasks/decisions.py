@@ -111,7 +111,7 @@ def fit_offsets(
         return _best_beyond_noise(rules, rows, window=9, neutral=len(rules) // 2)
 
     # A class of a handful of rows among far larger ones is often a typo. It is never favoured, and it is held back
-    # unless it is found out of fold, and more often than the once that chance would do.
+    # unless it is found out of fold.
     sizes = np.bincount(codes, rows.training.copy_weights)
     is_stray = (sizes < _FEWEST_POSITIVES) & (3 * sizes <= np.sort(sizes)[-2:][0])
     log_priors[is_stray], penalties = log_priors.max(), np.zeros(len(sizes))
@@ -119,7 +119,7 @@ def fit_offsets(
     is_right = (decided == validated).all(axis=1)
     for place in np.flatnonzero(is_stray):
         hits = is_right[(decided == combinations[place]).all(axis=1)]
-        penalties[place] = 0 if hits.sum() >= 2 and hits.mean() >= 0.5 else _STRAY_PENALTY
+        penalties[place] = 0 if len(hits) and hits.mean() >= 0.5 else _STRAY_PENALTY
     rules = [ClassOffsets(targets, combinations, -power * log_priors - penalties) for power in _PRIOR_POWERS]
     return _best_beyond_noise(rules, rows, window=3, neutral=len(rules) - 1)
 
