@@ -53,7 +53,7 @@ def init(
     whitespace: Annotated[Text, Option(help="collapse (the default) or keep.")] = None,
     multilabel: Annotated[bool | None, Option(help="Each row has a set of labels. Default: if evident.")] = None,
     label_separator: Annotated[Text, Option(help="What separates a row's labels. Default: a comma.")] = None,
-    embeddings: Annotated[Text, Option(metavar="MODEL", help="An encoder to blend in: a hub name or a folder.")] = None,
+    embeddings: Annotated[Names, Option(metavar="MODEL", help="A hub name or a folder; may be repeated.")] = None,
     embeddings_prompt: Annotated[Text, Option(help="Put before each text. Default: what the encoder needs.")] = None,
     vectors: Annotated[Text, Option(metavar="COL", help="A column of your own embeddings.")] = None,
     features: Annotated[Names, Option(metavar="COL...", help="Numeric or categorical columns to use.")] = None,

@@ -29,7 +29,8 @@ class Corpus:
         parts: a tuple of the texts of the document's rows.
         links: a tuple of (column, value) pairs; documents that share one are in the same group.
         targets: floats, labels or tuples of labels; empty if the documents are unlabelled.
-        extras: `fold`, `selected`, the official `rank` and the `vectors`, where they are known.
+        extras: `fold`, `selected`, the official `rank`, the `vectors` and the `first_length` of a pair of texts,
+            where they are known.
         features: the side columns, whose cells are floats or labels.
         sources: the `file` and `line` at which each document begins, if it was read from one.
     """
@@ -66,6 +67,13 @@ class Corpus:
     def row_texts(self) -> list[str]:
         """Each row's text, as a model sees it, document after document."""
         return self._collapsed([text for parts in self.parts for text in parts])
+
+    @property
+    def pairs(self) -> tuple[list[str], list[str]]:
+        """The first and the second texts of documents that were read from two columns."""
+        places = list(zip(map("".join, self.parts), self.extras["first_length"].tolist(), strict=True))
+        firsts, seconds = [text[:place] for text, place in places], [text[place + 1 :] for text, place in places]
+        return self._collapsed(firsts), self._collapsed(seconds)
 
     @cached_property
     def bare_texts(self) -> list[str]:

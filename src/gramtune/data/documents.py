@@ -101,7 +101,8 @@ class _Rows:
 
 
 def _documents(rows: _Rows, data: Data) -> Corpus:
-    texts = objects(map("\n".join, zip(*(rows.column(name, Cells.texts) for name in data.text), strict=True)))
+    columns = [rows.column(name, Cells.texts) for name in data.text]
+    texts = objects(map("\n".join, zip(*columns, strict=True)))
     parts = rows.by_document(texts)
     if sum(map(len, texts)) + len(texts) > LONGEST_DOCUMENT:
         longest = int(np.bincount(rows.documents, [len(text) + 1 for text in texts]).argmax())
@@ -124,6 +125,8 @@ def _documents(rows: _Rows, data: Data) -> Corpus:
     if (is_empty := np.array([not any(map(str.strip, texts)) for texts in parts], bool)).any():
         advice = "Check that `text` names the right column." if is_empty.all() else "They stay in, with no features."
         warn(f"{is_empty.sum():,} of {len(corpus):,} texts are empty: {corpus.where(is_empty)}. {advice}")
+    if data.has_pairs:
+        corpus.extras["first_length"] = np.array(list(map(len, columns[0])), np.int64)
     corpus.audit.update({name: rows.column(name)[rows.firsts] for name in data.audit if rows.has(name)})
     corpus.features.update({name: rows.shared(name, Cells.numbers_or_categories) for name in data.features})
     if data.vectors:

@@ -72,9 +72,9 @@ class DenseInputs:
     def learn(cls, data: Data, tuning: Corpus, folder: Path, cache: Path | None) -> "DenseInputs":
         """An encoder's folder is relative to `folder`, and its vectors are kept under `cache`."""
         encoder, dimension = None, tuning.extras["vectors"].shape[1] if data.vectors else 0
-        if data.embeddings:
-            path = folder / Path(data.embeddings).expanduser()
-            name = str(path.resolve()) if path.is_dir() else data.embeddings
+        for name in data.embeddings:
+            path = folder / Path(name).expanduser()
+            name = str(path.resolve()) if path.is_dir() else name
             encoder = Encoder(name, cache and cache / "embeddings", prompt=data.embeddings_prompt)
             dimension = encoder.identity.dimension
         ranges = {name: ends for name in data.features if data.outliers == "clip" and (ends := _range(name, tuning))}
@@ -109,6 +109,10 @@ class DenseInputs:
     @property
     def width(self) -> int:
         return self.dimension + sum(self.sizes.values())
+
+    def move_caches_to_memory(self) -> None:
+        if self.encoder:
+            self.encoder.move_cache_to_memory()
 
     def raw(self, corpus: Corpus) -> RawInputs:
         vectors = np.zeros((len(corpus), 0), np.float32)

@@ -135,8 +135,8 @@ class _StudyEstimator(TextEstimator):
             summary = summarise(fitted, study.warnings.messages)
             study.warnings.add(*summary.warnings)
             for inputs in (search.variant.dense_inputs for search in blend.searches):
-                if inputs and inputs.encoder:
-                    inputs.encoder.move_cache_to_memory()
+                if inputs:
+                    inputs.move_caches_to_memory()
         self._blend: Blend | None = blend
         self._model, self._info = fitted.model, model_info(blend.main, study.file.data, fitted.model)
         self.summary_ = summary.to_json()

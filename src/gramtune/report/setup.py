@@ -110,7 +110,7 @@ class Setup:
 def _inputs(keys: Data, with_dense: bool) -> str:
     inputs = [f"the {'columns' if len(keys.text) > 1 else 'column'} {listed(keys.text)}"]
     if with_dense and keys.embeddings:
-        inputs.append(f"sentence embeddings of {keys.embeddings}")
+        inputs.append(f"embeddings of {' and '.join(keys.embeddings)}")
     if with_dense and keys.vectors:
         inputs.append(f"the vectors in {keys.vectors}")
     return listed(inputs + [f"the column {name}" for name in keys.features if with_dense])

@@ -159,7 +159,7 @@ def _relative_paths(data: Data, folder: Path) -> dict[str, Any]:
 
     keys: dict[str, Any] = {split: list(map(entry, getattr(data, split))) for split in SPLITS}
     keys["stop_words"] = data.stop_words not in ("english", "none") and relative(data.stop_words)
-    keys["embeddings"] = data.embeddings and Path(data.embeddings).expanduser().is_dir() and relative(data.embeddings)
+    keys["embeddings"] = [relative(name) if Path(name).expanduser().is_dir() else name for name in data.embeddings]
     return {key: value for key, value in keys.items() if value}
 
 
@@ -169,7 +169,8 @@ def _to_toml(study: Mapping[str, Any]) -> str:
     document.add(tomlkit.comment("time_limit = 300  # search for so many seconds, and not just while more trials pay"))
 
     data = tomlkit.table()
-    lists = {key: value for key, value in study["data"].items() if key in (*SPLITS, "text") and isinstance(value, list)}
+    often_one = (*SPLITS, "text", "embeddings")
+    lists = {key: value for key, value in study["data"].items() if key in often_one and isinstance(value, list)}
     single = {key: value[0] for key, value in lists.items() if len(value) == 1}
     _add_entries(data, study["data"] | single)
     for key in (key for key in _HINTS if key not in study["data"]):

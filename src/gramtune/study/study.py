@@ -114,7 +114,7 @@ class Study:
                     self._with_encoder(file.data), data.tuning, self.folder, self.options.cache
                 )
                 if configured.dense_inputs and (encoder := configured.dense_inputs.encoder):
-                    self._defaults[f"revision.{file.data.embeddings}"] = encoder.identity.revision
+                    self._defaults[f"revision.{file.data.embeddings[0]}"] = encoder.identity.revision
                 configured.index(data.tuning, space)  # It refuses a space that has no features.
                 for corpus in data.dataset.splits.values():
                     warn_of_wordless_texts(corpus, configured.stop_words, f"`{variant.name}`")
@@ -123,13 +123,14 @@ class Study:
 
     def _with_encoder(self, keys: Data) -> Data:
         """The keys with the encoder's prompt, and with the revision that the study started with."""
-        if not (name := keys.embeddings):
+        if not keys.embeddings:
             return keys
+        name = keys.embeddings[0]
         prompt, revision = keys.embeddings_prompt, self._defaults.get(f"revision.{name}")
         if prompt is None and self._defaults["prompts_by_family"]:
             prompt = family_prompt(name)
         pinned = f"{name.partition('@')[0]}@{revision}" if revision else name
-        return keys.model_copy(update={"embeddings": pinned, "embeddings_prompt": prompt})
+        return keys.model_copy(update={"embeddings": [pinned], "embeddings_prompt": prompt})
 
     def search_for_results(self, search: VariantSearch) -> VariantSearch:
         """Beside a test file, the rows of `holdout` stay out of the search, but the model learns from them too."""

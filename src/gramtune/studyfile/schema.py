@@ -106,7 +106,7 @@ class Data(ReadOptions):
     whitespace: Literal["keep", "collapse"] = "collapse"
     duplicates: Literal["group", "keep"] = "group"
     outliers: Literal["clip", "keep"] = "clip"
-    embeddings: str | None = None
+    embeddings: _Names = []
     embeddings_prompt: str | None = None
     vectors: str | None = None
     features: _Names = []
@@ -153,6 +153,10 @@ class Data(ReadOptions):
         return [*self.text, *filter(None, [self.vectors]), *self.features]
 
     @property
+    def has_pairs(self) -> bool:
+        return len(self.text) == 2 and not self.document
+
+    @property
     def has_dense_inputs(self) -> bool:
         return bool(self.embeddings or self.vectors or self.features)
 
@@ -174,7 +178,8 @@ class StudyFile(_Keys):
     ensemble: int = Field(default=10, ge=1)
     metric: str | None = None
     metric_labels: Annotated[list[str], BeforeValidator(_as_labels)] = []
-    adapt: bool = False
+    adapt: bool | Literal["iterative"] = False
+    require: dict[Literal["recall", "precision"], _Share] = Field(default={}, max_length=1)
     blend: bool = False
     quote_texts: bool = True
     sampler: SamplerName = "portfolio"
