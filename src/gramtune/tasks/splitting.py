@@ -20,7 +20,8 @@ class StudyData:
 
     Attributes:
         folds: the fold of each tuning document, from 0. As in scikit-learn's `PredefinedSplit`, −1 marks one that is
-            only ever trained on. So to validate on dev, dev is the only fold.
+            only ever trained on. So to validate on dev, dev is the only fold. Where there are such documents, the
+            folds follow them in time.
         refits_on_dev: whether the final model is also fitted on dev.
         stratified: whether the folds and the holdout, where they are drawn, follow the classes.
     """
@@ -37,12 +38,17 @@ class StudyData:
 
     @property
     def on_dev(self) -> bool:
-        return bool((self.folds < 0).any())
+        return self.fold_count == 1
+
+    @property
+    def forward(self) -> bool:
+        """Whether each fold is scored by a model of earlier documents alone."""
+        return not self.on_dev and bool((self.folds < 0).any())
 
     @cached_property
     def validated(self) -> Corpus:
         """The documents that have out-of-fold predictions."""
-        return self.tuning.take(self.folds >= 0) if self.on_dev else self.tuning
+        return self.tuning.take(self.folds >= 0) if (self.folds < 0).any() else self.tuning
 
     @property
     def validated_order(self) -> Array:
@@ -61,6 +67,14 @@ class StudyData:
     @property
     def fold_masks(self) -> list[Array]:
         return [self.folds == fold for fold in range(self.fold_count)]
+
+    @cached_property
+    def train_masks(self) -> list[Array]:
+        """For each fold, the documents that its model is fitted on. Groups span dates, so the fold's are left out."""
+        if not self.forward:
+            return [~rows for rows in self.fold_masks]
+        groups = self.tuning.groups
+        return [(self.folds < fold) & ~np.isin(groups, groups[self.folds == fold]) for fold in range(self.fold_count)]
 
     def loss(self, name: str) -> Loss:
         """What blending and calibration minimise on the out-of-fold scores of one target."""

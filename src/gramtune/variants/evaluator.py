@@ -44,7 +44,7 @@ class TrialEvaluator(ABC, Generic[_Variant]):
         self.variant, self.cv, self.folder = variant, cv, folder
         self.pool = TrainPool(cv.corpus, cv.task, variant.index(cv.corpus, cv.space), cv.seed)
         gold = cv.task.gold(cv.corpus)
-        self.train_sets = [TrainSet(self.pool, gold, ~rows) for rows in cv.data.fold_masks]
+        self.train_sets = [TrainSet(self.pool, gold, rows) for rows in cv.data.train_masks]
         self.validation = [cv.corpus.take(rows) for rows in cv.data.fold_masks]
 
     def __reduce__(self) -> tuple[Any, ...]:
