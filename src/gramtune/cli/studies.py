@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from gramtune.report.data import ReportData
     from gramtune.study.study import Study
 
-_TOP_LEVEL_KEYS = ("name", "metric", "metric_labels", "validation", "refit")
+_TOP_LEVEL_KEYS = ("name", "metric", "metric_labels", "validation", "refit", "adapt", "require")
 _NOT_DATA_KEYS = ("files", "reading", "output", "variant", "labels", "dev_labels", "test_labels", *_TOP_LEVEL_KEYS)
 _Nested = Annotated[bool, Option("--nested", help="Also repeat the search inside each fold, for an unbiased score.")]
 _From = Annotated[Text, Option("--from", metavar="OLD", help="Start with the trials of a study of another space.")]
@@ -39,14 +39,19 @@ def init(
     metric_labels: Annotated[Names, Option(metavar="LABEL...", help="Average the metric over these alone.")] = None,
     validation: Annotated[Text, Option(help="folds (the default), or dev to score trials on --dev.")] = None,
     refit: Annotated[Text, Option(help="all (the default), or train to keep dev out of the model.")] = None,
+    adapt: Annotated[Text, Option(help="iterative: self-training on the unlabelled or test texts.")] = None,
+    require: Annotated[Text, Option(metavar="NAME=SHARE", help="recall=0.95 or precision=0.9, to be met.")] = None,
     dev: Annotated[Text, Option(metavar="FILE", help="Further rows to tune on, which are also scored.")] = None,
     test: Annotated[Text, Option(metavar="FILE", help="The test set.")] = None,
+    unlabelled: Annotated[Text, Option(metavar="FILE", help="The texts to adapt to. Default: the test's.")] = None,
     split: Annotated[Text, Option(metavar="COL", help="A column that says train, dev or test.")] = None,
     holdout: Annotated[float | None, Option(help="The test share. Default: 0.2, if there is no test set.")] = None,
     id: Annotated[Text, Option(metavar="COL", help="Names the rows in the outputs.")] = None,
     document: Annotated[Text, Option(metavar="COL", help="Joins rows with the same value.")] = None,
     group: Annotated[Names, Option(metavar="COL...", help="Rows that share a value share a fold.")] = None,
     fold: Annotated[Text, Option(metavar="COL", help="Your own folds.")] = None,
+    date: Annotated[Text, Option(metavar="COL", help="Score on later rows than were learnt from.")] = None,
+    weight: Annotated[Text, Option(metavar="COL", help="How much each row counts.")] = None,
     audit: Annotated[Names, Option(metavar="COL...", help="The report breaks the scores down by these.")] = None,
     combine: Annotated[Text, Option(help="sum or none, for several numeric targets.")] = None,
     standardize: Annotated[bool | None, Option(help="Z-score each numeric target.")] = None,
@@ -69,6 +74,8 @@ def init(
 
     if not labels and not (text and targets):
         raise InputError("Name the columns with --text and --target; or, for files of one text a line, give --labels.")
+    flags["adapt"] = {"true": True, "false": False}.get(str(adapt), adapt)
+    flags["require"] = None if require is None else _requirement(require)
     keys = {"train": files} | given({key: flags[key] for key in flags if key not in _NOT_DATA_KEYS}) | reading
     keys |= api.line_file_keys(keys, {"train": labels, "dev": dev_labels, "test": test_labels})
     study, choice = api.init(output, keys, variant, given({key: flags[key] for key in _TOP_LEVEL_KEYS}))
@@ -79,6 +86,14 @@ def init(
     if not (data.embeddings or data.vectors):
         say("With --embeddings MODEL, the blend would also use sentence embeddings: about 0.02 better on short texts.")
     say(f"Wrote {output}. Next:\n  {study.command('run')}")
+
+
+def _requirement(flag: str) -> dict[str, float]:
+    name, _, share = flag.partition("=")
+    try:
+        return {name.strip(): float(share)}
+    except ValueError:
+        raise InputError(f"--require is {flag!r}, but takes a name and a share, such as recall=0.95.") from None
 
 
 def check(label: StudyArgument, options: Options) -> None:

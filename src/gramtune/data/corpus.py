@@ -29,8 +29,8 @@ class Corpus:
         parts: a tuple of the texts of the document's rows.
         links: a tuple of (column, value) pairs; documents that share one are in the same group.
         targets: floats, labels or tuples of labels; empty if the documents are unlabelled.
-        extras: `fold`, `selected`, the official `rank`, the `vectors` and the `first_length` of a pair of texts,
-            where they are known.
+        extras: `fold`, `date`, `weight`, `selected`, the official `rank`, the `vectors` and the `first_length` of a
+            pair of texts, where they are known.
         features: the side columns, whose cells are floats or labels.
         sources: the `file` and `line` at which each document begins, if it was read from one.
     """

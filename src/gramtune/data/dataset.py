@@ -1,4 +1,4 @@
-"""Reading all that `[data]` names into train, dev and test."""
+"""Reading all that `[data]` names into train, dev, test and the unlabelled texts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,8 +10,9 @@ import numpy as np
 
 from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
-from gramtune.data.documents import to_corpus, wanted_columns
-from gramtune.data.readers.formats import format_of, matching_paths, open_table
+from gramtune.data.dates import day_comes_first
+from gramtune.data.documents import to_corpus, unlabelled_corpus, wanted_columns
+from gramtune.data.readers.formats import format_of, is_plain_text, matching_paths, open_table
 from gramtune.data.readers.lines import read_line_files
 from gramtune.data.readers.records import read_frame
 from gramtune.data.readers.table import Table
@@ -20,18 +21,23 @@ from gramtune.errors import InputError
 from gramtune.studyfile.schema import Data, DataFile
 
 SPLITS = ("train", "dev", "test")
+FILE_KEYS = (*SPLITS, "unlabelled")
 _SPLIT_NAMES = {"train": "train", "dev": "dev", "val": "dev", "validation": "dev", "test": "test"}
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`amended` says that rows were skipped or labels respelled, which gramtune 0.1.0 did not do."""
+    """`amended` says that rows were skipped or labels respelled, which gramtune 0.1.0 did not do.
+
+    `unlabelled` holds the texts to adapt to, and is none of the `splits`.
+    """
 
     train: Corpus
     dev: Corpus | None = None
     test: Corpus | None = None
     amended: bool = False
     test_is_holdout: bool = False
+    unlabelled: Corpus | None = None
 
     @cached_property
     def tuning(self) -> Corpus:
@@ -68,13 +74,17 @@ def _open_file(file: DataFile, data: Data, split: str, folder: Path) -> list[Tab
             )
         return matching
 
-    reading = file.with_defaults(data)
+    def table(path: Path) -> Table:
+        if split == "unlabelled" and is_plain_text(path, str(path), reading, data.text[0]):
+            return open_table(path, reading.model_copy(update={"format": "text"}), data.text)
+        return open_table(path, reading, [*data.text, *data.targets] if is_tuned_on else data.text)
+
+    reading, is_tuned_on = file.with_defaults(data), split in ("train", "dev")
     if not file.text:
-        needed = data.text if split == "test" else [*data.text, *data.targets]
-        return [open_table(path, reading, needed) for path in paths(file.path)]
-    if not file.labels and split != "test":
+        return list(map(table, paths(file.path)))
+    if not file.labels and is_tuned_on:
         raise InputError(f"`{split}` has a file of texts but none of labels; name one as `labels`.")
-    columns = [paths(pattern) for pattern in (file.text, file.labels) if pattern]
+    columns = [paths(pattern) for pattern in (file.text, split != "unlabelled" and file.labels) if pattern]
     if len(columns[0]) != len(columns[-1]):
         raise InputError(f"`{split}` has {len(columns[0])} files of texts but {len(columns[-1])} of labels.")
     pairs = ([(path, str(path)) for path in pair] for pair in zip(*columns, strict=True))
@@ -98,19 +108,34 @@ def read_dataset(data: Data, folder: Path, frames: Mapping[str, Any], *, numeric
     if data.split:
         files = _by_split_column(files, data.split)
 
+    day_first = (
+        day_comes_first([cells for split in SPLITS for cells in files[split]], data.date) if data.date else False
+    )
     train, dev, test = (
-        to_corpus(files[split], data, numeric=numeric, tuning=split != "test") if files[split] else None
-        for split in SPLITS
+        to_corpus(cells, data, numeric=numeric, tuning=split != "test", day_first=day_first) if cells else None
+        for split, cells in files.items()
     )
     assert train
-    if len({corpus.extras["vectors"].shape[1] for corpus in (train, dev, test) if corpus and data.vectors}) > 1:
-        raise InputError(f"The vectors in {data.vectors!r} differ in length between train, dev and test.")
-    dataset = Dataset(train, dev, test, any(cells.table.has_skipped for cells in files["train"] + files["dev"]))
+    unlabelled = _read_unlabelled(data, folder, frames)
+    if data.vectors and len({one.extras["vectors"].shape[1] for one in (train, dev, test, unlabelled) if one}) > 1:
+        raise InputError(f"The vectors in {data.vectors!r} differ in length between the study's files.")
+    amended = any(cells.table.has_skipped for cells in files["train"] + files["dev"])
+    dataset = Dataset(train, dev, test, amended, unlabelled=unlabelled)
     if (tuning := respelled(dataset.tuning)) is not dataset.tuning:
         in_train = np.arange(len(tuning)) < len(train)
-        dataset = Dataset(tuning.take(in_train), tuning.take(~in_train) if dev else None, test, amended=True)
+        dataset = replace(
+            dataset, train=tuning.take(in_train), dev=tuning.take(~in_train) if dev else None, amended=True
+        )
     labels = {name: single_labels(values) for name, values in dataset.tuning.targets.items()}
     return replace(dataset, test=respelled(test, labels)) if test else dataset
+
+
+def _read_unlabelled(data: Data, folder: Path, frames: Mapping[str, Any]) -> Corpus | None:
+    """Only what a model reads of them. No output names these texts, so they need no ids."""
+    data = data.model_copy(update={"id": None, "date": None, "group": [], "audit": []})
+    required, _ = wanted_columns(data, tuning=False)
+    files = [Cells.read(table, required, []) for table in open_split(data, "unlabelled", folder, frames)]
+    return unlabelled_corpus(files, data) if files else None
 
 
 def _by_split_column(files: dict[str, list[Cells]], column: str) -> dict[str, list[Cells]]:

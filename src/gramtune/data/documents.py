@@ -7,6 +7,7 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.cells import Cells, objects
 from gramtune.data.corpus import LONGEST_DOCUMENT, Corpus, check_length, first_seen_codes
+from gramtune.data.dates import dates
 from gramtune.data.lists import label_sets, vectors
 from gramtune.data.readers.germeval import OFFICIAL_RANK
 from gramtune.data.targets import with_usable_targets
@@ -19,22 +20,22 @@ _Parse = Callable[[Cells, str], Array]
 def wanted_columns(data: Data, tuning: bool) -> tuple[list[str], list[str]]:
     """The columns that a file must have, and those that it may have."""
     everywhere = [*data.input_columns, data.id, data.document]
-    for_tuning = [*data.targets, data.fold, data.selected, *data.group, *data.audit]
+    for_tuning = [*data.targets, data.fold, data.date, data.weight, data.selected, *data.group, *data.audit]
     required, optional = (everywhere + for_tuning, []) if tuning else (everywhere, for_tuning)
     return [name for name in required if name], [name for name in (*optional, OFFICIAL_RANK) if name]
 
 
-def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool) -> Corpus:
+def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool, day_first: bool = False) -> Corpus:
     """Documents with their targets, which only a split that is not tuned on may lack."""
     target_cells = (cell for cells in files for name in data.targets for cell in cells.columns.get(name, ()))
     if not tuning and not any(cell.strip() for cell in target_cells):
-        return unlabelled_corpus(files, data)
+        return unlabelled_corpus(files, data, day_first)
     files = [with_usable_targets(cells, data, numeric) for cells in files]
     if not sum(map(len, files)):
         raise InputError(f"{files[0].table.name} has no row with usable targets; check `targets`.")
 
     rows = _Rows([cells for cells in files if len(cells)], data.document)
-    corpus = _documents(rows, data)
+    corpus = _documents(rows, data, day_first, tuning)
     if data.multilabel:
         sets = rows.shared(data.targets[0], lambda cells, _: label_sets(cells, data.targets, data.label_separator))
         corpus.targets[data.multilabel_target] = sets
@@ -43,6 +44,10 @@ def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool
         corpus.targets.update({name: rows.shared(name, parse) for name in data.targets})
     if data.fold and tuning:
         corpus.extras["fold"] = rows.shared(data.fold, _filled_labels)
+    if data.weight and (tuning or rows.has_filled(data.weight)):
+        corpus.extras["weight"] = rows.shared(data.weight, _weights)
+        if not corpus.extras["weight"].any():
+            raise InputError(f"{files[0].table.name}: every {data.weight!r} is 0. Give some rows a `weight` above 0.")
     if data.selected and rows.has(data.selected):
         corpus.extras["selected"] = rows.shared(data.selected, Cells.truths)
     if rows.has(OFFICIAL_RANK):
@@ -50,9 +55,9 @@ def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool
     return corpus
 
 
-def unlabelled_corpus(files: Sequence[Cells], data: Data) -> Corpus:
+def unlabelled_corpus(files: Sequence[Cells], data: Data, day_first: bool = False) -> Corpus:
     """Documents with all that a model reads of them, in the order of their first rows."""
-    return _documents(_Rows(files, data.document), data)
+    return _documents(_Rows(files, data.document), data, day_first, tuning=False)
 
 
 def first_rows(cells: Cells, data: Data) -> Array:
@@ -74,6 +79,9 @@ class _Rows:
 
     def has(self, name: str) -> bool:
         return all(name in cells.columns for cells in self.files)
+
+    def has_filled(self, name: str) -> bool:
+        return all(any(map(str.strip, cells.columns.get(name, ()))) for cells in self.files)
 
     def where(self, row: int, name: str) -> str:
         file = int(self._starts.searchsorted(row, side="right")) - 1
@@ -100,7 +108,7 @@ class _Rows:
         return values[self.firsts]
 
 
-def _documents(rows: _Rows, data: Data) -> Corpus:
+def _documents(rows: _Rows, data: Data, day_first: bool, tuning: bool) -> Corpus:
     columns = [rows.column(name, Cells.texts) for name in data.text]
     texts = objects(map("\n".join, zip(*columns, strict=True)))
     parts = rows.by_document(texts)
@@ -127,6 +135,10 @@ def _documents(rows: _Rows, data: Data) -> Corpus:
         warn(f"{is_empty.sum():,} of {len(corpus):,} texts are empty: {corpus.where(is_empty)}. {advice}")
     if data.has_pairs:
         corpus.extras["first_length"] = np.array(list(map(len, columns[0])), np.int64)
+    if data.date and (tuning or rows.has_filled(data.date)):
+        moments = rows.column(data.date, lambda cells, name: dates(cells, name, day_first))
+        corpus.extras["date"] = moments[rows.firsts]
+        np.maximum.at(corpus.extras["date"], rows.documents, moments)
     corpus.audit.update({name: rows.column(name)[rows.firsts] for name in data.audit if rows.has(name)})
     corpus.features.update({name: rows.shared(name, Cells.numbers_or_categories) for name in data.features})
     if data.vectors:
@@ -141,6 +153,13 @@ def _filled_labels(cells: Cells, name: str) -> Array:
     if (labels == "").any():
         cells.refuse(labels == "", name, "needs a value; fill it in.")
     return labels
+
+
+def _weights(cells: Cells, name: str) -> Array:
+    weights = cells.numbers(name)
+    if not (weights >= 0).all():
+        cells.refuse(~(weights >= 0), name, "is not a number of 0 or more, and `weight` needs one in every row.")
+    return weights
 
 
 def _filled_numbers(cells: Cells, name: str) -> Array:

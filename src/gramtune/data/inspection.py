@@ -10,6 +10,7 @@ from gramtune.arrays import Array
 from gramtune.data.cells import label_key
 from gramtune.data.corpus import COPIES, Corpus
 from gramtune.data.dataset import Dataset
+from gramtune.data.dates import as_dates
 from gramtune.data.readers.table import ABSENT, NonText, Table
 from gramtune.data.spellings import single_labels
 from gramtune.errors import quoted
@@ -17,6 +18,7 @@ from gramtune.metrics.numbers import spearman
 from gramtune.studyfile.schema import Data
 
 _MOST_COLUMNS = 100
+_NAMES_A_DATE = re.compile(r"(?i)date|datum|time|year|jahr|created|posted|published")
 _NAMES_A_SOURCE = re.compile(
     r"(?i:(^|[\W_])(id|uuid|author|user(name)?|speaker|student|writer|customer|patient|thread|session)$)|[a-z]I[dD]$"
 )
@@ -35,6 +37,10 @@ def describe(dataset: Dataset) -> Iterator[str]:
             + f", {sum(map(len, texts)):,} characters; {empty:,} empty, {duplicates:,} duplicates"
             + ("" if corpus.targets else "; no targets")
         )
+    if dataset.unlabelled:
+        yield f"unlabelled: {len(dataset.unlabelled):,} documents"
+    if (moments := dataset.tuning.extras.get("date")) is not None:
+        yield f"dates: {len(np.unique(moments)):,} different ones, from {moments.min()} to {moments.max()} UTC"
     for name, values in dataset.tuning.targets.items():
         if values.dtype == object:
             sizes = Counter(single_labels(values)).most_common()
@@ -88,9 +94,9 @@ def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool, folds
             )
 
 
-def ungrouped_columns(tables: Sequence[Table], data: Data) -> Iterator[str]:
-    """Unused columns that look like the id of an author or source with several rows."""
-    single_columns = [data.id, data.document, data.fold, data.split, data.selected]
+def unused_column_warnings(tables: Sequence[Table], data: Data) -> Iterator[str]:
+    """Unused columns that look like the id of an author or source with several rows, or like a date."""
+    single_columns = [data.id, data.document, data.fold, data.split, data.selected, data.date, data.weight]
     used = [*data.input_columns, *data.targets, *data.group, *data.audit, *single_columns]
     values: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for table in tables:
@@ -108,11 +114,27 @@ def ungrouped_columns(tables: Sequence[Table], data: Data) -> Iterator[str]:
         del counts[""]
         rows = counts.total()
         plausible = len(counts) >= 5 if _NAMES_A_SOURCE.search(name) else _look_like_codes(list(counts), rows)
-        if plausible and rows >= 1.2 * len(counts):
+        if _look_like_dates(name, list(counts)):
+            if not data.date:
+                yield (
+                    f"The column {name!r} looks like a date. If the model is meant for later texts, set "
+                    f'`date = "{name}"` (`init --date`), so that it is scored on texts later than those it learnt from.'
+                )
+        elif plausible and rows >= 1.2 * len(counts) and not data.group:
             yield (
                 f"The column {name!r} looks like an id, with {len(counts):,} values in {rows:,} rows. If rows that "
                 f'share one are related, set `group = ["{name}"]`, or the scores will be too high.'
             )
+
+
+def _look_like_dates(name: str, values: list[str]) -> bool:
+    """Plain numbers could as well be ids or counts, so their column's name must tell."""
+    sample = values[:20]
+    if len(sample) < 3 or not all(len(value) < 40 and re.search(r"\d\d", value) for value in sample):
+        return False
+    if all(re.fullmatch(r"\d*\.?\d*", value) for value in sample) and not _NAMES_A_DATE.search(name):
+        return False
+    return any(not np.isnat(as_dates(sample, day_first)).any() for day_first in (True, False))
 
 
 def _look_like_codes(values: list[str], rows: int) -> bool:

@@ -1,6 +1,5 @@
 """Opening the table that a model is applied to."""
 
-import re
 import shutil
 import sys
 import tempfile
@@ -9,10 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from gramtune.console import notice
-from gramtune.data.readers.formats import format_of, open_table
-from gramtune.data.readers.lines import lines, read_line_files
-from gramtune.data.readers.table import Table, header_match
+from gramtune.data.readers.formats import is_plain_text, open_table
+from gramtune.data.readers.lines import read_line_files
+from gramtune.data.readers.table import Table
 from gramtune.errors import InputError, quoted, warn
 from gramtune.model.file.fields import ModelInfo
 from gramtune.studyfile.schema import Data, ReadOptions
@@ -57,7 +55,7 @@ def open_input(source: InputFile, info: ModelInfo, labelled: bool) -> Iterator[t
             reading = reading.model_copy(update={"format": "text"})
         elif path.is_dir():
             reading = reading.with_defaults(ReadOptions(format=info.layout))
-        elif not labelled and _is_plain_text(path, name, reading, text[0], info.layout == "text" and not source.text):
+        elif not labelled and is_plain_text(path, name, reading, text[0], info.layout == "text" and not source.text):
             reading = reading.model_copy(update={"format": "text"})
         text = text[:1] if reading.format in ("text", "fasttext") else text
         if reading.format == "fasttext":
@@ -70,7 +68,7 @@ def columns_in(table: Table, trained: Data, text: Sequence[str] = (), id: str | 
     """The `[data]` keys that the model was trained with, without the optional columns that this table lacks."""
     if lacking := [name for name in trained.input_columns if name not in trained.text and table.find(name) is None]:
         raise InputError(f"The model also reads the column {quoted(lacking)}, which {table.name} lacks; add it.")
-    optional = {key: getattr(trained, key) for key in ("id", "document", "selected")}
+    optional = {key: getattr(trained, key) for key in ("id", "document", "selected", "weight")}
     absent = [key for key, column in optional.items() if column and table.find(column) is None]
     if "document" in absent and table.reading.format != "text":
         warn(f"{table.name} has no column {trained.document!r}, so each row is taken as a whole document.")
@@ -95,19 +93,3 @@ def _rereadable(path: Path) -> Iterator[tuple[Path, str]]:
                 with path.open("rb") as pipe:
                     shutil.copyfileobj(pipe, file)
         yield copy, "standard input" if str(path) == "-" else str(path)
-
-
-def _is_plain_text(path: Path, name: str, reading: ReadOptions, text_column: str, expected: bool) -> bool:
-    """A file of no known format is plain text if that is `expected`, or its first line is no header."""
-    if reading.format or reading.columns or reading.separator or format_of(path):
-        return False
-    if expected:
-        return True
-    first = next((line for _, line in lines(path, name, reading)), "")
-    if header_match(re.split(r'[\t,;|"]', first), [text_column]):
-        return False
-    notice(
-        f"{name} is read as plain text, one document a line, since its first line names no column "
-        f"{text_column!r}. For a table, give --text or --format."
-    )
-    return True

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gramtune.data.cleaning import with_copies_grouped
 from gramtune.data.dataset import SPLITS, Dataset, open_split, read_dataset
-from gramtune.data.inspection import ungrouped_columns
+from gramtune.data.inspection import unused_column_warnings
 from gramtune.data.samples import write_sample
 from gramtune.errors import InputError, WarningLog, quoted
 from gramtune.search.storage import catalogue
@@ -52,8 +52,8 @@ class DatasetReader:
                 "such as 1 and 1.0 for different labels. Its trials were thus scored on other rows, so start again "
                 "under another --name. `best`, `list` and the dashboard still show the old trials."
             )
-        if not keys.group and not keys.fold and not str(keys.format).startswith("germeval"):
-            self._warnings.add(*ungrouped_columns(open_split(keys, "train", folder, frames), keys))
+        if not (keys.fold or (keys.group and keys.date)) and not str(keys.format).startswith("germeval"):
+            self._warnings.add(*unused_column_warnings(open_split(keys, "train", folder, frames), keys))
         return with_copies_grouped(dataset) if keys.duplicates == "group" else dataset
 
     def _was_started_verbatim(self) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 import tomlkit
 
 from gramtune.data.cells import Cells, label_key
-from gramtune.data.dataset import SPLITS, open_split
+from gramtune.data.dataset import FILE_KEYS, SPLITS, open_split
 from gramtune.data.lists import list_items
 from gramtune.data.readers.formats import format_of
 from gramtune.data.readers.table import ListCell
@@ -34,6 +34,7 @@ _REMARKS = {
     "holdout": "a seeded share that is kept for the final test",
     "combine": '"sum" or "none"',
     "group": "rows that share a value stay in one fold",
+    "date": "every score is of rows later than those that were learnt from",
 }
 _HINTS = {
     "group": 'group = ["author"]  # rows that share a value stay in one fold',
@@ -157,7 +158,7 @@ def _relative_paths(data: Data, folder: Path) -> dict[str, Any]:
         files = {key: relative(file) for key in ("text", "labels") if (file := getattr(source, key))}
         return files or relative(source.path)
 
-    keys: dict[str, Any] = {split: list(map(entry, getattr(data, split))) for split in SPLITS}
+    keys: dict[str, Any] = {split: list(map(entry, getattr(data, split))) for split in FILE_KEYS}
     keys["stop_words"] = data.stop_words not in ("english", "none") and relative(data.stop_words)
     keys["embeddings"] = [relative(name) if Path(name).expanduser().is_dir() else name for name in data.embeddings]
     return {key: value for key, value in keys.items() if value}
@@ -169,7 +170,7 @@ def _to_toml(study: Mapping[str, Any]) -> str:
     document.add(tomlkit.comment("time_limit = 300  # search for so many seconds, and not just while more trials pay"))
 
     data = tomlkit.table()
-    often_one = (*SPLITS, "text", "embeddings")
+    often_one = (*FILE_KEYS, "text", "embeddings")
     lists = {key: value for key, value in study["data"].items() if key in often_one and isinstance(value, list)}
     single = {key: value[0] for key, value in lists.items() if len(value) == 1}
     _add_entries(data, study["data"] | single)

@@ -14,6 +14,7 @@ from gramtune.studyfile.schema import Data, DataFile, StudyFile
 
 _Model = TypeVar("_Model", bound=BaseModel)
 _Keys = Mapping[str, Any]
+_NO_KEYS = ("str", "int", "bool")  # pydantic also lists the members of a union in an error's location.
 
 
 def built_in_studies() -> dict[str, Path]:
@@ -78,7 +79,7 @@ def validated(model: type[_Model], keys: _Keys, origin: str) -> _Model:
         # A mistyped key is also reported as a missing one; the typo is the cause.
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
 
-    location = [part for part in error["loc"] if isinstance(part, str) and part not in ("str", "int")]
+    location = [part for part in error["loc"] if isinstance(part, str) and part not in _NO_KEYS and "[" not in part]
     key = ".".join(location) or "data"
     if error["type"] == "extra_forbidden":
         problem = f"unknown key `{key}`. {_where_it_belongs(model, location)}"

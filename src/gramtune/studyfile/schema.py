@@ -100,6 +100,7 @@ class Data(ReadOptions):
     train: _DataFiles = []
     dev: _DataFiles = []
     test: _DataFiles = []
+    unlabelled: _DataFiles = []
     split: str | None = None
     holdout: _Share | None = None
     text: _Names = Field(min_length=1)
@@ -119,6 +120,8 @@ class Data(ReadOptions):
     document: str | None = None
     group: _Names = []
     fold: str | None = None
+    date: str | None = None
+    weight: str | None = None
     audit: _Names = []
     positive: Annotated[str | None, BeforeValidator(_as_label)] = None
     selected: str | None = None
@@ -143,6 +146,10 @@ class Data(ReadOptions):
             raise ValueError("has `embeddings_prompt`, but no `embeddings` to give it to; name an encoder")
         if self.multilabel and (self.combine or self.selected):
             raise ValueError("has `multilabel`, which goes with neither `combine` nor `selected`; remove those")
+        if self.date and self.fold:
+            raise ValueError("has both `date` and `fold`, and each decides the folds; keep one")
+        if self.weight and column_key(self.weight) in map(column_key, [*self.text, *self.targets]):
+            raise ValueError("has a text or a target as its `weight`; name a column of numbers of its own")
         if self.split and self.holdout:
             raise ValueError("has both `split` and `holdout`; keep one")
         return self

@@ -1,14 +1,16 @@
 """Choosing a file's reader."""
 
 import glob
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from gramtune.console import notice
 from gramtune.data.readers import germeval
 from gramtune.data.readers.delimited import read_delimited
-from gramtune.data.readers.lines import COMPRESSED, read_fasttext, read_text
+from gramtune.data.readers.lines import COMPRESSED, lines, read_fasttext, read_text
 from gramtune.data.readers.records import read_json, read_parquet
-from gramtune.data.readers.table import Table
+from gramtune.data.readers.table import Table, header_match
 from gramtune.errors import InputError
 from gramtune.studyfile.schema import Format, ReadOptions
 
@@ -68,3 +70,19 @@ def matching_paths(pattern: str, folder: Path) -> list[Path]:
         return [path]
     names = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
     return [folder / name for name in sorted(names)]
+
+
+def is_plain_text(path: Path, name: str, reading: ReadOptions, text_column: str, expected: bool = False) -> bool:
+    """A file of no known format is plain text if that is `expected`, or its first line is no header."""
+    if reading.format or reading.columns or reading.separator or format_of(path):
+        return False
+    if expected:
+        return True
+    first = next((line for _, line in lines(path, name, reading)), "")
+    if header_match(re.split(r'[\t,;|"]', first), [text_column]):
+        return False
+    notice(
+        f"{name} is read as plain text, one document a line, since its first line names no column "
+        f"{text_column!r}. For a table, name its column of texts, or its `format`."
+    )
+    return True

@@ -11,7 +11,7 @@ from gramtune.tasks.decisions import RULES, DecisionRule
 # These are keys of a study file's [data], and so they are public and never renamed.
 _COLUMN_KEYS = {
     "text", "targets", "id", "document", "group", "selected", "whitespace", "vectors", "features", "multilabel",
-    "label_separator",
+    "label_separator", "weight",
 }  # fmt: skip
 
 
