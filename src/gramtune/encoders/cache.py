@@ -19,6 +19,7 @@ from gramtune.arrays import Array
 from gramtune.errors import warn
 
 _MEMORY_BYTES = 256 * 2**20
+_DISK_BYTES = 4 * 2**30
 _BYTES_BESIDE_VECTOR = 200
 _KEYS_PER_QUERY = 500
 _SECONDS_FOR_TURN = 20
@@ -26,7 +27,7 @@ _STORED_TYPE = np.dtype("<f4")
 
 
 class EmbeddingCache:
-    """An SQLite file of vectors by text. Without a `path`, or if it cannot be written, the latest stay in memory."""
+    """An SQLite file of the latest vectors. Without a `path`, or if it cannot be written, they stay in memory."""
 
     def __init__(self, path: Path | None) -> None:
         self._path, self._lock = path, path and path.with_suffix(".lock")
@@ -74,10 +75,23 @@ class EmbeddingCache:
             if self._path:
                 with _opened(self._path) as database:
                     database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", records)
+                    most = _DISK_BYTES // (len(next(iter(vectors.values()))) + _BYTES_BESIDE_VECTOR)
+                    database.execute("DELETE FROM vectors WHERE rowid <= (SELECT MAX(rowid) FROM vectors) - ?", (most,))
+                _make_room(self._path)
                 return
         except (OSError, sqlite3.Error) as error:
             warn(f"Embeddings cannot be kept in {self._path} ({error}), so later runs will compute them again.")
         self._memory.update(vectors)
+
+
+def _make_room(path: Path) -> None:
+    """Remove other encoders' files, the oldest first, until the folder is within its bound."""
+    with suppress(FileNotFoundError):  # Another process is doing the same.
+        total = path.stat().st_size
+        for other in sorted(set(path.parent.glob("*.sqlite")) - {path}, key=lambda other: -other.stat().st_mtime_ns):
+            total += other.stat().st_size
+            if total > _DISK_BYTES:
+                other.unlink()
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Dense inputs: sentence vectors and side columns, as the rows of one matrix."""
+"""Dense inputs: vectors, side columns and how the texts of a pair relate, as the rows of one matrix."""
 
 import math
 import os
@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,8 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.cleaning import usual_range
 from gramtune.data.corpus import Corpus
-from gramtune.encoders.encoder import Encoder, EncoderIdentity
+from gramtune.encoders.encoder import Encoder
+from gramtune.encoders.pairs import OVERLAP_COLUMNS, Overlap
 from gramtune.errors import InputError, quoted, warn
 from gramtune.ngrams.tfidf import inverse_norms
 from gramtune.studyfile.schema import Data
@@ -27,13 +28,14 @@ _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "none", "null", "-", "?", 
 
 
 class RawInputs(NamedTuple):
-    """(documents, dimension) `vectors`, and (documents, columns) side `columns` with NaN for a missing number."""
+    """(documents, dimension) `vectors` in blocks of these `widths`, and other `columns`, with NaN for a gap."""
 
     vectors: Array
+    widths: Sequence[int]
     columns: Array
 
     def take(self, rows: Array) -> "RawInputs":
-        return RawInputs(self.vectors[rows], self.columns[rows])
+        return RawInputs(self.vectors[rows], self.widths, self.columns[rows])
 
 
 class Scaling(NamedTuple):
@@ -54,87 +56,126 @@ class Scaling(NamedTuple):
     def rows(self, raw: RawInputs) -> Array:
         """Float32 rows: centred vectors of unit length, then z-scores, where a missing number is the mean."""
         centred = raw.vectors - self.vector_mean.astype(np.float32)
-        centred *= inverse_norms(np.einsum("ij,ij->i", centred, centred))[:, None]
+        for block in _blocks(centred, raw.widths):  # Each counts alike, whatever the scale of its numbers.
+            block *= inverse_norms(len(raw.widths) * np.einsum("ij,ij->i", block, block))[:, None]
         z_scores = np.nan_to_num((raw.columns - self.column_means) * self.column_scales)
         return np.hstack([centred, z_scores], dtype=np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class DenseInputs:
-    """How to turn documents into numbers. The numbers of a column that had odd cells are clipped to its `ranges`."""
+    """How to turn documents into numbers: the vectors, then the side columns, then the relations within a pair.
 
-    encoder: Encoder | None
-    dimension: int  # the length of a vector, which comes from the `encoder` or else from the corpus; 0 for none
-    categories: Mapping[str, list[str] | None]  # for each side column its categories, or None if it holds numbers
+    Attributes:
+        widths: for each encoder, the widths of its last layer's vector and of those of its inner layers. Without an
+            encoder, that of the corpus's own vectors, if it has any.
+        categories: for each side column its categories, or None if it holds numbers.
+        ranges: what the numbers of a column that had odd cells are clipped to.
+        apart: whether the texts of a pair are embedded apart, so that one pass serves all variants.
+        overlap: is there if the relations are wanted.
+    """
+
+    encoders: Sequence[Encoder] = ()
+    widths: Sequence[Sequence[int]] = ()
+    categories: Mapping[str, list[str] | None] = field(default_factory=dict)
     ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    apart: bool = False
+    overlap: Overlap | None = None
 
     @classmethod
-    def learn(cls, data: Data, tuning: Corpus, folder: Path, cache: Path | None) -> "DenseInputs":
-        """An encoder's folder is relative to `folder`, and its vectors are kept under `cache`."""
-        encoder, dimension = None, tuning.extras["vectors"].shape[1] if data.vectors else 0
-        for name in data.embeddings:
-            path = folder / Path(name).expanduser()
-            name = str(path.resolve()) if path.is_dir() else name
-            encoder = Encoder(name, cache and cache / "embeddings", prompt=data.embeddings_prompt)
-            dimension = encoder.identity.dimension
+    def learn(cls, data: Data, tuning: Corpus, encoders: Sequence[Encoder]) -> "DenseInputs":
+        widths = [[encoder.identity.dimension, *encoder.inner_widths] for encoder in encoders]
+        if data.vectors:
+            widths = [[tuning.extras["vectors"].shape[1]]]
         ranges = {name: ends for name in data.features if data.outliers == "clip" and (ends := _range(name, tuning))}
         categories = {
             name: None if name in ranges else _categories(name, tuning.features[name]) for name in data.features
         }
-        return cls(encoder, dimension, categories, ranges)
+        return cls(encoders, widths, categories, ranges, data.has_pairs and any(one.inner for one in encoders))
 
     def to_json(self) -> dict[str, Any]:
-        encoder: dict[str, Any] | None = None
-        if self.encoder:
-            name, revision, digest, _, probe = self.encoder.expected or self.encoder.identity
-            encoder = {"name": name, "revision": revision, "digest": digest, "prompt": self.encoder.prompt}
-            encoder["probe"] = probe if self.encoder.expected else self.encoder.probe()
-        return {"encoder": encoder, "dimension": self.dimension, "categories": self.categories, "ranges": self.ranges}
+        return vars(self) | {"encoders": [encoder.to_json() for encoder in self.encoders]}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "DenseInputs":
-        encoder = None
-        if entry := stored["encoder"]:
-            expected = EncoderIdentity(
-                entry["name"], entry["revision"], entry["digest"], stored["dimension"], entry.get("probe", ())
-            )
-            encoder = Encoder(os.environ.get("GRAMTUNE_ENCODER") or expected.name, None, expected, entry.get("prompt"))
-        return cls(encoder, stored["dimension"], stored["categories"], stored.get("ranges", {}))
+        if "dimension" in stored:  # Up to version 2, a model file had at most one encoder, and only its last layer.
+            entry, width = stored["encoder"], stored["dimension"]
+            entries, widths = [entry | {"dimension": width}] if entry else [], [[width]] if width else []
+            stored = {"encoders": entries, "widths": widths, "categories": stored["categories"]}
+        encoders = list(map(Encoder.from_json, stored["encoders"]))
+        for encoder, copy in zip(encoders, os.environ.get("GRAMTUNE_ENCODER", "").split(os.pathsep), strict=False):
+            encoder.name = copy or encoder.name
+        overlap = Overlap(*stored["overlap"]) if stored.get("overlap") else None
+        return cls(**{**stored, "encoders": encoders, "overlap": overlap})
 
     @property
     def sizes(self) -> dict[str, int]:
-        """How many columns each side column becomes. A number gets a second one, which says whether it is missing."""
-        return {name: 2 if values is None else len(values) for name, values in self.categories.items()}
+        """How many columns each input becomes. A number gets a second one, which says whether it is missing."""
+        sizes = {"(embedding)": sum(map(sum, self.widths))} if self.widths else {}
+        sizes |= {name: 2 if values is None else len(values) for name, values in self.categories.items()}
+        return sizes | ({"(how the two texts relate)": self.relations} if self.overlap else {})
+
+    @property
+    def relations(self) -> int:
+        """The number of the last columns, which hold the overlap and the cosine of each of the encoders' blocks."""
+        return OVERLAP_COLUMNS + sum(map(len, self.widths if self.apart else ())) if self.overlap else 0
 
     @property
     def width(self) -> int:
-        return self.dimension + sum(self.sizes.values())
+        return sum(self.sizes.values())
+
+    def columns_of(self, layers: str) -> Array:
+        """The mask of the side columns, and of the vectors of "all" the `layers`, the "last" or the "inner" ones."""
+        is_read, start = np.arange(self.width) < self.width - self.relations, 0
+        for last, *inner in self.widths:
+            is_read[start : start + last] = layers != "inner" or not inner
+            is_read[start + last : start + last + sum(inner)] = layers != "last"
+            start += last + sum(inner)
+        return is_read
 
     def move_caches_to_memory(self) -> None:
-        if self.encoder:
-            self.encoder.move_cache_to_memory()
+        for encoder in self.encoders:
+            encoder.move_cache_to_memory()
+
+    def embedded_texts(self, corpus: Corpus) -> list[str]:
+        return [text for texts in corpus.pairs for text in texts] if self.apart else corpus.texts
 
     def raw(self, corpus: Corpus) -> RawInputs:
-        vectors = np.zeros((len(corpus), 0), np.float32)
-        if self.dimension:
-            vectors = self.encoder.embed(corpus.texts) if self.encoder else corpus.extras["vectors"]
-        if vectors.shape[1] != self.dimension:
-            raise InputError(f"The vectors have {vectors.shape[1]:,} numbers, but the model takes {self.dimension:,}.")
-        blocks = [self._encoded(name, corpus.features[name]) for name in self.categories]
-        return RawInputs(vectors, np.hstack([np.zeros((len(corpus), 0)), *blocks]))
+        if (self.apart or self.overlap) and "first_length" not in corpus.extras:
+            corpus = _cut_at_line_breaks(corpus, needs_both=bool(self.overlap))
+        widths = [width for of_encoder in self.widths for width in of_encoder]
+        parts = [encoder.embed(self.embedded_texts(corpus)) for encoder in self.encoders]
+        if not parts:
+            parts = [corpus.extras["vectors"] if widths else np.zeros((len(corpus), 0), np.float32)]
+        vectors = np.hstack(parts) if len(parts) > 1 else parts[0]
+        if vectors.shape[1] != sum(widths):
+            raise InputError(f"The vectors have {vectors.shape[1]:,} numbers, but the model takes {sum(widths):,}.")
+        columns = [
+            np.zeros((len(corpus), 0)),
+            *(self._encoded(name, corpus.features[name]) for name in self.categories),
+        ]
+        if self.overlap:
+            columns.append(self.overlap.columns(corpus))
+        if self.apart:
+            firsts, seconds = np.split(vectors, 2)
+            if self.overlap:
+                columns += map(_cosines, _blocks(firsts, widths), _blocks(seconds, widths))
+            lengths = 1e-3 + np.array([list(map(len, texts)) for texts in corpus.pairs], np.float32)[:, :, None]
+            vectors = (lengths[0] * firsts + lengths[1] * seconds) / lengths.sum(axis=0)
+        return RawInputs(vectors, widths, np.hstack(columns))
 
     def totals_by_input(self, terms: Array) -> tuple[list[str], Array]:
-        """Add up the rows of the (width, outputs) `terms` for the vector and for each side column, and name them."""
-        sizes = ({"(embedding)": self.dimension} if self.dimension else {}) | self.sizes
-        parts = np.split(terms, np.cumsum(list(sizes.values()))[:-1])
-        return list(sizes), np.array([part.sum(axis=0) for part in parts])
+        """Add up the rows of the (width, outputs) `terms` for each input, and name them."""
+        parts = np.split(terms, np.cumsum(list(self.sizes.values()))[:-1])
+        return list(self.sizes), np.array([part.sum(axis=0) for part in parts])
 
-    def without_rare_categories(self, corpus: Corpus, least: int) -> "DenseInputs":
+    def without_rare_values(self, corpus: Corpus, least: int) -> "DenseInputs":
+        """Without the categories and n-grams that fewer than `least` documents have."""
         kept: dict[str, list[str] | None] = {}
         for name, values in self.categories.items():
             sizes = Counter(map(_category, corpus.features[name]))
             kept[name] = None if values is None else [value for value in values if sizes[value] >= least]
-        return replace(self, categories=kept)
+        return replace(self, categories=kept, overlap=self.overlap and Overlap.learn(corpus, least))
 
     def _encoded(self, name: str, cells: Array) -> Array:
         if (categories := self.categories[name]) is not None:  # An unseen category matches no column.
@@ -147,6 +188,23 @@ class DenseInputs:
         if odd := [cell for cell in cells[np.isnan(numbers)] if cell.casefold() not in _MISSING]:
             warn(f"The feature {name!r} holds numbers, so {quoted(dict.fromkeys(odd), most=3)} count as missing.")
         return np.column_stack([numbers.clip(*self.ranges.get(name, (None, None))), np.isnan(numbers)])
+
+
+def _cut_at_line_breaks(corpus: Corpus, needs_both: bool) -> Corpus:
+    """Take single texts for pairs that were joined as two columns are."""
+    cut = ["".join(parts).partition("\n") for parts in corpus.parts]
+    if needs_both and not all(line_break for _, line_break, _ in cut):
+        raise InputError("This model compares two texts. Give it both columns, or join each two with a line break.")
+    return replace(corpus, extras=corpus.extras | {"first_length": np.array([len(first) for first, _, _ in cut])})
+
+
+def _blocks(vectors: Array, widths: Sequence[int]) -> list[Array]:
+    return [vectors[:, start:stop] for start, stop in pairwise(np.cumsum([0, *widths]))]
+
+
+def _cosines(firsts: Array, seconds: Array) -> Array:
+    squares = np.vecdot(firsts, firsts).astype(float) * np.vecdot(seconds, seconds)
+    return np.asarray(np.vecdot(firsts, seconds) * inverse_norms(squares))[:, None]
 
 
 def _range(name: str, tuning: Corpus) -> tuple[float, float] | None:

@@ -1,9 +1,9 @@
-"""Sentence vectors from a frozen sentence-transformers model, computed once for each distinct text."""
+"""Vectors from a frozen sentence encoder or plain transformer, computed once for each distinct text."""
 
 import hashlib
 import math
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -34,7 +34,7 @@ class EncoderIdentity(NamedTuple):
     name: str  # the hub name or folder, as it was given
     revision: str  # the commit on the hub, or "" for a folder
     digest: str  # a hash of the weights, the vocabulary and the settings
-    dimension: int  # the length of a vector
+    dimension: int  # the length of the last layer's vector
     probe: Sequence[float] = ()  # the start of one text's vector, which tells a copy that was saved in other files
 
 
@@ -46,6 +46,7 @@ class Encoder:
         cache_folder: where vectors are kept for other processes and later runs. With None, the latest stay in memory.
         expected: the encoder that a model was fitted with. Its revision is preferred; another raises `InputError`.
         prompt: goes before each text, in place of the encoder's own.
+        inner: whether a vector goes on with the mean and the maximum over the tokens of the `inner_layers`.
     """
 
     def __init__(
@@ -54,19 +55,53 @@ class Encoder:
         cache_folder: Path | None = None,
         expected: EncoderIdentity | None = None,
         prompt: str | None = None,
+        inner: bool = False,
     ) -> None:
-        self.name, self.cache_folder, self.expected, self.prompt = name, cache_folder, expected, prompt
+        self.name, self.cache_folder, self.expected = name, cache_folder, expected
+        self.prompt, self.inner = prompt, inner
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy finds the files anew, since it may be on another machine, and insists on the same ones."""
-        return type(self), (self.name, self.cache_folder, vars(self).get("identity", self.expected), self.prompt)
+        expected = vars(self).get("identity", self.expected)
+        return type(self), (self.name, self.cache_folder, expected, self.prompt, self.inner)
+
+    def to_json(self) -> dict[str, Any]:
+        identity = self.expected or self.identity
+        return identity._asdict() | {
+            "probe": identity.probe or self.probe(),
+            "prompt": self.prompt,
+            "inner": self.inner,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Encoder":
+        expected = EncoderIdentity(**{key: stored[key] for key in EncoderIdentity._fields if key in stored})
+        return cls(expected.name, None, expected, stored.get("prompt"), stored.get("inner", False))
 
     @cached_property
     def identity(self) -> EncoderIdentity:
         """Finds the model, and downloads it if need be. Raises `InputError`, with the fix, if it cannot be used."""
         files, revision, digest = self._source
-        dimension = files.dimension() or self._cache.complete(["text"], self._run_model).shape[1]
+        dimension = files.dimension()
+        if not dimension:
+            dimension = self._cache.complete(["text"], self._run_model).shape[1] - sum(self.inner_widths)
         return EncoderIdentity(self.name, revision, digest, dimension)
+
+    @cached_property
+    def inner_layers(self) -> range:
+        """The layers, counted from 1, whose outputs are averaged. The pass ends with the next one.
+
+        The first third knows little but the words. The last third of a plain encoder serves its pretraining task.
+        """
+        files = self._source[0]
+        if not (self.inner and (shape := files.transformer())):
+            return range(0)
+        return range(math.ceil(shape.layers / 3), math.ceil(2 * shape.layers / 3) if files.is_plain else shape.layers)
+
+    @property
+    def inner_widths(self) -> list[int]:
+        shape = self._source[0].transformer()
+        return [shape.width] * 2 if shape and self.inner_layers else []
 
     def probe(self) -> list[float]:
         return list(self.embed([_PROBE])[0, :_PROBE_LENGTH].tolist())
@@ -75,7 +110,7 @@ class Encoder:
         """(texts, d) float32 vectors. A text longer than the model's window gets the mean of its pieces' vectors."""
         missing: dict[str, int] = {}
         order = [missing.setdefault(text, len(missing)) for text in texts]
-        vectors = np.empty((len(missing), self.identity.dimension), np.float32)
+        vectors = np.empty((len(missing), self.identity.dimension + sum(self.inner_widths)), np.float32)
         for text, vector in self._cache.read(list(missing)):
             vectors[missing.pop(text)] = vector
         if missing:
@@ -95,7 +130,9 @@ class Encoder:
         if not missing:
             return 0.0
         require_extra(self.name)
-        operations = sum(map(_tokens, missing)) * self._source[0].operations_per_token()
+        shape = self._source[0].transformer()
+        per_token = shape.operations * (self.inner_layers.stop if self.inner_layers else shape.layers) if shape else 0
+        operations = sum(map(_tokens, missing)) * per_token
         importing = 0 if "sentence_transformers" in sys.modules else _SECONDS_TO_IMPORT
         return importing + operations / (_OPERATIONS_PER_CORE_SECOND * cores())
 
@@ -124,14 +161,17 @@ class Encoder:
     def _embeds_alike(self, files: EncoderFiles, expected: EncoderIdentity) -> bool:
         if not expected.probe:
             return False
-        ours = Encoder(str(files.folder), prompt=self.prompt).probe()
-        return len(ours) == len(expected.probe) and math.dist(ours, expected.probe) < 1e-3 * math.hypot(*ours)
+        ours = Encoder(str(files.folder), prompt=self.prompt, inner=self.inner).probe()
+        tolerance = 0.03 if self.inner else 1e-3  # One of the two machines may have used bfloat16.
+        return len(ours) == len(expected.probe) and math.dist(ours, expected.probe) < tolerance * math.hypot(*ours)
 
     @cached_property
     def _cache(self) -> EmbeddingCache:
         digest = self._source[2]
         if self.prompt is not None:
             digest += "-" + hashlib.sha256(self.prompt.encode()).hexdigest()[:8]
+        if self.inner_layers:
+            digest += f"-layers-{self.inner_layers.start}-{self.inner_layers.stop}"
         return EmbeddingCache(self.cache_folder and self.cache_folder / f"{digest}-{_METHOD_VERSION}.sqlite")
 
     @cached_property
@@ -139,7 +179,7 @@ class Encoder:
         require_extra(self.name)
         from gramtune.encoders.model import EncoderModel
 
-        return EncoderModel(self.name, self._source[0].folder, cores(), self.prompt)
+        return EncoderModel(self.name, self._source[0].folder, cores(), self.prompt, self.inner_layers)
 
 
 def _chunks(texts: Sequence[str]) -> Iterator[list[str]]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from gramtune.errors import InputError
 
@@ -20,6 +20,12 @@ _VOCABULARIES = (("tokenizer.json",), ("vocab.*", "merges.txt", "*.model"))
 _WITH_VOCABULARY = ("Transformer", "StaticEmbedding")
 _WITH_WEIGHTS = (*_WITH_VOCABULARY, "Dense")
 _KEEPING_DIMENSION = ("Transformer", "Normalize", "Dropout", "LayerNorm")
+
+
+class Transformer(NamedTuple):
+    layers: int
+    width: int
+    operations: int  # for one token in one layer: twice the number of its weights
 
 
 class EncoderFiles:
@@ -42,7 +48,7 @@ class EncoderFiles:
         except (OSError, ValueError, TypeError, KeyError) as error:
             raise self._damaged("modules.json cannot be read") from error
         self._modules = [(kind.rpartition(".")[2], part) for kind, part in classes] or [("Transformer", folder)]
-        self._plain_transformer = not classes
+        self.is_plain = not classes
 
         own_code = [kind for kind, _ in classes if not kind.startswith("sentence_transformers.")]
         own_code += [code for path in self._matching(_SETTINGS) for code in _named_code(self._settings(path))]
@@ -87,7 +93,7 @@ class EncoderFiles:
 
     def dimension(self) -> int | None:
         """The length of a vector, or None for a model so unusual that only running it tells."""
-        dimension = self._settings(self.folder / "config.json").get("hidden_size") if self._plain_transformer else None
+        dimension = self._settings(self.folder / "config.json").get("hidden_size") if self.is_plain else None
         for kind, part in self._modules:
             settings = self._settings(part / "config.json")
             if kind == "Pooling":
@@ -102,17 +108,16 @@ class EncoderFiles:
         truncated = self._settings(self.folder / "config_sentence_transformers.json").get("truncate_dim")
         return int(dimension) if dimension and not truncated else None
 
-    def operations_per_token(self) -> float:
-        """Twice the number of weights in the transformer's layers, where nearly all the time goes."""
-        total = 0.0
-        for kind, part in self._modules:
-            if kind == "Transformer":
-                settings = self._settings(part / "config.json")
-                width = _first_number(settings, ("hidden_size", "dim", "d_model"), 768)
-                inner = _first_number(settings, ("intermediate_size", "hidden_dim", "d_ff"), 4 * width)
-                layers = _first_number(settings, ("num_hidden_layers", "n_layers", "num_layers"), 12)
-                total += 2 * layers * width * (4 * width + 2 * inner)
-        return total
+    def transformer(self) -> Transformer | None:
+        """The shape of the transformer that the model starts with, if its settings tell."""
+        kind, part = self._modules[0]
+        settings = self._settings(part / "config.json")
+        width = _first_number(settings, ("hidden_size", "dim", "d_model"))
+        layers = _first_number(settings, ("num_hidden_layers", "n_layers", "num_layers"))
+        if kind != "Transformer" or not (width and layers):
+            return None
+        inner = _first_number(settings, ("intermediate_size", "hidden_dim", "d_ff")) or 4 * width
+        return Transformer(layers, width, 2 * width * (4 * width + 2 * inner))
 
     def _parts(self) -> set[Path]:
         """The modules' folders. A router does not list its own in modules.json, but names them like the others."""
@@ -151,8 +156,8 @@ def _first_kind(folder: Path, kinds: tuple[tuple[str, ...], ...]) -> list[Path]:
     return next(filter(None, matches), [])
 
 
-def _first_number(settings: dict[str, Any], keys: tuple[str, ...], default: int) -> int:
-    return next((settings[key] for key in keys if isinstance(settings.get(key), int)), default)
+def _first_number(settings: dict[str, Any], keys: tuple[str, ...]) -> int:
+    return next((settings[key] for key in keys if isinstance(settings.get(key), int)), 0)
 
 
 def require_extra(name: str) -> None:

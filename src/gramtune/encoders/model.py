@@ -30,16 +30,20 @@ def download(repository: str, revision: str | None) -> None:
 
 
 class EncoderModel:
-    """A loaded model, in float32, on a GPU if there is one."""
+    """A loaded model, on a GPU if there is one. With `inner` layers, it has only one more after those."""
 
-    def __init__(self, name: str, folder: Path, cores: int, prompt: str | None) -> None:
+    def __init__(self, name: str, folder: Path, cores: int, prompt: str | None, inner: range) -> None:
         # The tokenizer's own threads gain nothing here, and it would warn of them in every forked worker.
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
-        self._name, self._cores = name, cores
+        self._name, self._cores, self._inner = name, cores, inner
         try:
             with _quiet_loading():
                 model = SentenceTransformer(
-                    str(folder), trust_remote_code=False, local_files_only=True, model_kwargs={"dtype": torch.float32}
+                    str(folder),
+                    trust_remote_code=False,
+                    local_files_only=True,
+                    model_kwargs={"dtype": torch.float32},
+                    config_kwargs={"num_hidden_layers": inner.stop, "output_hidden_states": True} if inner else None,
                 )
         except MemoryError:
             raise
@@ -52,7 +56,9 @@ class EncoderModel:
         if set(model.modalities) & {"image", "audio", "video"}:
             # Such a model takes a text that looks like an address or a path for a file, and opens it.
             raise InputError(f"The encoder {name!r} also reads pictures or sound. Choose one for text alone.")
-        self._model: Any = model.float().eval()
+        # Models that read the last layer alone were fitted on float32, and must predict as they did.
+        is_faster_in_bfloat16 = inner and model.device.type == "cpu" and _multiplies_bfloat16()
+        self._model: Any = model.to(torch.bfloat16 if is_faster_in_bfloat16 else torch.float32).eval()
         self._prompt = (model.prompts.get(model.default_prompt_name or "") or "") if prompt is None else prompt
         self._tokenizing = threading.Lock()  # a tokenizer changes its own settings on each call
 
@@ -105,8 +111,21 @@ class EncoderModel:
         device = self._model.device
         inputs = {key: value.to(device) if torch.is_tensor(value) else value for key, value in inputs.items()}
         with torch.inference_mode():
-            vectors: Array = self._model(inputs)["sentence_embedding"][:, : self._model.truncate_dim].cpu().numpy()
-        return vectors.copy()  # it may be a view that keeps every token's vector alive
+            outputs = self._model(inputs)
+            blocks = [outputs["sentence_embedding"][:, : self._model.truncate_dim].float()]
+            if self._inner:
+                layers = torch.stack([outputs["all_layer_embeddings"][layer] for layer in self._inner]).float()
+                is_token = inputs["attention_mask"].bool()[:, :, None]
+                blocks.append((layers.mean(dim=0) * is_token).sum(dim=1) / is_token.sum(dim=1))
+                blocks.append(layers.masked_fill_(~is_token, -torch.inf).amax(dim=2).mean(dim=0))
+            vectors: Array = torch.cat(blocks, dim=1).cpu().numpy()
+        return vectors
+
+
+def _multiplies_bfloat16() -> bool:
+    """Whether the processor has instructions for it. Without them it is far slower than float32."""
+    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+    return bool(capabilities.get("amx_bf16") or capabilities.get("avx512_bf16"))
 
 
 def _use_cores(cores: int) -> None:
@@ -126,13 +145,15 @@ def _batches(pieces: list[Piece], most_tokens: int) -> Iterator[list[str]]:
 @contextmanager
 def _quiet_loading() -> Iterator[None]:
     """Hide the loader's own bar and notes, which would cut into ours."""
-    had_bars, logger = transformers_logging.is_progress_bar_enabled(), logging.getLogger("sentence_transformers")
-    level = logger.level
+    loggers = [logging.getLogger(name) for name in ("sentence_transformers", "transformers")]
+    had_bars, levels = transformers_logging.is_progress_bar_enabled(), [logger.level for logger in loggers]
     transformers_logging.disable_progress_bar()
-    logger.setLevel(logging.ERROR)
+    for logger in loggers:
+        logger.setLevel(logging.ERROR)
     try:
         yield
     finally:
-        logger.setLevel(level)
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
         if had_bars:
             transformers_logging.enable_progress_bar()

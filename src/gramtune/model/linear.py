@@ -1,7 +1,7 @@
 """The member of a compact model: a list of common n-grams and one matrix of weights, with no training text."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -48,6 +48,14 @@ class DensePart(NamedTuple):
     inputs: DenseInputs
     scaling: Scaling
     weights: Array
+
+    def trimmed(self) -> "DensePart":
+        """Without the relations of a pair if they have no weight, and with weights that a file stores in float32."""
+        inputs, (vector_mean, means, scales), weights = self
+        if (unused := inputs.relations) and not weights[-unused:].any():
+            inputs = replace(inputs, overlap=None)
+            means, scales, weights = means[:-unused], scales[:-unused], weights[:-unused]
+        return DensePart(inputs, Scaling(vector_mean, means, scales), weights.astype(np.float32))
 
     def rows(self, batch: PredictBatch) -> Array:
         return self.scaling.rows(batch.dense(self.inputs)).astype(np.float64)

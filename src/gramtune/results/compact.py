@@ -20,6 +20,7 @@ from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.calibration import Calibration
 from gramtune.variants.base import HasLinearForm, LinearModel
 from gramtune.variants.cross_validation import CrossValidation
+from gramtune.variants.dense import DenseIndex
 from gramtune.variants.inputs import TextIndex, TrainPool, TrainSet
 from gramtune.variants.member import MemberOutput
 
@@ -82,7 +83,7 @@ class CompactFit:
         ngram_weights, dense_weights, all_intercepts = (
             np.hstack([table[name] for name in names]) for table in (sparse, dense, intercepts)
         )
-        dense_part = DensePart(*self.dense, dense_weights) if self.dense and dense_weights.any() else None
+        dense_part = DensePart(*self.dense, dense_weights).trimmed() if self.dense and dense_weights.any() else None
         target, half_weights = TuningTarget(tuple(names)), HalfWeights.of(ngram_weights)
         return LinearMember(self.task, target, self.vocabulary, self.idf, half_weights, all_intercepts, dense_part)
 
@@ -99,7 +100,7 @@ class CompactFitter:
         self._best = list({(spec.variant, spec.target): spec for spec in reversed(specs)}.values())[::-1]
         outputs = sum(map(cv.task.score_columns, {spec.target for spec in specs}))
         self._max_ngrams = limits.max_ngrams or min(_MOST_NGRAMS, _MOST_WEIGHTS // outputs)
-        self._pool, self._gold = TrainPool(cv.corpus, cv.task, TextIndex(), cv.seed), cv.task.gold(cv.corpus)
+        self._gold = cv.task.gold(cv.corpus)
 
         self._is_first_copy = cv.corpus.first_copies == np.arange(len(cv.corpus))
         distinct = cv.corpus.take(np.flatnonzero(self._is_first_copy[: len(cv.data.final_training)]))
@@ -110,15 +111,19 @@ class CompactFitter:
             most = max(_COMMON_PER_KEPT * self._max_ngrams, _FEWEST_COMMON)
             self._common = Vocabulary.learn(distinct.texts, vectorizing, limits.min_texts, most)
         self._frequencies = self._common.term_frequencies(cv.corpus.texts)
-        inputs = next(filter(None, (spec.variant.dense_inputs for spec in specs)), None)
-        self._inputs = inputs.without_rare_categories(distinct, limits.min_texts) if inputs else None
-        self._raw = self._inputs.raw(cv.corpus) if self._inputs else None
+        index = TextIndex()
+        if all_inputs := [spec.variant.dense_inputs for spec in specs if spec.variant.dense_inputs]:
+            widest = max(all_inputs, key=lambda inputs: inputs.width)
+            index = DenseIndex(inputs=widest.without_rare_values(distinct, limits.min_texts), corpus=cv.corpus)
+        self._pool = TrainPool(cv.corpus, cv.task, index, cv.seed)
+        self._pool.prepare()
 
     def out_of_fold(self, specs: Sequence[LinearSpec]) -> list[MemberOutput]:
         """For each spec, every validated document's output from the model that was fitted without its fold."""
         data = self._data
         # The scores on dev are reported as those of the model that ships, so they need its precision.
-        calls = [(rows, 1 if data.on_dev else _SLACK_OUT_OF_FOLD) for rows in data.fold_masks]
+        slack = 1 if data.on_dev else _SLACK_OUT_OF_FOLD
+        calls = [(*masks, slack) for masks in zip(data.train_masks, data.fold_masks, strict=True)]
         with ProgressBar("Out-of-fold scores on the common n-grams", len(calls)) as bar:
             by_fold = map_in_pool(_score_fold, (self, specs), calls, self._workers, lambda _: bar.advance())
         return [
@@ -131,7 +136,8 @@ class CompactFitter:
         with ProgressBar("Fitting the model", 1):
             features = self.features(np.arange(len(self._pool.corpus)) < training_size)
             models = map_in_pool(_Features.fit, features, [(spec,) for spec in specs], self._workers, lambda _: None)
-        dense = (self._inputs, features.scaling) if self._inputs and features.scaling else None
+        index = self._pool.index
+        dense = (index.inputs, features.scaling) if isinstance(index, DenseIndex) and features.scaling else None
         return CompactFit(self.task, self._common.take(features.columns), features.idf, dense, specs, models)
 
     def features(self, rows: Array) -> "_Features":
@@ -143,10 +149,10 @@ class CompactFitter:
             importances = self._importances(self._weighted(train, columns, frequencies), frequencies[columns])
             columns = np.sort(columns[np.argsort(-importances, kind="stable")[: self._max_ngrams]])
         features = self._weighted(train, columns, frequencies)
-        if self._raw is None:
+        if not isinstance(index := self._pool.index, DenseIndex):
             return features
-        scaling = Scaling.fit(self._raw.take(rows))
-        return features._replace(scaling=scaling, dense_rows=scaling.rows(self._raw))
+        scaling = Scaling.fit(index.raw.take(rows))
+        return features._replace(scaling=scaling, dense_rows=scaling.rows(index.raw))
 
     def _weighted(self, train: TrainSet, columns: Array, frequencies: Array) -> "_Features":
         vectorizing = self._common.vectorizing
@@ -193,9 +199,11 @@ class _Features(NamedTuple):
         return model._replace(intercepts=np.where(seen, -centres, model.intercepts))
 
 
-def _score_fold(shared: tuple[CompactFitter, Sequence[LinearSpec]], held_out: Array, slack: float) -> list[Array]:
+def _score_fold(
+    shared: tuple[CompactFitter, Sequence[LinearSpec]], training: Array, held_out: Array, slack: float
+) -> list[Array]:
     fitter, specs = shared
-    features = fitter.features(~held_out)
+    features = fitter.features(training)
     models = ((spec, features.fit(spec, slack)) for spec in specs)
     return [features.rows(spec)[held_out] @ weights + intercepts for spec, (weights, intercepts) in models]
 

@@ -92,10 +92,10 @@ def define(variant: Variant, cv: CrossValidation) -> dict[str, Any]:
         definition["dense_inputs"] = digest_of_side_inputs(corpus)
         if variant.dense_inputs.ranges:
             definition["outliers"] = "clip"
-        if variant.dense_inputs.encoder:
-            definition["embeddings"] = variant.dense_inputs.encoder.identity.digest[:16]
-            if variant.dense_inputs.encoder.prompt is not None:
-                definition["embeddings_prompt"] = variant.dense_inputs.encoder.prompt
+        if encoders := variant.dense_inputs.encoders:
+            definition["embeddings"] = ", ".join(encoder.identity.digest[:16] for encoder in encoders)
+            if prompts := [encoder.prompt for encoder in encoders if encoder.prompt is not None]:
+                definition["embeddings_prompt"] = ", ".join(prompts)
     if cv.data.on_dev:
         definition["validation"] = "dev"
     if task.metric_labels:

@@ -2,6 +2,7 @@
 
 Ridge with a free intercept minimises ‖y − X w − b‖² + α‖w‖². With Z the centred rows and ZᵀZ = V Λ Vᵀ,
 w = V (Λ + αI)⁻¹ Vᵀ Zᵀ y and b = mean(y) − mean(X)·w. Only the diagonal in the middle depends on α.
+With sample weights, the means are weighted, and each row of Z and y is multiplied by the root of its weight.
 """
 
 from typing import NamedTuple
@@ -28,13 +29,14 @@ class RidgePath(NamedTuple):
         return np.vstack([slopes, self.target_means - self.row_mean @ slopes])
 
 
-def decompose(rows: Array, targets: Array) -> RidgePath:
+def decompose(rows: Array, targets: Array, sample_weight: Array) -> RidgePath:
     """Decompose (n, d) training rows with (n, targets) values, in O(n · d · min(n, d))."""
-    row_mean, target_means = rows.mean(axis=0, dtype=np.float64), targets.mean(axis=0, dtype=np.float64)
-    centred_targets = targets - target_means
+    shares, roots = sample_weight / sample_weight.sum(), np.sqrt(sample_weight)[:, None]
+    row_mean, target_means = np.einsum("i,ij->j", shares, rows), shares @ targets
+    centred_targets = (targets - target_means) * roots
     if len(rows) < rows.shape[1]:
         # ZZᵀ = U Λ Uᵀ is then the smaller matrix, and V = Zᵀ U Λ^−½.
-        centred = rows - row_mean
+        centred = (rows - row_mean) * roots
         eigenvalues, left = _positive_eigenpairs(centred @ centred.T)
         axes = centred.T @ (left / np.sqrt(eigenvalues))
         moments = np.sqrt(eigenvalues)[:, None] * (left.T @ centred_targets)
@@ -42,7 +44,7 @@ def decompose(rows: Array, targets: Array) -> RidgePath:
         scatter, products = np.zeros((rows.shape[1],) * 2), np.zeros((rows.shape[1], targets.shape[1]))
         for first in range(0, len(rows), _ROWS_AT_ONCE):
             block = slice(first, first + _ROWS_AT_ONCE)
-            centred = rows[block] - row_mean
+            centred = (rows[block] - row_mean) * roots[block]
             scatter += centred.T @ centred
             products += centred.T @ centred_targets[block]
         eigenvalues, axes = _positive_eigenpairs(scatter)

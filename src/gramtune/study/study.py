@@ -11,6 +11,7 @@ from typing import Any
 from gramtune.console import notice
 from gramtune.data import inspection
 from gramtune.data.cleaning import with_wild_targets_clipped
+from gramtune.encoders.encoder import Encoder
 from gramtune.encoders.files import family_prompt
 from gramtune.errors import GramtuneWarning, InputError, WarningLog, quoted
 from gramtune.metrics.custom import custom_metric
@@ -23,7 +24,6 @@ from gramtune.study.datasets import DatasetReader
 from gramtune.study.finding import StudySource, find_study
 from gramtune.study.options import Options
 from gramtune.studyfile.defaults import Defaults, schema_defaults, with_defaults
-from gramtune.studyfile.schema import Data
 from gramtune.studyfile.space import Params
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.checks import leak_warnings, scoring_warnings, tuning_warnings
@@ -101,36 +101,37 @@ class Study:
     def search(self, variant: Variant) -> VariantSearch:
         """Building it checks all the input, so mistakes show before anything is stored."""
         if variant.name not in self._searches:
-            file, space = self.file, space_of(variant, self.file.space, [*self.variants, *self.listed_variants])
-            data = self.data(variant)
+            file, data = self.file, self.data(variant)
             targets = variant.tuning_targets(data.task)
             metric = self._metric(variant, targets)
             if metric.needs is Needs.PROBABILITIES and self._defaults["calibrates_on_scored_rows"]:
                 metric = metric._replace(calibrates_on_scored_rows=True)
-            cv = CrossValidation(data, targets, metric, space, file.seed)
-            self.warnings.add(*tuning_warnings(data, targets, cv.metric), *self._ignored_keys(variant, data.task))
+            self.warnings.add(*tuning_warnings(data, targets, metric), *self._ignored_keys(variant, data.task))
             with self.warnings.capture():
-                configured = variant.configure(
-                    self._with_encoder(file.data), data.tuning, self.folder, self.options.cache
-                )
-                if configured.dense_inputs and (encoder := configured.dense_inputs.encoder):
-                    self._defaults[f"revision.{file.data.embeddings[0]}"] = encoder.identity.revision
+                encoders = self._encoders if variant.dense_inputs else []
+                configured = variant.configure(file.data, data.tuning, self.folder, encoders)
+                space = space_of(configured, file.space, [*self.variants, *self.listed_variants])
                 configured.index(data.tuning, space)  # It refuses a space that has no features.
                 for corpus in data.dataset.splits.values():
                     warn_of_wordless_texts(corpus, configured.stop_words, f"`{variant.name}`")
+            cv = CrossValidation(data, targets, metric, space, file.seed)
             self._searches[variant.name] = VariantSearch(self.name, configured, cv, bool(self.sample), self._defaults)
         return self._searches[variant.name]
 
-    def _with_encoder(self, keys: Data) -> Data:
-        """The keys with the encoder's prompt, and with the revision that the study started with."""
-        if not keys.embeddings:
-            return keys
-        name = keys.embeddings[0]
-        prompt, revision = keys.embeddings_prompt, self._defaults.get(f"revision.{name}")
-        if prompt is None and self._defaults["prompts_by_family"]:
-            prompt = family_prompt(name)
-        pinned = f"{name.partition('@')[0]}@{revision}" if revision else name
-        return keys.model_copy(update={"embeddings": [pinned], "embeddings_prompt": prompt})
+    @cached_property
+    def _encoders(self) -> list[Encoder]:
+        """Each with its prompt, and at the revision that the study started with."""
+        encoders, keys, cache = [], self.file.data, self.options.cache and self.options.cache / "embeddings"
+        for name in dict.fromkeys(keys.embeddings):
+            prompt, revision = keys.embeddings_prompt, self._defaults.get(f"revision.{name}")
+            if prompt is None and self._defaults["prompts_by_family"]:
+                prompt = family_prompt(name)
+            source = f"{name.partition('@')[0]}@{revision}" if revision else name
+            if (folder := self.folder / Path(name).expanduser()).is_dir():
+                source = str(folder.resolve())
+            encoders.append(Encoder(source, cache, prompt=prompt, inner=self._defaults["reads_inner_layers"]))
+            self._defaults[f"revision.{name}"] = encoders[-1].identity.revision
+        return encoders
 
     def search_for_results(self, search: VariantSearch) -> VariantSearch:
         """Beside a test file, the rows of `holdout` stay out of the search, but the model learns from them too."""

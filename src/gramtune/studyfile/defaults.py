@@ -21,16 +21,14 @@ OF_RELEASE_0_1: Defaults = {
     "calibrates_on_scored_rows": True,
     "stops_early": False,
     "prompts_by_family": False,
+    "reads_inner_layers": False,
 }
 """Where they differ from today's. Its studies did not store any."""
 
 
 def schema_defaults() -> Defaults:
-    return (
-        _of(StudyFile, "")
-        | _of(Data, "data.")
-        | {"calibrates_on_scored_rows": False, "stops_early": True, "prompts_by_family": True}
-    )
+    switches = {key: not value for key, value in OF_RELEASE_0_1.items() if isinstance(value, bool)}
+    return _of(StudyFile, "") | _of(Data, "data.") | switches
 
 
 def with_defaults(file: StudyFile, defaults: Defaults) -> StudyFile:

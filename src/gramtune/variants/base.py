@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.encoders.dense import DenseInputs
+from gramtune.encoders.encoder import Encoder
 from gramtune.ngrams.config import Orders
 from gramtune.ngrams.fixed.vocabulary import Vectorizing
 from gramtune.ngrams.words import Matrix
@@ -126,8 +127,8 @@ class Variant(ABC):
     def numeric(self) -> bool:
         return self.task_type.numeric
 
-    def configure(self, data: Data, tuning: Corpus, folder: Path, cache: Path | None) -> Self:
-        """The variant with its settings from `[data]`, whose paths are relative to `folder`."""
+    def configure(self, data: Data, tuning: Corpus, folder: Path, encoders: Sequence[Encoder]) -> Self:
+        """The variant with its settings from `[data]`, whose paths are relative to `folder`, and its encoders."""
         return self
 
     def settings(self) -> dict[str, Any]:

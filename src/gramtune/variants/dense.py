@@ -1,8 +1,8 @@
-"""What `dense-svm` and `dense-ridge` share: members that are linear in embeddings, vectors and side columns."""
+"""What the `dense-*` and `pair-*` variants share: members that are linear in some of the dense inputs."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -12,20 +12,25 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.encoders.dense import DenseInputs, RawInputs, Scaling
+from gramtune.encoders.encoder import Encoder
+from gramtune.encoders.pairs import Overlap
 from gramtune.errors import InputError
 from gramtune.ngrams.config import Ngram
 from gramtune.studyfile.schema import Data
-from gramtune.studyfile.space import Params, Space
+from gramtune.studyfile.space import Choice, Parameter, Params, Space
 from gramtune.tasks.base import TuningTarget
 from gramtune.tasks.prediction import ScoreKind
 from gramtune.variants.base import Cost, ExactMember, LinearModel, MemberArrays, MemberSpec, Variant
 from gramtune.variants.cross_validation import CrossValidation
+from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
 from gramtune.variants.member import Scores, Terms
 from gramtune.variants.one_vs_rest import with_every_class
 
-_NO_INPUTS = DenseInputs(None, 0, {})
+LAYERS = Parameter(Choice(("all", "inner", "last")), allowed=("all", "inner", "last"))
+_NO_INPUTS = DenseInputs()
 _BYTES_OF_AN_ENCODER = 1e9
+DenseSolver = Callable[[MemberSpec], MemberArrays]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,19 +71,40 @@ class DenseMember(ExactMember):
         return scaling.rows(batch.dense(self.variant.dense_inputs))
 
 
+class DenseEvaluator(TrialEvaluator["DenseVariant"]):
+    """Scales and decomposes each fold once."""
+
+    def __init__(self, variant: "DenseVariant", cv: CrossValidation, folder: Path | None) -> None:
+        super().__init__(variant, cv, folder)
+        self.cheap = variant.numeric  # One decomposition gives ridge's weights for every `alpha`.
+        self._folds: dict[int, tuple[Scaling, Array, dict[bytes, DenseSolver]]] = {}
+
+    def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
+        assert isinstance(self.pool.index, DenseIndex)
+        train, raw = self.train_sets[fold], self.pool.index.raw
+        if fold not in self._folds:
+            scaling = Scaling.fit(raw.take(train.rows))
+            self._folds[fold] = (scaling, scaling.rows(raw.take(self.cv.data.folds == fold)), {})
+        scaling, validation, solvers = self._folds[fold]
+        (fit,) = self.variant.fit_rows(lambda: scaling.rows(raw), train, [MemberSpec(target, params)], solvers)
+        return self.variant.score_rows(validation, target, fit)
+
+
 class DenseVariant(Variant):
-    """A linear model of the dense inputs. A subclass provides `fit_rows`."""
+    """A linear model of the dense inputs. A subclass provides the `solver`."""
 
     member_type = DenseMember
     dense_inputs: DenseInputs
 
     def __init__(self, inputs: DenseInputs = _NO_INPUTS) -> None:
         self.dense_inputs = inputs
+        if inputs is not _NO_INPUTS and all(len(widths) == 1 for widths in inputs.widths):
+            self.parameters = {name: parameter for name, parameter in self.parameters.items() if name != "layers"}
 
-    def configure(self, data: Data, tuning: Corpus, folder: Path, cache: Path | None) -> Self:
+    def configure(self, data: Data, tuning: Corpus, folder: Path, encoders: Sequence[Encoder]) -> Self:
         if not data.has_dense_inputs:
             raise InputError(f"`{self.name}` needs `embeddings`, `vectors` or `features` under [data]; add one.")
-        return type(self)(DenseInputs.learn(data, tuning, folder, cache))
+        return type(self)(DenseInputs.learn(data, tuning, encoders))
 
     def settings(self) -> dict[str, Any]:
         return self.dense_inputs.to_json()
@@ -89,20 +115,45 @@ class DenseVariant(Variant):
     def index(self, corpus: Corpus, space: Space) -> TextIndex:
         return DenseIndex(inputs=self.dense_inputs, corpus=corpus)
 
+    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> DenseEvaluator:
+        return DenseEvaluator(self, cv, folder)
+
     def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
-        scaling, rows = scaled_rows(train)
+        assert isinstance(train.pool.index, DenseIndex)
+        raw = train.pool.index.raw
+        rows = (scaling := Scaling.fit(raw.take(train.rows))).rows(raw)
         stored = dict(zip(("vector_mean", "column_means", "column_scales"), scaling, strict=True))
-        return [fit._replace(arrays=fit.arrays | stored) for fit in self.fit_rows(rows[train.rows], train, specs)]
+        return [fit._replace(arrays=fit.arrays | stored) for fit in self.fit_rows(lambda: rows, train, specs, {})]
+
+    def columns(self, inputs: DenseInputs, params: Params) -> Array:
+        """The mask of the columns that it reads. In a blend, `inputs` may have more than its own."""
+        return inputs.columns_of(params.get("layers", "all"))
 
     @abstractmethod
-    def fit_rows(self, rows: Array, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
-        """The `weights` and `classes` of each spec, given the scaled `rows` of the training documents."""
+    def solver(self, rows: Array, train: TrainSet) -> DenseSolver:
+        """Prepare to fit any spec on these rows of the training documents."""
+
+    def fit_rows(
+        self, rows: Callable[[], Array], train: TrainSet, specs: Sequence[MemberSpec], solvers: dict[bytes, DenseSolver]
+    ) -> list[MemberArrays]:
+        """Each spec's `weights` and `classes`, given the pool's scaled `rows`. `solvers` keeps what fits can share."""
+        assert isinstance(train.pool.index, DenseIndex)
+        fits = []
+        for spec in specs:
+            columns = self.columns(train.pool.index.inputs, spec.params)
+            if (key := columns.tobytes()) not in solvers:
+                solvers[key] = self.solver(rows()[np.ix_(train.rows, columns)], train)
+            fit = solvers[key](spec)
+            weights = np.zeros((len(columns) + 1, fit.arrays["weights"].shape[1]))
+            weights[np.append(columns, True)] = fit.arrays["weights"]
+            fits.append(fit._replace(arrays=fit.arrays | {"weights": weights}))
+        return fits
 
     def vectorizing(self, params: Params) -> None:
         return None
 
     def fit_linear(self, rows: Array, train: TrainSet, target: str, params: Params, slack: float = 1) -> LinearModel:
-        ((arrays, _),) = self.fit_rows(rows[train.rows], train, [MemberSpec(TuningTarget((target,)), params)])
+        ((arrays, _),) = self.fit_rows(lambda: rows, train, [MemberSpec(TuningTarget((target,)), params)], {})
         weights, outputs = arrays["weights"], train.pool.task.score_columns(target)
         return with_every_class(weights[:-1], weights[-1], arrays["classes"][:, 0], outputs)
 
@@ -115,16 +166,24 @@ class DenseVariant(Variant):
 
     def cost_with_embedding(self, cv: CrossValidation, preparation: float, trial: float, fit: float) -> Cost:
         """The forecast, given the CPU seconds of all but the embedding."""
-        encoder, size = self.dense_inputs.encoder, 4 * len(cv.corpus) * self.dense_inputs.width
-        texts = (text for corpus in cv.data.dataset.splits.values() for text in corpus.texts)
-        embedding = encoder.seconds_for(texts) if encoder else 0
-        shared = 2 * size + (_BYTES_OF_AN_ENCODER if embedding else 0.0)
-        return Cost(preparation, trial, fit, shared, (cv.data.fold_count + 3) * size, embedding)
+        inputs, size = self.dense_inputs, 4 * len(cv.corpus) * self.dense_inputs.width
+        texts = [text for corpus in cv.data.dataset.splits.values() for text in inputs.embedded_texts(corpus)]
+        embedding = sum(encoder.seconds_for(texts) for encoder in inputs.encoders)
+        shared = 2 * size + (_BYTES_OF_AN_ENCODER * len(inputs.encoders) if embedding else 0.0)
+        return Cost(preparation, trial, fit, shared, (2 * cv.data.fold_count + 3) * size, embedding)
 
 
-def scaled_rows(train: TrainSet) -> tuple[Scaling, Array]:
-    """The training part's scaling, and the rows of the whole pool under it."""
-    assert isinstance(train.pool.index, DenseIndex)
-    raw = train.pool.index.raw
-    scaling = Scaling.fit(raw.take(train.rows))
-    return scaling, scaling.rows(raw)
+class PairVariant(DenseVariant):
+    """It reads only how the two texts of a document relate, which is a few columns."""
+
+    def configure(self, data: Data, tuning: Corpus, folder: Path, encoders: Sequence[Encoder]) -> Self:
+        if not data.has_pairs:
+            raise InputError(f"`{self.name}` needs exactly two `text` columns under [data], and no `document`.")
+        return type(self)(replace(DenseInputs.learn(data, tuning, encoders), overlap=Overlap.learn(tuning)))
+
+    def columns(self, inputs: DenseInputs, params: Params) -> Array:
+        return np.arange(inputs.width) >= inputs.width - inputs.relations
+
+    def cost(self, cv: CrossValidation, trials: int) -> Cost:
+        overlap = 4e-4 * len(cv.corpus)
+        return Cost(overlap, 0.02 + 1e-5 * len(cv.corpus), overlap, 1e3 * len(cv.corpus), 1e3 * len(cv.corpus))

@@ -8,8 +8,8 @@ from gramtune.errors import InputError, quoted, suggestion
 from gramtune.studyfile.schema import Data
 from gramtune.studyfile.space import Space
 from gramtune.variants.base import Variant
-from gramtune.variants.dense_ridge import DenseRidge
-from gramtune.variants.dense_svm import DenseSvm
+from gramtune.variants.dense_ridge import DenseRidge, PairRidge
+from gramtune.variants.dense_svm import DenseSvm, PairSvm
 from gramtune.variants.hierarchical_svm import HierarchicalSvm
 from gramtune.variants.nb_svm import IndependentNbSvm, NbSvm
 from gramtune.variants.ridge import FactoredRidge, PerTextRidge, Ridge
@@ -19,7 +19,7 @@ from gramtune.variants.words import WordLogistic, WordSvm
 
 _BUILT_IN_TYPES: list[type[Variant]] = [
     Ridge, FactoredRidge, PerTextRidge, Svm, IndependentSvm, HierarchicalSvm, NbSvm, IndependentNbSvm,
-    DenseSvm, DenseRidge, WordLogistic, WordForest, WordSvm,
+    DenseSvm, DenseRidge, PairSvm, PairRidge, WordLogistic, WordForest, WordSvm,
 ]  # fmt: skip
 BUILT_IN = {variant_type.name: variant_type() for variant_type in _BUILT_IN_TYPES}
 BLEND = "blend"
@@ -56,7 +56,10 @@ def suitable_variants(data: Data, numeric: bool) -> list[Variant]:
         types = [FactoredRidge]
     else:
         types = [Ridge]
-    return with_dense_variant([BUILT_IN[variant_type.name] for variant_type in types], data)
+    variants = with_dense_variant([BUILT_IN[variant_type.name] for variant_type in types], data)
+    if data.has_pairs:
+        variants.append(BUILT_IN[PairRidge.name if numeric else PairSvm.name])
+    return variants
 
 
 def with_dense_variant(variants: Sequence[Variant], data: Data) -> list[Variant]:

@@ -69,7 +69,8 @@ class SvmEvaluator(TrialEvaluator["Svm"]):
 
     def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
         train = self.train_sets[fold]
-        solve, wanted = Solver(_rows(train, params), params, self._starts, (target, fold)), np.flatnonzero(~train.rows)
+        solve = Solver(_rows(train, params), params, self._starts, (target, fold))
+        wanted = np.flatnonzero(self.cv.data.folds == fold)
         fit = self.variant.fit_duals(train, MemberSpec(target, params), solve, wanted)
         return self.variant.scores(target, fit.margins[wanted], fit.classes, fit.converged)
 
