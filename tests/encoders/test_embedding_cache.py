@@ -87,3 +87,11 @@ def test_without_a_path_only_the_latest_are_kept(tmp_path, monkeypatch):
     assert [text for text, _ in cache.read(TEXTS)] == TEXTS[-40:]
     assert not computed_by(cache, TEXTS[-40:])
     assert not list(tmp_path.iterdir())
+
+
+def test_the_folder_keeps_only_the_latest_vectors(path, monkeypatch):
+    computed_by(EmbeddingCache(older := path.with_name("older.sqlite")))
+    monkeypatch.setattr(embedding_cache, "_DISK_BYTES", 100 * (12 + embedding_cache._BYTES_BESIDE_VECTOR))
+    computed_by(EmbeddingCache(path))
+    assert [text for text, _ in EmbeddingCache(path).read(TEXTS)] == TEXTS[-100:]
+    assert not older.exists()

@@ -63,6 +63,25 @@ def test_vectors_match_sentence_transformers(tiny, embedded, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(("plain", "inner", "last"), [(False, [2, 3, 4, 5], 6), (True, [2, 3], 4)])
+def test_inner_layers_come_from_the_same_pass_which_ends_early(tiny, tmp_path, monkeypatch, plain, inner, last):
+    from transformers import AutoModel, AutoTokenizer
+
+    folder = build_tiny_encoder(tmp_path / "deep", layers=6, plain=plain)
+    model, tokenizer, expected = AutoModel.from_pretrained(folder), AutoTokenizer.from_pretrained(folder), []
+    for text in TEXTS:
+        states = model(**tokenizer(text, return_tensors="pt"), output_hidden_states=True).hidden_states
+        layers = np.array([state[0].detach().numpy() for state in states])
+        expected.append([*layers[last].mean(0), *layers[inner].mean((0, 1)), *layers[inner].max(1).mean(0)])
+    for has_bfloat16, within in ((False, 1e-5), (True, 0.05)):
+        monkeypatch.setattr("gramtune.encoders.model._multiplies_bfloat16", lambda answer=has_bfloat16: answer)
+        encoder = Encoder(str(folder), inner=True)
+        np.testing.assert_allclose(encoder.embed(TEXTS), expected, atol=within)
+        assert len(encoder._model._model[0].auto_model.encoder.layer) == last
+        assert ("bfloat16" in str(encoder._model._model.dtype)) == has_bfloat16
+    np.testing.assert_allclose(Encoder(str(folder), tmp_path).embed(TEXTS), plain_vectors(folder, TEXTS), atol=1e-5)
+
+
 def test_a_long_text_gets_the_weighted_mean_of_its_pieces(tiny):
     pieces = ["aaaa bbbb cccc dddd eeee.", " ffff gggg hhhh iiii jjj"]
     expected = np.average(plain_vectors(tiny, pieces), axis=0, weights=[21, 19])
@@ -265,5 +284,26 @@ def test_a_study_keeps_its_revision_and_its_model_takes_any_true_copy(tiny, copy
 def test_e5_gets_its_prompt_unless_another_is_given(tiny, tmp_path, given, prompt):
     run_dense(str(shutil.copytree(tiny, tmp_path / "e5-small-v2")), embeddings_prompt=given)
     model, _ = load_model(Path("storage/demo/dense-svm/model.gramtune"))
-    vectors = model.members[0].member.dense_inputs.encoder.embed(TEXTS)
+    vectors = model.members[0].member.dense_inputs.encoders[0].embed(TEXTS)
     np.testing.assert_allclose(vectors, plain_vectors(tiny, [prompt + text for text in TEXTS]), atol=1e-5)
+
+
+@pytest.mark.usefixtures("light_runs")
+def test_a_pair_is_embedded_once_for_all_variants_and_encoders(tiny, tmp_path, embedded, monkeypatch):
+    encoders = [str(tiny), str(build_tiny_encoder(tmp_path / "deep", layers=3, plain=False))]
+    frame = table(30, words=2).assign(other=table(30, seed=1, words=2).text)
+    frame.loc[frame.found == "Yes", "other"] = frame.text
+    data = {"text": ["text", "other"], "targets": "found", "embeddings": encoders}
+    study = study_keys("dense-svm", data, variants=["dense-svm", "pair-svm"], blend=True, trials=1, folds=2)
+    gramtune.run(study, train=frame, test=frame, workers=1)
+    assert sorted(text for text in embedded if text != encoder_module._PROBE) == sorted(
+        [*{*frame.text, *frame.other}] * 2
+    )
+
+    path = Path("storage/demo/blend/model.gramtune")
+    inputs = load_model(path)[0].members[0].member.dense_inputs
+    assert inputs.widths == [[DIMENSION], [DIMENSION] * 3]
+    blocks = {layers: inputs.columns_of(layers)[: 4 * DIMENSION : DIMENSION].tolist() for layers in ("last", "inner")}
+    assert blocks == {"last": [True, True, False, False], "inner": [True, False, True, True]}
+    monkeypatch.setenv("GRAMTUNE_ENCODER", os.pathsep + str(shutil.move(encoders[1], tmp_path / "moved")))
+    assert gramtune.load(path).predict(frame).predicted_found.tolist() == frame.found.tolist()

@@ -12,6 +12,7 @@ from sklearn.linear_model import Ridge, SGDClassifier
 from sklearn.pipeline import make_pipeline
 
 import gramtune
+from gramtune.encoders.dense import Scaling
 from gramtune.model.file.archive import load_model, save_model
 from gramtune.results.exact import ExactFitter
 from gramtune.results.write import model_info
@@ -20,7 +21,6 @@ from gramtune.study.study import Study
 from gramtune.tasks.base import TuningTarget
 from gramtune.tasks.prediction import ScoreKind
 from gramtune.variants.base import HasLinearForm, MemberSpec
-from gramtune.variants.dense import scaled_rows
 from gramtune.variants.inputs import PredictBatch
 from gramtune.variants.registry import BUILT_IN, REGISTERED
 from tests import oracle
@@ -36,6 +36,7 @@ OWN = {
 DENSE = {"vectors": "vector", "features": ["age", "city"]}
 TAGS = {"targets": ["tags"], "multilabel": True}
 CASES = {name: (name, DENSE if variant.dense_inputs else {}) for name, variant in BUILT_IN.items()}
+CASES |= {name: (name, {"text": ["text", "reply"]}) for name in ("pair-svm", "pair-ridge")}
 CASES |= {name: (name, {}) for name in OWN}
 CASES |= {
     "svm, two classes": ("svm", {"targets": ["found"]}),
@@ -55,6 +56,7 @@ TRAIN[["x", "y"]] = TRAIN.groupby("author")[["x", "y"]].transform("first")
 TRAIN.loc[0, "city"] = "only in the first fold"
 NEW = rich_table(9, seed=1).assign(author=np.arange(9) // 2)[["text", "author", "vector", "age", "city"]]
 NEW.loc[7:, "text"] = ["unseen 😀", "?"]
+TRAIN["reply"], NEW["reply"] = table(144, seed=2).text, table(9, seed=3).text
 
 
 class Case(NamedTuple):
@@ -159,7 +161,8 @@ def test_the_linear_form_on_all_features_is_the_exact_member(case):
         plain = oracle.features if vectorizing.char_ngrams else oracle.word_vectorizer
         rows = plain(case.params).fit(texts[train.rows]).transform(texts)
     else:
-        _, rows = scaled_rows(train)
+        raw = train.pool.index.raw
+        rows = Scaling.fit(raw.take(train.rows)).rows(raw)
     name = cv.targets[0].targets[0]
     model, relabelled = (variant.fit_linear(rows, one, name, case.params) for one in (train, other))
     np.testing.assert_equal(relabelled, model)

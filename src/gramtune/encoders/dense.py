@@ -22,6 +22,7 @@ from gramtune.ngrams.tfidf import inverse_norms
 from gramtune.studyfile.schema import Data
 
 MOST_CATEGORIES = 256
+_UNSCALED = np.ones(1, np.float32)
 _FEWEST_NUMBERS, _MOST_ODD_SHARE = 20, 0.2
 _AMOUNT = re.compile(r"(-?)[$€£¥₹]?\s?(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|-?[\d.]+,\d\d?)\s?[$€£¥₹%]?")
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "none", "null", "-", "?", "."})
@@ -44,6 +45,7 @@ class Scaling(NamedTuple):
     vector_mean: Array
     column_means: Array
     column_scales: Array
+    vector_scales: Array = _UNSCALED
 
     @classmethod
     def fit(cls, raw: RawInputs) -> "Scaling":
@@ -51,11 +53,19 @@ class Scaling(NamedTuple):
         means = np.where(known, raw.columns, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
         deviations = np.where(known, raw.columns, means).std(axis=0)
         varies = deviations > 1e-12 * np.abs(means)
-        return cls(raw.vectors.mean(axis=0, dtype=np.float64), means, varies / np.where(varies, deviations, 1))
+        scaling = cls(raw.vectors.mean(axis=0, dtype=np.float64), means, varies / np.where(varies, deviations, 1))
+        if len(raw.widths) < 2:
+            return scaling
+        # A few dimensions of an inner layer vary far more than the rest, and would drown them.
+        variances = raw.vectors.var(axis=0)
+        for block in _blocks(variances[None], raw.widths):
+            block += 1e-3 * np.median(block)
+        return scaling._replace(vector_scales=inverse_norms(variances).astype(np.float32))
 
     def rows(self, raw: RawInputs) -> Array:
         """Float32 rows: centred vectors of unit length, then z-scores, where a missing number is the mean."""
         centred = raw.vectors - self.vector_mean.astype(np.float32)
+        centred *= self.vector_scales
         for block in _blocks(centred, raw.widths):  # Each counts alike, whatever the scale of its numbers.
             block *= inverse_norms(len(raw.widths) * np.einsum("ij,ij->i", block, block))[:, None]
         z_scores = np.nan_to_num((raw.columns - self.column_means) * self.column_scales)

@@ -51,11 +51,12 @@ class DensePart(NamedTuple):
 
     def trimmed(self) -> "DensePart":
         """Without the relations of a pair if they have no weight, and with weights that a file stores in float32."""
-        inputs, (vector_mean, means, scales), weights = self
+        inputs, scaling, weights = self
         if (unused := inputs.relations) and not weights[-unused:].any():
             inputs = replace(inputs, overlap=None)
-            means, scales, weights = means[:-unused], scales[:-unused], weights[:-unused]
-        return DensePart(inputs, Scaling(vector_mean, means, scales), weights.astype(np.float32))
+            means, scales, weights = scaling.column_means[:-unused], scaling.column_scales[:-unused], weights[:-unused]
+            scaling = scaling._replace(column_means=means, column_scales=scales)
+        return DensePart(inputs, scaling, weights.astype(np.float32))
 
     def rows(self, batch: PredictBatch) -> Array:
         return self.scaling.rows(batch.dense(self.inputs)).astype(np.float64)

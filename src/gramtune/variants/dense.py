@@ -67,8 +67,35 @@ class DenseMember(ExactMember):
         return Terms([Ngram("input", name) for name in names], totals, weights[-1], self.scores(batch).codes)
 
     def _rows(self, batch: PredictBatch) -> Array:
-        scaling = Scaling(self.arrays["vector_mean"], self.arrays["column_means"], self.arrays["column_scales"])
+        scaling = Scaling(**{name: self.arrays[name] for name in Scaling._fields if name in self.arrays})
         return scaling.rows(batch.dense(self.variant.dense_inputs))
+
+
+class DenseFitter:
+    """Fits specs on one training set, with one solver for each set of columns. `rows` are the pool's, if scaled."""
+
+    def __init__(self, variant: "DenseVariant", train: TrainSet, rows: Array | None = None, warm: bool = False) -> None:
+        assert isinstance(train.pool.index, DenseIndex)
+        self._variant, self._train, self._index, self._rows, self._warm = variant, train, train.pool.index, rows, warm
+        self._solvers: dict[bytes, DenseSolver] = {}
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return Scaling.fit(self._index.raw.take(self._train.rows))
+
+    def scaled(self, mask: Array) -> Array:
+        return self.scaling.rows(self._index.raw.take(mask)) if self._rows is None else self._rows[mask]
+
+    def fit(self, spec: MemberSpec) -> MemberArrays:
+        """The `classes`, and `weights` that are 0 for the columns which the spec does not read."""
+        columns = self._variant.columns(self._index.inputs, spec.params)
+        if (key := columns.tobytes()) not in self._solvers:
+            rows = self.scaled(self._train.rows).compress(columns, axis=1)
+            self._solvers[key] = self._variant.solver(rows, self._train, self._warm)
+        fit = self._solvers[key](spec)
+        weights = np.zeros((len(columns) + 1, fit.arrays["weights"].shape[1]))
+        weights[np.append(columns, True)] = fit.arrays["weights"]
+        return fit._replace(arrays=fit.arrays | {"weights": weights})
 
 
 class DenseEvaluator(TrialEvaluator["DenseVariant"]):
@@ -77,17 +104,14 @@ class DenseEvaluator(TrialEvaluator["DenseVariant"]):
     def __init__(self, variant: "DenseVariant", cv: CrossValidation, folder: Path | None) -> None:
         super().__init__(variant, cv, folder)
         self.cheap = variant.numeric  # One decomposition gives ridge's weights for every `alpha`.
-        self._folds: dict[int, tuple[Scaling, Array, dict[bytes, DenseSolver]]] = {}
+        self._folds: dict[int, tuple[DenseFitter, Array]] = {}
 
     def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
-        assert isinstance(self.pool.index, DenseIndex)
-        train, raw = self.train_sets[fold], self.pool.index.raw
         if fold not in self._folds:
-            scaling = Scaling.fit(raw.take(train.rows))
-            self._folds[fold] = (scaling, scaling.rows(raw.take(self.cv.data.folds == fold)), {})
-        scaling, validation, solvers = self._folds[fold]
-        (fit,) = self.variant.fit_rows(lambda: scaling.rows(raw), train, [MemberSpec(target, params)], solvers)
-        return self.variant.score_rows(validation, target, fit)
+            fitter = DenseFitter(self.variant, self.train_sets[fold], warm=True)
+            self._folds[fold] = fitter, fitter.scaled(self.cv.data.folds == fold)
+        fitter, validation = self._folds[fold]
+        return self.variant.score_rows(validation, target, fitter.fit(MemberSpec(target, params)))
 
 
 class DenseVariant(Variant):
@@ -119,41 +143,22 @@ class DenseVariant(Variant):
         return DenseEvaluator(self, cv, folder)
 
     def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
-        assert isinstance(train.pool.index, DenseIndex)
-        raw = train.pool.index.raw
-        rows = (scaling := Scaling.fit(raw.take(train.rows))).rows(raw)
-        stored = dict(zip(("vector_mean", "column_means", "column_scales"), scaling, strict=True))
-        return [fit._replace(arrays=fit.arrays | stored) for fit in self.fit_rows(lambda: rows, train, specs, {})]
+        fitter = DenseFitter(self, train)
+        return [fit._replace(arrays=fit.arrays | fitter.scaling._asdict()) for fit in map(fitter.fit, specs)]
 
     def columns(self, inputs: DenseInputs, params: Params) -> Array:
         """The mask of the columns that it reads. In a blend, `inputs` may have more than its own."""
         return inputs.columns_of(params.get("layers", "all"))
 
     @abstractmethod
-    def solver(self, rows: Array, train: TrainSet) -> DenseSolver:
-        """Prepare to fit any spec on these rows of the training documents."""
-
-    def fit_rows(
-        self, rows: Callable[[], Array], train: TrainSet, specs: Sequence[MemberSpec], solvers: dict[bytes, DenseSolver]
-    ) -> list[MemberArrays]:
-        """Each spec's `weights` and `classes`, given the pool's scaled `rows`. `solvers` keeps what fits can share."""
-        assert isinstance(train.pool.index, DenseIndex)
-        fits = []
-        for spec in specs:
-            columns = self.columns(train.pool.index.inputs, spec.params)
-            if (key := columns.tobytes()) not in solvers:
-                solvers[key] = self.solver(rows()[np.ix_(train.rows, columns)], train)
-            fit = solvers[key](spec)
-            weights = np.zeros((len(columns) + 1, fit.arrays["weights"].shape[1]))
-            weights[np.append(columns, True)] = fit.arrays["weights"]
-            fits.append(fit._replace(arrays=fit.arrays | {"weights": weights}))
-        return fits
+    def solver(self, rows: Array, train: TrainSet, warm: bool) -> DenseSolver:
+        """Prepare to fit any spec on these rows of the training documents. If `warm`, a fit may use earlier ones."""
 
     def vectorizing(self, params: Params) -> None:
         return None
 
     def fit_linear(self, rows: Array, train: TrainSet, target: str, params: Params, slack: float = 1) -> LinearModel:
-        ((arrays, _),) = self.fit_rows(lambda: rows, train, [MemberSpec(TuningTarget((target,)), params)], {})
+        arrays, _ = DenseFitter(self, train, rows).fit(MemberSpec(TuningTarget((target,)), params))
         weights, outputs = arrays["weights"], train.pool.task.score_columns(target)
         return with_every_class(weights[:-1], weights[-1], arrays["classes"][:, 0], outputs)
 

@@ -27,7 +27,7 @@ class DenseRidge(DenseVariant):
         targets = task.report_targets
         return targets if len(targets) == 1 else [target._replace(suffix=target.name) for target in targets]
 
-    def solver(self, rows: Array, train: TrainSet) -> DenseSolver:
+    def solver(self, rows: Array, train: TrainSet, warm: bool) -> DenseSolver:
         names, targets = list(train.gold), np.column_stack(list(train.gold.values()))
         path = decompose(rows, targets[train.rows], train.sample_weight[train.rows])
 

@@ -39,8 +39,8 @@ class DenseSvm(DenseVariant):
         """As `svm`, it learns a pair of targets together. More targets would form too many combinations."""
         return task.report_targets if len(task.targets) <= 2 else [TuningTarget((name,), name) for name in task.targets]
 
-    def solver(self, rows: Array, train: TrainSet) -> DenseSolver:
-        """Each fit starts from the earlier one with the nearest `C`."""
+    def solver(self, rows: Array, train: TrainSet, warm: bool) -> DenseSolver:
+        """A warm fit starts from the earlier one with the nearest `C`."""
         spectrum, all_starts = Spectrum.of(rows), defaultdict[tuple[TuningTarget, str], dict[float, Array]](dict)
 
         def fit(spec: MemberSpec) -> MemberArrays:
@@ -49,7 +49,7 @@ class DenseSvm(DenseVariant):
             problems = OneVsRest.of(train, spec.target.targets)
             lanes = problems.lanes(train.sample_weight, spec.params)
             by_lane, converged = solve(rows, lanes.costs[train.rows], start, spectrum)
-            if len(starts) < _MOST_STARTS:
+            if warm and len(starts) < _MOST_STARTS:
                 starts[position] = by_lane
             weights = problems.by_class(np.vstack([by_lane[:-1], by_lane[-1] + lanes.constants]))
             return MemberArrays({"weights": weights, "classes": problems.classes}, converged)

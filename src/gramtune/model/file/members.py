@@ -38,7 +38,8 @@ def linear_from_json(stored: Json, task: Task, archive: zipfile.ZipFile) -> Line
     characters, words = (read_strings(archive, stored["folder"] + kind) for kind in ("characters", "words"))
     vocabulary = Vocabulary(vectorizing, characters, words)
     if stored["dense"]:
-        scaling = Scaling(*(array(f"dense/{name}") for name in Scaling._fields))
+        names = Scaling._fields if "encoders" in stored["dense"] else Scaling._fields[:-1]  # The last is new in 3.
+        scaling = Scaling(*(array(f"dense/{name}") for name in names))
         dense = DensePart(DenseInputs.from_json(stored["dense"]), scaling, array("dense/weights"))
     idf, intercepts = array("idf"), array("intercepts")
     weights = HalfWeights(array("weights").astype(np.float32, order="C"), array("exponents"))
