@@ -40,6 +40,8 @@ FULL = [
     "mishaps",
     "honesty",
     "few_rows",
+    "promises",
+    "suspects",
 ]
 
 

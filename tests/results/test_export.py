@@ -67,6 +67,11 @@ def test_it_scores_like_the_full_model_and_a_stock_pipeline_predicts_the_same(ca
     ours, pipeline = model.predict(texts).filter(like="predicted_"), pickle.dumps(model.to_sklearn())
     assert b"gramtune" not in pipeline
     theirs = pickle.loads(pipeline).predict(texts).reshape(len(texts), -1)
+    if case in ("pair", "three targets"):
+        for name, probabilities in zip(
+            CASES[case][1]["targets"], pickle.loads(pipeline).predict_proba(texts), strict=True
+        ):
+            np.testing.assert_allclose(probabilities, model.predict_proba(texts, name), atol=1e-5)
     if case == "sets":
         assert [list(np.array(["low", "odd"])[row == 1]) for row in theirs] == ours.predicted_tags.tolist()
     elif case == "sum":

@@ -65,12 +65,13 @@ def family(name):
 @pytest.mark.parametrize("adapt", [False, True])
 @pytest.mark.parametrize("kind", DATA_KEYS)
 def test_an_exact_ensemble_keeps_the_word_in_its_training_data_alone(kind, adapt):
-    names = [name for name in BUILT_IN if family(name) == kind]
+    names = [name for name in BUILT_IN if family(name) == kind and not name.startswith("pair")]
     finished(names, DATA_KEYS[kind], adapt=adapt)
     assert {path.parent.name for path in Path("storage/demo").glob("*/model.gramtune")} == set(names)
     assert len(list(Path("storage/demo").glob("*/.*"))) >= 2 * len(names)
 
-    assert files_with(IN_TRAIN) == {f"demo/{name}/training-data.zip" for name in names if "dense" not in name}
+    kept = {f"demo/{name}/training-data.zip" for name in names if "dense" not in name}
+    assert files_with(IN_TRAIN) - {f"demo/{name}/suspects.tsv" for name in names} == kept
     adapted = {f"demo/{name}/training-data.zip" for name in names if adapt and isinstance(BUILT_IN[name], Adapts)}
     quoting = {"demo/report.html", *(f"demo/{name}/errors.tsv" for name in names)}
     found = files_with(IN_TEST)
@@ -94,5 +95,5 @@ def test_without_quotes_no_file_of_a_blend_holds_the_word(variants, data, keys):
 
 def test_a_blend_with_a_forest_keeps_the_word_in_its_training_data_alone():
     finished(["word-forest"], DATA_KEYS["word"], blend=True)
-    assert files_with(IN_TRAIN) == {"demo/blend/training-data.zip"}
+    assert files_with(IN_TRAIN) == {"demo/blend/training-data.zip", "demo/blend/suspects.tsv"}
     assert files_with(IN_TEST) <= {"demo/blend/errors.tsv", "demo/report.html"}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 from gramtune.cli.flags import JsonFlag, Names, Text
-from gramtune.cli.printing import print_classes_scored, print_scores, print_table, say
+from gramtune.cli.printing import print_classes_scored, print_outcomes, print_scores, print_table, say
 from gramtune.errors import InputError
 from gramtune.files import json_text
 from gramtune.study.options import Options
@@ -37,9 +37,12 @@ def predict(
     id: _Id = None,
     probabilities: Annotated[bool, Option("--probabilities", help="Add each class's probability.")] = False,
     scores: Annotated[bool, Option("--scores", help="Add each class's uncalibrated score.")] = False,
-    top: Annotated[int | None, Option(min=1, metavar="K", help="Add the K likeliest labels.")] = None,
+    top: Annotated[
+        int | None, Option(min=1, metavar="K", help="Add the K likeliest labels, whatever the decision rule.")
+    ] = None,
     min_confidence: Annotated[
-        float | None, Option(min=0, max=1, metavar="P", help="Leave out less probable labels.")
+        float | None,
+        Option(min=0, max=1, metavar="P", help="Leave out less probable labels, even if the rule chose them."),
     ] = None,
     whole_numbers: Annotated[bool, Option("--whole-numbers", help="Round numbers to the target's scale.")] = False,
     original_units: Annotated[bool, Option("--original-units", help="Undo `standardize`.")] = False,
@@ -61,16 +64,19 @@ def evaluate(
     id: _Id = None,
     labels: _Labels = None,
 ) -> None:
-    """Score a model on a labelled file, with 95% intervals."""
+    """Score a model on a labelled file, with 95% intervals, and say whether what was required of it holds."""
     from gramtune.inference.evaluate import evaluate_file
 
-    scores, task = evaluate_file(model, _input(file, reading, text, id, labels))
+    scores, required, task = evaluate_file(model, _input(file, reading, text, id, labels))
     if as_json:
-        plain = {target: {name: asdict(score) for name, score in row.items()} for target, row in scores.items()}
+        plain: dict[str, Any] = {key: {name: asdict(one) for name, one in row.items()} for key, row in scores.items()}
+        for outcome in required:
+            plain[outcome.target].setdefault("require", []).append(asdict(outcome))
         print(json_text(plain, indent=2, ascii_only=True))
     else:
         print_scores(scores, [metric for by_metric in scores.values() for metric in by_metric])
         print_classes_scored(task.positive_labels, task.metric_labels)
+        print_outcomes(required, "these texts")
 
 
 def explain(
@@ -87,7 +93,7 @@ def explain(
     cells = {name: value for name, _, value in (entry.partition("=") for entry in column or ())}
     columns, all_evidence = explain_text(model, text, cells)
     for name, values in columns.items():
-        say(f"{name}: {show(values[0])}")
+        say(f"{name}: {'(no answer)' if values[0] is None else show(values[0])}")
     for evidence in all_evidence:
         total = sum(value for _, value in evidence.terms)
         parts = "n-grams" if all(ngram.kind in ("characters", "words") for ngram, _ in evidence.terms) else "inputs"

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gramtune.report.comparison import Comparison
     from gramtune.report.data import ReportData
     from gramtune.study.export import ExportReport
+    from gramtune.tasks.promises import Outcome
     from gramtune.tasks.scoring import Intervals
     from gramtune.variants.cross_validation import TrialResult
 
@@ -21,6 +22,7 @@ _USUAL_METRICS = (
     "f1", "average-precision", "plain-precision", "plain-recall", "plain-f1", "plain-average-precision",
 )  # fmt: skip
 _MOST_METRICS_ACROSS = 4
+_VERDICTS = {"holds": "holds", "unclear": "is neither confirmed nor refuted", "fails": "does not hold"}
 _REMARKS = {
     "dev": "fitted on train alone; optimistic, as dev was tuned on",
     "unadapted": "without adaptation",
@@ -66,6 +68,19 @@ def print_classes_scored(positives: Mapping[str, str], metric_labels: Sequence[s
         say(f"The averages of F1 are over these classes alone: {', '.join(metric_labels)}.")
     for target, label in positives.items():
         say(f"Precision, recall and f1 of {target} are those of the class {label}.")
+
+
+def print_outcomes(outcomes: Sequence["Outcome"], where: str) -> None:
+    if len(outcomes) == 1:
+        (one,) = outcomes
+        say(f"The required {one.metric} of {one.level:g} for {one.subject} {_VERDICTS[one.verdict]} on {where},")
+        say(f"at {interval(one.score)}: {one.cost}.")
+    elif outcomes:
+        say(f"The required {outcomes[0].metric} of {outcomes[0].level:g}, on {where}")
+        rows = [(one.subject, interval(one.score), one.verdict, one.cost) for one in outcomes]
+        print_table(["for", outcomes[0].metric, "verdict", "cost"], rows)
+    if any(one.label is None for one in outcomes):
+        say("The other scores count the texts with no answer by their likeliest class.")
 
 
 def print_results(results: Sequence["ReportData"]) -> None:
@@ -119,6 +134,9 @@ def _print_result(result: "ReportData") -> None:
         print_scores(scores, [*_USUAL_METRICS, result.metric])
     if summary.scores:
         print_classes_scored(result.setup.positive_labels, result.setup.metric_labels)
+    if summary.require:
+        split = "test" if "test" in summary.require else result.setup.held_out
+        print_outcomes(summary.require[split], f"the {split} rows")
 
 
 def _print_advice(results: Sequence["ReportData"]) -> None:

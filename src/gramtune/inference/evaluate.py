@@ -15,16 +15,21 @@ from gramtune.model.seen import share_seen
 from gramtune.ngrams.words import warn_of_wordless_texts
 from gramtune.tasks.base import Task
 from gramtune.tasks.checks import scoring_warnings
+from gramtune.tasks.promises import Outcome, failures, outcomes
 from gramtune.tasks.scoring import Intervals, estimate_all
 
 
-def evaluate_file(model: Path, source: InputFile) -> tuple[Intervals, Task]:
+def evaluate_file(model: Path, source: InputFile) -> tuple[Intervals, list[Outcome], Task]:
     predictor, info = load_model(model)
     task, corpus = predictor.task, labelled_corpus(source, predictor.task, info)
     warn_of_wordless_texts(corpus, predictor.stop_words, "The model")
     if share := share_seen(info.sketch, corpus):
         warn(f"The model was trained on about {share:.0%} of these texts, so the scores say little about new ones.")
-    return estimate_all(task, corpus, predictor.predict(corpus), METRICS.get(info.metric)), task
+    prediction = predictor.predict(corpus)
+    required = outcomes(task, corpus, prediction, predictor.steps.promises)
+    for warning in failures(required, "these texts"):
+        warn(warning)
+    return estimate_all(task, corpus, prediction, METRICS.get(info.metric)), required, task
 
 
 def labelled_corpus(source: InputFile, task: Task, info: ModelInfo) -> Corpus:

@@ -73,7 +73,7 @@ class Model:
         return pandas.DataFrame(by_label(task, name, self._predictor.predict(corpus).probabilities[name]), index=index)
 
     def to_sklearn(self) -> Any:
-        """A `Pipeline` of stock scikit-learn classes with this model's predictions, which runs without gramtune.
+        """A `Pipeline` of stock scikit-learn classes with this model's predictions and probabilities.
 
         It expects texts in Unicode's form NFC with "\\n" line ends, which is what gramtune's readers make of them.
         """

@@ -42,7 +42,10 @@ class ClassTotals(NamedTuple):
 
     @property
     def f1(self) -> Array:
-        return ratio(2 * self.hits, self.support + self.predicted)
+        return self.f_beta(1)
+
+    def f_beta(self, beta: float) -> Array:
+        return ratio((1 + beta**2) * self.hits, beta**2 * self.support + self.predicted)
 
     def macro_f1(self) -> Array:
         return weighted_mean(self.f1, self.averaged)

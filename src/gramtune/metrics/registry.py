@@ -51,6 +51,17 @@ class Metric(NamedTuple):
         """The factor that makes a higher score the better one."""
         return 1 if self.direction == "maximize" else -1
 
+    @property
+    def is_of_positive_class(self) -> bool:
+        return "a positive class" in self.suits
+
+    @property
+    def for_decisions(self) -> "Metric":
+        """What a decision rule is tuned for. A threshold could make precision or recall perfect, and useless."""
+        if self.is_of_positive_class and (beta := {"precision": 0.5, "recall": 2}.get(self.name)):
+            return self._replace(function=lambda rows: rows.positive_totals.f_beta(beta)[0])
+        return self
+
     def can_score(self, scored: ScoredSet) -> bool:
         inputs = {Needs.SCORES: scored.scores, Needs.PROBABILITIES: scored.probabilities}
         return inputs.get(self.needs, scored.predicted) is not None
@@ -79,9 +90,10 @@ _ALL = [
     Metric("balanced-accuracy", ["classes"], lambda rows: rows.totals.balanced_accuracy()),
     Metric("macro-pr-f1", ["classes"], lambda rows: rows.averaged_totals.macro_pr_f1()),
     Metric("mcc", ["classes"], lambda rows: rows.totals.matthews_correlation()),
-    Metric("f1", ["two classes"], lambda rows: rows.totals.f1[rows.positive]),
-    Metric("precision", ["two classes"], lambda rows: rows.totals.precision[rows.positive], tunable=False),
-    Metric("recall", ["two classes"], lambda rows: rows.totals.recall[rows.positive], tunable=False),
+    Metric("f1", ["a positive class"], lambda rows: rows.positive_totals.f1[0]),
+    Metric("f2", ["a positive class"], lambda rows: rows.positive_totals.f_beta(2)[0]),
+    Metric("precision", ["a positive class"], lambda rows: rows.positive_totals.precision[0]),
+    Metric("recall", ["a positive class"], lambda rows: rows.positive_totals.recall[0]),
     Metric(
         "average-precision", ["class scores", "sets"], lambda rows: rows.areas.average_precision, needs=Needs.SCORES
     ),

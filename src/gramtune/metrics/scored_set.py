@@ -18,7 +18,7 @@ class ScoredSet:
         gold, predicted: (rows,) numbers or class codes, or (rows, labels) truth values for sets of labels.
         sample_weight: (rows,).
         scores, probabilities: (rows, classes), if the model gives them.
-        positive: the code of the positive class, if there are two classes.
+        positive: the code of the positive class, if there is one.
         labels: (classes,) the label of each code.
         levels: for classes, the number that each code stands for; for numbers, the ends of their whole-number scale.
         averaged: the codes of the classes that F1 is averaged over, if not over all.
@@ -70,6 +70,10 @@ class ScoredSet:
         return ClassTotals.of(self.gold, self.predicted, self.weights)
 
     @property
+    def positive_totals(self) -> ClassTotals:
+        return self.totals.of_classes(np.array([self.positive]))
+
+    @property
     def averaged_totals(self) -> ClassTotals:
         return self.totals if self.averaged is None else self.totals.of_classes(self.averaged)
 
@@ -82,7 +86,7 @@ class ScoredSet:
     @cached_property
     def areas(self) -> Areas:
         assert self.scores is not None
-        if self.positive is not None:
+        if self.positive is not None and self.scores.shape[1] == 2:
             positive = self.gold[:, None] == self.positive
             return macro_areas(positive, self.scores[:, [self.positive]], self.weights, count_absent=True)
         scores = self.scores if self.probabilities is None else self.probabilities

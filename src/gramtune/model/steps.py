@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.tasks.base import Task
 from gramtune.tasks.calibration import Calibration
-from gramtune.tasks.decisions import DecisionRule
+from gramtune.tasks.decisions import DecisionRule, MinConfidence
 from gramtune.tasks.prediction import Prediction
+from gramtune.tasks.promises import Promise
 from gramtune.variants.member import MemberOutput
 
 Weights = Mapping[str, float]
@@ -26,11 +27,13 @@ class OutputSteps:
         combiner: "sum" or "vote". The probabilities always come from the weighted sum.
         calibrations: by target; None where the members' weights already include it. A model without any gives no
             probabilities.
+        promises: what the decisions were required to meet.
     """
 
     combiner: str = "sum"
     calibrations: Mapping[str, Calibration | None] = field(default_factory=dict)
     decisions: Sequence[DecisionRule] = ()
+    promises: Sequence[Promise] = ()
 
     def apply(self, task: Task, outputs: WeightedOutputs) -> Prediction:
         scores = weighted_sum(task, outputs)
@@ -40,8 +43,14 @@ class OutputSteps:
         prediction = task.prediction(scores, calibrated)
         if self.combiner == "vote":
             prediction = Prediction(*_vote(outputs), prediction.probabilities)
+        return self.decide(prediction)
+
+    def decide(self, prediction: Prediction) -> Prediction:
+        prediction = replace(prediction, values=dict(prediction.values), answered={})
         for rule in self.decisions:
             prediction.values.update(rule.decide(prediction))
+            if isinstance(rule, MinConfidence):
+                prediction.answered[rule.target] = rule.ranking(prediction) >= rule.threshold
         return prediction
 
 

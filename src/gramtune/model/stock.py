@@ -1,7 +1,8 @@
 """A compact model as a pipeline of stock scikit-learn classes.
 
-A decision rule is an argmax of linear functions, so it is folded into a linear model's weights. The exception is the
-rule that `qwk` gives ordered classes, which is refused.
+A decision rule is an argmax of linear functions, of the logits or else of the probabilities, so a `LinearSVC` states
+it. No stock classifier has such a rule beside calibrated probabilities, so it borrows the `predict_proba` of a
+`LogisticRegression`.
 """
 
 from collections.abc import Sequence
@@ -10,9 +11,10 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 
 from gramtune.arrays import Array
@@ -22,7 +24,9 @@ from gramtune.model.ensemble import Ensemble
 from gramtune.model.linear import LinearMember
 from gramtune.ngrams.fixed.stock import stock_vectorizer
 from gramtune.tasks.base import Task
-from gramtune.tasks.decisions import ClassOffsets, CutPoints, DecisionRule, LabelThresholds
+from gramtune.tasks.decisions import ClassOffsets, CutPoints, DecisionRule, LabelThresholds, MinConfidence
+
+_NEVER = -1e9
 
 
 def stock_pipeline(ensemble: Ensemble, collapse_whitespace: bool) -> Any:
@@ -42,27 +46,49 @@ def _predictor(model: LinearMember, decisions: Sequence[DecisionRule]) -> Any:
     # Each target's (n-grams + 1, columns) weights, with the intercepts last.
     stacked, task = np.vstack([model.weights.at(np.arange(len(model.idf))), model.intercepts]), model.task
     linear = task.with_derived_targets({name: stacked[:, columns] for name, columns in model.output_slices.items()})
-    parts = {
-        name: _fitted(LinearRegression(), weights[:, 0])
-        if task.numeric
-        else _classifier(weights, objects(task.class_labels(name)))
-        for name, weights in linear.items()
-    }
+    rules = {rule.target: rule for rule in decisions}
+    if task.numeric:
+        parts = [_number_predictor(weights, rules.get(name)) for name, weights in linear.items()]
+        return _side_by_side(MultiOutputRegressor(LinearRegression()), parts)
+    if isinstance(rule := rules.get(task.targets[0]), LabelThresholds):
+        parts = []
+        for column, threshold in zip(linear[rule.target].T, rule.thresholds, strict=True):
+            weights, labels = np.column_stack([0 * column, column]), np.arange(2)
+            parts.append(_classifier(_shifted(weights, np.array([0, -logit(threshold)])), labels))
+            parts[-1].predict_proba = _logistic(weights, labels).predict_proba
+        return _multi_output(MultiOutputClassifier(LinearSVC()), parts)
+    parts = [_class_predictor(task, name, weights, rules.get(name)) for name, weights in linear.items()]
+    predictor = _side_by_side(MultiOutputClassifier(LinearSVC()), parts)
     for rule in decisions:
-        if isinstance(rule, LabelThresholds):
-            shifted = _shifted(linear[rule.target], -logit(rule.thresholds))
-            by_label = [_classifier(np.column_stack([0 * column, column]), np.arange(2)) for column in shifted.T]
-            return _multi_output(MultiOutputClassifier(LinearSVC()), by_label)
+        if isinstance(rule, ClassOffsets) and len(rule.targets) > 1:
+            by_target, predictor = predictor, _combination_classifier(task, rule, linear)
+            predictor.predict_proba = by_target.predict_proba
+    return predictor
+
+
+def _number_predictor(weights: Array, rule: DecisionRule | None) -> Any:
+    if isinstance(rule, CutPoints):
+        return _classifier(_levels(rule, weights), rule.values)
+    return _fitted(LinearRegression(), weights[:, 0])
+
+
+def _class_predictor(task: Task, name: str, weights: Array, rule: DecisionRule | None) -> Any:
+    labels = objects(task.class_labels(name))
+    probabilities, classes = _logistic(weights, labels).predict_proba, len(labels)
+    if isinstance(rule, CutPoints | MinConfidence):
         if isinstance(rule, CutPoints):
-            parts[rule.target] = _cut_point_classifier(rule, linear[rule.target])
-        elif len(rule.targets) > 1:
-            return _combination_classifier(task, rule, linear)
-        else:
-            parts[rule.targets[0]] = _combination_classifier(task, rule, linear)
-    if len(parts) == 1:
-        return next(iter(parts.values()))
-    joint = MultiOutputRegressor(LinearRegression()) if task.numeric else MultiOutputClassifier(LinearSVC())
-    return _multi_output(joint, list(parts.values()))
+            positions = np.argsort(rule.values)
+            last = _classifier(_levels(rule, np.append(positions, 0)[:, None])[:, positions], labels)
+        else:  # None is one more class, whose score is the threshold.
+            last = _classifier(np.diag([*np.ones(classes), rule.threshold]), objects([*labels, None]))
+        predictor = Pipeline([("probabilities", FunctionTransformer(probabilities)), ("rule", last)])
+    else:
+        offsets = np.full(classes, _NEVER if rule else 0.0)
+        if isinstance(rule, ClassOffsets):
+            offsets[rule.combinations[:, 0]] = rule.offsets
+        predictor = _classifier(_shifted(weights, offsets), labels)
+    predictor.predict_proba = probabilities
+    return predictor
 
 
 def _combination_classifier(task: Task, rule: ClassOffsets, linear: dict[str, Array]) -> Any:
@@ -70,25 +96,24 @@ def _combination_classifier(task: Task, rule: ClassOffsets, linear: dict[str, Ar
     by_target = list(zip(rule.targets, rule.combinations.T, strict=True))
     weights = np.sum([linear[name][:, codes] for name, codes in by_target], axis=0)
     labels = np.column_stack([objects(task.class_labels(name))[codes] for name, codes in by_target])
-    return _classifier(_shifted(weights, rule.offsets), labels if len(by_target) > 1 else labels[:, 0])
+    return _classifier(_shifted(weights, rule.offsets), labels)
 
 
-def _cut_point_classifier(rule: CutPoints, weights: Array) -> Any:
+def _levels(rule: CutPoints, weights: Array) -> Array:
     """Level k scores k × value less the sum of the first k cuts. That is highest for the value's own level."""
-    if weights.shape[1] > 1:
-        raise InputError(
-            "No stock classifier has the decision rule that `qwk` gives ordered classes. "
-            "Use `ridge` on the numbered classes, or another metric."
-        )
-    return _classifier(_shifted(weights * np.arange(len(rule.values)), -np.cumsum([0, *rule.cuts])), rule.values)
+    return _shifted(weights * np.arange(len(rule.values)), -np.cumsum([0, *rule.cuts]))
 
 
 def _shifted(weights: Array, offsets: Array) -> Array:
     return np.vstack([weights[:-1], weights[-1] + offsets])
 
 
-def _classifier(weights: Array, labels: Array) -> Any:
-    classifier = _fitted(LinearSVC(), np.diff(weights) if len(labels) == 2 else weights)
+def _logistic(weights: Array, labels: Array) -> Any:
+    return _classifier(weights, labels, LogisticRegression)
+
+
+def _classifier(weights: Array, labels: Array, kind: Any = LinearSVC) -> Any:
+    classifier = _fitted(kind(), np.diff(weights) if len(labels) == 2 else weights)
     classifier.classes_ = labels
     return classifier
 
@@ -99,8 +124,12 @@ def _fitted(estimator: Any, weights: Array) -> Any:
     return estimator
 
 
+def _side_by_side(joint: Any, estimators: list[Any]) -> Any:
+    return estimators[0] if len(estimators) == 1 else _multi_output(joint, estimators)
+
+
 def _multi_output(joint: Any, estimators: list[Any]) -> Any:
-    joint.estimators_, joint.n_features_in_ = estimators, estimators[0].n_features_in_
+    joint.estimators_ = estimators
     if isinstance(joint, MultiOutputClassifier):
         joint.classes_ = [estimator.classes_ for estimator in estimators]
     return joint

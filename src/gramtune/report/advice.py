@@ -40,7 +40,8 @@ def which_to_publish(results: Sequence[ReportData]) -> str | None:
 
 def result_warnings(result: ReportData) -> Iterator[str]:
     for baseline in result.summary.baselines:
-        if not _is_clearly_above(baseline.difference, -result.sign):
+        # A requirement gives up some of the metric on purpose.
+        if result.setup.require or not _is_clearly_above(baseline.difference, -result.sign):
             continue
         start, gap = f"On {baseline.target}, {result.name} is clearly worse", figure(abs(baseline.difference.value))
         if baseline.kind == "best-member":

@@ -11,7 +11,6 @@ from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.bootstrap import Estimate, Interval
 from gramtune.metrics.numbers import ranks, weighted_mean
-from gramtune.metrics.ranking import precision_recall_curve
 from gramtune.metrics.registry import Metric
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.model.explanation import Evidence, visible
@@ -19,7 +18,6 @@ from gramtune.report.mistakes import MistakeTable
 from gramtune.report.reliability import Reliability, reliability
 from gramtune.report.summary import ClassScores
 from gramtune.tasks.base import Task
-from gramtune.tasks.detection import Detection
 from gramtune.tasks.labels import label_levels
 from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.regression import Regression
@@ -93,12 +91,11 @@ class NgramTable:
 
 @dataclass(frozen=True)
 class Analysis:
-    """The dicts are by target, apart from `curves`, which are by weighting.
+    """The dicts are by target.
 
     Attributes:
         estimates: the study's metric with its resamples, for paired differences between results.
         ranks: the gold and the predicted ranks.
-        curves: precision and recall.
     """
 
     on_test: bool
@@ -108,7 +105,6 @@ class Analysis:
     ranks: dict[str, Curve]
     classes: dict[str, ClassTable]
     reliability: dict[str, Reliability]
-    curves: dict[str, Curve]
     audits: list[Audit]
     ngrams: list[NgramTable]
     mistakes: dict[str, MistakeTable]
@@ -138,8 +134,11 @@ def analyse(
         estimates=estimates,
         ranks=dict(_ranks(task, corpus, prediction)),
         classes={name: _class_table(rows) for name, rows in scored.items()},
-        reliability={name: reliability(rows) for name, rows in scored.items() if rows.probabilities is not None},
-        curves=_curves(task, *scored.values()) if isinstance(task, Detection) else {},
+        reliability={
+            name: reliability(rows, task.scored_set(out_of_fold.corpus, name, out_of_fold.prediction))
+            for name, rows in scored.items()
+            if rows.probabilities is not None
+        },
         audits=[
             _audit(task, metric, column, main if column in corpus.audit else out_of_fold)
             for column in out_of_fold.corpus.audit
@@ -189,16 +188,6 @@ def _most_confused(confusion: Array, present: Array) -> list[int]:
     errors = np.where(np.eye(len(confusion), dtype=bool), 0, confusion)
     pairs = np.argwhere(errors)[np.argsort(-errors[errors > 0], kind="stable")]
     return list(dict.fromkeys([*pairs.ravel().tolist(), *present.tolist()]))[:_MOST_CLASSES_IN_A_MATRIX]
-
-
-def _curves(task: Detection, scored: ScoredSet) -> dict[str, Curve]:
-    assert scored.scores is not None
-    weightings = {"bias-adjusted": scored.sample_weight} if task.selected_share else {}
-    curves = {}
-    for title, weights in (weightings | {"plain": np.ones(len(scored.gold))}).items():
-        precision, recall = precision_recall_curve(scored.gold, scored.scores[:, 1], weights)
-        curves[title] = (precision.tolist(), recall.tolist())
-    return curves
 
 
 def _ngram_table(evidence: Evidence) -> NgramTable:

@@ -13,6 +13,7 @@ from gramtune.metrics.registry import METRICS, Direction
 from gramtune.report.analysis import Analysis
 from gramtune.report.setup import Setup
 from gramtune.report.summary import Summary
+from gramtune.report.trades import TargetTrade
 from gramtune.studyfile.space import Space, is_inside, space_from_json
 from gramtune.variants.cross_validation import BLIND_SAMPLERS, TrialResult, best_trials
 from gramtune.variants.registry import BLEND
@@ -128,6 +129,7 @@ class ReportData:
     searches: list[SearchRecord]
     analysis: Analysis
     provenance: Provenance
+    trades: list[TargetTrade]
     files: list[str] = field(default_factory=list)
 
     @property

@@ -12,8 +12,10 @@ from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from gramtune.report.data import SearchRecord
 from gramtune.report.reliability import Reliability
+from gramtune.report.trades import Curve
 from gramtune.report.tuning import expected_best
 from gramtune.studyfile.space import Choice, show
+from gramtune.tasks.promises import Point
 
 _BLUE, _ORANGE, _GREY = "#1f5fa8", "#c8551b", "#9aa5b1"
 _MOST_VECTOR_POINTS = 300
@@ -80,12 +82,21 @@ def rank_against_rank(gold: Sequence[float], predicted: Sequence[float]) -> str:
     return _url(axes)
 
 
-def precision_recall(curves: Mapping[str, Sequence[Sequence[float]]]) -> str:
-    axes = _axes("recall", "precision", height=3.2)
-    for (title, (precision, recall)), colour in zip(curves.items(), (_BLUE, _GREY), strict=False):
-        axes.step([0, *recall], [precision[0], *precision], color=colour, label=title)
-    axes.set(xlim=(0, 1), ylim=(0, 1.02))
-    axes.legend(frameon=False)
+def trade(curves: Sequence[Curve], answers: bool, held_out: str) -> str:
+    axes = _axes("share of the texts answered" if answers else "recall", "precision", height=3.2)
+
+    def draw(points: Sequence[Point], *style: str, **keys: Any) -> None:
+        across = [point.share if answers else point.recall for point in points]
+        axes.plot(across, [point.precision for point in points], *style, clip_on=False, **keys)
+
+    for curve in curves:
+        draw(curve.points, color=_BLUE if len(curves) == 1 else _GREY, linewidth=1.5 if len(curves) == 1 else 0.6)
+    size = 6 if len(curves) == 1 else 3.5
+    draw([curve.chosen for curve in curves], "o", color=_BLUE, markersize=size, label=f"the rule, {held_out}")
+    if tested := [curve.test for curve in curves if curve.test]:
+        draw(tested, "D", color=_ORANGE, markersize=size - 1, label="the rule, test")
+    axes.set(xlim=(0, 1), ylim=(None if answers else 0, 1))
+    axes.legend(frameon=False, fontsize=8, loc="lower left")
     return _url(axes)
 
 

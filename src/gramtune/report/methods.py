@@ -9,6 +9,7 @@ from gramtune.metrics.registry import AVERAGED_METRICS
 from gramtune.report.data import ReportData, SearchRecord
 from gramtune.report.setup import Setup
 from gramtune.studyfile.space import Dimension, candidates, fixed, searched
+from gramtune.tasks.promises import RISKS
 
 _SAMPLERS = {
     "random": "random search",
@@ -37,6 +38,12 @@ def _sentences(result: ReportData) -> Iterator[str]:
         yield from _search([search for search in result.searches if search.variant == variant], setup.seed)
     yield _scoring(result)
     yield _final_model(result)
+    for metric, level in setup.require.items():
+        yield (
+            f"The decision thresholds were set for a {metric} of at least {level:g}, by its one-sided "
+            f"{1 - RISKS[metric]:.0%} Clopper-Pearson bound at the effective sample size, on {setup.held_out} outputs "
+            "that the weights and the calibration had not been fitted on."
+        )
     if setup.adapted:
         yield "Each member was then refitted with the unlabelled test texts that it classified confidently."
     if summary.cv.nested is not None:
@@ -143,7 +150,8 @@ def _final_model(result: ReportData) -> str:
     if result.is_blend:
         loss = "squared error" if setup.numeric else "log loss"
         calibration = "a straight line" if setup.numeric else "logistic regression"
-        rule = f" and given a decision rule for {result.metric}" if setup.has_decision_rule else ""
+        is_tuned = setup.has_decision_rule and not setup.require
+        rule = f" and given a decision rule for {result.metric}" if is_tuned else ""
         model = f"a weighted sum of {len(members)}" if len(members) > 1 else "one"
         if setup.ngrams:
             refitted += f", the linear ones on {setup.ngrams:,} shared n-grams that each occur in three texts or more"

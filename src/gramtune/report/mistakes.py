@@ -21,11 +21,12 @@ from gramtune.model.ensemble import Ensemble
 from gramtune.model.explanation import ngrams_toward, visible
 from gramtune.ngrams.config import Ngram
 from gramtune.tasks.base import Task
-from gramtune.tasks.prediction import Mistake, Prediction
+from gramtune.tasks.labels import LabelTask
+from gramtune.tasks.prediction import Mistake, Prediction, Suspects
 
 _CONFUSIONS_SHOWN, _EXAMPLES_OF_A_CONFUSION, _WORST_SHOWN = 10, 2, 10
 _NGRAMS_SHOWN, _LONGEST_QUOTE = 5, 299
-ERRORS_FILE = "errors.tsv"
+ERRORS_FILE, SUSPECTS_FILE = "errors.tsv", "suspects.tsv"
 
 
 @dataclass(frozen=True)
@@ -102,11 +103,30 @@ def error_columns(task: Task, corpus: Corpus, mistakes: dict[str, list[Mistake]]
     header, rows = ["id", "text", "gold", "prediction", "confidence", "target"], []
     for name, of_target in mistakes.items():
         for row, gold, predicted, size, signs, _ in of_target:
-            document = [corpus.ids[row], "\n".join(corpus.parts[row])] if quote else [_id(corpus, row), ""]
-            rows.append([*document, gold, predicted, *(["", name, size * signs[0]] if task.numeric else [size, name])])
+            details = ["", name, size * signs[0]] if task.numeric else [size, name]
+            rows.append([*_document(corpus, row, quote), gold, predicted, *details])
+    return _for_spreadsheets([*header, "error"] if task.numeric else header, rows)
+
+
+def suspect_columns(task: LabelTask, corpus: Corpus, out_of_fold: Prediction, quote: bool) -> dict[str, Array]:
+    """The columns of suspects.tsv. If labels go wrong at random, the least probable is the likeliest to be wrong."""
+    rows = []
+    for name, labels in task.gold_cells(corpus).items():
+        likelier, own, other = task.suspects(corpus, out_of_fold, name)
+        for row in np.flatnonzero(own < other)[np.argsort(own[own < other], kind="stable")]:
+            cells = [str(labels[row]), str(likelier[row]), float(own[row]), float(other[row]), name]
+            rows.append([*_document(corpus, row, quote), *cells])
+    return _for_spreadsheets(["id", "text", "label", *Suspects._fields, "target"], rows)
+
+
+def _document(corpus: Corpus, row: int, quote: bool) -> list[str]:
+    return [corpus.ids[row], "\n".join(corpus.parts[row])] if quote else [_id(corpus, row), ""]
+
+
+def _for_spreadsheets(header: Sequence[str], rows: Sequence[Sequence[object]]) -> dict[str, Array]:
     return {
         title: objects(spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in map(itemgetter(at), rows))
-        for at, title in enumerate([*header, "error"] if task.numeric else header)
+        for at, title in enumerate(header)
     }
 
 

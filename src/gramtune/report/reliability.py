@@ -34,8 +34,11 @@ class Reliability:
     coverage: list[Coverage]
 
 
-def reliability(scored: ScoredSet) -> Reliability:
-    """For classes this looks at each document's likeliest class, and for sets of labels at every label."""
+def reliability(scored: ScoredSet, out_of_fold: ScoredSet) -> Reliability:
+    """For classes this looks at each document's likeliest class, and for sets of labels at every label.
+
+    The coverage invites a choice, which would spend a test set, so it is that of the `out_of_fold` predictions.
+    """
     assert scored.probabilities is not None
     probabilities, gold, weights = scored.probabilities, scored.gold, scored.sample_weight
     if gold.ndim == 2:
@@ -48,7 +51,7 @@ def reliability(scored: ScoredSet) -> Reliability:
     means, shares = (np.bincount(places, weights * values) / totals for values in (claimed, right))
     bins = [Bin(*row) for row in zip(means.tolist(), shares.tolist(), sizes.tolist(), strict=True)]
     error = float(np.average(np.abs(means - shares), weights=totals))
-    return Reliability(error, bins, _coverage(scored) if gold.ndim == 1 else [])
+    return Reliability(error, bins, _coverage(out_of_fold) if gold.ndim == 1 else [])
 
 
 def _coverage(scored: ScoredSet) -> list[Coverage]:

@@ -21,6 +21,7 @@ class Setup:
         description: in sentences, what was predicted from what.
         stop_words: how many the word-* members leave out, and their source.
         ngrams: how many the linear members share; None for an exact ensemble.
+        require, positive: as in the study file.
         test_digest: tells whether two results were scored on the same documents.
     """
 
@@ -55,6 +56,8 @@ class Setup:
     holds_training_data: bool
     quotes_texts: bool
     test_digest: str
+    require: dict[str, float]
+    positive: str | None
 
     @classmethod
     def of(
@@ -94,6 +97,8 @@ class Setup:
             holds_training_data=model.holds_training_data,
             quotes_texts=file.quote_texts,
             test_digest=digest(scored) if scored else "",
+            require=dict(file.require.items()),
+            positive=keys.positive,
         )
 
     @property

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from gramtune.metrics.bootstrap import Interval
 from gramtune.studyfile.space import Params
+from gramtune.tasks.promises import Outcome
 from gramtune.tasks.scoring import Intervals
 
 SUMMARY_VERSION = 1
@@ -95,7 +96,7 @@ class SearchSummary:
 
 @dataclass(frozen=True)
 class Summary(SearchSummary):
-    """Only a blend has `variants`."""
+    """Only a blend has `variants`. `require` is by split."""
 
     members: list[MemberSummary]
     variants: dict[str, SearchSummary] | None
@@ -106,3 +107,4 @@ class Summary(SearchSummary):
     warnings: list[str]
     versions: dict[str, str]
     fingerprint: str
+    require: dict[str, list[Outcome]] | None = None

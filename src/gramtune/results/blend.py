@@ -20,6 +20,7 @@ from gramtune.model.steps import OutputSteps, weighted_sum
 from gramtune.results.compact import CompactFitter, LinearSpec, NgramLimits
 from gramtune.results.exact import ExactFitter
 from gramtune.results.recipe import ChosenTrial, Models, Recipe, Result, with_calibration, with_decision_rules
+from gramtune.results.require import cross_fitted, meet
 from gramtune.results.weights import blend_weights, diverse_trials
 from gramtune.search.definition import VariantSearch
 from gramtune.tasks.base import TuningTarget
@@ -63,16 +64,19 @@ class BlendRecipe(Recipe):
         data = next(search.cv.data for search in blend.searches if search.cv.task == task)
         scored = list(_scored_candidates(blend, workers))
         with ProgressBar(f"Weighting the {blend.name}", 1):
-            chosen = []
+            chosen, scores = [], {}
             for name in blend.targets:
                 entries = [entry for entry in scored if entry[1].target == name]
-                scores = [output.linear_scores(name, task) for *_, output in entries]
-                weights = blend_weights(scores, data.loss(name)).tolist()
+                scores[name] = [output.linear_scores(name, task) for *_, output in entries]
+                weights = blend_weights(scores[name], data.loss(name)).tolist()
                 chosen += [(weight, *entry) for weight, entry in zip(weights, entries, strict=True) if weight]
             chosen.sort(key=lambda entry: -entry[0])
             self._outputs = [(output, {candidate.target: weight}) for weight, _, candidate, output in chosen]
             steps = with_calibration(OutputSteps(), data, self._outputs)
-            self._steps = with_decision_rules(steps, data, self._outputs, blend.main.cv.metric)
+            self._steps = with_decision_rules(steps, data, self._outputs, blend.main.cv.metric, bool(blend.require))
+        if blend.require:
+            self.required = meet(blend.require, self._steps, data, cross_fitted(data, scores, workers))
+            self._steps = self.required.steps
 
         self._chosen = defaultdict[_Fitter, list[tuple[Candidate, float]]](list)
         trials: dict[tuple[str, int], ChosenTrial] = {}

@@ -14,6 +14,7 @@ from gramtune.report.edges import wider_ranges
 from gramtune.report.mistakes import find_mistakes, mistake_table
 from gramtune.report.setup import Setup
 from gramtune.report.summary import BaselineScore, Summary
+from gramtune.report.trades import target_trades
 from gramtune.results.baselines import Baseline, constant_baseline
 from gramtune.results.fit import FittedResult
 from gramtune.studyfile.schema import StudyFile
@@ -46,7 +47,8 @@ def evaluate(
         name: mistake_table(model, main.corpus, name, of_target, is_common if file.quote_texts else None)
         for name, of_target in find_mistakes(task, main.corpus, main.prediction).items()
     }
-    out_of_fold = Predicted(cv.data.validated, fitted.out_of_fold, on_test=False)
+    held_out = fitted.required.prediction if fitted.required else fitted.out_of_fold
+    out_of_fold = Predicted(cv.data.validated, held_out, on_test=False)
     analysis = analyse(task, metric, main, out_of_fold, estimates, evidence, mistakes)
     records = []
     for selection in result.selections:
@@ -60,7 +62,8 @@ def evaluate(
         calibration_error={name: table.error for name, table in analysis.reliability.items() if main.on_test},
     )
     setup = Setup.of(file, result.main, result.searches, model, adapted="test-unadapted" in fitted.predictions)
-    report = ReportData(summary, setup, records, analysis, provenance)
+    trades = target_trades(cv.data, model.steps, held_out, main.prediction if main.on_test else None)
+    report = ReportData(summary, setup, records, analysis, provenance, trades)
     artefacts = artefact_warnings(evidence, cv.corpus.texts, test.texts) if test else ()
     return replace(report, summary=replace(summary, warnings=[*summary.warnings, *artefacts, *result_warnings(report)]))
 

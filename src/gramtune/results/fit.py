@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from gramtune.console import ProgressBar
 from gramtune.model.ensemble import Ensemble
 from gramtune.results.recipe import ChosenTrial, Result
+from gramtune.results.require import Required
 from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.scoring import scores_by_target
 from gramtune.variants.registry import BLEND
@@ -27,11 +28,13 @@ class FittedResult:
     predictions: dict[str, Prediction]
     best_member: Prediction | None
     nested_scores: list[dict[str, float]]
+    required: Required | None
 
 
 def fit(result: Result, workers: int) -> FittedResult:
-    data, nested_scores = result.main.cv.data, _nested_scores(result, workers)
-    recipe, predictions, best_member = result.recipe(workers), {}, None
+    data, recipe, predictions, best_member = result.main.cv.data, result.recipe(workers), {}, None
+    if recipe.required:
+        recipe.required.check(data.task.multilabel)
     out_of_fold, trainings = recipe.out_of_fold(), {"test": data.final_training}
     if data.on_dev and result.name == BLEND:
         predictions["dev"] = out_of_fold
@@ -47,7 +50,8 @@ def fit(result: Result, workers: int) -> FittedResult:
                 predictions[name] = model.combine(outputs)
                 if name == "test":
                     best_member = recipe.best_members_alone(outputs)
-    return FittedResult(result, list(recipe.trials), models.final, out_of_fold, predictions, best_member, nested_scores)
+    trials, nested = list(recipe.trials), _nested_scores(result, workers)
+    return FittedResult(result, trials, models.final, out_of_fold, predictions, best_member, nested, recipe.required)
 
 
 def _nested_scores(result: Result, workers: int) -> list[dict[str, float]]:

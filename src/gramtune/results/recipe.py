@@ -1,16 +1,18 @@
 """A result is what gets a folder of outputs. Its recipe says which trials make its model, and how they combine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import Metric
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.steps import OutputSteps, WeightedOutputs, Weights, weighted_sum
+from gramtune.results.require import Required
 from gramtune.results.select import Selection
 from gramtune.search.definition import VariantSearch
+from gramtune.tasks.base import TuningTarget
 from gramtune.tasks.decisions import OutOfFold
 from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.scoring import metric_function
@@ -39,9 +41,11 @@ class Recipe(ABC):
 
     Attributes:
         trials: the heaviest or best first.
+        required: how the result's requirement is met, if it has one.
     """
 
     trials: Sequence[ChosenTrial]
+    required: Required | None = None
 
     @abstractmethod
     def out_of_fold(self) -> Prediction:
@@ -63,11 +67,13 @@ class Result(ABC):
     Attributes:
         main: the search that gives the result its task, data and metric.
         selections: one for each variant that it draws on.
+        require: as in a study file.
     """
 
     name: str
     main: VariantSearch
     selections: Sequence[Selection]
+    require: Mapping[str, float] = field(default_factory=dict, kw_only=True)
 
     @property
     def searches(self) -> list[VariantSearch]:
@@ -86,10 +92,13 @@ def with_calibration(steps: OutputSteps, data: StudyData, outputs: WeightedOutpu
     return replace(steps, calibrations=calibrations)
 
 
-def with_decision_rules(steps: OutputSteps, data: StudyData, outputs: WeightedOutputs, metric: Metric) -> OutputSteps:
+def with_decision_rules(
+    steps: OutputSteps, data: StudyData, outputs: WeightedOutputs, metric: Metric, apart: bool = False
+) -> OutputSteps:
+    """With `apart`, each target is decided alone, as a requirement needs."""
     task, calibrated, rules = data.task, steps.apply(data.task, outputs), []
-    for target in task.report_targets_for(metric):
-        score = metric_function(task, metric, data.validated, [target])
+    for target in [TuningTarget((name,)) for name in task.output_names] if apart else task.report_targets_for(metric):
+        score = metric_function(task, metric.for_decisions, data.validated, [target])
         rows = OutOfFold(data.validated, calibrated, data.final_training, score, metric.sign)
         if rule := task.fit_rule(target, metric, rows):
             rules.append(rule)

@@ -13,6 +13,7 @@ from gramtune.report.summary import SUMMARY_VERSION, CvScores, MemberSummary, Se
 from gramtune.results.fit import FittedResult
 from gramtune.results.select import Selection
 from gramtune.search.definition import VariantSearch, fingerprint
+from gramtune.tasks.promises import failures, outcomes
 from gramtune.tasks.scoring import estimate_all, scores_by_target
 from gramtune.variants.base import ExactMember
 from gramtune.variants.registry import BLEND
@@ -33,6 +34,12 @@ def summarise(fitted: FittedResult, study_warnings: Sequence[str]) -> Summary:
         test, prediction = labelled["test"]
         if 0 < (unseen := ~test.is_among(cv.data.final_training)).sum() < len(test):
             labelled["test-unseen"] = test.take(unseen), prediction.take(unseen)
+    require = {}
+    if fitted.required:
+        scored = labelled | {
+            "dev" if cv.data.on_dev else "out-of-fold": (cv.data.validated, fitted.required.prediction)
+        }
+        require = {split: outcomes(cv.task, *rows, fitted.model.steps.promises) for split, rows in scored.items()}
     return Summary(
         **vars(_search_summary(result.name, result.main, records, _cv_scores(fitted))),
         members=[
@@ -44,9 +51,10 @@ def summarise(fitted: FittedResult, study_warnings: Sequence[str]) -> Summary:
         classes={split: class_scores(cv.task, *scored) for split, scored in labelled.items()},
         baselines=[],
         calibration_error={},
-        warnings=[*study_warnings, *_warnings(fitted)],
+        warnings=[*study_warnings, *_warnings(fitted), *failures(require.get("test", []), "the test set")],
         versions=dict(_versions()),
         fingerprint=fingerprint(result.main.definition),
+        require=require or None,
     )
 
 
@@ -102,6 +110,10 @@ def _means(best: Mapping[str, float], nested: Sequence[Mapping[str, float]]) -> 
 
 
 def _warnings(fitted: FittedResult) -> Iterator[str]:
+    if fitted.required:
+        yield from fitted.required.warnings()
+        if "test-unadapted" in fitted.predictions:
+            yield "`require` was met before the model was adapted, so only the test set can tell whether it holds."
     if all(isinstance(one, LinearMember) and not (len(one.idf) or one.dense) for one, _ in fitted.model.members):
         yield "No n-gram occurs in three distinct training texts, so the model gives every text the same prediction."
     for selection in fitted.result.selections:

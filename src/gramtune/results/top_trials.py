@@ -6,9 +6,10 @@ from functools import cached_property
 
 from gramtune.data.corpus import Corpus
 from gramtune.model.ensemble import Ensemble, WeightedMember
-from gramtune.model.steps import OutputSteps, WeightedOutputs
+from gramtune.model.steps import OutputSteps, WeightedOutputs, weighted_sum
 from gramtune.results.exact import ExactFitter
 from gramtune.results.recipe import ChosenTrial, Models, Recipe, Result, with_calibration, with_decision_rules
+from gramtune.results.require import cross_fitted, meet
 from gramtune.tasks.prediction import Prediction
 from gramtune.variants.base import ExactMember, MemberSpec
 from gramtune.variants.member import MemberOutput
@@ -36,6 +37,10 @@ class TopTrialsRecipe(Recipe):
             self._specs += [MemberSpec(target, trial.params) for trial in best]
             trials += [ChosenTrial(record.name, trial, dict.fromkeys(target.targets, 1 / len(best))) for trial in best]
         self.trials, self._fitter = trials, ExactFitter(selection.search, self._specs, workers)
+        if result.require:
+            scores = {name: [total] for name, total in weighted_sum(self._cv.task, self._weighted_outputs).items()}
+            unseen = cross_fitted(self._cv.data, scores, workers)
+            self.required = meet(result.require, self._steps, self._cv.data, unseen)
 
     def out_of_fold(self) -> Prediction:
         """Those of the best trial, which are what its score was computed from."""
@@ -55,14 +60,16 @@ class TopTrialsRecipe(Recipe):
 
     def _ensemble(self, members: Sequence[ExactMember]) -> Ensemble:
         weighted = [WeightedMember(member, chosen.weights) for member, chosen in zip(members, self.trials, strict=True)]
-        return Ensemble(self._cv.task, weighted, self._steps)
+        return Ensemble(self._cv.task, weighted, self.required.steps if self.required else self._steps)
 
     @cached_property
     def _steps(self) -> OutputSteps:
         """Members differ in the scale of their scores, so the calibration and thresholds need those of them all."""
-        if self._cv.task.numeric:
-            return self._fit_steps([])
-        return self._fit_steps([(output, one.weights) for output, one in zip(self._outputs, self.trials, strict=True)])
+        return self._fit_steps([] if self._cv.task.numeric else self._weighted_outputs)
+
+    @property
+    def _weighted_outputs(self) -> WeightedOutputs:
+        return [(output, one.weights) for output, one in zip(self._outputs, self.trials, strict=True)]
 
     @cached_property
     def _steps_of_best(self) -> OutputSteps:

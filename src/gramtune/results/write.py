@@ -13,7 +13,7 @@ from gramtune.model.file.archive import MODEL_FILE, TRAINING_DATA_FILE, save_mod
 from gramtune.model.file.fields import ModelInfo
 from gramtune.model.seen import sketch_of
 from gramtune.report.data import ReportData
-from gramtune.report.mistakes import ERRORS_FILE, error_columns, find_mistakes
+from gramtune.report.mistakes import ERRORS_FILE, SUSPECTS_FILE, error_columns, find_mistakes, suspect_columns
 from gramtune.report.scored_test import SCORED_TEST_FILE, ScoredTest, save_scored_test
 from gramtune.results.evaluate import main_predictions
 from gramtune.results.fit import FittedResult
@@ -21,11 +21,12 @@ from gramtune.results.recipe import Result
 from gramtune.search.definition import VariantSearch, digest
 from gramtune.studyfile.schema import Data, Format
 from gramtune.tasks.columns import ColumnOptions
+from gramtune.tasks.labels import LabelTask
 
 EXPORT_FILE, OUTDATED_FILE = "export.gramtune", "outdated.txt"
 _SUBMISSION = "submission.tsv"
 # Not every run writes these, so stale copies must be removed. Any other file in a result's folder is the user's.
-OWN_FILES = ("predictions.tsv", SCORED_TEST_FILE, TRAINING_DATA_FILE, OUTDATED_FILE)
+OWN_FILES = ("predictions.tsv", SUSPECTS_FILE, SCORED_TEST_FILE, TRAINING_DATA_FILE, OUTDATED_FILE)
 
 
 def write(replacement: Replacement, folder: Path, fitted: FittedResult, report: ReportData, keys: Data) -> None:
@@ -49,6 +50,9 @@ def write(replacement: Replacement, folder: Path, fitted: FittedResult, report: 
             save_scored_test(draft, ScoredTest(task, cv.metric.name, scored, predicted, cv.seed, family, given_test))
         errors = error_columns(task, scored, find_mistakes(task, scored, predicted), report.setup.quotes_texts)
         write_table([errors], draft / ERRORS_FILE)
+        if isinstance(task, LabelTask):
+            suspects = suspect_columns(task, corpus, fitted.out_of_fold, report.setup.quotes_texts)
+            write_table([suspects], draft / SUSPECTS_FILE)
         _write_trials(report, draft / "trials.csv")
         write_text(draft / "summary.json", json_text(report.summary.to_json(), indent=2) + "\n")
         replace(report, files=sorted(path.name for path in draft.iterdir())).save(draft)

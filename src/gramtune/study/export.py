@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gramtune.console import notice
-from gramtune.errors import InputError, quoted
+from gramtune.errors import InputError, quoted, warn
 from gramtune.files import replacing
 from gramtune.metrics.bootstrap import paired_difference
 from gramtune.model.ensemble import Ensemble
@@ -86,7 +86,11 @@ def compact_model(result: Result, options: ExportOptions, workers: int) -> tuple
     usable = [selection for selection in result.selections if selection.search.variant.name not in reasons]
     targets = result.targets if isinstance(result, Blend) else [name for one in cv.targets for name in one.targets]
     with one_thread():
-        recipe = Blend("export", result.main, usable, targets, options.limits).recipe(workers)
+        recipe = Blend("export", result.main, usable, targets, options.limits, require=result.require).recipe(workers)
+        if recipe.required:
+            recipe.required.check(cv.task.multilabel)
+            for warning in recipe.required.warnings():
+                warn(warning)
         return recipe.fit(cv.data.final_training, None).final, recipe.out_of_fold()
 
 

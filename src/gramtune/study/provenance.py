@@ -21,10 +21,11 @@ def provenance_of(study: Study, searches: Sequence[VariantSearch], database: Dat
     file, given = study.file, study.options.frames.get("test")
     names = {name for search in searches for name in search.study_names.values()}
     rows = [[split, *_contents(corpus)] for split, corpus in searches[0].cv.data.dataset.splits.items()]
+    settings = [file.ensemble, file.adapt, file.refit, file.quote_texts, file.data.audit]
     return Provenance(
         created={one.name: one.attributes["created"] for one in catalogue.all_studies(database) if one.name in names},
         finished_trials=finished_trials(database, study.name, [search.variant.name for search in searches]),
-        settings_digest=digest([file.ensemble, file.adapt, file.refit, file.quote_texts, file.data.audit]),
+        settings_digest=digest([*settings, *filter(None, [file.require, file.data.positive])]),
         rows_digest=digest(rows),
         given_test=Path(given).name if isinstance(given, str | Path) else None if given is None else "a DataFrame",
         listed_test_digest=_listed_test_digest(study),

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from gramtune.console import listed
 from gramtune.files import Replacement, remove_drafts, restore, write_text
-from gramtune.model.file.archive import MODEL_FILE
+from gramtune.model.file.archive import MODEL_FILE, stored_requirement
 from gramtune.report.advice import comparison_warnings
 from gramtune.report.comparison import compare, in_listed_order, mixed_test_sets
 from gramtune.report.data import FILE_NAME, ReportData
@@ -71,6 +71,8 @@ def _still_current(study: Study, name: str, database: Database) -> ReportData | 
         return None
     if report.setup.quotes_texts and not study.file.quote_texts:
         return None
+    if (report.setup.require, report.setup.positive) != (study.file.require, study.file.data.positive):
+        return None
     trials = finished_trials(database, study.name, {search.variant for search in report.searches})
     return report if trials == report.provenance.finished_trials else None
 
@@ -83,8 +85,10 @@ def _absent(study: Study, shown: Sequence[ReportData]) -> list[str]:
 
 
 def _outdated_export(study: Study, database: Database) -> list[Path]:
-    """The export, if it is left over from an earlier study of this name."""
+    """The export, if it is left over from an earlier study of this name, or from another requirement."""
     studies = [stored for stored in catalogue.studies_under(database, study.name) if stored.made_by_gramtune]
     started = min(datetime.fromisoformat(stored.attributes["created"]).timestamp() for stored in studies)
     export = study.outputs / EXPORT_FILE
-    return [export] if export.is_file() and export.stat().st_mtime < started else []
+    if not export.is_file():
+        return []
+    return [export] if export.stat().st_mtime < started or stored_requirement(export) != study.file.require else []

@@ -29,7 +29,8 @@ def results_of(
 def top_trials(study: Study, database: Database, search: VariantSearch) -> TopTrials:
     adapt = study.file.adapt and adapts(search.variant, search.cv.task)
     selection = _select(study, database, search)
-    return TopTrials(search.variant.name, selection.search, [selection], study.file.ensemble, adapt)
+    require = _requirement(study, search)
+    return TopTrials(search.variant.name, selection.search, [selection], study.file.ensemble, adapt, require=require)
 
 
 def blend(study: Study, database: Database, also_blended: Sequence[str] = (), slots: int | None = None) -> Blend:
@@ -44,7 +45,14 @@ def blend(study: Study, database: Database, also_blended: Sequence[str] = (), sl
     if left_out := [name for name in variants if name not in [search.variant.name for search in searches]]:
         study.warnings.add(f"The blend leaves out the variants with no finished trial yet: {', '.join(left_out)}.")
     selections = [_select(study, database, search, slots) for search in searches if _can_blend(study, search, main)]
-    return Blend(BLEND, study.search_for_results(main), selections, main.cv.task.output_names)
+    targets = main.cv.task.output_names
+    return Blend(BLEND, study.search_for_results(main), selections, targets, require=_requirement(study, main))
+
+
+def _requirement(study: Study, search: VariantSearch) -> dict[str, float]:
+    for metric in study.file.require:
+        search.cv.task.required_subjects(metric)  # It refuses a kind of target that has none.
+    return dict(study.file.require.items())
 
 
 def searches_with_trials(study: Study, database: Database) -> list[VariantSearch]:

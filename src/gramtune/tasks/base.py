@@ -9,16 +9,19 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
+from gramtune.errors import InputError
 from gramtune.metrics.registry import METRICS, Metric
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.studyfile.schema import Data
 from gramtune.tasks.calibration import Loss
 from gramtune.tasks.columns import ColumnOptions, Columns
-from gramtune.tasks.decisions import DecisionRule, OutOfFold
+from gramtune.tasks.decisions import DecisionRule, MovableRule, OutOfFold
 from gramtune.tasks.prediction import Mistake, Prediction, ScoreKind
 
 Gold = Mapping[str, Array]
 """The true value of each target, in the form of `Prediction.values`."""
+Subject = tuple[str, str | None]
+"""What a requirement is on: a target with one of its labels, or with None for the texts that get an answer."""
 
 
 class TuningTarget(NamedTuple):
@@ -105,7 +108,7 @@ class Task(ABC):
 
     @property
     def positive_labels(self) -> dict[str, str]:
-        """The positive label of each target with two classes."""
+        """The positive label of each target that has two classes, or a class that `positive` names."""
         return {}
 
     def score_columns(self, target: str) -> int:
@@ -203,6 +206,14 @@ class Task(ABC):
     def fixed_rules(self, metric: Metric) -> list[DecisionRule]:
         """The rules that the metric needs even where none is fitted."""
         return []
+
+    def required_subjects(self, metric: str) -> list[Subject]:
+        """What a required recall or precision is on. It is an `InputError` if there is nothing."""
+        raise InputError("`require` is for classes and sets of labels, but the model predicts numbers; remove it.")
+
+    def movable_rule(self, name: str, usual: DecisionRule | None) -> MovableRule:
+        """The rule whose thresholds a requirement sets, for a target among the `required_subjects`."""
+        raise NotImplementedError
 
     @abstractmethod
     def explained_codes(self, prediction: Prediction, name: str) -> list[int]:

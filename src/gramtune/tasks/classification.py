@@ -14,13 +14,22 @@ from gramtune.errors import InputError, quoted
 from gramtune.metrics.registry import Metric, Needs
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.studyfile.schema import Data
-from gramtune.tasks.base import ScoreGroup, TuningTarget, metrics_for
+from gramtune.tasks.base import ScoreGroup, Subject, TuningTarget, metrics_for
 from gramtune.tasks.calibration import LogLoss
 from gramtune.tasks.columns import Columns
-from gramtune.tasks.decisions import CutPoints, DecisionRule, OutOfFold, fit_cut_points, fit_offsets
+from gramtune.tasks.decisions import (
+    ClassOffsets,
+    CutPoints,
+    DecisionRule,
+    MinConfidence,
+    MovableRule,
+    OutOfFold,
+    fit_cut_points,
+    fit_offsets,
+)
 from gramtune.tasks.labels import MOST_CLASSES, MOST_CONSTANTS, LabelTask, find_label, label_levels, label_numbers
 from gramtune.tasks.logistic import PROBABILITY_FLOOR
-from gramtune.tasks.prediction import Mistake, Prediction, ScoreKind
+from gramtune.tasks.prediction import Mistake, Prediction, ScoreKind, Suspects
 
 
 @dataclass(frozen=True)
@@ -29,7 +38,7 @@ class Classification(LabelTask):
 
     Attributes:
         classes: each target's labels. A class's code is its place here.
-        positives: the code of the positive class, for each target with two classes.
+        positives: the code of the positive class, for each target that has two classes or the one that is named.
     """
 
     name = "classification"
@@ -43,16 +52,17 @@ class Classification(LabelTask):
         classes = {name: sorted(set(tuning.targets[name])) for name in data.targets}
         for name, labels in classes.items():
             check_classes(name, labels, len(tuning))
-        binary = {name: labels for name, labels in classes.items() if len(labels) == 2}
-        if data.positive is not None and all(find_label(labels, data.positive) is None for labels in binary.values()):
+        named = {name: find_label(labels, data.positive) for name, labels in classes.items() if data.positive}
+        if data.positive is not None and all(code is None for code in named.values()):
             raise InputError(
-                f"`positive` is {data.positive!r}, but no target with two classes has that label; the labels "
+                f"`positive` is {data.positive!r}, but no target has that label; the labels "
                 f"are {quoted(label for labels in classes.values() for label in labels)}. Fix or remove it."
             )
         positives = {}
-        for name, labels in binary.items():
-            codes = (find_label(labels, wanted) for wanted in (data.positive or "yes", "yes"))
-            positives[name] = next((code for code in codes if code is not None), 1)
+        for name, labels in classes.items():
+            codes = [named.get(name), find_label(labels, "yes"), 1] if len(labels) == 2 else [named.get(name)]
+            if (code := next((code for code in codes if code is not None), None)) is not None:
+                positives[name] = code
         return cls(data.targets, classes, positives)
 
     def description(self, source: str) -> Iterator[str]:
@@ -65,7 +75,8 @@ class Classification(LabelTask):
         if len(target.targets) > 1:
             return {"classes"}
         facts = {
-            "two classes": target.name in self.positives,
+            "two classes": len(self.classes[target.name]) == 2,
+            "a positive class": target.name in self.positives,
             "numbered classes": label_numbers(self.classes[target.name]) is not None,
             "some classes": bool(self.metric_labels),
         }
@@ -79,7 +90,8 @@ class Classification(LabelTask):
         return {name: self.classes[name][code] for name, code in self.positives.items()}
 
     def definition(self) -> dict[str, object]:
-        return {"positive": self.positive_labels}
+        """Among more classes, only a metric of the positive class depends on which it is."""
+        return {"positive": {name: one for name, one in self.positive_labels.items() if len(self.classes[name]) == 2}}
 
     def labels_in(self, corpus: Corpus, name: str) -> list[str]:
         """The labels by code, followed by any that occur in `corpus` but not in training."""
@@ -195,7 +207,29 @@ class Classification(LabelTask):
         gold = [self.gold(corpus) for corpus in (rows.training, rows.corpus)]
         known, validated = (np.column_stack([codes[name] for name in target.targets]) for codes in gold)
         weights = self.weights(rows.training) * rows.training.copy_weights
-        return fit_offsets(target.targets, known, validated, weights, rows)
+        positive = self.positives[target.name] if metric.is_of_positive_class else None
+        return fit_offsets(target.targets, known, validated, weights, rows, positive)
+
+    def required_subjects(self, metric: str) -> list[Subject]:
+        if metric == "recall" and not self.positives:
+            raise InputError(
+                f"A required recall is that of one class. Name it as `positive` under [data]: one of "
+                f"{quoted(label for labels in self.classes.values() for label in labels)}. Or require a `precision`."
+            )
+        return list(self.positive_labels.items()) or [(name, None) for name in self.targets]
+
+    def movable_rule(self, name: str, usual: DecisionRule | None) -> MovableRule:
+        if name not in self.positives:
+            return MinConfidence(name, 0.0)
+        if isinstance(usual, ClassOffsets) and self.positives[name] in usual.combinations:
+            return usual
+        codes = np.arange(len(self.classes[name]))
+        return ClassOffsets([name], codes[:, None], np.zeros(len(codes)))
+
+    def suspects(self, corpus: Corpus, prediction: Prediction, name: str) -> Suspects:
+        probabilities, gold = prediction.probabilities[name], self.gold(corpus)[name]
+        likeliest = objects(self.classes[name])[probabilities.argmax(axis=1)]
+        return Suspects(likeliest, probabilities[np.arange(len(gold)), gold], probabilities.max(axis=1))
 
     def explained_codes(self, prediction: Prediction, name: str) -> list[int]:
         return [int(prediction.values[name][0])]
@@ -205,7 +239,10 @@ class Classification(LabelTask):
         for name, codes in prediction.values.items():
             rows = np.arange(len(codes))
             labels[f"predicted_{name}"] = cells = objects(self.classes[name])[codes]
-            scores[f"score_{name}"] = prediction.scores[name][rows, self.positives.get(name, codes)]
+            shown = self.positives.get(name, codes) if len(self.classes[name]) == 2 else codes
+            scores[f"score_{name}"] = prediction.scores[name][rows, shown]
+            if name in prediction.answered:
+                cells[~prediction.answered[name]] = None
             if min_confidence:
                 cells[prediction.probabilities[name][rows, codes] < min_confidence] = None
         return labels | scores

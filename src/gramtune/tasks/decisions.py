@@ -19,6 +19,7 @@ _LOGIT_SHIFTS = np.linspace(-8, 8, 161)
 _STRETCHES, _SHIFTS = np.linspace(1, 2.5, 16), np.linspace(-0.2, 0.2, 5)
 _STRAY_PENALTY = 5.0
 _FEWEST_STANDARD_ERRORS, _THRESHOLD_OF_NOISE = 2.5, 0.9
+_TINY = 1e-100
 _FEWEST_POSITIVES = 5  # With fewer, a label's F1 is a guess, and a low guess would predict the label everywhere.
 
 
@@ -34,6 +35,10 @@ class ClassOffsets(NamedTuple):
     combinations: Array
     offsets: Array
 
+    @property
+    def target(self) -> str:
+        return "+".join(self.targets)
+
     def decide(self, prediction: Prediction) -> dict[str, Array]:
         totals = np.exp(self.offsets)  # Products have the same order as sums of logarithms, and cost far less.
         for name, codes in zip(self.targets, self.combinations.T, strict=True):
@@ -41,6 +46,15 @@ class ClassOffsets(NamedTuple):
             in_order = np.array_equal(codes, np.arange(probabilities.shape[1]))
             totals = totals * (probabilities if in_order else probabilities[:, codes])
         return dict(zip(self.targets, self.combinations[totals.argmax(axis=1)].T, strict=True))
+
+    def ranking(self, prediction: Prediction, code: int) -> Array:
+        """The log odds of a class against the best of the others, whose answer it would take away."""
+        probabilities, codes = prediction.probabilities[self.target], self.combinations[:, 0]
+        rivals = (probabilities[:, codes] * np.exp(self.offsets) * (codes != code)).max(axis=1)
+        return np.asarray(np.log((probabilities[:, code] + _TINY) / (rivals + _TINY)))
+
+    def with_threshold(self, code: int, threshold: float) -> "ClassOffsets":
+        return self._replace(offsets=np.where(self.combinations[:, 0] == code, -threshold, self.offsets))
 
 
 class LabelThresholds(NamedTuple):
@@ -51,6 +65,29 @@ class LabelThresholds(NamedTuple):
 
     def decide(self, prediction: Prediction) -> dict[str, Array]:
         return {self.target: prediction.probabilities[self.target] > self.thresholds}
+
+    def ranking(self, prediction: Prediction, code: int) -> Array:
+        return prediction.probabilities[self.target][:, code]
+
+    def with_threshold(self, code: int, threshold: float) -> "LabelThresholds":
+        is_moved = np.arange(len(self.thresholds)) == code
+        return self._replace(thresholds=np.where(is_moved, max(threshold, 0), self.thresholds))
+
+
+class MinConfidence(NamedTuple):
+    """Predicts the likeliest class, and gives it as an answer only if its probability reaches the threshold."""
+
+    target: str
+    threshold: float
+
+    def decide(self, prediction: Prediction) -> dict[str, Array]:
+        return {self.target: prediction.probabilities[self.target].argmax(axis=1)}
+
+    def ranking(self, prediction: Prediction, code: int = 0) -> Array:
+        return np.asarray(prediction.probabilities[self.target].max(axis=1))
+
+    def with_threshold(self, code: int, threshold: float) -> "MinConfidence":
+        return self._replace(threshold=max(threshold, 0))
 
 
 class CutPoints(NamedTuple):
@@ -70,8 +107,12 @@ class CutPoints(NamedTuple):
         return {self.target: self.values[self.cuts.searchsorted(self.position(prediction))]}
 
 
-DecisionRule = ClassOffsets | LabelThresholds | CutPoints
-RULES: dict[str, type[DecisionRule]] = {"offsets": ClassOffsets, "thresholds": LabelThresholds, "cuts": CutPoints}
+MovableRule = ClassOffsets | LabelThresholds | MinConfidence
+"""For one target, it chooses the class `code` where its `ranking` is above the threshold that `with_threshold` sets."""
+DecisionRule = MovableRule | CutPoints
+RULES: dict[str, type[DecisionRule]] = {
+    "offsets": ClassOffsets, "thresholds": LabelThresholds, "cuts": CutPoints, "confidence": MinConfidence,
+}  # fmt: skip
 """Model files store these names, and those of the rules' fields."""
 
 
@@ -96,18 +137,20 @@ class OutOfFold(NamedTuple):
 
 
 def fit_offsets(
-    targets: tuple[str, ...], gold: Array, validated: Array, sample_weight: Array, rows: OutOfFold
+    targets: tuple[str, ...], gold: Array, validated: Array, sample_weight: Array, rows: OutOfFold, positive: int | None
 ) -> DecisionRule:
     """Divide each probability by its class's prior. Then tune a threshold for two classes, or the priors' power.
 
-    `gold` and `validated` are the (documents, targets) codes of `rows.training` and of `rows.corpus`.
+    `gold` and `validated` are the (documents, targets) codes of `rows.training` and of `rows.corpus`. A metric of
+    one `positive` class among many gets a threshold for that class.
     """
     combinations, codes = np.unique(gold, axis=0, return_inverse=True)
     log_priors = np.log(np.bincount(codes, sample_weight) / sample_weight.sum())
     if (validated == validated[0]).all():  # On one class, the best rule would be to always predict it.
         return ClassOffsets(targets, combinations, -log_priors)
-    if len(combinations) == 2:
-        rules = [ClassOffsets(targets, combinations, np.array([0, shift]) - log_priors) for shift in _LOGIT_SHIFTS]
+    if len(combinations) == 2 or positive is not None:
+        is_moved = np.arange(2) if len(combinations) == 2 else combinations[:, 0] == positive
+        rules = [ClassOffsets(targets, combinations, shift * is_moved - log_priors) for shift in _LOGIT_SHIFTS]
         return _best_beyond_noise(rules, rows, window=9, neutral=len(rules) // 2)
 
     # A class of a handful of rows among far larger ones is often a typo. It is never favoured, and it is held back

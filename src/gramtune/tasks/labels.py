@@ -11,12 +11,12 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.cells import TRUTH, label_key, objects
 from gramtune.data.corpus import Corpus
-from gramtune.errors import InputError, quoted, suggestion
+from gramtune.errors import InputError, quoted, suggestion, warn
 from gramtune.metrics.registry import Metric, Needs
 from gramtune.tasks import logistic
 from gramtune.tasks.base import Task
 from gramtune.tasks.columns import ColumnOptions, Columns
-from gramtune.tasks.prediction import Prediction, ScoreKind
+from gramtune.tasks.prediction import Prediction, ScoreKind, Suspects
 
 MOST_CLASSES = 1000
 MOST_CONSTANTS = 50
@@ -75,11 +75,17 @@ class LabelTask(Task):
             )
 
     @abstractmethod
+    def suspects(self, corpus: Corpus, prediction: Prediction, name: str) -> Suspects:
+        """What the probabilities would put in the place of each document's label."""
+
+    @abstractmethod
     def label_columns(self, prediction: Prediction, min_confidence: float | None) -> Columns:
         """The columns that every table has."""
 
     def columns(self, prediction: Prediction, options: ColumnOptions) -> Columns:
         columns = self.label_columns(prediction, options.min_confidence)
+        if options.top or options.min_confidence:
+            self._warn_of_overruling(prediction, options)
         if options.top:
             kind = "probability" if prediction.probabilities else "score"
             for name, values in (prediction.probabilities or prediction.scores).items():
@@ -93,6 +99,27 @@ class LabelTask(Task):
             for name in prediction.values:
                 columns |= by_label(self, name, prediction.probabilities[name], f"probability_{name}_")
         return columns
+
+    def _warn_of_overruling(self, prediction: Prediction, options: ColumnOptions) -> None:
+        """Both flags go by the probabilities alone. Say so wherever the model's own decision went against those."""
+        for name, probabilities in prediction.probabilities.items():
+            values = prediction.values[name]
+            if self.multilabel:
+                favoured = probabilities[values & (probabilities < 0.5)]
+            else:
+                chosen = probabilities[np.arange(len(values)), values]
+                favoured = chosen[chosen < probabilities.max(axis=1)]
+            if options.top and len(favoured) and not self.multilabel:
+                warn(
+                    f"`top1_{name}` is the likeliest label, and for some texts `predicted_{name}` is another: the "
+                    "model's decision rule favours it for the study's metric or requirement."
+                )
+            if (favoured < (options.min_confidence or 0)).any():
+                warn(
+                    f"A minimum confidence of {options.min_confidence:g} leaves out labels of {name!r} that the "
+                    "decision rule chose on purpose at a lower probability, so the scores and any required recall no "
+                    "longer hold. For surer labels, set `require = { precision = ... }` in the study file."
+                )
 
 
 def by_label(task: Task, name: str, values: Array, prefix: str = "") -> Columns:

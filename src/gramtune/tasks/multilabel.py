@@ -16,13 +16,20 @@ from gramtune.errors import InputError, quoted
 from gramtune.metrics.registry import Metric
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.studyfile.schema import Data
-from gramtune.tasks.base import ScoreGroup, TuningTarget, metrics_for
+from gramtune.tasks.base import ScoreGroup, Subject, TuningTarget, metrics_for
 from gramtune.tasks.calibration import LogLoss
 from gramtune.tasks.columns import Columns
-from gramtune.tasks.decisions import DecisionRule, OutOfFold, best_f1_thresholds, fit_thresholds
+from gramtune.tasks.decisions import (
+    DecisionRule,
+    LabelThresholds,
+    MovableRule,
+    OutOfFold,
+    best_f1_thresholds,
+    fit_thresholds,
+)
 from gramtune.tasks.labels import MOST_CLASSES, MOST_CONSTANTS, LabelTask, by_label
 from gramtune.tasks.logistic import PROBABILITY_FLOOR
-from gramtune.tasks.prediction import Mistake, Prediction, ScoreKind
+from gramtune.tasks.prediction import Mistake, Prediction, ScoreKind, Suspects
 
 
 @dataclass(frozen=True)
@@ -156,6 +163,21 @@ class MultiLabel(LabelTask):
 
     def fit_rule(self, target: TuningTarget, metric: Metric, rows: OutOfFold) -> DecisionRule:
         return fit_thresholds(target.name, self.gold(rows.corpus)[target.name], metric, rows)
+
+    def required_subjects(self, metric: str) -> list[Subject]:
+        return [(self.targets[0], label) for label in self.labels]
+
+    def movable_rule(self, name: str, usual: DecisionRule | None) -> MovableRule:
+        assert isinstance(usual, LabelThresholds)
+        return usual
+
+    def suspects(self, corpus: Corpus, prediction: Prediction, name: str) -> Suspects:
+        """The likelier set differs in the one label that is contradicted most, and the probabilities are its."""
+        marks, labels = self.gold(corpus)[name], objects(self.labels)
+        agreement = np.where(marks, prediction.probabilities[name], 1 - prediction.probabilities[name])
+        likelier = marks ^ (agreement.argmin(axis=1)[:, None] == np.arange(len(labels)))
+        sets = objects(LabelSet(labels[row], self.separator) for row in likelier)
+        return Suspects(sets, agreement.min(axis=1), 1 - agreement.min(axis=1))
 
     def explained_codes(self, prediction: Prediction, name: str) -> list[int]:
         """An empty set is explained by the label that came closest."""

@@ -27,11 +27,13 @@ class Prediction:
         values: (documents,) numbers or class codes, or (documents, labels) truth values for sets of labels.
         scores: (documents, classes), higher for a likelier class. Numbers have none.
         probabilities: (documents, classes), if the model is calibrated.
+        answered: (documents,) whether the value is sure enough to be given, if the model may leave it empty.
     """
 
     values: dict[str, Array]
     scores: dict[str, Array] = field(default_factory=dict)
     probabilities: dict[str, Array] = field(default_factory=dict)
+    answered: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Prediction"]) -> "Prediction":
@@ -43,7 +45,7 @@ class Prediction:
         return self._map(lambda table, name: getattr(self, table)[name][rows])
 
     def _map(self, function: Callable[[str, str], Array]) -> "Prediction":
-        tables = ("values", "scores", "probabilities")
+        tables = ("values", "scores", "probabilities", "answered")
         return Prediction(*({name: function(table, name) for name in getattr(self, table)} for table in tables))
 
 
@@ -63,3 +65,11 @@ class Mistake(NamedTuple):
     size: float
     signs: dict[int, int]
     confusions: list[tuple[str, str]]
+
+
+class Suspects(NamedTuple):
+    """(documents,) a label that may be likelier than the document's own, and the probabilities of the two."""
+
+    likelier: Array
+    label_probability: Array
+    likelier_probability: Array

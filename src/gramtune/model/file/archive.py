@@ -18,6 +18,7 @@ from gramtune.model.file.upgrades import FORMAT_VERSION, SIGNATURE, upgraded
 from gramtune.model.linear import LinearMember
 from gramtune.model.steps import OutputSteps
 from gramtune.tasks.calibration import Calibration
+from gramtune.tasks.promises import Promise
 from gramtune.tasks.registry import task_from_json, task_to_json
 from gramtune.variants.base import ExactMember
 from gramtune.variants.member import Member
@@ -59,6 +60,13 @@ def is_compact_file(path: Path) -> bool:
     return False
 
 
+def stored_requirement(path: Path) -> dict[str, float]:
+    """The `require` that the model was made under."""
+    with suppress(InputError), open_archive(path) as (_, header):
+        return {promise["metric"]: promise["level"] for promise in header.get("promises", [])}
+    return {}
+
+
 def _contents(ensemble: Ensemble) -> tuple[Json, _Entries, _Entries]:
     """The header, the entries of the model file, and those of the training data."""
     tasks, variants, text_sets = [task_to_json(ensemble.task)], list[Json](), list[Sequence[str]]()
@@ -98,6 +106,7 @@ def _contents(ensemble: Ensemble) -> tuple[Json, _Entries, _Entries]:
         "combiner": ensemble.steps.combiner,
         "calibrations": {name: bool(calibration) for name, calibration in ensemble.steps.calibrations.items()},
         "decisions": list(map(rule_to_json, ensemble.steps.decisions)),
+        "promises": [promise._asdict() for promise in ensemble.steps.promises],
         "training_data": None,
     }
     return header, entries, private_entries
@@ -125,7 +134,8 @@ def _ensemble(header: Json, archive: zipfile.ZipFile, private: zipfile.ZipFile, 
     if header["combiner"] not in ("sum", "vote") or not weighted:
         raise ValueError("the members cannot be combined")
     rules = list(map(rule_from_json, header["decisions"]))
-    return Ensemble(tasks[0], weighted, OutputSteps(header["combiner"], calibrations, rules))
+    promises = [Promise(**fields) for fields in header.get("promises", [])]
+    return Ensemble(tasks[0], weighted, OutputSteps(header["combiner"], calibrations, rules, promises))
 
 
 def _training_data_path(model: Path) -> Path:

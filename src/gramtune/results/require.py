@@ -1,0 +1,103 @@
+"""`require`: the decision rule that can promise a recall or a precision on new texts."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.console import ProgressBar, counted
+from gramtune.errors import InputError
+from gramtune.model.steps import OutputSteps
+from gramtune.processes import map_in_pool
+from gramtune.results.weights import blend_weights
+from gramtune.tasks.calibration import Loss
+from gramtune.tasks.folds import equal_folds
+from gramtune.tasks.prediction import Prediction
+from gramtune.tasks.promises import RISKS, Promise, trades
+from gramtune.tasks.splitting import StudyData
+
+_MOST_PARTS, _MOST_NAMED = 5, 30
+
+
+@dataclass(frozen=True)
+class Required:
+    """The `steps` with the rules and the promises that meet a requirement.
+
+    Attributes:
+        prediction: of the validated documents, each by weights and a calibration that were fitted without it.
+        unmet: in words, each label for which less can be promised. It keeps the usual rule.
+    """
+
+    steps: OutputSteps
+    prediction: Prediction
+    metric: str
+    level: float
+    unmet: list[str]
+
+    def check(self, multilabel: bool) -> None:
+        if self.unmet and not (multilabel and self.steps.promises):
+            raise InputError(
+                f"{self._shortfall} Lower `require` or add labelled rows. The trials are kept, and a change of "
+                "`require` needs no new search."
+            )
+
+    def warnings(self) -> Iterator[str]:
+        if self.unmet:
+            yield f"{self._shortfall} These labels keep their usual thresholds."
+
+    @property
+    def _shortfall(self) -> str:
+        fewest = math.ceil(math.log(RISKS[self.metric]) / math.log(self.level))
+        others = f"; and {len(self.unmet) - _MOST_NAMED:,} more" if self.unmet[_MOST_NAMED:] else ""
+        return (
+            f"A {self.metric} of {self.level:g} cannot be promised. The best that can is "
+            f"{'; '.join(self.unmet[:_MOST_NAMED])}{others}. Even with no error it takes {fewest:,} independent rows."
+        )
+
+
+def meet(require: Mapping[str, float], steps: OutputSteps, data: StudyData, unseen: Prediction) -> Required:
+    """Move the thresholds of the usual `steps`, by what `cross_fitted` predicts."""
+    task, ((metric, level),) = data.task, require.items()
+    subjects, rules = task.required_subjects(metric), {rule.target: rule for rule in steps.decisions}
+    movable = {name: task.movable_rule(name, rules.get(name)) for name, _ in subjects}
+    promises, unmet = [], []
+    for (name, label), trade in zip(subjects, trades(data, unseen, subjects, movable), strict=True):
+        if (place := trade.best(metric, level)) is None:
+            best = math.floor(1000 * trade.bounds[metric].max()) / 1000
+            rows = counted(len(data.validated) if label is None else trade.support, "row")
+            unmet.append(f"{best:g} for {name if label is None else label!r}, on {rows}")
+        else:
+            code = 0 if label is None else task.class_labels(name).index(label)
+            rules[name] = movable[name] = movable[name].with_threshold(code, float(trade.thresholds[place]))
+            promises.append(Promise(name, label, metric, level))
+    steps = replace(steps, decisions=list(rules.values()), promises=promises)
+    return Required(steps, steps.decide(unseen), metric, level, unmet)
+
+
+def cross_fitted(data: StudyData, scores: Mapping[str, list[Array]], workers: int) -> Prediction:
+    """Blend and calibrate each fold by the others, since both flatter the rows that they have seen.
+
+    `scores` are, by target, the out-of-fold linear scores of all that might have been blended.
+    """
+    corpus, parts = data.validated, data.folds[data.folds >= 0] % _MOST_PARTS
+    if data.on_dev:
+        groups = corpus.groups if corpus.groups.any() else np.arange(len(corpus))
+        parts = equal_folds(data.task.strata(corpus), groups, _MOST_PARTS, seed=0)
+    calls, logits = [(parts == part,) for part in np.unique(parts)], {}
+    with ProgressBar("Meeting the requirement", len(scores) * len(calls)) as bar:
+        for name, candidates in scores.items():
+            by_part = map_in_pool(_logits, (candidates, data.loss(name)), calls, workers, lambda _: bar.advance())
+            logits[name] = np.concatenate(by_part)[np.argsort(np.argsort(parts, kind="stable"))]
+    return data.task.prediction(logits, logits)
+
+
+def _logits(shared: tuple[Sequence[Array], Loss], held_out: Array) -> Array:
+    candidates, loss = shared
+    if not loss.sample_weight[~held_out].any():  # With nothing else to learn from, the rows can promise nothing.
+        return np.zeros_like(candidates[0][held_out])
+    loss = replace(loss, gold=loss.gold[~held_out], sample_weight=loss.sample_weight[~held_out])
+    weights = blend_weights([scores[~held_out] for scores in candidates], loss)
+    total = np.sum([weight * scores for weight, scores in zip(weights, candidates, strict=True) if weight], axis=0)
+    return loss.calibration(total[~held_out], mix_classes=True).linear(total[held_out])
