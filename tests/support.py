@@ -85,7 +85,13 @@ def run_study(variants, data, train=None, test=None, arguments=(), **keys):
 
 
 def study_keys(variant, data=(), **keys):
-    family = variant.removeprefix("nb-").removeprefix("dense-").removeprefix("pair-").split("-")[0]
+    family = (
+        variant.replace("naive-bayes", "svm")
+        .removeprefix("nb-")
+        .removeprefix("dense-")
+        .removeprefix("pair-")
+        .split("-")[0]
+    )
     defaults = {"name": "demo", "variants": [variant], "trials": 4, "folds": 3, "ensemble": 3}
     space = {"word-forest": {"trees": {"low": 3, "high": 9}}}.get(
         variant, {} if variant.startswith(("word", "dense", "pair")) else SMALL_SPACE

@@ -28,7 +28,7 @@ from tests.support import FEATURES, evaluator_of, open_study, refit, rich_table,
 
 PARAMS = FEATURES | {"tokens": "whitespace", "alpha": 0.3, "C": 0.8, "class_weight": "balanced", "nb_power": 0.5}
 PARAMS |= {"transfer_scale": 0.5, "max_df": 1.0, "norm": "l2", "idf": True, "penalty": "l2"}
-PARAMS |= {"trees": 6, "max_features": "sqrt"}
+PARAMS |= {"smoothing": 0.05, "trees": 6, "max_features": "sqrt"}
 OWN = {
     "svm-of-my-own": lambda alpha: make_pipeline(TfidfVectorizer(), SGDClassifier(alpha=alpha)),  # It has no seed.
     "ridge-of-my-own": lambda alpha: make_pipeline(TfidfVectorizer(), Ridge(alpha)),
@@ -43,12 +43,13 @@ CASES |= {
     "nb-svm, two classes": ("nb-svm", {"targets": ["found"]}),
     "nb-svm, many classes": ("nb-svm", {"targets": ["topic"]}),
     "nb-svm, sets": ("nb-svm", TAGS),
+    "naive-bayes, sets": ("naive-bayes", TAGS),
     "dense-svm, two classes": ("dense-svm", DENSE | {"targets": ["found"]}),
     "dense-svm, sets": ("dense-svm", DENSE | TAGS),
     "ridge-per-text, documents": ("ridge-per-text", {"document": "author"}),
 }
 LINEAR = [name for name, variant in BUILT_IN.items() if isinstance(variant, HasLinearForm)]
-LINEAR += ["nb-svm, two classes", "nb-svm, sets", "dense-svm, sets"]
+LINEAR += ["nb-svm, two classes", "nb-svm, sets", "naive-bayes, sets", "dense-svm, sets"]
 
 ROWS = np.arange(144)
 TRAIN = rich_table(144).assign(author=ROWS // 2, fold=ROWS // 48, topic=table(144, kinds=35).kind)

@@ -23,6 +23,7 @@ from gramtune.search.storage import catalogue
 from gramtune.study.datasets import DatasetReader
 from gramtune.study.finding import StudySource, find_study
 from gramtune.study.options import Options
+from gramtune.study.shift import shift_warnings
 from gramtune.studyfile.defaults import Defaults, schema_defaults, with_defaults
 from gramtune.studyfile.space import Params
 from gramtune.tasks.base import Task, TuningTarget
@@ -205,7 +206,7 @@ class Study:
                     if scored and scored.targets:
                         self.warnings.add(*scoring_warnings(task, scored))
             self._data[task_type] = StudyData(dataset, task, folds, refits_on_dev, not splitting.numeric)
-            self.warnings.add(*leak_warnings(self._data[task_type]))
+            self.warnings.add(*leak_warnings(self._data[task_type]), *shift_warnings(dataset))
         return self._data[task_type]
 
     def _with_metric_labels(self, task: Task) -> Task:

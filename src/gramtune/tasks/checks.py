@@ -26,10 +26,12 @@ def tuning_warnings(data: StudyData, targets: Sequence[TuningTarget], metric: Me
         label
         for target in targets
         for label, rows in task.rows_by_class(data.tuning, target).items()
-        if len(rows) < data.fold_count or (np.ptp(data.folds[rows]) == 0 and data.folds[rows[0]] >= 0)
+        if len(rows) < data.fold_count or not all(mask[rows].any() for mask in data.train_masks)
     ]
     if rare and data.on_dev:
         yield f"Only dev has these classes, so no trial can predict them: {quoted(rare, most=5)}."
+    elif rare and data.forward:
+        yield f"Some classes are rare, or begin so late that a fold cannot predict them: {quoted(rare, most=5)}."
     elif rare:
         yield (
             f"Some classes have fewer rows than there are folds, or lie in one fold: {quoted(rare, most=5)}. "

@@ -14,7 +14,9 @@ MOST_FOLDS = 100
 
 
 def assign_folds(corpus: Corpus, strata: Array, count: int, seed: int) -> Array:
-    """Each document's fold, from 0: the user's own, or else `count` seeded ones."""
+    """Each document's fold, from 0: the user's own, or else `count` that follow the dates or are seeded."""
+    if "date" in corpus.extras:
+        return forward_folds(corpus.extras["date"], count)
     if "fold" in corpus.extras:
         names = set(corpus.extras["fold"])
         if not 2 <= len(names) <= MOST_FOLDS:
@@ -32,6 +34,29 @@ def assign_folds(corpus: Corpus, strata: Array, count: int, seed: int) -> Array:
         kind, hint = ("groups", "loosen `group` and `duplicates`") if units < len(corpus) else ("documents", "add rows")
         raise InputError(f"{units} {kind} cannot fill {count} folds; lower `folds` or {hint}.")
     return equal_folds(strata, corpus.groups, count, seed)
+
+
+def forward_folds(dates: Array, count: int) -> Array:
+    """−1 for the earlier half of the rows, and up to `count` folds of the later half. A date is never divided.
+
+    Folds that began sooner would be scored by models of so few rows that they would say little of the final one.
+    """
+    periods = periods_in_time(dates, 0.5 + np.arange(count) / (2 * count))
+    if periods.max() < 2:
+        raise InputError(
+            f"The rows to tune on have {len(np.unique(dates))} different date(s), and folds that go forward in time "
+            "need three. Give finer dates, or remove `date` and name the column as `group`."
+        )
+    return periods - 1
+
+
+def periods_in_time(dates: Array, shares: Array) -> Array:
+    """Each row's period, from 0. One begins at the change of date that is nearest to each of the ascending `shares`."""
+    _, codes, sizes = np.unique(dates, return_inverse=True, return_counts=True)
+    changes, cuts = np.cumsum(sizes)[:-1] / len(dates), list[int]()
+    for share in shares[: len(changes)]:  # Large dates would draw several cuts, so each change is taken only once.
+        cuts.append(next(int(at) for at in np.argsort(np.abs(changes - share), kind="stable") if at not in cuts))
+    return np.searchsorted(np.sort(cuts), codes)
 
 
 def equal_folds(strata: Array, groups: Array, count: int, seed: int) -> Array:

@@ -11,7 +11,7 @@ from gramtune.data.dataset import Dataset
 from gramtune.errors import InputError
 from gramtune.tasks.base import Task
 from gramtune.tasks.calibration import Loss
-from gramtune.tasks.folds import assign_folds, stratified_group_split
+from gramtune.tasks.folds import assign_folds, periods_in_time, stratified_group_split
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,13 @@ class StudyData:
         if not self.forward:
             return [~rows for rows in self.fold_masks]
         groups = self.tuning.groups
-        return [(self.folds < fold) & ~np.isin(groups, groups[self.folds == fold]) for fold in range(self.fold_count)]
+        masks = [(self.folds < fold) & ~np.isin(groups, groups[self.folds == fold]) for fold in range(self.fold_count)]
+        if min(mask.sum() for mask in masks) < 0.1 * (self.folds < 0).sum():
+            raise InputError(
+                "Nearly all earlier rows share a `group` or a text with later ones, so a fold has little to learn "
+                'from. With `date`, remove `group`, or set `duplicates = "keep"` if the texts do recur.'
+            )
+        return masks
 
     def loss(self, name: str) -> Loss:
         """What blending and calibration minimise on the out-of-fold scores of one target."""
@@ -84,14 +90,14 @@ class StudyData:
 
     def inner_folds(self, fold: int, seed: int) -> Array:
         """The folds of a nested search that leaves `fold` out. The user's folds are kept if at least two remain."""
-        corpus = self.tuning.take(self.folds != fold)
+        corpus = self.tuning.take(self.train_masks[fold])
         if self.fold_count == 2:
             corpus = replace(corpus, extras={key: value for key, value in corpus.extras.items() if key != "fold"})
         return assign_folds(corpus, self.task.strata(corpus), self.fold_count, seed)
 
     def without_fold(self, fold: int, inner_folds: Array) -> "StudyData":
         """The data of a nested search, whose test set is that fold."""
-        dataset = Dataset(self.tuning.take(self.folds != fold), test=self.tuning.take(self.folds == fold))
+        dataset = Dataset(self.tuning.take(self.train_masks[fold]), test=self.tuning.take(self.folds == fold))
         return StudyData(dataset, self.task, inner_folds)
 
 
@@ -100,7 +106,11 @@ def dev_as_fold(dataset: Dataset) -> Array:
 
 
 def holdout_mask(train: Corpus, share: float, seed: int) -> Array:
-    """The documents to keep for the test: a seeded `share` of every class, in whole groups."""
+    """The documents to keep for the test: a seeded `share` of every class in whole groups, or the latest ones."""
+    if "date" in train.extras:
+        if len(np.unique(train.extras["date"])) < 4:
+            raise InputError("`date` needs four different dates: one to hold out, and three for the folds. Remove it.")
+        return np.asarray(periods_in_time(train.extras["date"], np.array([1 - share])) == 1)
     columns = [column for column in train.targets.values() if column.dtype == object]
     columns += [train.extras["selected"]] if "selected" in train.extras else []
     strata = first_seen_codes(list(zip(*columns, strict=True)) or [0] * len(train))
@@ -113,4 +123,4 @@ def holdout_mask(train: Corpus, share: float, seed: int) -> Array:
 def hold_out(dataset: Dataset, held_out: Array) -> Dataset:
     """Take the rows out of the search even if there is a test file, so that adding one later changes no trial."""
     test = dataset.test or dataset.train.take(held_out)
-    return Dataset(dataset.train.take(~held_out), dataset.dev, test, test_is_holdout=not dataset.test)
+    return replace(dataset, train=dataset.train.take(~held_out), test=test, test_is_holdout=not dataset.test)

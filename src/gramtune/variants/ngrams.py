@@ -100,7 +100,7 @@ class NgramMember(ExactMember):
 
     def check(self) -> None:
         model, texts, (codes, *_) = self.dual_model, len(self.index.texts), self.codes.values()
-        if model.training.shape != (texts,) or model.coefficients.shape != (texts, len(codes)):
+        if model.training.shape != (texts,) or (len(model.coefficients), model.outputs) != (texts, len(codes)):
             raise ValueError("the coefficients do not match the texts")
         if model.naive_bayes and model.naive_bayes.in_class.shape != (texts, len(model.naive_bayes.offsets)):
             raise ValueError("the classes' rows do not match the texts")

@@ -11,6 +11,7 @@ from gramtune.variants.base import Variant
 from gramtune.variants.dense_ridge import DenseRidge, PairRidge
 from gramtune.variants.dense_svm import DenseSvm, PairSvm
 from gramtune.variants.hierarchical_svm import HierarchicalSvm
+from gramtune.variants.naive_bayes import NaiveBayes
 from gramtune.variants.nb_svm import IndependentNbSvm, NbSvm
 from gramtune.variants.ridge import FactoredRidge, PerTextRidge, Ridge
 from gramtune.variants.svm import IndependentSvm, Svm
@@ -18,7 +19,7 @@ from gramtune.variants.word_forest import WordForest
 from gramtune.variants.words import WordLogistic, WordSvm
 
 _BUILT_IN_TYPES: list[type[Variant]] = [
-    Ridge, FactoredRidge, PerTextRidge, Svm, IndependentSvm, HierarchicalSvm, NbSvm, IndependentNbSvm,
+    Ridge, FactoredRidge, PerTextRidge, Svm, IndependentSvm, HierarchicalSvm, NbSvm, IndependentNbSvm, NaiveBayes,
     DenseSvm, DenseRidge, PairSvm, PairRidge, WordLogistic, WordForest, WordSvm,
 ]  # fmt: skip
 BUILT_IN = {variant_type.name: variant_type() for variant_type in _BUILT_IN_TYPES}

@@ -12,7 +12,7 @@ import numpy as np
 from gramtune.arrays import Array, compiled
 from gramtune.ngrams.config import FeatureConfig, Ngram, Stream
 from gramtune.ngrams.counting.counts import Counts
-from gramtune.ngrams.counting.naive_bayes import NaiveBayes
+from gramtune.ngrams.counting.naive_bayes import LogRatios, NaiveBayes
 from gramtune.ngrams.counting.symbols import Symbols
 from gramtune.ngrams.intrinsics import prefetch
 from gramtune.ngrams.tfidf import inverse_norms, smooth_idf, term_frequency
@@ -28,6 +28,12 @@ class DualModel(NamedTuple):
     training: Array  # (texts,) the mask of the counted texts that it was fitted on
     coefficients: Array  # (texts, outputs) the dual coefficients, divided by each text's norm
     naive_bayes: NaiveBayes | None = None  # the scales that the columns had for each output
+    ratios: LogRatios | None = None  # for naive Bayes, whose `coefficients` give the sums on each of its sides
+
+    @property
+    def outputs(self) -> int:
+        sides: int = self.coefficients.shape[1]
+        return sides // 2 if self.ratios and not self.ratios.exclusive else sides
 
 
 class ColumnWeights:
@@ -40,7 +46,7 @@ class ColumnWeights:
         self._counts, self.model = counts, model
         self._common = np.flatnonzero(np.diff(counts.starts) >= _TEXTS_OF_A_COMMON_COLUMN)
         self._known, self._idf = np.zeros(len(self._common), bool), np.zeros(len(self._common))
-        self._weights = np.zeros((len(self._common), model.coefficients.shape[1]))
+        self._weights = np.zeros((len(self._common), model.outputs))
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy starts afresh: joblib gives its workers read-only arrays, which could not be filled in."""
@@ -79,14 +85,14 @@ class Matches:
 
     def outputs(self, weighting: ColumnWeights) -> Array:
         """(texts, outputs) the model's value for each text."""
-        totals, squared_norms = np.zeros((self._texts, weighting.model.coefficients.shape[1])), np.zeros(self._texts)
+        totals, squared_norms = np.zeros((self._texts, weighting.model.outputs)), np.zeros(self._texts)
         for matches, tfidf, weights, places in self._weighted(weighting).values():
             _accumulate(matches.rows, tfidf, weights, places, totals, squared_norms)
         return totals * inverse_norms(squared_norms)[:, None]
 
     def contributions(self, weighting: ColumnWeights) -> tuple[list[Ngram], Array]:
         """The n-grams of the only text, and the (n-grams, outputs) terms that add up to `outputs`."""
-        ngrams, terms, squared_norm = [], [np.zeros((0, weighting.model.coefficients.shape[1]))], np.zeros(1)
+        ngrams, terms, squared_norm = [], [np.zeros((0, weighting.model.outputs))], np.zeros(1)
         for stream, (matches, tfidf, weights, places) in self._weighted(weighting).items():
             seen = tfidf > 0
             ngrams += spell(self._counts, stream, matches.nodes[seen], matches.orders[seen])
@@ -120,7 +126,7 @@ def column_weights(counts: Counts, model: DualModel, columns: Array) -> tuple[Ar
         in_class = model.naive_bayes.in_class.astype(np.float32)
         _, inside = _expand(*matrix, np.ones(len(tf)), columns, model.training, in_class)
         weights *= model.naive_bayes.squared_scales(frequencies, inside)
-    return idf, weights
+    return idf, model.ratios.weights(weights) if model.ratios else weights
 
 
 def common_weights(counts: Counts, model: DualModel, top_n: int) -> tuple[list[Ngram], Array]:

@@ -1,4 +1,4 @@
-"""The column scales of `nb-svm`, after Wang and Manning (2012).
+"""The weights of `naive-bayes`, and the column scales of `nb-svm` after Wang and Manning (2012).
 
 For one class, a column's scale is |r| ** power. Here r = log(p / ‖p‖₁) − log(q / ‖q‖₁), where p and q are the
 columns' add-one document frequencies inside and outside the class. N-grams that share a column have the same r.
@@ -12,6 +12,24 @@ from gramtune.arrays import Array, compiled
 from gramtune.ngrams.counting.rows import Rows
 
 _SMALLEST_RATIO = 1e-12  # keeps the logarithm of |r| finite
+
+
+class LogRatios(NamedTuple):
+    """Turns the sums of n-grams' values on each side into the weights of multinomial naive Bayes."""
+
+    smoothing: float
+    log_totals: Array  # (sides,) of the smoothed sums of all n-grams
+    exclusive: bool  # whether the sides are classes, and not the rows without each label followed by those with it
+
+    def weights(self, sums: Array) -> Array:
+        return self.contrasts(np.log(sums + self.smoothing) - self.log_totals)
+
+    def contrasts(self, by_side: Array) -> Array:
+        """Each class less the mean of all, or each label's log odds."""
+        if self.exclusive:
+            return np.asarray(by_side - by_side.mean(axis=-1, keepdims=True))
+        without, with_label = np.split(by_side, 2, axis=-1)
+        return np.asarray(with_label - without)
 
 
 class NaiveBayes(NamedTuple):

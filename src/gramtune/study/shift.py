@@ -1,0 +1,62 @@
+"""Whether the texts that a model will meet can be told from those that it learns from. No label is read."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gramtune.data.corpus import Corpus
+from gramtune.data.dataset import Dataset
+from gramtune.ngrams.fixed.vocabulary import Vectorizing, Vocabulary
+from gramtune.ngrams.tfidf import smooth_idf
+from gramtune.ngrams.words import weigh
+from gramtune.results.baselines import fast_linear_svc
+from gramtune.tasks.folds import equal_folds
+
+_FEWEST_TEXTS, _MOST_TEXTS, _MOST_CHARACTERS = 50, 1500, 500
+# The area under the curve must be this high beyond chance. A smaller shift is real, but changes a score little.
+_LEAST_AUC, _STANDARD_ERRORS = 0.55, 2.5
+
+
+def shift_warnings(dataset: Dataset) -> Iterator[str]:
+    for name, texts in (("test", dataset.test), ("unlabelled", dataset.unlabelled)):
+        if texts and (auc := shift_between(dataset.tuning, texts)):
+            scores = "the out-of-fold score and the probabilities will not hold there"
+            remedy = "To get a score that does, name the texts' source as `group` or their time as `date`."
+            if "date" in dataset.tuning.extras:
+                remedy = "With `date`, and `group` for their source, the folds allow for a usual change, not for more."
+                scores = scores.replace("will", "may")
+            yield (
+                f"The {name} texts can be told from the training texts (AUC {auc:.2f}), so {scores}. {remedy} "
+                'With `adapt = "iterative"`, a classifier learns from such texts.'
+            )
+
+
+def shift_between(training: Corpus, new: Corpus) -> float | None:
+    """The cross-validated ROC AUC of a classifier that tells the two apart, if it shows a shift.
+
+    A group lies in one fold, so that new groups of the same kind, which the study's folds allow for, are no shift.
+    """
+    from sklearn.metrics import roc_auc_score
+
+    samples = [_sample(corpus) for corpus in (training, new.take(~new.is_among(training)))]
+    if (fewest := min(map(len, samples))) < _FEWEST_TEXTS:
+        return None
+    both, is_new = samples[0] + samples[1], np.repeat([0, 1], list(map(len, samples)))
+    # With dates, the groups are mostly periods, and their difference is the very thing to find.
+    groups = np.arange(len(both)) if "date" in training.extras else both.groups
+    folds, texts = equal_folds(is_new, groups, 3, seed=0), [text[:_MOST_CHARACTERS] for text in both.texts]
+    vocabulary = Vocabulary.learn(texts, Vectorizing(3, 1, "words", "punctuation", sublinear_tf=True), 3, 50_000)
+    counts = vocabulary.term_frequencies(texts)
+    rows = weigh(counts, smooth_idf(np.bincount(counts.indices, minlength=len(vocabulary)), len(texts)), "l2")
+    weights, scores = 0.3 * len(both) / (2 * np.bincount(is_new)[is_new]), []
+    for held_out in (folds == fold for fold in range(3)):
+        if len(set(is_new[held_out])) == len(set(is_new[~held_out])) == 2:
+            margins = fast_linear_svc(rows[~held_out], is_new[~held_out], weights[~held_out], rows[held_out])
+            scores.append(roc_auc_score(is_new[held_out], margins))
+    error = np.sqrt((1 / fewest + 1 / (len(both) - fewest)) / 12)
+    return float(np.mean(scores)) if scores and np.mean(scores) - _STANDARD_ERRORS * error > _LEAST_AUC else None
+
+
+def _sample(corpus: Corpus) -> Corpus:
+    """Copies are left out, since one would give the other away."""
+    return corpus.take(np.random.RandomState(0).permutation(np.unique(corpus.first_copies))[:_MOST_TEXTS])
