@@ -87,7 +87,8 @@ def print_results(results: Sequence["ReportData"]) -> None:
     from gramtune.report.advice import searches_by_variant
     from gramtune.report.comparison import compare
 
-    for search in chain.from_iterable(searches_by_variant(results).values()):
+    searched = [result for result in results if not result.setup.refitted]
+    for search in chain.from_iterable(searches_by_variant(searched).values()):
         pruned = f"; {search.pruned:,} pruned" if search.pruned else ""
         say(f"\n{search.name}: the best of {counted(len(search.trials), 'finished trial')}{pruned}")
         print_trials(search.best(10), search.metric, results[0].setup.validation)
@@ -96,7 +97,15 @@ def print_results(results: Sequence["ReportData"]) -> None:
     if len(results) > 1:
         _print_side_by_side(compare(results))
     _print_baselines(results[-1:] if results[-1].is_blend else results)
-    _print_advice(results)
+    if refit := results[-1].summary.refit:
+        say(f"\nThe refit\n{refit.changes}")
+        for one in refit.scores:
+            ours, theirs = ("this model", interval(one.result), ""), (one.title, interval(one.score))
+            header = [one.target, f"{one.split} {results[-1].metric}", "first row minus this"]
+            print_table(header, [ours, (*theirs, interval(one.difference, "+"))])
+        say(refit.advice)
+    else:
+        _print_advice(results)
 
 
 def print_export(export: "ExportReport") -> None:
@@ -125,13 +134,17 @@ def _print_result(result: "ReportData") -> None:
     nested = "" if summary.cv.nested is None else f"; nested CV {figure(summary.cv.nested, 4)}"
     mean = ", as the mean over the targets," if summary.cv.targets else ""
     say(f"\n{result.name}: {result.cv_title} {result.metric}{mean} {figure(summary.cv.best, 4)} (optimistic){nested}")
-    for split, scores in summary.scores.items():
+    if adaptation := summary.adaptation:
+        scores = ", ".join(figure(score) for score in adaptation.scores or ())
+        tried = f" The folds' scores before the first and after each: {scores}." if scores else ""
+        say(f"Adaptation took {counted(adaptation.rounds, 'round')}.{tried}")
+    for split, intervals in summary.scores.items():
         remarks = [_REMARKS[word] for word in split.split("-") if word in _REMARKS]
         if result.setup.bias_adjusted:
             remarks.append("bias-adjusted, except the plain-* metrics")
         title = split.removesuffix("-unadapted")
         say(f"{title} scores with 95% intervals" + (f" ({'; '.join(remarks)})" if remarks else ""))
-        print_scores(scores, [*_USUAL_METRICS, result.metric])
+        print_scores(intervals, [*_USUAL_METRICS, result.metric])
     if summary.scores:
         print_classes_scored(result.setup.positive_labels, result.setup.metric_labels)
     if summary.require:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +18,12 @@ from gramtune.report.mistakes import MistakeTable
 from gramtune.report.reliability import Reliability, reliability
 from gramtune.report.summary import ClassScores
 from gramtune.tasks.base import Task
+from gramtune.tasks.folds import periods_in_time
 from gramtune.tasks.labels import label_levels
 from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.regression import Regression
 from gramtune.tasks.scoring import estimate, reported_sets, target_sets
+from gramtune.tasks.splitting import StudyData
 
 NGRAMS_PER_SIDE = 12
 _MOST_SUBGROUPS = 20
@@ -76,6 +78,8 @@ class AuditRow:
 
 @dataclass(frozen=True)
 class Audit:
+    """With no `column`, it is by period."""
+
     column: str
     on_test: bool
     rows: list[AuditRow]
@@ -196,6 +200,20 @@ def _ngram_table(evidence: Evidence) -> NgramTable:
         for side in evidence.for_and_against(NGRAMS_PER_SIDE)
     )
     return NgramTable(evidence.title, (first, second))
+
+
+def scores_by_period(data: StudyData, metric: Metric, out_of_fold: Predicted, main: Predicted) -> Iterator[Audit]:
+    """For dated rows: the folds, and then up to three periods of the test set."""
+    for corpus, prediction, on_test in (out_of_fold, main)[: 1 + main.on_test]:
+        if "date" in corpus.extras and (on_test or data.forward):
+            dates, titles = corpus.extras["date"], np.empty(len(corpus), object)
+            periods = periods_in_time(dates, np.array([1 / 3, 2 / 3])) if on_test else data.folds[data.folds >= 0]
+            unit = "D" if len(np.unique(dates.astype("M8[D]"))) > 10 or (dates == dates.astype("M8[D]")).all() else "s"
+            for rows in (periods == period for period in np.unique(periods)):
+                ends = (str(end.astype(f"M8[{unit}]")) for end in (dates[rows].min(), dates[rows].max()))
+                titles[rows] = " to ".join(dict.fromkeys(ends))
+            dated = Predicted(replace(corpus, audit={"": titles}), prediction, on_test)
+            yield _audit(data.task, metric, "", dated)
 
 
 def _audit(task: Task, metric: Metric, column: str, predicted: Predicted) -> Audit:

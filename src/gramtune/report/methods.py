@@ -45,7 +45,15 @@ def _sentences(result: ReportData) -> Iterator[str]:
             "that the weights and the calibration had not been fitted on."
         )
     if setup.adapted:
-        yield "Each member was then refitted with the unlabelled test texts that it classified confidently."
+        yield "Each member was then refitted with the unlabelled texts that it classified confidently."
+    if summary.adaptation:
+        chosen = ", a number that was chosen inside the folds" if summary.adaptation.scores else ""
+        yield (
+            f"It was then self-trained on the unlabelled texts for {counted(summary.adaptation.rounds, 'round')}"
+            f"{chosen}. Each round added a further fifth of each class's texts, the most confident first."
+        )
+    if setup.refitted:
+        yield "The search ran on an earlier version of the rows; the final model's scores are of the present ones."
     if summary.cv.nested is not None:
         model = "blend" if result.is_blend else "ensemble"
         apart = ", apart from trials taken from elsewhere" if any(one.added for one in result.searches) else ""
@@ -79,7 +87,7 @@ def _data(result: ReportData) -> Iterator[str]:
     if setup.holdout:
         purpose = "as the test set" if setup.test_is_holdout else "of the search, though not of the final model"
         yield f"Beforehand, {100 * setup.holdout:g}% of the training data had been held out {purpose}."
-        yield f"That share was {_drawn(setup)}."
+        yield f"That share was {f'the latest by {setup.date_column}' if setup.date_column else _drawn(setup)}."
     if "dev" in setup.sizes and not setup.on_dev:
         yield "The dev documents were tuned on together with the training ones."
 
@@ -133,6 +141,8 @@ def _scoring(result: ReportData) -> str:
     if setup.on_dev:
         return f"Each trial was fitted on the training documents, and scored by its {metric} on the dev documents."
     folds = f"given by the column {setup.fold_column}" if setup.fold_column else _drawn(setup)
+    if setup.date_column:
+        folds = f"that divide the later half of the rows by {setup.date_column}, each with a model of earlier rows"
     return f"A trial's score was its mean {metric} in {setup.folds}-fold cross-validation, on folds {folds}."
 
 
@@ -156,9 +166,11 @@ def _final_model(result: ReportData) -> str:
         if setup.ngrams:
             refitted += f", the linear ones on {setup.ngrams:,} shared n-grams that each occur in three texts or more"
         chosen = "Its weights were" if len(members) > 1 else "It was"
+        how = f"chosen by greedy ensemble selection (Caruana et al. 2004) for the least {setup.held_out} {loss}"
+        if result.summary.adaptation and result.summary.adaptation.even_weights:
+            how = "set so that each variant's calibrated scores count alike"
         return (
-            f"The final model is {model} of those trials, {refitted}. {chosen} "
-            f"chosen by greedy ensemble selection (Caruana et al. 2004) for the least {setup.held_out} {loss}. It was "
+            f"The final model is {model} of those trials, {refitted}. {chosen} {how}. It was "
             f"calibrated by {calibration}{rule} on the same {setup.held_out} outputs."
         )
     size, several = max(len(result.member_slots(search)) for search in result.searches), len(result.searches) > 1

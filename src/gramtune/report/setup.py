@@ -17,7 +17,7 @@ class Setup:
 
     Attributes:
         sizes: the number of documents by split.
-        fold_column, group_columns, document_column: as the study file names them.
+        fold_column, date_column, group_columns, document_column: as the study file names them.
         description: in sentences, what was predicted from what.
         stop_words: how many the word-* members leave out, and their source.
         ngrams: how many the linear members share; None for an exact ensemble.
@@ -45,6 +45,7 @@ class Setup:
     on_dev: bool
     folds: int
     fold_column: str | None
+    date_column: str | None
     group_columns: list[str]
     stratified: bool
 
@@ -55,6 +56,7 @@ class Setup:
     has_decision_rule: bool
     holds_training_data: bool
     quotes_texts: bool
+    refitted: bool
     test_digest: str
     require: dict[str, float]
     positive: str | None
@@ -87,6 +89,7 @@ class Setup:
             on_dev=data.on_dev,
             folds=data.fold_count,
             fold_column=keys.fold,
+            date_column=keys.date,
             group_columns=[*keys.group, "text"] if has_copies else keys.group,
             stratified=data.stratified,
             refits_on_dev=data.refits_on_dev,
@@ -96,6 +99,7 @@ class Setup:
             has_decision_rule=bool(model.steps.decisions),
             holds_training_data=model.holds_training_data,
             quotes_texts=file.quote_texts,
+            refitted=bool(main.searched_rows),
             test_digest=digest(scored) if scored else "",
             require=dict(file.require.items()),
             positive=keys.positive,

@@ -68,6 +68,24 @@ class ClassScores:
     support: int
 
 
+@dataclass(frozen=True)
+class Refit:
+    """In `scores`, the baseline is the previous model. `advice` says whether a new search would be wise."""
+
+    changes: str
+    scores: list[BaselineScore]
+    advice: str
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """If it was tried inside the folds, `scores` has their mean before the first round and after each."""
+
+    rounds: int
+    even_weights: bool
+    scores: list[float] | None = None
+
+
 _adapter: Any = cache(TypeAdapter)
 
 
@@ -108,3 +126,5 @@ class Summary(SearchSummary):
     versions: dict[str, str]
     fingerprint: str
     require: dict[str, list[Outcome]] | None = None
+    adaptation: Adaptation | None = None
+    refit: Refit | None = None

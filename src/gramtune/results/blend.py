@@ -21,7 +21,7 @@ from gramtune.results.compact import CompactFitter, LinearSpec, NgramLimits
 from gramtune.results.exact import ExactFitter
 from gramtune.results.recipe import ChosenTrial, Models, Recipe, Result, with_calibration, with_decision_rules
 from gramtune.results.require import cross_fitted, meet
-from gramtune.results.weights import blend_weights, diverse_trials
+from gramtune.results.weights import CANDIDATES_PER_STUDY, blend_weights, diverse_trials, even_weights
 from gramtune.search.definition import VariantSearch
 from gramtune.tasks.base import TuningTarget
 from gramtune.tasks.calibration import Calibration
@@ -37,9 +37,10 @@ class Blend(Result):
 
     targets: Sequence[str]
     limits: NgramLimits = field(default_factory=NgramLimits)
+    candidates_per_study: int = CANDIDATES_PER_STUDY
 
     def recipe(self, workers: int) -> Recipe:
-        return BlendRecipe(self, workers)
+        return BlendRecipe(self, list(_scored_candidates(self, workers)), workers)
 
 
 class Candidate(NamedTuple):
@@ -56,19 +57,23 @@ class Candidate(NamedTuple):
 
 
 _Fitter = CompactFitter | ExactFitter
+_Scored = tuple[_Fitter, Candidate, MemberOutput]
 
 
 class BlendRecipe(Recipe):
-    def __init__(self, blend: Blend, workers: int) -> None:
+    """With `evenly`, the best trial of each variant gets an equal say, whatever it adds out of fold."""
+
+    def __init__(self, blend: Blend, scored: Sequence[_Scored], workers: int, evenly: bool = False) -> None:
+        self._arguments = blend, scored, workers
         self._task = task = blend.main.cv.task
         data = next(search.cv.data for search in blend.searches if search.cv.task == task)
-        scored = list(_scored_candidates(blend, workers))
+        weigh = even_weights if evenly else blend_weights
         with ProgressBar(f"Weighting the {blend.name}", 1):
             chosen, scores = [], {}
             for name in blend.targets:
                 entries = [entry for entry in scored if entry[1].target == name]
                 scores[name] = [output.linear_scores(name, task) for *_, output in entries]
-                weights = blend_weights(scores[name], data.loss(name)).tolist()
+                weights = weigh(scores[name], data.loss(name)).tolist()
                 chosen += [(weight, *entry) for weight, entry in zip(weights, entries, strict=True) if weight]
             chosen.sort(key=lambda entry: -entry[0])
             self._outputs = [(output, {candidate.target: weight}) for weight, _, candidate, output in chosen]
@@ -93,6 +98,14 @@ class BlendRecipe(Recipe):
             self._folded = {name: one for name, one in self._steps.calibrations.items() if one}
             self._steps = replace(self._steps, calibrations=dict.fromkeys(self._folded))
 
+    def teachers(self) -> Sequence[Recipe]:
+        """The weights suit texts like the training texts. On others, variants that err differently do better."""
+        blend, scored, workers = self._arguments
+        best = {(entry[1].study, entry[1].target): entry for entry in reversed(scored)}
+        if len(best) == len(blend.targets):
+            return [self]
+        return [BlendRecipe(blend, list(best.values())[::-1], workers, evenly=True), self]
+
     def out_of_fold(self) -> Prediction:
         if not self._folded:
             return self._steps.apply(self._task, self._outputs)
@@ -108,7 +121,7 @@ class BlendRecipe(Recipe):
                 fitted = fitter.fit([candidate.spec for candidate, _ in chosen], fitter.train_set(training))
                 members += list(map(WeightedMember, fitted, weights))
                 continue
-            fit = fitter.fit([_linear_spec(candidate) for candidate, _ in chosen], len(training))
+            fit = fitter.fit([_linear_spec(candidate) for candidate, _ in chosen], training)
             if fitter.task == self._task:
                 member = fit.member([weight for _, weight in chosen], self._folded)
                 members.append(WeightedMember(member, dict.fromkeys(member.target.targets, 1.0)))
@@ -117,7 +130,7 @@ class BlendRecipe(Recipe):
         return Models(Ensemble(self._task, members, self._steps))
 
 
-def _scored_candidates(blend: Blend, workers: int) -> Iterator[tuple[_Fitter, Candidate, MemberOutput]]:
+def _scored_candidates(blend: Blend, workers: int) -> Iterator[_Scored]:
     """Each with its fitter and its out-of-fold output. The linear variants of one task share a fitter."""
     groups = defaultdict[object, list[Candidate]](list)
     for candidate in _candidates(blend):
@@ -144,5 +157,5 @@ def _candidates(blend: Blend) -> Iterator[Candidate]:
         for target, record in selection.records.items():
             # The trials that were tuned for one part of a sum are fitted for the sum itself.
             names = [name for name in blend.targets if name in target.targets] or blend.targets
-            for trial in diverse_trials(record.trials, search.cv.space, record.direction):
+            for trial in diverse_trials(record.trials, search.cv.space, record.direction)[: blend.candidates_per_study]:
                 yield from (Candidate(search, record.name, trial, name) for name in names)

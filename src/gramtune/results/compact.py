@@ -1,13 +1,15 @@
 """Fitting trials of linear variants on one shared list of common n-grams, so that their weights simply add up."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.console import ProgressBar
+from gramtune.data.corpus import Corpus
+from gramtune.data.dataset import Dataset
 from gramtune.encoders.dense import DenseInputs, Scaling
 from gramtune.errors import InputError
 from gramtune.model.linear import DensePart, HalfWeights, LinearMember, linear_output
@@ -15,9 +17,11 @@ from gramtune.ngrams.fixed.vocabulary import Vectorizing, Vocabulary
 from gramtune.ngrams.tfidf import smooth_idf
 from gramtune.ngrams.words import Matrix, weigh
 from gramtune.processes import map_in_pool
+from gramtune.results.recipe import GUESSED
 from gramtune.studyfile.space import Params
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.calibration import Calibration
+from gramtune.tasks.splitting import StudyData
 from gramtune.variants.base import HasLinearForm, LinearModel
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.dense import DenseIndex
@@ -97,6 +101,7 @@ class CompactFitter:
 
     def __init__(self, cv: CrossValidation, specs: Sequence[LinearSpec], limits: NgramLimits, workers: int) -> None:
         self.task, self._data, self._workers, self._min_texts = cv.task, cv.data, workers, limits.min_texts
+        self._cv, self._specs, self._limits = cv, specs, limits
         self._best = list({(spec.variant, spec.target): spec for spec in reversed(specs)}.values())[::-1]
         outputs = sum(map(cv.task.score_columns, {spec.target for spec in specs}))
         self._max_ngrams = limits.max_ngrams or min(_MOST_NGRAMS, _MOST_WEIGHTS // outputs)
@@ -131,10 +136,13 @@ class CompactFitter:
             for spec, folds in zip(specs, zip(*by_fold, strict=True), strict=True)
         ]
 
-    def fit(self, specs: Sequence[LinearSpec], training_size: int) -> CompactFit:
-        """Fit on so many of the first tuning documents."""
+    def fit(self, specs: Sequence[LinearSpec], training: Corpus) -> CompactFit:
+        """Fit on the first tuning documents, or count the n-grams of other ones anew."""
+        if GUESSED in training.extras and training is not self._pool.corpus:
+            cv = replace(self._cv, data=StudyData(Dataset(training), self.task, np.zeros(len(training), np.int64)))
+            return CompactFitter(cv, self._specs, self._limits, self._workers).fit(specs, training)
         with ProgressBar("Fitting the model", 1):
-            features = self.features(np.arange(len(self._pool.corpus)) < training_size)
+            features = self.features(np.arange(len(self._pool.corpus)) < len(training))
             models = map_in_pool(_Features.fit, features, [(spec,) for spec in specs], self._workers, lambda _: None)
         index = self._pool.index
         dense = (index.inputs, features.scaling) if isinstance(index, DenseIndex) and features.scaling else None
@@ -195,7 +203,9 @@ class _Features(NamedTuple):
         if train.pool.task.numeric:
             return model
         seen = model.weights.any(axis=0)
-        centres = (train.sample_weight / train.sample_weight.sum()).astype(rows.dtype) @ rows @ model.weights
+        # The calibration expects the classes' shares of the labelled rows, which guessed rows need not have.
+        weights = np.where(train.pool.corpus.extras.get(GUESSED, False), 0, train.sample_weight)
+        centres = (weights / weights.sum()).astype(rows.dtype) @ rows @ model.weights
         return model._replace(intercepts=np.where(seen, -centres, model.intercepts))
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gramtune.metrics.bootstrap import Estimate, paired_difference
 from gramtune.model.explanation import strongest
 from gramtune.report.advice import result_warnings
-from gramtune.report.analysis import NGRAMS_PER_SIDE, Predicted, analyse
+from gramtune.report.analysis import NGRAMS_PER_SIDE, Predicted, analyse, scores_by_period
 from gramtune.report.artefacts import artefact_warnings
 from gramtune.report.common_ngrams import commonness_test
 from gramtune.report.data import Provenance, ReportData
@@ -50,6 +50,7 @@ def evaluate(
     held_out = fitted.required.prediction if fitted.required else fitted.out_of_fold
     out_of_fold = Predicted(cv.data.validated, held_out, on_test=False)
     analysis = analyse(task, metric, main, out_of_fold, estimates, evidence, mistakes)
+    analysis.audits.extend(scores_by_period(cv.data, metric, out_of_fold, main))
     records = []
     for selection in result.selections:
         for target, record in selection.records.items():
@@ -61,7 +62,7 @@ def evaluate(
         baselines=list(_baseline_scores(cv, main, estimates, baselines)),
         calibration_error={name: table.error for name, table in analysis.reliability.items() if main.on_test},
     )
-    setup = Setup.of(file, result.main, result.searches, model, adapted="test-unadapted" in fitted.predictions)
+    setup = Setup.of(file, result.main, result.searches, model, adapted=result.adapt is True)
     trades = target_trades(cv.data, model.steps, held_out, main.prediction if main.on_test else None)
     report = ReportData(summary, setup, records, analysis, provenance, trades)
     artefacts = artefact_warnings(evidence, cv.corpus.texts, test.texts) if test else ()

@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 
 from gramtune.console import ProgressBar
 from gramtune.model.ensemble import Ensemble
-from gramtune.results.recipe import ChosenTrial, Result
+from gramtune.report.summary import Adaptation
+from gramtune.results.adaptation import SelfTraining
+from gramtune.results.recipe import ChosenTrial, Recipe, Result
 from gramtune.results.require import Required
 from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.scoring import scores_by_target
@@ -29,10 +31,16 @@ class FittedResult:
     best_member: Prediction | None
     nested_scores: list[dict[str, float]]
     required: Required | None
+    adaptation: Adaptation | None
+
+
+def recipe_of(result: Result, workers: int) -> Recipe:
+    recipe = result.recipe(workers)
+    return SelfTraining(recipe, result.main.cv, workers) if result.adapt == "iterative" else recipe
 
 
 def fit(result: Result, workers: int) -> FittedResult:
-    data, recipe, predictions, best_member = result.main.cv.data, result.recipe(workers), {}, None
+    data, recipe, predictions, best_member = result.main.cv.data, recipe_of(result, workers), {}, None
     if recipe.required:
         recipe.required.check(data.task.multilabel)
     out_of_fold, trainings = recipe.out_of_fold(), {"test": data.final_training}
@@ -42,7 +50,7 @@ def fit(result: Result, workers: int) -> FittedResult:
         trainings = {"dev": data.dataset.train} | trainings
     for split, training in trainings.items():
         new = data.dataset.splits.get(split)
-        models = recipe.fit(training, new)
+        models = recipe.fit(training, data.dataset.unlabelled or new)
         for name, model in zip((split, f"{split}-unadapted"), models, strict=True):
             if new and model:
                 with ProgressBar(f"Predicting {name}", len(new)) as bar:
@@ -51,7 +59,9 @@ def fit(result: Result, workers: int) -> FittedResult:
                 if name == "test":
                     best_member = recipe.best_members_alone(outputs)
     trials, nested = list(recipe.trials), _nested_scores(result, workers)
-    return FittedResult(result, trials, models.final, out_of_fold, predictions, best_member, nested, recipe.required)
+    return FittedResult(
+        result, trials, models.final, out_of_fold, predictions, best_member, nested, recipe.required, recipe.adaptation
+    )
 
 
 def _nested_scores(result: Result, workers: int) -> list[dict[str, float]]:
@@ -64,7 +74,7 @@ def _nested_scores(result: Result, workers: int) -> list[dict[str, float]]:
             main = next(one.search for one in selections if one.search.cv.task.name == result.main.cv.task.name)
             main, data = replace(main, cv=replace(main.cv, metric=metric)), main.cv.data
             assert data.dataset.test
-            recipe = replace(result, main=main, selections=selections).recipe(workers)
+            recipe = recipe_of(replace(result, main=main, selections=selections), workers)
             model = recipe.fit(data.tuning, data.dataset.test).final
             scores.append(scores_by_target(data.task, metric, data.dataset.test, model.predict(data.dataset.test)))
             bar.advance()

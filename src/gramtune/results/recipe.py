@@ -9,6 +9,7 @@ from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import Metric
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.steps import OutputSteps, WeightedOutputs, Weights, weighted_sum
+from gramtune.report.summary import Adaptation
 from gramtune.results.require import Required
 from gramtune.results.select import Selection
 from gramtune.search.definition import VariantSearch
@@ -19,6 +20,9 @@ from gramtune.tasks.scoring import metric_function
 from gramtune.tasks.splitting import StudyData
 from gramtune.variants.cross_validation import TrialResult
 from gramtune.variants.member import MemberOutput
+
+GUESSED = "guessed"
+"""In the `extras` of a corpus that is not the first of the tuning documents: whether a model gave each its label."""
 
 
 class ChosenTrial(NamedTuple):
@@ -46,6 +50,7 @@ class Recipe(ABC):
 
     trials: Sequence[ChosenTrial]
     required: Required | None = None
+    adaptation: Adaptation | None = None
 
     @abstractmethod
     def out_of_fold(self) -> Prediction:
@@ -53,7 +58,11 @@ class Recipe(ABC):
 
     @abstractmethod
     def fit(self, training: Corpus, unlabelled: Corpus | None) -> Models:
-        """Fit on `training`, which is the first of the tuning documents. A recipe may adapt to the `unlabelled`."""
+        """Fit on `training`, the first tuning documents or any with `GUESSED`. It may adapt to the `unlabelled`."""
+
+    def teachers(self) -> Sequence["Recipe"]:
+        """The recipes that self-training may start from, with the usual choice first."""
+        return [self]
 
     def best_members_alone(self, outputs: Sequence[MemberOutput]) -> Prediction | None:
         """From the fitted members' outputs, what the best would predict without the others, if there are others."""
@@ -67,13 +76,14 @@ class Result(ABC):
     Attributes:
         main: the search that gives the result its task, data and metric.
         selections: one for each variant that it draws on.
-        require: as in a study file.
+        require, adapt: as in a study file, where they apply.
     """
 
     name: str
     main: VariantSearch
     selections: Sequence[Selection]
     require: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+    adapt: bool | str = field(default=False, kw_only=True)
 
     @property
     def searches(self) -> list[VariantSearch]:

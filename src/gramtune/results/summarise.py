@@ -53,7 +53,8 @@ def summarise(fitted: FittedResult, study_warnings: Sequence[str]) -> Summary:
         calibration_error={},
         warnings=[*study_warnings, *_warnings(fitted), *failures(require.get("test", []), "the test set")],
         versions=dict(_versions()),
-        fingerprint=fingerprint(result.main.definition),
+        fingerprint=fingerprint(result.main.current_definition),
+        adaptation=fitted.adaptation,
         require=require or None,
     )
 
@@ -96,7 +97,7 @@ def _cv_scores(fitted: FittedResult) -> CvScores:
     parts = ((data.validated.take(rows), fitted.out_of_fold.take(rows)) for rows in masks)
     by_fold = [scores_by_target(cv.task, cv.metric, *part) for part in parts]
     # A score that one trial has is taken from it, and any other from the out-of-fold predictions.
-    of_trials = {} if result.name == BLEND else _best_scores(result.selections[0])
+    of_trials = {} if result.name == BLEND or result.main.searched_rows else _best_scores(result.selections[0])
     best = {name: of_trials.get(name, fmean(scores[name] for scores in by_fold)) for name in by_fold[0]}
     return _means(best, fitted.nested_scores)
 
@@ -116,6 +117,8 @@ def _warnings(fitted: FittedResult) -> Iterator[str]:
             yield "`require` was met before the model was adapted, so only the test set can tell whether it holds."
     if all(isinstance(one, LinearMember) and not (len(one.idf) or one.dense) for one, _ in fitted.model.members):
         yield "No n-gram occurs in three distinct training texts, so the model gives every text the same prediction."
+    if fitted.required and fitted.result.adapt:
+        yield "`require` is met by the model before adaptation. On texts unlike the training texts it promises nothing."
     for selection in fitted.result.selections:
         name, counts = selection.search.variant.name, _of_variant(selection)
         if counts.failed:

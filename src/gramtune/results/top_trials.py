@@ -20,7 +20,6 @@ class TopTrials(Result):
     """Each of the variant's Optuna studies gives its `size` best trials."""
 
     size: int
-    adapt: bool
 
     def recipe(self, workers: int) -> Recipe:
         return TopTrialsRecipe(self, workers)
@@ -28,7 +27,7 @@ class TopTrials(Result):
 
 class TopTrialsRecipe(Recipe):
     def __init__(self, result: TopTrials, workers: int) -> None:
-        (selection,), self._adapts = result.selections, result.adapt
+        (selection,), self._adapts = result.selections, result.adapt is True
         self._cv, self._specs, trials = selection.search.cv, list[MemberSpec](), list[ChosenTrial]()
         self._best_places = []
         for target, record in selection.records.items():

@@ -48,6 +48,12 @@ def blend_weights(scores: Sequence[Array], loss: Loss) -> Array:
     return np.asarray(weights / weights.sum())
 
 
+def even_weights(scores: Sequence[Array], loss: Loss) -> Array:
+    """The weights under which the models' calibrated scores count alike."""
+    factors = np.array([loss.calibration(model_scores).matrix[0, 0] for model_scores in scores]) + 1e-12
+    return np.asarray(factors / factors.sum())
+
+
 def greedy_weights(scores: Sequence[Array], loss: Loss) -> Array:
     """Ensemble selection with replacement (Caruana et al. 2004): keep adding the model that lowers the loss most.
 

@@ -25,22 +25,39 @@ _DIGESTED = {
     "fold_assignment": "the rows' folds",
     "metric_function": "the metric function's scores",
     "dense_inputs": "the embeddings, vectors or features",
+    "weights": "the weights",
 }
+ROW_KEYS = (*_DIGESTED, "documents", "folds", "positive", "outliers")
+"""What can change with the rows alone."""
 
 
 @dataclass(frozen=True)
 class VariantSearch:
-    """One variant under one cross-validation. `name` is the study's, with which its Optuna studies' names begin."""
+    """One variant under one cross-validation.
+
+    Attributes:
+        name: the study's, with which its Optuna studies' names begin.
+        searched_rows: in a refit, the stored definition. Its trials were scored on other rows than those of `cv`.
+    """
 
     name: str
     variant: Variant
     cv: CrossValidation
     synthetic: bool = False
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    searched_rows: _Json | None = None
 
     @cached_property
-    def definition(self) -> dict[str, Any]:
+    def current_definition(self) -> dict[str, Any]:
         return define(self.variant, self.cv)
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        """What its Optuna studies must have stored."""
+        if not self.searched_rows:
+            return self.current_definition
+        settings = {key: value for key, value in self.current_definition.items() if key not in ROW_KEYS}
+        return settings | {key: value for key, value in self.searched_rows.items() if key in ROW_KEYS}
 
     @property
     def study_names(self) -> dict[TuningTarget, str]:
@@ -96,8 +113,10 @@ def define(variant: Variant, cv: CrossValidation) -> dict[str, Any]:
             definition["embeddings"] = ", ".join(encoder.identity.digest[:16] for encoder in encoders)
             if prompts := [encoder.prompt for encoder in encoders if encoder.prompt is not None]:
                 definition["embeddings_prompt"] = ", ".join(prompts)
-    if cv.data.on_dev:
-        definition["validation"] = "dev"
+    if "weight" in corpus.extras:
+        definition["weights"] = digest(corpus.extras["weight"].tolist())
+    if cv.data.on_dev or cv.data.forward:
+        definition["validation"] = "dev" if cv.data.on_dev else "forward in time"
     if task.metric_labels:
         definition["metric_labels"] = task.metric_labels
     if corpus.collapse_whitespace:
@@ -126,9 +145,18 @@ def differences(stored: _Json, current: _Json, parameters: Mapping[str, Paramete
     if stored.get("seed") != current["seed"]:  # The seed draws the holdout, so it changes the tuning rows too.
         changes = [(key, change) for key, change in changes if key not in (*_DIGESTED, "documents")]
     if stored.get("validation") != current.get("validation"):
-        changes = [(key, change) for key, change in changes if key != "folds"]
+        changes = [(key, change) for key, change in changes if key not in ROW_KEYS]
+    if any(key in ("documents", "texts") for key, _ in changes):  # Other rows have other groups, labels and so on.
+        sizes = stored["documents"], current["documents"]
+        rows = "the rows to tune on were {:,} and are now {:,}".format(*sizes)
+        changes = [(key, change) for key, change in changes if key not in ROW_KEYS]
+        changes.insert(0, ("texts", rows if sizes[0] != sizes[1] else "the texts differ"))
     # Nearly any other change moves the folds too.
     return [change for key, change in changes if key != "fold_assignment" or len(changes) == 1]
+
+
+def other_rows(stored: _Json, current: _Json) -> bool:
+    return any(stored.get(key) != current.get(key) for key in ROW_KEYS)
 
 
 def _differences(stored: _Json, current: _Json, parameters: Mapping[str, Parameter]) -> Iterator[tuple[str, str]]:

@@ -16,6 +16,7 @@ from gramtune.report.data import ReportData
 from gramtune.report.summary import BaselineScore
 from gramtune.results.blend import Blend
 from gramtune.results.compact import NgramLimits
+from gramtune.results.fit import recipe_of
 from gramtune.results.recipe import Result
 from gramtune.results.write import EXPORT_FILE, model_info
 from gramtune.search.storage.database import Database
@@ -86,12 +87,17 @@ def compact_model(result: Result, options: ExportOptions, workers: int) -> tuple
     usable = [selection for selection in result.selections if selection.search.variant.name not in reasons]
     targets = result.targets if isinstance(result, Blend) else [name for one in cv.targets for name in one.targets]
     with one_thread():
-        recipe = Blend("export", result.main, usable, targets, options.limits, require=result.require).recipe(workers)
+        blend = Blend(
+            "export", result.main, usable, targets, options.limits, require=result.require, adapt=result.adapt
+        )
+        recipe = recipe_of(blend, workers)
         if recipe.required:
             recipe.required.check(cv.task.multilabel)
             for warning in recipe.required.warnings():
                 warn(warning)
-        return recipe.fit(cv.data.final_training, None).final, recipe.out_of_fold()
+        return recipe.fit(
+            cv.data.final_training, cv.data.dataset.unlabelled or cv.data.dataset.test
+        ).final, recipe.out_of_fold()
 
 
 def _is_export(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """Taking results through their stages, to the outputs on disk."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gramtune.console import ProgressBar
@@ -14,9 +15,12 @@ from gramtune.results.fit import FittedResult, fit
 from gramtune.results.recipe import Result
 from gramtune.results.summarise import summarise
 from gramtune.results.write import write
+from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
+from gramtune.study.history import RowHistory, created_at
 from gramtune.study.provenance import is_current, provenance_of, stored_report
 from gramtune.study.publish import exclusive_outputs, publish
+from gramtune.study.refit import describe_refit
 from gramtune.study.resources import resources
 from gramtune.study.study import Study
 
@@ -40,10 +44,19 @@ def write_outputs(
                 if (key := (cv.task.name, cv.metric.name)) not in baselines:
                     baselines[key] = untuned_baseline(cv.data, cv.metric, workers_for(study, result))
                 summary = summarise(fitted, study.warnings.messages)
+                if study.is_refit:
+                    summary = replace(summary, refit=describe_refit(study, fitted))
                 reports.append(evaluate(fitted, summary, study.file, provenance, baselines[key]))
             write(replacement, folder, fitted, reports[-1], study.file.data)
+            history_of(study, result, database).save(replacement.current(folder))
         publish(study, database, replacement, reports)
     return reports
+
+
+def history_of(study: Study, result: Result, database: Database) -> RowHistory:
+    created, main = created_at(catalogue.studies_under(database, study.name)), result.main
+    now = RowHistory.of(created, study.whole, study.held_out(main.variant), main.cv.data, bool(study.file.data.id))
+    return now.after(study.history, refitted=bool(main.searched_rows))
 
 
 def fit_result(study: Study, result: Result) -> FittedResult:

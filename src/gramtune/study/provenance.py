@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.data.readers.formats import matching_paths
 from gramtune.report.data import Provenance, ReportData
@@ -21,6 +22,8 @@ def provenance_of(study: Study, searches: Sequence[VariantSearch], database: Dat
     file, given = study.file, study.options.frames.get("test")
     names = {name for search in searches for name in search.study_names.values()}
     rows = [[split, *_contents(corpus)] for split, corpus in searches[0].cv.data.dataset.splits.items()]
+    if unlabelled := searches[0].cv.data.dataset.unlabelled:
+        rows.append(["unlabelled", *_contents(unlabelled)])
     settings = [file.ensemble, file.adapt, file.refit, file.quote_texts, file.data.audit]
     return Provenance(
         created={one.name: one.attributes["created"] for one in catalogue.all_studies(database) if one.name in names},
@@ -35,7 +38,11 @@ def provenance_of(study: Study, searches: Sequence[VariantSearch], database: Dat
 
 def _contents(corpus: Corpus) -> list[object]:
     columns = [corpus.ids, corpus.groups, *corpus.targets.values(), *corpus.extras.values(), *corpus.audit.values()]
-    return [corpus.texts, digest_of_side_inputs(corpus), *(column.tolist() for column in columns if column.ndim == 1)]
+    return [corpus.texts, digest_of_side_inputs(corpus), *(_listed(column) for column in columns if column.ndim == 1)]
+
+
+def _listed(column: Array) -> object:
+    return (column.astype(str) if column.dtype.kind == "M" else column).tolist()
 
 
 def finished_trials(database: Database, name: str, variants: Iterable[str]) -> int:

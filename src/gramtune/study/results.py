@@ -11,7 +11,8 @@ from gramtune.results.top_trials import TopTrials
 from gramtune.search.definition import VariantSearch, inner_name
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
-from gramtune.study.study import Study, adapts
+from gramtune.study.applying import adaptation
+from gramtune.study.study import Study
 from gramtune.tasks.regression import Regression
 from gramtune.variants.registry import BLEND, all_variants, find_variant
 
@@ -27,10 +28,13 @@ def results_of(
 
 
 def top_trials(study: Study, database: Database, search: VariantSearch) -> TopTrials:
-    adapt = study.file.adapt and adapts(search.variant, search.cv.task)
     selection = _select(study, database, search)
-    require = _requirement(study, search)
-    return TopTrials(search.variant.name, selection.search, [selection], study.file.ensemble, adapt, require=require)
+    name, require, adapt = (
+        search.variant.name,
+        _requirement(study, search),
+        adaptation(study.file, search.variant, search.cv.data),
+    )
+    return TopTrials(name, selection.search, [selection], study.file.ensemble, require=require, adapt=adapt)
 
 
 def blend(study: Study, database: Database, also_blended: Sequence[str] = (), slots: int | None = None) -> Blend:
@@ -45,8 +49,11 @@ def blend(study: Study, database: Database, also_blended: Sequence[str] = (), sl
     if left_out := [name for name in variants if name not in [search.variant.name for search in searches]]:
         study.warnings.add(f"The blend leaves out the variants with no finished trial yet: {', '.join(left_out)}.")
     selections = [_select(study, database, search, slots) for search in searches if _can_blend(study, search, main)]
-    targets = main.cv.task.output_names
-    return Blend(BLEND, study.search_for_results(main), selections, targets, require=_requirement(study, main))
+    adapt = "iterative" if adaptation(study.file, main.variant, main.cv.data) == "iterative" else False
+    main, targets = study.search_for_results(main), main.cv.task.output_names
+    result = Blend(BLEND, main, selections, targets, require=_requirement(study, main), adapt=adapt)
+    # Scoring the candidates on the folds is most of a refit's time, and the others add little to each study's best.
+    return replace(result, candidates_per_study=1) if main.searched_rows else result
 
 
 def _requirement(study: Study, search: VariantSearch) -> dict[str, float]:
@@ -103,7 +110,7 @@ def _select(study: Study, database: Database, search: VariantSearch, slots: int 
     with study.warnings.capture():
         outer = select(search, database, study.delete_command, slots)
     outer = replace(outer, search=study.search_for_results(search))
-    if not catalogue.studies_under(database, f"{inner_name(search.name, 0)}/{name}"):
+    if search.searched_rows or not catalogue.studies_under(database, f"{inner_name(search.name, 0)}/{name}"):
         return outer
     inner = [select(one, database, study.delete_command, outer.ended) for one in study.inner_searches(search)]
     if any(one.ended < outer.ended or not all(record.trials for record in one.records.values()) for one in inner):

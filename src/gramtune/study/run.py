@@ -1,4 +1,7 @@
-"""The study commands: `worker` searches, `ensemble` writes the outputs, and `run` does both."""
+"""The study commands: `worker` searches, `ensemble` writes the outputs, and `run` does both.
+
+`refit` is `ensemble` for rows that have changed since the search.
+"""
 
 import math
 import time
@@ -9,6 +12,7 @@ from optuna.samplers import BaseSampler
 from gramtune.errors import InputError, OutOfTime, warn
 from gramtune.report.data import ReportData
 from gramtune.results.weights import SHORTEST_SHORTLIST
+from gramtune.results.write import EXPORT_FILE
 from gramtune.search.definition import VariantSearch
 from gramtune.search.queue.worker import Worker
 from gramtune.search.storage import catalogue
@@ -55,8 +59,22 @@ def ensemble(study: Study, keep_current: bool = False) -> list[ReportData]:
         return write_outputs(study, database, results_of(study, database, searches, added), keep_current)
 
 
+def refit(study: Study) -> list[ReportData]:
+    study.allow_other_rows()
+    with study.options.database() as database:
+        if (export := study.outputs / EXPORT_FILE).exists():
+            warn(f"{export} still holds the previous model. Write it again with: {study.command('export')}")
+        searches, added = searches_with_trials(study, database), variants_added_to_blend(study, database)
+        return write_outputs(study, database, results_of(study, database, searches, added))
+
+
 def search_variants(study: Study, database: Database, nested: bool, writes_outputs: bool) -> Iterator[VariantSearch]:
     """Search the variants, and yield the search of each that has finished trials."""
+    if study.is_refit:
+        raise InputError(
+            f"The study {study.name!r} has been refitted on other rows than its trials', so its search cannot go on. "
+            f"Search the present rows under another --name, or write its outputs again with: {study.command('refit')}"
+        )
     options, trials = study.options, study.file.trials
     deadline = math.inf if options.timeout is None else time.monotonic() + options.timeout
     searches = [study.search(variant) for variant in study.variants]

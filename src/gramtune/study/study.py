@@ -1,27 +1,35 @@
 """A study file under one command's options. It decides the data, task and folds that each variant is given."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from gramtune.arrays import Array
 from gramtune.console import notice
 from gramtune.data import inspection
 from gramtune.data.cleaning import with_wild_targets_clipped
+from gramtune.data.dataset import Dataset
 from gramtune.encoders.encoder import Encoder
 from gramtune.encoders.files import family_prompt
 from gramtune.errors import GramtuneWarning, InputError, WarningLog, quoted
 from gramtune.metrics.custom import custom_metric
 from gramtune.metrics.registry import METRICS, Metric, Needs
 from gramtune.ngrams.words import warn_of_wordless_texts
-from gramtune.search.definition import VariantSearch, inner_name
+from gramtune.search.definition import VariantSearch, inner_name, other_rows
 from gramtune.search.queue.enqueueing import enqueued_for
 from gramtune.search.storage import catalogue
+from gramtune.search.storage.queries import StoredStudy
+from gramtune.study.applying import adapts as adapts
+from gramtune.study.applying import ignored_keys
 from gramtune.study.datasets import DatasetReader
 from gramtune.study.finding import StudySource, find_study
+from gramtune.study.history import RowHistory, created_at
 from gramtune.study.options import Options
 from gramtune.study.shift import shift_warnings
 from gramtune.studyfile.defaults import Defaults, schema_defaults, with_defaults
@@ -35,7 +43,7 @@ from gramtune.tasks.labels import LabelTask
 from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.registry import TASKS
 from gramtune.tasks.splitting import StudyData, dev_as_fold, hold_out, holdout_mask
-from gramtune.variants.base import Adapts, Variant
+from gramtune.variants.base import Variant
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.registry import BLEND, find_variant, space_of
 
@@ -46,9 +54,12 @@ class Study:
     Attributes:
         variants: the variants that this command works on.
         warnings: those about its data and settings, so far.
+        history: the rows of its latest result.
     """
 
-    def __init__(self, source: StudySource, stored: Defaults | None = None) -> None:
+    def __init__(
+        self, source: StudySource, stored: Defaults | None = None, studies: Sequence[StoredStudy] = ()
+    ) -> None:
         self.label, file, self.folder, self.options, self.sample = self._source = source
         metrics = {f"metric.{name}": kind.default_metric for name, kind in TASKS.items()}
         self._defaults = {**schema_defaults(), **metrics, **(stored or {})}
@@ -63,6 +74,8 @@ class Study:
         self._reader = DatasetReader(source._replace(file=file), self.warnings)
         self._data: dict[type[Task], StudyData] = {}
         self._searches: dict[str, VariantSearch] = {}
+        self._definitions = {one.attributes["variant"]: one.definition for one in studies if one.made_by_gramtune}
+        self.history = RowHistory.load(self.outputs, created_at(studies)) if self._definitions else None
 
     @classmethod
     def open(cls, study: str | Path | Mapping[str, Any], options: Options) -> "Study":
@@ -71,7 +84,29 @@ class Study:
         with options.database() as database:
             names = filter(None, [source.file.name, source.options.from_study])
             stored = next(filter(None, (catalogue.stored_defaults(database, name) for name in names)), None)
-        return cls(source, stored)
+            return cls(source, stored, catalogue.studies_under(database, source.file.name))
+
+    @cached_property
+    def is_refit(self) -> bool:
+        """Whether the stored trials serve other rows than their own. That lasts until the rows change again."""
+        return bool(self.history and self.history.refitted and self.history.is_of(self.whole))
+
+    def allow_other_rows(self) -> None:
+        self.is_refit = True
+        if self._definitions and not self.history:
+            self.history = RowHistory.recover(self.outputs, self.whole, next(iter(self._definitions.values()))["texts"])
+
+    @property
+    def whole(self) -> Dataset:
+        """The rows as they were read, before any holdout."""
+        return self._reader.read(self._splitting_variant(self.listed_variants[0]).numeric)
+
+    def held_out(self, variant: Variant) -> Array:
+        """The mask of the rows of train that `holdout` takes."""
+        dataset, share = self._reader.read(self._splitting_variant(variant).numeric), self.file.data.holdout
+        if share and self.is_refit and self.history:
+            return self.history.holdout_mask(dataset, share, self.file.seed)
+        return holdout_mask(dataset.train, share, self.file.seed) if share else np.zeros(len(dataset.train), bool)
 
     @property
     def name(self) -> str:
@@ -107,7 +142,12 @@ class Study:
             metric = self._metric(variant, targets)
             if metric.needs is Needs.PROBABILITIES and self._defaults["calibrates_on_scored_rows"]:
                 metric = metric._replace(calibrates_on_scored_rows=True)
-            self.warnings.add(*tuning_warnings(data, targets, metric), *self._ignored_keys(variant, data.task))
+            self.warnings.add(*tuning_warnings(data, targets, metric))
+            self.warnings.add(*ignored_keys(file, data, variant, [*self.variants, *self.listed_variants]))
+            if file.adapt is True and file.blend and variant.name not in self.options.variants:
+                self.warnings.add(
+                    '`adapt = true` is for a variant that --variant names. For the blend, use "iterative".'
+                )
             with self.warnings.capture():
                 encoders = self._encoders if variant.dense_inputs else []
                 configured = variant.configure(file.data, data.tuning, self.folder, encoders)
@@ -116,7 +156,14 @@ class Study:
                 for corpus in data.dataset.splits.values():
                     warn_of_wordless_texts(corpus, configured.stop_words, f"`{variant.name}`")
             cv = CrossValidation(data, targets, metric, space, file.seed)
-            self._searches[variant.name] = VariantSearch(self.name, configured, cv, bool(self.sample), self._defaults)
+            search = VariantSearch(self.name, configured, cv, bool(self.sample), self._defaults)
+            if (
+                self.is_refit
+                and (stored := self._definitions.get(variant.name))
+                and other_rows(stored, search.definition)
+            ):
+                search = replace(search, searched_rows=stored)
+            self._searches[variant.name] = search
         return self._searches[variant.name]
 
     @cached_property
@@ -139,12 +186,16 @@ class Study:
         if not self.file.data.holdout or search.cv.data.dataset.test_is_holdout:
             return search
         with warnings.catch_warnings(action="ignore", category=GramtuneWarning):  # The search has raised its own.
-            return self._without_holdout.search(find_variant(search.variant.name))
+            return replace(
+                self._without_holdout.search(find_variant(search.variant.name)), searched_rows=search.searched_rows
+            )
 
     @cached_property
     def _without_holdout(self) -> "Study":
         file = self.file.model_copy(update={"data": self.file.data.model_copy(update={"holdout": None})})
-        return Study(self._source._replace(file=file), self._defaults)
+        study = Study(self._source._replace(file=file), self._defaults)
+        study.history, study.is_refit = self.history, self.is_refit
+        return study
 
     def rename(self, name: str) -> None:
         self.file = self.file.model_copy(update={"name": name})
@@ -181,7 +232,10 @@ class Study:
                     "Make every target a number."
                 )
             if keys.holdout:
-                dataset = hold_out(dataset, holdout_mask(to_split, keys.holdout, self.file.seed))
+                dataset = hold_out(dataset, self.held_out(variant))
+            if self.is_refit and self.history:
+                with self.warnings.capture():
+                    dataset = self.history.without_tuned_test_rows(dataset)
             if keys.outliers == "clip":
                 with self.warnings.capture():
                     dataset = with_wild_targets_clipped(dataset)
@@ -261,30 +315,6 @@ class Study:
     def _can_use_metric(self, variant: Variant) -> bool:
         task, asked = self.data(variant).task, None if callable(self.options.metric) else self.file.metric
         return asked is None or asked in _usable_metrics(task, variant.tuning_targets(task))
-
-    def _ignored_keys(self, variant: Variant, task: Task) -> Iterator[str]:
-        if self.file.adapt and self.file.blend and variant.name not in self.options.variants:
-            yield "The blend is never adapted. `adapt` applies to the ensemble of a variant that --variant names."
-        elif self.file.adapt and not self.data(variant).dataset.test:
-            yield "There is no test set, so the final model is not adapted."
-        elif self.file.adapt and not adapts(variant, task):
-            yield (
-                "`adapt` applies to the n-gram svm variants, with one label a row and no `selected`, "
-                f"so `{variant.name}` ignores it."
-            )
-        readers = [other for other in (*self.variants, *self.listed_variants) if other.dense_inputs]
-        if self.file.data.has_dense_inputs and not readers:
-            yield "Only the dense-* variants use `embeddings`, `vectors` and `features`; add one to `variants`."
-        if self.file.data.selected and not isinstance(task, Detection):
-            yield (
-                "`selected` applies to the word-* variants and to blends that find one `positive` class, "
-                f"so `{variant.name}` scores are not bias-adjusted."
-            )
-
-
-def adapts(variant: Variant, task: Task) -> bool:
-    """Unlabelled texts have no weights, so a bias-adjusted task is never adapted."""
-    return isinstance(variant, Adapts) and type(task) is Classification
 
 
 def _usable_metrics(task: Task, targets: list[TuningTarget]) -> list[str]:

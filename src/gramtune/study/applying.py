@@ -1,0 +1,42 @@
+"""Which of a study file's keys apply to a variant, and warnings of those that do not."""
+
+from collections.abc import Iterator, Sequence
+
+from gramtune.studyfile.schema import StudyFile
+from gramtune.tasks.base import Task
+from gramtune.tasks.classification import Classification
+from gramtune.tasks.detection import Detection
+from gramtune.tasks.splitting import StudyData
+from gramtune.variants.base import Adapts, Variant
+from gramtune.variants.dense import PairVariant
+
+
+def adaptation(file: StudyFile, variant: Variant, data: StudyData) -> bool | str:
+    """`adapt`, if it applies. Unlabelled texts have no weights, so a bias-adjusted task is never adapted."""
+    if file.adapt != "iterative":
+        return file.adapt and adapts(variant, data.task)
+    has_texts = data.dataset.unlabelled or data.dataset.test
+    return file.adapt if has_texts and not (data.task.numeric or file.data.selected) else False
+
+
+def adapts(variant: Variant, task: Task) -> bool:
+    return isinstance(variant, Adapts) and type(task) is Classification
+
+
+def ignored_keys(file: StudyFile, data: StudyData, variant: Variant, siblings: Sequence[Variant]) -> Iterator[str]:
+    if file.adapt and not (data.dataset.test or data.dataset.unlabelled):
+        yield "There is no test set and no `unlabelled` file, so the final model is not adapted."
+    elif file.adapt and not adaptation(file, variant, data):
+        which = "the n-gram svm variants, with one label a row and" if file.adapt is True else "classifiers with"
+        yield f"`adapt` applies to {which} no `selected`, so `{variant.name}` ignores it."
+    elif data.dataset.unlabelled and not file.adapt:
+        yield 'The `unlabelled` texts are only checked for a shift. To learn from them, set `adapt = "iterative"`.'
+    unread = file.data.vectors or file.data.features  # A pair variant reads the encoders, but not these.
+    readers = [other for other in siblings if other.dense_inputs and not (unread and isinstance(other, PairVariant))]
+    if file.data.has_dense_inputs and not readers:
+        yield "Only the dense-* variants use `embeddings`, `vectors` and `features`; add one to `variants`."
+    if file.data.selected and not isinstance(data.task, Detection):
+        yield (
+            "`selected` applies to the word-* variants and to blends that find one `positive` class, "
+            f"so `{variant.name}` scores are not bias-adjusted."
+        )

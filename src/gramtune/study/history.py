@@ -1,0 +1,139 @@
+"""Which rows a study has tuned on, so that a refit never scores one of them as a test row."""
+
+import csv
+import hashlib
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.data.corpus import Corpus
+from gramtune.data.dataset import Dataset
+from gramtune.errors import InputError, warn
+from gramtune.search.definition import digest
+from gramtune.search.storage.queries import StoredStudy
+from gramtune.tasks.splitting import StudyData, holdout_mask
+
+_FILE_NAME = ".rows.npz"
+
+
+@dataclass(frozen=True)
+class RowHistory:
+    """It is kept in each result's folder, and so changes together with the model. It holds hashes, and no text.
+
+    Attributes:
+        created: when the study was created. A later study of the same name has no use for this history.
+        refitted: whether the result is of other rows than the search was.
+        texts, labels: of each row of train and dev, before any holdout.
+        held_out: the mask of the rows of train that `holdout` took.
+        tuned: the texts and ids that this result, or an earlier one of the study, was tuned on.
+        tested: the texts of the test set.
+    """
+
+    created: str
+    refitted: bool
+    texts: Array
+    labels: Array
+    held_out: Array
+    tuned: Array
+    tested: Array
+
+    @classmethod
+    def of(cls, created: str, whole: Dataset, held_out: Array, data: StudyData, has_ids: bool) -> "RowHistory":
+        tuned = np.unique([*hashes(data.tuning.bare_texts), *(_ids(data.tuning) if has_ids else ())])
+        tested = hashes(data.dataset.test.bare_texts if data.dataset.test else ())
+        return cls(created, False, hashes(whole.tuning.texts), _labels(whole.tuning), held_out, tuned, tested)
+
+    @classmethod
+    def load(cls, outputs: Path, created: str) -> "RowHistory | None":
+        """That of the latest result. A killed command may have left it under a hidden name."""
+        paths = [path for path in outputs.glob(f"*/{_FILE_NAME}") if path.parent.suffix != ".part"]
+        for path in sorted(paths, key=lambda path: -path.stat().st_mtime_ns):
+            with suppress(OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile), np.load(path) as arrays:
+                history = cls(**{name: array if array.ndim else array.item() for name, array in arrays.items()})
+                if history.created == created:
+                    return history
+        return None
+
+    @classmethod
+    def recover(cls, outputs: Path, whole: Dataset, texts_digest: str) -> "RowHistory":
+        """For a study with no history. If its old results do not identify the rows, any may have been tuned on."""
+        tuned = whole.tuning
+        for path in outputs.glob("*/cv-predictions.tsv"):
+            with suppress(OSError, ValueError, csv.Error), path.open(encoding="utf-8-sig", newline="") as file:
+                ids = {row[0] for row in csv.reader(file, delimiter="\t") if row}
+                rows = whole.tuning.take(np.array([id in ids for id in whole.tuning.ids], bool))
+                tuned = rows if digest(rows.parts.tolist()) == texts_digest else tuned
+        return cls("", False, hashes(()), hashes(()), np.zeros(0, bool), hashes(tuned.bare_texts), hashes(()))
+
+    def save(self, folder: Path) -> None:
+        np.savez(folder / _FILE_NAME, **vars(self))
+
+    def after(self, earlier: "RowHistory | None", refitted: bool) -> "RowHistory":
+        return replace(self, refitted=refitted, tuned=np.union1d(self.tuned, earlier.tuned) if earlier else self.tuned)
+
+    def is_of(self, whole: Dataset) -> bool:
+        same_texts = np.array_equal(self.texts, hashes(whole.tuning.texts))
+        return same_texts and np.array_equal(self.labels, _labels(whole.tuning))
+
+    def was_tuned_on(self, corpus: Corpus) -> Array:
+        return np.isin(hashes(corpus.bare_texts), self.tuned) | np.isin(_ids(corpus), self.tuned)
+
+    def holdout_mask(self, whole: Dataset, share: float, seed: int) -> Array:
+        """The old test rows and a `share` of the new ones, or else the latest; but none that was tuned on."""
+        train = whole.train
+        if len(train) == len(self.held_out) and np.array_equal(self.texts, hashes(whole.tuning.texts)):
+            return self.held_out
+        is_tuned, held_out = self.was_tuned_on(train), np.isin(hashes(train.bare_texts), self.tested)
+        if "date" in train.extras:
+            return np.asarray(holdout_mask(train, share, seed) & ~is_tuned)
+        if (is_new := ~is_tuned & ~held_out).any():
+            with suppress(InputError):  # A handful of new rows all go to training.
+                held_out[is_new] = holdout_mask(train.take(is_new), share, seed)
+        return np.asarray(
+            np.isin(train.groups, train.groups[held_out]) & ~np.isin(train.groups, train.groups[is_tuned])
+        )
+
+    def without_tuned_test_rows(self, dataset: Dataset) -> Dataset:
+        """A row that has moved from training to the test set is left out. A copy stays, as in any study."""
+        if not (test := dataset.test):
+            if dataset.test_is_holdout:
+                warn("No row is held out, since the study may have tuned on any of those that it could take.")
+            return replace(dataset, test=None, test_is_holdout=False)
+        texts = hashes(test.bare_texts)
+        has_moved = np.isin(texts, self.tuned) & ~np.isin(texts, self.tested) & ~test.is_among(dataset.tuning)
+        if not (test.targets and has_moved.any()):
+            return dataset
+        warn(f"The study has tuned on these test rows, so they are left out: {test.where(has_moved)}.")
+        return replace(dataset, test=test.take(~has_moved) or None)
+
+    def changes(self, whole: Dataset) -> Iterator[tuple[int, str]]:
+        """How many rows are new, gone or otherwise labelled."""
+        texts, labels = hashes(whole.tuning.texts), _labels(whole.tuning)
+        if not len(self.texts):
+            return
+        is_known = np.isin(texts, self.texts)
+        yield int((~is_known).sum()), "new"
+        yield int((~np.isin(self.texts, texts)).sum()), "removed"
+        yield int((is_known & ~np.isin(texts ^ labels, self.texts ^ self.labels)).sum()), "relabelled"
+
+
+def created_at(studies: Sequence[StoredStudy]) -> str:
+    return min((str(study.attributes["created"]) for study in studies if study.made_by_gramtune), default="")
+
+
+def hashes(texts: Iterable[str]) -> Array:
+    digests = (hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
+def _ids(corpus: Corpus) -> Array:
+    return hashes(f"id {id}" for id in corpus.ids)
+
+
+def _labels(corpus: Corpus) -> Array:
+    return hashes(map(repr, zip(*(column.tolist() for column in corpus.targets.values()), strict=True)))

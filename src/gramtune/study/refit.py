@@ -1,0 +1,72 @@
+"""What a refit says: how the rows have changed, and how the new model compares with the previous one."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from gramtune.console import counted, listed
+from gramtune.errors import InputError, quoted
+from gramtune.metrics.bootstrap import paired_difference
+from gramtune.model.ensemble import Ensemble
+from gramtune.model.file.archive import MODEL_FILE, load_model
+from gramtune.report.summary import BaselineScore, Refit
+from gramtune.results.evaluate import main_predictions
+from gramtune.results.fit import FittedResult
+from gramtune.study.study import Study
+from gramtune.tasks.scoring import estimate_metric
+
+_FACTOR_FOR_A_SEARCH, _SHARE_FOR_A_SEARCH = 2, 0.2
+
+
+def describe_refit(study: Study, fitted: FittedResult) -> Refit:
+    """It must be called while the previous model is still in its place."""
+    previous = None
+    with suppress(InputError, FileNotFoundError):
+        previous, _ = load_model(study.outputs / fitted.result.name / MODEL_FILE)
+    search, task = fitted.result.main, fitted.model.task
+    searched, rows = (search.searched_rows or search.definition)["documents"], len(search.cv.corpus)
+    changes = (
+        [f"{count:,} {how}" for count, how in study.history.changes(study.whole) if count] if study.history else []
+    )
+    sentences = [f"Rows: {listed(changes)}."] if changes else []
+    sentences.append(f"The search was on {counted(searched, 'row')}, and this model is tuned on {rows:,}.")
+
+    scores, reasons = [], []
+    if previous and previous.task.name == task.name:
+        scores = list(_scores(study, fitted, previous))
+        for name in task.targets:
+            now, before = (set(one.class_labels(name)) for one in (task, previous.task))
+            for title, labels in (("New", now - before), ("Gone", before - now)):
+                if labels:
+                    sentences.append(f"{title} among the classes of {name!r}: {quoted(sorted(labels))}.")
+            if len(now ^ before) >= max(_SHARE_FOR_A_SEARCH * len(before), 1):
+                reasons.append("many classes have changed")
+    if max(rows / searched, searched / rows) >= _FACTOR_FOR_A_SEARCH:
+        reasons.append(f"there are {rows / searched:.2g} times the rows")
+    if any(max(search.cv.metric.sign * end for end in (one.difference.low, one.difference.high)) < 0 for one in scores):
+        reasons.append("the previous model is clearly better")
+    advice = "The stored settings should still serve."
+    if reasons:
+        advice = (
+            f"A new search would be wise, since {listed(list(dict.fromkeys(reasons)))}. Run it with another --name."
+        )
+    return Refit(" ".join(sentences), scores, advice)
+
+
+def _scores(study: Study, fitted: FittedResult, previous: Ensemble) -> Iterator[BaselineScore]:
+    """On the test rows, or else out of fold on the new rows. Neither model has learnt from those that it scores."""
+    cv, (corpus, prediction, on_test) = fitted.result.main.cv, main_predictions(fitted)
+    is_unseen = ~study.history.was_tuned_on(corpus) if study.history else np.full(len(corpus), on_test)
+    if on_test:
+        is_unseen &= ~corpus.is_among(cv.corpus)
+    if is_unseen.any() and cv.metric.name in previous.task.tuning_metrics(
+        previous.task.report_targets_for(cv.metric)[0]
+    ):
+        unseen, split = corpus.take(is_unseen), "test" if on_test else "out-of-fold"
+        theirs = estimate_metric(previous.task, unseen, previous.predict(unseen), cv.metric)
+        for target, ours in estimate_metric(cv.task, unseen, prediction.take(is_unseen), cv.metric).items():
+            if old := theirs.get(target):
+                title = f"the previous model, on {counted(len(unseen), 'unseen row')}"
+                difference = paired_difference(ours, old)
+                yield BaselineScore("previous", title, split, target, old.interval, ours.interval, difference)
