@@ -1,5 +1,6 @@
 """Whether the texts that a model will meet can be told from those that it learns from. No label is read."""
 
+from gramtune.metrics.numbers import ranks
 from collections.abc import Iterator
 
 import numpy as np
@@ -36,8 +37,6 @@ def shift_between(training: Corpus, new: Corpus) -> float | None:
 
     A group lies in one fold, so that new groups of the same kind, which the study's folds allow for, are no shift.
     """
-    from sklearn.metrics import roc_auc_score
-
     samples = [_sample(corpus) for corpus in (training, new.take(~new.is_among(training)))]
     if (fewest := min(map(len, samples))) < _FEWEST_TEXTS:
         return None
@@ -52,7 +51,8 @@ def shift_between(training: Corpus, new: Corpus) -> float | None:
     for held_out in (folds == fold for fold in range(3)):
         if len(set(is_new[held_out])) == len(set(is_new[~held_out])) == 2:
             margins = fast_linear_svc(rows[~held_out], is_new[~held_out], weights[~held_out], rows[held_out])
-            scores.append(roc_auc_score(is_new[held_out], margins))
+            places, chosen = ranks(-margins), is_new[held_out] == 1
+            scores.append(0.5 + (places[chosen].mean() - places[~chosen].mean()) / len(places))
     error = np.sqrt((1 / fewest + 1 / (len(both) - fewest)) / 12)
     return float(np.mean(scores)) if scores and np.mean(scores) - _STANDARD_ERRORS * error > _LEAST_AUC else None
 
