@@ -1,10 +1,12 @@
 """Local worker processes, which compute and never touch the database.
 
-Their parent does all the bookkeeping, so it can answer a signal or send a heartbeat in the middle of any fit.
+Their parent does all the bookkeeping, so it can answer a signal or send a heartbeat in the middle of any fit. That is
+also why no library's pool serves: a task reports each fold, can be killed alone, and is named when its process dies.
 """
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -17,15 +19,17 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
 from multiprocessing.connection import Connection, wait
+from multiprocessing.util import register_after_fork
+from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 import psutil
 from threadpoolctl import ThreadpoolController
 
 from gramtune.console import progress_scope
-from gramtune.errors import is_machine_fault
+from gramtune.errors import InputError, is_machine_fault
 
-START_METHOD = "fork" if sys.platform == "linux" else "spawn"  # forked workers share the parent's counts
+START_METHOD = os.environ.get("GRAMTUNE_START_METHOD") or ("fork" if sys.platform == "linux" else "spawn")
 POLL_SECONDS = 0.25
 _Ticket = TypeVar("_Ticket")
 _Result = TypeVar("_Result")
@@ -42,6 +46,18 @@ class Event(Enum):
     DIED = auto()
 
 
+def forks() -> bool:
+    """Whether workers share this process's memory. Forking in a thread would copy the locks that others hold."""
+    if START_METHOD not in ("fork", "spawn"):
+        raise InputError(f"GRAMTUNE_START_METHOD is {START_METHOD!r}; set it to fork or spawn.")
+    return START_METHOD == "fork" and threading.current_thread() is threading.main_thread()
+
+
+def can_start_workers() -> bool:
+    """A worker of `multiprocessing.Pool` may have no children."""
+    return not multiprocessing.current_process().daemon
+
+
 @dataclass
 class _Child(Generic[_Ticket]):
     process: Any
@@ -53,11 +69,13 @@ class Pool(Generic[_Ticket]):
     """Runs generator functions of `shared` in up to `size` processes, each started when first needed.
 
     The caller gives each task a ticket, which is any object, and gets it back with each of the task's events.
+    Where no process can be started, `events` itself runs one task, a step at a time.
     """
 
     def __init__(self, shared: Any, size: int) -> None:
-        self._shared, self._size = shared, size
+        self._shared, self._size = shared, size if can_start_workers() else 1
         self._children: list[_Child[_Ticket]] = []
+        self._here: list[tuple[_Ticket, Iterator[tuple[Event, Any]]]] = []
 
     def __enter__(self) -> "Pool[_Ticket]":
         return self
@@ -71,7 +89,8 @@ class Pool(Generic[_Ticket]):
 
     @property
     def tickets(self) -> list[_Ticket]:
-        return [child.ticket for child in self._children if child.ticket is not None]
+        elsewhere = [child.ticket for child in self._children if child.ticket is not None]
+        return elsewhere + [ticket for ticket, _ in self._here]
 
     @property
     def has_room(self) -> bool:
@@ -79,6 +98,7 @@ class Pool(Generic[_Ticket]):
 
     def unfrozen_tickets(self) -> Iterator[_Ticket]:
         """The tickets of the processes that no signal has stopped."""
+        yield from (ticket for ticket, _ in self._here)
         for child in self._children:
             with suppress(psutil.Error):
                 if child.ticket is not None and psutil.Process(child.process.pid).status() != psutil.STATUS_STOPPED:
@@ -86,10 +106,14 @@ class Pool(Generic[_Ticket]):
 
     def abandon(self) -> None:
         """End the tasks that are still running."""
+        self._here.clear()
         for child in [child for child in self._children if child.ticket is not None]:
             self._terminate(child)
 
     def submit(self, ticket: _Ticket, task: Callable[..., Iterator[Any]], *arguments: Any) -> None:
+        if not can_start_workers():
+            self._here.append((ticket, _events_of(self._shared, task, arguments)))
+            return
         child = next((child for child in self._children if child.ticket is None), None) or self._start()
         child.ticket = ticket
         with suppress(OSError):  # The process has died, and `events` will report that.
@@ -97,11 +121,23 @@ class Pool(Generic[_Ticket]):
 
     def events(self, timeout: float) -> Iterator[tuple[_Ticket, Event, Any]]:
         """All that has happened, waiting up to `timeout` seconds for something."""
+        if self._here:
+            own, steps = self._here.pop()
+            event, value = next(steps)
+            if event is Event.YIELDED:
+                self._here.append((own, steps))
+            yield own, event, value
+            return
+        if not self._children:  # On Windows, waiting for nothing returns at once.
+            time.sleep(timeout)
+            return
         ready = wait([child.pipe for child in self._children], timeout)
         for child in [child for child in self._children if child.pipe in ready]:
             event = Event.YIELDED
-            while event is Event.YIELDED and child.pipe.poll():
+            while event is Event.YIELDED:
                 try:
+                    if not child.pipe.poll():  # On Windows, even this raises once the other end is closed.
+                        break
                     event, value = child.pipe.recv()
                 except (EOFError, OSError):
                     event, value = Event.DIED, None
@@ -113,18 +149,35 @@ class Pool(Generic[_Ticket]):
                     yield ticket, event, value
 
     def _start(self) -> _Child[_Ticket]:
-        context: Any = multiprocessing.get_context(START_METHOD)
-        ours, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs, self._shared, os.getpid()), daemon=True)
+        ours, theirs = multiprocessing.Pipe()
+        register_after_fork(ours, type(ours).close)  # A fork's copy would hide the end of this process from the child.
+        process: Any
+        if forks():
+            process = multiprocessing.get_context("fork").Process(target=_serve, args=(theirs, [self._shared]))
+            parcel = b""
+        else:
+            import cloudpickle
+            from joblib.externals.loky.backend import get_context
+
+            # Unlike multiprocessing's, loky's processes do not import the user's script. So what that defines, and
+            # lambdas, travel by value.
+            process = get_context("loky").Process(target=_serve, args=(theirs, []))
+            parcel = cloudpickle.dumps(self._shared)
+        process.daemon = True
         # Python warns of forking while threads exist. Those of BLAS and Arrow are idle, and no child uses them.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             process.start()
         theirs.close()
         self._children.append(_Child(process, ours))
+        if parcel:
+            with suppress(OSError):
+                ours.send_bytes(parcel)
         return self._children[-1]
 
     def _terminate(self, child: _Child[_Ticket]) -> None:
-        child.process.kill()
+        if child.process.is_alive():
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(child.process.pid).kill()  # loky's own processes can only be asked to end.
         child.process.join()
         child.pipe.close()
         self._children.remove(child)
@@ -139,7 +192,7 @@ def map_in_pool(
     together had only run out of memory.
     """
     results: dict[int, _Result] = {}
-    if size > 1 and len(calls) > 1:
+    if size > 1 and len(calls) > 1 and can_start_workers():
         waiting = deque(enumerate(calls))
         with Pool[int](shared, size) as pool:
             while waiting or pool.tickets:
@@ -182,28 +235,38 @@ def _plain(fault: Exception) -> Exception:
     return OSError(fault.errno, fault.strerror, fault.filename) if isinstance(fault, OSError) else MemoryError()
 
 
-def _serve(pipe: Connection, shared: Any, parent: int) -> None:
+def _events_of(shared: Any, task: Callable[..., Iterator[Any]], arguments: _Call) -> Iterator[tuple[Event, Any]]:
+    try:
+        for value in task(shared, *arguments):
+            yield Event.YIELDED, value
+    except Exception as error:
+        yield (Event.FAULTED, _plain(error)) if is_machine_fault(error) else (Event.RAISED, describe(error))
+    else:
+        yield Event.RETURNED, None
+
+
+def _serve(pipe: Connection, inherited: list[Any]) -> None:
+    """`inherited` holds what the tasks share. If it is empty, the first message does."""
     # A terminal or a scheduler signals the whole process group. The parent alone decides what happens then.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
-    for library in _thread_pools(len(sys.modules)).lib_controllers:
-        if library.num_threads != 1:  # After a fork, setting any limit makes OpenBLAS start its threads again.
-            library.set_num_threads(1)
-    with progress_scope(bars=False), suppress(EOFError, BrokenPipeError, ConnectionResetError):
+    messages = SimpleQueue[bytes]()
+    threading.Thread(target=_listen, args=(pipe, messages), daemon=True).start()
+    shared = inherited[0] if inherited else pickle.loads(messages.get())
+    with progress_scope(bars=False), suppress(BrokenPipeError, ConnectionResetError):
         while True:
-            task, arguments = pipe.recv()
-            try:
-                for value in task(shared, *arguments):
-                    pipe.send((Event.YIELDED, value))
-            except Exception as error:
-                failure = (Event.FAULTED, _plain(error)) if is_machine_fault(error) else (Event.RAISED, describe(error))
-                pipe.send(failure)
-            else:
-                pipe.send((Event.RETURNED, None))
+            task, arguments = pickle.loads(messages.get())
+            for library in _thread_pools(len(sys.modules)).lib_controllers:
+                if library.num_threads != 1:  # After a fork, setting any limit makes OpenBLAS start its threads again.
+                    library.set_num_threads(1)
+            for event in _events_of(shared, task, arguments):
+                pipe.send(event)
 
 
-def _exit_with_parent(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
+def _listen(pipe: Connection, messages: SimpleQueue[bytes]) -> None:
+    """The pipe closes when the parent ends, however it does, and then so does this process, even in a fit."""
+    try:
+        while True:
+            messages.put(pipe.recv_bytes())
+    finally:
+        os._exit(1)
