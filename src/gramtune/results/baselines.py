@@ -36,7 +36,7 @@ def untuned_baseline(data: StudyData, metric: Metric, workers: int = 1) -> Basel
         prediction = _fit_untuned(task, data.final_training, test)
     else:
         processes = workers if sum(map(len, tuning.texts)) > _CHARACTERS_WORTH_FORKING else 1
-        folds = map_in_pool(_untuned_fold, data, [(rows,) for rows in data.fold_masks], processes, lambda _: None)
+        folds = map_in_pool(_untuned_fold, data, [(fold,) for fold in range(data.fold_count)], processes, lambda _: None)
         prediction = Prediction.concatenate(folds).take(data.validated_order)
     if metric.needs is Needs.PROBABILITIES:  # LinearSVC has none, so it gets the best calibration for these rows.
         prediction = task.for_trial(prediction, ScoreKind.MARGINS, test or data.validated, metric)
@@ -66,8 +66,8 @@ def fast_linear_svc(rows: Matrix, labels: Array, weights: Array, new_rows: Matri
     return margins[:, 0] if len(present) == 2 else margins
 
 
-def _untuned_fold(data: StudyData, held_out: Array) -> Prediction:
-    return _fit_untuned(data.task, data.tuning.take(~held_out), data.tuning.take(held_out))
+def _untuned_fold(data: StudyData, fold: int) -> Prediction:
+    return _fit_untuned(data.task, data.tuning.take(data.train_masks[fold]), data.tuning.take(data.fold_masks[fold]))
 
 
 def _fit_untuned(task: Task, train: Corpus, new: Corpus) -> Prediction:
@@ -77,7 +77,7 @@ def _fit_untuned(task: Task, train: Corpus, new: Corpus) -> Prediction:
     tfidf = weigh(counts, np.where(frequencies > 0, smooth_idf(frequencies, len(train)), 0), "l2")
     rows, new_rows = tfidf[: len(train)], tfidf[len(train) :]
     if task.numeric:
-        models = {name: ridge.solve(rows, gold[name], np.ones(len(train)), alpha=1) for name in task.output_names}
+        models = {name: ridge.solve(rows, gold[name], weights, alpha=1) for name in task.output_names}
         return Prediction({name: new_rows @ slopes + intercept for name, (slopes, intercept) in models.items()})
 
     def margins(labels: Array, classes: int) -> Array:

@@ -4,6 +4,9 @@ With K the kernel of the training rows and H the centring matrix, ridge with a f
 coefficients c = (H K H + αI)⁻¹ H y. The Lanczos process on H K H, started at H y, gives vectors Q and a
 tridiagonal T that do not depend on α, and c = Q (T + αI)⁻¹ e₁ ‖H y‖. So one run serves all α above the one
 that it converged for, and only the images of Q under a linear map need be kept.
+
+With sample weights, S is the diagonal matrix of their roots: K becomes S K S, y becomes S y, H removes the direction
+of the roots in place of that of the ones, and the dual coefficients are S c.
 """
 
 from collections.abc import Callable, Sequence
@@ -26,7 +29,7 @@ Row k: the diagonal and next off-diagonal entry of T, then the image of the k-th
 class Lane(NamedTuple):
     """One target under one kernel."""
 
-    training: Array  # (rows,) the mask of the training rows
+    sample_weight: Array  # (rows,) 0 outside the training rows
     target: Array  # (rows,); only the training rows are read
     smallest_alpha: float  # what the path must converge for
     keep: Callable[[Array, Array], Array]  # maps dual coefficients, and K times them, linearly to the wanted outputs
@@ -40,19 +43,22 @@ def solve_paths(multiply: Callable[[Array, Array], Array], problems: Sequence[La
         multiply: given some lanes' numbers and (lanes, rows) vectors, each lane's K times its vector, over training
             and other rows alike.
     """
-    training, targets, smallest_alphas = (np.array([problem[field] for problem in problems]) for field in range(3))
+    weights, targets, smallest_alphas = (np.array([one[field] for one in problems], float) for field in range(3))
+    roots, totals, targets = np.sqrt(weights), weights.sum(axis=1), np.where(weights > 0, targets, 0)
+    means = (weights * targets).sum(axis=1) / totals
 
     def centred(vectors: Array) -> Array:
-        means = np.array([[vector[rows].mean()] for vector, rows in zip(vectors, training[lanes], strict=True)])
-        return np.where(training[lanes], vectors - means, 0.0)
+        along = (roots[lanes] * vectors).sum(axis=1) / totals[lanes]
+        return np.asarray(vectors - roots[lanes] * along[:, None])
 
     lanes: Array = np.arange(len(problems))
-    vectors = centred(centred(targets))  # A second pass removes the rounding error that a large mean leaves.
+    # A second pass removes the rounding error that a large mean leaves.
+    vectors = centred(roots * (targets - means[:, None]))
     lengths = np.sqrt((vectors**2).sum(axis=1))
-    deviations = lengths / np.sqrt(training.sum(axis=1))
+    deviations = lengths / np.sqrt(totals)
     steps = [
-        [np.concatenate([[length, deviation], problem.target[problem.training].mean() * problem.constant])]
-        for length, deviation, problem in zip(lengths, deviations, problems, strict=True)
+        [np.concatenate([[length, deviation], mean * problem.constant])]
+        for length, deviation, mean, problem in zip(lengths, deviations, means, problems, strict=True)
     ]
 
     residuals, pivots = lengths.copy(), np.full(len(targets), np.inf)
@@ -63,8 +69,9 @@ def solve_paths(multiply: Callable[[Array, Array], Array], problems: Sequence[La
         if not len(lanes):
             break
         current = vectors[lanes] / lengths[lanes, None]
-        products = multiply(lanes, current)
-        following = centred(products) - couplings[lanes, None] * previous[lanes]
+        duals = roots[lanes] * current
+        products = multiply(lanes, duals)
+        following = centred(roots[lanes] * products) - couplings[lanes, None] * previous[lanes]
         diagonal = (following * current).sum(axis=1)
         following = centred(following - diagonal[:, None] * current)
 
@@ -73,7 +80,7 @@ def solve_paths(multiply: Callable[[Array, Array], Array], problems: Sequence[La
         couplings[lanes] = lengths[lanes] = np.sqrt((following**2).sum(axis=1))
         residuals[lanes] *= couplings[lanes] / np.abs(pivots[lanes])
         for at, lane in enumerate(lanes.tolist()):
-            outputs = problems[lane].keep(current[at], products[at])
+            outputs = problems[lane].keep(duals[at], products[at])
             steps[lane].append(np.concatenate([[diagonal[at], couplings[lane]], outputs]))
     return [np.array(rows) for rows in steps]
 

@@ -94,7 +94,8 @@ class RidgeEvaluator(TrialEvaluator["Ridge"]):
         if not alphas:
             return
         counts, targets, folds = self.pool.index.counts, self.cv.targets, range(len(self.train_sets))
-        trainings = [self.variant.by_instance(train, [])[0] for train in self.train_sets]
+        sizes = self.variant.instance_counts(self.cv.corpus)
+        trainings = [np.repeat(train.rows, sizes) for train in self.train_sets]
         if self.cheap:
             for kernels in grouped(gram_kernels(counts, trainings[fold], alphas)):
                 multiply = _multiplier([kernel for kernel in kernels.values() for _ in targets])
@@ -109,12 +110,12 @@ class RidgeEvaluator(TrialEvaluator["Ridge"]):
         self, multiply: _Multiply, problems: Sequence[tuple[int, FeatureConfig]], alphas: _LowestAlphas
     ) -> list[dict[TuningTarget, Array]]:
         """Solve and store each fold and config of the `problems`, with one lane for each target."""
-        lanes = []
+        lanes, sizes = [], self.variant.instance_counts(self.cv.corpus)
         for fold, config in problems:
-            rows, gold = self.variant.by_instance(self.train_sets[fold], self.cv.targets)
-            sizes = self.variant.instance_counts(self.validation[fold])
-            keep = partial(_validation_values, rows, sizes)
-            lanes += [ridge.Lane(rows, values, alphas[config], keep, np.ones(len(sizes))) for values in gold]
+            weights, gold = self.variant.by_instance(self.train_sets[fold], self.cv.targets)
+            scored = self.cv.data.fold_masks[fold]
+            keep = partial(_validation_values, weights / weights.sum(), np.repeat(scored, sizes), sizes[scored])
+            lanes += [ridge.Lane(weights, values, alphas[config], keep, np.ones(scored.sum())) for values in gold]
         paths = iter(ridge.solve_paths(multiply, lanes))
         solved = [{target: next(paths) for target in self.cv.targets} for _ in problems]
         for problem, by_target in zip(problems, solved, strict=True):
@@ -185,19 +186,21 @@ class Ridge(NgramVariant):
         return np.array([len(parts) if self.by_row else 1 for parts in corpus.parts])
 
     def by_instance(self, train: TrainSet, targets: Sequence[TuningTarget]) -> tuple[Array, Array]:
-        """The (instances,) training mask and the (targets, instances) gold values."""
+        """The (instances,) weights, which are 0 outside the training rows, and the (targets, instances) gold values."""
         sizes = self.instance_counts(train.pool.corpus)
-        return np.repeat(train.rows, sizes), np.array([np.repeat(train.gold[target.name], sizes) for target in targets])
+        gold = np.array([np.repeat(train.gold[target.name], sizes) for target in targets])
+        return np.repeat(train.sample_weight, sizes), gold
 
     def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
         places = defaultdict(list)
         for place, spec in enumerate(specs):
             places[FeatureConfig.of(spec.params)].append(place)
-        rows, _ = self.by_instance(train, [])
+        rows = np.repeat(train.rows, self.instance_counts(train.pool.corpus))
+        weights, _ = self.by_instance(train, [])
         intercept = np.append(np.zeros(len(rows)), 1)
 
         def duals_and_intercept(duals: Array, product: Array) -> Array:
-            return np.append(duals, -product[rows].mean())
+            return np.append(duals, -np.average(product, weights=weights))
 
         fits = {}
         for config, scales, multiply in _kernels(train.pool.index, rows, places, len(specs)):
@@ -205,7 +208,7 @@ class Ridge(NgramVariant):
             lowest = min(specs[place].params["alpha"] for place in places[config])
             _, gold = self.by_instance(train, targets)
             paths = ridge.solve_paths(
-                multiply, [ridge.Lane(rows, one, lowest, duals_and_intercept, intercept) for one in gold]
+                multiply, [ridge.Lane(weights, one, lowest, duals_and_intercept, intercept) for one in gold]
             )
             for place in places[config]:
                 target, params = specs[place]
@@ -275,8 +278,8 @@ def _by_training_set(operator: Operator, lanes_each: int) -> _Multiply:
     return lambda lanes, vectors: operator.multiply(lanes // lanes_each, vectors)
 
 
-def _validation_values(rows: Array, sizes: Array, _: Array, product: Array) -> Array:
-    return _document_means(product[~rows] - product[rows].mean(), sizes)
+def _validation_values(shares: Array, scored: Array, sizes: Array, _: Array, product: Array) -> Array:
+    return _document_means(product[scored] - (shares * product).sum(), sizes)
 
 
 def _document_means(values: Array, sizes: Array) -> Array:

@@ -60,7 +60,8 @@ class WordEvaluator(TrialEvaluator["WordVariant"]):
             self._parts[key] = WordPart(*self._counts, self.train_sets[fold].rows, params["word_ngrams"])
         part = self._parts[key]
         weights = part.weights(params["max_df"], params["idf"])
-        return weigh(part.train, weights, params["norm"]), weigh(part.others, weights, params["norm"])
+        scored = part.others[self.cv.data.fold_masks[fold][~self.train_sets[fold].rows]]
+        return weigh(part.train, weights, params["norm"]), weigh(scored, weights, params["norm"])
 
     def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
         rows, validation = self.features(params, fold)
