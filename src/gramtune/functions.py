@@ -128,11 +128,15 @@ def objective(
     return Objective(evaluator, matching[0], problem_digest(search.study_names[matching[0]], search.definition))
 
 
-def register_variant(name: str, build: Callable[..., Any], space: Mapping[str, Any]) -> None:
+def register_variant(
+    name: str, model: Any = None, space: Mapping[str, Any] | None = None, *, build: Any = None
+) -> None:
     """Add a variant of your own, for this process.
 
     Args:
-        build: makes a scikit-learn classifier or regressor of raw texts from one trial's parameters.
-        space: the parameters, written as in a study file's `[space]`.
+        model: a scikit-learn classifier or regressor of raw texts, or a function that makes one from a trial's
+            parameters. With no `space`, the function is given an Optuna trial to suggest them on.
+        space: by parameter, a list of any values, a distribution of Optuna's, or a table as in a study file.
+        build: another name for `model`.
     """
-    register(EstimatorVariant(name, build, space))
+    register(EstimatorVariant(name, model if build is None else build, space))

@@ -95,6 +95,7 @@ def test_a_sampler_with_a_state_goes_on_in_a_later_run(make):
         stored = trials(SQLITE, f"demo/ridge-factored/{target}")
         assert (len(stored), distinct(stored[:6])) == (7, 6)
         assert stored[0].user_attrs["origin"] == type(make()).__name__
+        assert "origin" not in stored[6].user_attrs  # The sampler had no new point, so that one was drawn at random.
 
 
 @pytest.mark.parametrize("variant", ["ridge", "svm"])
@@ -127,3 +128,26 @@ def test_a_pruner_decides_as_it_does_in_optuna_itself(storage, variant):
 def test_a_sampler_or_pruner_that_cannot_work_is_named(arguments, cause):
     with pytest.raises(gramtune.GramtuneError, match=re.escape(cause)):
         gramtune.run(write_study(), **arguments)
+
+
+def test_wilcoxons_pruner_gets_each_folds_own_score():
+    pruner = optuna.pruners.WilcoxonPruner(p_threshold=0.3)
+    work(Study.open(write_study(trials=6, folds=5), Options(pruner=pruner, workers=1)))
+    stored, plain = trials(SQLITE, "demo/ridge"), optuna.create_study(direction="minimize", pruner=pruner)
+    for trial in stored:
+        assert list(trial.intermediate_values.values()) == trial.user_attrs["fold_scores"]
+        plain.enqueue_trial(trial.params)
+    plain.optimize(gramtune.objective("study.toml"), n_trials=6)
+    assert "PRUNED" in [trial.state.name for trial in stored]
+    for ours, theirs in zip(stored, plain.trials, strict=True):
+        assert ours.intermediate_values == pytest.approx(theirs.intermediate_values)
+
+
+def test_successive_halving_keeps_its_rungs_in_a_later_run():
+    write_study(folds=4)
+    for name, budgets in (("once", [9]), ("thrice", [3, 6, 9])):
+        for budget in budgets:
+            pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=1)
+            work(Study.open("study.toml", Options(trials=budget, name=name, pruner=pruner, workers=1)))
+    assert outcomes(SQLITE, "once/ridge") == outcomes(SQLITE, "thrice/ridge")
+    assert "PRUNED" in [state for _, state, *_ in outcomes(SQLITE, "once/ridge")]

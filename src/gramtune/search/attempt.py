@@ -6,6 +6,7 @@ from datetime import datetime
 from statistics import fmean
 from typing import Any
 
+from optuna.pruners import BasePruner, WilcoxonPruner
 from optuna.trial import TrialState
 
 from gramtune.studyfile.space import Params
@@ -22,6 +23,7 @@ class Attempt:
     converged: bool = True
     failure: str | None = None
     pruned: bool = False
+    pruner_notes: dict[str, Any] = field(default_factory=dict)  # the system attributes that a pruner gave it
     started: datetime = field(default_factory=datetime.now)
     ended: datetime | None = None
     trial_id: int | None = None  # that of its Optuna trial, if claiming its slot made one
@@ -36,6 +38,8 @@ class Attempt:
         attributes: dict[str, Any] = {"fold_scores": self.fold_scores}
         if not self.converged:
             attributes["converged"] = False
+        if self.pruner_notes:
+            attributes["pruner_notes"] = self.pruner_notes
         if self.failure:
             attributes["failure"] = self.failure
         return attributes
@@ -46,9 +50,12 @@ class Attempt:
 
     @property
     def values(self) -> list[float] | None:
-        """As in Optuna, a pruned trial's value is its last intermediate one."""
+        """A pruned trial's value is the mean of the folds that it ran."""
         return [fmean(self.fold_scores)] if self.fold_scores and not self.failure else None
 
 
-def running_means(fold_scores: Sequence[float]) -> dict[int, float]:
+def intermediate_values(fold_scores: Sequence[float], pruner: BasePruner | None) -> dict[int, float]:
+    """Most pruners expect a learning curve, and get the running mean. Wilcoxon's test pairs the folds' own scores."""
+    if isinstance(getattr(pruner, "_wrapped_pruner", pruner), WilcoxonPruner):
+        return dict(enumerate(fold_scores))
     return {fold: fmean(fold_scores[: fold + 1]) for fold in range(len(fold_scores))}

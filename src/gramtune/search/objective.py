@@ -9,14 +9,16 @@ import optuna
 
 from gramtune.errors import InputError
 from gramtune.processes import one_thread
-from gramtune.search.sampling import complete, distributions
-from gramtune.studyfile.space import Choice, Params, is_inside
+from gramtune.search.attempt import intermediate_values
+from gramtune.search.sampling import suggested
+from gramtune.studyfile.space import is_inside
 from gramtune.tasks.base import TuningTarget
+from gramtune.variants.estimator import selector_of
 from gramtune.variants.evaluator import TrialEvaluator
 
 
 class Objective:
-    """A trial's mean fold score, with the running mean reported after each fold. A study must have its `direction`."""
+    """A trial's mean fold score, with a report after each fold. A study must have its `direction`."""
 
     def __init__(self, evaluator: TrialEvaluator[Any], target: TuningTarget, problem_digest: str) -> None:
         self._evaluator, self._target, self._problem_digest = evaluator, target, problem_digest
@@ -30,7 +32,8 @@ class Objective:
                 f"The study's direction does not suit {self._evaluator.cv.metric.name}. "
                 f'Create it with `optuna.create_study(direction="{self.direction}")`.'
             )
-        params, scores = self._suggest(trial), []
+        pruner = trial.study.pruner if isinstance(trial, optuna.Trial) else None
+        params, scores = suggested(trial, self._evaluator.cv.space, selector_of(self._evaluator.variant)), []
         # With these, a study that `run` made can tell that the trial is comparable with its own.
         if is_inside(self._evaluator.cv.space, params):
             trial.set_user_attr("problem_digest", self._problem_digest)
@@ -43,19 +46,7 @@ class Objective:
                 trial.set_user_attr("fold_scores", scores.copy())
                 if not converged:
                     trial.set_user_attr("converged", False)
-                trial.report(fmean(scores), fold)
+                trial.report(intermediate_values(scores, pruner)[fold], fold)
                 if len(scores) < self._evaluator.cv.data.fold_count and trial.should_prune():
                     raise optuna.TrialPruned
         return fmean(scores)
-
-    def _suggest(self, trial: optuna.trial.BaseTrial) -> Params:
-        space = self._evaluator.cv.space
-        params: Params = {}
-        for name in distributions(space):
-            if isinstance(part := space[name], Choice):
-                params[name] = trial.suggest_categorical(name, part.values)
-            elif part.integer:
-                params[name] = trial.suggest_int(name, int(part.low), int(part.high), log=part.log)
-            else:
-                params[name] = trial.suggest_float(name, part.low, part.high, log=part.log)
-        return complete(space, params)

@@ -1,6 +1,7 @@
 """Parameters that depend on the study's seed and a draw's number alone, and their Optuna distributions."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import product
 from typing import Any
@@ -8,25 +9,43 @@ from typing import Any
 import numpy as np
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.samplers import RandomSampler
+from optuna.trial import BaseTrial
 
 from gramtune.arrays import Array
-from gramtune.studyfile.space import Choice, Dimension, Params, Range, Space, candidates, fixed, searched
+from gramtune.studyfile.space import Choice, Params, Range, Space, candidates, fixed, searched, value_at
 
+Selector = Callable[[Callable[[str], Any]], Params]
+"""Given a function that draws a parameter by its name, it returns those that the trial uses."""
 _SOBOL_BLOCK = 1024
 
 
 def distributions(space: Space) -> dict[str, BaseDistribution]:
     """Optuna's distributions of the searched parameters. The fixed ones are stored once, with the study."""
     result: dict[str, BaseDistribution] = {}
-    for name, part in space.items():
-        if isinstance(part, Choice):
-            if len(part.values) > 1:
-                result[name] = CategoricalDistribution(part.values)
+    for name in searched(space):
+        if isinstance(part := space[name], Choice):
+            result[name] = CategoricalDistribution(part.values)
         elif part.integer:
-            result[name] = IntDistribution(int(part.low), int(part.high), log=part.log)
+            result[name] = IntDistribution(int(part.low), int(part.high), log=part.log, step=int(part.step or 1))
         else:
-            result[name] = FloatDistribution(part.low, part.high, log=part.log)
+            result[name] = FloatDistribution(part.low, part.high, log=part.log, step=part.step)
     return result
+
+
+def suggested(trial: BaseTrial, space: Space, select: Selector | None) -> Params:
+    """All parameters of one of Optuna's trials, which is asked only for those that it uses."""
+    constants, parts = fixed(space), distributions(space)
+
+    def suggest(name: str) -> Any:
+        if name in constants:
+            return constants[name]
+        part: Any = parts[name]
+        if isinstance(part, CategoricalDistribution):
+            return trial.suggest_categorical(name, part.choices)
+        method: Any = trial.suggest_int if isinstance(part, IntDistribution) else trial.suggest_float
+        return method(name, part.low, part.high, step=part.step, log=part.log)
+
+    return select(suggest) if select else {name: suggest(name) for name in space}
 
 
 def slot_seed(seed: int, slot: int) -> int:
@@ -48,7 +67,7 @@ def draw_sobol(space: Space, seed: int, slot: int) -> Params:
     """
     names, (block, place) = searched(space), divmod(slot, _SOBOL_BLOCK)
     shares = _sobol_block(len(names), seed, block)[place].tolist() if names else []
-    return complete(space, {name: _value_at(space[name], share) for name, share in zip(names, shares, strict=True)})
+    return complete(space, {name: value_at(space[name], share) for name, share in zip(names, shares, strict=True)})
 
 
 def nearest_inside(space: Space, setting: Params) -> Params:
@@ -76,7 +95,7 @@ def corners(space: Space, most: int) -> list[Params]:
 def complete(space: Space, searched: Params) -> Params:
     """All parameters, in the order of the space."""
     params = fixed(space) | searched
-    return {name: params[name] for name in space}
+    return {name: params[name] for name in space if name in params}
 
 
 @lru_cache(8)
@@ -86,13 +105,3 @@ def _sobol_block(dimensions: int, seed: int, block: int) -> Array:
     sequence = Sobol(dimensions, seed=seed)
     points: Array = (sequence.fast_forward(block * _SOBOL_BLOCK) if block else sequence).random(_SOBOL_BLOCK)
     return points
-
-
-def _value_at(dimension: Dimension, share: float) -> Any:
-    """The value that lies this share of the way along the dimension."""
-    if isinstance(dimension, Choice):
-        return dimension.values[int(share * len(dimension.values))]
-    margin = 0.5 if dimension.integer else 0  # The two ends get as wide a stretch as the whole numbers between them.
-    low, high = dimension.low - margin, dimension.high + margin
-    value = low * (high / low) ** share if dimension.log else low + (high - low) * share
-    return min(max(round(value) if dimension.integer else value, dimension.low), dimension.high)

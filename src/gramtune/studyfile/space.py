@@ -1,27 +1,33 @@
 """Search spaces: the values that a parameter allows, and the parsing of `[space]`."""
 
+import hashlib
+import inspect
 import math
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from gramtune.arrays import Array
+from gramtune.arrays import Array, plain
 from gramtune.errors import InputError, suggestion
 
 Params = dict[str, Any]
 OPEN_ZERO = 0.001
 """Stands for an open bound at 0, which Optuna's distributions cannot express."""
+_LONGEST_NAME = 60
 
 
 @dataclass(frozen=True)
 class Range:
-    """Integers if the bounds are, else real numbers."""
+    """Integers if the bounds are, else real numbers. Only some trials have a `conditional` parameter."""
 
     low: float
     high: float
     log: bool = False
+    step: float | None = None
+    conditional: bool = False
 
     @property
     def integer(self) -> bool:
@@ -34,10 +40,15 @@ class Range:
         return np.asarray((scale(values) - low) / (high - low))
 
     def __contains__(self, value: Any) -> bool:
-        is_number = isinstance(value, int | float) and not isinstance(value, bool)
-        return is_number and self.low <= value <= self.high and not (self.integer and value % 1)
+        if isinstance(value, bool) or not isinstance(value, int | float) or not self.low <= value <= self.high:
+            return False
+        if self.step:
+            return abs(math.remainder(value - self.low, self.step)) < 1e-8 * self.step
+        return not (self.integer and value % 1)
 
     def __str__(self) -> str:
+        if self.step:
+            return f"{self.low:g}..{self.high:g} in steps of {self.step:g}"
         if self.integer:
             return f"{self.low}..{self.high}" + (" (log)" if self.log else "")
         return f"{'log-uniform' if self.log else 'uniform'} [{self.low:g}, {self.high:g}]"
@@ -48,6 +59,7 @@ class Choice:
     """One of `values`; with a single one, the parameter is fixed."""
 
     values: tuple[Any, ...]
+    conditional: bool = False
 
     def __contains__(self, value: Any) -> bool:
         return any(value == known and isinstance(value, bool) == isinstance(known, bool) for known in self.values)
@@ -74,21 +86,21 @@ class Parameter:
         return cls(Choice(allowed), allowed)
 
     @classmethod
-    def with_default(cls, key: str, entry: Any) -> "Parameter":
-        """A parameter of a user's variant, whose default is written as in a study file."""
-        default = _parse(key, entry)
+    def with_default(cls, default: Dimension) -> "Parameter":
+        """A parameter of a user's variant."""
         if isinstance(default, Range):
             return cls(default)
-        if not all(isinstance(value, str | int | float) for value in default.values):
-            raise InputError(f"The choices of `{key}` must be a list of strings, numbers or truth values.")
         numbers = all(type(value) in (int, float) and value > 0 for value in default.values)
         return cls(default, allowed=() if numbers else default.values)
 
     def read(self, key: str, entry: Any) -> Dimension:
         """The dimension that a study file's `entry` asks for. Messages call it `key`."""
+        return replace(self._read(key, entry), conditional=self.default.conditional)
+
+    def _read(self, key: str, entry: Any) -> Dimension:
         if self.allowed and isinstance(entry, dict):
             raise InputError(f"`{key}` cannot be a range; list values among {Choice(self.allowed)}.")
-        if isinstance(asked := _parse(key, entry), Choice):
+        if isinstance(asked := parse(key, entry), Choice):
             return Choice(tuple(dict.fromkeys(self._value(key, value) for value in asked.values)))
         low = self._value(key, OPEN_ZERO if asked.low == 0 and not self._integer else asked.low)
         if low >= (high := self._value(key, asked.high)):
@@ -103,6 +115,7 @@ class Parameter:
 
     def _value(self, key: str, value: Any) -> Any:
         if self.allowed:
+            value = name_of(value)
             if not any(value == known and type(value) is type(known) for known in self.allowed):
                 raise InputError(f"`{key}` cannot be {value!r}; it takes {Choice(self.allowed)}.")
             return value
@@ -115,7 +128,7 @@ class Parameter:
         return value if self._integer else float(value)
 
 
-def _parse(key: str, entry: Any) -> Dimension:
+def parse(key: str, entry: Any) -> Dimension:
     """A table is a range, a list is a choice, and anything else is one fixed value."""
     if not isinstance(entry, dict):
         if isinstance(entry, list) and not entry:
@@ -131,17 +144,57 @@ def _parse(key: str, entry: Any) -> Dimension:
     return Range(low, high, log)
 
 
+def name_of(value: Any) -> Any:
+    """The value itself if a study can store it, or else a readable name that is the same in every process."""
+    if isinstance(value := plain(value), str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    if len(text := _described(value)) > _LONGEST_NAME:
+        return f"{text[: _LONGEST_NAME - 10]}… {hashlib.sha256(text.encode()).hexdigest()[:8]}"
+    return text
+
+
+def _described(value: Any) -> str:
+    """Unlike `repr`, it leaves nothing out, and holds no address and no set in the order of its hashes."""
+    if hasattr(value, "get_params") and not isinstance(value, type):
+        defaults = {key: _described(one.default) for key, one in inspect.signature(type(value)).parameters.items()}
+        params = {key: _described(one) for key, one in value.get_params(deep=False).items()}
+        changed = [f"{key}={text}" for key, text in params.items() if text != defaults.get(key)]
+        return f"{type(value).__name__}({', '.join(changed)})"
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_described(key)}: {_described(one)}" for key, one in value.items()) + "}"
+    if isinstance(value, set | frozenset):
+        return "{" + ", ".join(sorted(map(_described, value))) + "}"
+    if isinstance(value, list | tuple | np.ndarray):
+        return f"({', '.join(map(_described, value))})"
+    return getattr(value, "__name__", None) or re.sub(r" at 0x[0-9a-fA-F]+", "", repr(plain(value)))
+
+
+def value_at(dimension: Dimension, share: float) -> Any:
+    """The value that lies this share of the way along the dimension."""
+    if isinstance(dimension, Choice) or dimension.step:
+        values = candidates(dimension)
+        return values[min(int(share * len(values)), len(values) - 1)]
+    margin = 0.5 if dimension.integer else 0  # The two ends get as wide a stretch as the whole numbers between them.
+    low, high = dimension.low - margin, dimension.high + margin
+    value = low * (high / low) ** share if dimension.log else low + (high - low) * share
+    return min(max(round(value) if dimension.integer else value, dimension.low), dimension.high)
+
+
 def candidates(dimension: Dimension) -> tuple[Any, ...]:
     """Every value of a discrete dimension; the two ends of a continuous one."""
     if isinstance(dimension, Choice):
         return dimension.values
+    if step := dimension.step:
+        steps = round((dimension.high - dimension.low) / step)
+        return tuple(round(dimension.low + place * step, 12) for place in range(steps + 1))
     if dimension.integer:
         return tuple(range(int(dimension.low), int(dimension.high) + 1))
     return dimension.low, dimension.high
 
 
 def fixed(space: Space) -> Params:
-    return {name: candidates(part)[0] for name, part in space.items() if len(candidates(part)) == 1}
+    """The parameters that every trial has, with the same value."""
+    return {name: candidates(part)[0] for name, part in space.items() if _size(part) == 1 and not part.conditional}
 
 
 def fixed_defaults(parameters: Mapping[str, Parameter]) -> Params:
@@ -151,7 +204,8 @@ def fixed_defaults(parameters: Mapping[str, Parameter]) -> Params:
 
 def space_of_trials(trials: Sequence[Params]) -> Space:
     """The smallest space of choices that holds these parameters."""
-    return {name: Choice(tuple(dict.fromkeys(params[name] for params in trials))) for name in trials[0]}
+    names = dict.fromkeys(name for params in trials for name in params)
+    return {name: Choice(tuple(dict.fromkeys(params[name] for params in trials if name in params))) for name in names}
 
 
 def searched(space: Space) -> list[str]:
@@ -160,14 +214,22 @@ def searched(space: Space) -> list[str]:
 
 def setting_count(space: Space) -> float:
     """How many different settings there are. A range of real numbers makes that infinite."""
-    return math.prod(
-        len(part.values) if isinstance(part, Choice) else part.high - part.low + 1 if part.integer else math.inf
-        for part in space.values()
-    )
+    return math.prod(map(_size, space.values()))
+
+
+def _size(part: Dimension) -> float:
+    if isinstance(part, Choice) or part.step:
+        return len(candidates(part))
+    return part.high - part.low + 1 if part.integer else math.inf
+
+
+def is_whole(space: Space, params: Params) -> bool:
+    """Whether these are the space's parameters, whatever their values."""
+    return {name for name, part in space.items() if not part.conditional} <= params.keys() <= space.keys()
 
 
 def is_inside(space: Space, params: Params) -> bool:
-    return params.keys() == space.keys() and all(params[name] in dimension for name, dimension in space.items())
+    return is_whole(space, params) and all(value in space[name] for name, value in params.items())
 
 
 def show(value: Any) -> str:
@@ -184,8 +246,20 @@ def to_entry(dimension: Dimension) -> Any:
 
 
 def space_to_json(space: Space) -> dict[str, Any]:
-    return {name: asdict(part) if isinstance(part, Range) else list(part.values) for name, part in space.items()}
+    """`step` and `conditional` are left out unless they are set, so that the digests of older studies stay the same."""
+    stored: dict[str, Any] = {}
+    for name, part in space.items():
+        if isinstance(part, Range):
+            stored[name] = {key: value for key, value in asdict(part).items() if value or key in ("low", "high", "log")}
+        else:
+            stored[name] = {"values": list(part.values), "conditional": True} if part.conditional else list(part.values)
+    return stored
 
 
 def space_from_json(stored: Mapping[str, Any]) -> Space:
-    return {name: Range(**part) if isinstance(part, dict) else Choice(tuple(part)) for name, part in stored.items()}
+    def dimension(part: Any) -> Dimension:
+        if isinstance(part, list):
+            return Choice(tuple(part))
+        return Choice(tuple(part["values"]), part["conditional"]) if "values" in part else Range(**part)
+
+    return {name: dimension(part) for name, part in stored.items()}

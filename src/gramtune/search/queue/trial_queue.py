@@ -21,7 +21,7 @@ from sqlalchemy import Connection
 
 from gramtune.console import notice
 from gramtune.errors import GramtuneError, InputError, warn
-from gramtune.search.attempt import Attempt, running_means
+from gramtune.search.attempt import Attempt, intermediate_values
 from gramtune.search.queue.enqueueing import in_space
 from gramtune.search.sampling import distributions
 from gramtune.search.storage import queries
@@ -260,6 +260,8 @@ class TrialQueue:
         return self._as_trial(attempt, TrialState.RUNNING, {"worker": self.worker})
 
     def _as_trial(self, attempt: Attempt, state: TrialState, attributes: dict[str, Any]) -> FrozenTrial:
+        used = {name: part for name, part in self._distributions.items() if name in attempt.params}
+        reported = intermediate_values(attempt.fold_scores, self.planner.pruner)
         return FrozenTrial(
             number=-1,
             trial_id=-1,
@@ -268,12 +270,12 @@ class TrialQueue:
             values=attempt.values,
             datetime_start=attempt.started,
             datetime_complete=attempt.ended,
-            params={name: attempt.params[name] for name in self._distributions},
-            distributions=self._distributions,
+            params={name: attempt.params[name] for name in used},
+            distributions=used,
             user_attrs=attempt.identity(self.trials.stamp) | attributes,
             system_attrs={},
             # They are stored only where a pruner or a race judges the trials.
-            intermediate_values=running_means(attempt.fold_scores) if self.planner.can_prune else {},
+            intermediate_values=reported if self.planner.can_prune else {},
         )
 
     def _handed_back(self) -> list[int]:

@@ -5,6 +5,7 @@ import shutil
 import time
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +22,7 @@ from gramtune.search.storage.catalogue import Studies, warn_of_foreign_trials
 from gramtune.search.storage.database import Database
 from gramtune.search.strategy.planner import Strategy
 from gramtune.search.strategy.stopping import has_paid
+from gramtune.variants.estimator import selector_of
 from gramtune.variants.evaluator import TrialEvaluator
 
 _MOST_RETRIES_OF_A_FOLD = 3
@@ -36,6 +38,7 @@ class Worker:
         for study in studies.values():
             enqueue_once(database, study, strategy.enqueued)
         self.search, self._database, self._size = search, database, size
+        strategy = replace(strategy, select=selector_of(search.variant))
         self.queues = {target: TrialQueue(database, study, 0, strategy) for target, study in studies.items()}
         self._folder = cache / digest([search.name, search.variant.name, search.definition])
         self._running: tuple[_Evaluator, Pool[Attempt]] | None = None

@@ -57,6 +57,9 @@ def sources(old_name: str, searches: Sequence[VariantSearch], stored: Sequence[S
 def copy_trials(connection: Connection, old: StoredStudy, search: VariantSearch, name: str, study_id: int) -> Copied:
     trials = sorted(StudyTrials(old).refresh(connection).finished, key=lambda trial: trial.slot)
     trials = [trial._replace(params=fixed_defaults(search.variant.parameters) | trial.params) for trial in trials]
+    # A user's variant cannot build a trial from an object that is no longer in its list.
+    allowed = {name: parameter.allowed for name, parameter in search.variant.parameters.items() if parameter.allowed}
+    trials = [one for one in trials if all(one.params[name] in allowed[name] for name in allowed.keys() & one.params)]
     digest = problem_digest(name, search.definition)
     add_trials(connection, study_id, [_as_optuna_trial(trial, search, digest) for trial in trials])
     return len(trials), sum(not is_inside(search.cv.space, trial.params) for trial in trials)
@@ -65,7 +68,7 @@ def copy_trials(connection: Connection, old: StoredStudy, search: VariantSearch,
 def _as_optuna_trial(trial: TrialResult, search: VariantSearch, digest: str) -> FrozenTrial:
     """Optuna can hold only values inside the new distributions, so `all_params` has the whole truth."""
     space = search.cv.space
-    inside = {name: part for name, part in distributions(space).items() if trial.params[name] in space[name]}
+    inside = {name: part for name, part in distributions(space).items() if trial.params.get(name) in space[name]}
     attributes = {"origin": "copied", "fold_scores": trial.fold_scores, "all_params": trial.params}
     copy = create_trial(
         value=trial.score,

@@ -34,6 +34,7 @@ class StudyTrials:
         ended: the slots of all of those, apart from the finished trials that were added on top of the budget.
         open: the running and waiting trials, by slot.
         enqueued: the enqueued trials that have no slot yet.
+        pruner_notes: what a pruner noted on the trials that have ended, by slot.
         foreign: the Optuna numbers of the finished trials that gramtune cannot vouch for.
         stamp: what a slot's trial carries, to tell it from one that was copied here with Optuna's own tools.
     """
@@ -47,7 +48,9 @@ class StudyTrials:
         self.open: dict[int, StoredTrial] = {}
         self.enqueued: list[StoredTrial] = []
         self.foreign: list[int] = []
-        self._folds, self._searched = int(study.definition["folds"]), set(searched(self.space))
+        self.pruner_notes: dict[int, dict[str, Any]] = {}
+        self._folds = int(study.definition["folds"])
+        self._searched = {name for name in searched(self.space) if not self.space[name].conditional}
         self.problem_digest = problem_digest(study.name, study.definition)
         self.stamp = digest([self.problem_digest, study.definition["space"]])[:8]
         self.last_id, self._unfinished = -1, dict[int, StoredTrial]()
@@ -87,6 +90,8 @@ class StudyTrials:
 
     def _end(self, slot: int, trial: StoredTrial) -> None:
         self.ended.add(slot)
+        if notes := trial.attributes.get("pruner_notes"):
+            self.pruner_notes[slot] = notes
         origin = trial.attributes.get("origin", "random")
         if trial.state is TrialState.PRUNED:
             self.pruned.append(self._result(slot, trial, origin))

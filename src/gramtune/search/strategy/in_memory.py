@@ -14,8 +14,8 @@ from optuna.storages import InMemoryStorage
 from optuna.trial import TrialState, create_trial
 
 from gramtune.errors import InputError
-from gramtune.search.attempt import Attempt, running_means
-from gramtune.search.sampling import complete, distributions
+from gramtune.search.attempt import Attempt, intermediate_values
+from gramtune.search.sampling import Selector, distributions, suggested
 from gramtune.search.storage.database import optuna_quiet
 from gramtune.search.storage.trials import StudyTrials
 from gramtune.studyfile.space import Params, is_inside
@@ -45,16 +45,17 @@ class InMemoryStudy:
     def is_new(self, params: Params) -> bool:
         return frozenset(params.items()) not in self._seen
 
-    def ask(self, sampler: BaseSampler, slot: int) -> Params | None:
+    def ask(self, sampler: BaseSampler, slot: int, select: Selector | None) -> Params | None:
         """Parameters that no trial has had, or None if the sampler keeps repeating itself."""
         self._catch_up()
         self._study.sampler = sampler
         self._drop(slot)  # A transaction that is tried again asks again.
         for draws in count(1):
             with optuna_quiet():
-                trial = self._study.ask(self._distributions)
+                trial = self._study.ask()
+                params = suggested(trial, self._space, select)
             self._running[slot] = self._storage.get_trial_id_from_study_id_trial_number(self._study_id, trial.number)
-            if not is_inside(self._space, params := complete(self._space, trial.params)):
+            if not is_inside(self._space, params):
                 raise InputError(f"The sampler drew {trial.params}, which lies outside the study's `[space]`.")
             if self.is_new(params):
                 return params
@@ -70,16 +71,23 @@ class InMemoryStudy:
         if not attempt.fold_scores or attempt.slot in self._trials.ended:
             return False
         trial_id = self._report(attempt.slot, attempt.params, attempt.fold_scores)
-        return bool(self._study.pruner.prune(self._study, self._storage.get_trial(trial_id)))
+        before = dict(self._storage.get_trial_system_attrs(trial_id))
+        prunes = self._study.pruner.prune(self._study, self._storage.get_trial(trial_id))
+        notes = self._storage.get_trial_system_attrs(trial_id)
+        attempt.pruner_notes |= {key: value for key, value in notes.items() if before.get(key) != value}
+        return bool(prunes)
 
     def _catch_up(self) -> None:
         trials = self._trials
         finished = ((trial, TrialState.COMPLETE) for trial in trials.finished[self._finished_read :])
         pruned = ((trial, TrialState.PRUNED) for trial in trials.pruned[self._pruned_read :])
         self._finished_read, self._pruned_read = len(trials.finished), len(trials.pruned)
-        for trial, state in chain(finished, pruned):
+        # Hyperband picks a trial's bracket by its number, so they are numbered as in the run that made them.
+        for trial, state in sorted(chain(finished, pruned), key=lambda one: (one[0].slot >= 0, abs(one[0].slot))):
             if is_inside(self._space, trial.params):
                 trial_id = self._report(trial.slot, trial.params, trial.fold_scores)
+                for key, value in trials.pruner_notes.get(trial.slot, {}).items():
+                    self._storage.set_trial_system_attr(trial_id, key, value)
                 number = self._storage.get_trial_number_from_id(trial_id)
                 self._study.tell(number, trial.score if state is TrialState.COMPLETE else None, state)
                 self._seen.add(frozenset(trial.params.items()))
@@ -93,15 +101,16 @@ class InMemoryStudy:
 
     def _report(self, slot: int, params: Params, fold_scores: Sequence[float]) -> int:
         """Make sure that the slot has a running trial with these parameters and scores, and return its id."""
-        searched = {name: params[name] for name in self._distributions}
+        used = {name: part for name, part in self._distributions.items() if name in params}
+        searched = {name: params[name] for name in used}
         if slot not in self._running or self._storage.get_trial_params(self._running[slot]) != searched:
             self._drop(slot)
-            trial = create_trial(state=TrialState.RUNNING, params=searched, distributions=self._distributions)
+            trial = create_trial(state=TrialState.RUNNING, params=searched, distributions=used)
             self._running[slot] = self._storage.create_new_trial(self._study_id, trial)
             # If a seeded sampler drew this trial in an earlier run or another worker, it will draw it here too.
             self._expected_repeats += 1
-        for fold, mean in running_means(fold_scores).items():
-            self._storage.set_trial_intermediate_value(self._running[slot], fold, mean)
+        for fold, value in intermediate_values(fold_scores, self._study.pruner).items():
+            self._storage.set_trial_intermediate_value(self._running[slot], fold, value)
         return self._running[slot]
 
     def _drop(self, slot: int) -> None:

@@ -10,7 +10,7 @@ from optuna.pruners import BasePruner
 from optuna.samplers import BaseSampler, TPESampler
 
 from gramtune.search.attempt import Attempt
-from gramtune.search.sampling import corners, draw, draw_sobol, nearest_inside, slot_seed
+from gramtune.search.sampling import Selector, corners, draw, draw_sobol, nearest_inside, slot_seed
 from gramtune.search.storage.trials import StudyTrials
 from gramtune.search.strategy.in_memory import InMemoryStudy
 from gramtune.search.strategy.racing import Race
@@ -35,6 +35,7 @@ class Strategy:
     enqueued: Sequence[Params] = ()  # parameters to try first, which may leave some out
     portfolio: Sequence[Params] = ()  # the variant's, with which the sampler of that name starts
     copies_sampler: bool = False  # give each Optuna study its own copy, since samplers remember what they saw
+    select: Selector | None = None  # for a space that is defined by running a function
 
 
 class TrialPlanner:
@@ -43,9 +44,10 @@ class TrialPlanner:
     def __init__(self, strategy: Strategy, trials: StudyTrials) -> None:
         self._trials, self._space, self._seed = trials, trials.space, trials.study.definition["seed"]
         self._sampler = copy.deepcopy(strategy.sampler) if strategy.copies_sampler else strategy.sampler
+        self.pruner, self._select = strategy.pruner, strategy.select
         # A study that was started from another goes on after that one's draws, so as not to repeat them.
         self._first_draw: int = trials.study.attributes.get("first_draw", 0)
-        self._drawn: dict[int, Params] = {}
+        self._plans: dict[int, Params] = {}
         self._portfolio: dict[int, Params] = {}
         if self._sampler == PORTFOLIO:
             self._sampler = "random"
@@ -90,24 +92,27 @@ class TrialPlanner:
             sampler, origin = self._sampler, type(self._sampler).__name__
         else:
             sampler, origin = TPESampler(seed=slot_seed(self._seed, self._first_draw + slot)), self._sampler
-        if (params := self._in_memory.ask(sampler, slot)) is not None:
+        if (params := self._in_memory.ask(sampler, slot, self._select)) is not None:
             return Attempt(slot, params, origin)
         # The sampler only repeats itself, so look for a new point at random. A small space may have none left.
         draws = (draw(self._space, slot_seed(self._seed, slot), number) for number in range(_RANDOM_TRIES))
-        return Attempt(slot, next(filter(self._in_memory.is_new, draws), self._blind_draw(slot)), origin)
+        return Attempt(slot, next(filter(self._in_memory.is_new, map(self._used, draws)), self._planned(slot)))
 
     def enqueued_attempt(self, slot: int, given: Params) -> Attempt:
-        return Attempt(slot, self._blind_draw(slot) | given, ENQUEUED)
+        return Attempt(slot, self._used(self._blind_draw(slot) | given), ENQUEUED)
 
     def should_prune(self, attempt: Attempt) -> bool:
         """Whether to skip the attempt's remaining folds. Somebody asked for an enqueued trial, so it runs whole."""
         return bool(self._pruner and attempt.origin != ENQUEUED and self._pruner.should_prune(attempt))
 
     def _planned(self, slot: int) -> Params:
-        return self._portfolio.get(slot) or self._blind_draw(slot)
+        if slot not in self._plans:
+            self._plans[slot] = self._used(self._blind_draw(slot))
+        return self._portfolio.get(slot) or self._plans[slot]
+
+    def _used(self, drawn: Params) -> Params:
+        return self._select(drawn.__getitem__) if self._select else drawn
 
     def _blind_draw(self, slot: int) -> Params:
-        if slot not in self._drawn:
-            function = draw_sobol if self._sampler == "qmc" else draw
-            self._drawn[slot] = function(self._space, self._seed, self._first_draw + slot)
-        return self._drawn[slot]
+        function = draw_sobol if self._sampler == "qmc" else draw
+        return function(self._space, self._seed, self._first_draw + slot)

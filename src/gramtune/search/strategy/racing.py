@@ -115,11 +115,12 @@ class Race:
     def _points(self, params: Sequence[Params]) -> Points:
         places = np.zeros((len(params), len(self._names)))
         for column, name in enumerate(self._names):
-            dimension, values = self._space[name], [one[name] for one in params]
+            dimension, using = self._space[name], [row for row, one in enumerate(params) if name in one]
+            values = [params[row][name] for row in using]
             if isinstance(dimension, Choice):
-                places[:, column] = list(map(dimension.values.index, values))
+                places[using, column] = list(map(dimension.values.index, values))
             else:
-                places[:, column] = dimension.places(values)
+                places[using, column] = dimension.places(values)
         return Points(places, np.array([isinstance(self._space[name], Choice) for name in self._names], bool))
 
 
