@@ -16,6 +16,7 @@ _SECONDS_BETWEEN_LINES = 10
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 _bars_wanted = ContextVar("bars_wanted", default=False)
+_notices_wanted = ContextVar("notices_wanted", default=True)
 
 
 class _Tqdm(tqdm):  # type: ignore[misc]
@@ -70,17 +71,19 @@ def duration(seconds: float) -> str:
 
 
 def notice(message: str) -> None:
-    _Tqdm.write(printable(message), file=sys.stderr)
+    if _notices_wanted.get():
+        _Tqdm.write(printable(message), file=sys.stderr)
 
 
 @contextmanager
-def progress_scope(bars: bool = True) -> Iterator[None]:
+def progress_scope(bars: bool = True, notices: bool = True) -> Iterator[None]:
     """Wrap one command, inside which progress bars are shown."""
-    token = _bars_wanted.set(bars)
+    tokens = _bars_wanted.set(bars), _notices_wanted.set(notices)
     try:
         yield
     finally:
-        _bars_wanted.reset(token)
+        for token in tokens:
+            token.var.reset(token)
 
 
 class ProgressBar:

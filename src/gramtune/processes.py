@@ -31,6 +31,7 @@ from gramtune.errors import InputError, is_machine_fault
 
 START_METHOD = os.environ.get("GRAMTUNE_START_METHOD") or ("fork" if sys.platform == "linux" else "spawn")
 POLL_SECONDS = 0.25
+_SECONDS_WORTH_SPAWNING = 5  # of work, since a spawned process first imports the libraries
 _Ticket = TypeVar("_Ticket")
 _Result = TypeVar("_Result")
 _Call = tuple[Any, ...]
@@ -192,8 +193,13 @@ def map_in_pool(
     together had only run out of memory.
     """
     results: dict[int, _Result] = {}
-    if size > 1 and len(calls) > 1 and can_start_workers():
-        waiting = deque(enumerate(calls))
+    waiting, is_parallel = deque(enumerate(calls)), size > 1 and can_start_workers()
+    if is_parallel and waiting and not forks():
+        started = time.monotonic()
+        results[0] = function(shared, *waiting.popleft()[1])
+        on_done(0)
+        is_parallel = (time.monotonic() - started) * len(waiting) >= _SECONDS_WORTH_SPAWNING
+    if is_parallel and len(waiting) > 1:
         with Pool[int](shared, size) as pool:
             while waiting or pool.tickets:
                 while waiting and pool.has_room:

@@ -52,7 +52,7 @@ def test_misuse(estimator, target, knob):
     frame = table()
     with pytest.raises(NotFittedError):
         clone(estimator).predict(["a"])
-    with pytest.raises(ValueError, match="one-dimensional"):
-        clone(estimator).fit(frame[["text"]], frame[target])
+    with pytest.raises(ValueError, match="one column of texts"):
+        clone(estimator).fit(frame[["text", "kind"]], frame[target])
     with pytest.raises(ValueError, match=f"`{knob}` cannot be 0"):
         clone(estimator).set_params(**{knob: 0}).fit(frame.text, frame[target])

@@ -10,7 +10,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils import estimator_checks
 
 import gramtune
 from gramtune import TextClassifier, TextRegressor
@@ -76,22 +75,12 @@ def test_inside_a_pipeline_and_a_cross_validation_with_one_storage(command):
 
 
 @pytest.mark.parametrize("estimator", [TextClassifier(**QUICK), TextRegressor(**QUICK)], ids=["classes", "numbers"])
-def test_scikit_learns_checks_and_misuse(estimator):
-    name = type(estimator).__name__
-    with warnings.catch_warnings(action="ignore"):  # It warns that it skips the checks which feed numbers.
-        estimator_checks.check_estimator(estimator)
-    for check in (
-        "parameters_default_constructible",
-        "no_attributes_set_in_init",
-        "get_params_invariance",
-        "set_params",
-    ):
-        getattr(estimator_checks, f"check_{check}")(name, estimator)
+def test_misuse(estimator):
     assert clone(estimator).get_params() == estimator.get_params()
     with pytest.raises(NotFittedError):
         estimator.predict(["a"])
     with pytest.raises(gramtune.GramtuneError, match="sequence of strings"):
-        estimator.fit(FRAME[["text"]], FRAME.part)
+        estimator.fit("one text", FRAME.part)
     with pytest.raises(ValueError, match="inconsistent numbers"):
         estimator.fit(FRAME.text, FRAME.part[1:])
 

@@ -1,20 +1,20 @@
 """One n-gram model as a scikit-learn estimator of raw texts."""
 
 import warnings
-from collections.abc import Iterable
 from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from gramtune.arrays import Array, plain
 from gramtune.data.batches import corpus_batches
 from gramtune.data.cells import LARGEST_NUMBER
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
+from gramtune.estimators.inputs import labels_of, numbers_of, texts_of, weights_of
 from gramtune.studyfile.space import Params, candidates, space_of_trials
 from gramtune.tasks.base import Task
 from gramtune.tasks.classification import Classification
@@ -43,12 +43,13 @@ class TextEstimator(BaseEstimator):  # type: ignore[misc]
 class _NgramEstimator(TextEstimator):
     _variant: NgramVariant
 
-    def _fit(self, texts: Iterable[str], gold: Array, task: Task, params: Params) -> Self:
-        corpus, variant = Corpus.of_texts(texts_of(texts)), self._variant
+    def _fit(self, X: Any, gold: Array, sample_weight: Any, task: Task, params: Params) -> Self:
+        corpus, variant = Corpus.of_texts(texts_of(X)), self._variant
         check_consistent_length(corpus.ids, gold)
         params = {key: candidates(variant.parameters[key].read(key, [plain(params[key])]))[0] for key in params}
         pool = TrainPool(corpus, task, variant.index(corpus, space_of_trials([params])), seed=0)
-        train, spec = TrainSet(pool, {"y": gold}, np.ones(len(gold), bool)), MemberSpec(task.report_targets[0], params)
+        train = TrainSet(pool, {"y": gold}, np.ones(len(gold), bool), weights_of(sample_weight, gold))
+        spec = MemberSpec(task.report_targets[0], params)
         (fit,) = variant.fit(train, [spec])
         member = cast(NgramMember, variant.member_type(variant, task, pool.index, *spec, *fit))
         if not member.converged:
@@ -56,9 +57,9 @@ class _NgramEstimator(TextEstimator):
         self.member_ = member
         return self
 
-    def _outputs(self, texts: Iterable[str]) -> Array:
+    def _outputs(self, X: Any) -> Array:
         check_is_fitted(self)
-        batches = map(PredictBatch, corpus_batches(Corpus.of_texts(texts_of(texts))))
+        batches = map(PredictBatch, corpus_batches(Corpus.of_texts(texts_of(X))))
         return np.concatenate([self.member_.linear_outputs(batch) for batch in batches])
 
 
@@ -78,14 +79,14 @@ class NgramRidge(RegressorMixin, _NgramEstimator):  # type: ignore[misc]
         self.sublinear_tf = sublinear_tf
         self.tokens = tokens
 
-    def fit(self, X: Iterable[str], y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._forget_fit()
-        gold = column_or_1d(check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), warn=True)
+        gold = numbers_of(y)
         if np.abs(gold).max() > LARGEST_NUMBER or 0 < np.ptp(gold) < 1 / LARGEST_NUMBER:
             raise InputError(f"`y` is over {LARGEST_NUMBER:g}, or varies by under {1 / LARGEST_NUMBER:g}; rescale it.")
-        return self._fit(X, gold, Regression(["y"], False, False, [0.0], [1.0]), self.get_params())
+        return self._fit(X, gold, sample_weight, Regression(["y"], False, False, [0.0], [1.0]), self.get_params())
 
-    def predict(self, X: Iterable[str]) -> Array:
+    def predict(self, X: Any) -> Array:
         return self._outputs(X)[:, 0]
 
 
@@ -96,7 +97,7 @@ class NgramSVC(ClassifierMixin, _NgramEstimator):  # type: ignore[misc]
 
     def __init__(
         self, C: float = 1.0, *, char_ngrams: int = 5, word_ngrams: int = 3, lowercase: str = "words",
-        sublinear_tf: bool = False, class_weight: str | None = None, tokens: str = "whitespace",
+        sublinear_tf: bool = False, class_weight: str | dict[Any, float] | None = None, tokens: str = "whitespace",
     ) -> None:  # fmt: skip
         self.C = C
         self.char_ngrams = char_ngrams
@@ -106,31 +107,25 @@ class NgramSVC(ClassifierMixin, _NgramEstimator):  # type: ignore[misc]
         self.tokens = tokens
         self.class_weight = class_weight
 
-    def fit(self, X: Iterable[str], y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._forget_fit()
-        labels = column_or_1d(y, warn=True)
-        check_classification_targets(labels)
-        classes, gold = np.unique(labels, return_inverse=True)
+        classes, gold = np.unique(labels_of(y), return_inverse=True)
         if len(classes) < 2:
-            raise InputError("`y` needs at least two classes.")
+            raise InputError("`y` has one class at most, and a classifier needs two.")
         task = Classification(["y"], {"y": [str(label) for label in classes]}, {})
-        self._fit(X, gold, task, self.get_params() | {"class_weight": self.class_weight or "none"})
+        class_weight = self.class_weight or "none"
+        if isinstance(class_weight, dict):
+            by_class = compute_sample_weight(class_weight, classes[gold])
+            class_weight, sample_weight = "none", by_class * weights_of(sample_weight, gold)
+        self._fit(X, gold, sample_weight, task, self.get_params() | {"class_weight": class_weight})
         self.classes_: Array = classes
         return self
 
-    def decision_function(self, X: Iterable[str]) -> Array:
+    def decision_function(self, X: Any) -> Array:
         distances = self._outputs(X)
         return distances[:, 1] if len(self.classes_) == 2 else distances
 
-    def predict(self, X: Iterable[str]) -> Array:
+    def predict(self, X: Any) -> Array:
         codes = self._outputs(X).argmax(axis=1)
         labels: Array = self.classes_[codes]
         return labels
-
-
-def texts_of(texts: Iterable[str]) -> list[str]:
-    if isinstance(texts, Iterable) and not isinstance(texts, str) and getattr(texts, "ndim", 1) == 1:
-        listed = list(texts)
-        if all(isinstance(text, str) for text in listed):
-            return list(map(str, listed))
-    raise InputError("`X` must be a one-dimensional sequence of strings, such as a list or one column of a DataFrame.")

@@ -1,0 +1,171 @@
+"""The forms of `X`, `y` and `sample_weight` that the estimators take."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas
+from scipy import sparse
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
+
+from gramtune.arrays import Array
+from gramtune.data.cells import label_key, objects
+from gramtune.data.readers.table import clean
+from gramtune.errors import InputError, quoted, suggestion
+from gramtune.studyfile.schema import column_key
+
+_COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+
+
+def in_pandas(values: Any) -> Any:
+    """A table or column of polars or Arrow as one of pandas, and anything else as it is."""
+    return values.to_pandas() if hasattr(values, "to_pandas") else values
+
+
+def table_of(X: Any) -> Any:
+    """A DataFrame with a fresh index. A sequence is its column `text`, and an array's columns are `x0`, `x1`, …"""
+    if isinstance(X := in_pandas(X), pandas.DataFrame):
+        return X.rename(columns=str).reset_index(drop=True)
+    rows = np.asarray(X) if hasattr(X, "__array__") and not isinstance(X, Iterable) else X
+    if not isinstance(rows, Iterable) or isinstance(rows, str | bytes | Mapping) or sparse.issparse(rows):
+        kind = f"{'sparse ' if sparse.issparse(rows) else ''}{type(X).__name__}"
+        raise InputError(f"`X` is a {kind}, but it must be a sequence of strings or a table. Give the raw texts.")
+    if (rows := list(rows)) and all(isinstance(row, list | tuple | np.ndarray) for row in rows):
+        if len(set(map(len, rows))) > 1:
+            raise InputError("`X` has lists of unequal length. Give each text as one string, not as its tokens.")
+        frame = pandas.DataFrame(list(map(list, rows)), dtype=object)
+        return frame.set_axis(["text"], axis=1) if frame.shape[1] == 1 else frame.add_prefix("x")
+    return pandas.DataFrame({"text": pandas.Series(rows, dtype=object)})
+
+
+def text_columns(table: Any, named: str | Sequence[str] | None) -> list[str]:
+    """Those that are `named`; or else the only one, or all that hold strings and are not categories."""
+    if not table.columns.is_unique:
+        raise InputError(f"`X` has several columns named {quoted(set(table.columns[table.columns.duplicated()]))}.")
+    if named is not None:
+        names = list(map(str, named if isinstance(named, _COLLECTIONS) else [named]))
+        for name in set(names) - set(table.columns):
+            raise InputError(f"`text` names {name!r}, which is no column of `X`. {suggestion(name, table.columns)}")
+        return names
+    if table.shape[1] == 1:
+        return list(table.columns)
+    plain = table.select_dtypes(exclude="category")
+    if not (names := [name for name in plain if any(isinstance(cell, str | bytes) for cell in plain[name])]):
+        raise InputError("`X` has no column of strings. Give the raw texts, and name their column with `text`.")
+    return names
+
+
+def texts_in(column: Any) -> list[str]:
+    """As in a study, a missing text is an empty one, and bytes are UTF-8."""
+    texts = []
+    for position, cell in enumerate(column.astype(object).where(column.notna(), "")):
+        try:
+            texts.append(str(cell) if isinstance(cell, str) else bytes.decode(cell))
+        except (TypeError, UnicodeDecodeError):
+            problem = "not UTF-8; decode it" if isinstance(cell, bytes) else "no text; `X` must hold strings"
+            raise InputError(f"`X` has {quoted([cell])} at position {position}, which is {problem}.") from None
+    return texts
+
+
+def texts_of(X: Any) -> list[str]:
+    if (table := table_of(X)).shape[1] != 1:
+        raise InputError(f"`X` has {table.shape[1]} columns, but this model reads one column of texts.")
+    return texts_in(table.iloc[:, 0])
+
+
+def unused_name(name: str, taken: Iterable[str]) -> str:
+    keys = set(map(column_key, taken))
+    while column_key(name) in keys:
+        name += "_"
+    return name
+
+
+def weights_of(sample_weight: Any, rows: Any) -> Array:
+    try:
+        weights = np.asarray(1 if sample_weight is None else in_pandas(sample_weight), float)
+    except (TypeError, ValueError):
+        raise InputError("`sample_weight`, the third argument, must be numbers. Give groups as `groups=`.") from None
+    weights = np.full(len(rows), weights) if weights.ndim == 0 else weights
+    check_consistent_length(rows, weights)
+    if weights.ndim > 1 or not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
+        raise InputError("`sample_weight` needs one finite number of 0 or more for each row, and not all zero.")
+    return weights
+
+
+def numbers_of(y: Any) -> Array:
+    numbers: Array = check_array(_column(y), ensure_2d=False, dtype=np.float64, input_name="y")
+    return numbers
+
+
+def labels_of(y: Any) -> Array:
+    if pandas.isna(values := _column(y)).any():
+        raise InputError("`y` has missing labels, such as NaN; leave those rows out.")
+    values = pandas.Series(values).infer_objects().to_numpy() if values.dtype == object else values
+    check_classification_targets(values)
+    return values
+
+
+class Labels(NamedTuple):
+    """A classifier's targets as a study reads them.
+
+    Attributes:
+        form: "labels", "lists" of labels, or an "indicator" matrix.
+        names: each of the `classes` as a study spells it.
+        cells: for each `y`, its rows' names, their lists of names, or the matrix.
+    """
+
+    form: str
+    classes: Array
+    names: list[str]
+    cells: list[Array]
+
+
+def read_labels(ys: Sequence[Any]) -> Labels:
+    """`ys` are the targets to train on, and those to validate on if there are any."""
+    ys = [y.toarray() if sparse.issparse(y) else in_pandas(y) for y in ys]
+    if len(forms := set(map(_form, ys))) > 1:
+        raise InputError("`y` and `y_val` have different forms; give both in the same one.")
+    if forms == {"indicator"}:
+        cells = [np.array(list(y) if isinstance(y, pandas.Series) else y, int) for y in ys]
+        if len({one.shape[1] for one in cells}) > 1:
+            raise InputError("`y` and `y_val` have different numbers of columns.")
+        classes = np.arange(cells[0].shape[1])
+        return Labels("indicator", classes, list(map(str, getattr(ys[0], "columns", classes))), cells)
+
+    flat = [labels_of([label for row in y for label in row] if forms == {"lists"} else y) for y in ys]
+    unique_labels(*flat)  # It refuses a mix of strings and numbers.
+    classes = np.unique(np.concatenate(flat))
+    classes = classes.astype(flat[0].dtype) if flat[0].dtype.kind in "iu" else classes
+    names = [clean(str(label)).strip() for label in classes]
+    if "" in names or len(set(map(label_key, names))) < len(names):
+        raise InputError("`y` has an empty label, or labels that differ only in how they are written; fix them.")
+    if forms == {"lists"}:
+        name = dict(zip(classes, names, strict=True))
+        return Labels("lists", classes, names, [objects([name[label] for label in row] for row in y) for y in ys])
+    return Labels("labels", classes, names, [objects(names)[classes.searchsorted(values)] for values in flat])
+
+
+def _form(y: Any) -> str:
+    rows = y.to_numpy(object) if isinstance(y, pandas.DataFrame) else y
+    if not isinstance(rows, Iterable) or not any(isinstance(row, _COLLECTIONS) for row in rows):
+        return "labels"
+    if not all(isinstance(row, _COLLECTIONS) for row in rows):
+        raise InputError("`y` has lists of labels in only some rows. Give every row a list, which may be empty.")
+    lengths, is_matrix = set(map(len, rows)), getattr(rows, "ndim", 1) == 2
+    has_order = not any(isinstance(row, set | frozenset) for row in rows)
+    if has_order and lengths == {1} and not isinstance(y, pandas.Series):
+        return "labels"
+    if has_order and len(lengths) == 1 and max(lengths) > 1 and {cell for row in rows for cell in row} <= {0, 1}:
+        return "indicator"
+    if is_matrix:
+        raise InputError("`y` has several columns that are not all 0 or 1. For several targets, use `gramtune.run`.")
+    return "lists"
+
+
+def _column(y: Any) -> Array:
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    # scikit-learn would turn pandas's nullable integers and booleans into floats.
+    is_extension = pandas.api.types.is_extension_array_dtype(getattr(y := in_pandas(y), "dtype", None))
+    return np.asarray(column_or_1d(y.to_numpy(object) if is_extension else y, warn=True))

@@ -1,0 +1,249 @@
+"""A whole study as one scikit-learn estimator."""
+
+import multiprocessing
+import pickle
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import cloudpickle
+import joblib
+import numpy as np
+import pandas
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+
+from gramtune.arrays import Array, plain
+from gramtune.console import progress_scope
+from gramtune.data.cells import Cells
+from gramtune.data.corpus import Corpus, bare_texts
+from gramtune.data.documents import unlabelled_corpus
+from gramtune.data.readers.records import read_frame
+from gramtune.data.readers.table import clean
+from gramtune.errors import InputError, quoted, translate_os_errors
+from gramtune.estimators.inputs import in_pandas, table_of, text_columns, texts_in, unused_name, weights_of
+from gramtune.estimators.ngram import TextEstimator
+from gramtune.model.file.archive import save_model
+from gramtune.results.blend import Blend
+from gramtune.results.compact import NgramLimits
+from gramtune.results.summarise import summarise
+from gramtune.results.write import model_info
+from gramtune.search.definition import differences, digest
+from gramtune.search.storage import catalogue
+from gramtune.search.storage.database import Database
+from gramtune.search.storage.queries import StoredStudy
+from gramtune.study import results
+from gramtune.study.export import ExportOptions, compact_model
+from gramtune.study.options import Options
+from gramtune.study.outputs import fit_result
+from gramtune.study.proposal import default_keys
+from gramtune.study.run import search_variants
+from gramtune.study.study import Study
+from gramtune.studyfile.loading import as_toml_values, given, validated
+from gramtune.studyfile.schema import Data, ReadOptions
+from gramtune.tasks.prediction import Prediction
+from gramtune.variants.registry import REGISTERED, find_variant, suitable_variants, with_dense_variant
+
+_FOLDS = 5
+
+
+class StudyEstimator(TextEstimator):
+    """The parameters and the search of `TextClassifier` and `TextRegressor`."""
+
+    _numeric: bool
+
+    def __init__(
+        self,
+        trials: int | None = None,
+        *,
+        variants: str | Sequence[str] | None = None,
+        metric: str | Callable[..., float] | None = None,
+        embeddings: str | Sequence[str] | None = None,
+        space: Mapping[str, Any] | None = None,
+        storage: str | None = None,
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+        refit: str = "all",
+        time_limit: float | None = None,
+        text: str | Sequence[str] | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.trials = trials
+        self.variants = variants
+        self.metric = metric
+        self.embeddings = embeddings
+        self.space = space
+        self.storage = storage
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.refit = refit
+        self.time_limit = time_limit
+        self.text = text
+        self.verbose = verbose
+
+    def save(self, path: str | Path) -> None:
+        """Write the model, for `gramtune.load` and the commands."""
+        check_is_fitted(self)
+        with translate_os_errors():
+            save_model(Path(path), self._model, self._info)
+
+    def export(
+        self, path: str | Path, *, max_ngrams: int | None = None, min_texts: int = 3, embeddings: bool = True
+    ) -> None:
+        """Write one linear model, as `gramtune export` does. By default that is usually the one that `save` writes."""
+        check_is_fitted(self)
+        options = ExportOptions(NgramLimits(max_ngrams, min_texts), embeddings)
+        if options.are_met_by(self._model):
+            self.save(path)
+            return
+        if self._blend is None:
+            raise InputError("This export needs the training texts, which a pickle leaves out. Call `fit` first.")
+        with self._printing(), translate_os_errors():
+            model, _ = compact_model(self._blend, options, joblib.effective_n_jobs(self.n_jobs))
+            save_model(Path(path), model, model_info(self._blend.main, self._info.columns, model))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The training texts stay in this process. The user's own variants go along, for joblib's workers."""
+        state = dict(super().__getstate__())
+        if own := {name: REGISTERED[name] for name in self._variant_names if name in REGISTERED}:
+            with suppress(pickle.PicklingError, TypeError):
+                state["_own_variants"] = cloudpickle.dumps(own)
+        return state | {"_blend": None} if "_blend" in state else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A worker that is reused may still have an older definition. Elsewhere, what the user has registered stands.
+        for name, variant in (pickle.loads(own) if (own := state.pop("_own_variants", None)) else {}).items():
+            if name not in REGISTERED or multiprocessing.parent_process():
+                REGISTERED[name] = variant
+        super().__setstate__(state)
+
+    @property
+    def _variant_names(self) -> list[str]:
+        return [] if self.variants is None else [self.variants] if isinstance(self.variants, str) else [*self.variants]
+
+    def _printing(self) -> AbstractContextManager[None]:
+        return progress_scope(bool(self.verbose), bool(self.verbose))
+
+    def _fit(
+        self,
+        inputs: Sequence[Any],
+        targets: Sequence[Mapping[str, Array]],
+        sample_weight: Any,
+        groups: Any,
+        own_labels: Mapping[str, Any] | None = None,
+        multilabel: bool = False,
+        require: Mapping[str, float] | None = None,
+    ) -> Self:
+        """`inputs` and `targets` are those to train on, and those to validate on if there are any."""
+        if len(table := table_of(inputs[0])) < 2:
+            raise InputError(f"`X` has {len(table)} sample(s), and a search needs several.")
+        text = text_columns(table, self.text)
+        data: dict[str, Any] = {"text": text, "features": [name for name in table if name not in text]}
+        data |= as_toml_values(given({"embeddings": self.embeddings})) | {"multilabel": multilabel}
+        frames = {"train": _columns_of(table, list(table), text)}
+        if len(inputs) > 1:
+            if groups is not None:
+                raise InputError("`groups` keep rows in one fold, and a validation set leaves no folds; drop one.")
+            frames["dev"] = _columns_of(table_of(inputs[1]), list(table), text)
+
+        def add(wanted: str, *columns: Any) -> str:
+            name = unused_name(wanted, frames["train"])
+            for frame, column in zip(frames.values(), columns, strict=False):
+                check_consistent_length(frame, column)
+                frame[name] = column
+            return name
+
+        data["targets"] = [add(name, *(part[name] for part in targets)) for name in targets[0]]
+        if groups is not None:
+            data["group"] = add("group", pandas.factorize(column_or_1d(in_pandas(groups)), use_na_sentinel=False)[0])
+        if sample_weight is not None:
+            weights = weights_of(sample_weight, table)
+            data["weight"] = add("weight", weights, np.full(len(frames.get("dev", [])), weights.mean()))
+
+        # Workers exchange their results through files, and Optuna needs a database. Both are gone after the fit.
+        with tempfile.TemporaryDirectory(prefix="gramtune-") as folder, self._printing(), translate_os_errors():
+            options = Options(
+                workers=None if self.n_jobs == -1 else joblib.effective_n_jobs(self.n_jobs),
+                out=Path(folder),
+                storage=self.storage or f"sqlite:///{Path(folder, 'studies.db')}",
+                frames=frames,
+                metric=self.metric,
+                own_labels=own_labels,
+            )
+            keys = self._study(frames, data) | {"require": require}
+            study = Study.open(keys, replace(options, trials=plain(self.trials)))
+            if (main := study.main_search().variant).numeric != self._numeric:
+                raise InputError(f"`{main.name}` does not suit a {type(self).__name__}; check `variants` and `metric`.")
+            with options.database() as database:
+                study.rename(_name_in(database, study))
+                for _ in search_variants(study, database, nested=False, writes_outputs=True):
+                    pass
+                blend = results.blend(study, database, slots=plain(self.trials))
+            fitted = fit_result(study, blend)
+            summary = summarise(fitted, study.warnings.messages)
+            study.warnings.add(*summary.warnings)
+            for dense in (search.variant.dense_inputs for search in blend.searches):
+                if dense:
+                    dense.move_caches_to_memory()
+        self._blend: Blend | None = blend
+        self._model, self._info = fitted.model, model_info(blend.main, study.file.data, fitted.model)
+        self.summary_ = summary.to_json()
+        if hasattr(inputs[0], "columns"):
+            self.n_features_in_, self.feature_names_in_ = table.shape[1], table.columns.to_numpy(object)
+        return self
+
+    def _study(self, frames: Mapping[str, Any], data: Mapping[str, Any]) -> dict[str, Any]:
+        """What `init` would write for this table, overridden by the estimator's parameters."""
+        frame, keys = frames["train"], validated(Data, data, type(self).__name__)
+        variants = suitable_variants(keys, self._numeric)
+        if self._variant_names:
+            variants = with_dense_variant(list(map(find_variant, self._variant_names)), keys)
+
+        study = default_keys(variants, data, as_toml_values(self.space or {}))
+        seed = plain(self.random_state)
+        study["seed"] = seed if isinstance(seed, int) else int(check_random_state(seed).randint(2**31 - 1))
+        if "dev" in frames:
+            study["validation"] = "dev"
+        else:
+            texts = bare_texts(list(map("\n".join, frame[keys.text].to_numpy(object))))
+            study["folds"] = max(min(_FOLDS, len(set(frame[keys.group[0]] if keys.group else texts))), 2)
+        return study | {"name": type(self).__name__, "refit": self.refit, "time_limit": self.time_limit}
+
+    def _prediction(self, X: Any) -> Prediction:
+        check_is_fitted(self, "summary_")
+        keys = self._info.columns
+        frame = _columns_of(table_of(X), keys.input_columns, keys.text)
+        if frame.shape[1] == 1:
+            corpus = Corpus.of_texts(list(map(clean, frame.iloc[:, 0].tolist())), collapse_whitespace=True)
+        else:
+            cells = Cells.read(read_frame(frame, "`X`", ReadOptions()), keys.input_columns, [])
+            corpus = unlabelled_corpus([cells], keys)
+        return self._model.predict(corpus)
+
+
+def _columns_of(table: Any, names: Sequence[str], text: Sequence[str]) -> Any:
+    """Where one column is wanted and one is given, its name does not matter."""
+    if len(names) == table.shape[1] == 1:
+        table = table.set_axis(names, axis=1)
+    if lacking := [name for name in names if name not in table]:
+        raise InputError(f"The model reads the columns {quoted(names)}, and this table lacks {quoted(lacking)}.")
+    columns = {
+        name: pandas.Series(texts_in(table[name]), dtype=object) if name in text else table[name] for name in names
+    }
+    return pandas.DataFrame(columns)
+
+
+def _name_in(database: Database, study: Study) -> str:
+    """That of the stored study whose trials are of these very rows and settings, or else a new one."""
+    searches = {variant.name: study.search(variant) for variant in study.variants}
+
+    def is_ours(stored: StoredStudy) -> bool:
+        search = searches.get(stored.attributes.get("variant", ""))
+        return bool(search and not differences(stored.definition, search.definition, search.variant.parameters))
+
+    names = [one.name.partition("/")[0] for one in catalogue.all_studies(database) if one.name.startswith(study.name)]
+    ours = (name for name in dict.fromkeys(names) if all(map(is_ours, catalogue.studies_under(database, name))))
+    return next(ours, f"{study.name}-{digest({name: one.definition for name, one in searches.items()})[:8]}")
