@@ -41,11 +41,11 @@ def rows(params, texts, new_texts):
     return pipeline.fit_transform(texts), pipeline.transform(new_texts)
 
 
-def ridge(params, texts, targets, new_texts):
+def ridge(params, texts, targets, new_texts, weights=None):
     train, new = rows(params, texts, new_texts)
     if train.shape[0] * train.shape[1] < 2e6:
-        return Ridge(params["alpha"], solver="svd").fit(train.toarray(), targets).predict(new.toarray())
-    return Ridge(params["alpha"], solver="sparse_cg", tol=1e-10).fit(train, targets).predict(new)
+        return Ridge(params["alpha"], solver="svd").fit(train.toarray(), targets, weights).predict(new.toarray())
+    return Ridge(params["alpha"], solver="sparse_cg", tol=1e-10).fit(train, targets, weights).predict(new)
 
 
 def linear_svc(params, **settings):
@@ -53,14 +53,14 @@ def linear_svc(params, **settings):
     return LinearSVC(C=params["C"], class_weight=weights, random_state=0, **settings)
 
 
-def distances(params, train, labels, new, classes, settings=TIGHT):
+def distances(params, train, labels, new, classes, settings=TIGHT, weights=None):
     """(new rows, classes), or one column for two classes. A class that `labels` lacks gets -1."""
     margins = np.full((new.shape[0], len(classes)), -1.0)
     present = np.searchsorted(classes, np.unique(labels))
     if len(present) == 1:
         margins[:, present] = 1
     else:
-        values = linear_svc(params, **settings).fit(train, labels).decision_function(new)
+        values = linear_svc(params, **settings).fit(train, labels, weights).decision_function(new)
         margins[:, present] = np.column_stack([-values, values]) if len(present) == 2 else values
     return margins[:, 1:] if len(classes) == 2 else margins
 
@@ -69,10 +69,10 @@ def both_sides(values):
     return np.hstack([-values, values]) if values.shape[1] == 1 else values
 
 
-def svm(params, texts, labels, new_texts):
+def svm(params, texts, labels, new_texts, weights=None):
     """One column of distances for each class, in sorted order."""
     train, new = rows(params, texts, new_texts)
-    return both_sides(distances(params, train, labels, new, np.unique(labels)))
+    return both_sides(distances(params, train, labels, new, np.unique(labels), weights=weights))
 
 
 def nb_svm(params, texts, labels, new_texts, settings=TIGHT):

@@ -35,7 +35,7 @@ def precision_recall_curve(positive: Array, scores: Array, sample_weight: Array)
     """Precision and recall at each distinct score, from the highest down."""
     places = np.unique(-scores, return_inverse=True)[1]
     hits = np.cumsum(np.bincount(places, sample_weight * positive))
-    return hits / np.cumsum(np.bincount(places, sample_weight)), hits / (hits[-1] or 1)
+    return ratio(hits, np.cumsum(np.bincount(places, sample_weight)), default=1), hits / (hits[-1] or 1)
 
 
 def log_loss(gold: Array, probabilities: Array, weights: Array) -> Array:

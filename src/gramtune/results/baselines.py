@@ -36,7 +36,9 @@ def untuned_baseline(data: StudyData, metric: Metric, workers: int = 1) -> Basel
         prediction = _fit_untuned(task, data.final_training, test)
     else:
         processes = workers if sum(map(len, tuning.texts)) > _CHARACTERS_WORTH_FORKING else 1
-        folds = map_in_pool(_untuned_fold, data, [(fold,) for fold in range(data.fold_count)], processes, lambda _: None)
+        folds = map_in_pool(
+            _untuned_fold, data, [(fold,) for fold in range(data.fold_count)], processes, lambda _: None
+        )
         prediction = Prediction.concatenate(folds).take(data.validated_order)
     if metric.needs is Needs.PROBABILITIES:  # LinearSVC has none, so it gets the best calibration for these rows.
         prediction = task.for_trial(prediction, ScoreKind.MARGINS, test or data.validated, metric)
@@ -59,7 +61,7 @@ def constant_baseline(task: Task, tuning: Corpus, metric: Metric, size: int) -> 
 
 def fast_linear_svc(rows: Matrix, labels: Array, weights: Array, new_rows: Matrix) -> Array:
     """`LinearSVC().fit(rows, labels, weights).decision_function(new_rows)`, for rows of unit length."""
-    present = np.unique(labels)
+    present = np.unique(labels[weights > 0])
     costs = np.where(labels[:, None] == (present[1:] if len(present) == 2 else present), 1, -1) * weights[:, None]
     solution = svm.solve(Rows.of_matrix(rows), np.ones((len(labels), 1)), costs, np.zeros(0, np.int64))
     margins: Array = new_rows @ (rows.T @ solution.duals) + solution.dense_weights[0]
@@ -81,7 +83,7 @@ def _fit_untuned(task: Task, train: Corpus, new: Corpus) -> Prediction:
         return Prediction({name: new_rows @ slopes + intercept for name, (slopes, intercept) in models.items()})
 
     def margins(labels: Array, classes: int) -> Array:
-        result, present = np.full((len(new), classes), ABSENT_MARGIN), np.unique(labels)
+        result, present = np.full((len(new), classes), ABSENT_MARGIN), np.unique(labels[weights > 0])
         if len(present) == 1:
             result[:, present] = -ABSENT_MARGIN
             return result

@@ -52,11 +52,14 @@ class SquaredLoss(Loss):
 
     def calibration(self, scores: Array, mix_classes: bool = False) -> Calibration:
         """A slope under 1 is raised by its standard error, so that chance alone does not give a constant model."""
-        (variance, covariance), (_, spread) = np.cov(scores[:, 0], self.gold[:, 0], ddof=0)
+        shares = self.sample_weight / self.sample_weight.sum()
+        # Subtracting one of the scores first makes the variance of constant ones exactly 0.
+        shifted = scores[:, 0] - scores[shares.argmax(), 0]
+        (variance, covariance), (_, spread) = np.cov(shifted, self.gold[:, 0], ddof=0, aweights=shares)
         slope = covariance / variance if variance > 0 else 0
         if variance > 0 and slope < 1:
-            slope = np.clip(slope + np.sqrt(spread / variance / len(scores)), _SMALLEST_SLOPE, 1)
-        return Calibration(np.array([[slope]], float), self.gold.mean(axis=0) - slope * scores.mean(axis=0))
+            slope = np.clip(slope + np.sqrt(spread / variance * (shares @ shares)), _SMALLEST_SLOPE, 1)
+        return Calibration(np.array([[slope]], float), shares @ (self.gold - slope * scores))
 
 
 @dataclass(frozen=True)

@@ -121,8 +121,10 @@ class Regression(Task):
                 yield ScoreGroup(name, replace(scored, gold=self.ranked_values(corpus, SUM)), of_ranks, "overall-")
 
     def constants(self, tuning: Corpus, metric: Metric) -> dict[str, tuple[dict[str, Any], dict[str, Array]]]:
-        title, average = ("median", np.median) if metric.name == "mae" else ("mean", np.mean)
-        return {f"always the {title}": ({name: average(values) for name, values in self.gold(tuning).items()}, {})}
+        title, weights = "median" if metric.name == "mae" else "mean", self.weights(tuning)
+        average: Any = _median if title == "median" else np.average
+        values = {name: average(gold, weights=weights) for name, gold in self.gold(tuning).items()}
+        return {f"always the {title}": (values, {})}
 
     def mistake(self, scored: ScoredSet, row: int) -> Mistake:
         gold, predicted = float(scored.gold[row]), float(scored.predicted[row])
@@ -183,3 +185,9 @@ class Regression(Task):
         if options.whole_numbers:
             return np.clip(np.rint(values), *self.scales.get(name, (-(2**62), 2**62))).astype(np.int64)
         return values
+
+
+def _median(values: Array, weights: Array) -> float:
+    """Midway between the lower and the upper one, so that equal weights give the usual median."""
+    lower, upper = (np.quantile(side * values, 0.5, weights=weights, method="inverted_cdf") for side in (1, -1))
+    return float(lower - upper) / 2

@@ -31,7 +31,7 @@ class ForestEvaluator(WordEvaluator):
 
     def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
         (rows, validation), (labels, weights) = self.features(params, fold), weighted_labels(self.train_sets[fold])
-        if not can_learn(rows, labels):
+        if not can_learn(rows, labels[weights > 0]):
             return super().scores(target, params, fold)
         name = "-".join(map(str, ("forest", fold, rows.shape[1], *map(params.get, _PARAMETERS_THAT_SHAPE_TREES))))
         stored = [_empty_history(validation.shape[0], 0), *self._histories.versions(name)]

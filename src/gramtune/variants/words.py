@@ -150,8 +150,8 @@ class WordVariant(Variant):
         from sklearn.exceptions import ConvergenceWarning
 
         labels, weights = weighted_labels(train)
-        if not can_learn(rows, labels):
-            margin = 1.0 if labels.all() else -1.0
+        if not can_learn(rows, labels[weights > 0]):
+            margin = 1.0 if labels[weights > 0].all() else -1.0
             return MemberArrays({"weights": np.zeros(rows.shape[1]), "intercepts": np.array([margin])})
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
