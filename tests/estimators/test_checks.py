@@ -7,16 +7,14 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from gramtune import NgramRidge, NgramSVC, TextClassifier, TextRegressor
 
-CANNOT_APPLY = {
-    "check_sample_weight_equivalence_on_dense_data": "As TfidfVectorizer's, the idf ignores weights."
-}
+CANNOT_APPLY = {"check_sample_weight_equivalence_on_dense_data": "As TfidfVectorizer's, the idf ignores weights."}
 
 
 def spelt(rows):
     """Near numbers share words, since each is written at several resolutions."""
 
     def words(column, value):
-        return " ".join(f"{column}/{steps}/{np.floor(value * steps):.0f}" for steps in (0.5, 1, 2))
+        return " ".join(f"c{column}s{steps}v{np.floor(value * steps) + 99:.0f}" for steps in (1, 2, 4))
 
     return [" ".join(map(words, range(len(row)), row)) for row in rows]
 
@@ -61,7 +59,7 @@ class SpeltRegressor(Spelling, TextRegressor):
     pass
 
 
-WORDS = {"char_ngrams": 0, "word_ngrams": 1}
+WORDS = {"char_ngrams": 0, "word_ngrams": 1, "tokens": "whitespace"}
 
 
 @pytest.mark.slow

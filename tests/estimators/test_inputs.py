@@ -8,12 +8,13 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from scipy import sparse
+from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import gramtune
 from gramtune import TextClassifier, TextRegressor
 from gramtune.estimators.inputs import read_labels, texts_of
-from tests.support import rich_table
+from tests.support import rich_table, topics
 
 pytestmark = pytest.mark.usefixtures("light_runs")
 FRAME, NEW = rich_table(60), rich_table(30, seed=1)
@@ -97,14 +98,24 @@ def test_lists_of_labels_and_an_indicator_matrix_give_the_same_model():
     np.testing.assert_array_equal(binarizer.transform(of_lists.predict(NEW.text)), of_matrix.predict(NEW.text))
     np.testing.assert_array_equal(of_lists.predict_proba(NEW.text), of_matrix.predict_proba(NEW.text))
     assert of_lists.score(NEW.text, NEW.tags) == of_matrix.score(NEW.text, binarizer.transform(NEW.tags))
-    assert of_matrix.score(FRAME.text, binarizer.transform(FRAME.tags)) > 0.7
+    assert roc_auc_score(binarizer.transform(NEW.tags), of_lists.predict_proba(NEW.text)) > 0.7
 
 
 def test_a_study_takes_an_arrow_table():
     study = {"variants": "svm", "data": {"text": "text", "targets": "kind"}, "space": QUICK["space"]}
-    trial = optuna.trial.FixedTrial({"lowercase": "all", "C": 1.0})
+    trial = optuna.trial.FixedTrial({"lowercase": "words", "C": 1.0})
     ours, theirs = (gramtune.objective(study, train=one) for one in (pa.table(FRAME[["text", "kind"]]), FRAME))
     assert ours(trial) == theirs(trial)
+
+
+def test_a_required_precision_leaves_texts_unanswered():
+    train, new = (topics(dict.fromkeys("abc", 70), seed, signal=0.2) for seed in (0, 1))
+    fitted = TextClassifier(variants="svm", require={"precision": 0.85}, **QUICK).fit(train.text, train.label)
+    predicted = fitted.predict(new.text)
+    is_answered, is_right = pd.notna(predicted), predicted == new.label
+    assert 0 < is_answered.mean() < 1
+    assert is_right[is_answered].mean() >= 0.85
+    assert fitted.score(new.text, new.label) == is_right.mean()
 
 
 def test_it_prints_only_when_asked(capfd, monkeypatch):

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score
 from gramtune.arrays import Array
 from gramtune.data.cells import objects
 from gramtune.errors import InputError
-from gramtune.estimators.inputs import in_pandas, numbers_of, read_labels
+from gramtune.estimators.inputs import in_pandas, labels_of, numbers_of, read_labels
 from gramtune.estimators.study import StudyEstimator
 
 
@@ -71,13 +71,20 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Array:
-        """In the form of `y`, by the decision rule that suits the metric. That need not give the most probable."""
-        (codes,) = self._prediction(X).values.values()
+        """In the form of `y`, by the decision rule that suits the metric. That need not give the most probable.
+
+        Among three classes or more, a required precision gives None for the texts that get no answer.
+        """
+        prediction = self._prediction(X)
+        (codes,) = prediction.values.values()
         if self._form == "indicator":
             return codes.astype(np.int64)
         if self._form == "lists":
             return objects(self.classes_[marks].tolist() for marks in codes[:, self._codes])
-        return np.asarray(self.classes_[np.argsort(self._codes)[codes]])
+        labels: Array = self.classes_[np.argsort(self._codes)[codes]]
+        for is_answered in prediction.answered.values():
+            labels = np.where(is_answered, labels.astype(object), np.array(None))
+        return labels
 
     def predict_proba(self, X: Any) -> Array:
         """(texts, classes) calibrated probabilities."""
@@ -86,11 +93,14 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. A set of labels counts only if it is wholly right."""
-        predicted = self.predict(X)
+        predicted, y = self.predict(X), in_pandas(y)
         if self._form == "lists":
-            is_right = [set(gold) == set(labels) for gold, labels in zip(in_pandas(y), predicted, strict=True)]
-            return float(np.average(is_right, weights=sample_weight))
-        return float(accuracy_score(in_pandas(y), predicted, sample_weight=sample_weight))
+            is_right = [set(gold) == set(labels) for gold, labels in zip(y, predicted, strict=True)]
+        elif self._model.steps.promises and self._form == "labels":  # scikit-learn's metrics refuse a None.
+            is_right = [gold == label for gold, label in zip(labels_of(y), predicted, strict=True)]
+        else:
+            return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        return float(np.average(is_right, weights=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -81,6 +81,8 @@ class LogLoss(Loss):
     def calibration(self, scores: Array, mix_classes: bool = False) -> Calibration:
         """A class that no row has is treated like the others on average, apart from its prior."""
         weights, present = self.sample_weight, self.sample_weight @ self.gold > 0
+        if not weights.any():
+            return Calibration(np.eye(len(present)), np.zeros(len(present)))
         if self.priors is not None and self.exclusive and present.sum() < 2:  # One class alone would teach a constant.
             return Calibration(np.eye(len(present)), np.log(self.priors))
         if self.priors is None or present.all() or present.sum() < 2:

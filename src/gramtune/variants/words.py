@@ -14,6 +14,7 @@ from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.data.readers.lines import lines
 from gramtune.data.readers.table import clean
+from gramtune.encoders.encoder import Encoder
 from gramtune.errors import InputError
 from gramtune.ngrams.config import Ngram
 from gramtune.ngrams.fixed.vocabulary import Vectorizing
@@ -116,7 +117,7 @@ class WordVariant(Variant):
     def __init__(self, stop_words: Sequence[str] = ()) -> None:
         self.stop_words: Sequence[str] = list(stop_words)
 
-    def configure(self, data: Data, tuning: Corpus, folder: Path, cache: Path | None) -> Self:
+    def configure(self, data: Data, tuning: Corpus, folder: Path, encoders: Sequence[Encoder]) -> Self:
         return type(self)(_read_stop_words(data.stop_words, folder))
 
     def settings(self) -> dict[str, Any]:
