@@ -113,5 +113,5 @@ def test_folds_by_group_choose_the_rounds_for_any_classifier(variant, data, blen
     study |= {"data": {"text": "text", "group": "part"} | data, "space": FEATURES if blend else {}}
     results = gramtune.run(study, train=rich_table(40), test=table(12, seed=1)[["text"]], workers=1)
     adaptation = results["blend" if blend else variant]["adaptation"]
-    assert len(adaptation["scores"]) == 6
+    assert len(adaptation["scores"]) == 5
     assert adaptation["rounds"] == np.argmax(adaptation["scores"])

@@ -21,7 +21,7 @@ from gramtune.tasks.scoring import metric_function
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.member import MemberOutput
 
-ROUNDS = 5
+ROUNDS, _SHARE_PER_ROUND = 4, 0.2  # In folds by date, the least sure fifth did more harm than good.
 _FEWEST_TEXTS_TO_SAMPLE = 20_000
 
 
@@ -32,9 +32,9 @@ class SelfTraining(Recipe):
     """
 
     def __init__(self, recipe: Recipe, cv: CrossValidation, workers: int) -> None:
-        recipes, tuning = recipe.teachers(), cv.data.tuning
-        self._recipe, self._plain, self.adaptation = recipes[0], recipe, Adaptation(ROUNDS, recipes[0] is not recipe)
-        if "date" in tuning.extras or any(column != COPIES for links in tuning.links for column, _ in links):
+        self._recipe, self._plain, self.adaptation = recipe, recipe, Adaptation(ROUNDS, even_weights=False)
+        if "date" in cv.corpus.extras or any(column != COPIES for links in cv.corpus.links for column, _ in links):
+            recipes = [recipe, *recipe.alternatives()]
             calls = list(product(range(len(recipes)), range(cv.data.fold_count)))
             with ProgressBar("Trying adaptation in the folds", len(calls)) as bar:
                 by_fold = map_in_pool(_fold_scores, (recipes, cv), calls, workers, lambda _: bar.advance())
@@ -90,7 +90,7 @@ def _rounds(recipe: Recipe, model: Ensemble, training: Corpus, unlabelled: Corpu
                 {key: known[key] * len(new) // len(training) for key in known}
             )
             for row in np.argsort(-confidences, kind="stable").tolist():
-                if len(by_class[classes[row]]) < math.ceil(limits[classes[row]] * number / ROUNDS):
+                if len(by_class[classes[row]]) < math.ceil(limits[classes[row]] * number * _SHARE_PER_ROUND):
                     by_class[classes[row]].append(row)
             surest = np.sort(np.concatenate(list(by_class.values()))).astype(np.int64)
             model = recipe.fit(_marked(training, guessed=False) + replace(new, targets=labels).take(surest), None).final

@@ -98,13 +98,13 @@ class BlendRecipe(Recipe):
             self._folded = {name: one for name, one in self._steps.calibrations.items() if one}
             self._steps = replace(self._steps, calibrations=dict.fromkeys(self._folded))
 
-    def teachers(self) -> Sequence[Recipe]:
-        """The weights suit texts like the training texts. On others, variants that err differently do better."""
+    def alternatives(self) -> Sequence[Recipe]:
+        """The weights suit texts like the training texts. On others, variants that err differently may do better."""
         blend, scored, workers = self._arguments
         best = {(entry[1].study, entry[1].target): entry for entry in reversed(scored)}
         if len(best) == len(blend.targets):
-            return [self]
-        return [BlendRecipe(blend, list(best.values())[::-1], workers, evenly=True), self]
+            return []
+        return [BlendRecipe(blend, list(best.values())[::-1], workers, evenly=True)]
 
     def out_of_fold(self) -> Prediction:
         if not self._folded:

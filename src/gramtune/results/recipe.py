@@ -60,9 +60,9 @@ class Recipe(ABC):
     def fit(self, training: Corpus, unlabelled: Corpus | None) -> Models:
         """Fit on `training`, the first tuning documents or any with `GUESSED`. It may adapt to the `unlabelled`."""
 
-    def teachers(self) -> Sequence["Recipe"]:
-        """The recipes that self-training may start from, with the usual choice first."""
-        return [self]
+    def alternatives(self) -> Sequence["Recipe"]:
+        """Other recipes of the same trials, which may do better in self-training."""
+        return []
 
     def best_members_alone(self, outputs: Sequence[MemberOutput]) -> Prediction | None:
         """From the fitted members' outputs, what the best would predict without the others, if there are others."""

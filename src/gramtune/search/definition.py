@@ -115,6 +115,8 @@ def define(variant: Variant, cv: CrossValidation) -> dict[str, Any]:
                 definition["embeddings_prompt"] = ", ".join(prompts)
     if "weight" in corpus.extras:
         definition["weights"] = digest(corpus.extras["weight"].tolist())
+    if metric.is_of_positive_class:
+        definition["positive"] = task.positive_labels
     if cv.data.on_dev or cv.data.forward:
         definition["validation"] = "dev" if cv.data.on_dev else "forward in time"
     if task.metric_labels:

@@ -142,6 +142,9 @@ class Study:
             metric = self._metric(variant, targets)
             if metric.needs is Needs.PROBABILITIES and self._defaults["calibrates_on_scored_rows"]:
                 metric = metric._replace(calibrates_on_scored_rows=True)
+            if not file.blend or variant.name == self._main_variant.name:
+                for required in file.require:
+                    data.task.required_subjects(required)  # It refuses a kind of target that has none.
             self.warnings.add(*tuning_warnings(data, targets, metric))
             self.warnings.add(*ignored_keys(file, data, variant, [*self.variants, *self.listed_variants]))
             if file.adapt is True and file.blend and variant.name not in self.options.variants:
@@ -218,8 +221,12 @@ class Study:
 
     def main_search(self) -> VariantSearch:
         """The one whose task and metric the blend has: that of the first listed variant that can use the metric."""
+        return self.search(self._main_variant)
+
+    @property
+    def _main_variant(self) -> Variant:
         listed = self.listed_variants
-        return self.search(next((variant for variant in listed if self._can_use_metric(variant)), listed[0]))
+        return next((variant for variant in listed if self._can_use_metric(variant)), listed[0])
 
     def data(self, variant: Variant) -> StudyData:
         """The documents, task and folds for a variant. In a blend, all variants get the same holdout and folds."""
