@@ -19,12 +19,12 @@ from gramtune.study import results
 from gramtune.study.options import Options
 from gramtune.study.run import work
 from gramtune.study.study import Study
-from gramtune.tasks.folds import equal_folds
+from gramtune.tasks.folds import assign_folds
 from gramtune.tasks.promises import Decisions, Trade, outcomes
 from gramtune.tasks.splitting import StudyData
 
 SPLITS_BY_POSITIVES = {30: 40, 100: 30, 300: 20, 1000: 10}
-MOST_HELD_OUT, FOLDS = 8000, 5
+MOST_HELD_OUT, FOLDS, LATER_DATES = 8000, 5, 4
 EMOTIONS = ["admiration", "amusement", "curiosity", "gratitude", "love"]
 
 
@@ -55,6 +55,7 @@ KINDS = {
     "groups": Kind(
         "crisislex-dated/all.csv.xz", DATED | {"group": ["event"]}, 0.2, [("recall", 0.8), ("precision", 0.6)]
     ),
+    "dates": Kind("crisislex-dated/all.csv.xz", DATED | {"date": "date"}, 0.2, [("recall", 0.8), ("precision", 0.6)]),
 }
 
 
@@ -86,15 +87,20 @@ def pool(data, name):
 
 
 def split(whole, size, seed):
-    """Rows to tune on, and others from other groups. Where the groups are few, each side gets half of them."""
+    """Rows to tune on, and others from other groups or the next dates. Few groups are shared out half and half."""
     random, corpus = np.random.default_rng([size, seed]), whole.tuning
     groups = random.permutation(corpus.groups.max() + 1)[corpus.groups]
-    rows = random.permutation(np.flatnonzero(groups <= groups.max() / 2))[:size]
-    if groups.max() > size:
+    rows, may_test = random.permutation(np.flatnonzero(groups <= groups.max() / 2))[:size], True
+    if "date" in corpus.extras:
+        dates = np.unique(corpus.extras["date"], return_inverse=True)[1]
+        first = random.integers(dates.max() // 2, dates.max() - LATER_DATES + 2)
+        rows = random.permutation(np.flatnonzero(dates < first))[:size]
+        may_test = (first <= dates) & (dates < first + LATER_DATES)
+    elif groups.max() > size:
         rows = np.flatnonzero(groups <= np.sort(groups)[size - 1])
-    others = random.permutation(np.flatnonzero(~np.isin(groups, groups[rows])))[:MOST_HELD_OUT]
+    others = random.permutation(np.flatnonzero(may_test & ~np.isin(groups, groups[rows])))[:MOST_HELD_OUT]
     tuning = corpus.take(rows)
-    folds = equal_folds(whole.task.strata(tuning), tuning.groups, FOLDS, seed)
+    folds = assign_folds(tuning, whole.task.strata(tuning), FOLDS, seed)
     return StudyData(Dataset(tuning, test=corpus.take(others)), whole.task, folds)
 
 
