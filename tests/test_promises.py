@@ -43,6 +43,7 @@ def test_over_time_every_period_must_meet_the_level():
     assert pooled.recall[pooled.best("recall", 0.5)] < 0.9 < dated.recall[dated.best("recall", 0.5)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["recall", "precision"])
 @pytest.mark.parametrize("design", ["plain", "groups", "weights"])
 def test_it_holds_in_nine_samples_of_ten(metric, design):

@@ -11,6 +11,7 @@ import pytest
 from sklearn import metrics
 
 import gramtune
+from gramtune.report.data import ReportData
 from gramtune.results import require
 from gramtune.tasks.calibration import LogLoss
 from tests.support import FEATURES, blend_of, read_tsv, rich_table, summary, topics, write_study
@@ -121,18 +122,43 @@ def test_no_row_helps_to_weigh_or_calibrate_its_own_output():
     np.testing.assert_array_equal(first, second)
 
 
+@pytest.mark.slow
 def test_numbers_have_no_recall():
     with pytest.raises(gramtune.GramtuneError, match="predicts numbers"):
         blend_of(rich_table(), ["x"], variant="ridge", require={"recall": 0.9})
 
 
-@pytest.mark.parametrize("metric", ["f2", "recall", "precision"])
-def test_tuning_for_a_metric_of_the_positive_class_gives_a_useful_rule(metric):
-    test = topics(TWO, seed=1)
-    scores = blend_of(topics(TWO), ["label"], test, metric=metric)["scores"]["test"]["label"]
+@pytest.mark.parametrize(
+    ("metric", "sizes"), [("recall", TWO), pytest.param("precision", MANY, marks=pytest.mark.slow)]
+)
+def test_tuning_for_a_metric_of_the_positive_class_gives_a_useful_rule(metric, sizes):
+    test, positive = topics(sizes, seed=1), max(sizes)
+    scores = blend_of(topics(sizes), ["label"], test, {"positive": positive}, metric=metric)["scores"]["test"]["label"]
     predicted = gramtune.load(MODEL).predict(test.text).predicted_label
-    assert scores["f2"]["value"] == pytest.approx(metrics.fbeta_score(test.label, predicted, beta=2, pos_label="yes"))
+    expected = metrics.fbeta_score(test.label == positive, predicted == positive, beta=2)
+    assert scores["f2"]["value"] == pytest.approx(expected)
     assert min(scores["precision"]["value"], scores["recall"]["value"]) > 0.5
+
+
+@pytest.mark.slow
+def test_the_test_labels_change_no_threshold_and_no_table_of_choices():
+    test, seen = topics(TWO, seed=1), []
+    for labels in (test.label, test.label[::-1].to_numpy()):
+        blend_of(topics(TWO), ["label"], test.assign(label=labels), require={"recall": 0.9})
+        report = ReportData.load(Path(MODEL).parent)
+        (trade,), predicted = report.trades, read_tsv("storage/demo/blend/predictions.tsv").predicted_label.tolist()
+        seen.append([predicted, trade.offers, trade.curves[0].points, report.analysis.reliability["label"].coverage])
+    assert all(seen[0])
+    assert seen[0] == seen[1]
+    assert "does not hold" in "".join(report.summary.warnings)
+
+
+@pytest.mark.slow
+def test_a_result_under_another_requirement_is_outdated(command):
+    command("run", study_of(TWO, require={"recall": 0.9}), "--variant", "svm")
+    command("report", study_of(TWO, require={"recall": 0.8}))
+    assert Path("storage/demo/svm/outdated.txt").exists()
+    assert summary("blend")["require"]["test"][0]["level"] == 0.8
 
 
 @pytest.mark.slow
@@ -142,12 +168,15 @@ def test_tuning_for_a_metric_of_the_positive_class_gives_a_useful_rule(metric):
         ("word-logistic", {}, {}),
         ("svm", {"targets": ["found"], "selected": "selected", "selected_share": 0.2}, {"blend": True}),
         ("svm", {"targets": ["found", "level"], "group": ["team"]}, {"blend": True}),
+        ("svm", {"targets": ["found"], "date": "day"}, {"blend": True}),
+        ("svm", {"targets": ["found"], "weight": "grade"}, {"blend": True}),
         ("svm", {"targets": ["kind", "level"], "positive": "k000"}, {}),
         ("svm", {"targets": ["grade"], "positive": "1"}, {"blend": True, "metric": "qwk"}),
     ],
 )
 def test_other_kinds_of_study(command, variant, data, keys):
-    train, test = (rich_table(400, seed).assign(team=np.arange(400) // 3) for seed in (0, 1))
+    days = pd.date_range("2020-01-01", periods=400).astype(str)
+    train, test = (rich_table(400, seed).assign(team=np.arange(400) // 3, day=days) for seed in (0, 1))
     command("run", write_study(variant, data, train, test, trials=2, require={"recall": 0.9}, **keys), "--nested")
     name = "blend" if keys else variant
     (tuned,), (tested,) = (summary(name)["require"][split] for split in ("out-of-fold", "test"))

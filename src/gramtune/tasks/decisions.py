@@ -148,10 +148,8 @@ def fit_offsets(
     log_priors = np.log(np.bincount(codes, sample_weight) / sample_weight.sum())
     if (validated == validated[0]).all():  # On one class, the best rule would be to always predict it.
         return ClassOffsets(targets, combinations, -log_priors)
-    if len(combinations) == 2 or positive is not None:
-        is_moved = np.arange(2) if len(combinations) == 2 else combinations[:, 0] == positive
-        rules = [ClassOffsets(targets, combinations, shift * is_moved - log_priors) for shift in _LOGIT_SHIFTS]
-        return _best_beyond_noise(rules, rows, window=9, neutral=len(rules) // 2)
+    if len(combinations) == 2:
+        return _best_shift(ClassOffsets(targets, combinations, -log_priors), np.arange(2), rows)
 
     # A class of a handful of rows among far larger ones is often a typo. It is never favoured, and it is held back
     # unless it is found out of fold.
@@ -164,7 +162,14 @@ def fit_offsets(
         hits = is_right[(decided == combinations[place]).all(axis=1)]
         penalties[place] = 0 if len(hits) and hits.mean() >= 0.5 else _STRAY_PENALTY
     rules = [ClassOffsets(targets, combinations, -power * log_priors - penalties) for power in _PRIOR_POWERS]
+    if positive is not None:
+        return _best_shift(rules[-1], combinations[:, 0] == positive, rows)
     return _best_beyond_noise(rules, rows, window=3, neutral=len(rules) - 1)
+
+
+def _best_shift(neutral: ClassOffsets, is_moved: Array, rows: OutOfFold) -> DecisionRule:
+    rules = [neutral._replace(offsets=neutral.offsets + shift * is_moved) for shift in _LOGIT_SHIFTS]
+    return _best_beyond_noise(rules, rows, window=9, neutral=len(rules) // 2)
 
 
 def fit_thresholds(name: str, gold: Array, metric: Metric, rows: OutOfFold) -> DecisionRule:
