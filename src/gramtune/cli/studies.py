@@ -62,7 +62,7 @@ def init(
     embeddings_prompt: Annotated[Text, Option(help="Put before each text. Default: what the encoder needs.")] = None,
     vectors: Annotated[Text, Option(metavar="COL", help="A column of your own embeddings.")] = None,
     features: Annotated[Names, Option(metavar="COL...", help="Numeric or categorical columns to use.")] = None,
-    positive: Annotated[Text, Option(help="The positive one of two classes.")] = None,
+    positive: Annotated[Text, Option(help="The class that precision and recall are of.")] = None,
     selected: Annotated[Text, Option(metavar="COL", help="Marks the rows that an older filter selected.")] = None,
     selected_share: Annotated[float | None, Option(help="The share of all texts the filter selected.")] = None,
     stop_words: Annotated[Text, Option(help="none (the default), english or a file, for word-*.")] = None,

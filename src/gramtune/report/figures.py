@@ -96,7 +96,7 @@ def trade(curves: Sequence[Curve], answers: bool, held_out: str) -> str:
     if tested := [curve.test for curve in curves if curve.test]:
         draw(tested, "D", color=_ORANGE, markersize=size - 1, label="the rule, test")
     axes.set(xlim=(0, 1), ylim=(None if answers else 0, 1))
-    axes.legend(frameon=False, fontsize=8, loc="lower left")
+    axes.legend(edgecolor="none", framealpha=0.9, fontsize=8, loc="lower left")
     return _url(axes)
 
 
