@@ -26,6 +26,10 @@ def test_the_python_examples_run(command, own_variants):
         exec(example, names)
     assert len(names["predictions"]) == 2
     assert min(names["study"].best_value, names["search"].best_score_, summary("bayes", "tickets")["cv"]["best"]) > 0.5
+    for variant in ("grid", "either"):
+        assert summary(variant, "tickets")["cv"]["best"] > 0.5
+        (example,) = [one for one in examples("python.md", "python") if f'register_variant("{variant}"' in one]
+        assert len(list(filter(None, example.splitlines()))) < 10
 
 
 def test_the_example_study_file_is_accepted(command):

@@ -118,7 +118,7 @@ def test_a_silent_workers_slot_is_run_again(storage, crew, command, fate):
     write_puppet_study()
     worker = holding_worker(crew, storage)
     parent = psutil.Process(worker.pid)
-    children = parent.children()
+    children = [child for child in parent.children() if "resource_tracker import main" not in " ".join(child.cmdline())]
     if fate == "killed":
         worker.kill()
         wait_for(lambda: gone(children))

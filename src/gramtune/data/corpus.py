@@ -93,6 +93,12 @@ class Corpus:
             return np.ones(len(self))
         return np.asarray(1 / np.minimum(np.bincount(self.first_copies)[self.first_copies], 5))
 
+    @property
+    def relative_weights(self) -> Array:
+        """The user's weights in units of an average row, for what depends on how many rows there are."""
+        weights = self.extras.get("weight", np.ones(len(self)))
+        return np.asarray(weights / (weights.mean() or 1))
+
     def is_among(self, other: "Corpus") -> Array:
         """The mask of the documents whose text, if they have any, has a copy in `other`."""
         known = {text for text in other.bare_texts if text.strip()}

@@ -68,7 +68,7 @@ class Metric(NamedTuple):
 
 
 def _rank_error(scored: ScoredSet) -> Array:
-    return numbers.rank_error_deviation(*scored.numbers, scored.weights)
+    return numbers.rank_error_deviation(*scored.numbers, scored.weights / scored.sample_weight.mean())
 
 
 def _log_loss(scored: ScoredSet) -> Array:

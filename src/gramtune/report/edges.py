@@ -30,9 +30,12 @@ def wider_ranges(search: SearchRecord, parameters: Mapping[str, Parameter]) -> l
     if ranges and len(trials) < trials_needed(space):
         return None
     for name, part in ranges.items():
+        using = [trial for trial in trials if name in trial.params]
+        if part.step or (part.conditional and len(using) < FEWEST_TRIALS):
+            continue
         for side, widened in _widened(part, parameters[name]):
             edge = part.high if side == "upper" else part.low
-            if _gain_at(edge, name, space, trials) > _SMALLEST_GAIN * search.standard_error:
+            if _gain_at(edge, name, space, using) > _SMALLEST_GAIN * search.standard_error:
                 entry = ", ".join(f"{key} = {show(value)}" for key, value in to_entry(widened).items())
                 wider.append(WiderRange(name, side, f"{name} = {{ {entry} }}"))
     return wider
@@ -45,11 +48,11 @@ def _gain_at(edge: float, name: str, space: Space, trials: Sequence[TrialResult]
         return float(deficits[[trial.params[name] != edge for trial in trials].index(True)])
     columns = [np.ones(len(trials))]
     for other in sorted(searched(space), key=lambda other: other == name):
-        part, values = space[other], [trial.params[other] for trial in trials]
+        part, values = space[other], [trial.params.get(other) for trial in trials]
         if isinstance(part, Choice):
             columns += [np.array([value == choice for value in values]) for choice in part.values[1:]]
         else:
-            places = part.places(values)
+            places = part.places([part.low if value is None else value for value in values])
             distances = np.abs(places - (edge == part.high))
             columns += [distances, distances**2]
     # The logarithm keeps a few very bad trials from setting the scale, and leaves small deficits as they are.

@@ -56,13 +56,14 @@ def importance(shares: Mapping[str, float]) -> str:
 
 def score_against(name: str, search: SearchRecord, member_slots: Sequence[int], validation: str) -> str:
     axes, dimension = _axes(name, f"{validation} {search.metric}"), search.space[name]
-    values, scores = [trial.params[name] for trial in search.trials], np.array([trial.score for trial in search.trials])
+    trials = [trial for trial in search.trials if name in trial.params]
+    values, scores = [trial.params[name] for trial in trials], np.array([trial.score for trial in trials])
     if isinstance(dimension, Choice):  # A trial that was copied from another study may have another value.
         dimension = Choice(tuple(dict.fromkeys([*dimension.values, *values])))
     places = np.array([dimension.values.index(value) for value in values] if isinstance(dimension, Choice) else values)
     if isinstance(dimension, Choice) or dimension.integer:
         places = places + np.random.RandomState(0).uniform(-0.25, 0.25, len(places))
-    is_member = np.isin([trial.slot for trial in search.trials], member_slots)
+    is_member = np.isin([trial.slot for trial in trials], member_slots)
     for shown, colour, size in ((~is_member, _GREY, 7), (is_member, _ORANGE, 16)):
         rasterized = shown.sum() > _MOST_VECTOR_POINTS
         axes.scatter(places[shown], scores[shown], size, colour, linewidths=0, alpha=0.75, rasterized=rasterized)

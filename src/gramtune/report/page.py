@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import compress
+from operator import contains
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,13 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"show": show, "figure": figure, "count": "{:,}".format, "of": lambda key, table: table[key]}
+    environment.filters |= {
+        "show": show,
+        "figure": figure,
+        "count": "{:,}".format,
+    }
+    environment.filters["of"] = lambda key, table: table.get(key, "–")
+    environment.tests["contains"] = contains
     environment.globals |= {"figures": figures, "tuning": tuning, "methods": methods, "searched": searched}
     environment.globals |= {"advice": advice, "only": _only, "FEWEST_UNITS": FEWEST_UNITS}
     environment.globals["AVERAGED_METRICS"] = AVERAGED_METRICS

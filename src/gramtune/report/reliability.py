@@ -1,10 +1,12 @@
 """How well a classifier is calibrated, and how its accuracy rises if it labels only the most confident texts."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
+from gramtune.metrics.numbers import ratio
 from gramtune.metrics.scored_set import ScoredSet
 
 BINS = 10
@@ -48,8 +50,9 @@ def reliability(scored: ScoredSet, out_of_fold: ScoredSet) -> Reliability:
     bin_numbers = np.minimum((claimed * BINS).astype(int), BINS - 1)
     _, places, sizes = np.unique(bin_numbers, return_inverse=True, return_counts=True)
     totals = np.bincount(places, weights)
-    means, shares = (np.bincount(places, weights * values) / totals for values in (claimed, right))
+    means, shares = (ratio(np.bincount(places, weights * values), totals) for values in (claimed, right))
     bins = [Bin(*row) for row in zip(means.tolist(), shares.tolist(), sizes.tolist(), strict=True)]
+    bins = list(compress(bins, totals > 0))
     error = float(np.average(np.abs(means - shares), weights=totals))
     return Reliability(error, bins, _coverage(out_of_fold) if gold.ndim == 1 else [])
 

@@ -33,13 +33,15 @@ def importances(trials: Sequence[TrialResult], space: Space) -> dict[str, float]
     scores = np.array([trial.score for trial in trials])
     total, shares = ((scores - scores.mean()) ** 2).sum(), {}
     for name in searched(space):
-        codes = np.unique([trial.params[name] for trial in trials], return_inverse=True)[1]
-        if codes.max() >= (bins := int(np.clip(len(scores) ** 0.5, 2, 20))):
+        if not (using := [row for row, trial in enumerate(trials) if name in trial.params]):
+            continue
+        codes, own = np.unique([trials[row].params[name] for row in using], return_inverse=True)[1], scores[using]
+        if codes.max() >= (bins := int(np.clip(len(own) ** 0.5, 2, 20))):
             codes = np.unique(codes * bins // (codes.max() + 1), return_inverse=True)[1]
-        means = np.bincount(codes, scores) / np.bincount(codes)
-        within = ((scores - means[codes]) ** 2).sum()
-        noise = within / max(len(scores) - len(means), 1)
-        explained = total - within - (len(means) - 1) * noise
+        means = np.bincount(codes, own) / np.bincount(codes)
+        within = ((own - means[codes]) ** 2).sum()
+        noise = within / max(len(own) - len(means), 1)
+        explained = ((own - own.mean()) ** 2).sum() - within - (len(means) - 1) * noise
         shares[name] = max(float(explained / (total + noise)), 0.0) if np.ptp(scores) else 0.0
     return dict(sorted(shares.items(), key=lambda share: -share[1]))
 

@@ -9,7 +9,7 @@ from gramtune.search.definition import VariantSearch
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.trials import StudyTrials
-from gramtune.studyfile.space import fixed_defaults
+from gramtune.studyfile.space import fixed_defaults, is_whole
 from gramtune.tasks.base import TuningTarget
 
 
@@ -40,8 +40,8 @@ def _record(search: VariantSearch, history: StudyTrials, slots: int | None) -> S
     for trial in sorted(history.finished, key=lambda trial: (trial.slot >= 0, abs(trial.slot))):
         params = fixed_defaults(parameters) | trial.params
         # A user's variant may have had other parameters when the objective ran.
-        if params.keys() == parameters.keys() and (slots is None or trial.slot < slots):
-            trials.append(trial._replace(params={name: params[name] for name in parameters}))
+        if is_whole(search.cv.space, params) and (slots is None or trial.slot < slots):
+            trials.append(trial._replace(params={name: params[name] for name in parameters if name in params}))
     return SearchRecord(
         name=study.name,
         variant=search.variant.name,

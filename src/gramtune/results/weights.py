@@ -29,9 +29,9 @@ def _distance(first: TrialResult, second: TrialResult, space: Space) -> float:
     """The sum over the parameters of how far apart they are, as a share of their range. A choice counts one half."""
     total = 0.0
     for name in searched(space):
-        dimension, values = space[name], [trial.params[name] for trial in (first, second)]
-        if isinstance(dimension, Choice):
-            total += 0.5 * (values[0] != values[1])
+        dimension, values = space[name], [trial.params[name] for trial in (first, second) if name in trial.params]
+        if isinstance(dimension, Choice) or len(values) < 2:
+            total += 0.5 * (first.params.get(name) != second.params.get(name))
         else:
             total += float(np.ptp(dimension.places(values)))
     return total

@@ -76,7 +76,7 @@ def _digest_without_seed(result: Result, report: ReportData) -> str:
 
 
 def _write_trials(report: ReportData, path: Path) -> None:
-    parameters = dict.fromkeys(name for search in report.searches for name in search.trials[0].params)
+    parameters = dict.fromkeys(name for search in report.searches for trial in search.trials for name in trial.params)
     rows = [
         {"study": search.name, "slot": trial.slot, "score": trial.score, **parameters, **trial.params}
         | {f"fold_{fold}": score for fold, score in enumerate(trial.fold_scores)}

@@ -13,6 +13,8 @@ def default_keys(variants: Sequence[Variant], data: Mapping[str, Any], space: Ma
     Args:
         space: the user's own entries, which win over the defaults of every variant.
     """
+    if data.get("weight") and any("class_weight" in variant.parameters for variant in variants):
+        space = {"class_weight": "none", **space}  # Balancing would undo what the weights say of the classes.
     return {
         "variants": [variant.name for variant in variants],
         "blend": True,

@@ -129,7 +129,7 @@ class Task(ABC):
 
     def weights(self, corpus: Corpus) -> Array:
         """The sample weights for fitting and for scoring."""
-        return np.ones(len(corpus))
+        return corpus.extras.get("weight", np.ones(len(corpus)))
 
     def rows_by_class(self, corpus: Corpus, target: TuningTarget) -> dict[str, Array]:
         """The numbers of the documents that have each class."""

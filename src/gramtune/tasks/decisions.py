@@ -145,7 +145,8 @@ def fit_offsets(
     one `positive` class among many gets a threshold for that class.
     """
     combinations, codes = np.unique(gold, axis=0, return_inverse=True)
-    log_priors = np.log(np.bincount(codes, sample_weight) / sample_weight.sum())
+    # Calibration cannot tell a class that weighs less than one row from one that weighs that much.
+    log_priors = np.log(np.maximum(np.bincount(codes, sample_weight), sample_weight.mean()) / sample_weight.sum())
     if (validated == validated[0]).all():  # On one class, the best rule would be to always predict it.
         return ClassOffsets(targets, combinations, -log_priors)
     if len(combinations) == 2:
@@ -153,7 +154,7 @@ def fit_offsets(
 
     # A class of a handful of rows among far larger ones is often a typo. It is never favoured, and it is held back
     # unless it is found out of fold.
-    sizes = np.bincount(codes, rows.training.copy_weights)
+    sizes = np.bincount(codes, rows.training.copy_weights * rows.training.relative_weights)
     is_stray = (sizes < _FEWEST_POSITIVES) & (3 * sizes <= np.sort(sizes)[-2:][0])
     log_priors[is_stray], penalties = log_priors.max(), np.zeros(len(sizes))
     decided = np.column_stack(list(ClassOffsets(targets, combinations, -log_priors).decide(rows.calibrated).values()))
@@ -176,12 +177,14 @@ def fit_thresholds(name: str, gold: Array, metric: Metric, rows: OutOfFold) -> D
     """A label's F1 is highest at a calibrated threshold of half that F1 (Lipton et al. 2014), which is far steadier
     than the threshold that happens to do best. Metrics that pool the labels get one threshold for all."""
     if metric.name in ("macro-f1", "weighted-f1") or metric.needs is not Needs.PREDICTIONS:
-        probabilities, sizes = rows.calibrated.probabilities[name], gold.sum(axis=0)
+        counts, weights = rows.corpus.relative_weights > 0, rows.corpus.relative_weights
+        probabilities, gold, weights = rows.calibrated.probabilities[name][counts], gold[counts], weights[counts]
+        sizes = gold.sum(axis=0)
         # If a label's rows rank no higher than chance would put them, its best F1 is that of predicting it everywhere.
         places = (probabilities.argsort(axis=0).argsort(axis=0) + 0.5) / len(gold) - 0.5
         deviations = np.sqrt(sizes * (1 - sizes / len(gold)) / 12)
         is_learnt = (places * gold).sum(axis=0) > _FEWEST_STANDARD_ERRORS * deviations
-        thresholds = np.where(is_learnt, best_f1_thresholds(probabilities, gold)[1] / 2, _THRESHOLD_OF_NOISE)
+        thresholds = np.where(is_learnt, best_f1_thresholds(probabilities, gold, weights)[1] / 2, _THRESHOLD_OF_NOISE)
         return LabelThresholds(name, np.where(sizes >= _FEWEST_POSITIVES, thresholds, 0.5))
     rules = [LabelThresholds(name, np.full(gold.shape[1], threshold)) for threshold in np.linspace(0.05, 0.95, 19)]
     return _best_beyond_noise(rules, rows, window=3, neutral=len(rules) // 2)
@@ -209,15 +212,15 @@ def _best_beyond_noise(rules: Sequence[DecisionRule], rows: OutOfFold, window: i
     return rules[max(range(len(rules)), key=lambda place: (bounds[place], -abs(place - neutral)))]
 
 
-def best_f1_thresholds(scores: Array, gold: Array) -> tuple[Array, Array]:
+def best_f1_thresholds(scores: Array, gold: Array, weights: Array) -> tuple[Array, Array]:
     """For each column of the (rows, labels) arrays, the score above which to predict the label, and the F1 there.
 
     A label with no positive row gets an infinite threshold.
     """
     thresholds, best_f1 = np.full(scores.shape[1], np.inf), np.zeros(scores.shape[1])
-    for label in np.flatnonzero(gold.any(axis=0)):
+    for label in np.flatnonzero(weights @ gold):
         negated, places = np.unique(-scores[:, label], return_inverse=True)
-        hits, predicted = np.bincount(places, gold[:, label]).cumsum(), np.bincount(places).cumsum()
+        hits, predicted = (np.bincount(places, one).cumsum() for one in (weights * gold[:, label], weights))
         f1 = 2 * hits / (predicted + hits[-1])
         last = int(f1.argmax())
         thresholds[label] = -negated[last : last + 2].mean() if last + 1 < len(f1) else -np.inf

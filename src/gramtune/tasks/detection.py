@@ -89,7 +89,9 @@ class Detection(Classification):
     def weights(self, corpus: Corpus) -> Array:
         if self.selected_share is None:
             return super().weights(corpus)
-        return importance_weights(self.sampling_strata(corpus), self.selected_share)
+        return np.asarray(
+            super().weights(corpus) * importance_weights(self.sampling_strata(corpus), self.selected_share)
+        )
 
     def tuning_warnings(self, tuning: Corpus, folds: Array, metric: Metric) -> Iterator[str]:
         selected = self.sampling_strata(tuning)
@@ -111,7 +113,7 @@ class Detection(Classification):
         (adjusted,) = super().score_groups(corpus, prediction)
         yield adjusted
         if self.selected_share:
-            unweighted = replace(adjusted.scored, sample_weight=np.ones(len(corpus)))
+            unweighted = replace(adjusted.scored, sample_weight=super().weights(corpus))
             yield ScoreGroup(adjusted.target, unweighted, _UNWEIGHTED_METRICS, "plain-")
 
 

@@ -124,13 +124,13 @@ class MultiLabel(LabelTask):
         ((name, scores),) = prediction.scores.items()
         is_even, decided, gold = np.arange(len(scores)) % 2 == 0, prediction.values[name].copy(), self.gold(fold)[name]
         for half in (is_even, ~is_even):
-            thresholds, best_f1 = best_f1_thresholds(scores[~half], gold[~half])
+            thresholds, best_f1 = best_f1_thresholds(scores[~half], gold[~half], self.weights(fold)[~half])
             decided[half] = np.where(best_f1 > 0, scores[half] > thresholds, decided[half])
         return replace(super().for_trial(prediction, kind, fold, metric), values={name: decided})
 
     def constants(self, tuning: Corpus, metric: Metric) -> dict[str, tuple[dict[str, Any], dict[str, Array]]]:
         ((name, marks),) = self.gold(tuning).items()
-        priors = marks.mean(axis=0)
+        priors = np.average(marks, axis=0, weights=self.weights(tuning))
         ranks = np.argsort(np.argsort(-priors))
         titles = {0: "never any label", 1: "always the commonest label", len(ranks): "always every label"}
         return {

@@ -84,7 +84,8 @@ class StudyData:
 
     def loss(self, name: str) -> Loss:
         """What blending and calibration minimise on the out-of-fold scores of one target."""
-        losses = [self.task.loss(one, name).weighted(one.copy_weights) for one in (self.tuning, self.validated)]
+        unit = np.mean(self.tuning.extras.get("weight", 1))  # How far a calibration shrinks depends on the rows alone.
+        losses = [self.task.loss(one, name).weighted(one.copy_weights / unit) for one in (self.tuning, self.validated)]
         is_trained_on = np.arange(len(self.tuning)) < len(self.final_training)
         return losses[1].out_of_fold(losses[0].weighted(is_trained_on), self.folds)
 

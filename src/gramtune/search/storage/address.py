@@ -58,7 +58,10 @@ class Address:
     @property
     def for_optuna(self) -> str:
         """The URL with its braces doubled, because Optuna passes it through `str.format`."""
-        return self.url.render_as_string(hide_password=False).replace("{", "{{").replace("}", "}}")
+        url = self.url
+        if self.file and "?" in str(url.database):  # Before 2.1, SQLAlchemy reads that as the start of the options.
+            url = url.set(database=f"file:{quote(self.file.as_posix())}").update_query_dict({"uri": "true"})
+        return url.render_as_string(hide_password=False).replace("{", "{{").replace("}", "}}")
 
     def redact(self, text: str) -> str:
         for secret in self.secrets:
