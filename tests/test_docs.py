@@ -57,7 +57,8 @@ def test_the_shared_task_is_entered_as_described(command):
 
 
 def test_every_key_and_parameter_is_described():
-    keys, models = ((ROOT / "docs" / page).read_text() for page in ("study-file.md", "models.md"))
+    keys, files, models = ((ROOT / "docs" / page).read_text() for page in ("study-file.md", "files.md", "models.md"))
+    keys += files
     assert [key for key in StudyFile.model_fields | Data.model_fields if f"`{key}`" not in keys] == ["data", "space"]
     names = [name for variant in BUILT_IN.values() for name in (variant.name, *variant.parameters)]
     assert not [name for name in names if f"`{name}`" not in models]

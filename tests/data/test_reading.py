@@ -2,12 +2,15 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import unicodedata
+import zipfile
 from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
+import pyarrow
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,6 +19,7 @@ from xlsxwriter import Workbook as XlsxWriter
 
 from gramtune.data.cells import objects
 from gramtune.data.dataset import read_dataset
+from gramtune.data.readers import archives
 from gramtune.data.readers.formats import open_table
 from gramtune.data.writing import write_table
 from gramtune.errors import InputError
@@ -37,6 +41,22 @@ def read(name, content=None, numeric=True, **keys):
 
 def assert_clean(corpus):
     assert list(zip(corpus.ids, corpus.texts, corpus.targets["score"], strict=True)) == ROWS
+
+
+def zipped(files):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, member in files.items():
+            archive.writestr(name, member)
+    return content.getvalue()
+
+
+def feather(frame):
+    frame.to_feather(content := io.BytesIO())
+    return content.getvalue()
+
+
+def zstd(content):
+    return pyarrow.compress(content, "zstd", asbytes=True)
 
 
 FORMS = {
@@ -89,6 +109,11 @@ FORMS = {
     "gz": ("a.csv.gz", gzip.compress(CSV.encode()), {}),
     "bz2": ("a.csv.bz2", bz2.compress(CSV.encode()), {}),
     "xz": ("a.tsv.xz", lzma.compress(FRAME.to_csv(index=False, sep="\t").encode()), {}),
+    "zst": ("a.csv.zst", zstd(CSV.encode()), {}),
+    "zip": ("a.zip", zipped({"in/a.csv": CSV, "__MACOSX/in/._a.csv": "", "README.md": "Hello"}), {}),
+    "zipped parquet": ("a.zip", zipped({"a.parquet": FRAME.to_parquet()}), {}),
+    "feather": ("a.feather", feather(FRAME), {}),
+    "unnamed last columns": ("a.csv", FRAME.assign(a=["", "x", "", ""]).to_csv(header=[*FRAME, ""], index=False), {}),
     "json lines": ("a.jsonl", "\ufeff" + FRAME.to_json(orient="records", lines=True).replace("\n", "\r\n\r\n"), {}),
     "json array": ("a.json", FRAME.to_json(orient="records", indent=2), {}),
     "parquet": ("a.parquet", FRAME.to_parquet(), {}),
@@ -243,6 +268,12 @@ REFUSALS = {
     "fasttext": ("a.txt", "__label__a some text\n", '`format` to "fasttext"'),
     "not a workbook": ("a.xlsx", CSV, "cannot be read as xlsx"),
     "not parquet": ("a.parquet", CSV, "cannot be read as Parquet"),
+    "two tables": ("a.zip", zipped({"a.csv": CSV, "b.csv": CSV}), "holds 2 files.*Unpack it"),
+    "not a zip": ("a.zip", CSV, "cannot be read as a zip"),
+    "cut-off zst": ("a.csv.zst", zstd(CSV.encode())[:-12], "cannot be read"),
+    "not arrow": ("a.arrow", CSV, "cannot be read as Arrow"),
+    "tar": ("a.tar.gz", gzip.compress(b""), "unpack it"),
+    "no field": ("a.jsonl", '{"data": {"text": "a"}, "score": 1}', r"'data.text'\? `gramtune init FILE` lists"),
     "old excel": ("a.xls", CSV, "save it as xlsx or CSV"),
 }
 
@@ -252,6 +283,30 @@ def test_refusals(case):
     name, content, message = REFUSALS[case]
     with pytest.raises(InputError, match=message):
         read(name, content)
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.csv.zst", "a.zip", "a.xlsx"])
+def test_an_archive_that_expands_beyond_reason_is_refused(monkeypatch, name):
+    monkeypatch.setattr(archives, "_HARMLESS_SIZE", 500_000)
+    content = b"text,score\n" + b"a,1\n" * 500_000
+    packed = {"a.csv.gz": gzip.compress, "a.csv.zst": zstd}.get(name, lambda content: zipped({"a.csv": content}))
+    with pytest.raises(InputError, match="expands to over"):
+        read(name, packed(content))
+
+
+def test_cells_under_columns_with_no_name_are_pointed_out(warned):
+    assert read("a.csv", "score,text,,\n1,a,,\n2,b, c,\n").texts == ["a", "b"]
+    assert "1 rows, the first on line 3, have cells under the last columns" in warned()
+    with pytest.raises(InputError, match="line 3: 4 cells"):
+        read("a.csv", "text,score,\na,1,\nb,2,3,\n")
+
+
+@pytest.mark.parametrize(("file", "message"), [("train/pos/1.txt", "folders inside"), ("train/a.csv", r"train/\*.csv")])
+def test_a_folder_that_holds_no_classes_is_refused(file, message):
+    Path("data", file).parent.mkdir(parents=True)
+    Path("data", file).write_text(CSV)
+    with pytest.raises(InputError, match=message):
+        read("data")
 
 
 def test_dropped_rows_are_counted(warned):
@@ -274,7 +329,7 @@ def test_rows_of_a_document_are_joined_in_file_order():
         read("a.csv", "who,text,score\nb,x,1\nb,z,2\n", document="who")
 
 
-@pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "parquet", "xlsx", "csv.gz"])
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "parquet", "xlsx", "csv.gz", "jsonl.zst"])
 @given(texts=st.lists(st.text('a=" ,;\t\n\x01_x0é', max_size=8), min_size=1, max_size=4))
 def test_what_is_written_reads_back(suffix, texts):
     path = Path(f"out.{suffix}")

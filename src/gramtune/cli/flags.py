@@ -12,6 +12,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from gramtune.errors import InputError
 from gramtune.study.options import DEFAULT_OUT, Options
 
 Names = list[str] | None
@@ -56,7 +57,7 @@ def options(
 
 
 def reading(
-    format: Annotated[Text, Option(help="csv, tsv, jsonl, json, parquet, xlsx, text or fasttext.")] = None,
+    format: Annotated[Text, Option(help="csv, tsv, jsonl, json, parquet, arrow, xlsx, text or fasttext.")] = None,
     separator: Annotated[Text, Option(help="One character, or tab.")] = None,
     encoding: Annotated[Text, Option(help="Default: utf-8.")] = None,
     quoting: Annotated[bool | None, Option(help="Whether quotes enclose cells, or are ordinary characters.")] = None,
@@ -65,9 +66,23 @@ def reading(
     decimal: Annotated[Text, Option(help="The decimal mark: . or ,")] = None,
     sheet: Annotated[Text, Option(help="The sheet of an xlsx file, by name or by number from 1.")] = None,
     missing: Annotated[Text, Option(help="error or drop: what to do with a row that lacks a target.")] = None,
+    where: Annotated[Names, Option(metavar="COL=VALUE", help="Read only the rows that match; may be repeated.")] = None,
+    decode_labels: Annotated[
+        bool | None, Option(help="Read class names, lists and NA in targets. Default: yes.")
+    ] = None,
 ) -> dict[str, Any]:
-    keys = locals() | {"columns": names(columns)}
+    keys = locals() | {"columns": names(columns), "where": _conditions(where) if where else None}
     return {key: value for key, value in keys.items() if value is not None}
+
+
+def _conditions(flags: list[str]) -> dict[str, list[str]]:
+    conditions: dict[str, list[str]] = {}
+    for flag in flags:
+        column, equals, value = flag.partition("=")
+        if not equals:
+            raise InputError(f"--where is {flag!r}, but takes a column and a value, such as answer=accept.")
+        conditions.setdefault(column.strip(), []).append(value)
+    return conditions
 
 
 def names(values: list[str] | None) -> list[str] | None:
@@ -95,7 +110,17 @@ def with_shared_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def spread_lists(arguments: list[str]) -> list[str]:
     """Rewrite `--target a b` as `--target a --target b`, the only form that the parser knows."""
-    flags = {"--target", "--targets", "--keep", "--columns", "--group", "--audit", "--features", "--metric-labels"}
+    flags = {
+        "--target",
+        "--targets",
+        "--keep",
+        "--columns",
+        "--group",
+        "--audit",
+        "--features",
+        "--metric-labels",
+        "--order",
+    }
     spread: list[str] = []
     for argument in arguments:
         if len(spread) > 1 and spread[-2] in flags and not argument.startswith("-") and not Path(argument).is_file():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from gramtune.cli.flags import Names, StudyArgument, Text
+from gramtune.cli.flags import Names, StudyArgument, Text, names
 from gramtune.cli.printing import print_export, print_results, say
 from gramtune.console import duration, notice
 from gramtune.errors import InputError, OutOfTime
@@ -25,7 +25,7 @@ _From = Annotated[Text, Option("--from", metavar="OLD", help="Start with the tri
 
 
 def init(
-    files: Annotated[list[str], Argument(metavar="FILE...", help="The training tables.")],
+    files: Annotated[list[str], Argument(metavar="FILE...", help="The training tables, or a folder of classes.")],
     reading: dict[str, Any],
     text: Annotated[Names, Option(metavar="COL", help="The column of texts; may be repeated.")] = None,
     targets: Annotated[Names, Option("--target", "--targets", metavar="COL...", help="What to predict.")] = None,
@@ -62,6 +62,7 @@ def init(
     embeddings_prompt: Annotated[Text, Option(help="Put before each text. Default: what the encoder needs.")] = None,
     vectors: Annotated[Text, Option(metavar="COL", help="A column of your own embeddings.")] = None,
     features: Annotated[Names, Option(metavar="COL...", help="Numeric or categorical columns to use.")] = None,
+    order: Annotated[Names, Option(metavar="LABEL...", help="The classes from low to high.")] = None,
     positive: Annotated[Text, Option(help="The class that precision and recall are of.")] = None,
     selected: Annotated[Text, Option(metavar="COL", help="Marks the rows that an older filter selected.")] = None,
     selected_share: Annotated[float | None, Option(help="The share of all texts the filter selected.")] = None,
@@ -73,14 +74,19 @@ def init(
     from gramtune.studyfile.loading import given
 
     if not labels and not (text and targets):
-        raise InputError("Name the columns with --text and --target; or, for files of one text a line, give --labels.")
+        raise InputError(
+            "Name the columns with --text and --target; or, for files of one text a line, give --labels.\n"
+            + api.columns_of(files[0], reading, text or [], targets or [])
+        )
+    flags["order"] = names(order)
     flags["adapt"] = {"true": True, "false": False}.get(str(adapt), adapt)
     flags["require"] = None if require is None else _requirement(require)
     keys = {"train": files} | given({key: flags[key] for key in flags if key not in _NOT_DATA_KEYS}) | reading
     keys |= api.line_file_keys(keys, {"train": labels, "dev": dev_labels, "test": test_labels})
-    study, choice = api.init(output, keys, variant, given({key: flags[key] for key in _TOP_LEVEL_KEYS}))
+    study, choices = api.init(output, keys, variant, given({key: flags[key] for key in _TOP_LEVEL_KEYS}))
     data = study.file.data
-    say(choice)
+    for line in choices:
+        say(line)
     if data.holdout and not data.test:
         say(f"{data.holdout:.0%} of the rows are held out as the test set.")
     if not (data.embeddings or data.vectors):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from gramtune.data.cells import Cells
+from gramtune.data.cells import Cells, matching_rows
 from gramtune.data.corpus import Corpus
 from gramtune.data.readers.table import Row, Table
 from gramtune.errors import InputError
@@ -32,7 +32,7 @@ def table_batches(open_table: Callable[[], Table], data: Data, columns: Sequence
     if data.document:
         documents = _whole_documents(table, open_table(), table.place(data.document))
     else:
-        documents = ([row] for row in enumerate(table.rows, 1))
+        documents = ([row] for row in matching_rows(table))
 
     batch: list[_NumberedRow] = []
     characters = 0
@@ -51,9 +51,9 @@ def table_batches(open_table: Callable[[], Table], data: Data, columns: Sequence
 
 def _whole_documents(table: Table, first_pass: Table, place: int) -> Iterator[list[_NumberedRow]]:
     """A first pass finds each document's last row, so that the second holds a document only until that row."""
-    last_rows = {cells[place].strip(): number for number, (_, cells) in enumerate(first_pass.rows, 1)}
+    last_rows = {cells[place].strip(): number for number, (_, cells) in matching_rows(first_pass)}
     waiting: OrderedDict[str, list[_NumberedRow]] = OrderedDict()
-    for number, row in enumerate(table.rows, 1):
+    for number, row in matching_rows(table):
         waiting.setdefault(row[1][place].strip(), []).append((number, row))
         while waiting and last_rows[next(iter(waiting))] <= number:
             yield waiting.popitem(last=False)[1]

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NoReturn
@@ -10,8 +11,8 @@ from typing import NoReturn
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.readers.table import ABSENT, NonText, Row, Table
-from gramtune.errors import InputError, quoted
+from gramtune.data.readers.table import ABSENT, NestedCell, NonText, Row, Table, as_cell, clean
+from gramtune.errors import InputError, quoted, warn
 
 TRUTH = {"yes": True, "true": True, "1": True, "1.0": True, "no": False, "false": False, "0": False, "0.0": False}
 LARGEST_NUMBER = 1e100
@@ -34,6 +35,38 @@ def label_key(label: str) -> str:
     return label.lower() if label in ("True", "TRUE", "False", "FALSE") else label
 
 
+def entries(cell: str) -> list[str]:
+    """The cell's label, or those in its list."""
+    if isinstance(cell, NestedCell) and isinstance(cell.value, list) and cell.value:
+        return [label for entry in cell.value for label in entries(as_cell(entry))]
+    return [cell.strip()]
+
+
+def matching_rows(table: Table, first: int = 1) -> Iterator[tuple[int, Row]]:
+    """The rows that `where` lets through, numbered as they are among all rows."""
+
+    def key(value: str) -> str:
+        return label_key(clean(value).strip()).casefold()
+
+    where = table.reading.where
+    conditions = {table.place(name): set(map(key, values)) for name, values in where.items()}
+    kept, others = 0, Counter[str]()
+    for number, row in enumerate(table.rows, first):
+        for place, wanted in conditions.items():
+            if wanted.isdisjoint(map(key, entries(row[1][place]))):
+                others[row[1][place] if len(others) < 20 else "..."] += 1
+                break
+        else:
+            kept += 1
+            yield number, row
+    if others and not kept:
+        raise InputError(
+            f"No row of {table.name} matches `where`: they have {quoted(others)} in {quoted(where)}. Fix it."
+        )
+    if others:
+        warn(f"{table.name}: `where` leaves out {others.total():,} rows, which have {quoted(others, most=5)}.")
+
+
 @dataclass(frozen=True)
 class Cells:
     """Some rows of one table. `lines` are their line numbers, and `numbers_in_file` their row numbers, from 1."""
@@ -47,7 +80,7 @@ class Cells:
     def read(cls, table: Table, required: Sequence[str], optional: Sequence[str], first: int = 1) -> "Cells":
         places = {name: table.place(name) for name in required}
         places |= {name: place for name in optional if (place := table.find(name)) is not None}
-        return cls.of_rows(table, enumerate(table.rows, first), places)
+        return cls.of_rows(table, matching_rows(table, first), places)
 
     @classmethod
     def of_rows(cls, table: Table, rows: Iterable[tuple[int, Row]], places: Mapping[str, int]) -> "Cells":
@@ -75,6 +108,19 @@ class Cells:
         others = f" {rows.sum() - 1:,} more rows are like it." if rows.sum() > 1 else ""
         shown = quoted([value]) if value.strip() else "an empty cell"
         raise InputError(f"{self.where(row, column)}: {shown} {problem}{others}")
+
+    def class_names(self, column: str) -> dict[str, str]:
+        """The label of each code, if the file names them."""
+        names = self._stored(self.table.class_names, column)
+        return {str(code): name for code, name in enumerate(names)}
+
+    def order(self, column: str) -> list[str]:
+        """The labels in the order that the file stores, if it has one."""
+        return self._stored(self.table.orders, column)
+
+    def _stored(self, by_column: Mapping[str, list[str]], column: str) -> list[str]:
+        place = self.table.find(column) if by_column and self.table.reading.decode_labels else None
+        return [] if place is None else by_column.get(self.table.columns[place], [])
 
     def non_texts(self, column: str) -> Array:
         """The mask of the cells that hold something else than a text. An absent key is just an empty cell here."""

@@ -33,6 +33,7 @@ class Corpus:
             pair of texts, where they are known.
         features: the side columns, whose cells are floats or labels.
         sources: the `file` and `line` at which each document begins, if it was read from one.
+        orders: for each target whose classes have a known order, all its labels in that order.
     """
 
     ids: Array
@@ -44,6 +45,7 @@ class Corpus:
     features: dict[str, Array] = field(default_factory=dict)
     sources: dict[str, Array] = field(default_factory=dict)
     collapse_whitespace: bool = False
+    orders: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
     def of_texts(cls, texts: Sequence[str], collapse_whitespace: bool = False) -> "Corpus":

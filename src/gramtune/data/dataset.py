@@ -1,5 +1,6 @@
 """Reading all that `[data]` names into train, dev, test and the unlabelled texts."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from gramtune.data.cells import Cells
+from gramtune.data.cells import Cells, label_key
 from gramtune.data.corpus import Corpus
 from gramtune.data.dates import day_comes_first
 from gramtune.data.documents import to_corpus, unlabelled_corpus, wanted_columns
 from gramtune.data.readers.formats import format_of, is_plain_text, matching_paths, open_table
 from gramtune.data.readers.lines import read_line_files
 from gramtune.data.readers.records import read_frame
-from gramtune.data.readers.table import Table
+from gramtune.data.readers.table import Table, clean
 from gramtune.data.spellings import respelled, single_labels
-from gramtune.errors import InputError
-from gramtune.studyfile.schema import Data, DataFile
+from gramtune.errors import InputError, quoted
+from gramtune.studyfile.schema import Data, DataFile, column_key
 
 SPLITS = ("train", "dev", "test")
 FILE_KEYS = (*SPLITS, "unlabelled")
@@ -94,15 +95,18 @@ def _open_file(file: DataFile, data: Data, split: str, folder: Path) -> list[Tab
 def read_dataset(data: Data, folder: Path, frames: Mapping[str, Any], *, numeric: bool) -> Dataset:
     """Every split that has files. The `holdout` is not yet taken from `train`."""
     files: dict[str, list[Cells]] = {split: [] for split in SPLITS}
+    first = 1
     for split in SPLITS:
         required, optional = wanted_columns(data, tuning=split != "test")
         if data.split and split == "train":
             required.append(data.split)
         # Dev's row numbers follow train's, since both end up in cv-predictions.tsv.
-        first = 1 + (sum(map(len, files["train"])) if split == "dev" else 0)
+        first = first if split == "dev" else 1
         for table in open_split(data, split, folder, frames):
+            if split != "train":  # Their labels may have been checked in another way.
+                table = table.with_conditions_on(table.reading.where)
             files[split].append(Cells.read(table, required, optional, first))
-            first += len(files[split][-1])
+            first = int(files[split][-1].numbers_in_file[-1]) + 1
     if not files["train"]:
         raise InputError("The study has no training data; name a file as `train` under [data].")
     if data.split:
@@ -127,14 +131,34 @@ def read_dataset(data: Data, folder: Path, frames: Mapping[str, Any], *, numeric
             dataset, train=tuning.take(in_train), dev=tuning.take(~in_train) if dev else None, amended=True
         )
     labels = {name: single_labels(values) for name, values in dataset.tuning.targets.items()}
-    return replace(dataset, test=respelled(test, labels)) if test else dataset
+    orders = {} if numeric or data.multilabel else _orders(dataset.tuning, data.order)
+    dataset = replace(dataset, test=respelled(test, labels) if test else None)
+    return dataset.with_splits({split: replace(corpus, orders=orders) for split, corpus in dataset.splits.items()})
+
+
+def _orders(tuning: Corpus, given: list[str]) -> dict[str, list[str]]:
+    """Each target's order, in its labels' spellings. Labels that are numbers need none from a file."""
+    orders = {}
+    for name, values in tuning.targets.items():
+        labels = {label_key(label): label for label in set(values)}
+        order = [label_key(clean(label).strip()) for label in given or tuning.orders.get(name, [])]
+        are_numbers = all(re.fullmatch(r"-?[\d.]+", label) for label in labels)
+        if labels.keys() <= set(order) and (given or not are_numbers):
+            orders[name] = [labels.get(key, key) for key in order]
+    if given and not orders:
+        lacking = sorted({label for values in tuning.targets.values() for label in values} - set(given))
+        raise InputError(f"`order` must list every class of a target, but lacks {quoted(lacking)}; add them.")
+    return orders
 
 
 def _read_unlabelled(data: Data, folder: Path, frames: Mapping[str, Any]) -> Corpus | None:
     """Only what a model reads of them. No output names these texts, so they need no ids."""
     data = data.model_copy(update={"id": None, "date": None, "group": [], "audit": []})
     required, _ = wanted_columns(data, tuning=False)
-    files = [Cells.read(table, required, []) for table in open_split(data, "unlabelled", folder, frames)]
+    files, targets = [], set(map(column_key, data.targets))
+    for table in open_split(data, "unlabelled", folder, frames):
+        conditions = [name for name in table.reading.where if column_key(name) not in targets]
+        files.append(Cells.read(table.with_conditions_on(conditions), required, []))
     return unlabelled_corpus(files, data) if files else None
 
 

@@ -8,9 +8,10 @@ from gramtune.arrays import Array
 from gramtune.data.cells import Cells, objects
 from gramtune.data.corpus import LONGEST_DOCUMENT, Corpus, check_length, first_seen_codes
 from gramtune.data.dates import dates
+from gramtune.data.decoding import with_decoded_targets
 from gramtune.data.lists import label_sets, vectors
 from gramtune.data.readers.germeval import OFFICIAL_RANK
-from gramtune.data.targets import with_usable_targets
+from gramtune.data.targets import is_filled, with_usable_targets
 from gramtune.errors import InputError, warn
 from gramtune.studyfile.schema import Data, column_key
 
@@ -27,8 +28,9 @@ def wanted_columns(data: Data, tuning: bool) -> tuple[list[str], list[str]]:
 
 def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool, day_first: bool = False) -> Corpus:
     """Documents with their targets, which only a split that is not tuned on may lack."""
+    files = [with_decoded_targets(cells, data, numeric) for cells in files]
     target_cells = (cell for cells in files for name in data.targets for cell in cells.columns.get(name, ()))
-    if not tuning and not any(cell.strip() for cell in target_cells):
+    if not tuning and not any(map(is_filled, target_cells)):
         return unlabelled_corpus(files, data, day_first)
     files = [with_usable_targets(cells, data, numeric) for cells in files]
     if not sum(map(len, files)):
@@ -42,6 +44,7 @@ def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool
     else:
         parse = Cells.numbers if numeric else Cells.labels
         corpus.targets.update({name: rows.shared(name, parse) for name in data.targets})
+        corpus.orders.update({name: order for name in data.targets if (order := files[0].order(name))})
     if data.fold and tuning:
         corpus.extras["fold"] = rows.shared(data.fold, _filled_labels)
     if data.weight and (tuning or rows.has_filled(data.weight)):

@@ -1,5 +1,6 @@
 """Describing a dataset, and warning of duplicates, leaks and other flaws that would distort its scores."""
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,11 +8,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.cells import label_key
+from gramtune.data.cells import entries, label_key, matching_rows
 from gramtune.data.corpus import COPIES, Corpus
 from gramtune.data.dataset import Dataset
 from gramtune.data.dates import as_dates
-from gramtune.data.readers.table import ABSENT, NonText, Table
+from gramtune.data.hints import accepted_rows, unnamed_separator
+from gramtune.data.readers.table import ABSENT, Gathered, NonText, Table
 from gramtune.data.spellings import single_labels
 from gramtune.errors import quoted
 from gramtune.metrics.numbers import spearman
@@ -84,6 +86,7 @@ def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool, folds
         if labels_keep_case and values.dtype == object:
             columns = [corpus.targets[name] for corpus in dataset.splits.values() if corpus.targets]
             yield from _spellings(name, np.concatenate(columns))
+            yield from _misread_labels(name, set(single_labels(values)))
     deviations = {name: values.std() for name, values in tuning.targets.items() if values.dtype != object}
     if deviations and data.combine == "sum" and not data.standardize:
         least, most = min(deviations, key=deviations.__getitem__), max(deviations, key=deviations.__getitem__)
@@ -94,23 +97,41 @@ def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool, folds
             )
 
 
-def unused_column_warnings(tables: Sequence[Table], data: Data) -> Iterator[str]:
-    """Unused columns that look like the id of an author or source with several rows, or like a date."""
-    single_columns = [data.id, data.document, data.fold, data.split, data.selected, data.date, data.weight]
-    used = [*data.input_columns, *data.targets, *data.group, *data.audit, *single_columns]
+def column_values(tables: Sequence[Table], skipped: Sequence[str | None]) -> dict[str, Counter[str]]:
+    """How often each value occurs in each of the other columns."""
     values: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for table in tables:
-        taken = {table.find(name) for name in used if name}
-        unused = [(at, name) for at, name in enumerate(table.columns) if at not in taken and name][:_MOST_COLUMNS]
-        for _, cells in table.rows:
-            if not unused:
+        taken = {table.find(name) for name in skipped if name}
+        others = [(at, name) for at, name in enumerate(table.columns) if at not in taken and name][:_MOST_COLUMNS]
+        for _, (_, cells) in matching_rows(table):
+            if not others:
                 break
-            for at, name in unused.copy():
-                if isinstance(cell := cells[at], NonText) and cell is not ABSENT:
-                    unused.remove((at, name))  # It may hold images or vectors, which are slow to convert.
-                else:
+            for at, name in others.copy():
+                if not isinstance(cell := cells[at], NonText) or cell is ABSENT:
                     values[name][cell.strip()] += 1
-    for name, counts in values.items():
+                elif isinstance(found := getattr(cell, "value", None), Gathered) and not isinstance(
+                    found[0], list | dict
+                ):
+                    values[name].update(entries(cell))
+                else:
+                    others.remove((at, name))  # It may hold images or vectors, which are slow to convert.
+                    values.pop(name, None)
+    return values
+
+
+def unused_column_warnings(tables: Sequence[Table], data: Data) -> Iterator[str]:
+    """Unused columns that look like a labeller's verdict, a date, or the id of a source with several rows."""
+    single_columns = [data.id, data.document, data.fold, data.split, data.selected, data.date, data.weight]
+    conditions = [name for table in tables for name in table.reading.where]
+    used = [*data.input_columns, *data.targets, *data.group, *data.audit, *single_columns, *conditions]
+    for name, counts in column_values(tables, used).items():
+        if accepted := accepted_rows(name, counts):
+            yield (
+                f"The column {name!r} seems to say which rows were accepted, but the others are used too. To leave "
+                f"them out, set `where = {{ {json.dumps(name)} = {json.dumps(accepted)} }}` under [data]."
+            )
+        if data.fold:
+            continue
         del counts[""]
         rows = counts.total()
         plausible = len(counts) >= 5 if _NAMES_A_SOURCE.search(name) else _look_like_codes(list(counts), rows)
@@ -156,6 +177,19 @@ def _spellings(target: str, labels: Array) -> Iterator[str]:
         spellings[label.casefold()].append(label)
     if alike := [label for labels in spellings.values() if len(labels) > 1 for label in labels]:
         yield f"{target!r} has labels that differ only in case: {quoted(alike)}."
+
+
+def _misread_labels(target: str, labels: set[str]) -> Iterator[str]:
+    if separator := unnamed_separator(labels):
+        yield (
+            f"Some labels of {target!r} are other labels joined by {separator!r}. If a row can have several, set "
+            f'`multilabel = true` and `label_separator = "{separator}"` (`init --multilabel --label-separator`).'
+        )
+    if missing := labels & {"NA", "NaN", "nan", "<NA>", "#N/A", "NULL", "\\N"}:
+        yield (
+            f"{target!r} has the label {quoted(sorted(missing))}. If it stands for a missing value, empty those cells "
+            'and set `missing = "drop"`, or list the other labels under `where`.'
+        )
 
 
 def _rank_correlation(corpus: Corpus) -> float:

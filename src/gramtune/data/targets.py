@@ -8,7 +8,7 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.cells import Cells, label_key
-from gramtune.data.lists import refuse_lists
+from gramtune.data.decoding import Gap, Unlabelled
 from gramtune.errors import quoted, warn
 from gramtune.studyfile.schema import Data
 
@@ -24,14 +24,20 @@ def with_usable_targets(cells: Cells, data: Data, numeric: bool) -> Cells:
     if _ends_in_totals(cells, data):
         cells.table.note_skipped(cells.lines[-1], "a row of totals")
         cells = cells.take(np.arange(len(cells) - 1))
-    if data.multilabel and len(data.targets) == 1:
-        return cells  # An empty cell is the empty set of labels.
+    for name in data.targets:
+        if (marked := np.array([isinstance(cell, Unlabelled) for cell in cells.columns[name]], bool)).any():
+            row, cell = int(marked.argmax()), cells.columns[name][marked.argmax()]
+            warn(f"{cells.where(row, name)}: {cell} {cell.problem}. Dropped {marked.sum():,} such rows.")
+            cells = cells.take(~marked)
 
     size = len(cells)
     for name in data.targets:
-        refuse_lists(cells, name)
+        is_sets = data.multilabel and len(data.targets) == 1
         if cells.table.reading.missing == "drop":
-            cells = cells.take(~cells.non_texts(name))
+            gaps = np.array([isinstance(cell, Gap) for cell in cells.columns[name]], bool)
+            cells = cells.take(~(gaps if is_sets else cells.non_texts(name)))
+        if is_sets:
+            break  # An empty cell is the empty set of labels.
         unusable = np.isnan(cells.numbers(name)) if numeric else cells.labels(name) == ""
         if unusable.any() and cells.table.reading.missing == "error":
             cells.refuse(unusable, name, _problem(unusable, numeric))
@@ -41,6 +47,10 @@ def with_usable_targets(cells: Cells, data: Data, numeric: bool) -> Cells:
     if len(cells) < size:
         warn(f"{cells.table.name}: dropped {size - len(cells):,} rows without a usable target.")
     return cells
+
+
+def is_filled(target: str) -> bool:
+    return bool(target.strip()) and not isinstance(target, Gap)
 
 
 def _problem(unusable: Array, numeric: bool) -> str:
@@ -58,7 +68,7 @@ def _ends_in_totals(cells: Cells, data: Data) -> bool:
     if any(_last_is_the_sum(cells, name) for name in data.targets):
         return True
     if text:
-        return not any(cells.columns[name][-1].strip() for name in data.targets) and not data.multilabel
+        return not any(is_filled(cells.columns[name][-1]) for name in data.targets) and not data.multilabel
     columns = cells.columns.values()
     return any(_NAMES_A_TOTAL.fullmatch(column[-1]) and column[-1] not in column[:-1] for column in columns)
 

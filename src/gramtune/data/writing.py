@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from gramtune.console import printable
+from gramtune.data.readers.archives import COMPRESSED
 from gramtune.data.readers.formats import format_of
-from gramtune.data.readers.lines import COMPRESSED
 from gramtune.errors import InputError
 from gramtune.files import json_text, naming, replacing
 
@@ -47,15 +47,18 @@ def write_table(batches: Iterable[Batch], path: Path | None) -> None:
         with naming(Path("standard output"), Path("-")):
             _write_delimited(batches, sys.stdout, "\t")
         return
-    format = format_of(path)
-    opener = COMPRESSED.get(path.suffix.lower(), open)
-    if format not in ("csv", "tsv", "jsonl") and (format not in ("parquet", "xlsx") or opener is not open):
+    format = None if path.suffix.lower() == ".zip" else format_of(path)
+    compressor = COMPRESSED.get(path.suffix.lower())
+    if format not in ("csv", "tsv", "jsonl") and (format not in ("parquet", "xlsx") or compressor):
         raise InputError(f"Cannot write {path}; end its name in .tsv, .csv, .jsonl, .parquet, .xlsx or .txt.")
     with replacing(path) as draft:
         if format in ("parquet", "xlsx"):
             (_write_parquet if format == "parquet" else _write_xlsx)(iter(batches), draft)
             return
-        with opener(draft, "wt", encoding="utf-8", newline="") as file:
+        with (
+            draft.open("wb") as raw,
+            io.TextIOWrapper(compressor(raw, "wb") if compressor else raw, "utf-8", newline="") as file,
+        ):
             if format == "jsonl":
                 rows = _rows(batches, join_label_sets=False)
                 header = next(rows)

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gramtune.data.readers.formats import is_plain_text, open_table
@@ -61,7 +61,12 @@ def open_input(source: InputFile, info: ModelInfo, labelled: bool) -> Iterator[t
         if reading.format == "fasttext":
             reading = reading.model_copy(update={"columns": reading.columns or [*text, info.columns.targets[0]]})
         opened = OpenInput(path, name, reading, text + info.columns.targets if labelled else text, source.labels)
-        yield opened, columns_in(opened.table(), info.columns, text, source.id)
+        table = opened.table()
+        if labelled:  # The labels are read as the model's own were, so rejected ones are not scored.
+            where = {name: values for name, values in info.columns.where.items() if table.find(name) is not None}
+            trained = ReadOptions(where=where, decode_labels=info.columns.decode_labels)
+            opened = replace(opened, reading=reading.with_defaults(trained))
+        yield opened, columns_in(table, info.columns, text, source.id)
 
 
 def columns_in(table: Table, trained: Data, text: Sequence[str] = (), id: str | None = None) -> Data:

@@ -58,7 +58,10 @@ def _predict(
     warn_of_wordless_texts(corpus, predictor.stop_words, "The model")
     prediction = predictor.predict(corpus)
     columns = {"id": corpus.ids} | predictor.task.columns(prediction, options)
-    kept = {name: objects(map(str, cells.columns[name][first_rows(cells, data)])) for name in keep}
+    kept = {}
+    for name in keep:
+        names = cells.class_names(name)
+        kept[name] = objects(names.get(cell, str(cell)) for cell in cells.columns[name][first_rows(cells, data)])
     kept = {name: values for name, values in kept.items() if name != "id" or (values != corpus.ids).any()}
     if kept and (clashing := kept.keys() & {*columns, *predictor.task.rank_columns(prediction.values)}):
         raise InputError(f"--keep cannot take {quoted(clashing)}, which the output already has; rename the column.")

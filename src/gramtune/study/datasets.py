@@ -52,7 +52,7 @@ class DatasetReader:
                 "such as 1 and 1.0 for different labels. Its trials were thus scored on other rows, so start again "
                 "under another --name. `best`, `list` and the dashboard still show the old trials."
             )
-        if not (keys.fold or (keys.group and keys.date)) and not str(keys.format).startswith("germeval"):
+        if not str(keys.format).startswith("germeval"):
             self._warnings.add(*unused_column_warnings(open_split(keys, "train", folder, frames), keys))
         return with_copies_grouped(dataset) if keys.duplicates == "group" else dataset
 

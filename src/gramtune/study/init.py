@@ -12,9 +12,12 @@ import tomlkit
 
 from gramtune.data.cells import Cells, label_key
 from gramtune.data.dataset import FILE_KEYS, SPLITS, open_split
-from gramtune.data.lists import list_items
+from gramtune.data.decoding import with_decoded_targets
+from gramtune.data.hints import accepted_rows, column_guide, unnamed_separator
+from gramtune.data.inspection import column_values
+from gramtune.data.lists import are_marks, holds_lists, label_sets
 from gramtune.data.readers.formats import format_of
-from gramtune.data.readers.table import ListCell
+from gramtune.data.spellings import single_labels
 from gramtune.errors import InputError
 from gramtune.files import write_text
 from gramtune.study.finding import StudySource
@@ -33,6 +36,7 @@ _REMARKS = {
     "blend": "combine the variants into one small, calibrated model",
     "holdout": "a seeded share that is kept for the final test",
     "combine": '"sum" or "none"',
+    "where": "only the rows that match are read",
     "group": "rows that share a value stay in one fold",
     "date": "every score is of rows later than those that were learnt from",
 }
@@ -58,17 +62,29 @@ def line_file_keys(keys: Mapping[str, Any], labels: Mapping[str, list[str] | str
     return sources
 
 
+def columns_of(file: str, reading: Mapping[str, Any], texts: list[str], targets: list[str]) -> str:
+    """A guide to the columns of a file."""
+    names = {"text": texts or "(not named)", "targets": targets or "(not named yet)"}
+    data = validated(Data, {"train": file, **names, **reading}, "init")
+    return column_guide(open_split(data, "train", Path(), {})[0], texts, targets)
+
+
 def init(
     path: Path, data_keys: Mapping[str, Any], variant_name: str | None, top_keys: Mapping[str, Any]
-) -> tuple[Study, str]:
+) -> tuple[Study, list[str]]:
     """Write the study file for these `[data]` and top-level keys. Paths are relative to the working directory.
 
-    Returns the study, and a sentence on the choice of variants.
+    Returns the study, and some lines on what was chosen.
     """
     if path.exists():
         raise InputError(f"{path} already exists, and `init` never overwrites. Name another with -o, or remove it.")
     keys = dict(data_keys)
-    data = validated(Data, keys, "init")
+    data, remarks = validated(Data, keys, "init"), []
+    if "where" not in keys and (where := _verdicts(data)):
+        keys["where"] = {name: values[0] if len(values) == 1 else values for name, values in where.items()}
+        conditions = ", and ".join(f"{name!r} is {' or '.join(map(repr, values))}" for name, values in where.items())
+        remarks.append(f"Some rows were rejected or skipped, so `where` keeps only those whose {conditions}.")
+        data = validated(Data, keys, "init")
     tables = open_split(data, "train", Path(), {})
     files = [Cells.read(table, [*data.input_columns, *data.targets], ["id"]) for table in tables]
 
@@ -78,9 +94,15 @@ def init(
     elif data.multilabel:
         numeric, reason = False, "as asked"
     else:
-        numeric, reason = (True, "--combine adds numbers") if data.combine else _are_numeric(files, data.targets)
+        numeric, reason = (True, "--combine adds numbers") if data.combine else _are_numeric(files, data)
     if not numeric and "multilabel" not in keys and (why := _multilabel_reason(files, data, bool(variant_name))):
         keys["multilabel"], reason = True, why
+    if data.multilabel and len(data.targets) == 1 and "label_separator" not in keys:
+        uncut = [cells for cells in files if not holds_lists(cells, data.targets[0])]
+        labels = [label for cells in uncut for label in single_labels(label_sets(cells, data.targets, ","))]
+        if separator := unnamed_separator(labels):
+            keys["label_separator"] = separator
+            remarks.append(f"The labels are joined by {separator!r}, so that is the `label_separator`.")
     if numeric and len(data.targets) > 1:
         keys.setdefault("combine", "sum" if variant_name else "none")
     if not (data.test or data.split):
@@ -103,7 +125,20 @@ def init(
 
     kind = "regression" if numeric else "multi-label classification" if data.multilabel else "classification"
     names = " + ".join(f"`{variant.name}`" for variant in variants)
-    return study, f"Chose {kind} with {names}, blended: {reason}{'' if variant_name else '; --variant overrides'}."
+    choice = f"Chose {kind} with {names}, blended: {reason}{'' if variant_name else '; --variant overrides'}."
+    return study, [choice, *remarks]
+
+
+def _verdicts(data: Data) -> dict[str, list[str]]:
+    """The conditions that leave out the rows that a labeller rejected or skipped. Every file must have the column."""
+    tables, targets = open_split(data, "train", Path(), {}), set(map(column_key, data.targets))
+    others = [*data.input_columns, *data.group, *data.audit, data.split, data.fold, data.selected]
+    return {
+        name: accepted
+        for name, counts in column_values(tables, others).items()
+        if (accepted := accepted_rows(name, counts, is_target=column_key(name) in targets))
+        and all(name in table.columns for table in tables)
+    }
 
 
 def _name(data: Data, folder: Path) -> str:
@@ -116,9 +151,15 @@ def _name(data: Data, folder: Path) -> str:
     return name
 
 
-def _are_numeric(all_files: Sequence[Cells], targets: Sequence[str]) -> tuple[bool, str]:
+def _are_numeric(all_files: Sequence[Cells], data: Data) -> tuple[bool, str]:
     """Whether the targets are quantities, and why. A few other cells are taken as mistakes in a numeric column."""
-    measured = []
+    measured, targets = [], data.targets
+    for name in targets:
+        if data.order or any(cells.class_names(name) or cells.order(name) for cells in all_files):
+            return False, f"the classes of {name!r} are listed"
+        if any(holds_lists(cells, name) for cells in all_files):
+            return False, f"{name!r} holds lists of one label"
+    all_files = [with_decoded_targets(cells, data, numeric=False) for cells in all_files]
     for name in targets:
         files = [cells.take(~cells.non_texts(name)) for cells in all_files]
         labels = [label for cells in files for label in cells.labels(name) if label]
@@ -137,11 +178,13 @@ def _are_numeric(all_files: Sequence[Cells], targets: Sequence[str]) -> tuple[bo
 
 def _multilabel_reason(files: Sequence[Cells], data: Data, variant_is_named: bool) -> str | None:
     """Why the targets look like a set of labels for each row, if they do."""
-    cells = [cell for file in files for name in data.targets for cell in file.columns[name] if cell.strip()]
-    has_lists = any(isinstance(cell, ListCell) for cell in cells) or all(list_items(cell) is not None for cell in cells)
-    if len(data.targets) == 1 and cells and has_lists:
-        return f"{data.targets[0]!r} holds lists"
-    keys = {label_key(cell.strip()) for cell in cells}
+    if len(data.targets) == 1 and any(holds_lists(cells, data.targets[0]) for cells in files):
+        sets = [labels for cells in files for labels in label_sets(cells, data.targets, None)]
+        # In a list of labels, none may also mean that nobody has labelled the row.
+        means_none = len(set(sets)) == 2 or all(are_marks(cells, data.targets[0]) for cells in files)
+        if max(map(len, sets)) > 1 or (means_none and not all(sets) and data.missing != "drop"):
+            return f"{data.targets[0]!r} holds sets of labels"
+    keys = {label_key(cell.strip()) for file in files for name in data.targets for cell in file.columns[name]} - {""}
     if len(data.targets) > 1 and not (variant_is_named or data.selected) and keys == {"0", "1"}:
         return "every target holds 0 or 1, so each is one label (--no-multilabel keeps them apart)"
     return None

@@ -15,6 +15,7 @@ OF_RELEASE_0_1: Defaults = {
     "data.whitespace": "keep",
     "data.duplicates": "keep",
     "data.outliers": "keep",
+    "data.decode_labels": False,
     "data.stop_words": "english",
     "metric.regression": "spearman",
     "sampler": "random",

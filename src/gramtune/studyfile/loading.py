@@ -85,6 +85,8 @@ def validated(model: type[_Model], keys: _Keys, origin: str) -> _Model:
         problem = f"unknown key `{key}`. {_where_it_belongs(model, location)}"
     elif error["type"] == "missing":
         problem = f"the key `{key}` is missing; add it."
+    elif key == "adapt":
+        problem = f'`adapt` is {error["input"]!r}, but it should be "iterative", true or false.'
     elif error["type"] == "string_pattern_mismatch":
         problem = f"`{key}` has an empty name; fill it in."
     elif error["type"] == "value_error":

@@ -5,12 +5,36 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 Format = Literal[
-    "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "text", "fasttext", "germeval2020-task1", "germeval2020-task2"
-]
+    "csv", "tsv", "jsonl", "json", "parquet", "arrow", "xlsx", "text", "fasttext", "germeval2020-task1",
+    "germeval2020-task2",
+]  # fmt: skip
 SamplerName = Literal["portfolio", "random", "qmc", "tpe"]
 _Name = Annotated[str, Field(pattern=r"\S")]
 _Names = Annotated[list[_Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 _Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+def _as_label(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, int) else value
+
+
+def _as_labels(value: Any) -> Any:
+    if not isinstance(value, list):
+        return value
+    return [str(entry) if isinstance(entry, float) else _as_label(entry) for entry in value]
+
+
+def _as_conditions(value: Any) -> Any:
+    """A list of labels for each column. TOML makes nested tables of a dotted name that has no quotes."""
+    if not isinstance(value, dict):
+        return value
+    conditions: dict[str, Any] = {}
+    for name, entry in value.items():
+        if isinstance(entry, dict):
+            conditions |= {f"{name}.{inner}": labels for inner, labels in _as_conditions(entry).items()}
+        else:
+            conditions[name] = _as_labels(entry if isinstance(entry, list) else [entry])
+    return conditions
 
 
 class _Keys(BaseModel):
@@ -29,6 +53,8 @@ class ReadOptions(_Keys):
     decimal: Literal[".", ","] | None = None
     sheet: str | int | None = None
     missing: Literal["error", "drop"] = "error"
+    where: Annotated[dict[_Name, Annotated[list[str], Field(min_length=1)]], BeforeValidator(_as_conditions)] = {}
+    decode_labels: bool = True
 
     @field_validator("separator")
     @classmethod
@@ -81,16 +107,6 @@ def _as_sources(value: Any) -> Any:
     return sources
 
 
-def _as_label(value: Any) -> Any:
-    return str(value).lower() if isinstance(value, int) else value
-
-
-def _as_labels(value: Any) -> Any:
-    if not isinstance(value, list):
-        return value
-    return [str(entry) if isinstance(entry, float) else _as_label(entry) for entry in value]
-
-
 _DataFiles = Annotated[list[DataFile], BeforeValidator(_as_sources)]
 
 
@@ -123,6 +139,7 @@ class Data(ReadOptions):
     date: str | None = None
     weight: str | None = None
     audit: _Names = []
+    order: Annotated[list[str], BeforeValidator(_as_labels)] = []
     positive: Annotated[str | None, BeforeValidator(_as_label)] = None
     selected: str | None = None
     selected_share: _Share | None = None
@@ -146,6 +163,8 @@ class Data(ReadOptions):
             raise ValueError("has `embeddings_prompt`, but no `embeddings` to give it to; name an encoder")
         if self.multilabel and (self.combine or self.selected):
             raise ValueError("has `multilabel`, which goes with neither `combine` nor `selected`; remove those")
+        if self.order and (self.multilabel or len(set(self.order)) < len(self.order)):
+            raise ValueError("has an `order`, which names each class once, and does not go with `multilabel`")
         if self.date and self.fold:
             raise ValueError("has both `date` and `fold`, and each decides the folds; keep one")
         if self.weight and column_key(self.weight) in map(column_key, [*self.text, *self.targets]):

@@ -3,12 +3,12 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, tee
 from pathlib import Path
 
 from gramtune.data.readers.grid import HEADER_SEARCH_ROWS, blank, even_width, from_grid
 from gramtune.data.readers.lines import lines
-from gramtune.data.readers.table import Row, Table, header_match
+from gramtune.data.readers.table import BARE_NA, Row, Table, header_match
 from gramtune.errors import InputError
 from gramtune.studyfile.schema import ReadOptions
 
@@ -44,11 +44,19 @@ def _grid(path: Path, name: str, reading: ReadOptions, quoting: bool) -> Iterato
         for number, line in _row_lines(path, name, reading):
             yield number, content.split(reading.separator) if (content := line.rstrip("\r\n")) else []
         return
-    reader = csv.reader(_csv_lines(path, name, reading), delimiter=reading.separator, strict=True)
-    first_line = reading.skip_rows + 1
+    to_parse, parsed = tee(_csv_lines(path, name, reading))
+    reader = csv.reader(to_parse, delimiter=reading.separator, strict=True)
+    first_line, quotes_strings = reading.skip_rows + 1, None
     try:
         for cells in reader:
-            yield first_line, [cell.replace(_HIDDEN_CR, "\r") for cell in cells]
+            written = "".join(islice(parsed, reading.skip_rows + reader.line_num + 1 - first_line))
+            if quotes_strings is None and len(cells) > 1:
+                quotes_strings = all(f'"{cell}"' in written for cell in cells)
+            row = [cell.replace(_HIDDEN_CR, "\r") for cell in cells]
+            if quotes_strings and "NA" in cells and '"' in written:
+                bare = next(csv.reader([written.replace('"NA"', '""')], delimiter=reading.separator))
+                row = [BARE_NA if other == "NA" else cell for cell, other in zip(row, bare, strict=True)]
+            yield first_line, row
             first_line = reading.skip_rows + reader.line_num + 1
     except csv.Error:
         raise InputError(
@@ -85,7 +93,8 @@ def _separator(path: Path, name: str, reading: ReadOptions, needed: Sequence[str
 
     candidates = "\t,;|" if reading.format == "tsv" else ",;\t|"
     best = max(candidates, key=fit)
-    return best if fit(best) else max(candidates, key="".join(top[:1]).count)
+    headers = (line for line in top if not needed or not set(line).isdisjoint(candidates))
+    return best if fit(best) else max(candidates, key=next(headers, "").count)
 
 
 def _written_with_quoting(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> bool:

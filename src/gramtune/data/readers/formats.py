@@ -7,9 +7,10 @@ from pathlib import Path
 
 from gramtune.console import notice
 from gramtune.data.readers import germeval
+from gramtune.data.readers.archives import check_expansion, content_name
 from gramtune.data.readers.delimited import read_delimited
-from gramtune.data.readers.lines import COMPRESSED, lines, read_fasttext, read_text
-from gramtune.data.readers.records import read_json, read_parquet
+from gramtune.data.readers.lines import lines, read_fasttext, read_folder, read_text
+from gramtune.data.readers.records import read_json
 from gramtune.data.readers.table import Table, header_match
 from gramtune.errors import InputError
 from gramtune.studyfile.schema import Format, ReadOptions
@@ -22,9 +23,25 @@ _BY_SUFFIX: dict[str, Format] = {
     ".ndjson": "jsonl",
     ".json": "json",
     ".parquet": "parquet",
+    ".arrow": "arrow",
+    ".arrows": "arrow",
+    ".feather": "arrow",
+    ".ipc": "arrow",
     ".xlsx": "xlsx",
     ".xlsm": "xlsx",
 }
+_CURES = {
+    (".xls", ".ods", ".numbers"): "save it as xlsx or CSV",
+    (".tar", ".tgz", ".7z", ".rar"): "unpack it, and name the table or folder that it held",
+    (".rds", ".rdata", ".rda", ".sav", ".dta", ".pkl", ".pickle"): "load it where it was made, and save it as CSV",
+    (".spacy",): "write each Doc's `text` and `cats` as JSON Lines",
+}
+
+
+def _read_arrow(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
+    from gramtune.data.readers.arrow import read_arrow  # pyarrow is slow to import.
+
+    return read_arrow(path, name, reading, needed)
 
 
 def _read_xlsx(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
@@ -39,7 +56,8 @@ _READERS = {
     "text": read_text,
     "jsonl": read_json,
     "json": read_json,
-    "parquet": read_parquet,
+    "parquet": _read_arrow,
+    "arrow": _read_arrow,
     "xlsx": _read_xlsx,
     "fasttext": read_fasttext,
     "germeval2020-task1": germeval.read_task1,
@@ -48,19 +66,24 @@ _READERS = {
 
 
 def format_of(path: Path) -> Format | None:
-    plain = path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
-    return _BY_SUFFIX.get(plain.suffix.lower())
+    return _BY_SUFFIX.get(content_name(path).suffix.lower())
 
 
 def open_table(path: Path, reading: ReadOptions, needed: Sequence[str], name: str | None = None) -> Table:
     """Open a table that should have the columns `needed`, which help to find its header and separator."""
     name = name or str(path)
-    if path.suffix.lower() in (".xls", ".ods", ".numbers") and not reading.format:
-        raise InputError(f"{name} is in a format that gramtune does not read; save it as xlsx or CSV.")
+    if path.is_dir() and reading.format not in germeval.FORMATS:
+        return read_folder(path, name, reading, is_table=format_of)
+    _check_file(path, name, reading)
     format = reading.format or format_of(path) or "tsv"
-    if path.is_dir() and format not in germeval.FORMATS:
-        raise InputError(f"{name} is a folder; name a file in it, or a glob such as {path / '*.csv'}.")
     return _READERS[format](path, name, reading.model_copy(update={"format": format}), needed)
+
+
+def _check_file(path: Path, name: str, reading: ReadOptions) -> None:
+    for suffixes, cure in _CURES.items():
+        if content_name(path).suffix.lower() in suffixes and not reading.format:
+            raise InputError(f"{name} is in a format that gramtune does not read; {cure}.")
+    check_expansion(path, name)
 
 
 def matching_paths(pattern: str, folder: Path) -> list[Path]:
@@ -74,8 +97,9 @@ def matching_paths(pattern: str, folder: Path) -> list[Path]:
 
 def is_plain_text(path: Path, name: str, reading: ReadOptions, text_column: str, expected: bool = False) -> bool:
     """A file of no known format is plain text if that is `expected`, or its first line is no header."""
-    if reading.format or reading.columns or reading.separator or format_of(path):
+    if reading.format or reading.columns or reading.separator or path.is_dir() or format_of(path):
         return False
+    _check_file(path, name, reading)
     if expected:
         return True
     first = next((line for _, line in lines(path, name, reading)), "")

@@ -24,8 +24,11 @@ def from_grid(
     columns, grid = _find_header(name, grid, reading, needed, padded)
     if row_names:
         warn(f"{name}: the header is one name short, so the first column is taken as R's row names.")
+    named = _named(columns)
     table = Table(name, ["", *columns] if row_names else columns, iter(()), reading)
-    table.rows = _checked_rows(table, _without_further_headers(table, columns, grid), padded)
+    table.rows = _checked_rows(table, _without_further_headers(table, named, grid), padded, len(named) + row_names)
+    if padded or len(named) < len(columns):
+        table.rows = _naming_stray_cells(name, table.rows, len(named) + row_names)
     return table
 
 
@@ -33,7 +36,7 @@ def even_width(name: str, grid: Iterator[Row], reading: ReadOptions, needed: Seq
     """The number of columns, or 0 if the grid is no table. It is for trying a reading, so it names no skipped row."""
     try:
         columns, grid = _find_header(name, grid, reading, needed, padded=False)
-        for _ in _checked_rows(Table(name, columns, grid), grid, padded=False):
+        for _ in _checked_rows(Table(name, columns, grid), grid, False, len(_named(columns))):
             pass
     except InputError:
         return 0
@@ -53,16 +56,35 @@ def _find_header(
             break
     if not top:
         raise InputError(f"{name} is empty; it needs a header and at least one row.")
-    at = max(range(len(top)), key=lambda at: header_match(top[at][1], needed))
+    # Where no row has a needed name, a message lists the columns. A title would have just one cell.
+    fits = [header_match(cells, needed) for _, cells in top]
+    fits = fits if any(fits) or not needed else [not blank(cells[1:]) for _, cells in top]
+    at = fits.index(max(fits))
     line, cells = top[at]
     if at:
         warn(f"{name}: line {line} is taken as the header, and what stands above it as a title.")
     if not padded and len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:]):
         warn(f"{name} has a space after each separator. It is dropped from labels, but stays part of the texts.")
-    columns = [clean(cell).strip() for cell in cells]
-    while not columns[-1]:
-        columns.pop()
-    return columns, chain(top[at + 1 :], grid)
+    return [clean(cell).strip() for cell in cells], chain(top[at + 1 :], grid)
+
+
+def _named(columns: Sequence[str]) -> Sequence[str]:
+    """Up to the last that has a name."""
+    return columns[: max((at for at, name in enumerate(columns, 1) if name), default=0)]
+
+
+def _naming_stray_cells(name: str, rows: Iterator[Row], width: int) -> Iterator[Row]:
+    stray = []
+    for line, cells in rows:
+        if not blank(cells[width:]):
+            stray.append(line)
+        yield line, cells
+    if stray:
+        warn(
+            f"{name}: {len(stray):,} rows, the first on line {stray[0]}, have cells under the last columns, which have "
+            "no name and are not read. If a text was cut at a separator there, mend the row. To read those columns, "
+            "name them in the header, or give all names as `columns`, with `skip_rows = 1`."
+        )
 
 
 def _without_further_headers(table: Table, header: Sequence[str], grid: Iterator[Row]) -> Iterator[Row]:
@@ -91,22 +113,24 @@ def _without_further_headers(table: Table, header: Sequence[str], grid: Iterator
             yield line, cells
 
 
-def _checked_rows(table: Table, grid: Iterator[Row], padded: bool) -> Iterator[Row]:
-    width, gap, is_first = len(table.columns), False, True
+def _checked_rows(table: Table, grid: Iterator[Row], padded: bool, width: int) -> Iterator[Row]:
+    """The first `width` columns are the table's own. A row may fill those after them only if it fits the header."""
+    gap, is_first = False, True
     for line, cells in grid:
         if blank(cells) and not (width == len(cells) == 1):
             gap = width == 1
             continue
         if gap:
             warn(f'{table.name} has one column, and its blank lines are skipped. Write an empty text as "".')
-        if (len(cells) < width and not padded) or not blank(cells[width:]):
+        is_ragged = len(cells) < width or (len(cells) != len(table.columns) and not blank(cells[width:]))
+        if is_ragged and not padded:
             raise InputError(
-                f"{table.name}, line {line}: {len(cells)} cells, but there are {width} columns "
+                f"{table.name}, line {line}: {len(cells)} cells, but there are {len(table.columns)} columns "
                 f"({quoted(table.columns)}). {_cure(len(cells), width, is_first, grid)}"
             )
         is_first = False
-        filled = [cell if isinstance(cell, NonText) else clean(cell) for cell in cells[:width]]
-        yield line, filled + [""] * (width - len(cells))
+        filled = [cell if isinstance(cell, NonText) else clean(cell) for cell in cells]
+        yield line, filled + [""] * (len(table.columns) - len(cells))
 
 
 def _cure(length: int, width: int, is_first: bool, later: Iterator[Row]) -> str:

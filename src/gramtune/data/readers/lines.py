@@ -1,20 +1,21 @@
 """Text files, and the formats that have one document a line."""
 
-import bz2
-import gzip
+import io
 import lzma
 import re
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import IO
 
+from gramtune.data.readers.archives import unpacked
 from gramtune.data.readers.table import FASTTEXT_PREFIX, Row, Table, as_cell, clean
 from gramtune.errors import InputError, warn
 from gramtune.studyfile.schema import ReadOptions
 
-COMPRESSED: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _FASTTEXT_LABEL = re.compile(rf"(?<!\S){FASTTEXT_PREFIX}(\S+)[ \t]*")
 
 
@@ -24,9 +25,10 @@ def lines(path: Path, name: str, reading: ReadOptions, only_lf: bool = False) ->
     A lone CR is part of its line, except in a file whose lines evidently end that way; `only_lf` rules that out.
     """
 
-    def opened(newline: str | None) -> IO[str]:
-        opener: Callable[..., IO[str]] = COMPRESSED.get(path.suffix.lower(), open)
-        return opener(path, "rt", encoding=reading.encoding, newline=newline)
+    @contextmanager
+    def opened(newline: str | None) -> Iterator[IO[str]]:
+        with unpacked(path) as file, io.TextIOWrapper(file, reading.encoding, newline=newline) as text:
+            yield text
 
     try:
         with opened("") as file:
@@ -43,7 +45,7 @@ def lines(path: Path, name: str, reading: ReadOptions, only_lf: bool = False) ->
             f"{name} is not {reading.encoding} text. Save it as UTF-8, or set `encoding` "
             '(Excel writes "cp1252" or "utf-16").'
         ) from None
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+    except (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
         raise InputError(f"{name} cannot be read ({error}). Check that it is complete, and check its suffix.") from None
 
 
@@ -86,6 +88,32 @@ def read_fasttext(path: Path, name: str, reading: ReadOptions, needed: Sequence[
     if len(columns := reading.columns or ["text", "label"]) != 2:
         raise InputError(f"For the fastText file {name}, `columns` must give two names: the text's and the label's.")
     return Table(name, list(columns), rows(), reading)
+
+
+def read_folder(path: Path, name: str, reading: ReadOptions, is_table: Callable[[Path], object]) -> Table:
+    """A file for each text, in a folder for each class. Texts with no label may lie in the folder itself."""
+
+    def visible(folder: Path) -> list[Path]:
+        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+
+    def rows() -> Iterator[Row]:
+        for number, file in enumerate(files, 1):
+            text = "\n".join(line for _, line in _texts(file, str(file), reading))
+            label = file.parent.name if classes else ""
+            yield number, [as_cell(file.relative_to(path).as_posix()), text, as_cell(label)]
+
+    reading, top = reading.model_copy(update={"format": "text"}), visible(path)
+    classes = [entry for entry in top if entry.is_dir()]
+    files = [file for folder in classes for file in visible(folder)] if classes else top
+    if not files:
+        raise InputError(f"{name} holds no files; it needs a folder for each class, with a file for each text.")
+    if inner := next((file for file in files if file.is_dir()), None):
+        raise InputError(f"{name} has folders inside its folders. Name the one that holds the classes: {inner.parent}?")
+    if table := next((file for file in files if is_table(file)), None):
+        raise InputError(f"{name} is a folder of tables; name one, or a glob such as {table.with_stem('*')}.")
+    if classes and len(top) > len(classes):
+        warn(f"{name}: {len(top) - len(classes):,} files are in no class's folder, and are left out.")
+    return Table(name, ["id", "text", "label"], rows(), reading)
 
 
 def _texts(path: Path, name: str, reading: ReadOptions, only_lf: bool = False) -> Iterator[tuple[int, str]]:

@@ -1,29 +1,50 @@
-"""Formats whose cells have types: JSON, Parquet and DataFrames. A cell is converted only when it is looked at."""
+"""Formats whose cells have types: JSON and DataFrames. A cell is converted only when it is looked at."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from gramtune.data.readers.lines import lines
-from gramtune.data.readers.table import ABSENT, NonText, Row, Table, as_cell
-from gramtune.errors import InputError, unreadable
+from gramtune.data.readers.table import ABSENT, Gathered, NonText, Row, Table, as_cell
+from gramtune.errors import InputError
 from gramtune.studyfile.schema import ReadOptions
 
 _RECORDS_THAT_NAME_COLUMNS = 1000
-_Keys = tuple[str, ...]
+Keys = tuple[str, ...]
+
+
+class NestedTable(Table):
+    """Its columns are dotted names, and `paths` has their keys. A number in a name picks one entry of a list."""
+
+    def __init__(self, name: str, paths: Iterable[Keys], rows: Iterator[Row], reading: ReadOptions) -> None:
+        # A key that has a dot in it wins over a nested field with the same dotted name.
+        by_name: dict[str, Keys] = {}
+        for keys in paths:
+            by_name[".".join(keys)] = min(by_name.get(".".join(keys), keys), keys, key=len)
+        self.paths = list(by_name.values())
+        super().__init__(name, list(by_name), rows, reading)
+
+    def find(self, column: str) -> int | None:
+        keys = tuple(column.split("."))
+        plain = tuple(key for key in keys if not key.isdecimal())
+        if column not in self.columns and plain != keys and plain in self.paths and plain[0] == keys[0]:
+            self.columns.append(column)
+            self.paths.append(keys)
+            self.class_names[column] = self.class_names.get(".".join(plain), [])
+        return super().find(column)
 
 
 class _LazyCells(Sequence[str]):
     """One row. `value` gives the value in the column at a place."""
 
-    def __init__(self, value: Callable[[int], Any], width: int) -> None:
-        self._value, self._width = value, width
+    def __init__(self, value: Callable[[int], Any], columns: Sized) -> None:
+        self._value, self._columns = value, columns
 
     def __len__(self) -> int:
-        return self._width
+        return len(self._columns)
 
     def __getitem__(self, place: Any) -> Any:
         return as_cell(self._value(place))
@@ -31,44 +52,17 @@ class _LazyCells(Sequence[str]):
 
 def read_json(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
     """JSON Lines, or an array of records, which are then numbered in place of lines."""
+
+    def value(record: dict[str, Any], place: int) -> Any:
+        return reach(record, table.paths[place])
+
     records = _json_records(path, name, reading)
     top = list(islice(records, _RECORDS_THAT_NAME_COLUMNS))
     if not top:
         raise InputError(f"{name} is empty; it needs at least one record.")
-    # A key that has a dot in it wins over a nested field with the same dotted name.
-    paths = sorted(dict.fromkeys(keys for _, record in top for keys in _key_paths(record)), key=len)
-    by_name: dict[str, _Keys] = {}
-    for keys in paths:
-        by_name.setdefault(".".join(keys), keys)
-    columns = list(by_name.values())
-    rows = ((at, _LazyCells(partial(_field, record, columns), len(columns))) for at, record in chain(top, records))
-    return Table(name, list(by_name), rows, reading)
-
-
-def read_parquet(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
-    import pyarrow
-    from pyarrow import parquet
-
-    def rows() -> Iterator[Row]:
-        start = 0
-        with unreadable(name, "Parquet"):
-            for batch in file.iter_batches(batch_size=1024):
-                columns = [column for _, column in _with_fields(pyarrow.table(batch))]
-                columns += [pyarrow.array(numbers[start : start + len(batch)]) for numbers in ranges.values()]
-                yield from _rows_of_columns(partial(_arrow_values, columns), len(columns), len(batch), start + 1)
-                start += len(batch)
-
-    with unreadable(name, "Parquet"):
-        file = parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
-        names = [column_name for column_name, _ in _with_fields(file.schema_arrow.empty_table())]
-        # pandas stores an index of evenly spaced numbers in the metadata alone.
-        ranges = {
-            index["name"]: range(index["start"], index["stop"], index["step"])
-            for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
-            if isinstance(index, dict) and index["name"] not in (None, *names)
-        }
-        ranges = {key: numbers for key, numbers in ranges.items() if len(numbers) == file.metadata.num_rows}
-    return Table(name, [*names, *map(str, ranges)], rows(), reading)
+    table = NestedTable(name, (keys for _, record in top for keys in _key_paths(record)), iter(()), reading)
+    table.rows = ((at, _LazyCells(partial(value, record), table.paths)) for at, record in chain(top, records))
+    return table
 
 
 def read_frame(frame: Any, name: str, reading: ReadOptions) -> Table:
@@ -85,7 +79,12 @@ def read_frame(frame: Any, name: str, reading: ReadOptions) -> Table:
     def values(place: int) -> list[Any]:
         return list(columns[place].astype(object).where(columns[place].notna(), None))
 
-    return Table(name, names, _rows_of_columns(values, len(names), len(frame), 1), reading)
+    orders = {
+        column_name: [as_cell(label).strip() for label in column.dtype.categories]
+        for column_name, column in zip(names, columns, strict=True)
+        if getattr(column.dtype, "ordered", False)
+    }
+    return Table(name, names, rows_of_columns(values, names, len(frame), 1), reading, orders=orders)
 
 
 def _json_records(path: Path, name: str, reading: ReadOptions) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -97,6 +96,8 @@ def _json_records(path: Path, name: str, reading: ReadOptions) -> Iterator[tuple
             raise InputError(
                 f"{name}, line {line}: not valid JSON ({error.msg}). Give one record a line, or one array of them."
             ) from None
+        except RecursionError:
+            raise InputError(f"{name}, line {first_line}: the JSON is nested too deeply; flatten it.") from None
 
     first = next((line for _, line in lines(path, name, reading) if line.strip()), "")
     numbered: Iterable[tuple[int, Any]]
@@ -110,42 +111,38 @@ def _json_records(path: Path, name: str, reading: ReadOptions) -> Iterator[tuple
         yield at, record
 
 
-def _key_paths(record: dict[str, Any]) -> Iterator[_Keys]:
-    for key, value in record.items():
-        yield (key,)
+def _key_paths(value: Any) -> Iterator[Keys]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield (key,)
+            yield from ((key, *keys) for keys in _key_paths(inner))
+    elif isinstance(value, list):
+        yield from (keys for entry in value if isinstance(entry, dict | list) for keys in _key_paths(entry))
+
+
+def reach(value: Any, keys: Sequence[str]) -> Any:
+    """The field that the keys lead to. A list on the way gives that field of each entry that has it."""
+    for at, key in enumerate(keys):
+        if value is None or value == "":
+            return ABSENT if value is ABSENT else None
         if isinstance(value, dict):
-            yield from ((key, *inner) for inner in _key_paths(value))
+            value = value.get(key, ABSENT)
+        elif not isinstance(value, list):
+            return NonText.of(str(value), f"is no object, so it has no {key!r}. End the column's name before that.")
+        elif key.isdecimal():
+            value = value[int(key)] if int(key) < len(value) else None
+        else:
+            found = (reach(entry, keys[at:]) for entry in value)
+            flat = (entry for one in found for entry in (one if isinstance(one, Gathered) else [one]))
+            return Gathered(entry for entry in flat if entry is not None and entry is not ABSENT)
+    return value
 
 
-def _field(record: Any, columns: Sequence[_Keys], place: int) -> Any:
-    for key in columns[place]:
-        if record is None:
-            return None
-        record = record.get(key, ABSENT) if isinstance(record, dict) else ABSENT
-    return record
-
-
-def _with_fields(table: Any) -> Iterator[tuple[str, Any]]:
-    """An Arrow table's columns, followed by the fields of its structs under dotted names."""
-    from pyarrow import types
-
-    yield from zip(table.column_names, table.columns, strict=True)
-    if structs := [place for place, column in enumerate(table.columns) if types.is_struct(column.type)]:
-        yield from (pair for pair in _with_fields(table.select(structs).flatten()) if pair[0] not in table.column_names)
-
-
-def _arrow_values(columns: Sequence[Any], place: int) -> list[Any]:
-    try:
-        return list(columns[place].to_pylist())
-    except (ValueError, OverflowError, NotImplementedError) as error:
-        return [NonText.of("?", f"is in a column that Python cannot read ({error}).")] * len(columns[place])
-
-
-def _rows_of_columns(values: Callable[[int], list[Any]], width: int, size: int, first: int) -> Iterator[Row]:
+def rows_of_columns(values: Callable[[int], list[Any]], columns: Sized, size: int, first: int) -> Iterator[Row]:
     """`values` gives a whole column, and is asked only for those that are looked at."""
     column = cache(values)
 
     def value(row: int, place: int) -> Any:
         return column(place)[row]
 
-    return ((first + row, _LazyCells(partial(value, row), width)) for row in range(size))
+    return ((first + row, _LazyCells(partial(value, row), columns)) for row in range(size))

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Number
@@ -16,18 +16,38 @@ Row = tuple[int, Sequence[str]]
 """A line number, from 1, and the cells."""
 
 FASTTEXT_PREFIX = "__label__"
+_HEADER_KEYS: dict[str | None, str] = {"csv": "`separator`", "tsv": "`separator`, `format`", "xlsx": "`sheet`"}
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 @dataclass
 class Table:
-    """Its `rows` can be read once. `has_skipped` says whether a further header or a row of totals was left out."""
+    """Its `rows` can be read once.
+
+    Attributes:
+        has_skipped: whether a further header or a row of totals was left out.
+        class_names: by column, the labels that its codes 0, 1, ... stand for.
+        orders: by column, its labels in the order that the file stores.
+    """
 
     name: str
     columns: list[str]
     rows: Iterator[Row]
     reading: ReadOptions = field(default_factory=ReadOptions)
     has_skipped: bool = False
+    class_names: dict[str, list[str]] = field(default_factory=dict)
+    orders: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def cure(self) -> str:
+        """What to do if its columns are not those that the user expects."""
+        if any(FASTTEXT_PREFIX in name for name in self.columns):
+            return 'It looks like a file for fastText, so set `format` to "fasttext".'
+        if keys := _HEADER_KEYS.get(self.reading.format):
+            return f"If those are not its column names, set {keys}, `skip_rows` or (with no header) `columns`."
+        return (
+            "`gramtune init FILE` lists a file's columns, with the fields inside them." if self.reading.format else ""
+        )
 
     def find(self, column: str) -> int | None:
         """The column's place, whatever its case and spacing; an exact name wins."""
@@ -40,12 +60,15 @@ class Table:
     def place(self, column: str) -> int:
         if (place := self.find(column)) is not None:
             return place
-        if any(FASTTEXT_PREFIX in name for name in self.columns):
-            raise InputError(f'{self.name} looks like a file for fastText. Set `format` to "fasttext".')
         raise InputError(
-            f"{self.name} has no column {column!r}. {suggestion(column, self.columns)} If those are not "
-            "its column names, set `separator`, `skip_rows`, `sheet` or (with no header) `columns`."
+            f"{self.name} has no column {column!r}. {suggestion(column, self.columns)} {self.cure}".strip()
         )
+
+    def with_conditions_on(self, columns: Iterable[str]) -> Self:
+        """Keep those of `where` that are on these columns, if the table has them."""
+        where = {name: self.reading.where[name] for name in columns if self.find(name) is not None}
+        self.reading = self.reading.model_copy(update={"where": where})
+        return self
 
     def note_skipped(self, line: int, what: str) -> None:
         """Tell the user of a row that is left out because it is certainly no data."""
@@ -81,12 +104,22 @@ class NonText(str):
         return cell
 
 
-class ListCell(NonText):
-    """A list, which keeps its items for the columns that take lists."""
+class NestedCell(NonText):
+    """A list or an object, which keeps its value for the columns that take one."""
 
-    items: list[Any]
+    value: Any
 
 
+class Gathered(list[Any]):
+    """The values that a dotted name reaches in the entries of a list."""
+
+
+class Item(str):
+    """The only item of a list, which therefore is never cut into several labels."""
+
+
+BARE_NA = Item("NA")
+"""R's missing value, in a file whose strings are all quoted."""
 ABSENT = NonText.of("", "stands for a key that this record lacks. Add the key, with null if it has no value.")
 
 
@@ -103,15 +136,23 @@ def as_cell(value: Any) -> str:
             return clean(bytes(value).decode())
         except UnicodeDecodeError:
             return NonText.of(value.hex(), "holds bytes that are not UTF-8 text. Decode them, or name another column.")
+    if (
+        isinstance(value, Gathered)
+        and len(value) < 2
+        and not isinstance(only := as_cell(value[0] if value else ""), NonText)
+    ):
+        return Item(only)
     if isinstance(value, Mapping):
-        return NonText.of(
+        cell = NestedCell.of(
             json.dumps({str(key): entry for key, entry in value.items()}, default=str),
             "is an object, not a text. In JSON and Parquet, a name such as `data.text` reaches a field inside one.",
         )
+        cell.value = dict(value)
+        return cell
     if isinstance(value, list | tuple | set | frozenset) or getattr(value, "ndim", 0) > 0:
-        items = value.tolist() if hasattr(value, "tolist") else list(value)
-        cell = ListCell.of(clean(str(items)), "is a list, not a text. Join its items, or name another column.")
-        cell.items = items
+        items = value if isinstance(value, list) else value.tolist() if hasattr(value, "tolist") else list(value)
+        cell = NestedCell.of(clean(str(items)), "is a list, not a text. Join its items, or name another column.")
+        cell.value = items
         return cell
     return _scalar_as_cell(value)
 

@@ -18,6 +18,7 @@ from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
 
+from gramtune.data.readers.archives import unpacked
 from gramtune.data.readers.grid import HEADER_SEARCH_ROWS, from_grid
 from gramtune.data.readers.table import NonText, Row, Table, as_cell, header_match
 from gramtune.errors import InputError, quoted, unreadable
@@ -74,7 +75,8 @@ def read_xlsx(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]
         return any(reading.columns or header_match(cells, needed) == len(set(needed)) for cells in top)
 
     with unreadable(name, "xlsx"), warnings.catch_warnings(action="ignore"):  # about styles, which we ignore
-        workbook = _Workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+        with unpacked(path) as file:
+            workbook = _Workbook(io.BytesIO(file.read()), read_only=True, data_only=True)
         workbook.read()
     sheets = {sheet.title: sheet for sheet in workbook.wb.worksheets}
     if reading.sheet is None:

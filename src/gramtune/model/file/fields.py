@@ -11,7 +11,7 @@ from gramtune.tasks.decisions import RULES, DecisionRule
 # These are keys of a study file's [data], and so they are public and never renamed.
 _COLUMN_KEYS = {
     "text", "targets", "id", "document", "group", "selected", "whitespace", "vectors", "features", "multilabel",
-    "label_separator", "weight",
+    "label_separator", "weight", "where", "decode_labels", "outliers",
 }  # fmt: skip
 
 
@@ -40,7 +40,8 @@ class ModelInfo:
 
     @classmethod
     def from_json(cls, stored: Json) -> "ModelInfo":
-        fields: Json = stored | {"columns": Data(**stored["columns"])}
+        columns: Json = {"decode_labels": False} | stored["columns"]  # Files without it have the labels as written.
+        fields: Json = stored | {"columns": Data(**columns)}
         return cls(**fields)
 
 

@@ -1,0 +1,89 @@
+"""Compressed files, and zip archives of one table."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from gramtune.errors import InputError, quoted, unreadable
+
+_HARMLESS_SIZE, _LARGEST_RATIO = 100_000_000, 200
+
+
+def _zstd(file: IO[bytes], mode: str) -> Any:
+    import pyarrow
+
+    return (pyarrow.CompressedInputStream if mode == "rb" else pyarrow.CompressedOutputStream)(file, "zstd")
+
+
+COMPRESSED: dict[str, Callable[[IO[bytes], str], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": _zstd,
+}
+
+
+def content_name(path: Path) -> Path:
+    """The name of the file that `path` holds, or else its own."""
+    if path.suffix.lower() == ".zip":
+        return Path(_only_member(path).filename)
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[IO[bytes]]:
+    suffix = path.suffix.lower()
+    with path.open("rb") as file:
+        if suffix == ".zip":
+            with unreadable(str(path), "a zip archive"):
+                member = zipfile.ZipFile(file).open(_only_member(path))  # noqa: SIM115 (`file` is what needs closing)
+            yield member
+        else:
+            yield COMPRESSED[suffix](file, "rb") if suffix in COMPRESSED else file
+
+
+def seekable(path: Path) -> Path | io.BytesIO:
+    """For the formats that are not read from start to end."""
+    if content_name(path) == path:
+        return path
+    with unpacked(path) as file:
+        return io.BytesIO(file.read())
+
+
+def check_expansion(path: Path, name: str) -> None:
+    """Refuse a file that would unpack to far more than any real table does, judged by its start."""
+    size, packed = 0, 0
+    if path.suffix.lower() in COMPRESSED:
+        with path.open("rb") as file, unreadable(name, f"a {path.suffix} file"):
+            stream = COMPRESSED[path.suffix.lower()](file, "rb")
+            while size <= _HARMLESS_SIZE > _LARGEST_RATIO * packed and (chunk := stream.read(1 << 20)):
+                size, packed = size + len(chunk), file.tell()
+    elif path.suffix.lower() in (".zip", ".xlsx", ".xlsm") and zipfile.is_zipfile(path):
+        with unreadable(name, "a zip archive"), zipfile.ZipFile(path) as archive:
+            size, packed = sum(member.file_size for member in archive.infolist()), path.stat().st_size
+    if size > max(_HARMLESS_SIZE, _LARGEST_RATIO * packed):
+        raise InputError(
+            f"{name} expands to over {_HARMLESS_SIZE // 10**6} MB and over {_LARGEST_RATIO} times its size, which "
+            "no real table does. If you trust it, unpack it yourself, or save it as plain CSV."
+        )
+
+
+def _only_member(path: Path) -> zipfile.ZipInfo:
+    def is_data(member: zipfile.ZipInfo) -> bool:
+        name = PurePosixPath(member.filename).name.lower()
+        return not member.is_dir() and not name.startswith((".", "readme", "license", "licence"))
+
+    with unreadable(str(path), "a zip archive"), zipfile.ZipFile(path) as archive:
+        members = list(filter(is_data, archive.infolist()))
+    if len(members) != 1:
+        names = f" ({quoted((member.filename for member in members), most=5)})" if members else ""
+        raise InputError(
+            f"{path} holds {len(members):,} files{names}, not one table. Unpack it, and name what it held."
+        )
+    return members[0]

@@ -1,0 +1,103 @@
+"""Parquet, Arrow and Feather, with what their schemas say of the labels."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow
+from pyarrow import ipc, parquet, types
+
+from gramtune.data.readers.archives import seekable, unpacked
+from gramtune.data.readers.records import Keys, NestedTable, reach, rows_of_columns
+from gramtune.data.readers.table import NonText, Row, Table, as_cell
+from gramtune.errors import unreadable
+from gramtune.studyfile.schema import ReadOptions
+
+_BATCH_ROWS = 1024
+
+
+def read_arrow(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
+    def rows() -> Iterator[Row]:
+        start = 0
+        with unreadable(name, kind):
+            for batch in chain(top, batches):
+                for key, numbers in ranges.items():
+                    batch = batch.append_column(key, pyarrow.array(numbers[start : start + len(batch)]))
+                yield from rows_of_columns(partial(_values, batch, table.paths), table.paths, len(batch), start + 1)
+                start += len(batch)
+
+    kind = "Parquet" if reading.format == "parquet" else "Arrow"
+    with unreadable(name, kind):
+        schema, size, batches = (_open_parquet if kind == "Parquet" else _open_ipc)(path)
+        top = list(islice(batches, 1))
+        # pandas stores an index of evenly spaced numbers in the metadata alone.
+        ranges = {
+            str(index["name"]): range(index["start"], index["stop"], index["step"])
+            for index in (schema.pandas_metadata or {}).get("index_columns", ())
+            if isinstance(index, dict) and index["name"] not in (None, *schema.names)
+        }
+        ranges = {key: numbers for key, numbers in ranges.items() if len(numbers) == size}
+        paths = [*(keys for field in schema for keys in _key_paths(field.type, (field.name,))), *zip(ranges)]
+        table = NestedTable(name, paths, rows(), reading)
+        features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features")
+        table.class_names = {".".join(keys): names for keys, names in _class_names(features, ())}
+        table.orders = table.class_names | {
+            field.name: [as_cell(label).strip() for label in top[0].column(place).dictionary.to_pylist()]
+            for place, field in enumerate(schema)
+            if top and types.is_dictionary(field.type) and field.type.ordered
+        }
+    return table
+
+
+def _open_parquet(path: Path) -> tuple[Any, int | None, Iterator[Any]]:
+    file = parquet.ParquetFile(seekable(path), buffer_size=1 << 20, pre_buffer=False)
+    return file.schema_arrow, file.metadata.num_rows, file.iter_batches(batch_size=_BATCH_ROWS)
+
+
+def _open_ipc(path: Path) -> tuple[Any, int | None, Iterator[Any]]:
+    """Feather is Arrow's format for files. Hugging Face writes its format for streams."""
+    with unpacked(path) as file:
+        is_stream = file.read(6) != b"ARROW1"
+    reader = (ipc.open_stream if is_stream else ipc.open_file)(seekable(path))
+    whole = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
+    parts = (batch.slice(start, _BATCH_ROWS) for batch in whole for start in range(0, len(batch), _BATCH_ROWS))
+    return reader.schema, None, parts
+
+
+def _key_paths(kind: Any, keys: Keys) -> Iterator[Keys]:
+    yield keys
+    while hasattr(kind, "value_field"):  # a list of any kind
+        kind = kind.value_type
+    if types.is_struct(kind):
+        for field in kind:
+            yield from _key_paths(field.type, (*keys, field.name))
+
+
+def _values(batch: Any, paths: Sequence[Keys], place: int) -> list[Any]:
+    name, *keys = paths[place]
+    column = batch.column(name)
+    while keys and types.is_struct(column.type):  # Its other fields may be slow to convert.
+        column = column.flatten()[column.type.get_field_index(keys.pop(0))]
+    try:
+        values = column.to_pylist()
+    except (ValueError, OverflowError, NotImplementedError) as error:
+        return [NonText.of("?", f"is in a column that Python cannot read ({error}).")] * len(column)
+    if types.is_map(column.type):
+        return [pairs and dict(pairs) for pairs in values]
+    return [reach(value, keys) for value in values] if keys else list(values)
+
+
+def _class_names(feature: Any, keys: Keys) -> Iterator[tuple[Keys, list[str]]]:
+    """The names of each `ClassLabel` among Hugging Face's features, also inside lists and structs."""
+    if isinstance(feature, list):
+        yield from _class_names(feature[0], keys)
+    elif isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
+        names = [as_cell(label).strip() for label in feature.get("names") or ()]
+        if names and len(set(names) - {""}) == len(names):
+            yield keys, names
+    elif isinstance(feature, dict):
+        for key, inner in feature.items():
+            yield from _class_names(inner, keys if key == "feature" and "_type" in feature else (*keys, key))

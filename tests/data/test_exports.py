@@ -1,0 +1,197 @@
+"""Small files in the layouts that other tools document, read by the commands that the manual gives for them."""
+
+import csv
+import json
+import re
+import shlex
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pyarrow import feather, parquet
+
+from gramtune.data.dataset import read_dataset
+from gramtune.study import init
+from gramtune.studyfile.loading import read_study_file
+from tests.support import ROOT, read_tsv, topics
+
+NAMES = ["tech", "billing", "ship"]
+SKIPPED = 'a text that nobody gave a "right" label'
+LINES = re.findall(r"^\| (.*) \| `gramtune (init .*)` \|$", (ROOT / "docs/files.md").read_text(), re.MULTILINE)
+CASES = [
+    pytest.param(line, several, id=f"{tool}: {several}")
+    for tool, line in LINES
+    for several in (False, True)
+    if not re.search("one label|yes/no" if several else "several labels", tool)
+]
+
+
+def rows_of(several):
+    frame = topics(dict.fromkeys(NAMES, 16), signal=0.8)
+    rows = [(text, [label]) for text, label in zip(frame.text, frame.label, strict=True)]
+    pairs = zip(rows[:12], rows[12:24], strict=True) if several else ()
+    return rows + [(f'{a}, "{b}"', sorted({*first, *second})) for (a, first), (b, second) in pairs]
+
+
+def json_file(name, records):
+    Path(name).write_text(json.dumps(records, indent=1))
+
+
+def json_lines(name, records):
+    Path(name).write_text("".join(json.dumps(record) + "\n" for record in records))
+
+
+def label_studio(name, rows):
+    def task(number, text, labels):
+        result = [{"value": {"choices": labels}, "from_name": "topic", "to_name": "text", "type": "choices"}]
+        annotation = {"id": number, "completed_by": 1, "result": result if labels else [], "was_cancelled": not labels}
+        return {"id": number, "annotations": [annotation], "predictions": [], "data": {"text": text}, "project": 1}
+
+    if name == "project.json":
+        json_file(name, [task(number, *row) for number, row in enumerate([*rows, (SKIPPED, [])])])
+        return
+    records = [
+        {"id": number, "text": text, "topic": {"choices": labels} if labels[1:] else labels[0], "annotator": 1}
+        for number, (text, labels) in enumerate(rows)
+    ]
+    if name.endswith(".json"):
+        json_file(name, records)
+        return
+    frame = pd.DataFrame(records)
+    frame["topic"] = [cell if isinstance(cell, str) else json.dumps(cell) for cell in frame.topic]
+    frame.to_csv(name, index=False, sep="," if name.endswith(".csv") else "\t", quoting=csv.QUOTE_NONNUMERIC)
+
+
+def doccano(name, rows):
+    records = [{"id": at, "text": text, "label": labels, "Comments": []} for at, (text, labels) in enumerate(rows)]
+    json_file("all.json", records)
+    pd.DataFrame(records).assign(label=["#".join(labels) for _, labels in rows]).to_csv("all.csv", index=False)
+    Path("all.txt").write_text("".join(f"__label__{' __label__'.join(labels)} {text}\n" for text, labels in rows))
+    json_lines("all.jsonl", records)
+    with zipfile.ZipFile("doccano.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write("all.jsonl")
+
+
+def prodigy(name, rows):
+    options = [{"id": label, "text": label} for label in NAMES]
+    answered = [(*row, "accept") for row in rows] + [(SKIPPED, ["tech"], answer) for answer in ("reject", "ignore")]
+    tasks = {
+        "choices.jsonl": [{"text": t, "options": options, "accept": ls, "answer": a} for t, ls, a in answered],
+        "verdicts.jsonl": [{"text": t, "label": ls[0], "answer": a} for t, ls, a in answered],
+        "binary.jsonl": [
+            {"text": t, "label": "tech", "answer": "accept" if "tech" in ls else "reject"} for t, ls in rows
+        ]
+        + [{"text": SKIPPED, "label": "tech", "answer": "ignore"}],
+    }
+    json_lines(name, [task | {"_input_hash": -at, "_task_hash": at} for at, task in enumerate(tasks[name])])
+
+
+def spacy(name, rows):
+    def paragraph(text, labels):
+        return {"raw": text, "sentences": [], "cats": [{"label": one, "value": one in labels} for one in NAMES]}
+
+    json_lines("cats.jsonl", [{"text": t, "cats": {one: float(one in ls) for one in NAMES}} for t, ls in rows])
+    json_file("corpus.json", [{"id": at, "paragraphs": [paragraph(*row)]} for at, row in enumerate(rows)])
+
+
+def hugging_face(name, rows):
+    feature, codes = {"names": NAMES, "_type": "ClassLabel"}, [list(map(NAMES.index, labels)) for _, labels in rows]
+    if max(map(len, codes)) > 1:
+        feature = {"feature": feature, "_type": "List"}
+    else:
+        codes = [code for (code,) in codes]
+    features = {"text": {"dtype": "string", "_type": "Value"}, "label": feature}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    table = pa.table({"text": [text for text, _ in rows], "label": codes}, metadata=metadata)
+    parquet.write_table(table, "train.parquet")
+    json_lines("train.jsonl", table.to_pylist())
+    table.to_pandas().to_csv("train.csv", index=False)
+    Path("saved").mkdir()
+    with pa.ipc.new_stream("saved/data-00000-of-00001.arrow", table.schema) as writer:
+        writer.write_table(table, max_chunksize=10)
+
+
+def r(name, rows):
+    if name == "r.feather":
+        labels = pa.array([*(label for _, (label,) in rows), None]).dictionary_encode()
+        feather.write_feather(pa.table({"text": [*(text for text, _ in rows), SKIPPED], "label": labels}), name)
+        return
+    cells = [(text, f'"{label}"') for text, (label,) in rows] + [(SKIPPED.replace('"', '""'), "NA")]
+    lines = [['""'] * (name != "r.txt") + ['"text"', '"label"']]
+    lines += [[f'"{number}"', f'"{text}"', label] for number, (text, label) in enumerate(cells, 1)]
+    Path(name).write_text("".join({"r.csv": ",", "r2.csv": ";", "r.txt": " "}[name].join(one) + "\n" for one in lines))
+
+
+def folders(name, rows):
+    for number, (text, (label,)) in enumerate(rows):
+        Path(name, label).mkdir(parents=True, exist_ok=True)
+        Path(name, label, f"{number}.txt").write_text(text + "\n")
+    Path(name, "tech", ".DS_Store").write_bytes(b"\xff")
+
+
+WRITERS = {
+    "project": label_studio,
+    "doccano|all": doccano,
+    "choices|verdicts|binary": prodigy,
+    "cats|corpus": spacy,
+    "train|saved": hugging_face,
+    "reviews": folders,
+    "r": r,
+}
+
+
+def write(line, several):
+    """Write the file that the line names. Returns its arguments, and the labels that each text should have."""
+    arguments, rows = shlex.split(line), rows_of(several)
+    name = arguments[1]
+    next(writer for pattern, writer in WRITERS.items() if re.match(pattern, name))(name, rows)
+    if name in ("train.jsonl", "train.csv"):
+        rows = [(text, [str(NAMES.index(label)) for label in labels]) for text, labels in rows]
+    if name == "binary.jsonl":
+        rows = [(text, ["accept" if "tech" in labels else "reject"]) for text, labels in rows]
+    return arguments, {text: tuple(sorted(labels)) if several else labels[0] for text, labels in rows}
+
+
+def test_every_writer_has_a_line():
+    assert all(any(re.match(pattern, shlex.split(line)[1]) for _, line in LINES) for pattern in WRITERS)
+
+
+@pytest.mark.parametrize(("line", "several"), CASES)
+def test_the_line_reads_every_label(command, monkeypatch, line, several):
+    monkeypatch.setattr(init, "resources", lambda *_: None)
+    arguments, expected = write(line, several)
+    assert "classification" in command(*arguments).out
+    corpus = read_dataset(read_study_file(Path("study.toml"), {}, {}).data, Path(), {}, numeric=False).train
+    assert dict(zip(corpus.texts, *corpus.targets.values(), strict=True)) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("light_runs")
+@pytest.mark.parametrize(("line", "several"), CASES)
+def test_the_line_leads_to_a_model_that_reads_the_same_file(command, line, several):
+    arguments, expected = write(line, several)
+    command(*arguments, "--name", "demo")
+    command("run", "study.toml", "--trials", 1, "--workers", 1)
+    model, file = "storage/demo/blend/model.gramtune", next(Path().glob(arguments[1]))
+    flags = [
+        word
+        for key in ("--format", "--separator", "--missing")
+        if key in arguments
+        for word in (key, arguments[arguments.index(key) + 1])
+    ]
+    (scores,) = json.loads(command("evaluate", model, file, "--json", *flags).out).values()
+    assert scores["macro-f1"]["value"] > 0.85
+    command("predict", model, file, "-o", "out.tsv", *flags)
+    predicted = set(re.split("[,#]", ",".join(read_tsv("out.tsv").filter(like="predicted_").iloc[:, 0]))) - {""}
+    assert predicted == {label for labels in expected.values() for label in (labels if several else [labels])}
+
+
+@pytest.mark.parametrize(
+    ("line", "several"), [case for case in CASES if not re.search(r"\.0\.|binary", case.values[0])]
+)
+def test_the_columns_are_suggested(command, line, several):
+    arguments, _ = write(line, several)
+    start = arguments.index("--text")
+    assert f"Most likely: {' '.join(arguments[start : start + 4])}\n" in command(*arguments[:start], status=2).err
