@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from gramtune.data.dataset import read_dataset
-from gramtune.data.hints import unnamed_separator
+from gramtune.data.hints import accepted_rows, unnamed_separator
 from gramtune.data.writing import LabelSet
 from gramtune.errors import InputError
 from gramtune.studyfile.defaults import OF_RELEASE_0_1, with_defaults
@@ -166,6 +166,12 @@ def test_the_answers_of_several_people_are_pointed_out_and_one_can_be_picked(war
 )
 def test_a_separator_that_was_not_named(labels, separator):
     assert unnamed_separator(labels) == separator
+
+
+def test_only_evident_verdicts_choose_rows():
+    assert accepted_rows("status", ["Approved", "rejected", "pending"]) == ["Approved"]
+    assert accepted_rows("status", ["approved", "rejected", "pending"], is_target=True) == []
+    assert accepted_rows("status", ["approved", "pending"]) == accepted_rows("answer", ["accept", ""]) == []
 
 
 def class_labels(name, codes, names=("low", "mid", "high")):

@@ -16,7 +16,7 @@ from gramtune.errors import InputError
 _ROWS_LOOKED_AT, _MOST_COLUMNS = 200, 100
 _ACCEPTED = {"accept", "accepted", "approve", "approved"}
 _REJECTED = {"reject", "rejected"}
-_UNDECIDED = {"ignore", "ignored", "skip", "skipped", "pending", ""}
+_UNDECIDED = {"ignore", "ignored", "skip", "skipped", ""}
 _NAMES_A_REJECTION = re.compile(r"(?i)(^|[._])(was_|is_)?(cancell?ed|rejected|skipped)$")
 _NAMES_A_TARGET = re.compile(
     r"(?i)label|target|class|categor|cats|choices|topic|tag|intent|sentiment|score|rating|accept"
