@@ -107,6 +107,8 @@ def _written_with_quoting(path: Path, name: str, reading: ReadOptions, needed: S
     rows = wrapped = wrapped_with_comma = 0
     for _, cells in _grid(path, name, reading, quoting=False):
         rows += not blank(cells)
+        if rows == 1 and len(cells) > 1 and not reading.columns and all(map(_WELL_QUOTED.fullmatch, cells)):
+            return True  # The header is quoted.
         for cell in (cell for cell in cells if '"' in cell):
             opened |= cell.startswith('"')
             if not _WELL_QUOTED.fullmatch(cell):
