@@ -101,7 +101,7 @@ def test_a_wild_target_is_named_and_costs_little():
     assert any("far outside" in warning and "(id '6')" in warning for warning in result["warnings"])
 
 
-@pytest.mark.parametrize("wild", [9999, -9999])
+@pytest.mark.parametrize("wild", [9999, -12345])
 def test_wild_targets_are_clipped_in_train_and_dev_but_not_in_test(wild):
     rows = table(120).assign(part=["train"] * 80 + ["dev"] * 20 + ["test"] * 20)
     usual = rows.x[:100].drop([3, 83])
@@ -112,11 +112,11 @@ def test_wild_targets_are_clipped_in_train_and_dev_but_not_in_test(wild):
     assert targets_of(rows, split="part", outliers="keep")[0]["train"][3] == wild
 
 
-def test_a_code_for_missing_values_is_clipped_also_where_it_is_common():
+def test_a_code_for_missing_values_is_dropped_also_where_it_is_common():
     rows = table(60)
     targets, warnings = targets_of(rows.assign(x=rows.x.mask(rows.index < 5, -999)))
-    assert targets["train"].tolist() == rows.x.mask(rows.index < 5, rows.x[5:].min()).tolist()
-    assert "clipped" in warnings
+    assert targets["train"].tolist() == rows.x[5:].tolist()
+    assert "code for a missing value" in warnings
 
 
 @pytest.mark.parametrize(

@@ -34,11 +34,9 @@ def with_decoded_targets(cells: Cells, data: Data, numeric: bool) -> Cells:
         if cells.table.reading.decode_labels:
             names = cells.class_names(name)
             gaps = _gaps({cell.strip() for cell in column if not isinstance(cell, NonText)}, is_sets)
-            if not cells.table.reading.format:  # A DataFrame has missing values of its own.
-                gaps = {}
             if names:
                 gaps["-1"] = gaps["[-1]"] = Unlabelled.of("-1", "marks a row with no label in a `ClassLabel`")
-            elif data.outliers == "clip" and not data.multilabel and cells.table.reading.format:
+            elif data.outliers == "clip" and not data.multilabel:
                 gaps |= _codes(column, numeric)
             # A regression on names such as "1 star" uses their codes, and 0/1 columns are marks whatever their names.
             keeps_codes = data.multilabel or (numeric and not all(map(_NUMBER_OR_TRUTH.fullmatch, names.values())))

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score
 from gramtune.arrays import Array
 from gramtune.data.cells import objects
 from gramtune.errors import InputError
-from gramtune.estimators.inputs import in_pandas, labels_of, numbers_of, read_labels
+from gramtune.estimators.inputs import in_pandas, labels_of, numbers_of, order_of, read_labels
 from gramtune.estimators.study import StudyEstimator
 
 
@@ -64,7 +64,7 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
         form, classes, names, cells = read_labels(ys)
         targets = [dict(zip(names, one.T, strict=True)) if form == "indicator" else {"target": one} for one in cells]
         own_labels = dict(zip(names, classes, strict=True))
-        self._fit(inputs, targets, sample_weight, groups, own_labels, form != "labels", self.require)
+        self._fit(inputs, targets, sample_weight, groups, own_labels, form != "labels", self.require, order_of(y))
         known = self._model.task.class_labels(self._model.task.targets[0])
         self._form, self._codes = form, classes if form == "indicator" else np.array(list(map(known.index, names)))
         self.classes_: Array = classes

@@ -106,6 +106,12 @@ def labels_of(y: Any) -> Array:
     return values
 
 
+def order_of(y: Any) -> list[str]:
+    """The categories of an ordered categorical."""
+    kind: Any = getattr(in_pandas(y), "dtype", None)
+    return list(map(str, kind.categories)) if getattr(kind, "ordered", False) else []
+
+
 class Labels(NamedTuple):
     """A classifier's targets as a study reads them.
 

@@ -136,6 +136,7 @@ class StudyEstimator(TextEstimator):
         own_labels: Mapping[str, Any] | None = None,
         multilabel: bool = False,
         require: Mapping[str, float] | None = None,
+        order: Sequence[str] = (),
     ) -> Self:
         """`inputs` and `targets` are those to train on, and those to validate on if there are any."""
         if len(table := table_of(inputs[0])) < 2:
@@ -143,6 +144,7 @@ class StudyEstimator(TextEstimator):
         text = text_columns(table, self.text)
         data: dict[str, Any] = {"text": text, "features": [name for name in table if name not in text]}
         data |= as_toml_values(given({"embeddings": self.embeddings})) | {"multilabel": multilabel}
+        data |= {"order": list(order), "decode_labels": self._numeric}  # Every label in `y` is one of `classes_`.
         frames = {"train": _columns_of(table, list(table), text)}
         if len(inputs) > 1:
             if groups is not None:

@@ -176,7 +176,8 @@ def _class_table(scored: ScoredSet) -> ClassTable:
     sizes = gold.sum(axis=0) if gold.ndim == 2 else np.bincount(gold, minlength=len(labels))
     present = np.flatnonzero(scored.totals.averaged[:, 0])
     present = present if scored.averaged is None else np.union1d(present, scored.averaged)
-    present = present[np.argsort(label_levels(labels)[present], kind="stable")]
+    levels = label_levels(labels, []) if scored.levels is None else scored.levels
+    present = present[np.argsort(levels[present], kind="stable")]
     figures = np.hstack([totals.precision, totals.recall, totals.f1]).tolist()
     rows = [ClassRow(labels[code], int(sizes[code]), *figures[code]) for code in present]
     if gold.ndim == 2:

@@ -119,6 +119,8 @@ def define(variant: Variant, cv: CrossValidation) -> dict[str, Any]:
         definition["positive"] = task.positive_labels
     if cv.data.on_dev or cv.data.forward:
         definition["validation"] = "dev" if cv.data.on_dev else "forward in time"
+    if metric.name == "qwk" and any(orders := list(map(task.class_order, task.targets))):
+        definition["order"] = orders
     if task.metric_labels:
         definition["metric_labels"] = task.metric_labels
     if corpus.collapse_whitespace:

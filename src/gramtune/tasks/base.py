@@ -106,6 +106,10 @@ class Task(ABC):
         """The labels by code. A number has none."""
         return []
 
+    def class_order(self, target: str) -> list[str]:
+        """The labels from low to high, if the study or its file lists them."""
+        return []
+
     @property
     def positive_labels(self) -> dict[str, str]:
         """The positive label of each target that has two classes, or a class that `positive` names."""

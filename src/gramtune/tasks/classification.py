@@ -1,7 +1,7 @@
 """Targets with one class for each document."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -39,6 +39,7 @@ class Classification(LabelTask):
     Attributes:
         classes: each target's labels. A class's code is its place here.
         positives: the code of the positive class, for each target that has two classes or the one that is named.
+        orders: the labels from low to high, for each target whose study or file lists them.
     """
 
     name = "classification"
@@ -46,6 +47,7 @@ class Classification(LabelTask):
     combiner = "vote"
     classes: dict[str, list[str]]
     positives: dict[str, int]
+    orders: dict[str, list[str]] = field(default_factory=dict, kw_only=True)
 
     @classmethod
     def learn(cls, tuning: Corpus, data: Data) -> Self:
@@ -60,10 +62,11 @@ class Classification(LabelTask):
             )
         positives = {}
         for name, labels in classes.items():
-            codes = [named.get(name), find_label(labels, "yes"), 1] if len(labels) == 2 else [named.get(name)]
+            last = int(label_levels(labels, tuning.orders[name]).argmax()) if name in tuning.orders else 1
+            codes = [named.get(name), find_label(labels, "yes"), last] if len(labels) == 2 else [named.get(name)]
             if (code := next((code for code in codes if code is not None), None)) is not None:
                 positives[name] = code
-        return cls(data.targets, classes, positives)
+        return cls(data.targets, classes, positives, orders=tuning.orders)
 
     def description(self, source: str) -> Iterator[str]:
         noun = "classes" if len(self.targets) > 1 else "class"
@@ -84,6 +87,9 @@ class Classification(LabelTask):
 
     def class_labels(self, target: str) -> list[str]:
         return self.classes[target]
+
+    def class_order(self, target: str) -> list[str]:
+        return self.orders.get(target, [])
 
     @property
     def positive_labels(self) -> dict[str, str]:
@@ -121,8 +127,8 @@ class Classification(LabelTask):
 
     def tuning_warnings(self, tuning: Corpus, folds: Array, metric: Metric) -> Iterator[str]:
         for name, labels in self.classes.items():
-            if metric.name == "qwk" and len(labels) > 2 and label_numbers(labels) is None:
-                yield f"`qwk` takes the classes of {name!r} in this order: {quoted(labels)}. Number them to change it."
+            if metric.name == "qwk" and len(labels) > 2 and label_numbers(labels) is None and name not in self.orders:
+                yield f"`qwk` takes the classes of {name!r} in this order: {quoted(labels)}. Set `order` to change it."
 
     def scoring_warnings(self, scored: Corpus) -> Iterator[str]:
         for name, codes in self.gold(scored).items():
@@ -146,7 +152,7 @@ class Classification(LabelTask):
 
         if len(labels) > 1:
             return of_combination
-        name, levels = target.name, label_levels(labels[target.name].tolist())
+        name, levels = target.name, label_levels(labels[target.name].tolist(), self.class_order(target.name))
         return lambda prediction: ScoredSet(
             gold[name],
             prediction.values[name],
@@ -200,7 +206,7 @@ class Classification(LabelTask):
 
     def fit_rule(self, target: TuningTarget, metric: Metric, rows: OutOfFold) -> DecisionRule | None:
         if metric.name == "qwk":
-            in_order = np.argsort(label_levels(self.classes[target.name]))
+            in_order = np.argsort(label_levels(self.classes[target.name], self.class_order(target.name)))
             return fit_cut_points(CutPoints(target.name, np.arange(len(in_order) - 1) + 0.5, in_order), rows)
         if metric.needs is not Needs.PREDICTIONS:
             return None

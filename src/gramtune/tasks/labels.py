@@ -125,7 +125,10 @@ class LabelTask(Task):
 def by_label(task: Task, name: str, values: Array, prefix: str = "") -> Columns:
     """One column of the (documents, classes) `values` for each label. Labels that are numbers go in numeric order."""
     labels = task.class_labels(name)
-    return {prefix + labels[code]: values[:, code] for code in np.argsort(label_levels(labels), kind="stable")}
+    return {
+        prefix + labels[code]: values[:, code]
+        for code in np.argsort(label_levels(labels, task.class_order(name)), kind="stable")
+    }
 
 
 def label_numbers(labels: Sequence[str]) -> Array | None:
@@ -133,8 +136,11 @@ def label_numbers(labels: Sequence[str]) -> Array | None:
     return np.array(labels, float) if all(re.fullmatch(r"[-+]?[0-9]+(\.[0-9]*)?", label) for label in labels) else None
 
 
-def label_levels(labels: Sequence[str]) -> Array:
-    """The order of some classes: each label's number if all have one, and otherwise its place in the alphabet."""
+def label_levels(labels: Sequence[str], order: Sequence[str]) -> Array:
+    """Each label's place in `order`, which strange ones follow; or else its number; or its place in the alphabet."""
+    if order:
+        places = {label: place for place, label in enumerate(dict.fromkeys([*order, *labels]))}
+        return np.array([places[label] for label in labels], float)
     numbers = label_numbers(labels)
     return np.argsort(np.argsort(objects(labels))).astype(float) if numbers is None else numbers
 

@@ -85,7 +85,8 @@ class MemberOutput(NamedTuple):
             values = self.prediction.scores[name]
         if task.numeric == self.task.numeric:
             return task.linear_scores(values, self.kind, None)
-        levels = label_levels(task.class_labels(name) or self.task.class_labels(name))
+        classifier = self.task if task.numeric else task
+        levels = label_levels(classifier.class_labels(name), classifier.class_order(name))
         return task.linear_scores(values, self.kind, levels)
 
 
