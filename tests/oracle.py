@@ -7,9 +7,11 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import Normalizer, OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
+from sklearn.utils.class_weight import compute_sample_weight
 
 TIGHT = {"tol": 1e-6, "max_iter": 200_000}
 
@@ -85,6 +87,13 @@ def nb_svm(params, texts, labels, new_texts, settings=TIGHT):
         scales = sparse.diags_array(np.abs(np.log((p / p.sum()) / (q / q.sum()))) ** params["nb_power"])
         columns.append(linear_svc(params, **settings).fit(train @ scales, inside).decision_function(new @ scales))
     return np.column_stack(columns)
+
+
+def naive_bayes(params, texts, labels, new_texts):
+    """The joint log-likelihood of each class."""
+    train, new = rows(params, texts, new_texts)
+    weights = compute_sample_weight(None if params["class_weight"] == "none" else "balanced", labels)
+    return MultinomialNB(alpha=params["smoothing"]).fit(train, labels, weights).predict_joint_log_proba(new)
 
 
 def dense_features(vector_columns, number_columns, category_columns):

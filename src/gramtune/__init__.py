@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from gramtune.errors import GramtuneError
     from gramtune.estimators.blend import TextClassifier, TextRegressor
     from gramtune.estimators.ngram import NgramRidge, NgramSVC
-    from gramtune.functions import objective, register_variant, run
+    from gramtune.functions import objective, refit, register_variant, run
     from gramtune.inference.model import load
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "TextRegressor",
     "load",
     "objective",
+    "refit",
     "register_variant",
     "run",
 ]

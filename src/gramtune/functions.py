@@ -1,4 +1,4 @@
-"""`gramtune.run`, `objective` and `register_variant`."""
+"""`gramtune.run`, `refit`, `objective` and `register_variant`."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from optuna.pruners import BasePruner
     from optuna.samplers import BaseSampler
 
+    from gramtune.report.data import ReportData
     from gramtune.search.objective import Objective
 
 
@@ -61,24 +62,70 @@ def run(
     from gramtune.study.run import run as run_study
     from gramtune.study.study import Study
 
-    if workers is not None and workers < 1:
-        raise InputError(f"`workers` is {workers}; it must be at least 1.")
     if not isinstance(sampler, str | BaseSampler | None):
         raise InputError(f"`sampler` is {sampler!r}; give a name or an object such as `optuna.samplers.TPESampler()`.")
     if not isinstance(pruner, BasePruner | None):
         raise InputError(f"`pruner` is {pruner!r}; give an object such as `optuna.pruners.MedianPruner()`.")
-    variants = [variant] if isinstance(variant, str) else variant or ()
-    frames = given({"train": train, "dev": dev, "test": test})
-    folder = None if data is None else Path(data)
-    trials, workers, seed = map(plain, (trials, workers, seed))
-    options = Options(
-        trials, variants, workers, folder, name, seed, timeout, Path(out), storage, selected_share, frames, metric
-    )
+    frames = {"train": train, "dev": dev, "test": test}
+    options = _options(variant, workers, data, seed, selected_share, frames, metric)
+    options = replace(options, trials=plain(trials), name=name, timeout=timeout, out=Path(out), storage=storage)
     options = replace(
         options, sampler=sampler, pruner=pruner, from_study=from_study, time_limit=plain(time_limit), started=started
     )
     with progress_scope(), translate_os_errors():
-        summaries = {report.name: report.summary for report in run_study(Study.open(study, options), nested)}
+        return _summaries(run_study(Study.open(study, options), nested))
+
+
+def refit(
+    study: str | Path | Mapping[str, Any],
+    *,
+    variant: str | Sequence[str] | None = None,
+    workers: int | None = None,
+    data: str | Path | None = None,
+    name: str | None = None,
+    seed: int | None = None,
+    out: str | Path = DEFAULT_OUT,
+    storage: str | None = None,
+    selected_share: float | None = None,
+    train: Any = None,
+    dev: Any = None,
+    test: Any = None,
+    metric: str | Callable[..., float] | None = None,
+) -> dict[str, dict[str, Any]]:
+    """Do what `gramtune refit` does. The arguments and the result are those of `run`."""
+    from gramtune.study.run import refit as refit_study
+    from gramtune.study.study import Study
+
+    frames = {"train": train, "dev": dev, "test": test}
+    options = _options(variant, workers, data, seed, selected_share, frames, metric)
+    with progress_scope(), translate_os_errors():
+        return _summaries(refit_study(Study.open(study, replace(options, name=name, out=Path(out), storage=storage))))
+
+
+def _options(
+    variant: str | Sequence[str] | None,
+    workers: int | None,
+    data: str | Path | None,
+    seed: int | None,
+    selected_share: float | None,
+    frames: Mapping[str, Any],
+    metric: str | Callable[..., float] | None,
+) -> Options:
+    if workers is not None and workers < 1:
+        raise InputError(f"`workers` is {workers}; it must be at least 1.")
+    return Options(
+        variants=[variant] if isinstance(variant, str) else variant or (),
+        workers=plain(workers),
+        data=None if data is None else Path(data),
+        seed=plain(seed),
+        selected_share=selected_share,
+        frames=given(frames),
+        metric=metric,
+    )
+
+
+def _summaries(reports: Sequence["ReportData"]) -> dict[str, dict[str, Any]]:
+    summaries = {report.name: report.summary for report in reports}
     searched = {name: entry for summary in summaries.values() for name, entry in (summary.variants or {}).items()}
     return {name: summary.to_json() for name, summary in (searched | summaries).items()}
 
@@ -107,14 +154,7 @@ def objective(
     from gramtune.study.resources import resources
     from gramtune.study.study import Study
 
-    options = Options(
-        variants=[variant] if variant else (),
-        data=None if data is None else Path(data),
-        seed=plain(seed),
-        selected_share=selected_share,
-        frames=given({"train": train, "dev": dev, "test": test}),
-        metric=metric,
-    )
+    options = _options(variant, None, data, seed, selected_share, {"train": train, "dev": dev, "test": test}, metric)
     with progress_scope(), translate_os_errors():
         opened = Study.open(study, options)
         search = opened.search(opened.variants[0])

@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from sklearn.naive_bayes import MultinomialNB
-from sklearn.utils.class_weight import compute_sample_weight
 
 from tests import oracle
 from tests.support import FEATURES, evaluator_of, job_of, rich_table
@@ -12,12 +10,9 @@ def test_naive_bayes_is_multinomial_nb_on_the_features_of_svm(target, class_weig
     frame = rich_table(90).assign(fold=np.arange(90) % 3)
     search = job_of("naive-bayes", frame, {"targets": [target], "fold": "fold", "multilabel": target == "tags"})
     params, held = FEATURES | {"tokens": "whitespace", "smoothing": 0.05, "class_weight": class_weight}, frame.fold == 0
-    features = oracle.features(params).fit(frame.text[~held])
 
     def log_likelihoods(labels):
-        weights = compute_sample_weight(None if class_weight == "none" else class_weight, labels[~held])
-        model = MultinomialNB(alpha=0.05).fit(features.transform(frame.text[~held]), labels[~held], weights)
-        return model.predict_joint_log_proba(features.transform(frame.text[held]))
+        return oracle.naive_bayes(params, frame.text[~held], labels[~held], frame.text[held])
 
     if target == "tags":
         has_label = (frame.tags.map(lambda tags, label=label: label in tags) for label in ("low", "odd"))

@@ -30,6 +30,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "run": studies.run,
     "worker": studies.worker,
     "ensemble": studies.ensemble,
+    "refit": studies.refit,
     "report": studies.report,
     "export": studies.export,
     "best": storage.best,

@@ -169,6 +169,15 @@ def ensemble(
     _print_outputs(study, api.ensemble(study))
 
 
+def refit(label: StudyArgument, options: Options) -> None:
+    """Build the model again after rows were added or corrected, with no search."""
+    from gramtune.study import run as api
+    from gramtune.study.study import Study
+
+    study = Study.open(label, options)
+    _print_outputs(study, api.refit(study))
+
+
 def report(label: StudyArgument, options: Options) -> None:
     """Write the HTML report, and first any outputs that are missing or out of date."""
     from gramtune.study import run as api

@@ -33,7 +33,7 @@ class SelfTraining(Recipe):
 
     def __init__(self, recipe: Recipe, cv: CrossValidation, workers: int) -> None:
         self._recipe, self._plain, self.adaptation = recipe, recipe, Adaptation(ROUNDS, even_weights=False)
-        if "date" in cv.corpus.extras or any(column != COPIES for links in cv.corpus.links for column, _ in links):
+        if _folds_can_tell(cv):
             recipes = [recipe, *recipe.alternatives()]
             calls = list(product(range(len(recipes)), range(cv.data.fold_count)))
             with ProgressBar("Trying adaptation in the folds", len(calls)) as bar:
@@ -59,6 +59,15 @@ class SelfTraining(Recipe):
 
     def best_members_alone(self, outputs: Sequence[MemberOutput]) -> Prediction | None:
         return self._recipe.best_members_alone(outputs)
+
+
+def further_fits(cv: CrossValidation, workers: int) -> int:
+    """About how many more times the model is fitted in a row, for a forecast."""
+    return ROUNDS + _folds_can_tell(cv) * (ROUNDS + 1) * math.ceil(2 * cv.data.fold_count / workers)
+
+
+def _folds_can_tell(cv: CrossValidation) -> bool:
+    return "date" in cv.corpus.extras or any(column != COPIES for links in cv.corpus.links for column, _ in links)
 
 
 def _fold_scores(shared: tuple[Sequence[Recipe], CrossValidation], place: int, fold: int) -> list[float]:

@@ -27,9 +27,11 @@ class Selection:
         return min((record.ended for record in self.records.values()), default=0)
 
 
-def select(search: VariantSearch, database: Database, delete_command: str, slots: int | None = None) -> Selection:
+def select(
+    search: VariantSearch, database: Database, remedies: catalogue.Remedies, slots: int | None = None
+) -> Selection:
     """With `slots`, only the trials below that slot are taken."""
-    stored = catalogue.find(search, catalogue.all_studies(database), delete_command)
+    stored = catalogue.find(search, catalogue.all_studies(database), remedies)
     histories = {target: catalogue.history(database, study) for target, study in stored.items()}
     return Selection(search, {target: _record(search, history, slots) for target, history in histories.items()})
 

@@ -56,8 +56,8 @@ class VariantSearch:
         """What its Optuna studies must have stored."""
         if not self.searched_rows:
             return self.current_definition
-        settings = {key: value for key, value in self.current_definition.items() if key not in ROW_KEYS}
-        return settings | {key: value for key, value in self.searched_rows.items() if key in ROW_KEYS}
+        rows = {key: value for key, value in self.searched_rows.items() if key in ROW_KEYS}
+        return without_rows(self.current_definition) | rows
 
     @property
     def study_names(self) -> dict[TuningTarget, str]:
@@ -157,6 +157,10 @@ def differences(stored: _Json, current: _Json, parameters: Mapping[str, Paramete
         changes.insert(0, ("texts", rows if sizes[0] != sizes[1] else "the texts differ"))
     # Nearly any other change moves the folds too.
     return [change for key, change in changes if key != "fold_assignment" or len(changes) == 1]
+
+
+def without_rows(definition: _Json) -> dict[str, Any]:
+    return {key: value for key, value in definition.items() if key not in ROW_KEYS}
 
 
 def other_rows(stored: _Json, current: _Json) -> bool:

@@ -8,12 +8,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gramtune.machine import cores
+from gramtune.results.adaptation import further_fits
 from gramtune.results.weights import CANDIDATES_PER_STUDY
 from gramtune.search.definition import VariantSearch
 from gramtune.search.strategy.racing import FEWEST_FINISHED
+from gramtune.study.applying import adaptation
 from gramtune.study.probe import python_slowness, trial_slowness
 from gramtune.study.resources import resources
-from gramtune.study.study import Study, adapts
+from gramtune.study.study import Study
 from gramtune.variants.base import Cost
 
 _SECONDS_TO_START, _SECONDS_TO_READ_A_CHARACTER = 2, 3.5e-7
@@ -80,16 +82,19 @@ def forecast(
 
         fit, splits, ensemble = slowness * cost.fit_seconds, 2 if cv.data.dataset.dev else 1, 0.0
         folds = math.ceil(cv.data.fold_count / parallel) * _FIT_WITHOUT_PREDICTING
+        adapted = adaptation(file, search.variant, cv.data)
+        refits = further_fits(cv, parallel) if adapted == "iterative" else 0
         if not file.blend or search.variant.name in study.options.variants:
             members = studies * min(file.ensemble, budget)
-            rounds = splits * (2 if file.adapt and adapts(search.variant, cv.task) else 1)
+            rounds = splits * (2 if adapted is True else 1) + refits
             fits = (studies if cv.task.numeric else members) * folds + rounds * math.ceil(members / parallel)
             ensemble = fit * fits + python * _seconds_to_finalize(search)
         seconds = slowness * searching + python * storing
         by_variant[search.variant.name] = VariantForecast(cost.embedding_seconds, seconds, ensemble)
         # One more fit chooses the n-grams, and the blend keeps about half of the candidates.
         candidates = studies * min(CANDIDATES_PER_STUDY, budget)
-        blend += fit * ((candidates + studies) * folds + splits * (studies + math.ceil(candidates / 2 / parallel)))
+        blend += fit * (candidates + studies) * folds
+        blend += fit * (splits + refits) * (studies + math.ceil(candidates / 2 / parallel))
 
     characters = sum(len(text) for corpus in searches[0].cv.data.dataset.splits.values() for text in corpus.texts)
     start = python * (_SECONDS_TO_START + _SECONDS_TO_READ_A_CHARACTER * characters)

@@ -112,7 +112,8 @@ def init(
         keys.setdefault("id", "id")
 
     data = validated(Data, keys, "init")
-    variants = with_dense_variant([variant], data) if variant_name else suitable_variants(data, numeric)
+    adapts = top_keys.get("adapt") == "iterative"
+    variants = with_dense_variant([variant], data) if variant_name else suitable_variants(data, numeric, adapts)
     proposed = default_keys(variants, keys | _relative_paths(data, path.parent))
     content = {"name": _name(data, path.parent), **proposed, **top_keys}
 

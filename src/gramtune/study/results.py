@@ -80,7 +80,7 @@ def searches_with_trials(study: Study, database: Database) -> list[VariantSearch
 
 
 def _has_trials(study: Study, database: Database, search: VariantSearch) -> bool:
-    stored = catalogue.find(search, catalogue.all_studies(database), study.delete_command)
+    stored = catalogue.find(search, catalogue.all_studies(database), study.remedies)
     return bool(stored) and all(catalogue.counts(database, one).finished for one in stored.values())
 
 
@@ -108,11 +108,11 @@ def _can_blend(study: Study, search: VariantSearch, main: VariantSearch) -> bool
 def _select(study: Study, database: Database, search: VariantSearch, slots: int | None = None) -> Selection:
     name = search.variant.name
     with study.warnings.capture():
-        outer = select(search, database, study.delete_command, slots)
+        outer = select(search, database, study.remedies, slots)
     outer = replace(outer, search=study.search_for_results(search))
     if search.searched_rows or not catalogue.studies_under(database, f"{inner_name(search.name, 0)}/{name}"):
         return outer
-    inner = [select(one, database, study.delete_command, outer.ended) for one in study.inner_searches(search)]
+    inner = [select(one, database, study.remedies, outer.ended) for one in study.inner_searches(search)]
     if any(one.ended < outer.ended or not all(record.trials for record in one.records.values()) for one in inner):
         study.warnings.add(f"The nested `{name}` search is behind; finish it with: {study.command('run', '--nested')}")
         return outer

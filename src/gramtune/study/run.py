@@ -89,11 +89,11 @@ def search_variants(study: Study, database: Database, nested: bool, writes_outpu
     # A worker raises a stored budget only if it is given --trials.
     extend = not study.has_open_budget and (writes_outputs or options.trials is not None)
     budgets = [first_budget(study, search) for search in searches]
-    registered = catalogue.register(database, searches, budgets, extend, study.delete_command, options.from_study)
+    registered = catalogue.register(database, searches, budgets, extend, study.remedies, options.from_study)
 
     def nested_workers(place: int, budget: int) -> Iterator[Worker]:
         for search in inners[place]:
-            (studies,) = catalogue.register(database, [search], [budget], True, study.delete_command)
+            (studies,) = catalogue.register(database, [search], [budget], True, study.remedies)
             yield Worker(database, search, studies, strategies[place], sizes[place], options.cache)
 
     everything = zip(searches, registered, strategies, sizes, strict=True)

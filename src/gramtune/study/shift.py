@@ -1,12 +1,12 @@
 """Whether the texts that a model will meet can be told from those that it learns from. No label is read."""
 
-from gramtune.metrics.numbers import ranks
 from collections.abc import Iterator
 
 import numpy as np
 
 from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
+from gramtune.metrics.numbers import ranks
 from gramtune.ngrams.fixed.vocabulary import Vectorizing, Vocabulary
 from gramtune.ngrams.tfidf import smooth_idf
 from gramtune.ngrams.words import weigh

@@ -25,7 +25,6 @@ from gramtune.search.definition import VariantSearch, inner_name, other_rows
 from gramtune.search.queue.enqueueing import enqueued_for
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.queries import StoredStudy
-from gramtune.study.applying import adapts as adapts
 from gramtune.study.applying import ignored_keys
 from gramtune.study.datasets import DatasetReader
 from gramtune.study.finding import StudySource, find_study
@@ -128,8 +127,8 @@ class Study:
         return [find_variant(name) for name in dict.fromkeys(self.file.variants)]
 
     @property
-    def delete_command(self) -> str:
-        return self.options.command("delete", self.name, study=False)
+    def remedies(self) -> catalogue.Remedies:
+        return catalogue.Remedies(self.options.command("delete", self.name, study=False), self.command("refit"))
 
     def command(self, verb: str, *flags: str) -> str:
         return self.options.command(verb, self.label, *flags)

@@ -8,6 +8,7 @@ from gramtune.errors import InputError, quoted, suggestion
 from gramtune.studyfile.schema import Data
 from gramtune.studyfile.space import Space
 from gramtune.variants.base import Variant
+from gramtune.variants.dense import PairVariant
 from gramtune.variants.dense_ridge import DenseRidge, PairRidge
 from gramtune.variants.dense_svm import DenseSvm, PairSvm
 from gramtune.variants.hierarchical_svm import HierarchicalSvm
@@ -46,13 +47,15 @@ def find_variant(name: str) -> Variant:
     return variants[name]
 
 
-def suitable_variants(data: Data, numeric: bool) -> list[Variant]:
+def suitable_variants(data: Data, numeric: bool, adapts: bool = False) -> list[Variant]:
     """The variants to blend on such data, led by the one that does best alone."""
     several = len(data.targets) > 1
     if data.selected:
         types: Sequence[type[Variant]] = [WordLogistic, Svm, NbSvm]
     elif not numeric:
         types = [IndependentSvm, IndependentNbSvm] if several else [Svm, NbSvm]
+        if adapts and not data.multilabel:  # It adds little to a blend, but it gains the most from self-training.
+            types = [*types, NaiveBayes]
     elif several and data.combine != "sum":
         types = [FactoredRidge]
     else:
@@ -65,7 +68,7 @@ def suitable_variants(data: Data, numeric: bool) -> list[Variant]:
 
 def with_dense_variant(variants: Sequence[Variant], data: Data) -> list[Variant]:
     """The variants, and one that reads the embeddings, vectors or features if none of them does."""
-    if not data.has_dense_inputs or any(variant.dense_inputs for variant in variants):
+    if not data.has_dense_inputs or any(one.dense_inputs and not isinstance(one, PairVariant) for one in variants):
         return list(variants)
     return [*variants, BUILT_IN[DenseRidge.name if variants[0].numeric else DenseSvm.name]]
 

@@ -5,13 +5,14 @@ import warnings
 from collections import ChainMap, Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import optuna
 from sqlalchemy import Connection
 
 from gramtune.console import notice
 from gramtune.errors import InputError, quoted, warn
-from gramtune.search.definition import FORMAT_VERSION, VariantSearch, differences
+from gramtune.search.definition import FORMAT_VERSION, VariantSearch, differences, without_rows
 from gramtune.search.storage import copying, queries
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.queries import StoredStudy
@@ -21,6 +22,13 @@ from gramtune.tasks.base import TuningTarget
 
 Studies = dict[TuningTarget, StoredStudy]
 _READER_VERSION = 2
+
+
+class Remedies(NamedTuple):
+    """The commands that a refusal names."""
+
+    delete: str
+    refit: str
 
 
 def all_studies(database: Database) -> list[StoredStudy]:
@@ -75,14 +83,14 @@ def warn_of_foreign_trials(stored: StudyTrials) -> None:
         )
 
 
-def find(search: VariantSearch, stored: Sequence[StoredStudy], delete_command: str) -> Studies:
+def find(search: VariantSearch, stored: Sequence[StoredStudy], remedies: Remedies) -> Studies:
     """Those of its Optuna studies that exist. Raises an `InputError` if one was made for other rows or settings."""
     namesakes = (study for study in stored if study.made_by_gramtune and study.name.partition("/")[0] == search.name)
     taken = [study.definition["targets"] for study in namesakes]  # Release 0.1 let several choices share a name.
     if taken and search.definition["targets"] not in taken:
         raise InputError(
             f"The name {search.name!r} belongs to a study of {quoted(taken[0])}, whose model this one would replace. "
-            f"Give it another `name`, or remove the old one with: {delete_command}"
+            f"Give it another `name`, or remove the old one with: {remedies.delete}"
         )
     by_name = {study.name: study for study in stored}
     existing = {target: by_name[name] for target, name in search.study_names.items() if name in by_name}
@@ -92,9 +100,13 @@ def find(search: VariantSearch, stored: Sequence[StoredStudy], delete_command: s
         if study.definition["format_version"] > FORMAT_VERSION:
             raise InputError(f"The study {study.name!r} was made by a newer gramtune; upgrade this one.")
         if changes := differences(study.definition, search.definition, search.variant.parameters):
+            remedy = "Undo that"
+            before, now = without_rows(study.definition), without_rows(search.definition)
+            if not differences(before, now, search.variant.parameters):
+                remedy = f"To build the model again on the present rows, run: {remedies.refit}\nOtherwise undo that"
             raise InputError(
-                f"The study {study.name!r} has changed since it was started: {'; '.join(changes)}. Undo that, "
-                f"start a new study with --name, or remove the old one with: {delete_command}"
+                f"The study {study.name!r} has changed since it was started: {'; '.join(changes)}. {remedy}, "
+                f"start a new study with --name, or remove the old one with: {remedies.delete}"
             )
     return existing
 
@@ -104,7 +116,7 @@ def register(
     searches: Sequence[VariantSearch],
     budgets: Sequence[int],
     extend: bool,
-    delete_command: str,
+    remedies: Remedies,
     old_name: str | None = None,
 ) -> list[Studies]:
     """Create the missing studies and, with `extend`, raise smaller budgets: for all variants or for none.
@@ -118,7 +130,7 @@ def register(
     def work(connection: Connection) -> list[Studies]:
         stored = queries.studies(connection)
         sources = copying.sources(old_name, searches, stored) if old_name else {}
-        found = [find(search, stored, delete_command) for search in searches]
+        found = [find(search, stored, remedies) for search in searches]
         for search, existing, budget in zip(searches, found, budgets, strict=True):
             for target, name in search.study_names.items():
                 if target not in existing:
@@ -131,7 +143,7 @@ def register(
                 elif extend and budget > existing[target].budget:
                     database.storage.set_study_user_attr(existing[target].id, "budget", budget)
         stored = queries.studies(connection)
-        return [find(search, stored, delete_command) for search in searches]
+        return [find(search, stored, remedies) for search in searches]
 
     registered = database.write(work)
     for name, (trials, outside) in copied.items():
