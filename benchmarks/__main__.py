@@ -40,6 +40,7 @@ FULL = [
     "mishaps",
     "honesty",
     "few_rows",
+    "later_texts",
     "promises",
     "suspects",
 ]

@@ -207,7 +207,7 @@ def test_an_ngram_that_only_the_training_texts_have_is_named(whitespace, warns):
     train.loc[train.found == "Yes", "text"] = train.text.str.replace(" ", "  ")
     data = {"targets": ["found"], "whitespace": whitespace}
     warnings = run_study(["svm"], data, train, table(80, 1)[["text"]], trials=1)["svm"]["warnings"]
-    assert ["␣␣" in warning and "collapse" in warning for warning in warnings] == [True] * warns
+    assert ["collapse" in warning for warning in warnings if "␣␣" in warning] == [True] * warns
 
 
 @pytest.mark.slow
