@@ -9,6 +9,7 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir, suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -114,7 +115,7 @@ def stored_results(name):
 
 def print_table(header, rows):
     print()
-    for cells in (header, ["---"] * len(header), *rows):
+    for cells in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(_shown, cells)) + " |", flush=True)
 
 

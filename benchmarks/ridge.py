@@ -1,6 +1,5 @@
 """The 4,000-trial search of drama-speakers, against plain and cached scikit-learn and himalaya."""
 
-import time
 from statistics import fmean
 from typing import NamedTuple
 
@@ -11,7 +10,6 @@ from sklearn.linear_model import Ridge
 from benchmarks.measuring import gramtune, print_table, search_of, side_by_side, stored_results, timed
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.ngrams.config import FeatureConfig
-from gramtune.search.sampling import draw
 from tests import oracle
 
 TRIALS = 4000
@@ -61,10 +59,6 @@ def run(bench):
     print_table(["4,000 trials", "CPU s", "times gramtune's"], [(*peer, peer[1] / ours.cpu) for peer in peers.items()])
     print(f"\ngramtune took {ours.wall:.0f} s on the clock, and {ours.memory:.1f} GB in all its processes together.")
 
-    if not bench.quick:
-        plain, factored = (without_storage(search_of(study, variant)) for variant in ("ridge", "ridge-factored"))
-        print(f"Without storage: ridge {plain:.1f} CPU s, ridge-factored {factored:.1f}, {factored / plain:.2f} times.")
-
 
 def first_fold(cv, results):
     held, texts = cv.data.folds == 0, np.array(cv.corpus.texts, object)
@@ -88,17 +82,3 @@ def first_fold(cv, results):
         for result, values in compared
     )
     return Fold(features, fmean(seconds for seconds, _ in fits), path_seconds, difference)
-
-
-def without_storage(search):
-    """The CPU seconds of counting, preparing and scoring every trial of every study."""
-    cv = search.cv
-    trials = [draw(cv.space, cv.seed, slot) for slot in range(TRIALS)]
-    started, evaluator = time.process_time(), search.variant.evaluator(cv)
-    evaluator.plan(trials)
-    for fold in range(cv.data.fold_count):
-        list(evaluator.prepare(fold))
-    for target in cv.targets:
-        for params in trials:
-            list(evaluator.fold_scores(target, params))
-    return time.process_time() - started

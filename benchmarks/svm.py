@@ -14,7 +14,7 @@ from gramtune.ngrams.config import FeatureConfig
 from gramtune.tasks.folds import equal_folds
 from tests import oracle
 
-ROWS = 20_000
+ROWS, TRIALS = 20_000, 100
 SPACE = '[space]\nsublinear_tf = true\nclass_weight = "balanced"'
 SAMPLED_TRIALS = 4
 CAP_SECONDS = 300
@@ -31,11 +31,10 @@ class Fold(NamedTuple):
 def run(bench):
     study, rows = bench.excerpt("drama-speeches", ROWS // 10 if bench.quick else ROWS, "svm", SPACE), []
     for variant in ("svm", "svm-hierarchical"):
-        ours = {
-            trials: gramtune("worker", study, "--variant", variant, "--trials", trials, "--name", trials)
-            for trials in ((30,) if bench.quick else (30, 100))
-        }
-        cv, sampled = search_of(study, variant).cv, stored_results(f"30/{variant}")[:SAMPLED_TRIALS]
+        trials = 30 if bench.quick else TRIALS
+        per_trial = gramtune("worker", study, "--variant", variant, "--trials", trials).cpu / trials
+        cv, results = search_of(study, variant).cv, stored_results(f"drama-speeches/{variant}")
+        sampled = results[:SAMPLED_TRIALS]
         folds = side_by_side(capped_first_fold, [(cv, result) for result in sampled])
         print_table(
             [f"`{variant}`, plain", "features, s", "fit, s", "score difference"],
@@ -45,11 +44,10 @@ def run(bench):
             ],
         )
         features, fit, difference = (cv.data.fold_count * fmean(column) for column in zip(*folds, strict=True))
-        for trials, usage in ours.items():
-            configs = {FeatureConfig.of(result.params) for result in stored_results(f"{trials}/{variant}")}
-            per_trial, plain, cached = usage.cpu / trials, features + fit, features * len(configs) / trials + fit
-            name = f"`{variant}`, {trials} trials" + " (lower bounds)" * bool(np.isnan(difference))
-            rows.append((name, per_trial, plain, cached, plain / per_trial, cached / per_trial))
+        configs = {FeatureConfig.of(result.params) for result in results}
+        plain, cached = features + fit, features * len(configs) / trials + fit
+        name = f"`{variant}`, {trials} trials" + " (lower bounds)" * bool(np.isnan(difference))
+        rows.append((name, per_trial, plain, cached, plain / per_trial, cached / per_trial))
     print_table(["CPU s a trial", "gramtune", "plain", "cached", "plain ÷ gramtune", "cached ÷ gramtune"], rows)
 
 

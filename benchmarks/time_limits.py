@@ -2,19 +2,21 @@
 
 import multiprocessing
 import os
+import tempfile
 import time
 import warnings
 
+import fasttext
 import pandas as pd
 from scipy.stats import loguniform
-from sklearn.model_selection import RandomizedSearchCV
+from sklearn.model_selection import RandomizedSearchCV, train_test_split
 
-from benchmarks.cases import CASES, Case, final_score, final_summary
+from benchmarks.cases import CASES, Case, fasttext_codes, final_score, final_summary, write_fasttext
 from benchmarks.few_rows import script
 from benchmarks.measuring import gramtune, print_table, side_by_side
-from benchmarks.quality import autotune
+from gramtune.machine import cores
 
-LIMITS = (30, 120, 300)
+LIMITS = (30, 120)
 CORPORA = [
     CASES[0]._replace(metric="macro-f1"),
     Case("crisislex-type", "crisislex", ["type"], "macro-f1"),
@@ -31,12 +33,12 @@ SPACE = {
 def run(bench):
     calls = [(ours, bench, case, limit) for limit in LIMITS[::-1] for case in CORPORA]
     calls += [(random_search, bench, case, max(LIMITS)) for case in CORPORA]
-    calls += [(fasttext, bench, case, limit) for limit in LIMITS[::-1] for case in CORPORA]
+    calls += [(autotune, bench, case, limit) for limit in LIMITS[::-1] for case in CORPORA]
     cells = {}
     for (system, _, case, _), by_limit in zip(calls, side_by_side(on_one_core, calls), strict=True):
         cells |= {(case.name, limit, system): cell for limit, cell in by_limit.items()}
     rows = [
-        (case.name, limit, *(cells[case.name, limit, system] for system in (ours, fasttext, random_search)))
+        (case.name, limit, *(cells[case.name, limit, system] for system in (ours, autotune, random_search)))
         for case in CORPORA
         for limit in LIMITS
     ]
@@ -58,10 +60,19 @@ def ours(bench, case, limit):
     return {limit: f"{final_score(name, case.metric):.3f} ({seconds:.0f}; {final_summary(name)['finished']} trials)"}
 
 
-def fasttext(bench, case, limit):
+def autotune(bench, case, limit):
+    """With fastText's default metric, on a fifth of the training rows."""
     (train, test), started = case.tables(bench), time.monotonic()
-    predicted = autotune(train, case.targets[0], test.text, limit)
-    return {limit: f"{case.score(test.iloc[:, 1:], pd.DataFrame(predicted)):.3f} ({time.monotonic() - started:.0f})"}
+    codes, labels = pd.factorize(train[case.targets[0]])
+    fit_texts, tune_texts, fit_codes, tune_codes = train_test_split(train.text, codes, test_size=0.2, random_state=0)
+    with tempfile.TemporaryDirectory() as folder:
+        write_fasttext(fit := f"{folder}/fit.txt", fit_texts, fit_codes)
+        write_fasttext(tune := f"{folder}/tune.txt", tune_texts, tune_codes)
+        model = fasttext.train_supervised(
+            fit, autotuneValidationFile=tune, autotuneDuration=limit, thread=cores(), verbose=0
+        )
+    predicted = pd.DataFrame(labels[fasttext_codes(model, test.text)])
+    return {limit: f"{case.score(test.iloc[:, 1:], predicted):.3f} ({time.monotonic() - started:.0f})"}
 
 
 def random_search(bench, case, longest):
