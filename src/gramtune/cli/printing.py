@@ -1,7 +1,6 @@
 """Results on standard output, as plain aligned text in which nothing is markup."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
 from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
@@ -84,11 +83,11 @@ def print_outcomes(outcomes: Sequence["Outcome"], where: str) -> None:
 
 
 def print_results(results: Sequence["ReportData"]) -> None:
-    from gramtune.report.advice import searches_by_variant
+    from gramtune.report.advice import distinct_searches
     from gramtune.report.comparison import compare
 
     searched = [result for result in results if not result.setup.refitted]
-    for search in chain.from_iterable(searches_by_variant(searched).values()):
+    for search in distinct_searches(searched):
         pruned = f"; {search.pruned:,} pruned" if search.pruned else ""
         say(f"\n{search.name}: the best of {counted(len(search.trials), 'finished trial')}{pruned}")
         print_trials(search.best(10), search.metric, results[0].setup.validation)
@@ -103,9 +102,7 @@ def print_results(results: Sequence["ReportData"]) -> None:
             ours, theirs = ("this model", interval(one.result), ""), (one.title, interval(one.score))
             header = [one.target, f"{one.split} {results[-1].metric}", "first row minus this"]
             print_table(header, [ours, (*theirs, interval(one.difference, "+"))])
-        say(refit.advice)
-    else:
-        _print_advice(results)
+    _print_advice(results)
 
 
 def print_export(export: "ExportReport") -> None:
@@ -155,14 +152,13 @@ def _print_result(result: "ReportData") -> None:
 def _print_advice(results: Sequence["ReportData"]) -> None:
     from gramtune.report import advice
 
-    say("\nWhat next")
     if choice := advice.which_to_publish(results):
-        say(f"  {choice}")
-    for variant, searches in advice.searches_by_variant(results).items():
-        for sentence, line in advice.next_steps(searches):
-            say(f"  {variant}: {sentence}" + (f"\n      {line}" if line else ""))
-    if remark := advice.how_to_widen(results):
-        say(f"  {remark}")
+        say(f"\n{choice}")
+    say("\nWhat next")
+    for rank, piece in enumerate(advice.ranked(advice.headline(results)), 1):
+        say(f"  {rank}. {piece.action} {piece.evidence}")
+        for line in piece.lines:
+            say(f"       {line}")
 
 
 def _print_side_by_side(comparisons: Sequence["Comparison"]) -> None:

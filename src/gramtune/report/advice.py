@@ -1,18 +1,41 @@
-"""What the reader should do next, in sentences that the report and the terminal share."""
+"""What the reader should know and do next, in sentences that the report and the terminal share."""
 
+import math
 import shlex
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from gramtune.console import counted, figure, listed
 from gramtune.metrics.bootstrap import FEWEST_UNITS, Interval
 from gramtune.report.comparison import Comparison
-from gramtune.report.data import ReportData, SearchRecord
-from gramtune.report.edges import trials_needed
+from gramtune.report.data import LearningCurve, ReportData, SearchRecord
+from gramtune.report.summary import KEEP_SETTINGS, BaselineScore
 from gramtune.report.tuning import gain_from_doubling
-from gramtune.studyfile.space import Range, searched, setting_count
+from gramtune.studyfile.space import setting_count
 
 _NEGLIGIBLE_GAIN = 0.5  # in standard errors of the result's score
+_MOST_NAMED = 3
+_FEW_ROWS = 300  # With fewer, a learning curve is too noisy to be clear of chance even where it is steep.
+
+
+class Advice(NamedTuple):
+    """`worth` is the gain to expect, in standard errors of the result's score. `lines` go into the study file."""
+
+    action: str
+    evidence: str
+    worth: float = 0
+    lines: Sequence[str] = ()
+
+
+def ranked(result: ReportData) -> list[Advice]:
+    """The steps that should gain most come first. Each matter has one piece, so that no two can conflict."""
+    rows = max((_on_rows(result, *entry) for entry in result.curves.items()), key=_worth, default=None)
+    search = _on_search(result)
+    if rows and rows.worth:
+        return sorted([search, rows], key=_worth, reverse=True)
+    if search.worth:
+        return [search]
+    return [Advice("Use the model as it is.", " ".join(piece.evidence for piece in (search, rows) if piece))]
 
 
 def headline(results: Sequence[ReportData]) -> ReportData:
@@ -39,18 +62,7 @@ def which_to_publish(results: Sequence[ReportData]) -> str | None:
 
 
 def result_warnings(result: ReportData) -> Iterator[str]:
-    for baseline in result.summary.baselines:
-        # A requirement gives up some of the metric on purpose.
-        if result.setup.require or not _is_clearly_above(baseline.difference, -result.sign):
-            continue
-        start, gap = f"On {baseline.target}, {result.name} is clearly worse", figure(abs(baseline.difference.value))
-        if baseline.kind == "best-member":
-            yield (
-                f"{start} than its best member, by {gap}. Its other members may be too weak: run more trials, or "
-                "lower `ensemble`. A choice made by this test score needs a new test set to confirm it."
-            )
-        else:
-            yield f"{start} than a baseline ({baseline.title}), by {gap}. Try a wider space or another variant."
+    yield from (_defeat(result, baseline) for baseline in _better_baselines(result))
     analysis = result.analysis
     if analysis.groups < FEWEST_UNITS:
         noun = "group" if analysis.groups < analysis.documents else "document"
@@ -67,69 +79,112 @@ def comparison_warnings(comparisons: Sequence[Comparison]) -> Iterator[str]:
             )
 
 
-def searches_by_variant(results: Sequence[ReportData]) -> dict[str, list[SearchRecord]]:
+def distinct_searches(results: Sequence[ReportData]) -> list[SearchRecord]:
     """Each Optuna study once, though a variant's own result and the blend may both draw on it."""
-    by_variant = defaultdict[str, list[SearchRecord]](list)
-    for search in {search.name: search for result in results for search in result.searches}.values():
-        by_variant[search.variant].append(search)
-    return by_variant
+    return list({search.name: search for result in results for search in result.searches}.values())
 
 
-def next_steps(searches: Sequence[SearchRecord]) -> list[tuple[str, str | None]]:
-    """The verdicts on a variant's budget and ranges. Of several targets, the one with most to gain speaks for all."""
-    neediest = max(searches, key=lambda search: (search.ended < search.budget, _gain_beyond_noise(search)))
-    judged = [search for search in searches if search.wider_ranges] or [neediest]
-    ranges = dict.fromkeys(verdict for search in judged for verdict in range_verdicts(search))
-    return [(budget_verdict(neediest), None), *ranges]
-
-
-def how_to_widen(results: Sequence[ReportData]) -> str | None:
-    if not any(search.wider_ranges for result in results for search in result.searches):
-        return None
-    flags = f"--name NEW --from {shlex.quote(results[0].summary.name)}"
-    return f"Another space needs another study. To keep the trials so far, run it with: {flags}"
-
-
-def budget_verdict(search: SearchRecord) -> str:
-    unfinished = (
-        f"Only {search.ended:,} of the {search.budget:,} trials have run. " if search.ended < search.budget else ""
+def _on_rows(result: ReportData, target: str, curve: LearningCurve) -> Advice:
+    (few, *_, many), (first, *_, last) = curve.rows, curve.scores
+    evidence = (
+        f"From {few:,} to {many:,} training rows, an untuned model's {result.metric}"
+        f"{f' on {target}' if len(result.curves) > 1 else ''} went from {figure(first.value)} to {figure(last.value)}"
     )
-    if not searched(search.space):
-        return "Every parameter is fixed, so more trials would change nothing."
+    worth = _in_errors(curve.outlook, result.analysis.standard_error(target))
+    if many < _FEW_ROWS and curve.outlook > 0:  # So few rows also make the standard error too large a yardstick.
+        worth = max(worth, _NEGLIGIBLE_GAIN)
+    elif worth < _NEGLIGIBLE_GAIN or not _is_clearly_above(curve.gain, result.sign):
+        change = "{} [{}, {}]".format(*curve.gain.texts("+"))
+        return Advice("", f"{evidence}. That change, of {change}, promises no clear gain from more rows.")
+    outlook = f"Twice your rows may improve this model by about {figure(curve.outlook)}."
+    return Advice("Label more rows.", f"{evidence}. {outlook}", worth)
+
+
+def _on_search(result: ReportData) -> Advice:
+    """A wider range takes a new search, so nothing is then said about the trials of this one."""
+    if refit := result.summary.refit:
+        is_stale = refit.advice != KEEP_SETTINGS
+        return Advice("Search again." if is_stale else "Keep the settings.", refit.advice, math.inf if is_stale else 0)
+    budgets = [_on_budget(search) for search in result.searches]
+    piece = _on_ranges(result) or max(budgets, key=_worth)
+    if not piece.worth:
+        verdicts = " ".join(dict.fromkeys(one.evidence for one in budgets[:_MOST_NAMED]))
+        piece = piece._replace(evidence=f"{verdicts} At no edge of a range do the trials show a clear rise.")
+    if not (better := next(_better_baselines(result), None)):
+        return piece
+    if piece.worth:
+        return piece._replace(evidence=f"{piece.evidence} {_defeat(result, better)}", worth=math.inf)
+    action = "Lower `ensemble`." if better.kind == "best-member" else "Try another space or variant."
+    caution = " A choice made by this test score needs a new test set to confirm it." if better.split == "test" else ""
+    return Advice(action, _defeat(result, better) + caution, math.inf)
+
+
+def _on_ranges(result: ReportData) -> Advice | None:
+    found = [
+        (_in_errors(one.outlook, search.standard_error), search, one)
+        for search in result.searches
+        for one in search.wider_ranges
+    ]
+    if not found:
+        return None
+    found.sort(key=lambda entry: -entry[0])
+    (worth, search, first), tables = found[0], dict[str, dict[str, str]]()
+    for _, other, wider in found:
+        tables.setdefault(other.variant, {}).setdefault(wider.parameter, wider.line)
+    names = list(dict.fromkeys(f"`{wider.parameter}`" for *_, wider in found))
+    evidence = (
+        f"In {search.name}, the {search.metric} still improves toward the {first.side} edge of `{first.parameter}`, "
+        f"{search.space[first.parameter]}: by {figure(first.gain)} over its last stretch. Put this in the study file, "
+        f"and keep the trials so far by running it with `--name NEW --from {shlex.quote(result.summary.name)}`."
+    )
+    lines = [line for variant, table in tables.items() for line in (f"[space.{variant}]", *table.values())]
+    return Advice(f"Widen the range{'s' if names[1:] else ''} of {listed(names)}.", evidence, worth, lines)
+
+
+def _on_budget(search: SearchRecord) -> Advice:
+    def enough(evidence: str) -> Advice:
+        return Advice("Leave the search as it is.", evidence)
+
     if len(search.distinct_trials) >= setting_count(search.space):
-        return "Every setting has been tried, so more trials would change nothing."
+        return enough(f"Every setting of {search.variant} has been tried.")
     if search.settled:
-        return (
-            f"The search stopped after {search.budget:,} trials, since the later ones gained nothing beyond noise. "
-            "To search further, give --trials or --time-limit."
-        )
+        return enough(f"The later of {search.budget:,} trials of {search.variant} gained nothing beyond noise.")
+    is_unfinished, scores = search.ended < search.budget, [trial.score for trial in search.trials]
+    action = (
+        "Finish the search." if is_unfinished else f"Run more trials, with `--trials {max(2 * search.budget, 20)}`."
+    )
+    done = f"{search.name} has finished {counted(len(scores), 'trial')}" + f" of {search.budget:,}" * is_unfinished
     if (gain := gain_from_doubling(search)) is None:
-        return f"{unfinished}It is too early to say whether the budget is enough; run more trials."
-    verdict = "More trials may pay" if _gain_beyond_noise(search) > 0 else "The budget was enough"
-    shown = figure(gain, size=search.standard_error or None)
-    if not float(shown):
-        return f"{unfinished}{verdict}: twice the trials should leave the best {search.metric} as it is."
+        spread = max(scores) - min(scores)
+        apart = f", and their scores lie up to {figure(spread)} apart" if scores[1:] else ""
+        worth = max(_in_errors(spread, search.standard_error), _NEGLIGIBLE_GAIN) if scores[2:] else math.inf
+        return Advice(action, f"{done}. That is too few to tell what more would gain{apart}.", worth)
+    shown, worth = figure(gain, size=search.standard_error or None), _in_errors(gain, search.standard_error)
     # A model that predicts one value for all can have the same score in every resample.
     beside = f", beside a standard error of {figure(search.standard_error)}" if search.standard_error else ""
-    outlook = f"twice the trials should improve the best {search.metric} by about {shown} at most"
-    return f"{unfinished}{verdict}: {outlook}{beside}."
+    outlook = f"improve the best {search.metric} by {shown} at most{beside}" if float(shown) else "gain nothing"
+    evidence = f"{done}, and twice as many should {outlook}."
+    return Advice(action, evidence, worth) if worth > _NEGLIGIBLE_GAIN else enough(evidence)
 
 
-def range_verdicts(search: SearchRecord) -> Iterator[tuple[str, str | None]]:
-    """Each sentence, with the line for the study file that follows it, if any."""
-    if search.wider_ranges is None and search.settled:
-        return
-    if search.wider_ranges is None:
-        yield f"Judging the ranges takes {trials_needed(search.space)} different finished trials.", None
-    elif not search.wider_ranges and any(isinstance(part, Range) for part in search.space.values()):
-        yield "The ranges are fine: at no edge that could be moved is the score clearly still improving.", None
-    for name, side, line in search.wider_ranges or ():
-        edge = f"the {side} edge of {name}, {search.space[name]}"
-        yield f"The score still improves toward {edge}. Under [space.{search.variant}], try:", line
+def _better_baselines(result: ReportData) -> Iterator[BaselineScore]:
+    """A requirement gives up some of the metric on purpose."""
+    baselines = [] if result.setup.require else result.summary.baselines
+    return (baseline for baseline in baselines if _is_clearly_above(baseline.difference, -result.sign))
 
 
-def _gain_beyond_noise(search: SearchRecord) -> float:
-    return (gain_from_doubling(search) or 0) - _NEGLIGIBLE_GAIN * search.standard_error
+def _defeat(result: ReportData, baseline: BaselineScore) -> str:
+    other = baseline.title if baseline.kind == "best-member" else f"a baseline ({baseline.title})"
+    gap = figure(abs(baseline.difference.value))
+    return f"On {baseline.target}, {result.name} is clearly worse than {other}, by {gap}."
+
+
+def _worth(piece: Advice) -> float:
+    return piece.worth
+
+
+def _in_errors(gain: float, standard_error: float) -> float:
+    return gain / max(standard_error, 1e-9)
 
 
 def _is_tuned_like(result: ReportData, other: ReportData) -> bool:

@@ -25,9 +25,9 @@ from gramtune.tasks.regression import Regression
 from gramtune.tasks.scoring import estimate, reported_sets, target_sets
 from gramtune.tasks.splitting import StudyData
 
-NGRAMS_PER_SIDE = 12
+NGRAMS_PER_SIDE = 8
 _MOST_SUBGROUPS = 20
-_MOST_CLASSES_IN_A_MATRIX = 25
+_MOST_CLASSES_IN_A_MATRIX = 10
 _AUDIT_RESAMPLES = 500
 
 Curve = tuple[list[float], list[float]]
@@ -51,20 +51,10 @@ class ClassRow(NamedTuple):
 
 @dataclass(frozen=True)
 class ClassTable:
-    """`confusion` has a row for each gold one of `matrix_labels`. Sets of labels have no confusion matrix."""
+    """`confusion` has a row for each gold class, in the order of `rows`. Many classes and sets of labels have none."""
 
     rows: list[ClassRow]
-    matrix_labels: list[str]
     confusion: list[list[int]]
-
-    @property
-    def errors_in_matrix(self) -> int:
-        return sum(sum(counts) - counts[place] for place, counts in enumerate(self.confusion))
-
-    @property
-    def matrix_width(self) -> float:
-        """In ems, with the row labels. The page chooses the size of the type by it."""
-        return 11 + sum(max(0.7 * len(str(max(column))) + 0.6, 1.7) for column in zip(*self.confusion, strict=True))
 
 
 @dataclass(frozen=True)
@@ -87,10 +77,10 @@ class Audit:
 
 @dataclass(frozen=True)
 class NgramTable:
-    """The strongest n-grams for and against one output, each as its kind, its visible text and its weight."""
+    """The strongest n-grams for and against one output, each as its kind and its visible text."""
 
     title: str
-    sides: tuple[list[tuple[str, str, float]], list[tuple[str, str, float]]]
+    sides: list[list[tuple[str, str]]]
 
 
 @dataclass(frozen=True)
@@ -129,7 +119,7 @@ def analyse(
     mistakes: dict[str, MistakeTable],
 ) -> Analysis:
     """An audit column that the test set lacks is looked at on the `out_of_fold` predictions."""
-    corpus, prediction, on_test = main
+    (corpus, prediction, on_test), tuning = main, out_of_fold.corpus
     scored = {name: task.scored_set(corpus, name, prediction) for name in filter(task.class_labels, task.targets)}
     return Analysis(
         on_test=on_test,
@@ -139,13 +129,12 @@ def analyse(
         ranks=dict(_ranks(task, corpus, prediction)),
         classes={name: _class_table(rows) for name, rows in scored.items()},
         reliability={
-            name: reliability(rows, task.scored_set(out_of_fold.corpus, name, out_of_fold.prediction))
+            name: reliability(rows, task.scored_set(tuning, name, out_of_fold.prediction), tuning.groups)
             for name, rows in scored.items()
             if rows.probabilities is not None
         },
         audits=[
-            _audit(task, metric, column, main if column in corpus.audit else out_of_fold)
-            for column in out_of_fold.corpus.audit
+            _audit(task, metric, column, main if column in corpus.audit else out_of_fold) for column in tuning.audit
         ],
         ngrams=[_ngram_table(evidence) for evidence in strongest],
         mistakes=mistakes,
@@ -180,27 +169,16 @@ def _class_table(scored: ScoredSet) -> ClassTable:
     present = present[np.argsort(levels[present], kind="stable")]
     figures = np.hstack([totals.precision, totals.recall, totals.f1]).tolist()
     rows = [ClassRow(labels[code], int(sizes[code]), *figures[code]) for code in present]
-    if gold.ndim == 2:
-        return ClassTable(rows, [], [])
+    if gold.ndim == 2 or len(present) > _MOST_CLASSES_IN_A_MATRIX:
+        return ClassTable(rows, [])
     confusion = np.zeros((len(labels), len(labels)), np.int64)
     np.add.at(confusion, (gold, scored.predicted), 1)
-    shown = present[np.isin(present, _most_confused(confusion, present))]
-    return ClassTable(rows, [labels[code] for code in shown], confusion[np.ix_(shown, shown)].tolist())
-
-
-def _most_confused(confusion: Array, present: Array) -> list[int]:
-    """The classes for a matrix: those of the commonest confusions, and then others while there is room."""
-    errors = np.where(np.eye(len(confusion), dtype=bool), 0, confusion)
-    pairs = np.argwhere(errors)[np.argsort(-errors[errors > 0], kind="stable")]
-    return list(dict.fromkeys([*pairs.ravel().tolist(), *present.tolist()]))[:_MOST_CLASSES_IN_A_MATRIX]
+    return ClassTable(rows, confusion[np.ix_(present, present)].tolist())
 
 
 def _ngram_table(evidence: Evidence) -> NgramTable:
-    first, second = (
-        [(ngram.kind, visible(ngram), weight) for ngram, weight in side]
-        for side in evidence.for_and_against(NGRAMS_PER_SIDE)
-    )
-    return NgramTable(evidence.title, (first, second))
+    sides = evidence.for_and_against(NGRAMS_PER_SIDE)
+    return NgramTable(evidence.title, [[(ngram.kind, visible(ngram)) for ngram, _ in side] for side in sides])
 
 
 def scores_by_period(data: StudyData, metric: Metric, out_of_fold: Predicted, main: Predicted) -> Iterator[Audit]:

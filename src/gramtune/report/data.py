@@ -22,11 +22,28 @@ FILE_NAME = ".report-data.json"
 
 
 class WiderRange(NamedTuple):
-    """A parameter whose score still rises at the `upper` or `lower` edge, and the study file's line that widens it."""
+    """A parameter whose score still rises at the `upper` or `lower` edge, and the study file's line that widens it.
+
+    `gain` is what the last stretch toward that edge gained, and `outlook` what the wider range may add.
+    """
 
     parameter: str
     side: str
     line: str
+    gain: float
+    outlook: float
+
+
+class LearningCurve(NamedTuple):
+    """An untuned model's `scores` after learning from so many `rows`, each twice those before.
+
+    `gain` is the last score minus the first, and `outlook` what twice the tuning rows may add to the final model.
+    """
+
+    rows: list[int]
+    scores: list[Interval]
+    gain: Interval
+    outlook: float
 
 
 @dataclass(frozen=True)
@@ -37,7 +54,6 @@ class SearchRecord:
         origins: how many finished and pruned trials there are of each `TrialResult.origin`.
         settled: whether the search stopped by itself, because more trials did not pay.
         standard_error: that of the final model's score on this study's target.
-        wider_ranges: None if that could not be judged.
     """
 
     name: str
@@ -55,7 +71,7 @@ class SearchRecord:
     raced: bool = False
     settled: bool = False
     standard_error: float = 0.0
-    wider_ranges: list[WiderRange] | None = None
+    wider_ranges: list[WiderRange] = field(default_factory=list)
 
     @property
     def added(self) -> int:
@@ -130,6 +146,7 @@ class ReportData:
     analysis: Analysis
     provenance: Provenance
     trades: list[TargetTrade]
+    curves: dict[str, LearningCurve]
     files: list[str] = field(default_factory=list)
 
     @property

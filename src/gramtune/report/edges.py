@@ -2,12 +2,15 @@
 
 Few trials fall near an edge, and the other parameters move their scores too. So the scores are fitted by a sum of one
 parabola for each range and one step for each choice, and each parabola is asked for its trend at the edges.
+A parabola misses a rise at the very end, and needs many trials, so the best trial's edge also gets a straight line.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+from scipy.special import stdtrit
 
+from gramtune.arrays import Array
 from gramtune.report.data import SearchRecord, WiderRange
 from gramtune.report.tuning import FEWEST_TRIALS
 from gramtune.studyfile.space import Choice, Parameter, Range, Space, searched, setting_count, show, to_entry
@@ -15,37 +18,51 @@ from gramtune.variants.cross_validation import TrialResult
 
 _LAST_STRETCH = 0.15  # of the range
 _DEVIATIONS = 2.0
+_FEWEST_FOR_A_LINE = 4
 _SMALLEST_GAIN = 0.15  # over the last stretch, in standard errors of the result's score
 
 
-def trials_needed(space: Space) -> int:
-    """How many different trials it takes to judge the ranges."""
-    return int(min(FEWEST_TRIALS, setting_count(space)))
-
-
-def wider_ranges(search: SearchRecord, parameters: Mapping[str, Parameter]) -> list[WiderRange] | None:
-    """The ranges to widen, or None if the trials cannot tell. A range at its parameter's limit is left alone."""
-    space, trials, wider = search.space, search.distinct_trials, []
-    ranges = {name: part for name, part in space.items() if isinstance(part, Range) and name in searched(space)}
-    if ranges and len(trials) < trials_needed(space):
-        return None
-    for name, part in ranges.items():
-        using = [trial for trial in trials if name in trial.params]
-        if part.step or (part.conditional and len(using) < FEWEST_TRIALS):
+def wider_ranges(search: SearchRecord, parameters: Mapping[str, Parameter]) -> Iterator[WiderRange]:
+    """A range at its parameter's limit is left alone."""
+    space, distinct = search.space, search.distinct_trials
+    for name in searched(space):
+        part, trials = space[name], [trial for trial in distinct if name in trial.params]
+        if not isinstance(part, Range) or part.step or len({trial.params[name] for trial in trials}) < 2:
             continue
+        deficits = np.array([abs(trials[0].score - trial.score) for trial in trials])
         for side, widened in _widened(part, parameters[name]):
-            edge = part.high if side == "upper" else part.low
-            if _gain_at(edge, name, space, using) > _SMALLEST_GAIN * search.standard_error:
+            is_upper = side == "upper"
+            distances = np.abs(part.places([trial.params[name] for trial in trials]) - is_upper)
+            if len(trials) >= FEWEST_TRIALS:
+                gain = _gain_by_parabola(part.high if is_upper else part.low, name, space, trials, deficits)
+            else:
+                gain = float(deficits[distances > 0][0]) if len(distinct) >= setting_count(space) else 0
+            if not (gain or part.integer):  # Of a few whole numbers, the best lies at an edge as often as not.
+                gain = _gain_by_line(distances, deficits)
+            if gain > _SMALLEST_GAIN * search.standard_error:
                 entry = ", ".join(f"{key} = {show(value)}" for key, value in to_entry(widened).items())
-                wider.append(WiderRange(name, side, f"{name} = {{ {entry} }}"))
-    return wider
+                added = abs(part.places([widened.high if is_upper else widened.low])[0] - is_upper)
+                # The rise is taken to fade out over the added part, which counts for at most the range itself.
+                outlook = gain * max(min(float(added), 1) / _LAST_STRETCH / 2, 1)
+                yield WiderRange(name, side, f"{name} = {{ {entry} }}", gain, outlook)
 
 
-def _gain_at(edge: float, name: str, space: Space, trials: Sequence[TrialResult]) -> float:
+def _gain_by_line(distances: Array, deficits: Array) -> float:
+    """What the last stretch gains in the nearer half of the trials, if the best one, which is the first, lies there."""
+    near = np.argsort(distances)[: max(len(distances) // 2, 2 * _FEWEST_FOR_A_LINE)]
+    is_at_edge = distances[0] <= _LAST_STRETCH or distances[0] == distances.min() < 0.5
+    if not is_at_edge or len(near) < _FEWEST_FOR_A_LINE or not np.ptp(distances[near]):
+        return 0
+    across, down = (values[near] - values[near].mean() for values in (distances, deficits))
+    slope = across @ down / (across @ across)
+    deviation = np.linalg.norm(down - slope * across) / np.sqrt((len(near) - 2) * (across @ across))
+    return float(slope * _LAST_STRETCH) if slope > stdtrit(len(near) - 2, 0.975) * deviation else 0
+
+
+def _gain_by_parabola(edge: float, name: str, space: Space, trials: Sequence[TrialResult], deficits: Array) -> float:
     """What the last stretch toward the edge gains, or 0 if that may be chance or the best place lies elsewhere."""
-    deficits = np.array([abs(trials[0].score - trial.score) for trial in trials])
-    if len(trials) < FEWEST_TRIALS or not deficits.any():  # A small space has been tried in full.
-        return float(deficits[[trial.params[name] != edge for trial in trials].index(True)])
+    if not deficits.any():
+        return 0
     columns = [np.ones(len(trials))]
     for other in sorted(searched(space), key=lambda other: other == name):
         part, values = space[other], [trial.params.get(other) for trial in trials]

@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from typing import Any
 
 import matplotlib
@@ -10,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
-from gramtune.report.data import SearchRecord
+from gramtune.report.data import LearningCurve, SearchRecord
 from gramtune.report.reliability import Reliability
 from gramtune.report.trades import Curve
 from gramtune.report.tuning import expected_best
@@ -20,6 +21,15 @@ from gramtune.tasks.promises import Point
 _BLUE, _ORANGE, _GREY = "#1f5fa8", "#c8551b", "#9aa5b1"
 _MOST_VECTOR_POINTS = 300
 BAND = (0.1, 0.9)
+
+
+def learning_curve(curve: LearningCurve, metric: str) -> str:
+    axes = _axes("training rows", metric)
+    values, low, high = zip(*map(astuple, curve.scores), strict=True)
+    axes.fill_between(curve.rows, low, high, color=_BLUE, alpha=0.18, linewidth=0)
+    axes.plot(curve.rows, values, "o-", color=_BLUE)
+    axes.set_xticks(curve.rows, [f"{rows:,}" for rows in curve.rows])
+    return _url(axes)
 
 
 def budget(search: SearchRecord, validation: str) -> str:

@@ -8,8 +8,9 @@ from gramtune.metrics.bootstrap import RESAMPLES
 from gramtune.metrics.registry import AVERAGED_METRICS
 from gramtune.report.data import ReportData, SearchRecord
 from gramtune.report.setup import Setup
-from gramtune.studyfile.space import Dimension, candidates, fixed, searched
+from gramtune.studyfile.space import Choice, Dimension, fixed, searched, show
 from gramtune.tasks.promises import RISKS
+from gramtune.variants.registry import BUILT_IN
 
 _SAMPLERS = {
     "random": "random search",
@@ -18,11 +19,42 @@ _SAMPLERS = {
     "portfolio": "a fixed portfolio of settings",
 }
 _SPLITS = {"train": "training", "dev": "dev", "test": "test"}
-_NGRAMS = {"char_ngrams": "character n-grams", "word_ngrams": "word n-grams"}
 _OTHER_ORIGINS = {
-    "enqueued": "Trials among them with parameters that we chose",
-    "copied": "Further trials taken over from an earlier search of another space",
-    "objective": "Further trials from a separate Optuna search",
+    "enqueued": "We chose the settings of {} ourselves.",
+    "copied": "We also took over {} from an earlier search of another space.",
+    "objective": "We also took over {} from a separate Optuna search.",
+}
+_MODELS = {
+    "svm": "a linear support vector machine",
+    "ridge": "ridge regression",
+    "nb": "a linear support vector machine with naive Bayes weights (Wang and Manning 2012)",
+    "naive": "a naive Bayes classifier",
+    "logistic": "logistic regression",
+    "forest": "a random forest",
+}
+_METRICS = {"spearman": "Spearman correlation", "pearson": "Pearson correlation", "qwk": "quadratic weighted kappa"}
+_METRICS |= {"r2": "R²"} | {name: name.upper().replace("-", " ") for name in ("rmse", "mae", "mcc", "f2", "roc-auc")}
+_NGRAMS = {"char_ngrams": "character n-grams", "word_ngrams": "word n-grams"}
+_NUMBERS = {
+    "C": "a regularisation parameter C of",
+    "alpha": "an L2 penalty of",
+    "nb_power": "naive Bayes weights to a power of",
+    "smoothing": "additive smoothing of",
+    "transfer_scale": "the first target's scores scaled by",
+    "max_df": "a maximum document frequency of",
+    "trees": "a number of trees of",
+}
+# The phrase around a parameter's values, and those values that a reader could not guess.
+_CHOICES: dict[str, tuple[str, dict[object, str]]] = {
+    "lowercase": ("lower-casing of {}", {"all": "all text", "words": "words only", "none": "nothing"}),
+    "tokens": ("words split at {}", {"whitespace": "white space", "punctuation": "white space and punctuation"}),
+    "sublinear_tf": ("{} term frequencies", {True: "logarithmic", False: "raw"}),
+    "idf": ("{} weighting", {True: "tf-idf", False: "term frequency"}),
+    "class_weight": ("{} class weights", {"none": "equal"}),
+    "norm": ("{} normalisation", {"l1": "L1", "l2": "L2", "none": "no"}),
+    "penalty": ("an {} penalty", {"l1": "L1", "l2": "L2"}),
+    "max_features": ("the {} of the number of features at each split", {"sqrt": "root", "log2": "logarithm"}),
+    "layers": ("{} of the encoder", {"all": "all layers", "inner": "the inner layers", "last": "the last layer"}),
 }
 
 
@@ -35,7 +67,7 @@ def _sentences(result: ReportData) -> Iterator[str]:
     yield from _task(setup)
     yield from _data(result)
     for variant in dict.fromkeys(search.variant for search in result.searches):
-        yield from _search([search for search in result.searches if search.variant == variant], setup.seed)
+        yield from _search([search for search in result.searches if search.variant == variant], result.searches[0])
     yield _scoring(result)
     yield _final_model(result)
     for metric, level in setup.require.items():
@@ -62,9 +94,9 @@ def _sentences(result: ReportData) -> Iterator[str]:
         unit = counted(analysis.groups, "test group" if analysis.groups < analysis.documents else "test document")
         apart = ", stratified by whether the filter selected them" if setup.bias_adjusted else ""
         yield f"Intervals are 95% percentile intervals of {RESAMPLES:,} bootstrap resamples of the {unit}{apart}."
-    versions = ", ".join(f"{name} {number}" for name, number in summary.versions.items())
+    versions = listed([f"{name} {number}" for name, number in summary.versions.items()])
     seconds = duration(summary.search_seconds) if summary.search_seconds >= 1 else "under a second"
-    yield f"The search took {seconds} of worker time. Software: {versions}."
+    yield f"The search took {seconds} of worker time, with the random seed {setup.seed}. We used {versions}."
 
 
 def _task(setup: Setup) -> Iterator[str]:
@@ -92,39 +124,51 @@ def _data(result: ReportData) -> Iterator[str]:
         yield "The dev documents were tuned on together with the training ones."
 
 
-def _search(searches: Sequence[SearchRecord], seed: int) -> Iterator[str]:
-    space, finished = searches[0].space, sorted(len(search.trials) - search.added for search in searches)
+def _search(searches: Sequence[SearchRecord], first: SearchRecord) -> Iterator[str]:
+    """What it shares with the `first` search is not said again."""
+    variant, space = searches[0].variant, searches[0].space
+    finished = sorted(len(search.trials) - search.added for search in searches)
     trials = counted(finished[-1], "finished trial")
     trials = f"{finished[0]:,} to {trials}" if finished[0] < finished[-1] else trials
     trials += f" for each of {len(searches)} targets" if len(searches) > 1 else ""
-    if names := searched(space):
-        yield (
-            f"We tuned gramtune's {searches[0].variant} model by {_samplers(searches)}, with {trials} (seed {seed}), "
-            f"over {'; '.join(_parameter(name, space[name]) for name in names)}."
-        )
-    else:
-        yield f"We ran gramtune's {searches[0].variant} model with no parameter searched, in {trials} (seed {seed})."
-    if constants := [_parameter(name, space[name]) for name in fixed(space)]:
-        yield f"Fixed were: {'; '.join(constants)}."
-    in_all = ", over all targets" if len(searches) > 1 else ""
+    family = next((_MODELS[word] for word in variant.split("-") if word in _MODELS and variant in BUILT_IN), None)
+    model = f"{family}, as gramtune's {variant} model," if family else f"our own {variant} model"
+    yield (
+        f"We tuned {model} by {_samplers(searches)}, with {trials}."
+        if searched(space)
+        else f"We ran {model} with no parameter searched."
+    )
+    is_alike = variant != first.variant and first.space.keys() <= space.keys()
+    for start, names in (("The search covered", searched(space)), ("All trials used", fixed(space))):
+        own = [
+            _parameter(name, space[name]) for name in names if not (is_alike and first.space.get(name) == space[name])
+        ]
+        if own:
+            yield f"{start} {'; '.join([*own[:-1], 'and ' + own[-1]]) if own[2:] else ', and '.join(own)}."
+    if is_alike:
+        yield f"Its other settings were as for {first.variant}."
     if any(search.raced for search in searches):
         yield "The trials were raced, by a Gaussian process that predicted their scores on the remaining folds."
-    for origin, phrase in _OTHER_ORIGINS.items():
+    for origin, sentence in _OTHER_ORIGINS.items():
         if count := sum(search.origins.get(origin, 0) for search in searches):
-            yield f"{phrase}{in_all}: {count:,}."
+            yield sentence.format(counted(count, "trial"))
     if pruned := sum(search.pruned for search in searches):
-        yield f"Further trials that were pruned as unpromising before their last fold{in_all}: {pruned:,}."
+        yield f"We pruned {counted(pruned, 'further trial')} as unpromising before the last fold."
 
 
 def _parameter(name: str, dimension: Dimension) -> str:
     """An n-gram parameter is the highest of the orders that are used."""
-    values = candidates(dimension)
-    if name not in _NGRAMS or not all(type(value) is int for value in values):
-        return f"{name} {dimension}"
-    if len(values) > 1:
-        return f"{_NGRAMS[name]} of orders 1 to n, with n in {dimension}{' (0 is none)' if 0 in values else ''}"
-    orders = "order 1" if values[0] == 1 else f"orders 1 to {dimension}"
-    return f"{_NGRAMS[name]} of {orders}" if values[0] else f"no {_NGRAMS[name]}"
+    phrase, words = _CHOICES.get(name, (_NUMBERS.get(name, f"{name} set to") + " {}", {}))
+    if isinstance(dimension, Choice):
+        values = " or ".join(words.get(value) or show(value) for value in dimension.values)
+    else:
+        scale = (
+            " on a logarithmic scale" if dimension.log else f" in steps of {dimension.step:g}" if dimension.step else ""
+        )
+        values = f"{dimension.low:g} to {dimension.high:g}{scale}"
+    if name in _NGRAMS:
+        return f"no {_NGRAMS[name]}" if values == "0" else f"{_NGRAMS[name]} up to a length of {values}"
+    return phrase.format(values)
 
 
 def _samplers(searches: Sequence[SearchRecord]) -> str:
@@ -132,9 +176,13 @@ def _samplers(searches: Sequence[SearchRecord]) -> str:
     return " and ".join(_SAMPLERS.get(origin, f"Optuna's {origin}") for origin in origins) or "a list of settings"
 
 
+def _metric(name: str) -> str:
+    return _METRICS.get(name, name.replace("f1", "F1"))
+
+
 def _scoring(result: ReportData) -> str:
     setup = result.setup
-    metric = " or ".join(dict.fromkeys(one.metric for one in result.searches))
+    metric = " or ".join(dict.fromkeys(_metric(one.metric) for one in result.searches))
     metric = f"bias-adjusted {metric}" if setup.bias_adjusted else metric
     if setup.metric_labels and result.metric in AVERAGED_METRICS:
         metric += f" over the classes {listed(setup.metric_labels)}"
@@ -161,7 +209,7 @@ def _final_model(result: ReportData) -> str:
         loss = "squared error" if setup.numeric else "log loss"
         calibration = "a straight line" if setup.numeric else "logistic regression"
         is_tuned = setup.has_decision_rule and not setup.require
-        rule = f" and given a decision rule for {result.metric}" if is_tuned else ""
+        rule = f" and given a decision rule for {_metric(result.metric)}" if is_tuned else ""
         model = f"a weighted sum of {len(members)}" if len(members) > 1 else "one"
         if setup.ngrams:
             refitted += f", the linear ones on {setup.ngrams:,} shared n-grams that each occur in three texts or more"

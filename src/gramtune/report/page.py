@@ -1,22 +1,22 @@
-"""report.html: one file, with no script and nothing to fetch."""
+"""report.html: one file about one model, with no script and nothing to fetch."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import compress
 from operator import contains
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from markupsafe import Markup, escape
 
-from gramtune.console import figure, printable
+from gramtune.console import counted, figure, printable
 from gramtune.files import write_text
-from gramtune.metrics.bootstrap import FEWEST_UNITS, Interval
+from gramtune.metrics.bootstrap import FEWEST_UNITS
 from gramtune.metrics.registry import AVERAGED_METRICS
+from gramtune.model.file.archive import MODEL_FILE
 from gramtune.report import advice, figures, tuning
 from gramtune.report.comparison import Comparison
-from gramtune.report.data import ReportData
 from gramtune.report.methods import methods
 from gramtune.report.mistakes import quotes
 from gramtune.studyfile.space import searched, show
@@ -27,60 +27,41 @@ def write_page(
 ) -> None:
     """`folder_of` gives a result's files by its name."""
     results = list({row.result.name: row.result for row in comparisons}.values())
+    result = advice.headline(results)
     page = _template().render(
+        vars(result),
         name=name,
+        result=result,
         results=results,
-        headline=advice.headline(results),
         comparisons=comparisons,
-        scales=_scales(results),
-        table_one={split: rows for split in ("test", "dev") if (rows := list(_table_one(results, split)))},
-        warnings=dict.fromkeys([*(one for result in results for one in result.summary.warnings), *warnings]),
-        quotes={result.name: quotes(folder_of(result.name)) for result in results},
+        warnings=dict.fromkeys([*(warning for one in results for warning in one.summary.warnings), *warnings]),
+        quotes=quotes(folder_of(result.name)),
+        model=folder_of(result.name) / MODEL_FILE,
     )
     write_text(path, printable(page))
 
 
 @cache
 def _template() -> Template:
-    environment = Environment(
-        loader=PackageLoader("gramtune.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "show": show,
-        "figure": figure,
-        "count": "{:,}".format,
-    }
-    environment.filters["of"] = lambda key, table: table.get(key, "–")
-    environment.tests["contains"] = contains
-    environment.globals |= {"figures": figures, "tuning": tuning, "methods": methods, "searched": searched}
-    environment.globals |= {"advice": advice, "only": _only, "FEWEST_UNITS": FEWEST_UNITS}
-    environment.globals["AVERAGED_METRICS"] = AVERAGED_METRICS
-    return environment.get_template("report.html")
+    loader = PackageLoader("gramtune.report")
+    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    pages.filters |= {"show": show, "figure": figure, "count": "{:,}".format, "counted": counted}
+    pages.filters |= {"prose": _prose, "breakable": _breakable, "of": lambda key, table: table.get(key, "–")}
+    pages.tests["contains"] = contains
+    pages.globals |= {"figures": figures, "tuning": tuning, "methods": methods, "searched": searched, "advice": advice}
+    pages.globals |= {"FEWEST_UNITS": FEWEST_UNITS, "AVERAGED_METRICS": AVERAGED_METRICS}
+    pages.globals["only"] = lambda wanted, *cells: list(compress(cells, wanted))
+    return pages.get_template("report.html")
 
 
-def _only(wanted: Sequence[object], *cells: object) -> list[object]:
-    return list(compress(cells, wanted))
+def _prose(message: str) -> Markup:
+    """A message for the terminal, with what stands in backticks as code. What it quotes is the user's, and stays."""
+    parts = re.split(r"(?<!\w)('[^']*')|`([^`]+)`", message)
+    return Markup().join(Markup("<code>%s</code>") % one if at % 3 == 2 else one for at, one in enumerate(parts) if one)
 
 
-def _scales(results: Sequence[ReportData]) -> dict[tuple[str, str], list[Interval]]:
-    """The scores by metric and target. Those that a reader will compare are drawn on one scale."""
-    scales = defaultdict[tuple[str, str], list[Interval]](list)
-    for result in results:
-        for baseline in result.summary.baselines:
-            others = (result.score(split, baseline.target) for split in ("test-unadapted", "test-unseen"))
-            scores = [baseline.score, baseline.result, *others]
-            scales[result.metric, baseline.target] += filter(None, scores)
-    return scales
-
-
-def _table_one(results: Sequence[ReportData], split: str) -> Iterator[tuple[Any, ...]]:
-    """The rows of Table 1 in Çöltekin (2020): a target's r is against itself, the rest against the overall rank."""
-    for result in results:
-        for target, scores in result.summary.scores.get(split, {}).items():
-            if "pearson" in scores:
-                overall = (scores.get(f"overall-{name}", scores[name]) for name in ("spearman", "rank-error-sd"))
-                yield result.name, target, scores["pearson"], *overall
+def _breakable(cell: object) -> Markup:
+    """A long name such as `card_payment_not_recognised` may wrap between its words, and so need not within one."""
+    if isinstance(cell, Markup) or len(str(cell)) < 16:
+        return escape(cell)
+    return Markup("<wbr>").join(re.split(r"(?<=[_/+,:])(?=[^\W\d])", str(cell)))

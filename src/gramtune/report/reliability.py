@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gramtune.arrays import Array
+from gramtune.metrics.bootstrap import Interval
+from gramtune.metrics.bounds import design_effect, lower_bound
 from gramtune.metrics.numbers import ratio
 from gramtune.metrics.scored_set import ScoredSet
 
 BINS = 10
-_SHARES_ANSWERED = (0.9, 0.75, 0.5, 0.25)
+_SHARES_ANSWERED = (0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.4, 0.25, 0.1)
 
 
 class Bin(NamedTuple):
@@ -24,7 +27,7 @@ class Coverage(NamedTuple):
 
     min_confidence: float
     share_answered: float
-    accuracy: float
+    accuracy: Interval
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Reliability:
     coverage: list[Coverage]
 
 
-def reliability(scored: ScoredSet, out_of_fold: ScoredSet) -> Reliability:
+def reliability(scored: ScoredSet, out_of_fold: ScoredSet, groups: Array) -> Reliability:
     """For classes this looks at each document's likeliest class, and for sets of labels at every label.
 
     The coverage invites a choice, which would spend a test set, so it is that of the `out_of_fold` predictions.
@@ -54,18 +57,23 @@ def reliability(scored: ScoredSet, out_of_fold: ScoredSet) -> Reliability:
     bins = [Bin(*row) for row in zip(means.tolist(), shares.tolist(), sizes.tolist(), strict=True)]
     bins = list(compress(bins, totals > 0))
     error = float(np.average(np.abs(means - shares), weights=totals))
-    return Reliability(error, bins, _coverage(out_of_fold) if gold.ndim == 1 else [])
+    return Reliability(error, bins, _coverage(out_of_fold, groups) if gold.ndim == 1 else [])
 
 
-def _coverage(scored: ScoredSet) -> list[Coverage]:
+def _coverage(scored: ScoredSet, groups: Array) -> list[Coverage]:
     assert scored.probabilities is not None
     confidence, weights = scored.probabilities[np.arange(len(scored.gold)), scored.predicted], scored.sample_weight
     # The limits are rounded down, so that each can be typed as it is printed.
     quantiles = np.quantile(confidence, 1 - np.array(_SHARES_ANSWERED), weights=weights, method="inverted_cdf")
     limits = [0.0, *np.floor(1000 * quantiles) / 1000]
-    rows = []
+    rows, right = [], scored.predicted == scored.gold
+    effect = design_effect(right[weights > 0], weights[weights > 0], groups[weights > 0])
     for limit in dict.fromkeys(limits):
         answered = weights * (confidence >= limit)
-        accuracy = np.average(scored.predicted == scored.gold, weights=answered)
-        rows.append(Coverage(float(limit), float(answered.sum() / weights.sum()), float(accuracy)))
+        hits, misses = (np.array([answered @ side, answered**2 @ side]) for side in (right, ~right))
+        low, high = (
+            float(lower_bound(*sums, answered.max(), effect, 0.025)) for sums in ((hits, misses), (misses, hits))
+        )
+        accuracy = Interval(float(hits[0] / answered.sum()), low, 1 - high)
+        rows.append(Coverage(float(limit), float(answered.sum() / weights.sum()), accuracy))
     return rows

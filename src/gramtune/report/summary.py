@@ -13,6 +13,7 @@ from gramtune.tasks.promises import Outcome
 from gramtune.tasks.scoring import Intervals
 
 SUMMARY_VERSION = 1
+KEEP_SETTINGS = "The stored settings should still serve."
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Simple models to compare a result with: an untuned scikit-learn pipeline, and the best constant."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -72,9 +73,17 @@ def _untuned_fold(data: StudyData, fold: int) -> Prediction:
     return _fit_untuned(data.task, data.tuning.take(data.train_masks[fold]), data.tuning.take(data.fold_masks[fold]))
 
 
+def count_words(texts: Sequence[str]) -> Matrix:
+    return count_tokens([_WORD.findall(text.lower()) for text in texts])[0]
+
+
 def _fit_untuned(task: Task, train: Corpus, new: Corpus) -> Prediction:
+    return predict_untuned(task, train, count_words([*train.texts, *new.texts]))
+
+
+def predict_untuned(task: Task, train: Corpus, counts: Matrix) -> Prediction:
+    """`counts` has the words of the training documents, and then of those to predict."""
     gold, weights = task.gold(train), task.weights(train)
-    counts, _ = count_tokens([_WORD.findall(text.lower()) for text in [*train.texts, *new.texts]])
     frequencies = np.bincount(counts[: len(train)].indices, minlength=counts.shape[1])
     tfidf = weigh(counts, np.where(frequencies > 0, smooth_idf(frequencies, len(train)), 0), "l2")
     rows, new_rows = tfidf[: len(train)], tfidf[len(train) :]
@@ -83,7 +92,7 @@ def _fit_untuned(task: Task, train: Corpus, new: Corpus) -> Prediction:
         return Prediction({name: new_rows @ slopes + intercept for name, (slopes, intercept) in models.items()})
 
     def margins(labels: Array, classes: int) -> Array:
-        result, present = np.full((len(new), classes), ABSENT_MARGIN), np.unique(labels[weights > 0])
+        result, present = np.full((new_rows.shape[0], classes), ABSENT_MARGIN), np.unique(labels[weights > 0])
         if len(present) == 1:
             result[:, present] = -ABSENT_MARGIN
             return result

@@ -17,6 +17,7 @@ from gramtune.report.summary import BaselineScore, Summary
 from gramtune.report.trades import target_trades
 from gramtune.results.baselines import Baseline, constant_baseline
 from gramtune.results.fit import FittedResult
+from gramtune.results.learning_curve import learning_curves
 from gramtune.studyfile.schema import StudyFile
 from gramtune.tasks.scoring import estimate_metric
 from gramtune.variants.cross_validation import CrossValidation
@@ -55,7 +56,8 @@ def evaluate(
     for selection in result.selections:
         for target, record in selection.records.items():
             record = replace(record, standard_error=analysis.standard_error(target.name))
-            records.append(replace(record, wider_ranges=wider_ranges(record, selection.search.variant.parameters)))
+            wider = list(wider_ranges(record, selection.search.variant.parameters))
+            records.append(replace(record, wider_ranges=wider))
 
     summary = replace(
         summary,
@@ -64,7 +66,8 @@ def evaluate(
     )
     setup = Setup.of(file, result.main, result.searches, model, adapted=result.adapt is True)
     trades = target_trades(cv.data, model.steps, held_out, main.prediction if main.on_test else None)
-    report = ReportData(summary, setup, records, analysis, provenance, trades)
+    curves = learning_curves(cv, summary.cv)
+    report = ReportData(summary, setup, records, analysis, provenance, trades, curves)
     artefacts = artefact_warnings(evidence, cv.corpus.texts, test.texts) if test else ()
     return replace(report, summary=replace(summary, warnings=[*summary.warnings, *artefacts, *result_warnings(report)]))
 

@@ -5,18 +5,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
+from statistics import fmean
 
 from filelock import FileLock
 
 from gramtune.console import listed
 from gramtune.files import Replacement, remove_drafts, restore, write_text
 from gramtune.model.file.archive import MODEL_FILE, stored_requirement
-from gramtune.report.advice import comparison_warnings
+from gramtune.report.advice import comparison_warnings, headline
 from gramtune.report.comparison import compare, in_listed_order, mixed_test_sets
 from gramtune.report.data import FILE_NAME, ReportData
 from gramtune.results.write import EXPORT_FILE, OUTDATED_FILE, OWN_FILES
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
+from gramtune.search.storage.notes import mark_final_model
 from gramtune.study.provenance import finished_trials, stored_report
 from gramtune.study.study import Study
 
@@ -62,7 +64,16 @@ def publish(study: Study, database: Database, replacement: Replacement, fresh: S
         if (folder / FILE_NAME).exists():
             write_text(folder / OUTDATED_FILE, "The study has changed or moved on since these files were written.\n")
             (folder / FILE_NAME).unlink()
+    _mark_members(study, database, headline(shown))
     study.warnings.add(*(warning for report in fresh for warning in report.summary.warnings), *warnings)
+
+
+def _mark_members(study: Study, database: Database, result: ReportData) -> None:
+    weights: dict[str, dict[int, float]] = {}
+    for member in result.summary.members:
+        even = 1 / sum(other.study == member.study for other in result.summary.members)
+        weights.setdefault(member.study, {})[member.slot] = fmean(member.weights.values()) if member.weights else even
+    mark_final_model(database, catalogue.studies_under(database, study.name), result.name, weights)
 
 
 def _still_current(study: Study, name: str, database: Database) -> ReportData | None:

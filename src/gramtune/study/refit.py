@@ -10,7 +10,7 @@ from gramtune.errors import InputError, quoted
 from gramtune.metrics.bootstrap import paired_difference
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import MODEL_FILE, load_model
-from gramtune.report.summary import BaselineScore, Refit
+from gramtune.report.summary import KEEP_SETTINGS, BaselineScore, Refit
 from gramtune.results.evaluate import main_predictions
 from gramtune.results.fit import FittedResult
 from gramtune.study.study import Study
@@ -46,7 +46,7 @@ def describe_refit(study: Study, fitted: FittedResult) -> Refit:
         reasons.append(f"there are {rows / searched:.2g} times the rows")
     if any(max(search.cv.metric.sign * end for end in (one.difference.low, one.difference.high)) < 0 for one in scores):
         reasons.append("the previous model is clearly better")
-    advice = "The stored settings should still serve."
+    advice = KEEP_SETTINGS
     if reasons:
         advice = (
             f"A new search would be wise, since {listed(list(dict.fromkeys(reasons)))}. Run it with another --name."

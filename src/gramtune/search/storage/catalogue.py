@@ -15,6 +15,7 @@ from gramtune.errors import InputError, quoted, warn
 from gramtune.search.definition import FORMAT_VERSION, VariantSearch, differences, without_rows
 from gramtune.search.storage import copying, queries
 from gramtune.search.storage.database import Database
+from gramtune.search.storage.notes import save_note
 from gramtune.search.storage.queries import StoredStudy
 from gramtune.search.storage.trials import StudyTrials, TrialCounts
 from gramtune.studyfile.defaults import OF_RELEASE_0_1, Defaults
@@ -135,7 +136,7 @@ def register(
             for target, name in search.study_names.items():
                 if target not in existing:
                     _create(database, search, name, budget, sources.get(name))
-                    _save_note(
+                    save_note(
                         database, study_id := database.storage.get_study_id_from_name(name), _note(search, target)
                     )
                     if name in sources:
@@ -173,12 +174,6 @@ def _create(database: Database, search: VariantSearch, name: str, budget: int, o
         attributes |= {"from": old.name.partition("/")[0], "first_draw": first_draw}
     for key, value in attributes.items():
         study.set_user_attr(key, value)
-
-
-def _save_note(database: Database, study_id: int, note: str) -> None:
-    """As `optuna_dashboard.save_note`, which takes longer to import than a small study takes to search."""
-    database.storage.set_study_system_attr(study_id, "dashboard:note_ver", 1)
-    database.storage.set_study_system_attr(study_id, "dashboard:note_str:0", note)
 
 
 def _note(search: VariantSearch, target: TuningTarget) -> str:

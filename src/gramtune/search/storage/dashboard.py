@@ -20,8 +20,11 @@ from gramtune.search.storage.database import Database
 
 _READ_ONLY = "This dashboard is read-only. Start it with --allow-edits to change studies."
 # The page answers a refused edit with "Failed to ..." and drops our reason, so a banner gives it beforehand.
-_BANNER = f"""<div role="note" style="position: fixed; right: 0; bottom: 0; z-index: 2000; padding: 6px 12px;
-    font: 14px sans-serif; color: #663c00; background: #fff4e5; pointer-events: none">{_READ_ONLY}</div>"""
+# It has a strip of its own above the page's fixed bars, so that it covers nothing.
+_BANNER = f"""<style>body {{ padding-top: 24px }}
+    .MuiAppBar-root, .MuiDrawer-paper {{ top: 24px !important; max-height: calc(100% - 24px) }}</style>
+    <div role="note" style="position: fixed; inset: 0 0 auto; z-index: 2000; height: 24px; overflow: hidden;
+    font: min(13px, 2.7vw)/24px sans-serif; text-align: center; color: #663c00; background: #fff4e5">{_READ_ONLY}</div>"""
 
 
 class _Server(ThreadingMixIn, WSGIServer):

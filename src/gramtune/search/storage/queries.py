@@ -131,6 +131,17 @@ def slots_after(connection: Connection, study_id: int, after: int) -> set[str | 
     return set(connection.scalars(text(query), {"study": study_id, "after": after}))
 
 
+def trials_by_slot(connection: Connection, study_id: int) -> dict[int, tuple[int, int]]:
+    """The id and the number of each finished trial, by its slot, and by the negative one that an added trial gets."""
+    query = """
+        SELECT t.trial_id, t.number, a.value_json FROM trials t
+        LEFT JOIN trial_user_attributes a ON a.trial_id = t.trial_id AND a.key = 'slot'
+        WHERE t.study_id = :study AND t.state = 'COMPLETE' ORDER BY t.number DESC"""
+    rows = connection.execute(text(query), {"study": study_id}).all()
+    added = {-1 - number: (trial_id, number) for trial_id, number, _ in rows}
+    return added | {int(slot): (trial_id, number) for trial_id, number, slot in rows if str(slot).isdigit()}
+
+
 def enqueued_params(connection: Connection, study_id: int) -> list[Params]:
     """The parameters of every trial that was ever enqueued, whether or not it has run."""
     rows = connection.execute(_SYSTEM_ATTRIBUTES, {"study": study_id, "after": -1, "also": [-1]})

@@ -1,0 +1,82 @@
+"""What more labels would buy, by the untuned baseline's scores after a quarter, half and all of a fold's rows.
+
+The final model would take as long as the search to fit so often. Only tuning rows are read.
+"""
+
+from collections.abc import Iterator
+from statistics import fmean
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.metrics.bootstrap import paired_difference
+from gramtune.metrics.registry import METRICS
+from gramtune.report.data import LearningCurve
+from gramtune.report.summary import CvScores
+from gramtune.results.baselines import count_words, predict_untuned
+from gramtune.tasks.prediction import Prediction, ScoreKind
+from gramtune.tasks.scoring import estimate, target_sets
+from gramtune.tasks.splitting import StudyData
+from gramtune.variants.cross_validation import CrossValidation
+
+_SHARES = (0.25, 0.5, 1)
+_MOST_ROWS, _MOST_CHARACTERS = 16_000, 2_000_000
+_ENOUGH_SCORED, _MOST_FOLDS, _RESAMPLES = 1000, 5, 200
+_FADING = 0.7  # Each doubling of the rows is taken to gain this share of what the one before gained.
+
+
+def learning_curves(cv: CrossValidation, final: CvScores) -> dict[str, LearningCurve]:
+    """By target. There are none if the rows or their groups are too few to divide."""
+    task, metric, tuning, folds = cv.task, cv.metric, cv.corpus, list(_folds(cv.data, cv.seed))
+    if not folds:
+        return {}
+    used = np.unique(np.concatenate([rows for scored, trains in folds for rows in (scored, trains[-1])]))
+    counts, by_fold = count_words([tuning.texts[row] for row in used]), []
+    for scored, trains in folds:
+        fits = (
+            predict_untuned(task, tuning.take(rows), counts[used.searchsorted([*rows, *scored])]) for rows in trains
+        )
+        by_fold.append([task.for_trial(one, ScoreKind.MARGINS, tuning.take(scored), metric) for one in fits])
+    corpus = tuning.take(np.concatenate([scored for scored, _ in folds]))
+    sets = [target_sets(task, corpus, Prediction.concatenate(parts), metric) for parts in zip(*by_fold, strict=True)]
+    sizes = [round(fmean(len(trains[place]) for _, trains in folds)) for place in range(len(_SHARES))]
+    curves = {}
+    for name in sets[0]:
+        points = estimate(
+            [(one[name], [metric]) for one in sets], corpus.groups, task.sampling_strata(corpus), _RESAMPLES
+        )
+        if np.isfinite(scores := [point.value for point in points]).all():
+            gain, outlook = (
+                paired_difference(points[-1], points[0]),
+                _outlook(cv, scores, sizes[-1], final.of(name).best),
+            )
+            curves[name] = LearningCurve(sizes, [point.interval for point in points], gain, outlook)
+    return curves
+
+
+def _outlook(cv: CrossValidation, scores: list[float], rows: int, final: float) -> float:
+    gains = cv.metric.sign * np.diff(scores)
+    gain = max(min(gains[-1], gains.mean()), 0) * _FADING ** (1 + np.log2(len(cv.corpus) / rows))
+    if cv.metric.name in METRICS:  # A better model has less left to gain. A user's function has no known best value.
+        ours, theirs = (abs((cv.metric.sign > 0) - score) for score in (final, scores[-1]))
+        gain *= ours / theirs if ours < theirs else 1
+    return float(gain)
+
+
+def _folds(data: StudyData, seed: int) -> Iterator[tuple[Array, list[Array]]]:
+    """From the last fold back until enough rows are scored: those rows, and the training rows for each share.
+
+    A share is drawn from the fold's own training rows, in whole groups, so it holds nothing later than the fold.
+    """
+    groups, random, scored = data.tuning.groups, np.random.RandomState(seed), 0
+    most = min(_MOST_ROWS, int(_MOST_CHARACTERS / max(fmean(map(len, data.tuning.texts)), 1)))
+    places, weights = random.permutation(groups.max() + 1)[groups], data.task.weights(data.tuning)
+    for fold in range(data.fold_count)[::-1][:_MOST_FOLDS]:
+        rows = np.flatnonzero(data.train_masks[fold] & (weights > 0))
+        rows = rows[np.argsort(places[rows], kind="stable")][:most]
+        # A share ends with the group that it reaches.
+        trains = [rows[places[rows] <= places[rows[int(share * (len(rows) - 1))]]] for share in _SHARES if len(rows)]
+        if scored < min(_ENOUGH_SCORED, most) and len(set(map(len, trains))) == len(_SHARES):
+            held_out = np.sort(random.permutation(np.flatnonzero(data.folds == fold))[: most // 2])
+            scored += len(held_out)
+            yield held_out, trains
