@@ -1,19 +1,25 @@
-"""The advice on ranges and on the budget, in searches of simulated scores whose optimum is known."""
+"""The advice, in simulated searches and synthetic studies where the right step is known."""
 
+import html
 import math
+import re
 import tomllib
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from gramtune.report import advice
 from gramtune.report.data import SearchRecord
 from gramtune.report.edges import wider_ranges
 from gramtune.report.tuning import gain_from_doubling
+from gramtune.results.learning_curve import _folds
 from gramtune.search.sampling import draw
 from gramtune.studyfile.space import Choice, Parameter, Range, space_to_json
 from gramtune.variants.cross_validation import TrialResult
+from tests.support import job_of, table, write_study
 
 STANDARD_ERROR = 0.01
 LOG_RANGE = Range(0.01, 10.0, log=True)
@@ -35,7 +41,7 @@ def search_of(c_range, best_c, best_order=4, size=40, seed=0):
 
 def widened(search, **limits):
     parameters = {name: Parameter(part, limit=limits.get(name, math.inf)) for name, part in search.space.items()}
-    return wider_ranges(replace(search, standard_error=STANDARD_ERROR), parameters)
+    return list(wider_ranges(replace(search, standard_error=STANDARD_ERROR), parameters))
 
 
 @pytest.mark.parametrize(
@@ -52,7 +58,7 @@ def widened(search, **limits):
 )
 def test_an_optimum_outside_a_range_is_found_and_one_inside_is_not(c_range, best_c, best_order, expected):
     verdicts = [widened(search_of(c_range, best_c, best_order, seed=seed)) for seed in range(4)]
-    assert [[(name, side) for name, side, _ in verdict] for verdict in verdicts] == [expected] * 4
+    assert [[wider[:2] for wider in verdict] for verdict in verdicts] == [expected] * 4
 
 
 def test_the_line_is_valid_and_keeps_to_the_parameters_limit():
@@ -61,9 +67,16 @@ def test_the_line_is_valid_and_keeps_to_the_parameters_limit():
     assert widened(search, C=0.05) == []
     minimised = [trial._replace(score=-trial.score) for trial in search.trials]
     assert widened(replace(search, trials=minimised, direction="minimize")) == widened(search)
-    assert widened(search_of(LOG_RANGE, 100, size=19)) is None
-    ((sentence, _),) = advice.range_verdicts(replace(search, wider_ranges=[]))
-    assert "ranges are fine" in sentence
+
+
+@pytest.mark.parametrize("size", [6, 12, 19])
+def test_a_steep_edge_is_mostly_found_in_few_trials(size):
+    def named(best_c):
+        searches = (search_of(LOG_RANGE, best_c, size=size, seed=seed) for seed in range(20))
+        return sum(any(wider.parameter == "C" for wider in widened(search)) for search in searches)
+
+    assert named(100) >= 14
+    assert named(0.3) <= 2
 
 
 def test_the_expected_gain_is_near_what_twice_the_trials_gain():
@@ -75,11 +88,12 @@ def test_the_expected_gain_is_near_what_twice_the_trials_gain():
     assert gained < np.mean(list(map(gain_from_doubling, halves))) < 2.5 * gained
 
     def verdict(**changes):
-        return advice.budget_verdict(replace(halves[0], **changes))
+        return advice._on_budget(replace(halves[0], **changes))
 
-    assert verdict(standard_error=0.1).startswith("The budget was enough: twice the trials")
-    assert verdict(budget=50, standard_error=0.001).startswith("Only 24 of the 50 trials have run. More")
-    assert "standard error" not in verdict(standard_error=0)
+    assert verdict(standard_error=0.1).action == "Leave the search as it is."
+    assert verdict(standard_error=0.001).action == "Run more trials, with `--trials 48`."
+    assert verdict(budget=50, standard_error=0.001).action == "Finish the search."
+    assert "standard error" not in verdict(standard_error=0).evidence
 
 
 @pytest.mark.parametrize(
@@ -89,6 +103,50 @@ def test_a_small_space_is_judged_once_all_of_it_has_run(scores, sides):
     trials = [TrialResult(slot, {"order": slot + 2}, score, []) for slot, score in enumerate(scores)]
     search = replace(search_of(LOG_RANGE, 1, size=3), stored_space=space_to_json({"order": Range(2, 4)}), trials=trials)
     assert [wider.side for wider in widened(search)] == sides
-    assert advice.budget_verdict(search).startswith("Every setting has been tried")
-    assert widened(unfinished := replace(search, trials=trials[:2])) is None
-    assert "takes 3 different" in next(advice.range_verdicts(unfinished))[0]
+    assert advice._on_budget(search).evidence == "Every setting of svm has been tried."
+    assert widened(replace(search, trials=trials[:2])) == []
+
+
+def worded(size, seed, cues):
+    """Each of two classes has so many cue words, of which a text has three. With many, most are new to a small sample."""
+    random = np.random.RandomState(seed)
+    kinds = (random.random_sample(size) < 0.3).astype(int)
+    words = [[*(2 * random.randint(cues, size=3) + kind), *-random.randint(1, 500, size=4)] for kind in kinds]
+    texts = [" ".join(f"w{word}".replace("-", "x") for word in row) for row in words]
+    return pd.DataFrame({"text": texts, "kind": np.where(kinds, "yes", "no")})
+
+
+KNOWN = {
+    "a range too narrow": (600, 60, 12, (0.01, 0.1), "Widen the range of `C`. In demo/svm"),
+    "a range too far off to show a rise": (600, 60, 12, (0.001, 0.01), "Widen the range of `C`. On kind"),
+    "too few trials": (600, 60, 3, (0.0001, 10), "Run more trials"),
+    "too few rows": (300, 200, 12, (10, 100), "Label more rows."),
+    "nothing to gain": (600, 5, 12, (0.1, 10), "Use the model as it is."),
+}
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
+@pytest.mark.parametrize("case", KNOWN)
+def test_the_step_that_is_known_to_be_right_comes_first(case, seed, command, light_runs):
+    rows, cues, trials, (low, high), action = KNOWN[case]
+    c_range = {"low": low, "high": high, "log": True}
+    space = {"char_ngrams": 0, "word_ngrams": 1, "lowercase": "none", "C": c_range}
+    frames = worded(rows, seed, cues), worded(400, seed + 10, cues)
+    study = write_study("svm", {"targets": ["kind"]}, *frames, space=space, trials=trials, ensemble=1, seed=seed)
+    printed = re.findall(r"^  \d\. (.*)", command("run", study).out.partition("What next")[2], re.MULTILINE)
+    assert printed[0].startswith(action), printed
+    page = re.sub("</?code>", "`", Path("storage/demo/report.html").read_text())
+    assert [html.unescape(" ".join(parts)) for parts in re.findall("<li><b>(.*?)</b> (.*?)<", page)] == printed
+    assert sum(not piece.startswith("Label more rows") for piece in printed) == 1  # the one verdict on the search
+
+
+def test_the_learning_curve_keeps_groups_whole_and_learns_only_from_earlier_rows():
+    frame = table(300).assign(author=np.arange(300) // 4, day=pd.date_range("2020-01-01", periods=300).astype(str))
+    data = job_of("svm", frame, {"group": ["author"], "date": "day", "holdout": 0.2}).cv.data
+    folds, groups = list(_folds(data, seed=0)), data.tuning.groups
+    assert len(folds) == 3
+    for scored, (quarter, half, whole) in folds:
+        assert set(quarter) < set(half) < set(whole)
+        assert (len(quarter), len(half)) == pytest.approx((len(whole) / 4, len(whole) / 2), abs=4)
+        assert data.tuning.extras["date"][whole].max() < data.tuning.extras["date"][scored].min()
+        assert all(np.isin(groups, groups[rows]).sum() == len(rows) for rows in (quarter, half, whole))

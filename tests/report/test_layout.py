@@ -1,4 +1,6 @@
-"""No number of a report is cut off, broken or overlaid, on a phone, a desktop or paper."""
+"""No number or word of a report is cut off, broken or overlaid, on a phone, a desktop or paper."""
+
+import re
 
 import numpy as np
 import pytest
@@ -14,9 +16,10 @@ MEASURE = """document => {
   const view = document.defaultView, walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
   const width = document.documentElement.clientWidth, clipped = [];
   let shown = 0;
+  document.querySelectorAll("details").forEach(fold => fold.open = true);
   while (walker.nextNode()) {
     const node = walker.currentNode, cell = node.parentElement.closest("td");
-    for (const number of node.data.matchAll(/(?<![\\w.])[-+]?\\d[\\d.,]*(?!\\w)/g)) {
+    for (const number of node.data.matchAll(/(?<![\\w.])[-+]?\\d[\\d.,]*(?!\\w)|[a-z]{2,}/g)) {
       const range = document.createRange();
       range.setStart(node, number.index);
       range.setEnd(node, number.index + number[0].length);
@@ -69,7 +72,7 @@ def assert_whole(measured):
 
 
 @pytest.mark.parametrize("study", STUDIES)
-def test_no_number_is_clipped(study, page, tmp_path):
+def test_nothing_is_clipped(study, page, tmp_path):
     rows, variants, data = STUDIES[study]
     keys = {
         "variants": variants,
@@ -84,6 +87,7 @@ def test_no_number_is_clipped(study, page, tmp_path):
     report = tmp_path / "storage/study/report.html"
 
     page.goto(report.as_uri())
+    assert 1 < len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 10
     for width, media in ((390, "screen"), (820, "screen"), (1280, "screen"), (A4_BETWEEN_MARGINS, "print")):
         page.set_viewport_size({"width": width, "height": 800})
         page.emulate_media(media=media)

@@ -3,8 +3,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
+from gramtune.metrics.scored_set import ScoredSet
 from gramtune.report import tuning
+from gramtune.report.page import _prose
+from gramtune.report.reliability import reliability
 from gramtune.studyfile.space import Choice, Range
 from gramtune.variants.cross_validation import TrialResult
 from tests.support import read_tsv, summary, table, write_study
@@ -24,6 +28,10 @@ def read_report(page):
         page.set_viewport_size({"width": 380, "height": 800})
         page.goto(address)
         assert not troubles
+        page.eval_on_selector_all("details", "folds => folds.forEach(fold => fold.open = true)")
+        assert (
+            page.locator("nav a").evaluate_all("links => links.filter(a => document.querySelector(a.hash)).length") == 5
+        )
         assert page.evaluate("document.scripts.length") == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
@@ -50,7 +58,7 @@ def test_users_text_shows_as_typed(command, read_report):
 def test_one_trial_and_no_test_set(command, read_report, page):
     command("run", write_study(test=False, trials=1, data={"audit": ["kind"]}))
     text = read_report()
-    assert all(part in text for part in ("there is no labelled test set", "out-of-fold", "1 finished trial "))
+    assert all(part in text for part in ("there is no labelled test set", "out-of-fold", "1 finished trial."))
     assert "nan" not in text.split()
 
     predictions = read_tsv("storage/demo/ridge/cv-predictions.tsv").astype(float)
@@ -66,7 +74,7 @@ def test_variants_from_separate_runs_stand_side_by_side(command, read_report, pa
     text, written = read_report(), summary()
     test = written["scores"]["test"]["sum"]["rmse"]
     assert f"95% interval {test['low']:.3f} to {test['high']:.3f}" in text
-    for part in (f"{written['cv']['nested']:.3f}", "from ridge", "its best member", "always the mean", "Table 1"):
+    for part in (f"{written['cv']['nested']:.3f}", "from ridge", "its best member", "always the mean", "rank-error-sd"):
         assert part in text
 
     drawn = (
@@ -82,6 +90,27 @@ def test_the_precision_recall_curve(command, read_report, page):
     assert "plain-f1" in text
     assert all("are those of the class Yes." in shown for shown in (printed, text))
     assert page.get_by_alt_text("Precision against recall").count() == 1
+
+
+def test_backticks_become_code_but_not_in_what_a_message_quotes():
+    shown = _prose("The model's `a<b` isn't '`<i>`' or `c`.").unescape()
+    assert shown == "The model's <code>a<b</code> isn't '`<i>`' or <code>c</code>."
+    assert "<i>" not in _prose("<i> `<i>` '<i>'")
+
+
+def test_each_confidence_cut_off_has_the_exact_interval_of_its_accuracy():
+    random = np.random.RandomState(0)
+    confidence = random.uniform(0.5, 1, 400)
+    gold, probabilities = (random.random_sample(400) > confidence).astype(int), np.c_[confidence, 1 - confidence]
+    scored = ScoredSet(gold, np.zeros(400, int), np.ones(400), probabilities=probabilities)
+    alone, paired = (
+        reliability(scored, scored, groups).coverage for groups in (np.arange(400), gold.argsort().argsort() // 2)
+    )
+    assert len(alone) == 11
+    for limit, _, accuracy in alone:
+        right = gold[confidence >= limit] == 0
+        assert (accuracy.low, accuracy.high) == pytest.approx(binomtest(right.sum(), len(right)).proportion_ci())
+    assert paired[0].accuracy.low < alone[0].accuracy.low
 
 
 def test_importances():

@@ -28,8 +28,8 @@ KINDS = {
             "Each target was standardised",
             "120 training and 40 test documents.",
             "2 finished trials for each of 2 targets",
-            "over word n-grams of orders 1 to n, with n in 0..2 (0 is none); lowercase",
-            "Fixed were: character n-grams of orders 1 to 3; sublinear_tf false; tokens whitespace.",
+            "covered word n-grams up to a length of 0 to 2; lower-casing of words only or nothing; and an L2 penalty of",
+            "used character n-grams up to a length of 3; raw term frequencies; and words split at white space.",
             "on folds drawn at random, keeping rows with the same level together",
             "For each target, the final model is the mean of the 2 best trials",
             "resamples of the 4 test groups",
@@ -42,7 +42,7 @@ KINDS = {
         [
             "each of x and y",
             "the last unlabelled",
-            "mean rmse in 4-fold",
+            "mean RMSE in 4-fold",
             "given by the column part",
             "is the best trial",
         ],
@@ -56,7 +56,7 @@ KINDS = {
             "dev documents were tuned on",
             "on folds stratified by class.",
             "majority vote of the 2 best trials, refitted on the training and dev documents",
-            "refitted with the unlabelled test texts",
+            "refitted with the unlabelled texts",
         ],
     ),
     "biased": (
@@ -69,7 +69,7 @@ KINDS = {
             "selects 20% of all texts",
             "25% of the training data had been held out of the search, though not of the final model",
             "That share was stratified by class and by the filter's choice",
-            "mean bias-adjusted f1",
+            "mean bias-adjusted F1",
         ],
     ),
     "a blend of sets": (
@@ -88,7 +88,7 @@ KINDS = {
 
 def page_text(pattern=r"<body>(.*)", name="demo"):
     parts = re.findall(pattern, Path(f"storage/{name}/report.html").read_text(encoding="utf-8"), re.DOTALL)
-    return [" ".join(html.unescape(re.sub(r"<[^>]*>", " ", part)).split()) for part in parts]
+    return [" ".join(html.unescape(re.sub(r"<[^>]*>", " ", part.replace("<wbr>", ""))).split()) for part in parts]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -101,13 +101,16 @@ def test_the_methods_and_the_cards(kind):
         page_text(),
     )
     assert [phrase for phrase in phrases if phrase not in methods] == [], methods
+    assert not re.search(r"\w_\w|\.\.|[\[`]|\b(true|false)\b", methods)
     assert ("refitted with the unlabelled" in methods, "stop words" in methods) == ("adapt" in keys, kind == "biased")
 
     tested = "test" in written["scores"]
     assert ("Report the test score" in whole, "Intervals are" in methods) == (tested, tested)
     assert len(cards) == len(written["cv"].get("targets", "1"))
     for card in cards:
-        target = card.split()[1]
+        target = card.split()[0]
+        (untuned,) = [one for one in written["baselines"] if (one["kind"], one["target"]) == ("untuned", target)]
+        assert f"An untuned baseline scores {figure(untuned['score']['value'])}" in card
         if tested:
             value, low, high = written["scores"]["test"][target][written["metric"]].values()
             assert re.search(f"{value:.3f} .*{written['metric']} on test 95% interval {low:.3f} to {high:.3f}", card)
@@ -116,6 +119,8 @@ def test_the_methods_and_the_cards(kind):
                 member["score"] for member in written["members"] if len(cards) == 1 or member["study"].endswith(target)
             )
             assert f"{best:.3f} best CV {written['metric']}, which is optimistic" in card
+    assert f"The model {written['variant']}/model.gramtune" in whole.partition("Every metric")[0]
+    assert "`" not in whole
     assert ("rest on only 4 test groups" in whole) == ("group" in data)
     assert ("Lower is better" in whole) == (written["metric"] == "rmse")
 
@@ -130,7 +135,7 @@ def test_a_study_on_dev_with_nothing_searched(command):
     assert f"{summary('svm')['cv']['best']:.3f} best dev macro-f1, which is optimistic" in whole
     for phrase in (
         "no parameter searched",
-        "of order 1; no word n-grams",
+        "up to a length of 1; no word n-grams",
         "on the dev documents",
         "on the training documents.",
     ):
@@ -220,16 +225,21 @@ def test_the_largest_errors_of_numbers():
     expected = pd.read_csv("storage/demo/ridge/predictions.tsv", sep="\t").predicted_x - test
     np.testing.assert_allclose(errors.error, expected[np.argsort(-expected.abs())])
     assert (
-        f"the largest errors Check their gold values: these are often the ones that are wrong. {errors.text[0]} id"
+        f"The largest errors Check their gold values: these are often the ones that are wrong. {errors.text[0]} id"
         in page_text()[0]
     )
 
 
-def test_a_matrix_of_many_classes_has_the_commonest_confusions():
+def test_of_many_classes_the_worst_come_first_and_the_rest_fold_away():
     train, test = (frame.assign(text="cue" + frame.kind) for frame in (table(120, kinds=30), table(90, 1, kinds=30)))
     test.loc[test.kind == "k029", "text"] = "cuek028"
     run_study(
         ["svm"], {"targets": ["kind"]}, train, test, space={"char_ngrams": 0, "word_ngrams": 1}, trials=1, folds=2
     )
     assert "k029 → k028 : 3" in page_text()[0]
-    assert "25 classes of the commonest confusions, and with them 3 of the 3 errors" in page_text()[0]
+    (shown,), (folded,) = (
+        page_text("class, worst first(.*?)</table>\\s*<details>"),
+        page_text("20 more rows(.*?)</details>"),
+    )
+    assert re.findall(r"k\d+", shown)[:2] == ["k029", "k028"]
+    assert len(set(re.findall(r"k\d+", folded)) - set(shown.split())) == 20

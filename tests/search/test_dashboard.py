@@ -1,5 +1,7 @@
 import json
 import re
+import sqlite3
+from contextlib import closing
 from email.utils import formatdate
 from pathlib import Path
 from urllib.error import HTTPError
@@ -11,7 +13,7 @@ from playwright.sync_api import expect
 
 import gramtune
 from tests.crew import counts, trials, write_puppet_study
-from tests.support import SQLITE, wait_for, write_study
+from tests.support import SQLITE, summary, wait_for, write_study
 
 
 def dashboard(crew, *flags):
@@ -89,6 +91,9 @@ def test_the_page_says_that_it_is_read_only(crew, page, command):
     page.get_by_role("button", name="Yes").click()
     page.get_by_text("Failed to delete").wait_for()
     expect(page.get_by_text(re.compile("read-only.*--allow-edits"))).to_be_in_viewport(ratio=1)
+    banner = page.get_by_role("note").bounding_box()
+    tops = page.locator("a, button").evaluate_all("all => all.map(one => one.getBoundingClientRect().top)")
+    assert min(tops) >= banner["y"] + banner["height"]
     assert "read-only" in page.request.get(address, headers={"If-Modified-Since": formatdate(usegmt=True)}).text()
 
     page.goto(dashboard(crew, "--allow-edits"))
@@ -109,3 +114,37 @@ def test_a_study_with_every_parameter_fixed_has_no_importances(crew, page, comma
     assert "alpha" in [row["name"] for row in importances]
     with pytest.raises(HTTPError, match="404"):
         fetch(address + "api/studies/3/param_importances")
+
+
+def test_the_final_models_trials_are_marked_and_a_users_notes_stay(storage, command, undrawn_figures):
+    from optuna_dashboard import get_note, save_note
+
+    def marked():
+        study = optuna.load_study(study_name="demo/ridge", storage=storage)
+        asked = [optuna.trial.Trial(study, trial._trial_id) for trial in study.trials]
+        members = [trial for trial in asked if get_note(trial).startswith("**In the final model** (`ridge`)")]
+        slots = sorted(member["slot"] for member in summary()["members"])
+        assert sorted(trial.user_attrs["slot"] for trial in members) == sorted(study.user_attrs["final_model"]["slots"])
+        assert sorted(study.user_attrs["final_model"]["slots"]) == slots
+        assert sorted(map(int, re.findall(r"trial (\d+) ", get_note(study)))) == [trial.number for trial in members]
+        assert "80 documents" in get_note(study)
+        return members
+
+    command("run", write_study(), "--workers", 1)
+    before = marked()
+    for trial in before:
+        save_note(trial, get_note(trial) + "\n\n" + "mine " * 500)
+    command("ensemble", write_study(ensemble=1))
+    assert (len(before), len(marked())) == (3, 1)
+    assert all(get_note(trial).count("mine") == 500 for trial in before)
+
+
+def test_a_busy_database_costs_only_the_marks(command, light_runs, monkeypatch):
+    monkeypatch.setattr("gramtune.search.storage.notes._PATIENCE", -1)
+    command("worker", write_study())
+    with closing(sqlite3.connect("storage/studies.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert "does not mark" in command("ensemble", "study.toml").err
+    assert len(summary()["members"]) == 3
+    command("report", "study.toml")
+    assert len(optuna.load_study(study_name="demo/ridge", storage=SQLITE).user_attrs["final_model"]["slots"]) == 3

@@ -81,7 +81,7 @@ def test_the_test_texts_that_are_new_are_also_scored_alone(command):
 
     page, unseen = Path("storage/demo/report.html").read_text(), f"{scores['test-unseen']:.3f}"
     assert unseen in said.out.partition("test-unseen scores")[2]
-    assert unseen in page.partition("on test-unseen")[0][-200:]
+    assert unseen in page.partition("on test-unseen")[2][:200]
     warning = "25 of the 45 test texts are also training texts"
     assert said.err.count(warning) == 1
     assert warning in page

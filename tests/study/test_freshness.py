@@ -57,7 +57,7 @@ def test_a_variant_of_another_process_stays_in_the_report(finished_study, comman
     with mock.patch.dict(BUILT_IN):
         del BUILT_IN["ridge-factored"]
         command("report", "study.toml")
-    assert '<h2 id="ridge-factored">' in page()
+    assert '<a href="ridge-factored/summary.json">' in page()
 
 
 def test_a_changed_test_file_ends_the_test_set_of_one_command(finished_study, command):

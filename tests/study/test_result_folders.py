@@ -46,7 +46,7 @@ def page():
 
 
 def shown():
-    return re.findall('<h2 id="(.*?)">', page())
+    return sorted(set(re.findall('<a href="([^"]*)/summary.json">', page())))
 
 
 def assert_outdated(name, outcome):
@@ -67,7 +67,7 @@ def test_a_blend_study_has_one_result_and_returns_every_search(runs, command):
         entry = runs.returned[name]
         assert entry["cv"]["best"] == stored["best"][0]["score"]
         assert {"variant": name, "budget": 2, "finished": 2, "failed": 0, "pruned": 0}.items() <= entry.items()
-        assert f"<li><b>{name}.</b>" in page()
+        assert f"The search demo/{name}" in page()
     assert runs.returned["ridge"]["cv"] != runs.returned["ridge-factored"]["cv"]
 
 

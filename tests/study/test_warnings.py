@@ -29,7 +29,7 @@ def mentions(messages):
 
 def on_the_page():
     page = Path("storage/demo/report.html").read_text(encoding="utf-8")
-    return list(map(html.unescape, re.findall('<p class="warning">(.*?)</p>', page.partition("<h2>")[0])))
+    return list(map(html.unescape, re.findall('<p class="warning">(.*?)</p>', re.sub("</?code>", "`", page))))
 
 
 def printed(outcome):

@@ -3,6 +3,7 @@
 import math
 import shlex
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from gramtune.console import counted, figure, listed
@@ -11,7 +12,7 @@ from gramtune.report.comparison import Comparison
 from gramtune.report.data import LearningCurve, ReportData, SearchRecord
 from gramtune.report.summary import KEEP_SETTINGS, BaselineScore
 from gramtune.report.tuning import gain_from_doubling
-from gramtune.studyfile.space import setting_count
+from gramtune.studyfile.space import Range, setting_count
 
 _NEGLIGIBLE_GAIN = 0.5  # in standard errors of the result's score
 _MOST_NAMED = 3
@@ -114,6 +115,11 @@ def _on_search(result: ReportData) -> Advice:
         return piece
     if piece.worth:
         return piece._replace(evidence=f"{piece.evidence} {_defeat(result, better)}", worth=math.inf)
+    for search, name in product(result.searches, ("C", "alpha")):
+        # Far from 1, every trial may predict one value for all, so that no edge shows a rise.
+        if better.kind == "untuned" and isinstance(part := search.space.get(name), Range) and 1 not in part:
+            evidence = f"That has `{name} = 1`, outside {part}."
+            return Advice(f"Widen the range of `{name}`.", f"{_defeat(result, better)} {evidence}", math.inf)
     action = "Lower `ensemble`." if better.kind == "best-member" else "Try another space or variant."
     caution = " A choice made by this test score needs a new test set to confirm it." if better.split == "test" else ""
     return Advice(action, _defeat(result, better) + caution, math.inf)
