@@ -108,7 +108,7 @@ def test_a_small_space_is_judged_once_all_of_it_has_run(scores, sides):
 
 
 def worded(size, seed, cues):
-    """Each of two classes has so many cue words, of which a text has three. With many, most are new to a small sample."""
+    """Each of two classes has so many cue words, of which a text has three. Few rows miss most of many cues."""
     random = np.random.RandomState(seed)
     kinds = (random.random_sample(size) < 0.3).astype(int)
     words = [[*(2 * random.randint(cues, size=3) + kind), *-random.randint(1, 500, size=4)] for kind in kinds]

@@ -28,7 +28,7 @@ KINDS = {
             "Each target was standardised",
             "120 training and 40 test documents.",
             "2 finished trials for each of 2 targets",
-            "covered word n-grams up to a length of 0 to 2; lower-casing of words only or nothing; and an L2 penalty of",
+            "covered word n-grams up to a length of 0 to 2; lower-casing of words only or nothing; and an L2",
             "used character n-grams up to a length of 3; raw term frequencies; and words split at white space.",
             "on folds drawn at random, keeping rows with the same level together",
             "For each target, the final model is the mean of the 2 best trials",

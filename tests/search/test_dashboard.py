@@ -122,7 +122,7 @@ def test_the_final_models_trials_are_marked_and_a_users_notes_stay(storage, comm
     def marked():
         study = optuna.load_study(study_name="demo/ridge", storage=storage)
         asked = [optuna.trial.Trial(study, trial._trial_id) for trial in study.trials]
-        members = [trial for trial in asked if get_note(trial).startswith("**In the final model** (`ridge`)")]
+        members = [trial for trial in asked if "**In the final model** (`ridge`)" in get_note(trial)]
         slots = sorted(member["slot"] for member in summary()["members"])
         assert sorted(trial.user_attrs["slot"] for trial in members) == sorted(study.user_attrs["final_model"]["slots"])
         assert sorted(study.user_attrs["final_model"]["slots"]) == slots

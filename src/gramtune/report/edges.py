@@ -48,7 +48,7 @@ def wider_ranges(search: SearchRecord, parameters: Mapping[str, Parameter]) -> I
 
 
 def _gain_by_line(distances: Array, deficits: Array) -> float:
-    """What the last stretch gains among the trials nearest to the edge, if the best one, which is the first, lies there."""
+    """What the last stretch gains among the trials nearest the edge, if the best, which is the first, lies there."""
     near = np.argsort(distances)[: max(len(distances) // 4, 6)]
     is_at_edge = distances[0] <= _LAST_STRETCH or distances[0] == distances.min() < 0.5
     if not is_at_edge or len(near) < _FEWEST_FOR_A_LINE or not np.ptp(distances[near]):

@@ -24,7 +24,11 @@ _READ_ONLY = "This dashboard is read-only. Start it with --allow-edits to change
 _BANNER = f"""<style>body {{ padding-top: 24px }}
     .MuiAppBar-root, .MuiDrawer-paper {{ top: 24px !important; max-height: calc(100% - 24px) }}</style>
     <div role="note" style="position: fixed; inset: 0 0 auto; z-index: 2000; height: 24px; overflow: hidden;
-    font: min(13px, 2.7vw)/24px sans-serif; text-align: center; color: #663c00; background: #fff4e5">{_READ_ONLY}</div>"""
+    font: min(13px, 2.6vw)/24px sans-serif; text-align: center; color: #663c00;
+    background: #fff4e5">{_READ_ONLY}</div>"""
+# The contour plot has no options. Thousands of opaque dots and lines around each would hide its colours.
+_STYLE = """<style>#graph-contour .point { stroke: none !important; opacity: .4 !important; d: path("M-1-1h2v2h-2z") }
+    #graph-contour .contourlines { display: none }</style>"""
 
 
 class _Server(ThreadingMixIn, WSGIServer):
@@ -61,8 +65,8 @@ class _Application:
             self._created = created
         if empty := self._importances_without_parameters(environ["PATH_INFO"]):
             return _json_reply(start_response, "200 OK", {"param_importances": empty})
-        if environ["PATH_INFO"].startswith("/dashboard") and not self._allow_edits:
-            return _with_banner(self._dashboard, environ, start_response)
+        if environ["PATH_INFO"].startswith("/dashboard"):
+            return _with_markup(_STYLE + _BANNER * (not self._allow_edits), self._dashboard, environ, start_response)
         return self._dashboard(environ, start_response)
 
     def _empty_caches(self) -> None:
@@ -92,7 +96,9 @@ def _json_reply(start_response: StartResponse, status: str, content: object) -> 
     return [json.dumps(content).encode()]
 
 
-def _with_banner(dashboard: WSGIApplication, environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
+def _with_markup(
+    markup: str, dashboard: WSGIApplication, environ: WSGIEnvironment, start_response: StartResponse
+) -> list[bytes]:
     """The same port may serve the page with the banner one day and without it the next, so it is never cached."""
 
     def start(status: str, headers: list[tuple[str, str]], *error: Any) -> Any:
@@ -104,7 +110,7 @@ def _with_banner(dashboard: WSGIApplication, environ: WSGIEnvironment, start_res
     page = b"".join(body)
     if hasattr(body, "close"):
         body.close()
-    return [page.replace(b"</body>", f"{_BANNER}</body>".encode())]
+    return [page.replace(b"</body>", f"{markup}</body>".encode())]
 
 
 def dashboard_server(database: Database, host: str, port: int, allow_edits: bool) -> WSGIServer:

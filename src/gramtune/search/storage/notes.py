@@ -18,17 +18,17 @@ from gramtune.search.storage.database import Database
 from gramtune.search.storage.queries import StoredStudy
 
 _ATTRIBUTE, _PIECE, _PATIENCE = "final_model", 2000, 2.0
-_MARK = re.compile(r"\*\*In the final model\*\*.*(\n\n)?")
+_MARK = re.compile(r"\n*\*\*In the final model\*\*.*")
 
 
 def save_note(database: Database, study_id: int, note: str, trial_id: int | None = None) -> None:
-    """It goes before what the note holds, in place of any earlier mark, so that a user's own words stay."""
+    """It follows what the note holds, apart from any earlier mark, so that a user's own words stay."""
     storage, prefix = database.storage, "dashboard:" if trial_id is None else f"dashboard:{trial_id}:"
     stored = storage.get_study_system_attrs(study_id)
     old = [
         stored[f"{prefix}note_str:{at}"] for at in range(sum(key.startswith(f"{prefix}note_str:") for key in stored))
     ]
-    body = "\n\n".join(filter(None, [note, _MARK.sub("", "".join(old))]))
+    body = "\n\n".join(filter(None, [_MARK.sub("", "".join(old)).strip("\n"), note]))
     storage.set_study_system_attr(study_id, f"{prefix}note_ver", stored.get(f"{prefix}note_ver", 0) + 1)
     for at in range(max(len(old), len(body) // _PIECE + 1)):
         storage.set_study_system_attr(study_id, f"{prefix}note_str:{at}", body[at * _PIECE : (at + 1) * _PIECE])
@@ -37,7 +37,7 @@ def save_note(database: Database, study_id: int, note: str, trial_id: int | None
 def mark_final_model(
     database: Database, studies: Sequence[StoredStudy], result: str, weights: Mapping[str, Mapping[int, float]]
 ) -> None:
-    """`weights` are by study and slot. The model is in place by now, so a database that refuses costs only the marks."""
+    """`weights` are by study and slot. The model is in place by now, so a refusal costs only the marks."""
     patience, database.patience = database.patience, min(database.patience, _PATIENCE)
     try:
         for study in studies:
