@@ -13,7 +13,6 @@ import gramtune
 from gramtune.metrics.bootstrap import bootstrap
 from gramtune.metrics.registry import METRICS
 from gramtune.metrics.scored_set import ScoredSet
-from gramtune.report.tuning import expected_best
 from gramtune.tasks.detection import importance_weights
 from tests import oracle
 from tests.support import FEATURES, study_keys, table
@@ -98,14 +97,6 @@ def test_a_resample_scores_as_its_repeated_rows_do(name):
     (repeats,) = bootstrap(np.arange(40), np.zeros(40), 3)
     expected = [METRICS[name](scored.take(np.repeat(np.arange(40), column))) for column in repeats.T.astype(int)]
     assert METRICS[name].function(replace(scored, repeats=repeats)) == pytest.approx(expected)
-
-
-def test_expected_best_against_drawing():
-    random = np.random.RandomState(0)
-    scores = random.normal(size=200)
-    best = random.choice(scores, (20_000, 8)).max(axis=1)
-    computed = np.ravel(expected_best(scores, np.array([8]), (0.1, 0.9)))
-    assert computed == pytest.approx([best.mean(), *np.quantile(best, [0.1, 0.9])], abs=0.03)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -74,7 +74,14 @@ def test_variants_from_separate_runs_stand_side_by_side(command, read_report, pa
     text, written = read_report(), summary()
     test = written["scores"]["test"]["sum"]["rmse"]
     assert f"95% interval {test['low']:.3f} to {test['high']:.3f}" in text
-    for part in (f"{written['cv']['nested']:.3f}", "from ridge", "its best member", "always the mean", "rank-error-sd"):
+    for part in (
+        f"{written['cv']['nested']:.3f}",
+        "from ridge",
+        "its best member",
+        "always the mean",
+        "rank-error-sd",
+        "Importance of",
+    ):
         assert part in text
 
     drawn = (

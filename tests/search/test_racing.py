@@ -137,4 +137,4 @@ def test_an_unfinished_race_is_not_taken_for_a_random_sample(command):
     command("ensemble", "study.toml")
     page = Path("storage/demo/report.html").read_text()
     assert "were raced" in page
-    assert not any(words in page for words in ("Expected best", "Importance of each"))
+    assert "Importance of each" not in page

@@ -52,7 +52,6 @@ def test_tpe_draws_what_optuna_would_and_builds_a_model(command):
     assert "by TPE" in page
     assert "not a fair sample" in page
     assert "Importance of each" not in page
-    assert "Expected best" not in page
 
 
 @pytest.mark.parametrize("sampler", ["qmc", "tpe"])

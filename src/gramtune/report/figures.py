@@ -2,25 +2,23 @@
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from gramtune.report.data import LearningCurve, SearchRecord
 from gramtune.report.reliability import Reliability
 from gramtune.report.trades import Curve
-from gramtune.report.tuning import expected_best
 from gramtune.studyfile.space import Choice, show
 from gramtune.tasks.promises import Point
 
 _BLUE, _ORANGE, _GREY = "#1f5fa8", "#c8551b", "#9aa5b1"
 _MOST_VECTOR_POINTS = 300
-BAND = (0.1, 0.9)
 
 
 def learning_curve(curve: LearningCurve, metric: str) -> str:
@@ -29,18 +27,6 @@ def learning_curve(curve: LearningCurve, metric: str) -> str:
     axes.fill_between(curve.rows, low, high, color=_BLUE, alpha=0.18, linewidth=0)
     axes.plot(curve.rows, values, "o-", color=_BLUE)
     axes.set_xticks(curve.rows, [f"{rows:,}" for rows in curve.rows])
-    return _url(axes)
-
-
-def budget(search: SearchRecord, validation: str) -> str:
-    sign = -1 if search.direction == "minimize" else 1
-    trials = np.unique(np.geomspace(1, len(search.fair_sample), 60).round())
-    scores = sign * np.array([trial.score for trial in search.fair_sample])
-    mean, low, high = (sign * line for line in expected_best(scores, trials, BAND))
-    axes = _axes("trials", f"expected best {validation} {search.metric}")
-    axes.fill_between(trials, low, high, color=_BLUE, alpha=0.18, linewidth=0)
-    axes.plot(trials, mean, color=_BLUE)
-    _use_log_scale(axes)
     return _url(axes)
 
 
@@ -53,14 +39,6 @@ def best_so_far(search: SearchRecord, validation: str) -> str:
     axes = _axes(trials, f"best {validation} {search.metric} so far")
     axes.step([*slots, max(search.ended, slots[-1])], [*best, best[-1]], where="post", color=_BLUE)
     _use_log_scale(axes)
-    return _url(axes)
-
-
-def importance(shares: Mapping[str, float]) -> str:
-    axes = _axes("share of the scores' variance", "", left=1.15)
-    axes.barh(list(shares)[::-1], list(shares.values())[::-1], color=_BLUE, height=0.6)
-    axes.set_xlim(0, 1)
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
     return _url(axes)
 
 
@@ -107,7 +85,7 @@ def trade(curves: Sequence[Curve], answers: bool, held_out: str) -> str:
     if tested := [curve.test for curve in curves if curve.test]:
         draw(tested, "D", color=_ORANGE, markersize=size - 1, label="the rule, test")
     axes.set(xlim=(0, 1), ylim=(None if answers else 0, 1))
-    axes.legend(edgecolor="none", framealpha=0.9, fontsize=8, loc="lower left")
+    axes.legend(frameon=False, fontsize=8, loc=(0, 0.99), ncols=2, borderpad=0, handletextpad=0)
     return _url(axes)
 
 
@@ -121,9 +99,9 @@ def reliability_diagram(reliability: Reliability) -> str:
     return _url(axes)
 
 
-def _axes(x: str, y: str, height: float = 2.5, left: float = 0.75) -> Any:
+def _axes(x: str, y: str, height: float = 2.5) -> Any:
     """The margins are fixed, in inches, because fitting them to the labels would double the time to draw."""
-    width, bottom = 3.7, 0.45
+    width, left, bottom = 3.7, 0.75, 0.45
     axes = Figure((width, height)).add_axes((left / width, bottom / height, 1 - (left + 0.2) / width, 1 - 0.6 / height))
     axes.set_xlabel(x, fontsize=9)
     axes.set_ylabel(y, fontsize=9)

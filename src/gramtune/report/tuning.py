@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.report.data import SearchRecord
 from gramtune.studyfile.space import Space, searched
 from gramtune.variants.cross_validation import TrialResult
@@ -12,17 +11,6 @@ from gramtune.variants.cross_validation import TrialResult
 FEWEST_TRIALS = 20
 """Fewer trials say nothing reliable about the parameters."""
 _FEWEST_FOR_A_GAIN = 10
-
-
-def expected_best(scores: Array, draws: Array, band: tuple[float, float]) -> tuple[Array, Array, Array]:
-    """The mean, and two quantiles, of the highest of k draws from `scores`, for each k in `draws`.
-
-    It assumes independent draws, as in a random search, and cannot see past the highest of the scores.
-    """
-    ordered = np.sort(scores)
-    below = (np.arange(len(ordered) + 1) / len(ordered)) ** draws[:, None]
-    low, high = (ordered[(below[:, 1:] < quantile).sum(axis=1)] for quantile in band)
-    return np.diff(below, axis=1) @ ordered, low, high
 
 
 def importances(trials: Sequence[TrialResult], space: Space) -> dict[str, float]:

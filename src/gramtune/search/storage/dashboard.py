@@ -26,8 +26,8 @@ _BANNER = f"""<style>body {{ padding-top: 24px }}
     <div role="note" style="position: fixed; inset: 0 0 auto; z-index: 2000; height: 24px; overflow: hidden;
     font: min(13px, 2.6vw)/24px sans-serif; text-align: center; color: #663c00;
     background: #fff4e5">{_READ_ONLY}</div>"""
-# The contour plot has no options. Thousands of opaque dots and lines around each would hide its colours.
-_STYLE = """<style>#graph-contour .point { stroke: none !important; opacity: .4 !important; d: path("M-1-1h2v2h-2z") }
+# The contour plot has no options. Its large dots, and the lines that it draws around each, would hide its colours.
+_STYLE = """<style>#graph-contour .point { stroke: none !important; fill: orange !important; d: path("M-1-1h3v3h-3z") }
     #graph-contour .contourlines { display: none }</style>"""
 
 
