@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from gramtune.report import advice
-from gramtune.report.data import SearchRecord
+from gramtune.report.data import ReportData, SearchRecord
 from gramtune.report.edges import wider_ranges
 from gramtune.report.tuning import gain_from_doubling
 from gramtune.results.learning_curve import _folds
@@ -138,6 +138,17 @@ def test_the_step_that_is_known_to_be_right_comes_first(case, seed, command, lig
     page = re.sub("</?code>", "`", Path("storage/demo/report.html").read_text())
     assert [html.unescape(" ".join(parts)) for parts in re.findall("<li><b>(.*?)</b> (.*?)<", page)] == printed
     assert sum(not piece.startswith("Label more rows") for piece in printed) == 1  # the one verdict on the search
+
+
+def test_a_small_test_set_does_not_hide_that_more_rows_would_help(command, light_runs):
+    space = {"char_ngrams": 0, "word_ngrams": 1, "lowercase": "none", "C": 10}
+    command(
+        "run", write_study("svm", {"targets": ["kind"]}, worded(600, 0, 400), worded(30, 1, 400), space=space, trials=1)
+    )
+    result = ReportData.load(Path("storage/demo/svm"))
+    slow = replace(result, curves={"kind": result.curves["kind"]._replace(outlook=0.02)})
+    assert result.analysis.standard_error("kind") > 2 * 0.02
+    assert advice.ranked(slow)[0].action == "Label more rows."
 
 
 def test_the_learning_curve_keeps_groups_whole_and_learns_only_from_earlier_rows():

@@ -15,6 +15,7 @@ from gramtune.report.tuning import gain_from_doubling
 from gramtune.studyfile.space import Range, setting_count
 
 _NEGLIGIBLE_GAIN = 0.5  # in standard errors of the result's score
+_NEGLIGIBLE_SHARE = 0.01  # of the score
 _MOST_NAMED = 3
 _FEW_ROWS = 300  # With fewer, a learning curve is too noisy to be clear of chance even where it is steep.
 
@@ -91,14 +92,14 @@ def _on_rows(result: ReportData, target: str, curve: LearningCurve) -> Advice:
         f"From {few:,} to {many:,} training rows, an untuned model's {result.metric}"
         f"{f' on {target}' if len(result.curves) > 1 else ''} went from {figure(first.value)} to {figure(last.value)}"
     )
-    worth = _in_errors(curve.outlook, result.analysis.standard_error(target))
-    if many < _FEW_ROWS and curve.outlook > 0:  # So few rows also make the standard error too large a yardstick.
-        worth = max(worth, _NEGLIGIBLE_GAIN)
-    elif worth < _NEGLIGIBLE_GAIN or not _is_clearly_above(curve.gain, result.sign):
-        change = "{} [{}, {}]".format(*curve.gain.texts("+"))
-        return Advice("", f"{evidence}. That change, of {change}, promises no clear gain from more rows.")
-    outlook = f"Twice your rows may improve this model by about {figure(curve.outlook)}."
-    return Advice("Label more rows.", f"{evidence}. {outlook}", worth)
+    error, outlook = result.analysis.standard_error(target), figure(curve.outlook, size=abs(last.value))
+    if not (_is_clearly_above(curve.gain, result.sign) or (many < _FEW_ROWS and curve.outlook > 0)):
+        return Advice("", f"{evidence}, which may be chance.")
+    # A small test set has a large standard error, which must not hide what the tuning rows show.
+    if curve.outlook <= min(_NEGLIGIBLE_GAIN * error, _NEGLIGIBLE_SHARE * abs(result.summary.cv.of(target).best)):
+        return Advice("", f"{evidence}, but twice your rows should gain this model only about {outlook}.")
+    evidence += f". Twice your rows may improve this model by about {outlook}."
+    return Advice("Label more rows.", evidence, _in_errors(curve.outlook, error))
 
 
 def _on_search(result: ReportData) -> Advice:

@@ -85,7 +85,7 @@ def trade(curves: Sequence[Curve], answers: bool, held_out: str) -> str:
     if tested := [curve.test for curve in curves if curve.test]:
         draw(tested, "D", color=_ORANGE, markersize=size - 1, label="the rule, test")
     axes.set(xlim=(0, 1), ylim=(None if answers else 0, 1))
-    axes.legend(frameon=False, fontsize=8, loc=(0, 0.99), ncols=2, borderpad=0, handletextpad=0)
+    axes.legend(frameon=False, fontsize=8, loc=(0, 1.03), ncols=2, borderpad=0, handletextpad=0)
     return _url(axes)
 
 
@@ -102,7 +102,7 @@ def reliability_diagram(reliability: Reliability) -> str:
 def _axes(x: str, y: str, height: float = 2.5) -> Any:
     """The margins are fixed, in inches, because fitting them to the labels would double the time to draw."""
     width, left, bottom = 3.7, 0.75, 0.45
-    axes = Figure((width, height)).add_axes((left / width, bottom / height, 1 - (left + 0.2) / width, 1 - 0.6 / height))
+    axes = Figure((width, height)).add_axes((left / width, bottom / height, 1 - (left + 0.2) / width, 1 - 0.7 / height))
     axes.set_xlabel(x, fontsize=9)
     axes.set_ylabel(y, fontsize=9)
     axes.tick_params(labelsize=8)
