@@ -143,7 +143,7 @@ def test_the_step_that_is_known_to_be_right_comes_first(case, seed, command, lig
 def test_a_small_test_set_does_not_hide_that_more_rows_would_help(command, light_runs):
     space = {"char_ngrams": 0, "word_ngrams": 1, "lowercase": "none", "C": 10}
     command(
-        "run", write_study("svm", {"targets": ["kind"]}, worded(600, 0, 400), worded(30, 1, 400), space=space, trials=1)
+        "run", write_study("svm", {"targets": ["kind"]}, worded(600, 0, 800), worded(20, 1, 800), space=space, trials=1)
     )
     result = ReportData.load(Path("storage/demo/svm"))
     slow = replace(result, curves={"kind": result.curves["kind"]._replace(outlook=0.02)})
