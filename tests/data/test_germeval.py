@@ -42,6 +42,7 @@ def test_task1_on_its_sample(command):
     assert submission == ["task1", *(predictions.id + "\t" + predictions["rank"])]
 
 
+@pytest.mark.slow
 def test_task2_on_its_sample(command):
     assert "dropped 4 rows" in command("run", "task2", "--trials", 1).err
     scores = summary("svm-hierarchical", "task2-sample")["scores"]

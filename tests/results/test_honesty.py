@@ -10,6 +10,7 @@ from tests.support import read_tsv, summary, table, write_study
 pytestmark = pytest.mark.usefixtures("light_runs")
 
 
+@pytest.mark.slow
 def test_adjusted_f1_is_centred_on_the_populations_and_plain_f1_is_not():
     truth, adjusted, plain, covered = simulations.biased_samples(rounds=60)
     assert abs(adjusted.mean() - truth) < 2.5 * sem(adjusted)

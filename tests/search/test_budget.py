@@ -63,6 +63,7 @@ def test_trials_pay_if_they_gain_more_than_noise(direction, gains, expected):
 def test_an_open_budget_doubles_while_trials_pay_and_a_named_one_is_spent(monkeypatch):
     size = len(PORTFOLIO)
     monkeypatch.setattr("gramtune.search.queue.worker.has_paid", lambda _, slots: slots < 2 * size)
+    monkeypatch.setattr("gramtune.report.advice._on_ranges", lambda _: None)  # That advice would take its place.
     for _ in range(2):
         summary = run()["blend"]
         assert (summary["finished"], summary["budget"]) == (2 * size, 2 * size)

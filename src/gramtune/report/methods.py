@@ -24,14 +24,6 @@ _OTHER_ORIGINS = {
     "copied": "We also took over {} from an earlier search of another space.",
     "objective": "We also took over {} from a separate Optuna search.",
 }
-_MODELS = {
-    "svm": "a linear support vector machine",
-    "ridge": "ridge regression",
-    "nb": "a linear support vector machine with naive Bayes weights (Wang and Manning 2012)",
-    "naive": "a naive Bayes classifier",
-    "logistic": "logistic regression",
-    "forest": "a random forest",
-}
 _METRICS = {"spearman": "Spearman correlation", "pearson": "Pearson correlation", "qwk": "quadratic weighted kappa"}
 _METRICS |= {"r2": "R²"} | {name: name.upper().replace("-", " ") for name in ("rmse", "mae", "mcc", "f2", "roc-auc")}
 _NGRAMS = {"char_ngrams": "character n-grams", "word_ngrams": "word n-grams"}
@@ -131,7 +123,7 @@ def _search(searches: Sequence[SearchRecord], first: SearchRecord) -> Iterator[s
     trials = counted(finished[-1], "finished trial")
     trials = f"{finished[0]:,} to {trials}" if finished[0] < finished[-1] else trials
     trials += f" for each of {len(searches)} targets" if len(searches) > 1 else ""
-    family = next((_MODELS[word] for word in variant.split("-") if word in _MODELS and variant in BUILT_IN), None)
+    family = BUILT_IN[variant].description if variant in BUILT_IN else None
     model = f"{family}, as gramtune's {variant} model," if family else f"our own {variant} model"
     yield (
         f"We tuned {model} by {_samplers(searches)}, with {trials}."

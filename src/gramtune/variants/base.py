@@ -105,6 +105,7 @@ class Variant(ABC):
     One instance serves every study, so a variant with settings from the study file gets a new one from `configure`.
 
     Attributes:
+        description: what a paper's methods would call the model.
         task_type: the task that it learns, unless `[data]` or a blend calls for another.
         init_space: the `[space]` that `init` writes, since the papers' ranges are too narrow for unknown data.
         portfolio: settings that did well out of fold on many corpora, which a search tries first.
@@ -114,6 +115,7 @@ class Variant(ABC):
     """
 
     name: str
+    description = ""
     task_type: type[Task]
     parameters: Mapping[str, Parameter]
     member_type: type[ExactMember]

@@ -19,6 +19,7 @@ _ALPHA = Parameter(Range(0.01, 1000.0, log=True))
 
 class DenseRidge(DenseVariant):
     name = "dense-ridge"
+    description = "ridge regression"
     task_type = Regression
     parameters: Mapping[str, Parameter] = {"alpha": _ALPHA, "layers": LAYERS}
     portfolio = settings(("alpha", "layers"), (1, "all"), (4, "all"), (0.25, "all"), (1, "inner"), (1, "last"))

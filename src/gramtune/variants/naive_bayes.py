@@ -82,6 +82,7 @@ class NaiveBayesMember(NgramMember):
 
 class NaiveBayes(NgramVariant):
     name = "naive-bayes"
+    description = "a naive Bayes classifier"
     task_type = Classification
     member_type = NaiveBayesMember
     parameters = NGRAM_PARAMETERS | {"smoothing": Parameter(Range(0.002, 1.0, log=True)), "class_weight": CLASS_WEIGHT}

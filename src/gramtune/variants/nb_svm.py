@@ -22,6 +22,7 @@ class NbSvmMember(SvmMember):
 
 class NbSvm(Svm):
     name = "nb-svm"
+    description = "a linear support vector machine with naive Bayes weights (Wang and Manning 2012)"
     member_type = NbSvmMember
     parameters = {**Svm.parameters, "nb_power": Parameter(Range(0.25, 1.0), limit=4)}  # noqa: RUF012
     init_space = {**Svm.init_space, "C": {"low": 0.03, "high": 3, "log": True}}  # noqa: RUF012

@@ -153,6 +153,7 @@ class Ridge(NgramVariant):
     """One model of the only target, or of the sum of several."""
 
     name = "ridge"
+    description = "ridge regression"
     task_type = Regression
     member_type = RidgeMember
     parameters = NGRAM_PARAMETERS | {"alpha": Parameter(Range(OPEN_ZERO, 50.0))}

@@ -92,6 +92,7 @@ class Svm(NgramVariant):
     """One-vs-rest on the combination of the targets."""
 
     name = "svm"
+    description = "a linear support vector machine"
     task_type = Classification
     member_type = SvmMember
     parameters: Mapping[str, Parameter] = NGRAM_PARAMETERS | {

@@ -65,6 +65,7 @@ class ForestMember(WordMember):
 
 class WordForest(WordVariant):
     name = "word-forest"
+    description = "a random forest"
     member_type = ForestMember
     parameters = WORD_PARAMETERS | {"trees": Parameter(Range(10, 200)), "max_features": Parameter.among("sqrt", "log2")}
     score_kind = ScoreKind.PROBABILITIES

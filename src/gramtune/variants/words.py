@@ -192,6 +192,7 @@ class LinearWordVariant(WordVariant):
 
 class WordLogistic(LinearWordVariant):
     name = "word-logistic"
+    description = "logistic regression"
     parameters = WORD_PARAMETERS | {"C": _C, "penalty": Parameter.among("l1", "l2")}
     score_kind = ScoreKind.PROBABILITIES
 
@@ -208,6 +209,7 @@ class WordLogistic(LinearWordVariant):
 
 class WordSvm(LinearWordVariant):
     name = "word-svm"
+    description = "a linear support vector machine"
     parameters = WORD_PARAMETERS | {"C": _C}
 
     def estimator(self, params: Params, random_state: Any) -> Any:
