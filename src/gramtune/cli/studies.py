@@ -90,7 +90,7 @@ def init(
     if data.holdout and not data.test:
         say(f"{data.holdout:.0%} of the rows are held out as the test set.")
     if not (data.embeddings or data.vectors):
-        say("With --embeddings MODEL, the blend would also use sentence embeddings: about 0.02 better on short texts.")
+        say("With --embeddings MODEL, the blend would also use a pretrained encoder, which often scores higher.")
     say(f"Wrote {output}. Next:\n  {study.command('run')}")
 
 
