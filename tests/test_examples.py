@@ -74,6 +74,7 @@ def files():
 def shell(command, monkeypatch, request, tmp_path):
     """Runs a line in this process, with few trials, a tiny encoder and the test's own database."""
     monkeypatch.setattr(dashboard._Server, "serve_forever", lambda server: None)
+    monkeypatch.delenv("MAKEFLAGS", raising=False)  # It would hand on the `ARGS` of `make test-slow`.
     monkeypatch.setenv("HOME", str(tmp_path))
 
     def run(line):
