@@ -31,13 +31,6 @@ def macro_areas(positive: Array, scores: Array, weights: Array, count_absent: bo
     )
 
 
-def precision_recall_curve(positive: Array, scores: Array, sample_weight: Array) -> tuple[Array, Array]:
-    """Precision and recall at each distinct score, from the highest down."""
-    places = np.unique(-scores, return_inverse=True)[1]
-    hits = np.cumsum(np.bincount(places, sample_weight * positive))
-    return ratio(hits, np.cumsum(np.bincount(places, sample_weight)), default=1), hits / (hits[-1] or 1)
-
-
 def log_loss(gold: Array, probabilities: Array, weights: Array) -> Array:
     """A gold class that the model does not know has the probability 0, clipped as in scikit-learn."""
     of_gold = (probabilities * (gold[:, None] == np.arange(probabilities.shape[1]))).sum(axis=1)

@@ -113,8 +113,6 @@ def _means(best: Mapping[str, float], nested: Sequence[Mapping[str, float]]) -> 
 def _warnings(fitted: FittedResult) -> Iterator[str]:
     if fitted.required:
         yield from fitted.required.warnings()
-        if "test-unadapted" in fitted.predictions:
-            yield "`require` was met before the model was adapted, so only the test set can tell whether it holds."
     if all(isinstance(one, LinearMember) and not (len(one.idf) or one.dense) for one, _ in fitted.model.members):
         yield "No n-gram occurs in three distinct training texts, so the model gives every text the same prediction."
     if fitted.required and fitted.result.adapt:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from gramtune.studyfile.schema import StudyFile
-from gramtune.tasks.base import Task
 from gramtune.tasks.classification import Classification
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.splitting import StudyData
@@ -14,13 +13,9 @@ from gramtune.variants.dense import PairVariant
 def adaptation(file: StudyFile, variant: Variant, data: StudyData) -> bool | str:
     """`adapt`, if it applies. Unlabelled texts have no weights, so a bias-adjusted task is never adapted."""
     if file.adapt != "iterative":
-        return file.adapt and adapts(variant, data.task)
+        return file.adapt and isinstance(variant, Adapts) and type(data.task) is Classification
     has_texts = data.dataset.unlabelled or data.dataset.test
     return file.adapt if has_texts and not (data.task.numeric or file.data.selected) else False
-
-
-def adapts(variant: Variant, task: Task) -> bool:
-    return isinstance(variant, Adapts) and type(task) is Classification
 
 
 def ignored_keys(file: StudyFile, data: StudyData, variant: Variant, siblings: Sequence[Variant]) -> Iterator[str]:

@@ -171,7 +171,7 @@ class Study:
     @cached_property
     def _encoders(self) -> list[Encoder]:
         """Each with its prompt, and at the revision that the study started with."""
-        encoders, keys, cache = [], self.file.data, self.options.cache and self.options.cache / "embeddings"
+        encoders, keys, cache = [], self.file.data, self.options.cache / "embeddings"
         for name in dict.fromkeys(keys.embeddings):
             prompt, revision = keys.embeddings_prompt, self._defaults.get(f"revision.{name}")
             if prompt is None and self._defaults["prompts_by_family"]:
