@@ -1,5 +1,6 @@
 """What a second worker gains, what the database allows, and what a dashboard refresh costs."""
 
+import json
 import os
 import threading
 import time
@@ -63,8 +64,9 @@ def sleepers(url, seconds, budget):
 
 
 def print_refresh():
-    gramtune("worker", write_study(trials=DASHBOARD_TRIALS))
-    with Options().database() as database:
+    # A database of its own makes it study 1, also in a folder that earlier parts have used.
+    gramtune("worker", write_study(trials=DASHBOARD_TRIALS), "--out", "dashboard")
+    with Options(out=Path("dashboard")).database() as database:
         bare = optuna_dashboard.wsgi(optuna.storages.RDBStorage(database.address.for_optuna))
         ours, stock = (
             refresh_seconds(server)
@@ -82,7 +84,7 @@ def refresh_seconds(server):
     def fetch(after):
         started = time.monotonic()
         with urlopen(f"http://127.0.0.1:{server.server_port}/api/studies/1?after={after}") as response:
-            response.read()
+            assert len(json.load(response)["trials"]) == DASHBOARD_TRIALS - after
         return time.monotonic() - started
 
     with server:

@@ -76,7 +76,7 @@ def test_the_exported_names(command):
     assert "predict" in command("-h").out
     assert "--nested" in command("run", "--help").out
     with pytest.raises(gramtune.GramtuneError, match="svm"):
-        gramtune.register_variant(name="svm", build=gramtune.NgramSVC, space={"C": [1.0, 2.0]})
+        gramtune.register_variant("svm", gramtune.NgramSVC, {"C": [1.0, 2.0]})
 
 
 def test_the_summary(finished):

@@ -55,7 +55,7 @@ def register():
     strength = {"low": 0.1, "high": 10.0, "log": True}
     gramtune.register_variant("own-nb-svm", bayes, {"word_ngrams": [1, 2], "C": strength})
     gramtune.register_variant("my-ridge", regressor, {"alpha": strength})
-    gramtune.register_variant(name="my-distances", build=distances_only, space={"alpha": strength})
+    gramtune.register_variant("my-distances", distances_only, {"alpha": strength})
 
 
 @pytest.fixture

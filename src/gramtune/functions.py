@@ -168,15 +168,12 @@ def objective(
     return Objective(evaluator, matching[0], problem_digest(search.study_names[matching[0]], search.definition))
 
 
-def register_variant(
-    name: str, model: Any = None, space: Mapping[str, Any] | None = None, *, build: Any = None
-) -> None:
+def register_variant(name: str, model: Any, space: Mapping[str, Any] | None = None) -> None:
     """Add a variant of your own, for this process.
 
     Args:
         model: a scikit-learn classifier or regressor of raw texts, or a function that makes one from a trial's
             parameters. With no `space`, the function is given an Optuna trial to suggest them on.
         space: by parameter, a list of any values, a distribution of Optuna's, or a table as in a study file.
-        build: another name for `model`.
     """
-    register(EstimatorVariant(name, model if build is None else build, space))
+    register(EstimatorVariant(name, model, space))

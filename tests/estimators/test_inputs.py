@@ -108,6 +108,14 @@ def test_a_study_takes_an_arrow_table():
     assert ours(trial) == theirs(trial)
 
 
+def test_a_loaded_model_takes_arrow():
+    TextClassifier(variants="svm", **QUICK).fit(FRAME.text, FRAME.kind).save("model.gramtune")
+    model, table = gramtune.load("model.gramtune"), pa.table({"text": list(NEW.text)})
+    expected = model.predict_proba(list(NEW.text))
+    for texts in (table, table["text"]):
+        pd.testing.assert_frame_equal(model.predict_proba(texts), expected)
+
+
 def test_a_required_precision_leaves_texts_unanswered():
     train, new = (topics(dict.fromkeys("abc", 70), seed, signal=0.2) for seed in (0, 1))
     fitted = TextClassifier(variants="svm", require={"precision": 0.85}, **QUICK).fit(train.text, train.label)

@@ -105,7 +105,7 @@ def _requirement(flag: str) -> dict[str, float]:
 def check(label: StudyArgument, options: Options) -> None:
     """Show what was read, what looks wrong, and the time and memory to expect."""
     from gramtune.data.inspection import describe
-    from gramtune.study.forecast import first_budget, forecast
+    from gramtune.study.forecast import forecast
     from gramtune.study.resources import resources
     from gramtune.study.study import Study
 
@@ -120,7 +120,7 @@ def check(label: StudyArgument, options: Options) -> None:
     for search, (workers, memory) in zip(searches, needs, strict=True):
         phases = expected.searches[search.variant.name]._asdict()
         scoring = "on dev" if search.cv.data.on_dev else f"of {search.cv.data.fold_count} folds"
-        trials = f"{len(search.cv.targets)} × {first_budget(study, search):,} trials{more}"
+        trials = f"{len(search.cv.targets)} × {study.first_budget(search):,} trials{more}"
         times = ", ".join(f"{phase} {duration(seconds)}" for phase, seconds in phases.items() if seconds)
         say(
             f"{search.variant.name}: {trials} {scoring}; "

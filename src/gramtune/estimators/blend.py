@@ -9,8 +9,9 @@ from sklearn.metrics import accuracy_score
 
 from gramtune.arrays import Array
 from gramtune.data.cells import objects
+from gramtune.data.readers.records import in_pandas
 from gramtune.errors import InputError
-from gramtune.estimators.inputs import in_pandas, labels_of, numbers_of, order_of, read_labels
+from gramtune.estimators.inputs import labels_of, numbers_of, order_of, read_labels
 from gramtune.estimators.study import StudyEstimator
 
 

@@ -11,16 +11,12 @@ from sklearn.utils.validation import check_array, check_consistent_length, colum
 
 from gramtune.arrays import Array
 from gramtune.data.cells import label_key, objects
+from gramtune.data.readers.records import in_pandas
 from gramtune.data.readers.table import clean
 from gramtune.errors import InputError, quoted, suggestion
 from gramtune.studyfile.schema import column_key
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
-
-
-def in_pandas(values: Any) -> Any:
-    """A table or column of polars or Arrow as one of pandas, and anything else as it is."""
-    return values.to_pandas() if hasattr(values, "to_pandas") else values
 
 
 def table_of(X: Any) -> Any:

@@ -21,10 +21,10 @@ from gramtune.console import progress_scope
 from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus, bare_texts
 from gramtune.data.documents import unlabelled_corpus
-from gramtune.data.readers.records import read_frame
+from gramtune.data.readers.records import in_pandas, read_frame
 from gramtune.data.readers.table import clean
 from gramtune.errors import InputError, quoted, translate_os_errors
-from gramtune.estimators.inputs import in_pandas, table_of, text_columns, texts_in, unused_name, weights_of
+from gramtune.estimators.inputs import table_of, text_columns, texts_in, unused_name, weights_of
 from gramtune.estimators.ngram import TextEstimator
 from gramtune.model.file.archive import save_model
 from gramtune.results.blend import Blend

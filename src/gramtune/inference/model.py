@@ -7,7 +7,7 @@ from typing import Any
 from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
 from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_columns
-from gramtune.data.readers.records import read_frame
+from gramtune.data.readers.records import in_pandas, read_frame
 from gramtune.data.readers.table import NonText, as_cell, clean
 from gramtune.data.writing import LabelSet
 from gramtune.errors import InputError, quoted, translate_os_errors
@@ -85,7 +85,7 @@ class Model:
         """The documents, and the input's index at the first row of each; None if it has no index."""
         import pandas
 
-        trained = self._info.columns
+        trained, texts = self._info.columns, in_pandas(texts)
         if isinstance(texts, pandas.DataFrame):
             table = read_frame(texts, "the DataFrame", ReadOptions())
             data = columns_in(table, trained)
@@ -97,7 +97,7 @@ class Model:
         kinds = set(map(type, listed))
         is_nested = any(issubclass(kind, Iterable) and not issubclass(kind, str) for kind in kinds)
         if is_nested or isinstance(texts, Mapping | bytes):
-            raise InputError("`predict` takes a string, a flat sequence of strings, or a pandas DataFrame.")
+            raise InputError("`predict` takes a string, a flat sequence of strings, or a table.")
         if kinds - {str}:
             listed = list(map(as_cell, pandas.Series(listed, dtype=object).fillna("")))
             for number, cell in enumerate(listed, 1):

@@ -47,13 +47,12 @@ def solve_paths(multiply: Callable[[Array, Array], Array], problems: Sequence[La
     roots, totals, targets = np.sqrt(weights), weights.sum(axis=1), np.where(weights > 0, targets, 0)
     means = (weights * targets).sum(axis=1) / totals
 
-    def centred(vectors: Array) -> Array:
+    def centred(vectors: Array, lanes: Array) -> Array:
         along = (roots[lanes] * vectors).sum(axis=1) / totals[lanes]
         return np.asarray(vectors - roots[lanes] * along[:, None])
 
-    lanes: Array = np.arange(len(problems))
     # A second pass removes the rounding error that a large mean leaves.
-    vectors = centred(roots * (targets - means[:, None]))
+    vectors = centred(roots * (targets - means[:, None]), np.arange(len(problems)))
     lengths = np.sqrt((vectors**2).sum(axis=1))
     deviations = lengths / np.sqrt(totals)
     steps = [
@@ -71,9 +70,9 @@ def solve_paths(multiply: Callable[[Array, Array], Array], problems: Sequence[La
         current = vectors[lanes] / lengths[lanes, None]
         duals = roots[lanes] * current
         products = multiply(lanes, duals)
-        following = centred(roots[lanes] * products) - couplings[lanes, None] * previous[lanes]
+        following = centred(roots[lanes] * products, lanes) - couplings[lanes, None] * previous[lanes]
         diagonal = (following * current).sum(axis=1)
-        following = centred(following - diagonal[:, None] * current)
+        following = centred(following - diagonal[:, None] * current, lanes)
 
         pivots[lanes] = diagonal + smallest_alphas[lanes] - couplings[lanes] ** 2 / pivots[lanes]
         previous[lanes], vectors[lanes] = current, following

@@ -23,7 +23,6 @@ _SECONDS_TO_CLAIM_A_SLOT = 0.015
 _SLOWDOWN_SIDE_BY_SIDE = 1.2  # Processes share the memory bus, and the probe runs alone.
 _USUAL_SLOWNESS = 0.5  # of trials against their cost models, where `python_slowness` is 1
 _FIT_WITHOUT_PREDICTING = 0.65
-_FIRST_DRAWN_SLOTS = 16
 
 
 class VariantForecast(NamedTuple):
@@ -48,14 +47,6 @@ class Forecast(NamedTuple):
         return self.start + sum(map(sum, self.searches.values())) + self.blend
 
 
-def first_budget(study: Study, search: VariantSearch) -> int:
-    """The slots that a search starts with. An open budget starts with the variant's portfolio."""
-    if not study.has_open_budget:
-        return study.file.trials
-    has_portfolio = study.file.sampler == "portfolio" and not study.options.from_study
-    return len(study.enqueued(search)) + ((has_portfolio and len(search.variant.portfolio)) or _FIRST_DRAWN_SLOTS)
-
-
 def usual_slowness(search: VariantSearch) -> float:
     return _USUAL_SLOWNESS * python_slowness()
 
@@ -71,7 +62,7 @@ def forecast(
     file, searches = study.file, [study.search(variant) for variant in study.variants]
     python, by_variant, blend = python_slowness(), {}, 0.0
     for search in searches:
-        cv, parallel, budget = search.cv, _parallel(study, search), slots or first_budget(study, search)
+        cv, parallel, budget = search.cv, _parallel(study, search), slots or study.first_budget(search)
         slowness = slowness_of(search)
         slowness *= _SLOWDOWN_SIDE_BY_SIDE if parallel > 1 else 1
         trials, studies = _whole_trials(study, budget), len(cv.targets)

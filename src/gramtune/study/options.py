@@ -49,11 +49,6 @@ class Options:
     time_limit: float | None = None
     started: float = field(default_factory=time.monotonic, compare=False)
 
-    def __post_init__(self) -> None:
-        """A table of polars or Arrow is read as one of pandas."""
-        frames = {split: one.to_pandas() if hasattr(one, "to_pandas") else one for split, one in self.frames.items()}
-        object.__setattr__(self, "frames", frames)
-
     @property
     def cache(self) -> Path:
         return self.out / ".cache"

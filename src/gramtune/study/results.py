@@ -29,11 +29,8 @@ def results_of(
 
 def top_trials(study: Study, database: Database, search: VariantSearch) -> TopTrials:
     selection = _select(study, database, search)
-    name, require, adapt = (
-        search.variant.name,
-        _requirement(study, search),
-        adaptation(study.file, search.variant, search.cv.data),
-    )
+    name, adapt = search.variant.name, adaptation(study.file, search.variant, search.cv.data)
+    require: dict[str, float] = dict(study.file.require.items())
     return TopTrials(name, selection.search, [selection], study.file.ensemble, require=require, adapt=adapt)
 
 
@@ -51,15 +48,9 @@ def blend(study: Study, database: Database, also_blended: Sequence[str] = (), sl
     selections = [_select(study, database, search, slots) for search in searches if _can_blend(study, search, main)]
     adapt = "iterative" if adaptation(study.file, main.variant, main.cv.data) == "iterative" else False
     main, targets = study.search_for_results(main), main.cv.task.output_names
-    result = Blend(BLEND, main, selections, targets, require=_requirement(study, main), adapt=adapt)
+    result = Blend(BLEND, main, selections, targets, require=dict(study.file.require.items()), adapt=adapt)
     # Scoring the candidates on the folds is most of a refit's time, and the others add little to each study's best.
     return replace(result, candidates_per_study=1) if main.searched_rows else result
-
-
-def _requirement(study: Study, search: VariantSearch) -> dict[str, float]:
-    for metric in study.file.require:
-        search.cv.task.required_subjects(metric)  # It refuses a kind of target that has none.
-    return dict(study.file.require.items())
 
 
 def searches_with_trials(study: Study, database: Database) -> list[VariantSearch]:

@@ -6,6 +6,7 @@
 import math
 import time
 from collections.abc import Iterator
+from contextlib import closing
 
 from optuna.samplers import BaseSampler
 
@@ -18,7 +19,6 @@ from gramtune.search.queue.worker import Worker
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.search.strategy.planner import Strategy
-from gramtune.study.forecast import first_budget
 from gramtune.study.outputs import write_outputs
 from gramtune.study.provenance import variants_added_to_blend
 from gramtune.study.resources import resources
@@ -88,7 +88,7 @@ def search_variants(study: Study, database: Database, nested: bool, writes_outpu
 
     # A worker raises a stored budget only if it is given --trials.
     extend = not study.has_open_budget and (writes_outputs or options.trials is not None)
-    budgets = [first_budget(study, search) for search in searches]
+    budgets = [study.first_budget(search) for search in searches]
     registered = catalogue.register(database, searches, budgets, extend, study.remedies, options.from_study)
 
     def nested_workers(place: int, budget: int) -> Iterator[Worker]:
@@ -104,7 +104,7 @@ def search_variants(study: Study, database: Database, nested: bool, writes_outpu
         yield from (worker.search for *_, worker in teams if worker.finished)
         return
     for place, worker in enumerate(workers):
-        with worker:
+        with closing(worker):
             if study.has_open_budget:
                 worker.work_while_it_pays(budgets[place], trials, deadline)
             else:
@@ -115,7 +115,7 @@ def search_variants(study: Study, database: Database, nested: bool, writes_outpu
             worker.finish()
         slots = max(queue.budget for queue in worker.queues.values())  # An enqueued trial may have raised it.
         for inner in nested_workers(place, worker.stored_budget):
-            with inner:
+            with closing(inner):
                 inner.work(slots, deadline)
                 inner.finish()
         yield worker.search

@@ -46,6 +46,8 @@ from gramtune.variants.base import Variant
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.registry import BLEND, find_variant, space_of
 
+_FIRST_DRAWN_SLOTS = 16
+
 
 class Study:
     """What a user calls a study: one Optuna study or more for each variant. No data is read until it is needed.
@@ -141,7 +143,7 @@ class Study:
             metric = self._metric(variant, targets)
             if metric.needs is Needs.PROBABILITIES and self._defaults["calibrates_on_scored_rows"]:
                 metric = metric._replace(calibrates_on_scored_rows=True)
-            if not file.blend or variant.name == self._main_variant.name:
+            if not file.blend or variant.name in (self._main_variant.name, *self.options.variants):
                 for required in file.require:
                     data.task.required_subjects(required)  # It refuses a kind of target that has none.
             self.warnings.add(*tuning_warnings(data, targets, metric))
@@ -205,6 +207,13 @@ class Study:
 
     def enqueued(self, search: VariantSearch) -> list[Params]:
         return enqueued_for(search, self.file.enqueue, [*self.variants, *self.listed_variants])
+
+    def first_budget(self, search: VariantSearch) -> int:
+        """The slots that a search starts with. An open budget starts with the variant's portfolio."""
+        if not self.has_open_budget:
+            return self.file.trials
+        has_portfolio = self.file.sampler == "portfolio" and not self.options.from_study and search.variant.portfolio
+        return len(self.enqueued(search)) + (len(search.variant.portfolio) if has_portfolio else _FIRST_DRAWN_SLOTS)
 
     def inner_searches(self, search: VariantSearch) -> Iterator[VariantSearch]:
         """The same search inside each fold's training part."""

@@ -51,7 +51,7 @@ class TimeLimit:
         most, step, slots = _MOST_TRIALS if study.has_open_budget else most, min(needs[0].workers, cores()), 0
         with ExitStack() as stack:
             for worker in workers:
-                stack.enter_context(worker)
+                stack.callback(worker.close)
             with suppress(OutOfTime):
                 while slots < most:
                     slots = min(step * math.ceil(_GROWTH_OF_TURNS * slots / step) or min(step, _FIRST_TURN), most)

@@ -10,10 +10,11 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.encoders.dense import DenseInputs, RawInputs
-from gramtune.ngrams.config import Orders
+from gramtune.ngrams.config import FeatureConfig, Orders
 from gramtune.ngrams.counting.counts import Counts
 from gramtune.ngrams.counting.matches import Matches
-from gramtune.ngrams.counting.rows import CountsByRow
+from gramtune.ngrams.counting.rows import CountsByRow, Rows
+from gramtune.studyfile.space import Params
 from gramtune.tasks.base import Gold, Task
 
 
@@ -74,6 +75,10 @@ class TrainSet:
     @cached_property
     def idf(self) -> Array:
         return self.pool.index.counts.idf(self.rows)
+
+    def tfidf(self, params: Params) -> Rows:
+        """A row for each document of the pool, under this set's idf."""
+        return self.pool.counts_by_row.weighted(FeatureConfig.of(params), self.idf)
 
 
 class PredictBatch:

@@ -1,7 +1,6 @@
 """`naive-bayes`: `MultinomialNB` on the rows that `svm` reads, so that the two add up to one linear model."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,20 +8,18 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gramtune.arrays import Array
-from gramtune.data.corpus import Corpus
-from gramtune.ngrams.config import FeatureConfig
 from gramtune.ngrams.counting.matches import DualModel
 from gramtune.ngrams.counting.naive_bayes import LogRatios
 from gramtune.ngrams.counting.rows import Rows
 from gramtune.ngrams.words import Matrix
-from gramtune.studyfile.space import Parameter, Params, Range, Space
+from gramtune.studyfile.space import Parameter, Params, Range
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.classification import Classification
 from gramtune.tasks.prediction import ScoreKind
 from gramtune.variants.base import Cost, LinearModel, MemberArrays, MemberSpec, settings
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
-from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
+from gramtune.variants.inputs import PredictBatch, TrainSet
 from gramtune.variants.member import OutputCodes, Scores
 from gramtune.variants.ngrams import INIT_NGRAMS, NGRAM_PARAMETERS, NgramMember, NgramVariant, NgramVolume
 from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest, with_every_class
@@ -58,7 +55,7 @@ class _Fit(NamedTuple):
 class NaiveBayesEvaluator(TrialEvaluator["NaiveBayes"]):
     def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
         train, held_out = self.train_sets[fold], self.cv.data.folds == fold
-        rows = train.pool.counts_by_row.weighted(FeatureConfig.of(params), train.idf)
+        rows = train.tfidf(params)
         fit = _Fit.of(rows, train, target.name, params)
         margins = _matrix(rows)[held_out] @ fit.weights(rows) * rows.scales[held_out, None] + fit.intercepts
         return Scores(ScoreKind.MARGINS, margins, {target.name: fit.codes})
@@ -85,6 +82,7 @@ class NaiveBayes(NgramVariant):
     description = "a naive Bayes classifier"
     task_type = Classification
     member_type = NaiveBayesMember
+    transposes_counts = True
     parameters = NGRAM_PARAMETERS | {"smoothing": Parameter(Range(0.002, 1.0, log=True)), "class_weight": CLASS_WEIGHT}
     init_space = INIT_NGRAMS | {"class_weight": ["none", "balanced"]}
     portfolio = settings(
@@ -100,13 +98,10 @@ class NaiveBayes(NgramVariant):
     def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> NaiveBayesEvaluator:
         return NaiveBayesEvaluator(self, cv, folder)
 
-    def index(self, corpus: Corpus, space: Space) -> TextIndex:
-        return replace(super().index(corpus, space), transposed=True)
-
     def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
         fits = []
         for target, params in specs:
-            rows = train.pool.counts_by_row.weighted(FeatureConfig.of(params), train.idf)
+            rows = train.tfidf(params)
             fit = _Fit.of(rows, train, target.name, params)
             arrays = {"training": train.rows, "coefficients": fit.coefficients.astype(np.float32), "classes": fit.codes}
             fits.append(MemberArrays(arrays | {"intercepts": fit.intercepts, "log_totals": fit.ratios.log_totals}))

@@ -66,6 +66,7 @@ class NgramVariant(Variant):
     """A linear model of character and word n-grams. With `by_row`, it sees each row of a document as one text."""
 
     by_row: ClassVar[bool] = False
+    transposes_counts: ClassVar[bool] = False
 
     def vectorizing(self, params: Params) -> Vectorizing:
         names = ("char_ngrams", "word_ngrams", "lowercase", "tokens", "sublinear_tf")
@@ -77,7 +78,7 @@ class NgramVariant(Variant):
     def index(self, corpus: Corpus, space: Space) -> TextIndex:
         if not (orders := covering_orders(all_configs(space))):
             raise InputError(f"`{self.name}` has no features: `char_ngrams` and `word_ngrams` are both 0; raise one.")
-        return TextIndex(self.instances(corpus), orders)
+        return TextIndex(self.instances(corpus), orders, self.transposes_counts)
 
 
 class NgramMember(ExactMember):

@@ -2,20 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.corpus import Corpus
-from gramtune.ngrams.config import FeatureConfig
 from gramtune.ngrams.counting.naive_bayes import NaiveBayes
 from gramtune.ngrams.counting.rows import Rows
 from gramtune.ngrams.words import Matrix
 from gramtune.solvers import svm
-from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range, Space
+from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range
 from gramtune.tasks.base import Gold, Task, TuningTarget
 from gramtune.tasks.classification import Classification, joint
 from gramtune.tasks.prediction import ScoreKind
@@ -23,7 +21,7 @@ from gramtune.variants.base import Cost, LinearModel, MemberArrays, MemberSpec, 
 from gramtune.variants.cache import MEMORY_BYTES
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
-from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
+from gramtune.variants.inputs import PredictBatch, TrainSet
 from gramtune.variants.member import OutputCodes, Scores
 from gramtune.variants.ngrams import INIT_NGRAMS, NGRAM_PARAMETERS, NgramMember, NgramVariant, NgramVolume
 from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest, is_confident, with_every_class
@@ -69,7 +67,7 @@ class SvmEvaluator(TrialEvaluator["Svm"]):
 
     def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
         train = self.train_sets[fold]
-        solve = Solver(_rows(train, params), params, self._starts, (target, fold))
+        solve = Solver(train.tfidf(params), params, self._starts, (target, fold))
         wanted = np.flatnonzero(self.cv.data.folds == fold)
         fit = self.variant.fit_duals(train, MemberSpec(target, params), solve, wanted)
         return self.variant.scores(target, fit.margins[wanted], fit.classes, fit.converged)
@@ -108,17 +106,15 @@ class Svm(NgramVariant):
         (3, 2, "words", 1, "none"),
     )
     shares_work_between_fits = False
+    transposes_counts = True
 
     def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> SvmEvaluator:
         return SvmEvaluator(self, cv, folder)
 
-    def index(self, corpus: Corpus, space: Space) -> TextIndex:
-        return replace(super().index(corpus, space), transposed=True)
-
     def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
         fits = []
         for spec in specs:
-            rows = _rows(train, spec.params)
+            rows = train.tfidf(spec.params)
             fit = self.fit_duals(train, spec, Solver(rows, spec.params), np.zeros(0, np.int64))
             arrays = {
                 "training": train.rows,
@@ -191,7 +187,3 @@ class IndependentSvm(Svm):
 
     def tuning_targets(self, task: Task) -> list[TuningTarget]:
         return [TuningTarget((name,), name) for name in task.targets]
-
-
-def _rows(train: TrainSet, params: Params) -> Rows:
-    return train.pool.counts_by_row.weighted(FeatureConfig.of(params), train.idf)

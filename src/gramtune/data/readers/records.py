@@ -65,10 +65,15 @@ def read_json(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]
     return table
 
 
+def in_pandas(values: Any) -> Any:
+    """A table or column of polars or Arrow as one of pandas, and anything else as it is."""
+    return values.to_pandas() if hasattr(values, "to_pandas") else values
+
+
 def read_frame(frame: Any, name: str, reading: ReadOptions) -> Table:
     """Each named level of the index is a column too."""
-    if not hasattr(frame, "itertuples"):
-        raise InputError(f"{name} is a {type(frame).__name__}; give a pandas DataFrame.")
+    if not hasattr(frame := in_pandas(frame), "itertuples"):
+        raise InputError(f"{name} is a {type(frame).__name__}; give a table of pandas, polars or Arrow.")
     names = [str(column) for column in frame.columns]
     columns = [frame.iloc[:, place] for place in range(len(names))]
     for level, level_name in enumerate(frame.index.names):

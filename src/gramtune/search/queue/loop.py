@@ -25,7 +25,6 @@ _MOST_CLAIMED_AT_ONCE = 128
 _SECONDS_PER_BATCH = 1
 _FAILURES_THAT_STOP_A_STUDY = 5
 _SECONDS_TO_HAND_BACK = 2
-_Evaluator = TrialEvaluator[Any]
 
 
 def check_time(deadline: float) -> None:
@@ -39,7 +38,7 @@ class WorkerLoop:
     """Claims, scores and records the trials of one Optuna study until all its slots have ended."""
 
     database: Database
-    evaluator: _Evaluator
+    evaluator: TrialEvaluator[Any]
     target: TuningTarget
     queue: TrialQueue
     pool: Pool[Attempt]
@@ -198,7 +197,9 @@ def none_finished_error(trials: StudyTrials) -> GramtuneError:
     return GramtuneError(f"All {len(trials.failed)} trials of {name!r} so far have failed: {reason}")
 
 
-def _fold_scores(evaluator: _Evaluator, target: TuningTarget, params: Params, folds: range) -> Iterator[FoldScore]:
+def _fold_scores(
+    evaluator: TrialEvaluator[Any], target: TuningTarget, params: Params, folds: range
+) -> Iterator[FoldScore]:
     for fold in folds:
         result = evaluator.fold_score(target, params, fold)
         if not math.isfinite(result.score):

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -26,7 +26,6 @@ from gramtune.variants.estimator import selector_of
 from gramtune.variants.evaluator import TrialEvaluator
 
 _MOST_RETRIES_OF_A_FOLD = 3
-_Evaluator = TrialEvaluator[Any]
 
 
 class Worker:
@@ -41,13 +40,7 @@ class Worker:
         strategy = replace(strategy, select=selector_of(search.variant))
         self.queues = {target: TrialQueue(database, study, 0, strategy) for target, study in studies.items()}
         self._folder = cache / digest([search.name, search.variant.name, search.definition])
-        self._running: tuple[_Evaluator, Pool[Attempt]] | None = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        self._running: tuple[TrialEvaluator[Any], Pool[Attempt]] | None = None
 
     def close(self) -> None:
         if self._running:
@@ -109,7 +102,7 @@ class Worker:
                 raise none_finished_error(queue.trials)
 
 
-def _prepare_folds(evaluator: _Evaluator, size: int, deadline: float) -> float:
+def _prepare_folds(evaluator: TrialEvaluator[Any], size: int, deadline: float) -> float:
     """Divide the folds among the processes of all workers that share the cache. Return the seconds that ours spent."""
     progress = dict.fromkeys(range(evaluator.cv.data.fold_count), 0.0)
     queue = deque((fold, 0) for fold in progress)
@@ -132,7 +125,7 @@ def _prepare_folds(evaluator: _Evaluator, size: int, deadline: float) -> float:
     return seconds
 
 
-def _prepare_fold(evaluator: _Evaluator, fold: int, tries: int) -> Iterator[float]:
+def _prepare_fold(evaluator: TrialEvaluator[Any], fold: int, tries: int) -> Iterator[float]:
     """Prepare a fold under its lock, so that two workers do not both do it.
 
     The first try gives up at once if the lock is taken, and later tries wait longer each time. The last one assumes
