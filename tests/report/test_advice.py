@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gramtune.metrics.bootstrap import Interval
 from gramtune.report import advice
 from gramtune.report.data import ReportData, SearchRecord
 from gramtune.report.edges import wider_ranges
@@ -149,6 +150,18 @@ def test_a_small_test_set_does_not_hide_that_more_rows_would_help(command, light
     slow = replace(result, curves={"kind": result.curves["kind"]._replace(outlook=0.02)})
     assert result.analysis.standard_error("kind") > 2 * 0.02
     assert advice.ranked(slow)[0].action == "Label more rows."
+
+
+@pytest.mark.parametrize(("cues", "wrong", "is_advised"), [(400, 0.1, True), (3, 0.2, False), (3, 0.5, False)])
+def test_with_few_rows_the_ranking_tells_whether_more_would_help(cues, wrong, is_advised, command, light_runs):
+    frame, space = worded(600, 0, cues), {"char_ngrams": 0, "word_ngrams": 1, "lowercase": "none", "C": 1}
+    is_wrong = np.random.RandomState(1).random_sample(len(frame)) < wrong
+    frame["kind"] = np.where((frame.kind == "yes") != is_wrong, "yes", "no")
+    command("run", write_study("svm", {"targets": ["kind"]}, frame, False, space=space, trials=1))
+    result = ReportData.load(Path("storage/demo/svm"))
+    unclear = result.curves["kind"]._replace(gain=Interval(0.0, -0.05, 0.05), outlook=0.0)
+    actions = [piece.action for piece in advice.ranked(replace(result, curves={"kind": unclear}))]
+    assert ("Label more rows." in actions) == is_advised
 
 
 def test_the_learning_curve_keeps_groups_whole_and_learns_only_from_earlier_rows():

@@ -17,7 +17,7 @@ from gramtune.studyfile.space import Range, setting_count
 _NEGLIGIBLE_GAIN = 0.5  # in standard errors of the result's score
 _NEGLIGIBLE_SHARE = 0.01  # of the score
 _MOST_NAMED = 3
-_FEW_ROWS = 300  # With fewer, a learning curve is too noisy to be clear of chance even where it is steep.
+_FEW_ROWS = 1000  # With fewer, noise often hides the rise of a learning curve, even a steep one.
 
 
 class Advice(NamedTuple):
@@ -93,10 +93,16 @@ def _on_rows(result: ReportData, target: str, curve: LearningCurve) -> Advice:
         f"{f' on {target}' if len(result.curves) > 1 else ''} went from {figure(first.value)} to {figure(last.value)}"
     )
     error, outlook = result.analysis.standard_error(target), figure(curve.outlook, size=abs(last.value))
-    if not (_is_clearly_above(curve.gain, result.sign) or (many < _FEW_ROWS and curve.outlook > 0)):
-        return Advice("", f"{evidence}, which may be chance.")
     # A small test set has a large standard error, which must not hide what the tuning rows show.
-    if curve.outlook <= min(_NEGLIGIBLE_GAIN * error, _NEGLIGIBLE_SHARE * abs(result.summary.cv.of(target).best)):
+    negligible = min(_NEGLIGIBLE_GAIN * error, _NEGLIGIBLE_SHARE * abs(result.summary.cv.of(target).best))
+    if not _is_clearly_above(curve.gain, result.sign):
+        rise = curve.ranking_gain
+        # A 95% interval is four standard errors wide, and with few rows a rise of one is taken as evidence.
+        if many >= _FEW_ROWS or not rise or not rise.value > (rise.high - rise.low) / 4:
+            return Advice("", f"{evidence}, which may be chance.")
+        evidence += f". That may be chance, but it ranked the texts better, by {figure(rise.value)} in {curve.ranking}."
+        return Advice("Label more rows.", evidence, _in_errors(max(curve.outlook, negligible), error))
+    if curve.outlook <= negligible:
         return Advice("", f"{evidence}, but twice your rows should gain this model only about {outlook}.")
     evidence += f". Twice your rows may improve this model by about {outlook}."
     return Advice("Label more rows.", evidence, _in_errors(curve.outlook, error))
@@ -123,7 +129,8 @@ def _on_search(result: ReportData) -> Advice:
             return Advice(f"Widen the range of `{name}`.", f"{_defeat(result, better)} {evidence}", math.inf)
     action = "Lower `ensemble`." if better.kind == "best-member" else "Try another space or variant."
     caution = " A choice made by this test score needs a new test set to confirm it." if better.split == "test" else ""
-    return Advice(action, _defeat(result, better) + caution, math.inf)
+    worth = _in_errors(abs(better.difference.value), result.analysis.standard_error(better.target))
+    return Advice(action, _defeat(result, better) + caution, worth)
 
 
 def _on_ranges(result: ReportData) -> Advice | None:
@@ -155,7 +162,7 @@ def _on_budget(search: SearchRecord) -> Advice:
     if len(search.distinct_trials) >= setting_count(search.space):
         return enough(f"Every setting of {search.variant} has been tried.")
     if search.settled:
-        return enough(f"The later of {search.budget:,} trials of {search.variant} gained nothing beyond noise.")
+        return enough("The search stopped by itself, since its later trials gained nothing beyond noise.")
     is_unfinished, scores = search.ended < search.budget, [trial.score for trial in search.trials]
     action = (
         "Finish the search." if is_unfinished else f"Run more trials, with `--trials {max(2 * search.budget, 20)}`."

@@ -40,17 +40,22 @@ def learning_curves(cv: CrossValidation, final: CvScores) -> dict[str, LearningC
     corpus = tuning.take(np.concatenate([scored for scored, _ in folds]))
     sets = [target_sets(task, corpus, Prediction.concatenate(parts), metric) for parts in zip(*by_fold, strict=True)]
     sizes = [round(fmean(len(trains[place]) for _, trains in folds)) for place in range(len(_SHARES))]
-    curves = {}
-    for name in sets[0]:
-        points = estimate(
-            [(one[name], [metric]) for one in sets], corpus.groups, task.sampling_strata(corpus), _RESAMPLES
-        )
+    curves, ranking = {}, METRICS["pearson" if task.numeric else "roc-auc"]
+    for name, first in sets[0].items():
+        requests = [(one[name], [metric]) for one in sets]
+        if ranking.can_score(first):
+            requests += [(first, [ranking]), (sets[-1][name], [ranking])]
+        estimates = estimate(requests, corpus.groups, task.sampling_strata(corpus), _RESAMPLES)
+        points, ends = estimates[: len(sets)], estimates[len(sets) :]
         if np.isfinite(scores := [point.value for point in points]).all():
-            gain, outlook = (
-                paired_difference(points[-1], points[0]),
-                _outlook(cv, scores, sizes[-1], final.of(name).best),
+            curves[name] = LearningCurve(
+                sizes,
+                [point.interval for point in points],
+                gain=paired_difference(points[-1], points[0]),
+                outlook=_outlook(cv, scores, sizes[-1], final.of(name).best),
+                ranking=ranking.name,
+                ranking_gain=paired_difference(ends[1], ends[0]) if ends and np.isfinite(ends[0].value) else None,
             )
-            curves[name] = LearningCurve(sizes, [point.interval for point in points], gain, outlook)
     return curves
 
 
