@@ -38,7 +38,7 @@ def run(bench):
 
 def compared(path, trials, data):
     study = Study.open(path, Options(trials, data=data))
-    seconds, trials = forecast(study).total, study.file.trials
+    seconds, budget = forecast(study).total, ["--trials", trials] if trials else []
     memory = max(resources(study, study.search(variant)).memory for variant in study.variants)
-    usage = gramtune("run", path, "--trials", trials, "--data", data)
-    return trials, seconds, usage.wall, usage.wall / seconds, memory / 1e9, usage.memory
+    usage = gramtune("run", path, *budget, "--data", data)
+    return trials or "as many as pay", seconds, usage.wall, usage.wall / seconds, memory / 1e9, usage.memory
