@@ -17,7 +17,6 @@ from gramtune.studyfile.space import Range, setting_count
 _NEGLIGIBLE_GAIN = 0.5  # in standard errors of the result's score
 _NEGLIGIBLE_SHARE = 0.01  # of the score
 _MOST_NAMED = 3
-_FEW_ROWS = 1000  # With fewer, noise often hides the rise of a learning curve, even a steep one.
 
 
 class Advice(NamedTuple):
@@ -98,7 +97,7 @@ def _on_rows(result: ReportData, target: str, curve: LearningCurve) -> Advice:
     if not _is_clearly_above(curve.gain, result.sign):
         rise = curve.ranking_gain
         # A 95% interval is four standard errors wide, and with few rows a rise of one is taken as evidence.
-        if many >= _FEW_ROWS or not rise or not rise.value > (rise.high - rise.low) / 4:
+        if not rise or not rise.value > (rise.high - rise.low) / 4:
             return Advice("", f"{evidence}, which may be chance.")
         evidence += f". That may be chance, but it ranked the texts better, by {figure(rise.value)} in {curve.ranking}."
         return Advice("Label more rows.", evidence, _in_errors(max(curve.outlook, negligible), error))

@@ -38,7 +38,8 @@ class LearningCurve(NamedTuple):
     """An untuned model's `scores` after learning from so many `rows`, each twice those before.
 
     `gain` is the last score minus the first, and `outlook` what twice the tuning rows may add to the final model.
-    `ranking_gain` is the gain in the metric `ranking`, which needs no threshold, and so shows a rise with fewer rows.
+    Only a curve of few rows has a `ranking_gain`: the gain in the metric `ranking`, which needs no threshold, and so
+    shows a rise sooner.
     """
 
     rows: list[int]

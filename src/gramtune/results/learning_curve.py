@@ -22,6 +22,7 @@ from gramtune.variants.cross_validation import CrossValidation
 _SHARES = (0.25, 0.5, 1)
 _MOST_ROWS, _MOST_CHARACTERS = 16_000, 2_000_000
 _ENOUGH_SCORED, _MOST_FOLDS, _RESAMPLES = 1000, 5, 200
+_FEW_ROWS = 1000  # With fewer, noise often hides the rise of a learning curve, even a steep one.
 _FADING = 0.7  # Each doubling of the rows is taken to gain this share of what the one before gained.
 
 
@@ -43,7 +44,7 @@ def learning_curves(cv: CrossValidation, final: CvScores) -> dict[str, LearningC
     curves, ranking = {}, METRICS["pearson" if task.numeric else "roc-auc"]
     for name, first in sets[0].items():
         requests = [(one[name], [metric]) for one in sets]
-        if ranking.can_score(first):
+        if sizes[-1] < _FEW_ROWS and ranking.can_score(first):
             requests += [(first, [ranking]), (sets[-1][name], [ranking])]
         estimates = estimate(requests, corpus.groups, task.sampling_strata(corpus), _RESAMPLES)
         points, ends = estimates[: len(sets)], estimates[len(sets) :]
