@@ -61,7 +61,8 @@ def main():
     print(describe_machine() + "\nThis is the quick form: its ratios are not those of the whole corpora." * bench.quick)
     compile_kernels()
     for name in arguments.parts or (FULL if arguments.full else SPEED):
-        started, part = time.monotonic(), import_module(f"benchmarks.{name}")
+        started = time.monotonic()
+        part = import_module(f"benchmarks.{name}")
         print(f"\n## {name}: {part.__doc__}", flush=True)
         with empty_folder(arguments.keep), threadpool_limits(1):
             part.run(bench)

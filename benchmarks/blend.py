@@ -20,12 +20,15 @@ FASTTEXT_WITH_CHARACTERS = FASTTEXT | {"minn": 3, "maxn": 5}
 
 
 def run(bench):
-    sizes, speeds, peers = [], [], []
+    sizes = []
+    speeds = []
+    peers = []
     for case in CASES:
         if not model_file(case).exists():
             case.init_and_run(bench, case.name)
         path = model_file(case)
-        (train, test), model = case.tables(bench), package.load(path)
+        train, test = case.tables(bench)
+        model = package.load(path)
         sizes.append((case.title, path.stat().st_size / 1e6, final_score(case.name, case.metric)))
 
         texts = list(test.text) * round(CHARACTERS_TO_TIME / test.text.str.len().sum())

@@ -20,7 +20,8 @@ def run(bench):
     plain = plain_ngrams = 0
     for counter in (oracle.character_counter(9), oracle.word_counter(5, False), oracle.word_counter(5, True)):
         seconds, matrix = timed(counter.fit_transform, texts)
-        plain, plain_ngrams = plain + seconds, plain_ngrams + matrix.shape[1]
+        plain = plain + seconds
+        plain_ngrams = plain_ngrams + matrix.shape[1]
     assert ngrams == plain_ngrams
     print_table(
         ["distinct n-grams", "gramtune, CPU s", "`CountVectorizer`", "ratio"], [(ngrams, ours, plain, plain / ours)]

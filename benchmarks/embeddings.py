@@ -6,7 +6,8 @@ from benchmarks.cases import CASES, final_score
 from benchmarks.measuring import gramtune, print_table, timed
 from gramtune.encoders.encoder import Encoder
 
-MINILM, ROBERTA = "sentence-transformers/all-MiniLM-L6-v2", "FacebookAI/roberta-base"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+ROBERTA = "FacebookAI/roberta-base"
 XLM = "FacebookAI/xlm-roberta-base"
 PAIR = ("--text", "first", "--text", "second", "--target", "relatedness")
 EMOTIONS = ("--text", "text", "--target", "emotions", "--multilabel")

@@ -22,8 +22,11 @@ CORPORA = {
     "banking77": ("train.csv", "test.csv", "category", {}),
     "gdi": ("train.csv.xz", "test.csv.xz", "dialect", {}),
 }
-SIZES, FLAWS, DRAWS = (8, 30, 100), ("clean", "wrong labels", "stray classes", "repeated rows"), 10
-MOST_CLASSES, MOST_TEST_ROWS = 8, 3000
+SIZES = (8, 30, 100)
+FLAWS = ("clean", "wrong labels", "stray classes", "repeated rows")
+DRAWS = 10
+MOST_CLASSES = 8
+MOST_TEST_ROWS = 3000
 
 
 class Draw(NamedTuple):
@@ -51,7 +54,8 @@ def read(data, corpus):
 
 
 def flawed(table, flaw, random):
-    labels, classes = table.label.to_numpy(object, copy=True), sorted(set(table.label))
+    labels = table.label.to_numpy(object, copy=True)
+    classes = sorted(set(table.label))
     if flaw == "wrong labels":
         for row in range(round(0.05 * len(labels))):
             labels[row] = random.choice([label for label in classes if label != labels[row]])

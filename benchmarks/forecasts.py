@@ -38,7 +38,8 @@ def run(bench):
 
 def compared(path, trials, data):
     study = Study.open(path, Options(trials, data=data))
-    seconds, budget = forecast(study).total, ["--trials", trials] if trials else []
+    seconds = forecast(study).total
+    budget = ["--trials", trials] if trials else []
     memory = max(resources(study, study.search(variant)).memory for variant in study.variants)
     usage = gramtune("run", path, *budget, "--data", data)
     return trials or "as many as pay", seconds, usage.wall, usage.wall / seconds, memory / 1e9, usage.memory

@@ -28,7 +28,8 @@ def scores(name):
 
 def dates(bench):
     table = pd.read_csv(bench.data / "crisislex-dated/all.csv.xz", keep_default_na=False)
-    table["id"], columns = range(len(table)), ["--text", "text", "--target", "type"]
+    table["id"] = range(len(table))
+    columns = ["--text", "text", "--target", "type"]
     table.to_csv("dated.csv", index=False)
     gramtune("init", "dated.csv", *columns, "--date", "date", "-o", "dated.toml")
     gramtune("run", "dated.toml")

@@ -57,7 +57,8 @@ class Usage(NamedTuple):
 
 
 def gramtune(*arguments, status=0):
-    started, memory = time.monotonic(), 0
+    started = time.monotonic()
+    memory = 0
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen([*GRAMTUNE, *map(str, arguments)], stdout=log, stderr=log)
         while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:

@@ -15,7 +15,9 @@ SLOTS = 3000
 def run(bench):
     write_study(train=table(1500, words=4), trials=SLOTS, ensemble=10)  # With so many rows, workers claim each trial.
     gramtune("run", "study.toml", "--workers", 1)
-    alone, members, rows = outcomes("sqlite:///storage/studies.db", "demo/ridge"), summary()["members"], []
+    alone = outcomes("sqlite:///storage/studies.db", "demo/ridge")
+    members = summary()["members"]
+    rows = []
     with postgres.Server(durable=True) as server:
         databases = {"SQLite": (f"sqlite:///{Path.cwd()}/crew.db", None), "PostgreSQL": (server.new_database(), server)}
         for name, (url, restarted) in databases.items():

@@ -27,7 +27,8 @@ def run(bench):
     work(study := Study.open(keys, Options(workers=1)))
     ours = sum(os.times()[:4]) - started
 
-    cv, trials = study.search(study.variants[0]).cv, stored_results("own/mine")
+    cv = study.search(study.variants[0]).cv
+    trials = stored_results("own/mine")
     candidates = [{name: [trial.params[name]] for name in SPACE} for trial in trials]
     search = RandomizedSearchCV(pipeline, candidates, n_iter=TRIALS, cv=PredefinedSplit(cv.data.folds), refit=False)
     theirs, _ = timed(search.fit, cv.corpus.texts, cv.corpus.targets["category"])

@@ -13,7 +13,9 @@ from benchmarks.measuring import print_table, side_by_side
 from gramtune.study.proposal import default_keys
 from gramtune.variants.registry import find_variant
 
-ROWS, SETTINGS, SIZE = 2500, 48, 4
+ROWS = 2500
+SETTINGS = 48
+SIZE = 4
 DRAMA = {"sep": "\t", "quoting": 3}
 CLASSES = [
     ("germeval2018/germeval2018.training.txt", "coarse", GERMEVAL),
@@ -46,7 +48,8 @@ GRIDS = {
 
 
 def run(bench):
-    rows, random = [], np.random.default_rng(0)
+    rows = []
+    random = np.random.default_rng(0)
     for variant, grid in GRIDS.items():
         everything = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
         settings = [everything[place] for place in random.permutation(len(everything))[:SETTINGS]]
@@ -66,7 +69,8 @@ def run(bench):
 
 def greedy(regrets):
     """Keep adding the setting that most lowers the mean regret of the best so far (Feurer et al. 2022)."""
-    chosen, best = [], np.full(len(regrets), np.inf)
+    chosen = []
+    best = np.full(len(regrets), np.inf)
     for _ in range(SIZE):
         means = np.minimum(regrets, best[:, None]).mean(axis=0)
         means[chosen] = np.inf

@@ -24,7 +24,9 @@ from gramtune.tasks.promises import Decisions, Trade, outcomes
 from gramtune.tasks.splitting import StudyData
 
 SPLITS_BY_POSITIVES = {30: 40, 100: 30, 300: 20, 1000: 10}
-MOST_HELD_OUT, FOLDS, LATER_DATES = 8000, 5, 4
+MOST_HELD_OUT = 8000
+FOLDS = 5
+LATER_DATES = 4
 EMOTIONS = ["admiration", "amusement", "curiosity", "gratitude", "love"]
 
 
@@ -70,7 +72,8 @@ def read(path):
 @cache
 def pool(data, name):
     """All rows, and a blend of `svm` and `nb-svm` at their first settings, which were not chosen by any score."""
-    kind, table = KINDS[name], read(data / KINDS[name].file)
+    kind = KINDS[name]
+    table = read(data / KINDS[name].file)
     keys = {
         "name": name,
         "variants": ["svm", "nb-svm"],
@@ -88,9 +91,11 @@ def pool(data, name):
 
 def split(whole, size, seed):
     """Rows to tune on, and others from other groups or the next dates. Few groups are shared out half and half."""
-    random, corpus = np.random.default_rng([size, seed]), whole.tuning
+    random = np.random.default_rng([size, seed])
+    corpus = whole.tuning
     groups = random.permutation(corpus.groups.max() + 1)[corpus.groups]
-    rows, may_test = random.permutation(np.flatnonzero(groups <= groups.max() / 2))[:size], True
+    rows = random.permutation(np.flatnonzero(groups <= groups.max() / 2))[:size]
+    may_test = True
     if "date" in corpus.extras:
         dates = np.unique(corpus.extras["date"], return_inverse=True)[1]
         first = random.integers(dates.max() // 2, dates.max() - LATER_DATES + 2)
@@ -112,7 +117,8 @@ def measure(blend, data, requirements):
 
     selections = [replace(one, search=on_data(one.search)) for one in blend.selections]
     recipe = replace(blend, main=on_data(blend.main), selections=selections, require=dict(requirements[:1])).recipe(1)
-    task, test = data.task, data.dataset.test
+    task = data.task
+    test = data.dataset.test
     undecided = recipe.fit(data.tuning, None).final.predict(test)
     for requirement in requirements:
         steps = meet(dict([requirement]), recipe.required.steps, data, recipe.required.prediction).steps
@@ -132,7 +138,8 @@ def run(bench, names=KINDS):
     header = ["target", "require", "positives", *columns[3:6], "the other metric", columns[-1]]
     lines = []
     for name in names:
-        kind, rows = KINDS[name], []
+        kind = KINDS[name]
+        rows = []
         with warnings.catch_warnings(action="ignore"), progress_scope(bars=False):
             whole, blend = pool(bench.data, name)
             for positives, splits in SPLITS_BY_POSITIVES.items():

@@ -7,24 +7,28 @@ from benchmarks.measuring import gramtune, print_table, search_of, side_by_side,
 from benchmarks.svm import ROWS, SPACE, capped_first_fold
 from gramtune.variants.cross_validation import best_trials
 
-TRIALS, TOP = 300, 10
+TRIALS = 300
+TOP = 10
 SAMPLED_TRIALS = 6
 
 
 def run(bench):
     studies = {"drama-speeches": bench.excerpt("drama-speeches", ROWS, "svm", SPACE)}
     studies |= {corpus: bench.study_file(corpus) for corpus in ("germeval2018", "crisislex")}
-    usages, rows = {}, []
+    usages = {}
+    rows = []
     for corpus, study in studies.items():
         flags = ["--variant", "svm", "--trials", TRIALS, "--data", study.parent]
         whole = gramtune("worker", study, *flags)
         usages[corpus] = whole, gramtune("worker", raced(study), *flags, "--name", f"{corpus}-raced")
-        race, top = stored_history(f"{corpus}-raced/svm"), best_trials(stored_results(f"{corpus}/svm"), "maximize", TOP)
+        race = stored_history(f"{corpus}-raced/svm")
+        top = best_trials(stored_results(f"{corpus}/svm"), "maximize", TOP)
         kept = {trial.slot for trial in top} & {trial.slot for trial in race.finished}
         rows.append((corpus, len(kept), len(race.finished), fits(race), usages[corpus][1].cpu))
     print_table(["raced", "of the unraced top 10", "finished", "fits of 1,500", "CPU s"], rows)
 
-    cv, results = search_of(studies["drama-speeches"], "svm").cv, stored_results("drama-speeches/svm")
+    cv = search_of(studies["drama-speeches"], "svm").cv
+    results = stored_results("drama-speeches/svm")
     # The cost of a plain fit grows with its character order, so the sample is spread evenly over the orders.
     results.sort(key=lambda result: (result.params["char_ngrams"], result.params["C"]))
     step = TRIALS // SAMPLED_TRIALS

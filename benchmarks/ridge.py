@@ -31,7 +31,8 @@ def run(bench):
     if bench.quick:
         study = bench.excerpt("drama-speakers", 260, "ridge", 'combine = "sum"\nstandardize = true')
     ours = gramtune("worker", study, "--variant", "ridge", "--trials", TRIALS)
-    cv, results = search_of(study, "ridge").cv, stored_results("drama-speakers/ridge")
+    cv = search_of(study, "ridge").cv
+    results = stored_results("drama-speakers/ridge")
     assert len(results) == TRIALS
     cases = [
         (cv, [result for result in results if FeatureConfig.of(result.params) == wanted]) for wanted in SAMPLED_CONFIGS
@@ -46,10 +47,8 @@ def run(bench):
     )
 
     mean = Fold(*map(fmean, zip(*folds, strict=True)))
-    fits, matrices = (
-        TRIALS * cv.data.fold_count,
-        len({FeatureConfig.of(result.params) for result in results}) * cv.data.fold_count,
-    )
+    fits = TRIALS * cv.data.fold_count
+    matrices = len({FeatureConfig.of(result.params) for result in results}) * cv.data.fold_count
     peers = {
         "plain scikit-learn, extrapolated": fits * (mean.features + mean.fit),
         "cached features and `Ridge`, extrapolated": matrices * mean.features + fits * mean.fit,
@@ -61,7 +60,8 @@ def run(bench):
 
 
 def first_fold(cv, results):
-    held, texts = cv.data.folds == 0, np.array(cv.corpus.texts, object)
+    held = cv.data.folds == 0
+    texts = np.array(cv.corpus.texts, object)
     gold = cv.task.gold(cv.corpus)[cv.targets[0].name]
     features, (train, new) = timed(oracle.rows, results[0].params, texts[~held], texts[held])
 

@@ -31,7 +31,8 @@ def run(bench):
         curves = curves.reshape(len(SEEDS), len(STRATEGIES), -1)
         # A seed also draws the folds, so each search is compared with the best of that seed.
         shortfalls = 1000 * (curves.max(axis=(1, 2), keepdims=True) - curves)
-        means, errors = shortfalls.mean(axis=0), shortfalls.std(axis=0, ddof=1) / len(SEEDS) ** 0.5
+        means = shortfalls.mean(axis=0)
+        errors = shortfalls.std(axis=0, ddof=1) / len(SEEDS) ** 0.5
         rows = [
             (sampler + ", raced" * race, *map("{:.1f} ± {:.1f}".format, mean, error), finished)
             for (sampler, race), mean, error, finished in zip(

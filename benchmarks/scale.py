@@ -7,12 +7,14 @@ import pandas as pd
 
 from benchmarks.measuring import gramtune, print_table
 
-DOCUMENTS, ROWS_A_DOCUMENT = 23_000, 9
+DOCUMENTS = 23_000
+ROWS_A_DOCUMENT = 9
 LARGEST = 'char_ngrams = 9\nword_ngrams = 5\nlowercase = "words"\n'
 
 
 def run(bench):
-    speakers, speeches = bench.study_file("drama-speakers"), bench.study_file("drama-speeches")
+    speakers = bench.study_file("drama-speakers")
+    speeches = bench.study_file("drama-speeches")
     cases = [
         ("23,000 documents of drama-speeches", "ridge", write_documents(bench), "alpha = 1"),
         ("drama-speakers, 70,200 rows", "ridge-per-text", speakers, "alpha = 1"),

@@ -9,7 +9,8 @@ import gramtune
 from benchmarks.few_rows import read
 from benchmarks.measuring import print_table
 
-CHANGED, SEEDS = 0.05, range(3)
+CHANGED = 0.05
+SEEDS = range(3)
 
 
 def rankings(table, name):
@@ -37,10 +38,12 @@ def rankings(table, name):
 def run(bench):
     rows = []
     for corpus in ("banking77", "crisislex"):
-        clean, shares = read(bench.data, corpus)[0], []
+        clean = read(bench.data, corpus)[0]
+        shares = []
         codes, labels = pd.factorize(clean.label)
         for seed in SEEDS[:1] if bench.quick else SEEDS:
-            random, count = np.random.default_rng(seed), round(CHANGED * len(codes))
+            random = np.random.default_rng(seed)
+            count = round(CHANGED * len(codes))
             shifts = np.zeros(len(codes), int)
             shifts[random.permutation(len(codes))[:count]] = random.integers(1, len(labels), count)
             found = rankings(clean.assign(label=labels[(codes + shifts) % len(labels)]), f"{corpus}-{seed}")

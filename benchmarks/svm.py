@@ -14,7 +14,8 @@ from gramtune.ngrams.config import FeatureConfig
 from gramtune.tasks.folds import equal_folds
 from tests import oracle
 
-ROWS, TRIALS = 20_000, 100
+ROWS = 20_000
+TRIALS = 100
 SPACE = '[space]\nsublinear_tf = true\nclass_weight = "balanced"'
 SAMPLED_TRIALS = 4
 CAP_SECONDS = 300
@@ -29,11 +30,13 @@ class Fold(NamedTuple):
 
 
 def run(bench):
-    study, rows = bench.excerpt("drama-speeches", ROWS // 10 if bench.quick else ROWS, "svm", SPACE), []
+    study = bench.excerpt("drama-speeches", ROWS // 10 if bench.quick else ROWS, "svm", SPACE)
+    rows = []
     for variant in ("svm", "svm-hierarchical"):
         trials = 30 if bench.quick else TRIALS
         per_trial = gramtune("worker", study, "--variant", variant, "--trials", trials).cpu / trials
-        cv, results = search_of(study, variant).cv, stored_results(f"drama-speeches/{variant}")
+        cv = search_of(study, variant).cv
+        results = stored_results(f"drama-speeches/{variant}")
         sampled = results[:SAMPLED_TRIALS]
         folds = side_by_side(capped_first_fold, [(cv, result) for result in sampled])
         print_table(
@@ -45,7 +48,8 @@ def run(bench):
         )
         features, fit, difference = (cv.data.fold_count * fmean(column) for column in zip(*folds, strict=True))
         configs = {FeatureConfig.of(result.params) for result in results}
-        plain, cached = features + fit, features * len(configs) / trials + fit
+        plain = features + fit
+        cached = features * len(configs) / trials + fit
         name = f"`{variant}`, {trials} trials" + " (lower bounds)" * bool(np.isnan(difference))
         rows.append((name, per_trial, plain, cached, plain / per_trial, cached / per_trial))
     print_table(["CPU s a trial", "gramtune", "plain", "cached", "plain ÷ gramtune", "cached ÷ gramtune"], rows)
@@ -65,7 +69,9 @@ def capped_first_fold(cv, result):
 def first_fold(cv, result, measured):
     resource.setrlimit(resource.RLIMIT_CPU, (CAP_SECONDS, CAP_SECONDS))
     warnings.simplefilter("ignore")  # A fit that stops short only flatters the baseline.
-    params, held, texts = result.params, cv.data.folds == 0, np.array(cv.corpus.texts, object)
+    params = result.params
+    held = cv.data.folds == 0
+    texts = np.array(cv.corpus.texts, object)
     first, second = cv.task.gold(cv.corpus).values()
     width = second.max() + 1
     pairs = first * width + second

@@ -62,7 +62,8 @@ def ours(bench, case, limit):
 
 def autotune(bench, case, limit):
     """With fastText's default metric, on a fifth of the training rows."""
-    (train, test), started = case.tables(bench), time.monotonic()
+    train, test = case.tables(bench)
+    started = time.monotonic()
     codes, labels = pd.factorize(train[case.targets[0]])
     fit_texts, tune_texts, fit_codes, tune_codes = train_test_split(train.text, codes, test_size=0.2, random_state=0)
     with tempfile.TemporaryDirectory() as folder:
@@ -77,7 +78,9 @@ def autotune(bench, case, limit):
 
 def random_search(bench, case, longest):
     """Having no time limit, it draws one candidate after another. Those that end in time count; the refit is free."""
-    (train, test), started, tried = case.tables(bench), time.monotonic(), []
+    train, test = case.tables(bench)
+    started = time.monotonic()
+    tried = []
     labels = train[case.targets[0]]
     while time.monotonic() - started < longest:
         search = RandomizedSearchCV(script(), SPACE, n_iter=1, scoring="f1_macro", refit=False, random_state=len(tried))

@@ -22,9 +22,11 @@ def run(bench):
 
 def compare(search, sampled):
     """Features are timed over all the study's trials, counting included; whole trials over the first few."""
-    cv, texts = search.cv, np.array(search.cv.corpus.texts, object)
+    cv = search.cv
+    texts = np.array(search.cv.corpus.texts, object)
     trials = [draw(cv.space, cv.seed, slot) for slot in range(500)]
-    evaluator, (labels,) = search.variant.evaluator(cv), cv.task.gold(cv.corpus).values()
+    evaluator = search.variant.evaluator(cv)
+    (labels,) = cv.task.gold(cv.corpus).values()
 
     def all_features():
         for params in trials:

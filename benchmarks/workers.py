@@ -44,9 +44,11 @@ def second_worker(bench, server):
         with ThreadPoolExecutor() as pool:
             return max(pool.map(lambda _: gramtune("worker", *study, "--storage", url).wall, range(count)))
 
-    rows, files = [], (f"sqlite:///{Path.cwd()}/{count}.db" for count in (1, 2))
+    rows = []
+    files = (f"sqlite:///{Path.cwd()}/{count}.db" for count in (1, 2))
     for name, new_database in (("SQLite", files.__next__), ("PostgreSQL", server.new_database)):
-        one, two = wall(new_database(), 1), wall(new_database(), 2)
+        one = wall(new_database(), 1)
+        two = wall(new_database(), 2)
         rows.append((name, one, two, one / two))
     print_table(["60 trials of germeval2018", "one worker, s", "two, s", "ratio"], rows)
 

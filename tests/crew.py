@@ -32,7 +32,9 @@ class Puppet(RegressorMixin, BaseEstimator):
     """
 
     def __init__(self, knob=0.0, seconds=0.0, flaw="none"):
-        self.knob, self.seconds, self.flaw = knob, seconds, flaw
+        self.knob = knob
+        self.seconds = seconds
+        self.flaw = flaw
 
     def fit(self, texts, targets):
         time.sleep(self.seconds)
@@ -150,7 +152,8 @@ def unleash(crew, url, size, kills, server=None):
 
     Each mishap waits for a further finished trial. Returns how many trials had finished at the last one.
     """
-    chance, finished = random.Random(0), 0
+    chance = random.Random(0)
+    finished = 0
     mishaps = ["kill"] * kills + ["term"] + ["restart"] * bool(server)
     chance.shuffle(mishaps)
     mishaps.append("freeze")  # It comes last, because on a fast machine the others may finish the study meanwhile.

@@ -32,7 +32,9 @@ def word_counter(order, lowercase, tokens="whitespace"):
 
 
 def features(params):
-    characters, words, lowercase = params["char_ngrams"], params["word_ngrams"], params["lowercase"]
+    characters = params["char_ngrams"]
+    words = params["word_ngrams"]
+    lowercase = params["lowercase"]
     counters = [character_counter(characters, lowercase == "all")] * bool(characters)
     counters += [word_counter(words, lowercase != "none", params.get("tokens"))] * bool(words)
     return make_pipeline(make_union(*counters), TfidfTransformer(sublinear_tf=params["sublinear_tf"]))
@@ -110,7 +112,8 @@ def dense_features(vector_columns, number_columns, category_columns):
 
 def hierarchical(params, train, first, second, inner_folds, new, settings=TIGHT):
     """Both layers' distances for tf-idf rows, and the predicted pairs."""
-    firsts, seconds = np.unique(first), np.unique(second)
+    firsts = np.unique(first)
+    seconds = np.unique(second)
     upper = distances(params, train, first, new, firsts, settings)
     unseen = np.zeros((len(first), upper.shape[1]))
     for fold in np.unique(inner_folds):

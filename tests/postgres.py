@@ -83,7 +83,8 @@ class PgBouncer:
     SESSIONS = 3
 
     def __init__(self, server):
-        self.port, self._server = free_port(), server
+        self.port = free_port()
+        self._server = server
         self._folder = Path(tempfile.mkdtemp(prefix="gramtune-pgbouncer-"))
 
     def __enter__(self):

@@ -33,7 +33,8 @@ def biased_samples(rounds):
     selected = random.random_sample(200_000) < 0.08
     gold = random.random_sample(len(selected)) < np.where(selected, 0.4, 0.03)
     scores = random.normal(np.where(gold, np.where(selected, 1.0, 0.0), np.where(selected, -0.8, -2.2)))
-    truth, results = f1_score(gold, scores > 0), []
+    truth = f1_score(gold, scores > 0)
+    results = []
     task = Detection(["y"], {"y": ["no", "yes"]}, {"y": 1}, float(selected.mean()))
     for _ in range(rounds):
         rows = np.concatenate([random.choice(np.flatnonzero(kind), 1000, False) for kind in (selected, ~selected)])
@@ -49,7 +50,9 @@ def biased_samples(rounds):
 
 def null_coverage(rounds, group_size):
     """Whether the interval of the rank correlation holds 0, where labels are shuffled among groups of like rows."""
-    random, task, covered = np.random.RandomState(0), Regression(["y"], False, False, [0.0], [1.0]), []
+    random = np.random.RandomState(0)
+    task = Regression(["y"], False, False, [0.0], [1.0])
+    covered = []
     groups = np.repeat(np.arange(100), group_size)
     links = objects((("group", str(group)),) for group in groups)
     for _ in range(rounds):

@@ -43,7 +43,8 @@ slow_on_postgresql = pytest.mark.parametrize(
 def table(size=80, seed=0, kinds=3, levels=4, words=8):
     """Synthetic texts whose words tell something of every other column."""
     random = np.random.RandomState(seed)
-    kind, level = random.permutation(size) % kinds, random.randint(levels, size=size)
+    kind = random.permutation(size) % kinds
+    level = random.randint(levels, size=size)
     odds = np.random.RandomState(0).gamma(0.3, size=(kinds + levels, len(WORDS)))
     mixtures = odds[kind] + odds[kinds + level] + 0.05
     texts = [" ".join(random.choice(WORDS, random.randint(2, 2 * words), p=mix / mix.sum())) for mix in mixtures]
@@ -63,7 +64,8 @@ def table(size=80, seed=0, kinds=3, levels=4, words=8):
 
 def rich_table(size=120, seed=0):
     """`table`, with a set of tags, a grade from 1 to 3, vectors and side columns."""
-    frame, random = table(size, seed), np.random.RandomState(seed)
+    frame = table(size, seed)
+    random = np.random.RandomState(seed)
     kind = frame.kind.str[1:].astype(int).to_numpy()
     tags = [
         ["odd"] * (code == 1) + ["low"] * (level < "l2") for code, level in zip(kind.tolist(), frame.level, strict=True)
@@ -116,7 +118,8 @@ def evaluator_of(search, folder=None):
 
 def refit(search, params, rows):
     """The uncalibrated ensemble of one member, fitted on the tuning documents that the mask `rows` marks."""
-    task, specs = search.cv.task, [MemberSpec(search.cv.targets[0], params)]
+    task = search.cv.task
+    specs = [MemberSpec(search.cv.targets[0], params)]
     fitter = ExactFitter(search, specs, workers=1)
     (member,) = fitter.fit(specs, replace(fitter.train_set(search.cv.corpus), rows=rows))
     weights = dict.fromkeys(member.target.targets, 1.0)
@@ -169,7 +172,8 @@ def blend_of(train, targets, test=None, data=(), arguments=(), variant="svm", **
 def topics(sizes, seed=0, signal=0.3):
     """Texts of eight words, of which about the share `signal` belong to the label. `sizes` has each label's rows."""
     words = np.array(list(map("".join, np.random.RandomState(0).choice(list(ascii_lowercase), (400, 5)))))
-    random, own = np.random.RandomState(seed), words.reshape(-1, 5)
+    random = np.random.RandomState(seed)
+    own = words.reshape(-1, 5)
     codes = random.permutation(np.repeat(np.arange(len(sizes)), list(sizes.values())))
     telling = random.random_sample((len(codes), 8)) < signal
     drawn = np.where(

@@ -105,7 +105,8 @@ def database_of_the_page(server):
 
 def run_page(page, shell):
     """Gives what the last command printed, and the names that the Python examples left."""
-    printed, names = "", {}
+    printed = ""
+    names = {}
     for line in BEFORE.get(page, []):
         shell(line)
     for language, code in blocks(page):

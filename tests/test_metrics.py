@@ -40,7 +40,8 @@ OF_MARGINS = {"roc-auc": plain.roc_auc_score, "average-precision": plain.average
 @given(PAIRS)
 def test_regression_scores(rows):
     gold, predicted, _ = np.array(rows).T
-    scored, varies = ScoredSet(gold, predicted, np.ones(len(gold))), np.ptp(gold) and np.ptp(predicted)
+    scored = ScoredSet(gold, predicted, np.ones(len(gold)))
+    varies = np.ptp(gold) and np.ptp(predicted)
     assert METRICS["spearman"](scored) == pytest.approx(stats.spearmanr(gold, predicted)[0] if varies else 0)
     assert METRICS["pearson"](scored) == pytest.approx(stats.pearsonr(gold, predicted)[0] if varies else 0)
     assert METRICS["rank-error-sd"](scored) == pytest.approx(np.std(stats.rankdata(gold) - stats.rankdata(predicted)))
@@ -80,7 +81,8 @@ def test_bias_adjustment_worked_by_hand():
 
 
 def test_the_bootstrap_draws_whole_groups_within_strata():
-    groups, strata = np.arange(20) // 2, np.arange(20) < 6
+    groups = np.arange(20) // 2
+    strata = np.arange(20) < 6
     (repeats,) = bootstrap(groups, strata, 20)
     assert repeats.sum(axis=0).tolist() == [20] * 20
     assert repeats[strata].sum(axis=0).tolist() == [6] * 20
@@ -115,7 +117,9 @@ def test_kappa_and_the_other_added_scores(rows):
 
 def test_scores_of_probabilities():
     random = np.random.RandomState(0)
-    gold, weights, shares = random.randint(3, size=50), random.random_sample(50), random.dirichlet([1] * 3, 8)
+    gold = random.randint(3, size=50)
+    weights = random.random_sample(50)
+    shares = random.dirichlet([1] * 3, 8)
     probabilities = shares[random.randint(8, size=50)]  # Repeated rows make ties.
     scored = ScoredSet(gold, gold, weights, probabilities, probabilities)
     expected = {
@@ -137,10 +141,12 @@ def test_scores_of_label_sets(rows):
 @pytest.fixture(scope="module")
 def plain_folds():
     """A table, and for each of its two folds scikit-learn's numbers and margins."""
-    frame, folds = table(90, words=3).assign(fold=np.arange(90) % 2), []
+    frame = table(90, words=3).assign(fold=np.arange(90) % 2)
+    folds = []
     params = FEATURES | {"alpha": 1.0, "C": 1.0, "class_weight": "balanced"}
     for held in (frame.fold == 0, frame.fold == 1):
-        train, new = frame[~held], frame[held]
+        train = frame[~held]
+        new = frame[held]
         numbers = oracle.ridge(params, train.text, train.x, new.text)
         folds.append((new, numbers, oracle.svm(params, train.text, train.found, new.text)[:, 1]))
     return frame, folds
@@ -150,10 +156,14 @@ def plain_folds():
 def test_a_trial_is_scored_by_the_metric_that_its_study_names(metric, plain_folds):
     frame, folds = plain_folds
     if metric in OF_NUMBERS:
-        variant, target, space = "ridge", "x", {"alpha": 1.0}
+        variant = "ridge"
+        target = "x"
+        space = {"alpha": 1.0}
         expected = [OF_NUMBERS[metric](new.x, numbers) for new, numbers, _ in folds]
     else:
-        variant, target, space = "svm", "found", {"C": 1.0, "class_weight": "balanced"}
+        variant = "svm"
+        target = "found"
+        space = {"C": 1.0, "class_weight": "balanced"}
         expected = [
             (OF_LABELS | OF_MARGINS)[metric](new.found == "Yes", margins if metric in OF_MARGINS else margins > 0)
             for new, _, margins in folds

@@ -7,12 +7,15 @@ from scipy import stats
 from gramtune.metrics.bounds import design_effect, lower_bound
 from gramtune.tasks.promises import Decisions, Promise, Trade
 
-SEPARATION, PRIOR, LEVEL = 3.0, 0.2, 0.85
+SEPARATION = 3.0
+PRIOR = 0.2
+LEVEL = 0.85
 
 
 def decisions(is_right, is_chosen=None, weights=None, groups=None):
     size = len(is_right)
-    weights, groups = np.ones(size) if weights is None else weights, np.arange(size) if groups is None else groups
+    weights = np.ones(size) if weights is None else weights
+    groups = np.arange(size) if groups is None else groups
     return Decisions(False, np.ones(size, bool), is_right, is_chosen, weights, groups)
 
 
@@ -24,7 +27,8 @@ def test_independent_rows_get_the_exact_binomial_interval():
 
 
 def test_copies_and_a_common_weight_add_nothing():
-    is_hit, groups = np.repeat(np.arange(40) < 36, 3), np.repeat(np.arange(40), 3)
+    is_hit = np.repeat(np.arange(40) < 36, 3)
+    groups = np.repeat(np.arange(40), 3)
     assert design_effect(is_hit, np.ones(120), groups) == 3
     sums = np.array([[7], [49]])
     assert lower_bound(108 * sums, 12 * sums, 7, 3, 0.1) == pytest.approx(stats.beta.ppf(0.1, 36, 5))
@@ -36,7 +40,8 @@ def test_a_threshold_gives_up_nothing_for_nothing():
 
 
 def test_over_time_every_period_must_meet_the_level():
-    scores, periods = np.arange(200.0), np.arange(200) // 20
+    scores = np.arange(200.0)
+    periods = np.arange(200) // 20
     is_right = scores % 2 == 0
     scores[is_right] += 100
     pooled, dated = (Trade(decisions(is_right), scores, one) for one in (None, periods))
@@ -47,7 +52,8 @@ def test_over_time_every_period_must_meet_the_level():
 @pytest.mark.parametrize("metric", ["recall", "precision"])
 @pytest.mark.parametrize("design", ["plain", "groups", "weights"])
 def test_it_holds_in_nine_samples_of_ten(metric, design):
-    random, held = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    held = []
     for _ in range(200):
         groups = np.arange(1000) // (10 if design == "groups" else 1)
         is_right = (random.random(1000) < PRIOR)[groups]

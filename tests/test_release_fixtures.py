@@ -78,7 +78,8 @@ def tolerance(study):
 
 
 def assert_resumed(name, before):
-    after, stored = trials_of(name), budget(name) - 2
+    after = trials_of(name)
+    stored = budget(name) - 2
     assert before.keys() == after.keys() == RESUMED[name].keys()
     for study, expected in RESUMED[name].items():
         assert len(before[study]) == stored, study

@@ -97,7 +97,8 @@ def test_the_summary(finished):
 
 
 def test_the_output_files(finished):
-    folder, columns = finished.outputs / "svm", ["predicted_found", "score_found"]
+    folder = finished.outputs / "svm"
+    columns = ["predicted_found", "score_found"]
     predictions = read_tsv(folder / "predictions.tsv")
     assert list(predictions) == ["id", *columns]
     assert list(read_tsv(folder / "cv-predictions.tsv")) == ["id", "fold", "gold_found", *columns]
@@ -105,7 +106,8 @@ def test_the_output_files(finished):
     assert {"study", "slot", "score", *SVM_SPACE, "fold_0", "fold_1", "converged", "seconds"} <= set(trials)
     assert sorted(trials["slot"]) == [0, 1, 2]
 
-    model, test = gramtune.load(model=folder / "model.gramtune"), table(14, seed=1)
+    model = gramtune.load(model=folder / "model.gramtune")
+    test = table(14, seed=1)
     for texts in (test, list(test["text"]), test["text"][0]):
         labels = list(model.predict(texts=texts)["predicted_found"])
         assert labels == list(predictions["predicted_found"])[: 1 if isinstance(texts, str) else None]
@@ -320,7 +322,8 @@ def test_evaluate(variant, target, metrics, command):
 
 def test_evaluate_prints_a_table(finished, command):
     table(12)[["text", "found"]].to_excel("rows.xlsx", sheet_name="rows", header=False, index=False)
-    model, flags = finished.outputs / "svm/model.gramtune", ("--sheet", "rows", "--columns", "text", "found")
+    model = finished.outputs / "svm/model.gramtune"
+    flags = ("--sheet", "rows", "--columns", "text", "found")
     assert "macro-f1" in command("evaluate", model, "rows.xlsx", *flags).out
 
 

@@ -90,9 +90,11 @@ class ProgressBar:
     """The progress of one step, with the time left. It shows only in a `progress_scope`, and not inside another bar."""
 
     def __init__(self, label: str, total: float, done: float = 0) -> None:
-        self._label, self._total = printable(label), max(total, 1)
+        self._label = printable(label)
+        self._total = max(total, 1)
         self._done = self._done_at_start = done
-        self._detail, self._shown = "", _bars_wanted.get()
+        self._detail = ""
+        self._shown = _bars_wanted.get()
         self._started = self._noticed = time.monotonic()
 
     def __enter__(self) -> "ProgressBar":
@@ -121,7 +123,8 @@ class ProgressBar:
         self.update(self._done + amount)
 
     def update(self, done: float, detail: str = "") -> None:
-        self._done, self._detail = min(done, self._total), detail
+        self._done = min(done, self._total)
+        self._detail = detail
         if not self._bar.disable:
             self._bar.postfix = detail
             self._bar.update(self._done - self._bar.n)

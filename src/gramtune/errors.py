@@ -68,9 +68,11 @@ def warn(message: str) -> None:
 
 def _callers_level() -> int:
     """The `stacklevel` at which a warning points to the user's own line."""
-    frame, level = sys._getframe(1), 1
+    frame = sys._getframe(1)
+    level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("gramtune."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     return level
 
 

@@ -57,7 +57,9 @@ class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
 
 @cache
 def _sources_digest(path: Path, module: str) -> str:
-    root, sources, waiting = path.parents[module.count(".")], dict[Path, str](), [path]
+    root = path.parents[module.count(".")]
+    sources = dict[Path, str]()
+    waiting = [path]
     while waiting:
         if (path := waiting.pop()) not in sources and path.is_file():
             sources[path] = path.read_text(encoding="utf-8")

@@ -74,7 +74,8 @@ class Pool(Generic[_Ticket]):
     """
 
     def __init__(self, shared: Any, size: int) -> None:
-        self._shared, self._size = shared, size if can_start_workers() else 1
+        self._shared = shared
+        self._size = size if can_start_workers() else 1
         self._children: list[_Child[_Ticket]] = []
         self._here: list[tuple[_Ticket, Iterator[tuple[Event, Any]]]] = []
 
@@ -141,7 +142,8 @@ class Pool(Generic[_Ticket]):
                         break
                     event, value = child.pipe.recv()
                 except (EOFError, OSError):
-                    event, value = Event.DIED, None
+                    event = Event.DIED
+                    value = None
                     self._terminate(child)
                 ticket = child.ticket
                 if event is not Event.YIELDED:
@@ -193,7 +195,8 @@ def map_in_pool(
     together had only run out of memory.
     """
     results: dict[int, _Result] = {}
-    waiting, is_parallel = deque(enumerate(calls)), size > 1 and can_start_workers()
+    waiting = deque(enumerate(calls))
+    is_parallel = size > 1 and can_start_workers()
     if is_parallel and waiting and not forks():
         started = time.monotonic()
         results[0] = function(shared, *waiting.popleft()[1])

@@ -69,7 +69,8 @@ def test_too_many_workers_are_refused(command):
 
 @pytest.mark.parametrize("estimator", [gramtune.NgramSVC(), gramtune.NgramRidge(), gramtune.TextRegressor(1, n_jobs=1)])
 def test_a_failed_fit_leaves_an_estimator_unfitted(estimator):
-    texts, labels = table(20).text, np.arange(20) % 2
+    texts = table(20).text
+    labels = np.arange(20) % 2
     estimator.fit(texts, labels)
     with pytest.raises(ValueError, match="inconsistent numbers"):
         estimator.fit(texts[:5], labels)

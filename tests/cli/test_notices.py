@@ -61,7 +61,8 @@ def test_predict_refuses_what_is_not_text(texts):
 
 
 def test_frames_may_hold_arrays_but_must_be_frames():
-    model, frame = gramtune.load(SVM), table(3)
+    model = gramtune.load(SVM)
+    frame = table(3)
     pd.testing.assert_frame_equal(model.predict(frame.assign(embedding=[np.ones(4)] * 3)), model.predict(frame))
     with pytest.raises(gramtune.GramtuneError, match="give a table of pandas"):
         gramtune.run(write_study(), train=frame.to_dict())

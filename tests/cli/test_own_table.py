@@ -65,7 +65,8 @@ def test_init_chooses_a_variant(command, flags, variant):
 @pytest.mark.usefixtures("light_runs")
 def test_check_and_run_give_the_same_warnings(command):
     train = table().assign(id=np.arange(80) // 2, user_id=np.arange(80) % 9, y=lambda frame: frame.y * 100)
-    train.loc[0, "text"], train.loc[1, "text"] = "", train.text[2]
+    train.loc[0, "text"] = ""
+    train.loc[1, "text"] = train.text[2]
     checked = command("check", write_study(data={"id": "id"}, train=train, test=train[5:9].assign(id=list("abcd"))))
     assert "80 rows, 80 documents in 79 groups" in checked.out
     assert "1 empty, 1 duplicates" in checked.out

@@ -106,7 +106,8 @@ def test_one_file_settles_the_order_for_all_and_a_document_has_its_latest_date()
     ],
 )
 def test_an_unused_column_of_dates_is_pointed_out(name, cells, expected):
-    data, train = Data(text="text", targets="label"), frame(cells).rename(columns={"it": name})
+    data = Data(text="text", targets="label")
+    train = frame(cells).rename(columns={"it": name})
     warnings = "".join(unused_column_warnings(open_split(data, "train", Path(), {"train": train}), data))
     assert (f'`date = "{name}"`' in warnings) == expected
 

@@ -97,7 +97,8 @@ def spacy(name, rows):
 
 
 def hugging_face(name, rows):
-    feature, codes = {"names": NAMES, "_type": "ClassLabel"}, [list(map(NAMES.index, labels)) for _, labels in rows]
+    feature = {"names": NAMES, "_type": "ClassLabel"}
+    codes = [list(map(NAMES.index, labels)) for _, labels in rows]
     if max(map(len, codes)) > 1:
         feature = {"feature": feature, "_type": "List"}
     else:
@@ -144,7 +145,8 @@ WRITERS = {
 
 def write(line, several):
     """Write the file that the line names. Returns its arguments, and the labels that each text should have."""
-    arguments, rows = shlex.split(line), rows_of(several)
+    arguments = shlex.split(line)
+    rows = rows_of(several)
     name = arguments[1]
     next(writer for pattern, writer in WRITERS.items() if re.match(pattern, name))(name, rows)
     if name in ("train.jsonl", "train.csv"):
@@ -174,7 +176,8 @@ def test_the_line_leads_to_a_model_that_reads_the_same_file(command, line, sever
     arguments, expected = write(line, several)
     command(*arguments, "--name", "demo")
     command("run", "study.toml", "--trials", 1, "--workers", 1)
-    model, file = "storage/demo/blend/model.gramtune", next(Path().glob(arguments[1]))
+    model = "storage/demo/blend/model.gramtune"
+    file = next(Path().glob(arguments[1]))
     flags = [
         word
         for key in ("--format", "--separator", "--missing")

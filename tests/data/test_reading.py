@@ -146,7 +146,8 @@ def test_a_hidden_sheet_is_read_only_if_it_is_named():
     for sheet, text in ((book.active, "old"), (book.create_sheet("new"), "new")):
         sheet.append(["text", "score"])
         sheet.append([text, 1])
-    book.active, book["Sheet"].sheet_state = 1, "hidden"
+    book.active = 1
+    book["Sheet"].sheet_state = "hidden"
     book.save("a.xlsx")
     assert (read("a.xlsx").texts, read("a.xlsx", sheet="Sheet").texts) == (["new"], ["old"])
 
@@ -208,7 +209,8 @@ def test_a_decimal_zero_is_written_out():
 
 
 def test_fasttext_labels_may_stand_anywhere_and_be_several():
-    content, keys = "__label__a x  y\n\nz __label__b,c\n", {"format": "fasttext", "targets": ["label"]}
+    content = "__label__a x  y\n\nz __label__b,c\n"
+    keys = {"format": "fasttext", "targets": ["label"]}
     corpus = read("a.txt", content, numeric=False, **keys)
     assert (corpus.texts, list(corpus.targets["label"])) == (["x y", "z"], ["a", "b,c"])
     corpus = read("a.txt", content + "__label__b __label__a w\n", numeric=False, multilabel=True, **keys)

@@ -37,7 +37,8 @@ def copy(tiny, tmp_path):
 @pytest.fixture
 def embedded(monkeypatch):
     """The texts that reach any model."""
-    texts, run_model = [], Encoder._run_model
+    texts = []
+    run_model = Encoder._run_model
     monkeypatch.setattr(Encoder, "_run_model", lambda self, chunk: texts.extend(chunk) or run_model(self, chunk))
     return texts
 
@@ -68,7 +69,9 @@ def test_inner_layers_come_from_the_same_pass_which_ends_early(tiny, tmp_path, m
     from transformers import AutoModel, AutoTokenizer
 
     folder = build_tiny_encoder(tmp_path / "deep", layers=6, plain=plain)
-    model, tokenizer, expected = AutoModel.from_pretrained(folder), AutoTokenizer.from_pretrained(folder), []
+    model = AutoModel.from_pretrained(folder)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    expected = []
     for text in TEXTS:
         states = model(**tokenizer(text, return_tensors="pt"), output_hidden_states=True).hidden_states
         layers = np.array([state[0].detach().numpy() for state in states])
@@ -100,7 +103,8 @@ def test_all_cores_work_inside_a_limit_on_threads(tiny, monkeypatch):
     """The tests run inside `threadpool_limits(1)`. Each batch here waits until another is under way."""
     monkeypatch.setattr(encoder_module, "cores", lambda: 2)
     monkeypatch.setattr("gramtune.encoders.model._TOKENS_PER_CPU_BATCH", 1)
-    encoder, both = Encoder(str(tiny)), threading.Barrier(2, timeout=10)
+    encoder = Encoder(str(tiny))
+    both = threading.Barrier(2, timeout=10)
 
     def wait_for_the_other(*_):
         both.wait()
@@ -112,7 +116,8 @@ def test_all_cores_work_inside_a_limit_on_threads(tiny, monkeypatch):
 
 
 def test_an_interrupt_loses_only_the_last_chunk(tiny, embedded, tmp_path, monkeypatch):
-    texts, run_model = [f"text {number}" for number in range(40)], Encoder._run_model
+    texts = [f"text {number}" for number in range(40)]
+    run_model = Encoder._run_model
 
     def interrupted(self, chunk):
         if len(embedded) >= 20:

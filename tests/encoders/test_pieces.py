@@ -19,7 +19,8 @@ def test_pieces_fit_and_lose_nothing(texts, most):
 
 
 def test_cuts_fall_after_sentences_or_else_between_words():
-    first, second = "one two three " * 5 + "end.", " four five six" * 6
+    first = "one two three " * 5 + "end."
+    second = " four five six" * 6
     assert [piece.text for piece in cut_to_fit([first + second], count_letters, 100)] == [first, second]
     pieces = cut_to_fit(["word " * 101], count_letters, 100)
     assert {word for piece in pieces for word in piece.text.split()} == {"word"}

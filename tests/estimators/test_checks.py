@@ -24,7 +24,8 @@ class Spelling:
 
     def __sklearn_tags__(self):
         tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.two_d_array = False, True
+        tags.input_tags.string = False
+        tags.input_tags.two_d_array = True
         return tags
 
     def fit(self, X, y, sample_weight=None):

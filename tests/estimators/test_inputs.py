@@ -17,7 +17,8 @@ from gramtune.estimators.inputs import read_labels, texts_of
 from tests.support import rich_table, topics
 
 pytestmark = pytest.mark.usefixtures("light_runs")
-FRAME, NEW = rich_table(60), rich_table(30, seed=1)
+FRAME = rich_table(60)
+NEW = rich_table(30, seed=1)
 QUICK = {"trials": 1, "n_jobs": 1, "space": {"char_ngrams": 3, "word_ngrams": 1}}
 TEXTS = ["é a", "", "b"]
 
@@ -110,7 +111,8 @@ def test_a_study_takes_an_arrow_table():
 
 def test_a_loaded_model_takes_arrow():
     TextClassifier(variants="svm", **QUICK).fit(FRAME.text, FRAME.kind).save("model.gramtune")
-    model, table = gramtune.load("model.gramtune"), pa.table({"text": list(NEW.text)})
+    model = gramtune.load("model.gramtune")
+    table = pa.table({"text": list(NEW.text)})
     expected = model.predict_proba(list(NEW.text))
     for texts in (table, table["text"]):
         pd.testing.assert_frame_equal(model.predict_proba(texts), expected)
@@ -120,7 +122,8 @@ def test_a_required_precision_leaves_texts_unanswered():
     train, new = (topics(dict.fromkeys("abc", 70), seed, signal=0.2) for seed in (0, 1))
     fitted = TextClassifier(variants="svm", require={"precision": 0.85}, **QUICK).fit(train.text, train.label)
     predicted = fitted.predict(new.text)
-    is_answered, is_right = pd.notna(predicted), predicted == new.label
+    is_answered = pd.notna(predicted)
+    is_right = predicted == new.label
     assert 0 < is_answered.mean() < 1
     assert is_right[is_answered].mean() >= 0.85
     assert fitted.score(new.text, new.label) == is_right.mean()

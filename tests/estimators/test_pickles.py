@@ -9,8 +9,10 @@ import pytest
 import gramtune
 from tests.support import table
 
-SECRET, COMMON = "qzvxwjyhq", "pgcpgcpgc"
-TRAIN, NEW = table(60), table(30, seed=1)
+SECRET = "qzvxwjyhq"
+COMMON = "pgcpgcpgc"
+TRAIN = table(60)
+NEW = table(30, seed=1)
 TRAIN.loc[0, "text"] += f" {SECRET} {SECRET}"
 TRAIN.loc[TRAIN.kind == "k001", "text"] += f" {COMMON}"
 

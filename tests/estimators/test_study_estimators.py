@@ -17,7 +17,8 @@ from gramtune.errors import GramtuneWarning
 from tests.support import table
 
 pytestmark = pytest.mark.usefixtures("light_runs")
-FRAME, NEW = table(90), table(30, seed=1)
+FRAME = table(90)
+NEW = table(30, seed=1)
 QUICK = {"trials": 1, "n_jobs": 1, "space": {"char_ngrams": 2}}
 
 
@@ -33,14 +34,16 @@ QUICK = {"trials": 1, "n_jobs": 1, "space": {"char_ngrams": 2}}
 )
 def test_labels_come_back_in_their_own_type(texts, labels):
     classifier = TextClassifier(variants="nb-svm", **QUICK).fit(texts(FRAME.text.tolist()), labels(FRAME))
-    predicted, gold = classifier.predict(texts(NEW.text.tolist())), np.asarray(labels(NEW))
+    predicted = classifier.predict(texts(NEW.text.tolist()))
+    gold = np.asarray(labels(NEW))
     assert predicted.dtype.kind == gold.dtype.kind
     assert (predicted == gold).mean() > 0.7
     assert (classifier.classes_[classifier.predict_proba(NEW.text).argmax(axis=1)] == gold).mean() > 0.7
 
 
 def test_a_handful_of_texts_are_learnt():
-    texts, labels = ["good", "so good", "good one", "bad", "so bad", "bad one"], [1, 1, 1, 0, 0, 0]
+    texts = ["good", "so good", "good one", "bad", "so bad", "bad one"]
+    labels = [1, 1, 1, 0, 0, 0]
     assert TextClassifier(trials=2, n_jobs=1).fit(texts, labels).predict(texts).tolist() == labels
 
 
@@ -90,7 +93,8 @@ def test_a_study_as_a_dict_and_the_index_of_predictions():
     study = {"variants": "svm", "trials": np.int64(1), "data": data, "space": {"char_ngrams": range(2, 4)}}
     assert gramtune.objective(study).direction == "maximize"
     assert gramtune.run(study, workers=1)["svm"]["finished"] == 1
-    model, shuffled = gramtune.load("storage/study/svm/model.gramtune"), NEW.sample(frac=1, random_state=0)
+    model = gramtune.load("storage/study/svm/model.gramtune")
+    shuffled = NEW.sample(frac=1, random_state=0)
     with warnings.catch_warnings(action="error"):
         in_order = model.predict(NEW.text.tolist())
         assert in_order.index.tolist() == list(range(30))

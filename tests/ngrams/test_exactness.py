@@ -45,7 +45,8 @@ def operator_kernels(counts, training, configs):
     """Each is the last of several training sets, which share a pass."""
     for config in configs:
         operator = Operator(counts, [np.ones_like(training), training], config)
-        (_, scales), unscaled = operator.scales, copy(operator)
+        _, scales = operator.scales
+        unscaled = copy(operator)
         unscaled.scales = np.ones_like(operator.scales)
         yield config, Kernel(scales, (lambda rows, one=unscaled: one.multiply(np.ones(len(rows), int), rows),))
 
@@ -63,9 +64,11 @@ def test_kernels(kernels, train, others, configs):
 
 @pytest.mark.parametrize("size", [13, 14, 15, 600])
 def test_kernels_that_share_terms_multiply_together_exactly_as_alone(size):
-    texts, space = table(size).text.tolist(), product(range(10), range(4), ("words", "none", "all"), [False])
+    texts = table(size).text.tolist()
+    space = product(range(10), range(4), ("words", "none", "all"), [False])
     configs = [FeatureConfig(*values) for values in space][:: 1 if size < 100 else 9]
-    counts, training = Counts(texts, covering_orders(configs)), np.arange(size) > 2
+    counts = Counts(texts, covering_orders(configs))
+    training = np.arange(size) > 2
     groups = list(grouped(gram_kernels(counts, training, configs)))
     assert sorted(config for group in groups for config in group) == sorted(configs)
     alone = dict(operator_kernels(counts, training, configs))
@@ -78,7 +81,8 @@ def test_kernels_that_share_terms_multiply_together_exactly_as_alone(size):
 
 
 def test_gram_matrix_of_many_bands():
-    texts, config = table(700).text.tolist(), FeatureConfig(4, 2, "none", False)
+    texts = table(700).text.tolist()
+    config = FeatureConfig(4, 2, "none", False)
     counts, training = counted(texts[:600], texts[600:])
     ((_, kernel),) = gram_kernels(counts, training, [config])
     expected = plain_products(config, texts[:600], texts[600:])
@@ -99,7 +103,8 @@ def test_rows_for_the_svm(train, others, config):
 @given(train=TEXTS, unused=TEXTS, new=TEXTS, config=CONFIGS)
 @example(train=["abcdefg"], unused=["abx"], new=["abcdx abx cdefg"], config=FeatureConfig(6, 2, "none", False))
 def test_new_texts_are_matched_against_the_training_ngrams(train, unused, new, config):
-    train, new = [*train, "a b"], [*new, train[0][1:] + unused[0]]
+    new = [*new, train[0][1:] + unused[0]]
+    train = [*train, "a b"]
     counts, training = counted(train, unused)
     ((_, kernel),) = operator_kernels(counts, training, [config])
     model = DualModel(config, training, np.ascontiguousarray(np.diag(kernel.scales)[:, training]))
@@ -108,9 +113,12 @@ def test_new_texts_are_matched_against_the_training_ngrams(train, unused, new, c
 
 
 def test_remembered_weights_serve_later_batches():
-    generator, config = np.random.default_rng(0), FeatureConfig(4, 2, "none", True)
+    generator = np.random.default_rng(0)
+    config = FeatureConfig(4, 2, "none", True)
     texts = ["".join(generator.choice(list("abcde "), 30)) for _ in range(340)]
-    train, unused, new = texts[:300], texts[300:320], ["aa", *texts[320:], ""]
+    train = texts[:300]
+    unused = texts[300:320]
+    new = ["aa", *texts[320:], ""]
     counts, training = counted(train, unused)
     ((_, kernel),) = operator_kernels(counts, training, [config])
     model = DualModel(config, training, np.ascontiguousarray(np.diag(kernel.scales)[:, training]))

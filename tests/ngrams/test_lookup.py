@@ -74,7 +74,8 @@ def analyzer(lowercase, tokens, stop_words=(), orders=(5, 3)):
 
 def build(texts, lowercase="words", tokens="whitespace", stop_words=(), orders=(5, 3), share=0.6):
     """A lookup of a random share of the texts' n-grams, so that it lacks some prefixes, and its plain equivalent."""
-    ngrams, rng = analyzer(lowercase, tokens, stop_words, orders), random.Random(0)
+    ngrams = analyzer(lowercase, tokens, stop_words, orders)
+    rng = random.Random(0)
     names = sorted({name for text in texts for name in ngrams(text)})
     names = sorted(rng.sample(names, int(np.ceil(share * len(names)))), key=lambda name: name[0])
     characters, words = ([name[1:] for name in names if name[0] == kind] for kind in "cw")
@@ -147,7 +148,8 @@ def test_a_sparse_choice_of_long_ngrams(orders):
 
 
 def test_a_table_that_cannot_be_filled_is_enlarged(monkeypatch):
-    place, failures = hashtrie._place, [False]
+    place = hashtrie._place
+    failures = [False]
     monkeypatch.setattr(hashtrie, "_place", lambda *arguments: failures.pop() if failures else place(*arguments))
     lookup, plain = build(ODD)
     assert_same(lookup.counts(ODD), plain.transform(ODD))

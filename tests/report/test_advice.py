@@ -29,7 +29,8 @@ LOG_RANGE = Range(0.01, 10.0, log=True)
 def search_of(c_range, best_c, best_order=4, size=40, seed=0):
     """The score has a peak in C and in the order, a step in the choice, an idle parameter and some noise."""
     space = {"C": c_range, "order": Range(2, 6), "case": Choice(("a", "b")), "idle": Range(0.2, 0.9)}
-    noise, trials = np.random.RandomState(seed).normal(0, 0.002, size), []
+    noise = np.random.RandomState(seed).normal(0, 0.002, size)
+    trials = []
     for slot in range(size):
         params = draw(space, seed, slot)
         peak = 0.15 * math.exp(-(math.log10(params["C"] / best_c) ** 2) / 3)
@@ -154,7 +155,8 @@ def test_a_small_test_set_does_not_hide_that_more_rows_would_help(command, light
 
 @pytest.mark.parametrize(("cues", "wrong", "is_advised"), [(400, 0.1, True), (3, 0.2, False), (3, 0.5, False)])
 def test_with_few_rows_the_ranking_tells_whether_more_would_help(cues, wrong, is_advised, command, light_runs):
-    frame, space = worded(600, 0, cues), {"char_ngrams": 0, "word_ngrams": 1, "lowercase": "none", "C": 1}
+    frame = worded(600, 0, cues)
+    space = {"char_ngrams": 0, "word_ngrams": 1, "lowercase": "none", "C": 1}
     is_wrong = np.random.RandomState(1).random_sample(len(frame)) < wrong
     frame["kind"] = np.where((frame.kind == "yes") != is_wrong, "yes", "no")
     command("run", write_study("svm", {"targets": ["kind"]}, frame, False, space=space, trials=1))
@@ -167,7 +169,8 @@ def test_with_few_rows_the_ranking_tells_whether_more_would_help(cues, wrong, is
 def test_the_learning_curve_keeps_groups_whole_and_learns_only_from_earlier_rows():
     frame = table(300).assign(author=np.arange(300) // 4, day=pd.date_range("2020-01-01", periods=300).astype(str))
     data = job_of("svm", frame, {"group": ["author"], "date": "day", "holdout": 0.2}).cv.data
-    folds, groups = list(_folds(data, seed=0)), data.tuning.groups
+    folds = list(_folds(data, seed=0))
+    groups = data.tuning.groups
     assert len(folds) == 3
     for scored, (quarter, half, whole) in folds:
         assert set(quarter) < set(half) < set(whole)

@@ -21,7 +21,8 @@ def read_report(page):
     """Open the report on a narrow screen, and return its text. It must be silent and self-contained."""
 
     def read():
-        troubles, address = [], Path("storage/demo/report.html").resolve().as_uri()
+        troubles = []
+        address = Path("storage/demo/report.html").resolve().as_uri()
         page.on("console", lambda message: troubles.append(message.text))
         page.on("pageerror", lambda error: troubles.append(error))
         page.on("request", lambda request: request.url == address or troubles.append(request.url))
@@ -71,7 +72,8 @@ def test_variants_from_separate_runs_stand_side_by_side(command, read_report, pa
     command("run", write_study(trials=24), "--nested")
     command("worker", "study.toml", "--variant", "ridge-factored", "--trials", 1)
     assert command("report", "study.toml").out.strip() == "storage/demo/report.html"
-    text, written = read_report(), summary()
+    text = read_report()
+    written = summary()
     test = written["scores"]["test"]["sum"]["rmse"]
     assert f"95% interval {test['low']:.3f} to {test['high']:.3f}" in text
     for part in (
@@ -93,7 +95,8 @@ def test_variants_from_separate_runs_stand_side_by_side(command, read_report, pa
 
 
 def test_the_precision_recall_curve(command, read_report, page):
-    printed, text = command("run", write_study("word-logistic")).out, read_report()
+    printed = command("run", write_study("word-logistic")).out
+    text = read_report()
     assert "plain-f1" in text
     assert all("are those of the class Yes." in shown for shown in (printed, text))
     assert page.get_by_alt_text("Precision against recall").count() == 1
@@ -108,7 +111,8 @@ def test_backticks_become_code_but_not_in_what_a_message_quotes():
 def test_each_confidence_cut_off_has_the_exact_interval_of_its_accuracy():
     random = np.random.RandomState(0)
     confidence = random.uniform(0.5, 1, 400)
-    gold, probabilities = (random.random_sample(400) > confidence).astype(int), np.c_[confidence, 1 - confidence]
+    gold = (random.random_sample(400) > confidence).astype(int)
+    probabilities = np.c_[confidence, 1 - confidence]
     scored = ScoredSet(gold, np.zeros(400, int), np.ones(400), probabilities=probabilities)
     alone, paired = (
         reliability(scored, scored, groups).coverage for groups in (np.arange(400), gold.argsort().argsort() // 2)
@@ -123,7 +127,8 @@ def test_each_confidence_cut_off_has_the_exact_interval_of_its_accuracy():
 def test_importances():
     """On a full grid, each parameter's share of the variance is known exactly."""
     space = {"rising": Range(0.0, 1.0), "peaked": Range(1, 9), "idle": Choice(("a", "b"))}
-    rising, peaked = np.linspace(0, 1, 100), np.arange(1, 10)
+    rising = np.linspace(0, 1, 100)
+    peaked = np.arange(1, 10)
     draws = [dict(zip(space, values, strict=True)) for values in product(rising, peaked, "ab")]
     trials = [
         TrialResult(slot, params, params["rising"] - 0.1 * abs(params["peaked"] - 5), [])

@@ -16,7 +16,8 @@ from gramtune.report.data import ReportData
 from tests.support import SMALL_SPACE, read_tsv, rich_table, run_study, summary, table, write_study
 
 pytestmark = pytest.mark.usefixtures("light_runs")
-TEST, BIASED = rich_table(40, 1), {"targets": ["found"], "selected": "selected", "selected_share": 0.2}
+TEST = rich_table(40, 1)
+BIASED = {"targets": ["found"], "selected": "selected", "selected_share": 0.2}
 NO_TEST = {"test": TEST[["text"]]}
 KINDS = {
     "a sum, factored": (
@@ -95,11 +96,9 @@ def page_text(pattern=r"<body>(.*)", name="demo"):
 def test_the_methods_and_the_cards(kind):
     variants, data, keys, phrases = KINDS[kind]
     *_, written = run_study(variants, data, **keys).values()
-    (methods, *_), cards, (whole,) = (
-        page_text("<blockquote>(.*?)</blockquote>"),
-        page_text('"card">(.*?)</div>'),
-        page_text(),
-    )
+    methods, *_ = page_text("<blockquote>(.*?)</blockquote>")
+    cards = page_text('"card">(.*?)</div>')
+    (whole,) = page_text()
     assert [phrase for phrase in phrases if phrase not in methods] == [], methods
     assert not re.search(r"\w_\w|\.\.|[\[`]|\b(true|false)\b", methods)
     assert ("refitted with the unlabelled" in methods, "stop words" in methods) == ("adapt" in keys, kind == "biased")
@@ -180,7 +179,8 @@ def test_with_unlike_goals_the_first_listed_variant_counts(command):
 
 
 def test_each_target_is_judged_by_its_own_standard_error(command):
-    train, data = table().assign(y=lambda frame: 1000 * frame.y), {"combine": "none", "holdout": 0.3}
+    train = table().assign(y=lambda frame: 1000 * frame.y)
+    data = {"combine": "none", "holdout": 0.3}
     command("run", write_study("ridge-factored", data, train=train, test=False, metric="rmse"))
     small, large = ReportData.load(Path("storage/demo/ridge-factored")).searches
     assert 100 < large.standard_error / small.standard_error < 10_000
@@ -221,7 +221,8 @@ def test_errors_are_listed_with_their_texts_and_ngrams():
 
 def test_the_largest_errors_of_numbers():
     run_study(["ridge"], {"targets": ["x"]})
-    errors, test = pd.read_csv("storage/demo/ridge/errors.tsv", sep="\t"), TEST.x
+    errors = pd.read_csv("storage/demo/ridge/errors.tsv", sep="\t")
+    test = TEST.x
     expected = pd.read_csv("storage/demo/ridge/predictions.tsv", sep="\t").predicted_x - test
     np.testing.assert_allclose(errors.error, expected[np.argsort(-expected.abs())])
     assert (
@@ -237,9 +238,7 @@ def test_of_many_classes_the_worst_come_first_and_the_rest_fold_away():
         ["svm"], {"targets": ["kind"]}, train, test, space={"char_ngrams": 0, "word_ngrams": 1}, trials=1, folds=2
     )
     assert "k029 → k028 : 3" in page_text()[0]
-    (shown,), (folded,) = (
-        page_text("class, worst first(.*?)</table>\\s*<details>"),
-        page_text("20 more rows(.*?)</details>"),
-    )
+    (shown,) = page_text("class, worst first(.*?)</table>\\s*<details>")
+    (folded,) = page_text("20 more rows(.*?)</details>")
     assert re.findall(r"k\d+", shown)[:2] == ["k029", "k028"]
     assert len(set(re.findall(r"k\d+", folded)) - set(shown.split())) == 20

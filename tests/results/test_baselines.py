@@ -11,7 +11,8 @@ from tests.support import job_of, table
 
 @pytest.mark.parametrize("kinds", [2, 4])
 def test_the_untuned_model_is_linear_svc(kinds):
-    train, test = table(300, kinds=kinds), table(50, seed=1, kinds=kinds)
+    train = table(300, kinds=kinds)
+    test = table(50, seed=1, kinds=kinds)
     train.loc[:2, "text"] = "?"  # These rows have no features.
     vectorizer = TfidfVectorizer().fit(train.text)
     plain = LinearSVC().fit(vectorizer.transform(train.text), train.kind)
@@ -24,7 +25,8 @@ def test_the_untuned_model_is_linear_svc(kinds):
 
 
 def test_the_untuned_regressor_is_ridge():
-    train, test = table(300), table(50, seed=1)
+    train = table(300)
+    test = table(50, seed=1)
     train.loc[:2, "text"] = "?"
     plain = make_pipeline(TfidfVectorizer(), Ridge(tol=1e-8)).fit(train.text, train.x + 1e6)
     cv = job_of("ridge", train.assign(x=train.x + 1e6), {"targets": ["x"]}, test=test).cv

@@ -58,7 +58,8 @@ def test_calibration_recovers_the_true_probabilities():
 def test_a_blend_of_classes_from_end_to_end(command):
     summary = run_study(["svm", "nb-svm"], KIND, blend=True)["blend"]
     assert sum(member["weights"]["kind"] for member in summary["members"]) == pytest.approx(1)
-    model, written = gramtune.load(MODEL), pd.read_csv("storage/demo/blend/predictions.tsv", sep="\t")
+    model = gramtune.load(MODEL)
+    written = pd.read_csv("storage/demo/blend/predictions.tsv", sep="\t")
     probabilities = model.predict_proba(TEST.text)
     np.testing.assert_allclose(probabilities, written.filter(like="probability_kind_"))
     np.testing.assert_allclose(probabilities.sum(axis=1), 1)
@@ -117,7 +118,8 @@ def test_kappa_gives_whole_numbers_whichever_family_leads(variants):
 
 def test_numbers_in_their_own_units():
     run_study(["ridge"], {"targets": ["grade"], "standardize": True}, blend=True, metric="rmse")
-    model, grades = gramtune.load(MODEL), rich_table().grade
+    model = gramtune.load(MODEL)
+    grades = rich_table().grade
     z_scores, original, whole = (
         model.predict(TEST.text, **flag).predicted_grade
         for flag in ({}, {"original_units": True}, {"whole_numbers": True})
@@ -134,10 +136,8 @@ def test_a_biased_sample_and_a_users_variant(own_variants):
     gramtune.register_variant("bayes", lambda a: make_pipeline(CountVectorizer(), MultinomialNB(alpha=a)), {"a": [0.5]})
     data = {"targets": ["found"], "selected": "selected", "selected_share": 0.2}
     summary = run_study(["word-logistic", "svm", "bayes"], data, blend=True)["blend"]
-    gold, weights = (
-        TEST.found == "Yes",
-        np.where(TEST.selected, 0.2 / TEST.selected.sum(), 0.8 / (~TEST.selected).sum()),
-    )
+    gold = TEST.found == "Yes"
+    weights = np.where(TEST.selected, 0.2 / TEST.selected.sum(), 0.8 / (~TEST.selected).sum())
     predicted = gramtune.load(MODEL).predict(TEST.text).predicted_found == "Yes"
     assert summary["scores"]["test"]["found"]["f1"]["value"] == pytest.approx(
         plain.f1_score(gold, predicted, sample_weight=weights)

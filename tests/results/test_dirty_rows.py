@@ -92,7 +92,8 @@ def targets_of(train, **data):
 
 
 def test_a_wild_target_is_named_and_costs_little():
-    train, test = table(80), table(40, seed=1)
+    train = table(80)
+    test = table(40, seed=1)
     clean = blend_of(train, ["x"], test, variant="ridge", name="clean")
     train.loc[5, "x"] = 99999
     result = blend_of(train, ["x"], test, variant="ridge")
@@ -132,7 +133,8 @@ def test_a_heavy_tail_is_left_alone(values):
 
 def priced(size, seed):
     """The texts tell nothing, and the price tells the label but for some noise."""
-    rows, random = topics({"a": size, "b": size}, seed, signal=0), np.random.RandomState(seed)
+    rows = topics({"a": size, "b": size}, seed, signal=0)
+    random = np.random.RandomState(seed)
     return rows.assign(price=(900 + 300 * (rows.label == "b") + random.normal(0, 70, 2 * size)).round(2))
 
 
@@ -148,10 +150,8 @@ def test_a_side_column_with_odd_cells_keeps_its_use(spelling, odd, warning):
     result = blend_of(train, ["label"], test, {"features": ["price"]}, variant="dense-svm", space={})
     assert result["scores"]["test"]["label"]["accuracy"]["value"] >= 0.9
     assert warning in " ".join(result["warnings"])
-    stored, loaded = (
-        read_tsv("storage/demo/blend/predictions.tsv"),
-        gramtune.load(MODEL).predict(test, probabilities=True),
-    )
+    stored = read_tsv("storage/demo/blend/predictions.tsv")
+    loaded = gramtune.load(MODEL).predict(test, probabilities=True)
     assert loaded.probability_label_b.tolist() == pytest.approx(
         stored.probability_label_b.astype(float).tolist(), abs=1e-6
     )

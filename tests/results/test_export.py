@@ -54,7 +54,8 @@ def ngram_count(path):
 def test_it_scores_like_the_full_model_and_a_stock_pipeline_predicts_the_same(case, command):
     report = exported(*CASES[case], max_ngrams=200)
     assert ngram_count(EXPORT) <= 200
-    metric, full = METRICS[report.original.metric], summary(report.original.name)["scores"]["test"]
+    metric = METRICS[report.original.metric]
+    full = summary(report.original.name)["scores"]["test"]
     evaluated = json.loads(command("evaluate", EXPORT, "test.jsonl", "--json").out)
     assert report.scores
     for score in report.scores:
@@ -63,8 +64,10 @@ def test_it_scores_like_the_full_model_and_a_stock_pipeline_predicts_the_same(ca
         assert [score.result.value, score.score.value] == pytest.approx([ours, theirs])
         assert score.difference.value == pytest.approx(ours - theirs)
         assert metric.sign * (theirs - ours) < 0.03
-    model, texts = gramtune.load(EXPORT), [*TEST.text, "", "Bert  ßan \t\n Mella!"]
-    ours, pipeline = model.predict(texts).filter(like="predicted_"), pickle.dumps(model.to_sklearn())
+    model = gramtune.load(EXPORT)
+    texts = [*TEST.text, "", "Bert  ßan \t\n Mella!"]
+    ours = model.predict(texts).filter(like="predicted_")
+    pipeline = pickle.dumps(model.to_sklearn())
     assert b"gramtune" not in pipeline
     theirs = pickle.loads(pipeline).predict(texts).reshape(len(texts), -1)
     if case in ("pair", "three targets"):

@@ -31,7 +31,8 @@ def test_on_shuffled_labels_the_nested_score_is_chance_and_the_best_is_above():
 
 
 def test_test_labels_change_no_prediction(command):
-    test, written = table(30, seed=1), []
+    test = table(30, seed=1)
+    written = []
     for version in (test, test.assign(kind="new", level=test.level[::-1].to_numpy()), test[["text"]]):
         command(
             "ensemble" if written else "run",

@@ -18,7 +18,8 @@ LOGISTIC = {"word_ngrams": 1, "max_df": 0.9, "norm": "l2", "idf": True, "C": 30.
 # No member outweighs the other two, so each of them can lose a vote.
 MEMBERS = [("svm", SVM, 0.4), ("word-logistic", LOGISTIC, 0.35), ("svm", SVM | {"char_ngrams": 1, "C": 20.0}, 0.25)]
 WEIGHTS = np.array([weight for *_, weight in MEMBERS])
-TRAIN, TEST = table(60, words=3), table(150, seed=1, words=3)
+TRAIN = table(60, words=3)
+TEST = table(150, seed=1, words=3)
 
 
 @pytest.fixture
@@ -28,7 +29,8 @@ def study():
 
 
 def build(study, combiner):
-    searches, members = {variant.name: study.search(variant) for variant in study.variants}, []
+    searches = {variant.name: study.search(variant) for variant in study.variants}
+    members = []
     for name, params, weight in MEMBERS:
         ((member, _),) = refit(searches[name], params, np.ones(len(TRAIN), bool)).members
         members.append(WeightedMember(member, {"found": weight}))
@@ -37,7 +39,8 @@ def build(study, combiner):
 
 def plain_scores():
     """(members, documents) scikit-learn's scores of the class Yes. A probability counts as half its logit."""
-    labels, scores = TRAIN.found == "Yes", []
+    labels = TRAIN.found == "Yes"
+    scores = []
     for name, params, _ in MEMBERS:
         if name == "svm":
             train, new = oracle.rows(params, TRAIN.text, TEST.text)
@@ -52,7 +55,8 @@ def plain_scores():
 
 @pytest.mark.parametrize("combiner", ["vote", "sum"])
 def test_a_saved_ensemble_predicts_the_same(study, combiner):
-    built, search = build(study, combiner), study.search(study.variants[0])
+    built = build(study, combiner)
+    search = study.search(study.variants[0])
     save_model(Path("mixed.gramtune"), built, model_info(search, study.file.data, built))
     loaded, _ = load_model(Path("mixed.gramtune"))
     assert loaded.steps.combiner == combiner
@@ -67,7 +71,8 @@ def test_a_saved_ensemble_predicts_the_same(study, combiner):
 
 
 def test_the_combiners_weigh_scikit_learns_members(study):
-    test, scores = study.data(study.variants[0]).dataset.test, plain_scores()
+    test = study.data(study.variants[0]).dataset.test
+    scores = plain_scores()
     voting, summing = (build(study, combiner) for combiner in ("vote", "sum"))
     yes = list(voting.task.class_labels("found")).index("Yes")
     np.testing.assert_allclose(summing.predict(test).scores["found"][:, yes], WEIGHTS @ scores, atol=2e-3)

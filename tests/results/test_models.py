@@ -64,7 +64,9 @@ def test_a_new_process_gives_exactly_the_runs_predictions(command, family):
 
 def test_the_ridge_ensemble_is_the_mean_of_its_best_trials(command):
     command("run", write_study(trials=8), "--workers", 1)
-    train, test, members = table(), table(30, seed=1), summary()["members"]
+    train = table()
+    test = table(30, seed=1)
+    members = summary()["members"]
     best = read_tsv("storage/demo/ridge/trials.csv").iloc[:, 0].str.split(",").str[2].astype(float).nsmallest(3)
     assert [member["score"] for member in members] == pytest.approx(best.tolist())
     expected = np.mean(
@@ -86,8 +88,11 @@ def test_members_have_distinct_parameters_and_ties_go_to_the_lower_slot():
 
 @pytest.mark.parametrize("path", OLD_MODELS, ids=lambda path: path.stem)
 def test_contributions_and_intercept_add_up_to_the_output(path):
-    ensemble, document = load_model(path)[0], Corpus.of_texts([table(seed=5).text[0] + " unseen"])
-    task, batch, (prediction, evidence) = ensemble.task, PredictBatch(document), explain(ensemble, document)
+    ensemble = load_model(path)[0]
+    document = Corpus.of_texts([table(seed=5).text[0] + " unseen"])
+    task = ensemble.task
+    batch = PredictBatch(document)
+    prediction, evidence = explain(ensemble, document)
     totals = {part.title: part.intercept + sum(value for _, value in part.terms) for part in evidence}
     assert totals
     if task.numeric:
@@ -95,10 +100,12 @@ def test_contributions_and_intercept_add_up_to_the_output(path):
         return
 
     # The word variants explain only the positive class, and the others the predicted classes.
-    is_word, expected = path.stem.startswith("word"), defaultdict(float)
+    is_word = path.stem.startswith("word")
+    expected = defaultdict(float)
     explained = task.positives if is_word else {name: codes[0] for name, codes in prediction.values.items()}
     for member, weights in ensemble.members:
-        scores, terms = member.scores(batch), member.contributions(batch)
+        scores = member.scores(batch)
+        terms = member.contributions(batch)
         outputs = logit(scores.values[0]) if path.stem == "word-logistic" else scores.values[0]
         np.testing.assert_allclose(terms.values.sum(axis=0) + terms.intercepts, outputs[int(is_word) :], atol=1e-9)
         for place, output in enumerate(outputs):
@@ -110,7 +117,8 @@ def test_contributions_and_intercept_add_up_to_the_output(path):
 
 
 def test_predictions_do_not_depend_on_where_the_batches_end(monkeypatch):
-    models, texts = list(map(gramtune.load, OLD_MODELS)), table(4, seed=5).text
+    models = list(map(gramtune.load, OLD_MODELS))
+    texts = table(4, seed=5).text
     whole = [model.predict(texts) for model in models]
     monkeypatch.setattr(batches, "BATCH_CHARACTERS", 1)
     assert all(model.predict(texts).equals(before) for model, before in zip(models, whole, strict=True))
@@ -118,7 +126,8 @@ def test_predictions_do_not_depend_on_where_the_batches_end(monkeypatch):
 
 def test_a_cut_off_foreign_or_newer_file_is_refused(command):
     source = ROOT / "tests/fixtures/v1/ridge.gramtune"
-    pickled, short = io.BytesIO(), io.BytesIO()
+    pickled = io.BytesIO()
+    short = io.BytesIO()
     np.save(pickled, np.array([print], object))
     np.save(short, np.zeros((1, 1)))
     with zipfile.ZipFile(source) as archive:

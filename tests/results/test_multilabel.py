@@ -18,7 +18,8 @@ TAGS = {"targets": ["tags"], "multilabel": True}
 def test_each_label_is_a_binary_svm_and_one_that_a_fold_lacks_is_absent():
     frame = rich_table().assign(fold=np.arange(120) % 3)
     frame.at[0, "tags"] = ["rare"]
-    search, held = job_of("svm", frame, TAGS | {"fold": "fold"}), frame.fold == 0
+    search = job_of("svm", frame, TAGS | {"fold": "fold"})
+    held = frame.fold == 0
     params = FEATURES | {"C": 1.0, "class_weight": "balanced"}
     low, odd, rare = evaluator_of(search).scores(search.cv.targets[0], params, 0).values.T
     for label, ours in (("low", low), ("odd", odd)):
@@ -34,9 +35,11 @@ def test_folds_share_out_a_rare_label():
 
 
 def test_from_end_to_end(command):
-    train, test = rich_table(), rich_table(40, 1)
+    train = rich_table()
+    test = rich_table(40, 1)
     train.at[0, "tags"] = ["rare"]
-    variants, data = ["svm", "dense-svm"], TAGS | {"vectors": "vector", "label_separator": "|"}
+    variants = ["svm", "dense-svm"]
+    data = TAGS | {"vectors": "vector", "label_separator": "|"}
     summaries = run_study(variants, data, train, arguments={"variant": variants}, blend=True)
     assert list(summaries) == [*variants, "blend"]
     binarizer = MultiLabelBinarizer().fit(train.tags)

@@ -19,7 +19,8 @@ from tests.support import DATA_KEYS, rich_table
 
 pytestmark = pytest.mark.usefixtures("light_runs")
 # No other text has these scripts, so two letters in a row give a word away.
-IN_TRAIN, IN_TEST = "ქზჯხღწ", "ֆքջճծղ"
+IN_TRAIN = "ქზჯხღწ"
+IN_TEST = "ֆքջճծղ"
 SPACES = {"char_ngrams": 3, "word_ngrams": 2, "max_df": 1.0, "trees": 3}
 
 
@@ -43,7 +44,8 @@ def files_with(word):
 
 def with_word(frame, word):
     """The word's row contradicts its text, so that it is among the mistakes that a report shows."""
-    row, other = frame.index[frame.found == "Yes"][0], frame.index[frame.found == "No"][0]
+    row = frame.index[frame.found == "Yes"][0]
+    other = frame.index[frame.found == "No"][0]
     frame.loc[row, ["text", "x"]] = f"{word} {frame.text[other]} {word}", 9.0
     frame.at[row, "vector"] = frame.vector[other]
     return frame

@@ -18,7 +18,8 @@ from tests.support import FEATURES, blend_of, read_tsv, rich_table, summary, top
 
 pytestmark = pytest.mark.usefixtures("light_runs")
 MODEL = "storage/demo/blend/model.gramtune"
-TWO, MANY = {"no": 200, "yes": 100}, {"a": 100, "b": 100, "none": 100}
+TWO = {"no": 200, "yes": 100}
+MANY = {"a": 100, "b": 100, "none": 100}
 
 
 def study_of(sizes, data=(), **keys):
@@ -31,7 +32,8 @@ def stock_predictions(texts):
     model = gramtune.load(MODEL)
     pickled = pickle.dumps(model.to_sklearn())
     assert b"gramtune" not in pickled
-    pipeline, ours = pickle.loads(pickled), model.predict_proba(texts)
+    pipeline = pickle.loads(pickled)
+    ours = model.predict_proba(texts)
     theirs = pipeline.predict_proba(texts)
     if isinstance(theirs, list):
         np.testing.assert_allclose(np.array(theirs)[:, :, 1].T, ours, atol=1e-5)
@@ -42,7 +44,8 @@ def stock_predictions(texts):
 
 def test_a_recall_is_promised_changed_without_a_search_and_checked_on_new_texts(command):
     printed = command("run", study_of(TWO, require={"recall": 0.95})).out
-    test, predicted = topics(TWO, seed=1), read_tsv("storage/demo/blend/predictions.tsv").predicted_label
+    test = topics(TWO, seed=1)
+    predicted = read_tsv("storage/demo/blend/predictions.tsv").predicted_label
     (tuned,), (tested,) = (summary("blend")["require"][split] for split in ("out-of-fold", "test"))
     assert tuned["recall"] >= 0.98  # With 100 positives, the margin allows two misses.
     assert tested["recall"] == metrics.recall_score(test.label, predicted, pos_label="yes")
@@ -81,7 +84,8 @@ def test_one_class_among_many_is_named_after_the_search(command):
     command("worker", study_of(MANY))
     assert "Name it as `positive`" in command("ensemble", study_of(MANY, require={"recall": 0.9}), status=2).err
     command("ensemble", study_of(MANY, {"positive": "none"}, require={"recall": 0.9}))
-    test, written = topics(MANY, seed=1), read_tsv("storage/demo/blend/predictions.tsv")
+    test = topics(MANY, seed=1)
+    written = read_tsv("storage/demo/blend/predictions.tsv")
     found = summary("blend")["scores"]["test"]["label"]["recall"]["value"]
     assert found == (written.predicted_label[test.label == "none"] == "none").mean() >= 0.9
     others = written[written.predicted_label != "none"]
@@ -113,7 +117,8 @@ def test_a_label_with_too_few_rows_is_named_and_the_others_are_promised():
 
 def test_no_row_helps_to_weigh_or_calibrate_its_own_output():
     random = np.random.default_rng(0)
-    gold, held_out = np.eye(3, dtype=bool)[random.integers(3, size=60)], np.arange(60) < 20
+    gold = np.eye(3, dtype=bool)[random.integers(3, size=60)]
+    held_out = np.arange(60) < 20
     candidates = [gold + random.normal(size=gold.shape) for _ in range(2)]
     changed = np.where(held_out[:, None], np.roll(gold, 1, axis=1), gold)
     first, second = (
@@ -132,7 +137,8 @@ def test_numbers_have_no_recall():
     ("metric", "sizes"), [("recall", TWO), pytest.param("precision", MANY, marks=pytest.mark.slow)]
 )
 def test_tuning_for_a_metric_of_the_positive_class_gives_a_useful_rule(metric, sizes):
-    test, positive = topics(sizes, seed=1), max(sizes)
+    test = topics(sizes, seed=1)
+    positive = max(sizes)
     scores = blend_of(topics(sizes), ["label"], test, {"positive": positive}, metric=metric)["scores"]["test"]["label"]
     predicted = gramtune.load(MODEL).predict(test.text).predicted_label
     expected = metrics.fbeta_score(test.label == positive, predicted == positive, beta=2)
@@ -142,11 +148,13 @@ def test_tuning_for_a_metric_of_the_positive_class_gives_a_useful_rule(metric, s
 
 @pytest.mark.slow
 def test_the_test_labels_change_no_threshold_and_no_table_of_choices():
-    test, seen = topics(TWO, seed=1), []
+    test = topics(TWO, seed=1)
+    seen = []
     for labels in (test.label, test.label[::-1].to_numpy()):
         blend_of(topics(TWO), ["label"], test.assign(label=labels), require={"recall": 0.9})
         report = ReportData.load(Path(MODEL).parent)
-        (trade,), predicted = report.trades, read_tsv("storage/demo/blend/predictions.tsv").predicted_label.tolist()
+        (trade,) = report.trades
+        predicted = read_tsv("storage/demo/blend/predictions.tsv").predicted_label.tolist()
         seen.append([predicted, trade.offers, trade.curves[0].points, report.analysis.reliability["label"].coverage])
     assert all(seen[0])
     assert seen[0] == seen[1]

@@ -19,7 +19,8 @@ SPACE = {
 
 
 def trial_of(slot):
-    failed, pruned = slot % 4 == 3, slot % 4 == 2
+    failed = slot % 4 == 3
+    pruned = slot % 4 == 2
     trial = create_trial(
         state=TrialState.FAIL if failed else TrialState.PRUNED if pruned else TrialState.COMPLETE,
         intermediate_values={0: 0.1, 1: slot / 7} if pruned else {},
@@ -35,7 +36,8 @@ def trial_of(slot):
 
 def rows_of(connection, study_id):
     """Every column of every table about the study's trials, with each trial's number in place of the ids."""
-    tables, rows = sqlalchemy.MetaData(), {}
+    tables = sqlalchemy.MetaData()
+    rows = {}
     tables.reflect(connection)
     trials = tables.tables["trials"]
     for name, table in tables.tables.items():

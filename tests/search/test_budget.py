@@ -75,7 +75,8 @@ def test_an_open_budget_doubles_while_trials_pay_and_a_named_one_is_spent(monkey
 @pytest.fixture
 def clock(monkeypatch):
     """Each fold takes ten seconds, and the model is forecast to take a hundred."""
-    state, add_fold = SimpleNamespace(passed=0), loop.WorkerLoop._add_fold
+    state = SimpleNamespace(passed=0)
+    add_fold = loop.WorkerLoop._add_fold
 
     def timed(*arguments):
         state.passed += 10
@@ -119,7 +120,8 @@ def test_an_estimator_takes_a_time_limit(clock):
 
 def test_an_open_budget_completes_its_portfolio_after_a_smaller_run_and_beside_an_enqueued_trial(monkeypatch):
     monkeypatch.setattr("gramtune.search.queue.worker.has_paid", lambda *_: False)
-    space, keys = {"C": [0.1, 0.25, 1, 3]}, {"enqueue": [{"C": 1}]}
+    space = {"C": [0.1, 0.25, 1, 3]}
+    keys = {"enqueue": [{"C": 1}]}
     run(space=space, keys=keys, trials=2)
     run(space=space, keys=keys)
     assert [trial.params["C"] for trial in trials(SQLITE, "demo/svm")] == [1, 0.25, 3, 0.1, 1]

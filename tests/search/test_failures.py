@@ -60,7 +60,8 @@ def error_line(outcome):
 @on_postgresql
 def test_a_missing_privilege_is_not_waited_for(storage, command, monkeypatch):
     command("worker", write_study())
-    role, name = f"guest_{uuid.uuid4().hex}", storage.rpartition("/")[2]
+    role = f"guest_{uuid.uuid4().hex}"
+    name = storage.rpartition("/")[2]
     execute(storage, f"CREATE ROLE {role} LOGIN PASSWORD 's3cret-pw'")
     execute(storage, f"GRANT SELECT ON ALL TABLES IN SCHEMA public TO {role}")
     monkeypatch.setenv("GRAMTUNE_STORAGE", storage.replace("tester", role))

@@ -31,7 +31,9 @@ def simulated_race(score, direction="maximize", size=150):
     scores = np.array([[score(one, fold) for fold in range(FOLDS)] for one in params])
     study = SimpleNamespace(definition={"folds": FOLDS}, direction=direction)
     stored = SimpleNamespace(space=SPACE, study=study, finished=[], pruned=[])
-    race, left, run = Race(stored, 10), list(range(size)), np.zeros(size, int)
+    race = Race(stored, 10)
+    left = list(range(size))
+    run = np.zeros(size, int)
     while contenders := race.contenders([params[slot] for slot in left]):
         slot = left.pop(contenders[0])
         attempt = Attempt(slot, params[slot])
@@ -68,9 +70,12 @@ def test_trials_that_all_tie_are_never_pruned():
 
 
 def test_the_model_predicts_as_plain_gaussian_conditioning_does():
-    random, fitted = np.random.RandomState(0), Hyperparameters(np.array([4.0, 0.25]), 0.8, 0.5, 0.1)
-    places, numeric = random.rand(7, 2), np.zeros(2, bool)
-    trial, fold = np.repeat(np.arange(7), 3), np.tile(np.arange(3), 7)
+    random = np.random.RandomState(0)
+    fitted = Hyperparameters(np.array([4.0, 0.25]), 0.8, 0.5, 0.1)
+    places = random.rand(7, 2)
+    numeric = np.zeros(2, bool)
+    trial = np.repeat(np.arange(7), 3)
+    fold = np.tile(np.arange(3), 7)
     same_fold = fold[:, None] == fold
     joint = Matern([0.5, 2.0], nu=1.5)(places[trial]) * (0.8 + 0.5 * same_fold) + same_fold + 0.1001 * np.eye(21)
     scores = random.multivariate_normal(np.zeros(21), joint)
@@ -85,7 +90,9 @@ def test_the_model_predicts_as_plain_gaussian_conditioning_does():
 
 def test_the_model_learns_which_parameter_matters():
     random = np.random.RandomState(0)
-    places, trial, fold = random.rand(40, 2), np.repeat(np.arange(40), 3), np.tile(np.arange(3), 40)
+    places = random.rand(40, 2)
+    trial = np.repeat(np.arange(40), 3)
+    fold = np.tile(np.arange(3), 40)
     scores = np.sin(6 * places[trial, 0]) + random.normal(0, 0.2, 120)
     fitted = fit_hyperparameters(Observations(Points(places, np.zeros(2, bool)), trial, fold, scores))
     assert fitted.relevances[0] > 20 * fitted.relevances[1]
@@ -111,7 +118,8 @@ def test_a_raced_study_finds_the_same_model_and_says_what_it_pruned(storage, com
         assert trial.state == (TrialState.COMPLETE if len(scores) == 3 else TrialState.PRUNED)
         assert list(trial.intermediate_values) == list(range(len(scores)))
 
-    written, best = summary(variant), sorted(trial.value for trial in whole)[:3]
+    written = summary(variant)
+    best = sorted(trial.value for trial in whole)[:3]
     assert [member["score"] for member in written["members"]] == pytest.approx(best, abs=tolerance, rel=0)
     assert written["pruned"] == 36 - written["finished"] > 10
     assert json.loads(command("best", "study.toml", "--json").out)["studies"][0]["pruned"] == written["pruned"]

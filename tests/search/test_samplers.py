@@ -40,7 +40,8 @@ def test_qmc_walks_along_optunas_own_sequence():
 
 def test_tpe_draws_what_optuna_would_and_builds_a_model(command):
     command("run", write_study(sampler="tpe", trials=24, metric="rmse"))
-    stored, plain = trials(SQLITE, "demo/ridge"), optuna.create_study(direction="minimize")
+    stored = trials(SQLITE, "demo/ridge")
+    plain = optuna.create_study(direction="minimize")
     for slot, trial in enumerate(stored):
         plain.sampler = optuna.samplers.TPESampler(seed=slot_seed(0, slot))
         asked = plain.ask(trial.distributions)
@@ -102,7 +103,8 @@ def test_a_sampler_with_a_state_goes_on_in_a_later_run(make):
 def test_a_pruner_decides_as_it_does_in_optuna_itself(storage, variant):
     pruner = optuna.pruners.MedianPruner(n_startup_trials=3)
     written = gramtune.run(write_study(variant, trials=12), pruner=pruner, workers=1)[variant]
-    stored, objective = trials(storage, f"demo/{variant}"), gramtune.objective("study.toml")
+    stored = trials(storage, f"demo/{variant}")
+    objective = gramtune.objective("study.toml")
     plain = optuna.create_study(direction=objective.direction, pruner=pruner)
     for trial in stored:
         plain.enqueue_trial(trial.params)
@@ -132,7 +134,8 @@ def test_a_sampler_or_pruner_that_cannot_work_is_named(arguments, cause):
 def test_wilcoxons_pruner_gets_each_folds_own_score():
     pruner = optuna.pruners.WilcoxonPruner(p_threshold=0.3)
     work(Study.open(write_study(trials=6, folds=5), Options(pruner=pruner, workers=1)))
-    stored, plain = trials(SQLITE, "demo/ridge"), optuna.create_study(direction="minimize", pruner=pruner)
+    stored = trials(SQLITE, "demo/ridge")
+    plain = optuna.create_study(direction="minimize", pruner=pruner)
     for trial in stored:
         assert list(trial.intermediate_values.values()) == trial.user_attrs["fold_scores"]
         plain.enqueue_trial(trial.params)

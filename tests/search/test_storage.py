@@ -20,7 +20,8 @@ from tests.support import job_of, slow_on_postgresql, table, write_study
 @slow_on_postgresql
 def test_the_search_scores_as_the_plain_objective_does(storage, command, variant, tolerance):
     command("worker", write_study(variant, seed=7, sampler="random"), "--workers", 1)
-    objective, stored = gramtune.objective("study.toml"), trials(storage, f"demo/{variant}")
+    objective = gramtune.objective("study.toml")
+    stored = trials(storage, f"demo/{variant}")
     assert len(stored) == 4
     for slot, trial in enumerate(stored):
         sampler = optuna.samplers.RandomSampler(seed=slot_seed(7, slot))
@@ -107,14 +108,16 @@ def test_the_first_result_of_a_slot_stands(storage):
         ((study,),) = (
             studies.values() for studies in catalogue.register(database, [job_of("ridge", table())], [1], True, "")
         )
-        late, prompt = TrialQueue(database, study, 1), TrialQueue(database, study, 1)
+        late = TrialQueue(database, study, 1)
+        prompt = TrialQueue(database, study, 1)
         prompt.worker = "elsewhere"
         held = late.claim()[0]
         assert not prompt.claim()
         late.crashed(0)
         taken = prompt.claim()[0]
         late.record([Attempt(0, held.params, failure="a failure of a slot that it no longer holds")])
-        taken.fold_scores, held.fold_scores = [0.25], [0.75]
+        taken.fold_scores = [0.25]
+        held.fold_scores = [0.75]
         prompt.record([taken])
         late.record([held])
     assert outcomes(storage, "demo/ridge")[0][1::2] == ("COMPLETE", 0.25)

@@ -81,7 +81,8 @@ def test_other_searches_through_mishaps(storage, crew, request, rows, keys):
     write_study(train=table(rows, words=4), **keys)
     server = request.getfixturevalue("server") if storage.startswith("postgres") else None
     assert 0 < unleash(crew, storage, size=2, kills=3, server=server) < keys["trials"]
-    stored, objective = trials(storage, "demo/ridge"), gramtune.objective("study.toml")
+    stored = trials(storage, "demo/ridge")
+    objective = gramtune.objective("study.toml")
     assert [trial.user_attrs["slot"] for trial in stored] == list(range(keys["trials"]))
     assert len({frozenset(trial.params.items()) for trial in stored}) == keys["trials"]
     assert {trial.state.name for trial in stored} == ({"COMPLETE", "PRUNED"} if "race" in keys else {"COMPLETE"})

@@ -18,7 +18,8 @@ from gramtune.metrics.bootstrap import bootstrap
 from tests.support import read_tsv, summary, table, write_study
 
 pytestmark = pytest.mark.usefixtures("light_runs")
-TRAIN, TEST = table(60, words=3), table(50, seed=1, words=3).assign(id=lambda frame: "t" + frame.index.astype(str))
+TRAIN = table(60, words=3)
+TEST = table(50, seed=1, words=3).assign(id=lambda frame: "t" + frame.index.astype(str))
 PLAIN = make_pipeline(TfidfVectorizer(), LinearSVC(random_state=0)).fit(TRAIN.text, TRAIN.kind).predict(TEST.text)
 
 

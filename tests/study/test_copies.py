@@ -79,7 +79,8 @@ def test_the_test_texts_that_are_new_are_also_scored_alone(command):
     scores = {split: entry["label"]["accuracy"]["value"] for split, entry in summary("blend")["scores"].items()}
     assert scores == pytest.approx({"test": is_right.mean(), "test-unseen": is_right[25:].mean()})
 
-    page, unseen = Path("storage/demo/report.html").read_text(), f"{scores['test-unseen']:.3f}"
+    page = Path("storage/demo/report.html").read_text()
+    unseen = f"{scores['test-unseen']:.3f}"
     assert unseen in said.out.partition("test-unseen scores")[2]
     assert unseen in page.partition("on test-unseen")[2][:200]
     warning = "25 of the 45 test texts are also training texts"

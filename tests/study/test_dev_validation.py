@@ -19,7 +19,9 @@ from tests import oracle
 from tests.support import SMALL_SPACE, read_tsv, rich_table, study_keys, summary, table, write_study
 
 pytestmark = pytest.mark.usefixtures("light_runs")
-TRAIN, DEV, TEST = rich_table(90), rich_table(50, 2), rich_table(40, 1)
+TRAIN = rich_table(90)
+DEV = rich_table(50, 2)
+TEST = rich_table(40, 1)
 DEV = DEV.assign(text=DEV.text + " onlyindev")
 FAMILIES = {
     "classes": (["svm", "nb-svm", "dense-svm"], {"targets": ["kind"], "vectors": "vector"}),
@@ -53,7 +55,8 @@ def test_a_trial_is_scikit_learns_fit_on_train_scored_on_dev():
     assert member["fold_scores"] == [pytest.approx(metrics.root_mean_squared_error(DEV.x, predicted), abs=1e-6)]
 
     result = run_on_dev(["svm"], {"targets": ["kind"]}, metric_labels=["k000", "k002"], refit="train")["svm"]
-    (member,), classes = result["members"], np.unique(TRAIN.kind)
+    (member,) = result["members"]
+    classes = np.unique(TRAIN.kind)
     on_dev, on_test = (
         classes[oracle.svm(member["params"], TRAIN.text, TRAIN.kind, new.text).argmax(axis=1)] for new in (DEV, TEST)
     )
@@ -122,7 +125,8 @@ def test_a_fold_of_minus_one_stays_a_fold(command):
 
 
 def test_metric_labels_are_scikit_learns():
-    test, labels = TEST[TEST.grade != 3], [1, 3]
+    test = TEST[TEST.grade != 3]
+    labels = [1, 3]
     result = run_on_dev(["svm"], {"targets": ["grade"]}, {"test": test}, metric_labels=labels, metric="micro-f1")["svm"]
     predicted = read_tsv("storage/demo/svm/predictions.tsv").predicted_grade.astype(int)
     for average in ("macro", "micro", "weighted"):

@@ -17,7 +17,8 @@ from tests.support import table, write_study
 def clock(monkeypatch, own_variants):
     """It advances by `step` with each fit of a puppet."""
     register_puppet()
-    state, fit = SimpleNamespace(now=0, step=1), Puppet.fit
+    state = SimpleNamespace(now=0, step=1)
+    fit = Puppet.fit
 
     def timed_fit(self, texts, targets):
         state.now += state.step
@@ -64,7 +65,8 @@ def test_a_variant_whose_trials_fail_is_forecast_at_the_usual_speed_of_this_mach
 
 @pytest.mark.parametrize("variant", ["ridge", "svm", "word-logistic"])
 def test_the_probe_sets_each_familys_trials_on_a_sample_against_its_cost_model(variant, clock, monkeypatch):
-    scored, fold_score = [], TrialEvaluator.fold_score
+    scored = []
+    fold_score = TrialEvaluator.fold_score
 
     def timed_score(self, *arguments):
         clock.now += 0.01
@@ -79,5 +81,7 @@ def test_the_probe_sets_each_familys_trials_on_a_sample_against_its_cost_model(v
     slowness = probe.trial_slowness(search)
 
     assert all(0.7 * 40 <= len(sample.corpus) <= 40 for sample in scored)
-    cost, trials, folds = search.variant.cost(scored[-1], 8), 8, 3
+    cost = search.variant.cost(scored[-1], 8)
+    trials = 8
+    folds = 3
     assert slowness * (cost.preparation_seconds + trials * cost.trial_seconds) == pytest.approx(trials * folds * 0.01)

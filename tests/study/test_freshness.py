@@ -25,7 +25,8 @@ def write_reversed(path):
 
 
 def test_only_a_changed_test_file_is_scored_again(finished_study, command):
-    before, model = correlation(), Path("storage/demo/ridge/model.gramtune")
+    before = correlation()
+    model = Path("storage/demo/ridge/model.gramtune")
     written = model.stat().st_mtime_ns
     command("report", "study.toml")
     assert model.stat().st_mtime_ns == written
@@ -77,7 +78,8 @@ def test_a_missing_file_is_written_again(finished_study, command):
 
 
 def test_damaged_test_predictions_are_worked_around_and_then_written_again(finished_study, command):
-    folder, arguments = Path("storage/demo/ridge"), ("compare", "demo", "again=demo", "--format", "csv")
+    folder = Path("storage/demo/ridge")
+    arguments = ("compare", "demo", "again=demo", "--format", "csv")
     before = command(*arguments).out
     (folder / ".scored-test.zip").write_bytes(bytes(100))
     assert command(*arguments, "--test", "test.csv").out == before

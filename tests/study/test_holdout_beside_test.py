@@ -8,7 +8,8 @@ import gramtune
 from tests.support import FEATURES, read_tsv, summary, table, write_study
 
 pytestmark = pytest.mark.usefixtures("light_runs")
-TRAIN, TEST = table(60), table(20, seed=1)
+TRAIN = table(60)
+TEST = table(20, seed=1)
 KEYS = {"trials": 1, "folds": 2, "blend": True, "space": FEATURES, "train": TRAIN}
 
 

@@ -33,7 +33,8 @@ def test_no_fold_is_fitted_on_a_later_row(variant):
     frame = dated(rich_table(120))
     data = DATED | ({"features": ["age"]} if "dense" in variant else {})
     search = job_of(variant, frame, data)
-    cv, days = search.cv, search.cv.corpus.extras["date"]
+    cv = search.cv
+    days = search.cv.corpus.extras["date"]
     assert days.max() < cv.data.dataset.test.extras["date"].min()
     for train, scored in zip(evaluator_of(search).train_sets, cv.data.fold_masks, strict=True):
         assert days[train.rows].max() < days[scored].min()
@@ -81,7 +82,8 @@ def test_only_a_shift_is_warned_of_and_no_label_is_needed():
 
 
 def test_adaptation_learns_new_words_reads_no_label_and_ships_no_text():
-    train, test = topics({"a": 40, "b": 40, "c": 40}), other_speakers({"a": 90, "b": 40, "c": 20})
+    train = topics({"a": 40, "b": 40, "c": 40})
+    test = other_speakers({"a": 90, "b": 40, "c": 20})
     test.loc[0, "text"] += " zyzzyva"
     keys = {"adapt": "iterative", "variants": ["svm", "naive-bayes"]}
     scores = blend_of(train, ["label"], test, **keys)["scores"]

@@ -43,7 +43,8 @@ def test_estimators_that_share_a_storage_use_only_their_own_trials(command):
             int(row.split()[2]) for row in command("list", "--storage", "sqlite:///shared.db").out.splitlines()[1:]
         )
 
-    eight, two = fitted(8), fitted(2)
+    eight = fitted(8)
+    two = fitted(2)
     assert (eight.summary_["finished"], two.summary_["finished"], two.summary_["budget"]) == (8, 2, 2)
     assert {member["slot"] for member in two.summary_["members"]} <= {0, 1}
     assert {member["slot"] for member in eight.summary_["members"]} - {0, 1}
@@ -64,7 +65,8 @@ def test_a_kill_at_any_rename_strands_none_of_the_users_files(command):
         (out / name / "plots").mkdir()
         (out / name / "plots/one.txt").write_text(name)
         (out / name / "notes.txt").write_text(name)
-    expected, numbers = sorted(out.rglob("*")), count()
+    expected = sorted(out.rglob("*"))
+    numbers = count()
 
     def copying_first(rename):
         def call(source, destination):

@@ -9,8 +9,10 @@ from gramtune import files
 from tests.support import FEATURES, read_tsv, summary, topics, write_study
 
 pytestmark = pytest.mark.usefixtures("light_runs")
-FOLDER, ONE = Path("storage/demo/blend"), ("--workers", 1)
-OLD, NEW = topics({"a": 30, "b": 30}), topics({"a": 15, "b": 15, "c": 15}, seed=1)
+FOLDER = Path("storage/demo/blend")
+ONE = ("--workers", 1)
+OLD = topics({"a": 30, "b": 30})
+NEW = topics({"a": 15, "b": 15, "c": 15}, seed=1)
 
 
 def start(command, train=OLD, test=False, **data):
@@ -30,11 +32,9 @@ def replace_rows(*parts):
 
 def test_a_refit_says_what_changed_and_never_tests_a_row_that_was_tuned_on(command):
     start(command)
-    tuned, tested, previous = (
-        texts_in("cv-predictions.tsv", OLD),
-        texts_in("predictions.tsv", OLD),
-        Path("old.gramtune"),
-    )
+    tuned = texts_in("cv-predictions.tsv", OLD)
+    tested = texts_in("predictions.tsv", OLD)
+    previous = Path("old.gramtune")
     shutil.copy(FOLDER / "model.gramtune", previous)
     corrected = OLD.assign(label=OLD.label.mask(OLD.index < 2, OLD.label.map({"a": "b", "b": "a"})))
     away = corrected[corrected.text.isin(tuned)][-10:]
@@ -94,7 +94,8 @@ def test_a_study_with_no_history_is_refitted_safely(command, appended):
 
 def test_a_refit_takes_other_rows_but_no_other_settings_and_keeps_the_old_model_until_the_end(command, monkeypatch):
     start(command)
-    model, keys = (FOLDER / "model.gramtune").read_bytes(), Path("study.toml").read_text()
+    model = (FOLDER / "model.gramtune").read_bytes()
+    keys = Path("study.toml").read_text()
     command("refit", "study.toml", *ONE)
     command("run", "study.toml", *ONE)  # With the same rows, the search may go on.
     replace_rows(OLD, NEW)

@@ -103,7 +103,8 @@ def test_each_write_of_a_run_fails_in_turn(fault):
     shutil.copytree("storage", "before")
     old = contents()
     gramtune.run(write_study(trials=3, test=table(20, seed=2), **keys), variant="ridge", workers=1)
-    new, outcomes = results(), set()
+    new = results()
+    outcomes = set()
 
     for failing in count():
         shutil.rmtree("storage")

@@ -20,7 +20,8 @@ KEYS |= {"space": FEATURES | {"ridge-factored": {"char_ngrams": 1}}}
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     """A blend study after a plain run, and after one that names a variant."""
-    plain, named = tmp_path_factory.mktemp("plain"), tmp_path_factory.mktemp("named")
+    plain = tmp_path_factory.mktemp("plain")
+    named = tmp_path_factory.mktemp("named")
 
     def run(folder, **arguments):
         out = folder / "storage"

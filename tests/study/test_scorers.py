@@ -14,7 +14,8 @@ from gramtune.tasks.prediction import Prediction, ScoreKind
 from tests.support import FEATURES, blend_of, job_of, table, topics
 
 pytestmark = pytest.mark.usefixtures("light_runs")
-TWO, THREE = {"a": 15, "b": 25}, {"a": 15, "b": 20, "c": 25}
+TWO = {"a": 15, "b": 25}
+THREE = {"a": 15, "b": 20, "c": 25}
 
 
 def trial_score(rows, metric, variant="svm", target="label", **data):
@@ -43,7 +44,8 @@ def trial_score(rows, metric, variant="svm", target="label", **data):
 )
 def test_a_scorer_gives_a_trial_the_score_of_the_built_in_metric(sizes, scorer, name):
     rows = topics(sizes, signal=0.15)
-    (score, direction), (expected, way) = trial_score(rows, scorer), trial_score(rows, name)
+    score, direction = trial_score(rows, scorer)
+    expected, way = trial_score(rows, name)
     assert (score, direction) == (pytest.approx(expected), way)
 
 

@@ -57,7 +57,8 @@ TRAIN[["x", "y"]] = TRAIN.groupby("author")[["x", "y"]].transform("first")
 TRAIN.loc[0, "city"] = "only in the first fold"
 NEW = rich_table(9, seed=1).assign(author=np.arange(9) // 2)[["text", "author", "vector", "age", "city"]]
 NEW.loc[7:, "text"] = ["unseen 😀", "?"]
-TRAIN["reply"], NEW["reply"] = table(144, seed=2).text, table(9, seed=3).text
+TRAIN["reply"] = table(144, seed=2).text
+NEW["reply"] = table(9, seed=3).text
 
 
 class Case(NamedTuple):
@@ -81,7 +82,8 @@ class Case(NamedTuple):
 @pytest.fixture(scope="module", params=CASES)
 def case(request):
     name, data = CASES[request.param]
-    relabelled, gold = TRAIN.copy(), ["x", "y", "kind", "level", "found", "tags", "topic"]
+    relabelled = TRAIN.copy()
+    gold = ["x", "y", "kind", "level", "found", "tags", "topic"]
     relabelled.loc[:47, gold] = TRAIN.loc[47::-1, gold].set_axis(range(48))
     with mock.patch.dict(REGISTERED):
         for own, build in OWN.items():
@@ -106,7 +108,8 @@ def test_a_fit_is_deterministic_and_reads_gold_only_at_the_training_rows(case):
 
 
 def test_fits_come_in_the_order_of_their_specs(case):
-    variant, train = case.search.variant, evaluator_of(case.search).train_sets[0]
+    variant = case.search.variant
+    train = evaluator_of(case.search).train_sets[0]
     changed = {key: value for key, value in {"alpha": 9.0, "C": 0.05, "trees": 2}.items() if key in case.params}
     specs = [case.specs[-1], case.specs[0]._replace(params=case.params | changed)]
     for spec, together in zip(specs, variant.fit(train, specs), strict=True):
@@ -116,7 +119,8 @@ def test_fits_come_in_the_order_of_their_specs(case):
 
 
 def test_a_validation_label_changes_no_score_of_its_fold(case):
-    target, outputs = case.search.cv.targets[-1], []
+    target = case.search.cv.targets[-1]
+    outputs = []
     for evaluator in map(evaluator_of, (case.search, case.relabelled)):
         earlier = case.params | ({"C": 0.7} if "C" in case.params else {})
         list(evaluator.fold_scores(target, earlier))  # Its warm starts have seen the labels.
@@ -125,7 +129,8 @@ def test_a_validation_label_changes_no_score_of_its_fold(case):
 
 
 def test_a_member_gives_the_scores_that_its_trial_was_judged_by(case):
-    cv, evaluator = case.search.cv, evaluator_of(case.search)
+    cv = case.search.cv
+    evaluator = evaluator_of(case.search)
     fitter = ExactFitter(case.search, case.specs, workers=1)
     for member in fitter.fit(case.specs, evaluator.train_sets[0]):
         ours = member.scores(PredictBatch(cv.corpus.take(case.held)))
@@ -146,7 +151,8 @@ def test_a_documents_output_does_not_depend_on_its_batch(case):
 
 
 def test_a_saved_member_predicts_the_same(case):
-    model, path = refit(case.search, case.params, ~case.held), Path("model.gramtune")
+    model = refit(case.search, case.params, ~case.held)
+    path = Path("model.gramtune")
     save_model(path, model, model_info(case.search, case.study.file.data, model))
     assert Path("training-data.zip").exists() == model.holds_training_data
     loaded, _ = load_model(path)
@@ -156,7 +162,9 @@ def test_a_saved_member_predicts_the_same(case):
 @pytest.mark.parametrize("case", LINEAR, indirect=True)
 def test_the_linear_form_on_all_features_is_the_exact_member(case):
     """Of two layers, that holds for the first."""
-    cv, variant, texts = case.search.cv, case.search.variant, np.array(case.search.cv.corpus.texts)
+    cv = case.search.cv
+    variant = case.search.variant
+    texts = np.array(case.search.cv.corpus.texts)
     train, other = (evaluator_of(search).train_sets[0] for search in (case.search, case.relabelled))
     if vectorizing := variant.vectorizing(case.params):
         plain = oracle.features if vectorizing.char_ngrams else oracle.word_vectorizer
@@ -170,10 +178,8 @@ def test_the_linear_form_on_all_features_is_the_exact_member(case):
 
     specs = [MemberSpec(cv.targets[0] if "transfer_scale" in case.params else TuningTarget((name,)), case.params)]
     (member,) = ExactFitter(case.search, specs, workers=1).fit(specs, train)
-    exact, ours = (
-        member.output(PredictBatch(cv.corpus.take(case.held))),
-        rows[case.held] @ model.weights + model.intercepts,
-    )
+    exact = member.output(PredictBatch(cv.corpus.take(case.held)))
+    ours = rows[case.held] @ model.weights + model.intercepts
     if exact.kind is ScoreKind.PROBABILITIES:
         np.testing.assert_allclose(expit(ours), exact.prediction.scores[name], rtol=0, atol=2e-3)
     else:

@@ -38,14 +38,17 @@ def frame():
 @pytest.mark.parametrize(("target", "class_weight"), [("kind", "none"), ("level", "balanced"), ("found", "balanced")])
 def test_dense_svm_is_linear_svc(frame, target, class_weight):
     search = job_of("dense-svm", frame, INPUTS | {"targets": [target], "fold": "fold"})
-    params, held, labels = {"C": 2.0, "class_weight": class_weight}, frame.fold == 0, frame[target]
+    params = {"C": 2.0, "class_weight": class_weight}
+    held = frame.fold == 0
+    labels = frame[target]
     train, new = plain_rows(frame, held)
     expected = oracle.both_sides(oracle.distances(params, train, labels[~held], new, np.unique(labels)))
     assert_warm_trial_gives(expected, search, params, 2e-3)
 
 
 def test_dense_ridge_is_ridge(frame):
-    search, held = job_of("dense-ridge", frame, INPUTS | {"fold": "fold"}), frame.fold == 0
+    search = job_of("dense-ridge", frame, INPUTS | {"fold": "fold"})
+    held = frame.fold == 0
     train, new = plain_rows(frame, held)
     expected = Ridge(0.3).fit(train, (frame.x + frame.y)[~held]).predict(new)
     assert_warm_trial_gives(expected[:, None], search, {"alpha": 0.3}, 1e-5)
@@ -53,7 +56,8 @@ def test_dense_ridge_is_ridge(frame):
 
 def test_a_model_names_the_columns_that_it_needs(command):
     run_study(["svm", "dense-svm"], INPUTS | {"targets": ["kind"]}, trials=1)
-    new, dense = rich_table(5, 2), "storage/demo/dense-svm/model.gramtune"
+    new = rich_table(5, 2)
+    dense = "storage/demo/dense-svm/model.gramtune"
     new.drop(columns="age").to_json("new.jsonl", orient="records", lines=True)
     for verb in ("predict", "evaluate"):
         assert "'age'" in command(verb, dense, "new.jsonl", status=2).err
@@ -119,7 +123,8 @@ def test_truth_values_and_gaps_are_the_same_categories_in_every_format(command):
 
 def test_explain_reads_every_text_column(command):
     run_study(["svm"], {"text": ["city", "text"], "targets": ["kind"]}, trials=1)
-    model, body = "storage/demo/svm/model.gramtune", table().text[0]
+    model = "storage/demo/svm/model.gramtune"
+    body = table().text[0]
     assert "'text'" in command("explain", model, "Ulm", status=2).err
     assert "does not read 'txet'" in command("explain", model, "Ulm", "--column", "txet=a", status=2).err
     (score,) = gramtune.load(model).predict(f"Ulm\n{body}").score_kind

@@ -9,7 +9,8 @@ from tests.support import FEATURES, evaluator_of, job_of, rich_table
 def test_naive_bayes_is_multinomial_nb_on_the_features_of_svm(target, class_weight):
     frame = rich_table(90).assign(fold=np.arange(90) % 3)
     search = job_of("naive-bayes", frame, {"targets": [target], "fold": "fold", "multilabel": target == "tags"})
-    params, held = FEATURES | {"tokens": "whitespace", "smoothing": 0.05, "class_weight": class_weight}, frame.fold == 0
+    params = FEATURES | {"tokens": "whitespace", "smoothing": 0.05, "class_weight": class_weight}
+    held = frame.fold == 0
 
     def log_likelihoods(labels):
         return oracle.naive_bayes(params, frame.text[~held], labels[~held], frame.text[held])

@@ -14,7 +14,8 @@ def test_distances_cold_and_warm(classes, class_weight):
     frame = table(300, kinds=classes)
     frame = frame[(frame.kind != "k001") | (frame.index % 3 == 0)]
     search = job_of("nb-svm", frame, ONE_TARGET)
-    evaluator, held = evaluator_of(search), search.cv.data.folds == 0
+    evaluator = evaluator_of(search)
+    held = search.cv.data.folds == 0
     for change in ({}, {"C": 2.0, "nb_power": 0.25, "sublinear_tf": True}):
         params = PARAMS | {"class_weight": class_weight} | change
         expected = oracle.nb_svm(params, frame.text[~held], frame.kind[~held], frame.text[held])

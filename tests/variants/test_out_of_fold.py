@@ -13,7 +13,8 @@ FOREST = {"word_ngrams": 2, "max_df": 0.8, "norm": "l2", "idf": True, "trees": 6
 
 
 def plain_probabilities(params, frame, held):
-    train, vectorizer = frame[~held], oracle.word_vectorizer(params)
+    train = frame[~held]
+    vectorizer = oracle.word_vectorizer(params)
     weights = oracle.bias_weights(train.selected.to_numpy(), 0.2)
     forest = oracle.word_classifier("word-forest", params)
     forest.fit(vectorizer.fit_transform(train.text), train.found == "Yes", weights)
@@ -23,7 +24,8 @@ def plain_probabilities(params, frame, held):
 def test_the_forest_gives_probabilities_whether_it_grows_or_reuses_trees():
     frame = table()
     search = job_of("word-forest", frame)
-    evaluator, held = evaluator_of(search), search.cv.data.folds == 1
+    evaluator = evaluator_of(search)
+    held = search.cv.data.folds == 1
     for trees in (6, 3, 9):
         params = FOREST | {"trees": trees}
         scores = evaluator.scores(search.cv.targets[0], params, 1)

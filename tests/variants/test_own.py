@@ -189,7 +189,8 @@ def test_a_range_may_depend_on_another_parameter():
         return make_pipeline(CountVectorizer(ngram_range=orders), Ridge())
 
     gramtune.register_variant("mine", define)
-    space, select = defaults(), selector_of(REGISTERED["mine"])
+    space = defaults()
+    select = selector_of(REGISTERED["mine"])
     assert [name for name in space if space[name].conditional] == ["size_1", "size_2"]
     draws = [select(draw(space, 0, slot).get) for slot in range(60)]
     assert {(one["low"], one["high"]) for one in draws} == {(1, 1), (1, 2), (1, 3), (2, 2), (2, 3), (3, 3)}

@@ -36,7 +36,8 @@ def test_the_overlap_is_the_cosine_of_tf_idf_vectors():
 
 
 def test_init_lists_a_pair_variant_whose_model_ships_with_no_rare_word(command):
-    frame, new = pairs(90), pairs(20, seed=1)
+    frame = pairs(90)
+    new = pairs(20, seed=1)
     frame.loc[:1, ["first", "second"]] += " zyzzyva"
     frame.to_csv("train.csv", index=False)
     flags = ["--text", "first", "--text", "second", "--target", "shared", "--variant", "pair-ridge", "--name", "demo"]
@@ -57,7 +58,8 @@ def test_init_lists_a_pair_variant_whose_model_ships_with_no_rare_word(command):
 
 
 def test_a_subject_and_a_body_lose_nothing(command):
-    data, frames = {"text": ["first", "text"], "targets": ["label"]}, (pairs(90), pairs(40, seed=1))
+    data = {"text": ["first", "text"], "targets": ["label"]}
+    frames = (pairs(90), pairs(40, seed=1))
     command(
         "run", write_study("svm", data, *frames, variants=["svm", "pair-svm"], blend=True, trials=1), "--workers", 1
     )

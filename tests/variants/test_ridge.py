@@ -33,10 +33,12 @@ def assert_close(ours, theirs, targets):
 @pytest.mark.parametrize("alpha", [1e-5, 0.001, 1.0, 50.0])
 def test_fold_predictions(variant, alpha):
     frame = authored()
-    search, params = job_of(variant, frame, DOCUMENTS), FEATURES | {"alpha": alpha}
+    search = job_of(variant, frame, DOCUMENTS)
+    params = FEATURES | {"alpha": alpha}
     documents = frame.groupby("author").agg(text=("text", "\n".join), x=("x", "first"), y=("y", "first"))
     documents["sum"] = documents.x + documents.y
-    evaluator, held = evaluator_of(search), search.cv.data.folds == 1
+    evaluator = evaluator_of(search)
+    held = search.cv.data.folds == 1
     for target in search.cv.targets:
         expected = oracle.ridge(params, documents.text[~held], documents[target.name][~held], documents.text[held])
         assert_close(evaluator.scores(target, params, 1).values[:, 0], expected, documents[target.name])
@@ -45,7 +47,8 @@ def test_fold_predictions(variant, alpha):
 @pytest.mark.usefixtures("_form")
 def test_per_text_averages_a_documents_rows():
     frame = authored()
-    search, params = job_of("ridge-per-text", frame, DOCUMENTS), FEATURES | {"alpha": 0.3}
+    search = job_of("ridge-per-text", frame, DOCUMENTS)
+    params = FEATURES | {"alpha": 0.3}
     held = (search.cv.data.folds == 0)[frame.author]
     rows = oracle.ridge(params, frame.text[~held], (frame.x + frame.y)[~held], frame.text[held])
     expected = pd.Series(rows).groupby(frame.author[held].to_numpy()).mean()
@@ -61,13 +64,15 @@ def test_per_text_averages_a_documents_rows():
 )
 def test_refitted_member_on_odd_texts(examples, new, alpha, offset, sublinear):
     texts, targets = zip(*examples, ("a b", 1), ("a b", 2), strict=True)
-    params, targets = FEATURES | {"alpha": alpha, "sublinear_tf": sublinear}, np.array(targets) + offset
+    params = FEATURES | {"alpha": alpha, "sublinear_tf": sublinear}
+    targets = np.array(targets) + offset
     ours = gramtune.NgramRidge(**params).fit(texts, targets).predict(new)
     assert_close(ours, oracle.ridge(params, texts, targets, new), targets)
 
 
 def test_a_score_does_not_depend_on_the_other_planned_trials(tmp_path):
-    search, params = job_of("ridge", table()), FEATURES | {"alpha": 7.0}
+    search = job_of("ridge", table())
+    params = FEATURES | {"alpha": 7.0}
     (target,) = search.cv.targets
     planned = evaluator_of(search, tmp_path)
     planned.plan([params, params | {"alpha": 0.001}, params | {"char_ngrams": 2, "word_ngrams": 1}])
@@ -77,7 +82,8 @@ def test_a_score_does_not_depend_on_the_other_planned_trials(tmp_path):
 
 
 def test_prepared_paths_serve_another_process_and_damaged_ones_are_solved_again(tmp_path, monkeypatch):
-    search, params = job_of("ridge", table()), FEATURES | {"alpha": 1.0}
+    search = job_of("ridge", table())
+    params = FEATURES | {"alpha": 1.0}
     (target,) = search.cv.targets
     expected = list(evaluator_of(search, tmp_path).fold_scores(target, params))
     with monkeypatch.context() as patch:

@@ -36,7 +36,8 @@ def test_distances_cold_and_warm(classes, class_weight):
     frame = table(max(200, 6 * classes), kinds=classes)
     frame = frame[(frame.kind != "k001") | (frame.index % 2 == 0)]  # Unequal classes get unequal weights.
     search = job_of("svm", frame, ONE_TARGET)
-    evaluator, held = evaluator_of(search), search.cv.data.folds == 0
+    evaluator = evaluator_of(search)
+    held = search.cv.data.folds == 0
     for change in ({}, {"C": 2.0, "char_ngrams": 2, "sublinear_tf": True}, {"C": 0.001}):
         params = PARAMS | {"class_weight": class_weight} | change
         scores = evaluator.scores(search.cv.targets[0], params, 0)
@@ -45,9 +46,12 @@ def test_distances_cold_and_warm(classes, class_weight):
 
 
 def test_starts_interpolated_between_many_trials_reach_the_same_model():
-    frame, space = table(200, kinds=5), Svm.init_space | {"lowercase": ["words", "none"], "tokens": "whitespace"}
+    frame = table(200, kinds=5)
+    space = Svm.init_space | {"lowercase": ["words", "none"], "tokens": "whitespace"}
     search = job_of("svm", pd.concat([frame, frame[:20]]), ONE_TARGET, space=space)  # Duplicates converge last.
-    evaluator, held, texts = evaluator_of(search), search.cv.data.folds == 0, np.array(search.cv.corpus.texts)
+    evaluator = evaluator_of(search)
+    held = search.cv.data.folds == 0
+    texts = np.array(search.cv.corpus.texts)
     labels = search.cv.corpus.targets["kind"]
     for slot in [*range(14), 3]:  # Slot 3 comes twice, so it starts from its solution.
         params = draw(search.cv.space, 0, slot)
@@ -74,10 +78,14 @@ def test_hierarchical(kinds, levels, scale):
     frame.loc[frame.kind == "k000", "level"] = "l0"  # Some pairs must never occur.
     if kinds > 3:
         frame.loc[:7, "kind"] = ["rare", *["k001"] * 6, "rare"]  # Some inner training part lacks it.
-    search, params = job_of("svm-hierarchical", frame, {"group": ["author"]}), PARAMS | {"transfer_scale": scale}
+    search = job_of("svm-hierarchical", frame, {"group": ["author"]})
+    params = PARAMS | {"transfer_scale": scale}
     fold = next(fold for fold in range(3) if fold not in search.cv.data.folds[[0, 7]])
-    evaluator, held, (target,) = evaluator_of(search), search.cv.data.folds == fold, search.cv.targets
-    train, inner = frame[~held], inner_folds(evaluator.train_sets[fold])[~held]
+    evaluator = evaluator_of(search)
+    held = search.cv.data.folds == fold
+    (target,) = search.cv.targets
+    train = frame[~held]
+    inner = inner_folds(evaluator.train_sets[fold])[~held]
     assert (train.assign(inner=inner).groupby("author").inner.nunique() == 1).all()
 
     rows, new = oracle.rows(params, train.text, frame.text[held])
@@ -94,9 +102,11 @@ def test_hierarchical(kinds, levels, scale):
 
 @pytest.mark.parametrize(("variant", "kinds"), [("svm", 2), ("svm", 4), ("svm-hierarchical", 3)])
 def test_adaptation(variant, kinds):
-    train, test = table(150, kinds=kinds), table(60, seed=1, kinds=kinds)
+    train = table(150, kinds=kinds)
+    test = table(60, seed=1, kinds=kinds)
     search = job_of(variant, train, ONE_TARGET if variant == "svm" else {}, test=test)
-    unlabelled, specs = search.cv.data.dataset.test, [MemberSpec(search.cv.targets[0], PARAMS)]
+    unlabelled = search.cv.data.dataset.test
+    specs = [MemberSpec(search.cv.targets[0], PARAMS)]
     fitter = ExactFitter(search, specs, workers=1)
     train_set = fitter.train_set(search.cv.corpus, unlabelled)
     (adapted,) = fitter.adapt(fitter.fit(specs, train_set), train_set)
@@ -106,7 +116,8 @@ def test_adaptation(variant, kinds):
         if variant == "svm":
             layer = oracle.svm(PARAMS, frame.text, frame.kind, test.text)
             return [layer], test.assign(kind=np.unique(frame.kind)[layer.argmax(axis=1)])
-        first, second = frame.kind.to_numpy(), frame.level.to_numpy()
+        first = frame.kind.to_numpy()
+        second = frame.level.to_numpy()
         rows, new = oracle.rows(PARAMS, frame.text, test.text)
         inner = equal_folds(first, np.arange(len(frame)), 5, seed=0)
         *layers, pairs = oracle.hierarchical(PARAMS, rows, first, second, inner, new)
@@ -152,7 +163,9 @@ def test_a_fit_that_stops_short_is_marked(monkeypatch):
 
 def test_the_vote_is_on_the_pair_and_ties_go_to_the_best_member():
     search = job_of("svm", table())
-    task, (target,), outputs = search.cv.task, search.cv.targets, []
+    task = search.cv.task
+    (target,) = search.cv.targets
+    outputs = []
     scores = {name: np.zeros((2, task.score_columns(name))) for name in task.targets}
     for ballot in [[(0, 0), (2, 2)], [(1, 1), (0, 1)], [(1, 2), (1, 1)], [(1, 2), (1, 1)], [(0, 3), (0, 1)]]:
         prediction = Prediction(dict(zip(task.targets, np.array(ballot).T, strict=True)), scores)

@@ -31,9 +31,12 @@ def parts(search, frame):
 @pytest.mark.parametrize("alpha", [0.001, 3.0])
 def test_ridge(form, alpha, monkeypatch):
     monkeypatch.setattr(ridge, "suits_gram", lambda *_: form == "gram")
-    frame, params = weighted(table()), FEATURES | {"alpha": alpha}
+    frame = weighted(table())
+    params = FEATURES | {"alpha": alpha}
     search = job_of("ridge", frame, WEIGHT | {"targets": ["x"]})
-    (train, held), evaluator, (target,) = parts(search, frame), evaluator_of(search), search.cv.targets
+    train, held = parts(search, frame)
+    evaluator = evaluator_of(search)
+    (target,) = search.cv.targets
     expected = oracle.ridge(params, train.text, train.x, held.text, train.w)
     member = refit(search, params, search.cv.data.train_masks[1]).predict(evaluator.validation[1]).values["x"]
     alone = gramtune.NgramRidge(**params).fit(train.text, train.x, train.w).predict(held.text)
@@ -45,7 +48,8 @@ def test_ridge(form, alpha, monkeypatch):
 
 @pytest.mark.parametrize("class_weight", ["none", "balanced"])
 def test_svm(class_weight):
-    frame, params = weighted(table()), FEATURES | {"C": 0.3, "class_weight": class_weight}
+    frame = weighted(table())
+    params = FEATURES | {"C": 0.3, "class_weight": class_weight}
     search = job_of("svm", frame, WEIGHT | {"targets": ["kind"]})
     train, held = parts(search, frame)
     expected = oracle.svm(params, train.text, train.kind, held.text, train.w)
@@ -55,10 +59,13 @@ def test_svm(class_weight):
 
 
 def test_an_own_variant_and_the_baseline(own_variants):
-    pipeline, frame = make_pipeline(TfidfVectorizer(), Ridge(tol=1e-10)), weighted(table())
+    pipeline = make_pipeline(TfidfVectorizer(), Ridge(tol=1e-10))
+    frame = weighted(table())
     gramtune.register_variant("mine", lambda: pipeline, {})
     search = job_of("ridge", frame, WEIGHT | {"targets": ["x"]}, variants=["mine"], space={})
-    (train, held), evaluator, data = parts(search, frame), evaluator_of(search), search.cv.data
+    train, held = parts(search, frame)
+    evaluator = evaluator_of(search)
+    data = search.cv.data
     ours = evaluator.scores(search.cv.targets[0], {}, 1).values[:, 0]
     member = refit(search, {}, data.train_masks[1]).predict(evaluator.validation[1]).values["x"]
     expected = pipeline.fit(train.text, train.x, ridge__sample_weight=train.w).predict(held.text)
@@ -107,7 +114,8 @@ def test_weights_are_the_third_argument_of_fit():
 
 def test_metadata_is_routed():
     frame = table(60)
-    weights, groups = np.where(frame.kind == "k001", 1e-6, 1), np.arange(60) // 2
+    weights = np.where(frame.kind == "k001", 1e-6, 1)
+    groups = np.arange(60) // 2
     with sklearn.config_context(enable_metadata_routing=True):
         study = gramtune.TextClassifier(1, variants="svm", n_jobs=1).set_fit_request(groups=True)
         for estimator in (gramtune.NgramSVC(), study):

@@ -19,7 +19,8 @@ def reviews():
 
 
 def plain_fit(variant, params, train):
-    vectorizer, weights = oracle.word_vectorizer(params), oracle.bias_weights(train.selected.to_numpy(), 0.2)
+    vectorizer = oracle.word_vectorizer(params)
+    weights = oracle.bias_weights(train.selected.to_numpy(), 0.2)
     model = oracle.word_classifier(variant, params)
     return vectorizer, model.fit(vectorizer.fit_transform(train.text), train.found == "Yes", weights)
 
@@ -28,13 +29,16 @@ def plain_fit(variant, params, train):
 def test_fold_scores(variant):
     frame = reviews()
     search = job_of(variant, frame, {"stop_words": "english"})
-    evaluator, (target,), held = evaluator_of(search), search.cv.targets, search.cv.data.folds == 0
+    evaluator = evaluator_of(search)
+    (target,) = search.cv.targets
+    held = search.cv.data.folds == 0
     # Later forests reuse the trees of earlier ones.
     changes = [{}, {"trees": 5}, {"trees": 20}, {"max_df": 1.0}, {"norm": "none", "idf": False, "word_ngrams": 3}]
     for change in [*changes, {"norm": "l1", "penalty": "l1", "C": 90.0, "max_features": "log2", "word_ngrams": 1}]:
         params = PARAMS | change
         vectorizer, model = plain_fit(variant, params, frame[~held])
-        rows, weights = vectorizer.transform(frame.text[held]), oracle.bias_weights(frame.selected[held], 0.2)
+        rows = vectorizer.transform(frame.text[held])
+        weights = oracle.bias_weights(frame.selected[held], 0.2)
         expected = f1_score(frame.found[held] == "Yes", model.predict(rows), sample_weight=weights)
         assert next(evaluator.fold_scores(target, params)).score == pytest.approx(expected)
 
@@ -46,7 +50,8 @@ def test_fold_scores(variant):
 def test_workers_grow_each_others_forests(tmp_path):
     search = job_of("word-forest", reviews())
     first, second = (evaluator_of(search, tmp_path) for _ in range(2))
-    (target,), turns = search.cv.targets, [(first, 5), (second, 12), (first, 9), (first, 20), (second, 20)]
+    (target,) = search.cv.targets
+    turns = [(first, 5), (second, 12), (first, 9), (first, 20), (second, 20)]
     with mock.patch.object(search.variant, "estimator", wraps=search.variant.estimator) as estimator:
         outputs = [evaluator.scores(target, PARAMS | {"trees": trees}, 0) for evaluator, trees in turns]
     assert [call.args[0]["trees"] for call in estimator.call_args_list] == [5, 7, 8]

@@ -19,7 +19,8 @@ class Interrupts:
 
     def __enter__(self) -> "Interrupts":
         self._handlers = {number: signal.signal(number, self._raise) for number in (signal.SIGINT, signal.SIGTERM)}
-        self._hook, sys.unraisablehook = sys.unraisablehook, self._raise_again
+        self._hook = sys.unraisablehook
+        sys.unraisablehook = self._raise_again
         return self
 
     def __exit__(self, *_: object) -> None:

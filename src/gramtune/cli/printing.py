@@ -99,14 +99,17 @@ def print_results(results: Sequence["ReportData"]) -> None:
     if refit := results[-1].summary.refit:
         say(f"\nThe refit\n{refit.changes}")
         for one in refit.scores:
-            ours, theirs = ("this model", interval(one.result), ""), (one.title, interval(one.score))
+            ours = ("this model", interval(one.result), "")
+            theirs = (one.title, interval(one.score))
             header = [one.target, f"{one.split} {results[-1].metric}", "first row minus this"]
             print_table(header, [ours, (*theirs, interval(one.difference, "+"))])
     _print_advice(results)
 
 
 def print_export(export: "ExportReport") -> None:
-    size, original, rows = decimal(export.path.stat().st_size), export.original, []
+    size = decimal(export.path.stat().st_size)
+    original = export.original
+    rows = []
     what = f"a copy of the {original.name}'s model" if export.is_copy else "one linear model"
     say(f"Wrote {export.path}: {what}, of {size}, with no training text.")
     for one in export.scores:

@@ -116,7 +116,8 @@ def check(label: StudyArgument, options: Options) -> None:
     for line in dict.fromkeys(line for search in searches for line in describe(search.cv.data.dataset)):
         say(line)
     needs = [resources(study, search) for search in searches]
-    expected, more = forecast(study), " or more" if study.has_open_budget else ""
+    expected = forecast(study)
+    more = " or more" if study.has_open_budget else ""
     for search, (workers, memory) in zip(searches, needs, strict=True):
         phases = expected.searches[search.variant.name]._asdict()
         scoring = "on dev" if search.cv.data.on_dev else f"of {search.cv.data.fold_count} folds"

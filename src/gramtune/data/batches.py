@@ -39,7 +39,8 @@ def table_batches(open_table: Callable[[], Table], data: Data, columns: Sequence
     for count, rows in enumerate(documents):
         if batch and (count % BATCH_DOCUMENTS == 0 or characters >= 0.9 * BATCH_CHARACTERS):
             yield Cells.of_rows(table, batch, places)
-            batch, characters = [], 0
+            batch = []
+            characters = 0
         batch += rows
         for _, (_, cells) in rows:
             for place in text_places:

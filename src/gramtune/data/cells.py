@@ -50,7 +50,8 @@ def matching_rows(table: Table, first: int = 1) -> Iterator[tuple[int, Row]]:
 
     where = table.reading.where
     conditions = {table.place(name): set(map(key, values)) for name, values in where.items()}
-    kept, others = 0, Counter[str]()
+    kept = 0
+    others = Counter[str]()
     for number, row in enumerate(table.rows, first):
         for place, wanted in conditions.items():
             if wanted.isdisjoint(map(key, entries(row[1][place]))):

@@ -12,7 +12,10 @@ from gramtune.data.dataset import Dataset
 from gramtune.errors import warn
 
 _LARGEST_JOINED_SHARE = 0.5
-_FEWEST_VALUES, _MOST_WILD_SHARE, _MOST_CODE_SHARE, _WILD_GAP = 10, 0.02, 0.1, 10
+_FEWEST_VALUES = 10
+_MOST_WILD_SHARE = 0.02
+_MOST_CODE_SHARE = 0.1
+_WILD_GAP = 10
 
 
 def with_copies_grouped(dataset: Dataset) -> Dataset:
@@ -38,7 +41,8 @@ def with_copies_grouped(dataset: Dataset) -> Dataset:
 
 def with_wild_targets_clipped(dataset: Dataset) -> Dataset:
     """Under a squared loss, one wild value outweighs all the other rows. The test set keeps its own."""
-    tuning, ranges = dataset.tuning, {}
+    tuning = dataset.tuning
+    ranges = {}
     for name, values in tuning.targets.items():
         if values.dtype != object and (usual := usual_range(values)):
             ranges[name] = usual
@@ -58,7 +62,8 @@ def with_wild_targets_clipped(dataset: Dataset) -> Dataset:
 
 def usual_range(values: Array) -> tuple[float, float] | None:
     """The range without the wild values, if there are any: a few, beyond a gap ten times as wide as that range."""
-    ordered, few = np.sort(values), max(int(_MOST_WILD_SHARE * len(values)), 1)
+    ordered = np.sort(values)
+    few = max(int(_MOST_WILD_SHARE * len(values)), 1)
     repeats = (int((values == end).sum()) for end in (ordered[0], ordered[-1]))  # A code such as 9999 may be common.
     low, above = (count if few < count <= _MOST_CODE_SHARE * len(values) else few for count in repeats)
     high = len(values) - 1 - above

@@ -54,7 +54,8 @@ class Corpus:
         if max(lengths, default=0) > LONGEST_DOCUMENT:
             longest = int(np.argmax(lengths))
             check_length([texts[longest]], f"Document {longest + 1}")
-        ids, links = objects(map(str, range(1, len(texts) + 1))), objects([()] * len(texts))
+        ids = objects(map(str, range(1, len(texts) + 1)))
+        links = objects([()] * len(texts))
         return cls(ids, objects(zip(texts)), links, collapse_whitespace=collapse_whitespace)
 
     def __len__(self) -> int:
@@ -74,7 +75,8 @@ class Corpus:
     def pairs(self) -> tuple[list[str], list[str]]:
         """The first and the second texts of documents that were read from two columns."""
         places = list(zip(map("".join, self.parts), self.extras["first_length"].tolist(), strict=True))
-        firsts, seconds = [text[:place] for text, place in places], [text[place + 1 :] for text, place in places]
+        firsts = [text[:place] for text, place in places]
+        seconds = [text[place + 1 :] for text, place in places]
         return self._collapsed(firsts), self._collapsed(seconds)
 
     @cached_property
@@ -125,9 +127,11 @@ class Corpus:
 
     def where(self, rows: Array) -> str:
         """For a message: the places of the documents that the mask `rows` marks."""
-        places, last_file = [], None
+        places = []
+        last_file = None
         for row in np.flatnonzero(rows)[:_MOST_PLACES_NAMED]:
-            file, line = self.sources["file"][row], self.sources["line"][row]
+            file = self.sources["file"][row]
+            line = self.sources["line"][row]
             place = f"line {line} (id {quoted([self.ids[row]])})"
             places.append(place if file == last_file else f"{file}, {place}")
             last_file = file
@@ -145,7 +149,8 @@ class Corpus:
         for name in ("ids", "parts", "links"):
             fields[name] = np.concatenate([getattr(self, name), getattr(other, name)])
         for table in _TABLES:
-            ours, theirs = getattr(self, table), getattr(other, table)
+            ours = getattr(self, table)
+            theirs = getattr(other, table)
             fields[table] = {name: np.concatenate([ours[name], theirs[name]]) for name in ours if name in theirs}
         return replace(self, **fields)
 

@@ -60,7 +60,8 @@ def open_split(data: Data, split: str, folder: Path, frames: Mapping[str, Any]) 
         like = files[0] if files else DataFile(path="")
         is_lines = any(file.text for file in files or data.train) and not format_of(Path(stand_in))
         changes = {"path": str(stand_in), "text": str(stand_in) if is_lines else None, "labels": None}
-        files, folder = [like.model_copy(update=changes)], Path()
+        files = [like.model_copy(update=changes)]
+        folder = Path()
     elif stand_in is not None:
         return [read_frame(stand_in, f"the {split} DataFrame", data.with_defaults(data))]
     return [table for file in files for table in _open_file(file, data, split, folder)]
@@ -80,7 +81,8 @@ def _open_file(file: DataFile, data: Data, split: str, folder: Path) -> list[Tab
             return open_table(path, reading.model_copy(update={"format": "text"}), data.text)
         return open_table(path, reading, [*data.text, *data.targets] if is_tuned_on else data.text)
 
-    reading, is_tuned_on = file.with_defaults(data), split in ("train", "dev")
+    reading = file.with_defaults(data)
+    is_tuned_on = split in ("train", "dev")
     if not file.text:
         return list(map(table, paths(file.path)))
     if not file.labels and is_tuned_on:
@@ -155,7 +157,8 @@ def _read_unlabelled(data: Data, folder: Path, frames: Mapping[str, Any]) -> Cor
     """Only what a model reads of them. No output names these texts, so they need no ids."""
     data = data.model_copy(update={"id": None, "date": None, "group": [], "audit": []})
     required, _ = wanted_columns(data, tuning=False)
-    files, targets = [], set(map(column_key, data.targets))
+    files = []
+    targets = set(map(column_key, data.targets))
     for table in open_split(data, "unlabelled", folder, frames):
         conditions = [name for name in table.reading.where if column_key(name) not in targets]
         files.append(Cells.read(table.with_conditions_on(conditions), required, []))

@@ -25,7 +25,8 @@ def day_comes_first(files: Sequence[Cells], column: str) -> bool:
     for cells in files:
         for row, cell in enumerate(cells.columns.get(column, ())):
             if match := _YEAR_LAST.fullmatch(cell.strip()):
-                first, second = int(match[1]), int(match[3])
+                first = int(match[1])
+                second = int(match[3])
                 fields.add((first, match[4]))
                 # Those who write dates with points put the day first.
                 order = "month" if second > 12 else "day" if first > 12 or match[2] == "." else "either"

@@ -87,7 +87,9 @@ def _codes(column: Array, numeric: bool) -> dict[str, str]:
     others = [number for cell, number in numbers.items() if cell not in codes]
     if not codes or len(set(others)) < 2:
         return {}
-    low, high, size = min(others), max(others), sum(cell not in codes for cell in cells)
+    low = min(others)
+    high = max(others)
+    size = sum(cell not in codes for cell in cells)
 
     def is_far(cell: str, code: float) -> bool:
         if code < 0 <= low and -code > (high - low) / 2:

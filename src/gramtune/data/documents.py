@@ -126,7 +126,8 @@ def _documents(rows: _Rows, data: Data, day_first: bool, tuning: bool) -> Corpus
 
     links = objects(() for _ in parts)
     for name in filter(rows.has, data.group):
-        key, values = column_key(name), rows.by_document(rows.column(name))
+        key = column_key(name)
+        values = rows.by_document(rows.column(name))
         links += objects(tuple((key, value) for value in dict.fromkeys(group) if value) for group in values)
 
     corpus = Corpus(ids, parts, links, collapse_whitespace=data.whitespace == "collapse")

@@ -13,7 +13,8 @@ from gramtune.data.lists import holds_lists, label_sets
 from gramtune.data.readers.table import NestedCell, NonText, Table
 from gramtune.errors import InputError
 
-_ROWS_LOOKED_AT, _MOST_COLUMNS = 200, 100
+_ROWS_LOOKED_AT = 200
+_MOST_COLUMNS = 100
 _ACCEPTED = {"accept", "accepted", "approve", "approved"}
 _REJECTED = {"reject", "rejected"}
 _UNDECIDED = {"ignore", "ignored", "skip", "skipped", ""}
@@ -47,7 +48,8 @@ def unnamed_separator(labels: Iterable[str]) -> str | None:
         joined = [
             parts for label in labels if all(parts := [part.strip() for part in label.split(separator)]) and parts[1:]
         ]
-        firsts, laters = {parts[0] for parts in joined}, {part for parts in joined for part in parts[1:]}
+        firsts = {parts[0] for parts in joined}
+        laters = {part for parts in joined for part in parts[1:]}
         known = labels | (firsts & laters)
         evident = sum(known.issuperset(parts) for parts in joined)
         if evident >= max(1 if separator in "#|;" else 3, len(joined) / 2):

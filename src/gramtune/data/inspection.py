@@ -89,7 +89,8 @@ def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool, folds
             yield from _misread_labels(name, set(single_labels(values)))
     deviations = {name: values.std() for name, values in tuning.targets.items() if values.dtype != object}
     if deviations and data.combine == "sum" and not data.standardize:
-        least, most = min(deviations, key=deviations.__getitem__), max(deviations, key=deviations.__getitem__)
+        least = min(deviations, key=deviations.__getitem__)
+        most = max(deviations, key=deviations.__getitem__)
         if deviations[most] > 10 * deviations[least]:
             yield (
                 f"The targets are on very different scales: {most!r} has deviation {deviations[most]:.3g} and "

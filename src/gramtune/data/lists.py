@@ -58,7 +58,8 @@ def label_sets(cells: Cells, targets: Sequence[str], separator: str | None) -> A
         return objects(tuple(sorted(objects(targets)[row])) for row in marks)
 
     (name,) = targets
-    values, names = _values(cells, name), cells.class_names(name)
+    values = _values(cells, name)
+    names = cells.class_names(name)
     if cells.table.reading.decode_labels and (width := _multi_hot_width(values)):
         values = [[place for place, item in enumerate(value or ()) if _mark(item)] for value in values]
         names = names if len(names) == width else {}
@@ -82,7 +83,8 @@ def label_sets(cells: Cells, targets: Sequence[str], separator: str | None) -> A
 
 def _values(cells: Cells, column: str) -> list[Any]:
     """Each cell as a list or a dict, or else as it is."""
-    parsed, decodes = cache(_parsed), cells.table.reading.decode_labels
+    parsed = cache(_parsed)
+    decodes = cells.table.reading.decode_labels
 
     def value(cell: str) -> Any:
         if isinstance(cell, NestedCell):
@@ -117,7 +119,8 @@ def _is_broken(cell: str) -> bool:
 
 
 def _items(inside: str, item: re.Pattern[str]) -> list[str] | None:
-    items, at = [], 0
+    items = []
+    at = 0
     while at < len(inside):
         if not (match := item.match(inside, at)):
             return None

@@ -75,7 +75,8 @@ def _id_place(table: Table, columns: Sequence[Array], id_names: Sequence[str], i
         return None
     if named := [place for name in id_names if (place := table.find(name)) is not None]:
         return named[0]
-    by_place, from_zero = list(map(_keys, columns)), list(map(str, range(len(ids))))
+    by_place = list(map(_keys, columns))
+    from_zero = list(map(str, range(len(ids))))
     if alike := [place for place, keys in enumerate(by_place) if sorted(keys) == sorted(_keys(ids))]:
         return alike[0]
     for name, keys in zip(table.columns, by_place, strict=True):
@@ -101,10 +102,12 @@ def _keys(values: Array) -> list[str]:
 
 
 def _order_by_id(name: str, given: Array, ids: Array) -> Array:
-    theirs, ours = _keys(given), _keys(ids)
+    theirs = _keys(given)
+    ours = _keys(ids)
     if theirs == ours:
         return np.arange(len(ours))
-    rows, known = {key: row for row, key in enumerate(theirs)}, set(ours)
+    rows = {key: row for row, key in enumerate(theirs)}
+    known = set(ours)
     problems = {
         "it lacks the ids": [key for key in ours if key not in rows],
         "the test set lacks the ids": [key for key in rows if key not in known],

@@ -67,13 +67,15 @@ def _write_task2(folder: Path) -> None:
     language = _Language(traits=11, seed=2)
     random = language.random
     for split, size in (("train", 1600), ("dev", 200), ("test", 200)):
-        texts, labels = [], []
+        texts = []
+        labels = []
         for number in range(size):
             motive = random.choice(5, p=[0.35, 0.2, 0.2, 0.17, 0.08])
             level = 0 if motive == 4 else random.choice(5, p=[0.12, 0.2, 0.15, 0.33, 0.2]) + 1
             traits = np.zeros(11)
             traits[[motive, 5 + level]] = 1.5
-            uuid, pair = f"synthetic-{split}-{number}", ("MALF0"[motive], str(level))
+            uuid = f"synthetic-{split}-{number}"
+            pair = ("MALF0"[motive], str(level))
             if split == "train" and number % 400 == 7:  # the flaws of the real labels
                 pair = ("\\N", "\\N")
             elif level == 4 and number % 50 == 0:

@@ -26,7 +26,8 @@ def with_usable_targets(cells: Cells, data: Data, numeric: bool) -> Cells:
         cells = cells.take(np.arange(len(cells) - 1))
     for name in data.targets:
         if (marked := np.array([isinstance(cell, Unlabelled) for cell in cells.columns[name]], bool)).any():
-            row, cell = int(marked.argmax()), cells.columns[name][marked.argmax()]
+            row = int(marked.argmax())
+            cell = cells.columns[name][marked.argmax()]
             warn(f"{cells.where(row, name)}: {cell} {cell.problem}. Dropped {marked.sum():,} such rows.")
             cells = cells.take(~marked)
 

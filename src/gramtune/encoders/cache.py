@@ -30,7 +30,8 @@ class EmbeddingCache:
     """An SQLite file of the latest vectors. Without a `path`, or if it cannot be written, they stay in memory."""
 
     def __init__(self, path: Path | None) -> None:
-        self._path, self._lock = path, path and path.with_suffix(".lock")
+        self._path = path
+        self._lock = path and path.with_suffix(".lock")
         self._memory = FIFOCache[bytes, bytes](_MEMORY_BYTES, lambda vector: len(vector) + _BYTES_BESIDE_VECTOR)
 
     def read(self, texts: Sequence[str]) -> Iterator[tuple[str, Array]]:

@@ -23,7 +23,8 @@ from gramtune.studyfile.schema import Data
 
 MOST_CATEGORIES = 256
 _UNSCALED = np.ones(1, np.float32)
-_FEWEST_NUMBERS, _MOST_ODD_SHARE = 20, 0.2
+_FEWEST_NUMBERS = 20
+_MOST_ODD_SHARE = 0.2
 _AMOUNT = re.compile(r"(-?)[$€£¥₹]?\s?(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|-?[\d.]+,\d\d?)\s?[$€£¥₹%]?")
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "none", "null", "-", "?", "."})
 
@@ -109,8 +110,10 @@ class DenseInputs:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "DenseInputs":
         if "dimension" in stored:  # Up to version 2, a model file had at most one encoder, and only its last layer.
-            entry, width = stored["encoder"], stored["dimension"]
-            entries, widths = [entry | {"dimension": width}] if entry else [], [[width]] if width else []
+            entry = stored["encoder"]
+            width = stored["dimension"]
+            entries = [entry | {"dimension": width}] if entry else []
+            widths = [[width]] if width else []
             stored = {"encoders": entries, "widths": widths, "categories": stored["categories"]}
         encoders = list(map(Encoder.from_json, stored["encoders"]))
         for encoder, copy in zip(encoders, os.environ.get("GRAMTUNE_ENCODER", "").split(os.pathsep), strict=False):
@@ -136,7 +139,8 @@ class DenseInputs:
 
     def columns_of(self, layers: str) -> Array:
         """The mask of the side columns, and of the vectors of "all" the `layers`, the "last" or the "inner" ones."""
-        is_read, start = np.arange(self.width) < self.width - self.relations, 0
+        is_read = np.arange(self.width) < self.width - self.relations
+        start = 0
         for last, *inner in self.widths:
             is_read[start : start + last] = layers != "inner" or not inner
             is_read[start + last : start + last + sum(inner)] = layers != "last"
@@ -222,7 +226,8 @@ def _range(name: str, tuning: Corpus) -> tuple[float, float] | None:
     cells = tuning.features[name]
     labels = [cell for cell in cells if isinstance(cell, str) and cell.casefold() not in _MISSING]
     numbers = np.array(list(map(_number, cells)))
-    known, odd = numbers[~np.isnan(numbers)], sum(math.isnan(_number(label)) for label in labels)
+    known = numbers[~np.isnan(numbers)]
+    odd = sum(math.isnan(_number(label)) for label in labels)
     are_codes = any(map(str.isdigit, labels)) or (odd and len(set(known)) <= _FEWEST_NUMBERS)
     if not len(known) or are_codes or odd >= _MOST_ODD_SHARE * len(known):
         return None

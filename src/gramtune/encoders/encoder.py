@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 _METHOD_VERSION = 1  # raise it when the same files would give other vectors, as when texts are cut differently
 _TOKENS_PER_CORE_AND_SAVE = 8000  # some seconds of work, which is all that an interrupt loses
-_PROBE, _PROBE_LENGTH = "Is this the same encoder? Ça va, 123.", 32
+_PROBE = "Is this the same encoder? Ça va, 123."
+_PROBE_LENGTH = 32
 _BYTES_PER_TOKEN = 4.0
 _OPERATIONS_PER_CORE_SECOND = 45e9
 _SECONDS_TO_IMPORT = 8.0
@@ -57,8 +58,11 @@ class Encoder:
         prompt: str | None = None,
         inner: bool = False,
     ) -> None:
-        self.name, self.cache_folder, self.expected = name, cache_folder, expected
-        self.prompt, self.inner = prompt, inner
+        self.name = name
+        self.cache_folder = cache_folder
+        self.expected = expected
+        self.prompt = prompt
+        self.inner = inner
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy finds the files anew, since it may be on another machine, and insists on the same ones."""
@@ -115,10 +119,12 @@ class Encoder:
             vectors[missing.pop(text)] = vector
         if missing:
             with console.ProgressBar("Embedding", sum(map(_tokens, missing))) as bar:
-                tokens, count = 0.0, 0
+                tokens = 0.0
+                count = 0
                 for chunk in _chunks(list(missing)):
                     vectors[[missing[text] for text in chunk]] = self._cache.complete(chunk, self._run_model)
-                    tokens, count = tokens + sum(map(_tokens, chunk)), count + len(chunk)
+                    tokens = tokens + sum(map(_tokens, chunk))
+                    count = count + len(chunk)
                     bar.update(tokens, f"{count:,} of {len(missing):,} texts")
         return vectors if len(vectors) == len(order) else vectors[order]
 
@@ -138,7 +144,8 @@ class Encoder:
 
     def move_cache_to_memory(self) -> None:
         """From now on write no file, and remember only the latest vectors."""
-        self.cache_folder, self._cache = None, EmbeddingCache(None)
+        self.cache_folder = None
+        self._cache = EmbeddingCache(None)
 
     def _run_model(self, texts: list[str]) -> Array:
         return self._model.embed(texts)
@@ -184,12 +191,15 @@ class Encoder:
 
 def _chunks(texts: Sequence[str]) -> Iterator[list[str]]:
     """Runs of texts of like length, which need little padding. Every process cuts the same texts alike."""
-    chunk, tokens, most_tokens = list[str](), 0.0, _TOKENS_PER_CORE_AND_SAVE * cores()
+    chunk = list[str]()
+    tokens = 0.0
+    most_tokens = _TOKENS_PER_CORE_AND_SAVE * cores()
     for text in sorted(texts, key=lambda text: (-len(text), text)):
         chunk.append(text)
         if (tokens := tokens + _tokens(text)) >= most_tokens:
             yield chunk
-            chunk, tokens = [], 0.0
+            chunk = []
+            tokens = 0.0
     if chunk:
         yield chunk
 

@@ -36,7 +36,8 @@ class EncoderFiles:
     """
 
     def __init__(self, name: str, folder: Path) -> None:
-        self.name, self.folder = name, folder
+        self.name = name
+        self.folder = folder
         if not any((folder / marker).is_file() for marker in ("modules.json", "config.json")):
             raise InputError(
                 f"The encoder {name!r} is no model: it has neither modules.json nor config.json, or only links that "

@@ -35,7 +35,9 @@ class EncoderModel:
     def __init__(self, name: str, folder: Path, cores: int, prompt: str | None, inner: range) -> None:
         # The tokenizer's own threads gain nothing here, and it would warn of them in every forked worker.
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
-        self._name, self._cores, self._inner = name, cores, inner
+        self._name = name
+        self._cores = cores
+        self._inner = inner
         try:
             with _quiet_loading():
                 model = SentenceTransformer(
@@ -81,7 +83,8 @@ class EncoderModel:
         return means.astype(np.float32)
 
     def _pieces(self, texts: list[str]) -> list[Piece]:
-        tokenizer, window = getattr(self._model, "tokenizer", None), self._model.max_seq_length
+        tokenizer = getattr(self._model, "tokenizer", None)
+        window = self._model.max_seq_length
         if not (callable(tokenizer) and window):  # a table of word vectors reads any length
             return [Piece(owner, text, len(text.split())) for owner, text in enumerate(texts)]
 
@@ -97,7 +100,8 @@ class EncoderModel:
         # A batch for each core beats all cores on each batch: none waits for another after every small product.
         # New threads also escape the caller's limit on threads, and leave no OpenMP pool behind to be forked.
         batches = list(_batches(pieces, _TOKENS_PER_CPU_BATCH))
-        threads, before = min(self._cores, len(batches), _MOST_THREADS), torch.get_num_threads()
+        threads = min(self._cores, len(batches), _MOST_THREADS)
+        before = torch.get_num_threads()
         pool = ThreadPoolExecutor(threads, initializer=_use_cores, initargs=(self._cores // threads,))
         try:
             return np.vstack(list(pool.map(self._embed_batch, batches)))
@@ -146,7 +150,8 @@ def _batches(pieces: list[Piece], most_tokens: int) -> Iterator[list[str]]:
 def _quiet_loading() -> Iterator[None]:
     """Hide the loader's own bar and notes, which would cut into ours."""
     loggers = [logging.getLogger(name) for name in ("sentence_transformers", "transformers")]
-    had_bars, levels = transformers_logging.is_progress_bar_enabled(), [logger.level for logger in loggers]
+    had_bars = transformers_logging.is_progress_bar_enabled()
+    levels = [logger.level for logger in loggers]
     transformers_logging.disable_progress_bar()
     for logger in loggers:
         logger.setLevel(logging.ERROR)

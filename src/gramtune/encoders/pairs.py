@@ -13,7 +13,9 @@ from gramtune.data.corpus import Corpus
 
 _CHARACTER_ORDERS = (2, 3, 5)
 # These bound the time on long texts and large tables, and the size of the model.
-_MOST_CHARACTERS, _MOST_DOCUMENTS, _MOST_NGRAMS = 500, 5000, 10_000
+_MOST_CHARACTERS = 500
+_MOST_DOCUMENTS = 5000
+_MOST_NGRAMS = 10_000
 OVERLAP_COLUMNS = 2 * (1 + len(_CHARACTER_ORDERS)) + 3
 
 

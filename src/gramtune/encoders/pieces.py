@@ -24,9 +24,11 @@ def cut_to_fit(texts: Sequence[str], count_tokens: Callable[[list[str]], list[in
 
     A text's pieces are of about equal length, since a short remainder would have too little context.
     """
-    pieces, waiting = [], list(enumerate(texts))
+    pieces = []
+    waiting = list(enumerate(texts))
     while waiting:
-        counted, waiting = zip(waiting, count_tokens([text for _, text in waiting]), strict=True), []
+        counted = zip(waiting, count_tokens([text for _, text in waiting]), strict=True)
+        waiting = []
         for (owner, text), tokens in counted:
             if tokens <= most_tokens or len(text) < 2:
                 pieces.append(Piece(owner, text, tokens))

@@ -67,7 +67,8 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
         own_labels = dict(zip(names, classes, strict=True))
         self._fit(inputs, targets, sample_weight, groups, own_labels, form != "labels", self.require, order_of(y))
         known = self._model.task.class_labels(self._model.task.targets[0])
-        self._form, self._codes = form, classes if form == "indicator" else np.array(list(map(known.index, names)))
+        self._form = form
+        self._codes = classes if form == "indicator" else np.array(list(map(known.index, names)))
         self.classes_: Array = classes
         return self
 
@@ -94,7 +95,8 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. A set of labels counts only if it is wholly right."""
-        predicted, y = self.predict(X), in_pandas(y)
+        predicted = self.predict(X)
+        y = in_pandas(y)
         if self._form == "lists":
             is_right = [set(gold) == set(labels) for gold, labels in zip(y, predicted, strict=True)]
         elif self._model.steps.promises and self._form == "labels":  # scikit-learn's metrics refuse a None.

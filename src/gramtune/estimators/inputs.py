@@ -154,7 +154,8 @@ def _form(y: Any) -> str:
         return "labels"
     if not all(isinstance(row, _COLLECTIONS) for row in rows):
         raise InputError("`y` has lists of labels in only some rows. Give every row a list, which may be empty.")
-    lengths, is_matrix = set(map(len, rows)), getattr(rows, "ndim", 1) == 2
+    lengths = set(map(len, rows))
+    is_matrix = getattr(rows, "ndim", 1) == 2
     has_order = not any(isinstance(row, set | frozenset) for row in rows)
     if has_order and lengths == {1} and not isinstance(y, pandas.Series):
         return "labels"

@@ -36,7 +36,8 @@ class TextEstimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
         return tags
 
 
@@ -44,7 +45,8 @@ class _NgramEstimator(TextEstimator):
     _variant: NgramVariant
 
     def _fit(self, X: Any, gold: Array, sample_weight: Any, task: Task, params: Params) -> Self:
-        corpus, variant = Corpus.of_texts(texts_of(X)), self._variant
+        corpus = Corpus.of_texts(texts_of(X))
+        variant = self._variant
         check_consistent_length(corpus.ids, gold)
         params = {key: candidates(variant.parameters[key].read(key, [plain(params[key])]))[0] for key in params}
         pool = TrainPool(corpus, task, variant.index(corpus, space_of_trials([params])), seed=0)
@@ -116,7 +118,8 @@ class NgramSVC(ClassifierMixin, _NgramEstimator):  # type: ignore[misc]
         class_weight = self.class_weight or "none"
         if isinstance(class_weight, dict):
             by_class = compute_sample_weight(class_weight, classes[gold])
-            class_weight, sample_weight = "none", by_class * weights_of(sample_weight, gold)
+            class_weight = "none"
+            sample_weight = by_class * weights_of(sample_weight, gold)
         self._fit(X, gold, sample_weight, task, self.get_params() | {"class_weight": class_weight})
         self.classes_: Array = classes
         return self

@@ -191,15 +191,18 @@ class StudyEstimator(TextEstimator):
                 if dense:
                     dense.move_caches_to_memory()
         self._blend: Blend | None = blend
-        self._model, self._info = fitted.model, model_info(blend.main, study.file.data, fitted.model)
+        self._model = fitted.model
+        self._info = model_info(blend.main, study.file.data, fitted.model)
         self.summary_ = summary.to_json()
         if hasattr(inputs[0], "columns"):
-            self.n_features_in_, self.feature_names_in_ = table.shape[1], table.columns.to_numpy(object)
+            self.n_features_in_ = table.shape[1]
+            self.feature_names_in_ = table.columns.to_numpy(object)
         return self
 
     def _study(self, frames: Mapping[str, Any], data: Mapping[str, Any]) -> dict[str, Any]:
         """What `init` would write for this table, overridden by the estimator's parameters."""
-        frame, keys = frames["train"], validated(Data, data, type(self).__name__)
+        frame = frames["train"]
+        keys = validated(Data, data, type(self).__name__)
         variants = suitable_variants(keys, self._numeric)
         if self._variant_names:
             variants = with_dense_variant(list(map(find_variant, self._variant_names)), keys)

@@ -21,7 +21,8 @@ from gramtune.tasks.scoring import Intervals, estimate_all
 
 def evaluate_file(model: Path, source: InputFile) -> tuple[Intervals, list[Outcome], Task]:
     predictor, info = load_model(model)
-    task, corpus = predictor.task, labelled_corpus(source, predictor.task, info)
+    task = predictor.task
+    corpus = labelled_corpus(source, predictor.task, info)
     warn_of_wordless_texts(corpus, predictor.stop_words, "The model")
     if share := share_seen(info.sketch, corpus):
         warn(f"The model was trained on about {share:.0%} of these texts, so the scores say little about new ones.")

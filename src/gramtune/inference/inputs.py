@@ -50,7 +50,8 @@ class OpenInput:
 def open_input(source: InputFile, info: ModelInfo, labelled: bool) -> Iterator[tuple[OpenInput, Data]]:
     """The input, and the `[data]` keys by which to assemble its documents."""
     with _rereadable(source.path) as (path, name):
-        text, reading = list(source.text or info.columns.text), source.reading
+        text = list(source.text or info.columns.text)
+        reading = source.reading
         if source.labels:
             reading = reading.model_copy(update={"format": "text"})
         elif path.is_dir():

@@ -69,7 +69,8 @@ class Model:
         task.check_options(ColumnOptions(probabilities=True), self._predictor.calibrated)
         if target not in task.targets and (target is not None or len(task.targets) > 1):
             raise InputError(f"Set `target` to one of {quoted(task.targets)}.")
-        name, (corpus, index) = target or task.targets[0], self._documents(texts)
+        name = target or task.targets[0]
+        corpus, index = self._documents(texts)
         return pandas.DataFrame(by_label(task, name, self._predictor.predict(corpus).probabilities[name]), index=index)
 
     def to_sklearn(self) -> Any:
@@ -85,7 +86,8 @@ class Model:
         """The documents, and the input's index at the first row of each; None if it has no index."""
         import pandas
 
-        trained, texts = self._info.columns, in_pandas(texts)
+        trained = self._info.columns
+        texts = in_pandas(texts)
         if isinstance(texts, pandas.DataFrame):
             table = read_frame(texts, "the DataFrame", ReadOptions())
             data = columns_in(table, trained)

@@ -82,6 +82,7 @@ def _with_ranks(task: Task, batches: Iterator[tuple[Batch, Prediction]]) -> Iter
         stop = 0
         for line in spool:
             columns = {name: objects(values) for name, values in json.loads(line).items()}
-            start, stop = stop, stop + len(columns["id"])
+            start = stop
+            stop = stop + len(columns["id"])
             batch_ranks = {name: values[start:stop] for name, values in ranks.items()}
             yield {name: columns[name] for name in leading} | batch_ranks | columns

@@ -63,8 +63,10 @@ def bootstrap(groups: Array, strata: Array, count: int) -> Iterator[Array]:
     random = np.random.RandomState(0)
     _, first_rows, groups = np.unique(groups, return_index=True, return_inverse=True)
     _, pools, sizes = np.unique(strata[first_rows], return_inverse=True, return_counts=True)
-    by_pool, at_once = np.argsort(pools, kind="stable"), max(_ENTRIES_AT_ONCE // len(groups), 1)
-    starts, bounds = np.repeat(np.cumsum(sizes) - sizes, sizes), np.repeat(sizes, sizes) if len(sizes) > 1 else sizes[0]
+    by_pool = np.argsort(pools, kind="stable")
+    at_once = max(_ENTRIES_AT_ONCE // len(groups), 1)
+    starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    bounds = np.repeat(sizes, sizes) if len(sizes) > 1 else sizes[0]
     for done in range(0, count, at_once):
         resamples = min(at_once, count - done)
         drawn = by_pool[starts + random.randint(bounds, size=(resamples, len(pools)))]

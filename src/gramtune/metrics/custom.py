@@ -48,7 +48,8 @@ class _Call:
         labels = np.array([own.get(label, label) for label in scored.labels]) if own else scored.labels
         if scores is None:
             return self.function, labels[scored.gold], labels[scored.predicted]
-        columns, parameters = np.argsort(labels[: scores.shape[1]]), inspect.signature(self.function).parameters
+        columns = np.argsort(labels[: scores.shape[1]])
+        parameters = inspect.signature(self.function).parameters
         function = partial(self.function, labels=labels[columns]) if "labels" in parameters else self.function
         is_first = "pos_label" in parameters and labels[columns[0]] == parameters["pos_label"].default
         return function, labels[scored.gold], scores[:, columns if len(columns) > 2 else columns[0 if is_first else 1]]
@@ -56,9 +57,12 @@ class _Call:
 
 def custom_metric(metric: Any, perfect: ScoredSet, own_labels: Mapping[str, Any] | None) -> Metric:
     """`perfect` predicts the tuning rows' gold values. A bare function is maximised if that beats a shuffled copy."""
-    function, needs, sign = metric, Needs.PREDICTIONS, 0
+    function = metric
+    needs = Needs.PREDICTIONS
+    sign = 0
     if hasattr(metric, "_score_func"):  # A scorer has no public way to tell what it was made of.
-        function, sign = partial(metric._score_func, **metric._kwargs), metric._sign
+        function = partial(metric._score_func, **metric._kwargs)
+        sign = metric._sign
         methods = np.atleast_1d(metric._response_method).tolist()
         needs = Needs.SCORES if "decision_function" in methods else Needs.PROBABILITIES
         needs = Needs.PREDICTIONS if methods[0] == "predict" else needs

@@ -22,8 +22,10 @@ class ClassTotals(NamedTuple):
         if gold.ndim == 2:
             support, claimed, hits = (marks.T @ weights for marks in (gold, predicted, gold & predicted))
             return cls(support, claimed, hits, np.ones(hits.shape, bool))
-        size, right = max(gold.max(), predicted.max(), 1) + 1, gold == predicted
-        support, claimed = sum_by(gold, weights, size), sum_by(predicted, weights, size)
+        size = max(gold.max(), predicted.max(), 1) + 1
+        right = gold == predicted
+        support = sum_by(gold, weights, size)
+        claimed = sum_by(predicted, weights, size)
         return cls(support, claimed, sum_by(gold[right], weights[right], size), support + claimed > 0)
 
     def of_classes(self, codes: Array) -> "ClassTotals":
@@ -64,7 +66,8 @@ class ClassTotals(NamedTuple):
 
     def macro_pr_f1(self) -> Array:
         """The harmonic mean of macro precision and macro recall, which is GermEval 2018's official score."""
-        precision, recall = weighted_mean(self.precision, self.averaged), weighted_mean(self.recall, self.averaged)
+        precision = weighted_mean(self.precision, self.averaged)
+        recall = weighted_mean(self.recall, self.averaged)
         return ratio(2 * precision * recall, precision + recall)
 
     def matthews_correlation(self) -> Array:

@@ -33,7 +33,8 @@ def ranks(values: Array) -> Array:
 
 def pearson(gold: Array, predicted: Array, weights: Array) -> Array:
     """The correlation, or 0 where either side is constant."""
-    gold, predicted = _centred(gold, weights), _centred(predicted, weights)
+    gold = _centred(gold, weights)
+    predicted = _centred(predicted, weights)
     lengths = [np.sqrt((weights * side**2).sum(axis=0)) for side in (gold, predicted)]
     return ratio(ratio((weights * gold * predicted).sum(axis=0), lengths[0]), lengths[1])
 
@@ -59,7 +60,8 @@ def mae(gold: Array, predicted: Array, weights: Array) -> Array:
 
 def r2(gold: Array, predicted: Array, weights: Array) -> Array:
     """Where the gold values are constant, it is 1 for perfect predictions and 0 for any others."""
-    error, variance = weighted_mean((gold - predicted) ** 2, weights), _variance(gold, weights)
+    error = weighted_mean((gold - predicted) ** 2, weights)
+    variance = _variance(gold, weights)
     return np.where(variance > 0, 1 - ratio(error, variance), error == 0)
 
 
@@ -85,7 +87,9 @@ def _resampled_ranks(values: Array, weights: Array) -> Array:
 
 @compiled
 def _ranks_in_order(values: Array, order: Array, weights: Array) -> Array:
-    result, above, tied = np.empty(weights.shape), np.zeros(weights.shape[1]), np.zeros(weights.shape[1])
+    result = np.empty(weights.shape)
+    above = np.zeros(weights.shape[1])
+    tied = np.zeros(weights.shape[1])
     first = 0
     for place, row in enumerate(order):
         for resample in range(len(tied)):
@@ -95,7 +99,8 @@ def _ranks_in_order(values: Array, order: Array, weights: Array) -> Array:
                 for resample in range(len(tied)):
                     result[order[tied_place], resample] = above[resample] + (tied[resample] + 1) / 2
             for resample in range(len(tied)):
-                above[resample], tied[resample] = above[resample] + tied[resample], 0
+                above[resample] = above[resample] + tied[resample]
+                tied[resample] = 0
             first = place + 1
     return result
 

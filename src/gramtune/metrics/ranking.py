@@ -46,7 +46,9 @@ def _areas(positive: Array, scores: Array, weights: Array) -> Areas:
     totals = sum_by(bins, weights, 2 * len(thresholds) + 1)
     hits = sum_by(bins[positive] // 2, weights[positive], len(thresholds))
 
-    rows_so_far, hits_so_far, positives = totals.cumsum(axis=0)[1::2], hits.cumsum(axis=0), hits.sum(axis=0)
+    rows_so_far = totals.cumsum(axis=0)[1::2]
+    hits_so_far = hits.cumsum(axis=0)
+    positives = hits.sum(axis=0)
     negatives_ahead = rows_so_far - hits_so_far - (totals[1::2] - hits) / 2
     return Areas(
         1 - ratio((hits * negatives_ahead).sum(axis=0), positives * (totals.sum(axis=0) - positives)),

@@ -59,7 +59,8 @@ class Ensemble:
 
     def member_outputs(self, corpus: Corpus, threads: int, on_batch: Callable[[int], None]) -> list[MemberOutput]:
         """Each member's output for the whole corpus. `on_batch` is told how many more documents are done."""
-        members, batches = [member for member, _ in self.members], []
+        members = [member for member, _ in self.members]
+        batches = []
         with ThreadPoolExecutor(threads) as pool:
             for batch in map(PredictBatch, corpus_batches(corpus)):
                 started = {member: pool.submit(member.output, batch) for member in members if member.thread_safe}

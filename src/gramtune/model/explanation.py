@@ -33,7 +33,8 @@ class Evidence(NamedTuple):
 
     def for_and_against(self, top_n: int) -> tuple[list[Term], list[Term]]:
         """The `top_n` strongest terms on each side."""
-        highest, lowest = self.terms[:top_n], self.terms[::-1][:top_n]
+        highest = self.terms[:top_n]
+        lowest = self.terms[::-1][:top_n]
         return [term for term in highest if term[1] > 0], [term for term in lowest if term[1] < 0]
 
 
@@ -43,7 +44,8 @@ def visible(ngram: Ngram) -> str:
 
 def strongest(ensemble: Ensemble, top_n: int) -> list[Evidence]:
     """The weights of the first member that has any, for each target."""
-    evidence, covered = [], set[str]()
+    evidence = []
+    covered = set[str]()
     for member, _ in ensemble.members:
         if not covered.issuperset(member.target.targets) and (terms := member.strongest(top_n)):
             covered.update(member.target.targets)
@@ -59,7 +61,10 @@ def ngrams_toward(ensemble: Ensemble, document: Corpus, name: str, signs: Mappin
     They are those of the first n-gram member for the target, since asking every member would take far longer.
     A piece of an n-gram that is already listed is left out, and one or two characters come last, as they say little.
     """
-    task, batch, totals, covered = ensemble.task, PredictBatch(document), defaultdict[Ngram, float](float), set[str]()
+    task = ensemble.task
+    batch = PredictBatch(document)
+    totals = defaultdict[Ngram, float](float)
+    covered = set[str]()
     for member, weights in ensemble.members:
         # With a model for each part, a sum has the n-grams of them all.
         adds_to_it = name in weights or name not in task.targets
@@ -82,7 +87,8 @@ def ngrams_toward(ensemble: Ensemble, document: Corpus, name: str, signs: Mappin
 
 def explain(ensemble: Ensemble, document: Corpus) -> tuple[Prediction, list[Evidence]]:
     """The prediction of one document, and the members' weighted contributions to the scores that it rests on."""
-    batch, prediction = PredictBatch(document), ensemble.predict(document)
+    batch = PredictBatch(document)
+    prediction = ensemble.predict(document)
     parts_of = _parts_of_a_vote if ensemble.steps.combiner == "vote" else _parts_of_a_sum
     totals = defaultdict[str, defaultdict[Ngram, float]](lambda: defaultdict(float))
     intercepts = defaultdict[str, float](float)
@@ -109,7 +115,8 @@ def _parts_of_a_sum(
     task: Task, prediction: Prediction, member: Member, weights: Weights, batch: PredictBatch
 ) -> Iterator[tuple[float, Evidence]]:
     """The member's linear score of each predicted value. Whatever its terms leave unexplained goes to the intercept."""
-    terms, output = member.contributions(batch), member.output(batch)
+    terms = member.contributions(batch)
+    output = member.output(batch)
     for name, weight in weights.items():
         scores = output.linear_scores(name, task)[0]
         for code in task.explained_codes(prediction, name):

@@ -54,7 +54,9 @@ class DensePart(NamedTuple):
         inputs, scaling, weights = self
         if (unused := inputs.relations) and not weights[-unused:].any():
             inputs = replace(inputs, overlap=None)
-            means, scales, weights = scaling.column_means[:-unused], scaling.column_scales[:-unused], weights[:-unused]
+            means = scaling.column_means[:-unused]
+            scales = scaling.column_scales[:-unused]
+            weights = weights[:-unused]
             scaling = scaling._replace(column_means=means, column_scales=scales)
         return DensePart(inputs, scaling, weights.astype(np.float32))
 
@@ -95,9 +97,11 @@ class LinearMember(Member):
         return self.dense.inputs if self.dense else None
 
     def output(self, batch: PredictBatch) -> MemberOutput:
-        texts, vectorizing = batch.corpus.texts, self.vocabulary.vectorizing
+        texts = batch.corpus.texts
+        vectorizing = self.vocabulary.vectorizing
         threads = cores() if sum(map(len, texts)) > _CHARACTERS_WORTH_THREADS else 1
-        lookup, weights = self.vocabulary.lookup, self.weights.values
+        lookup = self.vocabulary.lookup
+        weights = self.weights.values
         outputs = lookup.outputs(texts, self.idf, weights, vectorizing.sublinear_tf, vectorizing.norm, threads)
         outputs *= np.exp2(self.weights.exponents.astype(float))
         outputs += self.intercepts
@@ -107,10 +111,12 @@ class LinearMember(Member):
 
     def contributions(self, batch: PredictBatch) -> Terms:
         row = weigh(self.vocabulary.term_frequencies(batch.corpus.texts), self.idf, self.vocabulary.vectorizing.norm)
-        ngrams, terms = list(map(self.vocabulary.ngram, row.indices)), row.data[:, None] * self.weights.at(row.indices)
+        ngrams = list(map(self.vocabulary.ngram, row.indices))
+        terms = row.data[:, None] * self.weights.at(row.indices)
         if self.dense:
             names, totals = self.dense.inputs.totals_by_input(self.dense.rows(batch).T * self.dense.weights)
-            ngrams, terms = ngrams + [Ngram("input", name) for name in names], np.vstack([terms, totals])
+            ngrams = ngrams + [Ngram("input", name) for name in names]
+            terms = np.vstack([terms, totals])
         return Terms(ngrams, terms, self.intercepts, self._codes)
 
     def strongest(self, top_n: int) -> Terms | None:

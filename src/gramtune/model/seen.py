@@ -25,10 +25,12 @@ def share_seen(sketch: str, corpus: Corpus) -> float:
     """The estimated share of the distinct texts that were trained on, or 0 if their hits may well be chance."""
     from scipy.special import bdtrc
 
-    bits, texts = np.unpackbits(np.frombuffer(base64.b64decode(sketch), np.uint8)), _distinct(corpus)
+    bits = np.unpackbits(np.frombuffer(base64.b64decode(sketch), np.uint8))
+    texts = _distinct(corpus)
     if not len(bits) or not texts:
         return 0
-    hits, chance = int(bits[_places(texts, len(bits))].sum()), bits.mean()
+    hits = int(bits[_places(texts, len(bits))].sum())
+    chance = bits.mean()
     return float((hits / len(texts) - chance) / (1 - chance)) if bdtrc(hits - 1, len(texts), chance) < _P_VALUE else 0
 
 

@@ -44,7 +44,8 @@ def stock_pipeline(ensemble: Ensemble, collapse_whitespace: bool) -> Any:
 
 def _predictor(model: LinearMember, decisions: Sequence[DecisionRule]) -> Any:
     # Each target's (n-grams + 1, columns) weights, with the intercepts last.
-    stacked, task = np.vstack([model.weights.at(np.arange(len(model.idf))), model.intercepts]), model.task
+    stacked = np.vstack([model.weights.at(np.arange(len(model.idf))), model.intercepts])
+    task = model.task
     linear = task.with_derived_targets({name: stacked[:, columns] for name, columns in model.output_slices.items()})
     rules = {rule.target: rule for rule in decisions}
     if task.numeric:
@@ -53,7 +54,8 @@ def _predictor(model: LinearMember, decisions: Sequence[DecisionRule]) -> Any:
     if isinstance(rule := rules.get(task.targets[0]), LabelThresholds):
         parts = []
         for column, threshold in zip(linear[rule.target].T, rule.thresholds, strict=True):
-            weights, labels = np.column_stack([0 * column, column]), np.arange(2)
+            weights = np.column_stack([0 * column, column])
+            labels = np.arange(2)
             parts.append(_classifier(_shifted(weights, np.array([0, -logit(threshold)])), labels))
             parts[-1].predict_proba = _logistic(weights, labels).predict_proba
         return _multi_output(MultiOutputClassifier(LinearSVC()), parts)
@@ -61,7 +63,8 @@ def _predictor(model: LinearMember, decisions: Sequence[DecisionRule]) -> Any:
     predictor = _side_by_side(MultiOutputClassifier(LinearSVC()), parts)
     for rule in decisions:
         if isinstance(rule, ClassOffsets) and len(rule.targets) > 1:
-            by_target, predictor = predictor, _combination_classifier(task, rule, linear)
+            by_target = predictor
+            predictor = _combination_classifier(task, rule, linear)
             predictor.predict_proba = by_target.predict_proba
     return predictor
 
@@ -74,7 +77,8 @@ def _number_predictor(weights: Array, rule: DecisionRule | None) -> Any:
 
 def _class_predictor(task: Task, name: str, weights: Array, rule: DecisionRule | None) -> Any:
     labels = objects(task.class_labels(name))
-    probabilities, classes = _logistic(weights, labels).predict_proba, len(labels)
+    probabilities = _logistic(weights, labels).predict_proba
+    classes = len(labels)
     if isinstance(rule, CutPoints | MinConfidence):
         if isinstance(rule, CutPoints):
             positions = np.argsort(rule.values)
@@ -119,7 +123,8 @@ def _classifier(weights: Array, labels: Array, kind: Any = LinearSVC) -> Any:
 
 
 def _fitted(estimator: Any, weights: Array) -> Any:
-    estimator.coef_, estimator.intercept_ = weights[:-1].T, weights[-1]
+    estimator.coef_ = weights[:-1].T
+    estimator.intercept_ = weights[-1]
     estimator.n_features_in_ = len(weights) - 1
     return estimator
 

@@ -79,7 +79,8 @@ class _Loop:
 
         With `prefetch`, rows of the last matrix are requested from memory before they are needed.
         """
-        builder, index = self._builder, self._start.type
+        builder = self._builder
+        index = self._start.type
         last = builder.sub(self._stop, index(1))
         with cgutils.for_range(builder, self._stop, start=self._start) as loop:
             if prefetch:
@@ -91,7 +92,8 @@ class _Loop:
             yield *self._rows(entry), builder.shuffle_vector(value, self.zero, everywhere)
 
     def multiply_add(self, total: Any, value: Any, vector: Any) -> None:
-        builder, fused = self._builder, ("contract",)
+        builder = self._builder
+        fused = ("contract",)
         product = builder.fmul(value, builder.fpext(vector, self._type), flags=fused)
         builder.store(builder.fadd(builder.load(total, align=4), product, flags=fused), total, align=4)
 
@@ -126,7 +128,8 @@ def _gather(prefetch: bool) -> Any:
     return gather
 
 
-gather, gather_from_cache = _gather(prefetch=True), _gather(prefetch=False)
+gather = _gather(prefetch=True)
+gather_from_cache = _gather(prefetch=False)
 
 
 def _scatter(prefetch: bool) -> Any:

@@ -36,7 +36,8 @@ def count_tokens(texts: Sequence[Sequence[str]], vocabulary: Mapping[str, int] |
     if vocabulary is None:
         vocabulary = {token: column for column, token in enumerate(sorted(set(chain.from_iterable(texts))))}
     columns = np.fromiter(map(vocabulary.get, chain.from_iterable(texts), repeat(-1)), np.int32)
-    rows, known = np.repeat(np.arange(len(texts), dtype=np.int32), list(map(len, texts))), columns >= 0
+    rows = np.repeat(np.arange(len(texts), dtype=np.int32), list(map(len, texts)))
+    known = columns >= 0
     counts = csr_array((np.ones(known.sum()), (rows[known], columns[known])), (len(texts), len(vocabulary)))
     return counts, np.array(sorted(vocabulary, key=vocabulary.__getitem__), object)
 
@@ -45,7 +46,8 @@ def warn_of_wordless_texts(corpus: Corpus, stop_words: Sequence[str] | None, rea
     """`stop_words` are None for a model that finds n-grams in any text. Empty texts have a warning of their own."""
     if stop_words is None or not corpus.sources:
         return
-    pattern, stopped = word_pattern(), frozenset(stop_words)
+    pattern = word_pattern()
+    stopped = frozenset(stop_words)
     marks = [bool(text.strip()) and stopped.issuperset(pattern.findall(text.lower())) for text in corpus.texts]
     if (wordless := np.array(marks)).any():
         warn(
@@ -62,8 +64,10 @@ class WordPart:
         frequencies = np.bincount(train.indices, minlength=counts.shape[1])
         seen = np.flatnonzero(frequencies)
         kept = seen[np.array([name.count(" ") < order for name in names[seen]], bool)]
-        self.train, self.others = train[:, kept], counts[~training][:, kept]
-        self.names, self._frequencies = names[kept], frequencies[kept]
+        self.train = train[:, kept]
+        self.others = counts[~training][:, kept]
+        self.names = names[kept]
+        self._frequencies = frequencies[kept]
         self._idf = smooth_idf(self._frequencies, train.shape[0])
 
     def weights(self, max_df: float, idf: bool) -> Array:
@@ -74,7 +78,8 @@ class WordPart:
 def weigh(counts: Matrix, weights: Array, norm: str) -> Matrix:
     """Tf-idf rows, without the columns of weight 0."""
     if not weights.all():
-        counts, weights = counts[:, weights > 0], weights[weights > 0]
+        counts = counts[:, weights > 0]
+        weights = weights[weights > 0]
     values = weights[counts.indices] * counts.data
     if norm != "none":
         _normalize(counts.indptr, values, norm == "l2")
@@ -84,7 +89,8 @@ def weigh(counts: Matrix, weights: Array, norm: str) -> Matrix:
 @compiled_exactly
 def _normalize(starts: Array, values: Array, squared: bool) -> None:
     for row in range(len(starts) - 1):
-        entries, total = values[starts[row] : starts[row + 1]], 0.0
+        entries = values[starts[row] : starts[row + 1]]
+        total = 0.0
         for value in entries:
             total += value * value if squared else value
         entries /= np.sqrt(total) if squared else total

@@ -50,7 +50,8 @@ def which_to_publish(results: Sequence[ReportData]) -> str | None:
     if len(results) < 2:
         return None
     chosen = headline(results)
-    setup, condition = chosen.setup, ""
+    setup = chosen.setup
+    condition = ""
     if chosen.is_blend:
         reason = "it was chosen from the variants' best trials, and calibrated"
     elif others := [result.name for result in results if not _is_tuned_like(result, chosen)]:
@@ -86,12 +87,14 @@ def distinct_searches(results: Sequence[ReportData]) -> list[SearchRecord]:
 
 
 def _on_rows(result: ReportData, target: str, curve: LearningCurve) -> Advice:
-    (few, *_, many), (first, *_, last) = curve.rows, curve.scores
+    few, *_, many = curve.rows
+    first, *_, last = curve.scores
     evidence = (
         f"From {few:,} to {many:,} training rows, an untuned model's {result.metric}"
         f"{f' on {target}' if len(result.curves) > 1 else ''} went from {figure(first.value)} to {figure(last.value)}"
     )
-    error, outlook = result.analysis.standard_error(target), figure(curve.outlook, size=abs(last.value))
+    error = result.analysis.standard_error(target)
+    outlook = figure(curve.outlook, size=abs(last.value))
     # A small test set has a large standard error, which must not hide what the tuning rows show.
     negligible = min(_NEGLIGIBLE_GAIN * error, _NEGLIGIBLE_SHARE * abs(result.summary.cv.of(target).best))
     if not _is_clearly_above(curve.gain, result.sign):
@@ -141,7 +144,8 @@ def _on_ranges(result: ReportData) -> Advice | None:
     if not found:
         return None
     found.sort(key=lambda entry: -entry[0])
-    (worth, search, first), tables = found[0], dict[str, dict[str, str]]()
+    worth, search, first = found[0]
+    tables = dict[str, dict[str, str]]()
     for _, other, wider in found:
         tables.setdefault(other.variant, {}).setdefault(wider.parameter, wider.line)
     names = list(dict.fromkeys(f"`{wider.parameter}`" for *_, wider in found))
@@ -162,7 +166,8 @@ def _on_budget(search: SearchRecord) -> Advice:
         return enough(f"Every setting of {search.variant} has been tried.")
     if search.settled:
         return enough("The search stopped by itself, since its later trials gained nothing beyond noise.")
-    is_unfinished, scores = search.ended < search.budget, [trial.score for trial in search.trials]
+    is_unfinished = search.ended < search.budget
+    scores = [trial.score for trial in search.trials]
     action = (
         "Finish the search." if is_unfinished else f"Run more trials, with `--trials {max(2 * search.budget, 20)}`."
     )
@@ -172,7 +177,8 @@ def _on_budget(search: SearchRecord) -> Advice:
         apart = f", and their scores lie up to {figure(spread)} apart" if scores[1:] else ""
         worth = max(_in_errors(spread, search.standard_error), _NEGLIGIBLE_GAIN) if scores[2:] else math.inf
         return Advice(action, f"{done}. That is too few to tell what more would gain{apart}.", worth)
-    shown, worth = figure(gain, size=search.standard_error or None), _in_errors(gain, search.standard_error)
+    shown = figure(gain, size=search.standard_error or None)
+    worth = _in_errors(gain, search.standard_error)
     # A model that predicts one value for all can have the same score in every resample.
     beside = f", beside a standard error of {figure(search.standard_error)}" if search.standard_error else ""
     outlook = f"improve the best {search.metric} by {shown} at most{beside}" if float(shown) else "gain nothing"

@@ -119,7 +119,8 @@ def analyse(
     mistakes: dict[str, MistakeTable],
 ) -> Analysis:
     """An audit column that the test set lacks is looked at on the `out_of_fold` predictions."""
-    (corpus, prediction, on_test), tuning = main, out_of_fold.corpus
+    corpus, prediction, on_test = main
+    tuning = out_of_fold.corpus
     scored = {name: task.scored_set(corpus, name, prediction) for name in filter(task.class_labels, task.targets)}
     return Analysis(
         on_test=on_test,
@@ -160,7 +161,8 @@ def _ranks(task: Task, corpus: Corpus, prediction: Prediction) -> Iterator[tuple
 
 def _class_table(scored: ScoredSet) -> ClassTable:
     assert scored.labels is not None
-    gold, labels = scored.gold, scored.labels.tolist()
+    gold = scored.gold
+    labels = scored.labels.tolist()
     totals = scored.totals.of_classes(np.arange(len(labels)))
     sizes = gold.sum(axis=0) if gold.ndim == 2 else np.bincount(gold, minlength=len(labels))
     present = np.flatnonzero(scored.totals.averaged[:, 0])
@@ -185,7 +187,8 @@ def scores_by_period(data: StudyData, metric: Metric, out_of_fold: Predicted, ma
     """For dated rows: the folds, and then up to three periods of the test set."""
     for corpus, prediction, on_test in (out_of_fold, main)[: 1 + main.on_test]:
         if "date" in corpus.extras and (on_test or data.forward):
-            dates, titles = corpus.extras["date"], np.empty(len(corpus), object)
+            dates = corpus.extras["date"]
+            titles = np.empty(len(corpus), object)
             periods = periods_in_time(dates, np.array([1 / 3, 2 / 3])) if on_test else data.folds[data.folds >= 0]
             unit = "D" if len(np.unique(dates.astype("M8[D]"))) > 10 or (dates == dates.astype("M8[D]")).all() else "s"
             for rows in (periods == period for period in np.unique(periods)):
@@ -197,7 +200,8 @@ def scores_by_period(data: StudyData, metric: Metric, out_of_fold: Predicted, ma
 
 def _audit(task: Task, metric: Metric, column: str, predicted: Predicted) -> Audit:
     corpus, prediction, on_test = predicted
-    values, mean_error = corpus.audit[column], Metric("error", [], _mean_error)
+    values = corpus.audit[column]
+    mean_error = Metric("error", [], _mean_error)
     largest = sorted(value for value, _ in Counter(values).most_common(_MOST_SUBGROUPS))
     subgroups = [(value or "(empty)", np.flatnonzero(values == value)) for value in largest]
     subgroups.append(("(all others)", np.flatnonzero([value not in largest for value in values])))

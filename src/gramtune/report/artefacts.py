@@ -21,7 +21,9 @@ def artefact_warnings(strongest: Sequence[Evidence], train: Sequence[str], test:
     """A warning, if strong n-grams that are common in the training texts are far rarer in the test texts."""
     sides = (side for evidence in strongest for side in evidence.for_and_against(_NGRAMS_PER_SIDE))
     terms = sorted(chain.from_iterable(sides), key=lambda term: -abs(term[1]))
-    train_texts, test_texts, suspects = _Texts(train), _Texts(test), []
+    train_texts = _Texts(train)
+    test_texts = _Texts(test)
+    suspects = []
     for ngram in dict.fromkeys(ngram for ngram, _ in terms):
         share = train_texts.count(ngram) / train_texts.size
         if share >= _LEAST_TRAINING_SHARE:

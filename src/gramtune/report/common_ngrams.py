@@ -18,7 +18,8 @@ def commonness_test(model: Ensemble, training: Corpus) -> Callable[[Ngram], bool
 
     @cache
     def is_common(ngram: Ngram) -> bool:
-        (wanted,), start = bare_texts([ngram.text]), 0
+        (wanted,) = bare_texts([ngram.text])
+        start = 0
         if not any(map(str.isalnum, wanted)):  # Spaces and signs alone give nothing away.
             return True
         for _ in range(_FEWEST_TEXTS):

@@ -26,7 +26,8 @@ def in_listed_order(results: Sequence[ReportData], listed: Sequence[str]) -> lis
 
 def compare(results: Sequence[ReportData]) -> list[Comparison]:
     """Each result is set against the first with its metric and test set. The blend comes first."""
-    rows, references = [], dict[object, ReportData]()
+    rows = []
+    references = dict[object, ReportData]()
     for result in sorted(results, key=lambda result: not result.is_blend):
         basis = (result.metric_title, result.setup.test_digest, *result.setup.report_targets)
         reference = references.setdefault(basis, result)

@@ -24,9 +24,11 @@ _SMALLEST_GAIN = 0.15  # over the last stretch, in standard errors of the result
 
 def wider_ranges(search: SearchRecord, parameters: Mapping[str, Parameter]) -> Iterator[WiderRange]:
     """A range at its parameter's limit is left alone."""
-    space, distinct = search.space, search.distinct_trials
+    space = search.space
+    distinct = search.distinct_trials
     for name in searched(space):
-        part, trials = space[name], [trial for trial in distinct if name in trial.params]
+        part = space[name]
+        trials = [trial for trial in distinct if name in trial.params]
         if not isinstance(part, Range) or part.step or len({trial.params[name] for trial in trials}) < 2:
             continue
         deficits = np.array([abs(trials[0].score - trial.score) for trial in trials])
@@ -65,7 +67,8 @@ def _gain_by_parabola(edge: float, name: str, space: Space, trials: Sequence[Tri
         return 0
     columns = [np.ones(len(trials))]
     for other in sorted(searched(space), key=lambda other: other == name):
-        part, values = space[other], [trial.params.get(other) for trial in trials]
+        part = space[other]
+        values = [trial.params.get(other) for trial in trials]
         if isinstance(part, Choice):
             columns += [np.array([value == choice for value in values]) for choice in part.values[1:]]
         else:
@@ -74,11 +77,14 @@ def _gain_by_parabola(edge: float, name: str, space: Space, trials: Sequence[Tri
             columns += [distances, distances**2]
     # The logarithm keeps a few very bad trials from setting the scale, and leaves small deficits as they are.
     scale = np.median(deficits) or deficits.max()
-    design, losses = np.column_stack(columns), scale * np.log1p(deficits / scale)
+    design = np.column_stack(columns)
+    losses = scale * np.log1p(deficits / scale)
     solver = np.linalg.pinv(design)
-    coefficients, last_stretch = solver @ losses, np.array([_LAST_STRETCH, _LAST_STRETCH**2])
+    coefficients = solver @ losses
+    last_stretch = np.array([_LAST_STRETCH, _LAST_STRETCH**2])
     noise = np.linalg.norm(losses - design @ coefficients) / np.sqrt(max(len(trials) - len(columns), 1))
-    gain, deviation = last_stretch @ coefficients[-2:], noise * np.linalg.norm(last_stretch @ solver[-2:])
+    gain = last_stretch @ coefficients[-2:]
+    deviation = noise * np.linalg.norm(last_stretch @ solver[-2:])
     return float(gain) if gain > _DEVIATIONS * deviation and coefficients[-2:].sum() > 0 else 0
 
 
@@ -88,13 +94,19 @@ def _widened(part: Range, parameter: Parameter) -> Iterator[tuple[str, Range]]:
     high: float
     if part.integer:
         step = max(int(part.high - part.low) // 2, 2)
-        low, high, log = max(part.low - step, 1), int(min(part.high + step, parameter.limit)), part.log
+        low = max(part.low - step, 1)
+        high = int(min(part.high + step, parameter.limit))
+        log = part.log
     elif part.log or part.high >= 10 * part.low:
         # A very wide uniform range has hardly tried its low values, so it need only become a log range.
         keeps_low = not part.log and part.high >= 1000 * part.low
-        low, high, log = part.low / (1 if keeps_low else 10), min(part.high * 10, parameter.limit), True
+        low = part.low / (1 if keeps_low else 10)
+        high = min(part.high * 10, parameter.limit)
+        log = True
     else:
-        low, high, log = part.low / 2, min(2 * part.high - part.low, parameter.limit), False
+        low = part.low / 2
+        high = min(2 * part.high - part.low, parameter.limit)
+        log = False
     if high > part.high:
         yield "upper", Range(part.low, high, log)
     if low < part.low or log != part.log:

@@ -17,7 +17,9 @@ from gramtune.report.trades import Curve
 from gramtune.studyfile.space import Choice, show
 from gramtune.tasks.promises import Point
 
-_BLUE, _ORANGE, _GREY = "#1f5fa8", "#c8551b", "#9aa5b1"
+_BLUE = "#1f5fa8"
+_ORANGE = "#c8551b"
+_GREY = "#9aa5b1"
 _MOST_VECTOR_POINTS = 300
 
 
@@ -43,9 +45,11 @@ def best_so_far(search: SearchRecord, validation: str) -> str:
 
 
 def score_against(name: str, search: SearchRecord, member_slots: Sequence[int], validation: str) -> str:
-    axes, dimension = _axes(name, f"{validation} {search.metric}"), search.space[name]
+    axes = _axes(name, f"{validation} {search.metric}")
+    dimension = search.space[name]
     trials = [trial for trial in search.trials if name in trial.params]
-    values, scores = [trial.params[name] for trial in trials], np.array([trial.score for trial in trials])
+    values = [trial.params[name] for trial in trials]
+    scores = np.array([trial.score for trial in trials])
     if isinstance(dimension, Choice):  # A trial that was copied from another study may have another value.
         dimension = Choice(tuple(dict.fromkeys([*dimension.values, *values])))
     places = np.array([dimension.values.index(value) for value in values] if isinstance(dimension, Choice) else values)
@@ -101,7 +105,9 @@ def reliability_diagram(reliability: Reliability) -> str:
 
 def _axes(x: str, y: str, height: float = 2.5) -> Any:
     """The margins are fixed, in inches, because fitting them to the labels would double the time to draw."""
-    width, left, bottom = 3.7, 0.75, 0.45
+    width = 3.7
+    left = 0.75
+    bottom = 0.45
     axes = Figure((width, height)).add_axes((left / width, bottom / height, 1 - (left + 0.2) / width, 1 - 0.7 / height))
     axes.set_xlabel(x, fontsize=9)
     axes.set_ylabel(y, fontsize=9)

@@ -55,7 +55,9 @@ def methods(result: ReportData) -> str:
 
 
 def _sentences(result: ReportData) -> Iterator[str]:
-    summary, setup, analysis = result.summary, result.setup, result.analysis
+    summary = result.summary
+    setup = result.setup
+    analysis = result.analysis
     yield from _task(setup)
     yield from _data(result)
     for variant in dict.fromkeys(search.variant for search in result.searches):
@@ -104,7 +106,8 @@ def _task(setup: Setup) -> Iterator[str]:
 
 
 def _data(result: ReportData) -> Iterator[str]:
-    setup, synthetic = result.setup, "synthetic " if result.summary.synthetic else ""
+    setup = result.setup
+    synthetic = "synthetic " if result.summary.synthetic else ""
     sizes = [f"{size:,} {synthetic}{_SPLITS[split]}" for split, size in setup.sizes.items()]
     unlabelled = ", the last unlabelled" if "test" in setup.sizes and not result.analysis.on_test else ""
     yield f"There were {listed(sizes)} documents{unlabelled}."
@@ -118,7 +121,8 @@ def _data(result: ReportData) -> Iterator[str]:
 
 def _search(searches: Sequence[SearchRecord], first: SearchRecord) -> Iterator[str]:
     """What it shares with the `first` search is not said again."""
-    variant, space = searches[0].variant, searches[0].space
+    variant = searches[0].variant
+    space = searches[0].space
     finished = sorted(len(search.trials) - search.added for search in searches)
     trials = counted(finished[-1], "finished trial")
     trials = f"{finished[0]:,} to {trials}" if finished[0] < finished[-1] else trials
@@ -194,7 +198,8 @@ def _drawn(setup: Setup) -> str:
 
 
 def _final_model(result: ReportData) -> str:
-    setup, members = result.setup, result.summary.members
+    setup = result.setup
+    members = result.summary.members
     rows = "training and dev" if "dev" in setup.sizes and setup.refits_on_dev else "training"
     refitted = f"refitted on the {rows} documents"
     if result.is_blend:
@@ -213,7 +218,8 @@ def _final_model(result: ReportData) -> str:
             f"The final model is {model} of those trials, {refitted}. {chosen} {how}. It was "
             f"calibrated by {calibration}{rule} on the same {setup.held_out} outputs."
         )
-    size, several = max(len(result.member_slots(search)) for search in result.searches), len(result.searches) > 1
+    size = max(len(result.member_slots(search)) for search in result.searches)
+    several = len(result.searches) > 1
     combination = "majority vote" if setup.combiner == "vote" else "mean"
     model = "the best trial" if size == 1 else f"the {combination} of the {size} best trials"
     ending = f" Its thresholds were tuned on {setup.held_out} outputs." if setup.multilabel else ""

@@ -24,9 +24,13 @@ from gramtune.tasks.base import Task
 from gramtune.tasks.labels import LabelTask
 from gramtune.tasks.prediction import Mistake, Prediction, Suspects
 
-_CONFUSIONS_SHOWN, _EXAMPLES_OF_A_CONFUSION, _WORST_SHOWN = 10, 2, 10
-_NGRAMS_SHOWN, _LONGEST_QUOTE = 5, 299
-ERRORS_FILE, SUSPECTS_FILE = "errors.tsv", "suspects.tsv"
+_CONFUSIONS_SHOWN = 10
+_EXAMPLES_OF_A_CONFUSION = 2
+_WORST_SHOWN = 10
+_NGRAMS_SHOWN = 5
+_LONGEST_QUOTE = 299
+ERRORS_FILE = "errors.tsv"
+SUSPECTS_FILE = "suspects.tsv"
 
 
 @dataclass(frozen=True)
@@ -100,7 +104,8 @@ def mistake_table(
 
 def error_columns(task: Task, corpus: Corpus, mistakes: dict[str, list[Mistake]], quote: bool) -> dict[str, Array]:
     """The columns of errors.tsv, which people open in spreadsheets."""
-    header, rows = ["id", "text", "gold", "prediction", "confidence", "target"], []
+    header = ["id", "text", "gold", "prediction", "confidence", "target"]
+    rows = []
     for name, of_target in mistakes.items():
         for row, gold, predicted, size, signs, _ in of_target:
             details = ["", name, size * signs[0]] if task.numeric else [size, name]

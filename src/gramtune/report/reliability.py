@@ -45,11 +45,16 @@ def reliability(scored: ScoredSet, out_of_fold: ScoredSet, groups: Array) -> Rel
     The coverage invites a choice, which would spend a test set, so it is that of the `out_of_fold` predictions.
     """
     assert scored.probabilities is not None
-    probabilities, gold, weights = scored.probabilities, scored.gold, scored.sample_weight
+    probabilities = scored.probabilities
+    gold = scored.gold
+    weights = scored.sample_weight
     if gold.ndim == 2:
-        claimed, right, weights = probabilities.ravel(), gold.ravel(), weights.repeat(gold.shape[1])
+        claimed = probabilities.ravel()
+        right = gold.ravel()
+        weights = weights.repeat(gold.shape[1])
     else:
-        claimed, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == gold
+        claimed = probabilities.max(axis=1)
+        right = probabilities.argmax(axis=1) == gold
     bin_numbers = np.minimum((claimed * BINS).astype(int), BINS - 1)
     _, places, sizes = np.unique(bin_numbers, return_inverse=True, return_counts=True)
     totals = np.bincount(places, weights)
@@ -62,11 +67,13 @@ def reliability(scored: ScoredSet, out_of_fold: ScoredSet, groups: Array) -> Rel
 
 def _coverage(scored: ScoredSet, groups: Array) -> list[Coverage]:
     assert scored.probabilities is not None
-    confidence, weights = scored.probabilities[np.arange(len(scored.gold)), scored.predicted], scored.sample_weight
+    confidence = scored.probabilities[np.arange(len(scored.gold)), scored.predicted]
+    weights = scored.sample_weight
     # The limits are rounded down, so that each can be typed as it is printed.
     quantiles = np.quantile(confidence, 1 - np.array(_SHARES_ANSWERED), weights=weights, method="inverted_cdf")
     limits = [0.0, *np.floor(1000 * quantiles) / 1000]
-    rows, right = [], scored.predicted == scored.gold
+    rows = []
+    right = scored.predicted == scored.gold
     effect = design_effect(right[weights > 0], weights[weights > 0], groups[weights > 0])
     for limit in dict.fromkeys(limits):
         answered = weights * (confidence >= limit)

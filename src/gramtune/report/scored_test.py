@@ -43,7 +43,8 @@ def with_text_checksums(corpus: Corpus) -> Corpus:
 
 
 def save_scored_test(folder: Path, scored: ScoredTest) -> None:
-    corpus, prediction = with_text_checksums(scored.corpus), scored.prediction
+    corpus = with_text_checksums(scored.corpus)
+    prediction = scored.prediction
     header = {
         "task": task_to_json(scored.task),
         "about": [scored.metric, scored.seed, scored.family, scored.given_test],
@@ -64,7 +65,8 @@ def save_scored_test(folder: Path, scored: ScoredTest) -> None:
 def load_scored_test(folder: Path) -> ScoredTest | None:
     """None if the file is missing or damaged. `gramtune report` then makes it again."""
     with suppress(InputError), open_archive(folder / SCORED_TEST_FILE) as (archive, header):
-        task, (metric, *about) = task_from_json(header["task"]), header["about"]
+        task = task_from_json(header["task"])
+        metric, *about = header["about"]
         tables = (
             {name: read_array(archive, f"{table}-{place}") for place, name in enumerate(header["predicted"][table])}
             for table in _TABLES
@@ -86,7 +88,8 @@ def _column(task: Task, cells: list[Any]) -> Array:
 
 def mismatch(scored: ScoredTest, reference: ScoredTest) -> str | None:
     """In words, how its rows differ from the reference's, if they do."""
-    ours, theirs = scored.corpus, reference.corpus
+    ours = scored.corpus
+    theirs = reference.corpus
     if scored.task.targets != reference.task.targets:
         return f"its targets are {quoted(scored.task.targets)}, not {quoted(reference.task.targets)}"
     if len(ours) != len(theirs):

@@ -65,7 +65,10 @@ class Setup:
     def of(
         cls, file: StudyFile, main: VariantSearch, searches: Sequence[VariantSearch], model: Ensemble, adapted: bool
     ) -> "Setup":
-        keys, data, task, test = file.data, main.cv.data, main.cv.task, main.cv.data.dataset.test
+        keys = file.data
+        data = main.cv.data
+        task = main.cv.task
+        test = main.cv.data.dataset.test
         stop_words = [words for search in searches if (words := search.variant.stop_words) is not None]
         linear = [member for member, _ in model.members if isinstance(member, LinearMember)]
         has_copies = any(column == COPIES for links in data.tuning.links for column, _ in links)

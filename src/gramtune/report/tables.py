@@ -87,7 +87,8 @@ def _latex(table: ComparisonTable) -> str:
         return "$" + re.sub(r"e\+?(-?)0*(\d+)", r"\\times 10^{\1\2}", digits).replace("±", r"\pm") + "$"
 
     header, *rows = (" & ".join(cells) + r" \\" for cells in _rows(table, text, number))
-    scores, seeds = rows[: len(table.entries)], rows[len(table.entries) :]
+    scores = rows[: len(table.entries)]
+    seeds = rows[len(table.entries) :]
     columns = "l" * (header.count(" & ") - 3) + "rrrr"
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *scores, r"\hline"]
     return "\n".join([*lines, *([*seeds, r"\hline"] if seeds else []), r"\end{tabular}", ""])

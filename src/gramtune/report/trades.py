@@ -11,7 +11,8 @@ from gramtune.tasks.promises import Decisions, Point, Trade, trades
 from gramtune.tasks.splitting import StudyData
 
 _LEVELS = (0.8, 0.9, 0.95, 0.99)
-_MOST_CURVES, _MOST_POINTS = 30, 150
+_MOST_CURVES = 30
+_MOST_POINTS = 150
 
 
 class Offer(NamedTuple):
@@ -43,7 +44,8 @@ class TargetTrade:
 def target_trades(
     data: StudyData, steps: OutputSteps, out_of_fold: Prediction, test: Prediction | None
 ) -> list[TargetTrade]:
-    task, corpus = data.task, data.validated
+    task = data.task
+    corpus = data.validated
     if task.numeric:
         return []
     subjects = [(one.target, one.label) for one in steps.promises] or task.required_subjects("precision")

@@ -19,11 +19,13 @@ def importances(trials: Sequence[TrialResult], space: Space) -> dict[str, float]
     Random draws are independent, so no model is needed to separate them. Real numbers are cut into quantiles.
     """
     scores = np.array([trial.score for trial in trials])
-    total, shares = ((scores - scores.mean()) ** 2).sum(), {}
+    total = ((scores - scores.mean()) ** 2).sum()
+    shares = {}
     for name in searched(space):
         if not (using := [row for row, trial in enumerate(trials) if name in trial.params]):
             continue
-        codes, own = np.unique([trials[row].params[name] for row in using], return_inverse=True)[1], scores[using]
+        codes = np.unique([trials[row].params[name] for row in using], return_inverse=True)[1]
+        own = scores[using]
         if codes.max() >= (bins := int(np.clip(len(own) ** 0.5, 2, 20))):
             codes = np.unique(codes * bins // (codes.max() + 1), return_inverse=True)[1]
         means = np.bincount(codes, own) / np.bincount(codes)

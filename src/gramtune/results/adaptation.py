@@ -21,7 +21,9 @@ from gramtune.tasks.scoring import metric_function
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.member import MemberOutput
 
-ROUNDS, _SHARE_PER_ROUND = 4, 0.2  # In folds by date, the least sure fifth did more harm than good.
+# In folds by date, the least sure fifth did more harm than good.
+ROUNDS = 4
+_SHARE_PER_ROUND = 0.2
 _FEWEST_TEXTS_TO_SAMPLE = 20_000
 
 
@@ -32,7 +34,9 @@ class SelfTraining(Recipe):
     """
 
     def __init__(self, recipe: Recipe, cv: CrossValidation, workers: int) -> None:
-        self._recipe, self._plain, self.adaptation = recipe, recipe, Adaptation(ROUNDS, even_weights=False)
+        self._recipe = recipe
+        self._plain = recipe
+        self.adaptation = Adaptation(ROUNDS, even_weights=False)
         if _folds_can_tell(cv):
             recipes = [recipe, *recipe.alternatives()]
             calls = list(product(range(len(recipes)), range(cv.data.fold_count)))
@@ -42,7 +46,8 @@ class SelfTraining(Recipe):
             rounds, place = np.unravel_index(np.argmax(cv.metric.sign * scores.T), scores.T.shape)
             self._recipe = recipes[int(place)]
             self.adaptation = Adaptation(int(rounds), self._recipe is not recipe, scores[place].tolist())
-        self.trials, self.required = self._recipe.trials, self._recipe.required
+        self.trials = self._recipe.trials
+        self.required = self._recipe.required
 
     def out_of_fold(self) -> Prediction:
         return self._recipe.out_of_fold()
@@ -90,11 +95,13 @@ def _rounds(recipe: Recipe, model: Ensemble, training: Corpus, unlabelled: Corpu
     new = _marked(replace(unlabelled.take(rows), targets={}), guessed=True)
     if "weight" in training.extras:
         new.extras["weight"] = np.full(len(new), training.extras["weight"].mean())
-    known, limits = Counter(zip(*training.targets.values(), strict=True)), None
+    known = Counter(zip(*training.targets.values(), strict=True))
+    limits = None
     for number in range(1, ROUNDS + 1):
         if len(new):
             labels, confidences = _guesses(model, new)
-            classes, by_class = list(zip(*labels.values(), strict=True)), defaultdict[object, list[int]](list)
+            classes = list(zip(*labels.values(), strict=True))
+            by_class = defaultdict[object, list[int]](list)
             limits = limits or Counter(classes) | Counter(
                 {key: known[key] * len(new) // len(training) for key in known}
             )
@@ -108,9 +115,12 @@ def _rounds(recipe: Recipe, model: Ensemble, training: Corpus, unlabelled: Corpu
 
 def _guesses(model: Ensemble, corpus: Corpus) -> tuple[dict[str, Array], Array]:
     """The predicted labels by target, and the probability that all of a document's are right."""
-    prediction, labels, confidences = model.predict(corpus), {}, np.ones(len(corpus))
+    prediction = model.predict(corpus)
+    labels = {}
+    confidences = np.ones(len(corpus))
     for name, values in prediction.values.items():
-        names, probabilities = objects(model.task.class_labels(name)), prediction.probabilities[name]
+        names = objects(model.task.class_labels(name))
+        probabilities = prediction.probabilities[name]
         if model.task.multilabel:
             labels[name] = objects(tuple(names[marks]) for marks in values)
             confidences *= np.where(values, probabilities, 1 - probabilities).prod(axis=1)

@@ -31,7 +31,8 @@ class Baseline(NamedTuple):
 
 def untuned_baseline(data: StudyData, metric: Metric, workers: int = 1) -> Baseline:
     """scikit-learn's defaults, with one model for each target. With no labelled test set, it predicts out of fold."""
-    task, tuning = data.task, data.tuning
+    task = data.task
+    tuning = data.tuning
     test = data.dataset.test if data.dataset.test and data.dataset.test.targets else None
     if test:
         prediction = _fit_untuned(task, data.final_training, test)
@@ -48,7 +49,8 @@ def untuned_baseline(data: StudyData, metric: Metric, workers: int = 1) -> Basel
 
 def constant_baseline(task: Task, tuning: Corpus, metric: Metric, size: int) -> Baseline:
     """The prediction for `size` documents that ignores their texts and does best on the tuning documents."""
-    constants, score = task.constants(tuning, metric), metric_function(task, metric, tuning)
+    constants = task.constants(tuning, metric)
+    score = metric_function(task, metric, tuning)
 
     def repeated(title: str, times: int) -> Prediction:
         values, priors = constants[title]
@@ -83,16 +85,19 @@ def _fit_untuned(task: Task, train: Corpus, new: Corpus) -> Prediction:
 
 def predict_untuned(task: Task, train: Corpus, counts: Matrix) -> Prediction:
     """`counts` has the words of the training documents, and then of those to predict."""
-    gold, weights = task.gold(train), task.weights(train)
+    gold = task.gold(train)
+    weights = task.weights(train)
     frequencies = np.bincount(counts[: len(train)].indices, minlength=counts.shape[1])
     tfidf = weigh(counts, np.where(frequencies > 0, smooth_idf(frequencies, len(train)), 0), "l2")
-    rows, new_rows = tfidf[: len(train)], tfidf[len(train) :]
+    rows = tfidf[: len(train)]
+    new_rows = tfidf[len(train) :]
     if task.numeric:
         models = {name: ridge.solve(rows, gold[name], weights, alpha=1) for name in task.output_names}
         return Prediction({name: new_rows @ slopes + intercept for name, (slopes, intercept) in models.items()})
 
     def margins(labels: Array, classes: int) -> Array:
-        result, present = np.full((new_rows.shape[0], classes), ABSENT_MARGIN), np.unique(labels[weights > 0])
+        result = np.full((new_rows.shape[0], classes), ABSENT_MARGIN)
+        present = np.unique(labels[weights > 0])
         if len(present) == 1:
             result[:, present] = -ABSENT_MARGIN
             return result

@@ -69,7 +69,8 @@ class BlendRecipe(Recipe):
         data = next(search.cv.data for search in blend.searches if search.cv.task == task)
         weigh = even_weights if evenly else blend_weights
         with ProgressBar(f"Weighting the {blend.name}", 1):
-            chosen, scores = [], {}
+            chosen = []
+            scores = {}
             for name in blend.targets:
                 entries = [entry for entry in scored if entry[1].target == name]
                 scores[name] = [output.linear_scores(name, task) for *_, output in entries]
@@ -134,7 +135,8 @@ def _scored_candidates(blend: Blend, workers: int) -> Iterator[_Scored]:
     """Each with its fitter and its out-of-fold output. The linear variants of one task share a fitter."""
     groups = defaultdict[object, list[Candidate]](list)
     for candidate in _candidates(blend):
-        variant, task = candidate.search.variant, candidate.search.cv.task
+        variant = candidate.search.variant
+        task = candidate.search.cv.task
         groups[type(task) if isinstance(variant, HasLinearForm) else variant].append(candidate)
     for candidates in groups.values():
         search = candidates[0].search

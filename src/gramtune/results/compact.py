@@ -31,10 +31,13 @@ from gramtune.variants.member import MemberOutput
 _MOST_NGRAMS = 50_000  # Out of fold, twice as many gained under 0.002.
 _MOST_WEIGHTS = 4_000_000  # At two bytes each, they keep the file under 10 MB.
 # In few texts, the longer character n-grams that three of them share only repeat the commonest words.
-_FEW_TEXTS, _HIGHEST_ORDER_OF_FEW = 100, 4
+_FEW_TEXTS = 100
+_HIGHEST_ORDER_OF_FEW = 4
 # Ranking n-grams and weighing models need less precision than the weights that ship.
-_SLACK_TO_RANK, _SLACK_OUT_OF_FOLD = 300, 30
-_COMMON_PER_KEPT, _FEWEST_COMMON = 8, 400_000
+_SLACK_TO_RANK = 300
+_SLACK_OUT_OF_FOLD = 30
+_COMMON_PER_KEPT = 8
+_FEWEST_COMMON = 400_000
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,9 @@ class CompactFit:
 
     def member(self, weights: Sequence[float] | Array, calibrations: Mapping[str, Calibration]) -> LinearMember:
         """The models' weighted sum. Calibration is linear too, so any that is given becomes part of the weights."""
-        sparse, dense, intercepts = {}, {}, {}
+        sparse = {}
+        dense = {}
+        intercepts = {}
         for spec, model, weight in zip(self.specs, self.models, weights, strict=True):
             if not weight:
                 continue
@@ -81,14 +86,16 @@ class CompactFit:
             (dense if spec.variant.dense_inputs else sparse)[name] += weight * model.weights
             intercepts[name] += weight * model.intercepts
         for name, (matrix, offsets) in calibrations.items():
-            sparse[name], dense[name] = sparse[name] @ matrix, dense[name] @ matrix
+            sparse[name] = sparse[name] @ matrix
+            dense[name] = dense[name] @ matrix
             intercepts[name] = intercepts[name] @ matrix + offsets
         names = [name for name in dict.fromkeys([*self.task.targets, *intercepts]) if name in intercepts]
         ngram_weights, dense_weights, all_intercepts = (
             np.hstack([table[name] for name in names]) for table in (sparse, dense, intercepts)
         )
         dense_part = DensePart(*self.dense, dense_weights).trimmed() if self.dense and dense_weights.any() else None
-        target, half_weights = TuningTarget(tuple(names)), HalfWeights.of(ngram_weights)
+        target = TuningTarget(tuple(names))
+        half_weights = HalfWeights.of(ngram_weights)
         return LinearMember(self.task, target, self.vocabulary, self.idf, half_weights, all_intercepts, dense_part)
 
 
@@ -100,8 +107,13 @@ class CompactFitter:
     """
 
     def __init__(self, cv: CrossValidation, specs: Sequence[LinearSpec], limits: NgramLimits, workers: int) -> None:
-        self.task, self._data, self._workers, self._min_texts = cv.task, cv.data, workers, limits.min_texts
-        self._cv, self._specs, self._limits = cv, specs, limits
+        self.task = cv.task
+        self._data = cv.data
+        self._workers = workers
+        self._min_texts = limits.min_texts
+        self._cv = cv
+        self._specs = specs
+        self._limits = limits
         self._best = list({(spec.variant, spec.target): spec for spec in reversed(specs)}.values())[::-1]
         outputs = sum(map(cv.task.score_columns, {spec.target for spec in specs}))
         self._max_ngrams = limits.max_ngrams or min(_MOST_NGRAMS, _MOST_WEIGHTS // outputs)
@@ -198,7 +210,8 @@ class _Features(NamedTuple):
 
     def fit(self, spec: LinearSpec, slack: float = 1) -> LinearModel:
         """A classifier's scores are centred, since with few rows its intercepts are mostly noise of its own."""
-        rows, train = self.rows(spec), self.train
+        rows = self.rows(spec)
+        train = self.train
         model = spec.variant.fit_linear(rows, train, spec.target, spec.params, slack)
         if train.pool.task.numeric:
             return model

@@ -34,8 +34,13 @@ def main_predictions(fitted: FittedResult) -> Predicted:
 def evaluate(
     fitted: FittedResult, summary: Summary, file: StudyFile, provenance: Provenance, untuned: Baseline
 ) -> ReportData:
-    result, model, cv, main = fitted.result, fitted.model, fitted.result.main.cv, main_predictions(fitted)
-    task, metric, test = cv.task, cv.metric, cv.data.dataset.test
+    result = fitted.result
+    model = fitted.model
+    cv = fitted.result.main.cv
+    main = main_predictions(fitted)
+    task = cv.task
+    metric = cv.metric
+    test = cv.data.dataset.test
     estimates = estimate_metric(task, main.corpus, main.prediction, metric)
     constant = constant_baseline(task, cv.data.final_training, metric, len(main.corpus))
     baselines = {"untuned": untuned, "constant": constant}

@@ -30,13 +30,16 @@ class ExactFitter:
     """Fits any of `specs`, which share one count of the n-grams."""
 
     def __init__(self, search: VariantSearch, specs: Sequence[MemberSpec], workers: int) -> None:
-        self._variant, self._workers = search.variant, workers
+        self._variant = search.variant
+        self._workers = workers
         self._cv = replace(search.cv, space=space_of_trials([spec.params for spec in specs]))
         self._seconds_per_fit = search.variant.cost(search.cv, 1).fit_seconds
 
     def out_of_fold(self, specs: Sequence[MemberSpec]) -> list[MemberOutput]:
         """For each spec, every validated document's output from the member that was fitted without its fold."""
-        data, task, outputs = self._cv.data, self._cv.task, []
+        data = self._cv.data
+        task = self._cv.task
+        outputs = []
         self._evaluator.plan([spec.params for spec in specs])
         calls = [(specs, fold) for fold in range(data.fold_count)]
         by_fold = self._map("Out-of-fold scores", _score_fold, self._evaluator, calls, len(calls) * len(specs))
@@ -47,7 +50,8 @@ class ExactFitter:
 
     def train_set(self, training: Corpus, unlabelled: Corpus | None = None) -> TrainSet:
         """A member keeps all the texts of its pool, so that has dev and test texts only where it must."""
-        cv, pool = self._cv, self._evaluator.pool
+        cv = self._cv
+        pool = self._evaluator.pool
         if unlabelled or GUESSED in training.extras or not cv.data.refits_on_dev:
             corpus = training + replace(unlabelled, targets={}) if unlabelled else training
             pool = TrainPool(corpus, cv.task, self._variant.index(corpus, cv.space), cv.seed)
@@ -69,7 +73,8 @@ class ExactFitter:
         extended = [TrainSet(train.pool, deepcopy(train.gold), train.rows.copy()) for _ in specs]
         start = int(train.rows.sum())
         for batch in map(PredictBatch, corpus_batches(train.pool.corpus.take(~train.rows))):
-            rows, start = slice(start, start + len(batch.corpus)), start + len(batch.corpus)
+            rows = slice(start, start + len(batch.corpus))
+            start = start + len(batch.corpus)
             for member, labelled in zip(members, extended, strict=True):
                 scores = member.scores(batch)
                 labelled.rows[rows] = self._variant.confident(scores)

@@ -40,10 +40,14 @@ def recipe_of(result: Result, workers: int) -> Recipe:
 
 
 def fit(result: Result, workers: int) -> FittedResult:
-    data, recipe, predictions, best_member = result.main.cv.data, recipe_of(result, workers), {}, None
+    data = result.main.cv.data
+    recipe = recipe_of(result, workers)
+    predictions = {}
+    best_member = None
     if recipe.required:
         recipe.required.check(data.task.multilabel)
-    out_of_fold, trainings = recipe.out_of_fold(), {"test": data.final_training}
+    out_of_fold = recipe.out_of_fold()
+    trainings = {"test": data.final_training}
     if data.on_dev and result.name == BLEND:
         predictions["dev"] = out_of_fold
     elif data.dataset.dev:
@@ -58,7 +62,8 @@ def fit(result: Result, workers: int) -> FittedResult:
                 predictions[name] = model.combine(outputs)
                 if name == "test":
                     best_member = recipe.best_members_alone(outputs)
-    trials, nested = list(recipe.trials), _nested_scores(result, workers)
+    trials = list(recipe.trials)
+    nested = _nested_scores(result, workers)
     return FittedResult(
         result, trials, models.final, out_of_fold, predictions, best_member, nested, recipe.required, recipe.adaptation
     )
@@ -67,12 +72,14 @@ def fit(result: Result, workers: int) -> FittedResult:
 def _nested_scores(result: Result, workers: int) -> list[dict[str, float]]:
     if not (folds := min(len(selection.inner) for selection in result.selections)):
         return []
-    metric, scores = result.main.cv.metric, []
+    metric = result.main.cv.metric
+    scores = []
     with ProgressBar(f"Scoring the nested {result.name} models", folds) as bar:
         for fold in range(folds):
             selections = [selection.inner[fold] for selection in result.selections]
             main = next(one.search for one in selections if one.search.cv.task.name == result.main.cv.task.name)
-            main, data = replace(main, cv=replace(main.cv, metric=metric)), main.cv.data
+            data = main.cv.data
+            main = replace(main, cv=replace(main.cv, metric=metric))
             assert data.dataset.test
             recipe = recipe_of(replace(result, main=main, selections=selections), workers)
             model = recipe.fit(data.tuning, data.dataset.test).final

@@ -20,19 +20,26 @@ from gramtune.tasks.splitting import StudyData
 from gramtune.variants.cross_validation import CrossValidation
 
 _SHARES = (0.25, 0.5, 1)
-_MOST_ROWS, _MOST_CHARACTERS = 16_000, 2_000_000
-_ENOUGH_SCORED, _MOST_FOLDS, _RESAMPLES = 1000, 5, 200
+_MOST_ROWS = 16_000
+_MOST_CHARACTERS = 2_000_000
+_ENOUGH_SCORED = 1000
+_MOST_FOLDS = 5
+_RESAMPLES = 200
 _FEW_ROWS = 1000  # With fewer, noise often hides the rise of a learning curve, even a steep one.
 _FADING = 0.7  # Each doubling of the rows is taken to gain this share of what the one before gained.
 
 
 def learning_curves(cv: CrossValidation, final: CvScores) -> dict[str, LearningCurve]:
     """By target. There are none if the rows or their groups are too few to divide."""
-    task, metric, tuning, folds = cv.task, cv.metric, cv.corpus, list(_folds(cv.data, cv.seed))
+    task = cv.task
+    metric = cv.metric
+    tuning = cv.corpus
+    folds = list(_folds(cv.data, cv.seed))
     if not folds:
         return {}
     used = np.unique(np.concatenate([rows for scored, trains in folds for rows in (scored, trains[-1])]))
-    counts, by_fold = count_words([tuning.texts[row] for row in used]), []
+    counts = count_words([tuning.texts[row] for row in used])
+    by_fold = []
     for scored, trains in folds:
         fits = (
             predict_untuned(task, tuning.take(rows), counts[used.searchsorted([*rows, *scored])]) for rows in trains
@@ -41,13 +48,15 @@ def learning_curves(cv: CrossValidation, final: CvScores) -> dict[str, LearningC
     corpus = tuning.take(np.concatenate([scored for scored, _ in folds]))
     sets = [target_sets(task, corpus, Prediction.concatenate(parts), metric) for parts in zip(*by_fold, strict=True)]
     sizes = [round(fmean(len(trains[place]) for _, trains in folds)) for place in range(len(_SHARES))]
-    curves, ranking = {}, METRICS["pearson" if task.numeric else "roc-auc"]
+    curves = {}
+    ranking = METRICS["pearson" if task.numeric else "roc-auc"]
     for name, first in sets[0].items():
         requests = [(one[name], [metric]) for one in sets]
         if sizes[-1] < _FEW_ROWS and ranking.can_score(first):
             requests += [(first, [ranking]), (sets[-1][name], [ranking])]
         estimates = estimate(requests, corpus.groups, task.sampling_strata(corpus), _RESAMPLES)
-        points, ends = estimates[: len(sets)], estimates[len(sets) :]
+        points = estimates[: len(sets)]
+        ends = estimates[len(sets) :]
         if np.isfinite(scores := [point.value for point in points]).all():
             curves[name] = LearningCurve(
                 sizes,
@@ -74,9 +83,12 @@ def _folds(data: StudyData, seed: int) -> Iterator[tuple[Array, list[Array]]]:
 
     A share is drawn from the fold's own training rows, in whole groups, so it holds nothing later than the fold.
     """
-    groups, random, scored = data.tuning.groups, np.random.RandomState(seed), 0
+    groups = data.tuning.groups
+    random = np.random.RandomState(seed)
+    scored = 0
     most = min(_MOST_ROWS, int(_MOST_CHARACTERS / max(fmean(map(len, data.tuning.texts)), 1)))
-    places, weights = random.permutation(groups.max() + 1)[groups], data.task.weights(data.tuning)
+    places = random.permutation(groups.max() + 1)[groups]
+    weights = data.task.weights(data.tuning)
     for fold in range(data.fold_count)[::-1][:_MOST_FOLDS]:
         rows = np.flatnonzero(data.train_masks[fold] & (weights > 0))
         rows = rows[np.argsort(places[rows], kind="stable")][:most]

@@ -106,7 +106,9 @@ def with_decision_rules(
     steps: OutputSteps, data: StudyData, outputs: WeightedOutputs, metric: Metric, apart: bool = False
 ) -> OutputSteps:
     """With `apart`, each target is decided alone, as a requirement needs."""
-    task, calibrated, rules = data.task, steps.apply(data.task, outputs), []
+    task = data.task
+    calibrated = steps.apply(data.task, outputs)
+    rules = []
     for target in [TuningTarget((name,)) for name in task.output_names] if apart else task.report_targets_for(metric):
         score = metric_function(task, metric.for_decisions, data.validated, [target])
         rows = OutOfFold(data.validated, calibrated, data.final_training, score, metric.sign)

@@ -18,7 +18,8 @@ from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.promises import RISKS, Promise, trades
 from gramtune.tasks.splitting import StudyData
 
-_MOST_PARTS, _MOST_NAMED = 5, 30
+_MOST_PARTS = 5
+_MOST_NAMED = 30
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,13 @@ class Required:
 
 def meet(require: Mapping[str, float], steps: OutputSteps, data: StudyData, unseen: Prediction) -> Required:
     """Move the thresholds of the usual `steps`, by what `cross_fitted` predicts."""
-    task, ((metric, level),) = data.task, require.items()
-    subjects, rules = task.required_subjects(metric), {rule.target: rule for rule in steps.decisions}
+    task = data.task
+    ((metric, level),) = require.items()
+    subjects = task.required_subjects(metric)
+    rules = {rule.target: rule for rule in steps.decisions}
     movable = {name: task.movable_rule(name, rules.get(name)) for name, _ in subjects}
-    promises, unmet = [], []
+    promises = []
+    unmet = []
     for (name, label), trade in zip(subjects, trades(data, unseen, subjects, movable), strict=True):
         if (place := trade.best(metric, level)) is None:
             best = math.floor(1000 * trade.bounds[metric].max()) / 1000
@@ -81,11 +85,13 @@ def cross_fitted(data: StudyData, scores: Mapping[str, list[Array]], workers: in
 
     `scores` are, by target, the out-of-fold linear scores of all that might have been blended.
     """
-    corpus, parts = data.validated, data.folds[data.folds >= 0] % _MOST_PARTS
+    corpus = data.validated
+    parts = data.folds[data.folds >= 0] % _MOST_PARTS
     if data.on_dev:
         groups = corpus.groups if corpus.groups.any() else np.arange(len(corpus))
         parts = equal_folds(data.task.strata(corpus), groups, _MOST_PARTS, seed=0)
-    calls, logits = [(parts == part,) for part in np.unique(parts)], {}
+    calls = [(parts == part,) for part in np.unique(parts)]
+    logits = {}
     with ProgressBar("Meeting the requirement", len(scores) * len(calls)) as bar:
         for name, candidates in scores.items():
             by_part = map_in_pool(_logits, (candidates, data.loss(name)), calls, workers, lambda _: bar.advance())

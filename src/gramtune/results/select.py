@@ -38,7 +38,9 @@ def select(
 
 def _record(search: VariantSearch, history: StudyTrials, slots: int | None) -> SearchRecord:
     catalogue.warn_of_foreign_trials(history)
-    study, parameters, trials = history.study, search.variant.parameters, []
+    study = history.study
+    parameters = search.variant.parameters
+    trials = []
     for trial in sorted(history.finished, key=lambda trial: (trial.slot >= 0, abs(trial.slot))):
         params = fixed_defaults(parameters) | trial.params
         # A user's variant may have had other parameters when the objective ran.

@@ -23,7 +23,9 @@ _LIBRARIES = ("gramtune", "optuna", "scikit-learn", "numpy", "scipy", "numba")
 
 def summarise(fitted: FittedResult, study_warnings: Sequence[str]) -> Summary:
     """The baselines and the calibration error are left to `evaluate`."""
-    result, cv, is_blend = fitted.result, fitted.result.main.cv, fitted.result.name == BLEND
+    result = fitted.result
+    cv = fitted.result.main.cv
+    is_blend = fitted.result.name == BLEND
     records = [record for selection in result.selections for record in selection.records.values()]
     labelled = {
         split: (corpus, prediction)
@@ -83,7 +85,8 @@ def _search_summary(name: str, search: VariantSearch, records: Sequence[SearchRe
 
 
 def _of_variant(selection: Selection) -> SearchSummary:
-    search, records = selection.search, list(selection.records.values())
+    search = selection.search
+    records = list(selection.records.values())
     return _search_summary(search.variant.name, search, records, _means(_best_scores(selection), []))
 
 
@@ -92,7 +95,9 @@ def _best_scores(selection: Selection) -> dict[str, float]:
 
 
 def _cv_scores(fitted: FittedResult) -> CvScores:
-    result, cv, data = fitted.result, fitted.result.main.cv, fitted.result.main.cv.data
+    result = fitted.result
+    cv = fitted.result.main.cv
+    data = fitted.result.main.cv.data
     masks = (mask[data.folds >= 0] for mask in data.fold_masks)
     parts = ((data.validated.take(rows), fitted.out_of_fold.take(rows)) for rows in masks)
     by_fold = [scores_by_target(cv.task, cv.metric, *part) for part in parts]
@@ -118,7 +123,8 @@ def _warnings(fitted: FittedResult) -> Iterator[str]:
     if fitted.required and fitted.result.adapt:
         yield "`require` is met by the model before adaptation. On texts unlike the training texts it promises nothing."
     for selection in fitted.result.selections:
-        name, counts = selection.search.variant.name, _of_variant(selection)
+        name = selection.search.variant.name
+        counts = _of_variant(selection)
         if counts.failed:
             yield f"{counts.failed:,} trials of `{name}` failed; their attribute `failure` in the database says why."
         members = [member for member, _ in fitted.model.members if isinstance(member, ExactMember)]

@@ -27,15 +27,19 @@ class TopTrials(Result):
 
 class TopTrialsRecipe(Recipe):
     def __init__(self, result: TopTrials, workers: int) -> None:
-        (selection,), self._adapts = result.selections, result.adapt is True
-        self._cv, self._specs, trials = selection.search.cv, list[MemberSpec](), list[ChosenTrial]()
+        (selection,) = result.selections
+        self._adapts = result.adapt is True
+        self._cv = selection.search.cv
+        self._specs = list[MemberSpec]()
+        trials = list[ChosenTrial]()
         self._best_places = []
         for target, record in selection.records.items():
             best = record.best(result.size)
             self._best_places.append(len(trials))
             self._specs += [MemberSpec(target, trial.params) for trial in best]
             trials += [ChosenTrial(record.name, trial, dict.fromkeys(target.targets, 1 / len(best))) for trial in best]
-        self.trials, self._fitter = trials, ExactFitter(selection.search, self._specs, workers)
+        self.trials = trials
+        self._fitter = ExactFitter(selection.search, self._specs, workers)
         if result.require:
             scores = {name: [total] for name, total in weighted_sum(self._cv.task, self._weighted_outputs).items()}
             unseen = cross_fitted(self._cv.data, scores, workers)
@@ -85,7 +89,8 @@ class TopTrialsRecipe(Recipe):
         return _alone([self._outputs[place] for place in self._best_places])
 
     def _fit_steps(self, outputs: WeightedOutputs) -> OutputSteps:
-        data, task = self._cv.data, self._cv.task
+        data = self._cv.data
+        task = self._cv.task
         steps = OutputSteps(task.combiner)
         if task.numeric:
             return replace(steps, decisions=task.fixed_rules(self._cv.metric))

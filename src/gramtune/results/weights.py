@@ -11,14 +11,16 @@ from gramtune.tasks.calibration import Loss
 from gramtune.variants.cross_validation import TrialResult, best_trials
 
 CANDIDATES_PER_STUDY = 3  # Out of fold, a fourth gained under 0.001.
-_SHORTLIST_SHARE, SHORTEST_SHORTLIST = 0.25, 8
+_SHORTLIST_SHARE = 0.25
+SHORTEST_SHORTLIST = 8
 _ROUNDS = 20
 
 
 def diverse_trials(trials: Sequence[TrialResult], space: Space, direction: Direction) -> list[TrialResult]:
     """Take the best trial, then keep adding the shortlisted trial that is furthest from all those taken."""
     shortlist = best_trials(trials, direction, max(round(_SHORTLIST_SHARE * len(trials)), SHORTEST_SHORTLIST))
-    chosen, nearest = [0], np.full(len(shortlist), np.inf)
+    chosen = [0]
+    nearest = np.full(len(shortlist), np.inf)
     while len(chosen) < min(CANDIDATES_PER_STUDY, len(shortlist)):
         nearest = np.minimum(nearest, [_distance(trial, shortlist[chosen[-1]], space) for trial in shortlist])
         chosen.append(int(nearest.argmax()))
@@ -29,7 +31,8 @@ def _distance(first: TrialResult, second: TrialResult, space: Space) -> float:
     """The sum over the parameters of how far apart they are, as a share of their range. A choice counts one half."""
     total = 0.0
     for name in searched(space):
-        dimension, values = space[name], [trial.params[name] for trial in (first, second) if name in trial.params]
+        dimension = space[name]
+        values = [trial.params[name] for trial in (first, second) if name in trial.params]
         if isinstance(dimension, Choice) or len(values) < 2:
             total += 0.5 * (first.params.get(name) != second.params.get(name))
         else:
@@ -59,13 +62,16 @@ def greedy_weights(scores: Sequence[Array], loss: Loss) -> Array:
 
     Returns each model's share of the picks, as they stood in the round with the lowest loss.
     """
-    counts, total = np.zeros(len(scores)), np.zeros_like(scores[0])
-    best_loss, best_shares = np.inf, counts
+    counts = np.zeros(len(scores))
+    total = np.zeros_like(scores[0])
+    best_loss = np.inf
+    best_shares = counts
     for size in range(1, _ROUNDS + 1):
         losses = [loss((total + model_scores) / size) for model_scores in scores]
         pick = int(np.argmin(losses))
         counts[pick] += 1
         total += scores[pick]
         if size == 1 or losses[pick] < best_loss * (1 - 1e-9):
-            best_loss, best_shares = losses[pick], counts / size
+            best_loss = losses[pick]
+            best_shares = counts / size
     return best_shares

@@ -23,15 +23,20 @@ from gramtune.studyfile.schema import Data, Format
 from gramtune.tasks.columns import ColumnOptions
 from gramtune.tasks.labels import LabelTask
 
-EXPORT_FILE, OUTDATED_FILE = "export.gramtune", "outdated.txt"
+EXPORT_FILE = "export.gramtune"
+OUTDATED_FILE = "outdated.txt"
 _SUBMISSION = "submission.tsv"
 # Not every run writes these, so stale copies must be removed. Any other file in a result's folder is the user's.
 OWN_FILES = ("predictions.tsv", SUSPECTS_FILE, SCORED_TEST_FILE, TRAINING_DATA_FILE, OUTDATED_FILE)
 
 
 def write(replacement: Replacement, folder: Path, fitted: FittedResult, report: ReportData, keys: Data) -> None:
-    cv, info = fitted.result.main.cv, model_info(fitted.result.main, keys, fitted.model)
-    data, task, corpus, test = cv.data, cv.task, cv.data.validated, cv.data.dataset.test
+    cv = fitted.result.main.cv
+    info = model_info(fitted.result.main, keys, fitted.model)
+    data = cv.data
+    task = cv.task
+    corpus = cv.data.validated
+    test = cv.data.dataset.test
     options = ColumnOptions(probabilities=report.is_blend and not task.numeric)
     submission = [_SUBMISSION] if info.layout in germeval.FORMATS else []
     with replacement.folder(folder, [*OWN_FILES, *submission]) as draft:
@@ -46,7 +51,8 @@ def write(replacement: Replacement, folder: Path, fitted: FittedResult, report: 
                 write_text(draft / _SUBMISSION, germeval.submission(str(info.layout), table))
         scored, predicted, on_test = main_predictions(fitted)
         if on_test:
-            family, given_test = _digest_without_seed(fitted.result, report), report.provenance.given_test
+            family = _digest_without_seed(fitted.result, report)
+            given_test = report.provenance.given_test
             save_scored_test(draft, ScoredTest(task, cv.metric.name, scored, predicted, cv.seed, family, given_test))
         errors = error_columns(task, scored, find_mistakes(task, scored, predicted), report.setup.quotes_texts)
         write_table([errors], draft / ERRORS_FILE)

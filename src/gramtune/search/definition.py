@@ -85,7 +85,9 @@ def define(variant: Variant, cv: CrossValidation) -> dict[str, Any]:
 
     A new key must be left out at its default value, so that the studies stored without it stay unchanged.
     """
-    corpus, task, metric = cv.corpus, cv.task, cv.metric
+    corpus = cv.corpus
+    task = cv.task
+    metric = cv.metric
     columns: dict[str, Array] = corpus.targets if task.labels_keep_case else task.gold(corpus)
     definition = {
         "format_version": FORMAT_VERSION,
@@ -169,7 +171,8 @@ def other_rows(stored: _Json, current: _Json) -> bool:
 
 def _differences(stored: _Json, current: _Json, parameters: Mapping[str, Parameter]) -> Iterator[tuple[str, str]]:
     for key in {**current, **stored}:
-        before, now = stored.get(key), current.get(key)
+        before = stored.get(key)
+        now = current.get(key)
         if key == "space":
             defaults: Space = {name: Choice((value,)) for name, value in fixed_defaults(parameters).items()}
             old, new = (defaults | space_from_json(space or {}) for space in (before, now))

@@ -21,7 +21,9 @@ class Objective:
     """A trial's mean fold score, with a report after each fold. A study must have its `direction`."""
 
     def __init__(self, evaluator: TrialEvaluator[Any], target: TuningTarget, problem_digest: str) -> None:
-        self._evaluator, self._target, self._problem_digest = evaluator, target, problem_digest
+        self._evaluator = evaluator
+        self._target = target
+        self._problem_digest = problem_digest
         # Optuna's `n_jobs` runs trials in threads, and an evaluator reuses its buffers.
         self._one_at_a_time = threading.Lock()
         self.direction = evaluator.cv.metric.direction
@@ -33,7 +35,8 @@ class Objective:
                 f'Create it with `optuna.create_study(direction="{self.direction}")`.'
             )
         pruner = trial.study.pruner if isinstance(trial, optuna.Trial) else None
-        params, scores = suggested(trial, self._evaluator.cv.space, selector_of(self._evaluator.variant)), []
+        params = suggested(trial, self._evaluator.cv.space, selector_of(self._evaluator.variant))
+        scores = []
         # With these, a study that `run` made can tell that the trial is comparable with its own.
         if is_inside(self._evaluator.cv.space, params):
             trial.set_user_attr("problem_digest", self._problem_digest)

@@ -34,7 +34,8 @@ def distributions(space: Space) -> dict[str, BaseDistribution]:
 
 def suggested(trial: BaseTrial, space: Space, select: Selector | None) -> Params:
     """All parameters of one of Optuna's trials, which is asked only for those that it uses."""
-    constants, parts = fixed(space), distributions(space)
+    constants = fixed(space)
+    parts = distributions(space)
 
     def suggest(name: str) -> Any:
         if name in constants:
@@ -65,7 +66,8 @@ def draw_sobol(space: Space, seed: int, slot: int) -> Params:
 
     The sampler itself counts its points as it hands them out, so it could not give a slot the same one twice.
     """
-    names, (block, place) = searched(space), divmod(slot, _SOBOL_BLOCK)
+    names = searched(space)
+    block, place = divmod(slot, _SOBOL_BLOCK)
     shares = _sobol_block(len(names), seed, block)[place].tolist() if names else []
     return complete(space, {name: value_at(space[name], share) for name, share in zip(names, shares, strict=True)})
 

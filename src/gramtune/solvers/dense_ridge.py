@@ -31,8 +31,10 @@ class RidgePath(NamedTuple):
 
 def decompose(rows: Array, targets: Array, sample_weight: Array) -> RidgePath:
     """Decompose (n, d) training rows with (n, targets) values, in O(n · d · min(n, d))."""
-    shares, roots = sample_weight / sample_weight.sum(), np.sqrt(sample_weight)[:, None]
-    row_mean, target_means = np.einsum("i,ij->j", shares, rows), shares @ targets
+    shares = sample_weight / sample_weight.sum()
+    roots = np.sqrt(sample_weight)[:, None]
+    row_mean = np.einsum("i,ij->j", shares, rows)
+    target_means = shares @ targets
     centred_targets = (targets - target_means) * roots
     if len(rows) < rows.shape[1]:
         # ZZᵀ = U Λ Uᵀ is then the smaller matrix, and V = Zᵀ U Λ^−½.
@@ -41,7 +43,8 @@ def decompose(rows: Array, targets: Array, sample_weight: Array) -> RidgePath:
         axes = centred.T @ (left / np.sqrt(eigenvalues))
         moments = np.sqrt(eigenvalues)[:, None] * (left.T @ centred_targets)
     else:
-        scatter, products = np.zeros((rows.shape[1],) * 2), np.zeros((rows.shape[1], targets.shape[1]))
+        scatter = np.zeros((rows.shape[1],) * 2)
+        products = np.zeros((rows.shape[1], targets.shape[1]))
         for first in range(0, len(rows), _ROWS_AT_ONCE):
             block = slice(first, first + _ROWS_AT_ONCE)
             centred = (rows[block] - row_mean) * roots[block]

@@ -61,7 +61,8 @@ def solve(rows: Array, costs: Array, start: Array | None = None, spectrum: Spect
         spectrum: `Spectrum.of(rows)`, from a caller that fits the same rows many times.
     """
     rows = np.ascontiguousarray(rows, np.float32)
-    weights, converged = np.zeros((costs.shape[1], rows.shape[1] + 1)), True
+    weights = np.zeros((costs.shape[1], rows.shape[1] + 1))
+    converged = True
     if len(lanes := np.flatnonzero(costs.any(axis=0))):
         spectrum = spectrum or Spectrum.of(rows)
         longest = np.sqrt(1 + float(np.vecdot(rows, rows).max()))
@@ -82,12 +83,16 @@ class _Descent:
     """
 
     def __init__(self, working_set: WorkingSet, spectrum: Spectrum, weights: Array, longest: float) -> None:
-        self._working_set, self._spectrum, self._weights = working_set, spectrum, weights
+        self._working_set = working_set
+        self._spectrum = spectrum
+        self._weights = weights
         self._longest_row = longest
         self._pairs = _CurvaturePairs(*weights.shape)
-        self._slacks, self._objectives = np.full(len(weights), _SLACK), np.full(len(weights), np.inf)
+        self._slacks = np.full(len(weights), _SLACK)
+        self._objectives = np.full(len(weights), np.inf)
         self._drifts = np.zeros(weights.shape)  # along the axes, since the last rescan
-        self._moving, self._waiting = np.zeros(len(weights), bool), np.ones(len(weights), bool)
+        self._moving = np.zeros(len(weights), bool)
+        self._waiting = np.ones(len(weights), bool)
 
     def run(self) -> bool:
         """Return whether every lane reached the tolerance."""
@@ -103,8 +108,10 @@ class _Descent:
         objectives = self._working_set.choose(lanes, self._weights[lanes], self._slacks[lanes])
         # Unwatched rows have undone this lane's progress. Watching ever more of them rules out a cycle.
         self._slacks[lanes[objectives > self._objectives[lanes] * (1 + 1e-5)]] *= 2
-        self._objectives[lanes], self._drifts[lanes] = objectives, 0
-        self._moving[lanes], self._waiting[lanes] = True, False
+        self._objectives[lanes] = objectives
+        self._drifts[lanes] = 0
+        self._moving[lanes] = True
+        self._waiting[lanes] = False
 
     def _step(self, lanes: Array) -> None:
         eigenvalues, axes = self._spectrum
@@ -114,7 +121,8 @@ class _Descent:
         noise = _ROUNDING * curvatures * np.sqrt(eigenvalues.sum())
         solved = np.linalg.norm(gradients, axis=1) <= np.maximum(tolerance, noise)
         in_doubt = np.linalg.norm(self._drifts[lanes], axis=1) * self._longest_row > _SLACK
-        self._moving[lanes], self._waiting[lanes] = ~solved, solved & in_doubt
+        self._moving[lanes] = ~solved
+        self._waiting[lanes] = solved & in_doubt
         lanes, gradients, counts, curvatures = (array[~solved] for array in (lanes, gradients, counts, curvatures))
 
         # Few rows are spread quite unlike all rows, so the guess at their Hessian is trusted less.
@@ -128,7 +136,8 @@ class _Descent:
 
         self._drifts[lanes] += lengths * along_axes
         stale = lanes[self._drifts[lanes] ** 2 @ eigenvalues > (_DRIFT * _SLACK) ** 2]
-        self._moving[stale], self._waiting[stale] = False, True
+        self._moving[stale] = False
+        self._waiting[stale] = True
 
 
 class _CurvaturePairs:
@@ -146,15 +155,18 @@ class _CurvaturePairs:
     def directions(self, lanes: Array, gradients: Array, diagonals: Array) -> Array:
         """(lanes, width) float32 −H⁻¹g, for the H that fits the pairs and is otherwise a multiple of `diagonals`."""
         newest = self._newest[lanes]
-        steps, changes = self._steps[lanes, newest], gradients - self._gradients[lanes]
+        steps = self._steps[lanes, newest]
+        changes = gradients - self._gradients[lanes]
         products = np.vecdot(steps, changes)
         # A Hessian of at least I gives s·y ≥ s·s. Far less means that there was no step, or that rows were dropped.
         usable = products > 0.5 * np.vecdot(steps, steps)
-        self._changes[lanes, newest], self._gradients[lanes] = changes, gradients
+        self._changes[lanes, newest] = changes
+        self._gradients[lanes] = gradients
         self._inverses[lanes, newest] = np.divide(1, products, out=np.zeros(len(lanes)), where=usable)
         scales = np.divide(products, np.vecdot(changes, changes / diagonals), out=np.ones(len(lanes)), where=usable)
 
-        vectors, shares = -gradients, np.zeros((len(lanes), _MEMORY))
+        vectors = -gradients
+        shares = np.zeros((len(lanes), _MEMORY))
         slots = (newest[:, None] - np.arange(_MEMORY)) % _MEMORY
         _correct(lanes, slots, self._steps, self._changes, self._inverses, shares, vectors)
         vectors *= scales[:, None] / diagonals
@@ -174,7 +186,9 @@ def _correct(
     """Either loop of the two-loop recursion: the first adds −αᵢ yᵢ and keeps −αᵢ, the second adds (αᵢ − βᵢ) sᵢ."""
     for at in range(len(lanes)):
         for turn in range(slots.shape[1]):
-            lane, slot, product = lanes[at], slots[at, turn], np.float32(0)
+            lane = lanes[at]
+            slot = slots[at, turn]
+            product = np.float32(0)
             for j in range(vectors.shape[1]):
                 product += measured[lane, slot, j] * vectors[at, j]
             shares[at, slot] = -shares[at, slot] - inverses[lane, slot] * product

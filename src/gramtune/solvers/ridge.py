@@ -44,7 +44,9 @@ def solve_paths(multiply: Callable[[Array, Array], Array], problems: Sequence[La
             and other rows alike.
     """
     weights, targets, smallest_alphas = (np.array([one[field] for one in problems], float) for field in range(3))
-    roots, totals, targets = np.sqrt(weights), weights.sum(axis=1), np.where(weights > 0, targets, 0)
+    roots = np.sqrt(weights)
+    totals = weights.sum(axis=1)
+    targets = np.where(weights > 0, targets, 0)
     means = (weights * targets).sum(axis=1) / totals
 
     def centred(vectors: Array, lanes: Array) -> Array:
@@ -60,9 +62,11 @@ def solve_paths(multiply: Callable[[Array, Array], Array], problems: Sequence[La
         for length, deviation, mean, problem in zip(lengths, deviations, means, problems, strict=True)
     ]
 
-    residuals, pivots = lengths.copy(), np.full(len(targets), np.inf)
+    residuals = lengths.copy()
+    pivots = np.full(len(targets), np.inf)
     enough = _TOLERANCE * np.sqrt(smallest_alphas) * deviations
-    previous, couplings = np.zeros_like(vectors), np.zeros(len(targets))
+    previous = np.zeros_like(vectors)
+    couplings = np.zeros(len(targets))
     for _ in range(MOST_STEPS):
         lanes = np.flatnonzero(residuals > enough)
         if not len(lanes):
@@ -75,7 +79,8 @@ def solve_paths(multiply: Callable[[Array, Array], Array], problems: Sequence[La
         following = centred(following - diagonal[:, None] * current, lanes)
 
         pivots[lanes] = diagonal + smallest_alphas[lanes] - couplings[lanes] ** 2 / pivots[lanes]
-        previous[lanes], vectors[lanes] = current, following
+        previous[lanes] = current
+        vectors[lanes] = following
         couplings[lanes] = lengths[lanes] = np.sqrt((following**2).sum(axis=1))
         residuals[lanes] *= couplings[lanes] / np.abs(pivots[lanes])
         for at, lane in enumerate(lanes.tolist()):
@@ -91,8 +96,10 @@ def evaluate(path: Path, alpha: float) -> tuple[Array, bool]:
     It uses just the steps that this alpha needs, so a longer path gives the very same numbers.
     """
     enough = _TOLERANCE * np.sqrt(alpha) * path[0, 1]
-    pivots, weights = np.empty(len(path)), np.empty(len(path))
-    residual, last = path[0, 0], 0
+    pivots = np.empty(len(path))
+    weights = np.empty(len(path))
+    residual = path[0, 0]
+    last = 0
     while abs(residual) > enough and last + 1 < len(path):  # forward half of an LDLᵀ solve of T + αI
         last += 1
         pivots[last] = path[last, 0] + alpha
@@ -114,9 +121,11 @@ def solve(rows: Any, target: Array, sample_weight: Array, alpha: float, slack: f
     """The weights and the intercept for one `alpha`, by conjugate gradients on the dual of a SciPy CSR array."""
     from scipy.sparse.linalg import LinearOperator, cg
 
-    roots, shares = np.sqrt(sample_weight), sample_weight / sample_weight.sum()
+    roots = np.sqrt(sample_weight)
+    shares = sample_weight / sample_weight.sum()
     # Single precision halves the memory that each step reads. The target's own scale might not fit into it.
-    rows, centred = rows.astype(np.float32), target - shares @ target
+    rows = rows.astype(np.float32)
+    centred = target - shares @ target
     scale = np.abs(centred).max() or 1.0
 
     def weights_of(duals: Array) -> Array:

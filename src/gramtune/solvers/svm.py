@@ -32,7 +32,8 @@ from gramtune.ngrams.intrinsics import (
 _TOLERANCE = 3e-3  # on the projected gradient; it leaves distances within about 5e-4, or 1e-3 after two layers
 _MOST_SWEEPS = 2000
 _OVER_RELAXATION = 0.2  # rows share frequent n-grams, so an exact coordinate step falls short
-_STUBBORN_SHARE, _STUBBORN_SWEEPS = 0.03, 3
+_STUBBORN_SHARE = 0.03
+_STUBBORN_SWEEPS = 3
 _DENSE_CURVATURE = 0.05  # what a dense column may add to a row's curvature; far less makes it oscillate
 
 
@@ -69,7 +70,8 @@ def solve(
     # Uncorrelated dense columns converge independently, and a rotation leaves the penalty as it is.
     trained = dense[costs.any(axis=1)]
     rotation = np.linalg.eigh(trained.T @ trained)[1]
-    dense, dense_weights = dense @ rotation, rotation.T @ dense_weights
+    dense = dense @ rotation
+    dense_weights = rotation.T @ dense_weights
 
     tiles = []
     for first in range(0, costs.shape[1], WIDTHS[-1]):
@@ -92,9 +94,11 @@ def _scaling(rows: Rows, costs: Array, naive_bayes: NaiveBayes | None) -> _Scali
     width = _padded_width(costs)
     if naive_bayes is None:
         return _Scaling(np.zeros((0, width), np.float32), np.zeros((0, width), np.float32))
-    training, scales = np.asarray(costs.any(axis=1)), aligned_zeros(rows.width, width)
+    training = np.asarray(costs.any(axis=1))
+    scales = aligned_zeros(rows.width, width)
     naive_bayes.fill_squared_scales(rows, training, scales)
-    norms, squared_values = np.zeros((len(costs), width), np.float32), rows.values[: rows.starts[-1]] ** 2
+    norms = np.zeros((len(costs), width), np.float32)
+    squared_values = rows.values[: rows.starts[-1]] ** 2
     trained = np.flatnonzero(training)
     _measure(rows.starts, rows.columns, squared_values, rows.scales**2, trained, scales, norms, (0,) * width)
     return _Scaling(scales, norms)
@@ -109,7 +113,9 @@ def _feasible(duals: Array, dense_weights: Array, dense: Array, costs: Array) ->
 
     Tiny errors add up over the rows, and would throw the multipliers off for several sweeps.
     """
-    sizes, width = np.maximum(duals * np.sign(costs), 0), dense.shape[1]  # a guess may have crossed zero
+    # a guess may have crossed zero
+    sizes = np.maximum(duals * np.sign(costs), 0)
+    width = dense.shape[1]
     duals = sizes * np.sign(costs)
     products = (dense[:, :, None] * dense[:, None, :]).reshape(len(dense), -1)
     curvatures = (sizes.T @ products).reshape(-1, width, width) + np.eye(width)
@@ -128,8 +134,10 @@ def _solve_tile(
     dense_weights: Array,
     slack: float,
 ) -> Solution:
-    used, width = costs.shape[1], _padded_width(costs)
-    lanes, padding = (0,) * width, ((0, 0), (0, width - used))
+    used = costs.shape[1]
+    width = _padded_width(costs)
+    lanes = (0,) * width
+    padding = ((0, 0), (0, width - used))
     costs, duals = (np.pad(array.astype(np.float32, order="C"), padding) for array in (costs, duals))
     dense_weights = np.pad(np.ascontiguousarray(dense_weights), padding)
     weights = aligned_zeros(rows.width, width)
@@ -162,7 +170,9 @@ def _descend(
     # The fraction ρ of the module's docstring, for each dense column.
     rho = curvature / np.maximum(spread, curvature)
     tolerance = slack * _TOLERANCE / np.sqrt(max(typical_cost, 1))
-    random, gradients, lanes = np.random.RandomState(0), np.zeros(len(costs)), (0,) * costs.shape[1]
+    random = np.random.RandomState(0)
+    gradients = np.zeros(len(costs))
+    lanes = (0,) * costs.shape[1]
 
     def sweep(chosen: Array) -> None:
         state = (duals, weights, dense_weights, gradients)
@@ -189,8 +199,10 @@ def _sweep(
     gradients: Array, order: Array, negligible: float, lanes: tuple[int, ...],
 ) -> None:  # fmt: skip
     """Improve the duals of each row in `order`, and note its largest projected gradient in `gradients`."""
-    products, steps = np.empty(len(lanes), np.float32), np.empty(len(lanes), np.float32)
-    distances, scaled = np.empty(len(lanes)), len(squared_norms) > 0
+    products = np.empty(len(lanes), np.float32)
+    steps = np.empty(len(lanes), np.float32)
+    distances = np.empty(len(lanes))
+    scaled = len(squared_norms) > 0
     for place, row in enumerate(order):
         following = order[min(place + 1, len(order) - 1)]  # The order is random, so the processor cannot foresee it.
         prefetch(columns, starts[following], starts[following + 1])
@@ -208,11 +220,14 @@ def _sweep(
 
         worst = 0.0
         for lane in range(len(lanes)):
-            cost, steps[lane] = costs[row, lane], 0
+            cost = costs[row, lane]
+            steps[lane] = 0
             if cost:
-                sign, slack = np.sign(cost), 0.5 / abs(cost)
+                sign = np.sign(cost)
+                slack = 0.5 / abs(cost)
                 squared_norm = common_norm + squared_norms[row, lane] if scaled else common_norm
-                dual, curvature = sign * duals[row, lane], squared_norm + slack
+                dual = sign * duals[row, lane]
+                curvature = squared_norm + slack
                 step = (1 - sign * distances[lane] - slack * dual) / curvature
                 worst = max(worst, abs(max(step, -dual)) * curvature)
                 steps[lane] = sign * max(step * (1 + _OVER_RELAXATION * squared_norm / curvature), -dual)

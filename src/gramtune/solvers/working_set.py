@@ -22,7 +22,8 @@ class WorkingSet:
 
     def __init__(self, rows: Array, costs: Array) -> None:
         """`rows` is (n, d) and `costs` (lanes, n), both float32 in C order."""
-        self._rows, self._all_costs = rows, costs
+        self._rows = rows
+        self._all_costs = costs
         self._block = max(_BLOCK_NUMBERS // max(rows.shape[1], 1), 8)
         self._sizes = np.zeros(len(costs), np.int64)
         self._members = np.empty(costs.shape, np.int32)
@@ -43,14 +44,17 @@ class WorkingSet:
 
     def gradients(self, lanes: Array, weights: Array) -> tuple[Array, Array, Array]:
         """(lanes, d + 1) w − 2 Σ cᵢ (yᵢ − w·xᵢ) xᵢ, (lanes,) Σ 1 and (lanes,) 2 Σ cᵢ, over the rows in the margin."""
-        gradients, counts, curvatures = weights.copy(), np.zeros(len(lanes)), np.zeros(len(lanes))
+        gradients = weights.copy()
+        counts = np.zeros(len(lanes))
+        curvatures = np.zeros(len(lanes))
         _add_gradients(self._rows, self._block, lanes, *self._state, gradients, counts, curvatures)
         return gradients, counts, curvatures
 
     def advance(self, lanes: Array, weights: Array, directions: Array) -> Array:
         """Move the distances to the lowest point along each float32 direction, and return the (lanes,) multiples."""
         _project(self._rows, self._block, lanes, self._sizes, self._members, directions, self._slopes)
-        along, squares = np.vecdot(weights, directions), np.vecdot(directions, directions, dtype=np.float64)
+        along = np.vecdot(weights, directions)
+        squares = np.vecdot(directions, directions, dtype=np.float64)
         lengths = np.zeros(len(lanes))
         _search_lines(lanes, self._sizes, self._costs, self._distances, self._slopes, along, squares, lengths)
         return lengths
@@ -62,13 +66,18 @@ def _choose(
     distances: Array, objectives: Array,
 ) -> None:  # fmt: skip
     for at in range(len(lanes)):
-        lane, size, loss = lanes[at], 0, 0.0
+        lane = lanes[at]
+        size = 0
+        loss = 0.0
         for row in range(all_costs.shape[1]):
-            cost, distance = all_costs[lane, row], all_distances[at, row]
+            cost = all_costs[lane, row]
+            distance = all_distances[at, row]
             shortfall = 1 - (distance if cost > 0 else -distance)
             loss += abs(cost) * max(shortfall, 0.0) ** 2
             # Always writing, and counting only the rows to keep, avoids a branch that cannot be predicted.
-            members[lane, size], costs[lane, size], distances[lane, size] = row, cost, distance
+            members[lane, size] = row
+            costs[lane, size] = cost
+            distances[lane, size] = distance
             size += (cost != 0) & (shortfall > -slacks[at])
         sizes[lane] = size
         objectives[at] += loss
@@ -80,26 +89,42 @@ def _add_gradients(
     gradients: Array, counts: Array, curvatures: Array,
 ) -> None:  # fmt: skip
     width = rows.shape[1]
-    cursors, inside = np.zeros(len(lanes), np.int64), np.zeros(block + 4, np.int64)
-    pulls, total = np.zeros(block + 4, np.float32), np.zeros(width, np.float32)
+    cursors = np.zeros(len(lanes), np.int64)
+    inside = np.zeros(block + 4, np.int64)
+    pulls = np.zeros(block + 4, np.float32)
+    total = np.zeros(width, np.float32)
     for stop in range(block, len(rows) + block, block):
         for at in range(len(lanes)):
-            lane, entry, count, pull, curvature = lanes[at], cursors[at], 0, 0.0, 0.0
+            lane = lanes[at]
+            entry = cursors[at]
+            count = 0
+            pull = 0.0
+            curvature = 0.0
             while entry < sizes[lane] and members[lane, entry] < stop:
                 cost = costs[lane, entry]
                 shortfall = max(abs(cost) - cost * distances[lane, entry], np.float32(0))
-                inside[count], pulls[count] = members[lane, entry], 2 * (shortfall if cost > 0 else -shortfall)
-                pull, curvature = pull + pulls[count], curvature + 2.0 * abs(cost) * (shortfall > 0)
-                count, entry = count + int(shortfall > 0), entry + 1
+                inside[count] = members[lane, entry]
+                pulls[count] = 2 * (shortfall if cost > 0 else -shortfall)
+                pull = pull + pulls[count]
+                curvature = curvature + 2.0 * abs(cost) * (shortfall > 0)
+                count = count + int(shortfall > 0)
+                entry = entry + 1
             cursors[at] = entry
             if not count:
                 continue
             # Four rows at a time need a quarter of the stores. The last four are filled up with rows of no effect.
             for spare in range(count, count + 3):
-                inside[spare], pulls[spare] = inside[0], 0
+                inside[spare] = inside[0]
+                pulls[spare] = 0
             for k in range(0, count, 4):
-                a, b, c, d = inside[k], inside[k + 1], inside[k + 2], inside[k + 3]
-                p, q, r, s = pulls[k], pulls[k + 1], pulls[k + 2], pulls[k + 3]
+                a = inside[k]
+                b = inside[k + 1]
+                c = inside[k + 2]
+                d = inside[k + 3]
+                p = pulls[k]
+                q = pulls[k + 1]
+                r = pulls[k + 2]
+                s = pulls[k + 3]
                 for j in range(width):
                     total[j] += p * rows[a, j] + q * rows[b, j] + r * rows[c, j] + s * rows[d, j]
             for j in range(width):  # float32 is exact enough within a block, but not over all rows
@@ -115,21 +140,31 @@ def _project(
     rows: Array, block: int, lanes: Array, sizes: Array, members: Array, directions: Array, slopes: Array
 ) -> None:
     """Set `slopes` to each member's product with its lane's direction, four rows at a time to share the loads."""
-    width, cursors = rows.shape[1], np.zeros(len(lanes), np.int64)
+    width = rows.shape[1]
+    cursors = np.zeros(len(lanes), np.int64)
     for stop in range(block, len(rows) + block, block):
         for at in range(len(lanes)):
-            lane, first = lanes[at], cursors[at]
+            lane = lanes[at]
+            first = cursors[at]
             last = sizes[lane] - 1
             while first <= last and members[lane, first] < stop:
-                second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-                a, b, c, d = members[lane, first], members[lane, second], members[lane, third], members[lane, fourth]
+                second = min(first + 1, last)
+                third = min(first + 2, last)
+                fourth = min(first + 3, last)
+                a = members[lane, first]
+                b = members[lane, second]
+                c = members[lane, third]
+                d = members[lane, fourth]
                 p = q = r = s = directions[at, width]
                 for j in range(width):
                     p += directions[at, j] * rows[a, j]
                     q += directions[at, j] * rows[b, j]
                     r += directions[at, j] * rows[c, j]
                     s += directions[at, j] * rows[d, j]
-                slopes[lane, first], slopes[lane, second], slopes[lane, third], slopes[lane, fourth] = p, q, r, s
+                slopes[lane, first] = p
+                slopes[lane, second] = q
+                slopes[lane, third] = r
+                slopes[lane, fourth] = s
                 first += 4
             cursors[at] = first
 
@@ -141,11 +176,17 @@ def _search_lines(
 ) -> None:  # fmt: skip
     """Newton's method on the derivative along each line, which is piecewise linear, kept inside a bracket."""
     for at in range(len(lanes)):
-        lane, step, low, high, enough = lanes[at], 0.0, 0.0, np.inf, 0.0
+        lane = lanes[at]
+        step = 0.0
+        low = 0.0
+        high = np.inf
+        enough = 0.0
         for _ in range(_MOST_LINE_STEPS):
-            first, second = along[at] + step * squares[at], squares[at]
+            first = along[at] + step * squares[at]
+            second = squares[at]
             for entry in range(sizes[lane]):
-                cost, slope = np.float64(costs[lane, entry]), np.float64(slopes[lane, entry])
+                cost = np.float64(costs[lane, entry])
+                slope = np.float64(slopes[lane, entry])
                 shortfall = abs(cost) - cost * (distances[lane, entry] + step * slope)
                 inside = 2.0 if shortfall > 0 else 0.0
                 first -= inside * shortfall * (slope if cost > 0 else -slope)

@@ -45,5 +45,6 @@ def _status(database: Database, study: StoredStudy, top: int) -> StudyStatus:
     history = catalogue.history(database, study)
     catalogue.warn_of_foreign_trials(history)
     trials = best_trials(history.finished, study.direction, top)
-    metric, validation = study.definition["metric"], study.definition.get("validation", "folds")
+    metric = study.definition["metric"]
+    validation = study.definition.get("validation", "folds")
     return StudyStatus(study.name, metric, study.budget, trials, *history.counts, validation)

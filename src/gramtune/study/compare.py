@@ -34,7 +34,8 @@ def compare_entries(
         raise InputError("Name at least one study or model, which says what is predicted and how it is scored.")
     first, reference = next(iter(scored.items()))
     _check_unseen(entries, scored)
-    metric, estimates = _metric(metric_name or reference.metric, reference.task), []
+    metric = _metric(metric_name or reference.metric, reference.task)
+    estimates = []
     for place, entry in enumerate(entries):
         if entry.predictions:
             output = _output_of_file(entry, reference, entries[first])
@@ -76,7 +77,8 @@ def _scored(entry: Entry, entries: Sequence[Entry], test: InputFile | None) -> S
 def _test_set(model: Entry, entries: Sequence[Entry], task: Task) -> Corpus:
     for study in filter(None, (entry.study for entry in (model, *entries))):
         for variant in (variant for variant in study.variants if variant.numeric == task.numeric):
-            dataset, report = study.data(variant).dataset, ReportData.load(model.folder) if model.folder else None
+            dataset = study.data(variant).dataset
+            report = ReportData.load(model.folder) if model.folder else None
             if dataset.test_is_holdout and report and report.setup.holdout and report.provenance.given_test:
                 raise InputError(
                     f"{model.name} was written for {report.provenance.given_test}, and so has also learnt the rows of "
@@ -118,7 +120,8 @@ def _check_unseen(entries: Sequence[Entry], scored: dict[int, ScoredTest]) -> No
 def _output_of_file(entry: Entry, reference: ScoredTest, first: Entry) -> LabelledOutput:
     assert entry.predictions
     assert first.model
-    task, columns = reference.task, load_model(first.model)[1].columns
+    task = reference.task
+    columns = load_model(first.model)[1].columns
     targets = task.output_names
     if isinstance(task, Regression) and task.standardized:
         warn(f"The targets are standardised, so the numbers in {entry.name} are taken as z-scores too.")

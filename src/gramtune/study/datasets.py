@@ -17,7 +17,9 @@ from gramtune.study.finding import DATA_FOLDER, StudySource
 class DatasetReader:
     def __init__(self, source: StudySource, warnings: WarningLog) -> None:
         _, file, self._folder, self._options, self._sample = source
-        self._name, self._keys, self._warnings = file.name, file.data, warnings
+        self._name = file.name
+        self._keys = file.data
+        self._warnings = warnings
         self._datasets: dict[bool, Dataset] = {}
 
     def read(self, numeric: bool) -> Dataset:
@@ -44,7 +46,8 @@ class DatasetReader:
             yield Path(folder)
 
     def _read_from(self, folder: Path, numeric: bool) -> Dataset:
-        keys, frames = self._keys, self._options.frames
+        keys = self._keys
+        frames = self._options.frames
         dataset = read_dataset(keys, folder, frames, numeric=numeric)
         if dataset.amended and self._was_started_verbatim():
             raise InputError(

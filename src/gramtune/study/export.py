@@ -70,7 +70,8 @@ def export_study(study: Study, path: Path | None, options: ExportOptions) -> Exp
 
 def compact_model(result: Result, options: ExportOptions, workers: int) -> tuple[Ensemble, Prediction]:
     """The blend of those of the result's variants that add up to one linear model, and its out-of-fold predictions."""
-    cv, reasons = result.main.cv, {}
+    cv = result.main.cv
+    reasons = {}
     for variant in (search.variant for search in result.searches):
         if not isinstance(variant, HasLinearForm):
             reasons[variant.name] = f"`{variant.name}` has no linear form"
@@ -109,7 +110,8 @@ def _is_export(path: Path) -> bool:
 
 def _chosen_result(study: Study, database: Database) -> Result:
     """The result that --variant names, or else the blend, or else the first listed variant that has trials."""
-    asked, searches = study.options.variants, results.searches_with_trials(study, database)
+    asked = study.options.variants
+    searches = results.searches_with_trials(study, database)
     if len(asked) > 1:
         raise InputError(f"An export stands for one result, but --variant names {quoted(asked)}; keep one.")
     if study.file.blend and list(asked) in ([], [BLEND]):
@@ -120,13 +122,18 @@ def _chosen_result(study: Study, database: Database) -> Result:
 
 
 def _scores(result: Result, model: Ensemble, out_of_fold: Prediction, original: ReportData) -> Iterator[BaselineScore]:
-    cv, test = result.main.cv, result.main.cv.data.dataset.test
+    cv = result.main.cv
+    test = result.main.cv.data.dataset.test
     if original.provenance.given_test:
         notice("The study's own model was last scored on another test set, so the two are not compared.")
         return
-    corpus, prediction, split = cv.data.validated, out_of_fold, original.setup.held_out
+    corpus = cv.data.validated
+    prediction = out_of_fold
+    split = original.setup.held_out
     if test and original.analysis.on_test:
-        corpus, prediction, split = test, model.predict(test), "test"
+        corpus = test
+        prediction = model.predict(test)
+        split = "test"
     for target, ours in estimate_metric(cv.task, corpus, prediction, cv.metric).items():
         theirs = original.analysis.estimates[target]
         difference = paired_difference(ours, theirs)

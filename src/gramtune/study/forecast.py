@@ -18,7 +18,8 @@ from gramtune.study.resources import resources
 from gramtune.study.study import Study
 from gramtune.variants.base import Cost
 
-_SECONDS_TO_START, _SECONDS_TO_READ_A_CHARACTER = 2, 3.5e-7
+_SECONDS_TO_START = 2
+_SECONDS_TO_READ_A_CHARACTER = 3.5e-7
 _SECONDS_TO_CLAIM_A_SLOT = 0.015
 _SLOWDOWN_SIDE_BY_SIDE = 1.2  # Processes share the memory bus, and the probe runs alone.
 _USUAL_SLOWNESS = 0.5  # of trials against their cost models, where `python_slowness` is 1
@@ -59,19 +60,27 @@ def forecast(
     study: Study, slots: int | None = None, slowness_of: Callable[[VariantSearch], float] = probed_slowness
 ) -> Forecast:
     """For a study that starts with no trials, and spends its first budget or so many `slots`."""
-    file, searches = study.file, [study.search(variant) for variant in study.variants]
-    python, by_variant, blend = python_slowness(), {}, 0.0
+    file = study.file
+    searches = [study.search(variant) for variant in study.variants]
+    python = python_slowness()
+    by_variant = {}
+    blend = 0.0
     for search in searches:
-        cv, parallel, budget = search.cv, _parallel(study, search), slots or study.first_budget(search)
+        cv = search.cv
+        parallel = _parallel(study, search)
+        budget = slots or study.first_budget(search)
         slowness = slowness_of(search)
         slowness *= _SLOWDOWN_SIDE_BY_SIDE if parallel > 1 else 1
-        trials, studies = _whole_trials(study, budget), len(cv.targets)
+        trials = _whole_trials(study, budget)
+        studies = len(cv.targets)
         cost = search.variant.cost(cv, trials)
         searching = cost.preparation_seconds / math.sqrt(parallel)
         searching += studies * math.ceil(trials / parallel) * cost.trial_seconds
         storing = studies * budget * _seconds_to_store(study, cost, budget)
 
-        fit, splits, ensemble = slowness * cost.fit_seconds, 2 if cv.data.dataset.dev else 1, 0.0
+        fit = slowness * cost.fit_seconds
+        splits = 2 if cv.data.dataset.dev else 1
+        ensemble = 0.0
         folds = math.ceil(cv.data.fold_count / parallel) * _FIT_WITHOUT_PREDICTING
         adapted = adaptation(file, search.variant, cv.data)
         refits = further_fits(cv, parallel) if adapted == "iterative" else 0
@@ -113,7 +122,8 @@ def _seconds_to_store(study: Study, cost: Cost, budget: int) -> float:
 
 def _seconds_to_finalize(search: VariantSearch) -> float:
     """Counting, finding the n-grams of dev and test, calibrating, scoring and writing."""
-    cv, dataset = search.cv, search.cv.data.dataset
+    cv = search.cv
+    dataset = search.cv.data.dataset
     new = sum(len(text) for corpus in (dataset.dev, dataset.test) if corpus for text in corpus.texts)
     outputs = len(cv.corpus) * sum(map(cv.task.score_columns, cv.task.targets))
     return 1.5 + 1.5e-6 * sum(map(len, cv.corpus.texts)) + 3e-6 * new + 4e-6 * outputs

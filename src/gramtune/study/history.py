@@ -88,7 +88,8 @@ class RowHistory:
         train = whole.train
         if len(train) == len(self.held_out) and np.array_equal(self.texts, hashes(whole.tuning.texts)):
             return self.held_out
-        is_tuned, held_out = self.was_tuned_on(train), np.isin(hashes(train.bare_texts), self.tested)
+        is_tuned = self.was_tuned_on(train)
+        held_out = np.isin(hashes(train.bare_texts), self.tested)
         if "date" in train.extras:
             return np.asarray(holdout_mask(train, share, seed) & ~is_tuned)
         if (is_new := ~is_tuned & ~held_out).any():
@@ -113,7 +114,8 @@ class RowHistory:
 
     def changes(self, whole: Dataset) -> Iterator[tuple[int, str]]:
         """How many rows are new, gone or otherwise labelled."""
-        texts, labels = hashes(whole.tuning.texts), _labels(whole.tuning)
+        texts = hashes(whole.tuning.texts)
+        labels = _labels(whole.tuning)
         if not len(self.texts):
             return
         is_known = np.isin(texts, self.texts)

@@ -79,7 +79,8 @@ def init(
     if path.exists():
         raise InputError(f"{path} already exists, and `init` never overwrites. Name another with -o, or remove it.")
     keys = dict(data_keys)
-    data, remarks = validated(Data, keys, "init"), []
+    data = validated(Data, keys, "init")
+    remarks = []
     if "where" not in keys and (where := _verdicts(data)):
         keys["where"] = {name: values[0] if len(values) == 1 else values for name, values in where.items()}
         conditions = ", and ".join(f"{name!r} is {' or '.join(map(repr, values))}" for name, values in where.items())
@@ -90,13 +91,16 @@ def init(
 
     if variant_name:
         variant = find_variant(variant_name)
-        numeric, reason = variant.numeric, "as asked"
+        numeric = variant.numeric
+        reason = "as asked"
     elif data.multilabel:
-        numeric, reason = False, "as asked"
+        numeric = False
+        reason = "as asked"
     else:
         numeric, reason = (True, "--combine adds numbers") if data.combine else _are_numeric(files, data)
     if not numeric and "multilabel" not in keys and (why := _multilabel_reason(files, data, bool(variant_name))):
-        keys["multilabel"], reason = True, why
+        keys["multilabel"] = True
+        reason = why
     if data.multilabel and len(data.targets) == 1 and "label_separator" not in keys:
         uncut = [cells for cells in files if not holds_lists(cells, data.targets[0])]
         labels = [label for cells in uncut for label in single_labels(label_sets(cells, data.targets, ","))]
@@ -132,7 +136,8 @@ def init(
 
 def _verdicts(data: Data) -> dict[str, list[str]]:
     """The conditions that leave out the rows that a labeller rejected or skipped. Every file must have the column."""
-    tables, targets = open_split(data, "train", Path(), {}), set(map(column_key, data.targets))
+    tables = open_split(data, "train", Path(), {})
+    targets = set(map(column_key, data.targets))
     others = [*data.input_columns, *data.group, *data.audit, data.split, data.fold, data.selected]
     return {
         name: accepted
@@ -154,7 +159,8 @@ def _name(data: Data, folder: Path) -> str:
 
 def _are_numeric(all_files: Sequence[Cells], data: Data) -> tuple[bool, str]:
     """Whether the targets are quantities, and why. A few other cells are taken as mistakes in a numeric column."""
-    measured, targets = [], data.targets
+    measured = []
+    targets = data.targets
     for name in targets:
         if data.order or any(cells.class_names(name) or cells.order(name) for cells in all_files):
             return False, f"the classes of {name!r} are listed"

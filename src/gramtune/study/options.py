@@ -91,7 +91,8 @@ class Options:
 
 def command_line(*words: object) -> str:
     """A gramtune command that runs as pasted, also where `make` set it up outside the PATH."""
-    script, on_path = Path(sys.executable).with_name("gramtune"), shutil.which("gramtune")
+    script = Path(sys.executable).with_name("gramtune")
+    on_path = shutil.which("gramtune")
     if on_path and (not script.exists() or script.samefile(on_path)):
         program = ["gramtune"]
     elif script.exists():

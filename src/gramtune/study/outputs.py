@@ -29,17 +29,20 @@ def write_outputs(
     study: Study, database: Database, results: Sequence[Result], keep_current: bool = False
 ) -> list[ReportData]:
     """With `keep_current`, the outputs that are up to date are not written again."""
-    reports, baselines = [], dict[tuple[str, str], Baseline]()
+    reports = []
+    baselines = dict[tuple[str, str], Baseline]()
     with exclusive_outputs(study.outputs) as replacement:
         for result in results:
-            folder, provenance = study.outputs / result.name, provenance_of(study, result.searches, database)
+            folder = study.outputs / result.name
+            provenance = provenance_of(study, result.searches, database)
             stored = stored_report(study, result.name, database) if keep_current else None
             if stored and _is_whole(folder, stored.files) and is_current(stored.provenance, provenance):
                 reports.append(stored)
                 continue
             if stored and (given := stored.provenance.given_test):
                 warn(f"`{result.name}` was scored on {given}. It is now scored on the study file's test set, if any.")
-            fitted, cv = fit_result(study, result), result.main.cv
+            fitted = fit_result(study, result)
+            cv = result.main.cv
             with ProgressBar(f"Scoring {result.name}", 1), one_thread():
                 if (key := (cv.task.name, cv.metric.name)) not in baselines:
                     baselines[key] = untuned_baseline(cv.data, cv.metric, workers_for(study, result))
@@ -54,7 +57,8 @@ def write_outputs(
 
 
 def history_of(study: Study, result: Result, database: Database) -> RowHistory:
-    created, main = created_at(catalogue.studies_under(database, study.name)), result.main
+    created = created_at(catalogue.studies_under(database, study.name))
+    main = result.main
     now = RowHistory.of(created, study.whole, study.held_out(main.variant), main.cv.data, bool(study.file.data.id))
     return now.after(study.history, refitted=bool(main.searched_rows))
 

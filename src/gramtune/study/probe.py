@@ -17,7 +17,8 @@ from gramtune.variants.base import Variant
 from gramtune.variants.cross_validation import CrossValidation
 
 _TRIALS = 8
-_AIMED_SECONDS, _MOST_SECONDS = 1.5, 3.0
+_AIMED_SECONDS = 1.5
+_MOST_SECONDS = 3.0
 _FEWEST_DOCUMENTS = 200
 _SECONDS_OF_THE_PYTHON_LOOP = 0.0045
 
@@ -36,7 +37,8 @@ def python_slowness() -> float:
 
 def trial_slowness(search: VariantSearch) -> float | None:
     """How many times longer the variant's trials take than its cost model says, or None if that cannot be timed."""
-    variant, cv = search.variant, search.cv
+    variant = search.variant
+    cv = search.cv
     if variant.cost(cv, _TRIALS).embedding_seconds:  # The probe would have to embed its sample first.
         return None
     # Whatever goes wrong with a trial is for the search to report.
@@ -73,7 +75,8 @@ def _timed(variant: Variant, cv: CrossValidation, most_trials: int) -> tuple[flo
     started = time.perf_counter()
     evaluator = variant.evaluator(cv)
     evaluator.plan(trials)
-    planned, done = time.perf_counter(), 0
+    planned = time.perf_counter()
+    done = 0
     if evaluator.cheap:
         list(evaluator.prepare(0))
     while done < most_trials and (not done or evaluator.cheap or time.perf_counter() - planned < _MOST_SECONDS):
@@ -85,7 +88,8 @@ def _timed(variant: Variant, cv: CrossValidation, most_trials: int) -> tuple[flo
 
 def _sample(cv: CrossValidation, share: float) -> CrossValidation:
     """A seeded share of each fold."""
-    random, data = np.random.RandomState(0), cv.data
+    random = np.random.RandomState(0)
+    data = cv.data
     by_fold = [random.permutation(np.flatnonzero(data.folds == fold)) for fold in np.unique(data.folds)]
     rows = np.sort(np.concatenate([rows[: max(int(share * len(rows)), 1)] for rows in by_fold]))
     return replace(cv, data=StudyData(Dataset(cv.corpus.take(rows)), data.task, data.folds[rows]))

@@ -19,7 +19,8 @@ from gramtune.variants.registry import BLEND
 
 def provenance_of(study: Study, searches: Sequence[VariantSearch], database: Database) -> Provenance:
     """All that a result of these searches depends on, apart from their definitions, which cannot change."""
-    file, given = study.file, study.options.frames.get("test")
+    file = study.file
+    given = study.options.frames.get("test")
     names = {name for search in searches for name in search.study_names.values()}
     rows = [[split, *_contents(corpus)] for split, corpus in searches[0].cv.data.dataset.splits.items()]
     if unlabelled := searches[0].cv.data.dataset.unlabelled:

@@ -16,7 +16,8 @@ from gramtune.results.fit import FittedResult
 from gramtune.study.study import Study
 from gramtune.tasks.scoring import estimate_metric
 
-_FACTOR_FOR_A_SEARCH, _SHARE_FOR_A_SEARCH = 2, 0.2
+_FACTOR_FOR_A_SEARCH = 2
+_SHARE_FOR_A_SEARCH = 0.2
 
 
 def describe_refit(study: Study, fitted: FittedResult) -> Refit:
@@ -24,15 +25,18 @@ def describe_refit(study: Study, fitted: FittedResult) -> Refit:
     previous = None
     with suppress(InputError, FileNotFoundError):
         previous, _ = load_model(study.outputs / fitted.result.name / MODEL_FILE)
-    search, task = fitted.result.main, fitted.model.task
-    searched, rows = (search.searched_rows or search.definition)["documents"], len(search.cv.corpus)
+    search = fitted.result.main
+    task = fitted.model.task
+    searched = (search.searched_rows or search.definition)["documents"]
+    rows = len(search.cv.corpus)
     changes = (
         [f"{count:,} {how}" for count, how in study.history.changes(study.whole) if count] if study.history else []
     )
     sentences = [f"Rows: {listed(changes)}."] if changes else []
     sentences.append(f"The search was on {counted(searched, 'row')}, and this model is tuned on {rows:,}.")
 
-    scores, reasons = [], []
+    scores = []
+    reasons = []
     if previous and previous.task.name == task.name:
         scores = list(_scores(study, fitted, previous))
         for name in task.targets:
@@ -56,14 +60,16 @@ def describe_refit(study: Study, fitted: FittedResult) -> Refit:
 
 def _scores(study: Study, fitted: FittedResult, previous: Ensemble) -> Iterator[BaselineScore]:
     """On the test rows, or else out of fold on the new rows. Neither model has learnt from those that it scores."""
-    cv, (corpus, prediction, on_test) = fitted.result.main.cv, main_predictions(fitted)
+    cv = fitted.result.main.cv
+    corpus, prediction, on_test = main_predictions(fitted)
     is_unseen = ~study.history.was_tuned_on(corpus) if study.history else np.full(len(corpus), on_test)
     if on_test:
         is_unseen &= ~corpus.is_among(cv.corpus)
     if is_unseen.any() and cv.metric.name in previous.task.tuning_metrics(
         previous.task.report_targets_for(cv.metric)[0]
     ):
-        unseen, split = corpus.take(is_unseen), "test" if on_test else "out-of-fold"
+        unseen = corpus.take(is_unseen)
+        split = "test" if on_test else "out-of-fold"
         theirs = estimate_metric(previous.task, unseen, previous.predict(unseen), cv.metric)
         for target, ours in estimate_metric(cv.task, unseen, prediction.take(is_unseen), cv.metric).items():
             if old := theirs.get(target):

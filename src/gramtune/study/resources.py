@@ -20,8 +20,10 @@ class Resources(NamedTuple):
 
 def resources(study: Study, search: VariantSearch) -> Resources:
     """Raises an `InputError` if even one worker, or the number asked for, is forecast not to fit in memory."""
-    cost, limit = search.variant.cost(search.cv, study.file.trials), memory_limit()
-    shared, each = _BYTES_OF_LIBRARIES + cost.shared_bytes, _BYTES_OF_A_FORK + cost.worker_bytes
+    cost = search.variant.cost(search.cv, study.file.trials)
+    limit = memory_limit()
+    shared = _BYTES_OF_LIBRARIES + cost.shared_bytes
+    each = _BYTES_OF_A_FORK + cost.worker_bytes
     if can_start_workers() and not forks():  # Each worker then loads the libraries and counts the texts by itself.
         each = shared + cost.worker_bytes
     if shared + each > limit:

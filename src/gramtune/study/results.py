@@ -29,14 +29,16 @@ def results_of(
 
 def top_trials(study: Study, database: Database, search: VariantSearch) -> TopTrials:
     selection = _select(study, database, search)
-    name, adapt = search.variant.name, adaptation(study.file, search.variant, search.cv.data)
+    name = search.variant.name
+    adapt = adaptation(study.file, search.variant, search.cv.data)
     require: dict[str, float] = dict(study.file.require.items())
     return TopTrials(name, selection.search, [selection], study.file.ensemble, require=require, adapt=adapt)
 
 
 def blend(study: Study, database: Database, also_blended: Sequence[str] = (), slots: int | None = None) -> Blend:
     """Of the listed and the requested variants that have finished trials, and those that `also_blended` names."""
-    main, variants = study.main_search(), {one.name: one for one in [*study.listed_variants, *study.variants]}
+    main = study.main_search()
+    variants = {one.name: one for one in [*study.listed_variants, *study.variants]}
     searches = [search for search in map(study.search, variants.values()) if _has_trials(study, database, search)]
     searches += filter(None, (_unlisted(study, database, name) for name in also_blended if name not in variants))
     if not searches:
@@ -47,7 +49,8 @@ def blend(study: Study, database: Database, also_blended: Sequence[str] = (), sl
         study.warnings.add(f"The blend leaves out the variants with no finished trial yet: {', '.join(left_out)}.")
     selections = [_select(study, database, search, slots) for search in searches if _can_blend(study, search, main)]
     adapt = "iterative" if adaptation(study.file, main.variant, main.cv.data) == "iterative" else False
-    main, targets = study.search_for_results(main), main.cv.task.output_names
+    targets = main.cv.task.output_names
+    main = study.search_for_results(main)
     result = Blend(BLEND, main, selections, targets, require=dict(study.file.require.items()), adapt=adapt)
     # Scoring the candidates on the folds is most of a refit's time, and the others add little to each study's best.
     return replace(result, candidates_per_study=1) if main.searched_rows else result
@@ -55,7 +58,8 @@ def blend(study: Study, database: Database, also_blended: Sequence[str] = (), sl
 
 def searches_with_trials(study: Study, database: Database) -> list[VariantSearch]:
     """Of the variants that the command names, or else of all that have a stored study."""
-    wanted, stored = {variant.name: variant for variant in study.variants}, list[VariantSearch]()
+    wanted = {variant.name: variant for variant in study.variants}
+    stored = list[VariantSearch]()
     takes_all = not study.options.variants and not study.file.blend
     for name in catalogue.stored_variants(database, study.name):
         if name in wanted:

@@ -64,7 +64,8 @@ def refit(study: Study) -> list[ReportData]:
     with study.options.database() as database:
         if (export := study.outputs / EXPORT_FILE).exists():
             warn(f"{export} still holds the previous model. Write it again with: {study.command('export')}")
-        searches, added = searches_with_trials(study, database), variants_added_to_blend(study, database)
+        searches = searches_with_trials(study, database)
+        added = variants_added_to_blend(study, database)
         return write_outputs(study, database, results_of(study, database, searches, added))
 
 
@@ -75,7 +76,8 @@ def search_variants(study: Study, database: Database, nested: bool, writes_outpu
             f"The study {study.name!r} has been refitted on other rows than its trials', so its search cannot go on. "
             f"Search the present rows under another --name, or write its outputs again with: {study.command('refit')}"
         )
-    options, trials = study.options, study.file.trials
+    options = study.options
+    trials = study.file.trials
     deadline = math.inf if options.timeout is None else time.monotonic() + options.timeout
     searches = [study.search(variant) for variant in study.variants]
     sizes = [resources(study, search).workers for search in searches]
@@ -122,7 +124,8 @@ def search_variants(study: Study, database: Database, nested: bool, writes_outpu
 
 
 def _strategy(study: Study, search: VariantSearch, several_studies: bool) -> Strategy:
-    file, options = study.file, study.options
+    file = study.file
+    options = study.options
     if options.pruner and search.cv.data.on_dev:
         raise InputError('`validation = "dev"` makes a trial one fit, which a pruner cannot stop early; remove one.')
     return Strategy(

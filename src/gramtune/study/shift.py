@@ -13,9 +13,12 @@ from gramtune.ngrams.words import weigh
 from gramtune.results.baselines import fast_linear_svc
 from gramtune.tasks.folds import equal_folds
 
-_FEWEST_TEXTS, _MOST_TEXTS, _MOST_CHARACTERS = 50, 1500, 500
+_FEWEST_TEXTS = 50
+_MOST_TEXTS = 1500
+_MOST_CHARACTERS = 500
 # The area under the curve must be this high beyond chance. A smaller shift is real, but changes a score little.
-_LEAST_AUC, _STANDARD_ERRORS = 0.55, 2.5
+_LEAST_AUC = 0.55
+_STANDARD_ERRORS = 2.5
 
 
 def shift_warnings(dataset: Dataset) -> Iterator[str]:
@@ -40,18 +43,22 @@ def shift_between(training: Corpus, new: Corpus) -> float | None:
     samples = [_sample(corpus) for corpus in (training, new.take(~new.is_among(training)))]
     if (fewest := min(map(len, samples))) < _FEWEST_TEXTS:
         return None
-    both, is_new = samples[0] + samples[1], np.repeat([0, 1], list(map(len, samples)))
+    both = samples[0] + samples[1]
+    is_new = np.repeat([0, 1], list(map(len, samples)))
     # With dates, the groups are mostly periods, and their difference is the very thing to find.
     groups = np.arange(len(both)) if "date" in training.extras else both.groups
-    folds, texts = equal_folds(is_new, groups, 3, seed=0), [text[:_MOST_CHARACTERS] for text in both.texts]
+    folds = equal_folds(is_new, groups, 3, seed=0)
+    texts = [text[:_MOST_CHARACTERS] for text in both.texts]
     vocabulary = Vocabulary.learn(texts, Vectorizing(3, 1, "words", "punctuation", sublinear_tf=True), 3, 50_000)
     counts = vocabulary.term_frequencies(texts)
     rows = weigh(counts, smooth_idf(np.bincount(counts.indices, minlength=len(vocabulary)), len(texts)), "l2")
-    weights, scores = 0.3 * len(both) / (2 * np.bincount(is_new)[is_new]), []
+    weights = 0.3 * len(both) / (2 * np.bincount(is_new)[is_new])
+    scores = []
     for held_out in (folds == fold for fold in range(3)):
         if len(set(is_new[held_out])) == len(set(is_new[~held_out])) == 2:
             margins = fast_linear_svc(rows[~held_out], is_new[~held_out], weights[~held_out], rows[held_out])
-            places, chosen = ranks(-margins), is_new[held_out] == 1
+            places = ranks(-margins)
+            chosen = is_new[held_out] == 1
             scores.append(0.5 + (places[chosen].mean() - places[~chosen].mean()) / len(places))
     error = np.sqrt((1 / fewest + 1 / (len(both) - fewest)) / 12)
     return float(np.mean(scores)) if scores and np.mean(scores) - _STANDARD_ERRORS * error > _LEAST_AUC else None

@@ -104,7 +104,8 @@ class Study:
 
     def held_out(self, variant: Variant) -> Array:
         """The mask of the rows of train that `holdout` takes."""
-        dataset, share = self._reader.read(self._splitting_variant(variant).numeric), self.file.data.holdout
+        dataset = self._reader.read(self._splitting_variant(variant).numeric)
+        share = self.file.data.holdout
         if share and self.is_refit and self.history:
             return self.history.holdout_mask(dataset, share, self.file.seed)
         return holdout_mask(dataset.train, share, self.file.seed) if share else np.zeros(len(dataset.train), bool)
@@ -138,7 +139,8 @@ class Study:
     def search(self, variant: Variant) -> VariantSearch:
         """Building it checks all the input, so mistakes show before anything is stored."""
         if variant.name not in self._searches:
-            file, data = self.file, self.data(variant)
+            file = self.file
+            data = self.data(variant)
             targets = variant.tuning_targets(data.task)
             metric = self._metric(variant, targets)
             if metric.needs is Needs.PROBABILITIES and self._defaults["calibrates_on_scored_rows"]:
@@ -173,9 +175,12 @@ class Study:
     @cached_property
     def _encoders(self) -> list[Encoder]:
         """Each with its prompt, and at the revision that the study started with."""
-        encoders, keys, cache = [], self.file.data, self.options.cache / "embeddings"
+        encoders = []
+        keys = self.file.data
+        cache = self.options.cache / "embeddings"
         for name in dict.fromkeys(keys.embeddings):
-            prompt, revision = keys.embeddings_prompt, self._defaults.get(f"revision.{name}")
+            prompt = keys.embeddings_prompt
+            revision = self._defaults.get(f"revision.{name}")
             if prompt is None and self._defaults["prompts_by_family"]:
                 prompt = family_prompt(name)
             source = f"{name.partition('@')[0]}@{revision}" if revision else name
@@ -198,7 +203,8 @@ class Study:
     def _without_holdout(self) -> "Study":
         file = self.file.model_copy(update={"data": self.file.data.model_copy(update={"holdout": None})})
         study = Study(self._source._replace(file=file), self._defaults)
-        study.history, study.is_refit = self.history, self.is_refit
+        study.history = self.history
+        study.is_refit = self.is_refit
         return study
 
     def rename(self, name: str) -> None:
@@ -217,7 +223,8 @@ class Study:
 
     def inner_searches(self, search: VariantSearch) -> Iterator[VariantSearch]:
         """The same search inside each fold's training part."""
-        data, splitting = search.cv.data, self.data(self._splitting_variant(search.variant))
+        data = search.cv.data
+        splitting = self.data(self._splitting_variant(search.variant))
         if data.on_dev:
             raise InputError(
                 '--nested repeats the search inside each fold, and `validation = "dev"` has no folds. '
@@ -239,8 +246,10 @@ class Study:
     def data(self, variant: Variant) -> StudyData:
         """The documents, task and folds for a variant. In a blend, all variants get the same holdout and folds."""
         if (task_type := self._task_type(variant)) not in self._data:
-            keys, splitting = self.file.data, self._splitting_variant(variant)
-            dataset, to_split = self._reader.read(variant.numeric), self._reader.read(splitting.numeric).train
+            keys = self.file.data
+            splitting = self._splitting_variant(variant)
+            dataset = self._reader.read(variant.numeric)
+            to_split = self._reader.read(splitting.numeric).train
             if list(dataset.train.ids) != list(to_split.ids):
                 raise InputError(
                     f"`{variant.name}` and `{splitting.name}` can use different rows, so they cannot be blended. "
@@ -255,7 +264,8 @@ class Study:
                 with self.warnings.capture():
                     dataset = with_wild_targets_clipped(dataset)
             task = self._with_metric_labels(task_type.learn(dataset.tuning, keys))
-            on_dev, refits_on_dev = self.file.validation == "dev", self.file.refit == "all"
+            on_dev = self.file.validation == "dev"
+            refits_on_dev = self.file.refit == "all"
             if not dataset.dev and (on_dev or not refits_on_dev):
                 key = 'validation = "dev"' if on_dev else 'refit = "train"'
                 raise InputError(f"`{key}` needs a dev set. Name one as `dev` under [data], or with `split`.")
@@ -310,8 +320,10 @@ class Study:
         return min(self.listed_variants, key=lambda listed: listed.numeric) if self.file.blend else variant
 
     def _metric(self, variant: Variant, targets: list[TuningTarget]) -> Metric:
-        data, asked = self.data(variant), self.file.metric
-        default, usable = METRICS[self._defaults[f"metric.{data.task.name}"]], _usable_metrics(data.task, targets)
+        data = self.data(variant)
+        asked = self.file.metric
+        default = METRICS[self._defaults[f"metric.{data.task.name}"]]
+        usable = _usable_metrics(data.task, targets)
         if callable(function := self.options.metric):
             if self.file.blend and variant.numeric != self.listed_variants[0].numeric:
                 return default
@@ -328,7 +340,8 @@ class Study:
         )
 
     def _can_use_metric(self, variant: Variant) -> bool:
-        task, asked = self.data(variant).task, None if callable(self.options.metric) else self.file.metric
+        task = self.data(variant).task
+        asked = None if callable(self.options.metric) else self.file.metric
         return asked is None or asked in _usable_metrics(task, variant.tuning_targets(task))
 
 

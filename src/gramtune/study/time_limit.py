@@ -18,7 +18,8 @@ from gramtune.study.study import Study
 _MOST_TRIALS = 4000  # if the user has named no number
 _LEEWAY = 1.1
 _MARGIN = 1.15  # on the forecast of what follows the search
-_FIRST_TURN, _GROWTH_OF_TURNS = 4, 1.5
+_FIRST_TURN = 4
+_GROWTH_OF_TURNS = 1.5
 _AFTER_EACH_NESTED_FOLD = 0.7  # as a share of the time that follows the search
 
 
@@ -27,13 +28,15 @@ class TimeLimit:
 
     def __init__(self, study: Study, nested: bool, writes_outputs: bool) -> None:
         assert study.file.time_limit
-        self._study, self._end = study, study.options.started + study.file.time_limit
+        self._study = study
+        self._end = study.options.started + study.file.time_limit
         folds = study.search(study.variants[0]).cv.data.fold_count if nested else 0
         self._models = 1 + _AFTER_EACH_NESTED_FOLD * folds if writes_outputs else 0
 
         # Probing the machine takes seconds, so it is only asked when the answer is in doubt.
         for slowness, share in ((usual_slowness, 0.9), (probed_slowness, _LEEWAY)):
-            spent, expected = time.monotonic() - study.options.started, forecast(study, 1, slowness)
+            spent = time.monotonic() - study.options.started
+            expected = forecast(study, 1, slowness)
             searching = sum(one.embedding + (1 + folds) * one.search for one in expected.searches.values())
             if (needed := spent + searching + self._models * expected.after_search) <= share * study.file.time_limit:
                 return
@@ -44,11 +47,14 @@ class TimeLimit:
 
     def take_turns(self, teams: Sequence[Sequence[Worker]], timeout: float) -> None:
         """A team has the workers of a variant's nested searches, and then its own. `timeout` is that of --timeout."""
-        study, workers = self._study, [worker for team in teams for worker in team]
+        study = self._study
+        workers = [worker for team in teams for worker in team]
         needs = [resources(study, worker.search) for worker in workers]
         all_fit = sum(need.memory for need in needs) < memory_limit()
         most = study.options.trials or max(worker.stored_budget for worker in workers)
-        most, step, slots = _MOST_TRIALS if study.has_open_budget else most, min(needs[0].workers, cores()), 0
+        most = _MOST_TRIALS if study.has_open_budget else most
+        step = min(needs[0].workers, cores())
+        slots = 0
         with ExitStack() as stack:
             for worker in workers:
                 stack.callback(worker.close)

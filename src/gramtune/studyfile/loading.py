@@ -25,7 +25,8 @@ def built_in_studies() -> dict[str, Path]:
 
 def locate(study: str | Path) -> tuple[Path, bool]:
     """The file that `study` stands for, and whether it is a built-in one."""
-    path, built_in = Path(study).expanduser(), built_in_studies()
+    path = Path(study).expanduser()
+    built_in = built_in_studies()
     if path.is_file():
         return path, path.resolve() in {known.resolve() for known in built_in.values()}
     if str(study) in built_in:
@@ -98,7 +99,8 @@ def validated(model: type[_Model], keys: _Keys, origin: str) -> _Model:
 
 
 def _where_it_belongs(model: type[BaseModel], location: list[str]) -> str:
-    key, tables = location[-1], (StudyFile, Data, DataFile)
+    key = location[-1]
+    tables = (StudyFile, Data, DataFile)
     here = tables[min(len(location), 3) - 1] if model is StudyFile else model
     if here is Data and key in StudyFile.model_fields:
         return "Move it to the top of the file, above [data]."

@@ -136,7 +136,9 @@ def parse(key: str, entry: Any) -> Dimension:
         return Choice(tuple(entry) if isinstance(entry, list) else (entry,))
     if unknown := sorted(entry.keys() - {"low", "high", "log"}):
         raise InputError(f"Unknown key `{key}.{unknown[0]}`. {suggestion(unknown[0], ['low', 'high', 'log'])}")
-    low, high, log = entry.get("low"), entry.get("high"), entry.get("log", False)
+    low = entry.get("low")
+    high = entry.get("high")
+    log = entry.get("log", False)
     if not (isinstance(low, int | float) and isinstance(high, int | float) and isinstance(log, bool)):
         raise InputError(f"Write the range `{key}` as {{ low = 1, high = 5, log = false }}.")
     if low > high:
@@ -175,7 +177,8 @@ def value_at(dimension: Dimension, share: float) -> Any:
         values = candidates(dimension)
         return values[min(int(share * len(values)), len(values) - 1)]
     margin = 0.5 if dimension.integer else 0  # The two ends get as wide a stretch as the whole numbers between them.
-    low, high = dimension.low - margin, dimension.high + margin
+    low = dimension.low - margin
+    high = dimension.high + margin
     value = low * (high / low) ** share if dimension.log else low + (high - low) * share
     return min(max(round(value) if dimension.integer else value, dimension.low), dimension.high)
 

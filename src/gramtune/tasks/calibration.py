@@ -80,7 +80,8 @@ class LogLoss(Loss):
 
     def calibration(self, scores: Array, mix_classes: bool = False) -> Calibration:
         """A class that no row has is treated like the others on average, apart from its prior."""
-        weights, present = self.sample_weight, self.sample_weight @ self.gold > 0
+        weights = self.sample_weight
+        present = self.sample_weight @ self.gold > 0
         if not weights.any():
             return Calibration(np.eye(len(present)), np.zeros(len(present)))
         if self.priors is not None and self.exclusive and present.sum() < 2:  # One class alone would teach a constant.
@@ -88,7 +89,9 @@ class LogLoss(Loss):
         if self.priors is None or present.all() or present.sum() < 2:
             return Calibration(*fit_logistic(scores, self.gold, weights, self.exclusive, mix_classes))
         part, shifts = fit_logistic(scores[:, present], self.gold[:, present], weights, self.exclusive, mix_classes)
-        matrix, intercepts = np.diag(part).mean() * np.eye(len(present)), np.log(self.priors)
+        matrix = np.diag(part).mean() * np.eye(len(present))
+        intercepts = np.log(self.priors)
         intercepts += (shifts - intercepts[present]).mean()
-        matrix[np.ix_(present, present)], intercepts[present] = part, shifts
+        matrix[np.ix_(present, present)] = part
+        intercepts[present] = shifts
         return Calibration(matrix, intercepts)

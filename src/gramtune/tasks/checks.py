@@ -56,13 +56,15 @@ def leak_warnings(data: StudyData) -> Iterator[str]:
     if not data.tuning.features:
         return
     rows = np.random.RandomState(0).permutation(len(data.tuning))[:_MOST_DOCUMENTS]
-    task, corpus = data.task, data.tuning.take(rows)
+    task = data.task
+    corpus = data.tuning.take(rows)
     for feature, cells in corpus.features.items():
         for target in task.gold(corpus):
             columns = task.loss(corpus, target).gold
             errors, spreads = _squared_errors(_as_numbers(cells), columns.astype(float), data.folds[rows])
             if not task.multilabel:
-                errors, spreads = errors.sum(keepdims=True), spreads.sum(keepdims=True)
+                errors = errors.sum(keepdims=True)
+                spreads = spreads.sum(keepdims=True)
             if (errors < (1 - _SUSPICIOUS_R2) * spreads).any():
                 yield (
                     f"The feature {feature!r} alone predicts {target!r} almost exactly, so it may give the target "

@@ -140,7 +140,8 @@ class Classification(LabelTask):
                 )
 
     def scored_set_function(self, corpus: Corpus, target: TuningTarget) -> Callable[[Prediction], ScoredSet]:
-        gold, weights = self.gold(corpus), self.weights(corpus)
+        gold = self.gold(corpus)
+        weights = self.weights(corpus)
         labels = {name: objects(self.labels_in(corpus, name)) for name in target.targets}
 
         def of_combination(prediction: Prediction) -> ScoredSet:
@@ -152,7 +153,8 @@ class Classification(LabelTask):
 
         if len(labels) > 1:
             return of_combination
-        name, levels = target.name, label_levels(labels[target.name].tolist(), self.class_order(target.name))
+        name = target.name
+        levels = label_levels(labels[target.name].tolist(), self.class_order(target.name))
         return lambda prediction: ScoredSet(
             gold[name],
             prediction.values[name],
@@ -175,7 +177,9 @@ class Classification(LabelTask):
             yield ScoreGroup(target.name, self.scored_set_function(corpus, target)(prediction), metrics_for(tags))
 
     def constants(self, tuning: Corpus, metric: Metric) -> dict[str, tuple[dict[str, Any], dict[str, Array]]]:
-        gold, weights, constants = self.gold(tuning), self.weights(tuning), {}
+        gold = self.gold(tuning)
+        weights = self.weights(tuning)
+        constants = {}
         priors = {name: np.bincount(gold[name], weights, len(self.classes[name])) / weights.sum() for name in gold}
         combinations, sizes = np.unique(np.column_stack(list(gold.values())), axis=0, return_counts=True)
         for codes in combinations[np.argsort(-sizes, kind="stable")[:MOST_CONSTANTS]]:
@@ -187,7 +191,8 @@ class Classification(LabelTask):
     def mistake(self, scored: ScoredSet, row: int) -> Mistake:
         assert scored.labels is not None
         assert scored.probabilities is not None
-        gold, predicted = int(scored.gold[row]), int(scored.predicted[row])
+        gold = int(scored.gold[row])
+        predicted = int(scored.predicted[row])
         pair = scored.labels[gold], scored.labels[predicted]
         return Mistake(row, *pair, float(scored.probabilities[row, predicted]), {predicted: 1, gold: -1}, [pair])
 
@@ -233,7 +238,8 @@ class Classification(LabelTask):
         return ClassOffsets([name], codes[:, None], np.zeros(len(codes)))
 
     def suspects(self, corpus: Corpus, prediction: Prediction, name: str) -> Suspects:
-        probabilities, gold = prediction.probabilities[name], self.gold(corpus)[name]
+        probabilities = prediction.probabilities[name]
+        gold = self.gold(corpus)[name]
         likeliest = objects(self.classes[name])[probabilities.argmax(axis=1)]
         return Suspects(likeliest, probabilities[np.arange(len(gold)), gold], probabilities.max(axis=1))
 
@@ -241,7 +247,8 @@ class Classification(LabelTask):
         return [int(prediction.values[name][0])]
 
     def label_columns(self, prediction: Prediction, min_confidence: float | None) -> Columns:
-        labels, scores = {}, {}
+        labels = {}
+        scores = {}
         for name, codes in prediction.values.items():
             rows = np.arange(len(codes))
             labels[f"predicted_{name}"] = cells = objects(self.classes[name])[codes]

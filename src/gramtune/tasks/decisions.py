@@ -16,9 +16,11 @@ from gramtune.tasks.prediction import Prediction
 
 _PRIOR_POWERS = np.linspace(0, 1, 11)
 _LOGIT_SHIFTS = np.linspace(-8, 8, 161)
-_STRETCHES, _SHIFTS = np.linspace(1, 2.5, 16), np.linspace(-0.2, 0.2, 5)
+_STRETCHES = np.linspace(1, 2.5, 16)
+_SHIFTS = np.linspace(-0.2, 0.2, 5)
 _STRAY_PENALTY = 5.0
-_FEWEST_STANDARD_ERRORS, _THRESHOLD_OF_NOISE = 2.5, 0.9
+_FEWEST_STANDARD_ERRORS = 2.5
+_THRESHOLD_OF_NOISE = 0.9
 _TINY = 1e-100
 _FEWEST_POSITIVES = 5  # With fewer, a label's F1 is a guess, and a low guess would predict the label everywhere.
 
@@ -49,7 +51,8 @@ class ClassOffsets(NamedTuple):
 
     def ranking(self, prediction: Prediction, code: int) -> Array:
         """The log odds of a class against the best of the others, whose answer it would take away."""
-        probabilities, codes = prediction.probabilities[self.target], self.combinations[:, 0]
+        probabilities = prediction.probabilities[self.target]
+        codes = self.combinations[:, 0]
         rivals = (probabilities[:, codes] * np.exp(self.offsets) * (codes != code)).max(axis=1)
         return np.asarray(np.log((probabilities[:, code] + _TINY) / (rivals + _TINY)))
 
@@ -156,7 +159,8 @@ def fit_offsets(
     # unless it is found out of fold.
     sizes = np.bincount(codes, rows.training.copy_weights * rows.training.relative_weights)
     is_stray = (sizes < _FEWEST_POSITIVES) & (3 * sizes <= np.sort(sizes)[-2:][0])
-    log_priors[is_stray], penalties = log_priors.max(), np.zeros(len(sizes))
+    log_priors[is_stray] = log_priors.max()
+    penalties = np.zeros(len(sizes))
     decided = np.column_stack(list(ClassOffsets(targets, combinations, -log_priors).decide(rows.calibrated).values()))
     is_right = (decided == validated).all(axis=1)
     for place in np.flatnonzero(is_stray):
@@ -177,8 +181,11 @@ def fit_thresholds(name: str, gold: Array, metric: Metric, rows: OutOfFold) -> D
     """A label's F1 is highest at a calibrated threshold of half that F1 (Lipton et al. 2014), which is far steadier
     than the threshold that happens to do best. Metrics that pool the labels get one threshold for all."""
     if metric.name in ("macro-f1", "weighted-f1") or metric.needs is not Needs.PREDICTIONS:
-        counts, weights = rows.corpus.relative_weights > 0, rows.corpus.relative_weights
-        probabilities, gold, weights = rows.calibrated.probabilities[name][counts], gold[counts], weights[counts]
+        counts = rows.corpus.relative_weights > 0
+        weights = rows.corpus.relative_weights
+        probabilities = rows.calibrated.probabilities[name][counts]
+        gold = gold[counts]
+        weights = weights[counts]
         sizes = gold.sum(axis=0)
         # If a label's rows rank no higher than chance would put them, its best F1 is that of predicting it everywhere.
         places = (probabilities.argsort(axis=0).argsort(axis=0) + 0.5) / len(gold) - 0.5
@@ -193,7 +200,8 @@ def fit_thresholds(name: str, gold: Array, metric: Metric, rows: OutOfFold) -> D
 def fit_cut_points(halfway: CutPoints, rows: OutOfFold) -> DecisionRule:
     """Calibrated values vary less than the gold ones, which kappa punishes. So the cuts move in toward the mean."""
     positions = halfway.position(rows.calibrated)
-    mean, deviation = positions.mean(), positions.std()
+    mean = positions.mean()
+    deviation = positions.std()
     rules = [
         halfway._replace(cuts=mean + (halfway.cuts - mean) / stretch + shift * deviation)
         for shift, stretch in product(sorted(_SHIFTS, key=abs), _STRETCHES)
@@ -217,7 +225,8 @@ def best_f1_thresholds(scores: Array, gold: Array, weights: Array) -> tuple[Arra
 
     A label with no positive row gets an infinite threshold.
     """
-    thresholds, best_f1 = np.full(scores.shape[1], np.inf), np.zeros(scores.shape[1])
+    thresholds = np.full(scores.shape[1], np.inf)
+    best_f1 = np.zeros(scores.shape[1])
     for label in np.flatnonzero(weights @ gold):
         negated, places = np.unique(-scores[:, label], return_inverse=True)
         hits, predicted = (np.bincount(places, one).cumsum() for one in (weights * gold[:, label], weights))

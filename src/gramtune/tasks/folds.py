@@ -53,7 +53,8 @@ def forward_folds(dates: Array, count: int) -> Array:
 def periods_in_time(dates: Array, shares: Array) -> Array:
     """Each row's period, from 0. One begins at the change of date that is nearest to each of the ascending `shares`."""
     _, codes, sizes = np.unique(dates, return_inverse=True, return_counts=True)
-    changes, cuts = np.cumsum(sizes)[:-1] / len(dates), list[int]()
+    changes = np.cumsum(sizes)[:-1] / len(dates)
+    cuts = list[int]()
     for share in shares[: len(changes)]:  # Large dates would draw several cuts, so each change is taken only once.
         cuts.append(next(int(at) for at in np.argsort(np.abs(changes - share), kind="stable") if at not in cuts))
     return np.searchsorted(np.sort(cuts), codes)
@@ -68,7 +69,8 @@ def stratified_group_split(strata: Array, groups: Array, shares: Array, seed: in
     _, groups = np.unique(groups, return_inverse=True)
     _, strata = np.unique(strata, return_inverse=True)
     shuffled = np.random.RandomState(seed).permutation(groups.max() + 1)
-    parts, filled = np.empty(len(shuffled), np.int64), np.zeros(len(shares))
+    parts = np.empty(len(shuffled), np.int64)
+    filled = np.zeros(len(shares))
 
     if len(shuffled) == len(groups):
         stratum_of_group = strata[np.argsort(groups)]
@@ -81,11 +83,13 @@ def stratified_group_split(strata: Array, groups: Array, shares: Array, seed: in
     from scipy.sparse import csr_array  # Predicting starts sooner without it.
 
     contents = csr_array((np.ones(len(groups)), (groups, strata)))
-    totals, sizes = np.bincount(strata), np.bincount(groups)
+    totals = np.bincount(strata)
+    sizes = np.bincount(groups)
     held = np.zeros((len(totals), len(shares)))
     for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
         entries = slice(contents.indptr[group], contents.indptr[group + 1])
-        group_strata, amounts = contents.indices[entries], contents.data[entries, None]
+        group_strata = contents.indices[entries]
+        amounts = contents.data[entries, None]
         fullness = (amounts * (held[group_strata] + amounts / 2) / totals[group_strata, None]).sum(axis=0) / shares
         parts[group] = part = np.lexsort((filled / shares, fullness))[0]
         held[group_strata, part] += amounts[:, 0]

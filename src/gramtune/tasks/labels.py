@@ -28,7 +28,8 @@ class LabelTask(Task):
         """The task whose averages run over these classes alone, as with scikit-learn's `labels=`."""
         if len(self.targets) > 1:
             raise InputError(f"`metric_labels` names the classes of one target, but there are {quoted(self.targets)}.")
-        labels, codes = self.class_labels(self.targets[0]), set[int]()
+        labels = self.class_labels(self.targets[0])
+        codes = set[int]()
         for label in wanted:
             if (code := find_label(labels, label)) is None:
                 raise InputError(f"`metric_labels` has {label!r}, which no tuning row has. {suggestion(label, labels)}")
@@ -55,9 +56,11 @@ class LabelTask(Task):
         if kind is ScoreKind.PROBABILITIES:
             return replace(prediction, probabilities=prediction.scores)
         # The halves are drawn, since the labels may take turns in the file.
-        is_first, logits = np.random.RandomState(0).permutation(len(fold)) % 2 == 0, {}
+        is_first = np.random.RandomState(0).permutation(len(fold)) % 2 == 0
+        logits = {}
         for name, margins in prediction.scores.items():
-            loss, logits[name] = self.loss(fold, name), margins.copy()
+            loss = self.loss(fold, name)
+            logits[name] = margins.copy()
             if metric.calibrates_on_scored_rows:
                 logits[name] = loss.calibration(margins).linear(margins)
             elif len(fold) > 1:

@@ -51,7 +51,8 @@ def fit_logistic(
     """
     from scipy.optimize import minimize
 
-    classes, even = scores.shape[1], 1 / scores.shape[1] if exclusive else 0.5
+    classes = scores.shape[1]
+    even = 1 / scores.shape[1] if exclusive else 0.5
     targets = gold + (even - gold) * 2 / (np.count_nonzero(sample_weight) + 2)
     means = np.average(scores, axis=0, weights=sample_weight)
     deviation = np.sqrt(np.average((scores - means) ** 2, axis=0, weights=sample_weight).mean()) or 1.0

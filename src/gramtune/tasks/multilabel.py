@@ -103,8 +103,10 @@ class MultiLabel(LabelTask):
             yield f"Some test labels of {name!r} never occur in training, and are not scored: {quoted(unseen, most=5)}."
 
     def scored_set_function(self, corpus: Corpus, target: TuningTarget) -> Callable[[Prediction], ScoredSet]:
-        name, labels = target.name, objects(self.labels)
-        gold, weights = self.gold(corpus)[name], self.weights(corpus)
+        name = target.name
+        labels = objects(self.labels)
+        gold = self.gold(corpus)[name]
+        weights = self.weights(corpus)
         return lambda prediction: ScoredSet(
             gold,
             prediction.values[name],
@@ -122,7 +124,9 @@ class MultiLabel(LabelTask):
     def for_trial(self, prediction: Prediction, kind: ScoreKind, fold: Corpus, metric: Metric) -> Prediction:
         """Decide each half of the fold by the thresholds that suit the other, so that no row sees its own labels."""
         ((name, scores),) = prediction.scores.items()
-        is_even, decided, gold = np.arange(len(scores)) % 2 == 0, prediction.values[name].copy(), self.gold(fold)[name]
+        is_even = np.arange(len(scores)) % 2 == 0
+        decided = prediction.values[name].copy()
+        gold = self.gold(fold)[name]
         for half in (is_even, ~is_even):
             thresholds, best_f1 = best_f1_thresholds(scores[~half], gold[~half], self.weights(fold)[~half])
             decided[half] = np.where(best_f1 > 0, scores[half] > thresholds, decided[half])
@@ -141,7 +145,9 @@ class MultiLabel(LabelTask):
     def mistake(self, scored: ScoredSet, row: int) -> Mistake:
         """Each missed label is paired with each one that was given in its place."""
         assert scored.probabilities is not None
-        gold, predicted, labels = scored.gold[row], scored.predicted[row], objects(self.labels)
+        gold = scored.gold[row]
+        predicted = scored.predicted[row]
+        labels = objects(self.labels)
         wrong = np.flatnonzero(gold != predicted)
         missed, extra = (list(labels[marks]) or ["(none)"] for marks in (gold & ~predicted, predicted & ~gold))
         return Mistake(
@@ -173,7 +179,8 @@ class MultiLabel(LabelTask):
 
     def suspects(self, corpus: Corpus, prediction: Prediction, name: str) -> Suspects:
         """The likelier set differs in the one label that is contradicted most, and the probabilities are its."""
-        marks, labels = self.gold(corpus)[name], objects(self.labels)
+        marks = self.gold(corpus)[name]
+        labels = objects(self.labels)
         agreement = np.where(marks, prediction.probabilities[name], 1 - prediction.probabilities[name])
         likelier = marks ^ (agreement.argmin(axis=1)[:, None] == np.arange(len(labels)))
         sets = objects(LabelSet(labels[row], self.separator) for row in likelier)

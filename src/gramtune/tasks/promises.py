@@ -90,10 +90,12 @@ class Decisions:
 
     @classmethod
     def of(cls, task: Task, corpus: Corpus, prediction: Prediction, subjects: Sequence[Subject]) -> Iterator[Self]:
-        gold, weights = task.gold(corpus), task.weights(corpus)
+        gold = task.gold(corpus)
+        weights = task.weights(corpus)
         rows = weights > 0
         for name, label in subjects:
-            true, values = gold[name], prediction.values[name]
+            true = gold[name]
+            values = prediction.values[name]
             if label is None:
                 marks = true == values, prediction.answered.get(name, rows)
             else:
@@ -114,10 +116,12 @@ class Decisions:
 
     def outcome(self, promise: Promise) -> Outcome:
         counted = self.is_right if promise.metric == "recall" else self.is_chosen
-        is_hit, weights = (self.is_right & self.is_chosen)[counted], self.weights[counted]
+        is_hit = (self.is_right & self.is_chosen)[counted]
+        weights = self.weights[counted]
         hits, misses = (np.array([[one.sum()], [one @ one]]) for one in (weights[is_hit], weights[~is_hit]))
         margin = self.unseen_weight, design_effect(is_hit, weights, self.groups[counted]), 0.025
-        low, high = lower_bound(hits, misses, *margin).item(), 1 - lower_bound(misses, hits, *margin).item()
+        low = lower_bound(hits, misses, *margin).item()
+        high = 1 - lower_bound(misses, hits, *margin).item()
         score = Interval(getattr(self.point, promise.metric), low, high)
         if round(score.value, 12) >= promise.level:
             return Outcome(*promise, score, "holds", *self.point)
@@ -146,13 +150,17 @@ class Trade:
     """
 
     def __init__(self, decisions: Decisions, scores: Array, periods: Array | None) -> None:
-        self._decisions, self._periods = decisions, None if periods is None else periods[decisions.rows]
+        self._decisions = decisions
+        self._periods = None if periods is None else periods[decisions.rows]
         negated, self._places = np.unique(-scores[decisions.rows], return_inverse=True)
         self.thresholds = -(negated + np.append(negated[1:], negated[-1] + 2)) / 2
-        self._hits, self._false = self._sums(decisions.is_right), self._sums(~decisions.is_right)
+        self._hits = self._sums(decisions.is_right)
+        self._false = self._sums(~decisions.is_right)
         chosen = self._hits[0] + self._false[0]
-        self.precision, self.share = self._hits[0] / chosen, chosen / chosen[-1]
-        self.recall, self.support = self._hits[0] / (self._hits[0, -1] or 1), int(decisions.is_right.sum())
+        self.precision = self._hits[0] / chosen
+        self.share = chosen / chosen[-1]
+        self.recall = self._hits[0] / (self._hits[0, -1] or 1)
+        self.support = int(decisions.is_right.sum())
 
     def best(self, metric: str, level: float) -> int | None:
         """Of the thresholds that can promise the level, the place of the one that does best on the other metric."""
@@ -167,13 +175,15 @@ class Trade:
     @cached_property
     def bounds(self) -> dict[str, Array]:
         """What can be promised of each metric."""
-        rows, is_right = self._decisions, self._decisions.is_right
+        rows = self._decisions
+        is_right = self._decisions.is_right
         # The rows that go wrong at one threshold are too few to show how alike a group is, so wider sets show it.
         is_top = self._places <= np.sort(self._places)[max(self.support - 1, 0)]
         ranks = np.unique(self._places[is_right], return_inverse=True)[1]
         alike = {"recall": (ranks, is_right), "precision": (is_right[is_top], is_top)}
         # A threshold that adds no hit is no better, unless it answers every text. That spares most of the work.
-        gains, bounds = np.diff(self._hits[0], prepend=0) > 0, {}
+        gains = np.diff(self._hits[0], prepend=0) > 0
+        bounds = {}
         gains[-1] = True
         for metric, misses in (("recall", self._hits[:, -1:] - self._hits), ("precision", self._false)):
             values, among = alike[metric]
@@ -197,7 +207,8 @@ def trades(
     data: StudyData, prediction: Prediction, subjects: Sequence[Subject], rules: Mapping[str, MovableRule]
 ) -> Iterator[Trade]:
     """Each subject's trade on the validated documents, as its target's rule moves."""
-    task, periods = data.task, data.folds[data.folds >= 0] if data.forward else None
+    task = data.task
+    periods = data.folds[data.folds >= 0] if data.forward else None
     answers = {name: rule.decide(prediction)[name] for name, rule in rules.items() if isinstance(rule, MinConfidence)}
     decisions = Decisions.of(task, data.validated, Prediction(prediction.values | answers), subjects)
     for (name, label), of_label in zip(subjects, decisions, strict=True):

@@ -57,7 +57,8 @@ def output_of_cells(task: Task, cells: Cells, targets: Sequence[str]) -> Labelle
             cells.refuse(np.isnan(values), column, "is not a number; fix it.")
         return values
 
-    values, probabilities = {}, {}
+    values = {}
+    probabilities = {}
     for name in targets:
         if isinstance(task, MultiLabel):
             values[name] = label_sets(cells, [name], task.separator)

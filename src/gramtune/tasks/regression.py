@@ -107,7 +107,8 @@ class Regression(Task):
 
     def scored_set_function(self, corpus: Corpus, target: TuningTarget) -> Callable[[Prediction], ScoredSet]:
         name = target.name
-        gold, weights = self.gold(corpus)[name], self.weights(corpus)
+        gold = self.gold(corpus)[name]
+        weights = self.weights(corpus)
         levels = np.array(self.scales[name]) if name in self.scales else None
         return lambda prediction: ScoredSet(gold, prediction.values[name], weights, levels=levels)
 
@@ -121,13 +122,15 @@ class Regression(Task):
                 yield ScoreGroup(name, replace(scored, gold=self.ranked_values(corpus, SUM)), of_ranks, "overall-")
 
     def constants(self, tuning: Corpus, metric: Metric) -> dict[str, tuple[dict[str, Any], dict[str, Array]]]:
-        title, weights = "median" if metric.name == "mae" else "mean", self.weights(tuning)
+        title = "median" if metric.name == "mae" else "mean"
+        weights = self.weights(tuning)
         average: Any = _median if title == "median" else np.average
         values = {name: average(gold, weights=weights) for name, gold in self.gold(tuning).items()}
         return {f"always the {title}": (values, {})}
 
     def mistake(self, scored: ScoredSet, row: int) -> Mistake:
-        gold, predicted = float(scored.gold[row]), float(scored.predicted[row])
+        gold = float(scored.gold[row])
+        predicted = float(scored.predicted[row])
         return Mistake(row, gold, predicted, abs(predicted - gold), {0: 1 if predicted > gold else -1}, [])
 
     def linear_scores(self, values: Array, kind: ScoreKind, levels: Array | None) -> Array:

@@ -36,7 +36,8 @@ def scores_by_target(task: Task, metric: Metric, corpus: Corpus, prediction: Pre
 
 def estimate_all(task: Task, corpus: Corpus, prediction: Prediction, own_metric: Metric | None = None) -> Intervals:
     """Every score that applies. The bootstrap covers the draw of the scored documents, not of the training data."""
-    names, requests = [], []
+    names = []
+    requests = []
     for group in task.score_groups(corpus, prediction):
         metrics = [METRICS[name] for name in group.metrics if METRICS[name].can_score(group.scored)]
         names += [(group.target, group.prefix + metric.name) for metric in metrics]

@@ -25,7 +25,8 @@ class SharedCache:
 
     def __init__(self, folder: Path | None) -> None:
         self._memory = LRUCache[str, Array](MEMORY_BYTES, getsizeof=lambda array: array.nbytes)
-        self._folder, self._written = folder, 0
+        self._folder = folder
+        self._written = 0
 
     def versions(self, name: str) -> Iterator[Array]:
         """The array in memory, and then the one on disk, which another process may since have extended."""

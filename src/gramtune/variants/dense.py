@@ -76,7 +76,11 @@ class DenseFitter:
 
     def __init__(self, variant: "DenseVariant", train: TrainSet, rows: Array | None = None, warm: bool = False) -> None:
         assert isinstance(train.pool.index, DenseIndex)
-        self._variant, self._train, self._index, self._rows, self._warm = variant, train, train.pool.index, rows, warm
+        self._variant = variant
+        self._train = train
+        self._index = train.pool.index
+        self._rows = rows
+        self._warm = warm
         self._solvers: dict[bytes, DenseSolver] = {}
 
     @cached_property
@@ -159,11 +163,13 @@ class DenseVariant(Variant):
 
     def fit_linear(self, rows: Array, train: TrainSet, target: str, params: Params, slack: float = 1) -> LinearModel:
         arrays, _ = DenseFitter(self, train, rows).fit(MemberSpec(TuningTarget((target,)), params))
-        weights, outputs = arrays["weights"], train.pool.task.score_columns(target)
+        weights = arrays["weights"]
+        outputs = train.pool.task.score_columns(target)
         return with_every_class(weights[:-1], weights[-1], arrays["classes"][:, 0], outputs)
 
     def score_rows(self, rows: Array, target: TuningTarget, fit: MemberArrays) -> Scores:
-        weights, classes = fit.arrays["weights"], fit.arrays["classes"]
+        weights = fit.arrays["weights"]
+        classes = fit.arrays["classes"]
         # Unlike BLAS, einsum rounds a row in the same way however many rows there are.
         values = np.einsum("ij,jk->ik", rows.astype(np.float64), weights[:-1]) + weights[-1]
         kind = ScoreKind.VALUES if self.numeric else ScoreKind.MARGINS
@@ -171,7 +177,8 @@ class DenseVariant(Variant):
 
     def cost_with_embedding(self, cv: CrossValidation, preparation: float, trial: float, fit: float) -> Cost:
         """The forecast, given the CPU seconds of all but the embedding."""
-        inputs, size = self.dense_inputs, 4 * len(cv.corpus) * self.dense_inputs.width
+        inputs = self.dense_inputs
+        size = 4 * len(cv.corpus) * self.dense_inputs.width
         texts = [text for corpus in cv.data.dataset.splits.values() for text in inputs.embedded_texts(corpus)]
         embedding = sum(encoder.seconds_for(texts) for encoder in inputs.encoders)
         shared = 2 * size + (_BYTES_OF_AN_ENCODER * len(inputs.encoders) if embedding else 0.0)

@@ -29,7 +29,8 @@ class DenseRidge(DenseVariant):
         return targets if len(targets) == 1 else [target._replace(suffix=target.name) for target in targets]
 
     def solver(self, rows: Array, train: TrainSet, warm: bool) -> DenseSolver:
-        names, targets = list(train.gold), np.column_stack(list(train.gold.values()))
+        names = list(train.gold)
+        targets = np.column_stack(list(train.gold.values()))
         path = decompose(rows, targets[train.rows], train.sample_weight[train.rows])
 
         def fit(spec: MemberSpec) -> MemberArrays:

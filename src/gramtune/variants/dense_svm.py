@@ -42,10 +42,12 @@ class DenseSvm(DenseVariant):
 
     def solver(self, rows: Array, train: TrainSet, warm: bool) -> DenseSolver:
         """A warm fit starts from the earlier one with the nearest `C`."""
-        spectrum, all_starts = Spectrum.of(rows), defaultdict[tuple[TuningTarget, str], dict[float, Array]](dict)
+        spectrum = Spectrum.of(rows)
+        all_starts = defaultdict[tuple[TuningTarget, str], dict[float, Array]](dict)
 
         def fit(spec: MemberSpec) -> MemberArrays:
-            starts, position = all_starts[spec.target, spec.params["class_weight"]], math.log(spec.params["C"])
+            starts = all_starts[spec.target, spec.params["class_weight"]]
+            position = math.log(spec.params["C"])
             start = starts[min(starts, key=lambda other: abs(other - position))] if starts else None
             problems = OneVsRest.of(train, spec.target.targets)
             lanes = problems.lanes(train.sample_weight, spec.params)

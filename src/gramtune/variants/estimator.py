@@ -62,7 +62,8 @@ class EstimatorMember(ExactMember):
 
     @cached_property
     def _fitted_steps(self) -> list[Any]:
-        steps, rows = self.unfitted_steps(), self.training_texts
+        steps = self.unfitted_steps()
+        rows = self.training_texts
         for step in steps[:-1]:
             rows = _fit_transform(step, rows, self.gold)
         self.fit_last(steps[-1], rows)
@@ -80,14 +81,16 @@ class EstimatorMember(ExactMember):
         if self.task.numeric:
             return Scores.of_one_target(ScoreKind.VALUES, name, predicted)
 
-        of_sets, kind = self.task.multilabel, ScoreKind.PROBABILITIES
+        of_sets = self.task.multilabel
+        kind = ScoreKind.PROBABILITIES
         codes = np.arange(predicted.shape[1]) if of_sets else estimator.classes_
         if hasattr(estimator, "predict_proba"):
             values = estimator.predict_proba(rows)
             if isinstance(values, list):  # Some estimators give one (documents, classes) matrix for each label.
                 values = np.column_stack([part[:, 1:].sum(axis=1) for part in values])
         elif hasattr(estimator, "decision_function"):
-            values, kind = estimator.decision_function(rows).reshape(len(predicted), -1), ScoreKind.MARGINS
+            values = estimator.decision_function(rows).reshape(len(predicted), -1)
+            kind = ScoreKind.MARGINS
             values = np.hstack([-values, values]) if values.shape[1] < len(codes) else values
         else:
             values = (predicted if of_sets else predicted[:, None] == codes).astype(float)
@@ -141,12 +144,14 @@ class EstimatorVariant(Variant):
     def __init__(self, name: str, model: Any, space: Mapping[str, Any] | None) -> None:
         from sklearn.base import clone, is_classifier
 
-        self.name, self.defined_by_run = name, space is None
+        self.name = name
+        self.defined_by_run = space is None
         self.define: Definition = model
         if not isinstance(space, Mapping | None):
             raise InputError("`space` must be a dict. For alternative spaces, give a function of a trial and no space.")
         if hasattr(model, "get_params") and not isinstance(model, type):
-            self.defined_by_run, build = False, partial(_with_params, clone(model))
+            self.defined_by_run = False
+            build = partial(_with_params, clone(model))
             self.define = partial(_from_space, build, {**(space or {}), _REGISTERED: name_of(model)})
         elif not callable(model):
             raise InputError(f"`model` is {model!r}; give a scikit-learn estimator, or a function that makes one.")

@@ -41,7 +41,9 @@ class TrialEvaluator(ABC, Generic[_Variant]):
     cheap = False
 
     def __init__(self, variant: _Variant, cv: CrossValidation, folder: Path | None) -> None:
-        self.variant, self.cv, self.folder = variant, cv, folder
+        self.variant = variant
+        self.cv = cv
+        self.folder = folder
         self.pool = TrainPool(cv.corpus, cv.task, variant.index(cv.corpus, cv.space), cv.seed)
         gold = cv.task.gold(cv.corpus)
         self.train_sets = [TrainSet(self.pool, gold, rows) for rows in cv.data.train_masks]
@@ -65,7 +67,8 @@ class TrialEvaluator(ABC, Generic[_Variant]):
 
     def fold_score(self, target: TuningTarget, params: Params, fold: int) -> FoldScore:
         """The metric on one fold. It is NaN for a model whose output is not finite."""
-        scores, task = self.scores(target, params, fold), self.cv.task
+        scores = self.scores(target, params, fold)
+        task = self.cv.task
         if not (scores.labels or np.isfinite(scores.values).all()):
             return FoldScore(np.nan, scores.converged)
         prediction = task.for_trial(scores.prediction(task), scores.kind, self.validation[fold], self.cv.metric)

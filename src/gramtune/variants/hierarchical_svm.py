@@ -31,23 +31,28 @@ class HierarchicalSvm(Svm):
 
     def fit_duals(self, train: TrainSet, spec: MemberSpec, solve: Solver, wanted: Array) -> DualFit:
         upper, lower = (OneVsRest.of(train, [name]) for name in spec.target.targets)
-        inner, everyone, ones = inner_folds(train), np.arange(len(train.rows)), np.ones((len(train.rows), 1))
+        inner = inner_folds(train)
+        everyone = np.arange(len(train.rows))
+        ones = np.ones((len(train.rows), 1))
 
         # The second layer must not learn from margins that were fitted on a row's own label, so the first layer is
         # also fitted without each inner fold. All those fits are lanes of one call.
         weightings = [train.sample_weight, *(train.sample_weight * (inner != fold) for fold in range(_INNER_FOLDS))]
         fits = [upper.lanes(sample_weight, spec.params) for sample_weight in weightings]
-        constants, width = np.concatenate([lanes.constants for lanes in fits]), len(fits[0].constants)
+        constants = np.concatenate([lanes.constants for lanes in fits])
+        width = len(fits[0].constants)
         first = solve(ones, np.hstack([lanes.costs for lanes in fits]), np.union1d(everyone[train.rows], wanted))
         first_margins = (first.distances + constants).reshape(len(everyone), len(fits), width)
         out_of_fold = first_margins[everyone, inner + 1]
-        centre, scale = out_of_fold[train.rows].mean(axis=0), spec.params["transfer_scale"]
+        centre = out_of_fold[train.rows].mean(axis=0)
+        scale = spec.params["transfer_scale"]
 
         lanes = lower.lanes(train.sample_weight, spec.params)
         second = solve(np.hstack([ones, scale * (out_of_fold - centre)]), lanes.costs, wanted)
 
         # On new rows the first layer is linear in the n-grams, so its share is added to the second layer's duals.
-        first_duals, first_intercepts = first.duals[:, :width], (first.dense_weights[0] + constants)[:width]
+        first_duals = first.duals[:, :width]
+        first_intercepts = (first.dense_weights[0] + constants)[:width]
         transfer = scale * second.dense_weights[1:]
         second_intercepts = second.dense_weights[0] + lanes.constants + (first_intercepts - centre) @ transfer
 
@@ -63,7 +68,8 @@ class HierarchicalSvm(Svm):
         )
 
     def output_codes(self, target: TuningTarget, classes: Array) -> OutputCodes:
-        (first_name, second_name), (firsts, seconds) = target.targets, map(np.unique, classes.T)
+        first_name, second_name = target.targets
+        firsts, seconds = map(np.unique, classes.T)
         return {
             first_name: np.pad(firsts, (0, len(seconds)), constant_values=NO_CLASS),
             second_name: np.pad(seconds, (len(firsts), 0), constant_values=NO_CLASS),
@@ -92,7 +98,8 @@ class HierarchicalSvm(Svm):
 
 def inner_folds(train: TrainSet) -> Array:
     """Each training row's inner fold, stratified by the first target, and −1 for the other rows."""
-    pool, folds = train.pool, np.full(len(train.rows), -1)
+    pool = train.pool
+    folds = np.full(len(train.rows), -1)
     strata = train.gold[pool.task.targets[0]][train.rows]
     folds[train.rows] = equal_folds(strata, pool.corpus.take(train.rows).groups, _INNER_FOLDS, pool.seed)
     return folds

@@ -35,8 +35,10 @@ class _Fit(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, train: TrainSet, target: str, params: Params) -> "_Fit":
-        problems, weights = OneVsRest.of(train, [target]), train.sample_weight
-        codes, sides = problems.classes[:, 0], problems.in_class
+        problems = OneVsRest.of(train, [target])
+        weights = train.sample_weight
+        codes = problems.classes[:, 0]
+        sides = problems.in_class
         sides = train.gold[target][:, None] == codes if problems.exclusive else np.hstack([~sides, sides])
         shares = sides * weights[:, None]
         if params["class_weight"] == "balanced":
@@ -54,7 +56,8 @@ class _Fit(NamedTuple):
 
 class NaiveBayesEvaluator(TrialEvaluator["NaiveBayes"]):
     def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
-        train, held_out = self.train_sets[fold], self.cv.data.folds == fold
+        train = self.train_sets[fold]
+        held_out = self.cv.data.folds == fold
         rows = train.tfidf(params)
         fit = _Fit.of(rows, train, target.name, params)
         margins = _matrix(rows)[held_out] @ fit.weights(rows) * rows.scales[held_out, None] + fit.intercepts
@@ -112,7 +115,8 @@ class NaiveBayes(NgramVariant):
         return with_every_class(fit.weights(by_row), fit.intercepts, fit.codes, train.pool.task.score_columns(target))
 
     def cost(self, cv: CrossValidation, trials: int) -> Cost:
-        volume, classes = NgramVolume.of(cv), max(map(cv.task.score_columns, cv.task.targets))
+        volume = NgramVolume.of(cv)
+        classes = max(map(cv.task.score_columns, cv.task.targets))
         fit = 0.01 + volume.per_trial * (1e-8 + 2e-9 * classes)
         held = volume.counted * (8 + 2 * classes)
         return Cost(1.5 * volume.counting_seconds, cv.data.fold_count * fit, fit, 17 * volume.counted, held)

@@ -100,7 +100,9 @@ class NgramMember(ExactMember):
         return DualModel(FeatureConfig.of(self.params), self.arrays["training"], self.arrays["coefficients"])
 
     def check(self) -> None:
-        model, texts, (codes, *_) = self.dual_model, len(self.index.texts), self.codes.values()
+        model = self.dual_model
+        texts = len(self.index.texts)
+        codes, *_ = self.codes.values()
         if model.training.shape != (texts,) or (len(model.coefficients), model.outputs) != (texts, len(codes)):
             raise ValueError("the coefficients do not match the texts")
         if model.naive_bayes and model.naive_bayes.in_class.shape != (texts, len(model.naive_bayes.offsets)):

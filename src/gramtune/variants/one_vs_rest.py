@@ -34,7 +34,8 @@ class OneVsRest(NamedTuple):
     def of(cls, train: TrainSet, targets: Sequence[str]) -> "OneVsRest":
         if (marks := train.gold[targets[0]]).ndim == 2:
             return cls(np.arange(marks.shape[1])[:, None], marks & train.rows[:, None], exclusive=False)
-        columns, labels = [train.gold[name][train.rows] for name in targets], np.full(len(train.rows), -1)
+        columns = [train.gold[name][train.rows] for name in targets]
+        labels = np.full(len(train.rows), -1)
         _, firsts, labels[train.rows] = np.unique(joint(columns), return_index=True, return_inverse=True)
         lane_codes = [1] if len(firsts) == 2 else np.arange(len(firsts))
         return cls(np.column_stack(columns)[firsts], labels[:, None] == lane_codes, exclusive=True)
@@ -49,10 +50,12 @@ class OneVsRest(NamedTuple):
         two_sided = (sizes > 0) & (sizes < training.sum())
         positive_weight = negative_weight = np.ones(len(sizes))
         if params["class_weight"] == "balanced":
-            total, present = sample_weight.sum(), np.count_nonzero(sizes)
+            total = sample_weight.sum()
+            present = np.count_nonzero(sizes)
             inside = np.where(two_sided, np.einsum("i,ij->j", sample_weight, self.in_class), total / 2)
             if separate or not self.exclusive or present <= 2:
-                positive_weight, negative_weight = total / (2 * inside), total / (2 * (total - inside))
+                positive_weight = total / (2 * inside)
+                negative_weight = total / (2 * (total - inside))
             else:  # Among three or more classes, liblinear weights the positive side alone.
                 positive_weight = total / (present * inside)
         signed_weights = (positive_weight, -negative_weight)
@@ -70,7 +73,8 @@ def with_every_class(weights: Array, intercepts: Array, codes: Array, classes: i
     if len(codes) == classes:
         return LinearModel(weights, intercepts)
     model = LinearModel(np.zeros((len(weights), classes)), np.full(classes, ABSENT_MARGIN))
-    model.weights[:, codes], model.intercepts[codes] = weights, intercepts
+    model.weights[:, codes] = weights
+    model.intercepts[codes] = intercepts
     return model
 
 

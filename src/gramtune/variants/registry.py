@@ -78,7 +78,8 @@ def space_of(variant: Variant, entries: Mapping[str, Any], siblings: Sequence[Va
 
     `[space]` may also hold the parameters of the `siblings`, which are the file's other variants.
     """
-    known, variants = [name for other in (variant, *siblings) for name in other.parameters], all_variants()
+    known = [name for other in (variant, *siblings) for name in other.parameters]
+    variants = all_variants()
     tables = {name: entry for name, entry in entries.items() if name in variants and name not in known}
     for name in entries:
         if name not in known and name not in tables:

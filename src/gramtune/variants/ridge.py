@@ -61,7 +61,8 @@ class RidgeEvaluator(TrialEvaluator["Ridge"]):
             yield 1 / len(self._planned)
 
     def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
-        config, alpha = FeatureConfig.of(params), params["alpha"]
+        config = FeatureConfig.of(params)
+        alpha = params["alpha"]
         if (result := self._from_stored_path(target, fold, config, alpha)) is None:
             solved = self._solve(fold, self._worth_solving(fold, config, alpha))
             (path,) = [paths[target] for solved_config, paths in solved if solved_config == config]
@@ -70,7 +71,8 @@ class RidgeEvaluator(TrialEvaluator["Ridge"]):
 
     def _worth_solving(self, fold: int, config: FeatureConfig, alpha: float) -> _LowestAlphas:
         """The configs to solve when no stored path serves a trial, each with the lowest alpha to solve it for."""
-        is_planned, lowest = config in self._planned, min(alpha, *candidates(self.cv.space["alpha"]))
+        is_planned = config in self._planned
+        lowest = min(alpha, *candidates(self.cv.space["alpha"]))
         if is_planned:
             lowest = min(alpha, self._planned[config])
         if not self.cheap:
@@ -93,7 +95,9 @@ class RidgeEvaluator(TrialEvaluator["Ridge"]):
         """Gram matrices serve many configs of one fold together, and the counts serve all folds of one config."""
         if not alphas:
             return
-        counts, targets, folds = self.pool.index.counts, self.cv.targets, range(len(self.train_sets))
+        counts = self.pool.index.counts
+        targets = self.cv.targets
+        folds = range(len(self.train_sets))
         sizes = self.variant.instance_counts(self.cv.corpus)
         trainings = [np.repeat(train.rows, sizes) for train in self.train_sets]
         if self.cheap:
@@ -110,7 +114,8 @@ class RidgeEvaluator(TrialEvaluator["Ridge"]):
         self, multiply: _Multiply, problems: Sequence[tuple[int, FeatureConfig]], alphas: _LowestAlphas
     ) -> list[dict[TuningTarget, Array]]:
         """Solve and store each fold and config of the `problems`, with one lane for each target."""
-        lanes, sizes = [], self.variant.instance_counts(self.cv.corpus)
+        lanes = []
+        sizes = self.variant.instance_counts(self.cv.corpus)
         for fold, config in problems:
             weights, gold = self.variant.by_instance(self.train_sets[fold], self.cv.targets)
             scored = self.cv.data.fold_masks[fold]
@@ -220,13 +225,17 @@ class Ridge(NgramVariant):
         return [fits[place] for place in range(len(specs))]
 
     def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params, slack: float = 1) -> LinearModel:
-        gold, sample_weight = train.gold[target][train.rows], train.sample_weight[train.rows]
+        gold = train.gold[target][train.rows]
+        sample_weight = train.sample_weight[train.rows]
         weights, intercept = ridge.solve(rows[train.rows], gold, sample_weight, params["alpha"], slack)
         return LinearModel(weights[:, None], np.array([intercept]))
 
     def cost(self, cv: CrossValidation, trials: int) -> Cost:
-        volume, texts, folds = NgramVolume.of(cv), self.instances(cv.corpus), cv.data.fold_count
-        solves, lanes = min(trials, len(all_configs(cv.space))) * folds, 0.6 + 0.4 * len(cv.targets)
+        volume = NgramVolume.of(cv)
+        texts = self.instances(cv.corpus)
+        folds = cv.data.fold_count
+        solves = min(trials, len(all_configs(cv.space))) * folds
+        lanes = 0.6 + 0.4 * len(cv.targets)
         if _uses_gram(texts):
             grams = volume.counted * (2e-8 + 2.2e-11 * len(texts))
             paths = solves * lanes * (0.008 + 1.8e-8 * len(texts) ** 2)

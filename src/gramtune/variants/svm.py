@@ -141,7 +141,8 @@ class Svm(NgramVariant):
 
     def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params, slack: float = 1) -> LinearModel:
         """Always fit one layer on one target, because only such models can be summed into one linear model."""
-        spec, solver = MemberSpec(TuningTarget((target,)), params), Solver(Rows.of_matrix(rows), params, slack=slack)
+        spec = MemberSpec(TuningTarget((target,)), params)
+        solver = Solver(Rows.of_matrix(rows), params, slack=slack)
         fit = Svm.fit_duals(self, train, spec, solver, np.zeros(0, np.int64))
         weights = rows.T @ fit.duals
         if fit.naive_bayes:
@@ -167,7 +168,8 @@ class Svm(NgramVariant):
         return [columns[0].shape[1] if columns[0].ndim == 2 else len(np.unique(joint(columns)))]
 
     def cost(self, cv: CrossValidation, trials: int) -> Cost:
-        volume, gold = NgramVolume.of(cv), cv.task.gold(cv.corpus)
+        volume = NgramVolume.of(cv)
+        gold = cv.task.gold(cv.corpus)
         passes = [lanes for target in cv.targets for lanes in self.lane_counts(gold, target)]
         sweeps = sum(math.ceil(lanes / 32) + lanes / 20 for lanes in passes) / len(cv.targets)
         # The weights of a large corpus with many classes outgrow the processor's caches.
@@ -176,7 +178,8 @@ class Svm(NgramVariant):
         duals = 40 * len(cv.corpus) * max(passes)
         held = 8 * volume.counted + duals + min(MEMORY_BYTES, duals * trials)
         warm_share = max(1.3 * trials**-0.2, 0.35)  # More trials give closer warm starts.
-        trial, fit_and_predict = cv.data.fold_count * fit * warm_share, 1.5 * fit
+        trial = cv.data.fold_count * fit * warm_share
+        fit_and_predict = 1.5 * fit
         return Cost(1.5 * volume.counting_seconds, trial, fit_and_predict, 17 * volume.counted, held)
 
 

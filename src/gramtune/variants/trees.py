@@ -27,7 +27,9 @@ def forest_arrays(forest: Any) -> dict[str, Array]:
 
 def check_forest(arrays: Mapping[str, Array], width: int) -> None:
     """Raise `ValueError` unless every path from a root stays inside the arrays and ends at a leaf."""
-    children, features, roots = arrays["children"], arrays["features"], arrays["roots"]
+    children = arrays["children"]
+    features = arrays["features"]
+    roots = arrays["roots"]
     nodes = len(arrays["thresholds"])
     if not children.shape == arrays["probabilities"].shape == (nodes, 2) or features.shape != (nodes,):
         raise ValueError("the arrays of the nodes differ in length")
@@ -48,7 +50,9 @@ def _walk(
     starts: Array, columns: Array, values: Array, width: int, roots: Array, children: Array, features: Array,
     thresholds: Array, probabilities: Array,
 ) -> tuple[Array, Array]:  # fmt: skip
-    totals, changes, dense = np.zeros((len(starts) - 1, 2)), np.zeros(width), np.zeros(width, np.float32)
+    totals = np.zeros((len(starts) - 1, 2))
+    changes = np.zeros(width)
+    dense = np.zeros(width, np.float32)
     for row in range(len(totals)):
         for entry in range(starts[row], starts[row + 1]):
             dense[columns[entry]] = values[entry]

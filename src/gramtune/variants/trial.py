@@ -17,7 +17,8 @@ from gramtune.errors import InputError
 from gramtune.studyfile.space import Choice, Dimension, Params, Range, Space, candidates, name_of, parse, value_at
 
 Definition = Callable[["Trial"], Any]
-_RUNS_WITHOUT_NEWS, _MOST_RUNS = 200, 2000
+_RUNS_WITHOUT_NEWS = 200
+_MOST_RUNS = 2000
 
 
 class Trial:
@@ -52,7 +53,10 @@ def explore(define: Definition) -> tuple[Space, Params]:
     A parameter is conditional if some run did not ask for it. Half of the draws are ends of their range, since the
     ranges that depend on them are widest there.
     """
-    random, space, example, last_news = Random(0), Space(), None, 0
+    random = Random(0)
+    space = Space()
+    example = None
+    last_news = 0
     asked: list[Params] = []
 
     def choose(name: str, dimension: Dimension) -> Any:
@@ -61,7 +65,8 @@ def explore(define: Definition) -> tuple[Space, Params]:
         return value_at(dimension, share if isinstance(dimension, Choice) else min(max(2 * share - 0.5, 0), 1))
 
     while len(asked) < min(last_news + _RUNS_WITHOUT_NEWS, _MOST_RUNS):
-        before, trial = dict(space), Trial(choose)
+        before = dict(space)
+        trial = Trial(choose)
         try:
             define(trial)
             example = trial.stored if example is None else example
@@ -102,7 +107,8 @@ def _dimension(name: str, entry: Any) -> tuple[Dimension, dict[Any, Any]]:
             return _range(name, entry.low, entry.high, entry.log, entry.step), {}
         entry = entry.choices
     if hasattr(entry, "rvs"):  # one of SciPy's
-        kind, (low, high) = getattr(getattr(entry, "dist", None), "name", ""), entry.support()
+        kind = getattr(getattr(entry, "dist", None), "name", "")
+        low, high = entry.support()
         if kind not in ("uniform", "loguniform", "reciprocal", "randint"):
             raise InputError(f"Of SciPy's distributions, `{name}` can be `uniform`, `loguniform` or `randint`.")
         number = int if kind == "randint" else float

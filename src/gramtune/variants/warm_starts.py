@@ -61,7 +61,8 @@ def _dense_sizes(params: Params, columns: int) -> Array:
 def _position(params: Params) -> _Position:
     """Coordinates in which distance tells how much two fits differ."""
     config = FeatureConfig.of(params)
-    characters, words = config.char_ngrams or 0.5, config.word_ngrams or 0.5
+    characters = config.char_ngrams or 0.5
+    words = config.word_ngrams or 0.5
     return (
         0.5 * math.log(_dual_size(params)) + 0.1 * math.log(params["C"]),
         0.5 * math.log(characters),

@@ -30,19 +30,22 @@ class ForestEvaluator(WordEvaluator):
         self._histories = SharedCache(folder)
 
     def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
-        (rows, validation), (labels, weights) = self.features(params, fold), weighted_labels(self.train_sets[fold])
+        rows, validation = self.features(params, fold)
+        labels, weights = weighted_labels(self.train_sets[fold])
         if not can_learn(rows, labels[weights > 0]):
             return super().scores(target, params, fold)
         name = "-".join(map(str, ("forest", fold, rows.shape[1], *map(params.get, _PARAMETERS_THAT_SHAPE_TREES))))
         stored = [_empty_history(validation.shape[0], 0), *self._histories.versions(name)]
-        history, size = max(stored, key=lambda history: history["labels"].shape[1]), params["trees"]
+        history = max(stored, key=lambda history: history["labels"].shape[1])
+        size = params["trees"]
         if (grown := history["labels"].shape[1]) < size:
             random = np.random.RandomState(self.cv.seed)
             random.randint(np.iinfo(np.int32).max, size=grown)  # Skip the seeds of the trees already grown.
             forest = self.variant.estimator(params | {"trees": size - grown}, random).fit(rows, labels, weights)
             history = _extended(history, [tree.predict_proba(validation) for tree in forest.estimators_])
             self._histories.put(name, history)
-        second, predicted = history["probabilities"][:, size - 1], history["labels"][:, size - 1].astype(np.int64)
+        second = history["probabilities"][:, size - 1]
+        predicted = history["labels"][:, size - 1].astype(np.int64)
         values = np.column_stack([1 - second, second])
         return Scores(ScoreKind.PROBABILITIES, values, {target.name: np.arange(2)}, labels={target.name: predicted})
 

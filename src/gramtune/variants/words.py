@@ -181,7 +181,8 @@ class WordVariant(Variant):
 
 class LinearWordVariant(WordVariant):
     def vectorizing(self, params: Params) -> Vectorizing:
-        norm, use_idf = params["norm"], params["idf"]
+        norm = params["norm"]
+        use_idf = params["idf"]
         return Vectorizing(0, params["word_ngrams"], "all", "sklearn", False, norm, use_idf, self.stop_words)
 
     def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params, slack: float = 1) -> LinearModel:

@@ -12,7 +12,8 @@ from typing import IO, Any
 
 from gramtune.errors import InputError, quoted, unreadable
 
-_HARMLESS_SIZE, _LARGEST_RATIO = 100_000_000, 200
+_HARMLESS_SIZE = 100_000_000
+_LARGEST_RATIO = 200
 
 
 def _zstd(file: IO[bytes], mode: str) -> Any:
@@ -58,15 +59,18 @@ def seekable(path: Path) -> Path | io.BytesIO:
 
 def check_expansion(path: Path, name: str) -> None:
     """Refuse a file that would unpack to far more than any real table does, judged by its start."""
-    size, packed = 0, 0
+    size = 0
+    packed = 0
     if path.suffix.lower() in COMPRESSED:
         with path.open("rb") as file, unreadable(name, f"a {path.suffix} file"):
             stream = COMPRESSED[path.suffix.lower()](file, "rb")
             while size <= _HARMLESS_SIZE > _LARGEST_RATIO * packed and (chunk := stream.read(1 << 20)):
-                size, packed = size + len(chunk), file.tell()
+                size = size + len(chunk)
+                packed = file.tell()
     elif path.suffix.lower() in (".zip", ".xlsx", ".xlsm") and zipfile.is_zipfile(path):
         with unreadable(name, "a zip archive"), zipfile.ZipFile(path) as archive:
-            size, packed = sum(member.file_size for member in archive.infolist()), path.stat().st_size
+            size = sum(member.file_size for member in archive.infolist())
+            packed = path.stat().st_size
     if size > max(_HARMLESS_SIZE, _LARGEST_RATIO * packed):
         raise InputError(
             f"{name} expands to over {_HARMLESS_SIZE // 10**6} MB and over {_LARGEST_RATIO} times its size, which "

@@ -46,7 +46,8 @@ def _grid(path: Path, name: str, reading: ReadOptions, quoting: bool) -> Iterato
         return
     to_parse, parsed = tee(_csv_lines(path, name, reading))
     reader = csv.reader(to_parse, delimiter=reading.separator, strict=True)
-    first_line, quotes_strings = reading.skip_rows + 1, None
+    first_line = reading.skip_rows + 1
+    quotes_strings = None
     try:
         for cells in reader:
             written = "".join(islice(parsed, reading.skip_rows + reader.line_num + 1 - first_line))
@@ -72,7 +73,8 @@ def _csv_lines(path: Path, name: str, reading: ReadOptions) -> Iterator[str]:
 
 def _row_lines(path: Path, name: str, reading: ReadOptions) -> Iterator[tuple[int, str]]:
     """A CR inside a line does end a row if it comes first, or if the line has the separators of several rows."""
-    separator, usual = reading.separator or "", 0
+    separator = reading.separator or ""
+    usual = 0
     for number, line in lines(path, name, reading):
         if "\r" in line and (line[0] == "\r" or 0 < 2 * usual <= line.count(separator)):
             yield from ((number, piece) for piece in re.findall(r"[^\r]*\r[\r\n]*|[^\r]+", line))

@@ -115,7 +115,8 @@ def _without_further_headers(table: Table, header: Sequence[str], grid: Iterator
 
 def _checked_rows(table: Table, grid: Iterator[Row], padded: bool, width: int) -> Iterator[Row]:
     """The first `width` columns are the table's own. A row may fill those after them only if it fits the header."""
-    gap, is_first = False, True
+    gap = False
+    is_first = True
     for line, cells in grid:
         if blank(cells) and not (width == len(cells) == 1):
             gap = width == 1

@@ -102,7 +102,8 @@ def read_folder(path: Path, name: str, reading: ReadOptions, is_table: Callable[
             label = file.parent.name if classes else ""
             yield number, [as_cell(file.relative_to(path).as_posix()), text, as_cell(label)]
 
-    reading, top = reading.model_copy(update={"format": "text"}), visible(path)
+    reading = reading.model_copy(update={"format": "text"})
+    top = visible(path)
     classes = [entry for entry in top if entry.is_dir()]
     files = [file for folder in classes for file in visible(folder)] if classes else top
     if not files:

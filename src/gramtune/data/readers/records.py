@@ -41,7 +41,8 @@ class _LazyCells(Sequence[str]):
     """One row. `value` gives the value in the column at a place."""
 
     def __init__(self, value: Callable[[int], Any], columns: Sized) -> None:
-        self._value, self._columns = value, columns
+        self._value = value
+        self._columns = columns
 
     def __len__(self) -> int:
         return len(self._columns)

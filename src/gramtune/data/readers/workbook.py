@@ -51,7 +51,9 @@ class _SheetParser(WorkSheetParser):  # type: ignore[misc]
 
     def parse_cell(self, element: Any) -> tuple[int, str]:
         cell = super().parse_cell(element)
-        column, value, kind = cell["column"], cell["value"], cell["data_type"]
+        column = cell["column"]
+        value = cell["value"]
+        kind = cell["data_type"]
         if kind == "e":
             return column, NonText.of(value or "#N/A", "is an Excel error; fix the cell.")
         if kind == "n" and value in self._uncalculated_values and (formula := element.find(FORMULA_TAG)) is not None:

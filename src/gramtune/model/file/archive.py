@@ -23,7 +23,8 @@ from gramtune.tasks.registry import task_from_json, task_to_json
 from gramtune.variants.base import ExactMember
 from gramtune.variants.member import Member
 
-MODEL_FILE, TRAINING_DATA_FILE = "model.gramtune", "training-data.zip"
+MODEL_FILE = "model.gramtune"
+TRAINING_DATA_FILE = "training-data.zip"
 _Item = TypeVar("_Item")
 _Entries = dict[str, Array | Sequence[str]]
 
@@ -44,10 +45,12 @@ def save_model(path: Path, ensemble: Ensemble, info: ModelInfo) -> None:
 def load_model(path: Path) -> tuple[Ensemble, ModelInfo]:
     with ExitStack() as stack:
         archive, header = stack.enter_context(open_archive(path))
-        header, private = upgraded(header, path), archive
+        header = upgraded(header, path)
+        private = archive
         if header["training_data"]:
             private, _ = stack.enter_context(open_archive(_checked_training_data(path, header["training_data"])))
-        ensemble, info = _ensemble(header, archive, private, path), ModelInfo.from_json(header["about"])
+        ensemble = _ensemble(header, archive, private, path)
+        info = ModelInfo.from_json(header["about"])
     if info.synthetic:
         warn("This model was fitted on SYNTHETIC data.")
     return ensemble, info
@@ -69,7 +72,9 @@ def stored_requirement(path: Path) -> dict[str, float]:
 
 def _contents(ensemble: Ensemble) -> tuple[Json, _Entries, _Entries]:
     """The header, the entries of the model file, and those of the training data."""
-    tasks, variants, text_sets = [task_to_json(ensemble.task)], list[Json](), list[Sequence[str]]()
+    tasks = [task_to_json(ensemble.task)]
+    variants = list[Json]()
+    text_sets = list[Sequence[str]]()
     entries: _Entries = {}
     private_entries: _Entries = {}
     indexes: dict[int, Json] = {}
@@ -87,7 +92,8 @@ def _contents(ensemble: Ensemble) -> tuple[Json, _Entries, _Entries]:
                 orders[stream.name.lower()] = max(order, orders.get(stream.name.lower(), 0))
             record = {"variant": _place_in(variants, members.variant_to_json(member.variant)), "index": place}
             record |= {"suffix": member.target.suffix, "params": member.params, "converged": member.converged}
-            record["arrays"], contents = list(member.arrays), member.arrays
+            record["arrays"] = list(member.arrays)
+            contents = member.arrays
         folder = f"members/{number}/"
         record |= {"task": _place_in(tasks, task_to_json(member.task)), "targets": member.target.targets}
         records.append(record | {"weights": dict(weights), "folder": folder})

@@ -20,7 +20,8 @@ Entries = Mapping[str, Array | Sequence[str]]
 """Arrays and lists of strings, by their names without a suffix."""
 
 _HEADER = "model.json"
-_ALWAYS_ALLOWED_BYTES, _MOST_EXPANSION = 64 * 2**20, 100
+_ALWAYS_ALLOWED_BYTES = 64 * 2**20
+_MOST_EXPANSION = 100
 
 
 def write_archive(path: Path, header: Json, entries: Entries, compression: int) -> None:

@@ -20,7 +20,9 @@ _FEATURE_KEYS = ("char_ngrams", "word_ngrams", "lowercase", "tokens", "sublinear
 
 
 def linear_to_json(member: LinearMember) -> tuple[Json, Entries]:
-    vocabulary, (values, exponents), dense = member.vocabulary, member.weights, member.dense
+    vocabulary = member.vocabulary
+    values, exponents = member.weights
+    dense = member.dense
     entries: Entries = {"characters": vocabulary.characters, "words": vocabulary.words, "idf": member.idf}
     arrays = {"weights": values.astype(np.float16), "exponents": exponents, "intercepts": member.intercepts}
     if dense:
@@ -34,16 +36,19 @@ def linear_from_json(stored: Json, task: Task, archive: zipfile.ZipFile) -> Line
     def array(name: str) -> Array:
         return read_array(archive, stored["folder"] + name)
 
-    vectorizing, dense = Vectorizing(*(stored["features"][key] for key in _FEATURE_KEYS)), None
+    vectorizing = Vectorizing(*(stored["features"][key] for key in _FEATURE_KEYS))
+    dense = None
     characters, words = (read_strings(archive, stored["folder"] + kind) for kind in ("characters", "words"))
     vocabulary = Vocabulary(vectorizing, characters, words)
     if stored["dense"]:
         names = Scaling._fields if "encoders" in stored["dense"] else Scaling._fields[:-1]  # The last is new in 3.
         scaling = Scaling(*(array(f"dense/{name}") for name in names))
         dense = DensePart(DenseInputs.from_json(stored["dense"]), scaling, array("dense/weights"))
-    idf, intercepts = array("idf"), array("intercepts")
+    idf = array("idf")
+    intercepts = array("intercepts")
     weights = HalfWeights(array("weights").astype(np.float32, order="C"), array("exponents"))
-    size, outputs = len(vocabulary), sum(map(task.score_columns, stored["targets"]))
+    size = len(vocabulary)
+    outputs = sum(map(task.score_columns, stored["targets"]))
     if [part.shape for part in (idf, *weights, intercepts)] != [(size,), (size, outputs), (outputs,), (outputs,)]:
         raise ValueError("the arrays do not match the vocabulary")
     return LinearMember(task, TuningTarget(tuple(stored["targets"])), vocabulary, idf, weights, intercepts, dense)
@@ -73,7 +78,8 @@ def variant_to_json(variant: Variant) -> Json:
 def variant_from_json(stored: Json, path: Path) -> Variant:
     from gramtune.variants.registry import BUILT_IN, REGISTERED
 
-    name, known = stored["name"], BUILT_IN if stored["built_in"] else REGISTERED
+    name = stored["name"]
+    known = BUILT_IN if stored["built_in"] else REGISTERED
     if stored["built_in"] and name not in known:
         raise InputError(f"{path} has a member of the variant {name!r}, which this gramtune lacks. Upgrade gramtune.")
     if not stored["built_in"] and name in BUILT_IN:  # A built-in variant has taken the name since the file was written.

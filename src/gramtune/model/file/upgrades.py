@@ -6,7 +6,8 @@ from pathlib import Path
 from gramtune.errors import InputError
 from gramtune.model.file.container import Json
 
-SIGNATURE, FORMAT_VERSION = "gramtune-model", 3
+SIGNATURE = "gramtune-model"
+FORMAT_VERSION = 3
 _NEWEST = {SIGNATURE: FORMAT_VERSION, "gramtune-export": 1}
 _BUILT_IN_AT_VERSION_1 = (
     "ridge", "ridge-factored", "ridge-per-text", "svm", "svm-independent", "svm-hierarchical", "word-logistic",
@@ -15,7 +16,8 @@ _BUILT_IN_AT_VERSION_1 = (
 
 
 def upgraded(header: Json, path: Path) -> Json:
-    version, newest = header["format_version"], _NEWEST[header["format"]]
+    version = header["format_version"]
+    newest = _NEWEST[header["format"]]
     if version > newest:
         raise InputError(f"{path} has format version {version}, and this one reads up to {newest}. Upgrade gramtune.")
     if header["format"] != SIGNATURE:
@@ -41,7 +43,8 @@ def _from_version_2(old: Json) -> Json:
 
 def _from_version_1(old: Json) -> Json:
     """Version 1 had one variant, one set of texts and equal weights, and no calibration."""
-    task, about = _task(old["task"]), old["about"]
+    task = _task(old["task"])
+    about = old["about"]
     # The stop words were part of the task.
     settings = {"stop_words": old["task"]["stop_words"]} if "stop_words" in old["task"] else {}
     variant = {"name": old["variant"], "built_in": old["variant"] in _BUILT_IN_AT_VERSION_1, "settings": settings}

@@ -44,11 +44,13 @@ class Kernel(NamedTuple):
 
 def multiply_each(kernels: Sequence[Kernel], vectors: Array) -> Array:
     """Each kernel times its own row of `vectors`. A term that several of them share is read from memory once."""
-    scales, rows_by_term = np.array([kernel.scales for kernel in kernels]), defaultdict(list)
+    scales = np.array([kernel.scales for kernel in kernels])
+    rows_by_term = defaultdict(list)
     for row, kernel in enumerate(kernels):
         for term in kernel.terms:
             rows_by_term[term].append(row)
-    scaled, products = scales * vectors, np.zeros(vectors.shape)
+    scaled = scales * vectors
+    products = np.zeros(vectors.shape)
     for term, rows in rows_by_term.items():
         products[rows] += term(scaled[rows])
     return np.asarray(scales * products)
@@ -56,11 +58,13 @@ def multiply_each(kernels: Sequence[Kernel], vectors: Array) -> Array:
 
 def grouped(kernels: _Kernels) -> Iterator[dict[FeatureConfig, Kernel]]:
     """Runs of Gram kernels that gain from `multiply_each`, and whose terms fit in memory together."""
-    group, terms = dict[FeatureConfig, Kernel](), set[_Product]()
+    group = dict[FeatureConfig, Kernel]()
+    terms = set[_Product]()
     for config, kernel in kernels:
         if len(terms.union(kernel.terms)) > _MOST_TERMS_AT_ONCE:
             yield group
-            group, terms = {}, set()
+            group = {}
+            terms = set()
         group[config] = kernel
         terms.update(kernel.terms)
     if group:
@@ -81,7 +85,8 @@ class Operator:
     def __init__(self, counts: Counts, trainings: Sequence[Array], config: FeatureConfig) -> None:
         copies = counts.copies(config)
         columns = np.flatnonzero(copies)
-        tf, ones = counts.tf_table(config.sublinear_tf), np.ones(len(columns))
+        tf = counts.tf_table(config.sublinear_tf)
+        ones = np.ones(len(columns))
         self._matrix = _extract(counts.starts, counts.rows, counts.counts, tf, columns, ones, np.uint32)
         self._weights = np.array([(copies * counts.idf(training) ** 2)[columns] for training in trainings])
         starts, rows, values = self._matrix
@@ -91,10 +96,12 @@ class Operator:
 
     def multiply(self, sets: Array, vectors: Array) -> Array:
         """Each of the (vectors, texts) times the kernel of the training set with that number in `sets`."""
-        scaled, products = self.scales[sets] * vectors, np.empty(vectors.shape)
+        scaled = self.scales[sets] * vectors
+        products = np.empty(vectors.shape)
         for first in range(0, len(sets), len(_LANES)):
             part = slice(first, first + len(_LANES))
-            packed, product = _side_by_side(scaled[part]), _side_by_side(0 * scaled[part])
+            packed = _side_by_side(scaled[part])
+            product = _side_by_side(0 * scaled[part])
             _sparse_product(*self._matrix, self._packed(tuple(sets[part])), packed, product)
             products[part] = product.T[: len(products[part])]
         return np.asarray(self.scales[sets] * products)
@@ -126,7 +133,8 @@ def gram_kernels(counts: Counts, training: Array, configs: Iterable[FeatureConfi
 
     in_order = sorted(configs, key=lambda config: (config.sublinear_tf, config.character_stream, config))
     for sublinear, group in groupby(in_order, key=lambda config: config.sublinear_tf):
-        alike, tf = list(group), counts.tf_table(sublinear)
+        alike = list(group)
+        tf = counts.tf_table(sublinear)
         wanted = defaultdict[Stream, set[int]](set)
         for config in alike:
             for stream, order in config.orders.items():
@@ -156,7 +164,8 @@ def _add_block(gram: Array, counts: Counts, block: Block, tf: Array, idf: Array)
     _add_sparse(gram, counts.texts, *_extract(*matrix, columns[~frequent], scales[~frequent], np.uint16))
     if frequent.any():
         square = np.zeros((counts.texts, counts.texts), order="F")
-        columns, scales = columns[frequent], scales[frequent]
+        columns = columns[frequent]
+        scales = scales[frequent]
         for start in range(0, len(columns), _DENSE_COLUMNS_AT_ONCE):
             chunk = slice(start, start + _DENSE_COLUMNS_AT_ONCE)
             starts, rows, values = _extract(*matrix, columns[chunk], scales[chunk], np.uint16)
@@ -172,11 +181,13 @@ def _extract(
     new_starts = np.zeros(len(columns) + 1, np.int64)
     for at, column in enumerate(columns):
         new_starts[at + 1] = new_starts[at] + starts[column + 1] - starts[column]
-    new_rows, values = np.empty(new_starts[-1], row_type), np.empty(new_starts[-1])
+    new_rows = np.empty(new_starts[-1], row_type)
+    values = np.empty(new_starts[-1])
     for at, column in enumerate(columns):
         for to in range(new_starts[at], new_starts[at + 1]):
             entry = starts[column] + to - new_starts[at]
-            new_rows[to], values[to] = rows[entry], tf[counts[entry]] * scales[at]
+            new_rows[to] = rows[entry]
+            values[to] = tf[counts[entry]] * scales[at]
     return new_starts, new_rows, values
 
 
@@ -191,14 +202,18 @@ def _add_sparse(gram: Array, texts: int, starts: Array, rows: Array, values: Arr
         for column in range(len(cursors)):
             if next_rows[column] >= band_end:
                 continue
-            first, entry, stop = starts[column], cursors[column], starts[column + 1]
+            first = starts[column]
+            entry = cursors[column]
+            stop = starts[column + 1]
             while entry < stop and rows[entry] < band_end:
-                row, value = np.int64(rows[entry]), values[entry]
+                row = np.int64(rows[entry])
+                value = values[entry]
                 offset = np.uint64(row * (row + 1) // 2)
                 entry += 1
                 for other in range(np.uint64(first), np.uint64(entry)):  # unsigned: no check for negative indices
                     gram[offset + rows[other]] += value * values[other]
-            cursors[column], next_rows[column] = entry, rows[entry] if entry < stop else texts
+            cursors[column] = entry
+            next_rows[column] = rows[entry] if entry < stop else texts
 
 
 @compiled
@@ -213,19 +228,34 @@ def _add_triangle(gram: Array, square: Array) -> None:
 @compiled
 def _symmetric_product(gram: Array, vectors: Array) -> Array:
     """A vector's product does not depend on which other vectors come with it, even in its rounding."""
-    products, texts = np.zeros_like(vectors), vectors.shape[1]
+    products = np.zeros_like(vectors)
+    texts = vectors.shape[1]
     for row in range(0, texts - 3, 4):  # Four rows at a time share their loads and stores.
         for start in range(0, row, _COLUMNS_AT_ONCE):
             stop = min(start + _COLUMNS_AT_ONCE, row)
             first = row * (row + 1) // 2 + start
-            a, b, c, d = gram[first:], gram[first + row + 1 :], gram[first + 2 * row + 3 :], gram[first + 3 * row + 6 :]
+            a = gram[first:]
+            b = gram[first + row + 1 :]
+            c = gram[first + 2 * row + 3 :]
+            d = gram[first + 3 * row + 6 :]
             for lane in range(len(vectors)):
-                vector, product = vectors[lane, start:stop], products[lane, start:stop]
-                p, q, r, s = vectors[lane, row], vectors[lane, row + 1], vectors[lane, row + 2], vectors[lane, row + 3]
+                vector = vectors[lane, start:stop]
+                product = products[lane, start:stop]
+                p = vectors[lane, row]
+                q = vectors[lane, row + 1]
+                r = vectors[lane, row + 2]
+                s = vectors[lane, row + 3]
                 of_a = of_b = of_c = of_d = 0.0
                 for other in range(len(vector)):
-                    w, x, y, z, value = a[other], b[other], c[other], d[other], vector[other]
-                    of_a, of_b, of_c, of_d = of_a + w * value, of_b + x * value, of_c + y * value, of_d + z * value
+                    w = a[other]
+                    x = b[other]
+                    y = c[other]
+                    z = d[other]
+                    value = vector[other]
+                    of_a = of_a + w * value
+                    of_b = of_b + x * value
+                    of_c = of_c + y * value
+                    of_d = of_d + z * value
                     product[other] += w * p + x * q + y * r + z * s
                 products[lane, row] += of_a
                 products[lane, row + 1] += of_b

@@ -43,9 +43,11 @@ class ColumnWeights:
     """
 
     def __init__(self, counts: Counts, model: DualModel) -> None:
-        self._counts, self.model = counts, model
+        self._counts = counts
+        self.model = model
         self._common = np.flatnonzero(np.diff(counts.starts) >= _TEXTS_OF_A_COMMON_COLUMN)
-        self._known, self._idf = np.zeros(len(self._common), bool), np.zeros(len(self._common))
+        self._known = np.zeros(len(self._common), bool)
+        self._idf = np.zeros(len(self._common))
         self._weights = np.zeros((len(self._common), model.outputs))
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -59,8 +61,10 @@ class ColumnWeights:
         self._idf[new], self._weights[new] = column_weights(self._counts, self.model, self._common[new])
         self._known[new] = True
 
-        idf, weights = np.empty(len(columns)), np.empty((len(columns), self._weights.shape[1]))
-        idf[common], weights[common] = self._idf[places], self._weights[places]
+        idf = np.empty(len(columns))
+        weights = np.empty((len(columns), self._weights.shape[1]))
+        idf[common] = self._idf[places]
+        weights[common] = self._weights[places]
         idf[~common], weights[~common] = column_weights(self._counts, self.model, columns[~common])
         return idf, weights
 
@@ -77,7 +81,8 @@ class Matches:
     """The counted n-grams that some new texts contain."""
 
     def __init__(self, counts: Counts, texts: Sequence[str]) -> None:
-        self._counts, self._texts = counts, len(texts)
+        self._counts = counts
+        self._texts = len(texts)
         self._by_stream = {}
         for stream, trie in counts.tries.items():
             rows, nodes, orders, repeats = trie.find(Symbols(texts, stream, like=trie.symbols))
@@ -85,14 +90,17 @@ class Matches:
 
     def outputs(self, weighting: ColumnWeights) -> Array:
         """(texts, outputs) the model's value for each text."""
-        totals, squared_norms = np.zeros((self._texts, weighting.model.outputs)), np.zeros(self._texts)
+        totals = np.zeros((self._texts, weighting.model.outputs))
+        squared_norms = np.zeros(self._texts)
         for matches, tfidf, weights, places in self._weighted(weighting).values():
             _accumulate(matches.rows, tfidf, weights, places, totals, squared_norms)
         return totals * inverse_norms(squared_norms)[:, None]
 
     def contributions(self, weighting: ColumnWeights) -> tuple[list[Ngram], Array]:
         """The n-grams of the only text, and the (n-grams, outputs) terms that add up to `outputs`."""
-        ngrams, terms, squared_norm = [], [np.zeros((0, weighting.model.outputs))], np.zeros(1)
+        ngrams = []
+        terms = [np.zeros((0, weighting.model.outputs))]
+        squared_norm = np.zeros(1)
         for stream, (matches, tfidf, weights, places) in self._weighted(weighting).items():
             seen = tfidf > 0
             ngrams += spell(self._counts, stream, matches.nodes[seen], matches.orders[seen])
@@ -102,7 +110,8 @@ class Matches:
 
     def _weighted(self, weighting: ColumnWeights) -> dict[Stream, tuple[_StreamMatches, Array, Array, Array]]:
         """For each stream: its matches, their tf-idf, the weights of their columns, and each one's place there."""
-        result, config = {}, weighting.model.config
+        result = {}
+        config = weighting.model.config
         for stream, order in config.orders.items():
             wanted = self._by_stream[stream].orders <= order
             matches = _StreamMatches(*(array[wanted] for array in self._by_stream[stream]))
@@ -146,7 +155,8 @@ def common_weights(counts: Counts, model: DualModel, top_n: int) -> tuple[list[N
     unnamed[columns[strongest]] = True
     names: dict[int, Ngram] = {}
     for stream, max_order in reversed(model.config.orders.items()):  # a word reads better than its pieces
-        trie, start = counts.tries[stream], 1
+        trie = counts.tries[stream]
+        start = 1
         for order in range(1, max_order + 1):
             stop = int(trie.first_child[start])
             nodes = start + np.flatnonzero(unnamed[trie.column[start:stop]])
@@ -158,7 +168,8 @@ def common_weights(counts: Counts, model: DualModel, top_n: int) -> tuple[list[N
 
 
 def spell(counts: Counts, stream: Stream, nodes: Array, orders: Array) -> list[Ngram]:
-    trie, kind = counts.tries[stream], "characters" if stream.of_characters else "words"
+    trie = counts.tries[stream]
+    kind = "characters" if stream.of_characters else "words"
     return [Ngram(kind, text) for text in trie.symbols.spell(trie.position[nodes], orders)]
 
 
@@ -173,8 +184,11 @@ def extreme_rows(weights: Array, top_n: int) -> Array:
 def _expand(
     starts: Array, rows: Array, counts: Array, tf: Array, columns: Array, training: Array, coefficients: Array
 ) -> tuple[Array, Array]:
-    outputs, last_column, last_entry = coefficients.shape[1], len(columns) - 1, len(rows) - 1
-    frequencies, sums = np.zeros(len(columns), np.int32), np.zeros((len(columns), outputs))
+    outputs = coefficients.shape[1]
+    last_column = len(columns) - 1
+    last_entry = len(rows) - 1
+    frequencies = np.zeros(len(columns), np.int32)
+    sums = np.zeros((len(columns), outputs))
     for at, column in enumerate(columns):
         later = starts[columns[min(at + 2, last_column)]]
         prefetch(rows, later, later + _ENTRIES_AHEAD)
@@ -182,7 +196,8 @@ def _expand(
         for entry in range(starts[column], starts[column + 1]):
             ahead = rows[min(entry + _ENTRIES_AHEAD, last_entry)]
             prefetch(coefficients, ahead * outputs, (ahead + 1) * outputs)
-            row, value = np.uint64(rows[entry]), tf[counts[entry]]
+            row = np.uint64(rows[entry])
+            value = tf[counts[entry]]
             frequencies[at] += training[row]
             for output in range(outputs):
                 sums[at, output] += value * coefficients[row, output]
@@ -192,7 +207,9 @@ def _expand(
 @compiled
 def _accumulate(rows: Array, tfidf: Array, weights: Array, places: Array, totals: Array, norms: Array) -> None:
     for entry in range(len(rows)):
-        row, value, place = rows[entry], tfidf[entry], places[entry]
+        row = rows[entry]
+        value = tfidf[entry]
+        place = places[entry]
         norms[row] += value * value
         for output in range(totals.shape[1]):
             totals[row, output] += value * weights[place, output]

@@ -42,7 +42,8 @@ class NaiveBayes(NamedTuple):
     @classmethod
     def fit(cls, rows: Rows, training: Array, in_class: Array, power: float) -> "NaiveBayes":
         ngrams_in_text = _row_totals(rows.starts, rows.columns, rows.copies) * training
-        inside, vocabulary = ngrams_in_text @ in_class, max(rows.copies.sum(), 1)
+        inside = ngrams_in_text @ in_class
+        vocabulary = max(rows.copies.sum(), 1)
         return cls(in_class, np.log((vocabulary + ngrams_in_text.sum() - inside) / (vocabulary + inside)), power)
 
     def of_classes(self, classes: slice | list[int]) -> "NaiveBayes":

@@ -22,7 +22,8 @@ class Rows(NamedTuple):
     @classmethod
     def of_matrix(cls, matrix: Any) -> "Rows":
         """The rows of a SciPy CSR array, as they are."""
-        columns, values = np.asarray(matrix.indices, np.int32), np.asarray(matrix.data, np.float32)
+        columns = np.asarray(matrix.indices, np.int32)
+        values = np.asarray(matrix.data, np.float32)
         return cls(matrix.indptr.astype(np.int64), columns, values, np.ones(matrix.shape[0]), np.ones(matrix.shape[1]))
 
     @property
@@ -63,11 +64,13 @@ def _transpose(starts: Array, rows: Array, counts: Array, order: Array, texts: i
         row_starts[row + 1] += 1
     row_starts = np.cumsum(row_starts)
     cursors = row_starts.copy()
-    columns, row_counts = np.empty(len(rows), np.uint32), np.empty(len(rows), np.uint32)
+    columns = np.empty(len(rows), np.uint32)
+    row_counts = np.empty(len(rows), np.uint32)
     for rank, column in enumerate(order):
         for entry in range(starts[column], starts[column + 1]):
             to = cursors[rows[entry]]
-            columns[to], row_counts[to] = rank, counts[entry]
+            columns[to] = rank
+            row_counts[to] = counts[entry]
             cursors[rows[entry]] += 1
     return row_starts, columns, row_counts
 
@@ -77,14 +80,17 @@ def _weigh(
     starts: Array, columns: Array, counts: Array, tf: Array, weights: Array, renumbered: Array,
     new_columns: Array, values: Array,
 ) -> tuple[Array, Array]:  # fmt: skip
-    new_starts, squared_norms = np.zeros_like(starts), np.zeros(len(starts) - 1)
+    new_starts = np.zeros_like(starts)
+    squared_norms = np.zeros(len(starts) - 1)
     kept = np.uint64(0)
     for row in range(len(squared_norms)):
         total = 0.0
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             value = tf[counts[entry]] * weights[columns[entry]]
-            new_columns[kept], values[kept] = renumbered[columns[entry]], value
+            new_columns[kept] = renumbered[columns[entry]]
+            values[kept] = value
             kept += np.uint64(value > 0)  # An `if` would be slower, since the processor cannot predict it.
             total += np.float64(value) ** 2
-        new_starts[row + 1], squared_norms[row] = kept, total
+        new_starts[row + 1] = kept
+        squared_norms[row] = total
     return new_starts, squared_norms

@@ -65,7 +65,8 @@ def _intern(
     columns = np.empty(len(sizes), np.int32)
     stop = 0
     for ngram in range(len(sizes)):
-        start, stop = stop, stop + sizes[ngram]
+        start = stop
+        stop = stop + sizes[ngram]
         if sizes[ngram] == 1:
             columns[ngram] = occurrences[start]
             continue
@@ -78,7 +79,9 @@ def _intern(
         for row in occurrences[start:stop]:
             if row != previous:
                 last += 1
-                rows[last], counts[last], previous = row, 0, row
+                rows[last] = row
+                counts[last] = 0
+                previous = row
             counts[last] += 1
             digest = (digest + np.uint64(row + 1)) * np.uint64(0x9E3779B97F4A7C15)
             digest ^= digest >> np.uint64(32)
@@ -100,9 +103,11 @@ def _intern(
                     break
             column = next_in_bucket[column]
         if column < 0:
-            column, size = size, size + 1
+            column = size
+            size = size + 1
             starts[size] = last + 1
-            next_in_bucket[column], buckets[bucket] = buckets[bucket], column
+            next_in_bucket[column] = buckets[bucket]
+            buckets[bucket] = column
         columns[ngram] = column
     return columns, size
 
@@ -140,7 +145,8 @@ class Trie:
 
 def grow(symbols: Symbols, max_order: int, store: ColumnStore, bar: ProgressBar) -> tuple[Trie, list[Block]]:
     """Add the columns of orders 1..`max_order` to `store`."""
-    values, texts = symbols.values, len(symbols.starts) - 1
+    values = symbols.values
+    texts = len(symbols.starts) - 1
     positions = np.arange(len(values), dtype=np.int32)
     rows = np.repeat(np.arange(texts, dtype=np.int32), np.diff(symbols.starts))
     sizes = np.array([len(values)], np.int32)
@@ -148,7 +154,9 @@ def grow(symbols: Symbols, max_order: int, store: ColumnStore, bar: ProgressBar)
     lone_extensions = np.zeros((texts, max_order), np.int32)
 
     root = np.zeros(1, np.int32)
-    nodes, children, blocks = [(root, root, root)], [np.ones(1, np.int32)], []
+    nodes = [(root, root, root)]
+    children = [np.ones(1, np.int32)]
+    blocks = []
     for depth in range(max_order):
         split = _split(values, depth, positions, rows, sizes, tally)
         positions, rows, sizes, last_symbol, first_position, child_counts = split
@@ -177,13 +185,16 @@ def _split(
     for at in range(len(positions)):  # a loop of its own, so that the cache misses overlap
         following[at] = values[positions[at] + depth]
 
-    new_positions, new_rows = np.empty_like(positions), np.empty_like(rows)
-    new_sizes, last_symbol = np.empty_like(positions), np.empty_like(positions)
+    new_positions = np.empty_like(positions)
+    new_rows = np.empty_like(rows)
+    new_sizes = np.empty_like(positions)
+    last_symbol = np.empty_like(positions)
     first_position = np.empty_like(positions)
     child_counts = np.zeros_like(sizes)
     nodes = kept = stop = np.int64(0)  # For a plain 0, numba would compile `_sort` twice more.
     for group in range(len(sizes)):
-        start, stop = stop, stop + sizes[group]
+        start = stop
+        stop = stop + sizes[group]
         if sizes[group] == 1:
             continue
         first = nodes
@@ -196,12 +207,14 @@ def _split(
                 tally[symbol] += 1
         _sort(last_symbol, first, nodes)
         for node in range(first, nodes):
-            new_sizes[node], tally[last_symbol[node]] = tally[last_symbol[node]], kept
+            new_sizes[node] = tally[last_symbol[node]]
+            tally[last_symbol[node]] = kept
             kept += new_sizes[node]
         for at in range(start, stop):
             symbol = following[at]
             if symbol != END:
-                new_positions[tally[symbol]], new_rows[tally[symbol]] = positions[at], rows[at]
+                new_positions[tally[symbol]] = positions[at]
+                new_rows[tally[symbol]] = rows[at]
                 tally[symbol] += 1
         for node in range(first, nodes):
             first_position[node] = new_positions[tally[last_symbol[node]] - new_sizes[node]]
@@ -221,7 +234,8 @@ def _sort(values: Array, start: np.int64, stop: np.int64) -> None:
         gap = 3 * gap + 1
     while gap:
         for at in range(start + gap, stop):
-            value, to = values[at], at
+            value = values[at]
+            to = at
             while to - gap >= start and values[to - gap] > value:
                 values[to] = values[to - gap]
                 to -= gap
@@ -246,7 +260,8 @@ def _find(
     first_child: Array,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     keys = np.empty(len(values) * max_order, np.int64)
-    rows, counts = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
+    rows = np.empty(len(keys), np.int32)
+    counts = np.empty(len(keys), np.int32)
     size = np.int64(0)
     for row in range(len(starts) - 1):
         first = stop = size
@@ -256,7 +271,8 @@ def _find(
                 symbol = values[at + depth]
                 if symbol == END:
                     break
-                low, high = first_child[node], first_child[node + 1]
+                low = first_child[node]
+                high = first_child[node + 1]
                 if low < high:
                     while high - low > 1:
                         middle = (low + high) // 2
@@ -271,7 +287,9 @@ def _find(
         _sort(keys, first, stop)
         for at in range(first, stop):
             if size == first or keys[at] != keys[size - 1]:
-                keys[size], rows[size], counts[size] = keys[at], row, 0
+                keys[size] = keys[at]
+                rows[size] = row
+                counts[size] = 0
                 size += 1
             counts[size - 1] += 1
     return rows[:size].copy(), keys[:size], counts[:size].copy()

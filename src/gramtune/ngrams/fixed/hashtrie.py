@@ -8,7 +8,9 @@ from gramtune.arrays import Array, compiled
 from gramtune.ngrams.fixed.lexicon import GOLDEN, Packed
 
 _HALF = np.uint64(32)
-_ONE, _TWO, _THREE = np.uint64(1), np.uint64(2), np.uint64(3)
+_ONE = np.uint64(1)
+_TWO = np.uint64(2)
+_THREE = np.uint64(3)
 _SCRAMBLE = np.uint64(0xBF58476D1CE4E5B9)
 """Another odd multiplier than `GOLDEN`, so that keys which share a bucket are far apart among the slots."""
 _BUCKET_BITS = np.uint64(2)
@@ -54,7 +56,8 @@ class HashTrie:
             tally = self._spare_tallies.pop()
         except IndexError:
             tally = np.zeros(self._nodes, np.uint32)
-        texts, sizes = len(characters.starts) - 1, (len(characters.values), len(words.values))
+        texts = len(characters.starts) - 1
+        sizes = (len(characters.values), len(words.values))
         # One more than can be found, because the kernel writes each candidate before it knows whether to keep it.
         most = min(sizes[0] * self._orders[0] + sizes[1] * self._orders[1], texts * self._columns) + 1
         rows = RowCounts(np.empty(most, np.uint32), np.empty(most, np.uint32), np.zeros(texts + 1, np.int64))
@@ -65,8 +68,11 @@ class HashTrie:
 
 def _edges(ngrams: Packed, roots: Array) -> tuple[Array, Array]:
     """The key and the child of every edge, found one depth at a time. Of equal n-grams, only one gets its node."""
-    keys, children = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    columns, parents, positions = np.arange(len(roots)), roots.astype(np.int64), ngrams.starts[:-1]
+    keys = [np.empty(0, np.int64)]
+    children = [np.empty(0, np.int64)]
+    columns = np.arange(len(roots))
+    parents = roots.astype(np.int64)
+    positions = ngrams.starts[:-1]
     next_prefix = len(roots) + 3
     while len(columns):
         distinct, edges = np.unique(parents << 32 | ngrams.values[positions], return_inverse=True)
@@ -78,7 +84,9 @@ def _edges(ngrams: Packed, roots: Array) -> tuple[Array, Array]:
         next_prefix += len(prefixes)
         keys.append(distinct)
         children.append(nodes)
-        columns, parents, positions = columns[goes_on], nodes[edges[goes_on]], positions[goes_on] + 1
+        columns = columns[goes_on]
+        parents = nodes[edges[goes_on]]
+        positions = positions[goes_on] + 1
     return np.concatenate(keys).astype(np.uint64), np.concatenate(children)
 
 
@@ -88,7 +96,8 @@ def _perfect_table(keys: Array, children: Array) -> tuple[Array, Array, int]:
     while True:
         shift = 64 - bits
         buckets = (keys * GOLDEN >> (np.uint64(shift) + _BUCKET_BITS)).astype(np.int64)
-        slots, multipliers = np.zeros(3 << bits, np.uint32), np.zeros(1 << (bits - int(_BUCKET_BITS)), np.uint16)
+        slots = np.zeros(3 << bits, np.uint32)
+        multipliers = np.zeros(1 << (bits - int(_BUCKET_BITS)), np.uint16)
         sizes = np.bincount(buckets)[buckets]
         # Large buckets are the hardest to place, so they go first, while the table is empty.
         order = np.argsort(buckets - (sizes << bits))
@@ -111,18 +120,23 @@ def _place(
     keys: Array, children: Array, buckets: Array, sizes: Array, shift: int, slots: Array, multipliers: Array
 ) -> bool:
     """Find each bucket a multiplier that takes all its keys to free slots; False if some bucket has none."""
-    first, multiplier = 0, 1
+    first = 0
+    multiplier = 1
     while first < len(keys):
-        edge, end = first, first + sizes[first]
+        edge = first
+        end = first + sizes[first]
         while edge < end:
             slot = _slot(keys[edge], np.uint64(multiplier), np.uint64(shift))
             if slots[slot]:
                 break
-            slots[slot], slots[slot + _ONE], slots[slot + _TWO] = keys[edge] >> _HALF, keys[edge], children[edge]
+            slots[slot] = keys[edge] >> _HALF
+            slots[slot + _ONE] = keys[edge]
+            slots[slot + _TWO] = children[edge]
             edge += 1
         if edge == end:
             multipliers[buckets[first]] = multiplier
-            first, multiplier = end, 1
+            first = end
+            multiplier = 1
             continue
         # No parent is 0, so this frees a slot whatever else is left in it.
         for placed in range(first, edge):
@@ -154,19 +168,24 @@ def _count(
     A walk down the trie begins at every position of a text. All walks take one step before any takes the next, so
     that their memory reads overlap. For the same reason, no loop lets a slow read decide where it writes.
     """
-    nodes, positions, fetched = scratch[0], scratch[1], scratch[2]
+    nodes = scratch[0]
+    positions = scratch[1]
+    fetched = scratch[2]
     size = np.uint64(0)
     for text in range(len(starts) - 1):
         first = size
         for stream in range(2):
             symbols, bounds = (tokens, token_starts) if stream else (characters, character_starts)
-            begin, end = np.uint64(bounds[text]), np.uint64(bounds[text + 1])
+            begin = np.uint64(bounds[text])
+            end = np.uint64(bounds[text + 1])
             live = end - begin
             for walk in range(live):
-                nodes[walk], positions[walk] = width + 1 + stream, begin + walk
+                nodes[walk] = width + 1 + stream
+                positions[walk] = begin + walk
             while live:
                 for walk in range(live):
-                    parent, symbol = nodes[walk], symbols[positions[walk]]
+                    parent = nodes[walk]
+                    symbol = symbols[positions[walk]]
                     key = np.uint64(parent) << _HALF | np.uint64(symbol)
                     bucket = key * GOLDEN >> (np.uint64(shift) + _BUCKET_BITS)
                     slot = _slot(key, np.uint64(multipliers[bucket]), np.uint64(shift))
@@ -174,7 +193,8 @@ def _count(
                 kept = np.uint64(0)
                 for walk in range(live):
                     node = fetched[walk]
-                    nodes[kept], positions[kept] = node, positions[walk] + _ONE
+                    nodes[kept] = node
+                    positions[kept] = positions[walk] + _ONE
                     kept += np.uint64(node != 0)
                 for walk in range(kept):
                     node = nodes[walk]
@@ -188,5 +208,6 @@ def _count(
                 live = kept - _ONE if kept and positions[kept - _ONE] == end else kept
         for entry in range(first, size):
             node = columns[entry] + _ONE
-            counts[entry], tally[node] = tally[node], 0
+            counts[entry] = tally[node]
+            tally[node] = 0
         starts[text + 1] = size

@@ -14,7 +14,10 @@ from gramtune.arrays import Array, compiled
 Tokens = Literal["whitespace", "punctuation", "sklearn"]
 
 # The kinds of character. 0 stands for a code point that has not been classified yet.
-_WORD, _MARK, _OTHER, _SPACE = 1, 2, 3, 4
+_WORD = 1
+_MARK = 2
+_OTHER = 3
+_SPACE = 4
 _KIND_BITS = 3
 _KIND_MASK = (1 << _KIND_BITS) - 1
 
@@ -47,9 +50,11 @@ def characters_of(texts: Sequence[str], points: Packed, lowercase: bool) -> tupl
     """The characters of texts whose code points are `points`, and the kind of each character."""
     # The lower case of Σ depends on its neighbours, and that of İ is two characters, so no table can give them.
     if lowercase and ("Σ" in (joined := "".join(texts)) or "İ" in joined):
-        points, lowercase = code_points([text.lower() for text in texts]), False
+        points = code_points([text.lower() for text in texts])
+        lowercase = False
     table = _character_table(lowercase)
-    values, kinds = np.empty(len(points.values), np.uint32), np.empty(len(points.values), np.uint8)
+    values = np.empty(len(points.values), np.uint32)
+    kinds = np.empty(len(points.values), np.uint8)
     while not _translate(points.values, table, values, kinds):
         for point in set(points.values[kinds == 0].tolist()):
             character = chr(point).lower() if lowercase else chr(point)
@@ -99,7 +104,8 @@ class Lexicon:
 
     def tokenize(self, characters: Packed, kinds: Array) -> Packed:
         """Each text's token numbers, without its stop words."""
-        numbers, starts = np.empty(len(kinds), np.uint32), np.zeros(len(characters.starts), np.int64)
+        numbers = np.empty(len(kinds), np.uint32)
+        starts = np.zeros(len(characters.starts), np.int64)
         _tokenize(self._table, self._spellings, self._last_stop_word, *self._rule, *characters, kinds, numbers, starts)
         return Packed(numbers[: starts[-1]], starts)
 
@@ -113,7 +119,8 @@ def _translate(points: Array, table: Array, values: Array, kinds: Array) -> bool
     complete = True
     for at in range(len(points)):
         entry = table[points[at]]
-        values[at], kinds[at] = entry >> _KIND_BITS, entry & _KIND_MASK
+        values[at] = entry >> _KIND_BITS
+        kinds[at] = entry & _KIND_MASK
         complete &= entry != 0
     return complete
 
@@ -121,13 +128,15 @@ def _translate(points: Array, table: Array, values: Array, kinds: Array) -> bool
 @compiled
 def _token_slot(table: Array, spellings: Array, characters: Array, begin: int, end: int) -> np.uint64:
     """The row (number, length) of `table` for the token `characters[begin:end]`, or the free row where it belongs."""
-    digest, mask = np.uint64(0), np.uint64(len(table) - 1)
+    digest = np.uint64(0)
+    mask = np.uint64(len(table) - 1)
     for at in range(begin, end):
         digest = (digest + characters[np.uint64(at)]) * GOLDEN
     slot = (digest >> np.uint64(32)) & mask
     while table[slot, 0]:
         if table[slot, 1] == end - begin:
-            at, offset = begin, np.int64(table[slot, 0]) - 1 - begin
+            at = begin
+            offset = np.int64(table[slot, 0]) - 1 - begin
             while at < end and characters[np.uint64(at)] == spellings[np.uint64(at + offset)]:
                 at += 1
             if at == end:
@@ -139,10 +148,12 @@ def _token_slot(table: Array, spellings: Array, characters: Array, begin: int, e
 @compiled
 def _number_tokens(table: Array, spellings: Array, starts: Array, numbers: Array) -> None:
     for token in range(len(numbers)):
-        begin, end = starts[token], starts[token + 1] - 1
+        begin = starts[token]
+        end = starts[token + 1] - 1
         slot = _token_slot(table, spellings, spellings, begin, end)
         if not table[slot, 0]:
-            table[slot, 0], table[slot, 1] = begin + 1, end - begin
+            table[slot, 0] = begin + 1
+            table[slot, 1] = end - begin
         numbers[token] = table[slot, 0]
 
 
@@ -162,9 +173,11 @@ def _tokenize(
 ) -> None:
     size = 0
     for text in range(len(text_starts) - 1):
-        at, end = text_starts[text], text_starts[text + 1]
+        at = text_starts[text]
+        end = text_starts[text + 1]
         while at < end:
-            begin, kind = at, kinds[np.uint64(at)]
+            begin = at
+            kind = kinds[np.uint64(at)]
             at += 1
             if kind <= opening:
                 while at < end and kinds[np.uint64(at)] <= continuing:

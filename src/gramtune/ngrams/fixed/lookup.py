@@ -47,8 +47,11 @@ class NgramLookup:
     ) -> None:
         _check_choice("lowercase", lowercase, get_args(Lowercase))
         _check_choice("tokens", tokens, get_args(Tokens))
-        self.characters, self.words, self.stop_words = tuple(characters), tuple(words), tuple(stop_words)
-        self.lowercase, self.tokens = lowercase, tokens
+        self.characters = tuple(characters)
+        self.words = tuple(words)
+        self.stop_words = tuple(stop_words)
+        self.lowercase = lowercase
+        self.tokens = tokens
         self.columns = len(self.characters) + len(self.words)
         if not (all(self.characters) and all(self.words)):
             raise InputError("The vocabulary has an empty n-gram. Remove it.")
@@ -92,7 +95,8 @@ class NgramLookup:
             norm: the row's norm, taken over characters and words together.
         """
         _check_choice("norm", norm, _POWERS)
-        idf, weights = _read_only(idf, np.float64), _read_only(weights, np.float32)
+        idf = _read_only(idf, np.float64)
+        weights = _read_only(weights, np.float32)
         outputs = np.zeros((len(texts), weights.shape[1]))
 
         def fill(batch: slice) -> None:
@@ -141,7 +145,8 @@ def _batches(texts: Sequence[str]) -> Iterator[slice]:
         size += len(text) + 1
         if size >= _BATCH_CHARACTERS:
             yield slice(first, stop)
-            first, size = stop, 0
+            first = stop
+            size = 0
     if size:
         yield slice(first, None)
 
@@ -161,7 +166,8 @@ def _multiply(
     """Fill `outputs` with the normalised tf-idf rows times `weights`; `values` is scratch space."""
     width = weights.shape[1]
     for text in range(len(starts) - 1):
-        begin, end = np.uint64(starts[text]), np.uint64(starts[text + 1])
+        begin = np.uint64(starts[text])
+        end = np.uint64(starts[text + 1])
         total = 0.0
         for entry in range(begin, end):
             count = counts[entry]
@@ -180,13 +186,22 @@ def _multiply(
                 gather_from_cache(weights[:, first:], columns, values, sums, starts[text], starts[text + 1], _LANES)
         else:
             for first in range(0, width, 4):
-                a, b = np.uint64(first), np.uint64(min(first + 1, width - 1))
-                c, d = np.uint64(min(first + 2, width - 1)), np.uint64(min(first + 3, width - 1))
+                a = np.uint64(first)
+                b = np.uint64(min(first + 1, width - 1))
+                c = np.uint64(min(first + 2, width - 1))
+                d = np.uint64(min(first + 3, width - 1))
                 p = q = r = s = 0.0
                 for entry in range(begin, end):
-                    value, row = values[entry], weights[columns[entry]]
-                    p, q, r, s = p + value * row[a], q + value * row[b], r + value * row[c], s + value * row[d]
-                outputs[text, a], outputs[text, b], outputs[text, c], outputs[text, d] = p, q, r, s
+                    value = values[entry]
+                    row = weights[columns[entry]]
+                    p = p + value * row[a]
+                    q = q + value * row[b]
+                    r = r + value * row[c]
+                    s = s + value * row[d]
+                outputs[text, a] = p
+                outputs[text, b] = q
+                outputs[text, c] = r
+                outputs[text, d] = s
         if power and total > 0:
             scale = 1 / (np.sqrt(total) if power == 2 else total)
             for output in range(width):

@@ -22,14 +22,16 @@ def stock_vectorizer(lookup: NgramLookup, collapse_whitespace: bool = False) -> 
         raise InputError("scikit-learn cannot count an empty vocabulary. Keep at least one n-gram.")
     parts = []
     if lookup.characters:
-        orders, lowercase = [len(ngram) for ngram in lookup.characters], lookup.lowercase == "all"
+        orders = [len(ngram) for ngram in lookup.characters]
+        lowercase = lookup.lowercase == "all"
         if collapse_whitespace:
             counter = _counter(list(lookup.characters), orders, None, lowercase, analyzer="char")
         else:  # analyzer="char" collapses white space itself, so each character is a token instead.
             counter = _counter([" ".join(ngram) for ngram in lookup.characters], orders, "(?s).", lowercase)
         parts.append(("characters", counter))
     if lookup.words:
-        pattern, lowercase = _token_pattern(lookup.tokens), lookup.lowercase != "none"
+        pattern = _token_pattern(lookup.tokens)
+        lowercase = lookup.lowercase != "none"
         # scikit-learn warns of stop words that no token can equal. They remove nothing, so they can go.
         stop_words = [w for w in lookup.stop_words if re.fullmatch(pattern, w) and not (lowercase and w != w.lower())]
         orders = [ngram.count(" ") + 1 for ngram in lookup.words]

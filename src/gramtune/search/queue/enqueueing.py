@@ -33,7 +33,8 @@ def in_space(space: Space, given: Mapping[str, Any]) -> Params:
 
 def enqueued_for(search: VariantSearch, tables: Sequence[Params], siblings: Sequence[Variant]) -> list[Params]:
     """What a study file's `[[enqueue]]` tables ask of one variant. As in `[space]`, it skips its `siblings`' keys."""
-    variant, space = search.variant, search.cv.space
+    variant = search.variant
+    space = search.cv.space
     defaults = {name: parameter.default for name, parameter in variant.parameters.items()}
     of_others = {name for sibling in siblings for name in sibling.parameters} - set(defaults)
     wanted = []

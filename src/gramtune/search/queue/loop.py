@@ -51,8 +51,11 @@ class WorkerLoop:
     _has_new_scores: bool = False
 
     def work(self) -> None:
-        queue, trials = self.queue, self.queue.trials
-        failed_before, shown, patience = len(trials.failed), -1, self.database.patience
+        queue = self.queue
+        trials = self.queue.trials
+        failed_before = len(trials.failed)
+        shown = -1
+        patience = self.database.patience
         try:
             with ProgressBar(queue.study.name, queue.budget, min(len(trials.ended), queue.budget)) as bar:
                 while not queue.done and (self.waits or queue.has_work or self._holds_slots):
@@ -65,7 +68,8 @@ class WorkerLoop:
                     if all_failed and len(trials.failed) - failed_before >= _FAILURES_THAT_STOP_A_STUDY:
                         raise none_finished_error(trials)
                     if shown != len(trials.ended):
-                        shown, status = len(trials.ended), self._status()
+                        shown = len(trials.ended)
+                        status = self._status()
                     bar.update(min(shown, queue.budget), status)
         except BaseException:
             self.database.patience = _SECONDS_TO_HAND_BACK
@@ -80,7 +84,8 @@ class WorkerLoop:
             self.database.patience = patience
 
     def _status(self) -> str:
-        trials, budget = self.queue.trials, self.queue.budget
+        trials = self.queue.trials
+        budget = self.queue.budget
         best = min if self.queue.study.direction == "minimize" else max
         parts = [f"{min(len(trials.ended), budget):,} of {budget:,} trials"]
         if trials.pruned:
@@ -177,16 +182,15 @@ class WorkerLoop:
 
     def _heartbeat_if_due(self) -> None:
         """Send a heartbeat every grace/6 seconds, or every second while idle or a long trial has new scores."""
-        silence, is_idle = (
-            time.monotonic() - self._last_heartbeat,
-            not self._claimed and self.pool.has_room and not self.queue.has_work,
-        )
+        silence = time.monotonic() - self._last_heartbeat
+        is_idle = not self._claimed and self.pool.has_room and not self.queue.has_work
         is_wanted = is_idle or (self._has_new_scores and self._claim_size == 1)
         if silence > self.database.grace / 6 or (silence > 1 and is_wanted):
             running = list(self.pool.unfrozen_tickets())
             # The trials that wait behind a frozen process are lost with it.
             self.queue.heartbeat([*running, *self._claimed, *self._unrecorded] if running or self.pool.has_room else [])
-            self._last_heartbeat, self._has_new_scores = time.monotonic(), False
+            self._last_heartbeat = time.monotonic()
+            self._has_new_scores = False
 
 
 def none_finished_error(trials: StudyTrials) -> GramtuneError:

@@ -47,9 +47,12 @@ class TrialQueue:
     """One worker's view of slots 0..`budget` − 1, brought up to date whenever it has recorded some."""
 
     def __init__(self, database: Database, study: StoredStudy, budget: int, strategy: Strategy | None = None) -> None:
-        self.study, self.budget, self.trials = study, budget, StudyTrials(study)
+        self.study = study
+        self.budget = budget
+        self.trials = StudyTrials(study)
         self.worker = f"{socket.gethostname()}:{os.getpid()}"
-        self._database, self._distributions = database, distributions(study.space)
+        self._database = database
+        self._distributions = distributions(study.space)
         self._first_unended = 0
         database.read(self._refresh)
         self.planner = TrialPlanner(strategy or Strategy(), self.trials)
@@ -117,7 +120,8 @@ class TrialQueue:
             self._finish(connection, complete)
 
         def work(connection: Connection) -> None:
-            claimed, unclaimed = dict[int, Attempt](), dict[int, FrozenTrial]()
+            claimed = dict[int, Attempt]()
+            unclaimed = dict[int, FrozenTrial]()
             for attempt in attempts:
                 if trial := self.trials.open.get(attempt.slot):
                     # An enqueued trial can take the slot of a pruned one that has not been stored yet.
@@ -211,7 +215,8 @@ class TrialQueue:
         return self.planner.new_attempt(slot)
 
     def _claim_enqueued(self, connection: Connection, trial: StoredTrial) -> Attempt | None:
-        trials, storage = self.trials, self._database.storage
+        trials = self.trials
+        storage = self._database.storage
         try:
             given = in_space(trials.space, trial.enqueued_params or {})
         except InputError as error:

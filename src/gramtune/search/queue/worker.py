@@ -36,7 +36,9 @@ class Worker:
     ) -> None:
         for study in studies.values():
             enqueue_once(database, study, strategy.enqueued)
-        self.search, self._database, self._size = search, database, size
+        self.search = search
+        self._database = database
+        self._size = size
         strategy = replace(strategy, select=selector_of(search.variant))
         self.queues = {target: TrialQueue(database, study, 0, strategy) for target, study in studies.items()}
         self._folder = cache / digest([search.name, search.variant.name, search.definition])
@@ -72,7 +74,8 @@ class Worker:
             self._running = evaluator, Pool[Attempt](evaluator, self._size)
         evaluator, pool = self._running
         with one_thread():
-            started, queues = time.monotonic(), self.queues.values()
+            started = time.monotonic()
+            queues = self.queues.values()
             evaluator.plan(params for queue in queues for params in queue.planner.upcoming(queue.unended()))
             seconds = time.monotonic() - started
             if evaluator.cheap:
@@ -113,7 +116,8 @@ def _prepare_folds(evaluator: TrialEvaluator[Any], size: int, deadline: float) -
             while queue and pool.has_room:
                 fold, tries = ticket = queue.popleft()
                 pool.submit(ticket, _prepare_fold, fold, tries)
-            busy, started = len(pool.tickets), time.monotonic()
+            busy = len(pool.tickets)
+            started = time.monotonic()
             for (fold, tries), event, share in pool.events(POLL_SECONDS):
                 if event is Event.YIELDED:
                     progress[fold] = min(progress[fold] + share, 1)

@@ -86,7 +86,8 @@ def record_heartbeats(connection: Connection, trial_ids: Iterable[int]) -> None:
 
 
 def _add_results(connection: Connection, trials_by_id: Mapping[int, FrozenTrial]) -> None:
-    values, steps = list[_Row](), list[_Row]()
+    values = list[_Row]()
+    steps = list[_Row]()
     for trial_id, trial in trials_by_id.items():
         if trial.value is not None:
             value, kind = models.TrialValueModel.value_to_stored_repr(trial.value)

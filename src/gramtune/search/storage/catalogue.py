@@ -102,7 +102,8 @@ def find(search: VariantSearch, stored: Sequence[StoredStudy], remedies: Remedie
             raise InputError(f"The study {study.name!r} was made by a newer gramtune; upgrade this one.")
         if changes := differences(study.definition, search.definition, search.variant.parameters):
             remedy = "Undo that"
-            before, now = without_rows(study.definition), without_rows(search.definition)
+            before = without_rows(study.definition)
+            now = without_rows(search.definition)
             if not differences(before, now, search.variant.parameters):
                 remedy = f"To build the model again on the present rows, run: {remedies.refit}\nOtherwise undo that"
             raise InputError(

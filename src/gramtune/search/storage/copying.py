@@ -21,10 +21,12 @@ Copied = tuple[int, int]
 
 def sources(old_name: str, searches: Sequence[VariantSearch], stored: Sequence[StoredStudy]) -> dict[str, StoredStudy]:
     """The old study for each of the searches' studies that is yet to be made, by the new name."""
-    ours, new_name = {study.name: study for study in stored if study.made_by_gramtune}, searches[0].name
+    ours = {study.name: study for study in stored if study.made_by_gramtune}
+    new_name = searches[0].name
     if old_name == new_name:
         raise InputError(f"--from starts a new study, so give it another name than {old_name!r} with --name.")
-    found, started_before = {}, False
+    found = {}
+    started_before = False
     searches_by_study = {name: search for search in searches for name in search.study_names.values()}
     for name, search in searches_by_study.items():
         old = ours.get(old_name + name.removeprefix(new_name))

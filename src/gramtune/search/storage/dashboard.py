@@ -49,7 +49,9 @@ def is_loopback(host: str) -> bool:
 
 class _Application:
     def __init__(self, database: Database, local: bool, allow_edits: bool) -> None:
-        self._database, self._local, self._allow_edits = database, local, allow_edits
+        self._database = database
+        self._local = local
+        self._allow_edits = allow_edits
         self._storage = database.new_storage(pool_pre_ping=True)
         self._created: dict[int, Any] = {}
         self._empty_caches()

@@ -167,7 +167,8 @@ class Database:
             return work(connection)
 
     def _with_retries(self, attempt: Callable[[], _Result]) -> _Result:
-        first_failure, notified = None, False
+        first_failure = None
+        notified = False
         while True:
             try:
                 return attempt()

@@ -17,13 +17,16 @@ from gramtune.search.storage import queries
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.queries import StoredStudy
 
-_ATTRIBUTE, _PIECE, _PATIENCE = "final_model", 2000, 2.0
+_ATTRIBUTE = "final_model"
+_PIECE = 2000
+_PATIENCE = 2.0
 _MARK = re.compile(r"\n*\*\*In the final model\*\*.*")
 
 
 def save_note(database: Database, study_id: int, note: str, trial_id: int | None = None) -> None:
     """It follows what the note holds, apart from any earlier mark, so that a user's own words stay."""
-    storage, prefix = database.storage, "dashboard:" if trial_id is None else f"dashboard:{trial_id}:"
+    storage = database.storage
+    prefix = "dashboard:" if trial_id is None else f"dashboard:{trial_id}:"
     stored = storage.get_study_system_attrs(study_id)
     old = [
         stored[f"{prefix}note_str:{at}"] for at in range(sum(key.startswith(f"{prefix}note_str:") for key in stored))
@@ -38,7 +41,8 @@ def mark_final_model(
     database: Database, studies: Sequence[StoredStudy], result: str, weights: Mapping[str, Mapping[int, float]]
 ) -> None:
     """`weights` are by study and slot. The model is in place by now, so a refusal costs only the marks."""
-    patience, database.patience = database.patience, min(database.patience, _PATIENCE)
+    patience = database.patience
+    database.patience = min(database.patience, _PATIENCE)
     try:
         for study in studies:
             own = sorted(weights.get(study.name, {}).items(), key=lambda entry: -entry[1])
@@ -54,7 +58,8 @@ def mark_final_model(
 def _mark(database: Database, study: StoredStudy, mark: dict[str, Any], connection: Connection) -> None:
     if not (found := queries.studies(connection, only=study.id)):
         return
-    trials, start = queries.trials_by_slot(connection, study.id), f"**In the final model** (`{mark['result']}`)"
+    trials = queries.trials_by_slot(connection, study.id)
+    start = f"**In the final model** (`{mark['result']}`)"
     for slot in trials.keys() & found[0].attributes.get(_ATTRIBUTE, {}).get("slots", ()):
         save_note(database, study.id, "", trials[slot][0])
     members = [

@@ -102,7 +102,8 @@ def trials(
     A known trial is read again only if its state has changed, or it has been started anew.
     """
     # The states are read first, so a trial that reads as finished has all its other rows.
-    changed, arguments = dict[int, StoredTrial](), {"study": study_id, "after": after, "also": [*known, -1]}
+    changed = dict[int, StoredTrial]()
+    arguments = {"study": study_id, "after": after, "also": [*known, -1]}
     for trial_id, number, state, started, ended in connection.execute(_TRIALS, arguments).all():
         if not (old := known.get(trial_id)) or old.state.name != state or old.started != started:
             changed[trial_id] = StoredTrial(trial_id, number, TrialState[state], started, ended)

@@ -40,7 +40,8 @@ class StudyTrials:
     """
 
     def __init__(self, study: StoredStudy) -> None:
-        self.study, self.space = study, study.space
+        self.study = study
+        self.space = study.space
         self.finished: list[TrialResult] = []
         self.pruned: list[TrialResult] = []
         self.failed: dict[int, str] = {}
@@ -53,12 +54,14 @@ class StudyTrials:
         self._searched = {name for name in searched(self.space) if not self.space[name].conditional}
         self.problem_digest = problem_digest(study.name, study.definition)
         self.stamp = digest([self.problem_digest, study.definition["space"]])[:8]
-        self.last_id, self._unfinished = -1, dict[int, StoredTrial]()
+        self.last_id = -1
+        self._unfinished = dict[int, StoredTrial]()
 
     def refresh(self, connection: Connection) -> "StudyTrials":
         # Workers add trials under the study's lock, so their ids are committed in order.
         trials = queries.trials(connection, self.study.id, self.last_id, self._unfinished)
-        self.open, self.enqueued = {}, []
+        self.open = {}
+        self.enqueued = []
         for trial in trials:
             if (slot := self._slot_of(trial)) is None:
                 self._add_without_slot(trial)
@@ -118,7 +121,8 @@ class StudyTrials:
         return len(_fold_scores(trial)) == self._folds
 
     def _result(self, slot: int, trial: StoredTrial, origin: str) -> TrialResult:
-        scores, converged = _fold_scores(trial), trial.attributes.get("converged", True)
+        scores = _fold_scores(trial)
+        converged = trial.attributes.get("converged", True)
         seconds = max((trial.ended - trial.started).total_seconds(), 0) if trial.started and trial.ended else 0
         score = fmean(scores) if scores else math.nan
         return TrialResult(slot, self.params(trial), score, scores, converged, seconds, origin)

@@ -68,8 +68,10 @@ class Hyperparameters(NamedTuple):
 
 def fit_hyperparameters(observed: Observations) -> Hyperparameters:
     """The most probable ones, given the observations."""
-    distances, pairs = observed.points.squared_distances(observed.points), np.ix_(observed.trials, observed.trials)
-    same_fold, identity = observed.folds[:, None] == observed.folds, np.eye(len(observed.scores))
+    distances = observed.points.squared_distances(observed.points)
+    pairs = np.ix_(observed.trials, observed.trials)
+    same_fold = observed.folds[:, None] == observed.folds
+    identity = np.eye(len(observed.scores))
     of_trial = np.eye(distances.shape[1])[observed.trials]
     prior = np.log(np.append(np.ones(len(distances)), _PRIOR_VARIANCES))
 
@@ -96,7 +98,9 @@ def fit_hyperparameters(observed: Observations) -> Hyperparameters:
 
 class FoldModel:
     def __init__(self, observed: Observations, hyperparameters: Hyperparameters, folds: int) -> None:
-        self._observed, self._hyperparameters, self._folds = observed, hyperparameters, folds
+        self._observed = observed
+        self._hyperparameters = hyperparameters
+        self._folds = folds
         self._noise = hyperparameters.noise + _LEAST_NOISE
         correlations = self._correlations(observed.points)[observed.trials]
         covariances = hyperparameters.covariances(correlations, observed.folds[:, None] == observed.folds)
@@ -115,8 +119,10 @@ class FoldModel:
         """The mean and the standard deviation of one trial's sum over the folds after its `first_scores`."""
         same_fold = np.arange(self._folds)[:, None] == self._observed.folds
         whitened = self._whitened(self._hyperparameters.covariances(self._correlations(point), same_fold).T)
-        means, covariances = self._whitened_scores @ whitened, self._prior() - whitened.T @ whitened
-        seen, unseen = slice(len(first_scores)), slice(len(first_scores), None)
+        means = self._whitened_scores @ whitened
+        covariances = self._prior() - whitened.T @ whitened
+        seen = slice(len(first_scores))
+        unseen = slice(len(first_scores), None)
         between = covariances[seen, unseen].sum(axis=1)
         slopes = np.linalg.solve(covariances[seen, seen], between)
         variance = covariances[unseen, unseen].sum() - slopes @ between

@@ -30,8 +30,10 @@ class _EndlessStudy(optuna.Study):
 
 class InMemoryStudy:
     def __init__(self, trials: StudyTrials, pruner: BasePruner | None) -> None:
-        self._trials, self._space = trials, trials.space
-        self._distributions, self._storage = distributions(trials.space), InMemoryStorage()
+        self._trials = trials
+        self._space = trials.space
+        self._distributions = distributions(trials.space)
+        self._storage = InMemoryStorage()
         direction = optuna.study.StudyDirection[trials.study.direction.upper()]
         with optuna_quiet():
             self._study_id = self._storage.create_new_study([direction], trials.study.name)
@@ -81,7 +83,8 @@ class InMemoryStudy:
         trials = self._trials
         finished = ((trial, TrialState.COMPLETE) for trial in trials.finished[self._finished_read :])
         pruned = ((trial, TrialState.PRUNED) for trial in trials.pruned[self._pruned_read :])
-        self._finished_read, self._pruned_read = len(trials.finished), len(trials.pruned)
+        self._finished_read = len(trials.finished)
+        self._pruned_read = len(trials.pruned)
         # Hyperband picks a trial's bracket by its number, so they are numbered as in the run that made them.
         for trial, state in sorted(chain(finished, pruned), key=lambda one: (one[0].slot >= 0, abs(one[0].slot))):
             if is_inside(self._space, trial.params):

@@ -18,7 +18,8 @@ from gramtune.studyfile.schema import SamplerName
 from gramtune.studyfile.space import Params
 from gramtune.variants.cross_validation import BLIND_SAMPLERS
 
-ENQUEUED, PORTFOLIO = "enqueued", "portfolio"
+ENQUEUED = "enqueued"
+PORTFOLIO = "portfolio"
 _MOST_CORNERS = 1024
 _MOST_DRAWN_AHEAD = 5000
 _RANDOM_TRIES = 50
@@ -42,9 +43,12 @@ class TrialPlanner:
     """Chooses one study's parameters, the order of its slots and the trials to prune, by a strategy."""
 
     def __init__(self, strategy: Strategy, trials: StudyTrials) -> None:
-        self._trials, self._space, self._seed = trials, trials.space, trials.study.definition["seed"]
+        self._trials = trials
+        self._space = trials.space
+        self._seed = trials.study.definition["seed"]
         self._sampler = copy.deepcopy(strategy.sampler) if strategy.copies_sampler else strategy.sampler
-        self.pruner, self._select = strategy.pruner, strategy.select
+        self.pruner = strategy.pruner
+        self._select = strategy.select
         # A study that was started from another goes on after that one's draws, so as not to repeat them.
         self._first_draw: int = trials.study.attributes.get("first_draw", 0)
         self._plans: dict[int, Params] = {}
@@ -59,7 +63,8 @@ class TrialPlanner:
         self._in_memory = InMemoryStudy(trials, strategy.pruner) if self.adaptive or strategy.pruner else None
         self._race = Race(trials, strategy.top_trials) if strategy.top_trials and not strategy.pruner else None
         self._pruner = self._in_memory if strategy.pruner else self._race
-        self.can_prune, self.races = self._pruner is not None, self._race is not None
+        self.can_prune = self._pruner is not None
+        self.races = self._race is not None
         self.can_batch = not (self.adaptive or self.can_prune)  # whether no trial waits for another's score
 
     def upcoming(self, slots: Iterable[int]) -> list[Params]:
@@ -89,9 +94,11 @@ class TrialPlanner:
             return Attempt(slot, self._planned(slot), PORTFOLIO if slot in self._portfolio else str(self._sampler))
         assert self._in_memory
         if isinstance(self._sampler, BaseSampler):
-            sampler, origin = self._sampler, type(self._sampler).__name__
+            sampler = self._sampler
+            origin = type(self._sampler).__name__
         else:
-            sampler, origin = TPESampler(seed=slot_seed(self._seed, self._first_draw + slot)), self._sampler
+            sampler = TPESampler(seed=slot_seed(self._seed, self._first_draw + slot))
+            origin = self._sampler
         if (params := self._in_memory.ask(sampler, slot, self._select)) is not None:
             return Attempt(slot, params, origin)
         # The sampler only repeats itself, so look for a new point at random. A small space may have none left.

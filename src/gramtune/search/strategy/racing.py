@@ -21,7 +21,8 @@ FEWEST_FINISHED = 10
 """No trial is pruned until this many have finished."""
 _MARGIN_IN_DEVIATIONS = 2.0
 _DEFICIT_SCALE = 3.0
-_MOST_SCORES, _MOST_SCORES_FOR_HYPERPARAMETERS = 1000, 300
+_MOST_SCORES = 1000
+_MOST_SCORES_FOR_HYPERPARAMETERS = 300
 _GROWTH_BEFORE_REFIT = 1.3
 
 
@@ -42,8 +43,11 @@ class Race:
     """The race of one study for its best `top_trials` places."""
 
     def __init__(self, trials: StudyTrials, top_trials: int) -> None:
-        self._trials, self._top_trials, self._space = trials, top_trials, trials.space
-        self._folds, self._names = trials.study.definition["folds"], searched(trials.space)
+        self._trials = trials
+        self._top_trials = top_trials
+        self._space = trials.space
+        self._folds = trials.study.definition["folds"]
+        self._names = searched(trials.space)
         self._scored: list[TrialResult] = []
         """The trials inside the space that have a fold score."""
         self._finished_read = self._pruned_read = self._scores_at_last_fit = 0
@@ -69,9 +73,11 @@ class Race:
         return [place for place in in_order.tolist() if has_a_chance[place]]
 
     def _current_state(self) -> tuple[_Standings, FoldModel] | None:
-        finished, pruned = self._trials.finished, self._trials.pruned
+        finished = self._trials.finished
+        pruned = self._trials.pruned
         new = finished[self._finished_read :] + pruned[self._pruned_read :]
-        self._finished_read, self._pruned_read = len(finished), len(pruned)
+        self._finished_read = len(finished)
+        self._pruned_read = len(pruned)
         if not any(trial.fold_scores for trial in new):
             return self._state
         self._scored += [trial for trial in new if trial.fold_scores and is_inside(self._space, trial.params)]
@@ -79,13 +85,15 @@ class Race:
             scores = sum(len(trial.fold_scores) for trial in self._scored)
             if not self._hyperparameters or scores > _GROWTH_BEFORE_REFIT * self._scores_at_last_fit:
                 sample = self._observations(standings, _MOST_SCORES_FOR_HYPERPARAMETERS)
-                self._hyperparameters, self._scores_at_last_fit = fit_hyperparameters(sample), scores
+                self._hyperparameters = fit_hyperparameters(sample)
+                self._scores_at_last_fit = scores
             observed = self._observations(standings, _MOST_SCORES)
             self._state = standings, FoldModel(observed, self._hyperparameters, self._folds)
         return self._state
 
     def _standings(self) -> _Standings | None:
-        direction, wanted = self._trials.study.direction, max(self._top_trials, FEWEST_FINISHED)
+        direction = self._trials.study.direction
+        wanted = max(self._top_trials, FEWEST_FINISHED)
         if len(best := best_trials(self._trials.finished, direction, wanted)) < wanted:
             return None
         scores = np.array([trial.fold_scores for trial in best])
@@ -115,7 +123,8 @@ class Race:
     def _points(self, params: Sequence[Params]) -> Points:
         places = np.zeros((len(params), len(self._names)))
         for column, name in enumerate(self._names):
-            dimension, using = self._space[name], [row for row, one in enumerate(params) if name in one]
+            dimension = self._space[name]
+            using = [row for row, one in enumerate(params) if name in one]
             values = [params[row][name] for row in using]
             if isinstance(dimension, Choice):
                 places[using, column] = list(map(dimension.values.index, values))
