@@ -14,7 +14,6 @@ from benchmarks.few_rows import GERMEVAL
 from benchmarks.measuring import print_table
 from gramtune.console import progress_scope
 from gramtune.data.dataset import Dataset
-from gramtune.results.require import meet
 from gramtune.study import results
 from gramtune.study.options import Options
 from gramtune.study.run import work
@@ -22,6 +21,7 @@ from gramtune.study.study import Study
 from gramtune.tasks.folds import assign_folds
 from gramtune.tasks.promises import Decisions, Trade, outcomes
 from gramtune.tasks.splitting import StudyData
+from gramtune.training.require import meet
 
 SPLITS_BY_POSITIVES = {30: 40, 100: 30, 300: 20, 1000: 10}
 MOST_HELD_OUT = 8000
@@ -96,8 +96,8 @@ def split(whole, size, seed):
     groups = random.permutation(corpus.groups.max() + 1)[corpus.groups]
     rows = random.permutation(np.flatnonzero(groups <= groups.max() / 2))[:size]
     may_test = True
-    if "date" in corpus.extras:
-        dates = np.unique(corpus.extras["date"], return_inverse=True)[1]
+    if corpus.dates is not None:
+        dates = np.unique(corpus.dates, return_inverse=True)[1]
         first = random.integers(dates.max() // 2, dates.max() - LATER_DATES + 2)
         rows = random.permutation(np.flatnonzero(dates < first))[:size]
         may_test = (first <= dates) & (dates < first + LATER_DATES)

@@ -12,7 +12,6 @@ from sklearn.metrics import f1_score
 from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import METRICS
-from gramtune.results.fit import fit
 from gramtune.study.options import Options
 from gramtune.study.results import results_of
 from gramtune.study.run import work
@@ -20,6 +19,7 @@ from gramtune.tasks.detection import Detection
 from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.regression import Regression
 from gramtune.tasks.scoring import estimate_metric, metric_function
+from gramtune.training.fit import fit
 from tests.support import open_study, table
 
 
@@ -39,7 +39,7 @@ def biased_samples(rounds):
     for _ in range(rounds):
         rows = np.concatenate([random.choice(np.flatnonzero(kind), 1000, False) for kind in (selected, ~selected)])
         labels = objects(np.where(gold[rows], "yes", "no").tolist())
-        corpus = _corpus(len(rows), targets={"y": labels}, extras={"selected": selected[rows]})
+        corpus = _corpus(len(rows), targets={"y": labels}, selected=selected[rows])
         prediction = Prediction(
             {"y": (scores[rows] > 0).astype(int)}, {"y": np.column_stack([-scores[rows], scores[rows]])}
         )

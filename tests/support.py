@@ -14,12 +14,12 @@ import pytest
 import gramtune
 from gramtune.model.ensemble import Ensemble, WeightedMember
 from gramtune.model.steps import OutputSteps
-from gramtune.results.exact import ExactFitter
 from gramtune.study.finding import StudySource
 from gramtune.study.options import Options
 from gramtune.study.study import Study
 from gramtune.studyfile.loading import validated
 from gramtune.studyfile.schema import StudyFile
+from gramtune.training.exact import ExactFitter
 from gramtune.variants.base import MemberSpec
 
 ROOT = Path(__file__).parents[1]

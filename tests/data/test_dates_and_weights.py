@@ -24,7 +24,7 @@ def read(frames, **keys):
 
 
 def dates_of(cells):
-    return read({"train": frame(cells)}, date="it").train.extras["date"]
+    return read({"train": frame(cells)}, date="it").train.dates
 
 
 DAYS = ["2024-03-04", "2024-12-31"]
@@ -61,7 +61,7 @@ def test_spellings_of_dates(cells, expected):
 @pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
 def test_date_cells(suffix):
     getattr(frame(pd.to_datetime(TIMES)), "to_excel" if suffix == "xlsx" else "to_parquet")(f"a.{suffix}")
-    assert read({}, train=f"a.{suffix}", date="it").train.extras["date"].astype(str).tolist() == TIMES
+    assert read({}, train=f"a.{suffix}", date="it").train.dates.astype(str).tolist() == TIMES
 
 
 @pytest.mark.parametrize(
@@ -89,10 +89,10 @@ def test_one_file_settles_the_order_for_all_and_a_document_has_its_latest_date()
     frames = {"train": frame(["05/03/2024", "04/03/2024", "01/02/2024"], who=[1, 1, 2])}
     frames |= {"dev": frame(["31/12/2024"], who=3), "test": frame([""], who=4)}
     dataset = read(frames, date="it", document="who")
-    assert dataset.tuning.extras["date"].astype("datetime64[D]").astype(str).tolist() == [
+    assert dataset.tuning.dates.astype("datetime64[D]").astype(str).tolist() == [
         "2024-03-05", "2024-02-01", "2024-12-31",
     ]  # fmt: skip
-    assert "date" not in dataset.test.extras
+    assert dataset.test.dates is None
 
 
 @pytest.mark.parametrize(
@@ -114,8 +114,8 @@ def test_an_unused_column_of_dates_is_pointed_out(name, cells, expected):
 
 def test_weights_are_optional_in_the_test_set():
     dataset = read({"train": frame(["0", "2,5"]), "test": frame([1]).drop(columns="it")}, weight="it")
-    assert dataset.train.extras["weight"].tolist() == [0, 2.5]
-    assert "weight" not in dataset.test.extras
+    assert dataset.train.weights.tolist() == [0, 2.5]
+    assert dataset.test.weights is None
 
 
 @pytest.mark.parametrize("cells", [[1, -1], [1, None], [1, np.inf], [1, "much"], [0, 0]])

@@ -121,7 +121,7 @@ def test_what_is_no_set_of_labels_is_refused(cells, message):
 
 def test_vectors_in_every_spelling():
     cells = ["[0.5, -2]", "[ 0.5\n -2. ]", "(0.5, -2)", "{0.5,-2}", "0.5 -2e0", "array([ 0.5, -2. ], dtype=float32)"]
-    vectors = read(save("a.csv", ["a"] * len(cells), vector=cells), vectors="vector").train.extras["vectors"]
+    vectors = read(save("a.csv", ["a"] * len(cells), vector=cells), vectors="vector").train.vectors
     assert vectors.tolist() == [[0.5, -2]] * len(cells)
     with pytest.raises(InputError, match="not a list of finite numbers"):
         read(save("a.csv", ["a"], vector=["[0,5 -2,0]"]), vectors="vector")

@@ -13,10 +13,11 @@ import pytest
 
 from gramtune.metrics.bootstrap import Interval
 from gramtune.report import advice
-from gramtune.report.data import ReportData, SearchRecord
+from gramtune.report.data import ReportData
 from gramtune.report.edges import wider_ranges
 from gramtune.report.tuning import gain_from_doubling
 from gramtune.results.learning_curve import _folds
+from gramtune.search.record import SearchRecord
 from gramtune.search.sampling import draw
 from gramtune.studyfile.space import Choice, Parameter, Range, space_to_json
 from gramtune.variants.cross_validation import TrialResult
@@ -175,5 +176,5 @@ def test_the_learning_curve_keeps_groups_whole_and_learns_only_from_earlier_rows
     for scored, (quarter, half, whole) in folds:
         assert set(quarter) < set(half) < set(whole)
         assert (len(quarter), len(half)) == pytest.approx((len(whole) / 4, len(whole) / 2), abs=4)
-        assert data.tuning.extras["date"][whole].max() < data.tuning.extras["date"][scored].min()
+        assert data.tuning.dates[whole].max() < data.tuning.dates[scored].min()
         assert all(np.isin(groups, groups[rows]).sum() == len(rows) for rows in (quarter, half, whole))

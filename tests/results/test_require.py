@@ -12,8 +12,8 @@ from sklearn import metrics
 
 import gramtune
 from gramtune.report.data import ReportData
-from gramtune.results import require
 from gramtune.tasks.calibration import LogLoss
+from gramtune.training import require
 from tests.support import FEATURES, blend_of, read_tsv, rich_table, summary, topics, write_study
 
 pytestmark = pytest.mark.usefixtures("light_runs")

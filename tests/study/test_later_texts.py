@@ -34,8 +34,8 @@ def test_no_fold_is_fitted_on_a_later_row(variant):
     data = DATED | ({"features": ["age"]} if "dense" in variant else {})
     search = job_of(variant, frame, data)
     cv = search.cv
-    days = search.cv.corpus.extras["date"]
-    assert days.max() < cv.data.dataset.test.extras["date"].min()
+    days = search.cv.corpus.dates
+    assert days.max() < cv.data.dataset.test.dates.min()
     for train, scored in zip(evaluator_of(search).train_sets, cv.data.fold_masks, strict=True):
         assert days[train.rows].max() < days[scored].min()
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from gramtune.results.exact import ExactFitter
 from gramtune.tasks.prediction import ScoreKind
+from gramtune.training.exact import ExactFitter
 from gramtune.variants.base import MemberSpec
 from tests import oracle
 from tests.support import evaluator_of, job_of, table

@@ -8,12 +8,12 @@ from sklearn.metrics import f1_score
 import gramtune
 from gramtune.errors import GramtuneWarning, InputError
 from gramtune.model.steps import OutputSteps
-from gramtune.results.exact import ExactFitter
 from gramtune.search.sampling import draw
 from gramtune.solvers import svm as solver
 from gramtune.tasks.columns import ColumnOptions
 from gramtune.tasks.folds import equal_folds
 from gramtune.tasks.prediction import Prediction, ScoreKind
+from gramtune.training.exact import ExactFitter
 from gramtune.variants.base import MemberSpec
 from gramtune.variants.hierarchical_svm import inner_folds
 from gramtune.variants.inputs import PredictBatch

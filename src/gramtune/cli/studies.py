@@ -198,9 +198,9 @@ def export(
     no_embeddings: Annotated[bool, Option("--no-embeddings", help="Leave out the dense-* members.")] = False,
 ) -> None:
     """Copy or shrink the blend, or write one small model that stands in for the ensemble of --variant."""
-    from gramtune.results.compact import NgramLimits
     from gramtune.study.export import ExportOptions, export_study
     from gramtune.study.study import Study
+    from gramtune.training.compact import NgramLimits
 
     study = Study.open(label, options)
     print_export(export_study(study, output, ExportOptions(NgramLimits(max_ngrams, min_texts), not no_embeddings)))

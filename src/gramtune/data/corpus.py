@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,7 @@ COPIES = ""
 """In a link, it stands in the place of a column for the copies of one text."""
 LONGEST_DOCUMENT = 1_000_000
 _MOST_PLACES_NAMED = 5
-_TABLES = ("targets", "extras", "audit", "features", "sources")
+_TABLES = ("targets", "audit", "features", "sources")
 _WHITESPACE_RUN = re.compile(r"\s\s+")
 
 
@@ -29,23 +29,33 @@ class Corpus:
         parts: a tuple of the texts of the document's rows.
         links: a tuple of (column, value) pairs; documents that share one are in the same group.
         targets: floats, labels or tuples of labels; empty if the documents are unlabelled.
-        extras: `fold`, `date`, `weight`, `selected`, the official `rank`, the `vectors` and the `first_length` of a
-            pair of texts, where they are known.
         features: the side columns, whose cells are floats or labels.
         sources: the `file` and `line` at which each document begins, if it was read from one.
         orders: for each target whose classes have a known order, all its labels in that order.
+        fold_names, dates, weights, selected, vectors: the columns that the `[data]` keys `fold`, `date`, `weight`,
+            `selected` and `vectors` name. Like the next three, each is None where it is not known.
+        ranks: a shared task's official ranks.
+        first_lengths: for a pair of texts, the length of the first text.
+        guessed: whether a model gave the document its label, in self-training.
     """
 
     ids: Array
     parts: Array
     links: Array
     targets: dict[str, Array] = field(default_factory=dict)
-    extras: dict[str, Array] = field(default_factory=dict)
     audit: dict[str, Array] = field(default_factory=dict)
     features: dict[str, Array] = field(default_factory=dict)
     sources: dict[str, Array] = field(default_factory=dict)
     collapse_whitespace: bool = False
     orders: dict[str, list[str]] = field(default_factory=dict)
+    fold_names: Array | None = None
+    dates: Array | None = None
+    weights: Array | None = None
+    selected: Array | None = None
+    vectors: Array | None = None
+    ranks: Array | None = None
+    first_lengths: Array | None = None
+    guessed: Array | None = None
 
     @classmethod
     def of_texts(cls, texts: Sequence[str], collapse_whitespace: bool = False) -> "Corpus":
@@ -74,7 +84,8 @@ class Corpus:
     @property
     def pairs(self) -> tuple[list[str], list[str]]:
         """The first and the second texts of documents that were read from two columns."""
-        places = list(zip(map("".join, self.parts), self.extras["first_length"].tolist(), strict=True))
+        assert self.first_lengths is not None
+        places = list(zip(map("".join, self.parts), self.first_lengths.tolist(), strict=True))
         firsts = [text[:place] for text, place in places]
         seconds = [text[place + 1 :] for text, place in places]
         return self._collapsed(firsts), self._collapsed(seconds)
@@ -93,15 +104,22 @@ class Corpus:
     def copy_weights(self) -> Array:
         """Up to five linked copies of a text count as one row, unless other inputs tell them apart."""
         has_copies = any(column == COPIES for links in self.links for column, _ in links)
-        if not has_copies or self.features or "vectors" in self.extras:
+        if not has_copies or self.features or self.vectors is not None:
             return np.ones(len(self))
         return np.asarray(1 / np.minimum(np.bincount(self.first_copies)[self.first_copies], 5))
 
     @property
     def relative_weights(self) -> Array:
         """The user's weights in units of an average row, for what depends on how many rows there are."""
-        weights = self.extras.get("weight", np.ones(len(self)))
-        return np.asarray(weights / (weights.mean() or 1))
+        if self.weights is None:
+            return np.ones(len(self))
+        return np.asarray(self.weights / (self.weights.mean() or 1))
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        """Every field that holds one array, by name. A new column needs only its field to be taken and joined."""
+        values = {column.name: getattr(self, column.name) for column in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
     def is_among(self, other: "Corpus") -> Array:
         """The mask of the documents whose text, if they have any, has a copy in `other`."""
@@ -138,27 +156,27 @@ class Corpus:
         return ", ".join(places) + (f" and {rows.sum() - len(places):,} more" if rows.sum() > len(places) else "")
 
     def take(self, rows: Array) -> "Corpus":
-        tables: dict[str, Any] = {
-            table: {name: column[rows] for name, column in getattr(self, table).items()} for table in _TABLES
-        }
-        return replace(self, ids=self.ids[rows], parts=self.parts[rows], links=self.links[rows], **tables)
+        taken: dict[str, Any] = {name: column[rows] for name, column in self.columns.items()}
+        for table in _TABLES:
+            taken[table] = {name: column[rows] for name, column in getattr(self, table).items()}
+        return replace(self, **taken)
 
     def __add__(self, other: "Corpus") -> "Corpus":
         """Both sets of documents, with the columns that both have."""
-        fields: dict[str, Any] = {}
-        for name in ("ids", "parts", "links"):
-            fields[name] = np.concatenate([getattr(self, name), getattr(other, name)])
+        joined: dict[str, Any] = dict.fromkeys(self.columns) | _shared_columns(self.columns, other.columns)
         for table in _TABLES:
-            ours = getattr(self, table)
-            theirs = getattr(other, table)
-            fields[table] = {name: np.concatenate([ours[name], theirs[name]]) for name in ours if name in theirs}
-        return replace(self, **fields)
+            joined[table] = _shared_columns(getattr(self, table), getattr(other, table))
+        return replace(self, **joined)
 
     def _collapsed(self, texts: list[str]) -> list[str]:
         if not self.collapse_whitespace:
             return texts
         # The space is the only white space that is printable, so most texts can skip the much slower pattern.
         return [text if "  " not in text and text.isprintable() else _WHITESPACE_RUN.sub(" ", text) for text in texts]
+
+
+def _shared_columns(first: Mapping[str, Array], second: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: np.concatenate([first[name], second[name]]) for name in first if name in second}
 
 
 def bare_texts(texts: Sequence[str]) -> list[str]:

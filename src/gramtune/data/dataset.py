@@ -123,7 +123,8 @@ def read_dataset(data: Data, folder: Path, frames: Mapping[str, Any], *, numeric
     )
     assert train
     unlabelled = _read_unlabelled(data, folder, frames)
-    if data.vectors and len({one.extras["vectors"].shape[1] for one in (train, dev, test, unlabelled) if one}) > 1:
+    vectors = [corpus.vectors for corpus in (train, dev, test, unlabelled) if corpus and corpus.vectors is not None]
+    if len({matrix.shape[1] for matrix in vectors}) > 1:
         raise InputError(f"The vectors in {data.vectors!r} differ in length between the study's files.")
     amended = any(cells.table.has_skipped for cells in files["train"] + files["dev"])
     dataset = Dataset(train, dev, test, amended, unlabelled=unlabelled)

@@ -1,6 +1,7 @@
 """From the rows of tables to documents. Training, scoring and predicting all assemble their documents here."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -46,15 +47,16 @@ def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool
         corpus.targets.update({name: rows.shared(name, parse) for name in data.targets})
         corpus.orders.update({name: order for name in data.targets if (order := files[0].order(name))})
     if data.fold and tuning:
-        corpus.extras["fold"] = rows.shared(data.fold, _filled_labels)
+        corpus = replace(corpus, fold_names=rows.shared(data.fold, _filled_labels))
     if data.weight and (tuning or rows.has_filled(data.weight)):
-        corpus.extras["weight"] = rows.shared(data.weight, _weights)
-        if not corpus.extras["weight"].any():
+        weights = rows.shared(data.weight, _weights)
+        if not weights.any():
             raise InputError(f"{files[0].table.name}: every {data.weight!r} is 0. Give some rows a `weight` above 0.")
+        corpus = replace(corpus, weights=weights)
     if data.selected and rows.has(data.selected):
-        corpus.extras["selected"] = rows.shared(data.selected, Cells.truths)
+        corpus = replace(corpus, selected=rows.shared(data.selected, Cells.truths))
     if rows.has(OFFICIAL_RANK):
-        corpus.extras["rank"] = rows.shared(OFFICIAL_RANK, _filled_numbers)
+        corpus = replace(corpus, ranks=rows.shared(OFFICIAL_RANK, _filled_numbers))
     return corpus
 
 
@@ -138,17 +140,18 @@ def _documents(rows: _Rows, data: Data, day_first: bool, tuning: bool) -> Corpus
         advice = "Check that `text` names the right column." if is_empty.all() else "They stay in, with no features."
         warn(f"{is_empty.sum():,} of {len(corpus):,} texts are empty: {corpus.where(is_empty)}. {advice}")
     if data.has_pairs:
-        corpus.extras["first_length"] = np.array(list(map(len, columns[0])), np.int64)
+        corpus = replace(corpus, first_lengths=np.array(list(map(len, columns[0])), np.int64))
     if data.date and (tuning or rows.has_filled(data.date)):
         moments = rows.column(data.date, lambda cells, name: dates(cells, name, day_first))
-        corpus.extras["date"] = moments[rows.firsts]
-        np.maximum.at(corpus.extras["date"], rows.documents, moments)
+        latest = moments[rows.firsts]
+        np.maximum.at(latest, rows.documents, moments)
+        corpus = replace(corpus, dates=latest)
     corpus.audit.update({name: rows.column(name)[rows.firsts] for name in data.audit if rows.has(name)})
     corpus.features.update({name: rows.shared(name, Cells.numbers_or_categories) for name in data.features})
     if data.vectors:
         totals = np.zeros((len(parts), (by_row := vectors(rows.files, data.vectors)).shape[1]), np.float32)
         np.add.at(totals, rows.documents, by_row)
-        corpus.extras["vectors"] = totals / np.bincount(rows.documents).astype(np.float32)[:, None]
+        corpus = replace(corpus, vectors=totals / np.bincount(rows.documents).astype(np.float32)[:, None])
     return corpus
 
 

@@ -41,7 +41,7 @@ def describe(dataset: Dataset) -> Iterator[str]:
         )
     if dataset.unlabelled:
         yield f"unlabelled: {len(dataset.unlabelled):,} documents"
-    if (moments := dataset.tuning.extras.get("date")) is not None:
+    if (moments := dataset.tuning.dates) is not None:
         yield f"dates: {len(np.unique(moments)):,} different ones, from {moments.min()} to {moments.max()} UTC"
     for name, values in dataset.tuning.targets.items():
         if values.dtype == object:
@@ -59,7 +59,7 @@ def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool, folds
     for split, corpus in dataset.splits.items():
         if repeated := [name for name, count in Counter(corpus.ids).items() if count > 1]:
             yield f"{split} has repeated ids: {quoted(repeated, most=3)}."
-        if "rank" in corpus.extras and len(corpus) > 2 and _rank_correlation(corpus) < 0.99:
+        if corpus.ranks is not None and len(corpus) > 2 and _rank_correlation(corpus) < 0.99:
             yield f"The official ranks of {split} do not run with rank 1 as the highest sum; they are used as given."
 
     if dataset.dev:
@@ -68,8 +68,8 @@ def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool, folds
         yield f"{split_off:,} tuning texts repeat one of another fold, which can flatter the out-of-fold scores."
     if dataset.test:
         yield from _leaks(tuning, dataset.test, "test")
-    if "fold" in tuning.extras:
-        names = tuning.extras["fold"]
+    if tuning.fold_names is not None:
+        names = tuning.fold_names
         if "test" in {name.casefold() for name in names}:
             yield f"The `fold` column {data.fold!r} holds 'test', and those rows are tuned on. Did you mean `split`?"
         if "-1" in map(label_key, names):
@@ -195,4 +195,5 @@ def _misread_labels(target: str, labels: set[str]) -> Iterator[str]:
 
 def _rank_correlation(corpus: Corpus) -> float:
     sums = np.sum(list(corpus.targets.values()), axis=0)
-    return float(spearman(-corpus.extras["rank"], sums, np.ones((len(corpus), 1)))[0])
+    assert corpus.ranks is not None
+    return float(spearman(-corpus.ranks, sums, np.ones((len(corpus), 1)))[0])

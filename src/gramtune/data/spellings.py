@@ -19,14 +19,14 @@ def respelled(corpus: Corpus, known: Mapping[str, Iterable[str]] = {}) -> Corpus
     The labels that are `known` for a target stay as they are, and the others take their spellings.
     """
     targets = {name: _respelled(values, known.get(name, ())) for name, values in corpus.targets.items()}
-    folds = {name: _respelled(values) for name, values in corpus.extras.items() if name == "fold"}
+    folds = None if corpus.fold_names is None else _respelled(corpus.fold_names)
     links = corpus.links
     if changes := _changes({value for pairs in links for _, value in pairs}, ()):
         links = objects(tuple((column, changes.get(value, value)) for column, value in pairs) for pairs in links)
     same_targets = all(targets[name] is corpus.targets[name] for name in targets)
-    if same_targets and links is corpus.links and folds.get("fold") is corpus.extras.get("fold"):
+    if same_targets and links is corpus.links and folds is corpus.fold_names:
         return corpus
-    return replace(corpus, targets=targets, links=links, extras=corpus.extras | folds)
+    return replace(corpus, targets=targets, links=links, fold_names=folds)
 
 
 def _respelled(values: Array, known: Iterable[str] = ()) -> Array:

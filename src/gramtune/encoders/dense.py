@@ -96,8 +96,8 @@ class DenseInputs:
     @classmethod
     def learn(cls, data: Data, tuning: Corpus, encoders: Sequence[Encoder]) -> "DenseInputs":
         widths = [[encoder.identity.dimension, *encoder.inner_widths] for encoder in encoders]
-        if data.vectors:
-            widths = [[tuning.extras["vectors"].shape[1]]]
+        if tuning.vectors is not None:
+            widths = [[tuning.vectors.shape[1]]]
         ranges = {name: ends for name in data.features if data.outliers == "clip" and (ends := _range(name, tuning))}
         categories = {
             name: None if name in ranges else _categories(name, tuning.features[name]) for name in data.features
@@ -155,12 +155,15 @@ class DenseInputs:
         return [text for texts in corpus.pairs for text in texts] if self.apart else corpus.texts
 
     def raw(self, corpus: Corpus) -> RawInputs:
-        if (self.apart or self.overlap) and "first_length" not in corpus.extras:
+        if (self.apart or self.overlap) and corpus.first_lengths is None:
             corpus = _cut_at_line_breaks(corpus, needs_both=bool(self.overlap))
         widths = [width for of_encoder in self.widths for width in of_encoder]
         parts = [encoder.embed(self.embedded_texts(corpus)) for encoder in self.encoders]
-        if not parts:
-            parts = [corpus.extras["vectors"] if widths else np.zeros((len(corpus), 0), np.float32)]
+        if not widths:
+            parts = [np.zeros((len(corpus), 0), np.float32)]
+        elif not parts:
+            assert corpus.vectors is not None
+            parts = [corpus.vectors]
         vectors = np.hstack(parts) if len(parts) > 1 else parts[0]
         if vectors.shape[1] != sum(widths):
             raise InputError(f"The vectors have {vectors.shape[1]:,} numbers, but the model takes {sum(widths):,}.")
@@ -209,7 +212,7 @@ def _cut_at_line_breaks(corpus: Corpus, needs_both: bool) -> Corpus:
     cut = ["".join(parts).partition("\n") for parts in corpus.parts]
     if needs_both and not all(line_break for _, line_break, _ in cut):
         raise InputError("This model compares two texts. Give it both columns, or join each two with a line break.")
-    return replace(corpus, extras=corpus.extras | {"first_length": np.array([len(first) for first, _, _ in cut])})
+    return replace(corpus, first_lengths=np.array([len(first) for first, _, _ in cut]))
 
 
 def _blocks(vectors: Array, widths: Sequence[int]) -> list[Array]:

@@ -27,8 +27,6 @@ from gramtune.errors import InputError, quoted, translate_os_errors
 from gramtune.estimators.inputs import table_of, text_columns, texts_in, unused_name, weights_of
 from gramtune.estimators.ngram import TextEstimator
 from gramtune.model.file.archive import save_model
-from gramtune.results.blend import Blend
-from gramtune.results.compact import NgramLimits
 from gramtune.results.summarise import summarise
 from gramtune.results.write import model_info
 from gramtune.search.definition import differences, digest
@@ -45,6 +43,8 @@ from gramtune.study.study import Study
 from gramtune.studyfile.loading import as_toml_values, given, validated
 from gramtune.studyfile.schema import Data, ReadOptions
 from gramtune.tasks.prediction import Prediction
+from gramtune.training.blend import Blend
+from gramtune.training.compact import NgramLimits
 from gramtune.variants.registry import REGISTERED, find_variant, suitable_variants, with_dense_variant
 
 _FOLDS = 5

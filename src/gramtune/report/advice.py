@@ -9,9 +9,10 @@ from typing import NamedTuple
 from gramtune.console import counted, figure, listed
 from gramtune.metrics.bootstrap import FEWEST_UNITS, Interval
 from gramtune.report.comparison import Comparison
-from gramtune.report.data import LearningCurve, ReportData, SearchRecord
+from gramtune.report.data import LearningCurve, ReportData
 from gramtune.report.summary import KEEP_SETTINGS, BaselineScore
 from gramtune.report.tuning import gain_from_doubling
+from gramtune.search.record import SearchRecord
 from gramtune.studyfile.space import Range, setting_count
 
 _NEGLIGIBLE_GAIN = 0.5  # in standard errors of the result's score

@@ -186,8 +186,8 @@ def _ngram_table(evidence: Evidence) -> NgramTable:
 def scores_by_period(data: StudyData, metric: Metric, out_of_fold: Predicted, main: Predicted) -> Iterator[Audit]:
     """For dated rows: the folds, and then up to three periods of the test set."""
     for corpus, prediction, on_test in (out_of_fold, main)[: 1 + main.on_test]:
-        if "date" in corpus.extras and (on_test or data.forward):
-            dates = corpus.extras["date"]
+        if corpus.dates is not None and (on_test or data.forward):
+            dates = corpus.dates
             titles = np.empty(len(corpus), object)
             periods = periods_in_time(dates, np.array([1 / 3, 2 / 3])) if on_test else data.folds[data.folds >= 0]
             unit = "D" if len(np.unique(dates.astype("M8[D]"))) > 10 or (dates == dates.astype("M8[D]")).all() else "s"

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from gramtune.arrays import Array
-from gramtune.report.data import SearchRecord, WiderRange
 from gramtune.report.tuning import FEWEST_TRIALS
+from gramtune.search.record import SearchRecord, WiderRange
 from gramtune.studyfile.space import Choice, Parameter, Range, Space, searched, setting_count, show, to_entry
 from gramtune.variants.cross_validation import TrialResult
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from gramtune.console import counted, duration, listed
 from gramtune.metrics.bootstrap import RESAMPLES
 from gramtune.metrics.registry import AVERAGED_METRICS
-from gramtune.report.data import ReportData, SearchRecord
+from gramtune.report.data import ReportData
 from gramtune.report.setup import Setup
+from gramtune.search.record import SearchRecord
 from gramtune.studyfile.space import Choice, Dimension, fixed, searched, show
 from gramtune.tasks.promises import RISKS
 from gramtune.variants.registry import BUILT_IN

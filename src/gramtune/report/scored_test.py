@@ -21,7 +21,7 @@ from gramtune.tasks.regression import Regression
 
 SCORED_TEST_FILE = ".scored-test.zip"
 _TABLES = ("values", "scores", "probabilities")
-_EXTRAS = ("selected", "rank", "checksum")
+_CHECKSUM = "checksum"
 
 
 class ScoredTest(NamedTuple):
@@ -39,7 +39,7 @@ class ScoredTest(NamedTuple):
 def with_text_checksums(corpus: Corpus) -> Corpus:
     """They tell whether two test sets have the same texts, once the texts themselves are gone."""
     checksums = [zlib.crc32("".join(parts).encode()) for parts in corpus.parts]
-    return replace(corpus, extras={"checksum": np.array(checksums)} | corpus.extras)
+    return replace(corpus, sources={_CHECKSUM: np.array(checksums)} | corpus.sources)
 
 
 def save_scored_test(folder: Path, scored: ScoredTest) -> None:
@@ -51,7 +51,12 @@ def save_scored_test(folder: Path, scored: ScoredTest) -> None:
         "ids": corpus.ids.tolist(),
         "groups": corpus.groups.tolist(),
         "targets": {name: values.tolist() for name, values in corpus.targets.items()},
-        "extras": {name: values.tolist() for name, values in corpus.extras.items() if name in _EXTRAS},
+        "checksums": corpus.sources[_CHECKSUM].tolist(),
+        "columns": {
+            name: values.tolist()
+            for name, values in corpus.columns.items()
+            if values.ndim == 1 and values.dtype.kind in "bif"
+        },
         "predicted": {table: list(getattr(prediction, table)) for table in _TABLES},
     }
     arrays = {
@@ -71,12 +76,14 @@ def load_scored_test(folder: Path) -> ScoredTest | None:
             {name: read_array(archive, f"{table}-{place}") for place, name in enumerate(header["predicted"][table])}
             for table in _TABLES
         )
+        columns: dict[str, Any] = {name: np.array(values) for name, values in header["columns"].items()}
         corpus = Corpus(
             ids=objects(header["ids"]),
             parts=objects(() for _ in header["ids"]),
             links=objects((("group", str(group)),) for group in header["groups"]),
             targets={name: _column(task, cells) for name, cells in header["targets"].items()},
-            extras={name: np.array(values) for name, values in header["extras"].items()},
+            sources={_CHECKSUM: np.array(header["checksums"])},
+            **columns,
         )
         return ScoredTest(task, metric, corpus, Prediction(*tables), *about)
     return None
@@ -94,7 +101,7 @@ def mismatch(scored: ScoredTest, reference: ScoredTest) -> str | None:
         return f"its targets are {quoted(scored.task.targets)}, not {quoted(reference.task.targets)}"
     if len(ours) != len(theirs):
         return f"it has {len(ours):,} test rows, not {len(theirs):,}"
-    other_texts = ours.extras["checksum"] != theirs.extras["checksum"]
+    other_texts = ours.sources[_CHECKSUM] != theirs.sources[_CHECKSUM]
     other_gold = np.any([_cells(ours, name) != _cells(theirs, name) for name in ours.targets], axis=0)
     for what, rows in (("texts", other_texts), ("gold values", other_gold)):
         if rows.any():

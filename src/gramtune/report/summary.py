@@ -11,6 +11,7 @@ from gramtune.metrics.bootstrap import Interval
 from gramtune.studyfile.space import Params
 from gramtune.tasks.promises import Outcome
 from gramtune.tasks.scoring import Intervals
+from gramtune.training.recipe import Adaptation
 
 SUMMARY_VERSION = 1
 KEEP_SETTINGS = "The stored settings should still serve."
@@ -76,15 +77,6 @@ class Refit:
     changes: str
     scores: list[BaselineScore]
     advice: str
-
-
-@dataclass(frozen=True)
-class Adaptation:
-    """If it was tried inside the folds, `scores` has their mean before the first round and after each."""
-
-    rounds: int
-    even_weights: bool
-    scores: list[float] | None = None
 
 
 _adapter: Any = cache(TypeAdapter)

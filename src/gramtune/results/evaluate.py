@@ -16,10 +16,10 @@ from gramtune.report.setup import Setup
 from gramtune.report.summary import BaselineScore, Summary
 from gramtune.report.trades import target_trades
 from gramtune.results.baselines import Baseline, constant_baseline
-from gramtune.results.fit import FittedResult
 from gramtune.results.learning_curve import learning_curves
 from gramtune.studyfile.schema import StudyFile
 from gramtune.tasks.scoring import estimate_metric
+from gramtune.training.fit import FittedResult
 from gramtune.variants.cross_validation import CrossValidation
 
 

@@ -8,13 +8,13 @@ from statistics import fmean
 
 from gramtune.model.linear import LinearMember
 from gramtune.report.analysis import class_scores
-from gramtune.report.data import SearchRecord
 from gramtune.report.summary import SUMMARY_VERSION, CvScores, MemberSummary, SearchSummary, Summary
-from gramtune.results.fit import FittedResult
-from gramtune.results.select import Selection
 from gramtune.search.definition import VariantSearch, fingerprint
+from gramtune.search.record import SearchRecord
 from gramtune.tasks.promises import failures, outcomes
 from gramtune.tasks.scoring import estimate_all, scores_by_target
+from gramtune.training.fit import FittedResult
+from gramtune.training.select import Selection
 from gramtune.variants.base import ExactMember
 from gramtune.variants.registry import BLEND
 

@@ -16,12 +16,12 @@ from gramtune.report.data import ReportData
 from gramtune.report.mistakes import ERRORS_FILE, SUSPECTS_FILE, error_columns, find_mistakes, suspect_columns
 from gramtune.report.scored_test import SCORED_TEST_FILE, ScoredTest, save_scored_test
 from gramtune.results.evaluate import main_predictions
-from gramtune.results.fit import FittedResult
-from gramtune.results.recipe import Result
 from gramtune.search.definition import VariantSearch, digest
 from gramtune.studyfile.schema import Data, Format
 from gramtune.tasks.columns import ColumnOptions
 from gramtune.tasks.labels import LabelTask
+from gramtune.training.fit import FittedResult
+from gramtune.training.recipe import Result
 
 EXPORT_FILE = "export.gramtune"
 OUTDATED_FILE = "outdated.txt"
@@ -41,7 +41,8 @@ def write(replacement: Replacement, folder: Path, fitted: FittedResult, report: 
     submission = [_SUBMISSION] if info.layout in germeval.FORMATS else []
     with replacement.folder(folder, [*OWN_FILES, *submission]) as draft:
         save_model(draft / MODEL_FILE, fitted.model, info)
-        known = {"id": corpus.ids, "fold": corpus.extras.get("fold", data.folds[data.folds >= 0])}
+        folds = data.folds[data.folds >= 0] if corpus.fold_names is None else corpus.fold_names
+        known = {"id": corpus.ids, "fold": folds}
         known |= {f"gold_{name}": cells for name, cells in task.gold_cells(corpus).items()}
         write_table([known | task.columns(fitted.out_of_fold, options)], draft / "cv-predictions.tsv")
         if test:

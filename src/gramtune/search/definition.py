@@ -76,7 +76,7 @@ def digest(value: Any) -> str:
 
 def digest_of_side_inputs(corpus: Corpus) -> str:
     """A digest of the corpus's vectors and side columns."""
-    vectors = hashlib.sha256(corpus.extras["vectors"].tobytes()).hexdigest() if "vectors" in corpus.extras else None
+    vectors = hashlib.sha256(corpus.vectors.tobytes()).hexdigest() if corpus.vectors is not None else None
     return digest([vectors, {name: column.tolist() for name, column in corpus.features.items()}])
 
 
@@ -115,8 +115,8 @@ def define(variant: Variant, cv: CrossValidation) -> dict[str, Any]:
             definition["embeddings"] = ", ".join(encoder.identity.digest[:16] for encoder in encoders)
             if prompts := [encoder.prompt for encoder in encoders if encoder.prompt is not None]:
                 definition["embeddings_prompt"] = ", ".join(prompts)
-    if "weight" in corpus.extras:
-        definition["weights"] = digest(corpus.extras["weight"].tolist())
+    if corpus.weights is not None:
+        definition["weights"] = digest(corpus.weights.tolist())
     if metric.is_of_positive_class:
         definition["positive"] = task.positive_labels
     if cv.data.on_dev or cv.data.forward:

@@ -14,10 +14,6 @@ from gramtune.model.file.archive import MODEL_FILE, is_compact_file, load_model,
 from gramtune.processes import one_thread
 from gramtune.report.data import ReportData
 from gramtune.report.summary import BaselineScore
-from gramtune.results.blend import Blend
-from gramtune.results.compact import NgramLimits
-from gramtune.results.fit import recipe_of
-from gramtune.results.recipe import Result
 from gramtune.results.write import EXPORT_FILE, model_info
 from gramtune.search.storage.database import Database
 from gramtune.study import results
@@ -26,6 +22,10 @@ from gramtune.study.provenance import variants_added_to_blend
 from gramtune.study.study import Study
 from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.scoring import estimate_metric
+from gramtune.training.blend import Blend
+from gramtune.training.compact import NgramLimits
+from gramtune.training.fit import recipe_of
+from gramtune.training.recipe import Result
 from gramtune.variants.base import HasLinearForm
 from gramtune.variants.registry import BLEND
 

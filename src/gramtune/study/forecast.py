@@ -8,14 +8,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gramtune.machine import cores
-from gramtune.results.adaptation import further_fits
-from gramtune.results.weights import CANDIDATES_PER_STUDY
 from gramtune.search.definition import VariantSearch
 from gramtune.search.strategy.racing import FEWEST_FINISHED
 from gramtune.study.applying import adaptation
 from gramtune.study.probe import python_slowness, trial_slowness
 from gramtune.study.resources import resources
 from gramtune.study.study import Study
+from gramtune.training.adaptation import further_fits
+from gramtune.training.weights import CANDIDATES_PER_STUDY
 from gramtune.variants.base import Cost
 
 _SECONDS_TO_START = 2

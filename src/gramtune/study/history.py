@@ -90,7 +90,7 @@ class RowHistory:
             return self.held_out
         is_tuned = self.was_tuned_on(train)
         held_out = np.isin(hashes(train.bare_texts), self.tested)
-        if "date" in train.extras:
+        if train.dates is not None:
             return np.asarray(holdout_mask(train, share, seed) & ~is_tuned)
         if (is_new := ~is_tuned & ~held_out).any():
             with suppress(InputError):  # A handful of new rows all go to training.

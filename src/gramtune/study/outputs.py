@@ -11,8 +11,6 @@ from gramtune.report.data import ReportData
 from gramtune.report.scored_test import SCORED_TEST_FILE, load_scored_test
 from gramtune.results.baselines import Baseline, untuned_baseline
 from gramtune.results.evaluate import evaluate
-from gramtune.results.fit import FittedResult, fit
-from gramtune.results.recipe import Result
 from gramtune.results.summarise import summarise
 from gramtune.results.write import write
 from gramtune.search.storage import catalogue
@@ -23,6 +21,8 @@ from gramtune.study.publish import exclusive_outputs, publish
 from gramtune.study.refit import describe_refit
 from gramtune.study.resources import resources
 from gramtune.study.study import Study
+from gramtune.training.fit import FittedResult, fit
+from gramtune.training.recipe import Result
 
 
 def write_outputs(

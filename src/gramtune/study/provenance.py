@@ -38,7 +38,8 @@ def provenance_of(study: Study, searches: Sequence[VariantSearch], database: Dat
 
 
 def _contents(corpus: Corpus) -> list[object]:
-    columns = [corpus.ids, corpus.groups, *corpus.targets.values(), *corpus.extras.values(), *corpus.audit.values()]
+    optional = [column for name, column in corpus.columns.items() if name not in ("ids", "parts", "links")]
+    columns = [corpus.ids, corpus.groups, *corpus.targets.values(), *optional, *corpus.audit.values()]
     return [corpus.texts, digest_of_side_inputs(corpus), *(_listed(column) for column in columns if column.ndim == 1)]
 
 

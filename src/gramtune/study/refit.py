@@ -12,9 +12,9 @@ from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import MODEL_FILE, load_model
 from gramtune.report.summary import KEEP_SETTINGS, BaselineScore, Refit
 from gramtune.results.evaluate import main_predictions
-from gramtune.results.fit import FittedResult
 from gramtune.study.study import Study
 from gramtune.tasks.scoring import estimate_metric
+from gramtune.training.fit import FittedResult
 
 _FACTOR_FOR_A_SEARCH = 2
 _SHARE_FOR_A_SEARCH = 0.2

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gramtune.errors import InputError
-from gramtune.results.blend import Blend
-from gramtune.results.recipe import Result
-from gramtune.results.select import Selection, select
-from gramtune.results.top_trials import TopTrials
 from gramtune.search.definition import VariantSearch, inner_name
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.study.applying import adaptation
 from gramtune.study.study import Study
 from gramtune.tasks.regression import Regression
+from gramtune.training.blend import Blend
+from gramtune.training.recipe import Result
+from gramtune.training.select import Selection, select
+from gramtune.training.top_trials import TopTrials
 from gramtune.variants.registry import BLEND, all_variants, find_variant
 
 

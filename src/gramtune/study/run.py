@@ -12,7 +12,6 @@ from optuna.samplers import BaseSampler
 
 from gramtune.errors import InputError, OutOfTime, warn
 from gramtune.report.data import ReportData
-from gramtune.results.weights import SHORTEST_SHORTLIST
 from gramtune.results.write import EXPORT_FILE
 from gramtune.search.definition import VariantSearch
 from gramtune.search.queue.worker import Worker
@@ -25,6 +24,7 @@ from gramtune.study.resources import resources
 from gramtune.study.results import results_of, searches_with_trials
 from gramtune.study.study import Study
 from gramtune.study.time_limit import TimeLimit
+from gramtune.training.weights import SHORTEST_SHORTLIST
 
 
 def run(study: Study, nested: bool = False) -> list[ReportData]:

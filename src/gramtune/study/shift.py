@@ -26,7 +26,7 @@ def shift_warnings(dataset: Dataset) -> Iterator[str]:
         if texts and (auc := shift_between(dataset.tuning, texts)):
             scores = "the out-of-fold score and the probabilities will not hold there"
             remedy = "To get a score that does, name the texts' source as `group` or their time as `date`."
-            if "date" in dataset.tuning.extras:
+            if dataset.tuning.dates is not None:
                 remedy = "With `date`, and `group` for their source, the folds allow for a usual change, not for more."
                 scores = scores.replace("will", "may")
             yield (
@@ -46,7 +46,7 @@ def shift_between(training: Corpus, new: Corpus) -> float | None:
     both = samples[0] + samples[1]
     is_new = np.repeat([0, 1], list(map(len, samples)))
     # With dates, the groups are mostly periods, and their difference is the very thing to find.
-    groups = np.arange(len(both)) if "date" in training.extras else both.groups
+    groups = np.arange(len(both)) if training.dates is not None else both.groups
     folds = equal_folds(is_new, groups, 3, seed=0)
     texts = [text[:_MOST_CHARACTERS] for text in both.texts]
     vocabulary = Vocabulary.learn(texts, Vectorizing(3, 1, "words", "punctuation", sublinear_tf=True), 3, 50_000)

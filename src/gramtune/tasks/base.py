@@ -133,7 +133,7 @@ class Task(ABC):
 
     def weights(self, corpus: Corpus) -> Array:
         """The sample weights for fitting and for scoring."""
-        return corpus.extras.get("weight", np.ones(len(corpus)))
+        return np.ones(len(corpus)) if corpus.weights is None else corpus.weights
 
     def rows_by_class(self, corpus: Corpus, target: TuningTarget) -> dict[str, Array]:
         """The numbers of the documents that have each class."""

@@ -84,7 +84,9 @@ class Detection(Classification):
         return joint([super().strata(corpus), self.sampling_strata(corpus)])
 
     def sampling_strata(self, corpus: Corpus) -> Array:
-        return np.asarray(corpus.extras.get("selected", np.zeros(len(corpus))), np.int64)
+        if corpus.selected is None:
+            return np.zeros(len(corpus), np.int64)
+        return corpus.selected.astype(np.int64)
 
     def weights(self, corpus: Corpus) -> Array:
         if self.selected_share is None:
@@ -103,7 +105,7 @@ class Detection(Classification):
 
     def scoring_warnings(self, scored: Corpus) -> Iterator[str]:
         yield from super().scoring_warnings(scored)
-        if self.selected_share and "selected" not in scored.extras:
+        if self.selected_share and scored.selected is None:
             yield "A scored set lacks the `selected` column, so its rows get equal weights, as in a random sample."
         elif self.selected_share and np.ptp(selected := self.sampling_strata(scored)) == 0:
             kind = "selected" if selected[0] else "unselected"

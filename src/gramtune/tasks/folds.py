@@ -15,10 +15,10 @@ MOST_FOLDS = 100
 
 def assign_folds(corpus: Corpus, strata: Array, count: int, seed: int) -> Array:
     """Each document's fold, from 0: the user's own, or else `count` that follow the dates or are seeded."""
-    if "date" in corpus.extras:
-        return forward_folds(corpus.extras["date"], count)
-    if "fold" in corpus.extras:
-        names = set(corpus.extras["fold"])
+    if corpus.dates is not None:
+        return forward_folds(corpus.dates, count)
+    if corpus.fold_names is not None:
+        names = set(corpus.fold_names)
         if not 2 <= len(names) <= MOST_FOLDS:
             raise InputError(
                 f"The `fold` column needs 2 to {MOST_FOLDS} different values, but has {len(names):,}. "
@@ -28,7 +28,7 @@ def assign_folds(corpus: Corpus, strata: Array, count: int, seed: int) -> Array:
             ordered = sorted(names, key=lambda name: (float(name), name))
         except ValueError:
             ordered = sorted(names)
-        return np.array([ordered.index(name) for name in corpus.extras["fold"]])
+        return np.array([ordered.index(name) for name in corpus.fold_names])
 
     if (units := int(corpus.groups.max()) + 1) < count:
         kind, hint = ("groups", "loosen `group` and `duplicates`") if units < len(corpus) else ("documents", "add rows")

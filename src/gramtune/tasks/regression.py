@@ -103,7 +103,7 @@ class Regression(Task):
 
     def ranked_values(self, corpus: Corpus, name: str) -> Array:
         """The values that the gold ranking sorts, highest first. Official ranks win over the targets' sum."""
-        return -corpus.extras["rank"] if name == SUM and "rank" in corpus.extras else self.gold(corpus)[name]
+        return -corpus.ranks if name == SUM and corpus.ranks is not None else self.gold(corpus)[name]
 
     def scored_set_function(self, corpus: Corpus, target: TuningTarget) -> Callable[[Prediction], ScoredSet]:
         name = target.name

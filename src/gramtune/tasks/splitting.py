@@ -84,7 +84,8 @@ class StudyData:
 
     def loss(self, name: str) -> Loss:
         """What blending and calibration minimise on the out-of-fold scores of one target."""
-        unit = np.mean(self.tuning.extras.get("weight", 1))  # How far a calibration shrinks depends on the rows alone.
+        # How far a calibration shrinks depends on the number of rows, and not on the scale of the weights.
+        unit = 1 if self.tuning.weights is None else self.tuning.weights.mean()
         losses = [self.task.loss(one, name).weighted(one.copy_weights / unit) for one in (self.tuning, self.validated)]
         is_trained_on = np.arange(len(self.tuning)) < len(self.final_training)
         return losses[1].out_of_fold(losses[0].weighted(is_trained_on), self.folds)
@@ -93,7 +94,7 @@ class StudyData:
         """The folds of a nested search that leaves `fold` out. The user's folds are kept if at least two remain."""
         corpus = self.tuning.take(self.train_masks[fold])
         if self.fold_count == 2:
-            corpus = replace(corpus, extras={key: value for key, value in corpus.extras.items() if key != "fold"})
+            corpus = replace(corpus, fold_names=None)
         return assign_folds(corpus, self.task.strata(corpus), self.fold_count, seed)
 
     def without_fold(self, fold: int, inner_folds: Array) -> "StudyData":
@@ -108,12 +109,12 @@ def dev_as_fold(dataset: Dataset) -> Array:
 
 def holdout_mask(train: Corpus, share: float, seed: int) -> Array:
     """The documents to keep for the test: a seeded `share` of every class in whole groups, or the latest ones."""
-    if "date" in train.extras:
-        if len(np.unique(train.extras["date"])) < 4:
+    if train.dates is not None:
+        if len(np.unique(train.dates)) < 4:
             raise InputError("`date` needs four different dates: one to hold out, and three for the folds. Remove it.")
-        return np.asarray(periods_in_time(train.extras["date"], np.array([1 - share])) == 1)
+        return np.asarray(periods_in_time(train.dates, np.array([1 - share])) == 1)
     columns = [column for column in train.targets.values() if column.dtype == object]
-    columns += [train.extras["selected"]] if "selected" in train.extras else []
+    columns += [train.selected] if train.selected is not None else []
     strata = first_seen_codes(list(zip(*columns, strict=True)) or [0] * len(train))
     held_out: Array = stratified_group_split(strata, train.groups, np.array([1 - share, share]), seed) == 1
     if held_out.all() or not held_out.any():

@@ -194,7 +194,7 @@ class EstimatorVariant(Variant):
 
     def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
         shared = {"rows": np.flatnonzero(train.rows), "seed": np.array([train.pool.seed])}
-        if "weight" in train.pool.corpus.extras:
+        if train.pool.corpus.weights is not None:
             shared["sample_weight"] = train.sample_weight[train.rows]
         return [MemberArrays(shared | {"gold": train.gold[spec.target.name][train.rows]}) for spec in specs]
 

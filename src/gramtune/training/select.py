@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gramtune.report.data import SearchRecord
 from gramtune.search.definition import VariantSearch
+from gramtune.search.record import SearchRecord
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.trials import StudyTrials

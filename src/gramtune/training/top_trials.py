@@ -7,10 +7,10 @@ from functools import cached_property
 from gramtune.data.corpus import Corpus
 from gramtune.model.ensemble import Ensemble, WeightedMember
 from gramtune.model.steps import OutputSteps, WeightedOutputs, weighted_sum
-from gramtune.results.exact import ExactFitter
-from gramtune.results.recipe import ChosenTrial, Models, Recipe, Result, with_calibration, with_decision_rules
-from gramtune.results.require import cross_fitted, meet
 from gramtune.tasks.prediction import Prediction
+from gramtune.training.exact import ExactFitter
+from gramtune.training.recipe import ChosenTrial, Models, Recipe, Result, with_calibration, with_decision_rules
+from gramtune.training.require import cross_fitted, meet
 from gramtune.variants.base import ExactMember, MemberSpec
 from gramtune.variants.member import MemberOutput
 

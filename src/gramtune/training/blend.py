@@ -17,15 +17,15 @@ from gramtune.data.corpus import Corpus
 from gramtune.model.ensemble import Ensemble, WeightedMember
 from gramtune.model.linear import linear_output
 from gramtune.model.steps import OutputSteps, weighted_sum
-from gramtune.results.compact import CompactFitter, LinearSpec, NgramLimits
-from gramtune.results.exact import ExactFitter
-from gramtune.results.recipe import ChosenTrial, Models, Recipe, Result, with_calibration, with_decision_rules
-from gramtune.results.require import cross_fitted, meet
-from gramtune.results.weights import CANDIDATES_PER_STUDY, blend_weights, diverse_trials, even_weights
 from gramtune.search.definition import VariantSearch
 from gramtune.tasks.base import TuningTarget
 from gramtune.tasks.calibration import Calibration
 from gramtune.tasks.prediction import Prediction
+from gramtune.training.compact import CompactFitter, LinearSpec, NgramLimits
+from gramtune.training.exact import ExactFitter
+from gramtune.training.recipe import ChosenTrial, Models, Recipe, Result, with_calibration, with_decision_rules
+from gramtune.training.require import cross_fitted, meet
+from gramtune.training.weights import CANDIDATES_PER_STUDY, blend_weights, diverse_trials, even_weights
 from gramtune.variants.base import HasLinearForm, MemberSpec
 from gramtune.variants.cross_validation import TrialResult
 from gramtune.variants.member import MemberOutput

@@ -14,10 +14,9 @@ from gramtune.data.cells import objects
 from gramtune.data.corpus import COPIES, Corpus
 from gramtune.model.ensemble import Ensemble
 from gramtune.processes import map_in_pool
-from gramtune.report.summary import Adaptation
-from gramtune.results.recipe import GUESSED, Models, Recipe
 from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.scoring import metric_function
+from gramtune.training.recipe import Adaptation, Models, Recipe
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.member import MemberOutput
 
@@ -72,7 +71,7 @@ def further_fits(cv: CrossValidation, workers: int) -> int:
 
 
 def _folds_can_tell(cv: CrossValidation) -> bool:
-    return "date" in cv.corpus.extras or any(column != COPIES for links in cv.corpus.links for column, _ in links)
+    return cv.corpus.dates is not None or any(column != COPIES for links in cv.corpus.links for column, _ in links)
 
 
 def _fold_scores(shared: tuple[Sequence[Recipe], CrossValidation], place: int, fold: int) -> list[float]:
@@ -93,8 +92,8 @@ def _rounds(recipe: Recipe, model: Ensemble, training: Corpus, unlabelled: Corpu
     rows = np.unique(unlabelled.first_copies[~unlabelled.is_among(training)])
     rows = np.sort(np.random.RandomState(0).permutation(rows)[: max(2 * len(training), _FEWEST_TEXTS_TO_SAMPLE)])
     new = _marked(replace(unlabelled.take(rows), targets={}), guessed=True)
-    if "weight" in training.extras:
-        new.extras["weight"] = np.full(len(new), training.extras["weight"].mean())
+    if training.weights is not None:
+        new = replace(new, weights=np.full(len(new), training.weights.mean()))
     known = Counter(zip(*training.targets.values(), strict=True))
     limits = None
     for number in range(1, ROUNDS + 1):
@@ -131,4 +130,4 @@ def _guesses(model: Ensemble, corpus: Corpus) -> tuple[dict[str, Array], Array]:
 
 
 def _marked(corpus: Corpus, guessed: bool) -> Corpus:
-    return replace(corpus, extras=corpus.extras | {GUESSED: np.full(len(corpus), guessed)})
+    return replace(corpus, guessed=np.full(len(corpus), guessed))

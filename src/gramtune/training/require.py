@@ -11,12 +11,12 @@ from gramtune.console import ProgressBar, counted
 from gramtune.errors import InputError
 from gramtune.model.steps import OutputSteps
 from gramtune.processes import map_in_pool
-from gramtune.results.weights import blend_weights
 from gramtune.tasks.calibration import Loss
 from gramtune.tasks.folds import equal_folds
 from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.promises import RISKS, Promise, trades
 from gramtune.tasks.splitting import StudyData
+from gramtune.training.weights import blend_weights
 
 _MOST_PARTS = 5
 _MOST_NAMED = 30

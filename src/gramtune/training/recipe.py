@@ -9,20 +9,16 @@ from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import Metric
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.steps import OutputSteps, WeightedOutputs, Weights, weighted_sum
-from gramtune.report.summary import Adaptation
-from gramtune.results.require import Required
-from gramtune.results.select import Selection
 from gramtune.search.definition import VariantSearch
 from gramtune.tasks.base import TuningTarget
 from gramtune.tasks.decisions import OutOfFold
 from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.scoring import metric_function
 from gramtune.tasks.splitting import StudyData
+from gramtune.training.require import Required
+from gramtune.training.select import Selection
 from gramtune.variants.cross_validation import TrialResult
 from gramtune.variants.member import MemberOutput
-
-GUESSED = "guessed"
-"""In the `extras` of a corpus that is not the first of the tuning documents: whether a model gave each its label."""
 
 
 class ChosenTrial(NamedTuple):
@@ -31,6 +27,15 @@ class ChosenTrial(NamedTuple):
     study: str
     trial: TrialResult
     weights: Weights
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """If it was tried inside the folds, `scores` has their mean before the first round and after each."""
+
+    rounds: int
+    even_weights: bool
+    scores: list[float] | None = None
 
 
 class Models(NamedTuple):
@@ -58,7 +63,7 @@ class Recipe(ABC):
 
     @abstractmethod
     def fit(self, training: Corpus, unlabelled: Corpus | None) -> Models:
-        """Fit on `training`, the first tuning documents or any with `GUESSED`. It may adapt to the `unlabelled`."""
+        """Fit on `training`, the first tuning documents or any with `guessed` marks. It may adapt."""
 
     def alternatives(self) -> Sequence["Recipe"]:
         """Other recipes of the same trials, which may do better in self-training."""

@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 
 from gramtune.console import ProgressBar
 from gramtune.model.ensemble import Ensemble
-from gramtune.report.summary import Adaptation
-from gramtune.results.adaptation import SelfTraining
-from gramtune.results.recipe import ChosenTrial, Recipe, Result
-from gramtune.results.require import Required
 from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.scoring import scores_by_target
+from gramtune.training.adaptation import SelfTraining
+from gramtune.training.recipe import Adaptation, ChosenTrial, Recipe, Result
+from gramtune.training.require import Required
 from gramtune.variants.registry import BLEND
 
 

@@ -13,7 +13,6 @@ from gramtune.console import ProgressBar
 from gramtune.data.batches import corpus_batches
 from gramtune.data.corpus import Corpus
 from gramtune.processes import map_in_pool
-from gramtune.results.recipe import GUESSED
 from gramtune.search.definition import VariantSearch
 from gramtune.studyfile.space import space_of_trials
 from gramtune.tasks.prediction import Prediction
@@ -52,7 +51,7 @@ class ExactFitter:
         """A member keeps all the texts of its pool, so that has dev and test texts only where it must."""
         cv = self._cv
         pool = self._evaluator.pool
-        if unlabelled or GUESSED in training.extras or not cv.data.refits_on_dev:
+        if unlabelled or training.guessed is not None or not cv.data.refits_on_dev:
             corpus = training + replace(unlabelled, targets={}) if unlabelled else training
             pool = TrainPool(corpus, cv.task, self._variant.index(corpus, cv.space), cv.seed)
         gold = {name: _padded(values, len(pool.corpus)) for name, values in cv.task.gold(training).items()}

@@ -17,7 +17,6 @@ from gramtune.ngrams.fixed.vocabulary import Vectorizing, Vocabulary
 from gramtune.ngrams.tfidf import smooth_idf
 from gramtune.ngrams.words import Matrix, weigh
 from gramtune.processes import map_in_pool
-from gramtune.results.recipe import GUESSED
 from gramtune.studyfile.space import Params
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.calibration import Calibration
@@ -150,7 +149,7 @@ class CompactFitter:
 
     def fit(self, specs: Sequence[LinearSpec], training: Corpus) -> CompactFit:
         """Fit on the first tuning documents, or count the n-grams of other ones anew."""
-        if GUESSED in training.extras and training is not self._pool.corpus:
+        if training.guessed is not None and training is not self._pool.corpus:
             cv = replace(self._cv, data=StudyData(Dataset(training), self.task, np.zeros(len(training), np.int64)))
             return CompactFitter(cv, self._specs, self._limits, self._workers).fit(specs, training)
         with ProgressBar("Fitting the model", 1):
@@ -217,7 +216,8 @@ class _Features(NamedTuple):
             return model
         seen = model.weights.any(axis=0)
         # The calibration expects the classes' shares of the labelled rows, which guessed rows need not have.
-        weights = np.where(train.pool.corpus.extras.get(GUESSED, False), 0, train.sample_weight)
+        guessed = train.pool.corpus.guessed
+        weights = train.sample_weight if guessed is None else train.sample_weight * ~guessed
         centres = (weights / weights.sum()).astype(rows.dtype) @ rows @ model.weights
         return model._replace(intercepts=np.where(seen, -centres, model.intercepts))
 

@@ -1,0 +1,91 @@
+"""What is known of one Optuna study once its trials have been read from the database."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from gramtune.metrics.registry import Direction
+from gramtune.studyfile.space import Space, is_inside, space_from_json
+from gramtune.variants.cross_validation import BLIND_SAMPLERS, TrialResult, best_trials
+
+
+class WiderRange(NamedTuple):
+    """A parameter whose score still rises at the `upper` or `lower` edge, and the study file's line that widens it.
+
+    `gain` is what the last stretch toward that edge gained, and `outlook` what the wider range may add.
+    """
+
+    parameter: str
+    side: str
+    line: str
+    gain: float
+    outlook: float
+
+
+@dataclass(frozen=True)
+class SearchRecord:
+    """One Optuna study, with its finished trials and the numbers that failed or were pruned.
+
+    Attributes:
+        origins: how many finished and pruned trials there are of each `TrialResult.origin`.
+        settled: whether the search stopped by itself, because more trials did not pay.
+        standard_error: that of the final model's score on this study's target.
+    """
+
+    name: str
+    variant: str
+    metric: str
+    direction: Direction
+    stored_space: dict[str, Any]
+    budget: int
+    trials: list[TrialResult]
+    failed: int
+    preparation_seconds: float
+    pruned: int
+    pruned_seconds: float
+    origins: dict[str, int]
+    raced: bool = False
+    settled: bool = False
+    standard_error: float = 0.0
+    wider_ranges: list[WiderRange] = field(default_factory=list)
+
+    @property
+    def added(self) -> int:
+        """How many of the finished trials come on top of the budget."""
+        return sum(trial.slot < 0 for trial in self.trials)
+
+    @property
+    def ended(self) -> int:
+        """How many slots are used up."""
+        return len(self.trials) - self.added + self.failed + self.pruned
+
+    @property
+    def seconds(self) -> float:
+        return self.preparation_seconds + self.pruned_seconds + sum(trial.seconds for trial in self.trials)
+
+    @property
+    def blind_trials(self) -> list[TrialResult]:
+        """The finished trials that were drawn evenly from the space, without regard to any score.
+
+        An unfinished race has none, since it runs the promising slots first.
+        """
+        if self.raced and self.ended < self.budget:
+            return []
+        return [trial for trial in self.trials if trial.origin in BLIND_SAMPLERS]
+
+    @property
+    def fair_sample(self) -> list[TrialResult]:
+        """Trials that stand for the whole space. There are none if the bad ones were pruned."""
+        return [] if self.pruned else self.blind_trials
+
+    @property
+    def space(self) -> Space:
+        return space_from_json(self.stored_space)
+
+    @property
+    def distinct_trials(self) -> list[TrialResult]:
+        """The finished trials inside the space, best first, and each setting once."""
+        space = self.space
+        return [trial for trial in self.best(len(self.trials)) if is_inside(space, trial.params)]
+
+    def best(self, count: int) -> list[TrialResult]:
+        return best_trials(self.trials, self.direction, count)
