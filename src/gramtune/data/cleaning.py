@@ -20,12 +20,12 @@ _WILD_GAP = 10
 
 def with_copies_grouped(dataset: Dataset) -> Dataset:
     """Link the documents whose texts are equal apart from case, spacing and punctuation, so that none is split off."""
-    counts = Counter(text for corpus in dataset.splits.values() for text in corpus.bare_texts if text.strip())
+    counts = Counter(text for corpus in dataset.splits.values() for text in corpus.text_keys if text.strip())
     if max(counts.values(), default=1) == 1:
         return dataset
 
     def linked(corpus: Corpus) -> Corpus:
-        links = objects(((COPIES, text),) if counts[text] > 1 else () for text in corpus.bare_texts)
+        links = objects(((COPIES, text),) if counts[text] > 1 else () for text in corpus.text_keys)
         return replace(corpus, links=corpus.links + links)
 
     grouped = dataset.with_splits({split: linked(corpus) for split, corpus in dataset.splits.items()})

@@ -91,14 +91,14 @@ class Corpus:
         return self._collapsed(firsts), self._collapsed(seconds)
 
     @cached_property
-    def bare_texts(self) -> list[str]:
-        return bare_texts(self.texts)
+    def text_keys(self) -> list[str]:
+        return text_keys(self.texts)
 
     @cached_property
     def first_copies(self) -> Array:
         """For each document, the number of the first whose text is equal apart from case, spacing and punctuation."""
         firsts: dict[str, int] = {}
-        return np.array([firsts.setdefault(text, row) for row, text in enumerate(self.bare_texts)], np.int64)
+        return np.array([firsts.setdefault(text, row) for row, text in enumerate(self.text_keys)], np.int64)
 
     @cached_property
     def copy_weights(self) -> Array:
@@ -123,8 +123,8 @@ class Corpus:
 
     def is_among(self, other: "Corpus") -> Array:
         """The mask of the documents whose text, if they have any, has a copy in `other`."""
-        known = {text for text in other.bare_texts if text.strip()}
-        return np.array([text in known for text in self.bare_texts], bool)
+        known = {text for text in other.text_keys if text.strip()}
+        return np.array([text in known for text in self.text_keys], bool)
 
     @cached_property
     def groups(self) -> Array:
@@ -179,7 +179,7 @@ def _shared_columns(first: Mapping[str, Array], second: Mapping[str, Array]) -> 
     return {name: np.concatenate([first[name], second[name]]) for name in first if name in second}
 
 
-def bare_texts(texts: Sequence[str]) -> list[str]:
+def text_keys(texts: Sequence[str]) -> list[str]:
     """The texts without case, spacing and punctuation. One that has nothing else stays as it is."""
     characters = set("".join(texts))
     ignored = {ord(one): None for one in characters if one.isspace() or unicodedata.category(one)[0] == "P"}

@@ -31,7 +31,7 @@ def describe(dataset: Dataset) -> Iterator[str]:
         texts = corpus.texts
         groups = int(corpus.groups.max()) + 1
         empty = sum(not text.strip() for text in texts)
-        filled = [text for text in corpus.bare_texts if text.strip()]
+        filled = [text for text in corpus.text_keys if text.strip()]
         duplicates = len(filled) - len(set(filled))
         yield (
             f"{split}: {sum(map(len, corpus.parts)):,} rows, {len(corpus):,} documents"

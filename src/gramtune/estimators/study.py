@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from gramtune.arrays import Array, plain
 from gramtune.console import progress_scope
 from gramtune.data.cells import Cells
-from gramtune.data.corpus import Corpus, bare_texts
+from gramtune.data.corpus import Corpus, text_keys
 from gramtune.data.documents import unlabelled_corpus
 from gramtune.data.readers.records import in_pandas, read_frame
 from gramtune.data.readers.table import clean
@@ -213,7 +213,7 @@ class StudyEstimator(TextEstimator):
         if "dev" in frames:
             study["validation"] = "dev"
         else:
-            texts = bare_texts(list(map("\n".join, frame[keys.text].to_numpy(object))))
+            texts = text_keys(list(map("\n".join, frame[keys.text].to_numpy(object))))
             study["folds"] = max(min(_FOLDS, len(set(frame[keys.group[0]] if keys.group else texts))), 2)
         return study | {"name": type(self).__name__, "refit": self.refit, "time_limit": self.time_limit}
 

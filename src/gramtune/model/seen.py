@@ -35,7 +35,7 @@ def share_seen(sketch: str, corpus: Corpus) -> float:
 
 
 def _distinct(corpus: Corpus) -> list[str]:
-    return [text for text in dict.fromkeys(corpus.bare_texts) if text.strip()]
+    return [text for text in dict.fromkeys(corpus.text_keys) if text.strip()]
 
 
 def _places(texts: Sequence[str], size: int) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 
-from gramtune.data.corpus import Corpus, bare_texts
+from gramtune.data.corpus import Corpus, text_keys
 from gramtune.model.ensemble import Ensemble
 from gramtune.ngrams.config import Ngram
 
@@ -14,11 +14,11 @@ def commonness_test(model: Ensemble, training: Corpus) -> Callable[[Ngram], bool
     if not model.holds_training_data:
         return lambda _: True
     # One string is searched far faster than many. No bare text has a line break, unless it has only white space.
-    joined = "\n".join(dict.fromkeys(training.bare_texts)) + "\n"
+    joined = "\n".join(dict.fromkeys(training.text_keys)) + "\n"
 
     @cache
     def is_common(ngram: Ngram) -> bool:
-        (wanted,) = bare_texts([ngram.text])
+        (wanted,) = text_keys([ngram.text])
         start = 0
         if not any(map(str.isalnum, wanted)):  # Spaces and signs alone give nothing away.
             return True

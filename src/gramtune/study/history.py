@@ -44,8 +44,8 @@ class RowHistory:
 
     @classmethod
     def of(cls, created: str, whole: Dataset, held_out: Array, data: StudyData, has_ids: bool) -> "RowHistory":
-        tuned = np.unique([*hashes(data.tuning.bare_texts), *(_ids(data.tuning) if has_ids else ())])
-        tested = hashes(data.dataset.test.bare_texts if data.dataset.test else ())
+        tuned = np.unique([*hashes(data.tuning.text_keys), *(_ids(data.tuning) if has_ids else ())])
+        tested = hashes(data.dataset.test.text_keys if data.dataset.test else ())
         return cls(created, False, hashes(whole.tuning.texts), _labels(whole.tuning), held_out, tuned, tested)
 
     @classmethod
@@ -68,7 +68,7 @@ class RowHistory:
                 ids = {row[0] for row in csv.reader(file, delimiter="\t") if row}
                 rows = whole.tuning.take(np.array([id in ids for id in whole.tuning.ids], bool))
                 tuned = rows if digest(rows.parts.tolist()) == texts_digest else tuned
-        return cls("", False, hashes(()), hashes(()), np.zeros(0, bool), hashes(tuned.bare_texts), hashes(()))
+        return cls("", False, hashes(()), hashes(()), np.zeros(0, bool), hashes(tuned.text_keys), hashes(()))
 
     def save(self, folder: Path) -> None:
         np.savez(folder / _FILE_NAME, **vars(self))
@@ -81,7 +81,7 @@ class RowHistory:
         return same_texts and np.array_equal(self.labels, _labels(whole.tuning))
 
     def was_tuned_on(self, corpus: Corpus) -> Array:
-        return np.isin(hashes(corpus.bare_texts), self.tuned) | np.isin(_ids(corpus), self.tuned)
+        return np.isin(hashes(corpus.text_keys), self.tuned) | np.isin(_ids(corpus), self.tuned)
 
     def holdout_mask(self, whole: Dataset, share: float, seed: int) -> Array:
         """The old test rows and a `share` of the new ones, or else the latest; but none that was tuned on."""
@@ -89,7 +89,7 @@ class RowHistory:
         if len(train) == len(self.held_out) and np.array_equal(self.texts, hashes(whole.tuning.texts)):
             return self.held_out
         is_tuned = self.was_tuned_on(train)
-        held_out = np.isin(hashes(train.bare_texts), self.tested)
+        held_out = np.isin(hashes(train.text_keys), self.tested)
         if train.dates is not None:
             return np.asarray(holdout_mask(train, share, seed) & ~is_tuned)
         if (is_new := ~is_tuned & ~held_out).any():
@@ -105,7 +105,7 @@ class RowHistory:
             if dataset.test_is_holdout:
                 warn("No row is held out, since the study may have tuned on any of those that it could take.")
             return replace(dataset, test=None, test_is_holdout=False)
-        texts = hashes(test.bare_texts)
+        texts = hashes(test.text_keys)
         has_moved = np.isin(texts, self.tuned) & ~np.isin(texts, self.tested) & ~test.is_among(dataset.tuning)
         if not (test.targets and has_moved.any()):
             return dataset
