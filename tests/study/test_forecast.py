@@ -81,7 +81,7 @@ def test_the_probe_sets_each_familys_trials_on_a_sample_against_its_cost_model(v
     slowness = probe.trial_slowness(search)
 
     assert all(0.7 * 40 <= len(sample.corpus) <= 40 for sample in scored)
-    cost = search.variant.cost(scored[-1], 8)
+    cost = probe.rough_cost(search.variant, scored[-1])
     trials = 8
     folds = 3
     assert slowness * (cost.preparation_seconds + trials * cost.trial_seconds) == pytest.approx(trials * folds * 0.01)

@@ -11,12 +11,12 @@ from gramtune.machine import cores
 from gramtune.search.definition import VariantSearch
 from gramtune.search.strategy.racing import FEWEST_FINISHED
 from gramtune.study.applying import adaptation
-from gramtune.study.probe import python_slowness, trial_slowness
+from gramtune.study.probe import Cost, python_slowness, rough_cost, trial_slowness
 from gramtune.study.resources import resources
 from gramtune.study.study import Study
-from gramtune.training.adaptation import further_fits
+from gramtune.training.adaptation import ROUNDS, folds_can_tell
 from gramtune.training.weights import CANDIDATES_PER_STUDY
-from gramtune.variants.base import Cost
+from gramtune.variants.cross_validation import CrossValidation
 
 _SECONDS_TO_START = 2
 _SECONDS_TO_READ_A_CHARACTER = 3.5e-7
@@ -73,7 +73,7 @@ def forecast(
         slowness *= _SLOWDOWN_SIDE_BY_SIDE if parallel > 1 else 1
         trials = _whole_trials(study, budget)
         studies = len(cv.targets)
-        cost = search.variant.cost(cv, trials)
+        cost = rough_cost(search.variant, cv)
         searching = cost.preparation_seconds / math.sqrt(parallel)
         searching += studies * math.ceil(trials / parallel) * cost.trial_seconds
         storing = studies * budget * _seconds_to_store(study, cost, budget)
@@ -83,7 +83,7 @@ def forecast(
         ensemble = 0.0
         folds = math.ceil(cv.data.fold_count / parallel) * _FIT_WITHOUT_PREDICTING
         adapted = adaptation(file, search.variant, cv.data)
-        refits = further_fits(cv, parallel) if adapted == "iterative" else 0
+        refits = _further_fits(cv, parallel) if adapted == "iterative" else 0
         if not file.blend or search.variant.name in study.options.variants:
             members = studies * min(file.ensemble, budget)
             rounds = splits * (2 if adapted is True else 1) + refits
@@ -99,6 +99,11 @@ def forecast(
     characters = sum(len(text) for corpus in searches[0].cv.data.dataset.splits.values() for text in corpus.texts)
     start = python * (_SECONDS_TO_START + _SECONDS_TO_READ_A_CHARACTER * characters)
     return Forecast(start, by_variant, blend + python * _seconds_to_finalize(searches[0]) if file.blend else 0)
+
+
+def _further_fits(cv: CrossValidation, workers: int) -> int:
+    """About how many more times iterative adaptation fits the model in a row."""
+    return ROUNDS + folds_can_tell(cv) * (ROUNDS + 1) * math.ceil(2 * cv.data.fold_count / workers)
 
 
 def _parallel(study: Study, search: VariantSearch) -> int:

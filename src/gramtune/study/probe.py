@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,23 @@ _FEWEST_DOCUMENTS = 200
 _SECONDS_OF_THE_PYTHON_LOOP = 0.0045
 
 
+class Cost(NamedTuple):
+    preparation_seconds: float
+    trial_seconds: float
+    fit_seconds: float
+    embedding_seconds: float
+
+
+def rough_cost(variant: Variant, cv: CrossValidation) -> Cost:
+    """A first guess from the length of the texts, which a measurement then scales."""
+    fit = 1e-6 * sum(map(len, cv.corpus.texts))
+    embedding = 0.0
+    if inputs := variant.dense_inputs:
+        texts = [text for corpus in cv.data.dataset.splits.values() for text in inputs.embedded_texts(corpus)]
+        embedding = sum(encoder.seconds_for(texts) for encoder in inputs.encoders)
+    return Cost(0, cv.data.fold_count * fit, fit, embedding)
+
+
 @cache
 def python_slowness() -> float:
     """How many times longer plain Python takes here than where the forecast's constants were set."""
@@ -39,7 +57,7 @@ def trial_slowness(search: VariantSearch) -> float | None:
     """How many times longer the variant's trials take than its cost model says, or None if that cannot be timed."""
     variant = search.variant
     cv = search.cv
-    if variant.cost(cv, _TRIALS).embedding_seconds:  # The probe would have to embed its sample first.
+    if rough_cost(variant, cv).embedding_seconds:  # The probe would have to embed its sample first.
         return None
     # Whatever goes wrong with a trial is for the search to report.
     with suppress(Exception), one_thread(), ProgressBar(f"Timing {variant.name}", 1):
@@ -65,7 +83,7 @@ def _sample_for(variant: Variant, cv: CrossValidation, seconds: float) -> CrossV
 
 
 def _modelled(variant: Variant, cv: CrossValidation, trials: int) -> float:
-    cost = variant.cost(cv, trials)
+    cost = rough_cost(variant, cv)
     return cost.preparation_seconds + trials * len(cv.targets) * cost.trial_seconds
 
 

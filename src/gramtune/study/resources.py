@@ -20,7 +20,7 @@ class Resources(NamedTuple):
 
 def resources(study: Study, search: VariantSearch) -> Resources:
     """Raises an `InputError` if even one worker, or the number asked for, is forecast not to fit in memory."""
-    cost = search.variant.cost(search.cv, study.file.trials)
+    cost = search.variant.memory(search.cv, study.file.trials)
     limit = memory_limit()
     shared = _BYTES_OF_LIBRARIES + cost.shared_bytes
     each = _BYTES_OF_A_FORK + cost.worker_bytes

@@ -12,6 +12,7 @@ from gramtune.machine import cores, memory_limit
 from gramtune.search.queue.loop import check_time
 from gramtune.search.queue.worker import Worker
 from gramtune.study.forecast import forecast, probed_slowness, usual_slowness
+from gramtune.study.probe import rough_cost
 from gramtune.study.resources import resources
 from gramtune.study.study import Study
 
@@ -82,7 +83,7 @@ class TimeLimit:
         for *_, worker in teams:
             search = worker.search
             seconds = [trial.seconds for queue in worker.queues.values() for trial in queue.trials.finished]
-            modelled = search.variant.cost(search.cv, max(worker.finished, 1))
+            modelled = rough_cost(search.variant, search.cv)
             tells = seconds and modelled.trial_seconds > modelled.fit_seconds  # A cheap trial fits nothing itself.
             slowness[search.variant.name] = (
                 median(seconds) / modelled.trial_seconds if tells else usual_slowness(search)

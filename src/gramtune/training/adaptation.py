@@ -36,7 +36,7 @@ class SelfTraining(Recipe):
         self._recipe = recipe
         self._plain = recipe
         self.adaptation = Adaptation(ROUNDS, even_weights=False)
-        if _folds_can_tell(cv):
+        if folds_can_tell(cv):
             recipes = [recipe, *recipe.alternatives()]
             calls = list(product(range(len(recipes)), range(cv.data.fold_count)))
             with ProgressBar("Trying adaptation in the folds", len(calls)) as bar:
@@ -65,12 +65,7 @@ class SelfTraining(Recipe):
         return self._recipe.best_members_alone(outputs)
 
 
-def further_fits(cv: CrossValidation, workers: int) -> int:
-    """About how many more times the model is fitted in a row, for a forecast."""
-    return ROUNDS + _folds_can_tell(cv) * (ROUNDS + 1) * math.ceil(2 * cv.data.fold_count / workers)
-
-
-def _folds_can_tell(cv: CrossValidation) -> bool:
+def folds_can_tell(cv: CrossValidation) -> bool:
     return cv.corpus.dates is not None or any(column != COPIES for links in cv.corpus.links for column, _ in links)
 
 

@@ -21,7 +21,7 @@ from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TrainPool, TrainSet
 from gramtune.variants.member import MemberOutput, Scores
 
-_SECONDS_WORTH_FORKING = 0.5
+_CHARACTERS_WORTH_FORKING = 1_000_000  # summed over the fits; less work is done before the processes have started
 _Result = TypeVar("_Result")
 
 
@@ -32,7 +32,7 @@ class ExactFitter:
         self._variant = search.variant
         self._workers = workers
         self._cv = replace(search.cv, space=space_of_trials([spec.params for spec in specs]))
-        self._seconds_per_fit = search.variant.cost(search.cv, 1).fit_seconds
+        self._characters = sum(map(len, search.cv.corpus.texts))
 
     def out_of_fold(self, specs: Sequence[MemberSpec]) -> list[MemberOutput]:
         """For each spec, every validated document's output from the member that was fitted without its fold."""
@@ -90,7 +90,7 @@ class ExactFitter:
         return self._variant.member_type(self._variant, self._cv.task, train.pool.index, *spec, *fit)
 
     def _processes(self, fits: int) -> int:
-        return min(self._workers, fits) if fits * self._seconds_per_fit > _SECONDS_WORTH_FORKING else 1
+        return min(self._workers, fits) if fits * self._characters > _CHARACTERS_WORTH_FORKING else 1
 
     def _map(
         self, title: str, function: Callable[..., _Result], shared: object, calls: Sequence[tuple[Any, ...]], fits: int

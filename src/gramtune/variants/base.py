@@ -43,15 +43,11 @@ class LinearModel(NamedTuple):
     intercepts: Array
 
 
-class Cost(NamedTuple):
-    """A forecast, in CPU seconds and bytes."""
+class Memory(NamedTuple):
+    """An estimate of a search's peak memory."""
 
-    preparation_seconds: float
-    trial_seconds: float
-    fit_seconds: float
     shared_bytes: float  # held once, however many workers run
     worker_bytes: float
-    embedding_seconds: float = 0  # wall-clock time, since embedding uses all cores
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,8 +152,8 @@ class Variant(ABC):
         """One fit for each spec, in order. It must be deterministic, and read `gold` only at the training rows."""
 
     @abstractmethod
-    def cost(self, cv: CrossValidation, trials: int) -> Cost:
-        """The forecast for a study of so many trials."""
+    def memory(self, cv: CrossValidation, trials: int) -> Memory:
+        """The memory that a search of so many trials is expected to need."""
 
 
 @runtime_checkable

@@ -20,7 +20,7 @@ from gramtune.studyfile.schema import Data
 from gramtune.studyfile.space import Choice, Parameter, Params, Space
 from gramtune.tasks.base import TuningTarget
 from gramtune.tasks.prediction import ScoreKind
-from gramtune.variants.base import Cost, ExactMember, LinearModel, MemberArrays, MemberSpec, Variant
+from gramtune.variants.base import ExactMember, LinearModel, MemberArrays, MemberSpec, Memory, Variant
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
@@ -175,14 +175,14 @@ class DenseVariant(Variant):
         kind = ScoreKind.VALUES if self.numeric else ScoreKind.MARGINS
         return Scores(kind, values, dict(zip(target.targets, classes.T, strict=True)), fit.converged)
 
-    def cost_with_embedding(self, cv: CrossValidation, preparation: float, trial: float, fit: float) -> Cost:
-        """The forecast, given the CPU seconds of all but the embedding."""
+    def memory(self, cv: CrossValidation, trials: int) -> Memory:
         inputs = self.dense_inputs
-        size = 4 * len(cv.corpus) * self.dense_inputs.width
+        size = 4 * len(cv.corpus) * inputs.width
         texts = [text for corpus in cv.data.dataset.splits.values() for text in inputs.embedded_texts(corpus)]
-        embedding = sum(encoder.seconds_for(texts) for encoder in inputs.encoders)
-        shared = 2 * size + (_BYTES_OF_AN_ENCODER * len(inputs.encoders) if embedding else 0.0)
-        return Cost(preparation, trial, fit, shared, (2 * cv.data.fold_count + 3) * size, embedding)
+        shared = 2.0 * size
+        if any(encoder.seconds_for(texts) for encoder in inputs.encoders):  # Only uncached texts load an encoder.
+            shared += _BYTES_OF_AN_ENCODER * len(inputs.encoders)
+        return Memory(shared_bytes=shared, worker_bytes=(2 * cv.data.fold_count + 3) * size)
 
 
 class PairVariant(DenseVariant):
@@ -196,6 +196,6 @@ class PairVariant(DenseVariant):
     def columns(self, inputs: DenseInputs, params: Params) -> Array:
         return np.arange(inputs.width) >= inputs.width - inputs.relations
 
-    def cost(self, cv: CrossValidation, trials: int) -> Cost:
-        overlap = 4e-4 * len(cv.corpus)
-        return Cost(overlap, 0.02 + 1e-5 * len(cv.corpus), overlap, 1e3 * len(cv.corpus), 1e3 * len(cv.corpus))
+    def memory(self, cv: CrossValidation, trials: int) -> Memory:
+        size = 1e3 * len(cv.corpus)
+        return Memory(shared_bytes=size, worker_bytes=size)

@@ -9,8 +9,7 @@ from gramtune.solvers.dense_ridge import decompose
 from gramtune.studyfile.space import Parameter, Range
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.regression import Regression
-from gramtune.variants.base import Cost, MemberArrays, MemberSpec, settings
-from gramtune.variants.cross_validation import CrossValidation
+from gramtune.variants.base import MemberArrays, MemberSpec, settings
 from gramtune.variants.dense import LAYERS, DenseSolver, DenseVariant, PairVariant
 from gramtune.variants.inputs import TrainSet
 
@@ -38,11 +37,6 @@ class DenseRidge(DenseVariant):
             return MemberArrays({"weights": weights, "classes": np.zeros((1, 1), np.int64)})
 
         return fit
-
-    def cost(self, cv: CrossValidation, trials: int) -> Cost:
-        entries = len(cv.corpus) * self.dense_inputs.width
-        fit = 0.02 + 1e-10 * entries * self.dense_inputs.width
-        return self.cost_with_embedding(cv, cv.data.fold_count * fit, 0.002 + 3e-9 * entries, fit)
 
 
 class PairRidge(PairVariant, DenseRidge):

@@ -11,8 +11,7 @@ from gramtune.solvers.dense_svm import Spectrum, solve
 from gramtune.studyfile.space import Parameter, Range
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.classification import Classification
-from gramtune.variants.base import Cost, MemberArrays, MemberSpec, settings
-from gramtune.variants.cross_validation import CrossValidation
+from gramtune.variants.base import MemberArrays, MemberSpec, settings
 from gramtune.variants.dense import LAYERS, DenseSolver, DenseVariant, PairVariant
 from gramtune.variants.inputs import TrainSet
 from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest
@@ -58,11 +57,6 @@ class DenseSvm(DenseVariant):
             return MemberArrays({"weights": weights, "classes": problems.classes}, converged)
 
         return fit
-
-    def cost(self, cv: CrossValidation, trials: int) -> Cost:
-        lanes = math.prod(map(cv.task.score_columns, cv.targets[0].targets))
-        fit = 0.02 + len(cv.corpus) * (self.dense_inputs.width + 100) * (3e-8 + 1.5e-9 * lanes)
-        return self.cost_with_embedding(cv, 0, 0.6 * cv.data.fold_count * fit, fit)
 
 
 class PairSvm(PairVariant, DenseSvm):

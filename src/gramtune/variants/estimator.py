@@ -23,7 +23,7 @@ from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.classification import Classification
 from gramtune.tasks.prediction import ScoreKind
 from gramtune.tasks.regression import Regression
-from gramtune.variants.base import Cost, ExactMember, MemberArrays, MemberSpec, Variant
+from gramtune.variants.base import ExactMember, MemberArrays, MemberSpec, Memory, Variant
 from gramtune.variants.cache import SharedCache
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
@@ -198,10 +198,9 @@ class EstimatorVariant(Variant):
             shared["sample_weight"] = train.sample_weight[train.rows]
         return [MemberArrays(shared | {"gold": train.gold[spec.target.name][train.rows]}) for spec in specs]
 
-    def cost(self, cv: CrossValidation, trials: int) -> Cost:
+    def memory(self, cv: CrossValidation, trials: int) -> Memory:
         """Nothing is known of the estimator, so this assumes a typical pipeline of word counts."""
-        characters = sum(map(len, cv.corpus.texts))
-        return Cost(0, cv.data.fold_count * 1e-6 * characters, 1e-6 * characters, 0, 50 * characters)
+        return Memory(shared_bytes=0, worker_bytes=50 * sum(map(len, cv.corpus.texts)))
 
 
 def selector_of(variant: object) -> Callable[[Callable[[str], Any]], Params] | None:

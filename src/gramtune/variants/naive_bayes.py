@@ -16,12 +16,12 @@ from gramtune.studyfile.space import Parameter, Params, Range
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.classification import Classification
 from gramtune.tasks.prediction import ScoreKind
-from gramtune.variants.base import Cost, LinearModel, MemberArrays, MemberSpec, settings
+from gramtune.variants.base import LinearModel, MemberArrays, MemberSpec, Memory, settings
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TrainSet
 from gramtune.variants.member import OutputCodes, Scores
-from gramtune.variants.ngrams import INIT_NGRAMS, NGRAM_PARAMETERS, NgramMember, NgramVariant, NgramVolume
+from gramtune.variants.ngrams import INIT_NGRAMS, NGRAM_PARAMETERS, NgramMember, NgramVariant, ngram_occurrences
 from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest, with_every_class
 
 
@@ -114,12 +114,10 @@ class NaiveBayes(NgramVariant):
         fit = _Fit.of(by_row := Rows.of_matrix(rows), train, target, params)
         return with_every_class(fit.weights(by_row), fit.intercepts, fit.codes, train.pool.task.score_columns(target))
 
-    def cost(self, cv: CrossValidation, trials: int) -> Cost:
-        volume = NgramVolume.of(cv)
+    def memory(self, cv: CrossValidation, trials: int) -> Memory:
+        ngrams = ngram_occurrences(cv)
         classes = max(map(cv.task.score_columns, cv.task.targets))
-        fit = 0.01 + volume.per_trial * (1e-8 + 2e-9 * classes)
-        held = volume.counted * (8 + 2 * classes)
-        return Cost(1.5 * volume.counting_seconds, cv.data.fold_count * fit, fit, 17 * volume.counted, held)
+        return Memory(shared_bytes=17 * ngrams, worker_bytes=(8 + 2 * classes) * ngrams)
 
 
 def _matrix(rows: Rows) -> Matrix:

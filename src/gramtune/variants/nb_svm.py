@@ -4,7 +4,7 @@ from gramtune.ngrams.counting.matches import DualModel
 from gramtune.ngrams.counting.naive_bayes import NaiveBayes
 from gramtune.ngrams.counting.rows import Rows
 from gramtune.studyfile.space import Parameter, Params, Range
-from gramtune.variants.base import Cost, settings
+from gramtune.variants.base import Memory, settings
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.inputs import TrainSet
 from gramtune.variants.one_vs_rest import OneVsRest
@@ -37,13 +37,9 @@ class NbSvm(Svm):
     def naive_bayes(self, train: TrainSet, problems: OneVsRest, rows: Rows, params: Params) -> NaiveBayes:
         return NaiveBayes.fit(rows, train.rows, problems.in_class, params["nb_power"])
 
-    def cost(self, cv: CrossValidation, trials: int) -> Cost:
-        cost = super().cost(cv, trials)
-        return cost._replace(
-            trial_seconds=1.6 * cost.trial_seconds,
-            fit_seconds=1.6 * cost.fit_seconds,
-            worker_bytes=1.5 * cost.worker_bytes,
-        )
+    def memory(self, cv: CrossValidation, trials: int) -> Memory:
+        plain = super().memory(cv, trials)
+        return plain._replace(worker_bytes=1.5 * plain.worker_bytes)
 
 
 class IndependentNbSvm(NbSvm, IndependentSvm):

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import product
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
@@ -41,25 +41,12 @@ def all_configs(space: Space) -> list[FeatureConfig]:
     return [FeatureConfig.of(dict(zip(names, values, strict=True))) for values in combinations]
 
 
-class NgramVolume(NamedTuple):
-    """How many n-gram occurrences a corpus has: all that are counted, and those that an average trial uses."""
-
-    counted: float
-    per_trial: float
-
-    @classmethod
-    def of(cls, cv: CrossValidation) -> "NgramVolume":
-        characters = sum(map(len, cv.corpus.texts))
-        words = sum(text.count(" ") + 1 for text in cv.corpus.texts)
-        configs = all_configs(cv.space)
-        orders = covering_orders(configs).items()
-        counted = sum(order * (characters if stream.of_characters else words) for stream, order in orders)
-        used = [config.char_ngrams * characters + config.word_ngrams * words for config in configs]
-        return cls(counted, sum(used) / len(used))
-
-    @property
-    def counting_seconds(self) -> float:
-        return 7e-8 * self.counted
+def ngram_occurrences(cv: CrossValidation) -> int:
+    """About how many occurrences of n-grams a search counts in the tuning texts."""
+    characters = sum(map(len, cv.corpus.texts))
+    words = sum(text.count(" ") + 1 for text in cv.corpus.texts)
+    orders = covering_orders(all_configs(cv.space))
+    return sum(order * (characters if stream.of_characters else words) for stream, order in orders.items())
 
 
 class NgramVariant(Variant):

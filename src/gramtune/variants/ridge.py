@@ -1,6 +1,5 @@
 """Ridge regression on character and word n-grams: subtask 1 of Çöltekin (2020)."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -19,13 +18,20 @@ from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range, candid
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.prediction import ScoreKind
 from gramtune.tasks.regression import Regression
-from gramtune.variants.base import Cost, LinearModel, MemberArrays, MemberSpec, settings
+from gramtune.variants.base import LinearModel, MemberArrays, MemberSpec, Memory, settings
 from gramtune.variants.cache import MEMORY_BYTES, SharedCache
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
 from gramtune.variants.member import OutputCodes, Scores
-from gramtune.variants.ngrams import INIT_NGRAMS, NGRAM_PARAMETERS, NgramMember, NgramVariant, NgramVolume, all_configs
+from gramtune.variants.ngrams import (
+    INIT_NGRAMS,
+    NGRAM_PARAMETERS,
+    NgramMember,
+    NgramVariant,
+    all_configs,
+    ngram_occurrences,
+)
 
 _MISSES_BEFORE_SOLVING_ALL = 3
 _MOST_CONFIGS_AT_ONCE = 256
@@ -230,21 +236,12 @@ class Ridge(NgramVariant):
         weights, intercept = ridge.solve(rows[train.rows], gold, sample_weight, params["alpha"], slack)
         return LinearModel(weights[:, None], np.array([intercept]))
 
-    def cost(self, cv: CrossValidation, trials: int) -> Cost:
-        volume = NgramVolume.of(cv)
+    def memory(self, cv: CrossValidation, trials: int) -> Memory:
+        ngrams = ngram_occurrences(cv)
         texts = self.instances(cv.corpus)
-        folds = cv.data.fold_count
-        solves = min(trials, len(all_configs(cv.space))) * folds
-        lanes = 0.6 + 0.4 * len(cv.targets)
         if _uses_gram(texts):
-            grams = volume.counted * (2e-8 + 2.2e-11 * len(texts))
-            paths = solves * lanes * (0.008 + 1.8e-8 * len(texts) ** 2)
-            held = 90 * len(texts) ** 2 + 4 * volume.counted
-            seconds = volume.counting_seconds + folds * grams + paths
-            return Cost(seconds, 0.001, grams / 5, 16 * volume.counted + MEMORY_BYTES / 2, held)
-        solve = 3e-9 * volume.per_trial * min(len(texts) ** 0.4, 150)
-        seconds = volume.counting_seconds + solves / folds * math.ceil(folds * len(cv.targets) / 8) * 1.5 * solve
-        return Cost(seconds, 0.02, solve, 16 * volume.counted, MEMORY_BYTES + 20 * volume.counted)
+            return Memory(shared_bytes=16 * ngrams + MEMORY_BYTES / 2, worker_bytes=90 * len(texts) ** 2 + 4 * ngrams)
+        return Memory(shared_bytes=16 * ngrams, worker_bytes=MEMORY_BYTES + 20 * ngrams)
 
 
 class FactoredRidge(Ridge):

@@ -1,6 +1,5 @@
 """Linear SVMs on character and word n-grams: subtask 2 of Çöltekin (2020)."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,13 +16,13 @@ from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range
 from gramtune.tasks.base import Gold, Task, TuningTarget
 from gramtune.tasks.classification import Classification, joint
 from gramtune.tasks.prediction import ScoreKind
-from gramtune.variants.base import Cost, LinearModel, MemberArrays, MemberSpec, settings
+from gramtune.variants.base import LinearModel, MemberArrays, MemberSpec, Memory, settings
 from gramtune.variants.cache import MEMORY_BYTES
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TrainSet
 from gramtune.variants.member import OutputCodes, Scores
-from gramtune.variants.ngrams import INIT_NGRAMS, NGRAM_PARAMETERS, NgramMember, NgramVariant, NgramVolume
+from gramtune.variants.ngrams import INIT_NGRAMS, NGRAM_PARAMETERS, NgramMember, NgramVariant, ngram_occurrences
 from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest, is_confident, with_every_class
 from gramtune.variants.warm_starts import WarmStarts
 
@@ -167,20 +166,13 @@ class Svm(NgramVariant):
         columns = [gold[name] for name in target.targets]
         return [columns[0].shape[1] if columns[0].ndim == 2 else len(np.unique(joint(columns)))]
 
-    def cost(self, cv: CrossValidation, trials: int) -> Cost:
-        volume = NgramVolume.of(cv)
+    def memory(self, cv: CrossValidation, trials: int) -> Memory:
+        ngrams = ngram_occurrences(cv)
         gold = cv.task.gold(cv.corpus)
-        passes = [lanes for target in cv.targets for lanes in self.lane_counts(gold, target)]
-        sweeps = sum(math.ceil(lanes / 32) + lanes / 20 for lanes in passes) / len(cv.targets)
-        # The weights of a large corpus with many classes outgrow the processor's caches.
-        cache_misses = max((volume.counted * min(max(passes), 32) / 5e8) ** 0.22, 0.5)
-        fit = 0.01 + volume.per_trial * (8e-9 + 3.6e-8 * sweeps) * cache_misses
-        duals = 40 * len(cv.corpus) * max(passes)
-        held = 8 * volume.counted + duals + min(MEMORY_BYTES, duals * trials)
-        warm_share = max(1.3 * trials**-0.2, 0.35)  # More trials give closer warm starts.
-        trial = cv.data.fold_count * fit * warm_share
-        fit_and_predict = 1.5 * fit
-        return Cost(1.5 * volume.counting_seconds, trial, fit_and_predict, 17 * volume.counted, held)
+        most_lanes = max(lanes for target in cv.targets for lanes in self.lane_counts(gold, target))
+        duals = 40 * len(cv.corpus) * most_lanes
+        warm_starts = min(MEMORY_BYTES, duals * trials)
+        return Memory(shared_bytes=17 * ngrams, worker_bytes=8 * ngrams + duals + warm_starts)
 
 
 class IndependentSvm(Svm):

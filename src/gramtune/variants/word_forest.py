@@ -8,10 +8,9 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.ngrams.words import Matrix
-from gramtune.studyfile.space import Parameter, Params, Range, candidates
+from gramtune.studyfile.space import Parameter, Params, Range
 from gramtune.tasks.base import TuningTarget
 from gramtune.tasks.prediction import ScoreKind
-from gramtune.variants.base import Cost
 from gramtune.variants.cache import SharedCache
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.inputs import PredictBatch
@@ -72,7 +71,6 @@ class WordForest(WordVariant):
     member_type = ForestMember
     parameters = WORD_PARAMETERS | {"trees": Parameter(Range(10, 200)), "max_features": Parameter.among("sqrt", "log2")}
     score_kind = ScoreKind.PROBABILITIES
-    seconds_per_word = 7e-5
 
     def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> ForestEvaluator:
         return ForestEvaluator(self, cv, folder)
@@ -87,11 +85,6 @@ class WordForest(WordVariant):
 
     def score_rows(self, arrays: Mapping[str, Array], rows: Matrix) -> Array:
         return walk_forest(arrays, rows)[0] if "roots" in arrays else (super().score_rows(arrays, rows) + 1) / 2
-
-    def cost(self, cv: CrossValidation, trials: int) -> Cost:
-        forests = 2 * np.prod([len(candidates(cv.space[name])) for name in _PARAMETERS_THAT_SHAPE_TREES])
-        cost = super().cost(cv, trials)
-        return cost._replace(trial_seconds=cost.trial_seconds * forests / (forests + trials))
 
 
 def _empty_history(rows: int, trees: int) -> Array:

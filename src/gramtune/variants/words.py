@@ -24,7 +24,7 @@ from gramtune.studyfile.space import Parameter, Params, Range, candidates
 from gramtune.tasks.base import Task, TuningTarget
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.prediction import ScoreKind
-from gramtune.variants.base import Cost, ExactMember, LinearModel, MemberArrays, MemberSpec, Variant
+from gramtune.variants.base import ExactMember, LinearModel, MemberArrays, MemberSpec, Memory, Variant
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TrainSet
@@ -112,7 +112,6 @@ class WordVariant(Variant):
     task_type = Detection
     member_type = WordMember
     score_kind = ScoreKind.MARGINS
-    seconds_per_word = 1.5e-6  # the cost of an average fit, for the forecast
 
     def __init__(self, stop_words: Sequence[str] = ()) -> None:
         self.stop_words: Sequence[str] = list(stop_words)
@@ -172,11 +171,10 @@ class WordVariant(Variant):
             fits.append(MemberArrays(arrays | {"vocabulary": vocabulary, "idf": idf[idf > 0]}, converged))
         return fits
 
-    def cost(self, cv: CrossValidation, trials: int) -> Cost:
+    def memory(self, cv: CrossValidation, trials: int) -> Memory:
         words = sum(text.count(" ") + 1 for text in cv.corpus.texts)
-        held = 150 * words * max(candidates(cv.space["word_ngrams"]))
-        fit = 0.005 + self.seconds_per_word * words
-        return Cost(1 + 1e-5 * words, cv.data.fold_count * fit, fit + 1e-5 * words, held, held)
+        size = 150 * words * max(candidates(cv.space["word_ngrams"]))
+        return Memory(shared_bytes=size, worker_bytes=size)
 
 
 class LinearWordVariant(WordVariant):
