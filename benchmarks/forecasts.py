@@ -4,8 +4,8 @@ from pathlib import Path
 
 from benchmarks.cases import CASES
 from benchmarks.measuring import gramtune, print_table
+from gramtune.plan.options import Options
 from gramtune.study.forecast import forecast
-from gramtune.study.options import Options
 from gramtune.study.resources import resources
 from gramtune.study.study import Study
 

@@ -18,8 +18,8 @@ import pandas as pd
 import psutil
 
 from gramtune.machine import cores
+from gramtune.plan.options import Options
 from gramtune.search.storage import catalogue
-from gramtune.study.options import Options
 from gramtune.study.study import Study
 from tests.support import GRAMTUNE, table
 

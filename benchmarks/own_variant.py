@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 
 import gramtune
 from benchmarks.measuring import print_table, stored_results, timed
-from gramtune.study.options import Options
+from gramtune.plan.options import Options
 from gramtune.study.run import work
 from gramtune.study.study import Study
 

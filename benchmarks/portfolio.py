@@ -10,7 +10,7 @@ from optuna.trial import FixedTrial
 import gramtune
 from benchmarks.few_rows import GERMEVAL
 from benchmarks.measuring import print_table, side_by_side
-from gramtune.study.proposal import default_keys
+from gramtune.plan.proposal import default_keys
 from gramtune.variants.registry import find_variant
 
 ROWS = 2500

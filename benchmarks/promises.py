@@ -14,8 +14,8 @@ from benchmarks.few_rows import GERMEVAL
 from benchmarks.measuring import print_table
 from gramtune.console import progress_scope
 from gramtune.data.dataset import Dataset
+from gramtune.plan.options import Options
 from gramtune.study import results
-from gramtune.study.options import Options
 from gramtune.study.run import work
 from gramtune.study.study import Study
 from gramtune.tasks.folds import assign_folds

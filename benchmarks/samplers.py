@@ -9,8 +9,8 @@ import pandas as pd
 
 from benchmarks.measuring import print_table, side_by_side
 from gramtune.errors import OutOfTime
+from gramtune.plan.options import Options
 from gramtune.search.storage import catalogue, queries
-from gramtune.study.options import Options
 from gramtune.study.run import work
 from gramtune.study.study import Study
 from gramtune.variants.svm import Svm

@@ -15,8 +15,8 @@ import optuna
 import optuna_dashboard
 
 from benchmarks.measuring import gramtune, print_table
+from gramtune.plan.options import Options
 from gramtune.search.storage.dashboard import dashboard_server
-from gramtune.study.options import Options
 from tests import postgres
 from tests.crew import Crew, trials, write_puppet_study
 from tests.support import write_study

@@ -16,8 +16,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 import gramtune
 from gramtune import cli
+from gramtune.plan.options import Options
 from gramtune.search.storage import catalogue
-from gramtune.study.options import Options
 from tests.support import wait_for, write_study
 
 # A fork server spares each worker the imports.

@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score
 from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import METRICS
-from gramtune.study.options import Options
+from gramtune.plan.options import Options
 from gramtune.study.results import results_of
 from gramtune.study.run import work
 from gramtune.tasks.detection import Detection

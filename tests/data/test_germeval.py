@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gramtune.data.samples import write_sample
-from gramtune.study.options import Options
+from gramtune.plan.options import Options
 from gramtune.study.study import Study
 from tests.support import read_tsv, summary
 

@@ -15,7 +15,7 @@ from sklearn.svm import LinearSVC
 
 import gramtune
 from gramtune.model.file.archive import load_model
-from gramtune.study.options import Options
+from gramtune.plan.options import Options
 from gramtune.study.run import work
 from gramtune.study.study import Study
 from gramtune.tasks.calibration import LogLoss, SquaredLoss

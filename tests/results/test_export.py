@@ -11,8 +11,8 @@ import gramtune
 from gramtune.metrics.registry import METRICS
 from gramtune.model.file.archive import load_model
 from gramtune.ngrams.fixed.vocabulary import Vectorizing, Vocabulary
+from gramtune.plan.options import Options
 from gramtune.study.export import ExportOptions, export_study
-from gramtune.study.options import Options
 from gramtune.study.run import work
 from gramtune.study.study import Study
 from gramtune.training.compact import NgramLimits

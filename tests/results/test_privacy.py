@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from gramtune.plan.options import Options
 from gramtune.study.export import ExportOptions, export_study
-from gramtune.study.options import Options
 from gramtune.study.run import run
 from gramtune.study.study import Study
 from gramtune.variants.base import Adapts

@@ -5,9 +5,9 @@ import optuna
 import sqlalchemy
 from optuna.trial import TrialState, create_trial
 
+from gramtune.plan.options import Options
 from gramtune.search.sampling import distributions, draw
 from gramtune.search.storage.batches import add_trials, finish_trials
-from gramtune.study.options import Options
 from gramtune.studyfile.space import Choice, Range
 
 SPACE = {

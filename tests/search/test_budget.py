@@ -9,13 +9,13 @@ import pytest
 
 import gramtune
 from gramtune.errors import InputError
+from gramtune.plan.options import Options
 from gramtune.search.queue import loop
 from gramtune.search.queue.trial_queue import TrialQueue
 from gramtune.search.storage import catalogue
 from gramtune.search.strategy.stopping import has_paid
 from gramtune.study import forecast, time_limit
 from gramtune.study.forecast import Forecast, VariantForecast
-from gramtune.study.options import Options
 from gramtune.variants.cross_validation import TrialResult
 from gramtune.variants.registry import find_variant
 from tests.crew import trials, write_puppet_study

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 from sqlalchemy import NullPool, text
 
-from gramtune.study.options import Options
+from gramtune.plan.options import Options
 from tests import postgres
 from tests.support import write_study
 

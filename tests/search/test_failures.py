@@ -15,9 +15,9 @@ import pytest
 from sqlalchemy import Engine, event, text
 from sqlalchemy.exc import OperationalError
 
+from gramtune.plan.options import Options
 from gramtune.search.storage.database import Snapshot
 from gramtune.search.storage.failures import Kind, diagnose
-from gramtune.study.options import Options
 from tests.conftest import missing
 from tests.crew import counts
 from tests.support import GRAMTUNE, SQLITE, write_study

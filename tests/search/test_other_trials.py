@@ -9,9 +9,9 @@ import pytest
 from optuna.trial import TrialState
 
 import gramtune
+from gramtune.plan.options import Options
 from gramtune.search.queue.trial_queue import TrialQueue
 from gramtune.search.storage import catalogue
-from gramtune.study.options import Options
 from tests.crew import Puppet, trials, write_puppet_study
 from tests.support import SMALL_SPACE, SQLITE, job_of, slow_on_postgresql, summary, table, write_study
 

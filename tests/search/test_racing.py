@@ -8,6 +8,7 @@ import pytest
 from optuna.trial import TrialState
 from sklearn.gaussian_process.kernels import Matern
 
+from gramtune.plan.options import Options
 from gramtune.search.attempt import Attempt
 from gramtune.search.queue.trial_queue import TrialQueue
 from gramtune.search.sampling import draw
@@ -15,7 +16,6 @@ from gramtune.search.storage import catalogue
 from gramtune.search.strategy.fold_model import FoldModel, Hyperparameters, Observations, Points, fit_hyperparameters
 from gramtune.search.strategy.planner import Strategy
 from gramtune.search.strategy.racing import Race
-from gramtune.study.options import Options
 from gramtune.studyfile.space import Choice, Range
 from gramtune.variants.cross_validation import TrialResult
 from tests.crew import trials

@@ -8,11 +8,11 @@ import optuna
 import pytest
 
 import gramtune
+from gramtune.plan.options import Options
 from gramtune.search.queue.trial_queue import TrialQueue
 from gramtune.search.sampling import distributions, draw_sobol, slot_seed
 from gramtune.search.storage import catalogue
 from gramtune.search.strategy.planner import Strategy
-from gramtune.study.options import Options
 from gramtune.study.run import work
 from gramtune.study.study import Study
 from gramtune.studyfile.space import Choice, Range

@@ -7,11 +7,11 @@ import optuna
 import pytest
 
 import gramtune
+from gramtune.plan.options import Options
 from gramtune.search.attempt import Attempt
 from gramtune.search.queue.trial_queue import TrialQueue
 from gramtune.search.sampling import slot_seed
 from gramtune.search.storage import catalogue
-from gramtune.study.options import Options
 from tests.crew import counts, outcomes, trials, write_puppet_study
 from tests.support import job_of, slow_on_postgresql, table, write_study
 

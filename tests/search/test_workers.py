@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 import gramtune
+from gramtune.plan.options import Options
 from gramtune.search.storage import catalogue
-from gramtune.study.options import Options
 from tests import postgres
 from tests.crew import counts, gone, outcomes, trials, unleash, write_puppet_study
 from tests.support import slow_on_postgresql, table, wait_for, write_study

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from gramtune.plan.options import Options
 from gramtune.study import forecast as forecasting
 from gramtune.study import probe
-from gramtune.study.options import Options
 from gramtune.study.study import Study
 from gramtune.variants.evaluator import TrialEvaluator
 from tests.crew import Puppet, register_puppet, write_puppet_study

@@ -18,8 +18,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import gramtune
+from gramtune.plan.options import Options
 from gramtune.search.sampling import draw
-from gramtune.study.options import Options
 from gramtune.study.run import work
 from gramtune.study.study import Study
 from gramtune.studyfile.space import Choice, Range, is_inside, name_of, space_from_json, space_to_json

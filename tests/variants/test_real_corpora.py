@@ -5,7 +5,7 @@ import tomllib
 import numpy as np
 import pytest
 
-from gramtune.study.options import Options
+from gramtune.plan.options import Options
 from gramtune.study.study import Study
 from tests.support import CORPORA, evaluator_of, needs_corpora
 

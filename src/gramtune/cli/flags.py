@@ -13,7 +13,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from gramtune.errors import InputError
-from gramtune.study.options import DEFAULT_OUT, Options
+from gramtune.plan.options import DEFAULT_OUT, Options
 
 Names = list[str] | None
 Text = str | None

@@ -11,7 +11,7 @@ from gramtune.cli.flags import JsonFlag, StudyArgument
 from gramtune.cli.printing import print_table, print_trials, say
 from gramtune.console import ProgressBar, notice
 from gramtune.errors import InputError, suggestion, warn
-from gramtune.study.options import Options
+from gramtune.plan.options import Options
 
 
 def best(

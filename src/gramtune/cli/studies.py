@@ -12,7 +12,7 @@ from gramtune.cli.flags import Names, StudyArgument, Text, names
 from gramtune.cli.printing import print_export, print_results, say
 from gramtune.console import duration, notice
 from gramtune.errors import InputError, OutOfTime
-from gramtune.study.options import Options
+from gramtune.plan.options import Options
 
 if TYPE_CHECKING:
     from gramtune.report.data import ReportData

@@ -27,6 +27,8 @@ from gramtune.errors import InputError, quoted, translate_os_errors
 from gramtune.estimators.inputs import table_of, text_columns, texts_in, unused_name, weights_of
 from gramtune.estimators.ngram import TextEstimator
 from gramtune.model.file.archive import save_model
+from gramtune.plan.options import Options
+from gramtune.plan.proposal import default_keys
 from gramtune.results.summarise import summarise
 from gramtune.results.write import model_info
 from gramtune.search.definition import differences, digest
@@ -35,9 +37,7 @@ from gramtune.search.storage.database import Database
 from gramtune.search.storage.queries import StoredStudy
 from gramtune.study import results
 from gramtune.study.export import ExportOptions, compact_model
-from gramtune.study.options import Options
 from gramtune.study.outputs import fit_result
-from gramtune.study.proposal import default_keys
 from gramtune.study.run import search_variants
 from gramtune.study.study import Study
 from gramtune.studyfile.loading import as_toml_values, given, validated

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from gramtune.errors import InputError, quoted
+from gramtune.plan.options import Options
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.queries import StoredStudy
-from gramtune.study.options import Options
 from gramtune.study.study import Study
 from gramtune.variants.cross_validation import TrialResult, best_trials
 

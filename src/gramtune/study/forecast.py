@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gramtune.machine import cores
+from gramtune.plan.applying import adaptation
 from gramtune.search.definition import VariantSearch
 from gramtune.search.strategy.racing import FEWEST_FINISHED
-from gramtune.study.applying import adaptation
 from gramtune.study.probe import Cost, python_slowness, rough_cost, trial_slowness
 from gramtune.study.resources import resources
 from gramtune.study.study import Study

@@ -20,9 +20,9 @@ from gramtune.data.readers.formats import format_of
 from gramtune.data.spellings import single_labels
 from gramtune.errors import InputError
 from gramtune.files import write_text
-from gramtune.study.finding import StudySource
-from gramtune.study.options import Options
-from gramtune.study.proposal import default_keys
+from gramtune.plan.finding import StudySource
+from gramtune.plan.options import Options
+from gramtune.plan.proposal import default_keys
 from gramtune.study.resources import resources
 from gramtune.study.study import Study
 from gramtune.studyfile.loading import read_study_file, validated

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gramtune.console import ProgressBar
 from gramtune.errors import warn
+from gramtune.plan.history import RowHistory, created_at
 from gramtune.processes import one_thread
 from gramtune.report.data import ReportData
 from gramtune.report.scored_test import SCORED_TEST_FILE, load_scored_test
@@ -15,7 +16,6 @@ from gramtune.results.summarise import summarise
 from gramtune.results.write import write
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
-from gramtune.study.history import RowHistory, created_at
 from gramtune.study.provenance import is_current, provenance_of, stored_report
 from gramtune.study.publish import exclusive_outputs, publish
 from gramtune.study.refit import describe_refit

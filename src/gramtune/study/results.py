@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gramtune.errors import InputError
+from gramtune.plan.applying import adaptation
 from gramtune.search.definition import VariantSearch, inner_name
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
-from gramtune.study.applying import adaptation
 from gramtune.study.study import Study
 from gramtune.tasks.regression import Regression
 from gramtune.training.blend import Blend

@@ -21,15 +21,15 @@ from gramtune.errors import GramtuneWarning, InputError, WarningLog, quoted
 from gramtune.metrics.custom import custom_metric
 from gramtune.metrics.registry import METRICS, Metric, Needs
 from gramtune.ngrams.words import warn_of_wordless_texts
+from gramtune.plan.applying import ignored_keys
+from gramtune.plan.datasets import DatasetReader
+from gramtune.plan.finding import StudySource, find_study
+from gramtune.plan.history import RowHistory, created_at
+from gramtune.plan.options import Options
 from gramtune.search.definition import VariantSearch, inner_name, other_rows
 from gramtune.search.queue.enqueueing import enqueued_for
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.queries import StoredStudy
-from gramtune.study.applying import ignored_keys
-from gramtune.study.datasets import DatasetReader
-from gramtune.study.finding import StudySource, find_study
-from gramtune.study.history import RowHistory, created_at
-from gramtune.study.options import Options
 from gramtune.study.shift import shift_warnings
 from gramtune.studyfile.defaults import Defaults, schema_defaults, with_defaults
 from gramtune.studyfile.space import Params

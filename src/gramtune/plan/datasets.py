@@ -10,8 +10,8 @@ from gramtune.data.dataset import SPLITS, Dataset, open_split, read_dataset
 from gramtune.data.inspection import unused_column_warnings
 from gramtune.data.samples import write_sample
 from gramtune.errors import InputError, WarningLog, quoted
+from gramtune.plan.finding import DATA_FOLDER, StudySource
 from gramtune.search.storage import catalogue
-from gramtune.study.finding import DATA_FOLDER, StudySource
 
 
 class DatasetReader:

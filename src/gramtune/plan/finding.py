@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gramtune.data.dataset import SPLITS
 from gramtune.data.readers.formats import matching_paths
 from gramtune.data.samples import SAMPLES, SELECTED_SHARE
-from gramtune.study.options import Options
+from gramtune.plan.options import Options
 from gramtune.studyfile.loading import as_toml_values, locate, read_study_file, study_of
 from gramtune.studyfile.schema import StudyFile
 

@@ -1,0 +1,1 @@
+"""From a study file to a `Plan`: the data, tasks, folds and searches that a command works on."""
