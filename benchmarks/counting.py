@@ -3,8 +3,8 @@
 import numpy as np
 
 from benchmarks.measuring import print_table, timed
-from gramtune.ngrams.config import Stream
 from gramtune.ngrams.counting.counts import Counts
+from gramtune.runtime.features import Stream
 from tests import oracle
 
 ORDERS = {Stream.CHARACTERS: 9, Stream.WORDS: 5, Stream.LOWER_WORDS: 5}

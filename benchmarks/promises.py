@@ -19,7 +19,7 @@ from gramtune.study import results
 from gramtune.study.run import work
 from gramtune.study.study import Study
 from gramtune.tasks.folds import assign_folds
-from gramtune.tasks.promises import Decisions, Trade, outcomes
+from gramtune.tasks.promises import Decisions, ThresholdCurve, outcomes
 from gramtune.tasks.splitting import StudyData
 from gramtune.training.require import meet
 
@@ -123,11 +123,11 @@ def measure(blend, data, requirements):
     for requirement in requirements:
         steps = meet(dict([requirement]), recipe.required.steps, data, recipe.required.prediction).steps
         prediction = steps.decide(undecided)
-        yield from [(*requirement, False)] * (len(task.required_subjects(requirement[0])) - len(steps.promises))
+        yield from [(*requirement, False)] * (len(task.fitting.required_subjects(requirement[0])) - len(steps.promises))
         for one in outcomes(task, test, prediction, steps.promises):
             (decisions,) = Decisions.of(task, test, prediction, [(one.target, one.label)])
             code = task.class_labels(one.target).index(one.label) if one.label else 0
-            trade = Trade(decisions, steps.decisions[0].ranking(prediction, code), None)
+            trade = ThresholdCurve(decisions, steps.decisions[0].ranking(prediction, code), None)
             other = "precision" if one.metric == "recall" else "recall" if one.label else "share"
             hindsight = getattr(trade, other)[getattr(trade, one.metric) >= one.level].max(initial=0)
             yield (*requirement, True, one.verdict == "holds", one.verdict != "fails", getattr(one, other), hindsight)

@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 
 from benchmarks.measuring import gramtune, print_table, search_of, side_by_side, stored_results, timed
 from gramtune.metrics.scored_set import ScoredSet
-from gramtune.ngrams.config import FeatureConfig
+from gramtune.runtime.features import FeatureConfig
 from tests import oracle
 
 TRIALS = 4000

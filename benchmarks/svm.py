@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.metrics import f1_score
 
 from benchmarks.measuring import gramtune, print_table, search_of, side_by_side, stored_results, timed
-from gramtune.ngrams.config import FeatureConfig
+from gramtune.runtime.features import FeatureConfig
 from gramtune.tasks.folds import equal_folds
 from tests import oracle
 

@@ -13,10 +13,10 @@ from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import METRICS
 from gramtune.plan.options import Options
+from gramtune.runtime.prediction import Prediction
 from gramtune.study.results import results_of
 from gramtune.study.run import work
 from gramtune.tasks.detection import Detection
-from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.regression import Regression
 from gramtune.tasks.scoring import estimate_metric, metric_function
 from gramtune.training.fit import fit

@@ -13,9 +13,9 @@ import pytest
 
 import gramtune
 from gramtune.model.ensemble import Ensemble, WeightedMember
-from gramtune.model.steps import OutputSteps
 from gramtune.plan.finding import StudySource
 from gramtune.plan.options import Options
+from gramtune.runtime.steps import OutputSteps
 from gramtune.study.study import Study
 from gramtune.studyfile.loading import validated
 from gramtune.studyfile.schema import StudyFile

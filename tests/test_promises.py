@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 from gramtune.metrics.bounds import design_effect, lower_bound
-from gramtune.tasks.promises import Decisions, Promise, Trade
+from gramtune.runtime.decisions import Promise
+from gramtune.tasks.promises import Decisions, ThresholdCurve
 
 SEPARATION = 3.0
 PRIOR = 0.2
@@ -35,7 +36,7 @@ def test_copies_and_a_common_weight_add_nothing():
 
 
 def test_a_threshold_gives_up_nothing_for_nothing():
-    trade = Trade(decisions(np.arange(100) < 50), -np.arange(100.0), None)
+    trade = ThresholdCurve(decisions(np.arange(100) < 50), -np.arange(100.0), None)
     assert trade.thresholds[trade.best("recall", 0.5)] == trade.thresholds[trade.best("precision", 0.5)] == -49.5
 
 
@@ -44,7 +45,7 @@ def test_over_time_every_period_must_meet_the_level():
     periods = np.arange(200) // 20
     is_right = scores % 2 == 0
     scores[is_right] += 100
-    pooled, dated = (Trade(decisions(is_right), scores, one) for one in (None, periods))
+    pooled, dated = (ThresholdCurve(decisions(is_right), scores, one) for one in (None, periods))
     assert pooled.recall[pooled.best("recall", 0.5)] < 0.9 < dated.recall[dated.best("recall", 0.5)]
 
 
@@ -61,7 +62,7 @@ def test_it_holds_in_nine_samples_of_ten(metric, design):
         # A filter has kept every high score, and a third of the others.
         weights = np.where((design == "weights") & (scores < 2.5), 3.0 * (random.random(1000) < 1 / 3), 1)
         kept = weights > 0
-        trade = Trade(decisions(is_right[kept], None, weights[kept], groups[kept]), scores[kept], None)
+        trade = ThresholdCurve(decisions(is_right[kept], None, weights[kept], groups[kept]), scores[kept], None)
         if (place := trade.best(metric, LEVEL)) is not None:
             recall, false = stats.norm.sf(trade.thresholds[place] - np.array([SEPARATION, 0]))
             held.append((recall if metric == "recall" else 1 / (1 + (1 - PRIOR) * false / (PRIOR * recall))) >= LEVEL)

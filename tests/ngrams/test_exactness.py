@@ -9,12 +9,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from gramtune.ngrams.config import FeatureConfig, covering_orders
 from gramtune.ngrams.counting.counts import Counts
 from gramtune.ngrams.counting.kernels import Kernel, Operator, gram_kernels, grouped, multiply_each
 from gramtune.ngrams.counting.matches import ColumnWeights, DualModel, Matches
 from gramtune.ngrams.counting.rows import CountsByRow
 from gramtune.ngrams.words import count_words
+from gramtune.runtime.features import FeatureConfig, covering_orders
 from tests import oracle
 from tests.support import table
 

@@ -23,6 +23,8 @@ from gramtune.errors import InputError
 from gramtune.ngrams.fixed import hashtrie
 from gramtune.ngrams.fixed.lookup import NgramLookup
 from gramtune.ngrams.fixed.stock import stock_vectorizer
+from gramtune.runtime.features import FeatureConfig
+from gramtune.runtime.vocabulary import Vocabulary
 
 UNICODE = "".join(map(chr, range(sys.maxunicode + 1)))
 ASSIGNED = [c for c in UNICODE if unicodedata.category(c) not in ("Cn", "Co")]
@@ -53,6 +55,11 @@ ODD = [
 ]
 
 
+def lookup_of(characters, words, lowercase, tokens, stop_words=()):
+    config = FeatureConfig(9, 9, lowercase, tokens=tokens, stop_words=tuple(stop_words))
+    return NgramLookup(Vocabulary(config, characters, words))
+
+
 @pytest.fixture
 def _small_batches(monkeypatch):
     monkeypatch.setattr("gramtune.ngrams.fixed.lookup._BATCH_CHARACTERS", 10_000)
@@ -79,7 +86,7 @@ def build(texts, lowercase="words", tokens="whitespace", stop_words=(), orders=(
     names = sorted({name for text in texts for name in ngrams(text)})
     names = sorted(rng.sample(names, int(np.ceil(share * len(names)))), key=lambda name: name[0])
     characters, words = ([name[1:] for name in names if name[0] == kind] for kind in "cw")
-    lookup = NgramLookup(characters, words, lowercase=lowercase, tokens=tokens, stop_words=stop_words)
+    lookup = lookup_of(characters, words, lowercase=lowercase, tokens=tokens, stop_words=stop_words)
     return lookup, CountVectorizer(analyzer=ngrams, vocabulary=names)
 
 
@@ -157,7 +164,7 @@ def test_a_table_that_cannot_be_filled_is_enlarged(monkeypatch):
 
 def test_ngrams_that_cannot_occur_count_nothing():
     words = ["a  b", " a", "a ", " ", "a\tb", "A", "the", "a the b", "a b"]
-    lookup = NgramLookup(["A"], words, lowercase="all", tokens="whitespace", stop_words=["the"])
+    lookup = lookup_of(["A"], words, lowercase="all", tokens="whitespace", stop_words=["the"])
     texts = ["a  b", " A\tb ", "a the b"]
     assert lookup.counts(texts).toarray().tolist() == [[0] * 9 + [1]] * 3
     assert_same(lookup.counts(texts), stock_vectorizer(lookup).transform(texts))
@@ -209,7 +216,7 @@ def test_no_texts_and_no_ngrams():
     lookup, _ = build(["a b"])
     assert lookup.counts([]).shape == (0, lookup.columns)
     assert lookup.outputs([], *model(lookup, 3), True, threads=2).shape == (0, 3)
-    empty = NgramLookup([], [], lowercase="all", tokens="sklearn")
+    empty = lookup_of([], [], lowercase="all", tokens="sklearn")
     assert empty.counts(["some text"]).shape == (1, 0)
     assert empty.outputs(["some text"], *model(empty, 2), True).tolist() == [[0, 0]]
     with pytest.raises(InputError, match="empty vocabulary"):
@@ -228,7 +235,7 @@ def test_no_texts_and_no_ngrams():
 )
 def test_a_bad_vocabulary_is_refused(change, message):
     with pytest.raises(InputError, match=message):
-        NgramLookup(**{"characters": ["a"], "words": ["a"], "lowercase": "none", "tokens": "whitespace"} | change)
+        lookup_of(**{"characters": ["a"], "words": ["a"], "lowercase": "none", "tokens": "whitespace"} | change)
 
 
 def test_an_unknown_norm_is_refused():
@@ -278,9 +285,11 @@ def test_the_stock_vectorizer_pickles_without_gramtune(tokens):
 def test_outputs_import_no_heavy_library():
     script = (
         "import sys, gramtune.ngrams.fixed.stock as stock\n"
-        "stock.NgramLookup(['a'], ['a'], lowercase='all', tokens='sklearn').outputs(['a'], [1, 1], [[1], [1]], True)\n"
+        "from gramtune.runtime import features, vocabulary\n"
+        "ngrams = vocabulary.Vocabulary(features.FeatureConfig(1, 1, 'all'), ['a'], ['a'])\n"
+        "stock.NgramLookup(ngrams).outputs(['a'], [1, 1], [[1], [1]], True)\n"
         "assert not {'sklearn', 'pandas', 'optuna', 'scipy.sparse'} & set(sys.modules)\n"
-        "import gramtune.ngrams.fixed.vocabulary\n"
+        "import gramtune.runtime.vocabulary\n"
         "assert not {'sklearn', 'gramtune.ngrams.counting'} & set(sys.modules)\n"
         "import gramtune.data.documents, gramtune.data.readers.formats, gramtune.encoders.dense\n"
         "assert not {'optuna', 'sqlalchemy', 'openpyxl'} & set(sys.modules)"

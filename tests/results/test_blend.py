@@ -16,10 +16,10 @@ from sklearn.svm import LinearSVC
 import gramtune
 from gramtune.model.file.archive import load_model
 from gramtune.plan.options import Options
+from gramtune.runtime.calibration import probabilities as of_logits
 from gramtune.study.run import work
 from gramtune.study.study import Study
 from gramtune.tasks.calibration import LogLoss, SquaredLoss
-from gramtune.tasks.logistic import probabilities as of_logits
 from gramtune.training.weights import greedy_weights
 from tests import simulations
 from tests.support import read_tsv, rich_table, run_study, study_keys, table, write_study

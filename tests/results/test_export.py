@@ -10,8 +10,9 @@ import pytest
 import gramtune
 from gramtune.metrics.registry import METRICS
 from gramtune.model.file.archive import load_model
-from gramtune.ngrams.fixed.vocabulary import Vectorizing, Vocabulary
+from gramtune.ngrams.fixed.learning import learn_vocabulary
 from gramtune.plan.options import Options
+from gramtune.runtime.features import FeatureConfig
 from gramtune.study.export import ExportOptions, export_study
 from gramtune.study.run import work
 from gramtune.study.study import Study
@@ -85,7 +86,7 @@ def test_it_scores_like_the_full_model_and_a_stock_pipeline_predicts_the_same(ca
 
 def test_the_vocabulary_is_count_vectorizers():
     texts = list(table().text)
-    vocabulary = Vocabulary.learn(texts, Vectorizing(5, 2, "words", "whitespace"), min_texts=3, most=10**6)
+    vocabulary = learn_vocabulary(texts, FeatureConfig(5, 2, "words"), min_texts=3, most=10**6)
     for ours, counter in (
         (vocabulary.characters, oracle.character_counter(5)),
         (vocabulary.words, oracle.word_counter(2, True)),

@@ -10,7 +10,7 @@ from sklearn.metrics import get_scorer, make_scorer
 
 import gramtune
 from gramtune import TextClassifier
-from gramtune.tasks.prediction import Prediction, ScoreKind
+from gramtune.runtime.prediction import Prediction, ScoreKind
 from tests.support import FEATURES, blend_of, job_of, table, topics
 
 pytestmark = pytest.mark.usefixtures("light_runs")
@@ -119,7 +119,7 @@ def test_no_row_is_calibrated_on_its_own_label(sizes):
 
     def probabilities(labels):
         fold = replace(cv.corpus, targets={"label": labels})
-        return cv.task.for_trial(prediction, ScoreKind.MARGINS, fold, cv.metric).probabilities["label"]
+        return cv.task.fitting.for_trial(prediction, ScoreKind.MARGINS, fold, cv.metric).probabilities["label"]
 
     labels = cv.corpus.targets["label"]
     before = probabilities(labels)

@@ -15,10 +15,10 @@ import gramtune
 from gramtune.encoders.dense import Scaling
 from gramtune.model.file.archive import load_model, save_model
 from gramtune.results.write import model_info
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.prediction import ScoreKind
 from gramtune.search.definition import VariantSearch
 from gramtune.study.study import Study
-from gramtune.tasks.base import TuningTarget
-from gramtune.tasks.prediction import ScoreKind
 from gramtune.training.exact import ExactFitter
 from gramtune.variants.base import HasLinearForm, MemberSpec
 from gramtune.variants.inputs import PredictBatch

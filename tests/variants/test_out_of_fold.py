@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gramtune.tasks.prediction import ScoreKind
+from gramtune.runtime.prediction import ScoreKind
 from gramtune.training.exact import ExactFitter
 from gramtune.variants.base import MemberSpec
 from tests import oracle

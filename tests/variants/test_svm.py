@@ -7,17 +7,16 @@ from sklearn.metrics import f1_score
 
 import gramtune
 from gramtune.errors import GramtuneWarning, InputError
-from gramtune.model.steps import OutputSteps
+from gramtune.runtime.prediction import Prediction, ScoreKind
+from gramtune.runtime.steps import MemberOutput, OutputSteps
 from gramtune.search.sampling import draw
 from gramtune.solvers import svm as solver
 from gramtune.tasks.columns import ColumnOptions
 from gramtune.tasks.folds import equal_folds
-from gramtune.tasks.prediction import Prediction, ScoreKind
 from gramtune.training.exact import ExactFitter
 from gramtune.variants.base import MemberSpec
 from gramtune.variants.hierarchical_svm import inner_folds
 from gramtune.variants.inputs import PredictBatch
-from gramtune.variants.member import MemberOutput
 from gramtune.variants.svm import Svm
 from tests import oracle
 from tests.support import FEATURES, evaluator_of, job_of, refit, table
@@ -96,7 +95,7 @@ def test_hierarchical(kinds, levels, scale):
         prediction = scores.prediction(search.cv.task)
         assert_close(prediction.scores["kind"], upper)
         assert_close(prediction.scores["level"], lower)
-        columns = search.cv.task.columns(prediction, ColumnOptions())
+        columns = search.cv.task.tables.columns(prediction, ColumnOptions())
         assert list(zip(columns["predicted_kind"], columns["predicted_level"], strict=True)) == pairs
 
 

@@ -18,7 +18,7 @@ from gramtune.data.corpus import Corpus
 from gramtune.encoders.encoder import Encoder
 from gramtune.encoders.pairs import OVERLAP_COLUMNS, Overlap
 from gramtune.errors import InputError, quoted, warn
-from gramtune.ngrams.tfidf import inverse_norms
+from gramtune.runtime.tfidf import inverse_norms
 from gramtune.studyfile.schema import Data
 
 MOST_CATEGORIES = 256

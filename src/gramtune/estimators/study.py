@@ -31,6 +31,7 @@ from gramtune.plan.options import Options
 from gramtune.plan.proposal import default_keys
 from gramtune.results.summarise import summarise
 from gramtune.results.write import model_info
+from gramtune.runtime.prediction import Prediction
 from gramtune.search.definition import differences, digest
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
@@ -42,7 +43,6 @@ from gramtune.study.run import search_variants
 from gramtune.study.study import Study
 from gramtune.studyfile.loading import as_toml_values, given, validated
 from gramtune.studyfile.schema import Data, ReadOptions
-from gramtune.tasks.prediction import Prediction
 from gramtune.training.blend import Blend
 from gramtune.training.compact import NgramLimits
 from gramtune.variants.registry import REGISTERED, find_variant, suitable_variants, with_dense_variant

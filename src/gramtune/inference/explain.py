@@ -26,4 +26,4 @@ def explain_text(model: Path, text: str, other_cells: Mapping[str, str]) -> tupl
         raise InputError(f"The model also reads the column {quoted(lacking)}. Give each as --column NAME=VALUE.")
     document = unlabelled_corpus([Cells.read(table, data.input_columns, [])], data)
     prediction, evidence = explain(predictor, document)
-    return predictor.task.columns(prediction, ColumnOptions()), evidence
+    return predictor.task.tables.columns(prediction, ColumnOptions()), evidence

@@ -50,9 +50,9 @@ class Model:
 
         task = self._predictor.task
         options = ColumnOptions(probabilities, scores, top, min_confidence, whole_numbers, original_units)
-        task.check_options(options, self._predictor.calibrated)
+        task.tables.check_options(options, self._predictor.calibrated)
         corpus, index = self._documents(texts)
-        table = task.table(corpus, self._predictor.predict(corpus), options)
+        table = task.tables.table(corpus, self._predictor.predict(corpus), options)
         sets = [name for name, cells in table.items() if len(cells) and isinstance(cells[0], LabelSet)]
         lists = {name: list(map(list, table[name])) for name in sets}
         return pandas.DataFrame(table | lists, index=index if keep_index else None)
@@ -66,7 +66,7 @@ class Model:
         import pandas
 
         task = self._predictor.task
-        task.check_options(ColumnOptions(probabilities=True), self._predictor.calibrated)
+        task.tables.check_options(ColumnOptions(probabilities=True), self._predictor.calibrated)
         if target not in task.targets and (target is not None or len(task.targets) > 1):
             raise InputError(f"Set `target` to one of {quoted(task.targets)}.")
         name = target or task.targets[0]

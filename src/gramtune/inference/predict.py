@@ -17,15 +17,15 @@ from gramtune.inference.inputs import InputFile, open_input
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import load_model
 from gramtune.ngrams.words import warn_of_wordless_texts
+from gramtune.runtime.prediction import Prediction
 from gramtune.studyfile.schema import Data
 from gramtune.tasks.base import Task
 from gramtune.tasks.columns import ColumnOptions
-from gramtune.tasks.prediction import Prediction
 
 
 def predict_file(model: Path, source: InputFile, out: Path | None, keep: Sequence[str], options: ColumnOptions) -> None:
     predictor, info = load_model(model)
-    predictor.task.check_options(options, predictor.calibrated)
+    predictor.task.tables.check_options(options, predictor.calibrated)
     if out and out.is_file() and (_is_same_file(out, source.path) or _is_same_file(out, model)):
         raise InputError(f"-o would overwrite the input {out}; name another file.")
     as_lines = out is not None and out.suffix.lower() == ".txt"
@@ -57,13 +57,13 @@ def _predict(
     corpus = unlabelled_corpus([cells], data)
     warn_of_wordless_texts(corpus, predictor.stop_words, "The model")
     prediction = predictor.predict(corpus)
-    columns = {"id": corpus.ids} | predictor.task.columns(prediction, options)
+    columns = {"id": corpus.ids} | predictor.task.tables.columns(prediction, options)
     kept = {}
     for name in keep:
         names = cells.class_names(name)
         kept[name] = objects(names.get(cell, str(cell)) for cell in cells.columns[name][first_rows(cells, data)])
     kept = {name: values for name, values in kept.items() if name != "id" or (values != corpus.ids).any()}
-    if kept and (clashing := kept.keys() & {*columns, *predictor.task.rank_columns(prediction.values)}):
+    if kept and (clashing := kept.keys() & {*columns, *predictor.task.tables.rank_columns(prediction.values)}):
         raise InputError(f"--keep cannot take {quoted(clashing)}, which the output already has; rename the column.")
     return columns | kept, prediction
 
@@ -76,7 +76,7 @@ def _with_ranks(task: Task, batches: Iterator[tuple[Batch, Prediction]]) -> Iter
             spool.write(json.dumps({name: column.tolist() for name, column in batch.items()}) + "\n")
             predictions.append(prediction)
         numbers = Prediction.concatenate(predictions).values
-        ranks = task.rank_columns(numbers)
+        ranks = task.tables.rank_columns(numbers)
         leading = ["id", *(f"predicted_{name}" for name in numbers)]
         spool.seek(0)
         stop = 0

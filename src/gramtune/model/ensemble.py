@@ -8,11 +8,11 @@ from typing import NamedTuple
 from gramtune.data.batches import corpus_batches
 from gramtune.data.corpus import Corpus
 from gramtune.model.linear import LinearMember
-from gramtune.model.steps import OutputSteps, Weights
+from gramtune.runtime.prediction import Prediction
+from gramtune.runtime.steps import MemberOutput, OutputSteps, Weights
 from gramtune.tasks.base import Task
-from gramtune.tasks.prediction import Prediction
 from gramtune.variants.inputs import PredictBatch
-from gramtune.variants.member import Member, MemberOutput
+from gramtune.variants.member import Member
 
 
 class WeightedMember(NamedTuple):

@@ -9,10 +9,10 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.model.ensemble import Ensemble
-from gramtune.model.steps import Weights
-from gramtune.ngrams.config import Ngram
+from gramtune.runtime.features import Ngram
+from gramtune.runtime.prediction import Prediction
+from gramtune.runtime.steps import Weights
 from gramtune.tasks.base import Task
-from gramtune.tasks.prediction import Prediction
 from gramtune.variants.inputs import PredictBatch
 from gramtune.variants.member import NO_CLASS, Member, Terms
 
@@ -119,7 +119,7 @@ def _parts_of_a_sum(
     output = member.output(batch)
     for name, weight in weights.items():
         scores = output.linear_scores(name, task)[0]
-        for code in task.explained_codes(prediction, name):
+        for code in task.tables.explained_codes(prediction, name):
             values = [(Ngram("model", member.title), float(scores[code]))]
             if terms and member.task.numeric == task.numeric:
                 values = list(zip(terms.ngrams, _terms_of_class(terms, name, code, len(scores)).tolist(), strict=True))

@@ -10,14 +10,17 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.encoders.dense import DenseInputs, Scaling
 from gramtune.machine import cores
-from gramtune.ngrams.config import Ngram
 from gramtune.ngrams.counting.matches import extreme_rows
-from gramtune.ngrams.fixed.vocabulary import Vocabulary
+from gramtune.ngrams.fixed.lookup import NgramLookup
 from gramtune.ngrams.words import weigh
-from gramtune.tasks.base import Task, TuningTarget
-from gramtune.tasks.prediction import ScoreKind
+from gramtune.runtime.features import Ngram
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.prediction import ScoreKind
+from gramtune.runtime.steps import MemberOutput
+from gramtune.runtime.vocabulary import Vocabulary
+from gramtune.tasks.base import Task
 from gramtune.variants.inputs import PredictBatch
-from gramtune.variants.member import NO_CLASS, Member, MemberOutput, OutputCodes, Terms
+from gramtune.variants.member import NO_CLASS, Member, OutputCodes, Terms
 
 _CHARACTERS_WORTH_THREADS = 300_000
 
@@ -79,6 +82,10 @@ class LinearMember(Member):
     dense: DensePart | None
 
     @cached_property
+    def lookup(self) -> NgramLookup:
+        return NgramLookup(self.vocabulary)
+
+    @cached_property
     def output_slices(self) -> dict[str, slice]:
         ends = np.cumsum([self.task.score_columns(name) for name in self.target.targets]).tolist()
         return dict(zip(self.target.targets, map(slice, [0, *ends], ends), strict=True))
@@ -89,7 +96,7 @@ class LinearMember(Member):
 
     @property
     def stop_words(self) -> Sequence[str] | None:
-        vectorizing = self.vocabulary.vectorizing
+        vectorizing = self.vocabulary.config
         return vectorizing.stop_words if vectorizing.tokens == "sklearn" and not self.dense else None
 
     @property
@@ -98,9 +105,9 @@ class LinearMember(Member):
 
     def output(self, batch: PredictBatch) -> MemberOutput:
         texts = batch.corpus.texts
-        vectorizing = self.vocabulary.vectorizing
+        vectorizing = self.vocabulary.config
         threads = cores() if sum(map(len, texts)) > _CHARACTERS_WORTH_THREADS else 1
-        lookup = self.vocabulary.lookup
+        lookup = self.lookup
         weights = self.weights.values
         outputs = lookup.outputs(texts, self.idf, weights, vectorizing.sublinear_tf, vectorizing.norm, threads)
         outputs *= np.exp2(self.weights.exponents.astype(float))
@@ -110,7 +117,7 @@ class LinearMember(Member):
         return linear_output(self.task, {name: outputs[:, columns] for name, columns in self.output_slices.items()})
 
     def contributions(self, batch: PredictBatch) -> Terms:
-        row = weigh(self.vocabulary.term_frequencies(batch.corpus.texts), self.idf, self.vocabulary.vectorizing.norm)
+        row = weigh(self.lookup.term_frequencies(batch.corpus.texts), self.idf, self.vocabulary.config.norm)
         ngrams = list(map(self.vocabulary.ngram, row.indices))
         terms = row.data[:, None] * self.weights.at(row.indices)
         if self.dense:

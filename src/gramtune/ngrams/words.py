@@ -9,8 +9,8 @@ import numpy as np
 from gramtune.arrays import Array, compiled_exactly
 from gramtune.data.corpus import Corpus
 from gramtune.errors import warn
-from gramtune.ngrams.config import word_pattern
-from gramtune.ngrams.tfidf import smooth_idf
+from gramtune.runtime.features import word_pattern
+from gramtune.runtime.tfidf import smooth_idf
 
 Matrix = Any
 """A SciPy CSR array."""

@@ -17,10 +17,10 @@ from gramtune.model.explanation import Evidence, visible
 from gramtune.report.mistakes import MistakeTable
 from gramtune.report.reliability import Reliability, reliability
 from gramtune.report.summary import ClassScores
+from gramtune.runtime.labels import label_levels
+from gramtune.runtime.prediction import Prediction
 from gramtune.tasks.base import Task
 from gramtune.tasks.folds import periods_in_time
-from gramtune.tasks.labels import label_levels
-from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.regression import Regression
 from gramtune.tasks.scoring import estimate, reported_sets, target_sets
 from gramtune.tasks.splitting import StudyData
@@ -121,7 +121,9 @@ def analyse(
     """An audit column that the test set lacks is looked at on the `out_of_fold` predictions."""
     corpus, prediction, on_test = main
     tuning = out_of_fold.corpus
-    scored = {name: task.scored_set(corpus, name, prediction) for name in filter(task.class_labels, task.targets)}
+    scored = {
+        name: task.scoring.scored_set(corpus, name, prediction) for name in filter(task.class_labels, task.targets)
+    }
     return Analysis(
         on_test=on_test,
         documents=len(corpus),
@@ -130,7 +132,7 @@ def analyse(
         ranks=dict(_ranks(task, corpus, prediction)),
         classes={name: _class_table(rows) for name, rows in scored.items()},
         reliability={
-            name: reliability(rows, task.scored_set(tuning, name, out_of_fold.prediction), tuning.groups)
+            name: reliability(rows, task.scoring.scored_set(tuning, name, out_of_fold.prediction), tuning.groups)
             for name, rows in scored.items()
             if rows.probabilities is not None
         },
@@ -147,7 +149,7 @@ def class_scores(task: Task, corpus: Corpus, prediction: Prediction) -> dict[str
     return {
         name: {
             row.label: ClassScores(row.precision, row.recall, row.f1, row.size)
-            for row in _class_table(task.scored_set(corpus, name, prediction)).rows
+            for row in _class_table(task.scoring.scored_set(corpus, name, prediction)).rows
         }
         for name in filter(task.class_labels, task.targets)
     }
@@ -156,7 +158,10 @@ def class_scores(task: Task, corpus: Corpus, prediction: Prediction) -> dict[str
 def _ranks(task: Task, corpus: Corpus, prediction: Prediction) -> Iterator[tuple[str, Curve]]:
     if isinstance(task, Regression):
         for name in (target.name for target in task.report_targets):
-            yield name, (ranks(task.ranked_values(corpus, name)).tolist(), ranks(prediction.values[name]).tolist())
+            yield (
+                name,
+                (ranks(task.scoring.ranked_values(corpus, name)).tolist(), ranks(prediction.values[name]).tolist()),
+            )
 
 
 def _class_table(scored: ScoredSet) -> ClassTable:

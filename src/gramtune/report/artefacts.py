@@ -7,7 +7,7 @@ from itertools import chain
 from scipy.special import bdtr
 
 from gramtune.model.explanation import Evidence, visible
-from gramtune.ngrams.config import Ngram, punctuation_pattern
+from gramtune.runtime.features import Ngram, punctuation_pattern
 
 _NGRAMS_PER_SIDE = 6
 _MOST_TEXTS = 3000

@@ -5,7 +5,7 @@ from functools import cache
 
 from gramtune.data.corpus import Corpus, text_keys
 from gramtune.model.ensemble import Ensemble
-from gramtune.ngrams.config import Ngram
+from gramtune.runtime.features import Ngram
 
 _FEWEST_TEXTS = 3
 

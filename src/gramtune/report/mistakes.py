@@ -19,10 +19,11 @@ from gramtune.data.corpus import LONGEST_DOCUMENT, Corpus
 from gramtune.data.writing import spreadsheet_safe
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.explanation import ngrams_toward, visible
-from gramtune.ngrams.config import Ngram
+from gramtune.runtime.features import Ngram
+from gramtune.runtime.prediction import Prediction
 from gramtune.tasks.base import Task
 from gramtune.tasks.labels import LabelTask
-from gramtune.tasks.prediction import Mistake, Prediction, Suspects
+from gramtune.tasks.records import Mistake, Suspects
 
 _CONFUSIONS_SHOWN = 10
 _EXAMPLES_OF_A_CONFUSION = 2
@@ -69,9 +70,9 @@ def find_mistakes(task: Task, corpus: Corpus, prediction: Prediction) -> dict[st
     """By target, the largest first."""
     mistakes = {}
     for name in task.output_names:
-        scored = task.scored_set(corpus, name, prediction)
+        scored = task.scoring.scored_set(corpus, name, prediction)
         wrong = np.flatnonzero((scored.gold != scored.predicted).reshape(len(corpus), -1).any(axis=1)).tolist()
-        mistakes[name] = sorted((task.mistake(scored, row) for row in wrong), key=lambda mistake: -mistake.size)
+        mistakes[name] = sorted((task.scoring.mistake(scored, row) for row in wrong), key=lambda mistake: -mistake.size)
     return mistakes
 
 
@@ -116,8 +117,8 @@ def error_columns(task: Task, corpus: Corpus, mistakes: dict[str, list[Mistake]]
 def suspect_columns(task: LabelTask, corpus: Corpus, out_of_fold: Prediction, quote: bool) -> dict[str, Array]:
     """The columns of suspects.tsv. If labels go wrong at random, the least probable is the likeliest to be wrong."""
     rows = []
-    for name, labels in task.gold_cells(corpus).items():
-        likelier, own, other = task.suspects(corpus, out_of_fold, name)
+    for name, labels in task.tables.gold_cells(corpus).items():
+        likelier, own, other = task.tables.suspects(corpus, out_of_fold, name)
         for row in np.flatnonzero(own < other)[np.argsort(own[own < other], kind="stable")]:
             cells = [str(labels[row]), str(likelier[row]), float(own[row]), float(other[row]), name]
             rows.append([*_document(corpus, row, quote), *cells])

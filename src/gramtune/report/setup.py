@@ -77,11 +77,13 @@ class Setup:
             sizes={split: len(corpus) for split, corpus in data.dataset.splits.items()},
             holdout=keys.holdout,
             test_is_holdout=data.dataset.test_is_holdout,
-            description=list(task.description(_inputs(keys, any(search.variant.dense_inputs for search in searches)))),
+            description=list(
+                task.wording.description(_inputs(keys, any(search.variant.dense_inputs for search in searches)))
+            ),
             document_column=keys.document,
             collapses_whitespace=keys.whitespace == "collapse",
             stop_words=(len(stop_words[0]), keys.stop_words) if stop_words else None,
-            report_targets=[target.name for target in task.report_targets_for(main.cv.metric)],
+            report_targets=[target.name for target in task.scoring.report_targets_for(main.cv.metric)],
             numeric=task.numeric,
             multilabel=task.multilabel,
             standardized=bool(task.definition().get("standardize")),

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.model.steps import OutputSteps
-from gramtune.tasks.prediction import Prediction
-from gramtune.tasks.promises import Decisions, Point, Trade, trades
+from gramtune.runtime.prediction import Prediction
+from gramtune.runtime.steps import OutputSteps
+from gramtune.tasks.promises import Decisions, Point, ThresholdCurve, threshold_curves
 from gramtune.tasks.splitting import StudyData
 
 _LEVELS = (0.8, 0.9, 0.95, 0.99)
@@ -48,7 +48,7 @@ def target_trades(
     corpus = data.validated
     if task.numeric:
         return []
-    subjects = [(one.target, one.label) for one in steps.promises] or task.required_subjects("precision")
+    subjects = [(one.target, one.label) for one in steps.promises] or task.fitting.required_subjects("precision")
     if task.multilabel:
         (marks,) = task.gold(corpus).values()
         sizes = dict(zip(task.class_labels(task.targets[0]), marks.sum(axis=0).tolist(), strict=True))
@@ -57,7 +57,7 @@ def target_trades(
     for name in dict.fromkeys(name for name, _ in subjects):
         own = [subject for subject in subjects if subject[0] == name]
         usual = next((rule for rule in steps.decisions if rule.target == name), None)
-        of_labels = list(trades(data, out_of_fold, own, {name: task.movable_rule(name, usual)}))
+        of_labels = list(threshold_curves(data, out_of_fold, own, {name: task.fitting.movable_rule(name, usual)}))
         chosen = [one.point for one in Decisions.of(task, corpus, out_of_fold, own)]
         tested: list[Point | None] = [None] * len(own)
         if test and data.dataset.test:
@@ -68,12 +68,12 @@ def target_trades(
     return result
 
 
-def _points(trade: Trade) -> list[Point]:
+def _points(trade: ThresholdCurve) -> list[Point]:
     """The first threshold at each step of the recall, and the last of all."""
     places = [*trade.recall.searchsorted(np.linspace(0, trade.recall[-1], _MOST_POINTS)[1:]), len(trade.recall) - 1]
     return [trade.point(place) for place in np.unique(places)]
 
 
-def _offers(trade: Trade, metrics: list[str]) -> list[Offer]:
+def _offers(trade: ThresholdCurve, metrics: list[str]) -> list[Offer]:
     places = {(metric, level): trade.best(metric, level) for metric in metrics for level in _LEVELS}
     return [Offer(*requirement, trade.point(place)) for requirement, place in places.items() if place is not None]

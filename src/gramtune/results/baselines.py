@@ -10,12 +10,12 @@ from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import Metric, Needs
 from gramtune.ngrams.counting.rows import Rows
-from gramtune.ngrams.tfidf import smooth_idf
 from gramtune.ngrams.words import Matrix, count_tokens, weigh
 from gramtune.processes import map_in_pool
+from gramtune.runtime.prediction import Prediction, ScoreKind
+from gramtune.runtime.tfidf import smooth_idf
 from gramtune.solvers import ridge, svm
 from gramtune.tasks.base import Task
-from gramtune.tasks.prediction import Prediction, ScoreKind
 from gramtune.tasks.scoring import metric_function
 from gramtune.tasks.splitting import StudyData
 from gramtune.variants.member import ABSENT_MARGIN
@@ -43,13 +43,13 @@ def untuned_baseline(data: StudyData, metric: Metric, workers: int = 1) -> Basel
         )
         prediction = Prediction.concatenate(folds).take(data.validated_order)
     if metric.needs is Needs.PROBABILITIES:  # LinearSVC has none, so it gets the best calibration for these rows.
-        prediction = task.for_trial(prediction, ScoreKind.MARGINS, test or data.validated, metric)
+        prediction = task.fitting.for_trial(prediction, ScoreKind.MARGINS, test or data.validated, metric)
     return Baseline(f"untuned TfidfVectorizer + {'Ridge' if task.numeric else 'LinearSVC'}", prediction)
 
 
 def constant_baseline(task: Task, tuning: Corpus, metric: Metric, size: int) -> Baseline:
     """The prediction for `size` documents that ignores their texts and does best on the tuning documents."""
-    constants = task.constants(tuning, metric)
+    constants = task.scoring.constants(tuning, metric)
     score = metric_function(task, metric, tuning)
 
     def repeated(title: str, times: int) -> Prediction:

@@ -14,7 +14,7 @@ from gramtune.metrics.registry import METRICS
 from gramtune.report.data import LearningCurve
 from gramtune.report.summary import CvScores
 from gramtune.results.baselines import count_words, predict_untuned
-from gramtune.tasks.prediction import Prediction, ScoreKind
+from gramtune.runtime.prediction import Prediction, ScoreKind
 from gramtune.tasks.scoring import estimate, target_sets
 from gramtune.tasks.splitting import StudyData
 from gramtune.variants.cross_validation import CrossValidation
@@ -44,7 +44,7 @@ def learning_curves(cv: CrossValidation, final: CvScores) -> dict[str, LearningC
         fits = (
             predict_untuned(task, tuning.take(rows), counts[used.searchsorted([*rows, *scored])]) for rows in trains
         )
-        by_fold.append([task.for_trial(one, ScoreKind.MARGINS, tuning.take(scored), metric) for one in fits])
+        by_fold.append([task.fitting.for_trial(one, ScoreKind.MARGINS, tuning.take(scored), metric) for one in fits])
     corpus = tuning.take(np.concatenate([scored for scored, _ in folds]))
     sets = [target_sets(task, corpus, Prediction.concatenate(parts), metric) for parts in zip(*by_fold, strict=True)]
     sizes = [round(fmean(len(trains[place]) for _, trains in folds)) for place in range(len(_SHARES))]

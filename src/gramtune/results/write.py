@@ -43,10 +43,10 @@ def write(replacement: Replacement, folder: Path, fitted: FittedResult, report: 
         save_model(draft / MODEL_FILE, fitted.model, info)
         folds = data.folds[data.folds >= 0] if corpus.fold_names is None else corpus.fold_names
         known = {"id": corpus.ids, "fold": folds}
-        known |= {f"gold_{name}": cells for name, cells in task.gold_cells(corpus).items()}
-        write_table([known | task.columns(fitted.out_of_fold, options)], draft / "cv-predictions.tsv")
+        known |= {f"gold_{name}": cells for name, cells in task.tables.gold_cells(corpus).items()}
+        write_table([known | task.tables.columns(fitted.out_of_fold, options)], draft / "cv-predictions.tsv")
         if test:
-            table = task.table(test, fitted.predictions["test"], options)
+            table = task.tables.table(test, fitted.predictions["test"], options)
             write_table([table], draft / "predictions.tsv")
             if submission:
                 write_text(draft / _SUBMISSION, germeval.submission(str(info.layout), table))

@@ -10,8 +10,8 @@ from typing import Any
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import METRICS, Needs
+from gramtune.runtime.labels import TuningTarget
 from gramtune.studyfile.space import Choice, Parameter, Space, fixed_defaults, space_from_json, space_to_json
-from gramtune.tasks.base import TuningTarget
 from gramtune.variants.base import Variant
 from gramtune.variants.cross_validation import CrossValidation
 

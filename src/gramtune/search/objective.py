@@ -9,10 +9,10 @@ import optuna
 
 from gramtune.errors import InputError
 from gramtune.processes import one_thread
+from gramtune.runtime.labels import TuningTarget
 from gramtune.search.attempt import intermediate_values
 from gramtune.search.sampling import suggested
 from gramtune.studyfile.space import is_inside
-from gramtune.tasks.base import TuningTarget
 from gramtune.variants.estimator import selector_of
 from gramtune.variants.evaluator import TrialEvaluator
 

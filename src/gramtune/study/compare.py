@@ -90,8 +90,12 @@ def _test_set(model: Entry, entries: Sequence[Entry], task: Task) -> Corpus:
 
 
 def _metric(name: str, task: Task) -> Metric:
-    usable = list(dict.fromkeys(metric for target in task.report_targets for metric in task.tuning_metrics(target)))
-    if name not in METRICS or name not in task.tuning_metrics(task.report_targets_for(METRICS[name])[0]):
+    usable = list(
+        dict.fromkeys(metric for target in task.report_targets for metric in task.scoring.tuning_metrics(target))
+    )
+    if name not in METRICS or name not in task.scoring.tuning_metrics(
+        task.scoring.report_targets_for(METRICS[name])[0]
+    ):
         raise InputError(f"The entries cannot be compared by {name!r}. Set --metric to one of {quoted(usable, 20)}.")
     return METRICS[name]
 

@@ -15,12 +15,12 @@ from gramtune.processes import one_thread
 from gramtune.report.data import ReportData
 from gramtune.report.summary import BaselineScore
 from gramtune.results.write import EXPORT_FILE, model_info
+from gramtune.runtime.prediction import Prediction
 from gramtune.search.storage.database import Database
 from gramtune.study import results
 from gramtune.study.outputs import workers_for, write_outputs
 from gramtune.study.provenance import variants_added_to_blend
 from gramtune.study.study import Study
-from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.scoring import estimate_metric
 from gramtune.training.blend import Blend
 from gramtune.training.compact import NgramLimits

@@ -65,8 +65,8 @@ def _scores(study: Study, fitted: FittedResult, previous: Ensemble) -> Iterator[
     is_unseen = ~study.history.was_tuned_on(corpus) if study.history else np.full(len(corpus), on_test)
     if on_test:
         is_unseen &= ~corpus.is_among(cv.corpus)
-    if is_unseen.any() and cv.metric.name in previous.task.tuning_metrics(
-        previous.task.report_targets_for(cv.metric)[0]
+    if is_unseen.any() and cv.metric.name in previous.task.scoring.tuning_metrics(
+        previous.task.scoring.report_targets_for(cv.metric)[0]
     ):
         unseen = corpus.take(is_unseen)
         split = "test" if on_test else "out-of-fold"

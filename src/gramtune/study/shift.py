@@ -7,10 +7,12 @@ import numpy as np
 from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
 from gramtune.metrics.numbers import ranks
-from gramtune.ngrams.fixed.vocabulary import Vectorizing, Vocabulary
-from gramtune.ngrams.tfidf import smooth_idf
+from gramtune.ngrams.fixed.learning import learn_vocabulary
+from gramtune.ngrams.fixed.lookup import NgramLookup
 from gramtune.ngrams.words import weigh
 from gramtune.results.baselines import fast_linear_svc
+from gramtune.runtime.features import FeatureConfig
+from gramtune.runtime.tfidf import smooth_idf
 from gramtune.tasks.folds import equal_folds
 
 _FEWEST_TEXTS = 50
@@ -49,8 +51,10 @@ def shift_between(training: Corpus, new: Corpus) -> float | None:
     groups = np.arange(len(both)) if training.dates is not None else both.groups
     folds = equal_folds(is_new, groups, 3, seed=0)
     texts = [text[:_MOST_CHARACTERS] for text in both.texts]
-    vocabulary = Vocabulary.learn(texts, Vectorizing(3, 1, "words", "punctuation", sublinear_tf=True), 3, 50_000)
-    counts = vocabulary.term_frequencies(texts)
+    vocabulary = learn_vocabulary(
+        texts, FeatureConfig(3, 1, "words", sublinear_tf=True, tokens="punctuation"), 3, 50_000
+    )
+    counts = NgramLookup(vocabulary).term_frequencies(texts)
     rows = weigh(counts, smooth_idf(np.bincount(counts.indices, minlength=len(vocabulary)), len(texts)), "l2")
     weights = 0.3 * len(both) / (2 * np.bincount(is_new)[is_new])
     scores = []

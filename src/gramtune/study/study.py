@@ -26,6 +26,8 @@ from gramtune.plan.datasets import DatasetReader
 from gramtune.plan.finding import StudySource, find_study
 from gramtune.plan.history import RowHistory, created_at
 from gramtune.plan.options import Options
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.prediction import Prediction
 from gramtune.search.definition import VariantSearch, inner_name, other_rows
 from gramtune.search.queue.enqueueing import enqueued_for
 from gramtune.search.storage import catalogue
@@ -33,13 +35,12 @@ from gramtune.search.storage.queries import StoredStudy
 from gramtune.study.shift import shift_warnings
 from gramtune.studyfile.defaults import Defaults, schema_defaults, with_defaults
 from gramtune.studyfile.space import Params
-from gramtune.tasks.base import Task, TuningTarget
+from gramtune.tasks.base import Task
 from gramtune.tasks.checks import leak_warnings, scoring_warnings, tuning_warnings
 from gramtune.tasks.classification import Classification
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.folds import assign_folds
 from gramtune.tasks.labels import LabelTask
-from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.registry import TASKS
 from gramtune.tasks.splitting import StudyData, dev_as_fold, hold_out, holdout_mask
 from gramtune.variants.base import Variant
@@ -147,7 +148,7 @@ class Study:
                 metric = metric._replace(calibrates_on_scored_rows=True)
             if not file.blend or variant.name in (self._main_variant.name, *self.options.variants):
                 for required in file.require:
-                    data.task.required_subjects(required)  # It refuses a kind of target that has none.
+                    data.task.fitting.required_subjects(required)  # It refuses a kind of target that has none.
             self.warnings.add(*tuning_warnings(data, targets, metric))
             self.warnings.add(*ignored_keys(file, data, variant, [*self.variants, *self.listed_variants]))
             if file.adapt is True and file.blend and variant.name not in self.options.variants:
@@ -327,7 +328,9 @@ class Study:
         if callable(function := self.options.metric):
             if self.file.blend and variant.numeric != self.listed_variants[0].numeric:
                 return default
-            perfect = data.task.scored_set_function(data.tuning, targets[0])(Prediction(data.task.gold(data.tuning)))
+            perfect = data.task.scoring.scored_set_function(data.tuning, targets[0])(
+                Prediction(data.task.gold(data.tuning))
+            )
             return custom_metric(function, perfect, self.options.own_labels)
         if asked is None or asked in usable:
             return METRICS[asked] if asked else default
@@ -346,4 +349,4 @@ class Study:
 
 
 def _usable_metrics(task: Task, targets: list[TuningTarget]) -> list[str]:
-    return [name for name in METRICS if all(name in task.tuning_metrics(target) for target in targets)]
+    return [name for name in METRICS if all(name in task.scoring.tuning_metrics(target) for target in targets)]

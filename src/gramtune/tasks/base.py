@@ -1,9 +1,14 @@
-"""What every kind of target provides: its codes, its metrics, its loss, its decision rule and its columns."""
+"""What every kind of target provides to a study.
+
+A `Task` is a model's `Labels` together with the gold values of a corpus. The rest of the work falls to four small
+objects that the task hands out: its `Scoring`, its `Fitting`, its `Tables` and its `Wording`. A kind of target is one
+file with a subclass of each.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -12,65 +17,38 @@ from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
 from gramtune.metrics.registry import METRICS, Metric
 from gramtune.metrics.scored_set import ScoredSet
+from gramtune.runtime.decisions import DecisionRule, MovableRule
+from gramtune.runtime.labels import Labels, TuningTarget
+from gramtune.runtime.prediction import Prediction, ScoreKind
 from gramtune.studyfile.schema import Data
 from gramtune.tasks.calibration import Loss
 from gramtune.tasks.columns import ColumnOptions, Columns
-from gramtune.tasks.decisions import DecisionRule, MovableRule, OutOfFold
-from gramtune.tasks.prediction import Mistake, Prediction, ScoreKind
+from gramtune.tasks.decisions import OutOfFold
+from gramtune.tasks.records import Constant, Mistake, ScoreGroup
 
 Gold = Mapping[str, Array]
 """The true value of each target, in the form of `Prediction.values`."""
 Subject = tuple[str, str | None]
 """What a requirement is on: a target with one of its labels, or with None for the texts that get an answer."""
-
-
-class TuningTarget(NamedTuple):
-    """The target, or the combination of targets, that one Optuna study tunes a model for.
-
-    Attributes:
-        suffix: ends the study's name, if its variant has several studies.
-    """
-
-    targets: tuple[str, ...]
-    suffix: str | None = None
-
-    @property
-    def name(self) -> str:
-        return "+".join(self.targets)
-
-
-class ScoreGroup(NamedTuple):
-    """Some of a summary's scores: the metrics named in `metrics`, on `scored`, listed with `prefix` before each."""
-
-    target: str
-    scored: ScoredSet
-    metrics: Sequence[str]
-    prefix: str = ""
+TaskType = TypeVar("TaskType", bound="Task", covariant=True)
 
 
 @dataclass(frozen=True)
-class Task(ABC):
-    """A kind of target. Its fields are all that a model must remember of the targets, and a model file names them.
+class Task(Labels):
+    """A kind of target in a study: how its labels are learnt, and the gold values, strata and weights of a corpus.
 
     Attributes:
-        name: what model files and stored studies call this kind.
         combiner: how the exact ensemble of a variant's best trials combines them: "sum" or "vote".
-        metric_labels: the classes that the averaged metrics are restricted to, if any.
+        labels_keep_case: whether two labels that differ only in case are different classes.
     """
 
-    name: ClassVar[str]
     default_metric: ClassVar[str]
-    numeric: ClassVar[bool] = False
-    multilabel: ClassVar[bool] = False
     combiner: ClassVar[str] = "sum"
     labels_keep_case: ClassVar[bool] = True
 
-    targets: list[str]
-    metric_labels: list[str] = field(default_factory=list, kw_only=True)
-
     @classmethod
     def is_asked_for(cls, data: Data) -> bool:
-        """Whether the `[data]` keys call for this kind, in place of the one that a variant learns by itself."""
+        """Whether the `[data]` keys call for this kind, in place of the kind that a variant learns by itself."""
         return False
 
     @classmethod
@@ -78,50 +56,17 @@ class Task(ABC):
     def learn(cls, tuning: Corpus, data: Data) -> Self:
         """Learn the targets' classes or scales from the tuning documents, or raise an `InputError` if unsuitable."""
 
+    @abstractmethod
     def definition(self) -> dict[str, object]:
         """The task's settings that must be unchanged for a stored study to resume."""
-        return {}
-
-    @abstractmethod
-    def description(self, source: str) -> Iterator[str]:
-        """Sentences for a methods section, on what was predicted from `source`."""
-
-    # The targets and their codes.
-
-    @property
-    def report_targets(self) -> list[TuningTarget]:
-        """What the user wants predicted in the end, however a variant divides the work."""
-        return [TuningTarget(tuple(self.targets))]
-
-    @property
-    def output_names(self) -> list[str]:
-        """The single targets that make up the `report_targets`."""
-        return [name for target in self.report_targets for name in target.targets]
 
     @abstractmethod
     def gold(self, corpus: Corpus) -> dict[str, Array]:
         """The corpus's targets, coded as `Prediction.values` are."""
 
-    def class_labels(self, target: str) -> list[str]:
-        """The labels by code. A number has none."""
-        return []
-
-    def class_order(self, target: str) -> list[str]:
-        """The labels from low to high, if the study or its file lists them."""
-        return []
-
-    @property
-    def positive_labels(self) -> dict[str, str]:
-        """The positive label of each target that has two classes, or a class that `positive` names."""
-        return {}
-
-    def score_columns(self, target: str) -> int:
-        """How many scores a model gives for `target`: one for each class, or the number itself."""
-        return len(self.class_labels(target)) or 1
-
-    def with_derived_targets(self, values: dict[str, Array]) -> dict[str, Array]:
-        """Add the targets that follow from others, such as their sum."""
-        return values
+    def weights(self, corpus: Corpus) -> Array:
+        """The sample weights for fitting and for scoring."""
+        return np.ones(len(corpus)) if corpus.weights is None else corpus.weights
 
     def strata(self, corpus: Corpus) -> Array:
         """A code for each document, such that every fold should get an even share of each code."""
@@ -131,22 +76,32 @@ class Task(ABC):
         """Each document's stratum in the way that the data was sampled. The bootstrap keeps each stratum's size."""
         return np.zeros(len(corpus), np.int64)
 
-    def weights(self, corpus: Corpus) -> Array:
-        """The sample weights for fitting and for scoring."""
-        return np.ones(len(corpus)) if corpus.weights is None else corpus.weights
-
     def rows_by_class(self, corpus: Corpus, target: TuningTarget) -> dict[str, Array]:
-        """The numbers of the documents that have each class."""
+        """For each class, the numbers of the documents that have it."""
         return {}
 
-    def tuning_warnings(self, tuning: Corpus, folds: Array, metric: Metric) -> Iterator[str]:
-        return iter(())
+    @property
+    @abstractmethod
+    def scoring(self) -> "Scoring[Task]": ...
 
-    def scoring_warnings(self, scored: Corpus) -> Iterator[str]:
-        """Warnings about labelled documents that are only scored."""
-        return iter(())
+    @property
+    @abstractmethod
+    def fitting(self) -> "Fitting[Task]": ...
 
-    # Scoring.
+    @property
+    @abstractmethod
+    def tables(self) -> "Tables[Task]": ...
+
+    @property
+    @abstractmethod
+    def wording(self) -> "Wording[Task]": ...
+
+
+@dataclass(frozen=True)
+class Scoring(ABC, Generic[TaskType]):
+    """Which metrics suit a task, and the arrays that they score."""
+
+    task: TaskType
 
     @abstractmethod
     def metric_tags(self, target: TuningTarget) -> set[str]:
@@ -157,73 +112,70 @@ class Task(ABC):
         return [name for name in metrics_for(self.metric_tags(target)) if METRICS[name].tunable]
 
     def report_targets_for(self, metric: Metric) -> list[TuningTarget]:
-        """The report targets, or each target alone if the metric cannot score their combination."""
-        alone = [TuningTarget((name,)) for name in self.targets]
-        scores_all = all(metric.name in self.tuning_metrics(target) for target in self.report_targets)
-        return alone if not scores_all and metric.name in self.tuning_metrics(alone[0]) else self.report_targets
+        """The task's report targets, or each target alone if the metric cannot score their combination."""
+        if all(metric.name in self.tuning_metrics(target) for target in self.task.report_targets):
+            return self.task.report_targets
+        single_targets = [TuningTarget((name,)) for name in self.task.targets]
+        if metric.name in self.tuning_metrics(single_targets[0]):
+            return single_targets
+        return self.task.report_targets
 
     @abstractmethod
     def scored_set_function(self, corpus: Corpus, target: TuningTarget) -> Callable[[Prediction], ScoredSet]:
-        """A function that pairs predictions of `corpus` with its gold values, which it prepares only once."""
+        """A function that pairs predictions of `corpus` with the gold values, which are prepared only once."""
 
     def scored_set(self, corpus: Corpus, name: str, prediction: Prediction) -> ScoredSet:
         return self.scored_set_function(corpus, TuningTarget((name,)))(prediction)
 
     @abstractmethod
     def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:
-        """Everything that a summary reports."""
-
-    def for_trial(self, prediction: Prediction, kind: ScoreKind, fold: Corpus, metric: Metric) -> Prediction:
-        """A trial has no calibration or thresholds yet, so here it gets quick ones if the metric needs them."""
-        return prediction
+        """All the scores that a summary reports."""
 
     @abstractmethod
-    def constants(self, tuning: Corpus, metric: Metric) -> dict[str, tuple[dict[str, Any], dict[str, Array]]]:
-        """By title, predictions that ignore the text: one document's values and its probabilities."""
+    def constants(self, tuning: Corpus, metric: Metric) -> dict[str, Constant]:
+        """Predictions that ignore the text, by their titles. The best of them is a baseline."""
 
     @abstractmethod
     def mistake(self, scored: ScoredSet, row: int) -> Mistake:
         """Describe a row whose prediction is wrong."""
 
-    # From members' scores to a prediction.
 
-    @abstractmethod
-    def linear_scores(self, values: Array, kind: ScoreKind, levels: Array | None) -> Array:
-        """A member's (documents, columns) scores on a scale on which weighted sums make sense: numbers, or logits.
+@dataclass(frozen=True)
+class Fitting(ABC, Generic[TaskType]):
+    """What is fitted on a model's out-of-fold scores: the loss of its blend and calibration, and its decision rules."""
 
-        Args:
-            levels: the number that each class stands for, where classifiers and regressors are blended.
-        """
+    task: TaskType
 
     @abstractmethod
     def loss(self, corpus: Corpus, name: str) -> Loss:
-        """What blending and calibration minimise."""
+        """What blending and calibration minimise for one target."""
 
-    @abstractmethod
-    def prediction(self, scores: dict[str, Array], calibrated: dict[str, Array]) -> Prediction:
-        """The prediction before any decision rule, from `linear_scores` and their calibration, if there is one."""
+    def for_trial(self, prediction: Prediction, kind: ScoreKind, fold: Corpus, metric: Metric) -> Prediction:
+        """A trial's prediction with a quick calibration and quick thresholds, where the metric needs them."""
+        return prediction
 
     @abstractmethod
     def fit_rule(self, target: TuningTarget, metric: Metric, rows: OutOfFold) -> DecisionRule | None:
         """The decision rule under which the calibrated out-of-fold outputs score best."""
 
     def fixed_rules(self, metric: Metric) -> list[DecisionRule]:
-        """The rules that the metric needs even where none is fitted."""
+        """The rules that the metric needs even where no rule is fitted."""
         return []
 
     def required_subjects(self, metric: str) -> list[Subject]:
-        """What a required recall or precision is on. It is an `InputError` if there is nothing."""
+        """What a required recall or precision is on. Raises an `InputError` if there is nothing to require it of."""
         raise InputError("`require` is for classes and sets of labels, but the model predicts numbers; remove it.")
 
     def movable_rule(self, name: str, usual: DecisionRule | None) -> MovableRule:
         """The rule whose thresholds a requirement sets, for a target among the `required_subjects`."""
         raise NotImplementedError
 
-    @abstractmethod
-    def explained_codes(self, prediction: Prediction, name: str) -> list[int]:
-        """The columns of the first document's scores that its predicted value rests on."""
 
-    # Output tables.
+@dataclass(frozen=True)
+class Tables(ABC, Generic[TaskType]):
+    """The columns in which a task's predictions are shown."""
+
+    task: TaskType
 
     @abstractmethod
     def check_options(self, options: ColumnOptions, calibrated: bool) -> None:
@@ -237,14 +189,38 @@ class Task(ABC):
         """The columns that need the predicted `values` of all documents."""
         return {}
 
-    def gold_cells(self, corpus: Corpus) -> Columns:
-        """The targets as an output table shows them."""
-        return corpus.targets
-
     def table(self, corpus: Corpus, prediction: Prediction, options: ColumnOptions) -> Columns:
         """The columns of predictions.tsv."""
         return {"id": corpus.ids} | self.columns(prediction, options) | self.rank_columns(prediction.values)
 
+    def gold_cells(self, corpus: Corpus) -> Columns:
+        """The targets as an output table shows them."""
+        return corpus.targets
+
+    @abstractmethod
+    def explained_codes(self, prediction: Prediction, name: str) -> list[int]:
+        """The columns of the first document's scores that its predicted value rests on, which `explain` shows."""
+
+
+@dataclass(frozen=True)
+class Wording(ABC, Generic[TaskType]):
+    """What is said about a task: the sentences for a paper, and the warnings about its data."""
+
+    task: TaskType
+
+    @abstractmethod
+    def description(self, source: str) -> Iterator[str]:
+        """Sentences for a methods section, on what was predicted from `source`."""
+
+    def tuning_warnings(self, tuning: Corpus, folds: Array, metric: Metric) -> Iterator[str]:
+        """Warnings about the tuning documents."""
+        return iter(())
+
+    def scoring_warnings(self, scored: Corpus) -> Iterator[str]:
+        """Warnings about labelled documents that are only scored."""
+        return iter(())
+
 
 def metrics_for(tags: set[str]) -> list[str]:
+    """The names of the metrics that suit a target with any of these tags."""
     return [name for name, metric in METRICS.items() if not tags.isdisjoint(metric.suits)]

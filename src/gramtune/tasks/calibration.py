@@ -2,26 +2,15 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from gramtune.arrays import Array
+from gramtune.runtime.calibration import Calibration
 from gramtune.tasks.logistic import fit_logistic, log_loss
 
 _SMALLEST_SLOPE = 0.05
-
-
-class Calibration(NamedTuple):
-    """A (columns, columns) matrix and (columns,) intercepts, where a number has one column."""
-
-    matrix: Array
-    intercepts: Array
-
-    def linear(self, scores: Array) -> Array:
-        """The calibrated logits or numbers."""
-        # Unlike BLAS, einsum rounds a row in the same way however many rows there are.
-        return np.asarray(np.einsum("ij,jk->ik", scores, self.matrix) + self.intercepts)
 
 
 @dataclass(frozen=True)

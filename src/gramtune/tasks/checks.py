@@ -8,8 +8,9 @@ from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus, first_seen_codes
 from gramtune.errors import quoted
 from gramtune.metrics.registry import AVERAGED_METRICS, Metric
+from gramtune.runtime.labels import TuningTarget
 from gramtune.studyfile.space import show
-from gramtune.tasks.base import Task, TuningTarget
+from gramtune.tasks.base import Task
 from gramtune.tasks.splitting import StudyData
 
 _FEWEST_ALIKE = 3
@@ -37,7 +38,7 @@ def tuning_warnings(data: StudyData, targets: Sequence[TuningTarget], metric: Me
             f"Some classes have fewer rows than there are folds, or lie in one fold: {quoted(rare, most=5)}. "
             "A fold whose training part lacks a class cannot predict it, and scores 0 on it."
         )
-    yield from task.tuning_warnings(data.tuning, data.folds, metric)
+    yield from task.wording.tuning_warnings(data.tuning, data.folds, metric)
 
 
 def scoring_warnings(task: Task, test: Corpus) -> Iterator[str]:
@@ -48,7 +49,7 @@ def scoring_warnings(task: Task, test: Corpus) -> Iterator[str]:
                 f"Every value of {name!r} is {quoted([show(values[0])])}: {test.where(np.ones(len(test), bool))}. "
                 "If that is a placeholder, the scores mean nothing; remove the column to predict without scoring."
             )
-    yield from task.scoring_warnings(test)
+    yield from task.wording.scoring_warnings(test)
 
 
 def leak_warnings(data: StudyData) -> Iterator[str]:
@@ -60,7 +61,7 @@ def leak_warnings(data: StudyData) -> Iterator[str]:
     corpus = data.tuning.take(rows)
     for feature, cells in corpus.features.items():
         for target in task.gold(corpus):
-            columns = task.loss(corpus, target).gold
+            columns = task.fitting.loss(corpus, target).gold
             errors, spreads = _squared_errors(_as_numbers(cells), columns.astype(float), data.folds[rows])
             if not task.multilabel:
                 errors = errors.sum(keepdims=True)

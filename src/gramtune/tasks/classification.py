@@ -1,8 +1,8 @@
 """Targets with one class for each document."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -13,41 +13,29 @@ from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError, quoted
 from gramtune.metrics.registry import Metric, Needs
 from gramtune.metrics.scored_set import ScoredSet
+from gramtune.runtime.decisions import ClassOffsets, CutPoints, DecisionRule, MinConfidence, MovableRule
+from gramtune.runtime.labels import (
+    ClassLabels,
+    TuningTarget,
+    label_levels,
+    label_numbers,
+)
+from gramtune.runtime.prediction import Prediction
 from gramtune.studyfile.schema import Data
-from gramtune.tasks.base import ScoreGroup, Subject, TuningTarget, metrics_for
+from gramtune.tasks.base import Scoring, Subject, Wording, metrics_for
 from gramtune.tasks.calibration import LogLoss
 from gramtune.tasks.columns import Columns
-from gramtune.tasks.decisions import (
-    ClassOffsets,
-    CutPoints,
-    DecisionRule,
-    MinConfidence,
-    MovableRule,
-    OutOfFold,
-    fit_cut_points,
-    fit_offsets,
-)
-from gramtune.tasks.labels import MOST_CLASSES, MOST_CONSTANTS, LabelTask, find_label, label_levels, label_numbers
-from gramtune.tasks.logistic import PROBABILITY_FLOOR
-from gramtune.tasks.prediction import Mistake, Prediction, ScoreKind, Suspects
+from gramtune.tasks.decisions import OutOfFold, fit_cut_points, fit_offsets
+from gramtune.tasks.labels import MOST_CLASSES, MOST_CONSTANTS, LabelFitting, LabelTables, LabelTask, find_label
+from gramtune.tasks.records import Constant, Mistake, ScoreGroup, Suspects
 
 
 @dataclass(frozen=True)
-class Classification(LabelTask):
-    """One or several targets with classes.
+class Classification(ClassLabels, LabelTask):
+    """One or several targets with classes."""
 
-    Attributes:
-        classes: each target's labels. A class's code is its place here.
-        positives: the code of the positive class, for each target that has two classes or the one that is named.
-        orders: the labels from low to high, for each target whose study or file lists them.
-    """
-
-    name = "classification"
     default_metric = "macro-f1"
     combiner = "vote"
-    classes: dict[str, list[str]]
-    positives: dict[str, int]
-    orders: dict[str, list[str]] = field(default_factory=dict, kw_only=True)
 
     @classmethod
     def learn(cls, tuning: Corpus, data: Data) -> Self:
@@ -67,33 +55,6 @@ class Classification(LabelTask):
             if (code := next((code for code in codes if code is not None), None)) is not None:
                 positives[name] = code
         return cls(data.targets, classes, positives, orders=tuning.orders)
-
-    def description(self, source: str) -> Iterator[str]:
-        noun = "classes" if len(self.targets) > 1 else "class"
-        yield f"We predicted the {noun} of {listed(self.targets)} from {source}."
-        for target, label in self.positive_labels.items():
-            yield f"The positive class of {target} was {label}."
-
-    def metric_tags(self, target: TuningTarget) -> set[str]:
-        if len(target.targets) > 1:
-            return {"classes"}
-        facts = {
-            "two classes": len(self.classes[target.name]) == 2,
-            "a positive class": target.name in self.positives,
-            "numbered classes": label_numbers(self.classes[target.name]) is not None,
-            "some classes": bool(self.metric_labels),
-        }
-        return {"classes", "class scores", "ordered classes", *(tag for tag, holds in facts.items() if holds)}
-
-    def class_labels(self, target: str) -> list[str]:
-        return self.classes[target]
-
-    def class_order(self, target: str) -> list[str]:
-        return self.orders.get(target, [])
-
-    @property
-    def positive_labels(self) -> dict[str, str]:
-        return {name: self.classes[name][code] for name, code in self.positives.items()}
 
     def definition(self) -> dict[str, object]:
         """Among more classes, only a metric of the positive class depends on which it is."""
@@ -125,24 +86,39 @@ class Classification(LabelTask):
         labels = (" + ".join(self.classes[name][gold[name][row]] for name in target.targets) for row in firsts)
         return {label: np.flatnonzero(codes == code) for code, label in enumerate(labels)}
 
-    def tuning_warnings(self, tuning: Corpus, folds: Array, metric: Metric) -> Iterator[str]:
-        for name, labels in self.classes.items():
-            if metric.name == "qwk" and len(labels) > 2 and label_numbers(labels) is None and name not in self.orders:
-                yield f"`qwk` takes the classes of {name!r} in this order: {quoted(labels)}. Set `order` to change it."
+    @property
+    def scoring(self) -> "ClassificationScoring":
+        return ClassificationScoring(self)
 
-    def scoring_warnings(self, scored: Corpus) -> Iterator[str]:
-        for name, codes in self.gold(scored).items():
-            if len(unknown := scored.targets[name][codes >= len(self.classes[name])]):
-                yield (
-                    f"{len(unknown):,} of the {len(scored):,} test labels of {name!r} never occur in training, so "
-                    f"they count as errors: {quoted(sorted(set(unknown)), most=5)}. "
-                    f"The classes are {quoted(self.classes[name], most=5)}."
-                )
+    @property
+    def fitting(self) -> "ClassificationFitting":
+        return ClassificationFitting(self)
+
+    @property
+    def tables(self) -> "ClassificationTables":
+        return ClassificationTables(self)
+
+    @property
+    def wording(self) -> "ClassificationWording":
+        return ClassificationWording(self)
+
+
+class ClassificationScoring(Scoring[Classification]):
+    def metric_tags(self, target: TuningTarget) -> set[str]:
+        if len(target.targets) > 1:
+            return {"classes"}
+        facts = {
+            "two classes": len(self.task.classes[target.name]) == 2,
+            "a positive class": target.name in self.task.positives,
+            "numbered classes": label_numbers(self.task.classes[target.name]) is not None,
+            "some classes": bool(self.task.metric_labels),
+        }
+        return {"classes", "class scores", "ordered classes", *(tag for tag, holds in facts.items() if holds)}
 
     def scored_set_function(self, corpus: Corpus, target: TuningTarget) -> Callable[[Prediction], ScoredSet]:
-        gold = self.gold(corpus)
-        weights = self.weights(corpus)
-        labels = {name: objects(self.labels_in(corpus, name)) for name in target.targets}
+        gold = self.task.gold(corpus)
+        weights = self.task.weights(corpus)
+        labels = {name: objects(self.task.labels_in(corpus, name)) for name in target.targets}
 
         def of_combination(prediction: Prediction) -> ScoredSet:
             columns = {name: np.concatenate([gold[name], prediction.values[name]]) for name in labels}
@@ -154,38 +130,42 @@ class Classification(LabelTask):
         if len(labels) > 1:
             return of_combination
         name = target.name
-        levels = label_levels(labels[target.name].tolist(), self.class_order(target.name))
+        levels = label_levels(labels[target.name].tolist(), self.task.class_order(target.name))
         return lambda prediction: ScoredSet(
             gold[name],
             prediction.values[name],
             weights,
             prediction.scores.get(name),
             prediction.probabilities.get(name),
-            self.positives.get(name),
+            self.task.positives.get(name),
             labels[name],
             levels,
-            self.metric_codes,
+            self.task.metric_codes,
         )
 
     def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:
-        for target in dict.fromkeys([*self.report_targets, *(TuningTarget((name,)) for name in self.targets)]):
+        for target in dict.fromkeys(
+            [*self.task.report_targets, *(TuningTarget((name,)) for name in self.task.targets)]
+        ):
             tags = self.metric_tags(target)
             # Metrics of order are reported unasked only where the order is evident.
-            is_numbered = "numbered classes" in tags and label_numbers(self.labels_in(corpus, target.name)) is not None
+            is_numbered = (
+                "numbered classes" in tags and label_numbers(self.task.labels_in(corpus, target.name)) is not None
+            )
             if "two classes" in tags or not is_numbered:
                 tags -= {"ordered classes", "numbered classes"}
             yield ScoreGroup(target.name, self.scored_set_function(corpus, target)(prediction), metrics_for(tags))
 
-    def constants(self, tuning: Corpus, metric: Metric) -> dict[str, tuple[dict[str, Any], dict[str, Array]]]:
-        gold = self.gold(tuning)
-        weights = self.weights(tuning)
+    def constants(self, tuning: Corpus, metric: Metric) -> dict[str, Constant]:
+        gold = self.task.gold(tuning)
+        weights = self.task.weights(tuning)
         constants = {}
-        priors = {name: np.bincount(gold[name], weights, len(self.classes[name])) / weights.sum() for name in gold}
+        priors = {name: np.bincount(gold[name], weights, len(self.task.classes[name])) / weights.sum() for name in gold}
         combinations, sizes = np.unique(np.column_stack(list(gold.values())), axis=0, return_counts=True)
         for codes in combinations[np.argsort(-sizes, kind="stable")[:MOST_CONSTANTS]]:
             values = dict(zip(gold, codes, strict=True))
-            labels = " + ".join(self.classes[name][code] for name, code in values.items())
-            constants[f"always {labels}"] = values, priors
+            labels = " + ".join(self.task.classes[name][code] for name, code in values.items())
+            constants[f"always {labels}"] = Constant(values, priors)
         return constants
 
     def mistake(self, scored: ScoredSet, row: int) -> Mistake:
@@ -196,51 +176,47 @@ class Classification(LabelTask):
         pair = scored.labels[gold], scored.labels[predicted]
         return Mistake(row, *pair, float(scored.probabilities[row, predicted]), {predicted: 1, gold: -1}, [pair])
 
-    def linear_scores(self, values: Array, kind: ScoreKind, levels: Array | None) -> Array:
-        if levels is not None:
-            # A class is the likelier the nearer its number is. This is −(value − level)² / 2, less a shared term.
-            return np.asarray((values - levels.mean()) * (levels - levels.mean()) - (levels - levels.mean()) ** 2 / 2)
-        if kind is ScoreKind.MARGINS:
-            return values
-        logarithms = np.log(values + PROBABILITY_FLOOR)
-        return np.asarray(logarithms - logarithms.mean(axis=1, keepdims=True))
 
+class ClassificationFitting(LabelFitting[Classification]):
     def loss(self, corpus: Corpus, name: str) -> LogLoss:
-        in_class = self.gold(corpus)[name][:, None] == np.arange(self.score_columns(name))
-        return LogLoss(in_class, self.weights(corpus), exclusive=True)
+        in_class = self.task.gold(corpus)[name][:, None] == np.arange(self.task.score_columns(name))
+        return LogLoss(in_class, self.task.weights(corpus), exclusive=True)
 
     def fit_rule(self, target: TuningTarget, metric: Metric, rows: OutOfFold) -> DecisionRule | None:
         if metric.name == "qwk":
-            in_order = np.argsort(label_levels(self.classes[target.name], self.class_order(target.name)))
+            in_order = np.argsort(label_levels(self.task.classes[target.name], self.task.class_order(target.name)))
             return fit_cut_points(CutPoints(target.name, np.arange(len(in_order) - 1) + 0.5, in_order), rows)
         if metric.needs is not Needs.PREDICTIONS:
             return None
-        gold = [self.gold(corpus) for corpus in (rows.training, rows.corpus)]
+        gold = [self.task.gold(corpus) for corpus in (rows.training, rows.corpus)]
         known, validated = (np.column_stack([codes[name] for name in target.targets]) for codes in gold)
-        weights = self.weights(rows.training) * rows.training.copy_weights
-        positive = self.positives[target.name] if metric.is_of_positive_class else None
+        weights = self.task.weights(rows.training) * rows.training.copy_weights
+        positive = self.task.positives[target.name] if metric.is_of_positive_class else None
         return fit_offsets(target.targets, known, validated, weights, rows, positive)
 
     def required_subjects(self, metric: str) -> list[Subject]:
-        if metric == "recall" and not self.positives:
+        if metric == "recall" and not self.task.positives:
+            labels = [label for labels in self.task.classes.values() for label in labels]
             raise InputError(
                 f"A required recall is that of one class. Name it as `positive` under [data]: one of "
-                f"{quoted(label for labels in self.classes.values() for label in labels)}. Or require a `precision`."
+                f"{quoted(labels)}. Or require a `precision`."
             )
-        return list(self.positive_labels.items()) or [(name, None) for name in self.targets]
+        return list(self.task.positive_labels.items()) or [(name, None) for name in self.task.targets]
 
     def movable_rule(self, name: str, usual: DecisionRule | None) -> MovableRule:
-        if name not in self.positives:
+        if name not in self.task.positives:
             return MinConfidence(name, 0.0)
-        if isinstance(usual, ClassOffsets) and self.positives[name] in usual.combinations:
+        if isinstance(usual, ClassOffsets) and self.task.positives[name] in usual.combinations:
             return usual
-        codes = np.arange(len(self.classes[name]))
+        codes = np.arange(len(self.task.classes[name]))
         return ClassOffsets([name], codes[:, None], np.zeros(len(codes)))
 
+
+class ClassificationTables(LabelTables[Classification]):
     def suspects(self, corpus: Corpus, prediction: Prediction, name: str) -> Suspects:
         probabilities = prediction.probabilities[name]
-        gold = self.gold(corpus)[name]
-        likeliest = objects(self.classes[name])[probabilities.argmax(axis=1)]
+        gold = self.task.gold(corpus)[name]
+        likeliest = objects(self.task.classes[name])[probabilities.argmax(axis=1)]
         return Suspects(likeliest, probabilities[np.arange(len(gold)), gold], probabilities.max(axis=1))
 
     def explained_codes(self, prediction: Prediction, name: str) -> list[int]:
@@ -251,14 +227,41 @@ class Classification(LabelTask):
         scores = {}
         for name, codes in prediction.values.items():
             rows = np.arange(len(codes))
-            labels[f"predicted_{name}"] = cells = objects(self.classes[name])[codes]
-            shown = self.positives.get(name, codes) if len(self.classes[name]) == 2 else codes
+            labels[f"predicted_{name}"] = cells = objects(self.task.classes[name])[codes]
+            shown = self.task.positives.get(name, codes) if len(self.task.classes[name]) == 2 else codes
             scores[f"score_{name}"] = prediction.scores[name][rows, shown]
             if name in prediction.answered:
                 cells[~prediction.answered[name]] = None
             if min_confidence:
                 cells[prediction.probabilities[name][rows, codes] < min_confidence] = None
         return labels | scores
+
+
+class ClassificationWording(Wording[Classification]):
+    def description(self, source: str) -> Iterator[str]:
+        noun = "classes" if len(self.task.targets) > 1 else "class"
+        yield f"We predicted the {noun} of {listed(self.task.targets)} from {source}."
+        for target, label in self.task.positive_labels.items():
+            yield f"The positive class of {target} was {label}."
+
+    def tuning_warnings(self, tuning: Corpus, folds: Array, metric: Metric) -> Iterator[str]:
+        for name, labels in self.task.classes.items():
+            if (
+                metric.name == "qwk"
+                and len(labels) > 2
+                and label_numbers(labels) is None
+                and name not in self.task.orders
+            ):
+                yield f"`qwk` takes the classes of {name!r} in this order: {quoted(labels)}. Set `order` to change it."
+
+    def scoring_warnings(self, scored: Corpus) -> Iterator[str]:
+        for name, codes in self.task.gold(scored).items():
+            if len(unknown := scored.targets[name][codes >= len(self.task.classes[name])]):
+                yield (
+                    f"{len(unknown):,} of the {len(scored):,} test labels of {name!r} never occur in training, so "
+                    f"they count as errors: {quoted(sorted(set(unknown)), most=5)}. "
+                    f"The classes are {quoted(self.task.classes[name], most=5)}."
+                )
 
 
 def joint(columns: Sequence[Array]) -> Array:

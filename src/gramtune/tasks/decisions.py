@@ -12,7 +12,8 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import Metric, Needs
-from gramtune.tasks.prediction import Prediction
+from gramtune.runtime.decisions import ClassOffsets, CutPoints, DecisionRule, LabelThresholds
+from gramtune.runtime.prediction import Prediction
 
 _PRIOR_POWERS = np.linspace(0, 1, 11)
 _LOGIT_SHIFTS = np.linspace(-8, 8, 161)
@@ -21,102 +22,7 @@ _SHIFTS = np.linspace(-0.2, 0.2, 5)
 _STRAY_PENALTY = 5.0
 _FEWEST_STANDARD_ERRORS = 2.5
 _THRESHOLD_OF_NOISE = 0.9
-_TINY = 1e-100
 _FEWEST_POSITIVES = 5  # With fewer, a label's F1 is a guess, and a low guess would predict the label everywhere.
-
-
-class ClassOffsets(NamedTuple):
-    """Predicts the combination of classes with the highest sum of log probabilities plus its offset.
-
-    Attributes:
-        combinations: (combinations, targets) the codes that may be predicted together.
-        offsets: (combinations,).
-    """
-
-    targets: Sequence[str]
-    combinations: Array
-    offsets: Array
-
-    @property
-    def target(self) -> str:
-        return "+".join(self.targets)
-
-    def decide(self, prediction: Prediction) -> dict[str, Array]:
-        totals = np.exp(self.offsets)  # Products have the same order as sums of logarithms, and cost far less.
-        for name, codes in zip(self.targets, self.combinations.T, strict=True):
-            probabilities = prediction.probabilities[name]
-            in_order = np.array_equal(codes, np.arange(probabilities.shape[1]))
-            totals = totals * (probabilities if in_order else probabilities[:, codes])
-        return dict(zip(self.targets, self.combinations[totals.argmax(axis=1)].T, strict=True))
-
-    def ranking(self, prediction: Prediction, code: int) -> Array:
-        """The log odds of a class against the best of the others, whose answer it would take away."""
-        probabilities = prediction.probabilities[self.target]
-        codes = self.combinations[:, 0]
-        rivals = (probabilities[:, codes] * np.exp(self.offsets) * (codes != code)).max(axis=1)
-        return np.asarray(np.log((probabilities[:, code] + _TINY) / (rivals + _TINY)))
-
-    def with_threshold(self, code: int, threshold: float) -> "ClassOffsets":
-        return self._replace(offsets=np.where(self.combinations[:, 0] == code, -threshold, self.offsets))
-
-
-class LabelThresholds(NamedTuple):
-    """Predicts each label whose probability is above its threshold."""
-
-    target: str
-    thresholds: Array
-
-    def decide(self, prediction: Prediction) -> dict[str, Array]:
-        return {self.target: prediction.probabilities[self.target] > self.thresholds}
-
-    def ranking(self, prediction: Prediction, code: int) -> Array:
-        return prediction.probabilities[self.target][:, code]
-
-    def with_threshold(self, code: int, threshold: float) -> "LabelThresholds":
-        is_moved = np.arange(len(self.thresholds)) == code
-        return self._replace(thresholds=np.where(is_moved, max(threshold, 0), self.thresholds))
-
-
-class MinConfidence(NamedTuple):
-    """Predicts the likeliest class, and gives it as an answer only if its probability reaches the threshold."""
-
-    target: str
-    threshold: float
-
-    def decide(self, prediction: Prediction) -> dict[str, Array]:
-        return {self.target: prediction.probabilities[self.target].argmax(axis=1)}
-
-    def ranking(self, prediction: Prediction, code: int = 0) -> Array:
-        return np.asarray(prediction.probabilities[self.target].max(axis=1))
-
-    def with_threshold(self, code: int, threshold: float) -> "MinConfidence":
-        return self._replace(threshold=max(threshold, 0))
-
-
-class CutPoints(NamedTuple):
-    """Predicts `values[k]` if k of the `cuts` lie below the predicted number, or below the expected class position."""
-
-    target: str
-    cuts: Array
-    values: Array
-
-    def position(self, prediction: Prediction) -> Array:
-        if self.target not in prediction.probabilities:
-            return prediction.values[self.target]
-        expected: Array = (prediction.probabilities[self.target][:, self.values] * np.arange(len(self.values))).sum(1)
-        return expected
-
-    def decide(self, prediction: Prediction) -> dict[str, Array]:
-        return {self.target: self.values[self.cuts.searchsorted(self.position(prediction))]}
-
-
-MovableRule = ClassOffsets | LabelThresholds | MinConfidence
-"""For one target, it chooses the class `code` where its `ranking` is above the threshold that `with_threshold` sets."""
-DecisionRule = MovableRule | CutPoints
-RULES: dict[str, type[DecisionRule]] = {
-    "offsets": ClassOffsets, "thresholds": LabelThresholds, "cuts": CutPoints, "confidence": MinConfidence,
-}  # fmt: skip
-"""Model files store these names, and those of the rules' fields."""
 
 
 class OutOfFold(NamedTuple):

@@ -11,28 +11,30 @@ from gramtune.data.cells import TRUTH
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError, quoted
 from gramtune.metrics.registry import Metric
+from gramtune.runtime.labels import DetectionLabels
+from gramtune.runtime.prediction import Prediction
 from gramtune.studyfile.schema import Data
-from gramtune.tasks.base import ScoreGroup
-from gramtune.tasks.classification import Classification, check_classes, joint
+from gramtune.tasks.base import Task
+from gramtune.tasks.classification import (
+    Classification,
+    ClassificationScoring,
+    ClassificationWording,
+    check_classes,
+    joint,
+)
 from gramtune.tasks.labels import find_label
-from gramtune.tasks.prediction import Prediction
+from gramtune.tasks.records import ScoreGroup
 
 _UNWEIGHTED_METRICS = ("f1", "precision", "recall", "average-precision")
 _USED_BY = "the word-* variants and bias-adjusted blends"
 
 
 @dataclass(frozen=True)
-class Detection(Classification):
-    """One target with two classes, of which class 1 is the positive one.
+class Detection(DetectionLabels, Classification):
+    """A target with two classes, whose rows are weighted to undo the bias of the sample."""
 
-    Attributes:
-        selected_share: the share of all texts that the older filter selected, or None for an unbiased sample.
-    """
-
-    name = "detection"
     default_metric = "f1"
     labels_keep_case = False
-    selected_share: float | None
 
     @classmethod
     def learn(cls, tuning: Corpus, data: Data) -> Self:
@@ -58,14 +60,6 @@ class Detection(Classification):
         if (positive := find_label(labels, data.positive or "yes")) is None:
             raise InputError(f"Set `positive` under [data] to the value of {name!r} to find: one of {quoted(labels)}.")
         return cls(data.targets, {name: [labels[1 - positive], labels[positive]]}, {name: 1}, data.selected_share)
-
-    def description(self, source: str) -> Iterator[str]:
-        yield from super().description(source)
-        if self.selected_share:
-            yield (
-                f"The sample was biased by a filter that selects {100 * self.selected_share:g}% of all texts, so rows "
-                "were weighted to that share in fitting and in scoring."
-            )
 
     def definition(self) -> dict[str, object]:
         return super().definition() | {"selected_share": self.selected_share}
@@ -95,9 +89,40 @@ class Detection(Classification):
             super().weights(corpus) * importance_weights(self.sampling_strata(corpus), self.selected_share)
         )
 
+    @property
+    def scoring(self) -> "DetectionScoring":
+        return DetectionScoring(self)
+
+    @property
+    def wording(self) -> "DetectionWording":
+        return DetectionWording(self)
+
+
+class DetectionScoring(ClassificationScoring):
+    task: Detection
+
+    def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:
+        (adjusted,) = super().score_groups(corpus, prediction)
+        yield adjusted
+        if self.task.selected_share:
+            unweighted = replace(adjusted.scored, sample_weight=Task.weights(self.task, corpus))
+            yield ScoreGroup(adjusted.target, unweighted, _UNWEIGHTED_METRICS, "plain-")
+
+
+class DetectionWording(ClassificationWording):
+    task: Detection
+
+    def description(self, source: str) -> Iterator[str]:
+        yield from super().description(source)
+        if self.task.selected_share:
+            yield (
+                f"The sample was biased by a filter that selects {100 * self.task.selected_share:g}% of all texts, "
+                "so rows were weighted to that share in fitting and in scoring."
+            )
+
     def tuning_warnings(self, tuning: Corpus, folds: Array, metric: Metric) -> Iterator[str]:
-        selected = self.sampling_strata(tuning)
-        if self.selected_share and any(np.ptp(selected[folds == fold]) == 0 for fold in range(folds.max() + 1)):
+        selected = self.task.sampling_strata(tuning)
+        if self.task.selected_share and any(np.ptp(selected[folds == fold]) == 0 for fold in range(folds.max() + 1)):
             yield (
                 "Some folds hold only selected or only unselected rows. They get equal weights, so their scores "
                 "describe that kind alone."
@@ -105,18 +130,11 @@ class Detection(Classification):
 
     def scoring_warnings(self, scored: Corpus) -> Iterator[str]:
         yield from super().scoring_warnings(scored)
-        if self.selected_share and scored.selected is None:
+        if self.task.selected_share and scored.selected is None:
             yield "A scored set lacks the `selected` column, so its rows get equal weights, as in a random sample."
-        elif self.selected_share and np.ptp(selected := self.sampling_strata(scored)) == 0:
+        elif self.task.selected_share and np.ptp(selected := self.task.sampling_strata(scored)) == 0:
             kind = "selected" if selected[0] else "unselected"
             yield f"A scored set holds only {kind} rows. They get equal weights, so its scores are of that kind alone."
-
-    def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:
-        (adjusted,) = super().score_groups(corpus, prediction)
-        yield adjusted
-        if self.selected_share:
-            unweighted = replace(adjusted.scored, sample_weight=super().weights(corpus))
-            yield ScoreGroup(adjusted.target, unweighted, _UNWEIGHTED_METRICS, "plain-")
 
 
 def importance_weights(selected: Array, share: float) -> Array:

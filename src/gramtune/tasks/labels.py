@@ -1,6 +1,5 @@
 """What classes and sets of labels share: their labels' order, their probabilities and their columns."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,10 +12,11 @@ from gramtune.data.cells import TRUTH, label_key, objects
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError, quoted, suggestion, warn
 from gramtune.metrics.registry import Metric, Needs
-from gramtune.tasks import logistic
-from gramtune.tasks.base import Task
+from gramtune.runtime.labels import label_levels
+from gramtune.runtime.prediction import Prediction, ScoreKind
+from gramtune.tasks.base import Fitting, Tables, Task, TaskType
 from gramtune.tasks.columns import ColumnOptions, Columns
-from gramtune.tasks.prediction import Prediction, ScoreKind, Suspects
+from gramtune.tasks.records import Suspects
 
 MOST_CLASSES = 1000
 MOST_CONSTANTS = 50
@@ -24,6 +24,12 @@ MOST_CONSTANTS = 50
 
 @dataclass(frozen=True)
 class LabelTask(Task):
+    """A task with classes or with sets of labels."""
+
+    @property
+    @abstractmethod
+    def tables(self) -> "LabelTables[Task]": ...
+
     def with_metric_labels(self, wanted: Sequence[str]) -> Self:
         """The task whose averages run over these classes alone, as with scikit-learn's `labels=`."""
         if len(self.targets) > 1:
@@ -41,14 +47,8 @@ class LabelTask(Task):
         labels = self.class_labels(self.targets[0])
         return np.array(list(map(labels.index, self.metric_labels))) if self.metric_labels else None
 
-    def prediction(self, scores: dict[str, Array], calibrated: dict[str, Array]) -> Prediction:
-        logits = scores | calibrated
-        return Prediction(
-            {name: values > 0 if self.multilabel else values.argmax(axis=1) for name, values in logits.items()},
-            scores,
-            {name: logistic.probabilities(values, not self.multilabel) for name, values in calibrated.items()},
-        )
 
+class LabelFitting(Fitting[TaskType]):
     def for_trial(self, prediction: Prediction, kind: ScoreKind, fold: Corpus, metric: Metric) -> Prediction:
         """Each half of the fold is calibrated on the other, so that no row sees its own label."""
         if metric.needs is not Needs.PROBABILITIES:
@@ -66,8 +66,10 @@ class LabelTask(Task):
             elif len(fold) > 1:
                 for half in (is_first, ~is_first):
                     logits[name][half] = loss.weighted(~half).calibration(margins).linear(margins[half])
-        return replace(self.prediction(prediction.scores, logits), values=prediction.values)
+        return replace(self.task.prediction(prediction.scores, logits), values=prediction.values)
 
+
+class LabelTables(Tables[TaskType]):
     def check_options(self, options: ColumnOptions, calibrated: bool) -> None:
         if options.whole_numbers or options.original_units:
             raise InputError("This model predicts labels. Whole numbers and original units are for numeric targets.")
@@ -93,26 +95,26 @@ class LabelTask(Task):
             kind = "probability" if prediction.probabilities else "score"
             for name, values in (prediction.probabilities or prediction.scores).items():
                 for place, codes in enumerate(np.argsort(-values, axis=1, kind="stable")[:, : options.top].T, 1):
-                    columns[f"top{place}_{name}"] = objects(self.class_labels(name))[codes]
+                    columns[f"top{place}_{name}"] = objects(self.task.class_labels(name))[codes]
                     columns[f"top{place}_{kind}_{name}"] = values[np.arange(len(codes)), codes]
         if options.scores:
             for name in prediction.values:
-                columns |= by_label(self, name, prediction.scores[name], f"score_{name}_")
+                columns |= by_label(self.task, name, prediction.scores[name], f"score_{name}_")
         if options.probabilities:
             for name in prediction.values:
-                columns |= by_label(self, name, prediction.probabilities[name], f"probability_{name}_")
+                columns |= by_label(self.task, name, prediction.probabilities[name], f"probability_{name}_")
         return columns
 
     def _warn_of_overruling(self, prediction: Prediction, options: ColumnOptions) -> None:
         """Both flags go by the probabilities alone. Say so wherever the model's own decision went against those."""
         for name, probabilities in prediction.probabilities.items():
             values = prediction.values[name]
-            if self.multilabel:
+            if self.task.multilabel:
                 favoured = probabilities[values & (probabilities < 0.5)]
             else:
                 chosen = probabilities[np.arange(len(values)), values]
                 favoured = chosen[chosen < probabilities.max(axis=1)]
-            if options.top and len(favoured) and not self.multilabel:
+            if options.top and len(favoured) and not self.task.multilabel:
                 warn(
                     f"`top1_{name}` is the likeliest label, and for some texts `predicted_{name}` is another: the "
                     "model's decision rule favours it for the study's metric or requirement."
@@ -132,20 +134,6 @@ def by_label(task: Task, name: str, values: Array, prefix: str = "") -> Columns:
         prefix + labels[code]: values[:, code]
         for code in np.argsort(label_levels(labels, task.class_order(name)), kind="stable")
     }
-
-
-def label_numbers(labels: Sequence[str]) -> Array | None:
-    """The labels as numbers, if all of them are numbers."""
-    return np.array(labels, float) if all(re.fullmatch(r"[-+]?[0-9]+(\.[0-9]*)?", label) for label in labels) else None
-
-
-def label_levels(labels: Sequence[str], order: Sequence[str]) -> Array:
-    """Each label's place in `order`, which strange ones follow; or else its number; or its place in the alphabet."""
-    if order:
-        places = {label: place for place, label in enumerate(dict.fromkeys([*order, *labels]))}
-        return np.array([places[label] for label in labels], float)
-    numbers = label_numbers(labels)
-    return np.argsort(np.argsort(objects(labels))).astype(float) if numbers is None else numbers
 
 
 def find_label(labels: Sequence[str], wanted: str) -> int | None:

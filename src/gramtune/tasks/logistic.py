@@ -7,22 +7,13 @@
 import numpy as np
 
 from gramtune.arrays import Array
+from gramtune.runtime.calibration import probabilities
 
-PROBABILITY_FLOOR = 1e-3  # A forest gives probabilities of exactly 0, whose logarithm would outweigh all others.
 _MOST_CLASSES_TO_MIX = 100  # A full matrix for more classes would take minutes to fit.
 _SMALLEST_FACTOR = 0.05  # Even scores that seem to tell nothing keep their order, as on a handful of rows.
 _USUAL_FACTOR = 2.0
 _INTERCEPT_PENALTY = 0.3
 _MIXING_PENALTY = 100.0
-
-
-def probabilities(logits: Array, exclusive: bool) -> Array:
-    if not exclusive:
-        return np.asarray(0.5 + 0.5 * np.tanh(logits / 2))
-    odds = logits - logits.max(axis=1, keepdims=True)
-    np.exp(odds, out=odds)
-    odds /= odds.sum(axis=1, keepdims=True)
-    return np.asarray(odds)
 
 
 def log_loss(logits: Array, gold: Array, sample_weight: Array, exclusive: bool) -> float:

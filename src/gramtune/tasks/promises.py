@@ -12,23 +12,14 @@ from gramtune.data.corpus import Corpus
 from gramtune.metrics.bootstrap import Interval
 from gramtune.metrics.bounds import design_effect, lower_bound
 from gramtune.metrics.numbers import ratio
+from gramtune.runtime.decisions import MinConfidence, MovableRule, Promise
+from gramtune.runtime.prediction import Prediction
 from gramtune.tasks.base import Subject, Task
-from gramtune.tasks.decisions import MinConfidence, MovableRule
-from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.splitting import StudyData
 
 # Recall falls steadily with the threshold, so one test decides. Precision may cross its level several times, and
 # taking the last crossing about doubles the risk.
 RISKS = {"recall": 0.1, "precision": 0.05}
-
-
-class Promise(NamedTuple):
-    """That `metric` is at least `level` for one label, or with no label for the texts that get an answer."""
-
-    target: str
-    label: str | None
-    metric: str
-    level: float
 
 
 class Point(NamedTuple):
@@ -142,7 +133,7 @@ def failures(outcomes: Sequence[Outcome], where: str) -> Iterator[str]:
             )
 
 
-class Trade:
+class ThresholdCurve:
     """What each threshold on `scores` would give, from the highest down. The arrays are (thresholds,).
 
     Args:
@@ -203,9 +194,9 @@ class Trade:
         return np.cumsum([np.bincount(self._places, weights**power) for power in (1, 2)], axis=1)
 
 
-def trades(
+def threshold_curves(
     data: StudyData, prediction: Prediction, subjects: Sequence[Subject], rules: Mapping[str, MovableRule]
-) -> Iterator[Trade]:
+) -> Iterator[ThresholdCurve]:
     """Each subject's trade on the validated documents, as its target's rule moves."""
     task = data.task
     periods = data.folds[data.folds >= 0] if data.forward else None
@@ -213,4 +204,4 @@ def trades(
     decisions = Decisions.of(task, data.validated, Prediction(prediction.values | answers), subjects)
     for (name, label), of_label in zip(subjects, decisions, strict=True):
         code = 0 if label is None else task.class_labels(name).index(label)
-        yield Trade(of_label, rules[name].ranking(prediction, code), periods)
+        yield ThresholdCurve(of_label, rules[name].ranking(prediction, code), periods)

@@ -15,12 +15,12 @@ from gramtune.data.spellings import respelled, single_labels
 from gramtune.errors import InputError, quoted, warn
 from gramtune.metrics.bootstrap import Estimate
 from gramtune.metrics.registry import Metric
+from gramtune.runtime.labels import label_numbers
+from gramtune.runtime.prediction import Prediction
 from gramtune.tasks.base import Task
 from gramtune.tasks.classification import Classification
 from gramtune.tasks.detection import Detection
-from gramtune.tasks.labels import label_numbers
 from gramtune.tasks.multilabel import MultiLabel
-from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.scoring import estimate_metric, reported_sets
 
 _ByLabel = dict[str, dict[str, Array]]

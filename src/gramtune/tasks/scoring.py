@@ -11,8 +11,9 @@ from gramtune.data.corpus import Corpus
 from gramtune.metrics.bootstrap import RESAMPLES, Estimate, Interval, bootstrap
 from gramtune.metrics.registry import METRICS, Metric
 from gramtune.metrics.scored_set import ScoredSet
-from gramtune.tasks.base import Task, TuningTarget
-from gramtune.tasks.prediction import Prediction
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.prediction import Prediction
+from gramtune.tasks.base import Task
 
 Intervals = dict[str, dict[str, Interval]]
 """By target, then by metric."""
@@ -22,12 +23,18 @@ def metric_function(
     task: Task, metric: Metric, corpus: Corpus, targets: Sequence[TuningTarget] | None = None
 ) -> Callable[[Prediction], float]:
     """A function that scores predictions of `corpus`: the mean over `targets`, by default the report targets."""
-    functions = [task.scored_set_function(corpus, target) for target in targets or task.report_targets_for(metric)]
+    functions = [
+        task.scoring.scored_set_function(corpus, target)
+        for target in targets or task.scoring.report_targets_for(metric)
+    ]
     return lambda prediction: fmean(metric(scored_set(prediction)) for scored_set in functions)
 
 
 def target_sets(task: Task, corpus: Corpus, prediction: Prediction, metric: Metric) -> dict[str, ScoredSet]:
-    return {one.name: task.scored_set_function(corpus, one)(prediction) for one in task.report_targets_for(metric)}
+    return {
+        one.name: task.scoring.scored_set_function(corpus, one)(prediction)
+        for one in task.scoring.report_targets_for(metric)
+    }
 
 
 def scores_by_target(task: Task, metric: Metric, corpus: Corpus, prediction: Prediction) -> dict[str, float]:
@@ -38,7 +45,7 @@ def estimate_all(task: Task, corpus: Corpus, prediction: Prediction, own_metric:
     """Every score that applies. The bootstrap covers the draw of the scored documents, not of the training data."""
     names = []
     requests = []
-    for group in task.score_groups(corpus, prediction):
+    for group in task.scoring.score_groups(corpus, prediction):
         metrics = [METRICS[name] for name in group.metrics if METRICS[name].can_score(group.scored)]
         names += [(group.target, group.prefix + metric.name) for metric in metrics]
         requests.append((group.scored, metrics))
@@ -65,7 +72,7 @@ def estimate_metric(task: Task, corpus: Corpus, prediction: Prediction, metric: 
 def reported_sets(task: Task, corpus: Corpus, prediction: Prediction, metric: Metric) -> dict[str, ScoredSet]:
     """The input from which a summary computes `metric`, for each report target."""
     sets = target_sets(task, corpus, prediction, metric)
-    for group in task.score_groups(corpus, prediction):
+    for group in task.scoring.score_groups(corpus, prediction):
         if group.target in sets and metric.name in group.metrics and not group.prefix:
             sets[group.target] = group.scored
     return sets

@@ -86,7 +86,9 @@ class StudyData:
         """What blending and calibration minimise on the out-of-fold scores of one target."""
         # How far a calibration shrinks depends on the number of rows, and not on the scale of the weights.
         unit = 1 if self.tuning.weights is None else self.tuning.weights.mean()
-        losses = [self.task.loss(one, name).weighted(one.copy_weights / unit) for one in (self.tuning, self.validated)]
+        losses = [
+            self.task.fitting.loss(one, name).weighted(one.copy_weights / unit) for one in (self.tuning, self.validated)
+        ]
         is_trained_on = np.arange(len(self.tuning)) < len(self.final_training)
         return losses[1].out_of_fold(losses[0].weighted(is_trained_on), self.folds)
 

@@ -14,11 +14,11 @@ from gramtune.data.cells import objects
 from gramtune.data.corpus import COPIES, Corpus
 from gramtune.model.ensemble import Ensemble
 from gramtune.processes import map_in_pool
-from gramtune.tasks.prediction import Prediction
+from gramtune.runtime.prediction import Prediction
+from gramtune.runtime.steps import MemberOutput
 from gramtune.tasks.scoring import metric_function
 from gramtune.training.recipe import Adaptation, Models, Recipe
 from gramtune.variants.cross_validation import CrossValidation
-from gramtune.variants.member import MemberOutput
 
 # In folds by date, the least sure fifth did more harm than good.
 ROUNDS = 4

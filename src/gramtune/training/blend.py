@@ -16,11 +16,11 @@ from gramtune.console import ProgressBar
 from gramtune.data.corpus import Corpus
 from gramtune.model.ensemble import Ensemble, WeightedMember
 from gramtune.model.linear import linear_output
-from gramtune.model.steps import OutputSteps, weighted_sum
+from gramtune.runtime.calibration import Calibration
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.prediction import Prediction
+from gramtune.runtime.steps import MemberOutput, OutputSteps, weighted_sum
 from gramtune.search.definition import VariantSearch
-from gramtune.tasks.base import TuningTarget
-from gramtune.tasks.calibration import Calibration
-from gramtune.tasks.prediction import Prediction
 from gramtune.training.compact import CompactFitter, LinearSpec, NgramLimits
 from gramtune.training.exact import ExactFitter
 from gramtune.training.recipe import ChosenTrial, Models, Recipe, Result, with_calibration, with_decision_rules
@@ -28,7 +28,6 @@ from gramtune.training.require import cross_fitted, meet
 from gramtune.training.weights import CANDIDATES_PER_STUDY, blend_weights, diverse_trials, even_weights
 from gramtune.variants.base import HasLinearForm, MemberSpec
 from gramtune.variants.cross_validation import TrialResult
-from gramtune.variants.member import MemberOutput
 
 
 @dataclass(frozen=True)

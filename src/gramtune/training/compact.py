@@ -13,19 +13,23 @@ from gramtune.data.dataset import Dataset
 from gramtune.encoders.dense import DenseInputs, Scaling
 from gramtune.errors import InputError
 from gramtune.model.linear import DensePart, HalfWeights, LinearMember, linear_output
-from gramtune.ngrams.fixed.vocabulary import Vectorizing, Vocabulary
-from gramtune.ngrams.tfidf import smooth_idf
+from gramtune.ngrams.fixed.learning import learn_vocabulary
+from gramtune.ngrams.fixed.lookup import NgramLookup
 from gramtune.ngrams.words import Matrix, weigh
 from gramtune.processes import map_in_pool
+from gramtune.runtime.calibration import Calibration
+from gramtune.runtime.features import FeatureConfig
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.steps import MemberOutput
+from gramtune.runtime.tfidf import smooth_idf
+from gramtune.runtime.vocabulary import Vocabulary
 from gramtune.studyfile.space import Params
-from gramtune.tasks.base import Task, TuningTarget
-from gramtune.tasks.calibration import Calibration
+from gramtune.tasks.base import Task
 from gramtune.tasks.splitting import StudyData
 from gramtune.variants.base import HasLinearForm, LinearModel
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.dense import DenseIndex
 from gramtune.variants.inputs import TextIndex, TrainPool, TrainSet
-from gramtune.variants.member import MemberOutput
 
 _MOST_NGRAMS = 50_000  # Out of fold, twice as many gained under 0.002.
 _MOST_WEIGHTS = 4_000_000  # At two bytes each, they keep the file under 10 MB.
@@ -120,13 +124,13 @@ class CompactFitter:
 
         self._is_first_copy = cv.corpus.first_copies == np.arange(len(cv.corpus))
         distinct = cv.corpus.take(np.flatnonzero(self._is_first_copy[: len(cv.data.final_training)]))
-        self._common = Vocabulary(Vectorizing(0, 0, "none", "whitespace"), [], [])
+        self._common = Vocabulary(FeatureConfig(0, 0, "none"), [], [])
         if vectorizing := _shared_vectorizing(specs):
             if len(distinct) < _FEW_TEXTS:
                 vectorizing = vectorizing._replace(char_ngrams=min(vectorizing.char_ngrams, _HIGHEST_ORDER_OF_FEW))
             most = max(_COMMON_PER_KEPT * self._max_ngrams, _FEWEST_COMMON)
-            self._common = Vocabulary.learn(distinct.texts, vectorizing, limits.min_texts, most)
-        self._frequencies = self._common.term_frequencies(cv.corpus.texts)
+            self._common = learn_vocabulary(distinct.texts, vectorizing, limits.min_texts, most)
+        self._frequencies = NgramLookup(self._common).term_frequencies(cv.corpus.texts)
         index = TextIndex()
         if all_inputs := [spec.variant.dense_inputs for spec in specs if spec.variant.dense_inputs]:
             widest = max(all_inputs, key=lambda inputs: inputs.width)
@@ -174,7 +178,7 @@ class CompactFitter:
         return features._replace(scaling=scaling, dense_rows=scaling.rows(index.raw))
 
     def _weighted(self, train: TrainSet, columns: Array, frequencies: Array) -> "_Features":
-        vectorizing = self._common.vectorizing
+        vectorizing = self._common.config
         texts = int((train.rows & self._is_first_copy).sum())
         idf = smooth_idf(frequencies[columns], texts) if vectorizing.use_idf else np.ones(len(columns))
         rows = weigh(self._frequencies[:, columns], idf.astype(np.float32), vectorizing.norm)
@@ -231,7 +235,7 @@ def _score_fold(
     return [features.rows(spec)[held_out] @ weights + intercepts for spec, (weights, intercepts) in models]
 
 
-def _shared_vectorizing(specs: Sequence[LinearSpec]) -> Vectorizing | None:
+def _shared_vectorizing(specs: Sequence[LinearSpec]) -> FeatureConfig | None:
     """The settings of the first spec with characters (else with words), at the highest orders of any."""
     wanted = [vectorizing for variant, _, params in specs if (vectorizing := variant.vectorizing(params))]
     if not wanted:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from gramtune.console import ProgressBar
 from gramtune.model.ensemble import Ensemble
-from gramtune.tasks.prediction import Prediction
+from gramtune.runtime.prediction import Prediction
 from gramtune.tasks.scoring import scores_by_target
 from gramtune.training.adaptation import SelfTraining
 from gramtune.training.recipe import Adaptation, ChosenTrial, Recipe, Result

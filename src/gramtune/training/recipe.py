@@ -8,17 +8,16 @@ from typing import NamedTuple
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import Metric
 from gramtune.model.ensemble import Ensemble
-from gramtune.model.steps import OutputSteps, WeightedOutputs, Weights, weighted_sum
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.prediction import Prediction
+from gramtune.runtime.steps import MemberOutput, OutputSteps, WeightedOutputs, Weights, weighted_sum
 from gramtune.search.definition import VariantSearch
-from gramtune.tasks.base import TuningTarget
 from gramtune.tasks.decisions import OutOfFold
-from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.scoring import metric_function
 from gramtune.tasks.splitting import StudyData
 from gramtune.training.require import Required
 from gramtune.training.select import Selection
 from gramtune.variants.cross_validation import TrialResult
-from gramtune.variants.member import MemberOutput
 
 
 class ChosenTrial(NamedTuple):
@@ -114,9 +113,11 @@ def with_decision_rules(
     task = data.task
     calibrated = steps.apply(data.task, outputs)
     rules = []
-    for target in [TuningTarget((name,)) for name in task.output_names] if apart else task.report_targets_for(metric):
+    for target in (
+        [TuningTarget((name,)) for name in task.output_names] if apart else task.scoring.report_targets_for(metric)
+    ):
         score = metric_function(task, metric.for_decisions, data.validated, [target])
         rows = OutOfFold(data.validated, calibrated, data.final_training, score, metric.sign)
-        if rule := task.fit_rule(target, metric, rows):
+        if rule := task.fitting.fit_rule(target, metric, rows):
             rules.append(rule)
     return replace(steps, decisions=rules)

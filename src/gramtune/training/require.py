@@ -9,12 +9,13 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.console import ProgressBar, counted
 from gramtune.errors import InputError
-from gramtune.model.steps import OutputSteps
 from gramtune.processes import map_in_pool
+from gramtune.runtime.decisions import Promise
+from gramtune.runtime.prediction import Prediction
+from gramtune.runtime.steps import OutputSteps
 from gramtune.tasks.calibration import Loss
 from gramtune.tasks.folds import equal_folds
-from gramtune.tasks.prediction import Prediction
-from gramtune.tasks.promises import RISKS, Promise, trades
+from gramtune.tasks.promises import RISKS, threshold_curves
 from gramtune.tasks.splitting import StudyData
 from gramtune.training.weights import blend_weights
 
@@ -62,12 +63,12 @@ def meet(require: Mapping[str, float], steps: OutputSteps, data: StudyData, unse
     """Move the thresholds of the usual `steps`, by what `cross_fitted` predicts."""
     task = data.task
     ((metric, level),) = require.items()
-    subjects = task.required_subjects(metric)
+    subjects = task.fitting.required_subjects(metric)
     rules = {rule.target: rule for rule in steps.decisions}
-    movable = {name: task.movable_rule(name, rules.get(name)) for name, _ in subjects}
+    movable = {name: task.fitting.movable_rule(name, rules.get(name)) for name, _ in subjects}
     promises = []
     unmet = []
-    for (name, label), trade in zip(subjects, trades(data, unseen, subjects, movable), strict=True):
+    for (name, label), trade in zip(subjects, threshold_curves(data, unseen, subjects, movable), strict=True):
         if (place := trade.best(metric, level)) is None:
             best = math.floor(1000 * trade.bounds[metric].max()) / 1000
             rows = counted(len(data.validated) if label is None else trade.support, "row")

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from gramtune.runtime.labels import TuningTarget
 from gramtune.search.definition import VariantSearch
 from gramtune.search.record import SearchRecord
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.trials import StudyTrials
 from gramtune.studyfile.space import fixed_defaults, is_whole
-from gramtune.tasks.base import TuningTarget
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,12 @@ from functools import cached_property
 
 from gramtune.data.corpus import Corpus
 from gramtune.model.ensemble import Ensemble, WeightedMember
-from gramtune.model.steps import OutputSteps, WeightedOutputs, weighted_sum
-from gramtune.tasks.prediction import Prediction
+from gramtune.runtime.prediction import Prediction
+from gramtune.runtime.steps import MemberOutput, OutputSteps, WeightedOutputs, weighted_sum
 from gramtune.training.exact import ExactFitter
 from gramtune.training.recipe import ChosenTrial, Models, Recipe, Result, with_calibration, with_decision_rules
 from gramtune.training.require import cross_fitted, meet
 from gramtune.variants.base import ExactMember, MemberSpec
-from gramtune.variants.member import MemberOutput
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ class TopTrialsRecipe(Recipe):
         task = self._cv.task
         steps = OutputSteps(task.combiner)
         if task.numeric:
-            return replace(steps, decisions=task.fixed_rules(self._cv.metric))
+            return replace(steps, decisions=task.fitting.fixed_rules(self._cv.metric))
         steps = with_calibration(steps, data, outputs)
         return with_decision_rules(steps, data, outputs, self._cv.metric) if task.multilabel else steps
 

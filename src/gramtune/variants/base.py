@@ -10,16 +10,17 @@ from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.encoders.dense import DenseInputs
 from gramtune.encoders.encoder import Encoder
-from gramtune.ngrams.config import Orders
-from gramtune.ngrams.fixed.vocabulary import Vectorizing
 from gramtune.ngrams.words import Matrix
+from gramtune.runtime.features import FeatureConfig, Orders
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.steps import MemberOutput
 from gramtune.studyfile.schema import Data
 from gramtune.studyfile.space import Parameter, Params, Space
-from gramtune.tasks.base import Task, TuningTarget
+from gramtune.tasks.base import Task
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
-from gramtune.variants.member import Member, MemberOutput, Scores
+from gramtune.variants.member import Member, Scores
 
 
 class MemberSpec(NamedTuple):
@@ -163,7 +164,7 @@ class HasLinearForm(Protocol):
     @property
     def dense_inputs(self) -> DenseInputs | None: ...
 
-    def vectorizing(self, params: Params) -> Vectorizing | None:
+    def vectorizing(self, params: Params) -> FeatureConfig | None:
         """The n-grams that a member with these parameters reads, or None if it reads dense inputs."""
 
     def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params, slack: float = 1) -> LinearModel:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import Direction, Metric
+from gramtune.runtime.labels import TuningTarget
 from gramtune.studyfile.space import Params, Space
-from gramtune.tasks.base import Task, TuningTarget
+from gramtune.tasks.base import Task
 from gramtune.tasks.splitting import StudyData
 
 BLIND_SAMPLERS = ("random", "qmc")

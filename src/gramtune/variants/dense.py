@@ -15,11 +15,11 @@ from gramtune.encoders.dense import DenseInputs, RawInputs, Scaling
 from gramtune.encoders.encoder import Encoder
 from gramtune.encoders.pairs import Overlap
 from gramtune.errors import InputError
-from gramtune.ngrams.config import Ngram
+from gramtune.runtime.features import Ngram
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.prediction import ScoreKind
 from gramtune.studyfile.schema import Data
 from gramtune.studyfile.space import Choice, Parameter, Params, Space
-from gramtune.tasks.base import TuningTarget
-from gramtune.tasks.prediction import ScoreKind
 from gramtune.variants.base import ExactMember, LinearModel, MemberArrays, MemberSpec, Memory, Variant
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator

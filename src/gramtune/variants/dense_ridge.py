@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from gramtune.arrays import Array
+from gramtune.runtime.labels import TuningTarget
 from gramtune.solvers.dense_ridge import decompose
 from gramtune.studyfile.space import Parameter, Range
-from gramtune.tasks.base import Task, TuningTarget
+from gramtune.tasks.base import Task
 from gramtune.tasks.regression import Regression
 from gramtune.variants.base import MemberArrays, MemberSpec, settings
 from gramtune.variants.dense import LAYERS, DenseSolver, DenseVariant, PairVariant

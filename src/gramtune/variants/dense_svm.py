@@ -7,9 +7,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from gramtune.arrays import Array
+from gramtune.runtime.labels import TuningTarget
 from gramtune.solvers.dense_svm import Spectrum, solve
 from gramtune.studyfile.space import Parameter, Range
-from gramtune.tasks.base import Task, TuningTarget
+from gramtune.tasks.base import Task
 from gramtune.tasks.classification import Classification
 from gramtune.variants.base import MemberArrays, MemberSpec, settings
 from gramtune.variants.dense import LAYERS, DenseSolver, DenseVariant, PairVariant

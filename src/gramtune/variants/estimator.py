@@ -18,10 +18,11 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.prediction import ScoreKind
 from gramtune.studyfile.space import Dimension, Parameter, Params, Space, name_of, value_at
-from gramtune.tasks.base import Task, TuningTarget
+from gramtune.tasks.base import Task
 from gramtune.tasks.classification import Classification
-from gramtune.tasks.prediction import ScoreKind
 from gramtune.tasks.regression import Regression
 from gramtune.variants.base import ExactMember, MemberArrays, MemberSpec, Memory, Variant
 from gramtune.variants.cache import SharedCache

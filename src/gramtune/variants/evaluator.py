@@ -9,9 +9,9 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from gramtune.data.corpus import Corpus
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.prediction import Prediction
 from gramtune.studyfile.space import Params, Space
-from gramtune.tasks.base import TuningTarget
-from gramtune.tasks.prediction import Prediction
 from gramtune.tasks.scoring import metric_function
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.inputs import TextIndex, TrainPool, TrainSet
@@ -71,7 +71,7 @@ class TrialEvaluator(ABC, Generic[_Variant]):
         task = self.cv.task
         if not (scores.labels or np.isfinite(scores.values).all()):
             return FoldScore(np.nan, scores.converged)
-        prediction = task.for_trial(scores.prediction(task), scores.kind, self.validation[fold], self.cv.metric)
+        prediction = task.fitting.for_trial(scores.prediction(task), scores.kind, self.validation[fold], self.cv.metric)
         return FoldScore(self._metric_functions[target][fold](prediction), scores.converged)
 
     def fold_scores(self, target: TuningTarget, params: Params) -> Iterator[FoldScore]:

@@ -6,8 +6,9 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.errors import InputError
+from gramtune.runtime.labels import TuningTarget
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Range
-from gramtune.tasks.base import Gold, Task, TuningTarget
+from gramtune.tasks.base import Gold, Task
 from gramtune.tasks.folds import equal_folds
 from gramtune.variants.base import MemberSpec
 from gramtune.variants.inputs import TrainSet

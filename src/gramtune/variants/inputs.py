@@ -10,10 +10,10 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.encoders.dense import DenseInputs, RawInputs
-from gramtune.ngrams.config import FeatureConfig, Orders
 from gramtune.ngrams.counting.counts import Counts
 from gramtune.ngrams.counting.matches import Matches
 from gramtune.ngrams.counting.rows import CountsByRow, Rows
+from gramtune.runtime.features import FeatureConfig, Orders
 from gramtune.studyfile.space import Params
 from gramtune.tasks.base import Gold, Task
 

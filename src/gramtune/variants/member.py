@@ -9,10 +9,11 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.encoders.dense import DenseInputs
-from gramtune.ngrams.config import Ngram
-from gramtune.tasks.base import Task, TuningTarget
-from gramtune.tasks.labels import label_levels
-from gramtune.tasks.prediction import Prediction, ScoreKind
+from gramtune.runtime.features import Ngram
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.prediction import Prediction, ScoreKind
+from gramtune.runtime.steps import MemberOutput
+from gramtune.tasks.base import Task
 from gramtune.variants.inputs import PredictBatch
 
 ABSENT_MARGIN = -1.0
@@ -67,27 +68,6 @@ class Terms(NamedTuple):
     values: Array
     intercepts: Array
     codes: OutputCodes
-
-
-class MemberOutput(NamedTuple):
-    """One member's prediction. `task` is the member's own, which in a blend may differ from the ensemble's."""
-
-    target: TuningTarget
-    kind: ScoreKind
-    task: Task
-    prediction: Prediction
-
-    def linear_scores(self, name: str, task: Task) -> Array:
-        """Its part of the weighted sum for the target `name` of the ensemble's `task`."""
-        if self.kind is ScoreKind.VALUES:  # A member of one numeric target may also add to the targets' sum.
-            values = self.prediction.values[name if name in self.target.targets else self.target.name][:, None]
-        else:
-            values = self.prediction.scores[name]
-        if task.numeric == self.task.numeric:
-            return task.linear_scores(values, self.kind, None)
-        classifier = self.task if task.numeric else task
-        levels = label_levels(classifier.class_labels(name), classifier.class_order(name))
-        return task.linear_scores(values, self.kind, levels)
 
 
 class Member(ABC):

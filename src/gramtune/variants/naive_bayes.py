@@ -12,10 +12,11 @@ from gramtune.ngrams.counting.matches import DualModel
 from gramtune.ngrams.counting.naive_bayes import LogRatios
 from gramtune.ngrams.counting.rows import Rows
 from gramtune.ngrams.words import Matrix
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.prediction import ScoreKind
 from gramtune.studyfile.space import Parameter, Params, Range
-from gramtune.tasks.base import Task, TuningTarget
+from gramtune.tasks.base import Task
 from gramtune.tasks.classification import Classification
-from gramtune.tasks.prediction import ScoreKind
 from gramtune.variants.base import LinearModel, MemberArrays, MemberSpec, Memory, settings
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator

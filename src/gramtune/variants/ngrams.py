@@ -9,9 +9,8 @@ from typing import ClassVar
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
-from gramtune.ngrams.config import FeatureConfig, Orders, covering_orders
 from gramtune.ngrams.counting.matches import ColumnWeights, DualModel, common_weights
-from gramtune.ngrams.fixed.vocabulary import Vectorizing
+from gramtune.runtime.features import FeatureConfig, Orders, covering_orders
 from gramtune.studyfile.space import Choice, Parameter, Params, Range, Space, candidates
 from gramtune.variants.base import ExactMember, Variant
 from gramtune.variants.cross_validation import CrossValidation
@@ -55,9 +54,8 @@ class NgramVariant(Variant):
     by_row: ClassVar[bool] = False
     transposes_counts: ClassVar[bool] = False
 
-    def vectorizing(self, params: Params) -> Vectorizing:
-        names = ("char_ngrams", "word_ngrams", "lowercase", "tokens", "sublinear_tf")
-        return Vectorizing(**{name: getattr(FeatureConfig.of(params), name) for name in names})
+    def vectorizing(self, params: Params) -> FeatureConfig:
+        return FeatureConfig.of(params)
 
     def instances(self, corpus: Corpus) -> Sequence[str]:
         return corpus.row_texts if self.by_row else corpus.texts

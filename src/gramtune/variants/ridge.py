@@ -10,13 +10,14 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
-from gramtune.ngrams.config import FeatureConfig
 from gramtune.ngrams.counting.kernels import Kernel, Operator, gram_kernels, grouped, multiply_each, suits_gram
 from gramtune.ngrams.words import Matrix
+from gramtune.runtime.features import FeatureConfig
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.prediction import ScoreKind
 from gramtune.solvers import ridge
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range, candidates
-from gramtune.tasks.base import Task, TuningTarget
-from gramtune.tasks.prediction import ScoreKind
+from gramtune.tasks.base import Task
 from gramtune.tasks.regression import Regression
 from gramtune.variants.base import LinearModel, MemberArrays, MemberSpec, Memory, settings
 from gramtune.variants.cache import MEMORY_BYTES, SharedCache

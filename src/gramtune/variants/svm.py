@@ -11,11 +11,12 @@ from gramtune.arrays import Array
 from gramtune.ngrams.counting.naive_bayes import NaiveBayes
 from gramtune.ngrams.counting.rows import Rows
 from gramtune.ngrams.words import Matrix
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.prediction import ScoreKind
 from gramtune.solvers import svm
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range
-from gramtune.tasks.base import Gold, Task, TuningTarget
+from gramtune.tasks.base import Gold, Task
 from gramtune.tasks.classification import Classification, joint
-from gramtune.tasks.prediction import ScoreKind
 from gramtune.variants.base import LinearModel, MemberArrays, MemberSpec, Memory, settings
 from gramtune.variants.cache import MEMORY_BYTES
 from gramtune.variants.cross_validation import CrossValidation

@@ -8,7 +8,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from gramtune.arrays import Array
-from gramtune.ngrams.config import FeatureConfig
+from gramtune.runtime.features import FeatureConfig
 from gramtune.solvers.svm import Solution
 from gramtune.studyfile.space import Params
 from gramtune.variants.cache import MEMORY_BYTES

@@ -8,9 +8,9 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.ngrams.words import Matrix
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.prediction import ScoreKind
 from gramtune.studyfile.space import Parameter, Params, Range
-from gramtune.tasks.base import TuningTarget
-from gramtune.tasks.prediction import ScoreKind
 from gramtune.variants.cache import SharedCache
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.inputs import PredictBatch

@@ -16,14 +16,14 @@ from gramtune.data.readers.lines import lines
 from gramtune.data.readers.table import clean
 from gramtune.encoders.encoder import Encoder
 from gramtune.errors import InputError
-from gramtune.ngrams.config import Ngram
-from gramtune.ngrams.fixed.vocabulary import Vectorizing
 from gramtune.ngrams.words import Matrix, WordPart, count_words, weigh
+from gramtune.runtime.features import FeatureConfig, Ngram
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.prediction import ScoreKind
 from gramtune.studyfile.schema import Data, ReadOptions
 from gramtune.studyfile.space import Parameter, Params, Range, candidates
-from gramtune.tasks.base import Task, TuningTarget
+from gramtune.tasks.base import Task
 from gramtune.tasks.detection import Detection
-from gramtune.tasks.prediction import ScoreKind
 from gramtune.variants.base import ExactMember, LinearModel, MemberArrays, MemberSpec, Memory, Variant
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
@@ -178,10 +178,10 @@ class WordVariant(Variant):
 
 
 class LinearWordVariant(WordVariant):
-    def vectorizing(self, params: Params) -> Vectorizing:
+    def vectorizing(self, params: Params) -> FeatureConfig:
         norm = params["norm"]
         use_idf = params["idf"]
-        return Vectorizing(0, params["word_ngrams"], "all", "sklearn", False, norm, use_idf, self.stop_words)
+        return FeatureConfig(0, params["word_ngrams"], "all", False, "sklearn", norm, use_idf, tuple(self.stop_words))
 
     def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params, slack: float = 1) -> LinearModel:
         arrays, _ = self.fit_rows(rows[train.rows], train, params)

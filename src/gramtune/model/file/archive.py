@@ -16,9 +16,9 @@ from gramtune.model.file.container import Json, open_archive, read_array, write_
 from gramtune.model.file.fields import ModelInfo, rule_from_json, rule_to_json
 from gramtune.model.file.upgrades import FORMAT_VERSION, SIGNATURE, upgraded
 from gramtune.model.linear import LinearMember
-from gramtune.model.steps import OutputSteps
-from gramtune.tasks.calibration import Calibration
-from gramtune.tasks.promises import Promise
+from gramtune.runtime.calibration import Calibration
+from gramtune.runtime.decisions import Promise
+from gramtune.runtime.steps import OutputSteps
 from gramtune.tasks.registry import task_from_json, task_to_json
 from gramtune.variants.base import ExactMember
 from gramtune.variants.member import Member

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gramtune.model.file.container import Json
+from gramtune.runtime.decisions import RULES, DecisionRule
 from gramtune.studyfile.schema import Data, Format
-from gramtune.tasks.decisions import RULES, DecisionRule
 
 # These are keys of a study file's [data], and so they are public and never renamed.
 _COLUMN_KEYS = {

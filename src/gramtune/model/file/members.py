@@ -10,13 +10,15 @@ from gramtune.encoders.dense import DenseInputs, Scaling
 from gramtune.errors import InputError
 from gramtune.model.file.container import Entries, Json, read_array, read_strings
 from gramtune.model.linear import DensePart, HalfWeights, LinearMember
-from gramtune.ngrams.config import Stream
-from gramtune.ngrams.fixed.vocabulary import Vectorizing, Vocabulary
-from gramtune.tasks.base import Task, TuningTarget
+from gramtune.runtime.features import FeatureConfig, Stream
+from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.vocabulary import Vocabulary
+from gramtune.tasks.base import Task
 from gramtune.variants.base import ExactMember, Variant
 from gramtune.variants.inputs import TextIndex
 
 _FEATURE_KEYS = ("char_ngrams", "word_ngrams", "lowercase", "tokens", "sublinear_tf", "norm", "idf", "stop_words")
+_FEATURE_FIELDS = {key: "use_idf" if key == "idf" else key for key in _FEATURE_KEYS}
 
 
 def linear_to_json(member: LinearMember) -> tuple[Json, Entries]:
@@ -28,7 +30,7 @@ def linear_to_json(member: LinearMember) -> tuple[Json, Entries]:
     if dense:
         arrays |= {f"dense/{name}": array for name, array in dense.scaling._asdict().items()}
         arrays["dense/weights"] = dense.weights
-    features = dict(zip(_FEATURE_KEYS, vocabulary.vectorizing, strict=True))
+    features = {key: getattr(vocabulary.config, field) for key, field in _FEATURE_FIELDS.items()}
     return {"features": features, "dense": dense.inputs.to_json() if dense else None}, {**entries, **arrays}
 
 
@@ -36,7 +38,8 @@ def linear_from_json(stored: Json, task: Task, archive: zipfile.ZipFile) -> Line
     def array(name: str) -> Array:
         return read_array(archive, stored["folder"] + name)
 
-    vectorizing = Vectorizing(*(stored["features"][key] for key in _FEATURE_KEYS))
+    vectorizing = FeatureConfig(**{field: stored["features"][key] for key, field in _FEATURE_FIELDS.items()})
+    vectorizing = vectorizing._replace(stop_words=tuple(vectorizing.stop_words))
     dense = None
     characters, words = (read_strings(archive, stored["folder"] + kind) for kind in ("characters", "words"))
     vocabulary = Vocabulary(vectorizing, characters, words)

@@ -6,10 +6,10 @@ import numpy as np
 
 from gramtune.arrays import Array, compiled
 from gramtune.console import ProgressBar
-from gramtune.ngrams.config import FeatureConfig, Orders, Stream
 from gramtune.ngrams.counting.symbols import Symbols
 from gramtune.ngrams.counting.trie import Block, ColumnStore, Trie, grow
-from gramtune.ngrams.tfidf import smooth_idf, term_frequency
+from gramtune.runtime.features import FeatureConfig, Orders, Stream
+from gramtune.runtime.tfidf import smooth_idf, term_frequency
 
 
 class Counts:

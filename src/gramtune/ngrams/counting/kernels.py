@@ -14,11 +14,11 @@ from scipy.linalg.blas import dsyrk
 from scipy.sparse import csr_array
 
 from gramtune.arrays import Array, compiled
-from gramtune.ngrams.config import FeatureConfig, Stream
 from gramtune.ngrams.counting.counts import Counts
 from gramtune.ngrams.counting.trie import Block
 from gramtune.ngrams.intrinsics import aligned_zeros, gather_from_cache, scatter_after_gather
-from gramtune.ngrams.tfidf import inverse_norms
+from gramtune.runtime.features import FeatureConfig, Stream
+from gramtune.runtime.tfidf import inverse_norms
 
 _MOST_GRAM_TEXTS = 5000  # 100 MB a matrix, and about twenty are held
 _MOST_TERMS_AT_ONCE = 16

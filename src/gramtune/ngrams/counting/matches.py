@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array, compiled
-from gramtune.ngrams.config import FeatureConfig, Ngram, Stream
 from gramtune.ngrams.counting.counts import Counts
 from gramtune.ngrams.counting.naive_bayes import LogRatios, NaiveBayes
 from gramtune.ngrams.counting.symbols import Symbols
 from gramtune.ngrams.intrinsics import prefetch
-from gramtune.ngrams.tfidf import inverse_norms, smooth_idf, term_frequency
+from gramtune.runtime.features import FeatureConfig, Ngram, Stream
+from gramtune.runtime.tfidf import inverse_norms, smooth_idf, term_frequency
 
 _TEXTS_OF_A_COMMON_COLUMN = 128
 _ENTRIES_AHEAD = 32

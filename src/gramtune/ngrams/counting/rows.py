@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array, compiled
-from gramtune.ngrams.config import FeatureConfig
 from gramtune.ngrams.counting.counts import Counts
-from gramtune.ngrams.tfidf import inverse_norms
+from gramtune.runtime.features import FeatureConfig
+from gramtune.runtime.tfidf import inverse_norms
 
 
 class Rows(NamedTuple):

@@ -7,7 +7,7 @@ from itertools import chain, count, repeat
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.ngrams.config import Stream, punctuation_pattern
+from gramtune.runtime.features import Stream, punctuation_pattern
 
 END = 0
 """Closes each text."""

@@ -5,13 +5,12 @@ import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gramtune.arrays import Array, compiled
-
-Tokens = Literal["whitespace", "punctuation", "sklearn"]
+from gramtune.runtime.features import Tokens
 
 # The kinds of character. 0 stands for a code point that has not been classified yet.
 _WORD = 1

@@ -2,19 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 
 from gramtune.arrays import Array, compiled_in_order
 from gramtune.errors import InputError, quoted, suggestion
 from gramtune.ngrams.fixed.hashtrie import HashTrie, RowCounts
-from gramtune.ngrams.fixed.lexicon import Lexicon, Packed, Tokens, characters_of, code_points
+from gramtune.ngrams.fixed.lexicon import Lexicon, Packed, characters_of, code_points
 from gramtune.ngrams.intrinsics import gather_from_cache, prefetch
-
-Lowercase = Literal["none", "words", "all"]
-Norm = Literal["l2", "l1", "none"]
+from gramtune.runtime.features import Lowercase, Norm, Tokens
+from gramtune.runtime.vocabulary import Vocabulary
 
 _BATCH_CHARACTERS = 1 << 17
 """Each kernel then runs long enough to have its tables in the cache, and a batch still takes only megabytes."""
@@ -24,32 +22,17 @@ _LANES = (0,) * 16
 
 
 class NgramLookup:
-    """A fixed vocabulary: character n-grams are the first columns, and word n-grams follow.
+    """Finds the n-grams of a vocabulary in texts, in compiled code."""
 
-    Args:
-        characters: character n-grams, with their white space as it is.
-        words: word n-grams, as tokens joined by one space.
-        lowercase: which n-grams are sought in `text.lower()` instead of the text.
-        tokens: `"whitespace"` is `str.split`. With `"punctuation"`, a token is a word character with the word
-            characters and combining marks after it, or any other visible character. `"sklearn"` keeps only those
-            of these tokens that have two or more characters.
-        stop_words: tokens that are removed before word n-grams are formed.
-    """
-
-    def __init__(
-        self,
-        characters: Sequence[str],
-        words: Sequence[str],
-        *,
-        lowercase: Lowercase,
-        tokens: Tokens,
-        stop_words: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        lowercase = vocabulary.config.lowercase
+        tokens = vocabulary.config.tokens
         _check_choice("lowercase", lowercase, get_args(Lowercase))
         _check_choice("tokens", tokens, get_args(Tokens))
-        self.characters = tuple(characters)
-        self.words = tuple(words)
-        self.stop_words = tuple(stop_words)
+        self.characters = tuple(vocabulary.characters)
+        self.words = tuple(vocabulary.words)
+        self.stop_words = vocabulary.config.stop_words
         self.lowercase = lowercase
         self.tokens = tokens
         self.columns = len(self.characters) + len(self.words)
@@ -63,8 +46,7 @@ class NgramLookup:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The tables are far larger than the n-grams, and quick to build again.
-        build = partial(type(self), lowercase=self.lowercase, tokens=self.tokens, stop_words=self.stop_words)
-        return build, (self.characters, self.words)
+        return type(self), (self.vocabulary,)
 
     def counts(self, texts: Sequence[str]) -> Any:
         """(texts, columns) a SciPy `csr_array` of int64 counts, with sorted indices."""
@@ -79,6 +61,13 @@ class NgramLookup:
         matrix = vstack(blocks, format="csr")
         matrix.sort_indices()
         return matrix
+
+    def term_frequencies(self, texts: Sequence[str]) -> Any:
+        """(texts, columns) a SciPy `csr_array` of float32 counts, or with `sublinear_tf` of 1 + log(count)."""
+        rows = self.counts(texts).astype(np.float32)
+        if self.vocabulary.config.sublinear_tf:
+            rows.data = 1 + np.log(rows.data)
+        return rows
 
     def outputs(
         self, texts: Sequence[str], idf: Array, weights: Array, sublinear_tf: bool, norm: Norm = "l2", threads: int = 1

@@ -5,9 +5,8 @@ import warnings
 from typing import Any
 
 from gramtune.errors import InputError
-from gramtune.ngrams.config import punctuation_pattern, word_pattern
-from gramtune.ngrams.fixed.lexicon import Tokens
 from gramtune.ngrams.fixed.lookup import NgramLookup
+from gramtune.runtime.features import Tokens, punctuation_pattern, word_pattern
 
 
 def stock_vectorizer(lookup: NgramLookup, collapse_whitespace: bool = False) -> Any:

@@ -13,12 +13,12 @@ from typing import Any
 from gramtune.console import ProgressBar, figure
 from gramtune.errors import GramtuneError, OutOfTime, is_machine_fault
 from gramtune.processes import POLL_SECONDS, Event, Pool, describe
+from gramtune.runtime.labels import TuningTarget
 from gramtune.search.attempt import Attempt
 from gramtune.search.queue.trial_queue import TrialQueue
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.trials import StudyTrials
 from gramtune.studyfile.space import Params
-from gramtune.tasks.base import TuningTarget
 from gramtune.variants.evaluator import FoldScore, TrialEvaluator
 
 _MOST_CLAIMED_AT_ONCE = 128

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 
 from gramtune.console import notice
 from gramtune.errors import InputError, quoted, warn
+from gramtune.runtime.labels import TuningTarget
 from gramtune.search.definition import FORMAT_VERSION, VariantSearch, differences, without_rows
 from gramtune.search.storage import copying, queries
 from gramtune.search.storage.database import Database
@@ -19,7 +20,6 @@ from gramtune.search.storage.notes import save_note
 from gramtune.search.storage.queries import StoredStudy
 from gramtune.search.storage.trials import StudyTrials, TrialCounts
 from gramtune.studyfile.defaults import OF_RELEASE_0_1, Defaults
-from gramtune.tasks.base import TuningTarget
 
 Studies = dict[TuningTarget, StoredStudy]
 _READER_VERSION = 2

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gramtune.arrays import Array
+from .arrays import Array
 
 
 def smooth_idf(frequencies: Array, texts: int) -> Array:

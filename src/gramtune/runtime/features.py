@@ -6,7 +6,11 @@ from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from functools import cache
 from itertools import chain, groupby
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+Lowercase = Literal["none", "words", "all"]
+Tokens = Literal["whitespace", "punctuation", "sklearn"]
+Norm = Literal["l2", "l1", "none"]
 
 # Unicode has combining marks in its first two planes, and among the variation selectors.
 _CODES_THAT_MAY_BE_MARKS = (range(0x20000), range(0xE0100, 0xE01F0))
@@ -36,24 +40,40 @@ Orders = dict[Stream, int]
 
 
 class Ngram(NamedTuple):
+    """A feature, as an explanation names it. An n-gram's `kind` is "characters" or "words"."""
+
     kind: str
     text: str
 
 
 class FeatureConfig(NamedTuple):
-    """The parameters that decide a trial's features.
+    """How a text becomes a row of tf-idf features.
 
     A new field needs a default that gives the old behaviour, because stored studies and models lack it.
+
+    Attributes:
+        char_ngrams, word_ngrams: the highest order of each kind of n-gram, or 0 for none of that kind.
+        lowercase: which n-grams are taken from `text.lower()` instead of the text.
+        sublinear_tf: whether 1 + log(count) stands in for the count.
+        tokens: "whitespace" is `str.split`. With "punctuation", a token is a word character with the word characters
+            and combining marks after it, or any other visible character. "sklearn" keeps only those of these tokens
+            that have two or more characters.
+        norm: the row's norm, taken over the character and word n-grams together.
+        stop_words: tokens that are removed before word n-grams are formed.
     """
 
     char_ngrams: int
     word_ngrams: int
-    lowercase: str
-    sublinear_tf: bool
-    tokens: str = "whitespace"
+    lowercase: Lowercase
+    sublinear_tf: bool = False
+    tokens: Tokens = "whitespace"
+    norm: Norm = "l2"
+    use_idf: bool = True
+    stop_words: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, params: Mapping[str, Any]) -> "FeatureConfig":
+        """The config in a trial's parameters."""
         return cls(**{name: params[name] for name in cls._fields if name in params})
 
     @property
@@ -68,13 +88,13 @@ class FeatureConfig(NamedTuple):
 
     @property
     def orders(self) -> Orders:
-        """A stream whose order is 0 is left out."""
+        """The highest order of each stream that the config reads."""
         orders = {self.character_stream: self.char_ngrams, self.word_stream: self.word_ngrams}
         return {stream: order for stream, order in orders.items() if order}
 
 
 def covering_orders(configs: Iterable[FeatureConfig]) -> Orders:
-    """The least that must be counted to serve all of `configs`."""
+    """The lowest orders that must be counted to serve all of `configs`."""
     orders: Orders = {}
     for config in configs:
         for stream, order in config.orders.items():
@@ -97,5 +117,22 @@ def punctuation_pattern() -> re.Pattern[str]:
 @cache
 def _marks() -> str:
     """The combining marks as ranges of a character class, which match far faster than a list of them."""
-    runs = groupby(map(chr, chain(*_CODES_THAT_MAY_BE_MARKS)), key=lambda sign: unicodedata.category(sign)[0] == "M")
-    return "".join(f"{run[0]}-{run[-1]}" for run in (list(signs) for is_mark, signs in runs if is_mark))
+    ranges = []
+    for is_mark, run in groupby(map(chr, chain(*_CODES_THAT_MAY_BE_MARKS)), key=is_combining_mark):
+        if is_mark:
+            marks = list(run)
+            ranges.append(f"{marks[0]}-{marks[-1]}")
+    return "".join(ranges)
+
+
+def is_combining_mark(character: str) -> bool:
+    return unicodedata.category(character).startswith("M")
+
+
+def token_pattern(tokens: Tokens) -> re.Pattern[str]:
+    """The pattern whose matches are the tokens of a text."""
+    if tokens == "whitespace":
+        return re.compile(r"\S+")
+    if tokens == "punctuation":
+        return punctuation_pattern()
+    return word_pattern()
