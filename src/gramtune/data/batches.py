@@ -19,9 +19,14 @@ _NumberedRow = tuple[int, Row]
 
 def corpus_batches(corpus: Corpus) -> Iterator[Corpus]:
     """Parts of the corpus whose n-grams fit in a few hundred megabytes."""
-    sizes = np.maximum(np.fromiter(map(len, corpus.texts), np.int64), BATCH_CHARACTERS // BATCH_DOCUMENTS)
-    starts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // BATCH_CHARACTERS)) + 1
-    return map(corpus.take, np.split(np.arange(len(corpus)), starts)) if len(starts) else iter([corpus])
+    lengths = np.fromiter(map(len, corpus.texts), np.int64)
+    # Counting a short text as longer also limits the number of documents in a batch.
+    sizes = np.maximum(lengths, BATCH_CHARACTERS // BATCH_DOCUMENTS)
+    batch_numbers = (np.cumsum(sizes) - sizes) // BATCH_CHARACTERS
+    starts = np.flatnonzero(np.diff(batch_numbers)) + 1
+    if not len(starts):
+        return iter([corpus])
+    return map(corpus.take, np.split(np.arange(len(corpus)), starts))
 
 
 def table_batches(open_table: Callable[[], Table], data: Data, columns: Sequence[str]) -> Iterator[Cells]:
@@ -51,10 +56,14 @@ def table_batches(open_table: Callable[[], Table], data: Data, columns: Sequence
 
 
 def _whole_documents(table: Table, first_pass: Table, place: int) -> Iterator[list[_NumberedRow]]:
-    """A first pass finds each document's last row, so that the second holds a document only until that row."""
+    """The rows of each document. A first pass finds its last row, so that it is held in memory only until that row."""
     last_rows = {cells[place].strip(): number for number, (_, cells) in matching_rows(first_pass)}
     waiting: OrderedDict[str, list[_NumberedRow]] = OrderedDict()
     for number, row in matching_rows(table):
-        waiting.setdefault(row[1][place].strip(), []).append((number, row))
-        while waiting and last_rows[next(iter(waiting))] <= number:
-            yield waiting.popitem(last=False)[1]
+        _, cells = row
+        waiting.setdefault(cells[place].strip(), []).append((number, row))
+        while waiting:
+            oldest = next(iter(waiting))
+            if last_rows[oldest] > number:
+                break
+            yield waiting.pop(oldest)

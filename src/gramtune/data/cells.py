@@ -29,14 +29,14 @@ def objects(values: Iterable[object]) -> Array:
 
 
 def label_key(label: str) -> str:
-    """The same for all the ways in which programs write one whole number or truth value. 01 is a code, and stays."""
+    """A key that is equal for all spellings of one whole number or truth value. A code such as 01 keeps its own."""
     if whole := _WHOLE_NUMBER.fullmatch(label):
         return whole[1] or "0"
     return label.lower() if label in ("True", "TRUE", "False", "FALSE") else label
 
 
 def entries(cell: str) -> list[str]:
-    """The cell's label, or those in its list."""
+    """The cell's label, or the labels in the list that the cell holds."""
     if isinstance(cell, NestedCell) and isinstance(cell.value, list) and cell.value:
         return [label for entry in cell.value for label in entries(as_cell(entry))]
     return [cell.strip()]
@@ -51,21 +51,22 @@ def matching_rows(table: Table, first: int = 1) -> Iterator[tuple[int, Row]]:
     where = table.reading.where
     conditions = {table.place(name): set(map(key, values)) for name, values in where.items()}
     kept = 0
-    others = Counter[str]()
+    rejected = Counter[str]()  # the cells that failed a condition
     for number, row in enumerate(table.rows, first):
+        _, cells = row
         for place, wanted in conditions.items():
-            if wanted.isdisjoint(map(key, entries(row[1][place]))):
-                others[row[1][place] if len(others) < 20 else "..."] += 1
+            if wanted.isdisjoint(map(key, entries(cells[place]))):
+                rejected[cells[place] if len(rejected) < 20 else "..."] += 1
                 break
         else:
             kept += 1
             yield number, row
-    if others and not kept:
+    if rejected and not kept:
         raise InputError(
-            f"No row of {table.name} matches `where`: they have {quoted(others)} in {quoted(where)}. Fix it."
+            f"No row of {table.name} matches `where`: they have {quoted(rejected)} in {quoted(where)}. Fix it."
         )
-    if others:
-        warn(f"{table.name}: `where` leaves out {others.total():,} rows, which have {quoted(others, most=5)}.")
+    if rejected:
+        warn(f"{table.name}: `where` leaves out {rejected.total():,} rows, which have {quoted(rejected, most=5)}.")
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,10 @@ class Cells:
     @classmethod
     def read(cls, table: Table, required: Sequence[str], optional: Sequence[str], first: int = 1) -> "Cells":
         places = {name: table.place(name) for name in required}
-        places |= {name: place for name in optional if (place := table.find(name)) is not None}
+        for name in optional:
+            place = table.find(name)
+            if place is not None:
+                places[name] = place
         return cls.of_rows(table, matching_rows(table, first), places)
 
     @classmethod
@@ -90,7 +94,8 @@ class Cells:
         if not kept:
             raise InputError(f"{table.name} has a header but no rows; add some, or name another file.")
         numbers, lines, *columns = zip(*kept, strict=True)
-        return cls(table, np.array(lines), np.array(numbers), dict(zip(places, map(objects, columns), strict=True)))
+        by_name = dict(zip(places, map(objects, columns), strict=True))
+        return cls(table, np.array(lines), np.array(numbers), by_name)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -100,6 +105,7 @@ class Cells:
         return Cells(self.table, self.lines[rows], self.numbers_in_file[rows], columns)
 
     def where(self, row: int, column: str) -> str:
+        """The place of a cell, for a message."""
         return f"{self.table.name}, line {self.lines[row]}, column {column!r}"
 
     def refuse(self, rows: Array, column: str, problem: str) -> NoReturn:
@@ -120,24 +126,28 @@ class Cells:
         return self._stored(self.table.orders, column)
 
     def _stored(self, by_column: Mapping[str, list[str]], column: str) -> list[str]:
-        place = self.table.find(column) if by_column and self.table.reading.decode_labels else None
-        return [] if place is None else by_column.get(self.table.columns[place], [])
+        if not by_column or not self.table.reading.decode_labels:
+            return []
+        place = self.table.find(column)
+        if place is None:
+            return []
+        return by_column.get(self.table.columns[place], [])
 
     def non_texts(self, column: str) -> Array:
         """The mask of the cells that hold something else than a text. An absent key is just an empty cell here."""
         return np.array([isinstance(cell, NonText) and cell is not ABSENT for cell in self.columns[column]], bool)
 
-    def refuse_non_texts(self, column: str, rows: Array) -> None:
+    def _refuse_non_texts(self, column: str, rows: Array) -> None:
         if rows.any():
             self.refuse(rows, column, self.columns[column][rows.argmax()].problem)
 
     def texts(self, column: str) -> Array:
-        """The cells as they are. Every row must have one."""
-        self.refuse_non_texts(column, np.array([isinstance(cell, NonText) for cell in self.columns[column]], bool))
+        """The cells as they are. Every row must have a text."""
+        self._refuse_non_texts(column, np.array([isinstance(cell, NonText) for cell in self.columns[column]], bool))
         return self.columns[column]
 
     def labels(self, column: str) -> Array:
-        self.refuse_non_texts(column, self.non_texts(column))
+        self._refuse_non_texts(column, self.non_texts(column))
         return objects(cell.strip() for cell in self.columns[column])
 
     def truths(self, column: str) -> Array:
@@ -176,7 +186,9 @@ class Cells:
     def _decimal(self, column: str, cells: Array) -> str:
         """Infer the column's decimal mark, or raise an `InputError` if it is ambiguous."""
         numeric = np.array(list(map(cache(_LIKE_A_NUMBER.fullmatch), cells)), bool)
-        commas, points = (numeric & np.array([mark in cell for cell in cells], bool) for mark in ",.")
+        commas = numeric & np.array(["," in cell for cell in cells], bool)
+        points = numeric & np.array(["." in cell for cell in cells], bool)
+        # Files with semicolons come from countries where a point may mark the thousands.
         doubtful = commas if commas.any() or self.table.reading.separator != ";" else points
         has_both = commas.any() and points.any()
         if doubtful.any() and (has_both or all(_LIKE_THOUSANDS.fullmatch(cell) for cell in cells[doubtful])):

@@ -1,4 +1,4 @@
-"""Keeping repeated texts and wild numbers from distorting a study. No row is dropped."""
+"""Keeping repeated texts and outliers from distorting a study. No row is dropped."""
 
 from collections import Counter
 from dataclasses import replace
@@ -13,9 +13,9 @@ from gramtune.errors import warn
 
 _LARGEST_JOINED_SHARE = 0.5
 _FEWEST_VALUES = 10
-_MOST_WILD_SHARE = 0.02
+_MOST_OUTLIER_SHARE = 0.02
 _MOST_CODE_SHARE = 0.1
-_WILD_GAP = 10
+_OUTLIER_GAP = 10
 
 
 def with_copies_grouped(dataset: Dataset) -> Dataset:
@@ -29,7 +29,8 @@ def with_copies_grouped(dataset: Dataset) -> Dataset:
         return replace(corpus, links=corpus.links + links)
 
     grouped = dataset.with_splits({split: linked(corpus) for split, corpus in dataset.splits.items()})
-    before, after = (np.bincount(one.tuning.groups).max() / len(one.tuning) for one in (dataset, grouped))
+    before = _share_of_largest_group(dataset.tuning)
+    after = _share_of_largest_group(grouped.tuning)
     if before <= _LARGEST_JOINED_SHARE < after:
         warn(
             f"Holding the copies of each text together would join {after:.0%} of the rows in one group, which no folds "
@@ -39,17 +40,23 @@ def with_copies_grouped(dataset: Dataset) -> Dataset:
     return grouped
 
 
+def _share_of_largest_group(corpus: Corpus) -> float:
+    return float(np.bincount(corpus.groups).max() / len(corpus))
+
+
 def with_wild_targets_clipped(dataset: Dataset) -> Dataset:
-    """Under a squared loss, one wild value outweighs all the other rows. The test set keeps its own."""
+    """Clip outlying targets, since under a squared loss one can outweigh all other rows. The test set is unchanged."""
     tuning = dataset.tuning
     ranges = {}
     for name, values in tuning.targets.items():
-        if values.dtype != object and (usual := usual_range(values)):
+        usual = None if values.dtype == object else usual_range(values)
+        if usual:
+            low, high = usual
             ranges[name] = usual
             warn(
-                f"The target {name!r} runs from {usual[0]:g} to {usual[1]:g}, but lies far outside that in "
-                f"{tuning.where(values != values.clip(*usual))}. There it is clipped to that range. Fix it, or if it "
-                'is right, set `outliers = "keep"` under [data].'
+                f"The target {name!r} runs from {low:g} to {high:g}, but lies far outside that in "
+                f"{tuning.where(values != values.clip(low, high))}. There it is clipped to that range. Fix it, or if "
+                'it is right, set `outliers = "keep"` under [data].'
             )
 
     def clipped(corpus: Corpus) -> Corpus:
@@ -61,16 +68,28 @@ def with_wild_targets_clipped(dataset: Dataset) -> Dataset:
 
 
 def usual_range(values: Array) -> tuple[float, float] | None:
-    """The range without the wild values, if there are any: a few, beyond a gap ten times as wide as that range."""
+    """The range of the values without their outliers, or None if there are no outliers.
+
+    Outliers are a few values that lie beyond a gap ten times as wide as the range of the others.
+    """
     ordered = np.sort(values)
-    few = max(int(_MOST_WILD_SHARE * len(values)), 1)
-    repeats = (int((values == end).sum()) for end in (ordered[0], ordered[-1]))  # A code such as 9999 may be common.
-    low, above = (count if few < count <= _MOST_CODE_SHARE * len(values) else few for count in repeats)
-    high = len(values) - 1 - above
+    last = len(values) - 1
+    low = _possible_outliers(values, ordered[0])
+    high = last - _possible_outliers(values, ordered[last])
     if len(values) < _FEWEST_VALUES or ordered[low] == ordered[high]:
         return None
-    while high < len(values) - 1 and ordered[high + 1] - ordered[high] <= _WILD_GAP * (ordered[high] - ordered[low]):
+    # Widen the range on each side until it meets a gap.
+    while high < last and ordered[high + 1] - ordered[high] <= _OUTLIER_GAP * (ordered[high] - ordered[low]):
         high += 1
-    while low > 0 and ordered[low] - ordered[low - 1] <= _WILD_GAP * (ordered[high] - ordered[low]):
+    while low > 0 and ordered[low] - ordered[low - 1] <= _OUTLIER_GAP * (ordered[high] - ordered[low]):
         low -= 1
-    return None if high - low == len(values) - 1 else (float(ordered[low]), float(ordered[high]))
+    if low == 0 and high == last:
+        return None
+    return float(ordered[low]), float(ordered[high])
+
+
+def _possible_outliers(values: Array, extreme: float) -> int:
+    """How many values at one end may be outliers: a few, or all repeats of a code such as 9999."""
+    few = max(int(_MOST_OUTLIER_SHARE * len(values)), 1)
+    repeats = int((values == extreme).sum())
+    return repeats if few < repeats <= _MOST_CODE_SHARE * len(values) else few

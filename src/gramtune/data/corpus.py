@@ -14,7 +14,7 @@ from gramtune.data.cells import objects
 from gramtune.errors import InputError, quoted
 
 COPIES = ""
-"""In a link, it stands in the place of a column for the copies of one text."""
+"""The column name of the links that join the copies of one text."""
 LONGEST_DOCUMENT = 1_000_000
 _MOST_PLACES_NAMED = 5
 _TABLES = ("targets", "audit", "features", "sources")
@@ -92,17 +92,18 @@ class Corpus:
 
     @cached_property
     def text_keys(self) -> list[str]:
+        """Each document's text without case, spacing and punctuation. Copies of a text have the same key."""
         return text_keys(self.texts)
 
     @cached_property
     def first_copies(self) -> Array:
-        """For each document, the number of the first whose text is equal apart from case, spacing and punctuation."""
+        """For each document, the number of the first document that has the same text key."""
         firsts: dict[str, int] = {}
         return np.array([firsts.setdefault(text, row) for row, text in enumerate(self.text_keys)], np.int64)
 
     @cached_property
     def copy_weights(self) -> Array:
-        """Up to five linked copies of a text count as one row, unless other inputs tell them apart."""
+        """Weights by which up to five linked copies of a text count as one row, unless other inputs tell them apart."""
         has_copies = any(column == COPIES for links in self.links for column, _ in links)
         if not has_copies or self.features or self.vectors is not None:
             return np.ones(len(self))
@@ -129,19 +130,21 @@ class Corpus:
     @cached_property
     def groups(self) -> Array:
         """Each document's group, numbered in order of appearance."""
+        # The graph has a node for each document, followed by a node for each link.
         nodes: dict[tuple[str, str], int] = {}
-        edges = [
-            (document, len(self) + nodes.setdefault(link, len(nodes)))
-            for document, links in enumerate(self.links)
-            for link in links
-        ]
+        edges = []
+        for document, links in enumerate(self.links):
+            for link in links:
+                edges.append((document, len(self) + nodes.setdefault(link, len(nodes))))
         if not edges:
             return np.arange(len(self))
         from scipy.sparse import coo_array  # Predicting needs no groups, and starts sooner without these.
         from scipy.sparse.csgraph import connected_components
 
-        graph = coo_array((np.ones(len(edges)), np.transpose(edges)), shape=(len(self) + len(nodes),) * 2)
-        return first_seen_codes(connected_components(graph, directed=False)[1][: len(self)].tolist())
+        size = len(self) + len(nodes)
+        graph = coo_array((np.ones(len(edges)), np.transpose(edges)), shape=(size, size))
+        _, components = connected_components(graph, directed=False)
+        return first_seen_codes(components[: len(self)].tolist())
 
     def where(self, rows: Array) -> str:
         """For a message: the places of the documents that the mask `rows` marks."""
@@ -153,7 +156,8 @@ class Corpus:
             place = f"line {line} (id {quoted([self.ids[row]])})"
             places.append(place if file == last_file else f"{file}, {place}")
             last_file = file
-        return ", ".join(places) + (f" and {rows.sum() - len(places):,} more" if rows.sum() > len(places) else "")
+        unnamed = rows.sum() - len(places)
+        return ", ".join(places) + (f" and {unnamed:,} more" if unnamed else "")
 
     def take(self, rows: Array) -> "Corpus":
         taken: dict[str, Any] = {name: column[rows] for name, column in self.columns.items()}
@@ -180,19 +184,23 @@ def _shared_columns(first: Mapping[str, Array], second: Mapping[str, Array]) -> 
 
 
 def text_keys(texts: Sequence[str]) -> list[str]:
-    """The texts without case, spacing and punctuation. One that has nothing else stays as it is."""
-    characters = set("".join(texts))
-    ignored = {ord(one): None for one in characters if one.isspace() or unicodedata.category(one)[0] == "P"}
+    """The texts without case, spacing and punctuation. A text that has nothing else stays as it is."""
+    ignored: dict[int, None] = {}
+    for character in set("".join(texts)):
+        if character.isspace() or unicodedata.category(character).startswith("P"):
+            ignored[ord(character)] = None
     return [text.translate(ignored).casefold() or text for text in texts]
 
 
 def first_seen_codes(values: Sequence[object] | Array) -> Array:
+    """Number the distinct values in the order in which they first appear."""
     codes: dict[object, int] = {}
     return np.array([codes.setdefault(value, len(codes)) for value in values], np.int64)
 
 
 def check_length(parts: Sequence[str], where: str) -> None:
-    if (length := sum(map(len, parts)) + len(parts) - 1) > LONGEST_DOCUMENT:
+    length = sum(map(len, parts)) + len(parts) - 1
+    if length > LONGEST_DOCUMENT:
         raise InputError(
             f"{where}: a document of {length:,} characters is over the limit of {LONGEST_DOCUMENT:,}. "
             "Shorten or split it."

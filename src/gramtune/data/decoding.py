@@ -8,7 +8,7 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.cells import Cells, label_key, objects
 from gramtune.data.lists import holds_lists, label_sets
-from gramtune.data.readers.table import BARE_NA, NestedCell, NonText
+from gramtune.data.readers.table import UNQUOTED_NA, NestedCell, NonText
 from gramtune.studyfile.schema import Data
 
 _NOT_AVAILABLE = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", ".", "?", "-"}
@@ -17,65 +17,84 @@ _CODE = re.compile(r"-9|-?99+|-9+[78]|-77+|-88+")
 _FEWEST_ROWS = 10
 
 
-class Gap(NonText):
+class MissingTarget(NonText):
     """A target that is missing, and may be so by mistake."""
 
 
-class Unlabelled(Gap):
+class Unlabelled(MissingTarget):
     """A target that is missing on purpose."""
 
 
 def with_decoded_targets(cells: Cells, data: Data, numeric: bool) -> Cells:
-    """Each target as one label or number a row, or a `Gap`. Sets of labels stay as they are written."""
+    """Each target as one label or number a row, or a `MissingTarget`. Sets of labels stay as they are written."""
     columns = dict(cells.columns)
-    for name in filter(columns.__contains__, data.targets):
-        is_sets = data.multilabel and len(data.targets) == 1
-        column = columns[name] if is_sets or not holds_lists(cells, name) else _only_labels(cells, name)
-        if cells.table.reading.decode_labels:
-            names = cells.class_names(name)
-            gaps = _gaps({cell.strip() for cell in column if not isinstance(cell, NonText)}, is_sets)
-            if names:
-                gaps["-1"] = gaps["[-1]"] = Unlabelled.of("-1", "marks a row with no label in a `ClassLabel`")
-            elif data.outliers == "clip" and not data.multilabel:
-                gaps |= _codes(column, numeric)
-            # A regression on names such as "1 star" uses their codes, and 0/1 columns are marks whatever their names.
-            keeps_codes = data.multilabel or (numeric and not all(map(_NUMBER_OR_TRUTH.fullmatch, names.values())))
-            meanings = gaps if keeps_codes or column is not columns[name] else names | gaps
-            column = objects(_gap("NA") if cell is BARE_NA else meanings.get(cell.strip(), cell) for cell in column)
-        columns[name] = column
+    for name in data.targets:
+        if name in columns:
+            columns[name] = _decoded(cells, name, data, numeric)
     return replace(cells, columns=columns)
 
 
+def _decoded(cells: Cells, name: str, data: Data, numeric: bool) -> Array:
+    is_sets = data.multilabel and len(data.targets) == 1
+    unwraps_lists = not is_sets and holds_lists(cells, name)
+    column = _only_labels(cells, name) if unwraps_lists else cells.columns[name]
+    if not cells.table.reading.decode_labels:
+        return column
+
+    class_names = cells.class_names(name)
+    meanings = _missing_values({cell.strip() for cell in column if not isinstance(cell, NonText)}, is_sets)
+    if class_names:
+        unlabelled = Unlabelled.of("-1", "marks a row with no label in a `ClassLabel`")
+        meanings |= {"-1": unlabelled, "[-1]": unlabelled}
+    elif data.outliers == "clip" and not data.multilabel:
+        meanings |= _missing_value_codes(column, numeric)
+
+    # A regression on names such as "1 star" uses their codes, and so do 0/1 columns, whatever their names.
+    keeps_codes = data.multilabel or (numeric and not all(map(_NUMBER_OR_TRUTH.fullmatch, class_names.values())))
+    if not keeps_codes and not unwraps_lists:  # Unwrapping has already replaced the codes by their names.
+        meanings = class_names | meanings
+    return objects(_missing("NA") if cell is UNQUOTED_NA else meanings.get(cell.strip(), cell) for cell in column)
+
+
 def _only_labels(cells: Cells, name: str) -> Array:
+    """The only label in each cell's list. A list of several labels is refused."""
     sets = label_sets(cells, [name], None)
-    if (several := np.array([len(labels) > 1 for labels in sets], bool)).any():
-        typed = isinstance(cells.columns[name][several.argmax()], NestedCell)
-        other = "" if typed else " If each such cell is one label, set `decode_labels = false`."
+    several = np.array([len(labels) > 1 for labels in sets], bool)
+    if several.any():
+        is_real_list = isinstance(cells.columns[name][several.argmax()], NestedCell)
+        other = "" if is_real_list else " If each such cell is one label, set `decode_labels = false`."
         cells.refuse(
             several, name, f"is a list. For several labels a row, set `multilabel = true` under [data].{other}"
         )
-    empty = Gap.of("[]", 'has no label. Set `missing = "drop"` to leave such rows out, or `multilabel = true`.')
-    pairs = zip(cells.columns[name], sets, strict=True)
-    return objects(cell if cell is BARE_NA else labels[0] if labels else empty for cell, labels in pairs)
+    empty = MissingTarget.of(
+        "[]", 'has no label. Set `missing = "drop"` to leave such rows out, or `multilabel = true`.'
+    )
+    column: list[str] = []
+    for cell, labels in zip(cells.columns[name], sets, strict=True):
+        if cell is UNQUOTED_NA:
+            column.append(cell)
+        else:
+            column.append(labels[0] if labels else empty)
+    return objects(column)
 
 
-def _gap(cell: str) -> Gap:
-    return Gap.of(
+def _missing(cell: str) -> MissingTarget:
+    return MissingTarget.of(
         cell,
         'is not a number or a label, but a missing value. Fill it in, or set `missing = "drop"` to leave such rows '
         "out. If it is a class, set `decode_labels = false`.",
     )
 
 
-def _gaps(labels: set[str], is_sets: bool) -> dict[str, str]:
+def _missing_values(labels: set[str], is_sets: bool) -> dict[str, str]:
     """NA and its like are missing among numbers and truth values. Among words they may well be labels."""
     gaps = {label for label in labels if label.casefold() in _NOT_AVAILABLE}
     others = labels - gaps - {""}
     are_gaps = others and not is_sets and all(map(_NUMBER_OR_TRUTH.fullmatch, others))
-    return {label: _gap(label) for label in gaps} if are_gaps else {}
+    return {label: _missing(label) for label in gaps} if are_gaps else {}
 
 
-def _codes(column: Array, numeric: bool) -> dict[str, str]:
+def _missing_value_codes(column: Array, numeric: bool) -> dict[str, str]:
     """Codes such as -99 that lie far from all other numbers. A class 99 often means "other", so it stays."""
     cells = [cell.strip() for cell in column]
     numbers = {
@@ -94,8 +113,8 @@ def _codes(column: Array, numeric: bool) -> dict[str, str]:
     def is_far(cell: str, code: float) -> bool:
         if code < 0 <= low and -code > (high - low) / 2:
             return True
-        is_common = code < 0 or (numeric and cells.count(cell) > 1)
-        return is_common and size >= _FEWEST_ROWS and max(low - code, code - high) > 3 * (high - low)
+        may_be_a_code = code < 0 or (numeric and cells.count(cell) > 1)
+        return may_be_a_code and size >= _FEWEST_ROWS and max(low - code, code - high) > 3 * (high - low)
 
     problem = (
         f"is far from all other values ({low:g} to {high:g}), and so is taken as a code for a missing value "

@@ -23,8 +23,9 @@ def wanted_columns(data: Data, tuning: bool) -> tuple[list[str], list[str]]:
     """The columns that a file must have, and those that it may have."""
     everywhere = [*data.input_columns, data.id, data.document]
     for_tuning = [*data.targets, data.fold, data.date, data.weight, data.selected, *data.group, *data.audit]
-    required, optional = (everywhere + for_tuning, []) if tuning else (everywhere, for_tuning)
-    return [name for name in required if name], [name for name in (*optional, OFFICIAL_RANK) if name]
+    if tuning:
+        return [name for name in everywhere + for_tuning if name], [OFFICIAL_RANK]
+    return [name for name in everywhere if name], [name for name in (*for_tuning, OFFICIAL_RANK) if name]
 
 
 def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool, day_first: bool = False) -> Corpus:
@@ -44,8 +45,11 @@ def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool
         corpus.targets[data.multilabel_target] = sets
     else:
         parse = Cells.numbers if numeric else Cells.labels
-        corpus.targets.update({name: rows.shared(name, parse) for name in data.targets})
-        corpus.orders.update({name: order for name in data.targets if (order := files[0].order(name))})
+        for name in data.targets:
+            corpus.targets[name] = rows.shared(name, parse)
+        for name in data.targets:
+            if order := files[0].order(name):
+                corpus.orders[name] = order
     if data.fold and tuning:
         corpus = replace(corpus, fold_names=rows.shared(data.fold, _filled_labels))
     if data.weight and (tuning or rows.has_filled(data.weight)):
@@ -105,7 +109,8 @@ class _Rows:
     def shared(self, name: str, parse: _Parse) -> Array:
         """Each document's value, on which its rows must agree."""
         values = self.column(name, parse)
-        if (differing := values != values[self.firsts][self.documents]).any():
+        differing = values != values[self.firsts][self.documents]
+        if differing.any():
             raise InputError(
                 f"{self.where(int(differing.argmax()), name)}: this row disagrees with an earlier one of the same "
                 f"{self._document_column!r}. If each row has its own, name that column as `group`, not `document`."
@@ -121,38 +126,70 @@ def _documents(rows: _Rows, data: Data, day_first: bool, tuning: bool) -> Corpus
         longest = int(np.bincount(rows.documents, [len(text) + 1 for text in texts]).argmax())
         check_length(parts[longest], rows.where(rows.firsts[longest], data.text[0]))
 
-    if id_column := data.id or data.document:
-        ids = rows.column(id_column, Cells.texts)[rows.firsts]
-    else:
-        ids = objects(str(number) for cells in rows.files for number in cells.numbers_in_file.tolist())
-
-    links = objects(() for _ in parts)
-    for name in filter(rows.has, data.group):
-        key = column_key(name)
-        values = rows.by_document(rows.column(name))
-        links += objects(tuple((key, value) for value in dict.fromkeys(group) if value) for group in values)
-
-    corpus = Corpus(ids, parts, links, collapse_whitespace=data.whitespace == "collapse")
-    files = objects(cells.table.name for cells in rows.files).repeat(list(map(len, rows.files)))
-    lines = np.concatenate([cells.lines for cells in rows.files])
-    corpus.sources.update(file=files[rows.firsts], line=lines[rows.firsts])
-    if (is_empty := np.array([not any(map(str.strip, texts)) for texts in parts], bool)).any():
-        advice = "Check that `text` names the right column." if is_empty.all() else "They stay in, with no features."
-        warn(f"{is_empty.sum():,} of {len(corpus):,} texts are empty: {corpus.where(is_empty)}. {advice}")
+    corpus = Corpus(
+        _ids(rows, data),
+        parts,
+        _links(rows, data.group),
+        sources=_sources(rows),
+        collapse_whitespace=data.whitespace == "collapse",
+    )
+    _warn_of_empty_texts(corpus)
     if data.has_pairs:
         corpus = replace(corpus, first_lengths=np.array(list(map(len, columns[0])), np.int64))
     if data.date and (tuning or rows.has_filled(data.date)):
-        moments = rows.column(data.date, lambda cells, name: dates(cells, name, day_first))
-        latest = moments[rows.firsts]
-        np.maximum.at(latest, rows.documents, moments)
-        corpus = replace(corpus, dates=latest)
+        corpus = replace(corpus, dates=_latest_dates(rows, data.date, day_first))
     corpus.audit.update({name: rows.column(name)[rows.firsts] for name in data.audit if rows.has(name)})
     corpus.features.update({name: rows.shared(name, Cells.numbers_or_categories) for name in data.features})
     if data.vectors:
-        totals = np.zeros((len(parts), (by_row := vectors(rows.files, data.vectors)).shape[1]), np.float32)
-        np.add.at(totals, rows.documents, by_row)
-        corpus = replace(corpus, vectors=totals / np.bincount(rows.documents).astype(np.float32)[:, None])
+        corpus = replace(corpus, vectors=_mean_vectors(rows, data.vectors))
     return corpus
+
+
+def _ids(rows: _Rows, data: Data) -> Array:
+    """The `id` or `document` column, or else the rows' numbers in their files."""
+    id_column = data.id or data.document
+    if id_column:
+        return np.asarray(rows.column(id_column, Cells.texts)[rows.firsts])
+    return objects(str(number) for cells in rows.files for number in cells.numbers_in_file.tolist())
+
+
+def _links(rows: _Rows, group_columns: Sequence[str]) -> Array:
+    """For each document, a tuple of the distinct (column, value) pairs that its rows have in the group columns."""
+    links = objects([()] * len(rows.firsts))
+    for name in filter(rows.has, group_columns):
+        key = column_key(name)
+        for document, values in enumerate(rows.by_document(rows.column(name))):
+            links[document] += tuple((key, value) for value in dict.fromkeys(values) if value)
+    return links
+
+
+def _sources(rows: _Rows) -> dict[str, Array]:
+    """The file and the line at which each document begins."""
+    names = objects(cells.table.name for cells in rows.files)
+    files = names.repeat([len(cells) for cells in rows.files])
+    lines = np.concatenate([cells.lines for cells in rows.files])
+    return {"file": files[rows.firsts], "line": lines[rows.firsts]}
+
+
+def _warn_of_empty_texts(corpus: Corpus) -> None:
+    is_empty = np.array([not any(map(str.strip, texts)) for texts in corpus.parts], bool)
+    if is_empty.any():
+        advice = "Check that `text` names the right column." if is_empty.all() else "They stay in, with no features."
+        warn(f"{is_empty.sum():,} of {len(corpus):,} texts are empty: {corpus.where(is_empty)}. {advice}")
+
+
+def _latest_dates(rows: _Rows, column: str, day_first: bool) -> Array:
+    moments = rows.column(column, lambda cells, name: dates(cells, name, day_first))
+    latest: Array = moments[rows.firsts]
+    np.maximum.at(latest, rows.documents, moments)
+    return latest
+
+
+def _mean_vectors(rows: _Rows, column: str) -> Array:
+    by_row = vectors(rows.files, column)
+    totals = np.zeros((len(rows.firsts), by_row.shape[1]), np.float32)
+    np.add.at(totals, rows.documents, by_row)
+    return totals / np.bincount(rows.documents).astype(np.float32)[:, None]
 
 
 def _filled_labels(cells: Cells, name: str) -> Array:

@@ -26,16 +26,18 @@ _NAMES_NO_TARGET = re.compile(r"(?i)(^|[._])(id|by|at|hash|time|annotator|split|
 
 
 def accepted_rows(column: str, values: Collection[str], is_target: bool = False) -> list[str]:
-    """The values for `where`, if these are a labeller's verdicts and some rows have to be left out."""
+    """The values to keep with `where`, if the column holds a labeller's verdicts and some rows must be left out."""
     verdicts = {value: value.casefold() for value in values}
     if _NAMES_A_REJECTION.search(column) and set(verdicts.values()) - {""} == {"true", "false"} and not is_target:
         return [value for value, verdict in verdicts.items() if verdict != "true"]
     wanted = _ACCEPTED | _REJECTED if is_target else _ACCEPTED
     kept = sorted(value for value, verdict in verdicts.items() if verdict in wanted)
     found = set(verdicts.values())
-    strays = found - _ACCEPTED - _REJECTED - _UNDECIDED
-    are_verdicts = not strays or (len(strays) < 3 and found & _ACCEPTED and found & _REJECTED and not is_target)
-    return kept if are_verdicts and len(kept) < len(set(values) - {""}) else []
+    unknown = found - _ACCEPTED - _REJECTED - _UNDECIDED
+    has_both_verdicts = found & _ACCEPTED and found & _REJECTED
+    are_verdicts = not unknown or (len(unknown) < 3 and has_both_verdicts and not is_target)
+    leaves_some_out = len(kept) < len(set(values) - {""})
+    return kept if are_verdicts and leaves_some_out else []
 
 
 def unnamed_separator(labels: Iterable[str]) -> str | None:
@@ -45,14 +47,17 @@ def unnamed_separator(labels: Iterable[str]) -> str | None:
     """
     labels = set(labels)
     for separator in "#|;,/+& ":
-        joined = [
-            parts for label in labels if all(parts := [part.strip() for part in label.split(separator)]) and parts[1:]
-        ]
-        firsts = {parts[0] for parts in joined}
-        laters = {part for parts in joined for part in parts[1:]}
-        known = labels | (firsts & laters)
-        evident = sum(known.issuperset(parts) for parts in joined)
-        if evident >= max(1 if separator in "#|;" else 3, len(joined) / 2):
+        joined = []
+        for label in labels:
+            parts = [part.strip() for part in label.split(separator)]
+            if len(parts) > 1 and all(parts):
+                joined.append(parts)
+        first_parts = {parts[0] for parts in joined}
+        later_parts = {part for parts in joined for part in parts[1:]}
+        known = labels | (first_parts & later_parts)
+        made_of_known = sum(known.issuperset(parts) for parts in joined)
+        fewest = 1 if separator in "#|;" else 3  # The other characters are common inside labels.
+        if made_of_known >= max(fewest, len(joined) / 2):
             return separator
     return None
 
@@ -61,27 +66,41 @@ def column_guide(table: Table, texts: list[str], targets: list[str]) -> str:
     """Each column with an example, and the flags for the likeliest texts and target, unless those are given."""
     places = {name: place for place, name in enumerate(table.columns[:_MOST_COLUMNS]) if name}
     cells = Cells.of_rows(table, islice(matching_rows(table), _ROWS_LOOKED_AT), places)
-    examples = {name: next((cell for cell in column if cell.strip()), "") for name, column in cells.columns.items()}
-    rows = [(name, example if len(example) <= 60 else example[:57] + "...") for name, example in examples.items()]
+    rows = [(name, _example(column)) for name, column in cells.columns.items()]
 
-    texts = texts or sorted(places, key=lambda name: -_prose(cells.columns[name]))[:1]
+    if not texts and places:
+        texts = [max(places, key=lambda name: _amount_of_prose(cells.columns[name]))]
     likelihoods = {name: _likelihood_as_target(cells, name) for name in places if name not in texts}
-    targets = targets or sorted(filter(likelihoods.get, likelihoods), key=lambda name: -likelihoods[name])[:1]
-    flags = [
-        word for flag, names in (("--text", texts), ("--target", targets)) for name in names for word in (flag, name)
-    ]
-    advice = f"Most likely: {shlex.join(flags)}" if texts and targets else table.cure
+    if not targets and any(likelihoods.values()):
+        targets = [max(likelihoods, key=lambda name: likelihoods[name])]
+
+    flags = []
+    for name in texts:
+        flags += ["--text", name]
+    for name in targets:
+        flags += ["--target", name]
+    advice = f"Most likely: {shlex.join(flags)}" if texts and targets else table.column_advice
     return f"{table.name} has these columns:\n{aligned(rows)}{advice}"
 
 
-def _prose(column: Iterable[str]) -> float:
-    """How much different prose it holds. Some scripts have no spaces."""
+def _example(column: Iterable[str]) -> str:
+    """The column's first filled cell, cut to 60 characters."""
+    example = next((cell for cell in column if cell.strip()), "")
+    return example if len(example) <= 60 else example[:57] + "..."
+
+
+def _amount_of_prose(column: Iterable[str]) -> float:
+    """The number of letters in the column's distinct texts. A cell that is a single ASCII word counts for little."""
     prose = {cell for cell in column if not isinstance(cell, NonText) and cell[:1] not in "[{"}
-    return sum(sum(map(str.isalpha, cell)) * (1 if " " in cell or not cell.isascii() else 0.1) for cell in prose)
+    amount = 0.0
+    for cell in prose:
+        is_prose = " " in cell or not cell.isascii()  # Some scripts have no spaces.
+        amount += sum(map(str.isalpha, cell)) * (1 if is_prose else 0.1)
+    return amount
 
 
 def _likelihood_as_target(cells: Cells, name: str) -> float:
-    """0 for a column that cannot be one."""
+    """A score that is higher for a likelier target, and 0 for a column that cannot be a target."""
     try:
         with warnings.catch_warnings(action="ignore"):
             values = label_sets(cells, [name], None) if holds_lists(cells, name) else cells.labels(name)
@@ -92,7 +111,14 @@ def _likelihood_as_target(cells: Cells, name: str) -> float:
     are_numbers = all(re.fullmatch(r"-?\d+[.,]?\d*", str(value)) for value in counts)
     if len(counts) < 2 or not (repeats or are_numbers or isinstance(cells.columns[name][0], NestedCell)):
         return 0
-    is_named = bool(_NAMES_A_TARGET.search(name)) - bool(_NAMES_NO_TARGET.search(name))
-    is_verdict = bool(accepted_rows(name, list(map(str, counts))))
-    # A column wins over the fields inside it.
-    return 5 + 3 * is_named + repeats - is_verdict + counts.total() / len(cells) - name.count(".") / 100
+    score = 5.0
+    if _NAMES_A_TARGET.search(name):
+        score += 3
+    if _NAMES_NO_TARGET.search(name):
+        score -= 3
+    if repeats:
+        score += 1
+    if accepted_rows(name, list(map(str, counts))):
+        score -= 1
+    filled_share = counts.total() / len(cells)
+    return score + filled_share - name.count(".") / 100  # A column wins over the fields inside it.

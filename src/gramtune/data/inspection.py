@@ -64,42 +64,63 @@ def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool, folds
 
     if dataset.dev:
         yield from _leaks(dataset.train, dataset.dev, "dev")
-    if folds.min() >= 0 and (split_off := int((folds != folds[tuning.first_copies])[tuning.is_among(tuning)].sum())):
-        yield f"{split_off:,} tuning texts repeat one of another fold, which can flatter the out-of-fold scores."
+    if folds.min() >= 0:
+        yield from _copies_across_folds(tuning, folds)
     if dataset.test:
         yield from _leaks(tuning, dataset.test, "test")
-    if tuning.fold_names is not None:
-        names = tuning.fold_names
-        if "test" in {name.casefold() for name in names}:
-            yield f"The `fold` column {data.fold!r} holds 'test', and those rows are tuned on. Did you mean `split`?"
-        if "-1" in map(label_key, names):
-            yield (
-                f"The `fold` column {data.fold!r} holds -1, which is a fold like any other, and is scored too. To only "
-                'train on those rows, name the others as `dev`, and set `validation = "dev"`.'
-            )
-        documents = zip(tuning.links, names, strict=True)
-        placed = {(link, fold) for links, fold in documents for link in links if link[0] != COPIES}
-        if len(placed) > len({link for link, _ in placed}):
-            yield "The `fold` column splits some groups over several folds; the column wins."
+    yield from _fold_column_warnings(tuning, data.fold)
 
     for name, values in tuning.targets.items():
         if labels_keep_case and values.dtype == object:
             columns = [corpus.targets[name] for corpus in dataset.splits.values() if corpus.targets]
             yield from _spellings(name, np.concatenate(columns))
             yield from _misread_labels(name, set(single_labels(values)))
+    if data.combine == "sum" and not data.standardize:
+        yield from _unequal_scales(tuning)
+
+
+def _copies_across_folds(tuning: Corpus, folds: Array) -> Iterator[str]:
+    is_filled = np.array([bool(key.strip()) for key in tuning.text_keys], bool)
+    count = np.count_nonzero(is_filled & (folds != folds[tuning.first_copies]))
+    if count:
+        yield f"{count:,} tuning texts repeat one of another fold, which can flatter the out-of-fold scores."
+
+
+def _fold_column_warnings(tuning: Corpus, column: str | None) -> Iterator[str]:
+    names = tuning.fold_names
+    if names is None:
+        return
+    if "test" in {name.casefold() for name in names}:
+        yield f"The `fold` column {column!r} holds 'test', and those rows are tuned on. Did you mean `split`?"
+    if "-1" in map(label_key, names):
+        yield (
+            f"The `fold` column {column!r} holds -1, which is a fold like any other, and is scored too. To only "
+            'train on those rows, name the others as `dev`, and set `validation = "dev"`.'
+        )
+    folds_by_group = defaultdict(set)
+    for links, fold in zip(tuning.links, names, strict=True):
+        for group_column, value in links:
+            if group_column != COPIES:
+                folds_by_group[group_column, value].add(fold)
+    if any(len(folds) > 1 for folds in folds_by_group.values()):
+        yield "The `fold` column splits some groups over several folds; the column wins."
+
+
+def _unequal_scales(tuning: Corpus) -> Iterator[str]:
     deviations = {name: values.std() for name, values in tuning.targets.items() if values.dtype != object}
-    if deviations and data.combine == "sum" and not data.standardize:
-        least = min(deviations, key=deviations.__getitem__)
-        most = max(deviations, key=deviations.__getitem__)
-        if deviations[most] > 10 * deviations[least]:
-            yield (
-                f"The targets are on very different scales: {most!r} has deviation {deviations[most]:.3g} and "
-                f"{least!r} {deviations[least]:.3g}, so it hardly counts in the sum. Set `standardize = true`."
-            )
+    if not deviations:
+        return
+    least = min(deviations, key=lambda name: deviations[name])
+    most = max(deviations, key=lambda name: deviations[name])
+    if deviations[most] > 10 * deviations[least]:
+        yield (
+            f"The targets are on very different scales: {most!r} has deviation {deviations[most]:.3g} and "
+            f"{least!r} {deviations[least]:.3g}, so it hardly counts in the sum. Set `standardize = true`."
+        )
 
 
 def column_values(tables: Sequence[Table], skipped: Sequence[str | None]) -> dict[str, Counter[str]]:
-    """How often each value occurs in each of the other columns."""
+    """How often each value occurs in each column that is not `skipped`."""
     values: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for table in tables:
         taken = {table.find(name) for name in skipped if name}
@@ -108,16 +129,21 @@ def column_values(tables: Sequence[Table], skipped: Sequence[str | None]) -> dic
             if not others:
                 break
             for at, name in others.copy():
-                if not isinstance(cell := cells[at], NonText) or cell is ABSENT:
+                cell = cells[at]
+                if not isinstance(cell, NonText) or cell is ABSENT:
                     values[name][cell.strip()] += 1
-                elif isinstance(found := getattr(cell, "value", None), Gathered) and not isinstance(
-                    found[0], list | dict
-                ):
+                elif _holds_flat_fields(cell):
                     values[name].update(entries(cell))
                 else:
-                    others.remove((at, name))  # It may hold images or vectors, which are slow to convert.
+                    others.remove((at, name))  # The column may hold images or vectors, which are slow to convert.
                     values.pop(name, None)
     return values
+
+
+def _holds_flat_fields(cell: str) -> bool:
+    """Whether the cell holds one plain value from each entry of a list, as a name like `votes.label` gives."""
+    value = getattr(cell, "value", None)
+    return isinstance(value, Gathered) and not isinstance(value[0], list | dict)
 
 
 def unused_column_warnings(tables: Sequence[Table], data: Data) -> Iterator[str]:
@@ -135,14 +161,14 @@ def unused_column_warnings(tables: Sequence[Table], data: Data) -> Iterator[str]
             continue
         del counts[""]
         rows = counts.total()
-        plausible = len(counts) >= 5 if _NAMES_A_SOURCE.search(name) else _look_like_codes(list(counts), rows)
+        is_like_an_id = len(counts) >= 5 if _NAMES_A_SOURCE.search(name) else _look_like_codes(list(counts), rows)
         if _look_like_dates(name, list(counts)):
             if not data.date:
                 yield (
                     f"The column {name!r} looks like a date. If the model is meant for later texts, set "
                     f'`date = "{name}"` (`init --date`), so that it is scored on texts later than those it learnt from.'
                 )
-        elif plausible and rows >= 1.2 * len(counts) and not data.group:
+        elif is_like_an_id and rows >= 1.2 * len(counts) and not data.group:
             yield (
                 f"The column {name!r} looks like an id, with {len(counts):,} values in {rows:,} rows. If rows that "
                 f'share one are related, set `group = ["{name}"]`, or the scores will be too high.'
@@ -150,7 +176,7 @@ def unused_column_warnings(tables: Sequence[Table], data: Data) -> Iterator[str]
 
 
 def _look_like_dates(name: str, values: list[str]) -> bool:
-    """Plain numbers could as well be ids or counts, so their column's name must tell."""
+    """Whether the values are dates. Plain numbers could be ids or counts, so for them the column's name must tell."""
     sample = values[:20]
     if len(sample) < 3 or not all(len(value) < 40 and re.search(r"\d\d", value) for value in sample):
         return False
@@ -160,6 +186,7 @@ def _look_like_dates(name: str, values: list[str]) -> bool:
 
 
 def _look_like_codes(values: list[str], rows: int) -> bool:
+    """Whether there are many values, and each mixes letters and digits."""
     codes = all(re.fullmatch(r"(?=.*\d)(?=.*[^\W\d])[\w-]+", value) for value in values)
     return codes and len(values) >= max(20, rows / 1000)
 
@@ -176,7 +203,8 @@ def _spellings(target: str, labels: Array) -> Iterator[str]:
     spellings = defaultdict(list)
     for label in dict.fromkeys(single_labels(labels)):
         spellings[label.casefold()].append(label)
-    if alike := [label for labels in spellings.values() if len(labels) > 1 for label in labels]:
+    alike = [label for group in spellings.values() if len(group) > 1 for label in group]
+    if alike:
         yield f"{target!r} has labels that differ only in case: {quoted(alike)}."
 
 

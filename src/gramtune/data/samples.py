@@ -35,8 +35,8 @@ class _Language:
         syllables = [onset + vowel for onset in (*"bdfgklmnr", "sch", "w") for vowel in "aeiouü"]
         self._stems = ["".join(self.random.choice(syllables, self.random.randint(1, 4))) for _ in range(600)]
         self._base = -np.log(np.arange(len(self._stems)) + 4)
-        telling = self.random.random_sample((traits, len(self._stems))) < 0.15
-        self._tilts = telling * self.random.standard_normal(telling.shape)
+        is_tilted = self.random.random_sample((traits, len(self._stems))) < 0.15
+        self._tilts = is_tilted * self.random.standard_normal(is_tilted.shape)
 
     def sentence(self, traits: Array, words: int) -> str:
         odds = np.cumsum(np.exp(self._base + traits @ self._tilts))
@@ -58,7 +58,9 @@ def _write_task1(folder: Path) -> None:
             for row in range(30):
                 text = language.sentence(0.22 * student_traits, random.randint(3, 9))
                 answers.append((student, row // 2 + 1, row % 2 + 1, f"{student}-{row}", text))
-        students = [(student, *(f"{score:.6f}" for score in row)) for student, row in zip(ids, scores, strict=True)]
+        students = []
+        for student, student_scores in zip(ids, scores, strict=True):
+            students.append([student, *(f"{score:.6f}" for score in student_scores)])
         ranked = zip(ids, ranks(scores.sum(axis=1)).astype(int), strict=True)
         _write_germeval(folder, "task1", split, answers=answers, students=students, student_ranks=ranked)
 
@@ -95,7 +97,8 @@ def _write_reviews(folder: Path) -> None:
             sick = random.random_sample() < (0.55 if selected else 0.06)
             several = sick and random.random_sample() < 0.45
             text = language.sentence(np.array([1.5 * sick, 1.5 * several, selected]), random.randint(12, 36))
-            rows.append((f"Synthetic: {text}", *("Yes" if flag else "No" for flag in (sick, several, selected))))
+            answers = ["Yes" if flag else "No" for flag in (sick, several, selected)]
+            rows.append([f"Synthetic: {text}", *answers])
         _write(folder / f"{split}.csv", ["text", "is_foodborne", "is_multiple", "is_biased"], rows, ",")
 
 

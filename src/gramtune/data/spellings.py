@@ -10,7 +10,11 @@ from gramtune.data.corpus import Corpus
 
 def single_labels(values: Iterable[str | tuple[str, ...]]) -> Iterator[str]:
     """Every label of a target, also where its values are sets of labels."""
-    return (label for value in values for label in (value if isinstance(value, tuple) else [value]))
+    for value in values:
+        if isinstance(value, tuple):
+            yield from value
+        else:
+            yield value
 
 
 def respelled(corpus: Corpus, known: Mapping[str, Iterable[str]] = {}) -> Corpus:
@@ -20,17 +24,28 @@ def respelled(corpus: Corpus, known: Mapping[str, Iterable[str]] = {}) -> Corpus
     """
     targets = {name: _respelled(values, known.get(name, ())) for name, values in corpus.targets.items()}
     folds = None if corpus.fold_names is None else _respelled(corpus.fold_names)
-    links = corpus.links
-    if changes := _changes({value for pairs in links for _, value in pairs}, ()):
-        links = objects(tuple((column, changes.get(value, value)) for column, value in pairs) for pairs in links)
+    links = _respelled_links(corpus.links)
     same_targets = all(targets[name] is corpus.targets[name] for name in targets)
     if same_targets and links is corpus.links and folds is corpus.fold_names:
         return corpus
     return replace(corpus, targets=targets, links=links, fold_names=folds)
 
 
+def _respelled_links(links: Array) -> Array:
+    changes = _changes({value for pairs in links for _, value in pairs}, ())
+    if not changes:
+        return links
+    respelled_links = []
+    for pairs in links:
+        respelled_links.append(tuple((column, changes.get(value, value)) for column, value in pairs))
+    return objects(respelled_links)
+
+
 def _respelled(values: Array, known: Iterable[str] = ()) -> Array:
-    if values.dtype != object or not (changes := _changes(set(single_labels(values)), sorted(set(known)))):
+    if values.dtype != object:
+        return values
+    changes = _changes(set(single_labels(values)), sorted(set(known)))
+    if not changes:
         return values
     if isinstance(values[0], tuple):
         return objects(tuple(sorted({changes.get(label, label) for label in labels})) for labels in values)
@@ -38,7 +53,7 @@ def _respelled(values: Array, known: Iterable[str] = ()) -> Array:
 
 
 def _changes(labels: set[str], known: Sequence[str]) -> dict[str, str]:
-    """The spelling that replaces each other one. Sorting puts 1 before 1.0, whatever the order of the rows."""
+    """The new spelling of each label that changes. Sorting prefers 1 to 1.0, whatever the order of the rows."""
     spellings: dict[str, str] = {}
     for label in (*known, *sorted(labels)):
         spellings.setdefault(label_key(label), label)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.cells import Cells, label_key
-from gramtune.data.decoding import Gap, Unlabelled
+from gramtune.data.decoding import MissingTarget, Unlabelled
 from gramtune.errors import quoted, warn
 from gramtune.studyfile.schema import Data
 
@@ -20,14 +20,15 @@ _FEWEST_ROWS = 10
 def with_usable_targets(cells: Cells, data: Data, numeric: bool) -> Cells:
     """Leave out a row of totals. Any other row without its targets is refused, or with `missing` dropped."""
     for name in data.targets:
-        cells.table.place(name)
+        cells.table.place(name)  # This raises an `InputError` if the column is missing.
     if _ends_in_totals(cells, data):
         cells.table.note_skipped(cells.lines[-1], "a row of totals")
         cells = cells.take(np.arange(len(cells) - 1))
     for name in data.targets:
-        if (marked := np.array([isinstance(cell, Unlabelled) for cell in cells.columns[name]], bool)).any():
+        marked = np.array([isinstance(cell, Unlabelled) for cell in cells.columns[name]], bool)
+        if marked.any():
             row = int(marked.argmax())
-            cell = cells.columns[name][marked.argmax()]
+            cell = cells.columns[name][row]
             warn(f"{cells.where(row, name)}: {cell} {cell.problem}. Dropped {marked.sum():,} such rows.")
             cells = cells.take(~marked)
 
@@ -35,8 +36,11 @@ def with_usable_targets(cells: Cells, data: Data, numeric: bool) -> Cells:
     for name in data.targets:
         is_sets = data.multilabel and len(data.targets) == 1
         if cells.table.reading.missing == "drop":
-            gaps = np.array([isinstance(cell, Gap) for cell in cells.columns[name]], bool)
-            cells = cells.take(~(gaps if is_sets else cells.non_texts(name)))
+            if is_sets:
+                missing = np.array([isinstance(cell, MissingTarget) for cell in cells.columns[name]], bool)
+            else:
+                missing = cells.non_texts(name)
+            cells = cells.take(~missing)
         if is_sets:
             break  # An empty cell is the empty set of labels.
         unusable = np.isnan(cells.numbers(name)) if numeric else cells.labels(name) == ""
@@ -51,7 +55,7 @@ def with_usable_targets(cells: Cells, data: Data, numeric: bool) -> Cells:
 
 
 def is_filled(target: str) -> bool:
-    return bool(target.strip()) and not isinstance(target, Gap)
+    return bool(target.strip()) and not isinstance(target, MissingTarget)
 
 
 def _problem(unusable: Array, numeric: bool) -> str:
@@ -62,7 +66,7 @@ def _problem(unusable: Array, numeric: bool) -> str:
 
 
 def _ends_in_totals(cells: Cells, data: Data) -> bool:
-    """The last row has no text, and either is the only one to say Total or holds a target's sum."""
+    """Whether the last row has no real text, and either is the only row to say Total or holds a target's sum."""
     text = "".join(cells.columns[name][-1] for name in data.text).strip()
     if len(cells) < 2 or (text and not _NAMES_A_TOTAL.fullmatch(text)):
         return False
@@ -85,7 +89,7 @@ def _last_is_the_sum(cells: Cells, name: str) -> bool:
 
 
 def _warn_of_outer_rows(cells: Cells, name: str, numeric: bool) -> None:
-    """A first or last row that may be no data, but cannot be told from data for certain."""
+    """Warn of a first row that may be a header, or a last row that may hold totals, where that is not certain."""
     if numeric:
         values = np.abs(cells.numbers(name))
         if values[-1] > 2 * values[:-1].max() and _last_is_the_sum(cells, name):
@@ -93,7 +97,8 @@ def _warn_of_outer_rows(cells: Cells, name: str, numeric: bool) -> None:
         return
     labels = list(map(label_key, cells.labels(name)))
     sizes = Counter(labels)
-    single = [label for label, size in sizes.items() if size == 1]
-    is_grid = cells.table.reading.format in ("csv", "tsv", "xlsx") and cells.lines[0] <= _FEWEST_ROWS
-    if is_grid and labels[0] in single and set(single) <= set(labels[:2]) and len(labels) >= 5 * len(sizes):
+    singletons = {label for label, size in sizes.items() if size == 1}
+    has_a_header = cells.table.reading.format in ("csv", "tsv", "xlsx") and cells.lines[0] <= _FEWEST_ROWS
+    only_top_rows_are_odd = labels[0] in singletons and singletons <= set(labels[:2])
+    if has_a_header and only_top_rows_are_odd and len(labels) >= 5 * len(sizes):
         warn(f"{cells.where(0, name)}: {quoted(labels[:1])} is the label of no other row. {_IF_A_HEADER}")

@@ -37,7 +37,7 @@ class LabelSet(list[str]):
 
 
 def spreadsheet_safe(text: str) -> str:
-    """A spreadsheet takes a cell that begins with one of these signs for a formula, unless an apostrophe leads it."""
+    """Put an apostrophe before a text that a spreadsheet would take for a formula."""
     return f"'{text}" if _LIKE_A_FORMULA.match(text) else text
 
 
@@ -49,22 +49,24 @@ def write_table(batches: Iterable[Batch], path: Path | None) -> None:
         return
     format = None if path.suffix.lower() == ".zip" else format_of(path)
     compressor = COMPRESSED.get(path.suffix.lower())
-    if format not in ("csv", "tsv", "jsonl") and (format not in ("parquet", "xlsx") or compressor):
+    is_text = format in ("csv", "tsv", "jsonl")
+    is_binary = format in ("parquet", "xlsx") and not compressor
+    if not is_text and not is_binary:
         raise InputError(f"Cannot write {path}; end its name in .tsv, .csv, .jsonl, .parquet, .xlsx or .txt.")
     with replacing(path) as draft:
-        if format in ("parquet", "xlsx"):
-            (_write_parquet if format == "parquet" else _write_xlsx)(iter(batches), draft)
-            return
-        with (
-            draft.open("wb") as raw,
-            io.TextIOWrapper(compressor(raw, "wb") if compressor else raw, "utf-8", newline="") as file,
-        ):
-            if format == "jsonl":
-                rows = _rows(batches, join_label_sets=False)
-                header = next(rows)
-                file.writelines(json_text(dict(zip(header, row, strict=True))) + "\n" for row in rows)
-            else:
-                _write_delimited(batches, file, "," if format == "csv" else "\t")
+        if format == "parquet":
+            _write_parquet(iter(batches), draft)
+        elif format == "xlsx":
+            _write_xlsx(iter(batches), draft)
+        else:
+            with (
+                draft.open("wb") as raw,
+                io.TextIOWrapper(compressor(raw, "wb") if compressor else raw, "utf-8", newline="") as file,
+            ):
+                if format == "jsonl":
+                    _write_json_lines(batches, file)
+                else:
+                    _write_delimited(batches, file, "," if format == "csv" else "\t")
 
 
 def write_lines(batches: Iterable[Batch], path: Path) -> None:
@@ -88,6 +90,12 @@ def _rows(batches: Iterable[Batch], join_label_sets: bool = True) -> Iterator[Se
         yield from zip(*columns, strict=True)
 
 
+def _write_json_lines(batches: Iterable[Batch], file: IO[str]) -> None:
+    rows = _rows(batches, join_label_sets=False)
+    header = next(rows)
+    file.writelines(json_text(dict(zip(header, row, strict=True))) + "\n" for row in rows)
+
+
 def _write_delimited(batches: Iterable[Batch], file: IO[str], separator: str) -> None:
     rows = _rows(batches)
     if file.isatty():
@@ -100,7 +108,7 @@ def _write_parquet(batches: Iterator[Batch], path: Path) -> None:
     from pyarrow import parquet
 
     def typed(column: Any) -> Any:
-        """Empty cells alone do not tell a column's type, and the first batch fixes it."""
+        """The column with an explicit type, since the first batch fixes the schema and may have only empty cells."""
         if isinstance(column[0], LabelSet):
             return pyarrow.array(list(map(list, column)), pyarrow.list_(pyarrow.string()))
         return pyarrow.array(column, pyarrow.string() if column[0] is None else None)
@@ -135,5 +143,6 @@ def _write_xlsx(batches: Iterator[Batch], path: Path) -> None:
             sheet.append([cell(value) for value in row])
     finally:
         # Saving is what closes openpyxl's temporary file. In memory it cannot fail halfway, and leave noise on exit.
-        book.save(content := io.BytesIO())
+        content = io.BytesIO()
+        book.save(content)
     path.write_bytes(content.getvalue())

@@ -19,7 +19,9 @@ _LARGEST_RATIO = 200
 def _zstd(file: IO[bytes], mode: str) -> Any:
     import pyarrow
 
-    return (pyarrow.CompressedInputStream if mode == "rb" else pyarrow.CompressedOutputStream)(file, "zstd")
+    if mode == "rb":
+        return pyarrow.CompressedInputStream(file, "zstd")
+    return pyarrow.CompressedOutputStream(file, "zstd")
 
 
 COMPRESSED: dict[str, Callable[[IO[bytes], str], Any]] = {
@@ -50,7 +52,7 @@ def unpacked(path: Path) -> Iterator[IO[bytes]]:
 
 
 def seekable(path: Path) -> Path | io.BytesIO:
-    """For the formats that are not read from start to end."""
+    """The file, or its unpacked content in memory, for the formats that are not read from start to end."""
     if content_name(path) == path:
         return path
     with unpacked(path) as file:
@@ -64,8 +66,12 @@ def check_expansion(path: Path, name: str) -> None:
     if path.suffix.lower() in COMPRESSED:
         with path.open("rb") as file, unreadable(name, f"a {path.suffix} file"):
             stream = COMPRESSED[path.suffix.lower()](file, "rb")
-            while size <= _HARMLESS_SIZE > _LARGEST_RATIO * packed and (chunk := stream.read(1 << 20)):
-                size = size + len(chunk)
+            # Stop as soon as the file has unpacked too far, or is too large to be suspicious.
+            while size <= _HARMLESS_SIZE and _LARGEST_RATIO * packed < _HARMLESS_SIZE:
+                chunk = stream.read(1 << 20)
+                if not chunk:
+                    break
+                size += len(chunk)
                 packed = file.tell()
     elif path.suffix.lower() in (".zip", ".xlsx", ".xlsm") and zipfile.is_zipfile(path):
         with unreadable(name, "a zip archive"), zipfile.ZipFile(path) as archive:

@@ -31,25 +31,37 @@ def read_arrow(path: Path, name: str, reading: ReadOptions, needed: Sequence[str
 
     kind = "Parquet" if reading.format == "parquet" else "Arrow"
     with unreadable(name, kind):
-        schema, size, batches = (_open_parquet if kind == "Parquet" else _open_ipc)(path)
+        schema, size, batches = _open_parquet(path) if kind == "Parquet" else _open_ipc(path)
         top = list(islice(batches, 1))
-        # pandas stores an index of evenly spaced numbers in the metadata alone.
-        ranges = {
-            str(index["name"]): range(index["start"], index["stop"], index["step"])
-            for index in (schema.pandas_metadata or {}).get("index_columns", ())
-            if isinstance(index, dict) and index["name"] not in (None, *schema.names)
-        }
-        ranges = {key: numbers for key, numbers in ranges.items() if len(numbers) == size}
-        paths = [*(keys for field in schema for keys in _key_paths(field.type, (field.name,))), *zip(ranges)]
+        ranges = _range_indexes(schema, size)
+        paths = [keys for field in schema for keys in _key_paths(field.type, (field.name,))]
+        paths += [(key,) for key in ranges]
         table = NestedTable(name, paths, rows(), reading)
         features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features")
         table.class_names = {".".join(keys): names for keys, names in _class_names(features, ())}
-        table.orders = table.class_names | {
-            field.name: [as_cell(label).strip() for label in top[0].column(place).dictionary.to_pylist()]
-            for place, field in enumerate(schema)
-            if top and types.is_dictionary(field.type) and field.type.ordered
-        }
+        table.orders = table.class_names | (_category_orders(schema, top[0]) if top else {})
     return table
+
+
+def _range_indexes(schema: Any, size: int | None) -> dict[str, range]:
+    """The named indexes of evenly spaced numbers, which pandas stores in the metadata alone."""
+    ranges = {}
+    for index in (schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"] not in (None, *schema.names):
+            numbers = range(index["start"], index["stop"], index["step"])
+            if len(numbers) == size:
+                ranges[str(index["name"])] = numbers
+    return ranges
+
+
+def _category_orders(schema: Any, first_batch: Any) -> dict[str, list[str]]:
+    """The labels of each column of ordered categories."""
+    orders = {}
+    for place, field in enumerate(schema):
+        if types.is_dictionary(field.type) and field.type.ordered:
+            labels = first_batch.column(place).dictionary.to_pylist()
+            orders[field.name] = [as_cell(label).strip() for label in labels]
+    return orders
 
 
 def _open_parquet(path: Path) -> tuple[Any, int | None, Iterator[Any]]:
@@ -58,11 +70,15 @@ def _open_parquet(path: Path) -> tuple[Any, int | None, Iterator[Any]]:
 
 
 def _open_ipc(path: Path) -> tuple[Any, int | None, Iterator[Any]]:
-    """Feather is Arrow's format for files. Hugging Face writes its format for streams."""
+    """Open Arrow's format for files (Feather), or its format for streams, which Hugging Face writes."""
     with unpacked(path) as file:
         is_stream = file.read(6) != b"ARROW1"
-    reader = (ipc.open_stream if is_stream else ipc.open_file)(seekable(path))
-    whole = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
+    if is_stream:
+        reader = ipc.open_stream(seekable(path))
+        whole = reader
+    else:
+        reader = ipc.open_file(seekable(path))
+        whole = map(reader.get_batch, range(reader.num_record_batches))
     parts = (batch.slice(start, _BATCH_ROWS) for batch in whole for start in range(0, len(batch), _BATCH_ROWS))
     return reader.schema, None, parts
 
@@ -86,7 +102,7 @@ def _values(batch: Any, paths: Sequence[Keys], place: int) -> list[Any]:
     except (ValueError, OverflowError, NotImplementedError) as error:
         return [NonText.of("?", f"is in a column that Python cannot read ({error}).")] * len(column)
     if types.is_map(column.type):
-        return [pairs and dict(pairs) for pairs in values]
+        return [dict(pairs) if pairs else pairs for pairs in values]
     return [reach(value, keys) for value in values] if keys else list(values)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gramtune.data.readers.grid import HEADER_SEARCH_ROWS, blank, even_width, from_grid
 from gramtune.data.readers.lines import lines
-from gramtune.data.readers.table import BARE_NA, Row, Table, header_match
+from gramtune.data.readers.table import UNQUOTED_NA, Row, Table, header_match
 from gramtune.errors import InputError
 from gramtune.studyfile.schema import ReadOptions
 
@@ -34,20 +34,22 @@ def _has_row_names(path: Path, name: str, reading: ReadOptions) -> bool:
     top = [line for _, line in islice(lines(path, name, reading), 2)]
     if reading.columns or len(top) < 2 or not (top[0].startswith('"') and re.match(r'"\d+"', top[1])):
         return False
-    header, first = (cells for _, cells in islice(_grid(path, name, reading, quoting=True), 2))
-    return len(first) == len(header) + 1 and bool(first[-1])
+    (_, header), (_, first_row) = islice(_grid(path, name, reading, quoting=True), 2)
+    return len(first_row) == len(header) + 1 and bool(first_row[-1])
 
 
 def _grid(path: Path, name: str, reading: ReadOptions, quoting: bool) -> Iterator[Row]:
+    """The rows of the file, among them the header, before any check."""
     assert reading.separator
     if not quoting:
         for number, line in _row_lines(path, name, reading):
-            yield number, content.split(reading.separator) if (content := line.rstrip("\r\n")) else []
+            content = line.rstrip("\r\n")
+            yield number, content.split(reading.separator) if content else []
         return
     to_parse, parsed = tee(_csv_lines(path, name, reading))
     reader = csv.reader(to_parse, delimiter=reading.separator, strict=True)
     first_line = reading.skip_rows + 1
-    quotes_strings = None
+    quotes_strings = None  # whether the file's writer quotes every string, as R does; the header tells
     try:
         for cells in reader:
             written = "".join(islice(parsed, reading.skip_rows + reader.line_num + 1 - first_line))
@@ -55,8 +57,9 @@ def _grid(path: Path, name: str, reading: ReadOptions, quoting: bool) -> Iterato
                 quotes_strings = all(f'"{cell}"' in written for cell in cells)
             row = [cell.replace(_HIDDEN_CR, "\r") for cell in cells]
             if quotes_strings and "NA" in cells and '"' in written:
-                bare = next(csv.reader([written.replace('"NA"', '""')], delimiter=reading.separator))
-                row = [BARE_NA if other == "NA" else cell for cell, other in zip(row, bare, strict=True)]
+                # Once every quoted "NA" is emptied, an NA that is left had no quotes.
+                emptied = next(csv.reader([written.replace('"NA"', '""')], delimiter=reading.separator))
+                row = [UNQUOTED_NA if other == "NA" else cell for cell, other in zip(row, emptied, strict=True)]
             yield first_line, row
             first_line = reading.skip_rows + reader.line_num + 1
     except csv.Error:
@@ -67,19 +70,21 @@ def _grid(path: Path, name: str, reading: ReadOptions, quoting: bool) -> Iterato
 
 
 def _csv_lines(path: Path, name: str, reading: ReadOptions) -> Iterator[str]:
-    """The csv module refuses a CR inside an unquoted cell, so it is hidden from it."""
+    """The lines with each inner CR hidden, since the csv module refuses one inside an unquoted cell."""
     return (_INNER_CR.sub(_HIDDEN_CR, line) if "\r" in line else line for _, line in _row_lines(path, name, reading))
 
 
 def _row_lines(path: Path, name: str, reading: ReadOptions) -> Iterator[tuple[int, str]]:
-    """A CR inside a line does end a row if it comes first, or if the line has the separators of several rows."""
+    """The numbered lines, cut at an inner CR if a line begins with one or has the separators of several rows."""
     separator = reading.separator or ""
-    usual = 0
+    usual = 0  # the number of separators in the first line that has any
     for number, line in lines(path, name, reading):
         if "\r" in line and (line[0] == "\r" or 0 < 2 * usual <= line.count(separator)):
-            yield from ((number, piece) for piece in re.findall(r"[^\r]*\r[\r\n]*|[^\r]+", line))
+            for piece in re.findall(r"[^\r]*\r[\r\n]*|[^\r]+", line):
+                yield number, piece
         else:
-            usual = usual or (line.count(separator) if separator else 0)
+            if separator and not usual:
+                usual = line.count(separator)
             yield number, line
 
 
@@ -95,8 +100,12 @@ def _separator(path: Path, name: str, reading: ReadOptions, needed: Sequence[str
 
     candidates = "\t,;|" if reading.format == "tsv" else ",;\t|"
     best = max(candidates, key=fit)
+    if fit(best):
+        return best
+    # No row names a needed column, so take the commonest candidate in the first line that could be a header.
     headers = (line for line in top if not needed or not set(line).isdisjoint(candidates))
-    return best if fit(best) else max(candidates, key=next(headers, "").count)
+    header = next(headers, "")
+    return max(candidates, key=header.count)
 
 
 def _written_with_quoting(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> bool:
@@ -105,35 +114,44 @@ def _written_with_quoting(path: Path, name: str, reading: ReadOptions, needed: S
     def width(quoting: bool) -> int:
         return even_width(name, _grid(path, name, reading, quoting), reading, needed)
 
-    stray = escaped = opened = False
-    rows = wrapped = wrapped_with_comma = 0
+    has_stray_quotes = False  # Some cell has a quote, but is not well quoted.
+    has_escaped_quotes = False
+    has_opening_quote = False
+    rows = 0
+    quoted_cells = 0
+    quoted_cells_with_comma = 0
     for _, cells in _grid(path, name, reading, quoting=False):
-        rows += not blank(cells)
+        if not blank(cells):
+            rows += 1
         if rows == 1 and len(cells) > 1 and not reading.columns and all(map(_WELL_QUOTED.fullmatch, cells)):
             return True  # The header is quoted.
-        for cell in (cell for cell in cells if '"' in cell):
-            opened |= cell.startswith('"')
+        for cell in cells:
+            if '"' not in cell:
+                continue
+            has_opening_quote |= cell.startswith('"')
             if not _WELL_QUOTED.fullmatch(cell):
-                stray = True
+                has_stray_quotes = True
             elif not reading.columns and rows <= HEADER_SEARCH_ROWS and header_match([cell[1:-1]], needed):
-                return True
+                return True  # The name of a needed column is quoted.
             else:
-                escaped |= '"' in cell[1:-1] or cell == '""'
-                wrapped += 1
-                wrapped_with_comma += "," in cell or ";" in cell
+                has_escaped_quotes |= '"' in cell[1:-1] or cell == '""'
+                quoted_cells += 1
+                if "," in cell or ";" in cell:
+                    quoted_cells_with_comma += 1
 
-    if not opened:
+    if not has_opening_quote:
         return False
-    if not (literal_width := width(quoting=False)):
+    literal_width = width(quoting=False)
+    if not literal_width:
         return width(quoting=True) > 0
-    if stray:
+    if has_stray_quotes:
         # Without tabs to count, a cell of several lines looks just like rows with stray quotes.
         ambiguous = literal_width == 1 and width(quoting=True) > 0
-    elif escaped:
+    elif has_escaped_quotes:
         return True
     else:
-        # Writers quote either every text or, as Excel does, those with a comma.
-        ambiguous = wrapped >= rows - 1 or wrapped == wrapped_with_comma
+        # Writers quote either every text or, as Excel does, the texts with a comma.
+        ambiguous = quoted_cells >= rows - 1 or quoted_cells == quoted_cells_with_comma
     if ambiguous:
         raise InputError(
             f"{name} has cells in quotes, and it is unclear whether the quotes belong to the texts. "

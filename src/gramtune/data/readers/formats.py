@@ -30,7 +30,7 @@ _BY_SUFFIX: dict[str, Format] = {
     ".xlsx": "xlsx",
     ".xlsm": "xlsx",
 }
-_CURES = {
+_ADVICE_ON_UNREADABLE = {
     (".xls", ".ods", ".numbers"): "save it as xlsx or CSV",
     (".tar", ".tgz", ".7z", ".rar"): "unpack it, and name the table or folder that it held",
     (".rds", ".rdata", ".rda", ".sav", ".dta", ".pkl", ".pickle"): "load it where it was made, and save it as CSV",
@@ -80,14 +80,14 @@ def open_table(path: Path, reading: ReadOptions, needed: Sequence[str], name: st
 
 
 def _check_file(path: Path, name: str, reading: ReadOptions) -> None:
-    for suffixes, cure in _CURES.items():
+    for suffixes, advice in _ADVICE_ON_UNREADABLE.items():
         if content_name(path).suffix.lower() in suffixes and not reading.format:
-            raise InputError(f"{name} is in a format that gramtune does not read; {cure}.")
+            raise InputError(f"{name} is in a format that gramtune does not read; {advice}.")
     check_expansion(path, name)
 
 
 def matching_paths(pattern: str, folder: Path) -> list[Path]:
-    """The file of that name, or else those that match it as a glob, in sorted order."""
+    """The file that has the pattern as its name, or else the files that match it as a glob, in sorted order."""
     path = folder / Path(pattern).expanduser()
     if path.exists():
         return [path]

@@ -82,7 +82,8 @@ def _joined(left: Table, right: Table) -> Table:
                 raise InputError(f"{right.name}, line {line}: {key!r} has other values further up; keep one row.")
         unused = set(extra)
         for line, row in left.rows:
-            if (key := row[0].strip()) not in extra:
+            key = row[0].strip()
+            if key not in extra:
                 raise InputError(f"{left.name}, line {line}: {key!r} is not in {right.name}; add its row there.")
             unused.discard(key)
             yield line, [*row, *extra[key]]

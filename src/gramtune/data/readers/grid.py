@@ -26,14 +26,15 @@ def from_grid(
         warn(f"{name}: the header is one name short, so the first column is taken as R's row names.")
     named = _named(columns)
     table = Table(name, ["", *columns] if row_names else columns, iter(()), reading)
-    table.rows = _checked_rows(table, _without_further_headers(table, named, grid), padded, len(named) + row_names)
+    width = len(named) + 1 if row_names else len(named)
+    table.rows = _checked_rows(table, _without_further_headers(table, named, grid), padded, width)
     if padded or len(named) < len(columns):
-        table.rows = _naming_stray_cells(name, table.rows, len(named) + row_names)
+        table.rows = _warning_of_stray_cells(name, table.rows, width)
     return table
 
 
 def even_width(name: str, grid: Iterator[Row], reading: ReadOptions, needed: Sequence[str]) -> int:
-    """The number of columns, or 0 if the grid is no table. It is for trying a reading, so it names no skipped row."""
+    """The number of columns, or 0 if the grid is no table. This serves to try out options, so it skips no header."""
     try:
         columns, grid = _find_header(name, grid, reading, needed, padded=False)
         for _ in _checked_rows(Table(name, columns, grid), grid, False, len(_named(columns))):
@@ -56,9 +57,10 @@ def _find_header(
             break
     if not top:
         raise InputError(f"{name} is empty; it needs a header and at least one row.")
-    # Where no row has a needed name, a message lists the columns. A title would have just one cell.
     fits = [header_match(cells, needed) for _, cells in top]
-    fits = fits if any(fits) or not needed else [not blank(cells[1:]) for _, cells in top]
+    if needed and not any(fits):
+        # A message will list the columns, so take the first row that is no title. A title has just one cell.
+        fits = [not blank(cells[1:]) for _, cells in top]
     at = fits.index(max(fits))
     line, cells = top[at]
     if at:
@@ -69,11 +71,15 @@ def _find_header(
 
 
 def _named(columns: Sequence[str]) -> Sequence[str]:
-    """Up to the last that has a name."""
-    return columns[: max((at for at, name in enumerate(columns, 1) if name), default=0)]
+    """The columns up to the last that has a name."""
+    end = len(columns)
+    while end and not columns[end - 1]:
+        end -= 1
+    return columns[:end]
 
 
-def _naming_stray_cells(name: str, rows: Iterator[Row], width: int) -> Iterator[Row]:
+def _warning_of_stray_cells(name: str, rows: Iterator[Row], width: int) -> Iterator[Row]:
+    """Pass the rows on, and warn at their end if some had cells beyond the first `width`."""
     stray = []
     for line, cells in rows:
         if not blank(cells[width:]):
@@ -88,7 +94,7 @@ def _naming_stray_cells(name: str, rows: Iterator[Row], width: int) -> Iterator[
 
 
 def _without_further_headers(table: Table, header: Sequence[str], grid: Iterator[Row]) -> Iterator[Row]:
-    """Joined files repeat their header. A Qualtrics export has a row of questions, and then a row of `ImportId`s."""
+    """Skip the repeated headers of joined files, and the rows of questions and `ImportId`s of a Qualtrics export."""
     top = list(islice(grid, 2))
     for at, (_, cells) in enumerate(top):
         if not blank(cells) and all(cell.startswith('{"ImportId":') for cell in cells if cell):
@@ -104,7 +110,7 @@ def _without_further_headers(table: Table, header: Sequence[str], grid: Iterator
         is_header = (
             several
             and len(cells) >= len(keys)
-            and len(cells[len(keys) - 1]) < len(keys[-1]) + 10
+            and len(cells[len(keys) - 1]) < len(keys[-1]) + 10  # a quick test that rules out most rows
             and all(name_key(cell.lstrip("\ufeff").strip('"')) == key for cell, key in zip(cells, keys, strict=False))
         )
         if is_header:
@@ -114,27 +120,31 @@ def _without_further_headers(table: Table, header: Sequence[str], grid: Iterator
 
 
 def _checked_rows(table: Table, grid: Iterator[Row], padded: bool, width: int) -> Iterator[Row]:
-    """The first `width` columns are the table's own. A row may fill those after them only if it fits the header."""
-    gap = False
+    """Skip blank rows, refuse ragged ones, and clean the cells.
+
+    The first `width` columns have names. A row may fill later cells only if it is as long as the header.
+    """
+    skipped_an_empty_text = False
     is_first = True
     for line, cells in grid:
-        if blank(cells) and not (width == len(cells) == 1):
-            gap = width == 1
+        is_one_empty_text = width == 1 and len(cells) == 1
+        if blank(cells) and not is_one_empty_text:
+            skipped_an_empty_text = width == 1
             continue
-        if gap:
+        if skipped_an_empty_text:
             warn(f'{table.name} has one column, and its blank lines are skipped. Write an empty text as "".')
         is_ragged = len(cells) < width or (len(cells) != len(table.columns) and not blank(cells[width:]))
         if is_ragged and not padded:
             raise InputError(
                 f"{table.name}, line {line}: {len(cells)} cells, but there are {len(table.columns)} columns "
-                f"({quoted(table.columns)}). {_cure(len(cells), width, is_first, grid)}"
+                f"({quoted(table.columns)}). {_ragged_row_advice(len(cells), width, is_first, grid)}"
             )
         is_first = False
         filled = [cell if isinstance(cell, NonText) else clean(cell) for cell in cells]
         yield line, filled + [""] * (len(table.columns) - len(cells))
 
 
-def _cure(length: int, width: int, is_first: bool, later: Iterator[Row]) -> str:
+def _ragged_row_advice(length: int, width: int, is_first: bool, later: Iterator[Row]) -> str:
     if is_first and length == width + 1 and all(len(cells) == length for _, cells in islice(later, 5) if cells):
         return (
             "The header seems to lack a name, as when R writes row names. Add one, or set `skip_rows = 1` and give "

@@ -70,8 +70,13 @@ def read_line_files(files: Sequence[tuple[Path, str]], reading: ReadOptions, col
         raise InputError(f"The files must have as many lines, but {counts}. An empty line counts too.")
     if not values[0]:
         raise InputError(f"{files[0][1]} is empty; it needs one text a line.")
-    rows = ((cells[0][0], [cell for _, cell in cells]) for cells in zip(*values, strict=True))
-    return Table(" with ".join(name for _, name in files), list(columns[: len(files)]), rows, reading)
+
+    def rows() -> Iterator[Row]:
+        for numbered in zip(*values, strict=True):
+            line, _ = numbered[0]
+            yield line, [cell for _, cell in numbered]
+
+    return Table(" with ".join(name for _, name in files), list(columns[: len(files)]), rows(), reading)
 
 
 def read_fasttext(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
@@ -85,7 +90,8 @@ def read_fasttext(path: Path, name: str, reading: ReadOptions, needed: Sequence[
                 yield number, [text, as_cell(labels) if len(labels) > 1 else "".join(labels)]
 
     keeps_blanks = reading.columns and len(needed) == 1  # Predictions must line up with the lines of their input.
-    if len(columns := reading.columns or ["text", "label"]) != 2:
+    columns = reading.columns or ["text", "label"]
+    if len(columns) != 2:
         raise InputError(f"For the fastText file {name}, `columns` must give two names: the text's and the label's.")
     return Table(name, list(columns), rows(), reading)
 
@@ -108,10 +114,14 @@ def read_folder(path: Path, name: str, reading: ReadOptions, is_table: Callable[
     files = [file for folder in classes for file in visible(folder)] if classes else top
     if not files:
         raise InputError(f"{name} holds no files; it needs a folder for each class, with a file for each text.")
-    if inner := next((file for file in files if file.is_dir()), None):
-        raise InputError(f"{name} has folders inside its folders. Name the one that holds the classes: {inner.parent}?")
-    if table := next((file for file in files if is_table(file)), None):
-        raise InputError(f"{name} is a folder of tables; name one, or a glob such as {table.with_stem('*')}.")
+    for file in files:
+        if file.is_dir():
+            raise InputError(
+                f"{name} has folders inside its folders. Name the one that holds the classes: {file.parent}?"
+            )
+    for file in files:
+        if is_table(file):
+            raise InputError(f"{name} is a folder of tables; name one, or a glob such as {file.with_stem('*')}.")
     if classes and len(top) > len(classes):
         warn(f"{name}: {len(top) - len(classes):,} files are in no class's folder, and are left out.")
     return Table(name, ["id", "text", "label"], rows(), reading)
@@ -123,8 +133,8 @@ def _texts(path: Path, name: str, reading: ReadOptions, only_lf: bool = False) -
 
 
 def _refuse_wide_encoding(name: str, number: int, line: str) -> None:
-    """UTF-16 with no BOM can pass for UTF-8. It then has a NUL beside every line end, whatever its script."""
-    at_first_line_end = line.endswith("\0\n") if number == 1 else number == 2 and line.startswith("\0")
+    """Refuse UTF-16 with no BOM, which can pass for UTF-8. It has a NUL beside every line end, whatever its script."""
+    at_first_line_end = (number == 1 and line.endswith("\0\n")) or (number == 2 and line.startswith("\0"))
     if at_first_line_end or line.count("\0") > max(len(line) / 4, 1):
         raise InputError(
             f"{name}, line {number}: NUL characters show that this is another encoding, or no text. "

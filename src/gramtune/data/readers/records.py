@@ -17,17 +17,20 @@ Keys = tuple[str, ...]
 
 
 class NestedTable(Table):
-    """Its columns are dotted names, and `paths` has their keys. A number in a name picks one entry of a list."""
+    """A table whose columns are dotted names, with their keys in `paths`. A number in a name picks a list's entry."""
 
     def __init__(self, name: str, paths: Iterable[Keys], rows: Iterator[Row], reading: ReadOptions) -> None:
         # A key that has a dot in it wins over a nested field with the same dotted name.
         by_name: dict[str, Keys] = {}
         for keys in paths:
-            by_name[".".join(keys)] = min(by_name.get(".".join(keys), keys), keys, key=len)
+            dotted = ".".join(keys)
+            if dotted not in by_name or len(keys) < len(by_name[dotted]):
+                by_name[dotted] = keys
         self.paths = list(by_name.values())
         super().__init__(name, list(by_name), rows, reading)
 
     def find(self, column: str) -> int | None:
+        """A name such as `annotations.0.label` becomes a column when it is first asked for."""
         keys = tuple(column.split("."))
         plain = tuple(key for key in keys if not key.isdecimal())
         if column not in self.columns and plain != keys and plain in self.paths and plain[0] == keys[0]:
@@ -67,13 +70,14 @@ def read_json(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]
 
 
 def in_pandas(values: Any) -> Any:
-    """A table or column of polars or Arrow as one of pandas, and anything else as it is."""
+    """Convert a table or column of polars or Arrow to pandas. Anything else stays as it is."""
     return values.to_pandas() if hasattr(values, "to_pandas") else values
 
 
 def read_frame(frame: Any, name: str, reading: ReadOptions) -> Table:
-    """Each named level of the index is a column too."""
-    if not hasattr(frame := in_pandas(frame), "itertuples"):
+    """Read a DataFrame. Each named level of its index is a column too."""
+    frame = in_pandas(frame)
+    if not hasattr(frame, "itertuples"):
         raise InputError(f"{name} is a {type(frame).__name__}; give a table of pandas, polars or Arrow.")
     names = [str(column) for column in frame.columns]
     columns = [frame.iloc[:, place] for place in range(len(names))]
@@ -123,7 +127,9 @@ def _key_paths(value: Any) -> Iterator[Keys]:
             yield (key,)
             yield from ((key, *keys) for keys in _key_paths(inner))
     elif isinstance(value, list):
-        yield from (keys for entry in value if isinstance(entry, dict | list) for keys in _key_paths(entry))
+        for entry in value:
+            if isinstance(entry, dict | list):
+                yield from _key_paths(entry)
 
 
 def reach(value: Any, keys: Sequence[str]) -> Any:
@@ -138,14 +144,23 @@ def reach(value: Any, keys: Sequence[str]) -> Any:
         elif key.isdecimal():
             value = value[int(key)] if int(key) < len(value) else None
         else:
-            found = (reach(entry, keys[at:]) for entry in value)
-            flat = (entry for one in found for entry in (one if isinstance(one, Gathered) else [one]))
-            return Gathered(entry for entry in flat if entry is not None and entry is not ABSENT)
+            return _gather(value, keys[at:])
     return value
 
 
+def _gather(entries: list[Any], keys: Sequence[str]) -> Gathered:
+    gathered = Gathered()
+    for entry in entries:
+        found = reach(entry, keys)
+        if isinstance(found, Gathered):
+            gathered += [field for field in found if field is not None and field is not ABSENT]
+        elif found is not None and found is not ABSENT:
+            gathered.append(found)
+    return gathered
+
+
 def rows_of_columns(values: Callable[[int], list[Any]], columns: Sized, size: int, first: int) -> Iterator[Row]:
-    """`values` gives a whole column, and is asked only for those that are looked at."""
+    """Rows of data that is stored by column. `values` gives a whole column, and is called only for columns in use."""
     column = cache(values)
 
     def value(row: int, place: int) -> Any:

@@ -1,4 +1,4 @@
-"""What every reader gives: named columns, and numbered rows of strings. One that is no text says so."""
+"""What every reader gives: named columns, and numbered rows of strings. A cell that is no text is a `NonText`."""
 
 import json
 import re
@@ -22,7 +22,7 @@ _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 @dataclass
 class Table:
-    """Its `rows` can be read once.
+    """An open table, whose `rows` can be read once.
 
     Attributes:
         has_skipped: whether a further header or a row of totals was left out.
@@ -39,15 +39,15 @@ class Table:
     orders: dict[str, list[str]] = field(default_factory=dict)
 
     @property
-    def cure(self) -> str:
-        """What to do if its columns are not those that the user expects."""
+    def column_advice(self) -> str:
+        """What to do if the table's columns are not those that the user expects."""
         if any(FASTTEXT_PREFIX in name for name in self.columns):
             return 'It looks like a file for fastText, so set `format` to "fasttext".'
         if keys := _HEADER_KEYS.get(self.reading.format):
             return f"If those are not its column names, set {keys}, `skip_rows` or (with no header) `columns`."
-        return (
-            "`gramtune init FILE` lists a file's columns, with the fields inside them." if self.reading.format else ""
-        )
+        if self.reading.format:
+            return "`gramtune init FILE` lists a file's columns, with the fields inside them."
+        return ""
 
     def find(self, column: str) -> int | None:
         """The column's place, whatever its case and spacing; an exact name wins."""
@@ -58,14 +58,15 @@ class Table:
         return places[0] if places else None
 
     def place(self, column: str) -> int:
-        if (place := self.find(column)) is not None:
-            return place
-        raise InputError(
-            f"{self.name} has no column {column!r}. {suggestion(column, self.columns)} {self.cure}".strip()
-        )
+        """The column's place. Raises an `InputError` if the table has no such column."""
+        place = self.find(column)
+        if place is None:
+            advice = f"{suggestion(column, self.columns)} {self.column_advice}"
+            raise InputError(f"{self.name} has no column {column!r}. {advice}".strip())
+        return place
 
     def with_conditions_on(self, columns: Iterable[str]) -> Self:
-        """Keep those of `where` that are on these columns, if the table has them."""
+        """Keep only the conditions of `where` that are on these columns, and only if the table has the column."""
         where = {name: self.reading.where[name] for name in columns if self.find(name) is not None}
         self.reading = self.reading.model_copy(update={"where": where})
         return self
@@ -118,7 +119,7 @@ class Item(str):
     """The only item of a list, which therefore is never cut into several labels."""
 
 
-BARE_NA = Item("NA")
+UNQUOTED_NA = Item("NA")
 """R's missing value, in a file whose strings are all quoted."""
 ABSENT = NonText.of("", "stands for a key that this record lacks. Add the key, with null if it has no value.")
 
@@ -136,12 +137,10 @@ def as_cell(value: Any) -> str:
             return clean(bytes(value).decode())
         except UnicodeDecodeError:
             return NonText.of(value.hex(), "holds bytes that are not UTF-8 text. Decode them, or name another column.")
-    if (
-        isinstance(value, Gathered)
-        and len(value) < 2
-        and not isinstance(only := as_cell(value[0] if value else ""), NonText)
-    ):
-        return Item(only)
+    if isinstance(value, Gathered) and len(value) < 2:
+        only = as_cell(value[0] if value else "")
+        if not isinstance(only, NonText):
+            return Item(only)
     if isinstance(value, Mapping):
         cell = NestedCell.of(
             json.dumps({str(key): entry for key, entry in value.items()}, default=str),
@@ -150,15 +149,21 @@ def as_cell(value: Any) -> str:
         cell.value = dict(value)
         return cell
     if isinstance(value, list | tuple | set | frozenset) or getattr(value, "ndim", 0) > 0:
-        items = value if isinstance(value, list) else value.tolist() if hasattr(value, "tolist") else list(value)
+        items = _as_list(value)
         cell = NestedCell.of(clean(str(items)), "is a list, not a text. Join its items, or name another column.")
         cell.value = items
         return cell
     return _scalar_as_cell(value)
 
 
+def _as_list(collection: Any) -> Any:
+    if isinstance(collection, list):
+        return collection
+    return collection.tolist() if hasattr(collection, "tolist") else list(collection)
+
+
 def _scalar_as_cell(value: Any) -> str:
-    if value is None or (not hasattr(value, "__len__") and value != value):
+    if value is None or (not hasattr(value, "__len__") and value != value):  # Only NaN and NaT differ from themselves.
         return ""
     if isinstance(value, bool):
         return str(value).lower()
@@ -166,6 +171,7 @@ def _scalar_as_cell(value: Any) -> str:
         return str(int(value))
     if isinstance(value, Decimal):
         return format(value, "f")
+    # A class that defines `__str__`, such as a date or a path, has a text form that is meant for people.
     if isinstance(value, Number) or any("__str__" in vars(kind) for kind in type(value).__mro__[:-1]):
         return clean(str(value))
     return NonText.of(type(value).__name__, "is a Python object, not a text. Convert it, or name another column.")

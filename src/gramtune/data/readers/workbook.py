@@ -37,7 +37,7 @@ class _Workbook(ExcelReader):  # type: ignore[misc]
 
     @property
     def is_uncalculated(self) -> bool:
-        """A program that cannot calculate asks Excel to do so, and may store 0 for every formula until then."""
+        """Whether the file's writer left the formulas for Excel to calculate. It may have stored 0 for each."""
         return b'fullCalcOnLoad="1"' in self.archive.read(self.parser.workbook_part_name)
 
 
@@ -56,9 +56,13 @@ class _SheetParser(WorkSheetParser):  # type: ignore[misc]
         kind = cell["data_type"]
         if kind == "e":
             return column, NonText.of(value or "#N/A", "is an Excel error; fix the cell.")
-        if kind == "n" and value in self._uncalculated_values and (formula := element.find(FORMULA_TAG)) is not None:
-            problem = "is a formula with no stored value. Open the file in a spreadsheet program, and save it again."
-            return column, NonText.of(f"={formula.text or '...'}", problem)
+        if kind == "n" and value in self._uncalculated_values:
+            formula = element.find(FORMULA_TAG)
+            if formula is not None:
+                problem = (
+                    "is a formula with no stored value. Open the file in a spreadsheet program, and save it again."
+                )
+                return column, NonText.of(f"={formula.text or '...'}", problem)
         if isinstance(value, str) and "_x" in value:  # A character beyond U+FFFF is escaped as two halves.
             value = unescape(value).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
         return column, as_cell(value)
@@ -83,11 +87,13 @@ def read_xlsx(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]
     sheets = {sheet.title: sheet for sheet in workbook.wb.worksheets}
     if reading.sheet is None:
         visible = [title for title, sheet in sheets.items() if sheet.sheet_state == "visible"] or list(sheets)
-        if len(fitting := [title for title in visible if has_the_columns(sheets[title])]) > 1:
+        fitting = [title for title in visible if has_the_columns(sheets[title])]
+        if len(fitting) > 1:
             raise InputError(f"{name} has several sheets with these columns ({quoted(fitting)}); set `sheet`.")
         sheet = sheets[(fitting or visible)[0]]
     else:
         numbered = {str(number): sheet for number, sheet in enumerate(sheets.values(), 1)}
-        if (sheet := (numbered | sheets).get(str(reading.sheet))) is None:
+        sheet = (numbered | sheets).get(str(reading.sheet))
+        if sheet is None:
             raise InputError(f"{name} has no sheet {reading.sheet!r}; set `sheet` to one of {quoted(sheets)}.")
     return from_grid(name, grid(sheet), reading, needed, padded=True)
