@@ -30,6 +30,7 @@ FULL = [
     "storage",
     "scale",
     "embeddings",
+    "dense_svm",
     "blend",
     "forecasts",
     "workers",
