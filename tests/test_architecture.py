@@ -75,5 +75,5 @@ def test_a_compact_model_predicts_without_the_code_that_made_it():
     command = [sys.executable, "-c", script, "storage/demo/blend/model.gramtune"]
     modules = set(subprocess.check_output(command, text=True).split())
     assert "gramtune.model.linear" in modules
-    assert not modules & {f"gramtune.{name}" for name in ("search", "report", "results", "study")}
+    assert not modules & {f"gramtune.{name}" for name in ("search", "report", "evaluation", "study")}
     assert not modules & {"optuna", "sqlalchemy", "matplotlib", "sklearn", "torch"}

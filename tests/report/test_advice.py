@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gramtune.evaluation.learning_curve import _folds
 from gramtune.metrics.bootstrap import Interval
 from gramtune.report import advice
 from gramtune.report.data import ReportData
 from gramtune.report.edges import wider_ranges
 from gramtune.report.tuning import gain_from_doubling
-from gramtune.results.learning_curve import _folds
 from gramtune.search.record import SearchRecord
 from gramtune.search.sampling import draw
 from gramtune.studyfile.space import Choice, Parameter, Range, space_to_json

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from gramtune.evaluation.reliability import reliability
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.report import tuning
 from gramtune.report.page import _prose
-from gramtune.report.reliability import reliability
 from gramtune.studyfile.space import Choice, Range
 from gramtune.variants.cross_validation import TrialResult
 from tests.support import read_tsv, summary, table, write_study

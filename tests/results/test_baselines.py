@@ -5,7 +5,7 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from gramtune.results import baselines
+from gramtune.evaluation import baselines
 from tests.support import job_of, table
 
 

@@ -8,8 +8,8 @@ import pytest
 import gramtune
 from gramtune.model.ensemble import Ensemble, WeightedMember
 from gramtune.model.file.archive import load_model, save_model
-from gramtune.results.write import model_info
 from gramtune.runtime.steps import OutputSteps
+from gramtune.study.result_folder import model_info
 from tests import oracle
 from tests.support import FEATURES, open_study, refit, table
 

@@ -14,10 +14,10 @@ from sklearn.pipeline import make_pipeline
 import gramtune
 from gramtune.encoders.dense import Scaling
 from gramtune.model.file.archive import load_model, save_model
-from gramtune.results.write import model_info
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.prediction import ScoreKind
 from gramtune.search.definition import VariantSearch
+from gramtune.study.result_folder import model_info
 from gramtune.study.study import Study
 from gramtune.training.exact import ExactFitter
 from gramtune.variants.base import HasLinearForm, MemberSpec

@@ -10,7 +10,7 @@ from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 
 import gramtune
-from gramtune.results.baselines import untuned_baseline
+from gramtune.evaluation.baselines import untuned_baseline
 from gramtune.variants import ridge
 from tests import oracle
 from tests.support import FEATURES, blend_of, evaluator_of, job_of, refit, rich_table, table

@@ -65,7 +65,7 @@ def evaluate(
     labels: _Labels = None,
 ) -> None:
     """Score a model on a labelled file, with 95% intervals, and say whether what was required of it holds."""
-    from gramtune.inference.evaluate import evaluate_file
+    from gramtune.evaluation.saved_model import evaluate_file
 
     scores, required, task = evaluate_file(model, _input(file, reading, text, id, labels))
     if as_json:

@@ -26,11 +26,10 @@ from gramtune.data.readers.table import clean
 from gramtune.errors import InputError, quoted, translate_os_errors
 from gramtune.estimators.inputs import table_of, text_columns, texts_in, unused_name, weights_of
 from gramtune.estimators.ngram import TextEstimator
+from gramtune.evaluation.result import summarise
 from gramtune.model.file.archive import save_model
 from gramtune.plan.options import Options
 from gramtune.plan.proposal import default_keys
-from gramtune.results.summarise import summarise
-from gramtune.results.write import model_info
 from gramtune.runtime.prediction import Prediction
 from gramtune.search.definition import differences, digest
 from gramtune.search.storage import catalogue
@@ -39,6 +38,7 @@ from gramtune.search.storage.queries import StoredStudy
 from gramtune.study import results
 from gramtune.study.export import ExportOptions, compact_model
 from gramtune.study.outputs import fit_result
+from gramtune.study.result_folder import model_info
 from gramtune.study.run import search_variants
 from gramtune.study.study import Study
 from gramtune.studyfile.loading import as_toml_values, given, validated

@@ -7,10 +7,11 @@ from itertools import product
 from typing import NamedTuple
 
 from gramtune.console import counted, figure, listed
+from gramtune.evaluation.learning_curve import LearningCurve
+from gramtune.evaluation.summary import KEEP_SETTINGS, BaselineScore
 from gramtune.metrics.bootstrap import FEWEST_UNITS, Interval
 from gramtune.report.comparison import Comparison
-from gramtune.report.data import LearningCurve, ReportData
-from gramtune.report.summary import KEEP_SETTINGS, BaselineScore
+from gramtune.report.data import ReportData
 from gramtune.report.tuning import gain_from_doubling
 from gramtune.search.record import SearchRecord
 from gramtune.studyfile.space import Range, setting_count

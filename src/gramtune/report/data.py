@@ -3,37 +3,21 @@
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
+from gramtune.evaluation.analysis import Analysis
+from gramtune.evaluation.learning_curve import LearningCurve
+from gramtune.evaluation.precision_recall import TargetTrade
+from gramtune.evaluation.summary import Summary
 from gramtune.files import write_text
 from gramtune.metrics.bootstrap import Interval
 from gramtune.metrics.registry import METRICS
-from gramtune.report.analysis import Analysis
 from gramtune.report.setup import Setup
-from gramtune.report.summary import Summary
-from gramtune.report.trades import TargetTrade
 from gramtune.search.record import SearchRecord
 from gramtune.variants.registry import BLEND
 
 FILE_NAME = ".report-data.json"
-
-
-class LearningCurve(NamedTuple):
-    """An untuned model's `scores` after learning from so many `rows`, each twice those before.
-
-    `gain` is the last score minus the first, and `outlook` what twice the tuning rows may add to the final model.
-    Only a curve of few rows has a `ranking_gain`: the gain in the metric `ranking`, which needs no threshold, and so
-    shows a rise sooner.
-    """
-
-    rows: list[int]
-    scores: list[Interval]
-    gain: Interval
-    outlook: float
-    ranking: str = ""
-    ranking_gain: Interval | None = None
 
 
 @dataclass(frozen=True)

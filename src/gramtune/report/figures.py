@@ -11,9 +11,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from gramtune.report.data import LearningCurve
-from gramtune.report.reliability import Reliability
-from gramtune.report.trades import Curve
+from gramtune.evaluation.learning_curve import LearningCurve
+from gramtune.evaluation.precision_recall import Curve
+from gramtune.evaluation.reliability import Reliability
 from gramtune.search.record import SearchRecord
 from gramtune.studyfile.space import Choice, show
 from gramtune.tasks.promises import Point

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from gramtune.console import counted, figure, printable
+from gramtune.evaluation.mistakes import quotes
 from gramtune.files import write_text
 from gramtune.metrics.bootstrap import FEWEST_UNITS
 from gramtune.metrics.registry import AVERAGED_METRICS
@@ -18,7 +19,6 @@ from gramtune.model.file.archive import MODEL_FILE
 from gramtune.report import advice, figures, tuning
 from gramtune.report.comparison import Comparison
 from gramtune.report.methods import methods
-from gramtune.report.mistakes import quotes
 from gramtune.studyfile.space import searched, show
 
 

@@ -8,7 +8,9 @@ from statistics import fmean, stdev
 from gramtune.data.corpus import Corpus
 from gramtune.data.predictions import read_predictions
 from gramtune.errors import InputError, quoted, warn
-from gramtune.inference.evaluate import labelled_corpus
+from gramtune.evaluation.recoding import LabelledOutput, estimates_of, output_of_cells, output_of_model
+from gramtune.evaluation.saved_model import labelled_corpus
+from gramtune.evaluation.stored_test import ScoredTest, load_scored_test, mismatch, with_text_checksums
 from gramtune.inference.inputs import InputFile
 from gramtune.metrics.bootstrap import Estimate, paired_difference
 from gramtune.metrics.registry import AVERAGED_METRICS, METRICS, Metric
@@ -16,11 +18,9 @@ from gramtune.model.file.archive import load_model
 from gramtune.model.seen import share_seen
 from gramtune.plan.options import Options
 from gramtune.report.data import ReportData
-from gramtune.report.scored_test import ScoredTest, load_scored_test, mismatch, with_text_checksums
 from gramtune.report.tables import ComparisonTable, EntryScore, SeedScore
 from gramtune.study.entries import Entry, open_entry
 from gramtune.tasks.base import Task
-from gramtune.tasks.recoding import LabelledOutput, estimates_of, output_of_cells, output_of_model
 from gramtune.tasks.regression import Regression
 
 

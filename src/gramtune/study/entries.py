@@ -6,7 +6,7 @@ from pathlib import Path
 from gramtune.errors import InputError, quoted, warn
 from gramtune.model.file.archive import MODEL_FILE
 from gramtune.plan.options import Options
-from gramtune.results.write import OUTDATED_FILE
+from gramtune.study.result_folder import OUTDATED_FILE
 from gramtune.study.run import ensemble
 from gramtune.study.study import Study
 from gramtune.studyfile.loading import built_in_studies

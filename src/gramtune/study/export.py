@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 from gramtune.console import notice
 from gramtune.errors import InputError, quoted, warn
+from gramtune.evaluation.summary import BaselineScore
 from gramtune.files import replacing
 from gramtune.metrics.bootstrap import paired_difference
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import MODEL_FILE, is_compact_file, load_model, save_model
 from gramtune.processes import one_thread
 from gramtune.report.data import ReportData
-from gramtune.report.summary import BaselineScore
-from gramtune.results.write import EXPORT_FILE, model_info
 from gramtune.runtime.prediction import Prediction
 from gramtune.search.storage.database import Database
 from gramtune.study import results
 from gramtune.study.outputs import workers_for, write_outputs
 from gramtune.study.provenance import variants_added_to_blend
+from gramtune.study.result_folder import EXPORT_FILE, model_info
 from gramtune.study.study import Study
 from gramtune.tasks.scoring import estimate_metric
 from gramtune.training.blend import Blend

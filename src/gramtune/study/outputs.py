@@ -6,20 +6,20 @@ from pathlib import Path
 
 from gramtune.console import ProgressBar
 from gramtune.errors import warn
+from gramtune.evaluation.baselines import Baseline, untuned_baseline
+from gramtune.evaluation.result import summarise
+from gramtune.evaluation.stored_test import SCORED_TEST_FILE, load_scored_test
 from gramtune.plan.history import RowHistory, created_at
 from gramtune.processes import one_thread
 from gramtune.report.data import ReportData
-from gramtune.report.scored_test import SCORED_TEST_FILE, load_scored_test
-from gramtune.results.baselines import Baseline, untuned_baseline
-from gramtune.results.evaluate import evaluate
-from gramtune.results.summarise import summarise
-from gramtune.results.write import write
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.study.provenance import is_current, provenance_of, stored_report
 from gramtune.study.publish import exclusive_outputs, publish
 from gramtune.study.refit import describe_refit
+from gramtune.study.reporting import evaluate
 from gramtune.study.resources import resources
+from gramtune.study.result_folder import write
 from gramtune.study.study import Study
 from gramtune.training.fit import FittedResult, fit
 from gramtune.training.recipe import Result

@@ -15,11 +15,11 @@ from gramtune.model.file.archive import MODEL_FILE, stored_requirement
 from gramtune.report.advice import comparison_warnings, headline
 from gramtune.report.comparison import compare, in_listed_order, mixed_test_sets
 from gramtune.report.data import FILE_NAME, ReportData
-from gramtune.results.write import EXPORT_FILE, OUTDATED_FILE, OWN_FILES
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.notes import mark_final_model
 from gramtune.study.provenance import finished_trials, stored_report
+from gramtune.study.result_folder import EXPORT_FILE, OUTDATED_FILE, OWN_FILES
 from gramtune.study.study import Study
 
 

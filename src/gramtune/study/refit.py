@@ -7,11 +7,11 @@ import numpy as np
 
 from gramtune.console import counted, listed
 from gramtune.errors import InputError, quoted
+from gramtune.evaluation.summary import KEEP_SETTINGS, BaselineScore, Refit
 from gramtune.metrics.bootstrap import paired_difference
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import MODEL_FILE, load_model
-from gramtune.report.summary import KEEP_SETTINGS, BaselineScore, Refit
-from gramtune.results.evaluate import main_predictions
+from gramtune.study.reporting import main_predictions
 from gramtune.study.study import Study
 from gramtune.tasks.scoring import estimate_metric
 from gramtune.training.fit import FittedResult

@@ -12,7 +12,6 @@ from optuna.samplers import BaseSampler
 
 from gramtune.errors import InputError, OutOfTime, warn
 from gramtune.report.data import ReportData
-from gramtune.results.write import EXPORT_FILE
 from gramtune.search.definition import VariantSearch
 from gramtune.search.queue.worker import Worker
 from gramtune.search.storage import catalogue
@@ -21,6 +20,7 @@ from gramtune.search.strategy.planner import Strategy
 from gramtune.study.outputs import write_outputs
 from gramtune.study.provenance import variants_added_to_blend
 from gramtune.study.resources import resources
+from gramtune.study.result_folder import EXPORT_FILE
 from gramtune.study.results import results_of, searches_with_trials
 from gramtune.study.study import Study
 from gramtune.study.time_limit import TimeLimit

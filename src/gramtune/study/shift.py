@@ -6,11 +6,11 @@ import numpy as np
 
 from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
+from gramtune.evaluation.baselines import fast_linear_svc
 from gramtune.metrics.numbers import ranks
 from gramtune.ngrams.fixed.learning import learn_vocabulary
 from gramtune.ngrams.fixed.lookup import NgramLookup
 from gramtune.ngrams.words import weigh
-from gramtune.results.baselines import fast_linear_svc
 from gramtune.runtime.features import FeatureConfig
 from gramtune.runtime.tfidf import smooth_idf
 from gramtune.tasks.folds import equal_folds

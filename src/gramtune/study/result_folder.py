@@ -7,16 +7,16 @@ from pathlib import Path
 from gramtune.data.cells import objects
 from gramtune.data.readers import germeval
 from gramtune.data.writing import write_table
+from gramtune.evaluation.mistakes import ERRORS_FILE, SUSPECTS_FILE, error_columns, find_mistakes, suspect_columns
+from gramtune.evaluation.stored_test import SCORED_TEST_FILE, ScoredTest, save_scored_test
 from gramtune.files import Replacement, json_text, write_text
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import MODEL_FILE, TRAINING_DATA_FILE, save_model
 from gramtune.model.file.fields import ModelInfo
 from gramtune.model.seen import sketch_of
 from gramtune.report.data import ReportData
-from gramtune.report.mistakes import ERRORS_FILE, SUSPECTS_FILE, error_columns, find_mistakes, suspect_columns
-from gramtune.report.scored_test import SCORED_TEST_FILE, ScoredTest, save_scored_test
-from gramtune.results.evaluate import main_predictions
 from gramtune.search.definition import VariantSearch, digest
+from gramtune.study.reporting import main_predictions
 from gramtune.studyfile.schema import Data, Format
 from gramtune.tasks.columns import ColumnOptions
 from gramtune.tasks.labels import LabelTask

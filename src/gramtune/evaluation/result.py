@@ -6,9 +6,9 @@ from functools import cache
 from importlib.metadata import version
 from statistics import fmean
 
+from gramtune.evaluation.analysis import class_scores
+from gramtune.evaluation.summary import SUMMARY_VERSION, CvScores, MemberSummary, SearchSummary, Summary
 from gramtune.model.linear import LinearMember
-from gramtune.report.analysis import class_scores
-from gramtune.report.summary import SUMMARY_VERSION, CvScores, MemberSummary, SearchSummary, Summary
 from gramtune.search.definition import VariantSearch, fingerprint
 from gramtune.search.record import SearchRecord
 from gramtune.tasks.promises import failures, outcomes

@@ -3,20 +3,20 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from gramtune.evaluation.analysis import NGRAMS_PER_SIDE, Predicted, analyse, scores_by_period
+from gramtune.evaluation.artefacts import artefact_warnings
+from gramtune.evaluation.baselines import Baseline, constant_baseline
+from gramtune.evaluation.learning_curve import learning_curves
+from gramtune.evaluation.mistakes import find_mistakes, mistake_table
+from gramtune.evaluation.ngrams import commonness_test
+from gramtune.evaluation.precision_recall import target_trades
+from gramtune.evaluation.summary import BaselineScore, Summary
 from gramtune.metrics.bootstrap import Estimate, paired_difference
 from gramtune.model.explanation import strongest
 from gramtune.report.advice import result_warnings
-from gramtune.report.analysis import NGRAMS_PER_SIDE, Predicted, analyse, scores_by_period
-from gramtune.report.artefacts import artefact_warnings
-from gramtune.report.common_ngrams import commonness_test
 from gramtune.report.data import Provenance, ReportData
 from gramtune.report.edges import wider_ranges
-from gramtune.report.mistakes import find_mistakes, mistake_table
 from gramtune.report.setup import Setup
-from gramtune.report.summary import BaselineScore, Summary
-from gramtune.report.trades import target_trades
-from gramtune.results.baselines import Baseline, constant_baseline
-from gramtune.results.learning_curve import learning_curves
 from gramtune.studyfile.schema import StudyFile
 from gramtune.tasks.scoring import estimate_metric
 from gramtune.training.fit import FittedResult

@@ -9,14 +9,14 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
+from gramtune.evaluation.mistakes import MistakeTable
+from gramtune.evaluation.reliability import Reliability, reliability
+from gramtune.evaluation.summary import ClassScores
 from gramtune.metrics.bootstrap import Estimate, Interval
 from gramtune.metrics.numbers import ranks, weighted_mean
 from gramtune.metrics.registry import Metric
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.model.explanation import Evidence, visible
-from gramtune.report.mistakes import MistakeTable
-from gramtune.report.reliability import Reliability, reliability
-from gramtune.report.summary import ClassScores
 from gramtune.runtime.labels import label_levels
 from gramtune.runtime.prediction import Prediction
 from gramtune.tasks.base import Task

@@ -5,15 +5,15 @@ The final model would take as long as the search to fit so often. Only tuning ro
 
 from collections.abc import Iterator
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.metrics.bootstrap import paired_difference
+from gramtune.evaluation.baselines import count_words, predict_untuned
+from gramtune.evaluation.summary import CvScores
+from gramtune.metrics.bootstrap import Interval, paired_difference
 from gramtune.metrics.registry import METRICS
-from gramtune.report.data import LearningCurve
-from gramtune.report.summary import CvScores
-from gramtune.results.baselines import count_words, predict_untuned
 from gramtune.runtime.prediction import Prediction, ScoreKind
 from gramtune.tasks.scoring import estimate, target_sets
 from gramtune.tasks.splitting import StudyData
@@ -27,6 +27,22 @@ _MOST_FOLDS = 5
 _RESAMPLES = 200
 _FEW_ROWS = 1000  # With fewer, noise often hides the rise of a learning curve, even a steep one.
 _FADING = 0.7  # Each doubling of the rows is taken to gain this share of what the one before gained.
+
+
+class LearningCurve(NamedTuple):
+    """An untuned model's `scores` after learning from so many `rows`, each twice those before.
+
+    `gain` is the last score minus the first, and `outlook` what twice the tuning rows may add to the final model.
+    Only a curve of few rows has a `ranking_gain`: the gain in the metric `ranking`, which needs no threshold, and so
+    shows a rise sooner.
+    """
+
+    rows: list[int]
+    scores: list[Interval]
+    gain: Interval
+    outlook: float
+    ranking: str = ""
+    ranking_gain: Interval | None = None
 
 
 def learning_curves(cv: CrossValidation, final: CvScores) -> dict[str, LearningCurve]:

@@ -12,10 +12,10 @@ from gramtune.arrays import Array
 from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError, quoted
+from gramtune.evaluation.recoding import comparable
 from gramtune.model.file.container import open_archive, read_array, write_archive
 from gramtune.runtime.prediction import Prediction
 from gramtune.tasks.base import Task
-from gramtune.tasks.recoding import comparable
 from gramtune.tasks.registry import task_from_json, task_to_json
 from gramtune.tasks.regression import Regression
 
