@@ -1,6 +1,5 @@
 """What a release stored must open in every later one. The fixtures are never rewritten."""
 
-import gzip
 import json
 import shutil
 from pathlib import Path
@@ -13,13 +12,14 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 import gramtune
-from tests.support import ROOT, read_tsv, summary
+from tests.releases import FIXTURES, restore_database
+from tests.support import read_tsv, summary
 
 pytestmark = pytest.mark.usefixtures("undrawn_figures")
-BUILT_IN_VARIANTS = ROOT / "tests/fixtures/v1"
-SPECIAL_CASES = ROOT / "tests/fixtures/v1-more"
-SEARCHES = ROOT / "tests/fixtures/v1-search"
-VERSION_2 = ROOT / "tests/fixtures/v2"
+BUILT_IN_VARIANTS = FIXTURES / "v1"
+SPECIAL_CASES = FIXTURES / "v1-more"
+SEARCHES = FIXTURES / "v1-search"
+VERSION_2 = FIXTURES / "v2"
 STUDIES = [
     "own-name/nb-svm",
     "own-regressor/my-ridge",
@@ -67,8 +67,7 @@ def _registered(own_variants):
 def _restored():
     """The study files, the data and the database, but no outputs."""
     shutil.copytree(SPECIAL_CASES, ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns("outputs"))
-    Path("storage").mkdir()
-    Path("storage/studies.db").write_bytes(gzip.decompress(Path("studies.db.gz").read_bytes()))
+    restore_database(SPECIAL_CASES)
 
 
 def arguments(study):
@@ -96,7 +95,8 @@ def assert_holds(new, old, within, where=""):
 
 
 def assert_same_table(path, old_path, within):
-    new, old = (pd.read_csv(file, sep="\t") for file in (path, old_path))
+    new = pd.read_csv(path, sep="\t")
+    old = pd.read_csv(old_path, sep="\t")
     pd.testing.assert_frame_equal(new, old, rtol=0, atol=within)
 
 
@@ -131,15 +131,16 @@ def test_blends_and_exports_predict_as_they_did():
 @pytest.mark.parametrize("variant", ["ridge-factored", "svm-hierarchical", "word-logistic"])
 def test_a_study_of_each_family_resumes(variant, command):
     shutil.copytree(BUILT_IN_VARIANTS, ".", dirs_exist_ok=True)
-    Path("storage").mkdir()
-    Path("storage/studies.db").write_bytes(gzip.decompress(Path("studies.db.gz").read_bytes()))
+    restore_database(BUILT_IN_VARIANTS)
     study = (f"{variant.split('-')[0]}.toml", "--variant", variant)
     before = json.loads(command("best", *study, "--json").out)["studies"][0]
     assert before["finished"] == 2
 
     command("run", *study, "--trials", 3, "--workers", 1)
     assert summary(variant)["finished"] == 3
-    assert all(old in json.loads(command("best", *study, "--json").out)["studies"][0]["best"] for old in before["best"])
+    after = json.loads(command("best", *study, "--json").out)["studies"][0]
+    assert len(before["best"]) == 2
+    assert all(old in after["best"] for old in before["best"])
 
 
 @pytest.mark.usefixtures("_registered")
@@ -194,9 +195,10 @@ def test_a_nested_search_resumes(command):
 @pytest.mark.usefixtures("_restored")
 def test_a_report_is_written_over_old_outputs(command):
     shutil.copytree(SPECIAL_CASES / "outputs/germeval-ranks", "storage/germeval-ranks")
+    submission = "germeval-ranks/ridge/submission.tsv"
+    Path("storage", submission).write_text("This must be replaced, or the comparison below would be with a copy.")
     command("report", *arguments("germeval-ranks/ridge"))
     assert "spearman" in Path("storage/germeval-ranks/report.html").read_text().lower()
-    submission = "germeval-ranks/ridge/submission.tsv"
     assert read_tsv(Path("storage", submission)).equals(read_tsv(SPECIAL_CASES / "outputs" / submission))
 
 
@@ -218,8 +220,7 @@ def test_a_study_of_a_users_variant_is_not_taken_for_a_built_in_one(verb, comman
 
 
 def test_a_database_with_pruned_enqueued_and_added_trials_opens_whole_and_resumes(command):
-    Path("storage").mkdir()
-    Path("storage/studies.db").write_bytes(gzip.decompress((SEARCHES / "studies.db.gz").read_bytes()))
+    restore_database(SEARCHES)
     (expected,) = json.loads((SEARCHES / "best.json").read_text())["studies"]
     (now,) = json.loads(command("best", SEARCHES / "wider.toml", "--json", "--top", 99).out)["studies"]
     assert {key: now[key] for key in expected} == expected
