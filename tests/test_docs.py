@@ -7,16 +7,33 @@ from gramtune.variants.registry import BUILT_IN
 from tests.support import ROOT
 
 
-def test_every_key_and_parameter_is_described():
-    keys, files, models = ((ROOT / "docs" / page).read_text() for page in ("study-file.md", "files.md", "models.md"))
-    keys += files
-    assert [key for key in StudyFile.model_fields | Data.model_fields if f"`{key}`" not in keys] == ["data", "space"]
-    names = [name for variant in BUILT_IN.values() for name in (variant.name, *variant.parameters)]
-    assert not [name for name in names if f"`{name}`" not in models]
+def names_in_first_column(*pages):
+    """A name counts only where it heads a row of a table, since the prose also uses most names in passing."""
+    names = set()
+    for page in pages:
+        for cell in re.findall(r"^\| (.*?) \|", (ROOT / "docs" / page).read_text(), re.MULTILINE):
+            names.update(re.findall(r"`([^`]+)`", cell))
+    return names
+
+
+def test_every_key_is_described():
+    keys = {*StudyFile.model_fields, *Data.model_fields}
+    assert keys - names_in_first_column("study-file.md", "files.md") == {"data", "space"}
+
+
+def test_every_variant_and_parameter_is_described():
+    names = set(BUILT_IN)
+    for variant in BUILT_IN.values():
+        names.update(variant.parameters)
+    assert names - names_in_first_column("models.md") == set()
+
+
+def without_blocks(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
 
 
 def local_links(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    prose = re.sub(r"`[^`\n]*`", "", without_blocks(page))
     return [link for link in re.findall(r"\]\(([^)]*)\)", prose) if "://" not in link]
 
 
@@ -25,7 +42,7 @@ def leads_somewhere(page, link):
     target = page.parent / path if path else page
     if not anchor or not target.exists():
         return target.exists()
-    headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", without_blocks(target), re.MULTILINE)
     return anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 

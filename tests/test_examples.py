@@ -1,16 +1,23 @@
-"""Every block of commands, Python or TOML in the README and the manual runs, page by page, on synthetic tables."""
+"""Every code block of the README and the manual is run on synthetic tables, or checked where it cannot be run."""
 
+import importlib.util
 import re
 import shlex
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
+from sqlalchemy import make_url
 
+import gramtune
+from benchmarks import __main__ as benchmarks
 from gramtune.data.samples import write_sample
 from gramtune.search.storage import dashboard
 from tests.support import ROOT, read_tsv, summary, table
@@ -19,8 +26,8 @@ from tests.tiny_encoder import build_tiny_encoder
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("light_runs", "own_variants")]
 PAGES = {path.name: path for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
 ENCODER = r"(sentence-transformers|FacebookAI)/[\w-]+"
-# These change the machine or need a cluster, so only their syntax is checked. `.ci/wheel` does run `pip install`.
-NOT_RUN = ("sudo", "sbatch", "pip")
+# These change the machine or need a cluster, so only their syntax is checked.
+NOT_RUN = ("sudo", "sbatch")
 MODEL = ["gramtune init tickets.csv --text body --target team", "gramtune run study.toml"]
 BEFORE = {
     "export.md": MODEL,
@@ -30,7 +37,11 @@ BEFORE = {
 
 
 def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", PAGES[page].read_text(), re.DOTALL | re.MULTILINE)
+    """The language and the code of each block. The language is empty where the block names none."""
+    text = PAGES[page].read_text()
+    found = re.findall(r"^```(\w*)\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
+    assert 2 * len(found) == len(re.findall(r"^\s*(?:```|~~~)", text, re.MULTILINE)), f"{page} has an unread block"
+    return found
 
 
 def tickets(size, seed):
@@ -70,6 +81,64 @@ def files():
     Path("theirs.txt").write_text("favor\n" * 50)
 
 
+def last_line_of_make(words):
+    """What `make` would run last. `make` itself accepts any variable, so those are checked against its help."""
+    variables = re.search(r"Variables: (.*)", (ROOT / "Makefile").read_text())[1]
+    for word in words:
+        if "=" in word:
+            assert word.partition("=")[0] in re.findall(r"[A-Z]+", variables), f"make has no variable for {word}"
+    dry_run = ["make", "-C", ROOT, "--no-print-directory", "--dry-run", *words]
+    return subprocess.run(dry_run, capture_output=True, text=True, check=True).stdout.splitlines()[-1]
+
+
+def check_benchmarks(arguments):
+    """Run the benchmarks' own command line, which finds its parts but skips their hours of work."""
+    started = []
+
+    def idle_part(module):
+        assert importlib.util.find_spec(module), f"there is no {module}"
+        return SimpleNamespace(run=started.append)
+
+    with (
+        mock.patch.multiple(benchmarks, import_module=idle_part, compile_kernels=mock.DEFAULT),
+        mock.patch.object(sys, "argv", ["benchmarks", *arguments]),
+    ):
+        benchmarks.main()
+    assert started
+
+
+def check_pip(words):
+    """`.ci/wheel` does run `pip install`; here the extra only has to exist."""
+    verb, requirement = words
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert verb == "install"
+    assert requirement in [".", *(f".[{extra}]" for extra in extras)], f"there is no extra in {requirement}"
+
+
+def check_layers(diagram):
+    """Each name in the left column of the diagram is a package or a module of gramtune."""
+    names = []
+    for line in diagram.splitlines():
+        left_column = line.split("  ")[0]
+        names += re.findall(r"\w+", left_column)
+    assert names
+    assert [name for name in names if not importlib.util.find_spec(f"gramtune.{name}")] == [], "no such layer"
+
+
+def check_postgresql_settings(line):
+    """A line of `pg_hba.conf` or `.pgpass` must admit the URL that the page goes on to use."""
+    url = make_url(re.search(r"GRAMTUNE_STORAGE=(\S+)", PAGES["machines.md"].read_text())[1])
+    if line.startswith("host"):
+        _, database, user, _, _ = line.split()
+    else:
+        host, port, database, user, _ = line.split(":")
+        assert (host, port) == (url.host, "5432")
+    assert (database, user) == (url.database, url.username)
+
+
+CHECKS_OF_PLAIN_BLOCKS = {"architecture.md": check_layers, "machines.md": check_postgresql_settings}
+
+
 @pytest.fixture
 def shell(command, monkeypatch, request, tmp_path):
     """Runs a line in this process, with few trials, a tiny encoder and the test's own database."""
@@ -82,9 +151,12 @@ def shell(command, monkeypatch, request, tmp_path):
             line = re.sub(ENCODER, str(build_tiny_encoder(tmp_path / "encoder", layers=3)), line)
         program, *words = shlex.split(re.sub(r"\$\{TMPDIR.*ID", "node", line).removeprefix("exec "), comments=True)
         if program == "make":
-            dry_run = ["make", "-C", ROOT, "--no-print-directory", "--dry-run", *words]
-            last = subprocess.run(dry_run, capture_output=True, text=True, check=True).stdout.splitlines()[-1]
-            return run(last.replace("'~", f"'{tmp_path}")) if last.startswith("exec ") else last
+            last = last_line_of_make(words)
+            return None if words[0] == "install" else run(last.replace("'~", f"'{tmp_path}"))
+        if words[:2] == ["-m", "benchmarks"]:
+            return check_benchmarks(words[2:])
+        if program == "pip":
+            return check_pip(words)
         if program == "export":
             assert words[0].startswith("GRAMTUNE_STORAGE=postgresql://")
             return monkeypatch.setenv("GRAMTUNE_STORAGE", request.getfixturevalue("database_of_the_page"))
@@ -117,10 +189,14 @@ def run_page(page, shell):
             whole = code if "data" in tomllib.loads(code) else f'variants = ["svm"]\n{code}\n{rest}'
             Path("example.toml").write_text(whole)
             assert "should take about" in shell("gramtune check example.toml")
+        elif not language:
+            assert page in CHECKS_OF_PLAIN_BLOCKS, f"nothing checks the block without a language in {page}"
+            CHECKS_OF_PLAIN_BLOCKS[page](code)
         else:
-            assert language == "sh"
+            assert language == "sh", f"nothing runs {language}"
             for line in code.replace("\\\n", "").splitlines():
-                printed = printed if line.startswith("#") else shell(line)
+                if not line.startswith("#"):
+                    printed = shell(line)
     return printed, names
 
 
@@ -131,7 +207,43 @@ def test_a_page_runs(page, files, shell):
             Path(folder).mkdir()
             write_sample("task2", Path(folder))
     run_page(page, shell)
-    assert [*Path().glob("*.toml"), *Path().glob("storage/*/report.html")] or page == "benchmarks.md"
+    commands = "".join(code for language, code in blocks(page) if language == "sh")
+    if re.search(r"^(gramtune run|make study) ", commands, re.MULTILINE):
+        assert list(Path().glob("storage/*/report.html"))
+
+
+@pytest.mark.parametrize(
+    ("page", "right", "wrong", "error"),
+    [
+        ("benchmarks.md", "ARGS=ridge", "ARGS=rigde", "2"),
+        ("benchmarks.md", "ARGS=--quick", "ARGS=--fast", "2"),
+        ("benchmarks.md", "make bench DATA=", "make bench CORPORA=", "no variable"),
+        ("benchmarks.md", "make bench ", "make benchmark ", "non-zero exit status"),
+        ("benchmarks.md", "```sh", "```console", "nothing runs"),
+        ("benchmarks.md", "```sh", "```", "nothing checks"),
+        ("benchmarks.md", "```sh", "  ```sh", "unread block"),
+        ("architecture.md", "\ncli", "\nshell", "'shell'"),
+        ("machines.md", "hostssl  studies", "hostssl  trials", "trials"),
+        ("embeddings.md", ".[embeddings]", ".[encoders]", "no extra"),
+        ("later-texts.md", "--date opened", "--dates opened", "--dates"),
+        ("decisions.md", "require = {", "requires = {", "requires"),
+        ("python.md", "TextClassifier(trials=4)", "TextClassifier(trails=4)", "trails"),
+    ],
+)
+def test_a_broken_example_is_noticed(page, right, wrong, error, files, shell, monkeypatch):
+    text = PAGES[page].read_text()
+    assert right in text
+    Path("broken.md").write_text(text.replace(right, wrong))
+    monkeypatch.setitem(PAGES, page, Path("broken.md"))
+    with pytest.raises((AssertionError, SystemExit, subprocess.CalledProcessError, TypeError), match=error):
+        run_page(page, shell)
+
+
+def test_the_estimator_in_the_readme_predicts():
+    (example,) = re.findall(r"`(gramtune\.TextClassifier\(.*?)`", PAGES["README.md"].read_text())
+    rows = tickets(90, 0)
+    names = {"gramtune": gramtune, "texts": rows.body, "labels": rows.team, "new_texts": rows.body[:5]}
+    assert list(eval(example, names)) == list(rows.team[:5])
 
 
 def test_the_walk_ends_in_predictions_and_a_refit(files, shell):
