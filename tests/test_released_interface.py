@@ -1,7 +1,10 @@
-"""Everything that release 0.1.0 offered, used as a user does. Later releases may add to it, but take nothing away."""
+"""Everything that releases 0.1 and 0.2 offered, used as a user does. Later releases may only add to it."""
 
+import inspect
 import io
 import json
+import pickle
+import re
 import shutil
 import signal
 import socket
@@ -11,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import optuna
 import pandas as pd
 import pytest
@@ -23,6 +27,7 @@ from tests.support import ROOT, read_tsv, table, write_study
 
 pytestmark = pytest.mark.usefixtures("light_runs")
 MODELS = ROOT / "tests/fixtures/v1"
+RELEASE_0_2 = ROOT / "tests/fixtures/0.2"
 GERMEVAL = ROOT / "tests/fixtures/v1-more"
 FEATURES = {"char_ngrams": 3, "word_ngrams": 2, "lowercase": "none", "sublinear_tf": True}
 NUMBER_METRICS = {"spearman", "pearson", "r2", "rmse"}
@@ -52,7 +57,7 @@ def write_awkward_table():
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
-    """One run with every argument of `gramtune.run`, and the flags that find it again. Tests only read it."""
+    """One run with every argument of `gramtune.run`, and the flags that find it again. Tests leave it whole."""
     folder = tmp_path_factory.mktemp("finished")
     splits = {"train": table(40), "dev": table(12, seed=2), "test": table(14, seed=1)}
     splits["dev"].to_csv(folder / "dev.csv", index=False)
@@ -71,6 +76,7 @@ def finished(tmp_path_factory):
 
 def test_the_exported_names(command):
     names = {"run", "load", "objective", "register_variant", "NgramRidge", "NgramSVC", "GramtuneError"}
+    names |= {"TextClassifier", "TextRegressor", "refit"}
     assert names <= set(gramtune.__all__) & set(dir(gramtune))
     assert command("--version").out.strip() == gramtune.__version__
     assert "predict" in command("-h").out
@@ -116,6 +122,7 @@ def test_the_output_files(finished):
 def test_the_study_commands_take_the_shared_flags(finished, command):
     assert "40 rows" in command("check", *finished.arguments).out
     assert "complete" in command("worker", *finished.arguments, "--nested").err
+    (finished.outputs / "report.html").unlink()
     assert command("report", *finished.arguments).out.strip() == str(finished.outputs / "report.html")
     assert "<html" in (finished.outputs / "report.html").read_text()
     assert "3 of 3 finished" in command("best", *finished.arguments).out
@@ -334,7 +341,8 @@ def test_explain(command):
 
 
 def test_list_delete_and_the_exit_statuses(command, monkeypatch):
-    assert "gramtune" in command("run", write_study(), "--timeout", 0, "--workers", 1, "--out", "o", status=3).err
+    stopped = command("run", write_study(), "--timeout", 0, "--workers", 1, "--out", "o", status=3)
+    assert "gramtune run study.toml" in stopped.err
     place = ("--out", "elsewhere", "--storage", "sqlite:///o/studies.db")
     assert command("list", *place).out.split()[:6] == ["study", "budget", "finished", "running", "failed", "demo/ridge"]
     answers = {
@@ -347,6 +355,7 @@ def test_list_delete_and_the_exit_statuses(command, monkeypatch):
         command("delete", "demo", *place, status=status)
     monkeypatch.setenv("GRAMTUNE_STORAGE", "sqlite:///o/studies.db")
     assert "demo/ridge" in command("delete", "demo/ridge", "--yes").out
+    assert "demo/ridge" not in command("list").out
     assert "demo" in command("delete", "demo", "-y", status=2).err
 
 
@@ -363,3 +372,128 @@ def test_the_dashboard_listens_where_it_is_told(command):
         port = taken.getsockname()[1]
         flags = ("--host", "127.0.0.1", "--port", port, "--allow-edits", "--out", "o", "--storage", "sqlite:///s.db")
         assert f"127.0.0.1:{port}" in command("dashboard", *flags, status=2).err
+
+
+STUDY_FLAGS = "data name out seed selected-share storage time-limit timeout trials variant workers"
+FILE_FLAGS = "columns decimal decode-labels encoding format id missing quoting separator sheet skip-rows text where"
+FLAGS_OF_0_2 = {
+    "init": f"{FILE_FLAGS} adapt audit combine date dev dev-labels document embeddings embeddings-prompt features fold "
+    "group holdout label-separator labels metric metric-labels multilabel name order output positive refit require "
+    "selected selected-share split standardize stop-words target test test-labels unlabelled validation variant "
+    "vectors weight whitespace",
+    "run": f"{STUDY_FLAGS} from nested",
+    "refit": STUDY_FLAGS,
+    "export": f"{STUDY_FLAGS} max-ngrams min-texts no-embeddings output",
+    "predict": f"{FILE_FLAGS} keep min-confidence original-units output probabilities scores top whole-numbers",
+    "evaluate": f"{FILE_FLAGS} json labels",
+    "compare": "data format labels metric out storage test",
+    "explain": "column top",
+}
+
+
+@pytest.mark.parametrize("verb", FLAGS_OF_0_2)
+def test_the_commands_keep_their_flags(verb, command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    listed = re.findall(r"--([a-z][a-z-]+)", command(verb, "--help").out)
+    assert set(FLAGS_OF_0_2[verb].split()) - set(listed) == set()
+
+
+@pytest.mark.parametrize(
+    ("function", "names"),
+    [
+        ("run", "study variant trials time_limit train dev test metric sampler pruner from_study nested"),
+        ("refit", "study variant train dev test metric data name out storage workers"),
+        ("register_variant", "name model space"),
+    ],
+)
+def test_the_functions_keep_their_arguments(function, names):
+    assert set(names.split()) - set(inspect.signature(getattr(gramtune, function)).parameters) == set()
+
+
+def test_the_study_estimators_keep_their_defaults():
+    defaults = dict.fromkeys(["trials", "time_limit", "variants", "metric", "embeddings", "space", "text", "storage"])
+    defaults |= {"n_jobs": -1, "random_state": 0, "refit": "all", "verbose": False}
+    assert defaults.items() <= gramtune.TextRegressor().get_params().items()
+    assert (defaults | {"require": None}).items() <= gramtune.TextClassifier().get_params().items()
+
+
+def test_a_text_classifier_is_saved_exported_and_pickled():
+    rows = table(60)
+    classifier = gramtune.TextClassifier(trials=1, variants=["svm"], space=FEATURES, n_jobs=1)
+    classifier.fit(rows["text"], rows["kind"], 1 + rows["part"], groups=np.arange(60) // 2)
+    assert not list(Path().iterdir())
+    probabilities = classifier.predict_proba(rows["text"])
+    assert list(classifier.classes_) == ["k000", "k001", "k002"]
+    assert classifier.summary_["variants"]["svm"]["finished"] == 1
+
+    classifier.save("saved.gramtune")
+    saved = gramtune.load("saved.gramtune")
+    assert list(saved.predict(rows["text"])["predicted_target"]) == list(classifier.predict(rows["text"]))
+    assert saved.predict_proba(rows["text"]).to_numpy() == pytest.approx(probabilities)
+    assert pickle.loads(pickle.dumps(classifier)).predict_proba(rows["text"]) == pytest.approx(probabilities)
+    classifier.export("small.gramtune", max_ngrams=20, min_texts=4, embeddings=False)
+    assert Path("small.gramtune").stat().st_size < Path("saved.gramtune").stat().st_size
+
+
+def test_a_text_regressor_is_scored_on_a_validation_set():
+    rows = table(60)
+    validation = table(30, seed=1)
+    regressor = gramtune.TextRegressor(trials=1, space=FEATURES, refit="train", n_jobs=1)
+    regressor.fit(rows["text"], rows["x"], X_val=validation["text"], y_val=validation["x"])
+    assert regressor.summary_["metric"] == "rmse"
+    assert len(regressor.summary_["members"][0]["fold_scores"]) == 1
+    assert regressor.score(rows["text"], rows["x"]) > 0.5
+
+
+def test_a_blend_has_its_files_and_its_summary_and_is_refitted():
+    keys = {"blend": True, "trials": 1, "folds": 2, "space": FEATURES, "require": {"recall": 0.8}}
+    study = write_study("svm", {"targets": ["found"]}, **keys)
+    summaries = gramtune.run(study, workers=1)
+    assert {"cv", "finished"} <= summaries["svm"].keys()
+    written = summaries["blend"]
+    assert {"scores", "classes", "baselines", "require", "calibration_error", "variants", "warnings"} <= written.keys()
+    assert {"study", "slot", "score", "fold_scores", "params", "weights"} <= written["members"][0].keys()
+    assert written["classes"]["test"]["found"]["Yes"].keys() >= {"precision", "recall", "f1", "support"}
+    assert {baseline["kind"] for baseline in written["baselines"]} >= {"untuned", "constant"}
+    (requirement,) = written["require"]["out-of-fold"]
+    assert {"target": "found", "label": "Yes", "metric": "recall", "level": 0.8}.items() <= requirement.items()
+
+    assert not Path("storage/demo/svm").exists()
+    old_folder = RELEASE_0_2 / "outputs/recall/blend"
+    assert Path("storage/demo/blend/model.gramtune").is_file()
+    for name in ("predictions.tsv", "cv-predictions.tsv", "errors.tsv", "suspects.tsv"):
+        assert set(read_tsv(old_folder / name)) <= set(read_tsv(Path("storage/demo/blend", name))), name
+
+    more_rows = pd.concat([table(), table(10, seed=5)], ignore_index=True)
+    refitted = gramtune.refit(study, train=more_rows, workers=1)["blend"]["refit"]
+    assert {"changes", "advice", "scores"} <= refitted.keys()
+    assert "10 new" in refitted["changes"]
+
+
+def test_a_model_gives_probabilities_and_a_pipeline():
+    model = gramtune.load(RELEASE_0_2 / "outputs/default/blend/model.gramtune")
+    texts = pd.Series(["printer toner jam", "maybe later"], index=[7, 3])
+    assert list(model.predict(texts, keep_index=False).index) == [0, 1]
+    predicted = model.predict(texts, top=2)
+    probabilities = model.predict_proba(texts, target="team")
+    assert list(predicted.index) == [7, 3]
+    assert list(probabilities) == ["accounts", "billing", "devices"]
+    assert list(predicted["top1_team"]) == list(probabilities.idxmax(axis=1))
+    assert list(predicted["top2_probability_team"]) == pytest.approx(list(probabilities.median(axis=1)))
+    assert list(model.predict(texts, min_confidence=0.9)["predicted_team"].isna()) == [False, True]
+
+    pipeline = model.to_sklearn()
+    assert b"gramtune" not in pickle.dumps(pipeline)
+    assert list(pipeline.predict(texts)) == list(predicted["predicted_team"])
+    assert pipeline.predict_proba(texts) == pytest.approx(probabilities.to_numpy(), abs=1e-6)
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "latex", "csv", "json"])
+def test_compare_takes_a_model_and_a_file_of_predictions(form, command):
+    model = RELEASE_0_2 / "models/on-dev.blend.gramtune"
+    Path("theirs.txt").write_text("billing\n" * 20)
+    flags = ("--test", RELEASE_0_2 / "test.jsonl", "--metric", "accuracy", "--format", form)
+    printed = command("compare", f"ours={model}", "theirs=theirs.txt", *flags).out
+    share = (pd.read_json(RELEASE_0_2 / "test.jsonl", lines=True)["team"] == "billing").mean()
+    assert "ours" in printed
+    assert f"{share:g}" in printed.partition("theirs")[2]
