@@ -137,7 +137,7 @@ def test_under_a_limit_a_dead_workers_slot_holds_nobody_up(clock):
     run(trials=1)
     with Options().database() as database:
         dead = TrialQueue(database, *catalogue.all_studies(database), 0)
-        dead.worker = "elsewhere"
+        dead.writer.worker = "elsewhere"
         dead.allow(2)
         assert dead.claim()
     clock.passed = 0

@@ -16,8 +16,8 @@ from sqlalchemy import Engine, event, text
 from sqlalchemy.exc import OperationalError
 
 from gramtune.plan.options import Options
-from gramtune.search.storage.database import Snapshot
 from gramtune.search.storage.failures import Kind, diagnose
+from gramtune.search.storage.snapshot import Snapshot
 from tests.conftest import missing
 from tests.crew import counts
 from tests.support import GRAMTUNE, SQLITE, write_study

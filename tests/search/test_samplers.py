@@ -70,7 +70,7 @@ def test_workers_never_draw_one_point_twice_and_a_lost_slot_keeps_its_parameters
     with Options().database() as database:
         (studies,) = catalogue.register(database, [job_of("ridge", table(), space=SIX_POINTS)], [7], True, "")
         first, second = (TrialQueue(database, *studies.values(), 7, Strategy(make())) for _ in range(2))
-        second.worker = "elsewhere"
+        second.writer.worker = "elsewhere"
         attempts = [queue.claim()[0] for queue in (first, second) * 3]
         assert distinct(attempts) == 6
         first.crashed(2)

@@ -110,7 +110,7 @@ def test_the_first_result_of_a_slot_stands(storage):
         )
         late = TrialQueue(database, study, 1)
         prompt = TrialQueue(database, study, 1)
-        prompt.worker = "elsewhere"
+        prompt.writer.worker = "elsewhere"
         held = late.claim()[0]
         assert not prompt.claim()
         late.crashed(0)

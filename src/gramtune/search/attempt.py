@@ -1,4 +1,4 @@
-"""One run of a slot."""
+"""One run of a slot, which is a trial's place in the budget."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -26,15 +26,18 @@ class Attempt:
     pruner_notes: dict[str, Any] = field(default_factory=dict)  # the system attributes that a pruner gave it
     started: datetime = field(default_factory=datetime.now)
     ended: datetime | None = None
-    trial_id: int | None = None  # that of its Optuna trial, if claiming its slot made one
+    trial_id: int | None = None  # the id of its Optuna trial, if claiming the slot created that trial
 
     def identity(self, stamp: str) -> dict[str, Any]:
-        """The user attributes that it has from its start."""
-        return {"slot": self.slot, "stamp": stamp} | ({} if self.origin == "random" else {"origin": self.origin})
+        """The user attributes that the attempt's trial has from its start."""
+        attributes: dict[str, Any] = {"slot": self.slot, "stamp": stamp}
+        if self.origin != "random":
+            attributes["origin"] = self.origin
+        return attributes
 
     @property
     def results(self) -> dict[str, Any]:
-        """The user attributes that it gains by running."""
+        """The user attributes that the attempt's trial gains by running."""
         attributes: dict[str, Any] = {"fold_scores": self.fold_scores}
         if not self.converged:
             attributes["converged"] = False
@@ -46,7 +49,9 @@ class Attempt:
 
     @property
     def state(self) -> TrialState:
-        return TrialState.FAIL if self.failure else TrialState.PRUNED if self.pruned else TrialState.COMPLETE
+        if self.failure:
+            return TrialState.FAIL
+        return TrialState.PRUNED if self.pruned else TrialState.COMPLETE
 
     @property
     def values(self) -> list[float] | None:
@@ -55,7 +60,7 @@ class Attempt:
 
 
 def intermediate_values(fold_scores: Sequence[float], pruner: BasePruner | None) -> dict[int, float]:
-    """Most pruners expect a learning curve, and get the running mean. Wilcoxon's test pairs the folds' own scores."""
+    """The value to report for each fold: the running mean, or for Wilcoxon's paired test the fold's own score."""
     if isinstance(getattr(pruner, "_wrapped_pruner", pruner), WilcoxonPruner):
         return dict(enumerate(fold_scores))
     return {fold: fmean(fold_scores[: fold + 1]) for fold in range(len(fold_scores))}

@@ -18,7 +18,10 @@ from gramtune.variants.evaluator import TrialEvaluator
 
 
 class Objective:
-    """A trial's mean fold score, with a report after each fold. A study must have its `direction`."""
+    """An objective that returns a trial's mean fold score, and reports after each fold.
+
+    The Optuna study must be created with this objective's `direction`.
+    """
 
     def __init__(self, evaluator: TrialEvaluator[Any], target: TuningTarget, problem_digest: str) -> None:
         self._evaluator = evaluator
@@ -37,7 +40,7 @@ class Objective:
         pruner = trial.study.pruner if isinstance(trial, optuna.Trial) else None
         params = suggested(trial, self._evaluator.cv.space, selector_of(self._evaluator.variant))
         scores = []
-        # With these, a study that `run` made can tell that the trial is comparable with its own.
+        # These attributes let a study that `run` made recognise the trial as comparable with its own.
         if is_inside(self._evaluator.cv.space, params):
             trial.set_user_attr("problem_digest", self._problem_digest)
             trial.set_user_attr("all_params", params)

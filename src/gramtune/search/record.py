@@ -11,7 +11,8 @@ from gramtune.variants.cross_validation import BLIND_SAMPLERS, TrialResult, best
 class WiderRange(NamedTuple):
     """A parameter whose score still rises at the `upper` or `lower` edge, and the study file's line that widens it.
 
-    `gain` is what the last stretch toward that edge gained, and `outlook` what the wider range may add.
+    `gain` is how much the score rose over the part of the range next to that edge, and `outlook` is how much the
+    wider range may add.
     """
 
     parameter: str
@@ -27,8 +28,8 @@ class SearchRecord:
 
     Attributes:
         origins: how many finished and pruned trials there are of each `TrialResult.origin`.
-        settled: whether the search stopped by itself, because more trials did not pay.
-        standard_error: that of the final model's score on this study's target.
+        settled: whether the search stopped by itself, because more trials no longer improved the score.
+        standard_error: the standard error of the final model's score on this study's target.
     """
 
     name: str
@@ -74,7 +75,7 @@ class SearchRecord:
 
     @property
     def fair_sample(self) -> list[TrialResult]:
-        """Trials that stand for the whole space. There are none if the bad ones were pruned."""
+        """Trials that represent the whole space. There are none if the bad trials were pruned."""
         return [] if self.pruned else self.blind_trials
 
     @property

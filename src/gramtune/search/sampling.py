@@ -15,7 +15,7 @@ from gramtune.arrays import Array
 from gramtune.studyfile.space import Choice, Params, Range, Space, candidates, fixed, searched, value_at
 
 Selector = Callable[[Callable[[str], Any]], Params]
-"""Given a function that draws a parameter by its name, it returns those that the trial uses."""
+"""A function that returns the parameters that a trial uses, given a function that draws a parameter by its name."""
 _SOBOL_BLOCK = 1024
 
 
@@ -23,7 +23,8 @@ def distributions(space: Space) -> dict[str, BaseDistribution]:
     """Optuna's distributions of the searched parameters. The fixed ones are stored once, with the study."""
     result: dict[str, BaseDistribution] = {}
     for name in searched(space):
-        if isinstance(part := space[name], Choice):
+        part = space[name]
+        if isinstance(part, Choice):
             result[name] = CategoricalDistribution(part.values)
         elif part.integer:
             result[name] = IntDistribution(int(part.low), int(part.high), log=part.log, step=int(part.step or 1))
@@ -33,7 +34,7 @@ def distributions(space: Space) -> dict[str, BaseDistribution]:
 
 
 def suggested(trial: BaseTrial, space: Space, select: Selector | None) -> Params:
-    """All parameters of one of Optuna's trials, which is asked only for those that it uses."""
+    """All parameters of an Optuna trial. The trial is asked to suggest only the parameters that it uses."""
     constants = fixed(space)
     parts = distributions(space)
 
@@ -43,8 +44,9 @@ def suggested(trial: BaseTrial, space: Space, select: Selector | None) -> Params
         part: Any = parts[name]
         if isinstance(part, CategoricalDistribution):
             return trial.suggest_categorical(name, part.choices)
-        method: Any = trial.suggest_int if isinstance(part, IntDistribution) else trial.suggest_float
-        return method(name, part.low, part.high, step=part.step, log=part.log)
+        if isinstance(part, IntDistribution):
+            return trial.suggest_int(name, part.low, part.high, step=part.step, log=part.log)
+        return trial.suggest_float(name, part.low, part.high, step=part.step, log=part.log)
 
     return select(suggest) if select else {name: suggest(name) for name in space}
 
@@ -62,7 +64,7 @@ def draw(space: Space, seed: int, slot: int) -> Params:
 
 
 def draw_sobol(space: Space, seed: int, slot: int) -> Params:
-    """That point of the scrambled Sobol sequence which Optuna's `QMCSampler` walks along.
+    """The slot's point of the scrambled Sobol sequence that Optuna's `QMCSampler` walks along.
 
     The sampler itself counts its points as it hands them out, so it could not give a slot the same one twice.
     """
@@ -73,16 +75,19 @@ def draw_sobol(space: Space, seed: int, slot: int) -> Params:
 
 
 def nearest_inside(space: Space, setting: Params) -> Params:
-    """The setting's values, with each number moved to the nearest in the space, and without any other that it lacks."""
+    """The setting, with each number moved to the nearest one in the space. Other values outside it are left out."""
     params = {}
     for name, dimension in space.items():
-        if name in setting and isinstance(dimension, Range):
-            value = min(max(setting[name], dimension.low), dimension.high)
-            params[name] = int(value) if dimension.integer else float(value)
-        elif name in setting and isinstance(dimension, Choice) and setting[name] in dimension:
-            params[name] = dimension.values[dimension.values.index(setting[name])]
-        elif type(setting.get(name)) in (int, float):
-            params[name] = min(candidates(dimension), key=lambda value: abs(value - setting[name]))
+        if name not in setting:
+            continue
+        wanted = setting[name]
+        if isinstance(dimension, Range):
+            clipped = min(max(wanted, dimension.low), dimension.high)
+            params[name] = int(clipped) if dimension.integer else float(clipped)
+        elif wanted in dimension:
+            params[name] = dimension.values[dimension.values.index(wanted)]
+        elif type(wanted) in (int, float):
+            params[name] = min(dimension.values, key=lambda value: abs(value - setting[name]))
     return params
 
 
@@ -105,5 +110,7 @@ def _sobol_block(dimensions: int, seed: int, block: int) -> Array:
     from scipy.stats.qmc import Sobol
 
     sequence = Sobol(dimensions, seed=seed)
-    points: Array = (sequence.fast_forward(block * _SOBOL_BLOCK) if block else sequence).random(_SOBOL_BLOCK)
+    if block:
+        sequence.fast_forward(block * _SOBOL_BLOCK)
+    points: Array = sequence.random(_SOBOL_BLOCK)
     return points

@@ -17,12 +17,13 @@ from gramtune.variants.registry import all_variants
 
 
 def in_space(space: Space, given: Mapping[str, Any]) -> Params:
-    """The values with the types that the space gives them. Raises an `InputError` for one that it does not hold."""
+    """The values with the types that the space gives them. Raises an `InputError` for a value outside the space."""
     params = {}
     for name, value in given.items():
         if name not in space:
             raise InputError(f"there is no parameter `{name}`. {suggestion(name, space)}")
-        if value not in (dimension := space[name]):
+        dimension = space[name]
+        if value not in dimension:
             raise InputError(f"`{name}` is {value!r}, outside its space of {dimension}.")
         if isinstance(dimension, Choice):
             params[name] = dimension.values[dimension.values.index(value)]
@@ -41,25 +42,29 @@ def enqueued_for(search: VariantSearch, tables: Sequence[Params], siblings: Sequ
     for number, table in enumerate(tables, 1):
         where = f"[[enqueue]] table {number}"
         given = dict(table)
+        # `variant = "…"` keeps a table to one variant, unless a user's variant has a parameter of that name.
         only = None if "variant" in defaults else given.pop("variant", None)
         if only is not None and str(only) not in all_variants():
             raise InputError(f"{where}: no variant is {only!r}. {suggestion(str(only), all_variants())}")
         if only not in (None, variant.name):
             continue
+        if not only:
+            given = {name: value for name, value in given.items() if name not in of_others}
         try:
-            params = in_space(defaults | space, {name: given[name] for name in given if only or name not in of_others})
+            params = in_space(defaults | space, given)
         except InputError as error:
             raise InputError(
                 f"{where}, for `{variant.name}`: {error} Change the table or [space], "
                 'or keep the table to one variant with `variant = "…"`.'
             ) from None
-        if params := {name: value for name, value in params.items() if name in space}:
+        params = {name: value for name, value in params.items() if name in space}
+        if params:
             wanted.append(params)
     return wanted
 
 
 def enqueue_once(database: Database, study: StoredStudy, wanted: Sequence[Params]) -> None:
-    """Enqueue those that have never been enqueued, as Optuna's `enqueue_trial` does."""
+    """Enqueue each of the `wanted` settings that was never enqueued before, as Optuna's `enqueue_trial` does."""
 
     def work(connection: Connection) -> None:
         known = queries.enqueued_params(connection, study.id)

@@ -28,7 +28,7 @@ _SECONDS_TO_HAND_BACK = 2
 
 
 def check_time(deadline: float) -> None:
-    """`deadline` is a value of `time.monotonic`."""
+    """Raise `OutOfTime` if the deadline, a value of `time.monotonic`, has passed."""
     if time.monotonic() > deadline:
         raise OutOfTime("Stopped by the timeout before the budget was spent.")
 
@@ -43,7 +43,7 @@ class WorkerLoop:
     queue: TrialQueue
     pool: Pool[Attempt]
     deadline: float
-    waits: bool = True  # for the slots that other workers hold
+    waits: bool = True  # whether to wait for the slots that other workers hold
     _claimed: deque[Attempt] = field(default_factory=deque)
     _latest_seconds: deque[float] = field(default_factory=lambda: deque(maxlen=8))
     _unrecorded: list[Attempt] = field(default_factory=list)
@@ -54,7 +54,7 @@ class WorkerLoop:
         queue = self.queue
         trials = self.queue.trials
         failed_before = len(trials.failed)
-        shown = -1
+        shown = -1  # how many trials had ended when the status was last written
         patience = self.database.patience
         try:
             with ProgressBar(queue.study.name, queue.budget, min(len(trials.ended), queue.budget)) as bar:
@@ -95,26 +95,26 @@ class WorkerLoop:
         return ", ".join(parts)
 
     def _work_a_little(self) -> None:
-        """A cheap trial costs less than sending it to another process would, so it is scored in this one."""
+        """Claim slots if none is waiting, start the next attempt, and collect what the processes have reported."""
         if self.pool.has_room and not self._claimed and self.queue.has_work:
             self._claimed += self.queue.claim(self._claim_size)
         if self.pool.has_room and self._claimed:
             attempt = self._claimed.popleft()
             attempt.started = datetime.now()
-            if self.evaluator.cheap:
-                self._score(attempt)
+            if self.evaluator.cheap:  # Scoring the trial costs less than sending it to another process would.
+                self._score_here(attempt)
             else:
-                self._go_on(attempt)
+                self._submit_next_folds(attempt)
         can_go_on = self.pool.has_room and (self._claimed or self._unrecorded or self.queue.has_work or self.queue.done)
         self._collect(0 if can_go_on else POLL_SECONDS)
 
-    def _score(self, attempt: Attempt) -> None:
-        while not self._ends(attempt):
+    def _score_here(self, attempt: Attempt) -> None:
+        while not self._end_if_done(attempt):
             try:
                 for score in _fold_scores(self.evaluator, self.target, attempt.params, self._next_folds(attempt)):
                     self._add_fold(attempt, score)
             except Exception as error:
-                # Neither is the trial's doing: compiled code can turn Ctrl-C into a `SystemError`.
+                # Neither error is the trial's fault. Compiled code can turn Ctrl-C into a `SystemError`.
                 if isinstance(error, SystemError) or is_machine_fault(error):
                     raise
                 attempt.failure = describe(error)
@@ -129,11 +129,11 @@ class WorkerLoop:
                 self.queue.crashed(attempt.slot)
                 self._last_heartbeat = -math.inf
             else:
-                attempt.failure = value
-                self._go_on(attempt)
+                attempt.failure = value  # The value is None if the task returned, and describes the error if it raised.
+                self._submit_next_folds(attempt)
 
-    def _go_on(self, attempt: Attempt) -> None:
-        if not self._ends(attempt):
+    def _submit_next_folds(self, attempt: Attempt) -> None:
+        if not self._end_if_done(attempt):
             self.pool.submit(attempt, _fold_scores, self.target, attempt.params, self._next_folds(attempt))
 
     def _next_folds(self, attempt: Attempt) -> range:
@@ -146,8 +146,8 @@ class WorkerLoop:
         attempt.converged &= fold.converged
         self._has_new_scores = True
 
-    def _ends(self, attempt: Attempt) -> bool:
-        """End the attempt if it has failed, has all its folds or should be pruned."""
+    def _end_if_done(self, attempt: Attempt) -> bool:
+        """End the attempt if it has failed, has all its folds or should be pruned. Return whether it has ended."""
         if not attempt.failure and len(attempt.fold_scores) < self.evaluator.cv.data.fold_count:
             attempt.pruned = self.queue.planner.should_prune(attempt)
             if not attempt.pruned:
@@ -163,7 +163,8 @@ class WorkerLoop:
         """Short trials are claimed and recorded a second's worth at a time, or the database would hold them up."""
         if len(self._latest_seconds) < 2:  # Trials that all fail at once must not use up the budget.
             return 1
-        return max(int(min(_SECONDS_PER_BATCH / max(fmean(self._latest_seconds), 1e-6), _MOST_CLAIMED_AT_ONCE)), 1)
+        trials_per_batch = _SECONDS_PER_BATCH / max(fmean(self._latest_seconds), 1e-6)
+        return max(int(min(trials_per_batch, _MOST_CLAIMED_AT_ONCE)), 1)
 
     @property
     def _holds_slots(self) -> bool:
@@ -171,7 +172,7 @@ class WorkerLoop:
 
     @property
     def _has_old_results(self) -> bool:
-        """A batch can take far longer than the trials before it promised."""
+        """Whether results have waited too long, as they do when a batch is far slower than the trials before it."""
         oldest = self._unrecorded[0].ended if self._unrecorded else None
         return bool(oldest and (datetime.now() - oldest).total_seconds() > 3 * _SECONDS_PER_BATCH)
 
@@ -187,8 +188,10 @@ class WorkerLoop:
         is_wanted = is_idle or (self._has_new_scores and self._claim_size == 1)
         if silence > self.database.grace / 6 or (silence > 1 and is_wanted):
             running = list(self.pool.unfrozen_tickets())
-            # The trials that wait behind a frozen process are lost with it.
-            self.queue.heartbeat([*running, *self._claimed, *self._unrecorded] if running or self.pool.has_room else [])
+            alive = []
+            if running or self.pool.has_room:  # The trials that wait behind frozen processes are lost with them.
+                alive = [*running, *self._claimed, *self._unrecorded]
+            self.queue.heartbeat(alive)
             self._last_heartbeat = time.monotonic()
             self._has_new_scores = False
 

@@ -56,18 +56,22 @@ def add_trials(connection: Connection, study_id: int, trials: Sequence[FrozenTri
 
 def finish_trials(connection: Connection, trials_by_id: Mapping[int, FrozenTrial]) -> None:
     """Give stored trials their state and results, unless they have ended. It locks their rows, and no others."""
-    by_id = {trial_id: trials_by_id[trial_id] for trial_id in lock_unfinished(connection, trials_by_id)}
+    unfinished = {trial_id: trials_by_id[trial_id] for trial_id in lock_unfinished(connection, trials_by_id)}
     rows: list[_Row] = [
-        {"id": trial_id, "state": trial.state}
-        | {"datetime_start": _utc(trial.datetime_start), "datetime_complete": _utc(trial.datetime_complete)}
-        for trial_id, trial in by_id.items()
+        {
+            "id": trial_id,
+            "state": trial.state,
+            "datetime_start": _utc(trial.datetime_start),
+            "datetime_complete": _utc(trial.datetime_complete),
+        }
+        for trial_id, trial in unfinished.items()
     ]
     _execute(connection, update(_TRIALS).where(_TRIALS.c.trial_id == bindparam("id")), rows)
-    _add_results(connection, by_id)
+    _add_results(connection, unfinished)
 
 
 def lock_unfinished(connection: Connection, trial_ids: Iterable[int]) -> Sequence[int]:
-    """Those of the trials that have not ended, which nobody else can end during this transaction."""
+    """Return the ids of the trials that have not ended, and lock them so that nobody else can end them meanwhile."""
     is_open = _TRIALS.c.trial_id.in_(trial_ids) & _TRIALS.c.state.in_([TrialState.RUNNING, TrialState.WAITING])
     return connection.scalars(select(_TRIALS.c.trial_id).where(is_open).order_by("trial_id").with_for_update()).all()
 
@@ -86,8 +90,8 @@ def record_heartbeats(connection: Connection, trial_ids: Iterable[int]) -> None:
 
 
 def _add_results(connection: Connection, trials_by_id: Mapping[int, FrozenTrial]) -> None:
-    values = list[_Row]()
-    steps = list[_Row]()
+    values: list[_Row] = []
+    steps: list[_Row] = []
     for trial_id, trial in trials_by_id.items():
         if trial.value is not None:
             value, kind = models.TrialValueModel.value_to_stored_repr(trial.value)
@@ -118,7 +122,9 @@ def add_params(connection: Connection, trials_by_id: Mapping[int, FrozenTrial]) 
 
 
 def _utc(moment: datetime | None) -> datetime | None:
-    return moment and moment.astimezone(UTC).replace(tzinfo=None)
+    if moment is None:
+        return None
+    return moment.astimezone(UTC).replace(tzinfo=None)
 
 
 def _execute(connection: Connection, statement: Any, rows: list[_Row]) -> None:

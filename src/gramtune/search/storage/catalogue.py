@@ -45,7 +45,7 @@ def studies_under(database: Database, name: str, inner: bool = False) -> list[St
 
 
 def was_started_verbatim(database: Database, name: str) -> bool:
-    """Whether a gramtune that read every row and spelling as it stood made any of the studies under `name`."""
+    """Whether any study under `name` was made by an early release, which read every row and spelling as it stood."""
     return any(study.made_by_gramtune and "reader" not in study.attributes for study in studies_under(database, name))
 
 
@@ -55,14 +55,16 @@ def stored_variants(database: Database, name: str) -> list[str]:
 
 
 def stored_defaults(database: Database, name: str) -> Defaults | None:
-    """Those that the study `name` was created under, if it exists."""
+    """The defaults that the study `name` was created under, or None if there is no such study."""
     studies = [study for study in studies_under(database, name) if study.made_by_gramtune]
-    # A variant that was added later has the same ones, and may have added its encoder's revision.
-    return ChainMap(*(study.attributes.get("defaults", OF_RELEASE_0_1) for study in studies)) if studies else None
+    if not studies:
+        return None
+    # A variant that was added later has the same defaults, and may have added its encoder's revision.
+    return ChainMap(*(study.attributes.get("defaults", OF_RELEASE_0_1) for study in studies))
 
 
 def history(database: Database, study: StoredStudy) -> StudyTrials:
-    """Only the trials that have changed since the last call are read."""
+    """The study's trials. Only those that have changed since the last call are read."""
     trials: StudyTrials = database.histories.setdefault((study.id, study.attributes["created"]), StudyTrials(study))
     trials.study = study
     return database.read(trials.refresh)
@@ -85,7 +87,7 @@ def warn_of_foreign_trials(stored: StudyTrials) -> None:
 
 
 def find(search: VariantSearch, stored: Sequence[StoredStudy], remedies: Remedies) -> Studies:
-    """Those of its Optuna studies that exist. Raises an `InputError` if one was made for other rows or settings."""
+    """The search's Optuna studies that exist. Raises an `InputError` if one was made for other rows or settings."""
     namesakes = (study for study in stored if study.made_by_gramtune and study.name.partition("/")[0] == search.name)
     taken = [study.definition["targets"] for study in namesakes]  # Release 0.1 let several choices share a name.
     if taken and search.definition["targets"] not in taken:
@@ -96,21 +98,27 @@ def find(search: VariantSearch, stored: Sequence[StoredStudy], remedies: Remedie
     by_name = {study.name: study for study in stored}
     existing = {target: by_name[name] for target, name in search.study_names.items() if name in by_name}
     for study in existing.values():
-        if not study.made_by_gramtune:
-            raise InputError(f"There is a study {study.name!r} that gramtune did not make; choose another --name.")
-        if study.definition["format_version"] > FORMAT_VERSION:
-            raise InputError(f"The study {study.name!r} was made by a newer gramtune; upgrade this one.")
-        if changes := differences(study.definition, search.definition, search.variant.parameters):
-            remedy = "Undo that"
-            before = without_rows(study.definition)
-            now = without_rows(search.definition)
-            if not differences(before, now, search.variant.parameters):
-                remedy = f"To build the model again on the present rows, run: {remedies.refit}\nOtherwise undo that"
-            raise InputError(
-                f"The study {study.name!r} has changed since it was started: {'; '.join(changes)}. {remedy}, "
-                f"start a new study with --name, or remove the old one with: {remedies.delete}"
-            )
+        _check_resumable(study, search, remedies)
     return existing
+
+
+def _check_resumable(study: StoredStudy, search: VariantSearch, remedies: Remedies) -> None:
+    if not study.made_by_gramtune:
+        raise InputError(f"There is a study {study.name!r} that gramtune did not make; choose another --name.")
+    if study.definition["format_version"] > FORMAT_VERSION:
+        raise InputError(f"The study {study.name!r} was made by a newer gramtune; upgrade this one.")
+    parameters = search.variant.parameters
+    changes = differences(study.definition, search.definition, parameters)
+    if not changes:
+        return
+    remedy = "Undo that"
+    only_rows_changed = not differences(without_rows(study.definition), without_rows(search.definition), parameters)
+    if only_rows_changed:
+        remedy = f"To build the model again on the present rows, run: {remedies.refit}\nOtherwise undo that"
+    raise InputError(
+        f"The study {study.name!r} has changed since it was started: {'; '.join(changes)}. {remedy}, "
+        f"start a new study with --name, or remove the old one with: {remedies.delete}"
+    )
 
 
 def register(
@@ -137,9 +145,8 @@ def register(
             for target, name in search.study_names.items():
                 if target not in existing:
                     _create(database, search, name, budget, sources.get(name))
-                    save_note(
-                        database, study_id := database.storage.get_study_id_from_name(name), _note(search, target)
-                    )
+                    study_id = database.storage.get_study_id_from_name(name)
+                    save_note(database, study_id, _note(search, target))
                     if name in sources:
                         copied[name] = copying.copy_trials(connection, sources[name], search, name, study_id)
                 elif extend and budget > existing[target].budget:
@@ -167,9 +174,14 @@ def _create(database: Database, search: VariantSearch, name: str, budget: int, o
     study = optuna.create_study(storage=database.storage, study_name=name, direction=metric.direction)
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         study.set_metric_names([metric.name])
-    created = datetime.now(UTC).isoformat()
-    attributes = {"variant": search.variant.name, "budget": budget, "created": created, "definition": search.definition}
-    attributes |= {"reader": _READER_VERSION, "defaults": search.defaults}
+    attributes = {
+        "variant": search.variant.name,
+        "budget": budget,
+        "created": datetime.now(UTC).isoformat(),
+        "definition": search.definition,
+        "reader": _READER_VERSION,
+        "defaults": search.defaults,
+    }
     if old:
         first_draw = old.attributes.get("first_draw", 0) + old.budget
         attributes |= {"from": old.name.partition("/")[0], "first_draw": first_draw}

@@ -1,7 +1,8 @@
 """`--from`: starting a study with the finished trials of an older one that had another space."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from optuna.trial import FrozenTrial, create_trial
 from sqlalchemy import Connection
@@ -12,11 +13,15 @@ from gramtune.search.sampling import distributions
 from gramtune.search.storage.batches import add_trials
 from gramtune.search.storage.queries import StoredStudy
 from gramtune.search.storage.trials import StudyTrials
-from gramtune.studyfile.space import fixed_defaults, is_inside
+from gramtune.studyfile.space import Parameter, Params, fixed_defaults, is_inside
 from gramtune.variants.cross_validation import TrialResult
 
-Copied = tuple[int, int]
-"""How many trials a new Optuna study got, and how many of them lie outside its space."""
+
+class Copied(NamedTuple):
+    """How many `trials` a new Optuna study got, and how many of them lie `outside` its space."""
+
+    trials: int
+    outside: int
 
 
 def sources(old_name: str, searches: Sequence[VariantSearch], stored: Sequence[StoredStudy]) -> dict[str, StoredStudy]:
@@ -35,18 +40,7 @@ def sources(old_name: str, searches: Sequence[VariantSearch], stored: Sequence[S
         elif old and name in ours:
             raise InputError(f"The study {name!r} exists, and did not start from {old_name!r}; choose another --name.")
         elif old:
-            same_space = old.definition | {"space": search.definition["space"]}
-            if changes := differences(same_space, search.definition, search.variant.parameters):
-                raise InputError(
-                    f"The trials of {old.name!r} cannot be compared with this study's: {'; '.join(changes)}. "
-                    "Only `[space]` may differ. Undo the rest, or leave --from out."
-                )
-            implied = fixed_defaults(search.variant.parameters)
-            if unshared := (old.space.keys() ^ search.cv.space.keys()) - implied.keys():
-                raise InputError(
-                    f"Only one of {old.name!r} and this study has the parameters {quoted(sorted(unshared))}, "
-                    "so they cannot share trials. Leave --from out."
-                )
+            _check_comparable(old, search)
             found[name] = old
     if not found and not started_before:
         names = {name.partition("/")[0] for name in ours}
@@ -56,27 +50,59 @@ def sources(old_name: str, searches: Sequence[VariantSearch], stored: Sequence[S
     return found
 
 
+def _check_comparable(old: StoredStudy, search: VariantSearch) -> None:
+    same_space = old.definition | {"space": search.definition["space"]}
+    if changes := differences(same_space, search.definition, search.variant.parameters):
+        raise InputError(
+            f"The trials of {old.name!r} cannot be compared with this study's: {'; '.join(changes)}. "
+            "Only `[space]` may differ. Undo the rest, or leave --from out."
+        )
+    implied = fixed_defaults(search.variant.parameters)
+    unshared = (old.space.keys() ^ search.cv.space.keys()) - implied.keys()
+    if unshared:
+        raise InputError(
+            f"Only one of {old.name!r} and this study has the parameters {quoted(sorted(unshared))}, "
+            "so they cannot share trials. Leave --from out."
+        )
+
+
 def copy_trials(connection: Connection, old: StoredStudy, search: VariantSearch, name: str, study_id: int) -> Copied:
-    trials = sorted(StudyTrials(old).refresh(connection).finished, key=lambda trial: trial.slot)
-    trials = [trial._replace(params=fixed_defaults(search.variant.parameters) | trial.params) for trial in trials]
-    # A user's variant cannot build a trial from an object that is no longer in its list.
-    allowed = {name: parameter.allowed for name, parameter in search.variant.parameters.items() if parameter.allowed}
-    trials = [one for one in trials if all(one.params[name] in allowed[name] for name in allowed.keys() & one.params)]
+    parameters = search.variant.parameters
+    trials = []
+    for trial in sorted(StudyTrials(old).refresh(connection).finished, key=lambda trial: trial.slot):
+        params = fixed_defaults(parameters) | trial.params
+        if _are_allowed(params, parameters):
+            trials.append(trial._replace(params=params))
     digest = problem_digest(name, search.definition)
     add_trials(connection, study_id, [_as_optuna_trial(trial, search, digest) for trial in trials])
-    return len(trials), sum(not is_inside(search.cv.space, trial.params) for trial in trials)
+    return Copied(len(trials), sum(not is_inside(search.cv.space, trial.params) for trial in trials))
+
+
+def _are_allowed(params: Params, parameters: Mapping[str, Parameter]) -> bool:
+    """Whether the variant still knows every value. A user's variant may have lost an object from its list."""
+    for name, parameter in parameters.items():
+        if parameter.allowed and name in params and params[name] not in parameter.allowed:
+            return False
+    return True
 
 
 def _as_optuna_trial(trial: TrialResult, search: VariantSearch, digest: str) -> FrozenTrial:
-    """Optuna can hold only values inside the new distributions, so `all_params` has the whole truth."""
+    """The copy of a trial. Optuna can hold only values inside the new distributions, so `all_params` has them all."""
     space = search.cv.space
     inside = {name: part for name, part in distributions(space).items() if trial.params.get(name) in space[name]}
-    attributes = {"origin": "copied", "fold_scores": trial.fold_scores, "all_params": trial.params}
+    attributes: dict[str, object] = {
+        "origin": "copied",
+        "fold_scores": trial.fold_scores,
+        "all_params": trial.params,
+        "problem_digest": digest,
+    }
+    if not trial.converged:
+        attributes["converged"] = False
     copy = create_trial(
         value=trial.score,
         params={name: trial.params[name] for name in inside},
         distributions=inside,
-        user_attrs=attributes | {"problem_digest": digest} | ({} if trial.converged else {"converged": False}),
+        user_attrs=attributes,
     )
     copy.datetime_start = (copy.datetime_complete or datetime.now()) - timedelta(seconds=trial.seconds)
     return copy

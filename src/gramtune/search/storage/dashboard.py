@@ -60,15 +60,16 @@ class _Application:
         if reason := self._refusal(environ):
             return _json_reply(start_response, "403 Forbidden", {"reason": reason})
         if environ["PATH_INFO"].startswith("/api/studies"):
-            # SQLite reuses the ids of deleted studies and trials, which would leave the caches wrong.
             created = {study.id: study.attributes.get("created") for study in self._database.read(queries.studies)}
+            # SQLite reuses the ids of deleted studies and trials, so a deletion must empty the caches.
             if not self._created.items() <= created.items():
                 self._empty_caches()
             self._created = created
         if empty := self._importances_without_parameters(environ["PATH_INFO"]):
             return _json_reply(start_response, "200 OK", {"param_importances": empty})
         if environ["PATH_INFO"].startswith("/dashboard"):
-            return _with_markup(_STYLE + _BANNER * (not self._allow_edits), self._dashboard, environ, start_response)
+            markup = _STYLE if self._allow_edits else _STYLE + _BANNER
+            return _with_markup(markup, self._dashboard, environ, start_response)
         return self._dashboard(environ, start_response)
 
     def _empty_caches(self) -> None:
@@ -76,7 +77,7 @@ class _Application:
         self._dashboard: WSGIApplication = optuna_dashboard.wsgi(self._cached)
 
     def _importances_without_parameters(self, path: str) -> list[list[object]] | None:
-        """optuna-dashboard divides by the number of parameters, which is 0 if the space fixes them all."""
+        """Empty importances if the space fixes every parameter, where optuna-dashboard would divide by 0."""
         if asked := re.fullmatch(r"/api/studies/(\d+)/param_importances", path):
             study_id = int(asked[1])
             with suppress(KeyError):  # optuna-dashboard itself answers for a study that does not exist.
@@ -101,7 +102,7 @@ def _json_reply(start_response: StartResponse, status: str, content: object) -> 
 def _with_markup(
     markup: str, dashboard: WSGIApplication, environ: WSGIEnvironment, start_response: StartResponse
 ) -> list[bytes]:
-    """The same port may serve the page with the banner one day and without it the next, so it is never cached."""
+    """The page with `markup` added. It is never cached, since the same port may later serve it without the banner."""
 
     def start(status: str, headers: list[tuple[str, str]], *error: Any) -> Any:
         kept = [(name, value) for name, value in headers if name != "Content-Length"]

@@ -6,13 +6,10 @@ writes are made to join that transaction, so a worker that dies or loses its loc
 
 import math
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import optuna
@@ -20,7 +17,7 @@ import sqlalchemy
 from filelock import FileLock
 from optuna.exceptions import StorageInternalError
 from optuna.storages import RDBStorage
-from sqlalchemy import URL, Connection, Engine, NullPool, text
+from sqlalchemy import Connection, NullPool, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
@@ -28,11 +25,11 @@ from gramtune.console import duration, notice
 from gramtune.errors import GramtuneError, InputError
 from gramtune.search.storage.address import Address
 from gramtune.search.storage.failures import Kind, diagnose
+from gramtune.search.storage.snapshot import Snapshot
 
 _Result = TypeVar("_Result")
 _LOCK_SPACE = 0x6772616D  # "gram"; the second key is a study's id, 0 for the list of studies, or -1 for the tables
 _FIRST_CONTACT_SECONDS = 10
-_MOST_COPIES = 10
 
 
 def _seconds_setting(name: str, default: float) -> float:
@@ -116,13 +113,17 @@ class Database:
         def create_on_server() -> RDBStorage:
             # Optuna opens two more connections here. Workers that queued for the lock could take up all of
             # PgBouncer's, and the lock's holder would wait for them in turn. So they let go and ask again.
-            while not (storage := self._transact(create_unless_locked, lock=None)):
+            while True:
+                storage = self._transact(create_unless_locked, lock=None)
+                if storage:
+                    return storage
                 time.sleep(0.1)
-            return storage
 
         return self._with_retries(create_file if self.address.file else create_on_server)
 
     def read(self, work: Callable[[Connection], _Result]) -> _Result:
+        """Run `work` in a transaction without a lock. A SQLite file in a read-only folder is read from a copy."""
+
         def attempt() -> _Result:
             try:
                 return self._transact(work, lock=None)
@@ -139,7 +140,7 @@ class Database:
     def write(self, work: Callable[[Connection], _Result], lock: int = 0, shared: bool = False) -> _Result:
         """Run `work` under the lock, with `storage` in the same transaction. It may be run more than once.
 
-        On PostgreSQL, those who ask for a `shared` lock keep out only those who do not.
+        On PostgreSQL, several transactions may hold a `shared` lock at once, while they keep out an exclusive one.
         """
         sessions = self.storage.scoped_session
 
@@ -180,9 +181,8 @@ class Database:
             first_contact = not self._reached and not self.address.file
             patience = min(self.patience, _FIRST_CONTACT_SECONDS) if first_contact else self.patience
             if not temporary or waited > patience:
-                raise (GramtuneError if self._reached and temporary else InputError)(
-                    f"The database {self.address} cannot be used: {reason}. {kind.value}"
-                )
+                error_type = GramtuneError if self._reached and temporary else InputError
+                raise error_type(f"The database {self.address} cannot be used: {reason}. {kind.value}")
             if waited > 3 and not notified:
                 notice(f"Waiting up to {duration(patience)} for the database {self.address}: {reason}")
                 notified = True
@@ -192,37 +192,3 @@ class Database:
 
     def _engine_options(self, busy_seconds: float) -> dict[str, Any]:
         return self.address.engine_options(busy_seconds, idle_seconds=max(self.grace / 2, 2))
-
-
-class Snapshot:
-    """A temporary copy of a SQLite database and its write-ahead log, for reading one whose folder is read-only.
-
-    SQLite must create an index beside the log even to read. Its `immutable` flag needs none, but it ignores the
-    commits in the log.
-    """
-
-    def __init__(self, file: Path) -> None:
-        self._file = file.resolve()
-        self._folder = TemporaryDirectory(prefix="gramtune-")
-        self._copy = Path(self._folder.name, self._file.name)
-        self._engine = sqlalchemy.create_engine(URL.create("sqlite", database=str(self._copy)), poolclass=NullPool)
-        self._copied: dict[Path, tuple[int, int]] = {}
-
-    def close(self) -> None:
-        self._folder.cleanup()
-
-    def current(self) -> Engine:
-        """An engine on the copy, which is made again if the database's owner has written since or meanwhile."""
-        for _ in range(_MOST_COPIES):
-            if (versions := self._versions()) == self._copied:
-                return self._engine
-            for old in self._copy.parent.iterdir():
-                old.unlink()
-            for path in versions:
-                shutil.copyfile(path, self._copy.with_name(path.name))
-            self._copied = versions
-        raise GramtuneError(f"{self._file} is in a read-only folder and keeps changing, so it cannot be read now.")
-
-    def _versions(self) -> dict[Path, tuple[int, int]]:
-        statuses = {path: path.stat() for path in (self._file, Path(f"{self._file}-wal")) if path.exists()}
-        return {path: (status.st_mtime_ns, status.st_size) for path, status in statuses.items()}

@@ -62,16 +62,20 @@ class Failure(NamedTuple):
 
 
 def diagnose(error: DBAPIError | StorageInternalError, address: Address) -> Failure:
-    """Optuna wraps SQLAlchemy's error, which wraps the driver's."""
+    """Classify an error by the driver's own, which SQLAlchemy's error wraps, as Optuna's wraps that in turn."""
     cause = error.__cause__ if isinstance(error, StorageInternalError) else error
     original = getattr(cause, "orig", cause)
     reason = address.redact(str(original).strip().split("\n")[0])
-    if code := getattr(original, "sqlstate", None) or getattr(original, "sqlite_errorname", None):
+    code = getattr(original, "sqlstate", None) or getattr(original, "sqlite_errorname", None)
+    if code:
         # SQLite says "disk I/O error" if the disk has no room for the index of its write-ahead log.
         if address.file and code.startswith("SQLITE_IOERR"):
             is_full = address.file.exists() and shutil.disk_usage(address.file).free < _NEARLY_NO_BYTES
             return Failure(Kind.FULL if is_full else Kind.OTHER, reason)
-        return Failure(next((kind for start, kind in _KINDS.items() if code.startswith(start)), Kind.OTHER), reason)
+        for start, kind in _KINDS.items():
+            if code.startswith(start):
+                return Failure(kind, reason)
+        return Failure(Kind.OTHER, reason)
     # SQLAlchemy raises an InvalidRequestError when a transaction is used after its connection was lost.
     lost = isinstance(cause, OperationalError | InvalidRequestError) or getattr(cause, "connection_invalidated", False)
     refused = any(words in reason.lower() for words in _REFUSALS)

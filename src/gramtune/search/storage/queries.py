@@ -22,7 +22,7 @@ _distribution = lru_cache(1024)(json_to_distribution)
 
 
 def _query_of_trials(columns: str, table: str | None = None) -> TextClause:
-    """Selects from the trials `t` of :study that come :after an id or are :also wanted, and their rows `r`."""
+    """A query of the trials `t` of :study whose id is above :after or in :also, joined to their rows `r` in `table`."""
     joined = f"JOIN {table} r ON r.trial_id = t.trial_id" if table else ""
     # Both halves should look trials up by primary key. `+ 0` stops the planner from scanning the whole study instead.
     start = f"SELECT t.trial_id, {columns} FROM trials t {joined} WHERE t.study_id + 0 = :study AND"
@@ -102,16 +102,20 @@ def trials(
     A known trial is read again only if its state has changed, or it has been started anew.
     """
     # The states are read first, so a trial that reads as finished has all its other rows.
-    changed = dict[int, StoredTrial]()
+    changed: dict[int, StoredTrial] = {}
     arguments = {"study": study_id, "after": after, "also": [*known, -1]}
     for trial_id, number, state, started, ended in connection.execute(_TRIALS, arguments).all():
-        if not (old := known.get(trial_id)) or old.state.name != state or old.started != started:
+        old = known.get(trial_id)
+        if old is None or old.state.name != state or old.started != started:
             changed[trial_id] = StoredTrial(trial_id, number, TrialState[state], started, ended)
     arguments["also"] = [*changed.keys() & known.keys(), -1]
 
     def rows_of_trials(query: Executable) -> Iterator[tuple[Any, ...]]:
-        rows = connection.execute(query, arguments).all() if changed else []
-        return ((changed[row[0]], *row[1:]) for row in rows if row[0] in changed)
+        """The query's rows for the changed trials, each with its trial in place of the id."""
+        if changed:
+            for row in connection.execute(query, arguments).all():
+                if row[0] in changed:
+                    yield changed[row[0]], *row[1:]
 
     for trial, key, value in rows_of_trials(_USER_ATTRIBUTES):
         trial.attributes[key] = json.loads(value)
@@ -125,7 +129,7 @@ def trials(
 
 
 def slots_after(connection: Connection, study_id: int, after: int) -> set[str | None]:
-    """The slots, in decimal digits, that the trials above an id say that they have. None stands for those with none."""
+    """The slots, as decimal strings, of the trials whose id is above `after`. None stands for a trial with no slot."""
     query = """
         SELECT (SELECT value_json FROM trial_user_attributes a WHERE a.trial_id = t.trial_id AND a.key = 'slot')
         FROM trials t WHERE t.study_id + 0 = :study AND t.trial_id > :after"""

@@ -31,7 +31,7 @@ class StudyTrials:
     Attributes:
         finished, pruned: in the order in which they were read, so a reader can go on where it stopped.
         failed: the reason, by slot.
-        ended: the slots of all of those, apart from the finished trials that were added on top of the budget.
+        ended: the slots of the finished, pruned and failed trials, apart from those added on top of the budget.
         open: the running and waiting trials, by slot.
         enqueued: the enqueued trials that have no slot yet.
         pruner_notes: what a pruner noted on the trials that have ended, by slot.
@@ -55,7 +55,7 @@ class StudyTrials:
         self.problem_digest = problem_digest(study.name, study.definition)
         self.stamp = digest([self.problem_digest, study.definition["space"]])[:8]
         self.last_id = -1
-        self._unfinished = dict[int, StoredTrial]()
+        self._unfinished: dict[int, StoredTrial] = {}
 
     def refresh(self, connection: Connection) -> "StudyTrials":
         # Workers add trials under the study's lock, so their ids are committed in order.
@@ -63,7 +63,8 @@ class StudyTrials:
         self.open = {}
         self.enqueued = []
         for trial in trials:
-            if (slot := self._slot_of(trial)) is None:
+            slot = self._slot_of(trial)
+            if slot is None:
                 self._add_without_slot(trial)
             elif trial.state.is_finished():
                 self._end(slot, trial)
@@ -79,8 +80,19 @@ class StudyTrials:
         added = sum(trial.slot < 0 for trial in self.finished)
         return TrialCounts(len(self.finished), running, len(self.failed), len(self.pruned), added)
 
+    def is_free(self, slot: int) -> bool:
+        """Whether a worker may claim the slot."""
+        trial = self.open.get(slot)
+        if trial:
+            return trial.state is TrialState.WAITING
+        return slot not in self.ended
+
+    def handed_back(self, budget: int) -> list[int]:
+        """The slots within the budget whose trials wait to run again."""
+        return sorted(slot for slot in self.open if slot < budget and self.is_free(slot))
+
     def params(self, trial: StoredTrial) -> Params:
-        """A trial from another space keeps all its parameters itself, since that space may have fixed other values."""
+        """All the trial's parameters. A trial from another space stores them all, since its fixed values may differ."""
         return trial.attributes.get("all_params") or complete(self.space, trial.params)
 
     def _slot_of(self, trial: StoredTrial) -> int | None:

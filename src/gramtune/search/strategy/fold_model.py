@@ -21,13 +21,13 @@ _LEAST_NOISE = 1e-4
 
 
 class Points(NamedTuple):
-    """Trials' parameters: (trials, parameters) `places` along ranges or among choices, and the mask of the choices."""
+    """The parameters of some trials. `places` is (trials, parameters): a share of a range, or a choice's number."""
 
     places: Array
     is_choice: Array
 
     def squared_distances(self, other: "Points") -> Array:
-        """(parameters, these trials, other trials). Two different choices are 1 apart."""
+        """The (parameters, these trials, other trials) squared distances. Two different choices are 1 apart."""
         squares: Array = (self.places.T[:, :, None] - other.places.T[:, None, :]) ** 2
         squares[self.is_choice] = squares[self.is_choice] > 0
         return squares
@@ -53,7 +53,8 @@ class Hyperparameters(NamedTuple):
     @classmethod
     def of_logarithms(cls, logarithms: Array) -> "Hyperparameters":
         values = np.exp(logarithms)
-        return cls(values[:-3], *values[-3:])
+        shared, own, noise = values[-3:]
+        return cls(values[:-3], shared, own, noise)
 
     def correlations(self, squared_distances: Array) -> tuple[Array, Array]:
         """The Matérn 3/2 correlations, and their slopes in the weighted squared distance."""
@@ -62,12 +63,12 @@ class Hyperparameters(NamedTuple):
         return (1 + distances) * decays, -1.5 * decays
 
     def covariances(self, correlations: Array, same_fold: Array) -> Array:
-        """Between scores, without their noise."""
+        """The covariances between fold scores, without their noise."""
         return correlations * (self.shared + self.own * same_fold) + _FOLD_CONSTANT_VARIANCE * same_fold
 
 
 def fit_hyperparameters(observed: Observations) -> Hyperparameters:
-    """The most probable ones, given the observations."""
+    """The most probable hyperparameters, given the observations."""
     distances = observed.points.squared_distances(observed.points)
     pairs = np.ix_(observed.trials, observed.trials)
     same_fold = observed.folds[:, None] == observed.folds
@@ -97,6 +98,8 @@ def fit_hyperparameters(observed: Observations) -> Hyperparameters:
 
 
 class FoldModel:
+    """The Gaussian process, conditioned on the observed fold scores."""
+
     def __init__(self, observed: Observations, hyperparameters: Hyperparameters, folds: int) -> None:
         self._observed = observed
         self._hyperparameters = hyperparameters
@@ -109,7 +112,8 @@ class FoldModel:
 
     def totals(self, points: Points) -> tuple[Array, Array]:
         """The mean and the standard deviation of each new trial's sum over all folds."""
-        _, shared, own, _ = self._hyperparameters
+        shared = self._hyperparameters.shared
+        own = self._hyperparameters.own
         summed = self._correlations(points) * (self._folds * shared + own) + _FOLD_CONSTANT_VARIANCE
         whitened = self._whitened(summed.T)
         variances = self._prior().sum() - (whitened**2).sum(axis=0)
@@ -134,7 +138,7 @@ class FoldModel:
         return self._hyperparameters.covariances(np.ones_like(identity), identity) + self._noise * identity
 
     def _correlations(self, points: Points) -> Array:
-        """(trials, observations)."""
+        """The (trials, observations) correlations between these trials and the observed ones."""
         by_trial, _ = self._hyperparameters.correlations(points.squared_distances(self._observed.points))
         return by_trial[:, self._observed.trials]
 

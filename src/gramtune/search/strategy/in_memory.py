@@ -5,7 +5,7 @@ nothing from the database.
 """
 
 from collections.abc import Hashable, Sequence
-from itertools import chain, count
+from itertools import count
 
 import optuna
 from optuna.pruners import BasePruner, NopPruner
@@ -25,7 +25,7 @@ _DRAWS_PER_SLOT = 5
 
 class _EndlessStudy(optuna.Study):
     def stop(self) -> None:
-        """A grid calls this when it has no point left, but only the budget ends a search."""
+        """Do nothing. A grid sampler calls this when it has no point left, but only the budget ends a search."""
 
 
 class InMemoryStudy:
@@ -38,10 +38,11 @@ class InMemoryStudy:
         with optuna_quiet():
             self._study_id = self._storage.create_new_study([direction], trials.study.name)
         self._study = _EndlessStudy(trials.study.name, self._storage, pruner=pruner or NopPruner())
-        self._running: dict[int, int] = {}
-        """The id here of each unfinished trial, by slot."""
+        self._running: dict[int, int] = {}  # by slot, the id that each unfinished trial has in this copy
         self._seen: set[Hashable] = set()
-        self._finished_read = self._pruned_read = self._expected_repeats = 0
+        self._finished_read = 0
+        self._pruned_read = 0
+        self._expected_repeats = 0  # how many repeated draws are forgiven, as a seeded sampler replays earlier runs
         self._catch_up()
 
     def is_new(self, params: Params) -> bool:
@@ -80,13 +81,15 @@ class InMemoryStudy:
         return bool(prunes)
 
     def _catch_up(self) -> None:
+        """Copy the trials that have started or ended since the last call."""
         trials = self._trials
-        finished = ((trial, TrialState.COMPLETE) for trial in trials.finished[self._finished_read :])
-        pruned = ((trial, TrialState.PRUNED) for trial in trials.pruned[self._pruned_read :])
+        ended = [(trial, TrialState.COMPLETE) for trial in trials.finished[self._finished_read :]]
+        ended += [(trial, TrialState.PRUNED) for trial in trials.pruned[self._pruned_read :]]
         self._finished_read = len(trials.finished)
         self._pruned_read = len(trials.pruned)
         # Hyperband picks a trial's bracket by its number, so they are numbered as in the run that made them.
-        for trial, state in sorted(chain(finished, pruned), key=lambda one: (one[0].slot >= 0, abs(one[0].slot))):
+        ended.sort(key=lambda pair: _creation_order(pair[0].slot))
+        for trial, state in ended:
             if is_inside(self._space, trial.params):
                 trial_id = self._report(trial.slot, trial.params, trial.fold_scores)
                 for key, value in trials.pruner_notes.get(trial.slot, {}).items():
@@ -96,7 +99,8 @@ class InMemoryStudy:
                 self._seen.add(frozenset(trial.params.items()))
                 del self._running[trial.slot]
         for slot, stored in trials.open.items():
-            if is_inside(self._space, params := trials.params(stored)):
+            params = trials.params(stored)
+            if is_inside(self._space, params):
                 self._report(slot, params, [])
                 self._seen.add(frozenset(params.items()))
         for slot in self._running.keys() & trials.ended:
@@ -119,3 +123,8 @@ class InMemoryStudy:
     def _drop(self, slot: int) -> None:
         if slot in self._running:
             self._storage.set_trial_state_values(self._running.pop(slot), TrialState.FAIL)
+
+
+def _creation_order(slot: int) -> tuple[bool, int]:
+    """A sort key that puts the added trials' slots -1, -2, ... before the budget's slots 0, 1, ..."""
+    return slot >= 0, abs(slot)

@@ -34,7 +34,7 @@ class Strategy:
     pruner: BasePruner | None = None
     top_trials: int = 0  # race for so many top places; 0 for no racing. A `pruner` takes the place of the race.
     enqueued: Sequence[Params] = ()  # parameters to try first, which may leave some out
-    portfolio: Sequence[Params] = ()  # the variant's, with which the sampler of that name starts
+    portfolio: Sequence[Params] = ()  # the variant's known good settings, which the sampler "portfolio" tries first
     copies_sampler: bool = False  # give each Optuna study its own copy, since samplers remember what they saw
     select: Selector | None = None  # for a space that is defined by running a function
 
@@ -49,17 +49,15 @@ class TrialPlanner:
         self._sampler = copy.deepcopy(strategy.sampler) if strategy.copies_sampler else strategy.sampler
         self.pruner = strategy.pruner
         self._select = strategy.select
-        # A study that was started from another goes on after that one's draws, so as not to repeat them.
+        # A study that was started from another study continues that study's draws, so as not to repeat them.
         self._first_draw: int = trials.study.attributes.get("first_draw", 0)
         self._plans: dict[int, Params] = {}
         self._portfolio: dict[int, Params] = {}
         if self._sampler == PORTFOLIO:
             self._sampler = "random"
-            for slot, setting in enumerate(strategy.portfolio[self._first_draw :], len(strategy.enqueued)):
-                params = self._blind_draw(slot) | nearest_inside(self._space, setting)
-                if params not in self._portfolio.values():  # In a narrow space, two settings can become one.
-                    self._portfolio[slot] = params
+            self._portfolio = self._place_portfolio(strategy)
         self.adaptive = self._sampler not in BLIND_SAMPLERS  # whether a draw depends on the trials before it
+
         self._in_memory = InMemoryStudy(trials, strategy.pruner) if self.adaptive or strategy.pruner else None
         self._race = Race(trials, strategy.top_trials) if strategy.top_trials and not strategy.pruner else None
         self._pruner = self._in_memory if strategy.pruner else self._race
@@ -67,13 +65,24 @@ class TrialPlanner:
         self.races = self._race is not None
         self.can_batch = not (self.adaptive or self.can_prune)  # whether no trial waits for another's score
 
+    def _place_portfolio(self, strategy: Strategy) -> dict[int, Params]:
+        """The portfolio's settings by slot. They follow the slots of the enqueued trials."""
+        by_slot: dict[int, Params] = {}
+        for slot, setting in enumerate(strategy.portfolio[self._first_draw :], len(strategy.enqueued)):
+            params = self._blind_draw(slot) | nearest_inside(self._space, setting)
+            if params not in by_slot.values():  # In a narrow space, two settings can become one.
+                by_slot[slot] = params
+        return by_slot
+
     def upcoming(self, slots: Iterable[int]) -> list[Params]:
         """Parameters like those that the slots and the enqueued trials will have, for an evaluator to plan with."""
         stored = [self._trials.params(trial) for trial in self._trials.open.values()]
         first = list(islice(slots, _MOST_DRAWN_AHEAD))
-        unforeseen = self.adaptive or self._trials.enqueued or len(first) == _MOST_DRAWN_AHEAD
-        if unforeseen and (anywhere := corners(self._space, _MOST_CORNERS)):
-            return anywhere
+        may_go_anywhere = self.adaptive or self._trials.enqueued or len(first) == _MOST_DRAWN_AHEAD
+        if may_go_anywhere:
+            all_corners = corners(self._space, _MOST_CORNERS)
+            if all_corners:
+                return all_corners
         return stored + list(map(self._planned, first))
 
     def in_order(self, empty_slots: Iterable[int]) -> tuple[list[int], list[Attempt]]:
@@ -99,11 +108,15 @@ class TrialPlanner:
         else:
             sampler = TPESampler(seed=slot_seed(self._seed, self._first_draw + slot))
             origin = self._sampler
-        if (params := self._in_memory.ask(sampler, slot, self._select)) is not None:
+        params = self._in_memory.ask(sampler, slot, self._select)
+        if params is not None:
             return Attempt(slot, params, origin)
         # The sampler only repeats itself, so look for a new point at random. A small space may have none left.
-        draws = (draw(self._space, slot_seed(self._seed, slot), number) for number in range(_RANDOM_TRIES))
-        return Attempt(slot, next(filter(self._in_memory.is_new, map(self._used, draws)), self._planned(slot)))
+        for number in range(_RANDOM_TRIES):
+            params = self._used(draw(self._space, slot_seed(self._seed, slot), number))
+            if self._in_memory.is_new(params):
+                return Attempt(slot, params)
+        return Attempt(slot, self._planned(slot))
 
     def enqueued_attempt(self, slot: int, given: Params) -> Attempt:
         return Attempt(slot, self._used(self._blind_draw(slot) | given), ENQUEUED)
@@ -118,8 +131,10 @@ class TrialPlanner:
         return self._portfolio.get(slot) or self._plans[slot]
 
     def _used(self, drawn: Params) -> Params:
+        """Of a value for every parameter, those that a trial uses. Only a conditional space leaves some out."""
         return self._select(drawn.__getitem__) if self._select else drawn
 
     def _blind_draw(self, slot: int) -> Params:
+        """A draw that depends on no other trial."""
         function = draw_sobol if self._sampler == "qmc" else draw
         return function(self._space, self._seed, self._first_draw + slot)

@@ -48,14 +48,16 @@ class Race:
         self._space = trials.space
         self._folds = trials.study.definition["folds"]
         self._names = searched(trials.space)
-        self._scored: list[TrialResult] = []
-        """The trials inside the space that have a fold score."""
-        self._finished_read = self._pruned_read = self._scores_at_last_fit = 0
+        self._scored: list[TrialResult] = []  # the trials inside the space that have a fold score
+        self._finished_read = 0
+        self._pruned_read = 0
+        self._scores_at_last_fit = 0
         self._hyperparameters: Hyperparameters | None = None
         self._state: tuple[_Standings, FoldModel] | None = None
 
     def should_prune(self, attempt: Attempt) -> bool:
-        if not (state := self._current_state()):
+        state = self._current_state()
+        if not state:
             return False
         standings, model = state
         gaps = standings.gaps(attempt.fold_scores)
@@ -63,8 +65,9 @@ class Race:
         return bool(gaps.sum() + mean + _MARGIN_IN_DEVIATIONS * deviation < standings.cutoff)
 
     def contenders(self, params: Sequence[Params]) -> list[int]:
-        """The places in `params` of those that still have a chance, the most promising first."""
-        if not params or not (state := self._current_state()):
+        """The places in `params` of the settings that still have a chance, the most promising first."""
+        state = self._current_state() if params else None
+        if not state:
             return list(range(len(params)))
         standings, model = state
         means, deviations = model.totals(self._points(params))
@@ -73,6 +76,7 @@ class Race:
         return [place for place in in_order.tolist() if has_a_chance[place]]
 
     def _current_state(self) -> tuple[_Standings, FoldModel] | None:
+        """The standings and the model after the latest trials, or None while too few trials have finished."""
         finished = self._trials.finished
         pruned = self._trials.pruned
         new = finished[self._finished_read :] + pruned[self._pruned_read :]
@@ -81,7 +85,8 @@ class Race:
         if not any(trial.fold_scores for trial in new):
             return self._state
         self._scored += [trial for trial in new if trial.fold_scores and is_inside(self._space, trial.params)]
-        if len(self._scored) >= FEWEST_FINISHED and (standings := self._standings()):
+        standings = self._standings() if len(self._scored) >= FEWEST_FINISHED else None
+        if standings:
             scores = sum(len(trial.fold_scores) for trial in self._scored)
             if not self._hyperparameters or scores > _GROWTH_BEFORE_REFIT * self._scores_at_last_fit:
                 sample = self._observations(standings, _MOST_SCORES_FOR_HYPERPARAMETERS)
@@ -94,7 +99,8 @@ class Race:
     def _standings(self) -> _Standings | None:
         direction = self._trials.study.direction
         wanted = max(self._top_trials, FEWEST_FINISHED)
-        if len(best := best_trials(self._trials.finished, direction, wanted)) < wanted:
+        best = best_trials(self._trials.finished, direction, wanted)
+        if len(best) < wanted:
             return None
         scores = np.array([trial.fold_scores for trial in best])
         fold_means = scores.mean(axis=0)
@@ -104,11 +110,12 @@ class Race:
             unit = float(np.std([trial.score for trial in self._trials.finished]))
         if unit <= rounding_error:
             return None
-        unit *= -1 if direction == "minimize" else 1
+        if direction == "minimize":
+            unit = -unit
         return _Standings(fold_means, unit, (scores[self._top_trials - 1] - fold_means).sum() / unit)
 
     def _observations(self, standings: _Standings, most: int) -> Observations:
-        """The model's time grows with the cube of the scores, so a long study gives it an even sample of its trials."""
+        """An even sample of about `most` fold scores, since the model's time grows with the cube of their number."""
         share = min(most / sum(len(trial.fold_scores) for trial in self._scored), 1)
         places = np.linspace(0, len(self._scored) - 1, math.ceil(share * len(self._scored))).round().astype(int)
         trials = [self._scored[place] for place in places]
@@ -124,7 +131,7 @@ class Race:
         places = np.zeros((len(params), len(self._names)))
         for column, name in enumerate(self._names):
             dimension = self._space[name]
-            using = [row for row, one in enumerate(params) if name in one]
+            using = [row for row, setting in enumerate(params) if name in setting]
             values = [params[row][name] for row in using]
             if isinstance(dimension, Choice):
                 places[using, column] = list(map(dimension.values.index, values))

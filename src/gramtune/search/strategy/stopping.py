@@ -1,4 +1,4 @@
-"""When more trials stop paying."""
+"""Deciding whether more trials still improve the score."""
 
 import numpy as np
 
@@ -15,7 +15,11 @@ def has_paid(trials: StudyTrials, slots: int) -> bool:
     later = [trial for trial in trials.finished if slots // 2 <= trial.slot < slots]
     if not (earlier and later):
         return bool(later)
-    (old,), (new,) = (best_trials(half, trials.study.direction, 1) for half in (earlier, later))
-    gains = np.subtract(new.fold_scores, old.fold_scores) * (1 if trials.study.direction == "maximize" else -1)
+    direction = trials.study.direction
+    old = best_trials(earlier, direction, 1)[0]
+    new = best_trials(later, direction, 1)[0]
+    gains = np.subtract(new.fold_scores, old.fold_scores)
+    if direction == "minimize":
+        gains = -gains
     error = gains.std(ddof=1) / np.sqrt(len(gains)) if len(gains) > 1 else 0
     return bool(gains.mean() > max(_STANDARD_ERRORS * error, _SMALLEST_GAIN * abs(old.score)))
