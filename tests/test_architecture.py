@@ -60,6 +60,43 @@ def test_the_rule_sees_each_way_to_branch(source):
     assert offending_lines(source) == [1]
 
 
+def source_nodes():
+    """Every node of the source's syntax trees, with the path of its file."""
+    for path in sorted(SOURCE.rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            yield path.relative_to(SOURCE), node
+
+
+def is_packed_assignment(node):
+    """Unpacking one value, such as a function's result, is no packed assignment."""
+    if not isinstance(node, ast.Assign):
+        return False
+    if not any(isinstance(target, ast.Tuple | ast.List) for target in node.targets):
+        return False
+    values = node.value
+    if isinstance(values, ast.GeneratorExp | ast.ListComp):
+        values = values.generators[0].iter
+    return isinstance(values, ast.Tuple | ast.List)
+
+
+def test_no_assignments_are_packed_into_a_tuple():
+    assert [f"{path}:{node.lineno}" for path, node in source_nodes() if is_packed_assignment(node)] == []
+
+
+@pytest.mark.parametrize(
+    ("source", "packed"),
+    [
+        ("a, b = x, y", True),
+        ("[a, self.b] = [x, y]", True),
+        ("a, b = (f(x) for x in (p, q))", True),
+        ("a, b = f(x)", False),
+        ("pair = x, y", False),
+    ],
+)
+def test_the_rule_tells_packing_from_unpacking(source, packed):
+    assert is_packed_assignment(ast.parse(source).body[0]) == packed
+
+
 def test_no_imports_form_a_circle():
     graph = grimp.build_graph("gramtune", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
