@@ -224,7 +224,7 @@ def test_a_page_runs(page, files, shell):
         ("benchmarks.md", "```sh", "  ```sh", "unread block"),
         ("architecture.md", "\ncli", "\nshell", "'shell'"),
         ("machines.md", "hostssl  studies", "hostssl  trials", "trials"),
-        ("embeddings.md", ".[embeddings]", ".[encoders]", "no extra"),
+        ("benchmarks.md", "make bench DATA=~/corpora ARGS=ridge", "pip install .[encoders]", "no extra"),
         ("later-texts.md", "--date opened", "--dates opened", "--dates"),
         ("decisions.md", "require = {", "requires = {", "requires"),
         ("python.md", "TextClassifier(trials=4)", "TextClassifier(trails=4)", "trails"),
