@@ -41,7 +41,7 @@ def offending_lines(source):
 
 def test_only_the_variants_package_tells_variants_apart():
     modules = [path for path in SOURCE.rglob("*.py") if SOURCE / "variants" not in path.parents]
-    modules.remove(SOURCE / "model/file/upgrades.py")  # It records which names the first format had built in.
+    modules.remove(SOURCE / "runtime/file/upgrades.py")  # It records which names the first format had built in.
     assert [f"{path}:{line}" for path in modules for line in offending_lines(path.read_text(encoding="utf-8"))] == []
 
 

@@ -1,4 +1,4 @@
-"""The compiled lookup against plain scikit-learn."""
+"""The compiled lookup against plain scikit-learn, and the runtime's plain lookup against the compiled one."""
 
 import os
 import pickle
@@ -24,6 +24,7 @@ from gramtune.ngrams.fixed import hashtrie
 from gramtune.ngrams.fixed.lookup import NgramLookup
 from gramtune.ngrams.fixed.stock import stock_vectorizer
 from gramtune.runtime.features import FeatureConfig
+from gramtune.runtime.lookup import PlainLookup
 from gramtune.runtime.vocabulary import Vocabulary
 
 UNICODE = "".join(map(chr, range(sys.maxunicode + 1)))
@@ -55,9 +56,23 @@ ODD = [
 ]
 
 
-def lookup_of(characters, words, lowercase, tokens, stop_words=()):
-    config = FeatureConfig(9, 9, lowercase, tokens=tokens, stop_words=tuple(stop_words))
-    return NgramLookup(Vocabulary(config, characters, words))
+def vocabulary_of(characters, words, lowercase, tokens, stop_words=(), sublinear_tf=True, norm="l2"):
+    config = FeatureConfig(9, 9, lowercase, sublinear_tf, tokens, norm, stop_words=tuple(stop_words))
+    return Vocabulary(config, characters, words)
+
+
+def lookup_of(*arguments, **keywords):
+    return NgramLookup(vocabulary_of(*arguments, **keywords))
+
+
+def assert_plain_lookup_agrees(lookup, texts):
+    plain_lookup = PlainLookup(lookup.vocabulary)
+    expected = lookup.counts(texts)
+    for row, text in enumerate(texts):
+        entries = slice(expected.indptr[row], expected.indptr[row + 1])
+        columns, counts = plain_lookup.counts(text)
+        assert columns.tolist() == expected.indices[entries].tolist()
+        assert counts.tolist() == expected.data[entries].tolist()
 
 
 @pytest.fixture
@@ -79,14 +94,14 @@ def analyzer(lowercase, tokens, stop_words=(), orders=(5, 3)):
     return ngrams
 
 
-def build(texts, lowercase="words", tokens="whitespace", stop_words=(), orders=(5, 3), share=0.6):
+def build(texts, lowercase="words", tokens="whitespace", stop_words=(), orders=(5, 3), share=0.6, **weighting):
     """A lookup of a random share of the texts' n-grams, so that it lacks some prefixes, and its plain equivalent."""
     ngrams = analyzer(lowercase, tokens, stop_words, orders)
     rng = random.Random(0)
     names = sorted({name for text in texts for name in ngrams(text)})
     names = sorted(rng.sample(names, int(np.ceil(share * len(names)))), key=lambda name: name[0])
     characters, words = ([name[1:] for name in names if name[0] == kind] for kind in "cw")
-    lookup = lookup_of(characters, words, lowercase=lowercase, tokens=tokens, stop_words=stop_words)
+    lookup = lookup_of(characters, words, lowercase=lowercase, tokens=tokens, stop_words=stop_words, **weighting)
     return lookup, CountVectorizer(analyzer=ngrams, vocabulary=names)
 
 
@@ -115,7 +130,8 @@ def test_counts_of_odd_texts(lowercase, tokens, stop_words, share):
     texts = ODD + [text[::-1] for text in ODD] + [text.upper() for text in ODD]
     expected = plain.transform(texts)
     assert_same(lookup.counts(texts), expected)
-    assert_same(stock_vectorizer(lookup).transform(texts), expected)
+    assert_same(stock_vectorizer(lookup.vocabulary).transform(texts), expected)
+    assert_plain_lookup_agrees(lookup, texts)
     # Alone, a text with neither Σ nor İ is lower-cased by the compiled code.
     for row, text in enumerate(ODD):
         assert_same(lookup.counts([text]), expected[row])
@@ -127,7 +143,8 @@ def test_counts_of_any_texts(lowercase, tokens, texts):
     lookup, plain = build(["ab ba", *texts[::2]], lowercase, tokens, STOP_WORDS)
     texts = [*texts, "".join(texts)]
     assert_same(lookup.counts(texts), plain.transform(texts))
-    assert_same(stock_vectorizer(lookup).transform(texts), plain.transform(texts))
+    assert_plain_lookup_agrees(lookup, texts)
+    assert_same(stock_vectorizer(lookup.vocabulary).transform(texts), plain.transform(texts))
 
 
 def test_only_two_characters_need_pythons_lower():
@@ -141,6 +158,7 @@ def test_every_character_is_classified_as_python_does(lowercase, tokens):
     texts = [f"{c}a{c}" for c in chosen]
     lookup, plain = build(texts, lowercase, tokens, orders=(0, 1), share=1)
     assert_same(lookup.counts(texts), plain.transform(texts))
+    assert_plain_lookup_agrees(lookup, texts)
 
 
 @pytest.mark.parametrize("orders", [(20, 10), (20, 0), (0, 10)])
@@ -149,7 +167,7 @@ def test_a_sparse_choice_of_long_ngrams(orders):
     lookup, plain = build(texts, orders=orders, share=0.02)
     counts = lookup.counts(texts)
     assert_same(counts, plain.transform(texts))
-    assert_same(counts, stock_vectorizer(lookup).transform(texts))
+    assert_same(counts, stock_vectorizer(lookup.vocabulary).transform(texts))
     assert counts.has_canonical_format
     assert counts.indices.dtype == np.int32
 
@@ -167,7 +185,8 @@ def test_ngrams_that_cannot_occur_count_nothing():
     lookup = lookup_of(["A"], words, lowercase="all", tokens="whitespace", stop_words=["the"])
     texts = ["a  b", " A\tb ", "a the b"]
     assert lookup.counts(texts).toarray().tolist() == [[0] * 9 + [1]] * 3
-    assert_same(lookup.counts(texts), stock_vectorizer(lookup).transform(texts))
+    assert_plain_lookup_agrees(lookup, texts)
+    assert_same(lookup.counts(texts), stock_vectorizer(lookup.vocabulary).transform(texts))
 
 
 @pytest.mark.parametrize("outputs", [1, 2, 5, 77])
@@ -175,16 +194,18 @@ def test_ngrams_that_cannot_occur_count_nothing():
 @pytest.mark.parametrize("sublinear", [False, True])
 def test_outputs(sublinear, norm, outputs):
     texts = ODD + prose(10)
-    lookup, plain = build(texts)
+    lookup, plain = build(texts, sublinear_tf=sublinear, norm=norm)
     idf, weights = model(lookup, outputs)
     idf[::7] = 0
     counts = plain.transform([*texts, "unseen", "\u4e00"])
     transformer = TfidfTransformer(sublinear_tf=sublinear, norm=None if norm == "none" else norm).fit(counts)
     transformer.idf_ = idf
-    actual = lookup.outputs([*texts, "unseen", "\u4e00"], idf, weights, sublinear, norm)
+    actual = lookup.outputs([*texts, "unseen", "\u4e00"], idf, weights)
     assert actual.dtype == np.float64
     np.testing.assert_allclose(actual, transformer.transform(counts) @ weights, rtol=1e-11, atol=1e-11)
     assert not actual[[0, -1]].any()
+    by_plain_lookup = PlainLookup(lookup.vocabulary).outputs([*texts, "unseen", "\u4e00"], idf, weights)
+    np.testing.assert_allclose(by_plain_lookup, actual, rtol=1e-11, atol=1e-11)
 
 
 @pytest.mark.parametrize("outputs", [2, 21])
@@ -192,7 +213,7 @@ def test_outputs(sublinear, norm, outputs):
 def test_outputs_depend_on_neither_batch_nor_threads(outputs):
     texts = [*prose(4000), *ODD, " ".join(prose(1000)), "last"]
     lookup, plain = build(texts[:50] + ODD)
-    arguments = (*model(lookup, outputs), True)
+    arguments = model(lookup, outputs)
     together = lookup.outputs(texts, *arguments)
     assert np.array_equal(lookup.outputs(texts, *arguments, threads=3), together)
     assert np.array_equal(lookup.outputs(texts[::-1], *arguments)[::-1], together)
@@ -206,21 +227,21 @@ def test_other_containers_and_array_types():
     texts = prose(5)
     lookup, _ = build(texts)
     idf, weights = model(lookup, 6)
-    expected = lookup.outputs(texts, idf, weights, True)
+    expected = lookup.outputs(texts, idf, weights)
     for container in (tuple(texts), np.array(texts), pd.Series(texts, index=[4, 2, 9, 1, 0])):
-        assert np.array_equal(lookup.outputs(container, idf, np.asfortranarray(weights, float), True), expected)
+        assert np.array_equal(lookup.outputs(container, idf, np.asfortranarray(weights, float)), expected)
     assert idf.flags.writeable
 
 
 def test_no_texts_and_no_ngrams():
     lookup, _ = build(["a b"])
     assert lookup.counts([]).shape == (0, lookup.columns)
-    assert lookup.outputs([], *model(lookup, 3), True, threads=2).shape == (0, 3)
+    assert lookup.outputs([], *model(lookup, 3), threads=2).shape == (0, 3)
     empty = lookup_of([], [], lowercase="all", tokens="sklearn")
     assert empty.counts(["some text"]).shape == (1, 0)
-    assert empty.outputs(["some text"], *model(empty, 2), True).tolist() == [[0, 0]]
+    assert empty.outputs(["some text"], *model(empty, 2)).tolist() == [[0, 0]]
     with pytest.raises(InputError, match="empty vocabulary"):
-        stock_vectorizer(empty)
+        stock_vectorizer(empty.vocabulary)
 
 
 @pytest.mark.parametrize(
@@ -231,31 +252,28 @@ def test_no_texts_and_no_ngrams():
         ({"characters": [""]}, "empty n-gram"),
         ({"lowercase": "word"}, "Did you mean 'words'"),
         ({"tokens": "letters"}, "tokens cannot be 'letters'"),
+        ({"norm": "max"}, "norm cannot be 'max'"),
     ],
 )
-def test_a_bad_vocabulary_is_refused(change, message):
+@pytest.mark.parametrize("lookup_type", [NgramLookup, PlainLookup])
+def test_a_bad_vocabulary_is_refused(lookup_type, change, message):
+    arguments = {"characters": ["a"], "words": ["a"], "lowercase": "none", "tokens": "whitespace"} | change
     with pytest.raises(InputError, match=message):
-        lookup_of(**{"characters": ["a"], "words": ["a"], "lowercase": "none", "tokens": "whitespace"} | change)
-
-
-def test_an_unknown_norm_is_refused():
-    lookup, _ = build(["a b"])
-    with pytest.raises(InputError, match="norm cannot be"):
-        lookup.outputs(["a"], *model(lookup, 1), True, "max")
+        lookup_type(vocabulary_of(**arguments))
 
 
 @pytest.mark.usefixtures("_small_batches")
 def test_an_error_in_a_thread_reaches_the_caller():
     lookup, _ = build(["a b"])
     with pytest.raises(TypeError):
-        lookup.outputs([*prose(1000), b"bytes"], *model(lookup, 1), True, threads=2)
+        lookup.outputs([*prose(1000), b"bytes"], *model(lookup, 1), threads=2)
 
 
 @pytest.mark.usefixtures("_small_batches")
 def test_memory_is_flat_in_the_number_of_texts():
     texts = prose(2000)
     lookup, _ = build(texts[:50])
-    arguments = (*model(lookup, 1), True)
+    arguments = model(lookup, 1)
     lookup.outputs(texts, *arguments)
 
     def peak(many):
@@ -277,17 +295,17 @@ def test_a_lookup_pickles():
 @pytest.mark.parametrize("tokens", SPLITTERS)
 def test_the_stock_vectorizer_pickles_without_gramtune(tokens):
     lookup, plain = build(ODD, "words", tokens, STOP_WORDS)
-    stored = pickle.dumps(make_pipeline(stock_vectorizer(lookup)))
+    stored = pickle.dumps(make_pipeline(stock_vectorizer(lookup.vocabulary)))
     assert b"gramtune" not in stored
     assert_same(pickle.loads(stored).transform(ODD), plain.transform(ODD))
 
 
 def test_outputs_import_no_heavy_library():
     script = (
-        "import sys, gramtune.ngrams.fixed.stock as stock\n"
+        "import sys, gramtune.ngrams.fixed.lookup as lookup\n"
         "from gramtune.runtime import features, vocabulary\n"
         "ngrams = vocabulary.Vocabulary(features.FeatureConfig(1, 1, 'all'), ['a'], ['a'])\n"
-        "stock.NgramLookup(ngrams).outputs(['a'], [1, 1], [[1], [1]], True)\n"
+        "lookup.NgramLookup(ngrams).outputs(['a'], [1, 1], [[1], [1]])\n"
         "assert not {'sklearn', 'pandas', 'optuna', 'scipy.sparse'} & set(sys.modules)\n"
         "import gramtune.runtime.vocabulary\n"
         "assert not {'sklearn', 'gramtune.ngrams.counting'} & set(sys.modules)\n"

@@ -14,11 +14,10 @@ from scipy.special import logit
 import gramtune
 from gramtune.data import batches
 from gramtune.data.corpus import Corpus
+from gramtune.member import NO_CLASS, PredictBatch
 from gramtune.model.explanation import explain
 from gramtune.model.file.archive import load_model
 from gramtune.variants.cross_validation import TrialResult, best_trials
-from gramtune.variants.inputs import PredictBatch
-from gramtune.variants.member import NO_CLASS
 from gramtune.variants.registry import BUILT_IN
 from tests import oracle
 from tests.support import ROOT, read_tsv, summary, table, write_study

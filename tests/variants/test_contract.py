@@ -12,8 +12,9 @@ from sklearn.linear_model import Ridge, SGDClassifier
 from sklearn.pipeline import make_pipeline
 
 import gramtune
-from gramtune.encoders.dense import Scaling
+from gramtune.member import PredictBatch
 from gramtune.model.file.archive import load_model, save_model
+from gramtune.runtime.dense import Scaling
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.prediction import ScoreKind
 from gramtune.search.definition import VariantSearch
@@ -21,7 +22,6 @@ from gramtune.study.result_folder import model_info
 from gramtune.study.study import Study
 from gramtune.training.exact import ExactFitter
 from gramtune.variants.base import HasLinearForm, MemberSpec
-from gramtune.variants.inputs import PredictBatch
 from gramtune.variants.registry import BUILT_IN, REGISTERED
 from tests import oracle
 from tests.support import FEATURES, evaluator_of, open_study, refit, rich_table, table

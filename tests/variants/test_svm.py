@@ -7,6 +7,7 @@ from sklearn.metrics import f1_score
 
 import gramtune
 from gramtune.errors import GramtuneWarning, InputError
+from gramtune.member import PredictBatch
 from gramtune.runtime.prediction import Prediction, ScoreKind
 from gramtune.runtime.steps import MemberOutput, OutputSteps
 from gramtune.search.sampling import draw
@@ -16,7 +17,6 @@ from gramtune.tasks.folds import equal_folds
 from gramtune.training.exact import ExactFitter
 from gramtune.variants.base import MemberSpec
 from gramtune.variants.hierarchical_svm import inner_folds
-from gramtune.variants.inputs import PredictBatch
 from gramtune.variants.svm import Svm
 from tests import oracle
 from tests.support import FEATURES, evaluator_of, job_of, refit, table

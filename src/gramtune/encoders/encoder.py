@@ -79,8 +79,8 @@ class Encoder:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Encoder":
-        expected = EncoderIdentity(**{key: stored[key] for key in EncoderIdentity._fields if key in stored})
-        return cls(expected.name, None, expected, stored.get("prompt"), stored.get("inner", False))
+        expected = EncoderIdentity(**{key: stored[key] for key in EncoderIdentity._fields})
+        return cls(expected.name, None, expected, stored["prompt"], stored["inner"])
 
     @cached_property
     def identity(self) -> EncoderIdentity:

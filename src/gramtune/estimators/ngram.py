@@ -15,12 +15,13 @@ from gramtune.data.cells import LARGEST_NUMBER
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
 from gramtune.estimators.inputs import labels_of, numbers_of, texts_of, weights_of
+from gramtune.member import PredictBatch
 from gramtune.studyfile.space import Params, candidates, space_of_trials
 from gramtune.tasks.base import Task
 from gramtune.tasks.classification import Classification
 from gramtune.tasks.regression import Regression
 from gramtune.variants.base import MemberSpec
-from gramtune.variants.inputs import PredictBatch, TrainPool, TrainSet
+from gramtune.variants.inputs import TrainPool, TrainSet
 from gramtune.variants.ngrams import NgramMember, NgramVariant
 from gramtune.variants.ridge import Ridge
 from gramtune.variants.svm import Svm

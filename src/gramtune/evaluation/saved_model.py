@@ -10,7 +10,7 @@ from gramtune.errors import warn
 from gramtune.inference.inputs import InputFile, open_input
 from gramtune.metrics.registry import METRICS
 from gramtune.model.file.archive import load_model
-from gramtune.model.file.fields import ModelInfo
+from gramtune.model.file.info import ModelInfo
 from gramtune.model.seen import share_seen
 from gramtune.ngrams.words import warn_of_wordless_texts
 from gramtune.tasks.base import Task

@@ -13,10 +13,11 @@ from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError, quoted
 from gramtune.evaluation.recoding import comparable
-from gramtune.model.file.container import open_archive, read_array, write_archive
+from gramtune.runtime.file.container import open_archive, read_array, write_archive
+from gramtune.runtime.file.records import labels_from_json, labels_to_json
 from gramtune.runtime.prediction import Prediction
 from gramtune.tasks.base import Task
-from gramtune.tasks.registry import task_from_json, task_to_json
+from gramtune.tasks.registry import TASKS
 from gramtune.tasks.regression import Regression
 
 SCORED_TEST_FILE = ".scored-test.zip"
@@ -46,7 +47,7 @@ def save_scored_test(folder: Path, scored: ScoredTest) -> None:
     corpus = with_text_checksums(scored.corpus)
     prediction = scored.prediction
     header = {
-        "task": task_to_json(scored.task),
+        "task": labels_to_json(scored.task),
         "about": [scored.metric, scored.seed, scored.family, scored.given_test],
         "ids": corpus.ids.tolist(),
         "groups": corpus.groups.tolist(),
@@ -70,7 +71,7 @@ def save_scored_test(folder: Path, scored: ScoredTest) -> None:
 def load_scored_test(folder: Path) -> ScoredTest | None:
     """None if the file is missing or damaged. `gramtune report` then makes it again."""
     with suppress(InputError), open_archive(folder / SCORED_TEST_FILE) as (archive, header):
-        task = task_from_json(header["task"])
+        task = labels_from_json(header["task"], TASKS)
         metric, *about = header["about"]
         tables = (
             {name: read_array(archive, f"{table}-{place}") for place, name in enumerate(header["predicted"][table])}

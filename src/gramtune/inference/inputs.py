@@ -12,7 +12,7 @@ from gramtune.data.readers.formats import is_plain_text, open_table
 from gramtune.data.readers.lines import read_line_files
 from gramtune.data.readers.table import Table
 from gramtune.errors import InputError, quoted, warn
-from gramtune.model.file.fields import ModelInfo
+from gramtune.model.file.info import ModelInfo
 from gramtune.studyfile.schema import Data, ReadOptions
 
 

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from gramtune.data.batches import corpus_batches
 from gramtune.data.corpus import Corpus
+from gramtune.member import Member, PredictBatch
 from gramtune.model.linear import LinearMember
 from gramtune.runtime.prediction import Prediction
 from gramtune.runtime.steps import MemberOutput, OutputSteps, Weights
 from gramtune.tasks.base import Task
-from gramtune.variants.inputs import PredictBatch
-from gramtune.variants.member import Member
 
 
 class WeightedMember(NamedTuple):

@@ -8,13 +8,12 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
+from gramtune.member import NO_CLASS, Member, PredictBatch, Terms
 from gramtune.model.ensemble import Ensemble
 from gramtune.runtime.features import Ngram
 from gramtune.runtime.prediction import Prediction
 from gramtune.runtime.steps import Weights
 from gramtune.tasks.base import Task
-from gramtune.variants.inputs import PredictBatch
-from gramtune.variants.member import NO_CLASS, Member, Terms
 
 _VISIBLE = str.maketrans({" ": "␣", "\n": "↵", "\t": "⇥", "\N{NO-BREAK SPACE}": "⍽"})
 

@@ -35,10 +35,10 @@ def stock_pipeline(ensemble: Ensemble, collapse_whitespace: bool) -> Any:
         raise InputError("`to_sklearn` needs one linear model. Write one with `gramtune export`, and load that.")
     if model.dense:
         raise InputError("A stock pipeline reads no embeddings or side columns. Export with --no-embeddings.")
-    vectorizing = model.vocabulary.config
-    tfidf = TfidfTransformer(norm=None if vectorizing.norm == "none" else vectorizing.norm)
-    tfidf.set_params(sublinear_tf=vectorizing.sublinear_tf).fit(np.ones((1, len(model.idf)))).idf_ = model.idf
-    counts = stock_vectorizer(model.lookup, collapse_whitespace)
+    config = model.vocabulary.config
+    tfidf = TfidfTransformer(norm=None if config.norm == "none" else config.norm)
+    tfidf.set_params(sublinear_tf=config.sublinear_tf).fit(np.ones((1, len(model.idf)))).idf_ = model.idf
+    counts = stock_vectorizer(model.vocabulary, collapse_whitespace)
     return Pipeline([("counts", counts), ("tfidf", tfidf), ("model", _predictor(model, ensemble.steps.decisions))])
 
 

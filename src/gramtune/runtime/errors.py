@@ -50,7 +50,7 @@ class WarningLog:
 
     @contextmanager
     def capture(self) -> Iterator[None]:
-        """Also keep what `warn` is told inside the block."""
+        """Also keep the messages that `warn` is given inside the block."""
         token = _capturing.set(self)
         try:
             yield
@@ -62,17 +62,19 @@ _capturing = ContextVar[WarningLog | None]("capturing", default=None)
 
 
 def warn(message: str) -> None:
-    """For code that has no result to return its warning with, such as a reader that streams its rows."""
-    (_capturing.get() or WarningLog()).add(message)
+    """Warn from code that has no result to return its warning with, such as a reader that streams its rows."""
+    log = _capturing.get() or WarningLog()
+    log.add(message)
 
 
 def _callers_level() -> int:
     """The `stacklevel` at which a warning points to the user's own line."""
+    package = __name__.partition(".")[0]
     frame = sys._getframe(1)
     level = 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("gramtune."):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(f"{package}."):
         frame = frame.f_back
-        level = level + 1
+        level += 1
     return level
 
 
@@ -89,7 +91,8 @@ def translate_os_errors() -> Iterator[None]:
     except MemoryError as error:
         raise GramtuneError("Out of memory. Use fewer --workers, lower n-gram orders or fewer rows.") from error
     except OSError as error:
-        if path := error.filename2 or error.filename:
+        path = error.filename2 or error.filename
+        if path:
             raise InputError(f"{path}: {error.strerror}. Check the path, permissions and free space.") from error
         if is_machine_fault(error):
             raise GramtuneError(f"{error.strerror}. Check the machine's memory, disks and limits.") from error
@@ -108,15 +111,18 @@ def unreadable(name: str, kind: str) -> Iterator[None]:
 
 
 def quoted(values: Iterable[object], most: int = 12) -> str:
-    """List values for a message, cutting long ones and long lists."""
+    """List values for a message. Long values and long lists are cut short."""
     texts = [str(value) for value in values]
     shown = ", ".join(repr(text if len(text) <= 60 else text[:57] + "...") for text in texts[:most])
-    return shown + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+    if len(texts) > most:
+        return f"{shown} and {len(texts) - most:,} more"
+    return shown
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or else all of them."""
+    """A sentence that offers the nearest known word, or else all the known words."""
     by_folded = {name.casefold(): name for name in known}
-    if nearest := difflib.get_close_matches(word.casefold(), by_folded, n=1):
+    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    if nearest:
         return f"Did you mean {by_folded[nearest[0]]!r}?"
     return f"Choose from {quoted(by_folded.values(), most=30)}."

@@ -1,6 +1,5 @@
 """What a model predicts: its targets with their classes or scales, and the step from scores to a prediction."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,13 +9,13 @@ import numpy as np
 
 from .arrays import Array, objects
 from .calibration import probabilities
+from .cells import is_plain_decimal
 from .prediction import Prediction, ScoreKind
 
 SUM = "sum"
 """The name of the target that is the sum of several numeric targets."""
 _PROBABILITY_FLOOR = 1e-3  # A forest gives probabilities of exactly 0, whose logarithm would outweigh all others.
 _LOGIT_PER_MARGIN = 4.0  # Roughly the factor that calibration finds for an SVM.
-_NUMBERED_LABEL = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")
 
 
 class TuningTarget(NamedTuple):
@@ -234,7 +233,7 @@ LABEL_TYPES: dict[str, type[Labels]] = {
 
 def label_numbers(labels: Sequence[str]) -> Array | None:
     """The labels as numbers, or None if any label is not a plain decimal number."""
-    if all(_NUMBERED_LABEL.fullmatch(label) for label in labels):
+    if all(map(is_plain_decimal, labels)):
         return np.array(labels, float)
     return None
 

@@ -12,7 +12,7 @@ from gramtune.evaluation.stored_test import SCORED_TEST_FILE, ScoredTest, save_s
 from gramtune.files import Replacement, json_text, write_text
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import MODEL_FILE, TRAINING_DATA_FILE, save_model
-from gramtune.model.file.fields import ModelInfo
+from gramtune.model.file.info import ModelInfo
 from gramtune.model.seen import sketch_of
 from gramtune.report.data import ReportData
 from gramtune.search.definition import VariantSearch, digest

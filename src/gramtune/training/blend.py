@@ -15,9 +15,9 @@ import numpy as np
 from gramtune.console import ProgressBar
 from gramtune.data.corpus import Corpus
 from gramtune.model.ensemble import Ensemble, WeightedMember
-from gramtune.model.linear import linear_output
 from gramtune.runtime.calibration import Calibration
 from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.linear import linear_output
 from gramtune.runtime.prediction import Prediction
 from gramtune.runtime.steps import MemberOutput, OutputSteps, weighted_sum
 from gramtune.search.definition import VariantSearch

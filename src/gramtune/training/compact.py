@@ -10,16 +10,18 @@ from gramtune.arrays import Array
 from gramtune.console import ProgressBar
 from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
-from gramtune.encoders.dense import DenseInputs, Scaling
+from gramtune.encoders.dense import DenseInputs
 from gramtune.errors import InputError
-from gramtune.model.linear import DensePart, HalfWeights, LinearMember, linear_output
+from gramtune.model.linear import LinearMember
 from gramtune.ngrams.fixed.learning import learn_vocabulary
 from gramtune.ngrams.fixed.lookup import NgramLookup
 from gramtune.ngrams.words import Matrix, weigh
 from gramtune.processes import map_in_pool
 from gramtune.runtime.calibration import Calibration
+from gramtune.runtime.dense import Scaling
 from gramtune.runtime.features import FeatureConfig
 from gramtune.runtime.labels import TuningTarget
+from gramtune.runtime.linear import DensePart, HalfWeights, linear_output
 from gramtune.runtime.steps import MemberOutput
 from gramtune.runtime.tfidf import smooth_idf
 from gramtune.runtime.vocabulary import Vocabulary

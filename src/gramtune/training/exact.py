@@ -12,6 +12,7 @@ from gramtune.arrays import Array
 from gramtune.console import ProgressBar
 from gramtune.data.batches import corpus_batches
 from gramtune.data.corpus import Corpus
+from gramtune.member import PredictBatch
 from gramtune.processes import map_in_pool
 from gramtune.runtime.prediction import Prediction
 from gramtune.runtime.steps import MemberOutput
@@ -19,7 +20,7 @@ from gramtune.search.definition import VariantSearch
 from gramtune.studyfile.space import space_of_trials
 from gramtune.variants.base import Adapts, ExactMember, MemberArrays, MemberSpec, Variant
 from gramtune.variants.evaluator import TrialEvaluator
-from gramtune.variants.inputs import PredictBatch, TrainPool, TrainSet
+from gramtune.variants.inputs import TrainPool, TrainSet
 from gramtune.variants.member import Scores
 
 _CHARACTERS_WORTH_FORKING = 1_000_000  # summed over the fits; less work is done before the processes have started

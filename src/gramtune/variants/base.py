@@ -10,6 +10,7 @@ from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.encoders.dense import DenseInputs
 from gramtune.encoders.encoder import Encoder
+from gramtune.member import Member, PredictBatch
 from gramtune.ngrams.words import Matrix
 from gramtune.runtime.features import FeatureConfig, Orders
 from gramtune.runtime.labels import TuningTarget
@@ -19,8 +20,8 @@ from gramtune.studyfile.space import Parameter, Params, Space
 from gramtune.tasks.base import Task
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
-from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
-from gramtune.variants.member import Member, Scores
+from gramtune.variants.inputs import TextIndex, TrainSet
+from gramtune.variants.member import Scores
 
 
 class MemberSpec(NamedTuple):

@@ -11,10 +11,12 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.encoders.dense import DenseInputs, RawInputs, Scaling
+from gramtune.encoders.dense import DenseInputs
 from gramtune.encoders.encoder import Encoder
-from gramtune.encoders.pairs import Overlap
+from gramtune.encoders.pairs import learn_overlap
 from gramtune.errors import InputError
+from gramtune.member import PredictBatch, Terms
+from gramtune.runtime.dense import RawInputs, Scaling
 from gramtune.runtime.features import Ngram
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.prediction import ScoreKind
@@ -23,8 +25,8 @@ from gramtune.studyfile.space import Choice, Parameter, Params, Space
 from gramtune.variants.base import ExactMember, LinearModel, MemberArrays, MemberSpec, Memory, Variant
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
-from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
-from gramtune.variants.member import Scores, Terms
+from gramtune.variants.inputs import TextIndex, TrainSet
+from gramtune.variants.member import Scores
 from gramtune.variants.one_vs_rest import with_every_class
 
 LAYERS = Parameter(Choice(("all", "inner", "last")), allowed=("all", "inner", "last"))
@@ -191,7 +193,7 @@ class PairVariant(DenseVariant):
     def configure(self, data: Data, tuning: Corpus, folder: Path, encoders: Sequence[Encoder]) -> Self:
         if not data.has_pairs:
             raise InputError(f"`{self.name}` needs exactly two `text` columns under [data], and no `document`.")
-        return type(self)(replace(DenseInputs.learn(data, tuning, encoders), overlap=Overlap.learn(tuning)))
+        return type(self)(replace(DenseInputs.learn(data, tuning, encoders), overlap=learn_overlap(tuning)))
 
     def columns(self, inputs: DenseInputs, params: Params) -> Array:
         return np.arange(inputs.width) >= inputs.width - inputs.relations

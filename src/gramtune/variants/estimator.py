@@ -18,6 +18,7 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
+from gramtune.member import PredictBatch
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.prediction import ScoreKind
 from gramtune.studyfile.space import Dimension, Parameter, Params, Space, name_of, value_at
@@ -28,7 +29,7 @@ from gramtune.variants.base import ExactMember, MemberArrays, MemberSpec, Memory
 from gramtune.variants.cache import SharedCache
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
-from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
+from gramtune.variants.inputs import TextIndex, TrainSet
 from gramtune.variants.member import Scores
 from gramtune.variants.trial import Definition, Trial, explore, used_params
 

@@ -6,13 +6,14 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.errors import InputError
+from gramtune.member import NO_CLASS, OutputCodes
 from gramtune.runtime.labels import TuningTarget
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Range
 from gramtune.tasks.base import Gold, Task
 from gramtune.tasks.folds import equal_folds
 from gramtune.variants.base import MemberSpec
 from gramtune.variants.inputs import TrainSet
-from gramtune.variants.member import NO_CLASS, OutputCodes, Scores
+from gramtune.variants.member import Scores
 from gramtune.variants.one_vs_rest import OneVsRest, is_confident
 from gramtune.variants.svm import DualFit, Solver, Svm
 

@@ -1,6 +1,5 @@
 """What members are fitted on and predict from, with the work that several members can share."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +8,7 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.encoders.dense import DenseInputs, RawInputs
+from gramtune.member import PredictBatch
 from gramtune.ngrams.counting.counts import Counts
 from gramtune.ngrams.counting.matches import Matches
 from gramtune.ngrams.counting.rows import CountsByRow, Rows
@@ -33,6 +32,14 @@ class TextIndex:
     def prepare(self) -> None:
         if self.orders:
             _ = self.counts
+
+    def matches(self, batch: PredictBatch, by_row: bool) -> Matches:
+        """The index's n-grams in each document of the batch, or in each row. Members share one search for them."""
+
+        def search() -> Matches:
+            return Matches(self.counts, batch.corpus.row_texts if by_row else batch.corpus.texts)
+
+        return batch.shared((self, by_row), search)
 
 
 @dataclass(frozen=True)
@@ -79,26 +86,3 @@ class TrainSet:
     def tfidf(self, params: Params) -> Rows:
         """A row for each document of the pool, under this set's idf."""
         return self.pool.counts_by_row.weighted(FeatureConfig.of(params), self.idf)
-
-
-class PredictBatch:
-    """New documents. Members with the same index share one search for their n-grams."""
-
-    def __init__(self, corpus: Corpus) -> None:
-        self.corpus = corpus
-        self._matches: dict[tuple[TextIndex, bool], Matches] = {}
-        self._dense: dict[DenseInputs, RawInputs] = {}
-        self._matches_lock = threading.Lock()
-
-    def dense(self, inputs: DenseInputs) -> RawInputs:
-        if inputs not in self._dense:
-            self._dense[inputs] = inputs.raw(self.corpus)
-        return self._dense[inputs]
-
-    def matches(self, index: TextIndex, by_row: bool) -> Matches:
-        """The n-grams of `index` in each document, or with `by_row` in each of their rows."""
-        with self._matches_lock:
-            if (index, by_row) not in self._matches:
-                texts = self.corpus.row_texts if by_row else self.corpus.texts
-                self._matches[index, by_row] = Matches(index.counts, texts)
-        return self._matches[index, by_row]

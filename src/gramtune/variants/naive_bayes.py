@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gramtune.arrays import Array
+from gramtune.member import OutputCodes, PredictBatch
 from gramtune.ngrams.counting.matches import DualModel
 from gramtune.ngrams.counting.naive_bayes import LogRatios
 from gramtune.ngrams.counting.rows import Rows
@@ -20,8 +21,8 @@ from gramtune.tasks.classification import Classification
 from gramtune.variants.base import LinearModel, MemberArrays, MemberSpec, Memory, settings
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
-from gramtune.variants.inputs import PredictBatch, TrainSet
-from gramtune.variants.member import OutputCodes, Scores
+from gramtune.variants.inputs import TrainSet
+from gramtune.variants.member import Scores
 from gramtune.variants.ngrams import INIT_NGRAMS, NGRAM_PARAMETERS, NgramMember, NgramVariant, ngram_occurrences
 from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest, with_every_class
 

@@ -9,13 +9,13 @@ from typing import ClassVar
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
+from gramtune.member import OutputCodes, PredictBatch, Terms
 from gramtune.ngrams.counting.matches import ColumnWeights, DualModel, common_weights
 from gramtune.runtime.features import FeatureConfig, Orders, covering_orders
 from gramtune.studyfile.space import Choice, Parameter, Params, Range, Space, candidates
 from gramtune.variants.base import ExactMember, Variant
 from gramtune.variants.cross_validation import CrossValidation
-from gramtune.variants.inputs import PredictBatch, TextIndex
-from gramtune.variants.member import OutputCodes, Terms
+from gramtune.variants.inputs import TextIndex
 
 HIGHEST_WORD_ORDER = 10
 NGRAM_PARAMETERS = {
@@ -97,12 +97,12 @@ class NgramMember(ExactMember):
 
     def linear_outputs(self, batch: PredictBatch) -> Array:
         """(texts, outputs) the predicted values or margins, with their intercepts."""
-        matches = batch.matches(self.index, self.variant.by_row)
+        matches = self.index.matches(batch, self.variant.by_row)
         outputs: Array = matches.outputs(self._weights) + self.arrays["intercepts"]
         return outputs
 
     def contributions(self, batch: PredictBatch) -> Terms:
-        ngrams, terms = batch.matches(self.index, by_row=False).contributions(self._weights)
+        ngrams, terms = self.index.matches(batch, by_row=False).contributions(self._weights)
         return Terms(ngrams, terms, self.arrays["intercepts"], self.codes)
 
     def strongest(self, top_n: int) -> Terms:

@@ -10,6 +10,7 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
+from gramtune.member import OutputCodes, PredictBatch
 from gramtune.ngrams.counting.kernels import Kernel, Operator, gram_kernels, grouped, multiply_each, suits_gram
 from gramtune.ngrams.words import Matrix
 from gramtune.runtime.features import FeatureConfig
@@ -23,8 +24,8 @@ from gramtune.variants.base import LinearModel, MemberArrays, MemberSpec, Memory
 from gramtune.variants.cache import MEMORY_BYTES, SharedCache
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
-from gramtune.variants.inputs import PredictBatch, TextIndex, TrainSet
-from gramtune.variants.member import OutputCodes, Scores
+from gramtune.variants.inputs import TextIndex, TrainSet
+from gramtune.variants.member import Scores
 from gramtune.variants.ngrams import (
     INIT_NGRAMS,
     NGRAM_PARAMETERS,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array
+from gramtune.member import OutputCodes, PredictBatch
 from gramtune.ngrams.counting.naive_bayes import NaiveBayes
 from gramtune.ngrams.counting.rows import Rows
 from gramtune.ngrams.words import Matrix
@@ -21,8 +22,8 @@ from gramtune.variants.base import LinearModel, MemberArrays, MemberSpec, Memory
 from gramtune.variants.cache import MEMORY_BYTES
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
-from gramtune.variants.inputs import PredictBatch, TrainSet
-from gramtune.variants.member import OutputCodes, Scores
+from gramtune.variants.inputs import TrainSet
+from gramtune.variants.member import Scores
 from gramtune.variants.ngrams import INIT_NGRAMS, NGRAM_PARAMETERS, NgramMember, NgramVariant, ngram_occurrences
 from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest, is_confident, with_every_class
 from gramtune.variants.warm_starts import WarmStarts

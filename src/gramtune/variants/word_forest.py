@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from gramtune.arrays import Array
+from gramtune.member import PredictBatch, Terms
 from gramtune.ngrams.words import Matrix
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.prediction import ScoreKind
 from gramtune.studyfile.space import Parameter, Params, Range
 from gramtune.variants.cache import SharedCache
 from gramtune.variants.cross_validation import CrossValidation
-from gramtune.variants.inputs import PredictBatch
-from gramtune.variants.member import Scores, Terms
+from gramtune.variants.member import Scores
 from gramtune.variants.trees import check_forest, forest_arrays, walk_forest
 from gramtune.variants.words import WORD_PARAMETERS, WordEvaluator, WordMember, WordVariant, can_learn, weighted_labels
 

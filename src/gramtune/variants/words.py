@@ -16,6 +16,7 @@ from gramtune.data.readers.lines import lines
 from gramtune.data.readers.table import clean
 from gramtune.encoders.encoder import Encoder
 from gramtune.errors import InputError
+from gramtune.member import PredictBatch, Terms
 from gramtune.ngrams.words import Matrix, WordPart, count_words, weigh
 from gramtune.runtime.features import FeatureConfig, Ngram
 from gramtune.runtime.labels import TuningTarget
@@ -27,8 +28,8 @@ from gramtune.tasks.detection import Detection
 from gramtune.variants.base import ExactMember, LinearModel, MemberArrays, MemberSpec, Memory, Variant
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
-from gramtune.variants.inputs import PredictBatch, TrainSet
-from gramtune.variants.member import Scores, Terms
+from gramtune.variants.inputs import TrainSet
+from gramtune.variants.member import Scores
 from gramtune.variants.ngrams import HIGHEST_WORD_ORDER
 
 WORD_PARAMETERS = {

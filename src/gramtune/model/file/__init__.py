@@ -1,1 +1,1 @@
-"""A model file: a zip of JSON and `.npy` arrays, none of which can hold code. See docs/formats.md."""
+"""Saving and loading any model. The container, the upgrades and the compact model's part are in `runtime/file/`."""

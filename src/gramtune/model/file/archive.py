@@ -1,55 +1,62 @@
-"""Writing and reading a model, and the file beside it that holds whatever its members need of the training data."""
+"""Saving and loading a model, and the file beside it that holds whatever its members need of the training data."""
 
 import hashlib
-import zipfile
-from collections.abc import Sequence
+import io
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING
 
-from gramtune.arrays import Array
 from gramtune.errors import InputError, warn
 from gramtune.files import Replacement
-from gramtune.model.ensemble import Ensemble, WeightedMember
-from gramtune.model.file import members
-from gramtune.model.file.container import Json, open_archive, read_array, write_archive
-from gramtune.model.file.fields import ModelInfo, rule_from_json, rule_to_json
-from gramtune.model.file.upgrades import FORMAT_VERSION, SIGNATURE, upgraded
-from gramtune.model.linear import LinearMember
-from gramtune.runtime.calibration import Calibration
-from gramtune.runtime.decisions import Promise
-from gramtune.runtime.steps import OutputSteps
-from gramtune.tasks.registry import task_from_json, task_to_json
-from gramtune.variants.base import ExactMember
-from gramtune.variants.member import Member
+from gramtune.model.ensemble import Ensemble
+from gramtune.model.file.contents import contents_of, read_ensemble
+from gramtune.model.file.info import ModelInfo
+from gramtune.runtime.file.container import File, Json, name_of, open_archive, write_archive
+from gramtune.runtime.file.records import is_compact
+from gramtune.runtime.file.upgrades import upgraded
+
+if TYPE_CHECKING:
+    from gramtune.variants.base import Variant
 
 MODEL_FILE = "model.gramtune"
 TRAINING_DATA_FILE = "training-data.zip"
-_Item = TypeVar("_Item")
-_Entries = dict[str, Array | Sequence[str]]
+_TRAINING_DATA_HEADER = {"format": "gramtune-training-data"}
 
 
 def save_model(path: Path, ensemble: Ensemble, info: ModelInfo) -> None:
-    header, entries, private_entries = _contents(ensemble)
+    header, entries, training_data = contents_of(ensemble)
+    header["about"] = info.to_json()
     with Replacement() as replacement:
-        if private_entries:
-            companion = _training_data_path(path)
-            with replacement.file(companion) as draft:
-                write_archive(draft, {"format": "gramtune-training-data"}, private_entries, compression=1)
-            header["training_data"] = {"file": companion.name, "sha256": _digest(draft)}
+        if training_data:
+            training_data_path = _training_data_path(path)
+            with replacement.file(training_data_path) as draft:
+                write_archive(draft, _TRAINING_DATA_HEADER, training_data, compression=1)
+            header["training_data"] = {"file": training_data_path.name, "sha256": _digest(draft)}
         with replacement.file(path) as draft:
-            write_archive(draft, header | {"about": info.to_json()}, entries, compression=6)
+            write_archive(draft, header, entries, compression=6)
         replacement.commit()
 
 
-def load_model(path: Path) -> tuple[Ensemble, ModelInfo]:
+def model_to_bytes(ensemble: Ensemble, info: ModelInfo) -> bytes:
+    """One model file that also holds any training data. It is not compressed, so it is quick to write and to read."""
+    header, entries, training_data = contents_of(ensemble)
+    header["about"] = info.to_json()
+    file = io.BytesIO()
+    write_archive(file, header, {**entries, **training_data}, compression=0)
+    return file.getvalue()
+
+
+def load_model(file: File, own_variants: Mapping[str, "Variant"] | None = None) -> tuple[Ensemble, ModelInfo]:
+    """Load a model. The user's `own_variants` are preferred to the registered variants of the same names."""
     with ExitStack() as stack:
-        archive, header = stack.enter_context(open_archive(path))
-        header = upgraded(header, path)
-        private = archive
-        if header["training_data"]:
-            private, _ = stack.enter_context(open_archive(_checked_training_data(path, header["training_data"])))
-        ensemble = _ensemble(header, archive, private, path)
+        archive, stored_header = stack.enter_context(open_archive(file))
+        header = upgraded(stored_header, name_of(file))
+        training_data = archive
+        if header["training_data"] and isinstance(file, Path):
+            training_data_path = _checked_training_data(file, header["training_data"])
+            training_data, _ = stack.enter_context(open_archive(training_data_path))
+        ensemble = read_ensemble(header, archive, training_data, name_of(file), own_variants or {})
         info = ModelInfo.from_json(header["about"])
     if info.synthetic:
         warn("This model was fitted on SYNTHETIC data.")
@@ -57,91 +64,17 @@ def load_model(path: Path) -> tuple[Ensemble, ModelInfo]:
 
 
 def is_compact_file(path: Path) -> bool:
-    """Whether it holds one linear member and nothing else."""
+    """Whether the file can be read, and holds one linear member and nothing else."""
     with suppress(InputError), open_archive(path) as (_, header):
-        return ["features" in member for member in upgraded(header, path)["members"]] == [True]
+        return is_compact(upgraded(header, str(path)))
     return False
 
 
 def stored_requirement(path: Path) -> dict[str, float]:
-    """The `require` that the model was made under."""
+    """The `require` that the model in the file was made under. It is empty if the file cannot be read."""
     with suppress(InputError), open_archive(path) as (_, header):
-        return {promise["metric"]: promise["level"] for promise in header.get("promises", [])}
+        return {promise["metric"]: promise["level"] for promise in upgraded(header, str(path))["promises"]}
     return {}
-
-
-def _contents(ensemble: Ensemble) -> tuple[Json, _Entries, _Entries]:
-    """The header, the entries of the model file, and those of the training data."""
-    tasks = [task_to_json(ensemble.task)]
-    variants = list[Json]()
-    text_sets = list[Sequence[str]]()
-    entries: _Entries = {}
-    private_entries: _Entries = {}
-    indexes: dict[int, Json] = {}
-    records = []
-    for number, (member, weights) in enumerate(ensemble.members):
-        if isinstance(member, LinearMember):
-            record, contents = members.linear_to_json(member)
-        else:
-            assert isinstance(member, ExactMember)
-            # Members that were trained on the same texts share one copy of them, and one count after loading.
-            place = _place_in(text_sets, list(member.index.texts))
-            (private_entries if member.holds_training_data else entries)[f"texts/{place}"] = text_sets[place]
-            orders = indexes.setdefault(place, {"texts": f"texts/{place}.json", "orders": {}})["orders"]
-            for stream, order in member.orders.items():
-                orders[stream.name.lower()] = max(order, orders.get(stream.name.lower(), 0))
-            record = {"variant": _place_in(variants, members.variant_to_json(member.variant)), "index": place}
-            record |= {"suffix": member.target.suffix, "params": member.params, "converged": member.converged}
-            record["arrays"] = list(member.arrays)
-            contents = member.arrays
-        folder = f"members/{number}/"
-        record |= {"task": _place_in(tasks, task_to_json(member.task)), "targets": member.target.targets}
-        records.append(record | {"weights": dict(weights), "folder": folder})
-        for name, content in contents.items():
-            (private_entries if member.holds_training_data else entries)[folder + name] = content
-    for number, calibration in enumerate(ensemble.steps.calibrations.values()):
-        if calibration:
-            entries |= {f"calibrations/{number}/{name}": array for name, array in calibration._asdict().items()}
-    header = {
-        "format": SIGNATURE,
-        "format_version": FORMAT_VERSION,
-        "tasks": tasks,
-        "variants": variants,
-        "indexes": list(indexes.values()),
-        "members": records,
-        "combiner": ensemble.steps.combiner,
-        "calibrations": {name: bool(calibration) for name, calibration in ensemble.steps.calibrations.items()},
-        "decisions": list(map(rule_to_json, ensemble.steps.decisions)),
-        "promises": [promise._asdict() for promise in ensemble.steps.promises],
-        "training_data": None,
-    }
-    return header, entries, private_entries
-
-
-def _ensemble(header: Json, archive: zipfile.ZipFile, private: zipfile.ZipFile, path: Path) -> Ensemble:
-    tasks = list(map(task_from_json, header["tasks"]))
-    variants = [members.variant_from_json(entry, path) for entry in header["variants"]]
-    indexes = [members.index_from_json(entry, private) for entry in header["indexes"]]
-    weighted = []
-    for entry in header["members"]:
-        member: Member
-        if "features" in entry:
-            member = members.linear_from_json(entry, tasks[entry["task"]], archive)
-        else:
-            variant = variants[entry["variant"]]
-            source = private if variant.member_type.holds_training_data else archive
-            member = members.exact_from_json(entry, variant, tasks[entry["task"]], indexes[entry["index"]], source)
-        weighted.append(WeightedMember(member, entry["weights"]))
-    calibrations: dict[str, Calibration | None] = dict.fromkeys(header["calibrations"])
-    for number, (name, has_arrays) in enumerate(header["calibrations"].items()):
-        if has_arrays:
-            arrays = (read_array(archive, f"calibrations/{number}/{part}") for part in Calibration._fields)
-            calibrations[name] = Calibration(*arrays)
-    if header["combiner"] not in ("sum", "vote") or not weighted:
-        raise ValueError("the members cannot be combined")
-    rules = list(map(rule_from_json, header["decisions"]))
-    promises = [Promise(**fields) for fields in header.get("promises", [])]
-    return Ensemble(tasks[0], weighted, OutputSteps(header["combiner"], calibrations, rules, promises))
 
 
 def _training_data_path(model: Path) -> Path:
@@ -167,10 +100,3 @@ def _checked_training_data(model: Path, expected: Json) -> Path:
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _place_in(items: list[_Item], item: _Item) -> int:
-    """The item's place in the list, to which it is appended if it is new."""
-    if item not in items:
-        items.append(item)
-    return items.index(item)

@@ -12,7 +12,7 @@ _ONE = np.uint64(1)
 _TWO = np.uint64(2)
 _THREE = np.uint64(3)
 _SCRAMBLE = np.uint64(0xBF58476D1CE4E5B9)
-"""Another odd multiplier than `GOLDEN`, so that keys which share a bucket are far apart among the slots."""
+"""An odd multiplier other than `GOLDEN`, so that keys which share a bucket are far apart among the slots."""
 _BUCKET_BITS = np.uint64(2)
 """There is one bucket for every four slots."""
 _MULTIPLIERS = 1 << 16
@@ -33,6 +33,9 @@ class HashTrie:
     node. An edge's key is its parent and its symbol. Keys are hashed to small buckets, and each bucket has a multiplier
     that sends its keys to slots of their own ("hash and displace"). So a search reads one slot of a dense table, with
     no branch for the processor to guess. The slot holds the whole key, so an absent edge is never taken for another.
+
+    Attributes:
+        repeated: the column of an n-gram that equals another n-gram, or None if all are different.
     """
 
     def __init__(self, characters: Packed, words: Packed) -> None:
@@ -43,8 +46,9 @@ class HashTrie:
         starts = np.concatenate([characters.starts[:-1], words.starts + len(characters.values)])
         roots = np.repeat([self._columns + 1, self._columns + 2], list(map(len, lengths)))
         keys, children = _edges(Packed(symbols, starts), roots)
-        lost = np.flatnonzero(np.bincount(children, minlength=self._columns + 1)[1 : self._columns + 1] == 0)
-        self.repeated = int(lost[0]) if len(lost) else None  # the column of an n-gram that equals another one
+        edges_by_column = np.bincount(children, minlength=self._columns + 1)[1 : self._columns + 1]
+        unreachable = np.flatnonzero(edges_by_column == 0)
+        self.repeated = int(unreachable[0]) if len(unreachable) else None
         self._nodes = int(children.max(initial=0)) + 1
         self._table = _perfect_table(keys, children)
         # Zeroing a tally would take longer than counting a short text, so each is handed back clean and used again.
@@ -138,7 +142,7 @@ def _place(
             first = end
             multiplier = 1
             continue
-        # No parent is 0, so this frees a slot whatever else is left in it.
+        # No parent is 0, so a parent of 0 frees a slot, whatever else is left in the slot.
         for placed in range(first, edge):
             slots[_slot(keys[placed], np.uint64(multiplier), np.uint64(shift))] = 0
         multiplier += 2
@@ -175,7 +179,8 @@ def _count(
     for text in range(len(starts) - 1):
         first = size
         for stream in range(2):
-            symbols, bounds = (tokens, token_starts) if stream else (characters, character_starts)
+            symbols = tokens if stream else characters
+            bounds = token_starts if stream else character_starts
             begin = np.uint64(bounds[text])
             end = np.uint64(bounds[text + 1])
             live = end - begin
@@ -198,7 +203,8 @@ def _count(
                     kept += np.uint64(node != 0)
                 for walk in range(kept):
                     node = nodes[walk]
-                    before = fetched[walk] = tally[node]
+                    before = tally[node]
+                    fetched[walk] = before
                     tally[node] = before + _ONE
                 for walk in range(kept):
                     node = nodes[walk]

@@ -1,7 +1,6 @@
 """Lower-casing and tokenising in compiled code, with the results of Python's `str` and `re`."""
 
 import sys
-import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate
@@ -10,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array, compiled
-from gramtune.runtime.features import Tokens
+from gramtune.runtime.features import Tokens, is_combining_mark
 
 # The kinds of character. 0 stands for a code point that has not been classified yet.
 _WORD = 1
@@ -47,8 +46,7 @@ def code_points(texts: Sequence[str]) -> Packed:
 
 def characters_of(texts: Sequence[str], points: Packed, lowercase: bool) -> tuple[Packed, Array]:
     """The characters of texts whose code points are `points`, and the kind of each character."""
-    # The lower case of Σ depends on its neighbours, and that of İ is two characters, so no table can give them.
-    if lowercase and ("Σ" in (joined := "".join(texts)) or "İ" in joined):
+    if lowercase and _has_irregular_lower_case("".join(texts)):
         points = code_points([text.lower() for text in texts])
         lowercase = False
     table = _character_table(lowercase)
@@ -59,6 +57,11 @@ def characters_of(texts: Sequence[str], points: Packed, lowercase: bool) -> tupl
             character = chr(point).lower() if lowercase else chr(point)
             table[point] = ord(character) << _KIND_BITS | _kind(character)
     return Packed(values, points.starts), kinds
+
+
+def _has_irregular_lower_case(text: str) -> bool:
+    """The lower case of Σ depends on its neighbours, and the lower case of İ is two characters. No table gives them."""
+    return "Σ" in text or "İ" in text
 
 
 @cache
@@ -76,11 +79,11 @@ def _kind(character: str) -> int:
         return _WORD
     if character.isspace():
         return _SPACE
-    return _MARK if unicodedata.category(character).startswith("M") else _OTHER
+    return _MARK if is_combining_mark(character) else _OTHER
 
 
 class Lexicon:
-    """Numbers for the tokens of some word n-grams, in which `ngrams` spells them; every other token is 0.
+    """Gives a number to each token of some word n-grams, and 0 to every other token. `ngrams` holds those numbers.
 
     All the tokens are spelled out in one array, and a token's number is one more than the position of its first
     occurrence there. Stop words come first, so their numbers are the lowest.

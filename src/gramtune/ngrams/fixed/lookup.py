@@ -1,21 +1,19 @@
-"""Counts and linear outputs over a fixed vocabulary, with no Python string for any n-gram or token."""
+"""The compiled lookup. It gives the results of the runtime's `PlainLookup`, and makes no string for any n-gram."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from gramtune.arrays import Array, compiled_in_order
-from gramtune.errors import InputError, quoted, suggestion
 from gramtune.ngrams.fixed.hashtrie import HashTrie, RowCounts
 from gramtune.ngrams.fixed.lexicon import Lexicon, Packed, characters_of, code_points
 from gramtune.ngrams.intrinsics import gather_from_cache, prefetch
-from gramtune.runtime.features import Lowercase, Norm, Tokens
-from gramtune.runtime.vocabulary import Vocabulary
+from gramtune.runtime.vocabulary import Vocabulary, repeated_ngram_error
 
 _BATCH_CHARACTERS = 1 << 17
-"""Each kernel then runs long enough to have its tables in the cache, and a batch still takes only megabytes."""
+"""With batches of this size, each kernel runs long enough to have its tables in the cache, and needs only megabytes."""
 _POWERS = {"l2": 2, "l1": 1, "none": 0}
 _SUBLINEAR_TF = 1 + np.log(np.maximum(np.arange(256), 1))
 _LANES = (0,) * 16
@@ -25,24 +23,14 @@ class NgramLookup:
     """Finds the n-grams of a vocabulary in texts, in compiled code."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
+        vocabulary.check()
         self.vocabulary = vocabulary
-        lowercase = vocabulary.config.lowercase
-        tokens = vocabulary.config.tokens
-        _check_choice("lowercase", lowercase, get_args(Lowercase))
-        _check_choice("tokens", tokens, get_args(Tokens))
-        self.characters = tuple(vocabulary.characters)
-        self.words = tuple(vocabulary.words)
-        self.stop_words = vocabulary.config.stop_words
-        self.lowercase = lowercase
-        self.tokens = tokens
-        self.columns = len(self.characters) + len(self.words)
-        if not (all(self.characters) and all(self.words)):
-            raise InputError("The vocabulary has an empty n-gram. Remove it.")
-        self._lexicon = Lexicon(self.words, tokens, self.stop_words)
-        self._trie = HashTrie(code_points(self.characters), self._lexicon.ngrams)
+        self.columns = len(vocabulary)
+        self._config = vocabulary.config
+        self._lexicon = Lexicon(vocabulary.words, self._config.tokens, self._config.stop_words)
+        self._trie = HashTrie(code_points(vocabulary.characters), self._lexicon.ngrams)
         if self._trie.repeated is not None:
-            ngram = (self.characters + self.words)[self._trie.repeated]
-            raise InputError(f"The vocabulary has the n-gram {quoted([ngram])} twice. Keep one.")
+            raise repeated_ngram_error(vocabulary.ngram(self._trie.repeated).text)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The tables are far larger than the n-grams, and quick to build again.
@@ -56,7 +44,7 @@ class NgramLookup:
         for batch in _batches(texts):
             counts, columns, starts = self._count(texts[batch])
             # scikit-learn's liblinear models refuse 64-bit indices.
-            arrays = counts.astype(np.int64), columns.astype(np.int32), starts.astype(np.int32)
+            arrays = (counts.astype(np.int64), columns.astype(np.int32), starts.astype(np.int32))
             blocks.append(csr_array(arrays, shape=(len(starts) - 1, self.columns)))
         matrix = vstack(blocks, format="csr")
         matrix.sort_indices()
@@ -65,13 +53,11 @@ class NgramLookup:
     def term_frequencies(self, texts: Sequence[str]) -> Any:
         """(texts, columns) a SciPy `csr_array` of float32 counts, or with `sublinear_tf` of 1 + log(count)."""
         rows = self.counts(texts).astype(np.float32)
-        if self.vocabulary.config.sublinear_tf:
+        if self._config.sublinear_tf:
             rows.data = 1 + np.log(rows.data)
         return rows
 
-    def outputs(
-        self, texts: Sequence[str], idf: Array, weights: Array, sublinear_tf: bool, norm: Norm = "l2", threads: int = 1
-    ) -> Array:
+    def outputs(self, texts: Sequence[str], idf: Array, weights: Array, threads: int = 1) -> Array:
         """(texts, outputs) each text's tf-idf row times `weights`, in float64; 0 for a text with no known n-gram.
 
         A text's result depends neither on the other texts nor on `threads`.
@@ -80,18 +66,17 @@ class NgramLookup:
             idf: (columns,) float64. The kernel checks no bounds, so both shapes must be right.
             weights: (columns, outputs) float32 in C order. Any other kind of array, here or for `idf`, is converted
                 at each call, which takes far longer than one short text does.
-            sublinear_tf: use 1 + log(count) instead of the count.
-            norm: the row's norm, taken over characters and words together.
         """
-        _check_choice("norm", norm, _POWERS)
         idf = _read_only(idf, np.float64)
         weights = _read_only(weights, np.float32)
+        sublinear_tf = bool(self._config.sublinear_tf)
+        power = _POWERS[self._config.norm]
         outputs = np.zeros((len(texts), weights.shape[1]))
 
         def fill(batch: slice) -> None:
             rows = self._count(texts[batch])
             values = np.empty(len(rows.counts))
-            _multiply(*rows, idf, weights, bool(sublinear_tf), _POWERS[norm], values, outputs[batch])
+            _multiply(*rows, idf, weights, sublinear_tf, power, values, outputs[batch])
 
         batches = list(_batches(texts))
         if threads == 1 or len(batches) < 2:
@@ -103,21 +88,19 @@ class NgramLookup:
         return outputs
 
     def _count(self, texts: Sequence[str]) -> RowCounts:
+        lowercase = self._config.lowercase
         points = code_points(texts)
-        characters = words = Packed(np.empty(0, np.uint32), np.zeros(len(texts) + 1, np.int64))
-        if self.words:
-            cased, kinds = characters_of(texts, points, self.lowercase != "none")
+        characters = Packed(np.empty(0, np.uint32), np.zeros(len(texts) + 1, np.int64))
+        words = characters
+        if self.vocabulary.words:
+            cased, kinds = characters_of(texts, points, lowercase != "none")
             words = self._lexicon.tokenize(cased, kinds)
-        if self.characters:
-            is_shared = self.words and self.lowercase != "words"
-            characters = cased if is_shared else characters_of(texts, points, self.lowercase == "all")[0]
+        if self.vocabulary.characters:
+            if self.vocabulary.words and lowercase != "words":  # Both kinds of n-gram read the text in the same case.
+                characters = cased
+            else:
+                characters, _ = characters_of(texts, points, lowercase == "all")
         return self._trie.count(characters, words)
-
-
-def _check_choice(name: str, value: str, choices: Iterable[str]) -> None:
-    """These values come from a model's file."""
-    if value not in choices:
-        raise InputError(f"{name} cannot be {value!r}. {suggestion(str(value), choices)}")
 
 
 def _read_only(array: Array, dtype: type[np.floating[Any]]) -> Array:
@@ -129,7 +112,8 @@ def _read_only(array: Array, dtype: type[np.floating[Any]]) -> Array:
 
 def _batches(texts: Sequence[str]) -> Iterator[slice]:
     """Runs of texts with about `_BATCH_CHARACTERS` characters in all."""
-    first = size = 0
+    first = 0
+    size = 0
     for stop, text in enumerate(texts, 1):
         size += len(text) + 1
         if size >= _BATCH_CHARACTERS:
@@ -152,7 +136,10 @@ def _multiply(
     values: Array,
     outputs: Array,
 ) -> None:
-    """Fill `outputs` with the normalised tf-idf rows times `weights`; `values` is scratch space."""
+    """Fill `outputs` with the normalised tf-idf rows times `weights`; `values` is scratch space.
+
+    The sums are unrolled, 16 or 4 outputs at a time, so that they stay in registers while a row's entries pass.
+    """
     width = weights.shape[1]
     for text in range(len(starts) - 1):
         begin = np.uint64(starts[text])
@@ -163,11 +150,12 @@ def _multiply(
             frequency = float(count)
             if sublinear:
                 frequency = _SUBLINEAR_TF[count] if count < len(_SUBLINEAR_TF) else 1 + np.log(frequency)
-            value = values[entry] = frequency * idf[columns[entry]]
+            value = frequency * idf[columns[entry]]
+            values[entry] = value
             if width >= len(_LANES):
                 prefetch(weights, columns[entry] * width, (columns[entry] + 1) * width)
             total += value * value if power == 2 else abs(value)
-        # Each pass keeps the sums of some outputs in registers. The last may repeat outputs of the one before it.
+        # The last pass may repeat some outputs of the pass before it.
         if width >= len(_LANES):
             for first in range(0, width, len(_LANES)):
                 first = min(first, width - len(_LANES))
@@ -175,22 +163,25 @@ def _multiply(
                 gather_from_cache(weights[:, first:], columns, values, sums, starts[text], starts[text + 1], _LANES)
         else:
             for first in range(0, width, 4):
-                a = np.uint64(first)
-                b = np.uint64(min(first + 1, width - 1))
-                c = np.uint64(min(first + 2, width - 1))
-                d = np.uint64(min(first + 3, width - 1))
-                p = q = r = s = 0.0
+                output_0 = np.uint64(first)
+                output_1 = np.uint64(min(first + 1, width - 1))
+                output_2 = np.uint64(min(first + 2, width - 1))
+                output_3 = np.uint64(min(first + 3, width - 1))
+                sum_0 = 0.0
+                sum_1 = 0.0
+                sum_2 = 0.0
+                sum_3 = 0.0
                 for entry in range(begin, end):
                     value = values[entry]
                     row = weights[columns[entry]]
-                    p = p + value * row[a]
-                    q = q + value * row[b]
-                    r = r + value * row[c]
-                    s = s + value * row[d]
-                outputs[text, a] = p
-                outputs[text, b] = q
-                outputs[text, c] = r
-                outputs[text, d] = s
+                    sum_0 += value * row[output_0]
+                    sum_1 += value * row[output_1]
+                    sum_2 += value * row[output_2]
+                    sum_3 += value * row[output_3]
+                outputs[text, output_0] = sum_0
+                outputs[text, output_1] = sum_1
+                outputs[text, output_2] = sum_2
+                outputs[text, output_3] = sum_3
         if power and total > 0:
             scale = 1 / (np.sqrt(total) if power == 2 else total)
             for output in range(width):

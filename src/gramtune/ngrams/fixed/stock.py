@@ -1,54 +1,56 @@
-"""A lookup's counts from stock scikit-learn classes, for use where gramtune is not installed."""
+"""A vocabulary's counts from stock scikit-learn classes, for use where gramtune is not installed."""
 
-import re
 import warnings
 from typing import Any
 
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.pipeline import FeatureUnion
+
 from gramtune.errors import InputError
-from gramtune.ngrams.fixed.lookup import NgramLookup
-from gramtune.runtime.features import Tokens, punctuation_pattern, word_pattern
+from gramtune.runtime.features import token_pattern
+from gramtune.runtime.vocabulary import Vocabulary
 
 
-def stock_vectorizer(lookup: NgramLookup, collapse_whitespace: bool = False) -> Any:
-    """A fitted `FeatureUnion` of `CountVectorizer`s whose `transform` equals `lookup.counts`.
+def stock_vectorizer(vocabulary: Vocabulary, collapse_whitespace: bool = False) -> Any:
+    """A fitted `FeatureUnion` of `CountVectorizer`s whose `transform` equals `NgramLookup.counts`.
 
     Its pickle refers to nothing of gramtune's. Its parts are named `characters` and `words`, and a part with no
     n-grams is left out. With `collapse_whitespace`, a run of white space counts as one space.
     """
-    from sklearn.pipeline import FeatureUnion
-
-    if not lookup.columns:
+    if not len(vocabulary):
         raise InputError("scikit-learn cannot count an empty vocabulary. Keep at least one n-gram.")
     parts = []
-    if lookup.characters:
-        orders = [len(ngram) for ngram in lookup.characters]
-        lowercase = lookup.lowercase == "all"
-        if collapse_whitespace:
-            counter = _counter(list(lookup.characters), orders, None, lowercase, analyzer="char")
-        else:  # analyzer="char" collapses white space itself, so each character is a token instead.
-            counter = _counter([" ".join(ngram) for ngram in lookup.characters], orders, "(?s).", lowercase)
-        parts.append(("characters", counter))
-    if lookup.words:
-        pattern = _token_pattern(lookup.tokens)
-        lowercase = lookup.lowercase != "none"
-        # scikit-learn warns of stop words that no token can equal. They remove nothing, so they can go.
-        stop_words = [w for w in lookup.stop_words if re.fullmatch(pattern, w) and not (lowercase and w != w.lower())]
-        orders = [ngram.count(" ") + 1 for ngram in lookup.words]
-        parts.append(("words", _counter(list(lookup.words), orders, pattern, lowercase, stop_words=stop_words or None)))
+    if vocabulary.characters:
+        parts.append(("characters", _character_counter(vocabulary, collapse_whitespace)))
+    if vocabulary.words:
+        parts.append(("words", _word_counter(vocabulary)))
     with warnings.catch_warnings():
         # Some capitals, such as ℝ, have no lower case, so they do occur in lower-cased texts.
         warnings.filterwarnings("ignore", "Upper case characters found in vocabulary")
         return FeatureUnion(parts).fit([""])
 
 
-def _counter(ngrams: list[str], orders: list[int], pattern: str | None, lowercase: bool, **options: Any) -> Any:
-    from sklearn.feature_extraction.text import CountVectorizer
+def _character_counter(vocabulary: Vocabulary, collapse_whitespace: bool) -> Any:
+    orders = [len(ngram) for ngram in vocabulary.characters]
+    counter = CountVectorizer(ngram_range=(min(orders), max(orders)), lowercase=vocabulary.config.lowercase == "all")
+    if collapse_whitespace:
+        return counter.set_params(vocabulary=list(vocabulary.characters), analyzer="char", token_pattern=None)
+    # The analyzer "char" always collapses white space. To keep the white space, each character becomes a token.
+    return counter.set_params(vocabulary=[" ".join(ngram) for ngram in vocabulary.characters], token_pattern="(?s).")
 
-    span = (min(orders), max(orders))
-    return CountVectorizer(vocabulary=ngrams, ngram_range=span, token_pattern=pattern, lowercase=lowercase, **options)
 
-
-def _token_pattern(tokens: Tokens) -> str:
-    if tokens == "whitespace":
-        return r"\S+"
-    return (punctuation_pattern() if tokens == "punctuation" else word_pattern()).pattern
+def _word_counter(vocabulary: Vocabulary) -> Any:
+    pattern = token_pattern(vocabulary.config.tokens)
+    lowercase = vocabulary.config.lowercase != "none"
+    # scikit-learn warns of stop words that no token can equal. Such words remove nothing, so they are left out.
+    stop_words = [word for word in vocabulary.config.stop_words if pattern.fullmatch(word)]
+    if lowercase:
+        stop_words = [word for word in stop_words if word == word.lower()]
+    orders = [ngram.count(" ") + 1 for ngram in vocabulary.words]
+    return CountVectorizer(
+        vocabulary=list(vocabulary.words),
+        ngram_range=(min(orders), max(orders)),
+        token_pattern=pattern.pattern,
+        lowercase=lowercase,
+        stop_words=stop_words or None,
+    )

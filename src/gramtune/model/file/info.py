@@ -1,11 +1,8 @@
-"""The JSON form of the records in a model file."""
+"""What a model file says about where the model came from."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from gramtune.model.file.container import Json
-from gramtune.runtime.decisions import RULES, DecisionRule
+from gramtune.runtime.file.container import Json
 from gramtune.studyfile.schema import Data, Format
 
 # These are keys of a study file's [data], and so they are public and never renamed.
@@ -40,17 +37,5 @@ class ModelInfo:
 
     @classmethod
     def from_json(cls, stored: Json) -> "ModelInfo":
-        columns: Json = {"decode_labels": False} | stored["columns"]  # Files without it have the labels as written.
-        fields: Json = stored | {"columns": Data(**columns)}
+        fields: Json = stored | {"columns": Data(**stored["columns"])}
         return cls(**fields)
-
-
-def rule_to_json(rule: DecisionRule) -> Json:
-    kind = next(name for name, rule_type in RULES.items() if isinstance(rule, rule_type))
-    return {"type": kind} | {key: np.asarray(value).tolist() for key, value in rule._asdict().items()}
-
-
-def rule_from_json(stored: Json) -> DecisionRule:
-    rule_type = RULES[stored["type"]]
-    fields = (stored[key] if key.startswith("target") else np.array(stored[key]) for key in rule_type._fields)
-    return rule_type._make(fields)
