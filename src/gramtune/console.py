@@ -20,7 +20,7 @@ _notices_wanted = ContextVar("notices_wanted", default=True)
 
 
 class _Tqdm(tqdm):  # type: ignore[misc]
-    """Workers are forked and may be killed, so it has no thread, and no lock that they would share."""
+    """A bar with no monitor thread and no lock between processes, since workers are forked and may be killed."""
 
     monitor_interval = 0
     _lock = RLock()
@@ -37,10 +37,17 @@ def _escaped(code: int) -> str:
 
 def aligned(rows: Iterable[Sequence[object]]) -> str:
     """The lines of a table in plain text."""
-    lines = [[printable(str(cell)).replace("\n", "↵").replace("\t", "⇥") for cell in row] for row in rows]
+    lines = [[_on_one_line(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    padded = ("".join(f"  {cell}" for cell in map(set_cell_size, cells, widths)) for cells in lines)
-    return "".join(f"{line.rstrip()}\n" for line in padded)
+    table = ""
+    for cells in lines:
+        padded = [set_cell_size(cell, width) for cell, width in zip(cells, widths, strict=True)]
+        table += ("  " + "  ".join(padded)).rstrip() + "\n"
+    return table
+
+
+def _on_one_line(cell: object) -> str:
+    return printable(str(cell)).replace("\n", "↵").replace("\t", "⇥")
 
 
 def figure(value: float, decimals: int = 3, size: float | None = None, sign: str = "") -> str:
@@ -61,7 +68,9 @@ def counted(count: int, noun: str) -> str:
 
 
 def listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+    """The words as in "a, b and c"."""
+    start = ", ".join(words[:-1])
+    return " and ".join(part for part in (start, words[-1]) if part)
 
 
 def duration(seconds: float) -> str:
@@ -78,12 +87,13 @@ def notice(message: str) -> None:
 @contextmanager
 def progress_scope(bars: bool = True, notices: bool = True) -> Iterator[None]:
     """Wrap one command, inside which progress bars are shown."""
-    tokens = _bars_wanted.set(bars), _notices_wanted.set(notices)
+    bars_token = _bars_wanted.set(bars)
+    notices_token = _notices_wanted.set(notices)
     try:
         yield
     finally:
-        for token in tokens:
-            token.var.reset(token)
+        _bars_wanted.reset(bars_token)
+        _notices_wanted.reset(notices_token)
 
 
 class ProgressBar:
@@ -92,10 +102,12 @@ class ProgressBar:
     def __init__(self, label: str, total: float, done: float = 0) -> None:
         self._label = printable(label)
         self._total = max(total, 1)
-        self._done = self._done_at_start = done
+        self._done = done
+        self._done_at_start = done
         self._detail = ""
         self._shown = _bars_wanted.get()
-        self._started = self._noticed = time.monotonic()
+        self._started = time.monotonic()
+        self._last_line = self._started
 
     def __enter__(self) -> "ProgressBar":
         self._token = _bars_wanted.set(False)
@@ -116,8 +128,10 @@ class ProgressBar:
     def __exit__(self, error: object, *_: object) -> None:
         _bars_wanted.reset(self._token)
         self._bar.close()
-        if self._shown and error is None and (seconds := time.monotonic() - self._started) >= 1:
-            notice(f"{self._label}: {self._detail or 'done'} in {duration(seconds)}")
+        if self._shown and error is None:
+            seconds = time.monotonic() - self._started
+            if seconds >= 1:
+                notice(f"{self._label}: {self._detail or 'done'} in {duration(seconds)}")
 
     def advance(self, amount: float = 1) -> None:
         self.update(self._done + amount)
@@ -128,8 +142,15 @@ class ProgressBar:
         if not self._bar.disable:
             self._bar.postfix = detail
             self._bar.update(self._done - self._bar.n)
-        elif self._shown and (now := time.monotonic()) - self._noticed >= _SECONDS_BETWEEN_LINES:
-            speed = (self._done - self._done_at_start) / (now - self._started)
-            left = f", about {duration((self._total - self._done) / speed)} left" if speed > 0 else ""
-            notice(f"{self._label}: {detail or f'{self._done / self._total:.0%}'}{left}")
-            self._noticed = now
+        elif self._shown:
+            self._print_line_if_due()
+
+    def _print_line_if_due(self) -> None:
+        now = time.monotonic()
+        if now - self._last_line < _SECONDS_BETWEEN_LINES:
+            return
+        speed = (self._done - self._done_at_start) / (now - self._started)
+        left = f", about {duration((self._total - self._done) / speed)} left" if speed > 0 else ""
+        progress = self._detail or f"{self._done / self._total:.0%}"
+        notice(f"{self._label}: {progress}{left}")
+        self._last_line = now

@@ -11,7 +11,10 @@ from typing import NamedTuple
 
 
 class _Draft(NamedTuple):
-    """`replaced` names the old folder's files that are ours. Any others are the user's, and are carried over."""
+    """A file or folder that is written at `path`, and later takes the place of `destination`.
+
+    `replaced` names the files of an old folder that gramtune wrote. Any others are the user's, and are carried over.
+    """
 
     path: Path
     destination: Path
@@ -33,7 +36,7 @@ class Replacement:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._discard_old()  # An interrupt may have cut that short, with files of the user's still to move.
+        self._discard_old()  # An interrupt may have ended the commit before the user's files were carried over.
         for draft in self._drafts:
             _remove(draft.path)
 
@@ -62,25 +65,23 @@ class Replacement:
                     shutil.copymode(path / file.name, file)
 
     def current(self, path: Path) -> Path:
-        """Where the content is that `path` will have after the commit."""
-        return next((draft.path for draft in self._drafts if draft.destination.resolve() == path.resolve()), path)
+        """Where the content lies now that `path` will have after the commit."""
+        for draft in self._drafts:
+            if draft.destination.resolve() == path.resolve():
+                return draft.path
+        return path
 
     def commit(self) -> None:
-        """Each rename is noted before it is made, so that an interrupt at any point can undo them all."""
+        """Put all drafts in place. Each rename is noted before it is made, so that an interrupt can undo them all."""
         renames: list[tuple[Path, Path]] = []
         try:
             for draft in self._drafts:
-                # The last file needs no old copy to go back to, and so is replaced in one step.
-                keeps_old = draft.destination.is_dir() if draft.path.is_dir() else draft is not self._drafts[-1]
-                steps = [(draft.path, draft.destination)]
-                if keeps_old and draft.destination.exists():
-                    steps.insert(0, (draft.destination, draft.old))
-                for source, destination in steps:
+                for source, destination in self._renames_for(draft):
                     renames.append((source, destination))
                     with naming(draft.destination, draft.path):
                         source.replace(destination)
         except BaseException:
-            if self._drafts[-1].path.exists():
+            if self._drafts[-1].path.exists():  # Once the last draft is in place, the commit has succeeded.
                 for source, destination in reversed(renames):
                     if not source.exists():
                         destination.replace(source)
@@ -89,11 +90,20 @@ class Replacement:
             self._committed = not any(draft.path.exists() for draft in self._drafts)
         self._discard_old()
 
+    def _renames_for(self, draft: _Draft) -> list[tuple[Path, Path]]:
+        # The last file needs no old copy to go back to, and so is replaced in one step.
+        keeps_old = draft.destination.is_dir() if draft.path.is_dir() else draft is not self._drafts[-1]
+        if keeps_old and draft.destination.exists():
+            return [(draft.destination, draft.old), (draft.path, draft.destination)]
+        return [(draft.path, draft.destination)]
+
     def _discard_old(self) -> None:
+        if not self._committed:
+            return
         for draft in self._drafts:
-            if self._committed and draft.old.is_dir():
+            if draft.old.is_dir():
                 restore(draft.old, draft.destination, draft.replaced)
-            elif self._committed:
+            else:
                 _remove(draft.old)
 
     @contextmanager
@@ -119,7 +129,7 @@ def restore(old: Path, folder: Path, replaced: Collection[str]) -> None:
 
 
 def remove_drafts(folder: Path) -> None:
-    """Those that a killed process left. An old folder may hold the user's files, and so is left to `restore`."""
+    """Remove the drafts that a killed process left. An old folder may hold the user's files, and is for `restore`."""
     for path in folder.glob(f".{'[0-9a-f]' * 32}.*"):
         if path.suffix == ".part" or (path.suffix == ".old" and path.is_file()):
             _remove(path)
@@ -144,7 +154,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def json_text(value: object, indent: int | None = None, ascii_only: bool = False) -> str:
-    """JSON has no NaN or Infinity, so they are written as null."""
+    """The value as JSON, with null for NaN and Infinity, which JSON lacks."""
     try:
         return json.dumps(value, indent=indent, ensure_ascii=ascii_only, allow_nan=False)
     except ValueError:
@@ -153,7 +163,10 @@ def json_text(value: object, indent: int | None = None, ascii_only: bool = False
 
 def _remove(path: Path) -> None:
     with suppress(OSError):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
 
 
 @contextmanager

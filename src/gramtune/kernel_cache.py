@@ -17,7 +17,7 @@ _IMPORT = re.compile(r"^from (gramtune[\w.]*) import (\([^)]*|.*)", re.MULTILINE
 
 
 class KernelCache(FunctionCache):  # type: ignore[misc]
-    """numba looks at the kernel's own file alone. This also looks at every file of ours that it imports."""
+    """A cache that expires when the kernel's file changes, as numba's does, or any file of ours that it imports."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
@@ -25,7 +25,7 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
         self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
-        """numba would first import all that it needs to compile, which takes longer than a small prediction."""
+        """Load a kernel without importing numba's compiler, which takes longer than a small prediction."""
         rtsys.initialize(target_context)
         return self._load_overload(signature, target_context)
 
@@ -57,13 +57,18 @@ class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
 
 @cache
 def _sources_digest(path: Path, module: str) -> str:
+    """A digest of a module's source, and of the sources of all gramtune modules that it imports, directly or not."""
     root = path.parents[module.count(".")]
-    sources = dict[Path, str]()
+    sources: dict[Path, str] = {}
     waiting = [path]
     while waiting:
-        if (path := waiting.pop()) not in sources and path.is_file():
-            sources[path] = path.read_text(encoding="utf-8")
-            for package, names in _IMPORT.findall(sources[path]):
-                folder = root.joinpath(*package.split("."))
-                waiting += [folder.with_suffix(".py"), *(folder / f"{name}.py" for name in re.findall(r"\w+", names))]
+        path = waiting.pop()
+        if path in sources or not path.is_file():
+            continue
+        sources[path] = path.read_text(encoding="utf-8")
+        for package, names in _IMPORT.findall(sources[path]):
+            # In `from a.b import c`, the module is either a/b.py or a/b/c.py.
+            folder = root.joinpath(*package.split("."))
+            waiting.append(folder.with_suffix(".py"))
+            waiting += [folder / f"{name}.py" for name in re.findall(r"\w+", names)]
     return hashlib.sha256("".join(sources.values()).encode()).hexdigest()

@@ -11,7 +11,7 @@ _ALL_GROUPS = Path("/sys/fs/cgroup")
 
 
 def cores() -> int:
-    """joblib knows the affinity and a container's quota, but not the limits that a cluster sets."""
+    """How many cores may be used. joblib knows the affinity and a container's quota, but not a cluster's limits."""
     import joblib
 
     counts: list[int] = [joblib.cpu_count()]
@@ -19,9 +19,10 @@ def cores() -> int:
         counts.append(granted)
     for folder in _control_groups():
         for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
-            match _positive_numbers(folder, *names):
-                case [quota, period]:
-                    counts.append(math.ceil(quota / period))
+            numbers = _positive_numbers(folder, *names)
+            if len(numbers) == 2:
+                quota, period = numbers
+                counts.append(math.ceil(quota / period))
     return min(counts)
 
 
@@ -33,7 +34,8 @@ def memory_limit() -> float:
     for folder in _control_groups():
         # Above memory.high nothing is killed, but the kernel slows the processes to a crawl.
         limits += _positive_numbers(folder, "memory.max", "memory.high", "memory.limit_in_bytes")
-    if megabytes := _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * _slurm_cores():
+    megabytes = _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * _slurm_cores()
+    if megabytes:
         limits.append(megabytes * 2**20)
     if sys.platform != "win32":
         import resource
@@ -62,7 +64,8 @@ def _control_groups() -> set[Path]:
             _, controllers, group = line.split(":", 2)
             # In cgroup v1, the folder of `cpu,cpuacct` has that name or a link for each controller. In v2 it has none.
             for name in (controllers, *controllers.split(",")):
-                folders |= {_ALL_GROUPS / name / path.relative_to("/") for path in (Path(group), *Path(group).parents)}
+                for path in (Path(group), *Path(group).parents):
+                    folders.add(_ALL_GROUPS / name / path.relative_to("/"))
     return folders
 
 

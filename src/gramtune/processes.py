@@ -38,7 +38,7 @@ _Call = tuple[Any, ...]
 
 
 class Event(Enum):
-    """`RAISED` comes with a description of the error, and `FAULTED` with a fault of the machine itself."""
+    """What a task did. `RAISED` comes with a description of the error, and `FAULTED` with a full disk or memory."""
 
     YIELDED = auto()
     RETURNED = auto()
@@ -55,7 +55,7 @@ def forks() -> bool:
 
 
 def can_start_workers() -> bool:
-    """A worker of `multiprocessing.Pool` may have no children."""
+    """Whether this process may have children, which a worker of `multiprocessing.Pool` may not."""
     return not multiprocessing.current_process().daemon
 
 
@@ -77,7 +77,7 @@ class Pool(Generic[_Ticket]):
         self._shared = shared
         self._size = size if can_start_workers() else 1
         self._children: list[_Child[_Ticket]] = []
-        self._here: list[tuple[_Ticket, Iterator[tuple[Event, Any]]]] = []
+        self._in_process: list[tuple[_Ticket, Iterator[tuple[Event, Any]]]] = []  # the tasks that `events` runs itself
 
     def __enter__(self) -> "Pool[_Ticket]":
         return self
@@ -91,8 +91,8 @@ class Pool(Generic[_Ticket]):
 
     @property
     def tickets(self) -> list[_Ticket]:
-        elsewhere = [child.ticket for child in self._children if child.ticket is not None]
-        return elsewhere + [ticket for ticket, _ in self._here]
+        in_children = [child.ticket for child in self._children if child.ticket is not None]
+        return in_children + [ticket for ticket, _ in self._in_process]
 
     @property
     def has_room(self) -> bool:
@@ -100,7 +100,8 @@ class Pool(Generic[_Ticket]):
 
     def unfrozen_tickets(self) -> Iterator[_Ticket]:
         """The tickets of the processes that no signal has stopped."""
-        yield from (ticket for ticket, _ in self._here)
+        for ticket, _ in self._in_process:
+            yield ticket
         for child in self._children:
             with suppress(psutil.Error):
                 if child.ticket is not None and psutil.Process(child.process.pid).status() != psutil.STATUS_STOPPED:
@@ -108,48 +109,52 @@ class Pool(Generic[_Ticket]):
 
     def abandon(self) -> None:
         """End the tasks that are still running."""
-        self._here.clear()
+        self._in_process.clear()
         for child in [child for child in self._children if child.ticket is not None]:
             self._terminate(child)
 
     def submit(self, ticket: _Ticket, task: Callable[..., Iterator[Any]], *arguments: Any) -> None:
         if not can_start_workers():
-            self._here.append((ticket, _events_of(self._shared, task, arguments)))
+            self._in_process.append((ticket, _events_of(self._shared, task, arguments)))
             return
-        child = next((child for child in self._children if child.ticket is None), None) or self._start()
+        idle = [child for child in self._children if child.ticket is None]
+        child = idle[0] if idle else self._start()
         child.ticket = ticket
         with suppress(OSError):  # The process has died, and `events` will report that.
             child.pipe.send((task, arguments))
 
     def events(self, timeout: float) -> Iterator[tuple[_Ticket, Event, Any]]:
         """All that has happened, waiting up to `timeout` seconds for something."""
-        if self._here:
-            own, steps = self._here.pop()
+        if self._in_process:
+            ticket, steps = self._in_process.pop()
             event, value = next(steps)
             if event is Event.YIELDED:
-                self._here.append((own, steps))
-            yield own, event, value
-            return
-        if not self._children:  # On Windows, waiting for nothing returns at once.
+                self._in_process.append((ticket, steps))
+            yield ticket, event, value
+        elif self._children:
+            ready = wait([child.pipe for child in self._children], timeout)
+            for child in [child for child in self._children if child.pipe in ready]:
+                yield from self._receive(child)
+        else:  # On Windows, waiting for no pipe would return at once.
             time.sleep(timeout)
-            return
-        ready = wait([child.pipe for child in self._children], timeout)
-        for child in [child for child in self._children if child.pipe in ready]:
-            event = Event.YIELDED
-            while event is Event.YIELDED:
-                try:
-                    if not child.pipe.poll():  # On Windows, even this raises once the other end is closed.
-                        break
-                    event, value = child.pipe.recv()
-                except (EOFError, OSError):
-                    event = Event.DIED
-                    value = None
-                    self._terminate(child)
-                ticket = child.ticket
-                if event is not Event.YIELDED:
-                    child.ticket = None
-                if ticket is not None:
-                    yield ticket, event, value
+
+    def _receive(self, child: _Child[_Ticket]) -> Iterator[tuple[_Ticket, Event, Any]]:
+        """The events that wait in a child's pipe, up to the end of its task."""
+        event = Event.YIELDED
+        while event is Event.YIELDED:
+            try:
+                if not child.pipe.poll():  # On Windows, even this raises once the other end is closed.
+                    break
+                event, value = child.pipe.recv()
+            except (EOFError, OSError):
+                event = Event.DIED
+                value = None
+                self._terminate(child)
+            ticket = child.ticket
+            if event is not Event.YIELDED:
+                child.ticket = None
+            if ticket is not None:
+                yield ticket, event, value
 
     def _start(self) -> _Child[_Ticket]:
         ours, theirs = multiprocessing.Pipe()
@@ -157,24 +162,24 @@ class Pool(Generic[_Ticket]):
         process: Any
         if forks():
             process = multiprocessing.get_context("fork").Process(target=_serve, args=(theirs, [self._shared]))
-            parcel = b""
+            pickled = b""
         else:
             import cloudpickle
             from joblib.externals.loky.backend import get_context
 
-            # Unlike multiprocessing's, loky's processes do not import the user's script. So what that defines, and
-            # lambdas, travel by value.
+            # Unlike multiprocessing's processes, loky's do not import the user's script. So cloudpickle sends
+            # lambdas, and whatever that script defines, by value.
             process = get_context("loky").Process(target=_serve, args=(theirs, []))
-            parcel = cloudpickle.dumps(self._shared)
+            pickled = cloudpickle.dumps(self._shared)
         process.daemon = True
         # Python warns of forking while threads exist. Those of BLAS and Arrow are idle, and no child uses them.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             process.start()
         theirs.close()
         self._children.append(_Child(process, ours))
-        if parcel:
+        if pickled:
             with suppress(OSError):
-                ours.send_bytes(parcel)
+                ours.send_bytes(pickled)
         return self._children[-1]
 
     def _terminate(self, child: _Child[_Ticket]) -> None:
@@ -197,9 +202,10 @@ def map_in_pool(
     results: dict[int, _Result] = {}
     waiting = deque(enumerate(calls))
     is_parallel = size > 1 and can_start_workers()
-    if is_parallel and waiting and not forks():
+    if is_parallel and waiting and not forks():  # Time the first call, to see whether spawning is worth its cost.
         started = time.monotonic()
-        results[0] = function(shared, *waiting.popleft()[1])
+        _, arguments = waiting.popleft()
+        results[0] = function(shared, *arguments)
         on_done(0)
         is_parallel = (time.monotonic() - started) * len(waiting) >= _SECONDS_WORTH_SPAWNING
     if is_parallel and len(waiting) > 1:
@@ -231,7 +237,7 @@ def one_thread() -> AbstractContextManager[Any]:
 
 @lru_cache(1)
 def _thread_pools(imported_modules: int) -> Any:
-    """Finding the libraries is slow, and only an import can bring a new one."""
+    """The loaded thread pools. Finding them is slow, so they are cached until another module is imported."""
     return ThreadpoolController()
 
 
@@ -239,9 +245,11 @@ def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"[:500]
 
 
-def _plain(fault: Exception) -> Exception:
-    """A library's own subclass may not survive pickling."""
-    return OSError(fault.errno, fault.strerror, fault.filename) if isinstance(fault, OSError) else MemoryError()
+def _picklable(fault: Exception) -> Exception:
+    """The fault as a built-in exception, since a library's own subclass may not survive pickling."""
+    if isinstance(fault, OSError):
+        return OSError(fault.errno, fault.strerror, fault.filename)
+    return MemoryError()
 
 
 def _events_of(shared: Any, task: Callable[..., Iterator[Any]], arguments: _Call) -> Iterator[tuple[Event, Any]]:
@@ -249,13 +257,16 @@ def _events_of(shared: Any, task: Callable[..., Iterator[Any]], arguments: _Call
         for value in task(shared, *arguments):
             yield Event.YIELDED, value
     except Exception as error:
-        yield (Event.FAULTED, _plain(error)) if is_machine_fault(error) else (Event.RAISED, describe(error))
+        if is_machine_fault(error):
+            yield Event.FAULTED, _picklable(error)
+        else:
+            yield Event.RAISED, describe(error)
     else:
         yield Event.RETURNED, None
 
 
 def _serve(pipe: Connection, inherited: list[Any]) -> None:
-    """`inherited` holds what the tasks share. If it is empty, the first message does."""
+    """A worker's main loop. What the tasks share is in `inherited` after a fork, and else in the first message."""
     # A terminal or a scheduler signals the whole process group. The parent alone decides what happens then.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
@@ -273,7 +284,7 @@ def _serve(pipe: Connection, inherited: list[Any]) -> None:
 
 
 def _listen(pipe: Connection, messages: SimpleQueue[bytes]) -> None:
-    """The pipe closes when the parent ends, however it does, and then so does this process, even in a fit."""
+    """Queue the parent's messages. When the parent ends, the pipe closes and this process exits, even during a fit."""
     try:
         while True:
             messages.put(pipe.recv_bytes())

@@ -68,7 +68,7 @@ def _run(arguments: list[str]) -> None:
 
 
 def _flush_output() -> None:
-    """Python would flush on exit, and report a full disk there with a traceback."""
+    """Flush now, since Python would otherwise flush on exit, and report a full disk there with a traceback."""
     try:
         sys.stdout.flush()
     except OSError as error:
@@ -93,8 +93,8 @@ def main() -> None:
                 _run(spread_lists(sys.argv[1:]))
         except BaseException as error:
             if interrupts.received:
-                sys.exit(128 + interrupts.received)
+                sys.exit(128 + interrupts.received)  # the status that a shell gives for a signal
             if not isinstance(error, GramtuneError):
                 raise
-            notice(f"Error: {error}" if error.exit_status < 3 else str(error))
+            notice(f"Error: {error}" if error.exit_status < 3 else str(error))  # Running out of time is no error.
             sys.exit(error.exit_status)

@@ -21,6 +21,17 @@ StudyArgument = Annotated[
     str, Argument(metavar="STUDY", help="A study file, or task1, task2, sick, multiple or germeval2018.")
 ]
 JsonFlag = Annotated[bool, Option("--json", help="Print JSON.")]
+_FLAGS_WITH_LISTS = {
+    "--target",
+    "--targets",
+    "--keep",
+    "--columns",
+    "--group",
+    "--audit",
+    "--features",
+    "--metric-labels",
+    "--order",
+}
 _Out = Annotated[Path, Option(metavar="DIR", help="The folder for outputs, and for the default database.")]
 _Storage = Annotated[
     Text,
@@ -52,8 +63,19 @@ def options(
     out: _Out = DEFAULT_OUT,
     storage: _Storage = None,
 ) -> Options:
-    shared = (workers, data, name, seed, timeout, out, storage, selected_share)
-    return Options(trials, names(variant) or (), *shared, time_limit=time_limit)
+    return Options(
+        trials=trials,
+        variants=names(variant) or (),
+        workers=workers,
+        data=data,
+        name=name,
+        seed=seed,
+        timeout=timeout,
+        time_limit=time_limit,
+        selected_share=selected_share,
+        out=out,
+        storage=storage,
+    )
 
 
 def reading(
@@ -71,7 +93,19 @@ def reading(
         bool | None, Option(help="Read class names, lists and NA in targets. Default: yes.")
     ] = None,
 ) -> dict[str, Any]:
-    keys = locals() | {"columns": names(columns), "where": _conditions(where) if where else None}
+    keys = {
+        "format": format,
+        "separator": separator,
+        "encoding": encoding,
+        "quoting": quoting,
+        "columns": names(columns),
+        "skip_rows": skip_rows,
+        "decimal": decimal,
+        "sheet": sheet,
+        "missing": missing,
+        "where": _conditions(where) if where else None,
+        "decode_labels": decode_labels,
+    }
     return {key: value for key, value in keys.items() if value is not None}
 
 
@@ -86,44 +120,42 @@ def _conditions(flags: list[str]) -> dict[str, list[str]]:
 
 
 def names(values: list[str] | None) -> list[str] | None:
-    """A single `a,b` means `a b`."""
-    return values[0].split(",") if values and len(values) == 1 else values or None
+    """The names that a list flag was given. A single `a,b` means `a b`."""
+    if not values:
+        return None
+    return values[0].split(",") if len(values) == 1 else values
+
+
+_FLAG_GROUPS: dict[str, Callable[..., Any]] = {"options": options, "location": location, "reading": reading}
 
 
 def with_shared_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a command so that Typer sees the flags of each group in place of the parameter that names the group."""
     declared = inspect.signature(command).parameters
-    makers: list[Callable[..., Any]] = [options, location, reading]
-    groups = {maker: inspect.signature(maker).parameters for maker in makers if maker.__name__ in declared}
+    groups = {name: inspect.signature(make).parameters for name, make in _FLAG_GROUPS.items() if name in declared}
 
     @wraps(command)
-    def gathered(**flags: Any) -> None:
-        made = {maker.__name__: maker(**{name: flags.pop(name) for name in group}) for maker, group in groups.items()}
-        command(**flags, **made)
+    def wrapper(**flags: Any) -> None:
+        for name, group in groups.items():
+            values = {flag: flags.pop(flag) for flag in group}
+            flags[name] = _FLAG_GROUPS[name](**values)
+        command(**flags)
 
-    parameters = [declared[name] for name in declared if name not in [maker.__name__ for maker in groups]]
-    parameters += [parameter for group in groups.values() for parameter in group.values()]
-    signature = inspect.Signature([parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters])
-    vars(gathered)["__signature__"] = signature
-    gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return gathered
+    parameters = [parameter for name, parameter in declared.items() if name not in groups]
+    for group in groups.values():
+        parameters += group.values()
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    wrapper.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
 
 
 def spread_lists(arguments: list[str]) -> list[str]:
     """Rewrite `--target a b` as `--target a --target b`, the only form that the parser knows."""
-    flags = {
-        "--target",
-        "--targets",
-        "--keep",
-        "--columns",
-        "--group",
-        "--audit",
-        "--features",
-        "--metric-labels",
-        "--order",
-    }
     spread: list[str] = []
     for argument in arguments:
-        if len(spread) > 1 and spread[-2] in flags and not argument.startswith("-") and not Path(argument).is_file():
+        follows_a_list = len(spread) > 1 and spread[-2] in _FLAGS_WITH_LISTS
+        if follows_a_list and not argument.startswith("-") and not Path(argument).is_file():
             spread.append(spread[-2])
         spread.append(argument)
     return spread

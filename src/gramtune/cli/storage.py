@@ -25,13 +25,17 @@ def best(
 
     statuses = api.best(study, options, top)
     if as_json:
-        studies = [status._asdict() | {"best": [trial._asdict() for trial in status.best]} for status in statuses]
+        studies = []
+        for status in statuses:
+            studies.append(status._asdict() | {"best": [trial._asdict() for trial in status.best]})
         print(json.dumps({"studies": studies}, indent=2))
         return
     for status in statuses:
         counts = f"{status.running:,} running, {status.failed:,} failed"
-        counts += f", {status.pruned:,} pruned" if status.pruned else ""
-        counts += f", and {status.added:,} added on top of the budget" if status.added else ""
+        if status.pruned:
+            counts += f", {status.pruned:,} pruned"
+        if status.added:
+            counts += f", and {status.added:,} added on top of the budget"
         say(f"{status.study}: {status.finished - status.added:,} of {status.budget:,} finished, {counts}")
         print_trials(status.best, status.metric, "dev" if status.validation == "dev" else "CV")
     notice("The best score is optimistic; `gramtune ensemble` gives the test score.")
@@ -43,15 +47,17 @@ def list_studies(location: Options) -> None:
 
     with location.database() as database:
         studies = [(study, catalogue.counts(database, study)) for study in catalogue.all_studies(database)]
-    columns = ["finished", "running", "failed"] + (["pruned"] if any(counts.pruned for _, counts in studies) else [])
-    rows = [
-        (study.name, study.budget if study.made_by_gramtune else "-", *(getattr(counts, name) for name in columns))
-        for study, counts in studies
-    ]
-    if rows:
-        print_table(["study", "budget", *columns], rows)
-    else:
+    if not studies:
         notice(f"There are no studies in {location.address}.")
+        return
+    columns = ["finished", "running", "failed"]
+    if any(counts.pruned for _, counts in studies):
+        columns.append("pruned")
+    rows = []
+    for study, counts in studies:
+        budget = study.budget if study.made_by_gramtune else "-"
+        rows.append([study.name, budget, *(getattr(counts, name) for name in columns)])
+    print_table(["study", "budget", *columns], rows)
 
 
 def delete(
@@ -63,7 +69,8 @@ def delete(
     from gramtune.search.storage import catalogue
 
     with location.database() as database:
-        if not (matching := catalogue.studies_under(database, name, inner=True)):
+        matching = catalogue.studies_under(database, name, inner=True)
+        if not matching:
             names = {study.name.split("/")[0] for study in catalogue.all_studies(database)}
             hint = suggestion(name, names) if names else "It is empty."
             raise InputError(f"There is no study {name!r} in {location.address}. {hint}")
@@ -71,7 +78,8 @@ def delete(
             notice(f"{study.name}: {catalogue.counts(database, study).finished:,} finished trials")
         if not yes:
             print("Delete them? [y/N] ", end="", file=sys.stderr, flush=True)
-            if not (answer := sys.stdin.readline()):
+            answer = sys.stdin.readline()
+            if not answer:
                 raise InputError("Nothing was deleted, as there was no answer. Add --yes to delete without asking.")
             if answer.strip().lower() not in ("y", "yes"):
                 notice("Nothing was deleted.")

@@ -56,20 +56,26 @@ def aligned_zeros(rows: int, lanes: int) -> Array:
 
 
 class _Loop:
-    """Emits a loop over the entries `start`..`stop` of a sparse row."""
+    """Emits a loop over the entries `start`..`stop` of a sparse row.
+
+    The intrinsic's arguments are one or two matrices, and then `columns`, `values`, a vector, `start`, `stop`, `lanes`.
+    """
 
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         self._builder = builder
-        self._type = ir.VectorType(context.get_value_type(signature.args[-4].dtype), signature.args[-1].count)
-        self._row_type = ir.VectorType(context.get_value_type(signature.args[0].dtype), self._type.count)
+        *array_types, _, _, lanes_type = signature.args
+        *arrays, self._start, self._stop, _ = arguments
+        structures = []
+        for array_type, array in zip(array_types, arrays, strict=True):
+            structures.append(context.make_array(array_type)(context, builder, array))
+        *self._matrices, self._columns, self._values, vector = [structure.data for structure in structures]
+
+        matrix_type = array_types[0]
+        vector_type = array_types[-1]
+        self._type = ir.VectorType(context.get_value_type(vector_type.dtype), lanes_type.count)
+        self._row_type = ir.VectorType(context.get_value_type(matrix_type.dtype), lanes_type.count)
         # A slice of a wider matrix has gaps between its rows.
-        strides = context.make_array(signature.args[0])(context, builder, arguments[0]).strides
-        self._stride = None if signature.args[0].layout == "C" else builder.extract_value(strides, 0)
-        *self._matrices, self._columns, self._values, vector = (
-            context.make_array(kind)(context, builder, argument).data
-            for kind, argument in zip(signature.args[:-3], arguments, strict=False)
-        )
-        self._start, self._stop = arguments[-3:-1]
+        self._stride = None if matrix_type.layout == "C" else builder.extract_value(structures[0].strides, 0)
         self.vector = builder.bitcast(vector, self._type.as_pointer())
         self.zero = ir.Constant(self._type, None)
 
@@ -85,13 +91,15 @@ class _Loop:
         with cgutils.for_range(builder, self._stop, start=self._start) as loop:
             if prefetch:
                 ahead = builder.add(loop.index, index(_ENTRIES_AHEAD))
-                self._prefetch(self._rows(builder.select(builder.icmp_signed("<", ahead, last), ahead, last))[-1])
+                ahead = builder.select(builder.icmp_signed("<", ahead, last), ahead, last)
+                self._prefetch(self._rows(ahead)[-1])
             entry = builder.sub(builder.add(self._start, last), loop.index) if backwards else loop.index
             value = builder.insert_element(self.zero, builder.load(builder.gep(self._values, [entry])), _INT32(0))
-            everywhere = ir.Constant(ir.VectorType(_INT32, self._type.count), None)
-            yield *self._rows(entry), builder.shuffle_vector(value, self.zero, everywhere)
+            first_lane_everywhere = ir.Constant(ir.VectorType(_INT32, self._type.count), None)
+            yield *self._rows(entry), builder.shuffle_vector(value, self.zero, first_lane_everywhere)
 
     def multiply_add(self, total: Any, value: Any, vector: Any) -> None:
+        """Emit `*total += value * vector`, as one fused instruction where the processor has it."""
         builder = self._builder
         fused = ("contract",)
         product = builder.fmul(value, builder.fpext(vector, self._type), flags=fused)

@@ -30,11 +30,13 @@ def _word_ngrams(text: str, order: int, stop_words: frozenset[str]) -> list[str]
 
 
 def count_tokens(texts: Sequence[Sequence[str]], vocabulary: Mapping[str, int] | None = None) -> tuple[Matrix, Array]:
-    """As `CountVectorizer`, which takes longer to import than a small study takes to search."""
+    """Count tokens as `CountVectorizer` does, which takes longer to import than a small study takes to search."""
     from scipy.sparse import csr_array
 
     if vocabulary is None:
-        vocabulary = {token: column for column, token in enumerate(sorted(set(chain.from_iterable(texts))))}
+        tokens = sorted(set(chain.from_iterable(texts)))
+        vocabulary = {token: column for column, token in enumerate(tokens)}
+    # Each token's column, or -1. `map` keeps this loop over all tokens out of Python.
     columns = np.fromiter(map(vocabulary.get, chain.from_iterable(texts), repeat(-1)), np.int32)
     rows = np.repeat(np.arange(len(texts), dtype=np.int32), list(map(len, texts)))
     known = columns >= 0
@@ -43,13 +45,15 @@ def count_tokens(texts: Sequence[Sequence[str]], vocabulary: Mapping[str, int] |
 
 
 def warn_of_wordless_texts(corpus: Corpus, stop_words: Sequence[str] | None, reader: str) -> None:
-    """`stop_words` are None for a model that finds n-grams in any text. Empty texts have a warning of their own."""
+    """Warn of texts, other than empty ones, that have no words. `stop_words` is None for a model of characters."""
     if stop_words is None or not corpus.sources:
         return
     pattern = word_pattern()
     stopped = frozenset(stop_words)
-    marks = [bool(text.strip()) and stopped.issuperset(pattern.findall(text.lower())) for text in corpus.texts]
-    if (wordless := np.array(marks)).any():
+    wordless = np.zeros(len(corpus), bool)
+    for row, text in enumerate(corpus.texts):
+        wordless[row] = bool(text.strip()) and stopped.issuperset(pattern.findall(text.lower()))
+    if wordless.any():
         warn(
             f"{reader} finds no words in {wordless.sum():,} of {len(corpus):,} texts: {corpus.where(wordless)}. "
             "It reads words of two letters or more, apart from `stop_words`; `svm` reads characters too."

@@ -24,7 +24,7 @@ class RidgePath(NamedTuple):
     target_means: Array  # (targets,)
 
     def weights(self, alpha: float) -> Array:
-        """(d + 1, targets) w with b last, in O(d · rank · targets). An `alpha` of 0 gives the shortest solution."""
+        """The (d + 1, targets) w with b last, in O(d · rank · targets). An `alpha` of 0 gives the shortest w."""
         slopes = self.axes @ (self.moments / (self.eigenvalues + alpha)[:, None])
         return np.vstack([slopes, self.target_means - self.row_mean @ slopes])
 
@@ -43,7 +43,7 @@ def decompose(rows: Array, targets: Array, sample_weight: Array) -> RidgePath:
         axes = centred.T @ (left / np.sqrt(eigenvalues))
         moments = np.sqrt(eigenvalues)[:, None] * (left.T @ centred_targets)
     else:
-        scatter = np.zeros((rows.shape[1],) * 2)
+        scatter = np.zeros((rows.shape[1], rows.shape[1]))
         products = np.zeros((rows.shape[1], targets.shape[1]))
         for first in range(0, len(rows), _ROWS_AT_ONCE):
             block = slice(first, first + _ROWS_AT_ONCE)
@@ -56,7 +56,7 @@ def decompose(rows: Array, targets: Array, sample_weight: Array) -> RidgePath:
 
 
 def _positive_eigenpairs(gram: Array) -> tuple[Array, Array]:
-    """An eigenvalue that is only rounding error is dropped, since a tiny α would blow its direction up."""
+    """The eigenpairs, without those that are only rounding error, since a tiny α would blow their directions up."""
     eigenvalues, vectors = np.linalg.eigh(gram)
     kept = eigenvalues > 8 * np.finfo(np.float64).eps * eigenvalues.max(initial=0)
     return eigenvalues[kept], vectors[:, kept]

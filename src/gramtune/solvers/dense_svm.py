@@ -23,8 +23,8 @@ _TOLERANCE = 2e-3  # on ‖g‖ ‖x‖ for the longest row; real errors are abo
 _ROUNDING = 1.2e-7
 _MOST_STEPS = 5000
 _MEMORY = 10  # how many steps L-BFGS remembers
-_SLACK = 0.2  # how far beyond the margin a row is still watched
-_DRIFT = 0.5  # A working set is stale once the root mean square change of the distances is this share of the slack.
+_WATCHED_BAND = 0.2  # how far beyond the margin a row still belongs to the working set
+_DRIFT = 0.5  # A working set is stale once the root mean square change of the distances is this share of the band.
 _WAITING_SHARE = 0.3  # All rows are rescanned once this share of the unfinished lanes is waiting.
 _ROWS_PER_COLUMN = 2  # With this many rows inside the margin for each column, the preconditioner gets half its power.
 _PAIRS_AT_ONCE = 2**24  # rows × lanes; a pair takes 24 bytes
@@ -38,7 +38,7 @@ class Solution(NamedTuple):
 
 
 class Spectrum(NamedTuple):
-    """S = V Λ Vᵀ. It is only a preconditioner, so the spectrum of similar rows will do."""
+    """The eigendecomposition S = V Λ Vᵀ. It is only a preconditioner, so the spectrum of similar rows will do."""
 
     eigenvalues: Array  # (d + 1,) Λ
     axes: Array  # (d + 1, d + 1) V, in float32
@@ -47,12 +47,13 @@ class Spectrum(NamedTuple):
     def of(cls, rows: Array) -> "Spectrum":
         """Decompose (n, d) rows, in O(n d² + d³)."""
         mean = rows.mean(axis=0, dtype=np.float64)
-        eigenvalues, axes = np.linalg.eigh(np.block([[rows.T @ rows / len(rows), mean[:, None]], [mean, 1]]))
+        second_moments = np.block([[rows.T @ rows / len(rows), mean[:, None]], [mean, 1]])  # with the intercept's 1
+        eigenvalues, axes = np.linalg.eigh(second_moments)
         return cls(np.maximum(eigenvalues, 0), axes.astype(np.float32))
 
 
 def solve(rows: Array, costs: Array, start: Array | None = None, spectrum: Spectrum | None = None) -> Solution:
-    """Fit every lane. One without any costs gets weights of 0.
+    """Fit every lane. A lane without any costs gets weights of 0.
 
     Args:
         rows: (n, d) float32, without a column for the intercept.
@@ -62,15 +63,19 @@ def solve(rows: Array, costs: Array, start: Array | None = None, spectrum: Spect
     """
     rows = np.ascontiguousarray(rows, np.float32)
     weights = np.zeros((costs.shape[1], rows.shape[1] + 1))
+    lanes = np.flatnonzero(costs.any(axis=0))
+    if not len(lanes):
+        return Solution(weights.T, converged=True)
+
+    spectrum = spectrum or Spectrum.of(rows)
+    longest_row = np.sqrt(1 + float(np.vecdot(rows, rows).max()))
+    batches = min(len(lanes), 1 + len(lanes) * len(rows) // _PAIRS_AT_ONCE)
     converged = True
-    if len(lanes := np.flatnonzero(costs.any(axis=0))):
-        spectrum = spectrum or Spectrum.of(rows)
-        longest = np.sqrt(1 + float(np.vecdot(rows, rows).max()))
-        for tile in np.array_split(lanes, min(len(lanes), 1 + len(lanes) * len(rows) // _PAIRS_AT_ONCE)):
-            tile_weights = weights[tile] if start is None else np.array(start.T[tile], np.float64, order="C")
-            working_set = WorkingSet(rows, np.ascontiguousarray(costs.T[tile], np.float32))
-            converged &= _Descent(working_set, spectrum, tile_weights, longest).run()
-            weights[tile] = tile_weights
+    for batch in np.array_split(lanes, batches):
+        batch_weights = weights[batch] if start is None else np.array(start.T[batch], np.float64, order="C")
+        working_set = WorkingSet(rows, np.ascontiguousarray(costs.T[batch], np.float32))
+        converged &= _Descent(working_set, spectrum, batch_weights, longest_row).run()
+        weights[batch] = batch_weights
     return Solution(weights.T, converged)
 
 
@@ -82,13 +87,13 @@ class _Descent:
     to the weights of the last rescan that no other row can have reached the margin.
     """
 
-    def __init__(self, working_set: WorkingSet, spectrum: Spectrum, weights: Array, longest: float) -> None:
+    def __init__(self, working_set: WorkingSet, spectrum: Spectrum, weights: Array, longest_row: float) -> None:
         self._working_set = working_set
         self._spectrum = spectrum
         self._weights = weights
-        self._longest_row = longest
+        self._longest_row = longest_row
         self._pairs = _CurvaturePairs(*weights.shape)
-        self._slacks = np.full(len(weights), _SLACK)
+        self._bands = np.full(len(weights), _WATCHED_BAND)
         self._objectives = np.full(len(weights), np.inf)
         self._drifts = np.zeros(weights.shape)  # along the axes, since the last rescan
         self._moving = np.zeros(len(weights), bool)
@@ -97,7 +102,8 @@ class _Descent:
     def run(self) -> bool:
         """Return whether every lane reached the tolerance."""
         for _ in range(_MOST_STEPS):
-            if not (unfinished := np.count_nonzero(self._moving | self._waiting)):
+            unfinished = np.count_nonzero(self._moving | self._waiting)
+            if not unfinished:
                 return True
             if np.count_nonzero(self._waiting) >= _WAITING_SHARE * unfinished:
                 self._rescan(np.flatnonzero(self._waiting))
@@ -105,26 +111,30 @@ class _Descent:
         return False
 
     def _rescan(self, lanes: Array) -> None:
-        objectives = self._working_set.choose(lanes, self._weights[lanes], self._slacks[lanes])
-        # Unwatched rows have undone this lane's progress. Watching ever more of them rules out a cycle.
-        self._slacks[lanes[objectives > self._objectives[lanes] * (1 + 1e-5)]] *= 2
+        objectives = self._working_set.choose(lanes, self._weights[lanes], self._bands[lanes])
+        # Where the objective rose, unwatched rows have undone the progress. Watching ever more rows rules out a cycle.
+        got_worse = objectives > self._objectives[lanes] * (1 + 1e-5)
+        self._bands[lanes[got_worse]] *= 2
         self._objectives[lanes] = objectives
         self._drifts[lanes] = 0
         self._moving[lanes] = True
         self._waiting[lanes] = False
 
     def _step(self, lanes: Array) -> None:
-        eigenvalues, axes = self._spectrum
+        """Stop the lanes that have solved their working sets, and move the others."""
         gradients, counts, curvatures = self._working_set.gradients(lanes, self._weights[lanes])
         # Tiny costs give tiny distances, whose order still matters, so the tolerance shrinks with the weights.
         tolerance = _TOLERANCE / self._longest_row * np.minimum(np.linalg.norm(self._weights[lanes], axis=1), 1)
-        noise = _ROUNDING * curvatures * np.sqrt(eigenvalues.sum())
+        noise = _ROUNDING * curvatures * np.sqrt(self._spectrum.eigenvalues.sum())
         solved = np.linalg.norm(gradients, axis=1) <= np.maximum(tolerance, noise)
-        in_doubt = np.linalg.norm(self._drifts[lanes], axis=1) * self._longest_row > _SLACK
+        may_have_missed_rows = np.linalg.norm(self._drifts[lanes], axis=1) * self._longest_row > _WATCHED_BAND
         self._moving[lanes] = ~solved
-        self._waiting[lanes] = solved & in_doubt
-        lanes, gradients, counts, curvatures = (array[~solved] for array in (lanes, gradients, counts, curvatures))
+        self._waiting[lanes] = solved & may_have_missed_rows
+        self._descend(lanes[~solved], gradients[~solved], counts[~solved], curvatures[~solved])
 
+    def _descend(self, lanes: Array, gradients: Array, counts: Array, curvatures: Array) -> None:
+        """Take one L-BFGS step in each lane. A lane that has drifted far from its last rescan then waits."""
+        eigenvalues, axes = self._spectrum
         # Few rows are spread quite unlike all rows, so the guess at their Hessian is trusted less.
         trust = counts / (counts + _ROWS_PER_COLUMN * len(axes))
         diagonals = (1 + curvatures[:, None] * eigenvalues).astype(np.float32) ** trust[:, None].astype(np.float32)
@@ -135,7 +145,7 @@ class _Descent:
         self._pairs.remember(lanes, lengths * along_axes)
 
         self._drifts[lanes] += lengths * along_axes
-        stale = lanes[self._drifts[lanes] ** 2 @ eigenvalues > (_DRIFT * _SLACK) ** 2]
+        stale = lanes[self._drifts[lanes] ** 2 @ eigenvalues > (_DRIFT * _WATCHED_BAND) ** 2]
         self._moving[stale] = False
         self._waiting[stale] = True
 
@@ -147,13 +157,14 @@ class _CurvaturePairs:
     """
 
     def __init__(self, lanes: int, width: int) -> None:
-        self._steps, self._changes = (np.zeros((lanes, _MEMORY, width), np.float32) for _ in range(2))
+        self._steps = np.zeros((lanes, _MEMORY, width), np.float32)
+        self._changes = np.zeros((lanes, _MEMORY, width), np.float32)
         self._inverses = np.zeros((lanes, _MEMORY))  # 1 / s·y, or 0 for a pair that is not used
         self._newest = np.zeros(lanes, np.int64)
         self._gradients = np.zeros((lanes, width), np.float32)
 
     def directions(self, lanes: Array, gradients: Array, diagonals: Array) -> Array:
-        """(lanes, width) float32 −H⁻¹g, for the H that fits the pairs and is otherwise a multiple of `diagonals`."""
+        """The float32 directions −H⁻¹g, for the H that fits the pairs and is otherwise a multiple of `diagonals`."""
         newest = self._newest[lanes]
         steps = self._steps[lanes, newest]
         changes = gradients - self._gradients[lanes]

@@ -27,11 +27,13 @@ class WorkingSet:
         self._block = max(_BLOCK_NUMBERS // max(rows.shape[1], 1), 8)
         self._sizes = np.zeros(len(costs), np.int64)
         self._members = np.empty(costs.shape, np.int32)
-        self._costs, self._distances, self._slopes = (np.empty(costs.shape, np.float32) for _ in range(3))
-        self._state = self._sizes, self._members, self._costs, self._distances
+        self._costs = np.empty(costs.shape, np.float32)
+        self._distances = np.empty(costs.shape, np.float32)
+        self._slopes = np.empty(costs.shape, np.float32)
+        self._state = (self._sizes, self._members, self._costs, self._distances)  # the arguments that kernels share
 
-    def choose(self, lanes: Array, weights: Array, slacks: Array) -> Array:
-        """Look at all rows, keep those with yᵢ w·xᵢ < 1 + slack, and return each lane's objective."""
+    def choose(self, lanes: Array, weights: Array, bands: Array) -> Array:
+        """Look at all rows, keep those with yᵢ w·xᵢ < 1 + band, and return each lane's objective."""
         single = weights.astype(np.float32)
         if single[:, :-1].any():
             distances = single[:, :-1] @ self._rows.T
@@ -39,11 +41,11 @@ class WorkingSet:
             distances = np.zeros((len(lanes), len(self._rows)), np.float32)
         distances += single[:, -1:]
         objectives: Array = np.vecdot(weights, weights) / 2
-        _choose(self._all_costs, distances, lanes, slacks, *self._state, objectives)
+        _choose(self._all_costs, distances, lanes, bands, *self._state, objectives)
         return objectives
 
     def gradients(self, lanes: Array, weights: Array) -> tuple[Array, Array, Array]:
-        """(lanes, d + 1) w − 2 Σ cᵢ (yᵢ − w·xᵢ) xᵢ, (lanes,) Σ 1 and (lanes,) 2 Σ cᵢ, over the rows in the margin."""
+        """Each lane's gradient w − 2 Σ cᵢ (yᵢ − w·xᵢ) xᵢ, row count and 2 Σ cᵢ, over the rows inside its margin."""
         gradients = weights.copy()
         counts = np.zeros(len(lanes))
         curvatures = np.zeros(len(lanes))
@@ -62,7 +64,7 @@ class WorkingSet:
 
 @compiled
 def _choose(
-    all_costs: Array, all_distances: Array, lanes: Array, slacks: Array, sizes: Array, members: Array, costs: Array,
+    all_costs: Array, all_distances: Array, lanes: Array, bands: Array, sizes: Array, members: Array, costs: Array,
     distances: Array, objectives: Array,
 ) -> None:  # fmt: skip
     for at in range(len(lanes)):
@@ -78,7 +80,7 @@ def _choose(
             members[lane, size] = row
             costs[lane, size] = cost
             distances[lane, size] = distance
-            size += (cost != 0) & (shortfall > -slacks[at])
+            size += (cost != 0) & (shortfall > -bands[at])
         sizes[lane] = size
         objectives[at] += loss
 
@@ -88,6 +90,7 @@ def _add_gradients(
     rows: Array, block: int, lanes: Array, sizes: Array, members: Array, costs: Array, distances: Array,
     gradients: Array, counts: Array, curvatures: Array,
 ) -> None:  # fmt: skip
+    """Add the loss's part of `WorkingSet.gradients`. A row's pull is its factor 2 cᵢ (yᵢ − w·xᵢ) in that sum."""
     width = rows.shape[1]
     cursors = np.zeros(len(lanes), np.int64)
     inside = np.zeros(block + 4, np.int64)
@@ -105,10 +108,10 @@ def _add_gradients(
                 shortfall = max(abs(cost) - cost * distances[lane, entry], np.float32(0))
                 inside[count] = members[lane, entry]
                 pulls[count] = 2 * (shortfall if cost > 0 else -shortfall)
-                pull = pull + pulls[count]
-                curvature = curvature + 2.0 * abs(cost) * (shortfall > 0)
-                count = count + int(shortfall > 0)
-                entry = entry + 1
+                pull += pulls[count]
+                curvature += 2.0 * abs(cost) * (shortfall > 0)
+                count += int(shortfall > 0)  # As in `_choose`, this avoids a branch.
+                entry += 1
             cursors[at] = entry
             if not count:
                 continue
@@ -121,12 +124,12 @@ def _add_gradients(
                 b = inside[k + 1]
                 c = inside[k + 2]
                 d = inside[k + 3]
-                p = pulls[k]
-                q = pulls[k + 1]
-                r = pulls[k + 2]
-                s = pulls[k + 3]
+                pull_a = pulls[k]
+                pull_b = pulls[k + 1]
+                pull_c = pulls[k + 2]
+                pull_d = pulls[k + 3]
                 for j in range(width):
-                    total[j] += p * rows[a, j] + q * rows[b, j] + r * rows[c, j] + s * rows[d, j]
+                    total[j] += pull_a * rows[a, j] + pull_b * rows[b, j] + pull_c * rows[c, j] + pull_d * rows[d, j]
             for j in range(width):  # float32 is exact enough within a block, but not over all rows
                 gradients[at, j] -= total[j]
                 total[j] = 0
@@ -155,16 +158,20 @@ def _project(
                 b = members[lane, second]
                 c = members[lane, third]
                 d = members[lane, fourth]
-                p = q = r = s = directions[at, width]
+                intercept = directions[at, width]
+                sum_a = intercept
+                sum_b = intercept
+                sum_c = intercept
+                sum_d = intercept
                 for j in range(width):
-                    p += directions[at, j] * rows[a, j]
-                    q += directions[at, j] * rows[b, j]
-                    r += directions[at, j] * rows[c, j]
-                    s += directions[at, j] * rows[d, j]
-                slopes[lane, first] = p
-                slopes[lane, second] = q
-                slopes[lane, third] = r
-                slopes[lane, fourth] = s
+                    sum_a += directions[at, j] * rows[a, j]
+                    sum_b += directions[at, j] * rows[b, j]
+                    sum_c += directions[at, j] * rows[c, j]
+                    sum_d += directions[at, j] * rows[d, j]
+                slopes[lane, first] = sum_a
+                slopes[lane, second] = sum_b
+                slopes[lane, third] = sum_c
+                slopes[lane, fourth] = sum_d
                 first += 4
             cursors[at] = first
 
@@ -174,7 +181,7 @@ def _search_lines(
     lanes: Array, sizes: Array, costs: Array, distances: Array, slopes: Array, along: Array, squares: Array,
     lengths: Array,
 ) -> None:  # fmt: skip
-    """Newton's method on the derivative along each line, which is piecewise linear, kept inside a bracket."""
+    """Find each lane's step by Newton's method on the piecewise linear derivative, kept inside a bracket."""
     for at in range(len(lanes)):
         lane = lanes[at]
         step = 0.0
@@ -182,7 +189,7 @@ def _search_lines(
         high = np.inf
         enough = 0.0
         for _ in range(_MOST_LINE_STEPS):
-            first = along[at] + step * squares[at]
+            first = along[at] + step * squares[at]  # the objective's first and second derivative at this step
             second = squares[at]
             for entry in range(sizes[lane]):
                 cost = np.float64(costs[lane, entry])
@@ -195,7 +202,10 @@ def _search_lines(
                 enough = -_LINE_TOLERANCE * first
             if enough <= 0 or abs(first) <= enough:
                 break
-            low, high = (step, high) if first < 0 else (low, step)
+            if first < 0:
+                low = step
+            else:
+                high = step
             step -= first / second
             if not low < step < high:
                 step = (low + high) / 2

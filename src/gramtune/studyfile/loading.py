@@ -14,7 +14,7 @@ from gramtune.studyfile.schema import Data, DataFile, StudyFile
 
 _Model = TypeVar("_Model", bound=BaseModel)
 _Keys = Mapping[str, Any]
-_NO_KEYS = ("str", "int", "bool")  # pydantic also lists the members of a union in an error's location.
+_TYPE_NAMES = ("str", "int", "bool")  # pydantic lists the members of a union among the keys of an error's location.
 
 
 def built_in_studies() -> dict[str, Path]:
@@ -77,10 +77,11 @@ def validated(model: type[_Model], keys: _Keys, origin: str) -> _Model:
     try:
         return model.model_validate(dict(keys))
     except ValidationError as failure:
-        # A mistyped key is also reported as a missing one; the typo is the cause.
-        error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        errors = failure.errors()
+    unknown_keys = [error for error in errors if error["type"] == "extra_forbidden"]
+    error = (unknown_keys or errors)[0]  # A mistyped key is also reported as a missing one, but the typo is the cause.
 
-    location = [part for part in error["loc"] if isinstance(part, str) and part not in _NO_KEYS and "[" not in part]
+    location = [part for part in error["loc"] if isinstance(part, str) and part not in _TYPE_NAMES and "[" not in part]
     key = ".".join(location) or "data"
     if error["type"] == "extra_forbidden":
         problem = f"unknown key `{key}`. {_where_it_belongs(model, location)}"
@@ -100,8 +101,8 @@ def validated(model: type[_Model], keys: _Keys, origin: str) -> _Model:
 
 def _where_it_belongs(model: type[BaseModel], location: list[str]) -> str:
     key = location[-1]
-    tables = (StudyFile, Data, DataFile)
-    here = tables[min(len(location), 3) - 1] if model is StudyFile else model
+    tables_by_depth: dict[int, type[BaseModel]] = {1: StudyFile, 2: Data}
+    here = tables_by_depth.get(len(location), DataFile) if model is StudyFile else model
     if here is Data and key in StudyFile.model_fields:
         return "Move it to the top of the file, above [data]."
     if here is StudyFile and key in Data.model_fields:

@@ -15,6 +15,7 @@ _Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 def _as_label(value: Any) -> Any:
+    """TOML's whole numbers and truth values as the labels that a table has for them."""
     return str(value).lower() if isinstance(value, int) else value
 
 
@@ -76,8 +77,9 @@ class ReadOptions(_Keys):
     def with_defaults(self, defaults: "ReadOptions") -> "ReadOptions":
         """These keys where they were given, and those of `defaults` elsewhere."""
         keys = set(ReadOptions.model_fields)
-        given = [part.model_dump(include=keys, exclude_unset=True) for part in (defaults, self)]
-        return ReadOptions(**(given[0] | given[1]))
+        inherited = defaults.model_dump(include=keys, exclude_unset=True)
+        own = self.model_dump(include=keys, exclude_unset=True)
+        return ReadOptions(**(inherited | own))
 
 
 class DataFile(ReadOptions):
@@ -97,13 +99,18 @@ class DataFile(ReadOptions):
 
 
 def _as_sources(value: Any) -> Any:
+    """A split's value, which may be a path, a table or a list of either, as one table of keys for each path."""
     entries = value if isinstance(value, list) else [value]
     sources: list[Any] = []
     for entry in entries:
         keys = entry if isinstance(entry, dict) else {"path": entry}
         paths = keys.get("path", keys.get("text"))
-        keys = keys if paths is None else keys | {"path": paths}
-        sources += [keys | {"path": path} for path in paths] if isinstance(paths, list) else [keys]
+        if paths is None:
+            sources.append(keys)
+        elif isinstance(paths, list):
+            sources += [keys | {"path": path} for path in paths]
+        else:
+            sources.append(keys | {"path": paths})
     return sources
 
 
@@ -148,6 +155,7 @@ class Data(ReadOptions):
     @model_validator(mode="before")
     @classmethod
     def _name_the_line_files_columns(cls, keys: Any) -> Any:
+        """Files of one value a line have no header, so their columns get default names."""
         if isinstance(keys, dict) and any("text" in source for source in _as_sources(keys.get("train", []))):
             return {"text": "text", "targets": "label"} | keys
         return keys
@@ -176,7 +184,8 @@ class Data(ReadOptions):
     @property
     def input_columns(self) -> list[str]:
         """The columns that a model reads."""
-        return [*self.text, *filter(None, [self.vectors]), *self.features]
+        vectors = [self.vectors] if self.vectors else []
+        return [*self.text, *vectors, *self.features]
 
     @property
     def has_pairs(self) -> bool:

@@ -21,7 +21,10 @@ _LONGEST_NAME = 60
 
 @dataclass(frozen=True)
 class Range:
-    """Integers if the bounds are, else real numbers. Only some trials have a `conditional` parameter."""
+    """A range of integers if both bounds are integers, else of real numbers.
+
+    A `conditional` parameter is one that only some trials have.
+    """
 
     low: float
     high: float
@@ -100,10 +103,12 @@ class Parameter:
     def _read(self, key: str, entry: Any) -> Dimension:
         if self.allowed and isinstance(entry, dict):
             raise InputError(f"`{key}` cannot be a range; list values among {Choice(self.allowed)}.")
-        if isinstance(asked := parse(key, entry), Choice):
+        asked = parse(key, entry)
+        if isinstance(asked, Choice):
             return Choice(tuple(dict.fromkeys(self._value(key, value) for value in asked.values)))
         low = self._value(key, OPEN_ZERO if asked.low == 0 and not self._integer else asked.low)
-        if low >= (high := self._value(key, asked.high)):
+        high = self._value(key, asked.high)
+        if low >= high:
             return Choice((high,))
         if asked.log and not low:
             raise InputError(f"`{key}` is a log range, so it cannot start at 0; remove `log`, or raise `low`.")
@@ -119,9 +124,10 @@ class Parameter:
             if not any(value == known and type(value) is type(known) for known in self.allowed):
                 raise InputError(f"`{key}` cannot be {value!r}; it takes {Choice(self.allowed)}.")
             return value
-        kinds, noun = ((int,), "whole number") if self._integer else ((int, float), "number")
+        kinds = (int,) if self._integer else (int, float)
         if type(value) not in kinds or not (0 < value < math.inf or (self.takes_zero and value == 0)):
             zero = "0 or " if self.takes_zero else ""
+            noun = "whole number" if self._integer else "number"
             raise InputError(f"`{key}` cannot be {value!r}; it takes {zero}a {noun} above 0.")
         if value > self.limit:
             raise InputError(f"`{key}` is {value}, over the limit of {self.limit:g}; lower it.")
@@ -148,22 +154,25 @@ def parse(key: str, entry: Any) -> Dimension:
 
 def name_of(value: Any) -> Any:
     """The value itself if a study can store it, or else a readable name that is the same in every process."""
-    if isinstance(value := plain(value), str | int) or (isinstance(value, float) and math.isfinite(value)):
+    value = plain(value)
+    if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value
-    if len(text := _described(value)) > _LONGEST_NAME:
+    text = _described(value)
+    if len(text) > _LONGEST_NAME:
         return f"{text[: _LONGEST_NAME - 10]}… {hashlib.sha256(text.encode()).hexdigest()[:8]}"
     return text
 
 
 def _described(value: Any) -> str:
-    """Unlike `repr`, it leaves nothing out, and holds no address and no set in the order of its hashes."""
+    """A description that, unlike `repr`, leaves nothing out and depends on no memory address or hash order."""
     if hasattr(value, "get_params") and not isinstance(value, type):
-        defaults = {key: _described(one.default) for key, one in inspect.signature(type(value)).parameters.items()}
-        params = {key: _described(one) for key, one in value.get_params(deep=False).items()}
+        signature = inspect.signature(type(value))
+        defaults = {key: _described(parameter.default) for key, parameter in signature.parameters.items()}
+        params = {key: _described(entry) for key, entry in value.get_params(deep=False).items()}
         changed = [f"{key}={text}" for key, text in params.items() if text != defaults.get(key)]
         return f"{type(value).__name__}({', '.join(changed)})"
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_described(key)}: {_described(one)}" for key, one in value.items()) + "}"
+        return "{" + ", ".join(f"{_described(key)}: {_described(entry)}" for key, entry in value.items()) + "}"
     if isinstance(value, set | frozenset):
         return "{" + ", ".join(sorted(map(_described, value))) + "}"
     if isinstance(value, list | tuple | np.ndarray):
@@ -176,20 +185,22 @@ def value_at(dimension: Dimension, share: float) -> Any:
     if isinstance(dimension, Choice) or dimension.step:
         values = candidates(dimension)
         return values[min(int(share * len(values)), len(values) - 1)]
-    margin = 0.5 if dimension.integer else 0  # The two ends get as wide a stretch as the whole numbers between them.
+    margin = 0.5 if dimension.integer else 0  # This gives the two ends the same odds as the whole numbers between them.
     low = dimension.low - margin
     high = dimension.high + margin
     value = low * (high / low) ** share if dimension.log else low + (high - low) * share
-    return min(max(round(value) if dimension.integer else value, dimension.low), dimension.high)
+    if dimension.integer:
+        value = round(value)
+    return min(max(value, dimension.low), dimension.high)
 
 
 def candidates(dimension: Dimension) -> tuple[Any, ...]:
     """Every value of a discrete dimension; the two ends of a continuous one."""
     if isinstance(dimension, Choice):
         return dimension.values
-    if step := dimension.step:
-        steps = round((dimension.high - dimension.low) / step)
-        return tuple(round(dimension.low + place * step, 12) for place in range(steps + 1))
+    if dimension.step:
+        steps = round((dimension.high - dimension.low) / dimension.step)
+        return tuple(round(dimension.low + place * dimension.step, 12) for place in range(steps + 1))
     if dimension.integer:
         return tuple(range(int(dimension.low), int(dimension.high) + 1))
     return dimension.low, dimension.high
@@ -201,18 +212,23 @@ def fixed(space: Space) -> Params:
 
 
 def fixed_defaults(parameters: Mapping[str, Parameter]) -> Params:
-    """What a stored trial means by a parameter that it lacks, since its variant gained that one later."""
+    """The values to assume for the parameters that a stored trial lacks, because its variant gained them later."""
     return fixed({name: parameter.default for name, parameter in parameters.items()})
 
 
 def space_of_trials(trials: Sequence[Params]) -> Space:
     """The smallest space of choices that holds these parameters."""
-    names = dict.fromkeys(name for params in trials for name in params)
-    return {name: Choice(tuple(dict.fromkeys(params[name] for params in trials if name in params))) for name in names}
+    values: dict[str, list[Any]] = {}
+    for params in trials:
+        for name, value in params.items():
+            values.setdefault(name, []).append(value)
+    return {name: Choice(tuple(dict.fromkeys(seen))) for name, seen in values.items()}
 
 
 def searched(space: Space) -> list[str]:
-    return [name for name in space if name not in fixed(space)]
+    """The names of the parameters that are not fixed."""
+    constants = fixed(space)
+    return [name for name in space if name not in constants]
 
 
 def setting_count(space: Space) -> float:
@@ -228,7 +244,8 @@ def _size(part: Dimension) -> float:
 
 def is_whole(space: Space, params: Params) -> bool:
     """Whether these are the space's parameters, whatever their values."""
-    return {name for name, part in space.items() if not part.conditional} <= params.keys() <= space.keys()
+    required = {name for name, part in space.items() if not part.conditional}
+    return required <= params.keys() and params.keys() <= space.keys()
 
 
 def is_inside(space: Space, params: Params) -> bool:
@@ -244,18 +261,21 @@ def show(value: Any) -> str:
 def to_entry(dimension: Dimension) -> Any:
     """The dimension as a study file would have it."""
     if isinstance(dimension, Range):
-        return {"low": dimension.low, "high": dimension.high} | ({"log": True} if dimension.log else {})
+        entry = {"low": dimension.low, "high": dimension.high}
+        return entry | {"log": True} if dimension.log else entry
     return list(dimension.values) if len(dimension.values) > 1 else dimension.values[0]
 
 
 def space_to_json(space: Space) -> dict[str, Any]:
-    """`step` and `conditional` are left out unless they are set, so that the digests of older studies stay the same."""
+    """The space as a study stores it. Leaving out an unset `step` or `conditional` keeps older studies' digests."""
     stored: dict[str, Any] = {}
     for name, part in space.items():
         if isinstance(part, Range):
             stored[name] = {key: value for key, value in asdict(part).items() if value or key in ("low", "high", "log")}
+        elif part.conditional:
+            stored[name] = {"values": list(part.values), "conditional": True}
         else:
-            stored[name] = {"values": list(part.values), "conditional": True} if part.conditional else list(part.values)
+            stored[name] = list(part.values)
     return stored
 
 
@@ -263,6 +283,8 @@ def space_from_json(stored: Mapping[str, Any]) -> Space:
     def dimension(part: Any) -> Dimension:
         if isinstance(part, list):
             return Choice(tuple(part))
-        return Choice(tuple(part["values"]), part["conditional"]) if "values" in part else Range(**part)
+        if "values" in part:
+            return Choice(tuple(part["values"]), part["conditional"])
+        return Range(**part)
 
     return {name: dimension(part) for name, part in stored.items()}

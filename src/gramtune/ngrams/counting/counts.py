@@ -39,7 +39,7 @@ class Counts:
         self._highest_count = int(self.counts.max(initial=1))
 
     def copies(self, config: FeatureConfig) -> Array:
-        """(columns,) how many of the config's n-grams each column stands for."""
+        """For each column, how many of the config's n-grams it stands for."""
         copies = np.zeros(self.columns)
         for stream, order in config.orders.items():
             for block in self.blocks[stream][:order]:
@@ -47,7 +47,7 @@ class Counts:
         return copies
 
     def idf(self, training: Array) -> Array:
-        """(columns,) the smooth idf of the texts in the mask `training`; 0 for a column that none of them has."""
+        """Each column's smooth idf among the texts in the mask `training`, or 0 if none of them has the column."""
         return smooth_idf(_frequencies(self.starts, self.rows, training), int(training.sum()))
 
     def tf_table(self, sublinear: bool) -> Array:

@@ -23,7 +23,7 @@ from gramtune.runtime.tfidf import inverse_norms
 _MOST_GRAM_TEXTS = 5000  # 100 MB a matrix, and about twenty are held
 _MOST_TERMS_AT_ONCE = 16
 _COLUMNS_AT_ONCE = 512  # four rows and their vectors then stay in the first-level cache
-_LANES = (0,) * 8  # so many doubles fill a cache line
+_LANES = (0,) * 8  # Eight doubles fill a cache line. The intrinsics take a width as the length of a tuple.
 _DENSE_SHARE = 0.18  # BLAS beats the sparse loop for an n-gram in more than this share of the texts
 _DENSE_COLUMNS_AT_ONCE = 1024
 _TILE_ENTRIES = 100_000  # the part of a Gram matrix that stays in a core's cache
@@ -57,9 +57,9 @@ def multiply_each(kernels: Sequence[Kernel], vectors: Array) -> Array:
 
 
 def grouped(kernels: _Kernels) -> Iterator[dict[FeatureConfig, Kernel]]:
-    """Runs of Gram kernels that gain from `multiply_each`, and whose terms fit in memory together."""
-    group = dict[FeatureConfig, Kernel]()
-    terms = set[_Product]()
+    """Consecutive Gram kernels in groups that gain from `multiply_each`, and whose terms fit in memory together."""
+    group: dict[FeatureConfig, Kernel] = {}
+    terms: set[_Product] = set()
     for config, kernel in kernels:
         if len(terms.union(kernel.terms)) > _MOST_TERMS_AT_ONCE:
             yield group
@@ -92,7 +92,10 @@ class Operator:
         starts, rows, values = self._matrix
         squares = csr_array((values**2, rows, starts), (len(columns), counts.texts))
         self.scales = np.array([inverse_norms(weights @ squares) for weights in self._weights])
-        self._packed = lru_cache(len(trainings))(lambda sets: _side_by_side(self._weights[list(sets)]))
+        self._packed_weights = lru_cache(len(trainings))(self._pack_weights)
+
+    def _pack_weights(self, sets: tuple[int, ...]) -> Array:
+        return _side_by_side(self._weights[list(sets)])
 
     def multiply(self, sets: Array, vectors: Array) -> Array:
         """Each of the (vectors, texts) times the kernel of the training set with that number in `sets`."""
@@ -102,12 +105,13 @@ class Operator:
             part = slice(first, first + len(_LANES))
             packed = _side_by_side(scaled[part])
             product = _side_by_side(0 * scaled[part])
-            _sparse_product(*self._matrix, self._packed(tuple(sets[part])), packed, product)
+            _sparse_product(*self._matrix, self._packed_weights(tuple(sets[part])), packed, product)
             products[part] = product.T[: len(products[part])]
         return np.asarray(self.scales[sets] * products)
 
 
 def _side_by_side(vectors: Array) -> Array:
+    """Up to eight vectors as the columns of a float64 matrix, each row of which is one cache line."""
     packed = aligned_zeros(vectors.shape[1], 2 * len(_LANES)).view(np.float64)
     packed[:, : len(vectors)] = vectors.T
     return packed
@@ -116,15 +120,14 @@ def _side_by_side(vectors: Array) -> Array:
 def gram_kernels(counts: Counts, training: Array, configs: Iterable[FeatureConfig]) -> _Kernels:
     """Each config's kernel, in any order, with the vocabulary and idf of the texts that `training` marks.
 
-    It has one Gram matrix for its characters and one for its words. Such a matrix
-    is the sum of its blocks', so each block is multiplied out once for all configs.
-    Only lower triangles are kept, row after row.
+    A kernel has one Gram matrix for its characters and one for its words. Such a matrix is the sum of the matrices
+    of its orders, so each order is multiplied out once for all configs. Only lower triangles are kept, row after row.
     """
     idf = counts.idf(training)
     diagonal = np.cumsum(np.arange(1, counts.texts + 1)) - 1
 
     def by_rising_order(stream: Stream, orders: set[int], tf: Array) -> Iterator[tuple[int, Array, _Product]]:
-        """The diagonal of each order's matrix, and its product."""
+        """For each order: the order, the diagonal of the matrix up to it, and the product with that matrix."""
         total = np.zeros(diagonal[-1] + 1)
         for order, block in enumerate(counts.blocks[stream][: max(orders)], 1):
             _add_block(total, counts, block, tf, idf)
@@ -143,7 +146,8 @@ def gram_kernels(counts: Counts, training: Array, configs: Iterable[FeatureConfi
         ready: dict[tuple[Stream, int], tuple[Array, _Product]] = {}
         for config in alike:
             for stream, order in config.orders.items():
-                if stream.of_characters and (stream, order) not in ready:  # No later config needs a lower order.
+                if stream.of_characters and (stream, order) not in ready:
+                    # No later config needs the character matrices so far, so free their memory.
                     ready = {key: term for key, term in ready.items() if not key[0].of_characters}
                 while (stream, order) not in ready:
                     next_order, squared_norms, product = next(pending[stream])
@@ -154,6 +158,7 @@ def gram_kernels(counts: Counts, training: Array, configs: Iterable[FeatureConfi
 
 
 def _add_block(gram: Array, counts: Counts, block: Block, tf: Array, idf: Array) -> None:
+    """Add the products of one order's columns: rare n-grams in a sparse loop, and frequent ones with BLAS."""
     seen = idf[block.columns] > 0
     columns = block.columns[seen]
     scales = np.sqrt(block.copies[seen]) * idf[columns]
@@ -178,6 +183,7 @@ def _add_block(gram: Array, counts: Counts, block: Block, tf: Array, idf: Array)
 def _extract(
     starts: Array, rows: Array, counts: Array, tf: Array, columns: Array, scales: Array, row_type: Any
 ) -> tuple[Array, Array, Array]:
+    """The starts, rows and scaled term frequencies of some columns, as a sparse matrix of their own."""
     new_starts = np.zeros(len(columns) + 1, np.int64)
     for at, column in enumerate(columns):
         new_starts[at + 1] = new_starts[at] + starts[column + 1] - starts[column]
@@ -227,45 +233,52 @@ def _add_triangle(gram: Array, square: Array) -> None:
 
 @compiled
 def _symmetric_product(gram: Array, vectors: Array) -> Array:
-    """A vector's product does not depend on which other vectors come with it, even in its rounding."""
+    """Multiply vectors by a symmetric matrix that is stored as its lower triangle.
+
+    The loop is unrolled by hand for speed. A vector's product, even its rounding, does not depend on the others.
+    """
     products = np.zeros_like(vectors)
     texts = vectors.shape[1]
     for row in range(0, texts - 3, 4):  # Four rows at a time share their loads and stores.
         for start in range(0, row, _COLUMNS_AT_ONCE):
             stop = min(start + _COLUMNS_AT_ONCE, row)
             first = row * (row + 1) // 2 + start
-            a = gram[first:]
-            b = gram[first + row + 1 :]
-            c = gram[first + 2 * row + 3 :]
-            d = gram[first + 3 * row + 6 :]
+            row_a = gram[first:]
+            row_b = gram[first + row + 1 :]
+            row_c = gram[first + 2 * row + 3 :]
+            row_d = gram[first + 3 * row + 6 :]
             for lane in range(len(vectors)):
                 vector = vectors[lane, start:stop]
                 product = products[lane, start:stop]
-                p = vectors[lane, row]
-                q = vectors[lane, row + 1]
-                r = vectors[lane, row + 2]
-                s = vectors[lane, row + 3]
-                of_a = of_b = of_c = of_d = 0.0
+                factor_a = vectors[lane, row]
+                factor_b = vectors[lane, row + 1]
+                factor_c = vectors[lane, row + 2]
+                factor_d = vectors[lane, row + 3]
+                sum_a = 0.0
+                sum_b = 0.0
+                sum_c = 0.0
+                sum_d = 0.0
                 for other in range(len(vector)):
-                    w = a[other]
-                    x = b[other]
-                    y = c[other]
-                    z = d[other]
+                    a = row_a[other]
+                    b = row_b[other]
+                    c = row_c[other]
+                    d = row_d[other]
                     value = vector[other]
-                    of_a = of_a + w * value
-                    of_b = of_b + x * value
-                    of_c = of_c + y * value
-                    of_d = of_d + z * value
-                    product[other] += w * p + x * q + y * r + z * s
-                products[lane, row] += of_a
-                products[lane, row + 1] += of_b
-                products[lane, row + 2] += of_c
-                products[lane, row + 3] += of_d
+                    sum_a += a * value
+                    sum_b += b * value
+                    sum_c += c * value
+                    sum_d += d * value
+                    product[other] += a * factor_a + b * factor_b + c * factor_c + d * factor_d
+                products[lane, row] += sum_a
+                products[lane, row + 1] += sum_b
+                products[lane, row + 2] += sum_c
+                products[lane, row + 3] += sum_d
 
     for row in range(texts):  # What is left: the small triangles on the diagonal, and up to three last rows.
         entries = gram[row * (row + 1) // 2 :]
+        first_left = row // 4 * 4 if row < texts // 4 * 4 else 0
         for lane in range(len(vectors)):
-            for other in range(row // 4 * 4 if row < texts // 4 * 4 else 0, row):
+            for other in range(first_left, row):
                 products[lane, row] += entries[other] * vectors[lane, other]
                 products[lane, other] += entries[other] * vectors[lane, row]
             products[lane, row] += entries[row] * vectors[lane, row]
@@ -274,6 +287,7 @@ def _symmetric_product(gram: Array, vectors: Array) -> Array:
 
 @compiled
 def _sparse_product(starts: Array, rows: Array, values: Array, weights: Array, vectors: Array, products: Array) -> None:
+    """Add X diag(weights) Xᵀ vectors to `products`, for all lanes in one pass over the columns of X."""
     totals = np.empty(len(_LANES))
     for column in range(len(weights)):
         gather_from_cache(vectors, rows, values, totals, starts[column], starts[column + 1], _LANES)

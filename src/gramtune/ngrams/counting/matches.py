@@ -19,6 +19,7 @@ from gramtune.runtime.tfidf import inverse_norms, smooth_idf, term_frequency
 
 _TEXTS_OF_A_COMMON_COLUMN = 128
 _ENTRIES_AHEAD = 32
+_WEIGHTS_AT_ONCE = 10**7
 
 
 class DualModel(NamedTuple):
@@ -39,7 +40,7 @@ class DualModel(NamedTuple):
 class ColumnWeights:
     """A model's `column_weights`, remembering those of the common columns.
 
-    These are few, but they recur in every batch of new texts and hold most of the counts that a batch would read.
+    Common columns are few, but they recur in every batch of new texts and hold most of the counts that it would read.
     """
 
     def __init__(self, counts: Counts, model: DualModel) -> None:
@@ -55,6 +56,7 @@ class ColumnWeights:
         return ColumnWeights, (self._counts, self.model)
 
     def of(self, columns: Array) -> tuple[Array, Array]:
+        """The idf and the weights of the columns, as `column_weights` gives them."""
         common = self._counts.starts[columns + 1] - self._counts.starts[columns] >= _TEXTS_OF_A_COMMON_COLUMN
         places = np.searchsorted(self._common, columns[common])
         new = places[~self._known[places]]
@@ -109,7 +111,7 @@ class Matches:
         return ngrams, np.concatenate(terms) * inverse_norms(squared_norm)
 
     def _weighted(self, weighting: ColumnWeights) -> dict[Stream, tuple[_StreamMatches, Array, Array, Array]]:
-        """For each stream: its matches, their tf-idf, the weights of their columns, and each one's place there."""
+        """For each stream: its matches, their tf-idf, the weights of their columns, and each match's place in those."""
         result = {}
         config = weighting.model.config
         for stream, order in config.orders.items():
@@ -135,7 +137,9 @@ def column_weights(counts: Counts, model: DualModel, columns: Array) -> tuple[Ar
         in_class = model.naive_bayes.in_class.astype(np.float32)
         _, inside = _expand(*matrix, np.ones(len(tf)), columns, model.training, in_class)
         weights *= model.naive_bayes.squared_scales(frequencies, inside)
-    return idf, model.ratios.weights(weights) if model.ratios else weights
+    if model.ratios:
+        weights = model.ratios.weights(weights)
+    return idf, weights
 
 
 def common_weights(counts: Counts, model: DualModel, top_n: int) -> tuple[list[Ngram], Array]:
@@ -145,10 +149,12 @@ def common_weights(counts: Counts, model: DualModel, top_n: int) -> tuple[list[N
     """
     shared = np.flatnonzero((counts.copies(model.config) > 0) & (np.diff(counts.starts) > 1))
     extremes = [np.zeros(0, np.int64)]
-    for columns in np.array_split(shared, 1 + len(shared) * model.coefficients.shape[1] // 10**7):
-        extremes.append(columns[extreme_rows(column_weights(counts, model, columns)[1], top_n)])
+    chunks = 1 + len(shared) * model.coefficients.shape[1] // _WEIGHTS_AT_ONCE
+    for columns in np.array_split(shared, chunks):
+        _, weights = column_weights(counts, model, columns)
+        extremes.append(columns[extreme_rows(weights, top_n)])
     columns = np.concatenate(extremes)
-    weights = column_weights(counts, model, columns)[1]
+    _, weights = column_weights(counts, model, columns)
     strongest = extreme_rows(weights, top_n)
 
     unnamed = np.zeros(counts.columns, bool)
@@ -174,6 +180,7 @@ def spell(counts: Counts, stream: Stream, nodes: Array, orders: Array) -> list[N
 
 
 def extreme_rows(weights: Array, top_n: int) -> Array:
+    """The rows that have one of the `top_n` highest or lowest weights of any output."""
     if len(weights) <= 2 * top_n:
         return np.arange(len(weights))
     ranked = np.argpartition(np.ascontiguousarray(weights.T), (top_n, -top_n), axis=1)
@@ -184,6 +191,7 @@ def extreme_rows(weights: Array, top_n: int) -> Array:
 def _expand(
     starts: Array, rows: Array, counts: Array, tf: Array, columns: Array, training: Array, coefficients: Array
 ) -> tuple[Array, Array]:
+    """Each column's document frequency in the training texts, and its sum of term frequencies times coefficients."""
     outputs = coefficients.shape[1]
     last_column = len(columns) - 1
     last_entry = len(rows) - 1

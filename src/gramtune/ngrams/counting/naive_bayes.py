@@ -15,11 +15,14 @@ _SMALLEST_RATIO = 1e-12  # keeps the logarithm of |r| finite
 
 
 class LogRatios(NamedTuple):
-    """Turns the sums of n-grams' values on each side into the weights of multinomial naive Bayes."""
+    """Turns the sums of n-grams' values on each side into the weights of multinomial naive Bayes.
+
+    A side is a class. For sets of labels, the sides are the rows without each label, and then the rows with each.
+    """
 
     smoothing: float
     log_totals: Array  # (sides,) of the smoothed sums of all n-grams
-    exclusive: bool  # whether the sides are classes, and not the rows without each label followed by those with it
+    exclusive: bool  # whether the sides are classes
 
     def weights(self, sums: Array) -> Array:
         return self.contrasts(np.log(sums + self.smoothing) - self.log_totals)
@@ -33,7 +36,7 @@ class LogRatios(NamedTuple):
 
 
 class NaiveBayes(NamedTuple):
-    """What gives the scale of any column, for several classes at once."""
+    """The statistics from which `nb-svm` gets the scale of any column, for several classes at once."""
 
     in_class: Array  # (texts, classes) the mask of each class's training texts
     offsets: Array  # (classes,) log(‖q‖₁ / ‖p‖₁)
@@ -67,7 +70,8 @@ class NaiveBayes(NamedTuple):
 
     def fill_squared_scales(self, rows: Rows, training: Array, scales: Array) -> None:
         """Fill the first classes' places in `scales`, a (columns, at least classes) matrix of zeros."""
-        self.squared_scales(_count(rows.starts, rows.columns, training, self.in_class, scales), scales)
+        frequencies = _count(rows.starts, rows.columns, training, self.in_class, scales)
+        self.squared_scales(frequencies, scales)
 
 
 @compiled

@@ -34,8 +34,10 @@ class Symbols:
             split = [punctuation_pattern().findall(text) if by_pattern else text.split() for text in texts]
             lengths = [len(words) for words in split]
             if like is None:
-                self._numbers = dict(zip(dict.fromkeys(chain.from_iterable(split)), count(1)))
-            numbers = map((like or self)._numbers.get, chain.from_iterable(split), repeat(_UNKNOWN))
+                distinct = dict.fromkeys(chain.from_iterable(split))
+                self._numbers = dict(zip(distinct, count(1)))
+            known = self._numbers if like is None else like._numbers
+            numbers = map(known.get, chain.from_iterable(split), repeat(_UNKNOWN))  # `map` is faster than a loop.
             values = np.fromiter(numbers, np.int32, sum(lengths))
         self._words = ["", *self._numbers]
         ends = np.cumsum(lengths, dtype=np.int64)

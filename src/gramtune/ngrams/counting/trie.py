@@ -62,11 +62,12 @@ def _intern(
     buckets: Array,
     next_in_bucket: Array,
 ) -> tuple[Array, int]:
+    """Find or add the column of each n-gram. Return the columns, and the new `size` of the store."""
     columns = np.empty(len(sizes), np.int32)
     stop = 0
     for ngram in range(len(sizes)):
         start = stop
-        stop = stop + sizes[ngram]
+        stop += sizes[ngram]
         if sizes[ngram] == 1:
             columns[ngram] = occurrences[start]
             continue
@@ -104,7 +105,7 @@ def _intern(
             column = next_in_bucket[column]
         if column < 0:
             column = size
-            size = size + 1
+            size += 1
             starts[size] = last + 1
             next_in_bucket[column] = buckets[bucket]
             buckets[bucket] = column
@@ -121,7 +122,10 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Trie:
-    """The n-grams as nodes, order by order. Node 0 is the empty one; siblings are sorted by symbol."""
+    """The n-grams as nodes, order by order. Node 0 is the empty n-gram, and siblings are sorted by symbol.
+
+    The arrays give each node's last symbol, its first `position` in the texts, its `column` and its first child.
+    """
 
     symbols: Symbols
     max_order: int
@@ -131,6 +135,7 @@ class Trie:
     first_child: Array
 
     def orders(self, nodes: Array) -> Array:
+        """The order of each node's n-gram."""
         firsts = [1]
         for _ in range(self.max_order - 1):
             firsts.append(int(self.first_child[firsts[-1]]))
@@ -140,7 +145,9 @@ class Trie:
         """The known n-grams of each new text, as four arrays: text, node, order and count."""
         nodes = (self.last_symbol, self.position, self.first_child)
         rows, keys, counts = _find(new.values, new.starts, self.max_order, self.symbols.values, *nodes)
-        return rows, keys >> _ORDER_BITS, (keys & ((1 << _ORDER_BITS) - 1)).astype(np.int8), counts
+        # A key holds the node in its high bits, and the order in its low bits.
+        orders = (keys & ((1 << _ORDER_BITS) - 1)).astype(np.int8)
+        return rows, keys >> _ORDER_BITS, orders, counts
 
 
 def grow(symbols: Symbols, max_order: int, store: ColumnStore, bar: ProgressBar) -> tuple[Trie, list[Block]]:
@@ -150,18 +157,22 @@ def grow(symbols: Symbols, max_order: int, store: ColumnStore, bar: ProgressBar)
     positions = np.arange(len(values), dtype=np.int32)
     rows = np.repeat(np.arange(texts, dtype=np.int32), np.diff(symbols.starts))
     sizes = np.array([len(values)], np.int32)
-    tally = np.zeros(values.max(initial=0) + 1, np.int32)
-    lone_extensions = np.zeros((texts, max_order), np.int32)
+    tally = np.zeros(values.max(initial=0) + 1, np.int32)  # scratch space for `_split`, by symbol
+    lone_extensions = np.zeros((texts, max_order), np.int32)  # how many n-grams extend one that occurs only once
 
     root = np.zeros(1, np.int32)
-    nodes = [(root, root, root)]
+    last_symbols = [root]
+    first_positions = [root]
+    node_columns = [root]
     children = [np.ones(1, np.int32)]
     blocks = []
     for depth in range(max_order):
         split = _split(values, depth, positions, rows, sizes, tally)
         positions, rows, sizes, last_symbol, first_position, child_counts = split
         columns = store.add(rows, sizes)
-        nodes.append((last_symbol, first_position, columns))
+        last_symbols.append(last_symbol)
+        first_positions.append(first_position)
+        node_columns.append(columns)
         children.append(child_counts)
         copies = np.bincount(columns, minlength=texts)
         copies[:texts] += lone_extensions[:, depth]
@@ -171,16 +182,26 @@ def grow(symbols: Symbols, max_order: int, store: ColumnStore, bar: ProgressBar)
         bar.advance(len(values))
 
     children.append(np.zeros(len(sizes), np.int32))
-    first_child = np.cumsum(np.concatenate(children), dtype=np.int32)
-    last_symbol, position, column = (np.concatenate(parts) for parts in zip(*nodes, strict=True))
-    return Trie(symbols, max_order, last_symbol, position, column, first_child), blocks
+    trie = Trie(
+        symbols,
+        max_order,
+        last_symbol=np.concatenate(last_symbols),
+        position=np.concatenate(first_positions),
+        column=np.concatenate(node_columns),
+        first_child=np.cumsum(np.concatenate(children), dtype=np.int32),
+    )
+    return trie, blocks
 
 
 @compiled
 def _split(
     values: Array, depth: int, positions: Array, rows: Array, sizes: Array, tally: Array
 ) -> tuple[Array, Array, Array, Array, Array, Array]:
-    """Sort each group of two or more positions, stably, by the symbol `depth` places on."""
+    """Sort each group of two or more positions, stably, by the symbol `depth` places on. This is a counting sort.
+
+    Returns the sorted positions and their rows; each new group's size, last symbol and first position; and the number
+    of new groups that each old group has.
+    """
     following = np.empty_like(positions)
     for at in range(len(positions)):  # a loop of its own, so that the cache misses overlap
         following[at] = values[positions[at] + depth]
@@ -191,10 +212,12 @@ def _split(
     last_symbol = np.empty_like(positions)
     first_position = np.empty_like(positions)
     child_counts = np.zeros_like(sizes)
-    nodes = kept = stop = np.int64(0)  # For a plain 0, numba would compile `_sort` twice more.
+    nodes = np.int64(0)  # For a plain 0, numba would compile `_sort` twice more.
+    kept = np.int64(0)
+    stop = np.int64(0)
     for group in range(len(sizes)):
         start = stop
-        stop = stop + sizes[group]
+        stop += sizes[group]
         if sizes[group] == 1:
             continue
         first = nodes
@@ -206,7 +229,7 @@ def _split(
                     nodes += 1
                 tally[symbol] += 1
         _sort(last_symbol, first, nodes)
-        for node in range(first, nodes):
+        for node in range(first, nodes):  # From here on, the tally holds the next free place for each symbol.
             new_sizes[node] = tally[last_symbol[node]]
             tally[last_symbol[node]] = kept
             kept += new_sizes[node]
@@ -259,12 +282,14 @@ def _find(
     values: Array, starts: Array, max_order: int, known: Array, last_symbol: Array, position: Array,
     first_child: Array,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
+    """Walk the trie from every position of the new texts. Return the row, key and count of each n-gram found."""
     keys = np.empty(len(values) * max_order, np.int64)
     rows = np.empty(len(keys), np.int32)
     counts = np.empty(len(keys), np.int32)
     size = np.int64(0)
     for row in range(len(starts) - 1):
-        first = stop = size
+        first = size
+        stop = size
         for at in range(starts[row], starts[row + 1]):
             node = 0
             for depth in range(max_order):
@@ -274,13 +299,16 @@ def _find(
                 low = first_child[node]
                 high = first_child[node + 1]
                 if low < high:
-                    while high - low > 1:
+                    while high - low > 1:  # a binary search among the children
                         middle = (low + high) // 2
-                        low, high = (middle, high) if last_symbol[middle] <= symbol else (low, middle)
+                        if last_symbol[middle] <= symbol:
+                            low = middle
+                        else:
+                            high = middle
                     if last_symbol[low] != symbol:
                         break
                     node = low
-                elif node == 0 or known[position[node] + depth] != symbol:
+                elif node == 0 or known[position[node] + depth] != symbol:  # A leaf goes on as its only occurrence.
                     break
                 keys[stop] = (node << _ORDER_BITS) + depth + 1
                 stop += 1
