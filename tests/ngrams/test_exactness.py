@@ -21,9 +21,9 @@ from tests.support import table
 # A small alphabet makes repeats, and so merged columns, common.
 TEXT = st.text("aAb \n\t\x00İßक्ि中😀", max_size=14) | st.text(max_size=8)
 TEXTS = st.lists(TEXT, min_size=1, max_size=6)
-CONFIGS = st.builds(
-    FeatureConfig, st.integers(1, 7), st.integers(1, 4), st.sampled_from(["words", "none"]), st.booleans()
-)
+# `st.builds` would also draw the fields that have defaults, which the exact counts do not support.
+FIELDS = st.tuples(st.integers(1, 7), st.integers(1, 4), st.sampled_from(["words", "none"]), st.booleans())
+CONFIGS = FIELDS.map(lambda fields: FeatureConfig(*fields))
 WIDEST = [FeatureConfig(7, 4, lowercase, False) for lowercase in ("words", "none")]
 
 
