@@ -1,13 +1,16 @@
 """What `gramtune check` forecasts, beside what `gramtune run` then takes. No study here was used to set it."""
 
+import time
 from pathlib import Path
 
 from benchmarks.cases import CASES
 from benchmarks.measuring import gramtune, print_table
+from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
-from gramtune.study.forecast import forecast
+from gramtune.plan.settings import load_settings
+from gramtune.study.checks import check_data
+from gramtune.study.forecast import forecast, measure
 from gramtune.study.resources import resources
-from gramtune.study.study import Study
 
 STUDIES = [
     ("drama-speakers", "ridge", 4000, ""),
@@ -37,9 +40,12 @@ def run(bench):
 
 
 def compared(path, trials, data):
-    study = Study.open(path, Options(trials, data=data))
-    seconds = forecast(study).total
+    settings = load_settings(path, Options(trials, data=data))
+    plan = make_plan(settings)
+    check_data(plan)
+    seconds = time.monotonic() - settings.options.started
+    seconds += forecast(settings, plan.searches, measure(settings, plan.searches)).total
     budget = ["--trials", trials] if trials else []
-    memory = max(resources(study, study.search(variant)).memory for variant in study.variants)
+    memory = max(resources(search, settings.file.trials, None).memory for search in plan.searches)
     usage = gramtune("run", path, *budget, "--data", data)
     return trials or "as many as pay", seconds, usage.wall, usage.wall / seconds, memory / 1e9, usage.memory

@@ -18,9 +18,10 @@ import pandas as pd
 import psutil
 
 from gramtune.machine import cores
+from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
+from gramtune.plan.settings import load_settings
 from gramtune.search.storage import catalogue
-from gramtune.study.study import Study
 from tests.support import GRAMTUNE, table
 
 
@@ -34,8 +35,8 @@ class Bench(NamedTuple):
         return path
 
     def dataset(self, corpus):
-        study = Study.open(self.study_file(corpus), Options())
-        return study.data(study.variants[0]).dataset
+        plan = make_plan(load_settings(self.study_file(corpus), Options()))
+        return plan.searches[0].cv.data.dataset
 
     def excerpt(self, corpus, documents, variant, settings):
         """A study file of a corpus's first documents, with `settings` after its `[data]` keys."""
@@ -100,8 +101,8 @@ def side_by_side(function, cases):
 
 
 def search_of(study_file, variant):
-    study = Study.open(study_file, Options(variants=[variant]))
-    return study.search(study.variants[0])
+    plan = make_plan(load_settings(study_file, Options(variants=[variant])))
+    return plan.searches[0]
 
 
 def stored_history(name):

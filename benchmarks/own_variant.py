@@ -10,9 +10,10 @@ from sklearn.pipeline import Pipeline
 
 import gramtune
 from benchmarks.measuring import print_table, stored_results, timed
+from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
+from gramtune.plan.settings import load_settings
 from gramtune.study.run import work
-from gramtune.study.study import Study
 
 TRIALS = 8
 SPACE = {"words__sublinear_tf": [False, True], "model__C": {"low": 1.0, "high": 30.0, "log": True}}
@@ -24,10 +25,10 @@ def run(bench):
     data = {"train": str(bench.data / "banking77/train.csv"), "text": "text", "targets": ["category"]}
     keys = {"name": "own", "variants": ["mine"], "trials": TRIALS, "metric": "accuracy", "data": data}
     started = sum(os.times()[:4])
-    work(study := Study.open(keys, Options(workers=1)))
+    work(study := load_settings(keys, Options(workers=1)))
     ours = sum(os.times()[:4]) - started
 
-    cv = study.search(study.variants[0]).cv
+    cv = make_plan(study).searches[0].cv
     trials = stored_results("own/mine")
     candidates = [{name: [trial.params[name]] for name in SPACE} for trial in trials]
     search = RandomizedSearchCV(pipeline, candidates, n_iter=TRIALS, cv=PredefinedSplit(cv.data.folds), refit=False)

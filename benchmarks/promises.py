@@ -14,10 +14,12 @@ from benchmarks.few_rows import GERMEVAL
 from benchmarks.measuring import print_table
 from gramtune.console import progress_scope
 from gramtune.data.dataset import Dataset
+from gramtune.errors import WarningLog
+from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
-from gramtune.study import results
+from gramtune.plan.settings import load_settings
+from gramtune.study.results import ResultBuilder
 from gramtune.study.run import work
-from gramtune.study.study import Study
 from gramtune.tasks.folds import assign_folds
 from gramtune.tasks.promises import Decisions, ThresholdCurve, outcomes
 from gramtune.tasks.splitting import StudyData
@@ -82,11 +84,11 @@ def pool(data, name):
         "data": {"text": "text"} | kind.keys,
     }
     few, whole = (Options(workers=1, frames={"train": rows}) for rows in (table.sample(600, random_state=0), table))
-    work(study := Study.open(keys, few))
+    work(study := load_settings(keys, few))
     with few.database() as database:
-        blend = results.blend(study, database)
-    study = Study.open(keys, replace(whole, out=Path("whole")))
-    return study.data(study.variants[0]), blend
+        blend = ResultBuilder(make_plan(study), database, WarningLog()).blend()
+    plan = make_plan(load_settings(keys, replace(whole, out=Path("whole"))))
+    return plan.searches[0].cv.data, blend
 
 
 def split(whole, size, seed):

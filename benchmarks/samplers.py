@@ -10,9 +10,9 @@ import pandas as pd
 from benchmarks.measuring import print_table, side_by_side
 from gramtune.errors import OutOfTime
 from gramtune.plan.options import Options
+from gramtune.plan.settings import load_settings
 from gramtune.search.storage import catalogue, queries
 from gramtune.study.run import work
-from gramtune.study.study import Study
 from gramtune.variants.svm import Svm
 
 # The corpus, its target, its number of rows, and the seconds of each search.
@@ -54,7 +54,7 @@ def search(corpus, frame, seconds, seed, sampler, race):
     study |= {"data": {"train": frame, "text": "text", "targets": "target"}, "space": Svm.init_space}
     options = Options(workers=1, timeout=seconds + 2, out=Path(f"{corpus}-{seed}-{sampler}-{race}"))
     with suppress(OutOfTime):
-        work(Study.open(study, options))
+        work(load_settings(study, options))
     with options.database() as database:
         (stored,) = catalogue.all_studies(database)
         trials = database.read(lambda connection: queries.trials(connection, stored.id))

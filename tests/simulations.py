@@ -11,16 +11,18 @@ from sklearn.metrics import f1_score
 
 from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
+from gramtune.errors import WarningLog
 from gramtune.metrics.registry import METRICS
+from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
 from gramtune.runtime.prediction import Prediction
-from gramtune.study.results import results_of
+from gramtune.study.results import ResultBuilder
 from gramtune.study.run import work
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.regression import Regression
 from gramtune.tasks.scoring import estimate_metric, metric_function
 from gramtune.training.fit import fit
-from tests.support import open_study, table
+from tests.support import study_settings, table
 
 
 def _corpus(size, **columns):
@@ -65,10 +67,10 @@ def null_coverage(rounds, group_size):
 
 def _nested_fit(study):
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
-        study.options = Options(workers=1, out=Path(folder), frames=study.options.frames)
+        study = replace(study, options=Options(workers=1, out=Path(folder), frames=study.options.frames))
         work(study, nested=True)
         with study.options.database() as database:
-            (result,) = results_of(study, database, [study.main_search()])
+            (result,) = ResultBuilder(make_plan(study), database, WarningLog()).results(study.file.variants)
         return fit(result, workers=1)
 
 
@@ -79,7 +81,9 @@ def shuffled_studies(rounds, trials):
     for seed in range(rounds):
         frame = table(45, seed=seed)
         frame["x"] = np.random.RandomState(seed).permutation(frame.x)
-        study = open_study("ridge", frame, {"targets": ["x"]}, trials=trials, space=space, seed=seed, metric="spearman")
+        study = study_settings(
+            "ridge", frame, {"targets": ["x"]}, trials=trials, space=space, seed=seed, metric="spearman"
+        )
         fitted = _nested_fit(study)
         results.append((fitted.trials[0].trial.score, np.mean([fold["x"] for fold in fitted.nested_scores])))
     return np.array(results).T
@@ -92,7 +96,7 @@ def shuffled_blends(rounds, trials):
         frame = table(60, seed=seed, kinds=2)
         frame["kind"] = np.random.RandomState(seed).permutation(frame.kind)
         keys = {"variants": ["svm", "nb-svm"], "blend": True, "metric": "mcc", "trials": trials, "seed": seed}
-        study = open_study("svm", frame, {"targets": ["kind"]}, **keys)
+        study = study_settings("svm", frame, {"targets": ["kind"]}, **keys)
         fitted = _nested_fit(study)
         cv = fitted.result.main.cv
         optimistic = metric_function(cv.task, cv.metric, cv.corpus)(fitted.out_of_fold)

@@ -12,11 +12,13 @@ import pandas as pd
 import pytest
 
 import gramtune
+from gramtune.data.dataset import dataset_of, open_split, parse_files
 from gramtune.model.ensemble import Ensemble, WeightedMember
 from gramtune.plan.finding import StudySource
+from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
+from gramtune.plan.settings import settings_of
 from gramtune.runtime.steps import OutputSteps
-from gramtune.study.study import Study
 from gramtune.studyfile.loading import validated
 from gramtune.studyfile.schema import StudyFile
 from gramtune.training.exact import ExactFitter
@@ -101,15 +103,22 @@ def study_keys(variant, data=(), **keys):
     return defaults | {"space": space, "data": {"text": "text"} | DATA_KEYS[family] | dict(data)} | keys
 
 
-def open_study(variant, train, data=(), test=None, **keys):
+def read_dataset(data, folder, frames, numeric):
+    return dataset_of(parse_files(data, folder, frames, open_split(data, "train", folder, frames)), data, numeric)
+
+
+def study_settings(variant, train, data=(), test=None, **keys):
     frames = {"train": train} | ({} if test is None else {"test": test})
     file = validated(StudyFile, study_keys(variant, data, **keys), "test")
-    return Study(StudySource("demo", file, Path(), Options(frames=frames)))
+    return settings_of(StudySource("demo", file, Path(), Options(frames=frames)))
+
+
+def plan_of(variant, train, data=(), test=None, **keys):
+    return make_plan(study_settings(variant, train, data, test, **keys))
 
 
 def job_of(variant, train, data=(), **keys):
-    study = open_study(variant, train, data, **keys)
-    return study.search(study.variants[0])
+    return plan_of(variant, train, data, **keys).searches[0]
 
 
 def evaluator_of(search, folder=None):

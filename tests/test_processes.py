@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from gramtune import processes
 from gramtune.processes import Event, Pool, map_in_pool
 from gramtune.study import resources
-from tests.support import open_study, table
+from tests.support import plan_of, table
 
 
 @pytest.fixture(autouse=True)
@@ -64,11 +64,11 @@ def test_a_daemon_runs_its_tasks_itself_a_step_at_a_time(monkeypatch):
 
 
 def test_spawned_workers_are_forecast_to_share_no_memory(monkeypatch):
-    study = open_study("ridge", table())
+    plan = plan_of("ridge", table())
     monkeypatch.setattr(resources, "cores", lambda: 64)
     monkeypatch.setattr(resources, "memory_limit", lambda: 4e9)
     workers = {}
     for method in ("fork", "spawn"):
         monkeypatch.setattr(processes, "START_METHOD", method)
-        workers[method] = resources.resources(study, study.search(study.variants[0])).workers
+        workers[method] = resources.resources(plan.searches[0], 4, None).workers
     assert workers["fork"] > 5 * workers["spawn"] > 0

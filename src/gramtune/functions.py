@@ -59,8 +59,8 @@ def run(
     from optuna.pruners import BasePruner
     from optuna.samplers import BaseSampler
 
+    from gramtune.plan.settings import load_settings
     from gramtune.study.run import run as run_study
-    from gramtune.study.study import Study
 
     if not isinstance(sampler, str | BaseSampler | None):
         raise InputError(f"`sampler` is {sampler!r}; give a name or an object such as `optuna.samplers.TPESampler()`.")
@@ -73,7 +73,7 @@ def run(
         options, sampler=sampler, pruner=pruner, from_study=from_study, time_limit=plain(time_limit), started=started
     )
     with progress_scope(), translate_os_errors():
-        return _summaries(run_study(Study.open(study, options), nested))
+        return _summaries(run_study(load_settings(study, options), nested))
 
 
 def refit(
@@ -93,13 +93,15 @@ def refit(
     metric: str | Callable[..., float] | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Do what `gramtune refit` does. The arguments and the result are those of `run`."""
+    from gramtune.plan.settings import load_settings
     from gramtune.study.run import refit as refit_study
-    from gramtune.study.study import Study
 
     frames = {"train": train, "dev": dev, "test": test}
     options = _options(variant, workers, data, seed, selected_share, frames, metric)
     with progress_scope(), translate_os_errors():
-        return _summaries(refit_study(Study.open(study, replace(options, name=name, out=Path(out), storage=storage))))
+        return _summaries(
+            refit_study(load_settings(study, replace(options, name=name, out=Path(out), storage=storage)))
+        )
 
 
 def _options(
@@ -149,16 +151,17 @@ def objective(
         variant: by default the study file's first.
         target: which one to tune, for a variant with a study for each.
     """
+    from gramtune.plan.making import make_plan
+    from gramtune.plan.settings import load_settings
     from gramtune.search.definition import problem_digest
     from gramtune.search.objective import Objective
     from gramtune.study.resources import resources
-    from gramtune.study.study import Study
 
     options = _options(variant, None, data, seed, selected_share, {"train": train, "dev": dev, "test": test}, metric)
     with progress_scope(), translate_os_errors():
-        opened = Study.open(study, options)
-        search = opened.search(opened.variants[0])
-        resources(opened, search)  # It refuses a study that would not fit in memory.
+        settings = load_settings(study, options)
+        (search,) = make_plan(settings, variants=settings.variants[:1], search_only=True).searches
+        resources(search, settings.file.trials, None)  # It refuses a study that would not fit in memory.
     matching = [tuned for tuned in search.cv.targets if target is None or tuned.targets == (target,)]
     if len(matching) != 1:
         names = [tuned.suffix for tuned in search.cv.targets if tuned.suffix]

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gramtune.data.dataset import open_split, read_dataset
+from gramtune.data.dataset import open_split
 from gramtune.data.inspection import unused_column_warnings
 from gramtune.errors import InputError
 from gramtune.studyfile.schema import Data
-from tests.support import table
+from tests.support import read_dataset, table
 
 
 def frame(cells, **columns):

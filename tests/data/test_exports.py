@@ -12,10 +12,9 @@ import pyarrow as pa
 import pytest
 from pyarrow import feather, parquet
 
-from gramtune.data.dataset import read_dataset
 from gramtune.study import init
 from gramtune.studyfile.loading import read_study_file
-from tests.support import ROOT, read_tsv, topics
+from tests.support import ROOT, read_dataset, read_tsv, topics
 
 NAMES = ["tech", "billing", "ship"]
 SKIPPED = 'a text that nobody gave a "right" label'

@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 from gramtune.data.samples import write_sample
+from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
-from gramtune.study.study import Study
+from gramtune.plan.settings import load_settings
+from gramtune.study.checks import check_data
 from tests.support import read_tsv, summary
 
 
@@ -24,8 +26,9 @@ def _task1_files(samples):
 
 
 def read(name):
-    study = Study.open(name, Options())
-    return study, study.data(study.variants[0]).dataset
+    plan = make_plan(load_settings(name, Options()))
+    check_data(plan)
+    return plan.settings, plan.searches[0].cv.data.dataset
 
 
 def test_task1_on_its_sample(command):

@@ -12,13 +12,12 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from gramtune.data.dataset import read_dataset
 from gramtune.data.hints import accepted_rows, unnamed_separator
 from gramtune.data.writing import LabelSet
 from gramtune.errors import InputError
 from gramtune.studyfile.defaults import OF_RELEASE_0_1, with_defaults
 from gramtune.studyfile.schema import Data, StudyFile
-from tests.support import table
+from tests.support import read_dataset, table
 
 
 def save(name, cells, **columns):

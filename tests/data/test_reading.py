@@ -18,12 +18,12 @@ from openpyxl import Workbook
 from xlsxwriter import Workbook as XlsxWriter
 
 from gramtune.data.cells import objects
-from gramtune.data.dataset import read_dataset
 from gramtune.data.readers import archives
 from gramtune.data.readers.formats import open_table
 from gramtune.data.writing import write_table
 from gramtune.errors import InputError
 from gramtune.studyfile.schema import Data, ReadOptions
+from tests.support import read_dataset
 
 ROWS = [("01", 'Grüße, "du"', 1.5), ("NA", "two\nlines", -2.0), ("null", "None", 30.25), ("4", "", 4.0)]
 FRAME = pd.DataFrame(ROWS, columns=["id", "text", "score"])

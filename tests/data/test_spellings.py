@@ -6,9 +6,8 @@ from pathlib import Path
 import optuna
 import pytest
 
-from gramtune.data.dataset import read_dataset
 from gramtune.studyfile.schema import Data
-from tests.support import SQLITE, summary, table, write_study
+from tests.support import SQLITE, read_dataset, summary, table, write_study
 
 
 def labels_read(keys=(), **splits):

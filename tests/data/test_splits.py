@@ -5,11 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gramtune.data.dataset import read_dataset
 from gramtune.errors import InputError
 from gramtune.studyfile.schema import Data
 from gramtune.tasks.folds import equal_folds
-from tests.support import job_of, table
+from tests.support import job_of, read_dataset, table
 
 
 def dataset(frame=None, **keys):

@@ -16,9 +16,9 @@ from sklearn.svm import LinearSVC
 import gramtune
 from gramtune.model.file.archive import load_model
 from gramtune.plan.options import Options
+from gramtune.plan.settings import load_settings
 from gramtune.runtime.calibration import probabilities as of_logits
 from gramtune.study.run import work
-from gramtune.study.study import Study
 from gramtune.tasks.calibration import LogLoss, SquaredLoss
 from gramtune.training.weights import greedy_weights
 from tests import simulations
@@ -193,7 +193,9 @@ def test_a_function_as_the_metric():
 def test_another_function_of_the_same_name_does_not_resume_the_study():
     def study(beta):
         metric = partial(plain.fbeta_score, beta=beta, average="macro")
-        work(Study.open(study_keys("svm", KIND, trials=1), Options(workers=1, frames={"train": TEST}, metric=metric)))
+        work(
+            load_settings(study_keys("svm", KIND, trials=1), Options(workers=1, frames={"train": TEST}, metric=metric))
+        )
 
     study(2)
     study(2)

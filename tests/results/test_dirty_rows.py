@@ -9,7 +9,8 @@ from sklearn.svm import LinearSVC
 
 import gramtune
 from gramtune import TextClassifier
-from tests.support import FEATURES, blend_of, job_of, open_study, read_tsv, table, topics
+from gramtune.study.checks import check_data
+from tests.support import FEATURES, blend_of, job_of, plan_of, read_tsv, table, topics
 
 pytestmark = pytest.mark.usefixtures("light_runs")
 QUICK = {"trials": 1, "n_jobs": 1, "space": FEATURES}
@@ -86,9 +87,9 @@ def test_a_label_that_is_noise_is_seldom_predicted_and_an_ensemble_keeps_up_with
 
 
 def targets_of(train, **data):
-    study = open_study("ridge", train, {"targets": ["x"]} | data)
-    splits = study.data(study.variants[0]).dataset.splits
-    return {split: corpus.targets["x"] for split, corpus in splits.items()}, "\n".join(study.warnings.messages)
+    plan = plan_of("ridge", train, {"targets": ["x"]} | data)
+    splits = plan.searches[0].cv.data.dataset.splits
+    return {split: corpus.targets["x"] for split, corpus in splits.items()}, "\n".join(check_data(plan).messages)
 
 
 def test_a_wild_target_is_named_and_costs_little():

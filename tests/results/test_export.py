@@ -12,10 +12,10 @@ from gramtune.metrics.registry import METRICS
 from gramtune.model.file.archive import load_model
 from gramtune.ngrams.fixed.learning import learn_vocabulary
 from gramtune.plan.options import Options
+from gramtune.plan.settings import load_settings
 from gramtune.runtime.features import FeatureConfig
 from gramtune.study.export import ExportOptions, export_study
 from gramtune.study.run import work
-from gramtune.study.study import Study
 from gramtune.training.compact import NgramLimits
 from tests import oracle
 from tests.support import rich_table, study_keys, summary, table, write_study
@@ -41,9 +41,9 @@ def exported(variants, data, keys, train=None, max_ngrams=None, embeddings=True)
     frames = {"train": rich_table(300) if train is None else train}
     content["data"]["test"] = "test.jsonl"
     TEST.assign(id=TEST.index).to_json("test.jsonl", orient="records", lines=True)
-    study = Study.open(content, Options(workers=1, frames=frames))
-    work(study)
-    return export_study(study, None, ExportOptions(NgramLimits(max_ngrams), embeddings))
+    options = Options(workers=1, frames=frames)
+    work(load_settings(content, options))
+    return export_study(load_settings(content, options), None, ExportOptions(NgramLimits(max_ngrams), embeddings))
 
 
 def ngram_count(path):

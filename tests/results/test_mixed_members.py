@@ -11,7 +11,7 @@ from gramtune.model.file.archive import load_model, save_model
 from gramtune.runtime.steps import OutputSteps
 from gramtune.study.result_folder import model_info
 from tests import oracle
-from tests.support import FEATURES, open_study, refit, table
+from tests.support import FEATURES, plan_of, refit, table
 
 SVM = FEATURES | {"C": 0.5, "class_weight": "none"}
 LOGISTIC = {"word_ngrams": 1, "max_df": 0.9, "norm": "l2", "idf": True, "C": 30.0, "penalty": "l2"}
@@ -23,13 +23,13 @@ TEST = table(150, seed=1, words=3)
 
 
 @pytest.fixture
-def study():
+def plan():
     data = {"targets": ["found"]}
-    return open_study("svm", TRAIN, data, TEST, variants=["svm", "word-logistic"], space={}, blend=True)
+    return plan_of("svm", TRAIN, data, TEST, variants=["svm", "word-logistic"], space={}, blend=True)
 
 
-def build(study, combiner):
-    searches = {variant.name: study.search(variant) for variant in study.variants}
+def build(plan, combiner):
+    searches = {search.variant.name: search for search in plan.searches}
     members = []
     for name, params, weight in MEMBERS:
         ((member, _),) = refit(searches[name], params, np.ones(len(TRAIN), bool)).members
@@ -54,10 +54,10 @@ def plain_scores():
 
 
 @pytest.mark.parametrize("combiner", ["vote", "sum"])
-def test_a_saved_ensemble_predicts_the_same(study, combiner):
-    built = build(study, combiner)
-    search = study.search(study.variants[0])
-    save_model(Path("mixed.gramtune"), built, model_info(search, study.file.data, built))
+def test_a_saved_ensemble_predicts_the_same(plan, combiner):
+    built = build(plan, combiner)
+    search = plan.searches[0]
+    save_model(Path("mixed.gramtune"), built, model_info(search, plan.settings.file.data, built))
     loaded, _ = load_model(Path("mixed.gramtune"))
     assert loaded.steps.combiner == combiner
     assert [(member.variant.name, member.params, weights["found"]) for member, weights in loaded.members] == MEMBERS
@@ -70,10 +70,10 @@ def test_a_saved_ensemble_predicts_the_same(study, combiner):
     assert list(gramtune.load("mixed.gramtune").predict(TEST).predicted_found) == list(labels)
 
 
-def test_the_combiners_weigh_scikit_learns_members(study):
-    test = study.data(study.variants[0]).dataset.test
+def test_the_combiners_weigh_scikit_learns_members(plan):
+    test = plan.searches[0].cv.data.dataset.test
     scores = plain_scores()
-    voting, summing = (build(study, combiner) for combiner in ("vote", "sum"))
+    voting, summing = (build(plan, combiner) for combiner in ("vote", "sum"))
     yes = list(voting.task.class_labels("found")).index("Yes")
     np.testing.assert_allclose(summing.predict(test).scores["found"][:, yes], WEIGHTS @ scores, atol=2e-3)
 

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from gramtune.plan.options import Options
+from gramtune.plan.settings import load_settings
 from gramtune.study.export import ExportOptions, export_study
 from gramtune.study.run import run
-from gramtune.study.study import Study
 from gramtune.variants.base import Adapts
 from gramtune.variants.registry import BUILT_IN
 from tests.support import DATA_KEYS, rich_table
@@ -56,8 +56,9 @@ def finished(variants, data, **keys):
     keys |= {"name": "demo", "variants": variants, "trials": 1, "folds": 2, "space": space}
     frames = {"train": with_word(rich_table(60), IN_TRAIN), "test": with_word(rich_table(20, 1), IN_TEST)}
     data = data | {"text": "text"} | ({"vectors": "vector"} if any("dense" in name for name in variants) else {})
-    run(study := Study.open(keys | {"data": data}, Options(workers=1, frames=frames)))
-    return study
+    options = Options(workers=1, frames=frames)
+    run(load_settings(keys | {"data": data}, options))
+    return load_settings(keys | {"data": data}, options)
 
 
 def family(name):

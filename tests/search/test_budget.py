@@ -14,7 +14,7 @@ from gramtune.search.queue import loop
 from gramtune.search.queue.trial_queue import TrialQueue
 from gramtune.search.storage import catalogue
 from gramtune.search.strategy.stopping import has_paid
-from gramtune.study import forecast, time_limit
+from gramtune.study import time_limit
 from gramtune.study.forecast import Forecast, VariantForecast
 from gramtune.variants.cross_validation import TrialResult
 from gramtune.variants.registry import find_variant
@@ -85,8 +85,7 @@ def clock(monkeypatch):
     fake = SimpleNamespace(monotonic=lambda: time.monotonic() + state.passed, sleep=time.sleep)
     monkeypatch.setattr(loop.WorkerLoop, "_add_fold", timed)
     monkeypatch.setattr(loop, "time", fake)
-    monkeypatch.setattr(time_limit, "forecast", lambda *_: Forecast(0, {"svm": VariantForecast(0, 40, 0)}, 100))
-    monkeypatch.setattr(forecast, "python_slowness", lambda: 1)
+    monkeypatch.setattr(time_limit, "forecast", lambda *_, **__: Forecast({"svm": VariantForecast(0, 40, 0)}, 100))
     return state
 
 

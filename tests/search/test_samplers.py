@@ -9,12 +9,12 @@ import pytest
 
 import gramtune
 from gramtune.plan.options import Options
+from gramtune.plan.settings import load_settings
 from gramtune.search.queue.trial_queue import TrialQueue
 from gramtune.search.sampling import distributions, draw_sobol, slot_seed
 from gramtune.search.storage import catalogue
 from gramtune.search.strategy.planner import Strategy
 from gramtune.study.run import work
-from gramtune.study.study import Study
 from gramtune.studyfile.space import Choice, Range
 from tests.crew import outcomes, trials
 from tests.support import SQLITE, job_of, slow_on_postgresql, summary, table, write_study
@@ -90,7 +90,7 @@ def test_workers_never_draw_one_point_twice_and_a_lost_slot_keeps_its_parameters
 def test_a_sampler_with_a_state_goes_on_in_a_later_run(make):
     write_study("ridge-factored", space=SIX_POINTS, test=False)
     for budget in (3, 7):
-        work(Study.open("study.toml", Options(trials=budget, sampler=make())))
+        work(load_settings("study.toml", Options(trials=budget, sampler=make())))
     for target in "xy":
         stored = trials(SQLITE, f"demo/ridge-factored/{target}")
         assert (len(stored), distinct(stored[:6])) == (7, 6)
@@ -133,7 +133,7 @@ def test_a_sampler_or_pruner_that_cannot_work_is_named(arguments, cause):
 
 def test_wilcoxons_pruner_gets_each_folds_own_score():
     pruner = optuna.pruners.WilcoxonPruner(p_threshold=0.3)
-    work(Study.open(write_study(trials=6, folds=5), Options(pruner=pruner, workers=1)))
+    work(load_settings(write_study(trials=6, folds=5), Options(pruner=pruner, workers=1)))
     stored = trials(SQLITE, "demo/ridge")
     plain = optuna.create_study(direction="minimize", pruner=pruner)
     for trial in stored:
@@ -150,6 +150,6 @@ def test_successive_halving_keeps_its_rungs_in_a_later_run():
     for name, budgets in (("once", [9]), ("thrice", [3, 6, 9])):
         for budget in budgets:
             pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=1)
-            work(Study.open("study.toml", Options(trials=budget, name=name, pruner=pruner, workers=1)))
+            work(load_settings("study.toml", Options(trials=budget, name=name, pruner=pruner, workers=1)))
     assert outcomes(SQLITE, "once/ridge") == outcomes(SQLITE, "thrice/ridge")
     assert "PRUNED" in [state for _, state, *_ in outcomes(SQLITE, "once/ridge")]

@@ -10,7 +10,8 @@ import pytest
 
 from gramtune.data.corpus import Corpus
 from gramtune.model.seen import share_seen, sketch_of
-from tests.support import FEATURES, blend_of, open_study, read_tsv, summary, topics, write_study
+from gramtune.study.checks import check_data
+from tests.support import FEATURES, blend_of, plan_of, read_tsv, summary, topics, write_study
 
 pytestmark = pytest.mark.usefixtures("light_runs")
 NOISE = topics({"a": 30, "b": 30}, signal=0)
@@ -26,8 +27,8 @@ TWICE = pd.concat([NOISE, disguised(NOISE)], ignore_index=True)
 
 
 def data_of(train, **data):
-    study = open_study("svm", train, {"targets": ["label"]} | data)
-    return study.data(study.variants[0]), "\n".join(study.warnings.messages)
+    plan = plan_of("svm", train, {"targets": ["label"]} | data)
+    return plan.searches[0].cv.data, "\n".join(check_data(plan).messages)
 
 
 def test_copies_with_random_labels_score_chance():

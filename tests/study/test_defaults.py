@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 import gramtune
-from gramtune.study import study as study_module
+from gramtune.plan import settings
 from gramtune.tasks.regression import Regression
 from tests.support import summary, table
 
@@ -25,7 +25,7 @@ def _started_under_other_defaults(command, light_runs):
     rows.assign(text=rows.text.str.replace(" ", "  ")).to_csv("train.csv")
     Path("study.toml").write_text(STUDY)
     with (
-        mock.patch.object(study_module, "schema_defaults", return_value=study_module.schema_defaults() | EARLIER),
+        mock.patch.object(settings, "current_defaults", return_value=settings.current_defaults() | EARLIER),
         mock.patch.object(Regression, "default_metric", "pearson"),
     ):
         command("worker", "study.toml")

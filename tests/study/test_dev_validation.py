@@ -12,11 +12,10 @@ from sklearn import metrics
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import gramtune
-from gramtune.data.dataset import read_dataset
 from gramtune.errors import InputError
 from gramtune.studyfile.schema import Data
 from tests import oracle
-from tests.support import SMALL_SPACE, read_tsv, rich_table, study_keys, summary, table, write_study
+from tests.support import SMALL_SPACE, read_dataset, read_tsv, rich_table, study_keys, summary, table, write_study
 
 pytestmark = pytest.mark.usefixtures("light_runs")
 TRAIN = rich_table(90)

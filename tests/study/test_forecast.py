@@ -1,87 +1,91 @@
-"""The forecast's arithmetic. Its accuracy is measured in `benchmarks/`, so here the clock is a stand-in."""
+"""The forecast beside what a run then takes, on a clock that only the fits of a test variant advance."""
 
 from types import SimpleNamespace
 
 import pytest
 
+from gramtune import processes
+from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
-from gramtune.study import forecast as forecasting
+from gramtune.plan.settings import load_settings
 from gramtune.study import probe
-from gramtune.study.study import Study
-from gramtune.variants.evaluator import TrialEvaluator
+from gramtune.study.forecast import forecast, measure
+from gramtune.study.results import plan_stored_trials
+from gramtune.study.run import ensemble, work
+from gramtune.variants.registry import BUILT_IN
 from tests.crew import Puppet, register_puppet, write_puppet_study
-from tests.support import table, write_study
+from tests.support import plan_of, table
+
+pytestmark = pytest.mark.usefixtures("light_runs")
 
 
 @pytest.fixture
 def clock(monkeypatch, own_variants):
-    """It advances by `step` with each fit of a puppet."""
+    """Each fit of a puppet takes `fixed` seconds, and `per_text` more for each text. `sizes` lists those texts."""
     register_puppet()
-    state = SimpleNamespace(now=0, step=1)
+    state = SimpleNamespace(now=0, fixed=0, per_text=10, sizes=[])
     fit = Puppet.fit
 
     def timed_fit(self, texts, targets):
-        state.now += state.step
+        state.now += state.fixed + state.per_text * len(texts)
+        state.sizes.append(len(texts))
         return fit(self, texts, targets)
 
     monkeypatch.setattr(Puppet, "fit", timed_fit)
     monkeypatch.setattr(probe, "time", SimpleNamespace(perf_counter=lambda: state.now))
-    monkeypatch.setattr(forecasting, "python_slowness", lambda: 1)
+    monkeypatch.setattr(processes, "can_start_workers", lambda: False)  # The clock is in this process.
     return state
 
 
-def forecast(study, **options):
-    return forecasting.forecast(Study.open(study, Options(workers=1, **options)))
+def settings_for(trials, rows=90, **keys):
+    return load_settings(write_puppet_study(trials, **keys), Options(workers=1, frames={"train": table(rows)}))
 
 
-@pytest.mark.parametrize("step", [0.25, 5])
-def test_the_probe_finds_what_a_users_own_variant_costs(clock, step):
-    clock.step = step
-    assert forecast(write_puppet_study(100)).searches["puppet"].search == pytest.approx(100 * 3 * step, rel=0.02)
+def forecast_of(settings):
+    searches = make_plan(settings).searches
+    return forecast(settings, searches, measure(settings, searches))
 
 
-def test_the_ensemble_the_blend_and_a_race_count(clock):
-    plain, larger, blended, raced = (
-        forecast(write_puppet_study(300, **keys)) for keys in ({}, {"ensemble": 13}, {"blend": True}, {"race": True})
-    )
-    assert larger.total - plain.total == pytest.approx(10)
-    assert plain.blend == blended.searches["puppet"].ensemble == 0
-    assert blended.total - blended.blend == pytest.approx(plain.total - plain.searches["puppet"].ensemble)
-    named = forecast(write_puppet_study(300, blend=True), variants=["puppet"])
-    assert (named.searches, named.blend) == (plain.searches, blended.blend)
-    # Three candidates and the choice of n-grams are fitted in each fold, and half of the candidates once more.
-    clock.step = 2
-    assert forecast(write_puppet_study(300, blend=True)).blend - blended.blend == pytest.approx(4 * 3 * 0.65 + 3)
+@pytest.mark.parametrize(("fixed", "per_text"), [(0, 10), (5000, 0), (5000, 10)])
+def test_small_samples_tell_how_long_the_search_of_all_rows_takes(clock, fixed, per_text):
+    clock.fixed = fixed
+    clock.per_text = per_text
+    settings = settings_for(4, rows=1000)
+    expected = forecast_of(settings).searches["puppet"].search
+    largest_sample = max(clock.sizes)
+
+    clock.now = 0
+    work(settings)
+    assert expected == pytest.approx(clock.now, rel=0.03)
+    assert largest_sample < max(clock.sizes) / 2
+
+
+@pytest.mark.parametrize("size", [1, 6])
+def test_the_forecast_of_an_ensemble_is_near_what_its_fits_take(clock, size):
+    settings = settings_for(6, ensemble=size)
+    expected = forecast_of(settings).after_search
+    work(settings)
+    clock.now = 0
+    ensemble(plan_stored_trials(settings_for(6, ensemble=size)))
+    assert clock.now <= expected <= 1.4 * clock.now
+
+
+def test_a_race_shortens_the_search_and_a_blend_takes_the_ensembles_place(clock):
+    plain = forecast_of(settings_for(300))
+    raced = forecast_of(settings_for(300, race=True))
+    blended = forecast_of(settings_for(300, blend=True))
     assert raced.searches["puppet"].search < plain.searches["puppet"].search / 3
+    assert plain.blend == blended.searches["puppet"].ensemble == 0
+    assert min(blended.blend, plain.searches["puppet"].ensemble) > 900  # at least one fit on all rows
 
 
-def test_a_variant_whose_trials_fail_is_forecast_at_the_usual_speed_of_this_machine(clock, monkeypatch):
-    failing = forecast(write_puppet_study(100, flaw="raise"))
-    clock.step = 0.5e-6 * table().text.str.len().sum()  # half of what the cost model gives a fit
-    assert failing.searches["puppet"] == pytest.approx(forecast(write_puppet_study(100)).searches["puppet"])
-    monkeypatch.setattr(forecasting, "python_slowness", lambda: 3)
-    assert forecast(write_puppet_study(100, flaw="raise")).total == pytest.approx(3 * failing.total)
+def test_check_leaves_failing_trials_for_the_search_to_report(clock, command):
+    assert "should take about" in command("check", write_puppet_study(100, flaw="raise")).out
 
 
-@pytest.mark.parametrize("variant", ["ridge", "svm", "word-logistic"])
-def test_the_probe_sets_each_familys_trials_on_a_sample_against_its_cost_model(variant, clock, monkeypatch):
-    scored = []
-    fold_score = TrialEvaluator.fold_score
-
-    def timed_score(self, *arguments):
-        clock.now += 0.01
-        scored.append(self.cv)
-        return fold_score(self, *arguments)
-
-    monkeypatch.setattr(TrialEvaluator, "fold_score", timed_score)
-    monkeypatch.setattr(probe, "_FEWEST_DOCUMENTS", 40)
-    monkeypatch.setattr(probe, "_AIMED_SECONDS", 0)
-    study = Study.open(write_study(variant), Options())
-    search = study.search(study.variants[0])
-    slowness = probe.trial_slowness(search)
-
-    assert all(0.7 * 40 <= len(sample.corpus) <= 40 for sample in scored)
-    cost = probe.rough_cost(search.variant, scored[-1])
-    trials = 8
-    folds = 3
-    assert slowness * (cost.preparation_seconds + trials * cost.trial_seconds) == pytest.approx(trials * folds * 0.01)
+@pytest.mark.parametrize("variant", ["ridge", "svm", "naive-bayes", "word-logistic", "dense-ridge"])
+def test_every_family_can_be_timed(variant):
+    data = {"features": ["level"]} if BUILT_IN[variant].dense_inputs else {}
+    plan = plan_of(variant, table(), data)
+    timing = measure(plan.settings, plan.searches)[variant]
+    assert min(timing.cold_fold, timing.fold) > 0

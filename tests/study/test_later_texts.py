@@ -11,7 +11,7 @@ import gramtune
 from gramtune.errors import InputError
 from gramtune.study.shift import shift_warnings
 from gramtune.tasks.folds import forward_folds
-from tests.support import FEATURES, blend_of, evaluator_of, job_of, open_study, read_tsv, rich_table, table, topics
+from tests.support import FEATURES, blend_of, evaluator_of, job_of, plan_of, read_tsv, rich_table, table, topics
 
 pytestmark = pytest.mark.usefixtures("light_runs")
 DATED = {"date": "day", "holdout": 0.2}
@@ -73,8 +73,8 @@ def test_a_dated_study_shows_its_score_by_period():
 
 def test_only_a_shift_is_warned_of_and_no_label_is_needed():
     def warnings_of(test):
-        study = open_study("svm", topics({"a": 80, "b": 80}), {"targets": ["label"]}, test[["text"]])
-        return list(shift_warnings(study.data(study.variants[0]).dataset))
+        plan = plan_of("svm", topics({"a": 80, "b": 80}), {"targets": ["label"]}, test[["text"]])
+        return list(shift_warnings(plan.searches[0].cv.data.dataset))
 
     (warning,) = warnings_of(other_speakers({"a": 40, "b": 40}))
     assert all(word in warning for word in ("`adapt", "`group`", "`date`", "will not hold"))

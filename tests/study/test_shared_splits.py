@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import open_study, table
+from tests.support import plan_of, table
 
 # Each row's fold as release 0.1.0 assigned it, or a dash for a row of the holdout.
 RELEASED = {
@@ -14,7 +14,7 @@ ORDERS = pytest.mark.parametrize("variants", [["svm", "ridge"], ["ridge", "svm"]
 
 def study_of(variants, **keys):
     rows = table(40).assign(grade=lambda frame: frame.level.str[1].astype(int))
-    return open_study("svm", rows, {"targets": ["grade"], "holdout": 0.25}, variants=variants, **keys)
+    return plan_of("svm", rows, {"targets": ["grade"], "holdout": 0.25}, variants=variants, **keys)
 
 
 def assignment(data):
@@ -24,7 +24,7 @@ def assignment(data):
 
 
 def assignments(study):
-    return {variant.name: assignment(study.search(variant).cv.data) for variant in study.variants}
+    return {search.variant.name: assignment(search.cv.data) for search in study.searches}
 
 
 @ORDERS
@@ -41,8 +41,7 @@ def test_in_a_blend_both_get_the_stratified_holdout_and_folds(variants):
 def test_in_a_blend_the_nested_searches_share_their_folds_too(variants):
     study = study_of(variants, blend=True)
     first, second = (
-        [assignment(inner.cv.data) for inner in study.inner_searches(study.search(variant))]
-        for variant in study.variants
+        [assignment(inner.cv.data) for inner in planned.nested_searches()] for planned in study.variants.values()
     )
     assert len(first) == 3
     assert first == second

@@ -14,17 +14,17 @@ from sklearn.pipeline import make_pipeline
 import gramtune
 from gramtune.member import PredictBatch
 from gramtune.model.file.archive import load_model, save_model
+from gramtune.plan.plan import Plan
 from gramtune.runtime.dense import Scaling
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.prediction import ScoreKind
 from gramtune.search.definition import VariantSearch
 from gramtune.study.result_folder import model_info
-from gramtune.study.study import Study
 from gramtune.training.exact import ExactFitter
 from gramtune.variants.base import HasLinearForm, MemberSpec
 from gramtune.variants.registry import BUILT_IN, REGISTERED
 from tests import oracle
-from tests.support import FEATURES, evaluator_of, open_study, refit, rich_table, table
+from tests.support import FEATURES, evaluator_of, plan_of, refit, rich_table, table
 
 PARAMS = FEATURES | {"tokens": "whitespace", "alpha": 0.3, "C": 0.8, "class_weight": "balanced", "nb_power": 0.5}
 PARAMS |= {"transfer_scale": 0.5, "max_df": 1.0, "norm": "l2", "idf": True, "penalty": "l2"}
@@ -64,7 +64,7 @@ NEW["reply"] = table(9, seed=3).text
 class Case(NamedTuple):
     """`relabelled` is the same search with other gold values in its first fold, which `held` marks."""
 
-    study: Study
+    plan: Plan
     search: VariantSearch
     relabelled: VariantSearch
     params: dict
@@ -89,10 +89,10 @@ def case(request):
         for own, build in OWN.items():
             gramtune.register_variant(own, build, {"alpha": [0.3]})
         keys = {"space": {}} if name in OWN else {}
-        studies = [open_study(name, rows, data | {"fold": "fold"}, NEW, **keys) for rows in (TRAIN, relabelled)]
-        search, other = (study.search(study.variants[0]) for study in studies)
+        plans = [plan_of(name, rows, data | {"fold": "fold"}, NEW, **keys) for rows in (TRAIN, relabelled)]
+        search, other = (plan.searches[0] for plan in plans)
         params = {key: PARAMS[key] for key in search.variant.parameters}
-        yield Case(studies[0], search, other, params, search.cv.data.folds == 0)
+        yield Case(plans[0], search, other, params, search.cv.data.folds == 0)
 
 
 def assert_same_prediction(first, second):
@@ -153,7 +153,7 @@ def test_a_documents_output_does_not_depend_on_its_batch(case):
 def test_a_saved_member_predicts_the_same(case):
     model = refit(case.search, case.params, ~case.held)
     path = Path("model.gramtune")
-    save_model(path, model, model_info(case.search, case.study.file.data, model))
+    save_model(path, model, model_info(case.search, case.plan.settings.file.data, model))
     assert Path("training-data.zip").exists() == model.holds_training_data
     loaded, _ = load_model(path)
     assert_same_prediction(loaded.predict(case.new), model.predict(case.new))

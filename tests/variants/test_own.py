@@ -19,9 +19,9 @@ from sklearn.preprocessing import FunctionTransformer
 
 import gramtune
 from gramtune.plan.options import Options
+from gramtune.plan.settings import load_settings
 from gramtune.search.sampling import draw
 from gramtune.study.run import work
-from gramtune.study.study import Study
 from gramtune.studyfile.space import Choice, Range, is_inside, name_of, space_from_json, space_to_json
 from gramtune.variants.estimator import selector_of
 from gramtune.variants.registry import REGISTERED
@@ -212,7 +212,7 @@ def test_samplers_and_objectives_see_only_the_parameters_in_use(sampler):
     plain.optimize(objective)
     assert sorted((trial.params for trial in plain.trials), key=lambda params: params.get("a", 0)) == expected
     options = Options(trials=3, frames={"train": FRAME}, sampler=sampler if isinstance(sampler, str) else sampler())
-    work(Study.open(study, options))
+    work(load_settings(study, options))
     stored = [trial.params for trial in trials(SQLITE, "study/mine")]
     assert sorted(stored, key=lambda params: params.get("a", 0)) == expected
 

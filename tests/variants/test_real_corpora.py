@@ -5,8 +5,9 @@ import tomllib
 import numpy as np
 import pytest
 
+from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
-from gramtune.study.study import Study
+from gramtune.plan.settings import load_settings
 from tests.support import CORPORA, evaluator_of, needs_corpora
 
 CASES = [
@@ -44,7 +45,7 @@ CASES = [
 def test_fold_scores(corpus, params, expected, tolerance):
     keys = tomllib.loads((CORPORA / corpus / "study.toml").read_text())
     keys["data"]["stop_words"] = "english"  # as in the paper, whose features gave the expected scores
-    study = Study.open(keys, Options(data=CORPORA / corpus))
-    search = study.search(study.variants[0])
+    plan = make_plan(load_settings(keys, Options(data=CORPORA / corpus)))
+    search = plan.searches[0]
     scores = [fold.score for fold in evaluator_of(search).fold_scores(search.cv.targets[0], params)]
     np.testing.assert_allclose(scores, expected, rtol=0, atol=tolerance)

@@ -1,5 +1,6 @@
 """The commands that take a study from a table to its outputs."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,8 +16,8 @@ from gramtune.errors import InputError, OutOfTime
 from gramtune.plan.options import Options
 
 if TYPE_CHECKING:
+    from gramtune.plan.settings import Settings
     from gramtune.report.data import ReportData
-    from gramtune.study.study import Study
 
 _TOP_LEVEL_KEYS = ("name", "metric", "metric_labels", "validation", "refit", "adapt", "require")
 _NOT_DATA_KEYS = ("files", "reading", "output", "variant", "labels", "dev_labels", "test_labels", *_TOP_LEVEL_KEYS)
@@ -83,15 +84,15 @@ def init(
     flags["require"] = None if require is None else _requirement(require)
     keys = {"train": files} | given({key: flags[key] for key in flags if key not in _NOT_DATA_KEYS}) | reading
     keys |= api.line_file_keys(keys, {"train": labels, "dev": dev_labels, "test": test_labels})
-    study, choices = api.init(output, keys, variant, given({key: flags[key] for key in _TOP_LEVEL_KEYS}))
-    data = study.file.data
+    settings, choices = api.init(output, keys, variant, given({key: flags[key] for key in _TOP_LEVEL_KEYS}))
+    data = settings.file.data
     for line in choices:
         say(line)
     if data.holdout and not data.test:
         say(f"{data.holdout:.0%} of the rows are held out as the test set.")
     if not (data.embeddings or data.vectors):
         say("With --embeddings MODEL, the blend would also use a pretrained encoder, which often scores higher.")
-    say(f"Wrote {output}. Next:\n  {study.command('run')}")
+    say(f"Wrote {output}. Next:\n  {settings.command('run')}")
 
 
 def _requirement(flag: str) -> dict[str, float]:
@@ -105,56 +106,62 @@ def _requirement(flag: str) -> dict[str, float]:
 def check(label: StudyArgument, options: Options) -> None:
     """Show what was read, what looks wrong, and the time and memory to expect."""
     from gramtune.data.inspection import describe
-    from gramtune.study.forecast import forecast
+    from gramtune.plan.making import make_plan
+    from gramtune.plan.settings import load_settings
+    from gramtune.study.checks import check_data
+    from gramtune.study.forecast import forecast, measure
     from gramtune.study.resources import resources
-    from gramtune.study.study import Study
 
-    study = Study.open(label, options)
-    searches = [study.search(variant) for variant in study.variants]
+    settings = load_settings(label, options)
+    plan = make_plan(settings)
+    check_data(plan)
+    searches = plan.searches
     for search in searches:
-        study.enqueued(search)
+        settings.enqueued(search)  # It refuses parameters outside the space.
     for line in dict.fromkeys(line for search in searches for line in describe(search.cv.data.dataset)):
         say(line)
-    needs = [resources(study, search) for search in searches]
-    expected = forecast(study)
-    more = " or more" if study.has_open_budget else ""
+    needs = [resources(search, settings.file.trials, options.workers) for search in searches]
+    reading_seconds = time.monotonic() - options.started
+    expected = forecast(settings, searches, measure(settings, searches))
+
+    more = " or more" if settings.has_open_budget else ""
     for search, (workers, memory) in zip(searches, needs, strict=True):
         phases = expected.searches[search.variant.name]._asdict()
         scoring = "on dev" if search.cv.data.on_dev else f"of {search.cv.data.fold_count} folds"
-        trials = f"{len(search.cv.targets)} × {study.first_budget(search):,} trials{more}"
+        trials = f"{len(search.cv.targets)} × {settings.first_budget(search):,} trials{more}"
         times = ", ".join(f"{phase} {duration(seconds)}" for phase, seconds in phases.items() if seconds)
         say(
             f"{search.variant.name}: {trials} {scoring}; "
             f"forecast {times}, and {memory / 1e9:.1f} GB with {workers} worker(s)"
         )
     blend = f", of which the blend takes {duration(expected.blend)}" if expected.blend else ""
-    say(f"A run from the start should take about {duration(expected.total)}{more}{blend}.")
-    if study.file.time_limit:
-        say(f"The time limit ends it after {duration(study.file.time_limit)}.")
+    say(f"A run from the start should take about {duration(reading_seconds + expected.total)}{more}{blend}.")
+    if settings.file.time_limit:
+        say(f"The time limit ends it after {duration(settings.file.time_limit)}.")
 
 
 def run(label: StudyArgument, options: Options, nested: _Nested = False, from_study: _From = None) -> None:
     """Create, resume or join the search; then build the model and write the outputs."""
     options = replace(options, from_study=from_study)
     with _resumable(label, options, "run", nested):
+        from gramtune.plan.settings import load_settings
         from gramtune.study import run as api
-        from gramtune.study.study import Study
 
-        study = Study.open(label, options)
-        _print_outputs(study, api.run(study, nested))
+        settings = load_settings(label, options)
+        _print_outputs(settings, api.run(settings, nested))
 
 
 def worker(label: StudyArgument, options: Options, nested: _Nested = False, from_study: _From = None) -> None:
     """Search without writing outputs, such as from another machine on the same database."""
     options = replace(options, from_study=from_study)
     with _resumable(label, options, "worker", nested):
+        from gramtune.plan.settings import load_settings
         from gramtune.study import run as api
-        from gramtune.study.study import Study
 
-        study = Study.open(label, options)
-        api.work(study, nested)
-    state = "has had its time" if study.file.time_limit else "is complete"
-    notice(f"The search of {study.name} {state}. For the outputs: {study.command('ensemble')}")
+        settings = load_settings(label, options)
+        api.work(settings, nested)
+    state = "has had its time" if settings.file.time_limit else "is complete"
+    notice(f"The search of {settings.name} {state}. For the outputs: {settings.command('ensemble')}")
 
 
 def ensemble(
@@ -163,30 +170,32 @@ def ensemble(
     test: Annotated[Path | None, Option(metavar="FILE", help="In place of the study's test set.")] = None,
 ) -> None:
     """Write the outputs from the trials finished so far."""
+    from gramtune.plan.settings import load_settings
     from gramtune.study import run as api
-    from gramtune.study.study import Study
+    from gramtune.study.results import plan_stored_trials
 
-    study = Study.open(label, replace(options, frames={"test": test} if test else {}))
-    _print_outputs(study, api.ensemble(study))
+    settings = load_settings(label, replace(options, frames={"test": test} if test else {}))
+    _print_outputs(settings, api.ensemble(plan_stored_trials(settings)))
 
 
 def refit(label: StudyArgument, options: Options) -> None:
     """Build the model again after rows were added or corrected, with no search."""
+    from gramtune.plan.settings import load_settings
     from gramtune.study import run as api
-    from gramtune.study.study import Study
 
-    study = Study.open(label, options)
-    _print_outputs(study, api.refit(study))
+    settings = load_settings(label, options)
+    _print_outputs(settings, api.refit(settings))
 
 
 def report(label: StudyArgument, options: Options) -> None:
     """Write the HTML report, and first any outputs that are missing or out of date."""
+    from gramtune.plan.settings import load_settings
     from gramtune.study import run as api
-    from gramtune.study.study import Study
+    from gramtune.study.results import plan_stored_trials
 
-    study = Study.open(label, options)
-    api.ensemble(study, keep_current=True)
-    say(str(study.outputs / "report.html"))
+    settings = load_settings(label, options)
+    api.ensemble(plan_stored_trials(settings, keeps_added_variants=True), keep_current=True)
+    say(str(settings.outputs / "report.html"))
 
 
 def export(
@@ -198,12 +207,12 @@ def export(
     no_embeddings: Annotated[bool, Option("--no-embeddings", help="Leave out the dense-* members.")] = False,
 ) -> None:
     """Copy or shrink the blend, or write one small model that stands in for the ensemble of --variant."""
+    from gramtune.plan.settings import load_settings
     from gramtune.study.export import ExportOptions, export_study
-    from gramtune.study.study import Study
     from gramtune.training.compact import NgramLimits
 
-    study = Study.open(label, options)
-    print_export(export_study(study, output, ExportOptions(NgramLimits(max_ngrams, min_texts), not no_embeddings)))
+    settings = load_settings(label, options)
+    print_export(export_study(settings, output, ExportOptions(NgramLimits(max_ngrams, min_texts), not no_embeddings)))
 
 
 @contextmanager
@@ -222,22 +231,24 @@ def _resumable(label: str, options: Options, verb: str, nested: bool) -> Iterato
         raise
 
 
-def _print_outputs(study: "Study", results: Sequence["ReportData"]) -> None:
+def _print_outputs(settings: "Settings", results: Sequence["ReportData"]) -> None:
     from gramtune.model.file.archive import MODEL_FILE, TRAINING_DATA_FILE
     from gramtune.report.advice import headline
     from gramtune.report.comparison import in_listed_order
 
-    results = in_listed_order(results, study.file.variants)
+    results = in_listed_order(results, settings.file.variants)
     print_results(results)
-    say(f"\nReport: {study.outputs / 'report.html'}")
+    say(f"\nReport: {settings.outputs / 'report.html'}")
     for result in results:
-        folder = study.outputs / result.name
+        folder = settings.outputs / result.name
         say(f"In {folder}: {', '.join(sorted(path.name for path in folder.glob('[!.]*')))}")
     chosen = headline(results)
     if chosen.setup.holds_training_data:
-        is_default = chosen.is_blend or study.file.variants[:1] == [chosen.name]
-        command = replace(study.options, variants=[] if is_default else [chosen.name]).command("export", study.label)
+        is_default = chosen.is_blend or settings.file.variants[:1] == [chosen.name]
+        command = replace(settings.options, variants=[] if is_default else [chosen.name]).command(
+            "export", settings.label
+        )
         say(f"The model needs its {TRAINING_DATA_FILE}, which holds the texts. For one file to share: {command}")
-    say(f"The model to use: {study.outputs / chosen.name / MODEL_FILE}")
-    if study.sample:
+    say(f"The model to use: {settings.outputs / chosen.name / MODEL_FILE}")
+    if settings.sample:
         say("The data is SYNTHETIC, so these scores say nothing about the real task.")

@@ -1,7 +1,7 @@
 """Reading all that `[data]` names into train, dev, test and the unlabelled texts."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -23,14 +23,18 @@ from gramtune.studyfile.schema import Data, DataFile, column_key
 
 SPLITS = ("train", "dev", "test")
 FILE_KEYS = (*SPLITS, "unlabelled")
+_TUNING_SPLITS = ("train", "dev")
 _SPLIT_NAMES = {"train": "train", "dev": "dev", "val": "dev", "validation": "dev", "test": "test"}
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`amended` says that rows were skipped or labels respelled, which gramtune 0.1.0 did not do.
+    """A study's documents by split.
 
-    `unlabelled` holds the texts to adapt to, and is none of the `splits`.
+    Attributes:
+        amended: whether rows were skipped or labels respelled, which gramtune 0.1.0 did not do.
+        test_is_holdout: whether `test` was taken from the training rows.
+        unlabelled: the texts to adapt to. They are none of the `splits`.
     """
 
     train: Corpus
@@ -47,96 +51,150 @@ class Dataset:
 
     @property
     def splits(self) -> dict[str, Corpus]:
-        return {name: corpus for name in SPLITS if (corpus := getattr(self, name))}
+        corpora = {"train": self.train, "dev": self.dev, "test": self.test}
+        return {name: corpus for name, corpus in corpora.items() if corpus}
 
     def with_splits(self, splits: Mapping[str, Any]) -> "Dataset":
         return replace(self, **splits)
 
 
+@dataclass(frozen=True)
+class ParsedFiles:
+    """The cells that a study uses, before its targets are read as numbers or as labels.
+
+    Attributes:
+        splits: for each of train, dev and test, the cells of each of its files.
+    """
+
+    splits: Mapping[str, list[Cells]]
+    unlabelled: Corpus | None
+
+
 def open_split(data: Data, split: str, folder: Path, frames: Mapping[str, Any]) -> list[Table]:
     """The tables of one split. `frames` may hold a DataFrame or a path to use in place of its files."""
     files: list[DataFile] = getattr(data, split)
-    if isinstance(stand_in := frames.get(split), str | Path):
-        like = files[0] if files else DataFile(path="")
+    stand_in = frames.get(split)
+    if isinstance(stand_in, str | Path):
+        template = files[0] if files else DataFile(path="")
         is_lines = any(file.text for file in files or data.train) and not format_of(Path(stand_in))
         changes = {"path": str(stand_in), "text": str(stand_in) if is_lines else None, "labels": None}
-        files = [like.model_copy(update=changes)]
-        folder = Path()
-    elif stand_in is not None:
+        return _open_file(template.model_copy(update=changes), data, split, Path())
+    if stand_in is not None:
         return [read_frame(stand_in, f"the {split} DataFrame", data.with_defaults(data))]
     return [table for file in files for table in _open_file(file, data, split, folder)]
 
 
 def _open_file(file: DataFile, data: Data, split: str, folder: Path) -> list[Table]:
-    def paths(pattern: str) -> list[Path]:
-        if not (matching := matching_paths(pattern, folder)):
-            raise InputError(
-                f"There is no file {folder / pattern} for `{split}`. Paths are relative to the study file, "
-                "or to --data; fix the path or put the file there."
-            )
-        return matching
-
-    def table(path: Path) -> Table:
-        if split == "unlabelled" and is_plain_text(path, str(path), reading, data.text[0]):
-            return open_table(path, reading.model_copy(update={"format": "text"}), data.text)
-        return open_table(path, reading, [*data.text, *data.targets] if is_tuned_on else data.text)
-
+    """One table for each path that the file's pattern matches."""
+    if file.text:
+        return _open_line_files(file, data, split, folder)
     reading = file.with_defaults(data)
-    is_tuned_on = split in ("train", "dev")
-    if not file.text:
-        return list(map(table, paths(file.path)))
-    if not file.labels and is_tuned_on:
+    needed = [*data.text, *data.targets] if split in _TUNING_SPLITS else data.text
+    tables = []
+    for path in _existing_paths(file.path, folder, split):
+        if split == "unlabelled" and is_plain_text(path, str(path), reading, data.text[0]):
+            tables.append(open_table(path, reading.model_copy(update={"format": "text"}), needed))
+        else:
+            tables.append(open_table(path, reading, needed))
+    return tables
+
+
+def _open_line_files(file: DataFile, data: Data, split: str, folder: Path) -> list[Table]:
+    """Files of one text a line, each with its file of one label a line if there is one."""
+    assert file.text
+    if not file.labels and split in _TUNING_SPLITS:
         raise InputError(f"`{split}` has a file of texts but none of labels; name one as `labels`.")
-    columns = [paths(pattern) for pattern in (file.text, split != "unlabelled" and file.labels) if pattern]
-    if len(columns[0]) != len(columns[-1]):
-        raise InputError(f"`{split}` has {len(columns[0])} files of texts but {len(columns[-1])} of labels.")
-    pairs = ([(path, str(path)) for path in pair] for pair in zip(*columns, strict=True))
-    return [read_line_files(pair, reading, [data.text[0], data.targets[0]]) for pair in pairs]
+    text_paths = _existing_paths(file.text, folder, split)
+    columns = [text_paths]
+    if file.labels and split != "unlabelled":
+        label_paths = _existing_paths(file.labels, folder, split)
+        if len(text_paths) != len(label_paths):
+            raise InputError(f"`{split}` has {len(text_paths)} files of texts but {len(label_paths)} of labels.")
+        columns.append(label_paths)
+    tables = []
+    for paths in zip(*columns, strict=True):
+        named_paths = [(path, str(path)) for path in paths]
+        tables.append(read_line_files(named_paths, file.with_defaults(data), [data.text[0], data.targets[0]]))
+    return tables
 
 
-def read_dataset(data: Data, folder: Path, frames: Mapping[str, Any], *, numeric: bool) -> Dataset:
-    """Every split that has files. The `holdout` is not yet taken from `train`."""
-    files: dict[str, list[Cells]] = {split: [] for split in SPLITS}
-    first = 1
-    for split in SPLITS:
-        required, optional = wanted_columns(data, tuning=split != "test")
-        if data.split and split == "train":
-            required.append(data.split)
-        # Dev's row numbers follow train's, since both end up in cv-predictions.tsv.
-        first = first if split == "dev" else 1
-        for table in open_split(data, split, folder, frames):
-            if split != "train":  # Their labels may have been checked in another way.
-                table = table.with_conditions_on(table.reading.where)
-            files[split].append(Cells.read(table, required, optional, first))
-            first = int(files[split][-1].numbers_in_file[-1]) + 1
-    if not files["train"]:
-        raise InputError("The study has no training data; name a file as `train` under [data].")
-    if data.split:
-        files = _by_split_column(files, data.split)
-
-    day_first = (
-        day_comes_first([cells for split in SPLITS for cells in files[split]], data.date) if data.date else False
-    )
-    train, dev, test = (
-        to_corpus(cells, data, numeric=numeric, tuning=split != "test", day_first=day_first) if cells else None
-        for split, cells in files.items()
-    )
-    assert train
-    unlabelled = _read_unlabelled(data, folder, frames)
-    vectors = [corpus.vectors for corpus in (train, dev, test, unlabelled) if corpus and corpus.vectors is not None]
-    if len({matrix.shape[1] for matrix in vectors}) > 1:
-        raise InputError(f"The vectors in {data.vectors!r} differ in length between the study's files.")
-    amended = any(cells.table.has_skipped for cells in files["train"] + files["dev"])
-    dataset = Dataset(train, dev, test, amended, unlabelled=unlabelled)
-    if (tuning := respelled(dataset.tuning)) is not dataset.tuning:
-        in_train = np.arange(len(tuning)) < len(train)
-        dataset = replace(
-            dataset, train=tuning.take(in_train), dev=tuning.take(~in_train) if dev else None, amended=True
+def _existing_paths(pattern: str, folder: Path, split: str) -> list[Path]:
+    paths = matching_paths(pattern, folder)
+    if not paths:
+        raise InputError(
+            f"There is no file {folder / pattern} for `{split}`. Paths are relative to the study file, "
+            "or to --data; fix the path or put the file there."
         )
-    labels = {name: single_labels(values) for name, values in dataset.tuning.targets.items()}
+    return paths
+
+
+def training_columns(data: Data) -> tuple[list[str], list[str]]:
+    """The columns that a table of `train` must have, and the columns that it may have."""
+    required, optional = wanted_columns(data, tuning=True)
+    if data.split:
+        required.append(data.split)
+    return required, optional
+
+
+def parse_files(data: Data, folder: Path, frames: Mapping[str, Any], train_tables: Sequence[Table]) -> ParsedFiles:
+    """Read the rows of every file. The caller opens the tables of `train`, so that it can inspect them too."""
+    if not train_tables:
+        raise InputError("The study has no training data; name a file as `train` under [data].")
+    train = _read_cells(train_tables, *training_columns(data), first_number=1)
+    # Dev's row numbers follow train's, since both end up in cv-predictions.tsv.
+    first_numbers = {"dev": int(train[-1].numbers_in_file[-1]) + 1, "test": 1}
+    splits = {"train": train}
+    for split, first_number in first_numbers.items():
+        # These files may lack a column of `where`, since their labels may have been checked in another way.
+        tables = [table.with_conditions_on(table.reading.where) for table in open_split(data, split, folder, frames)]
+        splits[split] = _read_cells(tables, *wanted_columns(data, tuning=split == "dev"), first_number=first_number)
+    if data.split:
+        splits = _by_split_column(splits, data.split)
+    return ParsedFiles(splits, _read_unlabelled(data, folder, frames))
+
+
+def _read_cells(tables: Sequence[Table], required: list[str], optional: list[str], first_number: int) -> list[Cells]:
+    """The cells of each table. The rows' numbers run on from one table to the next."""
+    files = []
+    for table in tables:
+        cells = Cells.read(table, required, optional, first_number)
+        first_number = int(cells.numbers_in_file[-1]) + 1
+        files.append(cells)
+    return files
+
+
+def dataset_of(files: ParsedFiles, data: Data, numeric: bool) -> Dataset:
+    """The documents of every split, with numbers or labels as targets. The `holdout` is not yet taken from `train`."""
+    day_first = False
+    if data.date:
+        day_first = day_comes_first([cells for split in SPLITS for cells in files.splits[split]], data.date)
+    corpora = {}
+    for split, cells in files.splits.items():
+        if cells:
+            corpora[split] = to_corpus(cells, data, numeric=numeric, tuning=split != "test", day_first=day_first)
+
+    everything = filter(None, [*corpora.values(), files.unlabelled])
+    if len({corpus.vectors.shape[1] for corpus in everything if corpus.vectors is not None}) > 1:
+        raise InputError(f"The vectors in {data.vectors!r} differ in length between the study's files.")
+
+    has_skipped = any(cells.table.has_skipped for split in _TUNING_SPLITS for cells in files.splits[split])
+    dataset = Dataset(corpora["train"], corpora.get("dev"), corpora.get("test"), has_skipped)
+    dataset = _with_one_spelling(replace(dataset, unlabelled=files.unlabelled))
     orders = {} if numeric or data.multilabel else _orders(dataset.tuning, data.order)
-    dataset = replace(dataset, test=respelled(test, labels) if test else None)
     return dataset.with_splits({split: replace(corpus, orders=orders) for split, corpus in dataset.splits.items()})
+
+
+def _with_one_spelling(dataset: Dataset) -> Dataset:
+    """Spell each label in one way, such as 1 for 1.0. The test set follows the spellings of train and dev."""
+    tuning = respelled(dataset.tuning)
+    if tuning is not dataset.tuning:
+        in_train = np.arange(len(tuning)) < len(dataset.train)
+        dev = tuning.take(~in_train) if dataset.dev else None
+        dataset = replace(dataset, train=tuning.take(in_train), dev=dev, amended=True)
+    if not dataset.test:
+        return dataset
+    labels = {name: single_labels(values) for name, values in tuning.targets.items()}
+    return replace(dataset, test=respelled(dataset.test, labels))
 
 
 def _orders(tuning: Corpus, given: list[str]) -> dict[str, list[str]]:
@@ -155,7 +213,7 @@ def _orders(tuning: Corpus, given: list[str]) -> dict[str, list[str]]:
 
 
 def _read_unlabelled(data: Data, folder: Path, frames: Mapping[str, Any]) -> Corpus | None:
-    """Only what a model reads of them. No output names these texts, so they need no ids."""
+    """Only the columns that a model reads. No output names these texts, so they need no ids."""
     data = data.model_copy(update={"id": None, "date": None, "group": [], "audit": []})
     required, _ = wanted_columns(data, tuning=False)
     files = []

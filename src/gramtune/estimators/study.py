@@ -28,19 +28,21 @@ from gramtune.estimators.inputs import table_of, text_columns, texts_in, unused_
 from gramtune.estimators.ngram import TextEstimator
 from gramtune.evaluation.result import summarise
 from gramtune.model.file.archive import save_model
+from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
 from gramtune.plan.proposal import default_keys
+from gramtune.plan.settings import load_settings
 from gramtune.runtime.prediction import Prediction
-from gramtune.search.definition import differences, digest
+from gramtune.search.definition import VariantSearch, differences, digest
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.queries import StoredStudy
-from gramtune.study import results
+from gramtune.study.checks import check_data
 from gramtune.study.export import ExportOptions, compact_model
-from gramtune.study.outputs import fit_result
+from gramtune.study.outputs import fit_result, workers_for
 from gramtune.study.result_folder import model_info
-from gramtune.study.run import search_variants
-from gramtune.study.study import Study
+from gramtune.study.results import ResultBuilder
+from gramtune.study.searching import search_variants
 from gramtune.studyfile.loading import as_toml_values, given, validated
 from gramtune.studyfile.schema import Data, ReadOptions
 from gramtune.training.blend import Blend
@@ -176,23 +178,26 @@ class StudyEstimator(TextEstimator):
                 own_labels=own_labels,
             )
             keys = self._study(frames, data) | {"require": require}
-            study = Study.open(keys, replace(options, trials=plain(self.trials)))
-            if (main := study.main_search().variant).numeric != self._numeric:
-                raise InputError(f"`{main.name}` does not suit a {type(self).__name__}; check `variants` and `metric`.")
+            settings = load_settings(keys, replace(options, trials=plain(self.trials)))
+            plan = make_plan(settings)
+            if find_variant(plan.main_variant).numeric != self._numeric:
+                raise InputError(
+                    f"`{plan.main_variant}` does not suit a {type(self).__name__}; check `variants` and `metric`."
+                )
+            log = check_data(plan)
             with options.database() as database:
-                study.rename(_name_in(database, study))
-                for _ in search_variants(study, database, nested=False, writes_outputs=True):
-                    pass
-                blend = results.blend(study, database, slots=plain(self.trials))
-            fitted = fit_result(study, blend)
-            summary = summarise(fitted, study.warnings.messages)
-            study.warnings.add(*summary.warnings)
+                plan = plan.renamed(_name_in(database, settings.name, plan.searches))
+                list(search_variants(plan, database, nested=False, writes_outputs=True))
+                blend = ResultBuilder(plan, database, log).blend(slots=plain(self.trials))
+            fitted = fit_result(blend, workers_for(settings, blend), log)
+            summary = summarise(fitted, log.messages)
+            log.add(*summary.warnings)
             for dense in (search.variant.dense_inputs for search in blend.searches):
                 if dense:
                     dense.move_caches_to_memory()
         self._blend: Blend | None = blend
         self._model = fitted.model
-        self._info = model_info(blend.main, study.file.data, fitted.model)
+        self._info = model_info(blend.main, settings.file.data, fitted.model)
         self.summary_ = summary.to_json()
         if hasattr(inputs[0], "columns"):
             self.n_features_in_ = table.shape[1]
@@ -241,14 +246,16 @@ def _columns_of(table: Any, names: Sequence[str], text: Sequence[str]) -> Any:
     return pandas.DataFrame(columns)
 
 
-def _name_in(database: Database, study: Study) -> str:
-    """That of the stored study whose trials are of these very rows and settings, or else a new one."""
-    searches = {variant.name: study.search(variant) for variant in study.variants}
+def _name_in(database: Database, prefix: str, searches: Sequence[VariantSearch]) -> str:
+    """The name of the stored study whose trials are of these very rows and settings, or else a new name."""
+    by_variant = {search.variant.name: search for search in searches}
 
-    def is_ours(stored: StoredStudy) -> bool:
-        search = searches.get(stored.attributes.get("variant", ""))
+    def matches(stored: StoredStudy) -> bool:
+        search = by_variant.get(stored.attributes.get("variant", ""))
         return bool(search and not differences(stored.definition, search.definition, search.variant.parameters))
 
-    names = [one.name.partition("/")[0] for one in catalogue.all_studies(database) if one.name.startswith(study.name)]
-    ours = (name for name in dict.fromkeys(names) if all(map(is_ours, catalogue.studies_under(database, name))))
-    return next(ours, f"{study.name}-{digest({name: one.definition for name, one in searches.items()})[:8]}")
+    for name in dict.fromkeys(stored.name.partition("/")[0] for stored in catalogue.all_studies(database)):
+        if name.startswith(prefix) and all(map(matches, catalogue.studies_under(database, name))):
+            return name
+    definitions = {name: search.definition for name, search in by_variant.items()}
+    return f"{prefix}-{digest(definitions)[:8]}"

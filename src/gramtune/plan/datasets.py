@@ -1,64 +1,87 @@
-"""Reading a study's data once, from its files or from the synthetic sample that stands in for them."""
+"""Parsing a study's tables once, from its files or from the synthetic sample that stands in for them."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from gramtune.data.cleaning import with_copies_grouped
-from gramtune.data.dataset import SPLITS, Dataset, open_split, read_dataset
+from gramtune.data.dataset import SPLITS, Dataset, ParsedFiles, dataset_of, open_split, parse_files, training_columns
+from gramtune.data.holding import hold_rows
 from gramtune.data.inspection import unused_column_warnings
+from gramtune.data.readers.table import Table
 from gramtune.data.samples import write_sample
-from gramtune.errors import InputError, WarningLog, quoted
-from gramtune.plan.finding import DATA_FOLDER, StudySource
-from gramtune.search.storage import catalogue
+from gramtune.errors import InputError, quoted, warn
+from gramtune.plan.finding import DATA_FOLDER
+from gramtune.plan.settings import Settings
 
 
 class DatasetReader:
-    def __init__(self, source: StudySource, warnings: WarningLog) -> None:
-        _, file, self._folder, self._options, self._sample = source
-        self._name = file.name
-        self._keys = file.data
-        self._warnings = warnings
+    """Parses the tables when it is made, and gives their targets as numbers or as labels.
+
+    Args:
+        inspects: whether to warn of unused columns that look like a verdict, a date or a source.
+        train_tables: the training tables with their rows held, if the caller has already parsed them.
+    """
+
+    def __init__(self, settings: Settings, inspects: bool, train_tables: Sequence[Table] = ()) -> None:
+        self._settings = settings
         self._datasets: dict[bool, Dataset] = {}
+        with _data_folder(settings) as folder:
+            self._files = _parse(settings, folder, inspects, train_tables)
 
     def read(self, numeric: bool) -> Dataset:
-        """The splits with their targets as numbers or as labels, before any holdout."""
+        """The splits before any holdout."""
         if numeric not in self._datasets:
-            with self._warnings.capture(), self._data_folder() as folder:
-                self._datasets[numeric] = self._read_from(folder, numeric)
+            keys = self._settings.file.data
+            dataset = dataset_of(self._files, keys, numeric)
+            if dataset.amended:
+                _refuse_study_of_first_release(self._settings)
+            self._datasets[numeric] = with_copies_grouped(dataset) if keys.duplicates == "group" else dataset
         return self._datasets[numeric]
 
-    @contextmanager
-    def _data_folder(self) -> Iterator[Path]:
-        if self._options.data and not self._options.data.is_dir():
-            raise InputError(f"--data must be a folder, and there is none at {self._options.data}.")
-        if not self._sample:
-            yield self._folder
-            return
-        names = [source.path for split in SPLITS for source in getattr(self._keys, split)]
-        self._warnings.add(
-            "This is a SYNTHETIC sample, and its scores say nothing about the real task. For the real data, "
-            f"put {quoted(names)} in {DATA_FOLDER}/ or name their folder with --data."
+
+def _parse(settings: Settings, folder: Path, inspects: bool, train_tables: Sequence[Table]) -> ParsedFiles:
+    keys = settings.file.data
+    frames = settings.options.frames
+    inspects = inspects and not str(keys.format).startswith("germeval")
+    if not train_tables:
+        train_tables = open_split(keys, "train", folder, frames)
+        if inspects:
+            for table in train_tables:
+                hold_rows(table, *training_columns(keys))
+    files = parse_files(keys, folder, frames, train_tables)
+    if inspects:
+        for message in unused_column_warnings(train_tables, keys):
+            warn(message)
+    for table in train_tables:
+        table.rows = []  # `files` has the cells that the study uses.
+    return files
+
+
+@contextmanager
+def _data_folder(settings: Settings) -> Iterator[Path]:
+    given = settings.options.data
+    if given and not given.is_dir():
+        raise InputError(f"--data must be a folder, and there is none at {given}.")
+    if not settings.sample:
+        yield settings.folder
+        return
+    names = [source.path for split in SPLITS for source in getattr(settings.file.data, split)]
+    warn(
+        "This is a SYNTHETIC sample, and its scores say nothing about the real task. For the real data, "
+        f"put {quoted(names)} in {DATA_FOLDER}/ or name their folder with --data."
+    )
+    with tempfile.TemporaryDirectory(prefix="synthetic-") as folder:
+        write_sample(settings.sample, Path(folder))
+        yield Path(folder)
+
+
+def _refuse_study_of_first_release(settings: Settings) -> None:
+    """Release 0.1 read every row and spelling as it stood, and did not store the version of its reader."""
+    if any("reader" not in study.attributes for study in settings.stored):
+        raise InputError(
+            f"gramtune 0.1.0 started {settings.name!r}, and took further headers and totals for data, and spellings "
+            "such as 1 and 1.0 for different labels. Its trials were thus scored on other rows, so start again "
+            "under another --name. `best`, `list` and the dashboard still show the old trials."
         )
-        with tempfile.TemporaryDirectory(prefix="synthetic-") as folder:
-            write_sample(self._sample, Path(folder))
-            yield Path(folder)
-
-    def _read_from(self, folder: Path, numeric: bool) -> Dataset:
-        keys = self._keys
-        frames = self._options.frames
-        dataset = read_dataset(keys, folder, frames, numeric=numeric)
-        if dataset.amended and self._was_started_verbatim():
-            raise InputError(
-                f"gramtune 0.1.0 started {self._name!r}, and took further headers and totals for data, and spellings "
-                "such as 1 and 1.0 for different labels. Its trials were thus scored on other rows, so start again "
-                "under another --name. `best`, `list` and the dashboard still show the old trials."
-            )
-        if not str(keys.format).startswith("germeval"):
-            self._warnings.add(*unused_column_warnings(open_split(keys, "train", folder, frames), keys))
-        return with_copies_grouped(dataset) if keys.duplicates == "group" else dataset
-
-    def _was_started_verbatim(self) -> bool:
-        with self._options.database() as database:
-            return catalogue.was_started_verbatim(database, self._name)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from gramtune.errors import InputError, quoted
 from gramtune.plan.options import Options
+from gramtune.plan.settings import load_settings
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.queries import StoredStudy
-from gramtune.study.study import Study
 from gramtune.variants.cross_validation import TrialResult, best_trials
 
 
@@ -27,17 +27,19 @@ class StudyStatus(NamedTuple):
 
 
 def best(label: str, options: Options, top: int) -> list[StudyStatus]:
-    study = Study.open(label, options)
-    wanted = [variant.name for variant in study.variants] if options.variants else []
-    # This machine may have only the sample of a built-in study that another one ran on the real data.
-    names = [study.name.removesuffix("-sample"), study.name] if study.sample else [study.name]
+    settings = load_settings(label, options)
+    wanted = [variant.name for variant in settings.variants] if options.variants else []
+    names = [settings.name]
+    if settings.sample:  # This machine may have only the sample of a study that another one ran on the real data.
+        names.insert(0, settings.name.removesuffix("-sample"))
     with options.database() as database:
         for name in names:
-            ours = [stored for stored in catalogue.studies_under(database, name) if stored.made_by_gramtune]
-            if matching := [stored for stored in ours if not wanted or stored.attributes["variant"] in wanted]:
-                return [_status(database, stored, top) for stored in matching]
-    missing = [f"{study.name}/{variant}" for variant in wanted] or [study.name]
-    command = study.command("run")
+            studies = [study for study in catalogue.studies_under(database, name) if study.made_by_gramtune]
+            matching = [study for study in studies if not wanted or study.attributes["variant"] in wanted]
+            if matching:
+                return [_status(database, study, top) for study in matching]
+    missing = [f"{settings.name}/{variant}" for variant in wanted] or [settings.name]
+    command = settings.command("run")
     raise InputError(f"There is no such study {quoted(missing)} in {options.address}. Start it with: {command}")
 
 

@@ -59,7 +59,7 @@ def _scored(entry: Entry, entries: Sequence[Entry], test: InputFile | None) -> S
     assert entry.model
     stored = load_scored_test(entry.folder) if entry.folder else None
     # A study file stands for its own test set, also after `ensemble --test` has scored another.
-    if stored and not test and not (entry.study and stored.given_test):
+    if stored and not test and not (entry.plan and stored.given_test):
         if stored.given_test:
             warn(f"{entry.name} was last scored on {stored.given_test}, in place of its study's test set.")
         return stored
@@ -75,9 +75,9 @@ def _scored(entry: Entry, entries: Sequence[Entry], test: InputFile | None) -> S
 
 
 def _test_set(model: Entry, entries: Sequence[Entry], task: Task) -> Corpus:
-    for study in filter(None, (entry.study for entry in (model, *entries))):
-        for variant in (variant for variant in study.variants if variant.numeric == task.numeric):
-            dataset = study.data(variant).dataset
+    for plan in filter(None, (entry.plan for entry in (model, *entries))):
+        for search in (search for search in plan.searches if search.variant.numeric == task.numeric):
+            dataset = search.cv.data.dataset
             report = ReportData.load(model.folder) if model.folder else None
             if dataset.test_is_holdout and report and report.setup.holdout and report.provenance.given_test:
                 raise InputError(

@@ -6,9 +6,11 @@ from pathlib import Path
 from gramtune.errors import InputError, quoted, warn
 from gramtune.model.file.archive import MODEL_FILE
 from gramtune.plan.options import Options
+from gramtune.plan.plan import Plan
+from gramtune.plan.settings import load_settings
 from gramtune.study.result_folder import OUTDATED_FILE
+from gramtune.study.results import plan_stored_trials
 from gramtune.study.run import ensemble
-from gramtune.study.study import Study
 from gramtune.studyfile.loading import built_in_studies
 from gramtune.variants.registry import BLEND
 
@@ -19,13 +21,13 @@ class Entry:
 
     Attributes:
         folder: the result's folder, if the model is one that a study wrote.
-        study: the study, if its file was named.
+        plan: the study's plan, if its file was named.
     """
 
     name: str
     model: Path | None = None
     folder: Path | None = None
-    study: Study | None = None
+    plan: Plan | None = None
     predictions: Path | None = None
 
 
@@ -60,15 +62,16 @@ def _is_study(argument: str) -> bool:
 
 def _of_study(label: str, result: str, options: Options) -> Entry:
     """The outputs are first brought up to date, as by `gramtune report`."""
-    study = Study.open(label, options)
-    if study.file.blend and result in study.file.variants:
-        study = Study.open(label, replace(options, variants=[result]))
-    names = [report.name for report in ensemble(study, keep_current=True)]
-    chosen = result or next(name for name in (BLEND, *study.file.variants, *names) if name in names)
+    settings = load_settings(label, options)
+    if settings.file.blend and result in settings.file.variants:
+        settings = load_settings(label, replace(options, variants=[result]))
+    plan = plan_stored_trials(settings, keeps_added_variants=True)
+    names = [report.name for report in ensemble(plan, keep_current=True)]
+    chosen = result or next(name for name in (BLEND, *settings.file.variants, *names) if name in names)
     if chosen not in names:
-        names += study.file.variants if study.file.blend else []
+        names += settings.file.variants if settings.file.blend else []
         raise InputError(f"{label} has no result {chosen!r}; its results are {quoted(names)}.")
-    return replace(_of_folder(study.outputs / chosen), study=study)
+    return replace(_of_folder(settings.outputs / chosen), plan=plan)
 
 
 def _of_folder(folder: Path) -> Entry:

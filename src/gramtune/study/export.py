@@ -12,15 +12,14 @@ from gramtune.files import replacing
 from gramtune.metrics.bootstrap import paired_difference
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import MODEL_FILE, is_compact_file, load_model, save_model
+from gramtune.plan.settings import Settings
 from gramtune.processes import one_thread
 from gramtune.report.data import ReportData
 from gramtune.runtime.prediction import Prediction
-from gramtune.search.storage.database import Database
-from gramtune.study import results
+from gramtune.study.checks import check_data
 from gramtune.study.outputs import workers_for, write_outputs
-from gramtune.study.provenance import variants_added_to_blend
 from gramtune.study.result_folder import EXPORT_FILE, model_info
-from gramtune.study.study import Study
+from gramtune.study.results import ResultBuilder, plan_stored_trials
 from gramtune.tasks.scoring import estimate_metric
 from gramtune.training.blend import Blend
 from gramtune.training.compact import NgramLimits
@@ -50,21 +49,26 @@ class ExportReport(NamedTuple):
     scores: list[BaselineScore]
 
 
-def export_study(study: Study, path: Path | None, options: ExportOptions) -> ExportReport:
+def export_study(settings: Settings, path: Path | None, options: ExportOptions) -> ExportReport:
     """The result's own outputs are brought up to date first, since the export is compared with them."""
-    path = path or study.outputs / EXPORT_FILE
+    path = path or settings.outputs / EXPORT_FILE
     if path.exists() and not _is_export(path):
         raise InputError(f"-o would overwrite {path}, which is no export. Name another file, or remove it.")
-    with study.options.database() as database:
-        result = _chosen_result(study, database)
-        (report,) = write_outputs(study, database, [result], keep_current=True)
-    source = study.outputs / result.name / MODEL_FILE
+    asked = settings.options.variants
+    if len(asked) > 1:
+        raise InputError(f"An export stands for one result, but --variant names {quoted(asked)}; keep one.")
+    plan = plan_stored_trials(settings, keeps_added_variants=_exports_blend(settings))
+    log = check_data(plan)
+    with settings.options.database() as database:
+        result = _chosen_result(settings, ResultBuilder(plan, database, log))
+        (report,) = write_outputs(plan, database, [result], log, keep_current=True)
+    source = settings.outputs / result.name / MODEL_FILE
     if is_compact_file(source) and options.are_met_by(load_model(source)[0]):
         with replacing(path) as draft:
             draft.write_bytes(source.read_bytes())
         return ExportReport(path, report, True, [])
-    model, out_of_fold = compact_model(result, options, workers_for(study, result))
-    save_model(path, model, model_info(result.main, study.file.data, model))
+    model, out_of_fold = compact_model(result, options, workers_for(settings, result))
+    save_model(path, model, model_info(result.main, settings.file.data, model))
     return ExportReport(path, report, False, list(_scores(result, model, out_of_fold, report)))
 
 
@@ -108,17 +112,17 @@ def _is_export(path: Path) -> bool:
     return is_compact_file(path) or (path.is_file() and path.name == EXPORT_FILE)
 
 
-def _chosen_result(study: Study, database: Database) -> Result:
+def _exports_blend(settings: Settings) -> bool:
+    return settings.file.blend and list(settings.options.variants) in ([], [BLEND])
+
+
+def _chosen_result(settings: Settings, builder: ResultBuilder) -> Result:
     """The result that --variant names, or else the blend, or else the first listed variant that has trials."""
-    asked = study.options.variants
-    searches = results.searches_with_trials(study, database)
-    if len(asked) > 1:
-        raise InputError(f"An export stands for one result, but --variant names {quoted(asked)}; keep one.")
-    if study.file.blend and list(asked) in ([], [BLEND]):
-        return results.blend(study, database, variants_added_to_blend(study, database))
-    by_name = {search.variant.name: search for search in searches}
-    chosen = next((by_name[name] for name in study.file.variants if name in by_name), searches[0])
-    return results.top_trials(study, database, chosen)
+    names = builder.variants_with_trials()
+    if _exports_blend(settings):
+        return builder.blend()
+    listed = [name for name in settings.file.variants if name in names]
+    return builder.top_trials((listed or names)[0])
 
 
 def _scores(result: Result, model: Ensemble, out_of_fold: Prediction, original: ReportData) -> Iterator[BaselineScore]:

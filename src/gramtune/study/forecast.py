@@ -1,29 +1,39 @@
-"""How long `run` will take: the variants' cost models, scaled by a probe of this machine.
-
-The constants were set on studies of merlin, germeval2018, crisislex, goemotions and banking77.
-"""
+"""How long `run` will take: the measured times of each variant's steps, times how often a run takes each step."""
 
 import math
-from collections.abc import Callable
+import time
+from collections.abc import Mapping, Sequence
+from functools import cache
+from statistics import median
 from typing import NamedTuple
 
 from gramtune.machine import cores
 from gramtune.plan.applying import adaptation
+from gramtune.plan.settings import Settings
 from gramtune.search.definition import VariantSearch
+from gramtune.search.sampling import draw, nearest_inside
 from gramtune.search.strategy.racing import FEWEST_FINISHED
-from gramtune.study.probe import Cost, python_slowness, rough_cost, trial_slowness
+from gramtune.study.probe import Timing, embedding_seconds, time_search
 from gramtune.study.resources import resources
-from gramtune.study.study import Study
+from gramtune.studyfile.schema import StudyFile
 from gramtune.training.adaptation import ROUNDS, folds_can_tell
 from gramtune.training.weights import CANDIDATES_PER_STUDY
 from gramtune.variants.cross_validation import CrossValidation
 
-_SECONDS_TO_START = 2
-_SECONDS_TO_READ_A_CHARACTER = 3.5e-7
-_SECONDS_TO_CLAIM_A_SLOT = 0.015
+_PROBE_SECONDS = 1.5  # for each variant
+_MOST_PLANNED_TRIALS = 300
 _SLOWDOWN_SIDE_BY_SIDE = 1.2  # Processes share the memory bus, and the probe runs alone.
-_USUAL_SLOWNESS = 0.5  # of trials against their cost models, where `python_slowness` is 1
-_FIT_WITHOUT_PREDICTING = 0.65
+_FOLDS_PER_FINAL_FIT = 2  # A final fit has all the rows, and no earlier trial to start from.
+_BLEND_MEMBERS_PER_TARGET = 4
+
+# The steps that are the same for every variant are not timed. These are their seconds on a machine where the loop in
+# `_python_slowness` takes `_SECONDS_OF_THE_PYTHON_LOOP`.
+_SECONDS_OF_THE_PYTHON_LOOP = 0.0045
+_SECONDS_TO_STORE_A_TRIAL = 0.015
+_SECONDS_TO_REPORT = 1.5
+_SECONDS_PER_TUNING_CHARACTER = 1.5e-6
+_SECONDS_PER_PREDICTED_CHARACTER = 3e-6
+_SECONDS_PER_SCORE = 4e-6
 
 
 class VariantForecast(NamedTuple):
@@ -35,100 +45,140 @@ class VariantForecast(NamedTuple):
 
 
 class Forecast(NamedTuple):
-    start: float
+    """In seconds on the clock, from the moment when the data has been read and checked."""
+
     searches: dict[str, VariantForecast]
     blend: float
 
     @property
     def after_search(self) -> float:
-        return sum(one.ensemble for one in self.searches.values()) + self.blend
+        return sum(variant.ensemble for variant in self.searches.values()) + self.blend
 
     @property
     def total(self) -> float:
-        return self.start + sum(map(sum, self.searches.values())) + self.blend
+        return sum(map(sum, self.searches.values())) + self.blend
 
 
-def usual_slowness(search: VariantSearch) -> float:
-    return _USUAL_SLOWNESS * python_slowness()
-
-
-def probed_slowness(search: VariantSearch) -> float:
-    return trial_slowness(search) or usual_slowness(search)
+def measure(
+    settings: Settings, searches: Sequence[VariantSearch], slots: int | None = None, seconds: float = _PROBE_SECONDS
+) -> dict[str, Timing]:
+    """Time each variant for about so many `seconds`, on the trials of its first budget or of so many `slots`."""
+    timings = {}
+    for search in searches:
+        cv = search.cv
+        count = min(slots or settings.first_budget(search), _MOST_PLANNED_TRIALS)
+        trials = [draw(cv.space, cv.seed, slot) for slot in range(count)]
+        for params, setting in zip(trials, settings.portfolio(search), strict=False):
+            params.update(nearest_inside(cv.space, setting))
+        timings[search.variant.name] = time_search(search, trials, seconds)
+    return timings
 
 
 def forecast(
-    study: Study, slots: int | None = None, slowness_of: Callable[[VariantSearch], float] = probed_slowness
+    settings: Settings, searches: Sequence[VariantSearch], timings: Mapping[str, Timing], slots: int | None = None
 ) -> Forecast:
     """For a study that starts with no trials, and spends its first budget or so many `slots`."""
-    file = study.file
-    searches = [study.search(variant) for variant in study.variants]
-    python = python_slowness()
+    file = settings.file
     by_variant = {}
-    blend = 0.0
+    blend = _seconds_to_finish(searches[0].cv) if file.blend else 0.0
     for search in searches:
-        cv = search.cv
-        parallel = _parallel(study, search)
-        budget = slots or study.first_budget(search)
-        slowness = slowness_of(search)
-        slowness *= _SLOWDOWN_SIDE_BY_SIDE if parallel > 1 else 1
-        trials = _whole_trials(study, budget)
-        studies = len(cv.targets)
-        cost = rough_cost(search.variant, cv)
-        searching = cost.preparation_seconds / math.sqrt(parallel)
-        searching += studies * math.ceil(trials / parallel) * cost.trial_seconds
-        storing = studies * budget * _seconds_to_store(study, cost, budget)
+        name = search.variant.name
+        budget = slots or settings.first_budget(search)
+        processes = min(resources(search, file.trials, settings.options.workers).workers, cores())
+        timing = timings[name]
+        if processes > 1:
+            timing = Timing(*(_SLOWDOWN_SIDE_BY_SIDE * seconds for seconds in timing))
 
-        fit = slowness * cost.fit_seconds
-        splits = 2 if cv.data.dataset.dev else 1
         ensemble = 0.0
-        folds = math.ceil(cv.data.fold_count / parallel) * _FIT_WITHOUT_PREDICTING
-        adapted = adaptation(file, search.variant, cv.data)
-        refits = _further_fits(cv, parallel) if adapted == "iterative" else 0
-        if not file.blend or search.variant.name in study.options.variants:
-            members = studies * min(file.ensemble, budget)
-            rounds = splits * (2 if adapted is True else 1) + refits
-            fits = (studies if cv.task.numeric else members) * folds + rounds * math.ceil(members / parallel)
-            ensemble = fit * fits + python * _seconds_to_finalize(search)
-        seconds = slowness * searching + python * storing
-        by_variant[search.variant.name] = VariantForecast(cost.embedding_seconds, seconds, ensemble)
-        # One more fit chooses the n-grams, and the blend keeps about half of the candidates.
-        candidates = studies * min(CANDIDATES_PER_STUDY, budget)
-        blend += fit * (candidates + studies) * folds
-        blend += fit * (splits + refits) * (studies + math.ceil(candidates / 2 / parallel))
-
-    characters = sum(len(text) for corpus in searches[0].cv.data.dataset.splits.values() for text in corpus.texts)
-    start = python * (_SECONDS_TO_START + _SECONDS_TO_READ_A_CHARACTER * characters)
-    return Forecast(start, by_variant, blend + python * _seconds_to_finalize(searches[0]) if file.blend else 0)
+        if not file.blend or name in settings.options.variants:
+            ensemble = _seconds_for_ensemble(file, search, timing, budget, processes)
+        if file.blend:
+            blend += _seconds_in_blend(file, search, timing, budget, processes, len(searches))
+        searching = _seconds_to_search(file, search.cv, timing, budget, processes)
+        by_variant[name] = VariantForecast(embedding_seconds(search), searching, ensemble)
+    return Forecast(by_variant, blend)
 
 
-def _further_fits(cv: CrossValidation, workers: int) -> int:
-    """About how many more times iterative adaptation fits the model in a row."""
-    return ROUNDS + folds_can_tell(cv) * (ROUNDS + 1) * math.ceil(2 * cv.data.fold_count / workers)
+def _seconds_to_search(file: StudyFile, cv: CrossValidation, timing: Timing, budget: int, processes: int) -> float:
+    folds = cv.data.fold_count
+    trial = folds * timing.fold
+    preparing = math.ceil(folds / processes) * timing.preparing
+    scoring = math.ceil(_whole_trials(file, budget) / processes) * trial
+    storing = _python_slowness() * _SECONDS_TO_STORE_A_TRIAL
+    if file.sampler == "tpe":  # It claims every slot by itself, and its draws slow down as the trials add up.
+        storing *= 1.5 + budget / 3000
+    else:  # Quick trials are stored in batches.
+        storing = min(storing, 0.6 * trial)
+    return timing.planning + preparing + len(cv.targets) * (scoring + budget * storing)
 
 
-def _parallel(study: Study, search: VariantSearch) -> int:
-    return min(resources(study, search).workers, cores())
-
-
-def _whole_trials(study: Study, budget: int) -> int:
-    """How many whole trials the search is worth. TPE draws few hopeless ones, so a race saves it little."""
-    file = study.file
+def _whole_trials(file: StudyFile, budget: int) -> int:
+    """How many whole trials the search is worth. TPE draws few hopeless trials, so a race saves it little."""
     if not file.race or file.sampler == "tpe" or budget <= FEWEST_FINISHED:
         return budget
     return min(budget, round(max(FEWEST_FINISHED, file.ensemble) + 2.2 * (budget - FEWEST_FINISHED) ** 0.55))
 
 
-def _seconds_to_store(study: Study, cost: Cost, budget: int) -> float:
-    """Cheap trials are stored in batches. TPE claims every slot, and its draws slow down as the trials add up."""
-    if study.file.sampler != "tpe":
-        return min(0.6 * cost.trial_seconds, _SECONDS_TO_CLAIM_A_SLOT)
-    return 1.5 * _SECONDS_TO_CLAIM_A_SLOT + 5e-6 * budget
-
-
-def _seconds_to_finalize(search: VariantSearch) -> float:
-    """Counting, finding the n-grams of dev and test, calibrating, scoring and writing."""
+def _seconds_for_ensemble(file: StudyFile, search: VariantSearch, timing: Timing, budget: int, processes: int) -> float:
+    """A variant's best trials are scored out of fold again, for their calibration, and then fitted."""
     cv = search.cv
-    dataset = search.cv.data.dataset
-    new = sum(len(text) for corpus in (dataset.dev, dataset.test) if corpus for text in corpus.texts)
-    outputs = len(cv.corpus) * sum(map(cv.task.score_columns, cv.task.targets))
-    return 1.5 + 1.5e-6 * sum(map(len, cv.corpus.texts)) + 3e-6 * new + 4e-6 * outputs
+    members = len(cv.targets) * min(file.ensemble, budget)
+    scored = len(cv.targets) if cv.task.numeric else members  # Numbers are not calibrated.
+    scoring = scored * math.ceil(cv.data.fold_count / processes) * timing.cold_fold
+    fitting = _final_fits(file, search, processes) * math.ceil(members / processes) * _seconds_to_fit(timing)
+    return timing.planning + scoring + fitting + _seconds_to_finish(cv)
+
+
+def _seconds_in_blend(
+    file: StudyFile, search: VariantSearch, timing: Timing, budget: int, processes: int, variants: int
+) -> float:
+    """One variant's part of the blend, which takes a like share of its members from each of so many `variants`."""
+    cv = search.cv
+    members = len(cv.targets) * min(_BLEND_MEMBERS_PER_TARGET / variants, budget)
+    seconds = _final_fits(file, search, processes) * math.ceil(members / processes) * _seconds_to_fit(timing)
+    if not search.defaults["trials_score_shipped_model"]:  # The candidates must be scored again, as they will ship.
+        candidates = len(cv.targets) * min(CANDIDATES_PER_STUDY, budget)
+        seconds += timing.planning + candidates * math.ceil(cv.data.fold_count / processes) * timing.cold_fold
+    return seconds
+
+
+def _seconds_to_fit(timing: Timing) -> float:
+    return max(timing.cold_fold, _FOLDS_PER_FINAL_FIT * timing.fold)
+
+
+def _final_fits(file: StudyFile, search: VariantSearch, processes: int) -> int:
+    """How many times in a row a member is fitted: to predict dev, as the final model, and for adaptation."""
+    cv = search.cv
+    fits = 2 if cv.data.dataset.dev else 1
+    adapt = adaptation(file, search.variant, cv.data)
+    if adapt != "iterative":
+        return 2 * fits if adapt else fits
+    fits += ROUNDS
+    if folds_can_tell(cv):  # Two recipes are then tried on every fold.
+        fits += (ROUNDS + 1) * math.ceil(2 * cv.data.fold_count / processes)
+    return fits
+
+
+def _seconds_to_finish(cv: CrossValidation) -> float:
+    """What every result needs besides its fits: calibrating, predicting dev and test, the baselines and the report."""
+    dataset = cv.data.dataset
+    predicted = sum(len(text) for corpus in (dataset.dev, dataset.test) if corpus for text in corpus.texts)
+    scores = len(cv.corpus) * sum(map(cv.task.score_columns, cv.task.targets))
+    seconds = (
+        _SECONDS_TO_REPORT
+        + _SECONDS_PER_TUNING_CHARACTER * sum(map(len, cv.corpus.texts))
+        + _SECONDS_PER_PREDICTED_CHARACTER * predicted
+        + _SECONDS_PER_SCORE * scores
+    )
+    return _python_slowness() * seconds
+
+
+@cache
+def _python_slowness() -> float:
+    """How many times longer plain Python takes here than on the machine where the constants were set."""
+    times = []
+    for _ in range(30):
+        started = time.perf_counter()
+        sum(number % 7 for number in range(100_000))
+        times.append(time.perf_counter() - started)
+    return median(times) / _SECONDS_OF_THE_PYTHON_LOOP

@@ -5,11 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from gramtune.console import ProgressBar
-from gramtune.errors import warn
+from gramtune.errors import WarningLog, warn
 from gramtune.evaluation.baselines import Baseline, untuned_baseline
 from gramtune.evaluation.result import summarise
 from gramtune.evaluation.stored_test import SCORED_TEST_FILE, load_scored_test
 from gramtune.plan.history import RowHistory, created_at
+from gramtune.plan.plan import Plan
+from gramtune.plan.settings import Settings
 from gramtune.processes import one_thread
 from gramtune.report.data import ReportData
 from gramtune.search.storage import catalogue
@@ -20,57 +22,60 @@ from gramtune.study.refit import describe_refit
 from gramtune.study.reporting import evaluate
 from gramtune.study.resources import resources
 from gramtune.study.result_folder import write
-from gramtune.study.study import Study
 from gramtune.training.fit import FittedResult, fit
 from gramtune.training.recipe import Result
 
 
 def write_outputs(
-    study: Study, database: Database, results: Sequence[Result], keep_current: bool = False
+    plan: Plan, database: Database, results: Sequence[Result], log: WarningLog, keep_current: bool = False
 ) -> list[ReportData]:
     """With `keep_current`, the outputs that are up to date are not written again."""
+    settings = plan.settings
     reports = []
     baselines = dict[tuple[str, str], Baseline]()
-    with exclusive_outputs(study.outputs) as replacement:
+    with exclusive_outputs(settings.outputs) as replacement:
         for result in results:
-            folder = study.outputs / result.name
-            provenance = provenance_of(study, result.searches, database)
-            stored = stored_report(study, result.name, database) if keep_current else None
+            folder = settings.outputs / result.name
+            provenance = provenance_of(settings, result.searches, database)
+            stored = stored_report(folder, database) if keep_current else None
             if stored and _is_whole(folder, stored.files) and is_current(stored.provenance, provenance):
                 reports.append(stored)
                 continue
             if stored and (given := stored.provenance.given_test):
                 warn(f"`{result.name}` was scored on {given}. It is now scored on the study file's test set, if any.")
-            fitted = fit_result(study, result)
+            workers = workers_for(settings, result)
+            fitted = fit_result(result, workers, log)
             cv = result.main.cv
             with ProgressBar(f"Scoring {result.name}", 1), one_thread():
                 if (key := (cv.task.name, cv.metric.name)) not in baselines:
-                    baselines[key] = untuned_baseline(cv.data, cv.metric, workers_for(study, result))
-                summary = summarise(fitted, study.warnings.messages)
-                if study.is_refit:
-                    summary = replace(summary, refit=describe_refit(study, fitted))
-                reports.append(evaluate(fitted, summary, study.file, provenance, baselines[key]))
-            write(replacement, folder, fitted, reports[-1], study.file.data)
-            history_of(study, result, database).save(replacement.current(folder))
-        publish(study, database, replacement, reports)
+                    baselines[key] = untuned_baseline(cv.data, cv.metric, workers)
+                summary = summarise(fitted, log.messages)
+                if plan.is_refit:
+                    summary = replace(summary, refit=describe_refit(fitted, folder, plan.history, plan.whole))
+                reports.append(evaluate(fitted, summary, settings.file, provenance, baselines[key]))
+            write(replacement, folder, fitted, reports[-1], settings.file.data)
+            _history_of(plan, result, database).save(replacement.current(folder))
+        log.add(*publish(settings, database, replacement, reports))
     return reports
 
 
-def history_of(study: Study, result: Result, database: Database) -> RowHistory:
-    created = created_at(catalogue.studies_under(database, study.name))
+def _history_of(plan: Plan, result: Result, database: Database) -> RowHistory:
+    created = created_at(catalogue.studies_under(database, plan.settings.name))
     main = result.main
-    now = RowHistory.of(created, study.whole, study.held_out(main.variant), main.cv.data, bool(study.file.data.id))
-    return now.after(study.history, refitted=bool(main.searched_rows))
+    held_out = plan.variants[main.variant.name].held_out
+    now = RowHistory.of(created, plan.whole, held_out, main.cv.data, has_ids=bool(plan.settings.file.data.id))
+    return now.after(plan.history, refitted=bool(main.searched_rows))
 
 
-def fit_result(study: Study, result: Result) -> FittedResult:
-    workers = workers_for(study, result)
-    with one_thread(), study.warnings.capture():
+def fit_result(result: Result, workers: int, log: WarningLog) -> FittedResult:
+    with one_thread(), log.capture():
         return fit(result, workers)
 
 
-def workers_for(study: Study, result: Result) -> int:
-    return min(resources(study, search).workers for search in result.searches)
+def workers_for(settings: Settings, result: Result) -> int:
+    """How many processes may fit the result's members."""
+    needs = [resources(search, settings.file.trials, settings.options.workers) for search in result.searches]
+    return min(need.workers for need in needs)
 
 
 def _is_whole(folder: Path, files: Sequence[str]) -> bool:

@@ -1,113 +1,151 @@
-"""Timing a few trials on a sample of the documents, to fit a forecast to this machine and this data."""
+"""Timing a variant's trials on samples of the documents, and scaling the times up to all of them.
+
+It uses only what every variant's evaluator has, so a variant states nothing about its speed.
+"""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import cache
-from typing import NamedTuple
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gramtune.console import ProgressBar
 from gramtune.data.dataset import Dataset
+from gramtune.plan.searches import on_other_rows
 from gramtune.processes import one_thread
 from gramtune.search.definition import VariantSearch
-from gramtune.search.sampling import draw_sobol
+from gramtune.studyfile.space import Params
 from gramtune.tasks.splitting import StudyData
 from gramtune.variants.base import Variant
 from gramtune.variants.cross_validation import CrossValidation
+from gramtune.variants.evaluator import TrialEvaluator
 
-_TRIALS = 8
-_AIMED_SECONDS = 1.5
-_MOST_SECONDS = 3.0
-_FEWEST_DOCUMENTS = 200
-_SECONDS_OF_THE_PYTHON_LOOP = 0.0045
-
-
-class Cost(NamedTuple):
-    preparation_seconds: float
-    trial_seconds: float
-    fit_seconds: float
-    embedding_seconds: float
+_MOST_TIMED_TRIALS = 6
+_FEWEST_DOCUMENTS = 100
+_FEWEST_DOCUMENTS_A_FOLD = 5
+_GROWTH = 3  # from one sample to the next
 
 
-def rough_cost(variant: Variant, cv: CrossValidation) -> Cost:
-    """A first guess from the length of the texts, which a measurement then scales."""
-    fit = 1e-6 * sum(map(len, cv.corpus.texts))
-    embedding = 0.0
-    if inputs := variant.dense_inputs:
-        texts = [text for corpus in cv.data.dataset.splits.values() for text in inputs.embedded_texts(corpus)]
-        embedding = sum(encoder.seconds_for(texts) for encoder in inputs.encoders)
-    return Cost(0, cv.data.fold_count * fit, fit, embedding)
+class Timing(NamedTuple):
+    """The seconds that the steps of a search take in one process.
+
+    Attributes:
+        planning: the work before the first trial, such as counting the n-grams.
+        preparing: one fold's preparation for all trials, where the evaluator has one.
+        cold_fold: scoring one target on one fold with nothing to start from, which is much like a final fit.
+        fold: scoring one target on one fold in the course of a search.
+    """
+
+    planning: float = 0
+    preparing: float = 0
+    cold_fold: float = 0
+    fold: float = 0
 
 
-@cache
-def python_slowness() -> float:
-    """How many times longer plain Python takes here than where the forecast's constants were set."""
+def time_search(search: VariantSearch, trials: Sequence[Params], seconds: float) -> Timing:
+    """Time the first fold on ever larger samples, for about so many `seconds` in all.
 
-    def seconds() -> float:
-        started = time.perf_counter()
-        sum(number % 7 for number in range(100_000))
-        return time.perf_counter() - started
+    Args:
+        trials: parameters like those that the search will try. All are planned for, and the first few are scored.
 
-    return float(np.median([seconds() for _ in range(30)])) / _SECONDS_OF_THE_PYTHON_LOOP
-
-
-def trial_slowness(search: VariantSearch) -> float | None:
-    """How many times longer the variant's trials take than its cost model says, or None if that cannot be timed."""
+    Returns:
+        Zeros if a trial fails, which is for the search to report; and if the texts would first have to be embedded,
+        which takes far longer than the trials.
+    """
+    if embedding_seconds(search):
+        return Timing()
     variant = search.variant
     cv = search.cv
-    if rough_cost(variant, cv).embedding_seconds:  # The probe would have to embed its sample first.
-        return None
-    # Whatever goes wrong with a trial is for the search to report.
+    total = len(cv.corpus)
     with suppress(Exception), one_thread(), ProgressBar(f"Timing {variant.name}", 1):
-        small = _sample_for(variant, cv, _AIMED_SECONDS / 5)
-        _timed(variant, small, 1)  # The first run also loads or compiles the kernels.
-        # A first, rough figure says how large a sample there is time for.
-        return _slowness(variant, _sample_for(variant, cv, _AIMED_SECONDS / _slowness(variant, small)))
-    return None
+        sizes = _sample_sizes(total, max(_FEWEST_DOCUMENTS, _FEWEST_DOCUMENTS_A_FOLD * cv.data.fold_count))
+        _time_first_fold(variant, _sample(cv, sizes[0]), trials[:1], 0)  # It loads or compiles the kernels.
+        measured: list[tuple[int, Timing]] = []
+        for size in sizes:
+            started = time.perf_counter()
+            measured.append((size, _time_first_fold(variant, _sample(cv, size), trials, seconds)))
+            next_seconds = _GROWTH * (time.perf_counter() - started)
+            if len(measured) > 1 and next_seconds > seconds:
+                break
+        return _extrapolated(measured, total)
+    return Timing()
 
 
-def _slowness(variant: Variant, cv: CrossValidation) -> float:
-    seconds, trials = _timed(variant, cv, _TRIALS)
-    return seconds / _modelled(variant, cv, trials)
+def embedding_seconds(search: VariantSearch) -> float:
+    """About how long the variant's encoders need for the texts that their caches lack."""
+    inputs = search.variant.dense_inputs
+    if not inputs:
+        return 0
+    texts = [text for corpus in search.cv.data.dataset.splits.values() for text in inputs.embedded_texts(corpus)]
+    return sum(encoder.seconds_for(texts) for encoder in inputs.encoders)
 
 
-def _sample_for(variant: Variant, cv: CrossValidation, seconds: float) -> CrossValidation:
-    """A sample on which the cost model gives one fold of the probe's trials these seconds at most."""
-    folds = cv.data.fold_count
-    fewest = max(_FEWEST_DOCUMENTS, 10 * folds)
-    while len(cv.corpus) > fewest and _modelled(variant, cv, _TRIALS) / folds > seconds:
-        cv = _sample(cv, 0.7)
-    return cv
+def _sample_sizes(total: int, fewest: int) -> list[int]:
+    """Rising sizes that end with `total`."""
+    sizes = [total]
+    while sizes[0] // _GROWTH >= fewest:
+        sizes.insert(0, sizes[0] // _GROWTH)
+    return sizes
 
 
-def _modelled(variant: Variant, cv: CrossValidation, trials: int) -> float:
-    cost = rough_cost(variant, cv)
-    return cost.preparation_seconds + trials * len(cv.targets) * cost.trial_seconds
+def _extrapolated(measured: Sequence[tuple[int, Timing]], total: int) -> Timing:
+    """Extend the line through the last two samples' times, so that a cost that does not grow is not scaled up."""
+    size, timing = measured[-1]
+    if size == total:
+        return timing
+    earlier_size, earlier = measured[-2]
+    per_document = np.maximum(np.subtract(timing, earlier), 0) / (size - earlier_size)
+    return Timing(*(timing + per_document * (total - size)).tolist())
 
 
-def _timed(variant: Variant, cv: CrossValidation, most_trials: int) -> tuple[float, int]:
-    """The seconds that a short search would take, judged by its first fold, and its number of trials."""
-    trials = [draw_sobol(cv.space, 0, slot) for slot in range(most_trials)]
+def _time_first_fold(variant: Variant, cv: CrossValidation, trials: Sequence[Params], seconds: float) -> Timing:
+    """Preparing and the further trials are each cut short after so many `seconds`."""
     started = time.perf_counter()
     evaluator = variant.evaluator(cv)
     evaluator.plan(trials)
-    planned = time.perf_counter()
-    done = 0
-    if evaluator.cheap:
-        list(evaluator.prepare(0))
-    while done < most_trials and (not done or evaluator.cheap or time.perf_counter() - planned < _MOST_SECONDS):
-        for target in cv.targets:
-            evaluator.fold_score(target, trials[done], 0)
-        done += 1
-    return planned - started + cv.data.fold_count * (time.perf_counter() - planned), done
+    planning = time.perf_counter() - started
+    cold_fold = _time_trial(evaluator, trials[0])
+    if evaluator.cheap:  # The preparation does the fitting, so scoring the solved trial again is a usual trial.
+        fold = _time_trial(evaluator, trials[0])
+        return Timing(planning, _time_preparation(evaluator, seconds), cold_fold, fold)
+
+    folds = [cold_fold]
+    for params in trials[1:_MOST_TIMED_TRIALS]:
+        if sum(folds) * len(cv.targets) > seconds:
+            break
+        folds.append(_time_trial(evaluator, params))
+    return Timing(planning, 0, cold_fold, fmean(folds))
 
 
-def _sample(cv: CrossValidation, share: float) -> CrossValidation:
-    """A seeded share of each fold."""
-    random = np.random.RandomState(0)
+def _time_trial(evaluator: TrialEvaluator[Any], params: Params) -> float:
+    """The mean seconds for one target on the first fold."""
+    started = time.perf_counter()
+    for target in evaluator.cv.targets:
+        evaluator.fold_score(target, params, 0)
+    return (time.perf_counter() - started) / len(evaluator.cv.targets)
+
+
+def _time_preparation(evaluator: TrialEvaluator[Any], seconds: float) -> float:
+    """The seconds for the last fold, from the share of its preparation that is done within `seconds`."""
+    started = time.perf_counter()
+    done = 0.0
+    for share in evaluator.prepare(evaluator.cv.data.fold_count - 1):
+        done += share
+        if done and time.perf_counter() - started > seconds:
+            break
+    return (time.perf_counter() - started) / (done or 1)
+
+
+def _sample(cv: CrossValidation, size: int) -> CrossValidation:
+    """About `size` documents: the same seeded share of each fold. A larger sample holds every smaller one."""
     data = cv.data
-    by_fold = [random.permutation(np.flatnonzero(data.folds == fold)) for fold in np.unique(data.folds)]
-    rows = np.sort(np.concatenate([rows[: max(int(share * len(rows)), 1)] for rows in by_fold]))
-    return replace(cv, data=StudyData(Dataset(cv.corpus.take(rows)), data.task, data.folds[rows]))
+    share = size / len(cv.corpus)
+    random = np.random.RandomState(0)
+    chosen = []
+    for fold in np.unique(data.folds):
+        fold_rows = random.permutation(np.flatnonzero(data.folds == fold))
+        chosen.append(fold_rows[: max(round(share * len(fold_rows)), 1)])
+    rows = np.sort(np.concatenate(chosen))
+    return on_other_rows(cv, StudyData(Dataset(cv.corpus.take(rows)), data.task, data.folds[rows]))

@@ -9,30 +9,30 @@ from pathlib import Path
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.data.readers.formats import matching_paths
+from gramtune.plan.settings import Settings
 from gramtune.report.data import Provenance, ReportData
 from gramtune.search.definition import VariantSearch, digest, digest_of_side_inputs
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
-from gramtune.study.study import Study
 from gramtune.variants.registry import BLEND
 
 
-def provenance_of(study: Study, searches: Sequence[VariantSearch], database: Database) -> Provenance:
+def provenance_of(settings: Settings, searches: Sequence[VariantSearch], database: Database) -> Provenance:
     """All that a result of these searches depends on, apart from their definitions, which cannot change."""
-    file = study.file
-    given = study.options.frames.get("test")
+    file = settings.file
+    given = settings.options.frames.get("test")
     names = {name for search in searches for name in search.study_names.values()}
     rows = [[split, *_contents(corpus)] for split, corpus in searches[0].cv.data.dataset.splits.items()]
     if unlabelled := searches[0].cv.data.dataset.unlabelled:
         rows.append(["unlabelled", *_contents(unlabelled)])
-    settings = [file.ensemble, file.adapt, file.refit, file.quote_texts, file.data.audit]
+    keys = [file.ensemble, file.adapt, file.refit, file.quote_texts, file.data.audit]
     return Provenance(
         created={one.name: one.attributes["created"] for one in catalogue.all_studies(database) if one.name in names},
-        finished_trials=finished_trials(database, study.name, [search.variant.name for search in searches]),
-        settings_digest=digest([*settings, *filter(None, [file.require, file.data.positive])]),
+        finished_trials=finished_trials(database, settings.name, [search.variant.name for search in searches]),
+        settings_digest=digest([*keys, *filter(None, [file.require, file.data.positive])]),
         rows_digest=digest(rows),
         given_test=Path(given).name if isinstance(given, str | Path) else None if given is None else "a DataFrame",
-        listed_test_digest=_listed_test_digest(study),
+        listed_test_digest=_listed_test_digest(settings),
         unlisted_variants=[search.variant.name for search in searches if search.variant.name not in file.variants],
     )
 
@@ -53,10 +53,10 @@ def finished_trials(database: Database, name: str, variants: Iterable[str]) -> i
     return sum(catalogue.counts(database, one).finished for one in studies)
 
 
-def _listed_test_digest(study: Study) -> str:
-    sources = study.file.data.test
+def _listed_test_digest(settings: Settings) -> str:
+    sources = settings.file.data.test
     patterns = [pattern for source in sources for pattern in (source.path, source.labels) if pattern]
-    paths = [path for pattern in patterns for path in matching_paths(pattern, study.folder)]
+    paths = [path for pattern in patterns for path in matching_paths(pattern, settings.folder)]
     checksums = []
     for path in paths:
         for file in sorted(path.glob("*")) if path.is_dir() else [path]:
@@ -65,9 +65,9 @@ def _listed_test_digest(study: Study) -> str:
     return digest([[source.model_dump(exclude_unset=True) for source in sources], checksums])
 
 
-def stored_report(study: Study, name: str, database: Database) -> ReportData | None:
-    """The data of the result `name`, unless there is none or its Optuna studies have since been deleted."""
-    report = ReportData.load(study.outputs / name)
+def stored_report(folder: Path, database: Database) -> ReportData | None:
+    """The data of the result in `folder`, unless there is none or its Optuna studies have since been deleted."""
+    report = ReportData.load(folder)
     existing = {one.name: one.attributes.get("created") for one in catalogue.all_studies(database)}
     return report if report and report.provenance.created.items() <= existing.items() else None
 
@@ -82,7 +82,7 @@ def is_current(stored: Provenance, now: Provenance) -> bool:
     return stored == now
 
 
-def variants_added_to_blend(study: Study, database: Database) -> list[str]:
-    """Those that an earlier --variant added, and that `report` and `export` keep."""
-    stored = stored_report(study, BLEND, database)
+def variants_added_to_blend(outputs: Path, database: Database) -> list[str]:
+    """The variants that an earlier --variant added to the blend, and that `report` and `export` keep."""
+    stored = stored_report(outputs / BLEND, database)
     return stored.provenance.unlisted_variants if stored else []

@@ -12,6 +12,7 @@ from filelock import FileLock
 from gramtune.console import listed
 from gramtune.files import Replacement, remove_drafts, restore, write_text
 from gramtune.model.file.archive import MODEL_FILE, stored_requirement
+from gramtune.plan.settings import Settings
 from gramtune.report.advice import comparison_warnings, headline
 from gramtune.report.comparison import compare, in_listed_order, mixed_test_sets
 from gramtune.report.data import FILE_NAME, ReportData
@@ -20,7 +21,6 @@ from gramtune.search.storage.database import Database
 from gramtune.search.storage.notes import mark_final_model
 from gramtune.study.provenance import finished_trials, stored_report
 from gramtune.study.result_folder import EXPORT_FILE, OUTDATED_FILE, OWN_FILES
-from gramtune.study.study import Study
 
 
 @contextmanager
@@ -36,70 +36,73 @@ def exclusive_outputs(folder: Path) -> Iterator[Replacement]:
         yield replacement
 
 
-def publish(study: Study, database: Database, replacement: Replacement, fresh: Sequence[ReportData]) -> None:
-    """The page shows every result that is up to date, whichever command wrote it. The others are marked."""
+def publish(settings: Settings, database: Database, replacement: Replacement, fresh: Sequence[ReportData]) -> list[str]:
+    """The page shows every result that is up to date, whichever command wrote it. The others are marked.
+
+    Returns the warnings of the `fresh` results and of the page.
+    """
     from gramtune.report.page import write_page
 
     def folder_of(name: str) -> Path:
-        return replacement.current(study.outputs / name)
+        return replacement.current(settings.outputs / name)
 
     current = {report.name: report for report in fresh}
-    names = sorted(model.parent.name for model in study.outputs.glob(f"[!.]*/{MODEL_FILE}"))
+    names = sorted(model.parent.name for model in settings.outputs.glob(f"[!.]*/{MODEL_FILE}"))
     for name in names:
-        if name not in current and (report := _still_current(study, name, database)):
+        if name not in current and (report := _still_current(settings, name, database)):
             current[name] = report
-    shown = in_listed_order(list(current.values()), study.file.variants)
-    outdated = [study.outputs / name for name in names if name not in current]
+    shown = in_listed_order(list(current.values()), settings.file.variants)
+    outdated = [settings.outputs / name for name in names if name not in current]
     comparisons = compare(shown)
-    warnings = [*mixed_test_sets(shown), *comparison_warnings(comparisons), *_absent(study, shown)]
-    if leftovers := [*outdated, *_outdated_export(study, database)]:
+    warnings = [*mixed_test_sets(shown), *comparison_warnings(comparisons), *_absent(settings, shown)]
+    if leftovers := [*outdated, *_outdated_export(settings, database)]:
         warnings.append(
             f"These are outdated, so the report leaves them out: {', '.join(map(str, leftovers))}. "
             "Remove them, or write a variant's again with `gramtune ensemble --variant`."
         )
-    with replacement.file(study.outputs / "report.html") as draft:
-        write_page(draft, study.name, comparisons, warnings, folder_of)
+    with replacement.file(settings.outputs / "report.html") as draft:
+        write_page(draft, settings.name, comparisons, warnings, folder_of)
     replacement.commit()
     for folder in outdated:
         if (folder / FILE_NAME).exists():
             write_text(folder / OUTDATED_FILE, "The study has changed or moved on since these files were written.\n")
             (folder / FILE_NAME).unlink()
-    _mark_members(study, database, headline(shown))
-    study.warnings.add(*(warning for report in fresh for warning in report.summary.warnings), *warnings)
+    _mark_members(settings, database, headline(shown))
+    return [*(warning for report in fresh for warning in report.summary.warnings), *warnings]
 
 
-def _mark_members(study: Study, database: Database, result: ReportData) -> None:
+def _mark_members(settings: Settings, database: Database, result: ReportData) -> None:
     weights: dict[str, dict[int, float]] = {}
     for member in result.summary.members:
         even = 1 / sum(other.study == member.study for other in result.summary.members)
         weights.setdefault(member.study, {})[member.slot] = fmean(member.weights.values()) if member.weights else even
-    mark_final_model(database, catalogue.studies_under(database, study.name), result.name, weights)
+    mark_final_model(database, catalogue.studies_under(database, settings.name), result.name, weights)
 
 
-def _still_current(study: Study, name: str, database: Database) -> ReportData | None:
-    report = stored_report(study, name, database)
-    if not report or (report.is_blend and not study.file.blend):
+def _still_current(settings: Settings, name: str, database: Database) -> ReportData | None:
+    report = stored_report(settings.outputs / name, database)
+    if not report or (report.is_blend and not settings.file.blend):
         return None
-    if report.setup.quotes_texts and not study.file.quote_texts:
+    if report.setup.quotes_texts and not settings.file.quote_texts:
         return None
-    if (report.setup.require, report.setup.positive) != (study.file.require, study.file.data.positive):
+    if (report.setup.require, report.setup.positive) != (settings.file.require, settings.file.data.positive):
         return None
-    trials = finished_trials(database, study.name, {search.variant for search in report.searches})
+    trials = finished_trials(database, settings.name, {search.variant for search in report.searches})
     return report if trials == report.provenance.finished_trials else None
 
 
-def _absent(study: Study, shown: Sequence[ReportData]) -> list[str]:
-    names = [name for name in study.file.variants if name not in [report.name for report in shown]]
-    if study.file.blend or not names or study.options.variants:
+def _absent(settings: Settings, shown: Sequence[ReportData]) -> list[str]:
+    names = [name for name in settings.file.variants if name not in [report.name for report in shown]]
+    if settings.file.blend or not names or settings.options.variants:
         return []
     return [f"There is no result of {listed(names)}, which has no finished trial yet."]
 
 
-def _outdated_export(study: Study, database: Database) -> list[Path]:
+def _outdated_export(settings: Settings, database: Database) -> list[Path]:
     """The export, if it is left over from an earlier study of this name, or from another requirement."""
-    studies = [stored for stored in catalogue.studies_under(database, study.name) if stored.made_by_gramtune]
+    studies = [stored for stored in catalogue.studies_under(database, settings.name) if stored.made_by_gramtune]
     started = min(datetime.fromisoformat(stored.attributes["created"]).timestamp() for stored in studies)
-    export = study.outputs / EXPORT_FILE
+    export = settings.outputs / EXPORT_FILE
     if not export.is_file():
         return []
-    return [export] if export.stat().st_mtime < started or stored_requirement(export) != study.file.require else []
+    return [export] if export.stat().st_mtime < started or stored_requirement(export) != settings.file.require else []

@@ -1,4 +1,4 @@
-"""How much memory a study needs, and how many workers the machine allows it."""
+"""How much memory a search needs, and how many workers the machine allows it."""
 
 from typing import NamedTuple
 
@@ -6,36 +6,42 @@ from gramtune.errors import InputError, warn
 from gramtune.machine import cores, memory_limit
 from gramtune.processes import can_start_workers, forks
 from gramtune.search.definition import VariantSearch
-from gramtune.study.study import Study
 
 _BYTES_OF_LIBRARIES = 350e6
 _BYTES_OF_A_FORK = 60e6
+_USABLE_SHARE = 0.85
 _MOST_OVERESTIMATE = 2
 
 
 class Resources(NamedTuple):
     workers: int
-    memory: float
+    memory: float  # in bytes
 
 
-def resources(study: Study, search: VariantSearch) -> Resources:
+def resources(search: VariantSearch, trials: int, asked_workers: int | None) -> Resources:
     """Raises an `InputError` if even one worker, or the number asked for, is forecast not to fit in memory."""
-    cost = search.variant.memory(search.cv, study.file.trials)
+    needed = search.variant.memory(search.cv, trials)
     limit = memory_limit()
-    shared = _BYTES_OF_LIBRARIES + cost.shared_bytes
-    each = _BYTES_OF_A_FORK + cost.worker_bytes
+    shared = _BYTES_OF_LIBRARIES + needed.shared_bytes
+    per_worker = _BYTES_OF_A_FORK + needed.worker_bytes
     if can_start_workers() and not forks():  # Each worker then loads the libraries and counts the texts by itself.
-        each = shared + cost.worker_bytes
-    if shared + each > limit:
+        per_worker = shared + needed.worker_bytes
+    if shared + per_worker > limit:
         raise InputError(
-            f"`{search.variant.name}` is forecast to need {(shared + each) / 1e9:.1f} GB, over the memory limit of "
-            f"{limit / 1e9:.1f} GB. Lower the highest `char_ngrams` and `word_ngrams` under [space], or use fewer rows."
+            f"`{search.variant.name}` is forecast to need {(shared + per_worker) / 1e9:.1f} GB, over the memory limit "
+            f"of {limit / 1e9:.1f} GB. Lower the highest `char_ngrams` and `word_ngrams` under [space], or use fewer "
+            "rows."
         )
-    workers = study.options.workers or max(1, min(cores(), int((0.85 * limit - shared) / each)))
-    workers = workers if can_start_workers() else 1
-    if (memory := shared + workers * each) > limit:
+
+    workers = 1
+    if can_start_workers():
+        fitting = int((_USABLE_SHARE * limit - shared) / per_worker)
+        workers = asked_workers or max(1, min(cores(), fitting))
+    memory = shared + workers * per_worker
+    if memory > limit:
         forecast = f"{workers:,} workers are forecast to need {memory / 1e9:,.1f} GB of {limit / 1e9:.1f} GB"
         if memory > _MOST_OVERESTIMATE * limit:
-            raise InputError(f"{forecast}. Give --workers {int((limit - shared) / each)} or fewer, or leave it out.")
+            most = int((limit - shared) / per_worker)
+            raise InputError(f"{forecast}. Give --workers {most} or fewer, or leave it out.")
         warn(f"{forecast}. If the memory runs out, use fewer --workers.")
     return Resources(workers, memory)

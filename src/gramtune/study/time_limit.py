@@ -5,90 +5,119 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from statistics import median
+from typing import NamedTuple
 
 from gramtune.console import duration
 from gramtune.errors import InputError, OutOfTime
 from gramtune.machine import cores, memory_limit
+from gramtune.plan.settings import Settings
+from gramtune.search.definition import VariantSearch
 from gramtune.search.queue.loop import check_time
 from gramtune.search.queue.worker import Worker
-from gramtune.study.forecast import forecast, probed_slowness, usual_slowness
-from gramtune.study.probe import rough_cost
+from gramtune.study.forecast import forecast, measure
+from gramtune.study.probe import Timing
 from gramtune.study.resources import resources
-from gramtune.study.study import Study
 
 _MOST_TRIALS = 4000  # if the user has named no number
-_LEEWAY = 1.1
+_ALLOWED_OVERRUN = 0.1  # as a share of the limit
 _MARGIN = 1.15  # on the forecast of what follows the search
+_PROBE_SECONDS = 0.4  # for each variant
 _FIRST_TURN = 4
 _GROWTH_OF_TURNS = 1.5
-_AFTER_EACH_NESTED_FOLD = 0.7  # as a share of the time that follows the search
+_NESTED_MODEL_SHARE = 0.7  # the time of each nested fold's model, as a share of the final model's
+
+
+class VariantWorkers(NamedTuple):
+    """The workers of one variant's search and of its nested searches."""
+
+    outer: Worker
+    nested: Sequence[Worker]
 
 
 class TimeLimit:
     """Creating one raises an `InputError` if the limit is too short for one trial of each variant, and a model."""
 
-    def __init__(self, study: Study, nested: bool, writes_outputs: bool) -> None:
-        assert study.file.time_limit
-        self._study = study
-        self._end = study.options.started + study.file.time_limit
-        folds = study.search(study.variants[0]).cv.data.fold_count if nested else 0
-        self._models = 1 + _AFTER_EACH_NESTED_FOLD * folds if writes_outputs else 0
+    def __init__(
+        self, settings: Settings, searches: Sequence[VariantSearch], nested: bool, writes_outputs: bool
+    ) -> None:
+        assert settings.file.time_limit
+        self._settings = settings
+        self._searches = searches
+        self._limit = settings.file.time_limit
+        self._nested_folds = searches[0].cv.data.fold_count if nested else 0
+        self._models = 1 + _NESTED_MODEL_SHARE * self._nested_folds if writes_outputs else 0
+        self._timings = measure(settings, searches, slots=1, seconds=_PROBE_SECONDS)
+        self._refuse_if_too_short()
 
-        # Probing the machine takes seconds, so it is only asked when the answer is in doubt.
-        for slowness, share in ((usual_slowness, 0.9), (probed_slowness, _LEEWAY)):
-            spent = time.monotonic() - study.options.started
-            expected = forecast(study, 1, slowness)
-            searching = sum(one.embedding + (1 + folds) * one.search for one in expected.searches.values())
-            if (needed := spent + searching + self._models * expected.after_search) <= share * study.file.time_limit:
-                return
-        raise InputError(
-            f"The time limit of {duration(study.file.time_limit)} is too short: one trial of each variant and the "
-            f"model should take about {duration(needed)}. Give --time-limit {5 * math.ceil(1.2 * needed / 5)} or more."
-        )
+    def take_turns(self, variants: Sequence[VariantWorkers], timeout: float) -> None:
+        """Let all workers search up to the same, growing number of slots. `timeout` is the moment of --timeout."""
+        settings = self._settings
+        workers = [worker for variant in variants for worker in (*variant.nested, variant.outer)]
+        needs = [resources(worker.search, settings.file.trials, settings.options.workers) for worker in workers]
+        all_fit_in_memory = sum(need.memory for need in needs) < memory_limit()
+        most_slots = _MOST_TRIALS
+        if not settings.has_open_budget:
+            most_slots = settings.options.trials or max(worker.stored_budget for worker in workers)
 
-    def take_turns(self, teams: Sequence[Sequence[Worker]], timeout: float) -> None:
-        """A team has the workers of a variant's nested searches, and then its own. `timeout` is that of --timeout."""
-        study = self._study
-        workers = [worker for team in teams for worker in team]
-        needs = [resources(study, worker.search) for worker in workers]
-        all_fit = sum(need.memory for need in needs) < memory_limit()
-        most = study.options.trials or max(worker.stored_budget for worker in workers)
-        most = _MOST_TRIALS if study.has_open_budget else most
-        step = min(needs[0].workers, cores())
-        slots = 0
         with ExitStack() as stack:
             for worker in workers:
                 stack.callback(worker.close)
             with suppress(OutOfTime):
-                while slots < most:
-                    slots = min(step * math.ceil(_GROWTH_OF_TURNS * slots / step) or min(step, _FIRST_TURN), most)
+                for slots in _turns(min(needs[0].workers, cores()), most_slots):
                     for worker in workers:
-                        deadline = min(self._deadline(worker, teams, slots), timeout)
-                        worker.work(slots, deadline, grows=study.has_open_budget, waits=slots == most)
-                        if not all_fit:
+                        deadline = min(self._deadline(worker, variants, slots), timeout)
+                        worker.work(slots, deadline, grows=settings.has_open_budget, waits=slots == most_slots)
+                        if not all_fit_in_memory:
                             worker.close()
             check_time(timeout)
             for worker in workers:
-                worker.finish(may_have_failed=any(team[-1].finished for team in teams))
+                worker.finish(may_have_failed=any(variant.outer.finished for variant in variants))
 
-    def _deadline(self, worker: Worker, teams: Sequence[Sequence[Worker]], slots: int) -> float:
-        if not any(team[-1].finished for team in teams):  # There must be a model, however late.
-            return math.inf
-        leeway = 0 if worker.finished else (_LEEWAY - 1) * (self._end - self._study.options.started)
-        return self._end + leeway - self._seconds_after(teams, slots)
-
-    def _seconds_after(self, teams: Sequence[Sequence[Worker]], slots: int) -> float:
-        """By how long each variant's trials have taken, against its cost model."""
-        slowness = {}
-        for *_, worker in teams:
-            search = worker.search
-            seconds = [trial.seconds for queue in worker.queues.values() for trial in queue.trials.finished]
-            modelled = rough_cost(search.variant, search.cv)
-            tells = seconds and modelled.trial_seconds > modelled.fit_seconds  # A cheap trial fits nothing itself.
-            slowness[search.variant.name] = (
-                median(seconds) / modelled.trial_seconds if tells else usual_slowness(search)
+    def _refuse_if_too_short(self) -> None:
+        expected = forecast(self._settings, self._searches, self._timings, slots=1)
+        needed = time.monotonic() - self._settings.options.started + self._models * expected.after_search
+        for variant in expected.searches.values():
+            needed += variant.embedding + (1 + self._nested_folds) * variant.search
+        if needed > (1 + _ALLOWED_OVERRUN) * self._limit:
+            enough = 5 * math.ceil(1.2 * needed / 5)
+            raise InputError(
+                f"The time limit of {duration(self._limit)} is too short: one trial of each variant and the "
+                f"model should take about {duration(needed)}. Give --time-limit {enough} or more."
             )
-        expected = forecast(self._study, slots, lambda search: slowness[search.variant.name])
+
+    def _deadline(self, worker: Worker, variants: Sequence[VariantWorkers], slots: int) -> float:
+        if not any(variant.outer.finished for variant in variants):  # There must be a model, however late.
+            return math.inf
+        end = self._settings.options.started + self._limit
+        if not worker.finished:  # Every variant should get one trial.
+            end += _ALLOWED_OVERRUN * self._limit
+        return end - self._seconds_after_search(variants, slots)
+
+    def _seconds_after_search(self, variants: Sequence[VariantWorkers], slots: int) -> float:
+        if not self._models:
+            return 0
+        timings = {variant.outer.search.variant.name: self._timing_of(variant.outer) for variant in variants}
+        expected = forecast(self._settings, self._searches, timings, slots)
         # The search embeds only the tuning texts, and leaves the others for the model.
-        embedding = sum(one.embedding for one in expected.searches.values()) if self._models else 0
+        embedding = sum(variant.embedding for variant in expected.searches.values())
         return _MARGIN * (self._models * expected.after_search + embedding)
+
+    def _timing_of(self, worker: Worker) -> Timing:
+        """The times of the sample, corrected by those of the real trials once there are any."""
+        timing = self._timings[worker.search.variant.name]
+        seconds = [trial.seconds for queue in worker.queues.values() for trial in queue.trials.finished]
+        if not seconds:
+            return timing
+        fold = median(seconds) / worker.search.cv.data.fold_count
+        if timing.preparing:  # Such a trial fits nothing itself, so it says nothing about a fit.
+            return timing._replace(fold=fold)
+        return timing._replace(fold=fold, cold_fold=fold)
+
+
+def _turns(processes: int, most_slots: int) -> list[int]:
+    """The number of slots after each turn. After the first turn, each is a multiple of the number of processes."""
+    turns = [min(processes, _FIRST_TURN, most_slots)]
+    while turns[-1] < most_slots:
+        grown = processes * math.ceil(_GROWTH_OF_TURNS * turns[-1] / processes)
+        turns.append(min(grown, most_slots))
+    return turns

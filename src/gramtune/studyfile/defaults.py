@@ -1,4 +1,8 @@
-"""The values of the keys that a study file leaves out. A study keeps to those that held when it was created."""
+"""The values of the keys that a study file leaves out. A study keeps the defaults that it was created under.
+
+A study stores every default that its release knows. So a key or switch that is added later is missing from the stored
+defaults, and the tables of the releases below supply the value that gives the old behaviour.
+"""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -9,9 +13,24 @@ from gramtune.studyfile.schema import Data, StudyFile
 
 _Keys = TypeVar("_Keys", bound=BaseModel)
 Defaults = Mapping[str, Any]
-"""JSON values by key, such as `folds`, `data.whitespace`, and `metric.<kind of target>`."""
+"""JSON values by key, such as `folds`, `data.whitespace`, `metric.<kind of target>`, or the name of a switch."""
+
+SWITCHES: Defaults = {
+    "calibrates_on_scored_rows": False,  # A metric of probabilities calibrates on the very rows that it scores.
+    "stops_early": True,  # A blend with no `trials` searches only while more trials pay.
+    "prompts_by_family": True,  # An encoder gets the prompt that its family was trained with.
+    "reads_inner_layers": True,  # An embedding also has the encoder's inner layers.
+    "trials_score_shipped_model": True,  # A blend's trials use only the n-grams that its model may use.
+}
+"""What a new study does where releases differ, and no key of the study file decides."""
+
+OF_RELEASE_0_2: Defaults = {
+    "trials_score_shipped_model": False,
+}
+"""The values for a study of release 0.2, for all that was added since."""
 
 OF_RELEASE_0_1: Defaults = {
+    **OF_RELEASE_0_2,
     "data.whitespace": "keep",
     "data.duplicates": "keep",
     "data.outliers": "keep",
@@ -24,25 +43,35 @@ OF_RELEASE_0_1: Defaults = {
     "prompts_by_family": False,
     "reads_inner_layers": False,
 }
-"""Where they differ from today's. Its studies did not store any."""
+"""The values for a study of release 0.1, which stored no defaults, wherever they differ from today's."""
 
 
-def schema_defaults() -> Defaults:
-    switches = {key: not value for key, value in OF_RELEASE_0_1.items() if isinstance(value, bool)}
-    return _of(StudyFile, "") | _of(Data, "data.") | switches
+def current_defaults() -> Defaults:
+    """The defaults of a new study, apart from its metric's."""
+    return {**_schema_defaults(StudyFile, ""), **_schema_defaults(Data, "data."), **SWITCHES}
+
+
+def completed(stored: Defaults) -> Defaults:
+    """A study's stored defaults, with the old value of everything that was added after its release."""
+    return {**OF_RELEASE_0_2, **stored}
 
 
 def with_defaults(file: StudyFile, defaults: Defaults) -> StudyFile:
-    return _filled(file, "", defaults).model_copy(update={"data": _filled(file.data, "data.", defaults)})
+    """The study file with `defaults` in place of the schema's, for the keys that it leaves out."""
+    data = _filled(file.data, "data.", defaults)
+    return _filled(file, "", defaults).model_copy(update={"data": data})
 
 
-def _of(table: type[BaseModel], prefix: str) -> dict[str, Any]:
-    """Lists, tables and None only stand for "not given"."""
+def _schema_defaults(table: type[BaseModel], prefix: str) -> dict[str, Any]:
+    """Defaults that are lists, tables or None only stand for "not given", and are left out."""
     fields = table.model_fields.items()
     return {prefix + key: field.default for key, field in fields if isinstance(field.default, str | int | float)}
 
 
 def _filled(keys: _Keys, prefix: str, defaults: Defaults) -> _Keys:
-    left_out = {key: value for key, value in keys if key not in keys.model_fields_set}
-    wanted = {key: defaults.get(prefix + key, value) for key, value in left_out.items()}
-    return keys.model_copy(update={key: value for key, value in wanted.items() if value != left_out[key]})
+    changes = {}
+    for key, value in keys:
+        default = defaults.get(prefix + key, value)
+        if key not in keys.model_fields_set and default != value:
+            changes[key] = default
+    return keys.model_copy(update=changes)

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Number
@@ -22,7 +22,7 @@ _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 @dataclass
 class Table:
-    """An open table, whose `rows` can be read once.
+    """An open table, whose `rows` can be read once unless `hold_rows` has kept them.
 
     Attributes:
         has_skipped: whether a further header or a row of totals was left out.
@@ -32,7 +32,7 @@ class Table:
 
     name: str
     columns: list[str]
-    rows: Iterator[Row]
+    rows: Iterable[Row]
     reading: ReadOptions = field(default_factory=ReadOptions)
     has_skipped: bool = False
     class_names: dict[str, list[str]] = field(default_factory=dict)

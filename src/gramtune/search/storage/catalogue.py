@@ -44,11 +44,6 @@ def studies_under(database: Database, name: str, inner: bool = False) -> list[St
     return [study for study in all_studies(database) if pattern.fullmatch(study.name)]
 
 
-def was_started_verbatim(database: Database, name: str) -> bool:
-    """Whether any study under `name` was made by an early release, which read every row and spelling as it stood."""
-    return any(study.made_by_gramtune and "reader" not in study.attributes for study in studies_under(database, name))
-
-
 def stored_variants(database: Database, name: str) -> list[str]:
     studies = studies_under(database, name)
     return list(dict.fromkeys(study.attributes["variant"] for study in studies if study.made_by_gramtune))

@@ -1,0 +1,148 @@
+"""Which task a variant learns, and how the rows are divided into the holdout and the folds."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from gramtune.arrays import Array
+from gramtune.data.cleaning import with_wild_targets_clipped
+from gramtune.data.dataset import Dataset
+from gramtune.errors import InputError
+from gramtune.plan.datasets import DatasetReader
+from gramtune.plan.history import RowHistory
+from gramtune.plan.settings import Settings
+from gramtune.tasks.base import Task
+from gramtune.tasks.classification import Classification
+from gramtune.tasks.detection import Detection
+from gramtune.tasks.folds import assign_folds
+from gramtune.tasks.labels import LabelTask
+from gramtune.tasks.registry import TASKS
+from gramtune.tasks.splitting import StudyData, dev_as_fold, hold_out, holdout_mask
+from gramtune.variants.base import Variant
+
+
+def dividing_variant(settings: Settings, variant: Variant) -> Variant:
+    """The variant whose holdout and folds `variant` gets.
+
+    All variants of a blend get those of its first classifier, which are stratified, or else of its first variant.
+    """
+    if not settings.file.blend:
+        return variant
+    classifiers = [listed for listed in settings.listed_variants if not listed.numeric]
+    return (classifiers or settings.listed_variants)[0]
+
+
+class Divider:
+    """Makes the `StudyData` of each variant. Variants of the same task get the same object.
+
+    Args:
+        refitted: in a refit, the rows of the study's earlier results. None of those that were tuned on is tested on.
+    """
+
+    def __init__(self, settings: Settings, reader: DatasetReader, refitted: RowHistory | None) -> None:
+        self._settings = settings
+        self._file = settings.file
+        self._reader = reader
+        self._refitted = refitted
+        self._masks: dict[bool, Array] = {}
+        self._data: dict[tuple[type[Task], bool], StudyData] = {}
+
+    def search_data(self, variant: Variant) -> StudyData:
+        """The data that the variant's trials are scored on."""
+        return self._shared_data(variant, holds_out=bool(self._file.data.holdout))
+
+    def final_data(self, variant: Variant) -> StudyData:
+        """The data of the final model. Beside a test file, it also has the rows that `holdout` kept from the search."""
+        data = self.search_data(variant)
+        return data if data.dataset.test_is_holdout else self._shared_data(variant, holds_out=False)
+
+    def held_out(self, variant: Variant) -> Array:
+        """The mask of the rows of train that `holdout` takes."""
+        numeric = dividing_variant(self._settings, variant).numeric
+        if numeric not in self._masks:
+            self._masks[numeric] = self._holdout_mask(self._reader.read(numeric))
+        return self._masks[numeric]
+
+    def _holdout_mask(self, dataset: Dataset) -> Array:
+        share = self._file.data.holdout
+        if not share:
+            return np.zeros(len(dataset.train), bool)
+        if self._refitted:
+            return self._refitted.holdout_mask(dataset, share, self._file.seed)
+        return holdout_mask(dataset.train, share, self._file.seed)
+
+    def _shared_data(self, variant: Variant, holds_out: bool) -> StudyData:
+        task_type = self._task_type(variant)
+        if (task_type, holds_out) not in self._data:
+            self._data[task_type, holds_out] = self._new_data(variant, task_type, holds_out)
+        return self._data[task_type, holds_out]
+
+    def _new_data(self, variant: Variant, task_type: type[Task], holds_out: bool) -> StudyData:
+        file = self._file
+        dataset = self._dataset(variant, holds_out)
+        task = self._with_metric_labels(task_type.learn(dataset.tuning, file.data))
+        on_dev = file.validation == "dev"
+        refits_on_dev = file.refit == "all"
+        if not dataset.dev and (on_dev or not refits_on_dev):
+            key = 'validation = "dev"' if on_dev else 'refit = "train"'
+            raise InputError(f"`{key}` needs a dev set. Name one as `dev` under [data], or with `split`.")
+
+        dividing = dividing_variant(self._settings, variant)
+        if on_dev:
+            folds = dev_as_fold(dataset)
+        elif self._task_type(dividing) is task_type:
+            folds = assign_folds(dataset.tuning, task.strata(dataset.tuning), file.folds, file.seed)
+        else:
+            folds = self._shared_data(dividing, holds_out).folds
+        return StudyData(dataset, task, folds, refits_on_dev, stratified=not dividing.numeric)
+
+    def _dataset(self, variant: Variant, holds_out: bool) -> Dataset:
+        dataset = self._reader.read(variant.numeric)
+        dividing = dividing_variant(self._settings, variant)
+        if list(dataset.train.ids) != list(self._reader.read(dividing.numeric).train.ids):
+            raise InputError(
+                f"`{variant.name}` and `{dividing.name}` can use different rows, so they cannot be blended. "
+                "Make every target a number."
+            )
+        if holds_out:
+            dataset = hold_out(dataset, self.held_out(variant))
+        if self._refitted:
+            dataset = self._refitted.without_tuned_test_rows(dataset)
+        if self._file.data.outliers == "clip":
+            dataset = with_wild_targets_clipped(dataset)
+        return dataset
+
+    def _with_metric_labels(self, task: Task) -> Task:
+        has_classifier = any(not variant.numeric for variant in self._settings.named_variants)
+        if not self._file.metric_labels or (task.numeric and has_classifier):  # The labels are for the classifier.
+            return task
+        if not isinstance(task, LabelTask):
+            raise InputError("`metric_labels` names classes, but the targets are numbers; remove it.")
+        return task.with_metric_labels(self._file.metric_labels)
+
+    def _task_type(self, variant: Variant) -> type[Task]:
+        for task_type in TASKS.values():
+            if not task_type.is_asked_for(self._file.data):
+                continue
+            if task_type.numeric != variant.numeric:
+                predicts = "numbers" if variant.numeric else "labels"
+                raise InputError(
+                    f"`{variant.name}` predicts {predicts}, so it cannot learn a `{task_type.name}` target."
+                )
+            return task_type
+        if self._file.blend and not variant.numeric:
+            return self._task_type_of_blended_classifiers(variant)
+        return variant.task_type
+
+    def _task_type_of_blended_classifiers(self, variant: Variant) -> type[Task]:
+        """All classifiers of a blend share one coding of the classes, and one weighting of the rows."""
+        keys = self._file.data
+        classifiers = [listed for listed in self._settings.listed_variants if not listed.numeric] or [variant]
+        task_types = {classifier.task_type for classifier in classifiers}
+        if task_types == {Detection} or (keys.selected and Detection in task_types):
+            return Detection
+        if keys.selected:
+            with suppress(InputError):  # Targets that cannot be bias-adjusted get a warning, as outside a blend.
+                Detection.learn(self._reader.read(numeric=False).tuning, keys)
+                return Detection
+        return Classification

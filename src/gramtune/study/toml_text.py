@@ -1,0 +1,69 @@
+"""The text of the study file that `init` writes, with remarks for the reader."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tomlkit
+
+from gramtune.data.dataset import FILE_KEYS
+
+_REMARKS = {
+    "validation": "what a trial is scored on",
+    "blend": "combine the variants into one small, calibrated model",
+    "holdout": "a seeded share that is kept for the final test",
+    "combine": '"sum" or "none"',
+    "where": "only the rows that match are read",
+    "group": "rows that share a value stay in one fold",
+    "date": "every score is of rows later than those that were learnt from",
+}
+_HINTS = {
+    "group": 'group = ["author"]  # rows that share a value stay in one fold',
+    "audit": 'audit = ["region"]  # the report breaks the scores down by these columns',
+}
+
+
+def to_toml(study: Mapping[str, Any]) -> str:
+    document = tomlkit.document().add(tomlkit.comment("A gramtune study. Paths are relative to this file."))
+    _add_entries(document, {key: value for key, value in study.items() if key not in ("data", "space")})
+    document.add(tomlkit.comment("time_limit = 300  # search for so many seconds, and not just while more trials pay"))
+    document.add("data", _data_table(study["data"]))
+    document.add("space", _space_table(study["space"], study["variants"]))
+    return tomlkit.dumps(document)
+
+
+def _data_table(keys: Mapping[str, Any]) -> Any:
+    entries = dict(keys)
+    for key in (*FILE_KEYS, "text", "embeddings"):  # These mostly have one value, which needs no list.
+        if isinstance(entries.get(key), list) and len(entries[key]) == 1:
+            entries[key] = entries[key][0]
+    table = tomlkit.table()
+    _add_entries(table, entries)
+    for key, hint in _HINTS.items():
+        if key not in keys:
+            table.add(tomlkit.comment(hint))
+    return table
+
+
+def _space_table(space: Mapping[str, Any], variants: list[str]) -> Any:
+    table = tomlkit.table(is_super_table=False)
+    table.comment("a table is a range, a list is a choice, one value fixes it")
+    _add_entries(table, {key: entry for key, entry in space.items() if key not in variants})
+    for variant in variants:
+        if variant in space:
+            overrides = tomlkit.table()
+            _add_entries(overrides, space[variant])
+            table.add(variant, overrides)
+    return table
+
+
+def _add_entries(table: Any, entries: Mapping[str, Any]) -> None:
+    for key, value in entries.items():
+        item: Any
+        if isinstance(value, dict):
+            item = tomlkit.inline_table()
+            item.update(value)
+        else:
+            item = tomlkit.item(value)
+        if key in _REMARKS:
+            item.comment(_REMARKS[key])
+        table.add(key, item)
