@@ -15,6 +15,7 @@ from tests.support import run_study
 
 SOURCE = Path(gramtune.__file__).parent
 CLASS_NAMES = {type(variant).__name__ for variant in BUILT_IN.values()}
+MOST_METHODS = 22
 TESTING_CALLS = {"isinstance", "issubclass", "startswith", "endswith"}
 NAME_PARTS = {part for name in BUILT_IN for part in name.split("-")}
 
@@ -95,6 +96,20 @@ def test_no_assignments_are_packed_into_a_tuple():
 )
 def test_the_rule_tells_packing_from_unpacking(source, packed):
     assert is_packed_assignment(ast.parse(source).body[0]) == packed
+
+
+def method_names(definition):
+    """A property counts as a method. Its setter, or an overload, does not count again."""
+    return {node.name for node in definition.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
+
+
+def test_no_class_has_too_many_methods():
+    counts = {}
+    for path, node in source_nodes():
+        if isinstance(node, ast.ClassDef):
+            counts[f"{path}:{node.name}"] = len(method_names(node))
+    assert max(counts.values()) > 0
+    assert {name: count for name, count in counts.items() if count > MOST_METHODS} == {}
 
 
 def test_no_imports_form_a_circle():
