@@ -1,38 +1,27 @@
 """The columns that a study uses, held in memory, and their cells as numbers and truth values."""
 
-import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import NoReturn
 
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.readers.table import ABSENT, NestedCell, NonText, Row, Table, as_cell, clean
+from gramtune.data.readers.table import ABSENT, NestedCell, NonText, Row, Table, as_cell
 from gramtune.errors import InputError, quoted, warn
+from gramtune.runtime.cells import could_mark_thousands, feature_value, has_only_number_signs, label_key, parse_number
+from gramtune.runtime.texts import clean
 
 TRUTH = {"yes": True, "true": True, "1": True, "1.0": True, "no": False, "false": False, "0": False, "0.0": False}
 LARGEST_NUMBER = 1e100
 """Sums of squares stay finite up to this size, and stay above 0 down to its inverse."""
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-_WHOLE_NUMBER = re.compile(r"(-?[1-9][0-9]*)\.0+|-?0(?:\.0+|E-[0-9]+)")
-_LIKE_A_NUMBER = re.compile(r"[\d.,eE+\-−]*\d[\d.,]*")
-_LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def objects(values: Iterable[object]) -> Array:
     """An array that holds strings, or tuples of them, just as they are."""
     return np.fromiter(values, dtype=object)
-
-
-def label_key(label: str) -> str:
-    """A key that is equal for all spellings of one whole number or truth value. A code such as 01 keeps its own."""
-    if whole := _WHOLE_NUMBER.fullmatch(label):
-        return whole[1] or "0"
-    return label.lower() if label in ("True", "TRUE", "False", "FALSE") else label
 
 
 def entries(cell: str) -> list[str]:
@@ -160,18 +149,8 @@ class Cells:
         """The column as floats, with NaN for a cell that is not a finite number."""
         cells = self.labels(column)
         decimal = self.table.reading.decimal or self._decimal(column, cells)
-        thousands = re.escape("." if decimal == "," else ",")
-        grouped = re.compile(rf"[+-]?[1-9]\d{{0,2}}({thousands}\d{{3}})+({re.escape(decimal)}\d*)?")
-
-        def number(cell: str) -> float:
-            cell = cell.replace("\N{MINUS SIGN}", "-")
-            if self.table.reading.decimal and grouped.fullmatch(cell):
-                cell = re.sub(thousands, "", cell)
-            if decimal == "," and "." not in cell:
-                cell = cell.replace(",", ".")
-            return float(cell) if _NUMBER.fullmatch(cell) and math.isfinite(float(cell)) else math.nan
-
-        numbers = np.array(list(map(cache(number), cells)))
+        parse = cache(partial(parse_number, decimal=decimal, allow_thousands=bool(self.table.reading.decimal)))
+        numbers = np.array([parse(cell) for cell in cells])
         if (is_huge := np.abs(numbers) > LARGEST_NUMBER).any():
             self.refuse(is_huge, column, f"is over the limit of {LARGEST_NUMBER:g}. Fix it, or rescale the column.")
         return numbers
@@ -179,18 +158,16 @@ class Cells:
     def numbers_or_categories(self, column: str) -> Array:
         """A float for each cell that is a number, and the label of any other. Codes such as 007 stay labels."""
         pairs = zip(self.labels(column), self.numbers(column).tolist(), strict=True)
-        return objects(
-            label_key(label) if math.isnan(number) or re.match(r"0\d", label) else number for label, number in pairs
-        )
+        return objects(feature_value(label, number) for label, number in pairs)
 
     def _decimal(self, column: str, cells: Array) -> str:
         """Infer the column's decimal mark, or raise an `InputError` if it is ambiguous."""
-        numeric = np.array(list(map(cache(_LIKE_A_NUMBER.fullmatch), cells)), bool)
+        numeric = np.array(list(map(cache(has_only_number_signs), cells)), bool)
         commas = numeric & np.array(["," in cell for cell in cells], bool)
         points = numeric & np.array(["." in cell for cell in cells], bool)
         # Files with semicolons come from countries where a point may mark the thousands.
         doubtful = commas if commas.any() or self.table.reading.separator != ";" else points
         has_both = commas.any() and points.any()
-        if doubtful.any() and (has_both or all(_LIKE_THOUSANDS.fullmatch(cell) for cell in cells[doubtful])):
+        if doubtful.any() and (has_both or all(could_mark_thousands(cell) for cell in cells[doubtful])):
             self.refuse(doubtful, column, 'could hold a decimal mark or a thousands mark. Set `decimal` to "," or ".".')
         return "," if commas.any() else "."

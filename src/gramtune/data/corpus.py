@@ -1,6 +1,5 @@
 """Documents with their ids, targets, groups and side columns."""
 
-import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -12,13 +11,13 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.cells import objects
 from gramtune.errors import InputError, quoted
+from gramtune.runtime.texts import with_whitespace_collapsed
 
 COPIES = ""
 """The column name of the links that join the copies of one text."""
 LONGEST_DOCUMENT = 1_000_000
 _MOST_PLACES_NAMED = 5
 _TABLES = ("targets", "audit", "features", "sources")
-_WHITESPACE_RUN = re.compile(r"\s\s+")
 
 
 @dataclass(frozen=True)
@@ -175,8 +174,7 @@ class Corpus:
     def _collapsed(self, texts: list[str]) -> list[str]:
         if not self.collapse_whitespace:
             return texts
-        # The space is the only white space that is printable, so most texts can skip the much slower pattern.
-        return [text if "  " not in text and text.isprintable() else _WHITESPACE_RUN.sub(" ", text) for text in texts]
+        return with_whitespace_collapsed(texts)
 
 
 def _shared_columns(first: Mapping[str, Array], second: Mapping[str, Array]) -> dict[str, Array]:

@@ -9,16 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from gramtune.data.cells import Cells, label_key
+from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
 from gramtune.data.dates import day_comes_first
 from gramtune.data.documents import to_corpus, unlabelled_corpus, wanted_columns
 from gramtune.data.readers.formats import format_of, is_plain_text, matching_paths, open_table
 from gramtune.data.readers.lines import read_line_files
 from gramtune.data.readers.records import read_frame
-from gramtune.data.readers.table import Table, clean
+from gramtune.data.readers.table import Table
 from gramtune.data.spellings import respelled, single_labels
 from gramtune.errors import InputError, quoted
+from gramtune.runtime.cells import label_key
+from gramtune.runtime.texts import clean
 from gramtune.studyfile.schema import Data, DataFile, column_key
 
 SPLITS = ("train", "dev", "test")

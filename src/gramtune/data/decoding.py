@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.cells import Cells, label_key, objects
+from gramtune.data.cells import Cells, objects
 from gramtune.data.lists import holds_lists, label_sets
 from gramtune.data.readers.table import UNQUOTED_NA, NestedCell, NonText
+from gramtune.runtime.cells import label_key, spells_missing
 from gramtune.studyfile.schema import Data
 
-_NOT_AVAILABLE = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", ".", "?", "-"}
 _NUMBER_OR_TRUTH = re.compile(r"(?i)[-+]?(0|[1-9]\d*)([.,]\d+)?(e[-+]?\d+)?|true|false")
 _CODE = re.compile(r"-9|-?99+|-9+[78]|-77+|-88+")
 _FEWEST_ROWS = 10
@@ -88,7 +88,7 @@ def _missing(cell: str) -> MissingTarget:
 
 def _missing_values(labels: set[str], is_sets: bool) -> dict[str, str]:
     """NA and its like are missing among numbers and truth values. Among words they may well be labels."""
-    gaps = {label for label in labels if label.casefold() in _NOT_AVAILABLE}
+    gaps = {label for label in labels if spells_missing(label)}
     others = labels - gaps - {""}
     are_gaps = others and not is_sets and all(map(_NUMBER_OR_TRUTH.fullmatch, others))
     return {label: _missing(label) for label in gaps} if are_gaps else {}

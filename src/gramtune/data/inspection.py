@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.cells import entries, label_key, matching_rows
+from gramtune.data.cells import entries, matching_rows
 from gramtune.data.corpus import COPIES, Corpus
 from gramtune.data.dataset import Dataset
 from gramtune.data.dates import as_dates
@@ -17,6 +17,7 @@ from gramtune.data.readers.table import ABSENT, Gathered, NonText, Table
 from gramtune.data.spellings import single_labels
 from gramtune.errors import quoted
 from gramtune.metrics.numbers import spearman
+from gramtune.runtime.cells import MISSING_IN_EXPORTS, label_key
 from gramtune.studyfile.schema import Data
 
 _MOST_COLUMNS = 100
@@ -214,7 +215,7 @@ def _misread_labels(target: str, labels: set[str]) -> Iterator[str]:
             f"Some labels of {target!r} are other labels joined by {separator!r}. If a row can have several, set "
             f'`multilabel = true` and `label_separator = "{separator}"` (`init --multilabel --label-separator`).'
         )
-    if missing := labels & {"NA", "NaN", "nan", "<NA>", "#N/A", "NULL", "\\N"}:
+    if missing := labels & MISSING_IN_EXPORTS:
         yield (
             f"{target!r} has the label {quoted(sorted(missing))}. If it stands for a missing value, empty those cells "
             'and set `missing = "drop"`, or list the other labels under `where`.'

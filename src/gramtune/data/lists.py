@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.cells import TRUTH, Cells, label_key, objects
+from gramtune.data.cells import TRUTH, Cells, objects
 from gramtune.data.readers.table import Gathered, Item, NestedCell, NonText, as_cell
 from gramtune.errors import warn
+from gramtune.runtime.cells import label_key
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 # One quoted text, number or truth value in a list, with what ends it. NumPy prints a list without commas.

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from gramtune.arrays import Array
-from gramtune.data.cells import label_key, objects
+from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
+from gramtune.runtime.cells import label_key
 
 
 def single_labels(values: Iterable[str | tuple[str, ...]]) -> Iterator[str]:

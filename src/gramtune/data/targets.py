@@ -7,9 +7,10 @@ from collections import Counter
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.cells import Cells, label_key
+from gramtune.data.cells import Cells
 from gramtune.data.decoding import MissingTarget, Unlabelled
 from gramtune.errors import quoted, warn
+from gramtune.runtime.cells import label_key
 from gramtune.studyfile.schema import Data
 
 _NAMES_A_TOTAL = re.compile(r"(?i)\s*(grand )?(totals?|sum|summe|gesamt)\b[\s:\d.,]*")

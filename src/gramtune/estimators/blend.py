@@ -38,6 +38,7 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
         summary_: the content of the blend's summary.json, without baselines.
     """
 
+    __module__ = "gramtune"  # Pickles name the class by its public name.
     _numeric = False
 
     def __init__(
@@ -114,6 +115,7 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
 class TextRegressor(RegressorMixin, StudyEstimator):  # type: ignore[misc]
     """As `TextClassifier`, for numbers, and without `require`. By default it tunes `rmse`."""
 
+    __module__ = "gramtune"  # Pickles name the class by its public name.
     _numeric = True
 
     def fit(

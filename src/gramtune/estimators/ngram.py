@@ -14,6 +14,7 @@ from gramtune.data.batches import corpus_batches
 from gramtune.data.cells import LARGEST_NUMBER
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
+from gramtune.estimators import pickling
 from gramtune.estimators.inputs import labels_of, numbers_of, texts_of, weights_of
 from gramtune.member import PredictBatch
 from gramtune.studyfile.space import Params, candidates, space_of_trials
@@ -45,6 +46,18 @@ class TextEstimator(BaseEstimator):  # type: ignore[misc]
 class _NgramEstimator(TextEstimator):
     _variant: NgramVariant
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The member goes into the pickle as a model file."""
+        state = dict(super().__getstate__())
+        if "member_" in state:
+            state["member_"] = pickling.pack_member(state["member_"])
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "member_" in state:
+            state = state | {"member_": pickling.unpack_member(state["member_"])}
+        super().__setstate__(state)
+
     def _fit(self, X: Any, gold: Array, sample_weight: Any, task: Task, params: Params) -> Self:
         corpus = Corpus.of_texts(texts_of(X))
         variant = self._variant
@@ -69,6 +82,7 @@ class _NgramEstimator(TextEstimator):
 class NgramRidge(RegressorMixin, _NgramEstimator):  # type: ignore[misc]
     """`Ridge` on the tf-idf of character and word n-grams: one member of the `ridge` variant."""
 
+    __module__ = "gramtune"  # Pickles name the class by its public name.
     _variant = Ridge()
 
     def __init__(
@@ -96,6 +110,7 @@ class NgramRidge(RegressorMixin, _NgramEstimator):  # type: ignore[misc]
 class NgramSVC(ClassifierMixin, _NgramEstimator):  # type: ignore[misc]
     """`LinearSVC` on the tf-idf of character and word n-grams: one member of the `svm` variant."""
 
+    __module__ = "gramtune"  # Pickles name the class by its public name.
     _variant = Svm()
 
     def __init__(

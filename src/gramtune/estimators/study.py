@@ -1,15 +1,12 @@
 """A whole study as one scikit-learn estimator."""
 
-import multiprocessing
-import pickle
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-import cloudpickle
 import joblib
 import numpy as np
 import pandas
@@ -22,8 +19,8 @@ from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus, text_keys
 from gramtune.data.documents import unlabelled_corpus
 from gramtune.data.readers.records import in_pandas, read_frame
-from gramtune.data.readers.table import clean
 from gramtune.errors import InputError, quoted, translate_os_errors
+from gramtune.estimators import pickling
 from gramtune.estimators.inputs import table_of, text_columns, texts_in, unused_name, weights_of
 from gramtune.estimators.ngram import TextEstimator
 from gramtune.evaluation.result import summarise
@@ -33,6 +30,7 @@ from gramtune.plan.options import Options
 from gramtune.plan.proposal import default_keys
 from gramtune.plan.settings import load_settings
 from gramtune.runtime.prediction import Prediction
+from gramtune.runtime.texts import clean
 from gramtune.search.definition import VariantSearch, differences, digest
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
@@ -47,7 +45,7 @@ from gramtune.studyfile.loading import as_toml_values, given, validated
 from gramtune.studyfile.schema import Data, ReadOptions
 from gramtune.training.blend import Blend
 from gramtune.training.compact import NgramLimits
-from gramtune.variants.registry import REGISTERED, find_variant, suitable_variants, with_dense_variant
+from gramtune.variants.registry import find_variant, suitable_variants, with_dense_variant
 
 _FOLDS = 5
 
@@ -108,18 +106,19 @@ class StudyEstimator(TextEstimator):
             save_model(Path(path), model, model_info(self._blend.main, self._info.columns, model))
 
     def __getstate__(self) -> dict[str, Any]:
-        """The training texts stay in this process. The user's own variants go along, for joblib's workers."""
+        """The model goes into the pickle as a model file. The training texts, which `_blend` holds, stay behind."""
         state = dict(super().__getstate__())
-        if own := {name: REGISTERED[name] for name in self._variant_names if name in REGISTERED}:
-            with suppress(pickle.PicklingError, TypeError):
-                state["_own_variants"] = cloudpickle.dumps(own)
-        return state | {"_blend": None} if "_blend" in state else state
+        state["_own_variants"] = pickling.pack_registered(self._variant_names)
+        if "_model" in state:
+            state["_model"] = pickling.pack_model(state["_model"], state.pop("_info"))
+            state["_blend"] = None
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # A worker that is reused may still have an older definition. Elsewhere, what the user has registered stands.
-        for name, variant in (pickle.loads(own) if (own := state.pop("_own_variants", None)) else {}).items():
-            if name not in REGISTERED or multiprocessing.parent_process():
-                REGISTERED[name] = variant
+        state = dict(state)
+        pickling.register_packed(state.pop("_own_variants"))
+        if "_model" in state:
+            state["_model"], state["_info"] = pickling.unpack_model(state["_model"])
         super().__setstate__(state)
 
     @property

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.cells import Cells, label_key, objects
+from gramtune.data.cells import Cells, objects
 from gramtune.data.corpus import Corpus
 from gramtune.data.lists import label_sets
 from gramtune.data.readers.table import as_cell
@@ -15,6 +15,7 @@ from gramtune.data.spellings import respelled, single_labels
 from gramtune.errors import InputError, quoted, warn
 from gramtune.metrics.bootstrap import Estimate
 from gramtune.metrics.registry import Metric
+from gramtune.runtime.cells import label_key
 from gramtune.runtime.labels import label_numbers
 from gramtune.runtime.prediction import Prediction
 from gramtune.tasks.base import Task

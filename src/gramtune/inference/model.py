@@ -8,11 +8,12 @@ from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
 from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_columns
 from gramtune.data.readers.records import in_pandas, read_frame
-from gramtune.data.readers.table import NonText, as_cell, clean
+from gramtune.data.readers.table import NonText, as_cell
 from gramtune.data.writing import LabelSet
 from gramtune.errors import InputError, quoted, translate_os_errors
 from gramtune.inference.inputs import columns_in
 from gramtune.model.file.archive import load_model
+from gramtune.runtime.texts import clean
 from gramtune.studyfile.schema import ReadOptions
 from gramtune.tasks.columns import ColumnOptions
 from gramtune.tasks.labels import by_label

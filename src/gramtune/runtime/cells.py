@@ -20,6 +20,8 @@ _WITH_THOUSANDS = {
 }
 """A number with marks between its thousands, for each decimal mark."""
 _IN_ANY_NOTATION = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
+_NUMBER_SIGNS = re.compile(r"[\d.,eE+\-−]*\d[\d.,]*")
+_ONE_MARK_BEFORE_THREE_DIGITS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _PLAIN_DECIMAL = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")
 _WHOLE_NUMBER = re.compile(r"(-?[1-9][0-9]*)\.0+|-?0(?:\.0+|E-[0-9]+)")
 _LEADING_ZERO = re.compile(r"0\d")
@@ -76,6 +78,16 @@ def _finite(cell: str | float) -> float:
 def looks_like_a_number(cell: str) -> bool:
     """Whether the cell could be a number under some choice of marks for the decimals and the thousands."""
     return bool(_IN_ANY_NOTATION.fullmatch(cell))
+
+
+def has_only_number_signs(cell: str) -> bool:
+    """Whether the cell is made of digits, signs and marks. Such cells tell which decimal mark a column has."""
+    return bool(_NUMBER_SIGNS.fullmatch(cell))
+
+
+def could_mark_thousands(cell: str) -> bool:
+    """Whether the cell is like 1,200, whose one mark may stand before the decimals or between the thousands."""
+    return bool(_ONE_MARK_BEFORE_THREE_DIGITS.fullmatch(cell))
 
 
 def is_plain_decimal(label: str) -> bool:

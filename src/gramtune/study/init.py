@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gramtune.data.cells import Cells, label_key
+from gramtune.data.cells import Cells
 from gramtune.data.dataset import FILE_KEYS, SPLITS, open_split, training_columns
 from gramtune.data.decoding import with_decoded_targets
 from gramtune.data.hints import accepted_rows, column_guide, unnamed_separator
@@ -26,6 +26,7 @@ from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
 from gramtune.plan.proposal import default_keys
 from gramtune.plan.settings import Settings, settings_of
+from gramtune.runtime.cells import label_key, looks_like_a_number
 from gramtune.study.checks import check_data
 from gramtune.study.resources import resources
 from gramtune.study.toml_text import to_toml
@@ -199,7 +200,7 @@ def _are_numeric(all_files: Sequence[Cells], data: Data) -> tuple[bool, str]:
     for name in targets:
         files = [cells.take(~cells.non_texts(name)) for cells in all_files]
         labels = [label for cells in files for label in cells.labels(name) if label]
-        numbers = [label for label in labels if re.fullmatch(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?", label)]
+        numbers = [label for label in labels if looks_like_a_number(label)]
         if len(numbers) <= 0.8 * len(labels):
             return False, f"{name!r} holds labels"
         if any(re.fullmatch(r"0\d+", label) for label in labels):

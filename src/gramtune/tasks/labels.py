@@ -8,10 +8,11 @@ from typing import Self
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.cells import TRUTH, label_key, objects
+from gramtune.data.cells import TRUTH, objects
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError, quoted, suggestion, warn
 from gramtune.metrics.registry import Metric, Needs
+from gramtune.runtime.cells import label_key
 from gramtune.runtime.labels import label_levels
 from gramtune.runtime.prediction import Prediction, ScoreKind
 from gramtune.tasks.base import Fitting, Tables, Task, TaskType

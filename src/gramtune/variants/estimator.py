@@ -153,12 +153,15 @@ class EstimatorVariant(Variant):
             raise InputError("`space` must be a dict. For alternative spaces, give a function of a trial and no space.")
         if hasattr(model, "get_params") and not isinstance(model, type):
             self.defined_by_run = False
-            build = partial(_with_params, clone(model))
+            model = clone(model)
+            build = partial(_with_params, model)
             self.define = partial(_from_space, build, {**(space or {}), _REGISTERED: name_of(model)})
         elif not callable(model):
             raise InputError(f"`model` is {model!r}; give a scikit-learn estimator, or a function that makes one.")
         elif space is not None:
             self.define = partial(_from_space, model, dict(space))
+
+        self.registered_with = (model, None if space is None else dict(space))  # for the pickle of an estimator
 
         dimensions, example = explore(self.define) if self.defined_by_run else (Space(), None)
 

@@ -13,7 +13,6 @@ from scipy.special import expit
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.data.readers.lines import lines
-from gramtune.data.readers.table import clean
 from gramtune.encoders.encoder import Encoder
 from gramtune.errors import InputError
 from gramtune.member import PredictBatch, Terms
@@ -21,6 +20,7 @@ from gramtune.ngrams.words import Matrix, WordPart, count_words, weigh
 from gramtune.runtime.features import FeatureConfig, Ngram
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.prediction import ScoreKind
+from gramtune.runtime.texts import clean
 from gramtune.studyfile.schema import Data, ReadOptions
 from gramtune.studyfile.space import Parameter, Params, Range, candidates
 from gramtune.tasks.base import Task

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import IO
 
 from gramtune.data.readers.archives import unpacked
-from gramtune.data.readers.table import FASTTEXT_PREFIX, Row, Table, as_cell, clean
+from gramtune.data.readers.table import FASTTEXT_PREFIX, Row, Table, as_cell
 from gramtune.errors import InputError, warn
+from gramtune.runtime.texts import clean
 from gramtune.studyfile.schema import ReadOptions
 
 _FASTTEXT_LABEL = re.compile(rf"(?<!\S){FASTTEXT_PREFIX}(\S+)[ \t]*")

@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -10,6 +9,7 @@ from numbers import Number
 from typing import Any, Self
 
 from gramtune.errors import InputError, suggestion, warn
+from gramtune.runtime.texts import clean
 from gramtune.studyfile.schema import ReadOptions, column_key
 
 Row = tuple[int, Sequence[str]]
@@ -75,13 +75,6 @@ class Table:
         """Tell the user of a row that is left out because it is certainly no data."""
         warn(f"{self.name}: line {line} is {what}, so it is skipped.")
         self.has_skipped = True
-
-
-def clean(cell: str) -> str:
-    """Normalise to NFC and plain line ends. Reading changes nothing else in a text."""
-    if "\r" in cell:
-        cell = cell.replace("\r\n", "\n").replace("\r", "\n")
-    return cell if cell.isascii() else unicodedata.normalize("NFC", cell)
 
 
 def header_match(cells: Sequence[str], needed: Sequence[str]) -> int:
