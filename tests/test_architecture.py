@@ -4,6 +4,7 @@ import ast
 import subprocess
 import sys
 from graphlib import TopologicalSorter
+from importlib.util import find_spec
 from pathlib import Path
 
 import grimp
@@ -11,12 +12,23 @@ import pytest
 
 import gramtune
 from gramtune.variants.registry import BUILT_IN
-from tests.support import run_study
+from tests.support import ROOT
 
 SOURCE = Path(gramtune.__file__).parent
 CLASS_NAMES = {type(variant).__name__ for variant in BUILT_IN.values()}
 MOST_METHODS = 22
 TESTING_CALLS = {"isinstance", "issubclass", "startswith", "endswith"}
+MAKING_A_MODEL = [
+    "variants",
+    "solvers",
+    "search",
+    "training",
+    "evaluation",
+    "report",
+    "plan",
+    "study",
+    "ngrams.counting",
+]
 NAME_PARTS = {part for name in BUILT_IN for part in name.split("-")}
 
 
@@ -120,12 +132,18 @@ def test_no_imports_form_a_circle():
     TopologicalSorter(imports).prepare()  # Its error lists the circle.
 
 
-@pytest.mark.usefixtures("light_runs")
-def test_a_compact_model_predicts_without_the_code_that_made_it():
-    run_study(["svm"], {"targets": ["kind"]}, blend=True, trials=1, folds=2)
-    script = "import sys, gramtune; gramtune.load(sys.argv[1]).predict('a'); print(*sys.modules)"
-    command = [sys.executable, "-c", script, "storage/demo/blend/model.gramtune"]
+@pytest.mark.parametrize("name", ["side-columns.blend", "kappa.export"])
+def test_a_compact_model_predicts_without_the_code_that_made_it(name):
+    script = (
+        "import sys, gramtune, pandas\n"
+        "gramtune.load(sys.argv[1]).predict(pandas.read_json(sys.argv[2], lines=True))\n"
+        "print(*sys.modules)"
+    )
+    release = ROOT / "tests/fixtures/0.2"
+    command = [sys.executable, "-c", script, release / f"models/{name}.gramtune", release / "test.jsonl"]
     modules = set(subprocess.check_output(command, text=True).split())
-    assert "gramtune.model.linear" in modules
-    assert not modules & {f"gramtune.{name}" for name in ("search", "report", "evaluation", "study")}
+    assert "gramtune.runtime.linear" in modules
+    for package in MAKING_A_MODEL:
+        assert find_spec(f"gramtune.{package}"), f"{package} is gone, so this test would not see its successor"
+        assert f"gramtune.{package}" not in modules
     assert not modules & {"optuna", "sqlalchemy", "matplotlib", "sklearn", "torch"}
