@@ -13,7 +13,7 @@ from gramtune.plan.options import Options
 from gramtune.search.queue import loop
 from gramtune.search.queue.trial_queue import TrialQueue
 from gramtune.search.storage import catalogue
-from gramtune.search.strategy.stopping import has_paid
+from gramtune.search.strategy.stopping import second_half_improved
 from gramtune.study import time_limit
 from gramtune.study.forecast import Forecast, VariantForecast
 from gramtune.variants.cross_validation import TrialResult
@@ -57,12 +57,15 @@ def test_a_search_starts_with_the_portfolio_inside_its_space_and_goes_on_at_rand
 def test_trials_pay_if_they_gain_more_than_noise(direction, gains, expected):
     scores = [np.full(len(gains), 0.7), 0.7 + np.array(gains), np.ones(len(gains))]
     finished = [TrialResult(slot, {"C": slot}, one.mean(), list(one)) for slot, one in enumerate(scores)]
-    assert has_paid(SimpleNamespace(finished=finished, study=SimpleNamespace(direction=direction)), 2) is expected
+    assert (
+        second_half_improved(SimpleNamespace(finished=finished, study=SimpleNamespace(direction=direction)), 2)
+        is expected
+    )
 
 
 def test_an_open_budget_doubles_while_trials_pay_and_a_named_one_is_spent(monkeypatch):
     size = len(PORTFOLIO)
-    monkeypatch.setattr("gramtune.search.queue.worker.has_paid", lambda _, slots: slots < 2 * size)
+    monkeypatch.setattr("gramtune.search.queue.worker.second_half_improved", lambda _, slots: slots < 2 * size)
     monkeypatch.setattr("gramtune.report.advice._on_ranges", lambda _: None)  # That advice would take its place.
     for _ in range(2):
         summary = run()["blend"]
@@ -118,7 +121,7 @@ def test_an_estimator_takes_a_time_limit(clock):
 
 
 def test_an_open_budget_completes_its_portfolio_after_a_smaller_run_and_beside_an_enqueued_trial(monkeypatch):
-    monkeypatch.setattr("gramtune.search.queue.worker.has_paid", lambda *_: False)
+    monkeypatch.setattr("gramtune.search.queue.worker.second_half_improved", lambda *_: False)
     space = {"C": [0.1, 0.25, 1, 3]}
     keys = {"enqueue": [{"C": 1}]}
     run(space=space, keys=keys, trials=2)

@@ -44,7 +44,7 @@ def _share_of_largest_group(corpus: Corpus) -> float:
     return float(np.bincount(corpus.groups).max() / len(corpus))
 
 
-def with_wild_targets_clipped(dataset: Dataset) -> Dataset:
+def with_outliers_clipped(dataset: Dataset) -> Dataset:
     """Clip outlying targets, since under a squared loss one can outweigh all other rows. The test set is unchanged."""
     tuning = dataset.tuning
     ranges = {}

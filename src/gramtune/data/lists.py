@@ -49,7 +49,7 @@ def holds_lists(cells: Cells, column: str) -> bool:
     return all(isinstance(items, list) for items in lists) and any(len(items or ()) != 1 for items in lists)
 
 
-def are_marks(cells: Cells, column: str) -> bool:
+def are_indicators(cells: Cells, column: str) -> bool:
     """Whether each row says of every label if it applies, so that a row with no label is not a missing value."""
     values = _values(cells, column)
     return bool(_multi_hot_width(values)) or all(isinstance(value, dict) for value in values)
@@ -215,8 +215,8 @@ def _multi_hot_width(values: Sequence[Any]) -> int:
     if len(widths) != 1:
         return 0
     (width,) = widths
-    are_indicators = all(_indicator(item) is not None for value in filled for item in value)
-    return width if are_indicators and width > 1 else 0
+    only_zeros_and_ones = all(_indicator(item) is not None for value in filled for item in value)
+    return width if only_zeros_and_ones and width > 1 else 0
 
 
 def _check_numbers(cells: Cells, column: str, values: Sequence[Any]) -> None:

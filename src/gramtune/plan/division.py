@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from gramtune.arrays import Array
-from gramtune.data.cleaning import with_wild_targets_clipped
+from gramtune.data.cleaning import with_outliers_clipped
 from gramtune.data.dataset import Dataset
 from gramtune.errors import InputError
 from gramtune.plan.datasets import DatasetReader
@@ -109,7 +109,7 @@ class Divider:
         if self._refitted:
             dataset = self._refitted.without_tuned_test_rows(dataset)
         if self._file.data.outliers == "clip":
-            dataset = with_wild_targets_clipped(dataset)
+            dataset = with_outliers_clipped(dataset)
         return dataset
 
     def _with_metric_labels(self, task: Task) -> Task:

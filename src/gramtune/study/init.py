@@ -15,7 +15,7 @@ from gramtune.data.decoding import with_decoded_targets
 from gramtune.data.hints import accepted_rows, column_guide, unnamed_separator
 from gramtune.data.holding import hold_rows
 from gramtune.data.inspection import column_values
-from gramtune.data.lists import are_marks, holds_lists, label_sets
+from gramtune.data.lists import are_indicators, holds_lists, label_sets
 from gramtune.data.readers.formats import format_of
 from gramtune.data.readers.table import Table
 from gramtune.data.spellings import single_labels
@@ -218,7 +218,7 @@ def _multilabel_reason(files: Sequence[Cells], data: Data, variant_is_named: boo
     if len(data.targets) == 1 and any(holds_lists(cells, data.targets[0]) for cells in files):
         sets = [labels for cells in files for labels in label_sets(cells, data.targets, None)]
         # In a list of labels, none may also mean that nobody has labelled the row.
-        means_none = len(set(sets)) == 2 or all(are_marks(cells, data.targets[0]) for cells in files)
+        means_none = len(set(sets)) == 2 or all(are_indicators(cells, data.targets[0]) for cells in files)
         if max(map(len, sets)) > 1 or (means_none and not all(sets) and data.missing != "drop"):
             return f"{data.targets[0]!r} holds sets of labels"
     keys = {label_key(cell.strip()) for file in files for name in data.targets for cell in file.columns[name]} - {""}

@@ -21,7 +21,7 @@ from gramtune.search.queue.trial_queue import TrialQueue
 from gramtune.search.storage.catalogue import Studies, warn_of_foreign_trials
 from gramtune.search.storage.database import Database
 from gramtune.search.strategy.planner import Strategy
-from gramtune.search.strategy.stopping import has_paid
+from gramtune.search.strategy.stopping import second_half_improved
 from gramtune.variants.estimator import selector_of
 from gramtune.variants.evaluator import TrialEvaluator
 
@@ -89,7 +89,7 @@ class Worker:
     def work_while_it_pays(self, first: int, most: int, deadline: float) -> None:
         """Spend the first or the stored budget, and keep doubling it for as long as its second half beats its first."""
         self.work(slots := max(first, self.stored_budget), deadline, grows=True)
-        while slots < most and any(has_paid(queue.trials, slots) for queue in self.queues.values()):
+        while slots < most and any(second_half_improved(queue.trials, slots) for queue in self.queues.values()):
             self.work(slots := min(2 * slots, most), deadline, grows=True)
         if slots < most:
             for queue in self.queues.values():

@@ -9,7 +9,7 @@ _SMALLEST_GAIN = 0.002  # as a share of the score
 _STANDARD_ERRORS = 2
 
 
-def has_paid(trials: StudyTrials, slots: int) -> bool:
+def second_half_improved(trials: StudyTrials, slots: int) -> bool:
     """Whether the best trial in the second half of so many slots beats the best before it, by more than noise."""
     earlier = [trial for trial in trials.finished if trial.slot < slots // 2]
     later = [trial for trial in trials.finished if slots // 2 <= trial.slot < slots]
