@@ -151,7 +151,8 @@ class Cells:
         decimal = self.table.reading.decimal or self._decimal(column, cells)
         parse = cache(partial(parse_number, decimal=decimal, allow_thousands=bool(self.table.reading.decimal)))
         numbers = np.array([parse(cell) for cell in cells])
-        if (is_huge := np.abs(numbers) > LARGEST_NUMBER).any():
+        is_huge = np.abs(numbers) > LARGEST_NUMBER
+        if is_huge.any():
             self.refuse(is_huge, column, f"is over the limit of {LARGEST_NUMBER:g}. Fix it, or rescale the column.")
         return numbers
 

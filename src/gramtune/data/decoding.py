@@ -88,10 +88,11 @@ def _missing(cell: str) -> MissingTarget:
 
 def _missing_values(labels: set[str], is_sets: bool) -> dict[str, str]:
     """NA and its like are missing among numbers and truth values. Among words they may well be labels."""
-    gaps = {label for label in labels if spells_missing(label)}
-    others = labels - gaps - {""}
-    are_gaps = others and not is_sets and all(map(_NUMBER_OR_TRUTH.fullmatch, others))
-    return {label: _missing(label) for label in gaps} if are_gaps else {}
+    spelled_missing = {label for label in labels if spells_missing(label)}
+    others = labels - spelled_missing - {""}
+    if is_sets or not others or not all(map(_NUMBER_OR_TRUTH.fullmatch, others)):
+        return {}
+    return {label: _missing(label) for label in spelled_missing}
 
 
 def _missing_value_codes(column: Array, numeric: bool) -> dict[str, str]:

@@ -42,7 +42,8 @@ def describe(dataset: Dataset) -> Iterator[str]:
         )
     if dataset.unlabelled:
         yield f"unlabelled: {len(dataset.unlabelled):,} documents"
-    if (moments := dataset.tuning.dates) is not None:
+    moments = dataset.tuning.dates
+    if moments is not None:
         yield f"dates: {len(np.unique(moments)):,} different ones, from {moments.min()} to {moments.max()} UTC"
     for name, values in dataset.tuning.targets.items():
         if values.dtype == object:
@@ -58,7 +59,8 @@ def describe(dataset: Dataset) -> Iterator[str]:
 def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool, folds: Array) -> Iterator[str]:
     tuning = dataset.tuning
     for split, corpus in dataset.splits.items():
-        if repeated := [name for name, count in Counter(corpus.ids).items() if count > 1]:
+        repeated = [name for name, count in Counter(corpus.ids).items() if count > 1]
+        if repeated:
             yield f"{split} has repeated ids: {quoted(repeated, most=3)}."
         if corpus.ranks is not None and len(corpus) > 2 and _rank_correlation(corpus) < 0.99:
             yield f"The official ranks of {split} do not run with rank 1 as the highest sum; they are used as given."
@@ -193,10 +195,12 @@ def _look_like_codes(values: list[str], rows: int) -> bool:
 
 
 def _leaks(tuning: Corpus, test: Corpus, split: str) -> Iterator[str]:
-    if shared := int(test.is_among(tuning).sum()):
+    shared = int(test.is_among(tuning).sum())
+    if shared:
         yield f"{shared:,} of the {len(test):,} {split} texts are also training texts, which can flatter the score."
     known_links = {link for links in tuning.links for link in links if link[0] != COPIES}
-    if shared := sum(not known_links.isdisjoint(links) for links in test.links):
+    shared = sum(not known_links.isdisjoint(links) for links in test.links)
+    if shared:
         yield f"{shared:,} of the {len(test):,} {split} documents share a group with the training data."
 
 

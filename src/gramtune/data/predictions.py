@@ -67,7 +67,8 @@ def _open(path: Path, targets: Sequence[str], id_names: Sequence[str], size: int
     _, first_cells = rows[0]
     if len(rows) != size and header_match(re.split("[\t,]", "\t".join(first_cells)), known_names):
         return open_table(path, ReadOptions(), [])
-    if ragged := [line for line, cells in rows if len(cells) != len(targets)]:
+    ragged = [line for line, cells in rows if len(cells) != len(targets)]
+    if ragged:
         raise InputError(
             f"{path}, line {ragged[0]}: expected just {quoted(targets)}, separated by tabs. For ids, add a header."
         )

@@ -74,8 +74,9 @@ def write_lines(batches: Iterable[Batch], path: Path) -> None:
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         for row in islice(_rows(batches), 1, None):
             cells = ["" if cell is None else str(cell) for cell in row]
-            if broken := [cell for cell in cells if "\n" in cell or ("\t" in cell and len(cells) > 1)]:
-                raise InputError(f"The label {broken[0]!r} has a line break or tab, so write a .tsv, not {path}.")
+            for cell in cells:
+                if "\n" in cell or ("\t" in cell and len(cells) > 1):
+                    raise InputError(f"The label {cell!r} has a line break or tab, so write a .tsv, not {path}.")
             file.write("\t".join(cells) + "\n")
 
 

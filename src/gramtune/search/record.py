@@ -24,7 +24,7 @@ class WiderRange(NamedTuple):
 
 @dataclass(frozen=True)
 class SearchRecord:
-    """One Optuna study, with its finished trials and the numbers that failed or were pruned.
+    """One Optuna study, with its finished trials and how many trials failed or were pruned.
 
     Attributes:
         origins: how many finished and pruned trials there are of each `TrialResult.origin`.

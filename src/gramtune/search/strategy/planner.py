@@ -94,7 +94,8 @@ class TrialPlanner:
         if not self._race or self.adaptive:
             return [], []
         slots = list(islice(empty_slots, _SLOTS_RANKED_AT_ONCE))
-        if contenders := self._race.contenders(list(map(self._planned, slots))):
+        contenders = self._race.contenders([self._planned(slot) for slot in slots])
+        if contenders:
             return [slots[place] for place in contenders], []
         return [], [replace(self.new_attempt(slot), pruned=True, ended=datetime.now()) for slot in slots]
 
@@ -131,7 +132,7 @@ class TrialPlanner:
         return self._portfolio.get(slot) or self._plans[slot]
 
     def _used(self, drawn: Params) -> Params:
-        """Of a value for every parameter, those that a trial uses. Only a conditional space leaves some out."""
+        """The drawn parameters that a trial uses. Only a conditional space leaves some out."""
         return self._select(drawn.__getitem__) if self._select else drawn
 
     def _blind_draw(self, slot: int) -> Params:
