@@ -12,6 +12,7 @@ from sklearn.metrics import f1_score
 from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
 from gramtune.errors import WarningLog
+from gramtune.evaluation.core import Evaluation
 from gramtune.metrics.registry import METRICS
 from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
@@ -20,7 +21,7 @@ from gramtune.study.results import ResultBuilder
 from gramtune.study.run import work
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.regression import Regression
-from gramtune.tasks.scoring import estimate_metric, metric_function
+from gramtune.tasks.scoring import metric_function
 from gramtune.training.fit import fit
 from tests.support import study_settings, table
 
@@ -45,7 +46,7 @@ def biased_samples(rounds):
         prediction = Prediction(
             {"y": (scores[rows] > 0).astype(int)}, {"y": np.column_stack([-scores[rows], scores[rows]])}
         )
-        adjusted = estimate_metric(task, corpus, prediction, METRICS["f1"])["y"].interval
+        adjusted = Evaluation(task, corpus, prediction).estimates(METRICS["f1"])["y"].interval
         results.append((adjusted.value, f1_score(gold[rows], scores[rows] > 0), adjusted.low <= truth <= adjusted.high))
     return truth, *np.array(results).T
 
@@ -60,7 +61,7 @@ def null_coverage(rounds, group_size):
     for _ in range(rounds):
         gold, predicted = (random.normal(size=100)[groups] + random.normal(0, 0.3, len(groups)) for _ in range(2))
         corpus = _corpus(len(groups), targets={"y": gold}, links=links)
-        interval = estimate_metric(task, corpus, Prediction({"y": predicted}), METRICS["spearman"])["y"].interval
+        interval = Evaluation(task, corpus, Prediction({"y": predicted})).estimates(METRICS["spearman"])["y"].interval
         covered.append(interval.low <= 0 <= interval.high)
     return np.array(covered)
 

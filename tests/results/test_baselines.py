@@ -19,7 +19,7 @@ def test_the_untuned_model_is_linear_svc(kinds):
     expected = plain.decision_function(vectorizer.transform(test.text))
 
     cv = job_of("svm", train, {"targets": ["kind"]}, test=test).cv
-    _, prediction = baselines.untuned_baseline(cv.data, cv.metric)
+    prediction = baselines.untuned_baseline(cv.data, cv.metric)
     margins = prediction.scores["kind"]
     np.testing.assert_allclose(margins[:, 1] if kinds == 2 else margins, expected, atol=2e-3)
 
@@ -30,5 +30,5 @@ def test_the_untuned_regressor_is_ridge():
     train.loc[:2, "text"] = "?"
     plain = make_pipeline(TfidfVectorizer(), Ridge(tol=1e-8)).fit(train.text, train.x + 1e6)
     cv = job_of("ridge", train.assign(x=train.x + 1e6), {"targets": ["x"]}, test=test).cv
-    _, prediction = baselines.untuned_baseline(cv.data, cv.metric)
+    prediction = baselines.untuned_baseline(cv.data, cv.metric)
     np.testing.assert_allclose(prediction.values["x"], plain.predict(test.text), rtol=0, atol=1e-3)

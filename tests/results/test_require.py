@@ -153,9 +153,9 @@ def test_the_test_labels_change_no_threshold_and_no_table_of_choices():
     for labels in (test.label, test.label[::-1].to_numpy()):
         blend_of(topics(TWO), ["label"], test.assign(label=labels), require={"recall": 0.9})
         report = ReportData.load(Path(MODEL).parent)
-        (trade,) = report.trades
+        (curves,) = report.precision_recall
         predicted = read_tsv("storage/demo/blend/predictions.tsv").predicted_label.tolist()
-        seen.append([predicted, trade.offers, trade.curves[0].points, report.analysis.reliability["label"].coverage])
+        seen.append([predicted, curves.offers, curves.curves[0].points, report.analysis.reliability["label"].coverage])
     assert all(seen[0])
     assert seen[0] == seen[1]
     assert "does not hold" in "".join(report.summary.warnings)

@@ -70,7 +70,7 @@ def test_an_own_variant_and_the_baseline(own_variants):
     member = refit(search, {}, data.train_masks[1]).predict(evaluator.validation[1]).values["x"]
     expected = pipeline.fit(train.text, train.x, ridge__sample_weight=train.w).predict(held.text)
     np.testing.assert_allclose([ours, member], [expected] * 2, atol=1e-9)
-    baseline = untuned_baseline(data, search.cv.metric).prediction.values["x"]
+    baseline = untuned_baseline(data, search.cv.metric).values["x"]
     np.testing.assert_allclose(baseline[data.fold_masks[1]], expected, atol=1e-3)
 
 

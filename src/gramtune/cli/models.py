@@ -67,7 +67,7 @@ def evaluate(
     """Score a model on a labelled file, with 95% intervals, and say whether what was required of it holds."""
     from gramtune.evaluation.saved_model import evaluate_file
 
-    scores, required, task = evaluate_file(model, _input(file, reading, text, id, labels))
+    task, scores, required = evaluate_file(model, _input(file, reading, text, id, labels))
     if as_json:
         plain: dict[str, Any] = {key: {name: asdict(one) for name, one in row.items()} for key, row in scores.items()}
         for outcome in required:

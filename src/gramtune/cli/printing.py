@@ -8,12 +8,12 @@ from rich.filesize import decimal
 from gramtune.console import aligned, counted, figure, printable
 
 if TYPE_CHECKING:
+    from gramtune.evaluation.scores import Intervals
     from gramtune.metrics.bootstrap import Interval
     from gramtune.report.comparison import Comparison
     from gramtune.report.data import ReportData
     from gramtune.study.export import ExportReport
     from gramtune.tasks.promises import Outcome
-    from gramtune.tasks.scoring import Intervals
     from gramtune.variants.cross_validation import TrialResult
 
 _USUAL_METRICS = (
@@ -84,7 +84,7 @@ def print_outcomes(outcomes: Sequence["Outcome"], where: str) -> None:
 
 def print_results(results: Sequence["ReportData"]) -> None:
     from gramtune.report.advice import distinct_searches
-    from gramtune.report.comparison import compare
+    from gramtune.study.reporting import side_by_side
 
     searched = [result for result in results if not result.setup.refitted]
     for search in distinct_searches(searched):
@@ -94,7 +94,7 @@ def print_results(results: Sequence["ReportData"]) -> None:
     for result in results:
         _print_result(result)
     if len(results) > 1:
-        _print_side_by_side(compare(results))
+        _print_side_by_side(side_by_side(results))
     _print_baselines(results[-1:] if results[-1].is_blend else results)
     if refit := results[-1].summary.refit:
         say(f"\nThe refit\n{refit.changes}")

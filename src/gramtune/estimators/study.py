@@ -23,7 +23,7 @@ from gramtune.errors import InputError, quoted, translate_os_errors
 from gramtune.estimators import pickling
 from gramtune.estimators.inputs import table_of, text_columns, texts_in, unused_name, weights_of
 from gramtune.estimators.ngram import TextEstimator
-from gramtune.evaluation.result import summarise
+from gramtune.evaluation.result import evaluate_result, summarise
 from gramtune.model.file.archive import save_model
 from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
@@ -189,7 +189,7 @@ class StudyEstimator(TextEstimator):
                 list(search_variants(plan, database, nested=False, writes_outputs=True))
                 blend = ResultBuilder(plan, database, log).blend(slots=plain(self.trials))
             fitted = fit_result(blend, workers_for(settings, blend), log)
-            summary = summarise(fitted, log.messages)
+            summary = summarise(evaluate_result(fitted), log.messages)
             log.add(*summary.warnings)
             for dense in (search.variant.dense_inputs for search in blend.searches):
                 if dense:

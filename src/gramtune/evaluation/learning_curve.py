@@ -1,9 +1,9 @@
-"""What more labels would buy, by the untuned baseline's scores after a quarter, half and all of a fold's rows.
+"""What more labels would gain, judged by the untuned baseline after a quarter, half and all of a fold's rows.
 
-The final model would take as long as the search to fit so often. Only tuning rows are read.
+Fitting the final model so often would take as long as the search. Only tuning rows are read.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -11,11 +11,13 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.evaluation.baselines import count_words, predict_untuned
+from gramtune.evaluation.resampling import Resamples
 from gramtune.evaluation.summary import CvScores
 from gramtune.metrics.bootstrap import Interval, paired_difference
-from gramtune.metrics.registry import METRICS
+from gramtune.metrics.registry import METRICS, Metric
+from gramtune.metrics.scored_set import ScoredSet
 from gramtune.runtime.prediction import Prediction, ScoreKind
-from gramtune.tasks.scoring import estimate, target_sets
+from gramtune.tasks.scoring import target_sets
 from gramtune.tasks.splitting import StudyData
 from gramtune.variants.cross_validation import CrossValidation
 
@@ -25,16 +27,18 @@ _MOST_CHARACTERS = 2_000_000
 _ENOUGH_SCORED = 1000
 _MOST_FOLDS = 5
 _RESAMPLES = 200
-_FEW_ROWS = 1000  # With fewer, noise often hides the rise of a learning curve, even a steep one.
-_FADING = 0.7  # Each doubling of the rows is taken to gain this share of what the one before gained.
+_FEW_ROWS = 1000  # With fewer rows, noise often hides the rise of a learning curve, even a steep rise.
+_FADING = 0.7  # Each doubling of the rows is taken to gain this share of what the doubling before it gained.
 
 
 class LearningCurve(NamedTuple):
-    """An untuned model's `scores` after learning from so many `rows`, each twice those before.
+    """An untuned model's `scores` after learning from so many `rows`, each number twice the one before.
 
-    `gain` is the last score minus the first, and `outlook` what twice the tuning rows may add to the final model.
-    Only a curve of few rows has a `ranking_gain`: the gain in the metric `ranking`, which needs no threshold, and so
-    shows a rise sooner.
+    Attributes:
+        gain: the last score minus the first.
+        outlook: what twice the tuning rows may add to the final model's score.
+        ranking: the name of a metric that needs no threshold, and so shows a rise sooner.
+        ranking_gain: the gain in that metric. It is computed only for a curve of few rows.
     """
 
     rows: list[int]
@@ -45,72 +49,109 @@ class LearningCurve(NamedTuple):
     ranking_gain: Interval | None = None
 
 
+class _Fold(NamedTuple):
+    """Row numbers in the tuning corpus: the rows to score, and the training rows for each of the shares."""
+
+    scored: Array
+    training_sets: list[Array]
+
+
 def learning_curves(cv: CrossValidation, final: CvScores) -> dict[str, LearningCurve]:
-    """By target. There are none if the rows or their groups are too few to divide."""
-    task = cv.task
-    metric = cv.metric
-    tuning = cv.corpus
-    folds = list(_folds(cv.data, cv.seed))
+    """The curves by target, given the `final` model's scores. There are none if the rows or groups are too few."""
+    folds = _folds(cv.data, cv.seed)
     if not folds:
         return {}
-    used = np.unique(np.concatenate([rows for scored, trains in folds for rows in (scored, trains[-1])]))
-    counts = count_words([tuning.texts[row] for row in used])
-    by_fold = []
-    for scored, trains in folds:
-        fits = (
-            predict_untuned(task, tuning.take(rows), counts[used.searchsorted([*rows, *scored])]) for rows in trains
-        )
-        by_fold.append([task.fitting.for_trial(one, ScoreKind.MARGINS, tuning.take(scored), metric) for one in fits])
-    corpus = tuning.take(np.concatenate([scored for scored, _ in folds]))
-    sets = [target_sets(task, corpus, Prediction.concatenate(parts), metric) for parts in zip(*by_fold, strict=True)]
-    sizes = [round(fmean(len(trains[place]) for _, trains in folds)) for place in range(len(_SHARES))]
+    corpus = cv.corpus.take(np.concatenate([fold.scored for fold in folds]))
+    resamples = Resamples(corpus.groups, cv.task.sampling_strata(corpus), _RESAMPLES)
+    by_share = [target_sets(cv.task, corpus, prediction, cv.metric) for prediction in _predict_by_share(cv, folds)]
+    sizes = [round(fmean(len(fold.training_sets[share]) for fold in folds)) for share in range(len(_SHARES))]
+    ranking = METRICS["pearson" if cv.task.numeric else "roc-auc"]
+
     curves = {}
-    ranking = METRICS["pearson" if task.numeric else "roc-auc"]
-    for name, first in sets[0].items():
-        requests = [(one[name], [metric]) for one in sets]
-        if sizes[-1] < _FEW_ROWS and ranking.can_score(first):
-            requests += [(first, [ranking]), (sets[-1][name], [ranking])]
-        estimates = estimate(requests, corpus.groups, task.sampling_strata(corpus), _RESAMPLES)
-        points = estimates[: len(sets)]
-        ends = estimates[len(sets) :]
-        if np.isfinite(scores := [point.value for point in points]).all():
-            curves[name] = LearningCurve(
-                sizes,
-                [point.interval for point in points],
-                gain=paired_difference(points[-1], points[0]),
-                outlook=_outlook(cv, scores, sizes[-1], final.of(name).best),
-                ranking=ranking.name,
-                ranking_gain=paired_difference(ends[1], ends[0]) if ends and np.isfinite(ends[0].value) else None,
-            )
+    for target in by_share[0]:
+        scored_sets = [sets[target] for sets in by_share]
+        points = resamples.estimate([(scored, cv.metric) for scored in scored_sets])
+        scores = [point.value for point in points]
+        if not np.isfinite(scores).all():
+            continue
+        curves[target] = LearningCurve(
+            rows=sizes,
+            scores=[point.interval for point in points],
+            gain=paired_difference(points[-1], points[0]),
+            outlook=_outlook(cv, scores, sizes[-1], final.of(target).best),
+            ranking=ranking.name,
+            ranking_gain=_ranking_gain(scored_sets, ranking, resamples) if sizes[-1] < _FEW_ROWS else None,
+        )
     return curves
 
 
-def _outlook(cv: CrossValidation, scores: list[float], rows: int, final: float) -> float:
+def _predict_by_share(cv: CrossValidation, folds: Sequence[_Fold]) -> list[Prediction]:
+    """For each share of the training rows, the predictions of all the folds' scored rows."""
+    used_rows = np.unique(np.concatenate([np.append(fold.scored, fold.training_sets[-1]) for fold in folds]))
+    counts = count_words([cv.corpus.texts[row] for row in used_rows])
+    by_share = []
+    for share in range(len(_SHARES)):
+        by_fold = []
+        for fold in folds:
+            training_rows = fold.training_sets[share]
+            fold_counts = counts[used_rows.searchsorted(np.append(training_rows, fold.scored))]
+            prediction = predict_untuned(cv.task, cv.corpus.take(training_rows), fold_counts)
+            scored = cv.corpus.take(fold.scored)
+            by_fold.append(cv.task.fitting.for_trial(prediction, ScoreKind.MARGINS, scored, cv.metric))
+        by_share.append(Prediction.concatenate(by_fold))
+    return by_share
+
+
+def _ranking_gain(scored_sets: Sequence[ScoredSet], ranking: Metric, resamples: Resamples) -> Interval | None:
+    if not ranking.can_score(scored_sets[0]):
+        return None
+    first, last = resamples.estimate([(scored_sets[0], ranking), (scored_sets[-1], ranking)])
+    return paired_difference(last, first) if np.isfinite(first.value) else None
+
+
+def _outlook(cv: CrossValidation, scores: list[float], rows: int, final_score: float) -> float:
+    """What twice the tuning rows may add to `final_score`, from a curve whose last point had so many `rows`."""
     gains = cv.metric.sign * np.diff(scores)
-    gain = max(min(gains[-1], gains.mean()), 0) * _FADING ** (1 + np.log2(len(cv.corpus) / rows))
-    if cv.metric.name in METRICS:  # A better model has less left to gain. A user's function has no known best value.
-        ours, theirs = (abs((cv.metric.sign > 0) - score) for score in (final, scores[-1]))
-        gain *= ours / theirs if ours < theirs else 1
+    last_gain = max(min(gains[-1], gains.mean()), 0)
+    doublings = 1 + np.log2(len(cv.corpus) / rows)
+    gain = last_gain * _FADING**doublings
+    # A better model has less left to gain. That is known only of a built-in metric, whose best value is 1 or 0.
+    if cv.metric.name in METRICS:
+        best_value = 1 if cv.metric.direction == "maximize" else 0
+        final_gap = abs(best_value - final_score)
+        untuned_gap = abs(best_value - scores[-1])
+        if final_gap < untuned_gap:
+            gain *= final_gap / untuned_gap
     return float(gain)
 
 
-def _folds(data: StudyData, seed: int) -> Iterator[tuple[Array, list[Array]]]:
-    """From the last fold back until enough rows are scored: those rows, and the training rows for each share.
+def _folds(data: StudyData, seed: int) -> list[_Fold]:
+    """The study's folds from the last one back, until enough rows are scored.
 
     A share is drawn from the fold's own training rows, in whole groups, so it holds nothing later than the fold.
     """
-    groups = data.tuning.groups
     random = np.random.RandomState(seed)
-    scored = 0
-    most = min(_MOST_ROWS, int(_MOST_CHARACTERS / max(fmean(map(len, data.tuning.texts)), 1)))
-    places = random.permutation(groups.max() + 1)[groups]
-    weights = data.task.weights(data.tuning)
+    mean_length = max(fmean(map(len, data.tuning.texts)), 1)
+    most_rows = min(_MOST_ROWS, int(_MOST_CHARACTERS / mean_length))
+    groups = data.tuning.groups
+    group_ranks = random.permutation(groups.max() + 1)[groups]
+    has_weight = data.task.weights(data.tuning) > 0
+
+    folds = []
+    scored_count = 0
     for fold in range(data.fold_count)[::-1][:_MOST_FOLDS]:
-        rows = np.flatnonzero(data.train_masks[fold] & (weights > 0))
-        rows = rows[np.argsort(places[rows], kind="stable")][:most]
-        # A share ends with the group that it reaches.
-        trains = [rows[places[rows] <= places[rows[int(share * (len(rows) - 1))]]] for share in _SHARES if len(rows)]
-        if scored < min(_ENOUGH_SCORED, most) and len(set(map(len, trains))) == len(_SHARES):
-            held_out = np.sort(random.permutation(np.flatnonzero(data.folds == fold))[: most // 2])
-            scored += len(held_out)
-            yield held_out, trains
+        if scored_count >= min(_ENOUGH_SCORED, most_rows):
+            break
+        rows = np.flatnonzero(data.train_masks[fold] & has_weight)
+        rows = rows[np.argsort(group_ranks[rows], kind="stable")][:most_rows]
+        if not len(rows):
+            continue
+        training_sets = []
+        for share in _SHARES:
+            last_row = rows[int(share * (len(rows) - 1))]
+            training_sets.append(rows[group_ranks[rows] <= group_ranks[last_row]])  # The last group is taken whole.
+        if len({len(training_rows) for training_rows in training_sets}) == len(_SHARES):
+            scored = np.sort(random.permutation(np.flatnonzero(data.folds == fold))[: most_rows // 2])
+            scored_count += len(scored)
+            folds.append(_Fold(scored, training_sets))
+    return folds

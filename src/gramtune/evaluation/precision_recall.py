@@ -1,14 +1,15 @@
-"""The trade between precision and recall. It invites a choice, so it is that of the tuning rows."""
+"""Precision-recall curves. A reader will choose a threshold by them, so they are computed on the tuning rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.runtime.prediction import Prediction
-from gramtune.runtime.steps import OutputSteps
+from gramtune.evaluation.core import Evaluation
+from gramtune.evaluation.result import EvaluatedResult
+from gramtune.tasks.base import Subject
 from gramtune.tasks.promises import Decisions, Point, ThresholdCurve, threshold_curves
-from gramtune.tasks.splitting import StudyData
 
 _LEVELS = (0.8, 0.9, 0.95, 0.99)
 _MOST_CURVES = 30
@@ -16,7 +17,7 @@ _MOST_POINTS = 150
 
 
 class Offer(NamedTuple):
-    """What `require` would give."""
+    """The precision and recall that `require = { <metric> = <level> }` would give."""
 
     metric: str
     level: float
@@ -24,7 +25,7 @@ class Offer(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """One label's trade, with the points of the model's own rule on the same rows and on the test set."""
+    """One label's curve. The model's own rule reaches `chosen` on the same rows, and `test` on the test set."""
 
     points: list[Point]
     chosen: Point
@@ -32,8 +33,11 @@ class Curve(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TargetTrade:
-    """Sets of labels have a curve for each of `labels`, and no offers. With no label it is that of answering."""
+class TargetCurves:
+    """A curve for each of one target's `labels`. Sets of labels have no `offers`.
+
+    A target with no positive class has no `labels`, and its one curve is the accuracy against the share answered.
+    """
 
     target: str
     labels: list[str]
@@ -41,39 +45,66 @@ class TargetTrade:
     offers: list[Offer]
 
 
-def target_trades(
-    data: StudyData, steps: OutputSteps, out_of_fold: Prediction, test: Prediction | None
-) -> list[TargetTrade]:
-    task = data.task
-    corpus = data.validated
-    if task.numeric:
+def precision_recall_curves(evaluated: EvaluatedResult) -> list[TargetCurves]:
+    """The curves of what `require` is on, or would be on. Numbers have none."""
+    if evaluated.cv.task.numeric:
         return []
-    subjects = [(one.target, one.label) for one in steps.promises] or task.fitting.required_subjects("precision")
-    if task.multilabel:
-        (marks,) = task.gold(corpus).values()
-        sizes = dict(zip(task.class_labels(task.targets[0]), marks.sum(axis=0).tolist(), strict=True))
-        subjects = sorted(subjects, key=lambda subject: -sizes[subject[1] or ""])[:_MOST_CURVES]
-    result = []
-    for name in dict.fromkeys(name for name, _ in subjects):
-        own = [subject for subject in subjects if subject[0] == name]
-        usual = next((rule for rule in steps.decisions if rule.target == name), None)
-        of_labels = list(threshold_curves(data, out_of_fold, own, {name: task.fitting.movable_rule(name, usual)}))
-        chosen = [one.point for one in Decisions.of(task, corpus, out_of_fold, own)]
-        tested: list[Point | None] = [None] * len(own)
-        if test and data.dataset.test:
-            tested = [one.point for one in Decisions.of(task, data.dataset.test, test, own)]
-        labels = [label for _, label in own if label is not None]
-        offers = [] if task.multilabel else _offers(of_labels[0], ["recall", "precision"] if labels else ["precision"])
-        result.append(TargetTrade(name, labels, list(map(Curve, map(_points, of_labels), chosen, tested)), offers))
-    return result
+    by_target: dict[str, list[Subject]] = {}
+    for target, label in _subjects(evaluated):
+        by_target.setdefault(target, []).append((target, label))
+    return [_target_curves(evaluated, target, subjects) for target, subjects in by_target.items()]
 
 
-def _points(trade: ThresholdCurve) -> list[Point]:
-    """The first threshold at each step of the recall, and the last of all."""
-    places = [*trade.recall.searchsorted(np.linspace(0, trade.recall[-1], _MOST_POINTS)[1:]), len(trade.recall) - 1]
-    return [trade.point(place) for place in np.unique(places)]
+def _subjects(evaluated: EvaluatedResult) -> list[Subject]:
+    task = evaluated.cv.task
+    subjects = [(promise.target, promise.label) for promise in evaluated.fitted.model.steps.promises]
+    subjects = subjects or task.fitting.required_subjects("precision")
+    if not task.multilabel:
+        return subjects
+    (target,) = task.targets
+    marks = evaluated.held_out.class_sets[target].gold
+    sizes = dict(zip(task.class_labels(target), marks.sum(axis=0).tolist(), strict=True))
+    commonest_first = sorted(subjects, key=lambda subject: -sizes[subject[1] or ""])
+    return commonest_first[:_MOST_CURVES]
 
 
-def _offers(trade: ThresholdCurve, metrics: list[str]) -> list[Offer]:
-    places = {(metric, level): trade.best(metric, level) for metric in metrics for level in _LEVELS}
-    return [Offer(*requirement, trade.point(place)) for requirement, place in places.items() if place is not None]
+def _target_curves(evaluated: EvaluatedResult, target: str, subjects: Sequence[Subject]) -> TargetCurves:
+    task = evaluated.cv.task
+    held_out = evaluated.held_out
+    own_rule = next((rule for rule in evaluated.fitted.model.steps.decisions if rule.target == target), None)
+    rules = {target: task.fitting.movable_rule(target, own_rule)}
+    full_curves = list(threshold_curves(evaluated.cv.data, held_out.prediction, subjects, rules))
+
+    chosen = _points_reached(held_out, subjects)
+    tested = _points_reached(evaluated.main, subjects) if evaluated.main.on_test else None
+    curves = []
+    for place, full_curve in enumerate(full_curves):
+        curves.append(Curve(_thinned(full_curve), chosen[place], tested[place] if tested else None))
+
+    labels = [label for _, label in subjects if label is not None]
+    offers = []
+    if not task.multilabel:
+        offers = _offers(full_curves[0], ["recall", "precision"] if labels else ["precision"])
+    return TargetCurves(target, labels, curves, offers)
+
+
+def _points_reached(evaluation: Evaluation, subjects: Sequence[Subject]) -> list[Point]:
+    by_subject = Decisions.of(evaluation.task, evaluation.corpus, evaluation.prediction, subjects)
+    return [decisions.point for decisions in by_subject]
+
+
+def _thinned(curve: ThresholdCurve) -> list[Point]:
+    """Enough points to draw: the first threshold at each even step of the recall, and the last threshold."""
+    steps = np.linspace(0, curve.recall[-1], _MOST_POINTS)[1:]
+    places = [*curve.recall.searchsorted(steps), len(curve.recall) - 1]
+    return [curve.point(place) for place in np.unique(places)]
+
+
+def _offers(curve: ThresholdCurve, metrics: Sequence[str]) -> list[Offer]:
+    offers = []
+    for metric in metrics:
+        for level in _LEVELS:
+            place = curve.best(metric, level)
+            if place is not None:
+                offers.append(Offer(metric, level, curve.point(place)))
+    return offers

@@ -1,8 +1,10 @@
-"""Predictions from elsewhere in the codes of one task, so that all can be scored alike."""
+"""Putting other people's and other models' predictions into the codes of one task, so that all are scored alike.
 
-from collections.abc import Sequence
+In each function, `reference` gives the task and the test rows, and `entry` names the predictions in messages.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,126 +15,153 @@ from gramtune.data.lists import label_sets
 from gramtune.data.readers.table import as_cell
 from gramtune.data.spellings import respelled, single_labels
 from gramtune.errors import InputError, quoted, warn
-from gramtune.metrics.bootstrap import Estimate
-from gramtune.metrics.registry import Metric
-from gramtune.runtime.cells import label_key
+from gramtune.evaluation.core import Evaluation
 from gramtune.runtime.labels import label_numbers
 from gramtune.runtime.prediction import Prediction
 from gramtune.tasks.base import Task
 from gramtune.tasks.classification import Classification
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.multilabel import MultiLabel
-from gramtune.tasks.scoring import estimate_metric, reported_sets
 
-_ByLabel = dict[str, dict[str, Array]]
-
-
-class LabelledOutput(NamedTuple):
-    """A `Prediction` with no codes: `values` are numbers, labels or tuples of labels, and the others are by label."""
-
-    values: dict[str, Array]
-    scores: _ByLabel
-    probabilities: _ByLabel
+_Values = dict[str, Array]
+"""By target, predicted numbers, labels, or tuples of labels."""
+_ColumnsByLabel = Mapping[str, Mapping[str, Array]]
+"""By target and then by label, a score or a probability for each row."""
 
 
-def comparable(value: Any) -> Any:
-    """The same for a number and for every spelling of it as a label."""
-    return tuple(sorted(map(comparable, value))) if isinstance(value, tuple) else label_key(as_cell(value))
+def recode_model(reference: Evaluation, other: Evaluation, entry: str) -> Evaluation:
+    """Another model's evaluation of the same rows, under the reference's classes and weights."""
+    scores = _by_label(other.task, other.prediction.scores)
+    probabilities = _by_label(other.task, other.prediction.probabilities)
+    return _recode(reference, _decoded(other), scores, probabilities, entry)
 
 
-def output_of_model(task: Task, prediction: Prediction) -> LabelledOutput:
-    values = dict(prediction.values)
-    for name, codes in prediction.values.items():
-        if len(labels := objects(task.class_labels(name))):
-            values[name] = objects(tuple(labels[row]) for row in codes) if codes.ndim == 2 else labels[codes]
-    scores, probabilities = (
-        {name: dict(zip(task.class_labels(name), columns.T, strict=False)) for name, columns in table.items()}
-        for table in (prediction.scores, prediction.probabilities)
-    )
-    return LabelledOutput(values, scores, probabilities)
+def recode_file(reference: Evaluation, cells: Cells, entry: str, origin: Evaluation | None = None) -> Evaluation:
+    """The evaluation of a file of predictions, whose `cells` are in the order of the reference's rows.
 
-
-def output_of_cells(task: Task, cells: Cells, targets: Sequence[str]) -> LabelledOutput:
-    def numbers(column: str) -> Array:
-        if np.isnan(values := cells.numbers(column)).any():
-            cells.refuse(np.isnan(values), column, "is not a number; fix it.")
-        return values
-
+    Args:
+        origin: the stored evaluation of the model that wrote the file, if that is known.
+    """
+    task = reference.task
     values = {}
     probabilities = {}
-    for name in targets:
+    for name in task.output_names:
+        columns = {label: f"probability_{name}_{label}" for label in task.class_labels(name)}
+        probabilities[name] = {
+            label: _numbers(cells, column) for label, column in columns.items() if column in cells.columns
+        }
         if isinstance(task, MultiLabel):
             values[name] = label_sets(cells, [name], task.separator)
         elif task.numeric:
-            values[name] = numbers(name)
-        elif ((labels := cells.labels(name)) == "").any():
-            cells.refuse(labels == "", name, "is no prediction; every row needs one.")
+            values[name] = _numbers(cells, name)
         else:
-            values[name] = labels
-        columns = {label: f"probability_{name}_{label}" for label in task.class_labels(name)}
-        probabilities[name] = {label: numbers(column) for label, column in columns.items() if column in cells.columns}
-    return LabelledOutput(values, probabilities, probabilities)
+            values[name] = _labels_of_every_row(cells, name, task.class_labels(name), probabilities[name], origin)
+    return _recode(reference, values, probabilities, probabilities, entry)
 
 
-def estimates_of(output: LabelledOutput, entry: str, task: Task, test: Corpus, metric: Metric) -> dict[str, Estimate]:
-    """The output's scores under the task, by report target. Messages call it `entry`."""
-    task, unknown = _with_predicted_classes(task, test, output, entry)
-    if unknown:
-        warn(f"{entry} predicts labels that neither training nor the test set has: {quoted(unknown, most=5)}.")
-    prediction = _coded(task, test, output, entry)
-    if not all(map(metric.can_score, reported_sets(task, test, prediction, metric).values())):
-        raise InputError(
-            f"{metric.name} needs a column `probability_<target>_<label>` for each class, which {entry} lacks. "
-            "Add them, or choose another --metric."
+def _labels_of_every_row(
+    cells: Cells, name: str, classes: Sequence[str], probabilities: Mapping[str, Array], origin: Evaluation | None
+) -> Array:
+    """A row with no answer counts by its likeliest class, as it does in the scores of a model that may abstain."""
+    labels = cells.labels(name)
+    is_empty = labels == ""
+    if not is_empty.any():
+        return labels
+    if len(probabilities) == len(classes):
+        likeliest = objects(classes)[np.column_stack([probabilities[label] for label in classes]).argmax(axis=1)]
+        return np.where(is_empty, likeliest, labels)
+    if origin and name in origin.prediction.answered:
+        labels = np.where(is_empty & ~origin.prediction.answered[name], _decoded(origin)[name], labels)
+    if (labels == "").any():
+        problem = (
+            f"is no prediction. Give every row one, or add a column `probability_{name}_<label>` for each class, "
+            "so that the row counts by its likeliest class."
         )
-    return estimate_metric(task, test, prediction, metric)
+        cells.refuse(labels == "", name, problem)
+    return labels
 
 
-def _with_predicted_classes(task: Task, test: Corpus, output: LabelledOutput, entry: str) -> tuple[Task, list[str]]:
-    """The task with a code for every predicted class, and the predicted labels that it and the test set both lack."""
-    unknown: list[str] = []
-    for name in filter(task.class_labels, task.targets):
+def _numbers(cells: Cells, column: str) -> Array:
+    numbers = cells.numbers(column)
+    if np.isnan(numbers).any():
+        cells.refuse(np.isnan(numbers), column, "is not a number; fix it.")
+    return numbers
+
+
+def _decoded(evaluation: Evaluation) -> _Values:
+    values = {}
+    for name, predicted in evaluation.prediction.values.items():
+        labels = objects(evaluation.task.class_labels(name))
+        if evaluation.task.numeric:
+            values[name] = predicted
+        elif evaluation.task.multilabel:
+            values[name] = objects(tuple(labels[marks]) for marks in predicted)
+        else:
+            values[name] = labels[predicted]
+    return values
+
+
+def _by_label(task: Task, matrices: Mapping[str, Array]) -> _ColumnsByLabel:
+    return {name: dict(zip(task.class_labels(name), matrix.T, strict=False)) for name, matrix in matrices.items()}
+
+
+def _recode(
+    reference: Evaluation, values: _Values, scores: _ColumnsByLabel, probabilities: _ColumnsByLabel, entry: str
+) -> Evaluation:
+    test = reference.corpus
+    if reference.task.numeric:
+        return reference.with_prediction(_numeric_prediction(reference.task, values, entry))
+    task = _with_predicted_classes(reference.task, test, values, entry)
+    labels = {name: _respelled_labels(test, name, values[name], task.class_labels(name)) for name in task.targets}
+    codes = task.gold(replace(test, targets=labels))
+    return reference.with_prediction(Prediction(codes, _matrices(task, scores), _matrices(task, probabilities)), task)
+
+
+def _numeric_prediction(task: Task, values: _Values, entry: str) -> Prediction:
+    numbers = {}
+    for name, predicted in values.items():
+        as_numbers = label_numbers(list(predicted)) if predicted.dtype == object else predicted
+        if as_numbers is None:
+            raise InputError(f"{entry} predicts labels that are no numbers, so it cannot be scored as a regression.")
+        numbers[name] = as_numbers
+    if task.targets[0] not in numbers and not numbers.keys() >= {target.name for target in task.report_targets}:
+        raise InputError(f"{entry} predicts only {quoted(numbers)}, and not each of {quoted(task.targets)}.")
+    return Prediction(task.with_derived_targets(numbers))
+
+
+def _with_predicted_classes(task: Task, test: Corpus, values: _Values, entry: str) -> Task:
+    """The task with a code for every predicted class. Labels that training and the test set both lack are warned of."""
+    all_unknown = []
+    for name in task.targets:
         known = [*task.class_labels(name), *sorted(set(single_labels(test.targets[name])))]
-        predicted = set(single_labels(_as_labels(test, output, name, known)))
-        strange = sorted(predicted - set(known))
-        if strange and (len(strange) == len(predicted) or output.values[name].dtype != object):
+        predicted = set(single_labels(_respelled_labels(test, name, values[name], known)))
+        unknown = sorted(predicted - set(known))
+        are_numbers = values[name].dtype != object
+        if unknown and (len(unknown) == len(predicted) or are_numbers):
             raise InputError(
-                f"{entry} predicts {quoted(strange, most=5)}, but the classes of {name!r} are "
+                f"{entry} predicts {quoted(unknown, most=5)}, but the classes of {name!r} are "
                 f"{quoted(task.class_labels(name), most=5)}. Write the predictions as those labels."
             )
-        unknown += strange
+        all_unknown += unknown
         if isinstance(task, Classification) and not isinstance(task, Detection):
             classes = task.classes[name] + sorted(predicted - set(task.classes[name]))
             task = replace(task, classes=task.classes | {name: classes})
-    return task, unknown
+    if all_unknown:
+        warn(f"{entry} predicts labels that neither training nor the test set has: {quoted(all_unknown, most=5)}.")
+    return task
 
 
-def _coded(task: Task, test: Corpus, output: LabelledOutput, entry: str) -> Prediction:
-    if task.numeric:
-        numbers = {
-            name: label_numbers(list(values)) if values.dtype == object else values
-            for name, values in output.values.items()
-        }
-        usable = {name: values for name, values in numbers.items() if values is not None}
-        if len(usable) < len(numbers):
-            raise InputError(f"{entry} predicts labels that are no numbers, so it cannot be scored as a regression.")
-        if not (task.targets[0] in usable or usable.keys() >= {target.name for target in task.report_targets}):
-            raise InputError(f"{entry} predicts only {quoted(usable)}, and not each of {quoted(task.targets)}.")
-        return Prediction(task.with_derived_targets(usable))
-
-    labels = {name: _as_labels(test, output, name, task.class_labels(name)) for name in task.targets}
-    scores, probabilities = (
-        {
-            name: np.column_stack([table[name][label] for label in task.class_labels(name)])
-            for name in task.targets
-            if table.get(name, {}).keys() >= set(task.class_labels(name))
-        }
-        for table in (output.scores, output.probabilities)
-    )
-    return Prediction(task.gold(replace(test, targets=labels)), scores, probabilities)
-
-
-def _as_labels(test: Corpus, output: LabelledOutput, name: str, known: Sequence[str]) -> Array:
-    values = output.values[name]
-    labels = values if values.dtype == object else objects(map(as_cell, values.tolist()))
+def _respelled_labels(test: Corpus, name: str, predicted: Array, known: Sequence[str]) -> Array:
+    """The predicted values as labels, in the spellings of the `known` labels."""
+    labels = predicted if predicted.dtype == object else objects(map(as_cell, predicted.tolist()))
     return respelled(replace(test, targets={name: labels}), {name: known}).targets[name]
+
+
+def _matrices(task: Task, columns: _ColumnsByLabel) -> dict[str, Array]:
+    """A (rows, classes) matrix for each target that has a column for every one of the task's classes."""
+    matrices = {}
+    for name in task.targets:
+        labels = task.class_labels(name)
+        if columns.get(name, {}).keys() >= set(labels):
+            matrices[name] = np.column_stack([columns[name][label] for label in labels])
+    return matrices

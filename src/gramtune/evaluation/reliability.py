@@ -1,7 +1,6 @@
 """How well a classifier is calibrated, and how its accuracy rises if it labels only the most confident texts."""
 
 from dataclasses import dataclass
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,18 +11,21 @@ from gramtune.metrics.bounds import design_effect, lower_bound
 from gramtune.metrics.numbers import ratio
 from gramtune.metrics.scored_set import ScoredSet
 
-BINS = 10
+_BINS = 10
 _SHARES_ANSWERED = (0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.4, 0.25, 0.1)
+_RISK_ON_EACH_SIDE = 0.025
 
 
 class Bin(NamedTuple):
+    """The predictions whose probabilities fall into one tenth of the scale."""
+
     mean_probability: float
     share_right: float
     size: int
 
 
 class Coverage(NamedTuple):
-    """What `--min-confidence` at that value gives."""
+    """The share of texts that get an answer under one value of `--min-confidence`, and the accuracy on them."""
 
     min_confidence: float
     share_answered: float
@@ -32,7 +34,7 @@ class Coverage(NamedTuple):
 
 @dataclass(frozen=True)
 class Reliability:
-    """`error` is the expected calibration error: the mean gap over the `bins`, weighted by their sizes."""
+    """`error` is the expected calibration error: the mean gap in the `bins`, weighted by their sizes."""
 
     error: float
     bins: list[Bin]
@@ -40,47 +42,55 @@ class Reliability:
 
 
 def reliability(scored: ScoredSet, out_of_fold: ScoredSet, groups: Array) -> Reliability:
-    """For classes this looks at each document's likeliest class, and for sets of labels at every label.
+    """The calibration of each document's likeliest class, or for sets of labels of every label.
 
-    The coverage invites a choice, which would spend a test set, so it is that of the `out_of_fold` predictions.
+    A reader will choose a threshold by the coverage, and that choice must not use the test set. So the coverage is
+    computed on the `out_of_fold` predictions, whose rows have the `groups`.
     """
     assert scored.probabilities is not None
-    probabilities = scored.probabilities
-    gold = scored.gold
-    weights = scored.sample_weight
-    if gold.ndim == 2:
-        claimed = probabilities.ravel()
-        right = gold.ravel()
-        weights = weights.repeat(gold.shape[1])
+    is_multilabel = scored.gold.ndim == 2
+    if is_multilabel:
+        probabilities = scored.probabilities.ravel()
+        is_right = scored.gold.ravel()
+        weights = scored.sample_weight.repeat(scored.gold.shape[1])
     else:
-        claimed = probabilities.max(axis=1)
-        right = probabilities.argmax(axis=1) == gold
-    bin_numbers = np.minimum((claimed * BINS).astype(int), BINS - 1)
-    _, places, sizes = np.unique(bin_numbers, return_inverse=True, return_counts=True)
-    totals = np.bincount(places, weights)
-    means, shares = (ratio(np.bincount(places, weights * values), totals) for values in (claimed, right))
-    bins = [Bin(*row) for row in zip(means.tolist(), shares.tolist(), sizes.tolist(), strict=True)]
-    bins = list(compress(bins, totals > 0))
-    error = float(np.average(np.abs(means - shares), weights=totals))
-    return Reliability(error, bins, _coverage(out_of_fold, groups) if gold.ndim == 1 else [])
+        probabilities = scored.probabilities.max(axis=1)
+        is_right = scored.probabilities.argmax(axis=1) == scored.gold
+        weights = scored.sample_weight
+
+    tenths = np.minimum((probabilities * _BINS).astype(int), _BINS - 1)
+    _, bin_of_row, sizes = np.unique(tenths, return_inverse=True, return_counts=True)
+    bin_weights = np.bincount(bin_of_row, weights)
+    means = ratio(np.bincount(bin_of_row, weights * probabilities), bin_weights)
+    shares_right = ratio(np.bincount(bin_of_row, weights * is_right), bin_weights)
+    bins = [Bin(float(means[at]), float(shares_right[at]), int(sizes[at])) for at in np.flatnonzero(bin_weights > 0)]
+    error = float(np.average(np.abs(means - shares_right), weights=bin_weights))
+    return Reliability(error, bins, [] if is_multilabel else _coverage(out_of_fold, groups))
 
 
 def _coverage(scored: ScoredSet, groups: Array) -> list[Coverage]:
     assert scored.probabilities is not None
     confidence = scored.probabilities[np.arange(len(scored.gold)), scored.predicted]
     weights = scored.sample_weight
-    # The limits are rounded down, so that each can be typed as it is printed.
+    is_right = ~scored.is_wrong
+    counts = weights > 0
+    effect = design_effect(is_right[counts], weights[counts], groups[counts])
+
     quantiles = np.quantile(confidence, 1 - np.array(_SHARES_ANSWERED), weights=weights, method="inverted_cdf")
-    limits = [0.0, *np.floor(1000 * quantiles) / 1000]
+    # The thresholds are rounded down, so that each can be typed as it is printed.
+    thresholds = [0.0, *np.floor(1000 * quantiles) / 1000]
     rows = []
-    right = scored.predicted == scored.gold
-    effect = design_effect(right[weights > 0], weights[weights > 0], groups[weights > 0])
-    for limit in dict.fromkeys(limits):
-        answered = weights * (confidence >= limit)
-        hits, misses = (np.array([answered @ side, answered**2 @ side]) for side in (right, ~right))
-        low, high = (
-            float(lower_bound(*sums, answered.max(), effect, 0.025)) for sums in ((hits, misses), (misses, hits))
-        )
-        accuracy = Interval(float(hits[0] / answered.sum()), low, 1 - high)
-        rows.append(Coverage(float(limit), float(answered.sum() / weights.sum()), accuracy))
+    for threshold in dict.fromkeys(thresholds):
+        answered_weights = weights * (confidence >= threshold)
+        share_answered = float(answered_weights.sum() / weights.sum())
+        rows.append(Coverage(float(threshold), share_answered, _accuracy(is_right, answered_weights, effect)))
     return rows
+
+
+def _accuracy(is_right: Array, weights: Array, effect: float) -> Interval:
+    """The weighted accuracy with its Clopper-Pearson interval, given the design `effect` of the groups."""
+    hits = np.array([weights @ is_right, weights**2 @ is_right])
+    misses = np.array([weights @ ~is_right, weights**2 @ ~is_right])
+    low = float(lower_bound(hits, misses, weights.max(), effect, _RISK_ON_EACH_SIDE))
+    high = 1 - float(lower_bound(misses, hits, weights.max(), effect, _RISK_ON_EACH_SIDE))
+    return Interval(float(hits[0] / weights.sum()), low, high)

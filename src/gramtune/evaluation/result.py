@@ -1,64 +1,122 @@
-"""Stage three: a fitted result's own scores, as summary.json holds them."""
+"""A fitted result's evaluation on each split, and the summary of those evaluations."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from statistics import fmean
 
-from gramtune.evaluation.analysis import class_scores
-from gramtune.evaluation.summary import SUMMARY_VERSION, CvScores, MemberSummary, SearchSummary, Summary
+from gramtune.evaluation.core import Evaluation
+from gramtune.evaluation.summary import (
+    SUMMARY_VERSION,
+    ClassScores,
+    CvScores,
+    MemberSummary,
+    SearchSummary,
+    Summary,
+)
 from gramtune.model.linear import LinearMember
 from gramtune.search.definition import VariantSearch, fingerprint
 from gramtune.search.record import SearchRecord
-from gramtune.tasks.promises import failures, outcomes
-from gramtune.tasks.scoring import estimate_all, scores_by_target
+from gramtune.tasks.promises import Outcome, failures
+from gramtune.tasks.scoring import scores_by_target
 from gramtune.training.fit import FittedResult
 from gramtune.training.select import Selection
 from gramtune.variants.base import ExactMember
+from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.registry import BLEND
 
 _LIBRARIES = ("gramtune", "optuna", "scikit-learn", "numpy", "scipy", "numba")
 
 
-def summarise(fitted: FittedResult, study_warnings: Sequence[str]) -> Summary:
-    """The baselines and the calibration error are left to `evaluate`."""
+@dataclass(frozen=True)
+class EvaluatedResult:
+    """A fitted result with an evaluation of each of its labelled predictions.
+
+    Attributes:
+        splits: by name: `test` and `dev`, each also with `-unadapted`, and `test-unseen`, where they exist.
+        out_of_fold: the evaluation on the tuning rows, which is optimistic since the model was chosen on them.
+        held_out: under `require`, the tuning rows as predicted by a blend and a calibration that were fitted on the
+            other folds. Otherwise it is `out_of_fold`.
+    """
+
+    fitted: FittedResult
+    splits: dict[str, Evaluation]
+    out_of_fold: Evaluation
+    held_out: Evaluation
+
+    @property
+    def cv(self) -> CrossValidation:
+        return self.fitted.result.main.cv
+
+    @property
+    def main(self) -> Evaluation:
+        """The evaluation that the report looks at closely: on the test set if that is labelled."""
+        return self.splits.get("test", self.out_of_fold)
+
+
+def evaluate_result(fitted: FittedResult) -> EvaluatedResult:
+    """Pair each of the result's predictions with its gold values. This is the first step that reads a test label."""
+    data = fitted.result.main.cv.data
+    splits = {}
+    for split, prediction in fitted.predictions.items():
+        corpus = data.dataset.splits[split.removesuffix("-unadapted")]
+        if corpus.targets:
+            splits[split] = Evaluation(data.task, corpus, prediction, split)
+    if "test" in splits:
+        is_unseen = ~splits["test"].corpus.is_among(data.final_training)
+        if is_unseen.any() and not is_unseen.all():
+            splits["test-unseen"] = splits["test"].take(is_unseen)
+
+    out_of_fold = Evaluation(data.task, data.validated, fitted.out_of_fold, "dev" if data.on_dev else "out-of-fold")
+    held_out = out_of_fold.with_prediction(fitted.required.prediction) if fitted.required else out_of_fold
+    return EvaluatedResult(fitted, splits, out_of_fold, held_out)
+
+
+def summarise(evaluated: EvaluatedResult, study_warnings: Sequence[str]) -> Summary:
+    """The result's own scores. The baselines and the calibration error are added with the data of the report."""
+    fitted = evaluated.fitted
     result = fitted.result
-    cv = fitted.result.main.cv
-    is_blend = fitted.result.name == BLEND
+    is_blend = result.name == BLEND
     records = [record for selection in result.selections for record in selection.records.values()]
-    labelled = {
-        split: (corpus, prediction)
-        for split, prediction in fitted.predictions.items()
-        if (corpus := cv.data.dataset.splits[split.removesuffix("-unadapted")]).targets
-    }
-    if "test" in labelled:
-        test, prediction = labelled["test"]
-        if 0 < (unseen := ~test.is_among(cv.data.final_training)).sum() < len(test):
-            labelled["test-unseen"] = test.take(unseen), prediction.take(unseen)
-    require = {}
-    if fitted.required:
-        scored = labelled | {
-            "dev" if cv.data.on_dev else "out-of-fold": (cv.data.validated, fitted.required.prediction)
-        }
-        require = {split: outcomes(cv.task, *rows, fitted.model.steps.promises) for split, rows in scored.items()}
+
+    members = []
+    for study, trial, weights in fitted.trials:
+        shown_weights = weights if is_blend else None
+        members.append(MemberSummary(study, trial.slot, trial.score, trial.fold_scores, trial.params, shown_weights))
+    variants = {selection.search.variant.name: _variant_summary(selection) for selection in result.selections}
+    outcomes = _outcomes(evaluated)
     return Summary(
-        **vars(_search_summary(result.name, result.main, records, _cv_scores(fitted))),
-        members=[
-            MemberSummary(study, one.slot, one.score, one.fold_scores, one.params, weights if is_blend else None)
-            for study, one, weights in fitted.trials
-        ],
-        variants={one.search.variant.name: _of_variant(one) for one in result.selections} if is_blend else None,
-        scores={split: estimate_all(cv.task, *scored, cv.metric) for split, scored in labelled.items()},
-        classes={split: class_scores(cv.task, *scored) for split, scored in labelled.items()},
+        **vars(_search_summary(result.name, result.main, records, _cv_scores(evaluated))),
+        members=members,
+        variants=variants if is_blend else None,
+        scores={split: evaluation.scores(evaluated.cv.metric) for split, evaluation in evaluated.splits.items()},
+        classes={split: _class_scores(evaluation) for split, evaluation in evaluated.splits.items()},
         baselines=[],
         calibration_error={},
-        warnings=[*study_warnings, *_warnings(fitted), *failures(require.get("test", []), "the test set")],
+        warnings=[*study_warnings, *_warnings(fitted, variants), *failures(outcomes.get("test", []), "the test set")],
         versions=dict(_versions()),
         fingerprint=fingerprint(result.main.current_definition),
         adaptation=fitted.adaptation,
-        require=require or None,
+        require=outcomes or None,
     )
+
+
+def _outcomes(evaluated: EvaluatedResult) -> dict[str, list[Outcome]]:
+    """By split, whether the model meets `require`."""
+    if not evaluated.fitted.required:
+        return {}
+    evaluations = evaluated.splits | {evaluated.held_out.split: evaluated.held_out}
+    promises = evaluated.fitted.model.steps.promises
+    return {split: evaluation.outcomes(promises) for split, evaluation in evaluations.items()}
+
+
+def _class_scores(evaluation: Evaluation) -> dict[str, dict[str, ClassScores]]:
+    """The class tables as summary.json has them: by target, and then by label."""
+    scores = {}
+    for target, table in evaluation.class_tables.items():
+        scores[target] = {row.label: ClassScores(row.precision, row.recall, row.f1, row.size) for row in table.rows}
+    return scores
 
 
 @cache
@@ -84,53 +142,64 @@ def _search_summary(name: str, search: VariantSearch, records: Sequence[SearchRe
     )
 
 
-def _of_variant(selection: Selection) -> SearchSummary:
+def _variant_summary(selection: Selection) -> SearchSummary:
     search = selection.search
-    records = list(selection.records.values())
-    return _search_summary(search.variant.name, search, records, _means(_best_scores(selection), []))
+    cv_scores = _mean_over_targets(_best_trial_scores(selection), nested_by_fold=[])
+    return _search_summary(search.variant.name, search, list(selection.records.values()), cv_scores)
 
 
-def _best_scores(selection: Selection) -> dict[str, float]:
+def _best_trial_scores(selection: Selection) -> dict[str, float]:
     return {target.name: record.best(1)[0].score for target, record in selection.records.items()}
 
 
-def _cv_scores(fitted: FittedResult) -> CvScores:
-    result = fitted.result
-    cv = fitted.result.main.cv
-    data = fitted.result.main.cv.data
-    masks = (mask[data.folds >= 0] for mask in data.fold_masks)
-    parts = ((data.validated.take(rows), fitted.out_of_fold.take(rows)) for rows in masks)
-    by_fold = [scores_by_target(cv.task, cv.metric, *part) for part in parts]
-    # A score that one trial has is taken from it, and any other from the out-of-fold predictions.
-    of_trials = {} if result.name == BLEND or result.main.searched_rows else _best_scores(result.selections[0])
-    best = {name: of_trials.get(name, fmean(scores[name] for scores in by_fold)) for name in by_fold[0]}
-    return _means(best, fitted.nested_scores)
+def _cv_scores(evaluated: EvaluatedResult) -> CvScores:
+    """A target's score is that of its best trial if a variant's result was tuned for it on these very rows.
+
+    Any other score is the mean over the folds of the out-of-fold predictions.
+    """
+    cv = evaluated.cv
+    result = evaluated.fitted.result
+    by_fold = []
+    for mask in cv.data.fold_masks:
+        fold = evaluated.out_of_fold.take(mask[cv.data.folds >= 0])
+        by_fold.append(scores_by_target(cv.task, cv.metric, fold.corpus, fold.prediction))
+
+    trial_scores = {}
+    if result.name != BLEND and not result.main.searched_rows:
+        trial_scores = _best_trial_scores(result.selections[0])
+    best = {target: trial_scores.get(target, fmean(scores[target] for scores in by_fold)) for target in by_fold[0]}
+    return _mean_over_targets(best, evaluated.fitted.nested_scores)
 
 
-def _means(best: Mapping[str, float], nested: Sequence[Mapping[str, float]]) -> CvScores:
-    def mean_over(names: Collection[str]) -> CvScores:
-        folds = [fmean(scores[name] for name in names) for scores in nested]
-        return CvScores(fmean(best[name] for name in names), fmean(folds) if folds else None, folds or None)
+def _mean_over_targets(best: Mapping[str, float], nested_by_fold: Sequence[Mapping[str, float]]) -> CvScores:
+    def mean_over(targets: Collection[str]) -> CvScores:
+        mean_best = fmean(best[target] for target in targets)
+        if not nested_by_fold:
+            return CvScores(mean_best)
+        fold_scores = [fmean(scores[target] for target in targets) for scores in nested_by_fold]
+        return CvScores(mean_best, fmean(fold_scores), fold_scores)
 
-    return replace(mean_over(best), targets={name: mean_over([name]) for name in best} if len(best) > 1 else None)
+    if len(best) == 1:
+        return mean_over(best)
+    return replace(mean_over(best), targets={target: mean_over([target]) for target in best})
 
 
-def _warnings(fitted: FittedResult) -> Iterator[str]:
+def _warnings(fitted: FittedResult, variants: Mapping[str, SearchSummary]) -> Iterator[str]:
+    members = [member for member, _ in fitted.model.members]
     if fitted.required:
         yield from fitted.required.warnings()
-    if all(isinstance(one, LinearMember) and not (len(one.idf) or one.dense) for one, _ in fitted.model.members):
+    if all(isinstance(member, LinearMember) and not (len(member.idf) or member.dense) for member in members):
         yield "No n-gram occurs in three distinct training texts, so the model gives every text the same prediction."
     if fitted.required and fitted.result.adapt:
         yield "`require` is met by the model before adaptation. On texts unlike the training texts it promises nothing."
-    for selection in fitted.result.selections:
-        name = selection.search.variant.name
-        counts = _of_variant(selection)
+
+    exact_members = [member for member in members if isinstance(member, ExactMember)]
+    for name, counts in variants.items():
         if counts.failed:
             yield f"{counts.failed:,} trials of `{name}` failed; their attribute `failure` in the database says why."
-        members = [member for member, _ in fitted.model.members if isinstance(member, ExactMember)]
-        unconverged = sum(not member.converged for member in members if member.variant.name == name)
-        if counts.not_converged or unconverged:
+        unconverged_members = sum(not member.converged for member in exact_members if member.variant.name == name)
+        if counts.not_converged or unconverged_members:
             yield (
-                f"{counts.not_converged:,} trials of `{name}` and {unconverged} of its members stopped "
+                f"{counts.not_converged:,} trials of `{name}` and {unconverged_members} of its members stopped "
                 "at the iteration limit before they converged; trials.csv marks the trials."
             )

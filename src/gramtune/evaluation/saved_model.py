@@ -1,12 +1,15 @@
 """`gramtune evaluate`: a saved model's scores on a labelled file."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
 from gramtune.data.documents import to_corpus, wanted_columns
 from gramtune.data.spellings import respelled
 from gramtune.errors import warn
+from gramtune.evaluation.core import Evaluation
+from gramtune.evaluation.scores import Intervals
 from gramtune.inference.inputs import InputFile, open_input
 from gramtune.metrics.registry import METRICS
 from gramtune.model.file.archive import load_model
@@ -15,26 +18,34 @@ from gramtune.model.seen import share_seen
 from gramtune.ngrams.words import warn_of_wordless_texts
 from gramtune.tasks.base import Task
 from gramtune.tasks.checks import scoring_warnings
-from gramtune.tasks.promises import Outcome, failures, outcomes
-from gramtune.tasks.scoring import Intervals, estimate_all
+from gramtune.tasks.promises import Outcome, failures
 
 
-def evaluate_file(model: Path, source: InputFile) -> tuple[Intervals, list[Outcome], Task]:
-    predictor, info = load_model(model)
-    task = predictor.task
-    corpus = labelled_corpus(source, predictor.task, info)
-    warn_of_wordless_texts(corpus, predictor.stop_words, "The model")
-    if share := share_seen(info.sketch, corpus):
-        warn(f"The model was trained on about {share:.0%} of these texts, so the scores say little about new ones.")
-    prediction = predictor.predict(corpus)
-    required = outcomes(task, corpus, prediction, predictor.steps.promises)
-    for warning in failures(required, "these texts"):
+class FileScores(NamedTuple):
+    """What `gramtune evaluate` prints. `outcomes` say whether the model meets its `require`."""
+
+    task: Task
+    scores: Intervals
+    outcomes: list[Outcome]
+
+
+def evaluate_file(model_path: Path, source: InputFile) -> FileScores:
+    model, info = load_model(model_path)
+    corpus = labelled_corpus(source, model.task, info)
+    warn_of_wordless_texts(corpus, model.stop_words, "The model")
+    seen = share_seen(info.sketch, corpus)
+    if seen:
+        warn(f"The model was trained on about {seen:.0%} of these texts, so the scores say little about new ones.")
+
+    evaluation = Evaluation(model.task, corpus, model.predict(corpus))
+    outcomes = evaluation.outcomes(model.steps.promises)
+    for warning in failures(outcomes, "these texts"):
         warn(warning)
-    return estimate_all(task, corpus, prediction, METRICS.get(info.metric)), required, task
+    return FileScores(model.task, evaluation.scores(METRICS.get(info.metric)), outcomes)
 
 
 def labelled_corpus(source: InputFile, task: Task, info: ModelInfo) -> Corpus:
-    """The file's documents as a model reads them, with the labels in its spellings."""
+    """The file's documents as a model reads them, with the labels in the model's spellings."""
     with open_input(source, info, labelled=True) as (opened, data):
         required, optional = wanted_columns(data, tuning=False)
         cells = Cells.read(opened.table(), required + data.targets, optional)

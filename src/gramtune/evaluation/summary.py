@@ -1,4 +1,4 @@
-"""summary.json. The fields of these records are its keys, so they are public; see docs/formats.md."""
+"""The records of summary.json. Their fields are its keys, so they are public; see docs/formats.md."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,19 +7,20 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from gramtune.metrics.bootstrap import Interval
+from gramtune.evaluation.scores import BaselineScore, Intervals
 from gramtune.studyfile.space import Params
 from gramtune.tasks.promises import Outcome
-from gramtune.tasks.scoring import Intervals
 from gramtune.training.recipe import Adaptation
 
 SUMMARY_VERSION = 1
 KEEP_SETTINGS = "The stored settings should still serve."
+"""The `advice` of a refit that needs no new search."""
+_adapter: Any = cache(TypeAdapter)  # Building an adapter takes far longer than using it.
 
 
 @dataclass(frozen=True)
 class MemberSummary:
-    """Only a blend's members have `weights`, which are by target."""
+    """A trial in the final model. Only a blend's members have `weights`, which are by target."""
 
     study: str
     slot: int
@@ -31,7 +32,7 @@ class MemberSummary:
 
 @dataclass(frozen=True)
 class CvScores:
-    """With several targets the scores are means, and `targets` has each one's own."""
+    """The scores on the tuning rows. With several targets they are means, and `targets` has each target's own."""
 
     best: float
     nested: float | None = None
@@ -43,26 +44,8 @@ class CvScores:
 
 
 @dataclass(frozen=True)
-class BaselineScore:
-    """A simpler model's score by the study's metric, and the result's paired difference from it.
-
-    Attributes:
-        kind: `best-member`, `untuned` or `constant`.
-        split: `test`; with no labelled test set, `out-of-fold` or `dev`.
-    """
-
-    kind: str
-    title: str
-    split: str
-    target: str
-    score: Interval
-    result: Interval
-    difference: Interval
-
-
-@dataclass(frozen=True)
 class ClassScores:
-    """`support` counts the rows that have the class."""
+    """One class's scores. `support` counts the rows that have the class."""
 
     precision: float
     recall: float
@@ -72,14 +55,11 @@ class ClassScores:
 
 @dataclass(frozen=True)
 class Refit:
-    """In `scores`, the baseline is the previous model. `advice` says whether a new search would be wise."""
+    """What a refit changed. The baseline in `scores` is the previous model, and `advice` is about a new search."""
 
     changes: str
     scores: list[BaselineScore]
     advice: str
-
-
-_adapter: Any = cache(TypeAdapter)
 
 
 @dataclass(frozen=True)
@@ -107,7 +87,7 @@ class SearchSummary:
 
 @dataclass(frozen=True)
 class Summary(SearchSummary):
-    """Only a blend has `variants`. `require` is by split."""
+    """All of summary.json. Only a blend has `variants`. `scores`, `classes` and `require` are by split."""
 
     members: list[MemberSummary]
     variants: dict[str, SearchSummary] | None

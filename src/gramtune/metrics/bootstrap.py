@@ -24,14 +24,18 @@ class Interval:
     high: float
 
     def texts(self, sign: str = "") -> list[str]:
-        """The three numbers, all with the same decimals."""
+        """The value and the two ends as text, all with the same decimals. The `sign` "+" marks positive numbers."""
         size = max(abs(self.low), abs(self.high))
         return [figure(number, size=size, sign=sign) for number in (self.value, self.low, self.high)]
+
+    def is_clearly_above_zero(self, sign: int) -> bool:
+        """Whether the whole interval lies above 0 once it is multiplied by `sign`."""
+        return min(sign * self.low, sign * self.high) > 0
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A score, and its value in each bootstrap resample. `fallback` is the interval if those are all equal."""
+    """A score, and its value in each bootstrap resample. `fallback` is the interval if all resamples agree."""
 
     value: float
     resampled: list[float]
@@ -39,7 +43,7 @@ class Estimate:
 
     @property
     def interval(self) -> Interval:
-        """The resamples of a biased score can all lie on one side of it, so the interval is widened to hold it."""
+        """The percentile interval. It is widened to hold a biased score whose resamples all lie on one side."""
         defined = [value for value in self.resampled if not math.isnan(value)] or [self.value]
         low, high = np.percentile(defined, [2.5, 97.5]).tolist()
         if self.fallback and math.isclose(low, high, abs_tol=1e-12):
@@ -49,26 +53,32 @@ class Estimate:
 
 def paired_difference(first: Estimate, second: Estimate) -> Interval:
     """`first` minus `second`. Both must be scores of the same rows, so that their resamples are the same."""
-    ours, theirs = (np.array([one.value, *one.resampled]) for one in (first, second))
-    value, *resampled = np.where(np.isclose(ours, theirs, rtol=1e-12, atol=0), 0, ours - theirs).tolist()
-    return Estimate(value, resampled).interval
+    first_values = np.array([first.value, *first.resampled])
+    second_values = np.array([second.value, *second.resampled])
+    differences = first_values - second_values
+    differences[np.isclose(first_values, second_values, rtol=1e-12, atol=0)] = 0  # A rounding error is no difference.
+    return Estimate(float(differences[0]), differences[1:].tolist()).interval
 
 
 def bootstrap(groups: Array, strata: Array, count: int) -> Iterator[Array]:
     """How often each row occurs in each of `count` resamples, as (rows, resamples) matrices of a bounded size.
 
     Whole groups are drawn with replacement within each stratum. The draws depend on the arguments alone, so that
-    two models are scored on the same resamples.
+    two models are scored on the same resamples. A group is drawn once on average, so a byte holds each count.
     """
     random = np.random.RandomState(0)
-    _, first_rows, groups = np.unique(groups, return_index=True, return_inverse=True)
-    _, pools, sizes = np.unique(strata[first_rows], return_inverse=True, return_counts=True)
-    by_pool = np.argsort(pools, kind="stable")
+    _, first_rows, group_of_row = np.unique(groups, return_index=True, return_inverse=True)
+    _, stratum_of_group, stratum_sizes = np.unique(strata[first_rows], return_inverse=True, return_counts=True)
+    group_count = len(first_rows)
+    # With the groups sorted by stratum, each draw picks a place in the range of its own stratum.
+    groups_by_stratum = np.argsort(stratum_of_group, kind="stable")
+    range_starts = np.repeat(np.cumsum(stratum_sizes) - stratum_sizes, stratum_sizes)
+    range_sizes = np.repeat(stratum_sizes, stratum_sizes) if len(stratum_sizes) > 1 else group_count
+
     at_once = max(_ENTRIES_AT_ONCE // len(groups), 1)
-    starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
-    bounds = np.repeat(sizes, sizes) if len(sizes) > 1 else sizes[0]
     for done in range(0, count, at_once):
         resamples = min(at_once, count - done)
-        drawn = by_pool[starts + random.randint(bounds, size=(resamples, len(pools)))]
-        repeats = np.bincount((drawn * resamples + np.arange(resamples)[:, None]).ravel(), minlength=drawn.size)
-        yield repeats.reshape(-1, resamples).astype(float)[groups]
+        drawn = groups_by_stratum[range_starts + random.randint(range_sizes, size=(resamples, group_count))]
+        drawn += group_count * np.arange(resamples)[:, None]  # Each resample counts into bins of its own.
+        repeats = np.bincount(drawn.ravel(), minlength=drawn.size).astype(np.uint8).reshape(drawn.shape)
+        yield np.ascontiguousarray(repeats.T)[group_of_row]

@@ -9,7 +9,7 @@ from gramtune.metrics.numbers import ratio, sum_by, weighted_mean
 
 
 class ClassTotals(NamedTuple):
-    """Arrays of shape (classes, resamples). A ratio with nothing to count is 0."""
+    """Each class's totals, as arrays of shape (classes, resamples). A ratio with nothing to count is 0."""
 
     support: Array  # the weight of the rows that belong to each class
     predicted: Array  # the weight of the rows predicted as each class
@@ -20,18 +20,20 @@ class ClassTotals(NamedTuple):
     def of(cls, gold: Array, predicted: Array, weights: Array) -> "ClassTotals":
         """`gold` and `predicted` are (rows,) class codes, or (rows, labels) truth values for sets of labels."""
         if gold.ndim == 2:
-            support, claimed, hits = (marks.T @ weights for marks in (gold, predicted, gold & predicted))
-            return cls(support, claimed, hits, np.ones(hits.shape, bool))
+            hits = (gold & predicted).T @ weights
+            return cls(gold.T @ weights, predicted.T @ weights, hits, np.ones(hits.shape, bool))
         size = max(gold.max(), predicted.max(), 1) + 1
-        right = gold == predicted
         support = sum_by(gold, weights, size)
-        claimed = sum_by(predicted, weights, size)
-        return cls(support, claimed, sum_by(gold[right], weights[right], size), support + claimed > 0)
+        predicted_totals = sum_by(predicted, weights, size)
+        hits = sum_by(gold, weights, size, only=gold == predicted)
+        return cls(support, predicted_totals, hits, support + predicted_totals > 0)
 
     def of_classes(self, codes: Array) -> "ClassTotals":
-        """As with scikit-learn's `labels=`, each of these classes counts, even if no row has it or is given it."""
+        """The totals of these classes. As with scikit-learn's `labels=`, each counts even if it never occurs."""
         padding = [(0, max(codes.max() + 1 - len(self.hits), 0)), (0, 0)]
-        support, predicted, hits = (np.pad(totals, padding)[codes] for totals in self[:3])
+        support = np.pad(self.support, padding)[codes]
+        predicted = np.pad(self.predicted, padding)[codes]
+        hits = np.pad(self.hits, padding)[codes]
         return ClassTotals(support, predicted, hits, np.ones(hits.shape, bool))
 
     @property
@@ -72,8 +74,9 @@ class ClassTotals(NamedTuple):
 
     def matthews_correlation(self) -> Array:
         covariance = self.hits.sum(axis=0) * self.support.sum(axis=0) - (self.support * self.predicted).sum(axis=0)
-        spreads = [sizes.sum(axis=0) ** 2 - (sizes**2).sum(axis=0) for sizes in (self.support, self.predicted)]
-        return ratio(covariance, np.sqrt(spreads[0] * spreads[1]))
+        gold_variance = self.support.sum(axis=0) ** 2 - (self.support**2).sum(axis=0)
+        predicted_variance = self.predicted.sum(axis=0) ** 2 - (self.predicted**2).sum(axis=0)
+        return ratio(covariance, np.sqrt(gold_variance * predicted_variance))
 
 
 def samples_f1(gold: Array, predicted: Array, weights: Array) -> Array:

@@ -5,11 +5,15 @@ import numpy as np
 from gramtune.arrays import Array, compiled
 
 
-def sum_by(codes: Array, weights: Array, size: int) -> Array:
-    """(size, resamples) the total weight of the rows that have each code."""
-    from scipy.sparse import csc_array  # Predicting starts sooner without it.
+def sum_by(codes: Array, weights: Array, size: int, only: Array | None = None) -> Array:
+    """(size, resamples) the total weight of the rows that have each code. The mask `only` says which rows count."""
+    from scipy.sparse import csc_array  # Predicting starts sooner without this import.
 
-    indicator = csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), shape=(size, len(codes)))
+    if only is None:
+        only = np.ones(len(codes), bool)
+    # The matrix has a column for each row, with a 1 at the row's code.
+    column_starts = np.concatenate([[0], np.cumsum(only)])
+    indicator = csc_array((np.ones(column_starts[-1]), codes[only], column_starts), shape=(size, len(codes)))
     totals: Array = indicator @ weights
     return totals
 
@@ -35,8 +39,9 @@ def pearson(gold: Array, predicted: Array, weights: Array) -> Array:
     """The correlation, or 0 where either side is constant."""
     gold = _centred(gold, weights)
     predicted = _centred(predicted, weights)
-    lengths = [np.sqrt((weights * side**2).sum(axis=0)) for side in (gold, predicted)]
-    return ratio(ratio((weights * gold * predicted).sum(axis=0), lengths[0]), lengths[1])
+    gold_length = np.sqrt((weights * gold**2).sum(axis=0))
+    predicted_length = np.sqrt((weights * predicted**2).sum(axis=0))
+    return ratio(ratio((weights * gold * predicted).sum(axis=0), gold_length), predicted_length)
 
 
 def spearman(gold: Array, predicted: Array, weights: Array) -> Array:
@@ -44,6 +49,7 @@ def spearman(gold: Array, predicted: Array, weights: Array) -> Array:
 
 
 def rank_error_deviation(gold: Array, predicted: Array, weights: Array) -> Array:
+    """The standard deviation of the differences between the gold and the predicted ranks."""
     errors = _resampled_ranks(gold, weights) - _resampled_ranks(predicted, weights)
     deviation: Array = np.sqrt(_variance(errors, weights))
     return deviation
@@ -59,7 +65,7 @@ def mae(gold: Array, predicted: Array, weights: Array) -> Array:
 
 
 def r2(gold: Array, predicted: Array, weights: Array) -> Array:
-    """Where the gold values are constant, it is 1 for perfect predictions and 0 for any others."""
+    """R². Where the gold values are constant, perfect predictions score 1 and any others 0."""
     error = weighted_mean((gold - predicted) ** 2, weights)
     variance = _variance(gold, weights)
     return np.where(variance > 0, 1 - ratio(error, variance), error == 0)
@@ -70,12 +76,13 @@ def quadratic_kappa(gold: Array, predicted: Array, weights: Array) -> Array:
 
     As in scikit-learn, distances are between positions among the values that occur, not between the values.
     """
-    levels, codes = np.unique([gold, predicted], return_inverse=True)
-    sizes = [sum_by(side, weights, len(levels)) for side in codes]
-    positions = np.cumsum(sizes[0] + sizes[1] > 0, axis=0)
-    observed = weighted_mean((positions[codes[0]] - positions[codes[1]]) ** 2, weights)
-    shift = weighted_mean(positions, sizes[0]) - weighted_mean(positions, sizes[1])
-    by_chance = _variance(positions, sizes[0]) + _variance(positions, sizes[1]) + shift**2
+    levels, (gold_codes, predicted_codes) = np.unique([gold, predicted], return_inverse=True)
+    gold_sizes = sum_by(gold_codes, weights, len(levels))
+    predicted_sizes = sum_by(predicted_codes, weights, len(levels))
+    positions = np.cumsum(gold_sizes + predicted_sizes > 0, axis=0)
+    observed = weighted_mean((positions[gold_codes] - positions[predicted_codes]) ** 2, weights)
+    shift = weighted_mean(positions, gold_sizes) - weighted_mean(positions, predicted_sizes)
+    by_chance = _variance(positions, gold_sizes) + _variance(positions, predicted_sizes) + shift**2
     return np.round(1 - ratio(observed, by_chance, default=1), 14)  # Otherwise chance level is a rounding error, not 0.
 
 
@@ -87,6 +94,10 @@ def _resampled_ranks(values: Array, weights: Array) -> Array:
 
 @compiled
 def _ranks_in_order(values: Array, order: Array, weights: Array) -> Array:
+    """Walk down the rows in `order`, and give each run of equal values its mean rank in every resample.
+
+    The loops over the resamples are written out, so that numba vectorises them and allocates nothing for a row.
+    """
     result = np.empty(weights.shape)
     above = np.zeros(weights.shape[1])
     tied = np.zeros(weights.shape[1])

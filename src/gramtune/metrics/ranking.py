@@ -21,36 +21,49 @@ def macro_areas(positive: Array, scores: Array, weights: Array, count_absent: bo
     A class with no row on one side has no ROC curve and is left out; if all are, the area is 0.5. A class with no
     positive row has an average precision of 0 if `count_absent`, and is otherwise left out too.
     """
-    areas = [_areas(marks, column, weights) for marks, column in zip(positive.T, scores.T, strict=True)]
-    roc_auc, precision = map(np.array, zip(*areas, strict=True))
-    has_positives = positive.T @ weights > 0
-    has_curve = has_positives & (~positive.T @ weights > 0)
+    total_weight = weights.sum(axis=0)
+    counted_rows = np.count_nonzero(weights, axis=0)
+    roc_auc = []
+    average_precision = []
+    counted_positives = []
+    for is_positive, class_scores in zip(positive.T, scores.T, strict=True):
+        positive_weights = weights[is_positive]
+        areas = _areas(is_positive, class_scores, weights, positive_weights, total_weight)
+        roc_auc.append(areas.roc_auc)
+        average_precision.append(areas.average_precision)
+        counted_positives.append(np.count_nonzero(positive_weights, axis=0))
+
+    has_positives = np.array(counted_positives) > 0
+    has_curve = has_positives & (np.array(counted_positives) < counted_rows)
     return Areas(
-        np.where(has_curve.any(axis=0), weighted_mean(roc_auc, has_curve), 0.5),
-        weighted_mean(precision, has_positives | count_absent),
+        np.where(has_curve.any(axis=0), weighted_mean(np.array(roc_auc), has_curve), 0.5),
+        weighted_mean(np.array(average_precision), has_positives | count_absent),
     )
 
 
 def log_loss(gold: Array, probabilities: Array, weights: Array) -> Array:
-    """A gold class that the model does not know has the probability 0, clipped as in scikit-learn."""
+    """The mean log loss. A gold class that the model does not know has the probability 0, clipped as in scikit-learn."""
     of_gold = (probabilities * (gold[:, None] == np.arange(probabilities.shape[1]))).sum(axis=1)
     smallest = np.finfo(float).eps
     return weighted_mean(-np.log(np.clip(of_gold, smallest, 1 - smallest)), weights)
 
 
-def _areas(positive: Array, scores: Array, weights: Array) -> Areas:
+def _areas(is_positive: Array, scores: Array, weights: Array, positive_weights: Array, total_weight: Array) -> Areas:
+    """One class's areas. `positive_weights` are the positive rows of `weights`; `total_weight` sums all rows."""
     # Both curves move only at the scores of positive rows. So bin 2k + 1 collects the rows that tie with the k-th
-    # highest of those scores, and the even bins collect the rows in between.
-    thresholds = np.unique(-scores[positive])
+    # highest of those scores, and bin 2k collects the rows just above them.
+    thresholds = np.unique(-scores[is_positive])
     bins = thresholds.searchsorted(-scores, "left") + thresholds.searchsorted(-scores, "right")
-    totals = sum_by(bins, weights, 2 * len(thresholds) + 1)
-    hits = sum_by(bins[positive] // 2, weights[positive], len(thresholds))
+    # The rows below every positive row count only through the total. With many classes they are most of the rows.
+    bin_weights = sum_by(bins, weights, 2 * len(thresholds), only=bins < 2 * len(thresholds))
+    hits = sum_by(bins[is_positive] // 2, positive_weights, len(thresholds))
 
-    rows_so_far = totals.cumsum(axis=0)[1::2]
+    rows_so_far = bin_weights.cumsum(axis=0)[1::2]
     hits_so_far = hits.cumsum(axis=0)
     positives = hits.sum(axis=0)
-    negatives_ahead = rows_so_far - hits_so_far - (totals[1::2] - hits) / 2
+    tied_negatives = bin_weights[1::2] - hits
+    negatives_ahead = rows_so_far - hits_so_far - tied_negatives / 2
     return Areas(
-        1 - ratio((hits * negatives_ahead).sum(axis=0), positives * (totals.sum(axis=0) - positives)),
-        ratio((hits * ratio(hits_so_far, rows_so_far)).sum(axis=0), positives),
+        roc_auc=1 - ratio((hits * negatives_ahead).sum(axis=0), positives * (total_weight - positives)),
+        average_precision=ratio((hits * ratio(hits_so_far, rows_so_far)).sum(axis=0), positives),
     )

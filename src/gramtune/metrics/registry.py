@@ -18,16 +18,25 @@ class Needs(Enum):
     SCORES = auto()
     PROBABILITIES = auto()
 
+    def read_from(self, scored: ScoredSet) -> Array | None:
+        """That part of the output, or None if the model does not give it."""
+        if self is Needs.SCORES:
+            return scored.scores
+        if self is Needs.PROBABILITIES:
+            return scored.probabilities
+        return scored.predicted
+
 
 class Metric(NamedTuple):
     """A way to score predictions.
 
     Attributes:
-        suits: the kinds of target that it applies to, as `Task.metric_tags` names them.
+        suits: the kinds of target that it applies to, as `Scoring.metric_tags` names them.
         function: returns one score for each resample of its `ScoredSet`.
         tunable: whether a study may search by it, or only report it.
         fingerprint: the scores that a user's function gives some fixed predictions, which tell it from another.
-        calibrates_on_scored_rows: the flattering rule for a trial's probabilities that some stored studies go on under.
+        calibrates_on_scored_rows: whether a trial is calibrated on the rows that it is scored on. That flatters it,
+            and only studies that were stored under this rule keep it.
     """
 
     name: str
@@ -44,7 +53,9 @@ class Metric(NamedTuple):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A built-in metric is pickled by its name, since its function is a lambda."""
-        return (_built_in, (self.name,)) if METRICS.get(self.name) is self else (Metric, tuple(self))
+        if METRICS.get(self.name) is self:
+            return _built_in, (self.name,)
+        return Metric, tuple(self)
 
     @property
     def sign(self) -> int:
@@ -57,14 +68,17 @@ class Metric(NamedTuple):
 
     @property
     def for_decisions(self) -> "Metric":
-        """What a decision rule is tuned for. A threshold could make precision or recall perfect, and useless."""
-        if self.is_of_positive_class and (beta := {"precision": 0.5, "recall": 2}.get(self.name)):
+        """The metric that a decision rule is tuned for.
+
+        A threshold could make precision or recall perfect and the model useless, so an F-score stands in for them.
+        """
+        beta = {"precision": 0.5, "recall": 2}.get(self.name)
+        if beta and self.is_of_positive_class:
             return self._replace(function=lambda rows: rows.positive_totals.f_beta(beta)[0])
         return self
 
     def can_score(self, scored: ScoredSet) -> bool:
-        inputs = {Needs.SCORES: scored.scores, Needs.PROBABILITIES: scored.probabilities}
-        return inputs.get(self.needs, scored.predicted) is not None
+        return self.needs.read_from(scored) is not None
 
 
 def _rank_error(scored: ScoredSet) -> Array:
@@ -106,7 +120,7 @@ _ALL = [
 ]
 METRICS = {metric.name: metric for metric in _ALL}
 AVERAGED_METRICS = ("macro-f1", "micro-f1", "weighted-f1", "samples-f1", "macro-pr-f1")
-"""Those that `metric_labels` applies to."""
+"""The metrics that `metric_labels` applies to."""
 
 
 def _built_in(name: str) -> Metric:

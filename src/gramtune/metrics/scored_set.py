@@ -48,8 +48,16 @@ class ScoredSet:
 
     @cached_property
     def weights(self) -> Array:
-        """(rows, resamples), with one column if the rows are not resampled."""
-        return self.sample_weight[:, None] if self.repeats is None else self.sample_weight[:, None] * self.repeats
+        """(rows, resamples) each row's weight in each resample. There is one column if the rows are not resampled."""
+        if self.repeats is None:
+            return self.sample_weight[:, None]
+        weights: Array = np.multiply(self.sample_weight[:, None], self.repeats, dtype=float)
+        return weights
+
+    @property
+    def is_wrong(self) -> Array:
+        """(rows,) whether the predicted value, or any label of a predicted set, differs from the gold."""
+        return np.asarray((self.gold != self.predicted).reshape(len(self.gold), -1).any(axis=1))
 
     @property
     def numbers(self) -> tuple[Array, Array]:
@@ -60,7 +68,7 @@ class ScoredSet:
 
     @property
     def whole_numbers(self) -> tuple[Array, Array]:
-        """As `numbers`, with predicted numbers rounded to the nearest level of the scale."""
+        """The same as `numbers`, but with predicted numbers rounded to the nearest level of the scale."""
         if self.labels is None and self.levels is not None:
             return self.gold, np.clip(np.rint(self.predicted), *self.levels)
         return self.numbers
@@ -75,6 +83,7 @@ class ScoredSet:
 
     @property
     def averaged_totals(self) -> ClassTotals:
+        """The totals of the classes that F1 is averaged over."""
         return self.totals if self.averaged is None else self.totals.of_classes(self.averaged)
 
     @property
@@ -85,6 +94,7 @@ class ScoredSet:
 
     @cached_property
     def areas(self) -> Areas:
+        """The areas of the positive class if there are two classes, and otherwise the means over the classes."""
         assert self.scores is not None
         if self.positive is not None and self.scores.shape[1] == 2:
             positive = self.gold[:, None] == self.positive

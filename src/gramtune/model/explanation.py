@@ -27,9 +27,6 @@ class Evidence(NamedTuple):
     intercept: float
     terms: list[Term]
 
-    def only(self, is_wanted: Callable[[Ngram], bool]) -> "Evidence":
-        return self._replace(terms=[term for term in self.terms if is_wanted(term[0])])
-
     def for_and_against(self, top_n: int) -> tuple[list[Term], list[Term]]:
         """The `top_n` strongest terms on each side."""
         highest = self.terms[:top_n]
@@ -41,16 +38,20 @@ def visible(ngram: Ngram) -> str:
     return ngram.text.translate(_VISIBLE)
 
 
-def strongest(ensemble: Ensemble, top_n: int) -> list[Evidence]:
-    """The weights of the first member that has any, for each target."""
+def strongest(ensemble: Ensemble, top_n: int, is_wanted: Callable[[Ngram], bool]) -> list[Evidence]:
+    """Each output's `top_n` highest and lowest weights of wanted n-grams, from its target's first member with any."""
     evidence = []
     covered = set[str]()
     for member, _ in ensemble.members:
         if not covered.issuperset(member.target.targets) and (terms := member.strongest(top_n)):
             covered.update(member.target.targets)
+            wanted = np.flatnonzero([is_wanted(ngram) for ngram in terms.ngrams])
             for output, codes in enumerate(_codes_by_output(terms)):
-                weights = zip(terms.ngrams, terms.values[:, output].tolist(), strict=True)
-                evidence.append(Evidence(_title(member.task, codes), float(terms.intercepts[output]), _sorted(weights)))
+                rows = wanted[np.argsort(-terms.values[wanted, output], kind="stable")]
+                if len(rows) > 2 * top_n:
+                    rows = np.concatenate([rows[:top_n], rows[-top_n:]])
+                weights = [(terms.ngrams[row], float(terms.values[row, output])) for row in rows]
+                evidence.append(Evidence(_title(member.task, codes), float(terms.intercepts[output]), weights))
     return evidence
 
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from gramtune.console import counted, figure, listed
 from gramtune.evaluation.learning_curve import LearningCurve
-from gramtune.evaluation.summary import KEEP_SETTINGS, BaselineScore
+from gramtune.evaluation.scores import BaselineScore
+from gramtune.evaluation.summary import KEEP_SETTINGS
 from gramtune.metrics.bootstrap import FEWEST_UNITS, Interval
 from gramtune.report.comparison import Comparison
 from gramtune.report.data import ReportData

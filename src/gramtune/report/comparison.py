@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gramtune.metrics.bootstrap import Interval, paired_difference
+from gramtune.metrics.bootstrap import Interval
 from gramtune.report.data import ReportData
 
 
@@ -22,22 +22,6 @@ def in_listed_order(results: Sequence[ReportData], listed: Sequence[str]) -> lis
     """The study file's variants, then the others by name, then the blend. The first says what the goal is."""
     places = {name: place for place, name in enumerate(listed)}
     return sorted(results, key=lambda result: (result.is_blend, places.get(result.name, len(places)), result.name))
-
-
-def compare(results: Sequence[ReportData]) -> list[Comparison]:
-    """Each result is set against the first with its metric and test set. The blend comes first."""
-    rows = []
-    references = dict[object, ReportData]()
-    for result in sorted(results, key=lambda result: not result.is_blend):
-        basis = (result.metric_title, result.setup.test_digest, *result.setup.report_targets)
-        reference = references.setdefault(basis, result)
-        for target in result.setup.report_targets:
-            row = Comparison(result, target, result.score("test", target))
-            if row.test and reference is not result:
-                difference = paired_difference(result.analysis.estimates[target], reference.analysis.estimates[target])
-                row = row._replace(reference=reference, difference=difference)
-            rows.append(row)
-    return rows
 
 
 def mixed_test_sets(results: Sequence[ReportData]) -> Iterator[str]:

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import AliasChoices, Field, TypeAdapter, ValidationError
 
 from gramtune.evaluation.analysis import Analysis
 from gramtune.evaluation.learning_curve import LearningCurve
-from gramtune.evaluation.precision_recall import TargetTrade
+from gramtune.evaluation.precision_recall import TargetCurves
 from gramtune.evaluation.summary import Summary
 from gramtune.files import write_text
 from gramtune.metrics.bootstrap import Interval
@@ -49,7 +50,8 @@ class ReportData:
     searches: list[SearchRecord]
     analysis: Analysis
     provenance: Provenance
-    trades: list[TargetTrade]
+    # Release 0.2 stored this field as `trades`.
+    precision_recall: Annotated[list[TargetCurves], Field(validation_alias=AliasChoices("precision_recall", "trades"))]
     curves: dict[str, LearningCurve]
     files: list[str] = field(default_factory=list)
 

@@ -76,7 +76,7 @@ def rank_against_rank(gold: Sequence[float], predicted: Sequence[float]) -> str:
     return _url(axes)
 
 
-def trade(curves: Sequence[Curve], answers: bool, held_out: str) -> str:
+def precision_recall(curves: Sequence[Curve], answers: bool, held_out: str) -> str:
     axes = _axes("share of the texts answered" if answers else "recall", "precision", height=3.2)
 
     def draw(points: Sequence[Point], *style: str, **keys: Any) -> None:

@@ -11,7 +11,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from gramtune.console import counted, figure, printable
-from gramtune.evaluation.mistakes import quotes
 from gramtune.files import write_text
 from gramtune.metrics.bootstrap import FEWEST_UNITS
 from gramtune.metrics.registry import AVERAGED_METRICS
@@ -19,6 +18,7 @@ from gramtune.model.file.archive import MODEL_FILE
 from gramtune.report import advice, figures, tuning
 from gramtune.report.comparison import Comparison
 from gramtune.report.methods import methods
+from gramtune.report.quotes import read_quotes
 from gramtune.studyfile.space import searched, show
 
 
@@ -35,7 +35,7 @@ def write_page(
         results=results,
         comparisons=comparisons,
         warnings=dict.fromkeys([*(warning for one in results for warning in one.summary.warnings), *warnings]),
-        quotes=quotes(folder_of(result.name)),
+        quotes=read_quotes(folder_of(result.name)),
         model=folder_of(result.name) / MODEL_FILE,
     )
     write_text(path, printable(page))

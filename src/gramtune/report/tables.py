@@ -4,47 +4,17 @@ import csv
 import io
 import re
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from gramtune.console import aligned, figure, printable
 from gramtune.data.writing import spreadsheet_safe
+from gramtune.evaluation.scores import ComparisonTable
 from gramtune.files import json_text
 from gramtune.metrics.bootstrap import Interval
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
 _LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "-": "-{}", "`": r"\`{}"}
 _LATEX |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
-
-
-@dataclass(frozen=True)
-class EntryScore:
-    """`difference` is this entry's score minus the first entry's."""
-
-    entry: str
-    target: str
-    score: Interval
-    difference: Interval | None
-
-
-@dataclass(frozen=True)
-class SeedScore:
-    """`deviation` is the sample standard deviation of the scores of `entries`."""
-
-    entries: list[str]
-    target: str
-    mean: float
-    deviation: float
-
-
-@dataclass(frozen=True)
-class ComparisonTable:
-    """The fields of these records are the keys of `--format json`."""
-
-    metric: str
-    metric_labels: list[str]
-    documents: int
-    entries: list[EntryScore]
-    seeds: list[SeedScore]
 
 
 def _rows(table: ComparisonTable, text: Callable[[str], str], number: Callable[[str], str]) -> list[list[str]]:

@@ -1,118 +1,121 @@
-"""`gramtune compare`: several entries' scores on one test set, by the report's paired bootstrap."""
+"""`gramtune compare`: finding each entry's predictions of one test set."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from statistics import fmean, stdev
+
+import numpy as np
 
 from gramtune.data.corpus import Corpus
 from gramtune.data.predictions import read_predictions
-from gramtune.errors import InputError, quoted, warn
-from gramtune.evaluation.recoding import LabelledOutput, estimates_of, output_of_cells, output_of_model
+from gramtune.errors import InputError, warn
+from gramtune.evaluation.comparison import Compared, comparison_metric, comparison_table, row_mismatch
+from gramtune.evaluation.core import Evaluation
+from gramtune.evaluation.recoding import recode_file, recode_model
 from gramtune.evaluation.saved_model import labelled_corpus
-from gramtune.evaluation.stored_test import ScoredTest, load_scored_test, mismatch, with_text_checksums
+from gramtune.evaluation.scores import ComparisonTable
+from gramtune.evaluation.stored_test import StoredTest, checksums_of, load_stored_test
 from gramtune.inference.inputs import InputFile
-from gramtune.metrics.bootstrap import Estimate, paired_difference
-from gramtune.metrics.registry import AVERAGED_METRICS, METRICS, Metric
 from gramtune.model.file.archive import load_model
 from gramtune.model.seen import share_seen
 from gramtune.plan.options import Options
 from gramtune.report.data import ReportData
-from gramtune.report.tables import ComparisonTable, EntryScore, SeedScore
-from gramtune.study.entries import Entry, open_entry
+from gramtune.study.entries import Entry, ModelEntry, open_entry
+from gramtune.study.result_folder import PREDICTIONS_FILE
 from gramtune.tasks.base import Task
 from gramtune.tasks.regression import Regression
 
 
 def compare_entries(
-    arguments: Sequence[str], options: Options, metric_name: str | None, test: InputFile | None
+    arguments: Sequence[str], options: Options, metric_name: str | None, test_file: InputFile | None
 ) -> ComparisonTable:
-    """The first study or model says what is predicted, on which rows and by which metric."""
+    """The first study or model is the reference: it says what is predicted, on which rows and by which metric."""
     entries = [open_entry(argument, options) for argument in arguments]
-    scored = {place: _scored(entry, entries, test) for place, entry in enumerate(entries) if entry.model}
-    if not scored:
+    models = [entry for entry in entries if isinstance(entry, ModelEntry)]
+    if not models:
         raise InputError("Name at least one study or model, which says what is predicted and how it is scored.")
-    first, reference = next(iter(scored.items()))
-    _check_unseen(entries, scored)
-    metric = _metric(metric_name or reference.metric, reference.task)
-    estimates = []
-    for place, entry in enumerate(entries):
-        if entry.predictions:
-            output = _output_of_file(entry, reference, entries[first])
+    tests = {model: _test_of(model, models, test_file) for model in models}
+    first = models[0]
+    reference = tests[first]
+    if reference.lacks_weights:
+        raise InputError(
+            f"{first.name} was written by an earlier release, which did not store the weights of its test rows, so it "
+            "cannot be scored. Name its study file instead, or write it again with `gramtune report`, or give --test."
+        )
+    _check_unseen(tests)
+    metric = comparison_metric(metric_name or reference.metric, reference.evaluation.task)
+
+    compared = []
+    for entry in entries:
+        if isinstance(entry, ModelEntry):
+            test = tests[entry]
+            _check_same_rows(entry.name, test, first.name, reference)
+            evaluation = recode_model(reference.evaluation, test.evaluation, entry.name)
+            compared.append(Compared(entry.name, evaluation, test.family, test.seed))
         else:
-            _check_rows(entry.name, scored[place], entries[first].name, reference)
-            output = output_of_model(scored[place].task, scored[place].prediction)
-        estimates.append(estimates_of(output, entry.name, reference.task, reference.corpus, metric))
-
-    rows = [
-        EntryScore(entry.name, target, ours.interval, paired_difference(ours, estimates[0][target]) if place else None)
-        for place, entry in enumerate(entries)
-        for target, ours in estimates[place].items()
-    ]
-    seeds = list(_over_seeds(entries, scored, estimates))
-    labels = reference.task.metric_labels if metric.name in AVERAGED_METRICS else []
-    return ComparisonTable(metric.name, labels, len(reference.corpus), rows, seeds)
+            compared.append(Compared(entry.name, _evaluate_file(entry, first, reference)))
+    return comparison_table(compared, metric)
 
 
-def _scored(entry: Entry, entries: Sequence[Entry], test: InputFile | None) -> ScoredTest:
-    """A result's stored predictions, unless there are other rows to predict."""
-    assert entry.model
-    stored = load_scored_test(entry.folder) if entry.folder else None
+def _test_of(entry: ModelEntry, models: Sequence[ModelEntry], test_file: InputFile | None) -> StoredTest:
+    """A result's stored test predictions, or new predictions if there are none or there are other rows to predict."""
+    stored = load_stored_test(entry.folder) if entry.folder else None
     # A study file stands for its own test set, also after `ensemble --test` has scored another.
-    if stored and not test and not (entry.plan and stored.given_test):
+    if stored and not test_file and not (entry.plan and stored.given_test):
         if stored.given_test:
             warn(f"{entry.name} was last scored on {stored.given_test}, in place of its study's test set.")
         return stored
 
-    predictor, info = load_model(entry.model)
-    if test:
-        corpus = labelled_corpus(test, predictor.task, info)
+    model, info = load_model(entry.path)
+    if test_file:
+        corpus = labelled_corpus(test_file, model.task, info)
     else:
-        collapses = info.columns.whitespace == "collapse"
-        corpus = replace(_test_set(entry, entries, predictor.task), collapse_whitespace=collapses)
-    scored = ScoredTest(predictor.task, info.metric, with_text_checksums(corpus), predictor.predict(corpus))
-    return scored._replace(seed=stored.seed, family=stored.family) if stored else scored
+        corpus = _test_set_of_a_study(entry, models, model.task)
+        corpus = replace(corpus, collapse_whitespace=info.columns.whitespace == "collapse")
+    test = StoredTest(Evaluation(model.task, corpus, model.predict(corpus)), checksums_of(corpus), info.metric)
+    return replace(test, seed=stored.seed, family=stored.family) if stored else test
 
 
-def _test_set(model: Entry, entries: Sequence[Entry], task: Task) -> Corpus:
-    for plan in filter(None, (entry.plan for entry in (model, *entries))):
-        for search in (search for search in plan.searches if search.variant.numeric == task.numeric):
-            dataset = search.cv.data.dataset
-            report = ReportData.load(model.folder) if model.folder else None
+def _test_set_of_a_study(entry: ModelEntry, models: Sequence[ModelEntry], task: Task) -> Corpus:
+    """The labelled test set of the entry's own study file, or else of the first study file that has one."""
+    report = ReportData.load(entry.folder) if entry.folder else None
+    for model in (entry, *models):
+        for dataset in model.datasets(task.numeric):
             if dataset.test_is_holdout and report and report.setup.holdout and report.provenance.given_test:
                 raise InputError(
-                    f"{model.name} was written for {report.provenance.given_test}, and so has also learnt the rows of "
+                    f"{entry.name} was written for {report.provenance.given_test}, and so has also learnt the rows of "
                     "`holdout`. Give --test, or write it again with `gramtune ensemble`."
                 )
             if dataset.test and dataset.test.targets:
                 return dataset.test
-    raise InputError(f"{model.name} needs a labelled test set. Name a study file that has one, or give --test.")
+    raise InputError(f"{entry.name} needs a labelled test set. Name a study file that has one, or give --test.")
 
 
-def _metric(name: str, task: Task) -> Metric:
-    usable = list(
-        dict.fromkeys(metric for target in task.report_targets for metric in task.scoring.tuning_metrics(target))
-    )
-    if name not in METRICS or name not in task.scoring.tuning_metrics(
-        task.scoring.report_targets_for(METRICS[name])[0]
-    ):
-        raise InputError(f"The entries cannot be compared by {name!r}. Set --metric to one of {quoted(usable, 20)}.")
-    return METRICS[name]
+def _check_same_rows(name: str, test: StoredTest, reference_name: str, reference: StoredTest) -> None:
+    problem = row_mismatch(test, reference)
+    if problem:
+        hint = " A `holdout` changes with the seed, so name a `test` file." if test.seed != reference.seed else ""
+        raise InputError(f"{name} was not scored on the same rows as {reference_name}: {problem}.{hint}")
+    weights = test.evaluation.corpus.relative_weights
+    if test.lacks_weights or not np.allclose(weights, reference.evaluation.corpus.relative_weights):
+        warn(
+            f"The test rows are weighted as for {reference_name}, and {name} may have weighted them otherwise. "
+            "Its score here can therefore differ from the score in its own summary."
+        )
 
 
-def _check_rows(name: str, scored: ScoredTest, reference_name: str, reference: ScoredTest) -> None:
-    if problem := mismatch(scored, reference):
-        holdout = " A `holdout` changes with the seed, so name a `test` file."
-        holdout = holdout if scored.seed != reference.seed else ""
-        raise InputError(f"{name} was not scored on the same rows as {reference_name}: {problem}.{holdout}")
+def _check_unseen(tests: Mapping[ModelEntry, StoredTest]) -> None:
+    """Refuse a model that, unlike the others, was trained on many of the test texts.
 
-
-def _check_unseen(entries: Sequence[Entry], scored: dict[int, ScoredTest]) -> None:
-    """Stored predictions come without their texts, but those were held out, or their study has warned of copies."""
-    if not (corpus := next((one.corpus for one in scored.values() if any(one.corpus.texts)), None)):
+    Stored predictions come without their texts. But those texts were held out, or their study has warned of copies.
+    """
+    corpora = [test.evaluation.corpus for test in tests.values() if any(test.evaluation.corpus.texts)]
+    if not corpora:
         return
-    sketches = {entry.name: load_model(entry.model)[1].sketch for entry in entries if entry.model}
-    shares = {name: share_seen(sketch, corpus) for name, sketch in sketches.items() if sketch}
+    shares = {}
+    for entry in tests:
+        _, info = load_model(entry.path)
+        if info.sketch:
+            shares[entry.name] = share_seen(info.sketch, corpora[0])
     for name, share in shares.items():
         problem = f"{name} was trained on about {share:.0%} of the test texts"
         if share and not all(shares.values()):
@@ -121,26 +124,16 @@ def _check_unseen(entries: Sequence[Entry], scored: dict[int, ScoredTest]) -> No
             warn(f"{problem}, so its score says little about new ones.")
 
 
-def _output_of_file(entry: Entry, reference: ScoredTest, first: Entry) -> LabelledOutput:
-    assert entry.predictions
-    assert first.model
-    task = reference.task
-    columns = load_model(first.model)[1].columns
-    targets = task.output_names
+def _evaluate_file(entry: Entry, first: ModelEntry, reference: StoredTest) -> Evaluation:
+    task = reference.evaluation.task
     if isinstance(task, Regression) and task.standardized:
         warn(f"The targets are standardised, so the numbers in {entry.name} are taken as z-scores too.")
-    id_names = list(filter(None, ["id", columns.id or columns.document]))
-    return output_of_cells(task, read_predictions(entry.predictions, targets, reference.corpus, id_names), targets)
+    _, info = load_model(first.path)
+    own_id = info.columns.id or info.columns.document
+    id_names = ["id", own_id] if own_id else ["id"]
+    cells = read_predictions(entry.path, task.output_names, reference.evaluation.corpus, id_names)
 
-
-def _over_seeds(
-    entries: Sequence[Entry], scored: dict[int, ScoredTest], estimates: Sequence[dict[str, Estimate]]
-) -> Iterator[SeedScore]:
-    families = defaultdict[str, dict[int, int]](dict)
-    for place, one in scored.items():
-        if one.family:
-            families[one.family].setdefault(one.seed, place)
-    for places in (list(by_seed.values()) for by_seed in families.values() if len(by_seed) > 1):
-        for target in estimates[0]:
-            values = [estimates[place][target].value for place in places]
-            yield SeedScore([entries[place].name for place in places], target, fmean(values), stdev(values))
+    # A result's own predictions.tsv leaves unanswered rows empty, and its folder still knows their likeliest classes.
+    stored = load_stored_test(entry.path.parent) if entry.path.name == PREDICTIONS_FILE else None
+    origin = stored.evaluation if stored and not row_mismatch(stored, reference) else None
+    return recode_file(reference.evaluation, cells, entry.name, origin)

@@ -1,15 +1,14 @@
 """`gramtune export`: one linear model that needs no training data: the blend itself, or a stand-in for a result."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from gramtune.console import notice
 from gramtune.errors import InputError, quoted, warn
-from gramtune.evaluation.summary import BaselineScore
+from gramtune.evaluation.core import Evaluation
+from gramtune.evaluation.scores import BaselineScore
 from gramtune.files import replacing
-from gramtune.metrics.bootstrap import paired_difference
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import MODEL_FILE, is_compact_file, load_model, save_model
 from gramtune.plan.settings import Settings
@@ -20,7 +19,6 @@ from gramtune.study.checks import check_data
 from gramtune.study.outputs import workers_for, write_outputs
 from gramtune.study.result_folder import EXPORT_FILE, model_info
 from gramtune.study.results import ResultBuilder, plan_stored_trials
-from gramtune.tasks.scoring import estimate_metric
 from gramtune.training.blend import Blend
 from gramtune.training.compact import NgramLimits
 from gramtune.training.fit import recipe_of
@@ -69,7 +67,7 @@ def export_study(settings: Settings, path: Path | None, options: ExportOptions) 
         return ExportReport(path, report, True, [])
     model, out_of_fold = compact_model(result, options, workers_for(settings, result))
     save_model(path, model, model_info(result.main, settings.file.data, model))
-    return ExportReport(path, report, False, list(_scores(result, model, out_of_fold, report)))
+    return ExportReport(path, report, False, _scores(result, model, out_of_fold, report))
 
 
 def compact_model(result: Result, options: ExportOptions, workers: int) -> tuple[Ensemble, Prediction]:
@@ -125,20 +123,15 @@ def _chosen_result(settings: Settings, builder: ResultBuilder) -> Result:
     return builder.top_trials((listed or names)[0])
 
 
-def _scores(result: Result, model: Ensemble, out_of_fold: Prediction, original: ReportData) -> Iterator[BaselineScore]:
-    cv = result.main.cv
-    test = result.main.cv.data.dataset.test
+def _scores(result: Result, model: Ensemble, out_of_fold: Prediction, original: ReportData) -> list[BaselineScore]:
+    """The export's paired differences from the model that it stands for, on the rows that that model was scored on."""
     if original.provenance.given_test:
         notice("The study's own model was last scored on another test set, so the two are not compared.")
-        return
-    corpus = cv.data.validated
-    prediction = out_of_fold
-    split = original.setup.held_out
+        return []
+    cv = result.main.cv
+    test = cv.data.dataset.test
     if test and original.analysis.on_test:
-        corpus = test
-        prediction = model.predict(test)
-        split = "test"
-    for target, ours in estimate_metric(cv.task, corpus, prediction, cv.metric).items():
-        theirs = original.analysis.estimates[target]
-        difference = paired_difference(ours, theirs)
-        yield BaselineScore("full", original.name, split, target, theirs.interval, ours.interval, difference)
+        evaluation = Evaluation(cv.task, test, model.predict(test))
+    else:
+        evaluation = Evaluation(cv.task, cv.data.validated, out_of_fold, original.setup.held_out)
+    return evaluation.against(original.analysis.estimates, cv.metric, "full", original.name)

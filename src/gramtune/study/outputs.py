@@ -6,22 +6,23 @@ from pathlib import Path
 
 from gramtune.console import ProgressBar
 from gramtune.errors import WarningLog, warn
-from gramtune.evaluation.baselines import Baseline, untuned_baseline
-from gramtune.evaluation.result import summarise
-from gramtune.evaluation.stored_test import SCORED_TEST_FILE, load_scored_test
+from gramtune.evaluation.baselines import untuned_baseline
+from gramtune.evaluation.result import evaluate_result, summarise
+from gramtune.evaluation.stored_test import STORED_TEST_FILE, load_stored_test
 from gramtune.plan.history import RowHistory, created_at
 from gramtune.plan.plan import Plan
 from gramtune.plan.settings import Settings
 from gramtune.processes import one_thread
 from gramtune.report.data import ReportData
+from gramtune.runtime.prediction import Prediction
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.study.provenance import is_current, provenance_of, stored_report
 from gramtune.study.publish import exclusive_outputs, publish
 from gramtune.study.refit import describe_refit
-from gramtune.study.reporting import evaluate
+from gramtune.study.reporting import report_data
 from gramtune.study.resources import resources
-from gramtune.study.result_folder import write
+from gramtune.study.result_folder import write_result
 from gramtune.training.fit import FittedResult, fit
 from gramtune.training.recipe import Result
 
@@ -32,7 +33,7 @@ def write_outputs(
     """With `keep_current`, the outputs that are up to date are not written again."""
     settings = plan.settings
     reports = []
-    baselines = dict[tuple[str, str], Baseline]()
+    baselines = dict[tuple[str, str], Prediction]()
     with exclusive_outputs(settings.outputs) as replacement:
         for result in results:
             folder = settings.outputs / result.name
@@ -44,16 +45,16 @@ def write_outputs(
             if stored and (given := stored.provenance.given_test):
                 warn(f"`{result.name}` was scored on {given}. It is now scored on the study file's test set, if any.")
             workers = workers_for(settings, result)
-            fitted = fit_result(result, workers, log)
+            evaluated = evaluate_result(fit_result(result, workers, log))
             cv = result.main.cv
             with ProgressBar(f"Scoring {result.name}", 1), one_thread():
                 if (key := (cv.task.name, cv.metric.name)) not in baselines:
                     baselines[key] = untuned_baseline(cv.data, cv.metric, workers)
-                summary = summarise(fitted, log.messages)
+                summary = summarise(evaluated, log.messages)
                 if plan.is_refit:
-                    summary = replace(summary, refit=describe_refit(fitted, folder, plan.history, plan.whole))
-                reports.append(evaluate(fitted, summary, settings.file, provenance, baselines[key]))
-            write(replacement, folder, fitted, reports[-1], settings.file.data)
+                    summary = replace(summary, refit=describe_refit(evaluated, folder, plan.history, plan.whole))
+                reports.append(report_data(evaluated, summary, baselines[key], settings.file, provenance))
+            write_result(replacement, folder, evaluated, reports[-1], settings.file.data)
             _history_of(plan, result, database).save(replacement.current(folder))
         log.add(*publish(settings, database, replacement, reports))
     return reports
@@ -79,6 +80,8 @@ def workers_for(settings: Settings, result: Result) -> int:
 
 
 def _is_whole(folder: Path, files: Sequence[str]) -> bool:
-    if SCORED_TEST_FILE in files and not load_scored_test(folder):
-        return False
+    if STORED_TEST_FILE in files:
+        stored_test = load_stored_test(folder)
+        if not stored_test or stored_test.lacks_weights:
+            return False
     return bool(files) and all((folder / name).is_file() for name in files)

@@ -14,12 +14,13 @@ from gramtune.files import Replacement, remove_drafts, restore, write_text
 from gramtune.model.file.archive import MODEL_FILE, stored_requirement
 from gramtune.plan.settings import Settings
 from gramtune.report.advice import comparison_warnings, headline
-from gramtune.report.comparison import compare, in_listed_order, mixed_test_sets
+from gramtune.report.comparison import in_listed_order, mixed_test_sets
 from gramtune.report.data import FILE_NAME, ReportData
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.notes import mark_final_model
 from gramtune.study.provenance import finished_trials, stored_report
+from gramtune.study.reporting import side_by_side
 from gramtune.study.result_folder import EXPORT_FILE, OUTDATED_FILE, OWN_FILES
 
 
@@ -53,7 +54,7 @@ def publish(settings: Settings, database: Database, replacement: Replacement, fr
             current[name] = report
     shown = in_listed_order(list(current.values()), settings.file.variants)
     outdated = [settings.outputs / name for name in names if name not in current]
-    comparisons = compare(shown)
+    comparisons = side_by_side(shown)
     warnings = [*mixed_test_sets(shown), *comparison_warnings(comparisons), *_absent(settings, shown)]
     if leftovers := [*outdated, *_outdated_export(settings, database)]:
         warnings.append(
