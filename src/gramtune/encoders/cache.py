@@ -4,7 +4,6 @@ The file holds a hash of each text, never the text. Anyone may delete it at any 
 stops a run: what cannot be read is embedded again, and what cannot be written is only warned of.
 """
 
-import hashlib
 import sqlite3
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +15,7 @@ from cachetools import FIFOCache
 from filelock import FileLock
 
 from gramtune.arrays import Array
+from gramtune.data.hashes import text_digest
 from gramtune.errors import warn
 
 _MEMORY_BYTES = 256 * 2**20
@@ -111,4 +111,4 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 def _key(text: str) -> bytes:
-    return hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).digest()
+    return text_digest(text, size=16)

@@ -1,7 +1,6 @@
 """Telling whether a model was trained on many of some texts, without being able to tell that of any one."""
 
 import base64
-import hashlib
 import math
 from collections.abc import Sequence
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
+from gramtune.data.hashes import text_hashes
 
 _P_VALUE = 1e-4
 
@@ -39,5 +39,4 @@ def _distinct(corpus: Corpus) -> list[str]:
 
 
 def _places(texts: Sequence[str], size: int) -> Array:
-    digests = b"".join(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
-    return np.asarray(np.frombuffer(digests, "<u8") % size)
+    return np.asarray(text_hashes(texts) % size)

@@ -1,9 +1,8 @@
 """Which rows a study has tuned on, so that a refit never scores one of them as a test row."""
 
 import csv
-import hashlib
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
+from gramtune.data.hashes import text_hashes
 from gramtune.errors import InputError, warn
 from gramtune.search.definition import digest
 from gramtune.search.storage.queries import StoredStudy
@@ -44,9 +44,9 @@ class RowHistory:
 
     @classmethod
     def of(cls, created: str, whole: Dataset, held_out: Array, data: StudyData, has_ids: bool) -> "RowHistory":
-        tuned = np.unique([*hashes(data.tuning.text_keys), *(_ids(data.tuning) if has_ids else ())])
-        tested = hashes(data.dataset.test.text_keys if data.dataset.test else ())
-        return cls(created, False, hashes(whole.tuning.texts), _labels(whole.tuning), held_out, tuned, tested)
+        tuned = np.unique([*text_hashes(data.tuning.text_keys), *(_ids(data.tuning) if has_ids else ())])
+        tested = text_hashes(data.dataset.test.text_keys if data.dataset.test else ())
+        return cls(created, False, text_hashes(whole.tuning.texts), _labels(whole.tuning), held_out, tuned, tested)
 
     @classmethod
     def load(cls, outputs: Path, created: str) -> "RowHistory | None":
@@ -68,7 +68,15 @@ class RowHistory:
                 ids = {row[0] for row in csv.reader(file, delimiter="\t") if row}
                 rows = whole.tuning.take(np.array([id in ids for id in whole.tuning.ids], bool))
                 tuned = rows if digest(rows.parts.tolist()) == texts_digest else tuned
-        return cls("", False, hashes(()), hashes(()), np.zeros(0, bool), hashes(tuned.text_keys), hashes(()))
+        return cls(
+            "",
+            False,
+            text_hashes(()),
+            text_hashes(()),
+            np.zeros(0, bool),
+            text_hashes(tuned.text_keys),
+            text_hashes(()),
+        )
 
     def save(self, folder: Path) -> None:
         np.savez(folder / _FILE_NAME, **vars(self))
@@ -77,19 +85,19 @@ class RowHistory:
         return replace(self, refitted=refitted, tuned=np.union1d(self.tuned, earlier.tuned) if earlier else self.tuned)
 
     def is_of(self, whole: Dataset) -> bool:
-        same_texts = np.array_equal(self.texts, hashes(whole.tuning.texts))
+        same_texts = np.array_equal(self.texts, text_hashes(whole.tuning.texts))
         return same_texts and np.array_equal(self.labels, _labels(whole.tuning))
 
     def was_tuned_on(self, corpus: Corpus) -> Array:
-        return np.isin(hashes(corpus.text_keys), self.tuned) | np.isin(_ids(corpus), self.tuned)
+        return np.isin(text_hashes(corpus.text_keys), self.tuned) | np.isin(_ids(corpus), self.tuned)
 
     def holdout_mask(self, whole: Dataset, share: float, seed: int) -> Array:
         """The old test rows and a `share` of the new ones, or else the latest; but none that was tuned on."""
         train = whole.train
-        if len(train) == len(self.held_out) and np.array_equal(self.texts, hashes(whole.tuning.texts)):
+        if len(train) == len(self.held_out) and np.array_equal(self.texts, text_hashes(whole.tuning.texts)):
             return self.held_out
         is_tuned = self.was_tuned_on(train)
-        held_out = np.isin(hashes(train.text_keys), self.tested)
+        held_out = np.isin(text_hashes(train.text_keys), self.tested)
         if train.dates is not None:
             return np.asarray(holdout_mask(train, share, seed) & ~is_tuned)
         if (is_new := ~is_tuned & ~held_out).any():
@@ -105,7 +113,7 @@ class RowHistory:
             if dataset.test_is_holdout:
                 warn("No row is held out, since the study may have tuned on any of those that it could take.")
             return replace(dataset, test=None, test_is_holdout=False)
-        texts = hashes(test.text_keys)
+        texts = text_hashes(test.text_keys)
         has_moved = np.isin(texts, self.tuned) & ~np.isin(texts, self.tested) & ~test.is_among(dataset.tuning)
         if not (test.targets and has_moved.any()):
             return dataset
@@ -114,7 +122,7 @@ class RowHistory:
 
     def changes(self, whole: Dataset) -> Iterator[tuple[int, str]]:
         """How many rows are new, gone or otherwise labelled."""
-        texts = hashes(whole.tuning.texts)
+        texts = text_hashes(whole.tuning.texts)
         labels = _labels(whole.tuning)
         if not len(self.texts):
             return
@@ -128,14 +136,9 @@ def created_at(studies: Sequence[StoredStudy]) -> str:
     return min((str(study.attributes["created"]) for study in studies if study.made_by_gramtune), default="")
 
 
-def hashes(texts: Iterable[str]) -> Array:
-    digests = (hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
-    return np.frombuffer(b"".join(digests), "<u8")
-
-
 def _ids(corpus: Corpus) -> Array:
-    return hashes(f"id {id}" for id in corpus.ids)
+    return text_hashes(f"id {id}" for id in corpus.ids)
 
 
 def _labels(corpus: Corpus) -> Array:
-    return hashes(map(repr, zip(*(column.tolist() for column in corpus.targets.values()), strict=True)))
+    return text_hashes(map(repr, zip(*(column.tolist() for column in corpus.targets.values()), strict=True)))
