@@ -8,6 +8,8 @@ import pytest
 
 import gramtune
 from gramtune.plan import settings
+from gramtune.plan.options import Options
+from gramtune.studyfile.defaults import SWITCHES
 from gramtune.tasks.regression import Regression
 from tests.support import summary, table
 
@@ -74,3 +76,17 @@ def test_a_key_in_the_file_wins_over_its_stored_default(search, command):
     assert search("demo") == ("pearson", 2, 2)
     Path("study.toml").write_text('metric = "rmse"\n' + STUDY)
     assert "`metric` was" in command("worker", "study.toml", status=2).err
+
+
+def test_a_switch_that_a_stored_study_lacks_keeps_the_old_behaviour(command):
+    of_release_0_2 = dict(settings.current_defaults())
+    del of_release_0_2["trials_score_shipped_model"]
+    with mock.patch.object(settings, "current_defaults", return_value=of_release_0_2):
+        command("worker", "study.toml", "--name", "old", "--trials", 1)
+
+    def switches(name):
+        defaults = settings.load_settings("study.toml", Options(name=name)).defaults
+        return {key: defaults[key] for key in SWITCHES}
+
+    assert switches("demo") == switches("new") == SWITCHES
+    assert switches("old") == SWITCHES | {"trials_score_shipped_model": False} != SWITCHES

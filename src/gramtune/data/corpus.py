@@ -1,5 +1,6 @@
 """Documents with their ids, targets, groups and side columns."""
 
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -183,11 +184,20 @@ def _shared_columns(first: Mapping[str, Array], second: Mapping[str, Array]) -> 
 
 def text_keys(texts: Sequence[str]) -> list[str]:
     """The texts without case, spacing and punctuation. A text that has nothing else stays as it is."""
-    ignored: dict[int, None] = {}
-    for character in set("".join(texts)):
-        if character.isspace() or unicodedata.category(character).startswith("P"):
-            ignored[ord(character)] = None
-    return [text.translate(ignored).casefold() or text for text in texts]
+    # Deleting bytes and searching for a few characters is several times faster than `str.translate`.
+    encoded = [text.encode(errors="surrogatepass") for text in texts]
+    beyond_ascii = b"".join(encoded).translate(None, bytes(range(128))).decode(errors="surrogatepass")
+    ignored_bytes = bytes(code for code in range(128) if _is_ignored(chr(code)))
+    ignored_characters = "".join(filter(_is_ignored, set(beyond_ascii)))
+    keys = [text.translate(None, ignored_bytes).decode(errors="surrogatepass") for text in encoded]
+    if ignored_characters:
+        pattern = re.compile(f"[{ignored_characters}]")
+        keys = [key if key.isascii() else pattern.sub("", key) for key in keys]
+    return [key.casefold() or text for key, text in zip(keys, texts, strict=True)]
+
+
+def _is_ignored(character: str) -> bool:
+    return character.isspace() or unicodedata.category(character).startswith("P")
 
 
 def first_seen_codes(values: Sequence[object] | Array) -> Array:

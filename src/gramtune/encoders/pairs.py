@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,14 +18,19 @@ def learn_overlap(corpus: Corpus, min_texts: int = 3) -> Overlap:
     """Count in how many pairs each n-gram occurs, on an even sample of the distinct documents."""
     distinct = np.unique(corpus.first_copies)
     sample = corpus.take(distinct[:: math.ceil(len(distinct) / _MOST_DOCUMENTS)])
+    firsts, seconds = sample.pairs
+    frequencies = []
+    for commonest in _commonest_ngrams(tuple(firsts), tuple(seconds)):
+        frequencies.append({ngram: count for ngram, count in commonest if count >= min_texts})
+    return Overlap(len(sample), frequencies)
+
+
+@lru_cache(maxsize=1)  # The search and the shipped model mostly learn from the same pairs.
+def _commonest_ngrams(firsts: tuple[str, ...], seconds: tuple[str, ...]) -> list[list[tuple[str, int]]]:
+    """For each kind of n-gram, the commonest ones with their numbers of pairs."""
     counters = [Counter[str]() for _ in range(NGRAM_KINDS)]
-    for first, second in zip(*sample.pairs, strict=True):
+    for first, second in zip(firsts, seconds, strict=True):
         for counter, of_first, of_second in zip(counters, ngram_sets(first), ngram_sets(second), strict=True):
             counter.update(of_first | of_second)
-    return Overlap(len(sample), [_commonest(counter, min_texts) for counter in counters])
-
-
-def _commonest(counter: Counter[str], min_texts: int) -> dict[str, int]:
     # Sets have no fixed order, so the n-grams themselves break the ties.
-    ranked = sorted(counter, key=lambda ngram: (-counter[ngram], ngram))
-    return {ngram: counter[ngram] for ngram in ranked[:_MOST_NGRAMS] if counter[ngram] >= min_texts}
+    return [sorted(counter.items(), key=lambda item: (-item[1], item[0]))[:_MOST_NGRAMS] for counter in counters]

@@ -74,9 +74,10 @@ def stratified_group_split(strata: Array, groups: Array, shares: Array, seed: in
 
     if len(shuffled) == len(groups):
         stratum_of_group = strata[np.argsort(groups)]
-        for group in shuffled[np.argsort(stratum_of_group[shuffled], kind="stable")]:
-            parts[group] = part = ((filled + 0.5) / shares).argmin()
-            filled[part] += 1
+        # Each row in turn goes to the part that is least full with half of that row in it.
+        fullness = (np.arange(len(groups)) + 0.5) / shares[:, None]
+        turns = np.argsort(fullness.ravel(), kind="stable")[: len(groups)] // len(groups)
+        parts[shuffled[np.argsort(stratum_of_group[shuffled], kind="stable")]] = turns
         return parts[groups]
 
     # Large groups first; each goes where its strata are furthest from full, and then where most room is left.
@@ -86,7 +87,8 @@ def stratified_group_split(strata: Array, groups: Array, shares: Array, seed: in
     totals = np.bincount(strata)
     sizes = np.bincount(groups)
     held = np.zeros((len(totals), len(shares)))
-    for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
+    by_size = shuffled[np.argsort(-sizes[shuffled], kind="stable")]
+    for group in by_size[sizes[by_size] > 1]:
         entries = slice(contents.indptr[group], contents.indptr[group + 1])
         group_strata = contents.indices[entries]
         amounts = contents.data[entries, None]
@@ -94,4 +96,26 @@ def stratified_group_split(strata: Array, groups: Array, shares: Array, seed: in
         parts[group] = part = np.lexsort((filled / shares, fullness))[0]
         held[group_strata, part] += amounts[:, 0]
         filled[part] += sizes[group]
+    singles = by_size[sizes[by_size] == 1]
+    single_strata = contents.indices[contents.indptr[singles]]
+    parts[singles] = _parts_of_single_rows(
+        single_strata.tolist(), totals.tolist(), held.tolist(), filled.tolist(), shares.tolist()
+    )
     return parts[groups]
+
+
+def _parts_of_single_rows(
+    strata: list[int], totals: list[int], held: list[list[float]], filled: list[float], shares: list[float]
+) -> list[int]:
+    """The same rule for groups of one row. Most groups are such, and lists are much faster for them than arrays."""
+    parts = []
+    for stratum in strata:
+        counts = held[stratum]
+        total = totals[stratum]
+        _, _, part = min(
+            ((counts[part] + 0.5) / total / share, filled[part] / share, part) for part, share in enumerate(shares)
+        )
+        counts[part] += 1
+        filled[part] += 1
+        parts.append(part)
+    return parts

@@ -12,7 +12,7 @@ HEADER_SEARCH_ROWS = 30
 
 
 def blank(cells: Iterable[str]) -> bool:
-    return not any(cell.strip() for cell in cells)
+    return not any(map(str.strip, cells))
 
 
 def from_grid(
@@ -111,7 +111,9 @@ def _without_further_headers(table: Table, header: Sequence[str], grid: Iterator
         is_header = (
             several
             and len(cells) >= len(keys)
-            and len(cells[len(keys) - 1]) < len(keys[-1]) + 10  # a quick test that rules out most rows
+            # A quick test of the lengths rules out most rows.
+            and len(cells[len(keys) - 1]) < len(keys[-1]) + 10
+            and len(cells[0]) < len(keys[0]) + 10
             and all(name_key(cell.lstrip("\ufeff").strip('"')) == key for cell, key in zip(cells, keys, strict=False))
         )
         if is_header:
