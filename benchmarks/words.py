@@ -6,6 +6,7 @@ import numpy as np
 
 from benchmarks.measuring import print_table, search_of, timed
 from gramtune.search.sampling import draw
+from gramtune.variants.words import word_features
 from tests import oracle
 
 
@@ -31,7 +32,7 @@ def compare(search, sampled):
     def all_features():
         for params in trials:
             for fold in range(cv.data.fold_count):
-                evaluator.features(params, fold)
+                word_features(evaluator.train_sets[fold], params)
 
     def plain_features(params, held):
         vectorizer = oracle.word_vectorizer(params)

@@ -167,7 +167,8 @@ def objective(
         names = [tuned.suffix for tuned in search.cv.targets if tuned.suffix]
         hint = f"set `target` to one of {quoted(names)}" if names else "leave `target` out"
         raise InputError(f"`{search.variant.name}` has {len(search.cv.targets)} objective(s) here; {hint}.")
-    evaluator = search.variant.evaluator(replace(search.cv, targets=matching))
+    in_memory = replace(search.fitters, folder=None)  # No blend follows, so no trial need leave its outputs.
+    evaluator = replace(search, cv=replace(search.cv, targets=matching), fitters=in_memory).evaluator()
     return Objective(evaluator, matching[0], problem_digest(search.study_names[matching[0]], search.definition))
 
 

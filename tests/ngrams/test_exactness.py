@@ -93,7 +93,9 @@ def test_gram_matrix_of_many_bands():
 def test_rows_for_the_svm(train, others, config):
     train = [*train, "a b"]
     counts, training = counted(train, others)
-    rows = CountsByRow(counts).weighted(config, counts.idf(training))
+    by_row = CountsByRow(counts.starts, counts.rows, counts.counts, counts.texts)
+    columns = by_row.original_columns
+    rows = by_row.weighted(counts.copies(config)[columns], counts.idf(training)[columns], config.sublinear_tf)
     size = rows.starts[-1]
     matrix = csr_array((rows.values[:size], rows.columns[:size], rows.starts), (counts.texts, rows.width)).toarray()
     matrix = matrix * rows.scales[:, None]

@@ -10,13 +10,12 @@ import pytest
 import gramtune
 from gramtune.metrics.registry import METRICS
 from gramtune.model.file.archive import load_model
-from gramtune.ngrams.fixed.learning import learn_vocabulary
+from gramtune.ngrams.common import CommonNgrams
 from gramtune.plan.options import Options
 from gramtune.plan.settings import load_settings
 from gramtune.runtime.features import FeatureConfig
 from gramtune.study.export import ExportOptions, export_study
 from gramtune.study.run import work
-from gramtune.training.compact import NgramLimits
 from tests import oracle
 from tests.support import rich_table, study_keys, summary, table, write_study
 
@@ -43,7 +42,7 @@ def exported(variants, data, keys, train=None, max_ngrams=None, embeddings=True)
     TEST.assign(id=TEST.index).to_json("test.jsonl", orient="records", lines=True)
     options = Options(workers=1, frames=frames)
     work(load_settings(content, options))
-    return export_study(load_settings(content, options), None, ExportOptions(NgramLimits(max_ngrams), embeddings))
+    return export_study(load_settings(content, options), None, ExportOptions(max_ngrams, embeddings=embeddings))
 
 
 def ngram_count(path):
@@ -86,7 +85,8 @@ def test_it_scores_like_the_full_model_and_a_stock_pipeline_predicts_the_same(ca
 
 def test_the_vocabulary_is_count_vectorizers():
     texts = list(table().text)
-    vocabulary = learn_vocabulary(texts, FeatureConfig(5, 2, "words"), min_texts=3, most=10**6)
+    config = FeatureConfig(5, 2, "words")
+    vocabulary, _ = CommonNgrams(texts, config, min_texts=3).of_training(np.ones(len(texts), bool)).vocabulary(config)
     for ours, counter in (
         (vocabulary.characters, oracle.character_counter(5)),
         (vocabulary.words, oracle.word_counter(2, True)),

@@ -1,4 +1,4 @@
-"""What `Variant`, `Member` and `HasLinearForm` promise, held against every variant in the registry."""
+"""What `Variant`, `Member` and `LinearVariant` promise, held against every variant in the registry."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 import gramtune
 from gramtune.member import PredictBatch
 from gramtune.model.file.archive import load_model, save_model
+from gramtune.ngrams.counting.rows import Rows
 from gramtune.plan.plan import Plan
 from gramtune.runtime.dense import Scaling
 from gramtune.runtime.labels import TuningTarget
@@ -21,7 +22,8 @@ from gramtune.runtime.prediction import ScoreKind
 from gramtune.search.definition import VariantSearch
 from gramtune.study.result_folder import model_info
 from gramtune.training.exact import ExactFitter
-from gramtune.variants.base import HasLinearForm, MemberSpec
+from gramtune.variants.base import MemberSpec
+from gramtune.variants.linear import LinearVariant, Problem
 from gramtune.variants.registry import BUILT_IN, REGISTERED
 from tests import oracle
 from tests.support import FEATURES, evaluator_of, plan_of, refit, rich_table, table
@@ -48,7 +50,7 @@ CASES |= {
     "dense-svm, sets": ("dense-svm", DENSE | TAGS),
     "ridge-per-text, documents": ("ridge-per-text", {"document": "author"}),
 }
-LINEAR = [name for name, variant in BUILT_IN.items() if isinstance(variant, HasLinearForm)]
+LINEAR = [name for name, variant in BUILT_IN.items() if isinstance(variant, LinearVariant)]
 LINEAR += ["nb-svm, two classes", "nb-svm, sets", "naive-bayes, sets", "dense-svm, sets"]
 
 ROWS = np.arange(144)
@@ -166,20 +168,24 @@ def test_the_linear_form_on_all_features_is_the_exact_member(case):
     variant = case.search.variant
     texts = np.array(case.search.cv.corpus.texts)
     train, other = (evaluator_of(search).train_sets[0] for search in (case.search, case.relabelled))
-    if vectorizing := variant.vectorizing(case.params):
-        plain = oracle.features if vectorizing.char_ngrams else oracle.word_vectorizer
-        rows = plain(case.params).fit(texts[train.rows]).transform(texts)
+    if config := variant.feature_config(case.params):
+        plain = oracle.features if config.char_ngrams else oracle.word_vectorizer
+        matrix = plain(case.params).fit(texts[train.rows]).transform(texts)
+        rows = Rows.of_matrix(matrix)
     else:
         raw = train.pool.index.raw
-        rows = Scaling.fit(raw.take(train.rows)).rows(raw)
+        rows = matrix = Scaling.fit(raw.take(train.rows)).rows(raw)
     name = cv.targets[0].targets[0]
-    model, relabelled = (variant.fit_linear(rows, one, name, case.params) for one in (train, other))
-    np.testing.assert_equal(relabelled, model)
+    spec = MemberSpec(TuningTarget((name,)), case.params)
+    fit = variant.fit_rows(Problem(train, lambda: rows, np.flatnonzero(case.held)), spec)
+    model = fit.model()
+    np.testing.assert_equal(variant.fit_rows(Problem(other, lambda: rows), spec).model(), model)
+    np.testing.assert_allclose(matrix[case.held] @ model.weights + model.intercepts, fit.outputs, rtol=0, atol=1e-3)
 
     specs = [MemberSpec(cv.targets[0] if "transfer_scale" in case.params else TuningTarget((name,)), case.params)]
     (member,) = ExactFitter(case.search, specs, workers=1).fit(specs, train)
     exact = member.output(PredictBatch(cv.corpus.take(case.held)))
-    ours = rows[case.held] @ model.weights + model.intercepts
+    ours = matrix[case.held] @ model.weights + model.intercepts
     if exact.kind is ScoreKind.PROBABILITIES:
         np.testing.assert_allclose(expit(ours), exact.prediction.scores[name], rtol=0, atol=2e-3)
     else:

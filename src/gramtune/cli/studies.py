@@ -202,17 +202,18 @@ def export(
     label: StudyArgument,
     options: Options,
     output: Annotated[Path | None, Option("-o", "--output", help="Default: <out>/<name>/export.gramtune.")] = None,
-    max_ngrams: Annotated[int | None, Option(min=1, metavar="N", help="Default: up to 50,000, or 10 MB.")] = None,
-    min_texts: Annotated[int, Option(min=1, metavar="K", help="Drop n-grams in fewer than K distinct texts.")] = 3,
+    max_ngrams: Annotated[int | None, Option(min=1, metavar="N", help="Keep at most N. Default: as the study.")] = None,
+    min_texts: Annotated[
+        int | None, Option(min=1, metavar="K", help="Drop n-grams in fewer than K distinct texts.")
+    ] = None,
     no_embeddings: Annotated[bool, Option("--no-embeddings", help="Leave out the dense-* members.")] = False,
 ) -> None:
     """Copy or shrink the blend, or write one small model that stands in for the ensemble of --variant."""
     from gramtune.plan.settings import load_settings
     from gramtune.study.export import ExportOptions, export_study
-    from gramtune.training.compact import NgramLimits
 
     settings = load_settings(label, options)
-    print_export(export_study(settings, output, ExportOptions(NgramLimits(max_ngrams, min_texts), not no_embeddings)))
+    print_export(export_study(settings, output, ExportOptions(max_ngrams, min_texts, not no_embeddings)))
 
 
 @contextmanager

@@ -31,6 +31,8 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
         time_limit: the seconds that `fit` may take.
         text: a table's columns of texts; by default those of strings that are not categories. The others are features.
         require: such as `{"recall": 0.95}` or `{"precision": 0.9}`, which the predictions must meet.
+        min_texts: the model keeps no n-gram that fewer distinct training texts have.
+        max_ngrams: the most n-grams that the model keeps; by default, as few as lose next to nothing out of fold.
         verbose: whether to show the progress.
 
     Attributes:
@@ -46,11 +48,13 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
         metric: str | Callable[..., float] | None = None, embeddings: str | Sequence[str] | None = None,
         space: Mapping[str, Any] | None = None, storage: str | None = None, n_jobs: int | None = -1,
         random_state: Any = 0, refit: str = "all", time_limit: float | None = None,
-        text: str | Sequence[str] | None = None, require: Mapping[str, float] | None = None, verbose: bool = False,
+        text: str | Sequence[str] | None = None, require: Mapping[str, float] | None = None, min_texts: int = 3,
+        max_ngrams: int | None = None, verbose: bool = False,
     ) -> None:  # fmt: skip
         super().__init__(
             trials, variants=variants, metric=metric, embeddings=embeddings, space=space, storage=storage,
-            n_jobs=n_jobs, random_state=random_state, refit=refit, time_limit=time_limit, text=text, verbose=verbose,
+            n_jobs=n_jobs, random_state=random_state, refit=refit, time_limit=time_limit, text=text,
+            min_texts=min_texts, max_ngrams=max_ngrams, verbose=verbose,
         )  # fmt: skip
         self.require = require
 

@@ -44,7 +44,7 @@ from gramtune.study.searching import search_variants
 from gramtune.studyfile.loading import as_toml_values, given, validated
 from gramtune.studyfile.schema import Data, ReadOptions
 from gramtune.training.blend import Blend
-from gramtune.training.compact import NgramLimits
+from gramtune.variants.compact.limits import NgramLimits
 from gramtune.variants.registry import find_variant, suitable_variants, with_dense_variant
 
 _FOLDS = 5
@@ -69,6 +69,8 @@ class StudyEstimator(TextEstimator):
         refit: str = "all",
         time_limit: float | None = None,
         text: str | Sequence[str] | None = None,
+        min_texts: int = 3,
+        max_ngrams: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.trials = trials
@@ -82,6 +84,8 @@ class StudyEstimator(TextEstimator):
         self.refit = refit
         self.time_limit = time_limit
         self.text = text
+        self.min_texts = min_texts
+        self.max_ngrams = max_ngrams
         self.verbose = verbose
 
     def save(self, path: str | Path) -> None:
@@ -91,12 +95,12 @@ class StudyEstimator(TextEstimator):
             save_model(Path(path), self._model, self._info)
 
     def export(
-        self, path: str | Path, *, max_ngrams: int | None = None, min_texts: int = 3, embeddings: bool = True
+        self, path: str | Path, *, max_ngrams: int | None = None, min_texts: int | None = None, embeddings: bool = True
     ) -> None:
         """Write one linear model, as `gramtune export` does. By default that is usually the one that `save` writes."""
         check_is_fitted(self)
-        options = ExportOptions(NgramLimits(max_ngrams, min_texts), embeddings)
-        if options.are_met_by(self._model):
+        options = ExportOptions(max_ngrams, min_texts, embeddings)
+        if options.are_met_by(self._model, NgramLimits(self.max_ngrams, self.min_texts)):
             self.save(path)
             return
         if self._blend is None:
@@ -194,6 +198,7 @@ class StudyEstimator(TextEstimator):
             for dense in (search.variant.dense_inputs for search in blend.searches):
                 if dense:
                     dense.move_caches_to_memory()
+        blend.fitters.free_memory()
         self._blend: Blend | None = blend
         self._model = fitted.model
         self._info = model_info(blend.main, settings.file.data, fitted.model)
@@ -219,6 +224,7 @@ class StudyEstimator(TextEstimator):
         else:
             texts = text_keys(list(map("\n".join, frame[keys.text].to_numpy(object))))
             study["folds"] = max(min(_FOLDS, len(set(frame[keys.group[0]] if keys.group else texts))), 2)
+        study |= given({"min_texts": plain(self.min_texts), "max_ngrams": plain(self.max_ngrams)})
         return study | {"name": type(self).__name__, "refit": self.refit, "time_limit": self.time_limit}
 
     def _prediction(self, X: Any) -> Prediction:

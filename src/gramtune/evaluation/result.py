@@ -153,7 +153,7 @@ def _best_trial_scores(selection: Selection) -> dict[str, float]:
 
 
 def _cv_scores(evaluated: EvaluatedResult) -> CvScores:
-    """A target's score is that of its best trial if a variant's result was tuned for it on these very rows.
+    """A target's score is that of its best trial if that trial scored the result's own best member on these very rows.
 
     Any other score is the mean over the folds of the out-of-fold predictions.
     """
@@ -165,7 +165,7 @@ def _cv_scores(evaluated: EvaluatedResult) -> CvScores:
         by_fold.append(scores_by_target(cv.task, cv.metric, fold.corpus, fold.prediction))
 
     trial_scores = {}
-    if result.name != BLEND and not result.main.searched_rows:
+    if result.name != BLEND and not result.main.searched_rows and not result.main.scores_compact_models:
         trial_scores = _best_trial_scores(result.selections[0])
     best = {target: trial_scores.get(target, fmean(scores[target] for scores in by_fold)) for target in by_fold[0]}
     return _mean_over_targets(best, evaluated.fitted.nested_scores)
@@ -186,10 +186,14 @@ def _mean_over_targets(best: Mapping[str, float], nested_by_fold: Sequence[Mappi
 
 def _warnings(fitted: FittedResult, variants: Mapping[str, SearchSummary]) -> Iterator[str]:
     members = [member for member, _ in fitted.model.members]
+    yield from fitted.warnings
     if fitted.required:
         yield from fitted.required.warnings()
     if all(isinstance(member, LinearMember) and not (len(member.idf) or member.dense) for member in members):
-        yield "No n-gram occurs in three distinct training texts, so the model gives every text the same prediction."
+        yield (
+            f"No n-gram occurs in {fitted.result.main.fitters.limits.min_texts} distinct training texts, "
+            "so the model gives every text the same prediction."
+        )
     if fitted.required and fitted.result.adapt:
         yield "`require` is met by the model before adaptation. On texts unlike the training texts it promises nothing."
 

@@ -61,22 +61,22 @@ def warn_of_wordless_texts(corpus: Corpus, stop_words: Sequence[str] | None, rea
 
 
 class WordPart:
-    """The counts of one training part and of the other rows, over the n-grams up to `order` seen in training."""
+    """The `counts` of all rows, for the n-grams up to `order` that the rows in the mask `training` have."""
 
     def __init__(self, counts: Matrix, names: Array, training: Array, order: int) -> None:
         train = counts[training]
         frequencies = np.bincount(train.indices, minlength=counts.shape[1])
         seen = np.flatnonzero(frequencies)
         kept = seen[np.array([name.count(" ") < order for name in names[seen]], bool)]
-        self.train = train[:, kept]
-        self.others = counts[~training][:, kept]
+        self.counts = counts[:, kept]
+        self._texts = train.shape[0]
         self.names = names[kept]
         self._frequencies = frequencies[kept]
         self._idf = smooth_idf(self._frequencies, train.shape[0])
 
     def weights(self, max_df: float, idf: bool) -> Array:
         """Each column's weight; 0 for those that `max_df` removes."""
-        return np.where(self._frequencies <= max_df * self.train.shape[0], self._idf if idf else 1.0, 0.0)
+        return np.where(self._frequencies <= max_df * self._texts, self._idf if idf else 1.0, 0.0)
 
 
 def weigh(counts: Matrix, weights: Array, norm: str) -> Matrix:

@@ -19,16 +19,20 @@ from gramtune.search.definition import VariantSearch
 from gramtune.tasks.base import Task
 from gramtune.tasks.splitting import StudyData
 from gramtune.variants.base import Variant
+from gramtune.variants.compact.fitter import CompactFitters
+from gramtune.variants.compact.limits import NgramLimits
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.registry import space_of
 
 
 class SearchBuilder:
-    """Builds the searches of one plan, which share their encoders."""
+    """Builds the searches of one plan, which share their encoders and their counts of n-grams."""
 
     def __init__(self, settings: Settings, divider: Divider) -> None:
         self._settings = settings
         self._divider = divider
+        limits = NgramLimits(settings.file.max_ngrams, settings.file.min_texts)
+        self._fitters = CompactFitters(limits, settings.options.cache / "out-of-fold")
 
     def build(self, variant: Variant, data: StudyData) -> VariantSearch:
         """Raises an `InputError` if the variant, its space or the metric does not suit the data."""
@@ -48,7 +52,7 @@ class SearchBuilder:
         configured.index(data.tuning, space)  # It refuses a space that has no features.
 
         cv = CrossValidation(data, targets, metric, space, file.seed)
-        return VariantSearch(settings.name, configured, cv, bool(settings.sample), defaults)
+        return VariantSearch(settings.name, configured, cv, self._fitters, bool(settings.sample), defaults)
 
     def main_variant(self) -> Variant:
         """The variant that gives a blend its task and metric: the first listed one that can use the study's metric."""

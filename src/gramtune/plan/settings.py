@@ -112,6 +112,8 @@ def settings_of(
         defaults[f"metric.{name}"] = task_type.default_metric
     if stored_defaults:
         defaults.update(completed(stored_defaults))
+    elif not source.file.blend:  # The study's trials score exact models, even if it gets a blend later.
+        defaults["trials_score_shipped_model"] = False
 
     file = with_defaults(source.file, defaults)
     if BLEND in file.variants:

@@ -3,8 +3,9 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from gramtune.arrays import Array
@@ -13,7 +14,11 @@ from gramtune.metrics.registry import METRICS, Needs
 from gramtune.runtime.labels import TuningTarget
 from gramtune.studyfile.space import Choice, Parameter, Space, fixed_defaults, space_from_json, space_to_json
 from gramtune.variants.base import Variant
+from gramtune.variants.compact.evaluator import CompactEvaluator
+from gramtune.variants.compact.fitter import CompactFitters
 from gramtune.variants.cross_validation import CrossValidation
+from gramtune.variants.evaluator import TrialEvaluator
+from gramtune.variants.linear import LinearVariant
 
 FORMAT_VERSION = 1
 _Json = Mapping[str, Any]
@@ -37,19 +42,37 @@ class VariantSearch:
 
     Attributes:
         name: the study's, with which its Optuna studies' names begin.
+        fitters: fit compact models, under the study's limits on their n-grams.
+        defaults: those that the study was created under.
         searched_rows: in a refit, the stored definition. Its trials were scored on other rows than those of `cv`.
     """
 
     name: str
     variant: Variant
     cv: CrossValidation
+    fitters: CompactFitters
     synthetic: bool = False
     defaults: Mapping[str, Any] = field(default_factory=dict)
     searched_rows: _Json | None = None
 
+    @property
+    def scores_compact_models(self) -> bool:
+        """Whether a trial is scored as the compact model that ships, and not as an exact model."""
+        return isinstance(self.variant, LinearVariant) and bool(self.defaults.get("trials_score_shipped_model"))
+
+    def evaluator(self, folder: Path | None = None) -> TrialEvaluator[Any]:
+        """What scores the search's trials. It may keep intermediate results in `folder`."""
+        if self.scores_compact_models:
+            assert isinstance(self.variant, LinearVariant)
+            return CompactEvaluator(self.variant, self.cv, folder, self.fitters.of(self.cv))
+        return self.variant.evaluator(self.cv, folder)
+
     @cached_property
     def current_definition(self) -> dict[str, Any]:
-        return define(self.variant, self.cv)
+        definition = define(self.variant, self.cv)
+        if self.scores_compact_models:
+            definition |= asdict(self.fitters.limits)
+        return definition
 
     @property
     def definition(self) -> dict[str, Any]:
@@ -175,7 +198,8 @@ def _differences(stored: _Json, current: _Json, parameters: Mapping[str, Paramet
         now = current.get(key)
         if key == "space":
             defaults: Space = {name: Choice((value,)) for name, value in fixed_defaults(parameters).items()}
-            old, new = (defaults | space_from_json(space or {}) for space in (before, now))
+            old = defaults | space_from_json(before or {})
+            new = defaults | space_from_json(now or {})
             for name in old | new:
                 if old.get(name) != new.get(name):
                     yield key, f"`space.{name}` was {old.get(name)} and is now {new.get(name)}"

@@ -22,7 +22,7 @@ _RELATIVE_RESIDUAL = 1e-4
 MOST_STEPS = 20_000
 
 Path = Array
-"""(1 + steps, 2 + outputs). Row 0: ‖H y‖, the deviation of y, then the outputs that no α changes.
+"""(1 + steps, 2 + outputs). Row 0: ‖H y‖, the unit of the tolerance, then the outputs that no α changes.
 Row k: the diagonal and next off-diagonal entry of T, then the image of the k-th Lanczos vector."""
 
 
@@ -36,12 +36,15 @@ class Lane(NamedTuple):
     constant: Array  # (outputs,) what a target mean of 1 adds to the outputs
 
 
-def solve_paths(multiply: Callable[[Array, Array], Array], problems: Sequence[Lane]) -> list[Path]:
+def solve_paths(
+    multiply: Callable[[Array, Array], Array], problems: Sequence[Lane], tolerance_factor: float = 1
+) -> list[Path]:
     """Run the Lanczos process for several lanes, which share each pass over the kernels.
 
     Args:
         multiply: given some lanes' numbers and (lanes, rows) vectors, each lane's K times its vector, over training
             and other rows alike.
+        tolerance_factor: multiplies the tolerance, also when the path is evaluated.
     """
     weights, targets, smallest_alphas = (np.array([one[field] for one in problems], float) for field in range(3))
     roots = np.sqrt(weights)
@@ -56,7 +59,7 @@ def solve_paths(multiply: Callable[[Array, Array], Array], problems: Sequence[La
     # A second pass removes the rounding error that a large mean leaves.
     vectors = centred(roots * (targets - means[:, None]), np.arange(len(problems)))
     lengths = np.sqrt((vectors**2).sum(axis=1))
-    deviations = lengths / np.sqrt(totals)
+    deviations = tolerance_factor * lengths / np.sqrt(totals)
     steps = [
         [np.concatenate([[length, deviation], mean * problem.constant])]
         for length, deviation, mean, problem in zip(lengths, deviations, means, problems, strict=True)
@@ -89,6 +92,16 @@ def solve_paths(multiply: Callable[[Array, Array], Array], problems: Sequence[La
     return [np.array(rows) for rows in steps]
 
 
+def solve_path_on_rows(rows: Any, lane: Lane, tolerance_factor: float = 1) -> Path:
+    """One lane's path on the rows of a float32 SciPy CSR array, to about the precision of `solve`."""
+
+    def multiply(_: Array, vectors: Array) -> Array:
+        return np.asarray(rows @ (vectors[0].astype(np.float32) @ rows), float)[None]
+
+    as_precise_as_solve = _RELATIVE_RESIDUAL * np.sqrt(lane.sample_weight.sum()) / _TOLERANCE
+    return solve_paths(multiply, [lane], tolerance_factor * as_precise_as_solve)[0]
+
+
 @compiled
 def evaluate(path: Path, alpha: float) -> tuple[Array, bool]:
     """The outputs at `alpha`, and whether the path was long enough for it.
@@ -114,10 +127,12 @@ def evaluate(path: Path, alpha: float) -> tuple[Array, bool]:
             weights[step] -= path[step, 1] / pivots[step] * weights[step + 1]
         for output in range(len(outputs)):
             outputs[output] += weights[step] * path[step, 2 + output]
-    return outputs, abs(residual) <= 1.001 * enough  # the slack is for rounding, against `solve_paths`
+    return outputs, abs(residual) <= 1.001 * enough  # the margin is for rounding, against `solve_paths`
 
 
-def solve(rows: Any, target: Array, sample_weight: Array, alpha: float, slack: float = 1) -> tuple[Array, float]:
+def solve(
+    rows: Any, target: Array, sample_weight: Array, alpha: float, tolerance_factor: float = 1
+) -> tuple[Array, float]:
     """The weights and the intercept for one `alpha`, by conjugate gradients on the dual of a SciPy CSR array."""
     from scipy.sparse.linalg import LinearOperator, cg
 
@@ -136,6 +151,6 @@ def solve(rows: Any, target: Array, sample_weight: Array, alpha: float, slack: f
         return np.asarray(roots * (values - shares @ values) + alpha * duals)
 
     kernel = LinearOperator((len(target), len(target)), multiply, dtype=float)
-    duals, _ = cg(kernel, roots * centred / scale, rtol=_RELATIVE_RESIDUAL * slack, maxiter=MOST_STEPS)
+    duals, _ = cg(kernel, roots * centred / scale, rtol=_RELATIVE_RESIDUAL * tolerance_factor, maxiter=MOST_STEPS)
     weights = scale * weights_of(duals).astype(float)
     return weights, float(shares @ (target - rows @ weights))

@@ -53,7 +53,7 @@ def solve(
     wanted: Array,
     start: tuple[Array, Array] | None = None,
     naive_bayes: NaiveBayes | None = None,
-    slack: float = 1,
+    tolerance_factor: float = 1,
 ) -> Solution:
     """Fit every lane.
 
@@ -63,7 +63,7 @@ def solve(
         wanted: the numbers of the rows whose distances are needed.
         start: the duals and dense weights of a similar fit.
         naive_bayes: gives each lane's column scales, which are otherwise 1.
-        slack: multiplies the tolerance.
+        tolerance_factor: multiplies the tolerance.
     """
     duals, dense_weights = start or (np.zeros(costs.shape), np.zeros((dense.shape[1], costs.shape[1])))
     duals = _feasible(duals, dense_weights, dense, costs) if start else duals
@@ -78,9 +78,27 @@ def solve(
         tile = slice(first, first + WIDTHS[-1])
         scaling = _scaling(rows, costs[:, tile], naive_bayes.of_classes(tile) if naive_bayes else None)
         guess = duals[:, tile], dense_weights[:, tile]
-        tiles.append(_solve_tile(rows, scaling, dense, costs[:, tile], wanted, *guess, slack))
+        tiles.append(_solve_tile(rows, scaling, dense, costs[:, tile], wanted, *guess, tolerance_factor))
     duals, dense_weights, distances = (np.hstack([tile[part] for tile in tiles]) for part in range(3))
     return Solution(duals, rotation @ dense_weights, distances, all(tile.converged for tile in tiles))
+
+
+def primal_weights(rows: Rows, duals: Array, training: Array, naive_bayes: NaiveBayes | None = None) -> Array:
+    """(columns, lanes) the float32 weights that the duals stand for. `training` is the mask of the fitted rows."""
+    weights = np.empty((rows.width, duals.shape[1]), np.float32)
+    for first in range(0, duals.shape[1], WIDTHS[-1]):
+        tile = slice(first, first + WIDTHS[-1])
+        used = duals[:, tile].shape[1]
+        width = _padded_width(duals[:, tile])
+        padded = np.pad(duals[:, tile].astype(np.float32, order="C"), ((0, 0), (0, width - used)))
+        tile_weights = aligned_zeros(rows.width, width)
+        _add_rows(*rows.arrays, np.flatnonzero(padded.any(axis=1)), padded, tile_weights, (0,) * width)
+        if naive_bayes:
+            squared_scales = aligned_zeros(rows.width, width)
+            naive_bayes.of_classes(tile).fill_squared_scales(rows, training, squared_scales)
+            tile_weights *= squared_scales
+        weights[:, tile] = tile_weights[:, :used]
+    return weights
 
 
 class _Scaling(NamedTuple):
@@ -132,7 +150,7 @@ def _solve_tile(
     wanted: Array,
     duals: Array,
     dense_weights: Array,
-    slack: float,
+    tolerance_factor: float,
 ) -> Solution:
     used = costs.shape[1]
     width = _padded_width(costs)
@@ -144,7 +162,9 @@ def _solve_tile(
     _add_rows(*rows.arrays, np.flatnonzero(duals.any(axis=1)), duals, weights, lanes)
     if len(scaling.squared_scales):
         weights *= scaling.squared_scales
-    converged = not costs.any() or _descend(rows, scaling, dense, costs, duals, weights, dense_weights, slack)
+    converged = not costs.any() or _descend(
+        rows, scaling, dense, costs, duals, weights, dense_weights, tolerance_factor
+    )
 
     distances = np.zeros(costs.shape, np.float32)
     _measure(*rows.arrays, wanted, weights, distances, lanes)
@@ -160,7 +180,7 @@ def _descend(
     duals: Array,
     weights: Array,
     dense_weights: Array,
-    slack: float,
+    tolerance_factor: float,
 ) -> bool:
     """Improve `duals`, `weights` and `dense_weights` in place, and return whether they reached the tolerance."""
     training = np.flatnonzero(costs.any(axis=1))
@@ -169,14 +189,25 @@ def _descend(
     curvature = max(_DENSE_CURVATURE, 20 / len(training)) * (1 + 0.5 / typical_cost)
     # The fraction ρ of the module's docstring, for each dense column.
     rho = curvature / np.maximum(spread, curvature)
-    tolerance = slack * _TOLERANCE / np.sqrt(max(typical_cost, 1))
+    tolerance = tolerance_factor * _TOLERANCE / np.sqrt(max(typical_cost, 1))
     random = np.random.RandomState(0)
     gradients = np.zeros(len(costs))
     lanes = (0,) * costs.shape[1]
 
     def sweep(chosen: Array) -> None:
         state = (duals, weights, dense_weights, gradients)
-        _sweep(*rows.arrays, *scaling, dense, rho, costs, *state, random.permutation(chosen), tolerance / 10, lanes)
+        _sweep(
+            *rows.arrays,
+            rows.squared_lengths,
+            *scaling,
+            dense,
+            rho,
+            costs,
+            *state,
+            random.permutation(chosen),
+            tolerance / 10,
+            lanes,
+        )
 
     for _ in range(_MOST_SWEEPS):
         sweep(training)
@@ -194,7 +225,8 @@ def _descend(
 
 @compiled
 def _sweep(
-    starts: Array, columns: Array, values: Array, scales: Array, squared_scales: Array, squared_norms: Array,
+    starts: Array, columns: Array, values: Array, scales: Array, squared_lengths: Array,
+    squared_scales: Array, squared_norms: Array,
     dense: Array, rho: Array, costs: Array, duals: Array, weights: Array, dense_weights: Array,
     gradients: Array, order: Array, negligible: float, lanes: tuple[int, ...],
 ) -> None:  # fmt: skip
@@ -210,7 +242,7 @@ def _sweep(
         prefetch(costs, following * len(lanes), (following + 1) * len(lanes))
         prefetch(duals, following * len(lanes), (following + 1) * len(lanes))
         gather(weights, columns, values, products, starts[row], starts[row + 1], lanes)
-        common_norm = 1.0 if scales[row] and not scaled else 0.0
+        common_norm = 0.0 if scaled else squared_lengths[row]
         for lane in range(len(lanes)):
             distances[lane] = products[lane] * scales[row]
         for column in range(len(rho)):

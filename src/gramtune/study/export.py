@@ -1,6 +1,6 @@
 """`gramtune export`: one linear model that needs no training data: the blend itself, or a stand-in for a result."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,22 +20,30 @@ from gramtune.study.outputs import workers_for, write_outputs
 from gramtune.study.result_folder import EXPORT_FILE, model_info
 from gramtune.study.results import ResultBuilder, plan_stored_trials
 from gramtune.training.blend import Blend
-from gramtune.training.compact import NgramLimits
 from gramtune.training.fit import recipe_of
 from gramtune.training.recipe import Result
-from gramtune.variants.base import HasLinearForm
+from gramtune.variants.compact.fitter import CompactFitters
+from gramtune.variants.compact.limits import NgramLimits
+from gramtune.variants.linear import LinearVariant
 from gramtune.variants.registry import BLEND
 
 
 @dataclass(frozen=True)
 class ExportOptions:
-    """The flags of `export`. Without `embeddings`, the export needs only texts."""
+    """The flags of `export`. A limit that is None stays the study's. Without `embeddings`, only texts are read."""
 
-    limits: NgramLimits = field(default_factory=NgramLimits)
+    max_ngrams: int | None = None
+    min_texts: int | None = None
     embeddings: bool = True
 
-    def are_met_by(self, model: Ensemble) -> bool:
-        return model.is_compact and self.limits == NgramLimits() and (self.embeddings or not model.reads_dense_inputs)
+    def limits(self, of_study: NgramLimits) -> NgramLimits:
+        max_ngrams = of_study.max_ngrams if self.max_ngrams is None else self.max_ngrams
+        min_texts = of_study.min_texts if self.min_texts is None else self.min_texts
+        return NgramLimits(max_ngrams, min_texts)
+
+    def are_met_by(self, model: Ensemble, limits: NgramLimits) -> bool:
+        """Whether a model that was made under these `limits` is already the export."""
+        return model.is_compact and self.limits(limits) == limits and (self.embeddings or not model.reads_dense_inputs)
 
 
 class ExportReport(NamedTuple):
@@ -61,7 +69,7 @@ def export_study(settings: Settings, path: Path | None, options: ExportOptions) 
         result = _chosen_result(settings, ResultBuilder(plan, database, log))
         (report,) = write_outputs(plan, database, [result], log, keep_current=True)
     source = settings.outputs / result.name / MODEL_FILE
-    if is_compact_file(source) and options.are_met_by(load_model(source)[0]):
+    if is_compact_file(source) and options.are_met_by(load_model(source)[0], result.main.fitters.limits):
         with replacing(path) as draft:
             draft.write_bytes(source.read_bytes())
         return ExportReport(path, report, True, [])
@@ -75,7 +83,7 @@ def compact_model(result: Result, options: ExportOptions, workers: int) -> tuple
     cv = result.main.cv
     reasons = {}
     for variant in (search.variant for search in result.searches):
-        if not isinstance(variant, HasLinearForm):
+        if not isinstance(variant, LinearVariant):
             reasons[variant.name] = f"`{variant.name}` has no linear form"
         elif variant.numeric != cv.task.numeric:
             reasons[variant.name] = f"`{variant.name}` predicts {'numbers' if variant.numeric else 'classes'}"
@@ -88,19 +96,22 @@ def compact_model(result: Result, options: ExportOptions, workers: int) -> tuple
     for reason in reasons.values():
         notice(f"{reason}, so the export leaves it out.")
     usable = [selection for selection in result.selections if selection.search.variant.name not in reasons]
-    targets = result.targets if isinstance(result, Blend) else [name for one in cv.targets for name in one.targets]
+    if isinstance(result, Blend):
+        targets = result.targets
+    else:
+        targets = [name for target in cv.targets for name in target.targets]
+    fitters = CompactFitters(options.limits(result.main.fitters.limits))
+    blend = Blend("export", result.main, usable, targets, fitters, require=result.require, adapt=result.adapt)
     with one_thread():
-        blend = Blend(
-            "export", result.main, usable, targets, options.limits, require=result.require, adapt=result.adapt
-        )
         recipe = recipe_of(blend, workers)
+        for warning in recipe.warnings:
+            warn(warning)
         if recipe.required:
             recipe.required.check(cv.task.multilabel)
             for warning in recipe.required.warnings():
                 warn(warning)
-        return recipe.fit(
-            cv.data.final_training, cv.data.dataset.unlabelled or cv.data.dataset.test
-        ).final, recipe.out_of_fold()
+        model = recipe.fit(cv.data.final_training, cv.data.dataset.unlabelled or cv.data.dataset.test).final
+        return model, recipe.out_of_fold()
 
 
 def _is_export(path: Path) -> bool:

@@ -17,7 +17,7 @@ from gramtune.study.probe import Timing, embedding_seconds, time_search
 from gramtune.study.resources import resources
 from gramtune.studyfile.schema import StudyFile
 from gramtune.training.adaptation import ROUNDS, folds_can_tell
-from gramtune.training.weights import CANDIDATES_PER_STUDY
+from gramtune.training.candidates import CANDIDATES_PER_STUDY
 from gramtune.variants.cross_validation import CrossValidation
 
 _PROBE_SECONDS = 1.5  # for each variant

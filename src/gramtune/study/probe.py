@@ -6,6 +6,7 @@ It uses only what every variant's evaluator has, so a variant states nothing abo
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from gramtune.processes import one_thread
 from gramtune.search.definition import VariantSearch
 from gramtune.studyfile.space import Params
 from gramtune.tasks.splitting import StudyData
-from gramtune.variants.base import Variant
+from gramtune.variants.compact.fitter import CompactFitters
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 
@@ -61,11 +62,11 @@ def time_search(search: VariantSearch, trials: Sequence[Params], seconds: float)
     total = len(cv.corpus)
     with suppress(Exception), one_thread(), ProgressBar(f"Timing {variant.name}", 1):
         sizes = _sample_sizes(total, max(_FEWEST_DOCUMENTS, _FEWEST_DOCUMENTS_A_FOLD * cv.data.fold_count))
-        _time_first_fold(variant, _sample(cv, sizes[0]), trials[:1], 0)  # It loads or compiles the kernels.
+        _time_first_fold(search, _sample(cv, sizes[0]), trials[:1], 0)  # It loads or compiles the kernels.
         measured: list[tuple[int, Timing]] = []
         for size in sizes:
             started = time.perf_counter()
-            measured.append((size, _time_first_fold(variant, _sample(cv, size), trials, seconds)))
+            measured.append((size, _time_first_fold(search, _sample(cv, size), trials, seconds)))
             next_seconds = _GROWTH * (time.perf_counter() - started)
             if len(measured) > 1 and next_seconds > seconds:
                 break
@@ -100,10 +101,10 @@ def _extrapolated(measured: Sequence[tuple[int, Timing]], total: int) -> Timing:
     return Timing(*(timing + per_document * (total - size)).tolist())
 
 
-def _time_first_fold(variant: Variant, cv: CrossValidation, trials: Sequence[Params], seconds: float) -> Timing:
+def _time_first_fold(search: VariantSearch, cv: CrossValidation, trials: Sequence[Params], seconds: float) -> Timing:
     """Preparing and the further trials are each cut short after so many `seconds`."""
     started = time.perf_counter()
-    evaluator = variant.evaluator(cv)
+    evaluator = replace(search, cv=cv, fitters=CompactFitters(search.fitters.limits)).evaluator()
     evaluator.plan(trials)
     planning = time.perf_counter() - started
     cold_fold = _time_trial(evaluator, trials[0])

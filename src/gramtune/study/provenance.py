@@ -25,7 +25,7 @@ def provenance_of(settings: Settings, searches: Sequence[VariantSearch], databas
     rows = [[split, *_contents(corpus)] for split, corpus in searches[0].cv.data.dataset.splits.items()]
     if unlabelled := searches[0].cv.data.dataset.unlabelled:
         rows.append(["unlabelled", *_contents(unlabelled)])
-    keys = [file.ensemble, file.adapt, file.refit, file.quote_texts, file.data.audit]
+    keys = [file.ensemble, file.adapt, file.refit, file.quote_texts, file.data.audit, file.min_texts, file.max_ngrams]
     return Provenance(
         created={one.name: one.attributes["created"] for one in catalogue.all_studies(database) if one.name in names},
         finished_trials=finished_trials(database, settings.name, [search.variant.name for search in searches]),

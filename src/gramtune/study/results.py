@@ -102,6 +102,7 @@ class ResultBuilder:
             main.final,
             selections,
             main.search.cv.task.output_names,
+            main.final.fitters,
             require=dict(file.require.items()),
             adapt="iterative" if is_iterative else False,
         )

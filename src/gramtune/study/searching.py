@@ -18,7 +18,7 @@ from gramtune.search.storage.database import Database
 from gramtune.search.strategy.planner import Strategy
 from gramtune.study.resources import resources
 from gramtune.study.time_limit import TimeLimit, VariantWorkers
-from gramtune.training.weights import SHORTEST_SHORTLIST
+from gramtune.training.candidates import SHORTEST_SHORTLIST
 
 
 class _Job(NamedTuple):

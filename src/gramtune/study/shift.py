@@ -8,11 +8,8 @@ from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
 from gramtune.evaluation.baselines import fast_linear_svc
 from gramtune.metrics.numbers import ranks
-from gramtune.ngrams.fixed.learning import learn_vocabulary
-from gramtune.ngrams.fixed.lookup import NgramLookup
-from gramtune.ngrams.words import weigh
+from gramtune.ngrams.common import CommonNgrams
 from gramtune.runtime.features import FeatureConfig
-from gramtune.runtime.tfidf import smooth_idf
 from gramtune.tasks.folds import equal_folds
 
 _FEWEST_TEXTS = 50
@@ -51,11 +48,8 @@ def shift_between(training: Corpus, new: Corpus) -> float | None:
     groups = np.arange(len(both)) if training.dates is not None else both.groups
     folds = equal_folds(is_new, groups, 3, seed=0)
     texts = [text[:_MOST_CHARACTERS] for text in both.texts]
-    vocabulary = learn_vocabulary(
-        texts, FeatureConfig(3, 1, "words", sublinear_tf=True, tokens="punctuation"), 3, 50_000
-    )
-    counts = NgramLookup(vocabulary).term_frequencies(texts)
-    rows = weigh(counts, smooth_idf(np.bincount(counts.indices, minlength=len(vocabulary)), len(texts)), "l2")
+    config = FeatureConfig(3, 1, "words", sublinear_tf=True, tokens="punctuation")
+    rows = CommonNgrams(texts, config, min_texts=3).of_training(np.ones(len(texts), bool)).rows(config).matrix()
     weights = 0.3 * len(both) / (2 * np.bincount(is_new)[is_new])
     scores = []
     for held_out in (folds == fold for fold in range(3)):

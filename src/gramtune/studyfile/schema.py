@@ -216,6 +216,8 @@ class StudyFile(_Keys):
     adapt: bool | Literal["iterative"] = False
     require: dict[Literal["recall", "precision"], _Share] = Field(default={}, max_length=1)
     blend: bool = False
+    min_texts: int = Field(default=3, ge=1)
+    max_ngrams: int | None = Field(default=None, ge=1)
     quote_texts: bool = True
     sampler: SamplerName = "portfolio"
     race: bool = False

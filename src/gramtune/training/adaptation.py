@@ -1,10 +1,10 @@
 """`adapt = "iterative"`: self-training in rounds, for any classifier (after Jauhiainen et al. 2018)."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice, product
+from itertools import chain, product
 
 import numpy as np
 
@@ -33,78 +33,115 @@ class SelfTraining(Recipe):
     """
 
     def __init__(self, recipe: Recipe, cv: CrossValidation, workers: int) -> None:
+        self._unadapted = recipe
         self._recipe = recipe
-        self._plain = recipe
         self.adaptation = Adaptation(ROUNDS, even_weights=False)
         if folds_can_tell(cv):
             recipes = [recipe, *recipe.alternatives()]
-            calls = list(product(range(len(recipes)), range(cv.data.fold_count)))
-            with ProgressBar("Trying adaptation in the folds", len(calls)) as bar:
-                by_fold = map_in_pool(_fold_scores, (recipes, cv), calls, workers, lambda _: bar.advance())
-            scores = np.reshape(by_fold, (len(recipes), cv.data.fold_count, -1)).mean(axis=1)
-            rounds, place = np.unravel_index(np.argmax(cv.metric.sign * scores.T), scores.T.shape)
+            scores = _mean_fold_scores(recipes, cv, workers)
+            # Of equal scores, the first is that of the fewest rounds.
+            by_round = cv.metric.sign * scores.T
+            rounds, place = np.unravel_index(np.argmax(by_round), by_round.shape)
             self._recipe = recipes[int(place)]
             self.adaptation = Adaptation(int(rounds), self._recipe is not recipe, scores[place].tolist())
         self.trials = self._recipe.trials
         self.required = self._recipe.required
+        self.warnings = self._recipe.warnings
 
     def out_of_fold(self) -> Prediction:
         return self._recipe.out_of_fold()
 
     def fit(self, training: Corpus, unlabelled: Corpus | None) -> Models:
-        model = first = self._recipe.fit(training, None).final
+        first = self._recipe.fit(training, None).final
         if not unlabelled:
-            return Models(model)
+            return Models(first)
         assert self.adaptation
+        model = first
+        rounds = _rounds(self._recipe, first, training, unlabelled)
         with ProgressBar("Adapting", self.adaptation.rounds) as bar:
-            for model in islice(_rounds(self._recipe, first, training, unlabelled), self.adaptation.rounds):  # noqa: B007
+            for _ in range(self.adaptation.rounds):
+                model = next(rounds)
                 bar.advance()
-        return Models(model, first if self._recipe is self._plain else self._plain.fit(training, None).final)
+        if self._recipe is self._unadapted:
+            return Models(model, first)
+        return Models(model, self._unadapted.fit(training, None).final)
 
     def best_members_alone(self, outputs: Sequence[MemberOutput]) -> Prediction | None:
         return self._recipe.best_members_alone(outputs)
 
 
 def folds_can_tell(cv: CrossValidation) -> bool:
-    return cv.corpus.dates is not None or any(column != COPIES for links in cv.corpus.links for column, _ in links)
+    """Whether each fold differs from its training rows as new texts would: by `date`, or by the user's `group`."""
+    if cv.corpus.dates is not None:
+        return True
+    return any(column != COPIES for links in cv.corpus.links for column, _ in links)
+
+
+def _mean_fold_scores(recipes: Sequence[Recipe], cv: CrossValidation, workers: int) -> Array:
+    """(recipes, 1 + rounds) the scores when each fold is taken for the unlabelled texts."""
+    calls = list(product(range(len(recipes)), range(cv.data.fold_count)))
+    with ProgressBar("Trying adaptation in the folds", len(calls)) as bar:
+        by_fold = map_in_pool(_fold_scores, (recipes, cv), calls, workers, lambda _: bar.advance())
+    return np.asarray(np.reshape(by_fold, (len(recipes), cv.data.fold_count, -1)).mean(axis=1))
 
 
 def _fold_scores(shared: tuple[Sequence[Recipe], CrossValidation], place: int, fold: int) -> list[float]:
     """The fold's score before the first round, and after each."""
     recipes, cv = shared
-    training, scored = (cv.corpus.take(masks[fold]) for masks in (cv.data.train_masks, cv.data.fold_masks))
+    training = cv.corpus.take(cv.data.train_masks[fold])
+    held_out = cv.corpus.take(cv.data.fold_masks[fold])
     first = recipes[place].fit(_marked(training, guessed=False), None).final
-    score = metric_function(cv.task, cv.metric, scored)
-    return [score(model.predict(scored)) for model in (first, *_rounds(recipes[place], first, training, scored))]
+    score = metric_function(cv.task, cv.metric, held_out)
+    models = chain([first], _rounds(recipes[place], first, training, held_out))
+    return [score(model.predict(held_out)) for model in models]
 
 
 def _rounds(recipe: Recipe, model: Ensemble, training: Corpus, unlabelled: Corpus) -> Iterator[Ensemble]:
-    """Each round labels all texts anew, and takes a larger share of the surest of each class.
-
-    A class may grow to its size in the first predictions, or to its share of training if that is more. Without such a
-    limit, a class that is predicted too often takes over; with equal limits, uneven classes would get wrong labels.
-    """
-    rows = np.unique(unlabelled.first_copies[~unlabelled.is_among(training)])
-    rows = np.sort(np.random.RandomState(0).permutation(rows)[: max(2 * len(training), _FEWEST_TEXTS_TO_SAMPLE)])
-    new = _marked(replace(unlabelled.take(rows), targets={}), guessed=True)
-    if training.weights is not None:
-        new = replace(new, weights=np.full(len(new), training.weights.mean()))
-    known = Counter(zip(*training.targets.values(), strict=True))
+    """The model after each round. A round labels all texts anew, and adds more of the surest of each class."""
+    new = _texts_to_learn_from(unlabelled, training)
     limits = None
     for number in range(1, ROUNDS + 1):
         if len(new):
             labels, confidences = _guesses(model, new)
             classes = list(zip(*labels.values(), strict=True))
-            by_class = defaultdict[object, list[int]](list)
-            limits = limits or Counter(classes) | Counter(
-                {key: known[key] * len(new) // len(training) for key in known}
-            )
-            for row in np.argsort(-confidences, kind="stable").tolist():
-                if len(by_class[classes[row]]) < math.ceil(limits[classes[row]] * number * _SHARE_PER_ROUND):
-                    by_class[classes[row]].append(row)
-            surest = np.sort(np.concatenate(list(by_class.values()))).astype(np.int64)
-            model = recipe.fit(_marked(training, guessed=False) + replace(new, targets=labels).take(surest), None).final
+            limits = limits or _class_limits(classes, training)
+            quotas = {key: math.ceil(limit * number * _SHARE_PER_ROUND) for key, limit in limits.items()}
+            guessed = replace(new, targets=labels).take(_surest(classes, confidences, quotas))
+            model = recipe.fit(_marked(training, guessed=False) + guessed, None).final
         yield model
+
+
+def _texts_to_learn_from(unlabelled: Corpus, training: Corpus) -> Corpus:
+    """One copy of each text that training lacks, or a seeded sample of them if they are very many."""
+    rows = np.unique(unlabelled.first_copies[~unlabelled.is_among(training)])
+    most = max(2 * len(training), _FEWEST_TEXTS_TO_SAMPLE)
+    rows = np.sort(np.random.RandomState(0).permutation(rows)[:most])
+    new = _marked(replace(unlabelled.take(rows), targets={}), guessed=True)
+    if training.weights is not None:
+        new = replace(new, weights=np.full(len(new), training.weights.mean()))
+    return new
+
+
+def _class_limits(classes: Sequence[Hashable], training: Corpus) -> Counter[Hashable]:
+    """A class may grow to its size among the first predicted `classes`, or to its share of training if that is more.
+
+    Without a limit, a class that is predicted too often takes over. With equal limits, small classes get wrong labels.
+    """
+    limits = Counter(classes)
+    for key, size in Counter(zip(*training.targets.values(), strict=True)).items():
+        limits[key] = max(limits[key], size * len(classes) // len(training))
+    return limits
+
+
+def _surest(classes: Sequence[Hashable], confidences: Array, quotas: Mapping[Hashable, int]) -> Array:
+    """The numbers of the most confident rows of each class, up to its quota."""
+    taken = Counter[Hashable]()
+    rows = []
+    for row in np.argsort(-confidences, kind="stable").tolist():
+        if taken[classes[row]] < quotas.get(classes[row], 0):
+            taken[classes[row]] += 1
+            rows.append(row)
+    return np.sort(np.array(rows, np.int64))
 
 
 def _guesses(model: Ensemble, corpus: Corpus) -> tuple[dict[str, Array], Array]:

@@ -1,4 +1,4 @@
-"""Fitting the very models that some trials scored: out of fold, on the training documents, and with adaptation."""
+"""Fitting the exact models of some trials: out of fold, on the training documents, and with adaptation."""
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -28,7 +28,7 @@ _Result = TypeVar("_Result")
 
 
 class ExactFitter:
-    """Fits any of `specs`, which share one count of the n-grams."""
+    """Fits exact members of one variant for any of `specs`, which share one count of the n-grams."""
 
     def __init__(self, search: VariantSearch, specs: Sequence[MemberSpec], workers: int) -> None:
         self._variant = search.variant
@@ -50,7 +50,7 @@ class ExactFitter:
         return outputs
 
     def train_set(self, training: Corpus, unlabelled: Corpus | None = None) -> TrainSet:
-        """A member keeps all the texts of its pool, so that has dev and test texts only where it must."""
+        """A member stores every text of its pool. So the pool gets dev and test texts only if the fit needs them."""
         cv = self._cv
         pool = self._evaluator.pool
         if unlabelled or training.guessed is not None or not cv.data.refits_on_dev:
@@ -65,7 +65,11 @@ class ExactFitter:
         call_count = self._processes(len(specs)) if self._variant.shares_work_between_fits else len(specs)
         calls = [(specs[first::call_count],) for first in range(call_count)]
         fits = self._map("Fitting members", _fit, (self._variant, train), calls, len(specs))
-        return [self._member(train, spec, fits[at % call_count][at // call_count]) for at, spec in enumerate(specs)]
+        members = []
+        for place, spec in enumerate(specs):
+            place_in_call, call = divmod(place, call_count)
+            members.append(self._member(train, spec, fits[call][place_in_call]))
+        return members
 
     def adapt(self, members: Sequence[ExactMember], train: TrainSet) -> list[ExactMember]:
         """Self-training: refit each member with the pool's other documents that it labels confidently."""
@@ -102,6 +106,7 @@ class ExactFitter:
 
 
 def _padded(values: Array, size: int) -> Array:
+    """The values, with rows of zeros after them up to `size` rows."""
     return np.pad(values, [(0, size - len(values))] + [(0, 0)] * (values.ndim - 1))
 
 

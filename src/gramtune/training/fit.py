@@ -1,10 +1,13 @@
-"""Stage two: choose a result's recipe, fit it, and predict the splits. No test label is read here."""
+"""From a result to its model: choose the recipe, fit it, and predict the splits. No test label is read here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from gramtune.console import ProgressBar
+from gramtune.data.corpus import Corpus
 from gramtune.model.ensemble import Ensemble
 from gramtune.runtime.prediction import Prediction
+from gramtune.runtime.steps import MemberOutput
 from gramtune.tasks.scoring import scores_by_target
 from gramtune.training.adaptation import SelfTraining
 from gramtune.training.recipe import Adaptation, ChosenTrial, Recipe, Result
@@ -20,6 +23,7 @@ class FittedResult:
         predictions: by split: `test`, `dev`, and each with `-unadapted`.
         best_member: the test predictions of an exact ensemble's best member alone.
         nested_scores: each fold's score, by target, of the model that was chosen and fitted without it.
+        warnings: what the user should know of how the model was made.
     """
 
     result: Result
@@ -31,57 +35,81 @@ class FittedResult:
     nested_scores: list[dict[str, float]]
     required: Required | None
     adaptation: Adaptation | None
+    warnings: Sequence[str]
 
 
 def recipe_of(result: Result, workers: int) -> Recipe:
     recipe = result.recipe(workers)
-    return SelfTraining(recipe, result.main.cv, workers) if result.adapt == "iterative" else recipe
+    if result.adapt == "iterative":
+        return SelfTraining(recipe, result.main.cv, workers)
+    return recipe
 
 
 def fit(result: Result, workers: int) -> FittedResult:
     data = result.main.cv.data
     recipe = recipe_of(result, workers)
-    predictions = {}
-    best_member = None
     if recipe.required:
         recipe.required.check(data.task.multilabel)
     out_of_fold = recipe.out_of_fold()
-    trainings = {"test": data.final_training}
+
+    predictions = {}
+    trainings = {}  # by the split that is predicted
     if data.on_dev and result.name == BLEND:
         predictions["dev"] = out_of_fold
     elif data.dataset.dev:
-        trainings = {"dev": data.dataset.train} | trainings
+        trainings["dev"] = data.dataset.train
+    trainings["test"] = data.final_training  # This comes last, and gives the model that is kept.
+
+    best_member = None
     for split, training in trainings.items():
-        new = data.dataset.splits.get(split)
-        models = recipe.fit(training, data.dataset.unlabelled or new)
-        for name, model in zip((split, f"{split}-unadapted"), models, strict=True):
-            if new and model:
-                with ProgressBar(f"Predicting {name}", len(new)) as bar:
-                    outputs = model.member_outputs(new, workers, bar.advance)
-                predictions[name] = model.combine(outputs)
-                if name == "test":
-                    best_member = recipe.best_members_alone(outputs)
-    trials = list(recipe.trials)
-    nested = _nested_scores(result, workers)
+        corpus = data.dataset.splits.get(split)
+        models = recipe.fit(training, data.dataset.unlabelled or corpus)
+        if not corpus:
+            continue
+        outputs = _member_outputs(models.final, corpus, split, workers)
+        predictions[split] = models.final.combine(outputs)
+        if split == "test":
+            best_member = recipe.best_members_alone(outputs)
+        if models.unadapted:
+            name = f"{split}-unadapted"
+            predictions[name] = models.unadapted.combine(_member_outputs(models.unadapted, corpus, name, workers))
     return FittedResult(
-        result, trials, models.final, out_of_fold, predictions, best_member, nested, recipe.required, recipe.adaptation
+        result=result,
+        trials=list(recipe.trials),
+        model=models.final,
+        out_of_fold=out_of_fold,
+        predictions=predictions,
+        best_member=best_member,
+        nested_scores=_nested_scores(result, workers),
+        required=recipe.required,
+        adaptation=recipe.adaptation,
+        warnings=recipe.warnings,
     )
 
 
+def _member_outputs(model: Ensemble, corpus: Corpus, split: str, workers: int) -> list[MemberOutput]:
+    with ProgressBar(f"Predicting {split}", len(corpus)) as bar:
+        return model.member_outputs(corpus, workers, bar.advance)
+
+
 def _nested_scores(result: Result, workers: int) -> list[dict[str, float]]:
-    if not (folds := min(len(selection.inner) for selection in result.selections)):
+    """For each fold, make the whole result again from the nested search that left the fold out, and score it there."""
+    folds = min(len(selection.inner) for selection in result.selections)
+    if not folds:
         return []
     metric = result.main.cv.metric
     scores = []
     with ProgressBar(f"Scoring the nested {result.name} models", folds) as bar:
         for fold in range(folds):
             selections = [selection.inner[fold] for selection in result.selections]
-            main = next(one.search for one in selections if one.search.cv.task.name == result.main.cv.task.name)
+            searches = [selection.search for selection in selections]
+            main = next(search for search in searches if search.cv.task.name == result.main.cv.task.name)
             data = main.cv.data
+            held_out = data.dataset.test
+            assert held_out
             main = replace(main, cv=replace(main.cv, metric=metric))
-            assert data.dataset.test
             recipe = recipe_of(replace(result, main=main, selections=selections), workers)
-            model = recipe.fit(data.tuning, data.dataset.test).final
-            scores.append(scores_by_target(data.task, metric, data.dataset.test, model.predict(data.dataset.test)))
+            model = recipe.fit(data.tuning, held_out).final
+            scores.append(scores_by_target(data.task, metric, held_out, model.predict(held_out)))
             bar.advance()
     return scores

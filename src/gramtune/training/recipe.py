@@ -21,7 +21,7 @@ from gramtune.variants.cross_validation import TrialResult
 
 
 class ChosenTrial(NamedTuple):
-    """`study` names the Optuna study that the trial belongs to."""
+    """A trial in the model, with the parameters that it was fitted with. `study` names its Optuna study."""
 
     study: str
     trial: TrialResult
@@ -30,7 +30,7 @@ class ChosenTrial(NamedTuple):
 
 @dataclass(frozen=True)
 class Adaptation:
-    """If it was tried inside the folds, `scores` has their mean before the first round and after each."""
+    """The setup of self-training. If the folds chose it, `scores` has their mean after 0, 1, 2, … rounds."""
 
     rounds: int
     even_weights: bool
@@ -38,7 +38,7 @@ class Adaptation:
 
 
 class Models(NamedTuple):
-    """`unadapted` is the model as it was before adaptation, if it was adapted."""
+    """The `final` model and, if it was adapted, the model before adaptation."""
 
     final: Ensemble
     unadapted: Ensemble | None = None
@@ -50,11 +50,14 @@ class Recipe(ABC):
     Attributes:
         trials: the heaviest or best first.
         required: how the result's requirement is met, if it has one.
+        adaptation: how self-training was set up, if there is any.
+        warnings: what the user should know of how the model is made.
     """
 
     trials: Sequence[ChosenTrial]
     required: Required | None = None
     adaptation: Adaptation | None = None
+    warnings: Sequence[str] = ()
 
     @abstractmethod
     def out_of_fold(self) -> Prediction:
@@ -62,7 +65,10 @@ class Recipe(ABC):
 
     @abstractmethod
     def fit(self, training: Corpus, unlabelled: Corpus | None) -> Models:
-        """Fit on `training`, the first tuning documents or any with `guessed` marks. It may adapt."""
+        """Fit the model, and adapt it to the `unlabelled` texts if the recipe does that.
+
+        `training` is either the first of the tuning documents, or any corpus that has `guessed` marks.
+        """
 
     def alternatives(self) -> Sequence["Recipe"]:
         """Other recipes of the same trials, which may do better in self-training."""
@@ -94,7 +100,8 @@ class Result(ABC):
         return [selection.search for selection in self.selections]
 
     @abstractmethod
-    def recipe(self, workers: int) -> Recipe: ...
+    def recipe(self, workers: int) -> Recipe:
+        """Choose the members and the output steps, in up to `workers` processes."""
 
 
 def with_calibration(steps: OutputSteps, data: StudyData, outputs: WeightedOutputs) -> OutputSteps:
@@ -109,13 +116,14 @@ def with_calibration(steps: OutputSteps, data: StudyData, outputs: WeightedOutpu
 def with_decision_rules(
     steps: OutputSteps, data: StudyData, outputs: WeightedOutputs, metric: Metric, apart: bool = False
 ) -> OutputSteps:
-    """With `apart`, each target is decided alone, as a requirement needs."""
+    """Fit the rules that do best on the metric. With `apart`, each target is decided alone, as a requirement needs."""
     task = data.task
     calibrated = steps.apply(data.task, outputs)
+    targets = task.scoring.report_targets_for(metric)
+    if apart:
+        targets = [TuningTarget((name,)) for name in task.output_names]
     rules = []
-    for target in (
-        [TuningTarget((name,)) for name in task.output_names] if apart else task.scoring.report_targets_for(metric)
-    ):
+    for target in targets:
         score = metric_function(task, metric.for_decisions, data.validated, [target])
         rows = OutOfFold(data.validated, calibrated, data.final_training, score, metric.sign)
         if rule := task.fitting.fit_rule(target, metric, rows):

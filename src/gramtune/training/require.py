@@ -39,6 +39,7 @@ class Required:
     unmet: list[str]
 
     def check(self, multilabel: bool) -> None:
+        """Raise an `InputError` if the requirement is not met. For sets of labels, one label is enough."""
         if self.unmet and not (multilabel and self.steps.promises):
             raise InputError(
                 f"{self._shortfall} Lower `require` or add labelled rows. The trials are kept, and a change of "
@@ -60,7 +61,7 @@ class Required:
 
 
 def meet(require: Mapping[str, float], steps: OutputSteps, data: StudyData, unseen: Prediction) -> Required:
-    """Move the thresholds of the usual `steps`, by what `cross_fitted` predicts."""
+    """Move the thresholds of the usual `steps` until the `unseen` predictions, from `cross_fitted`, meet `require`."""
     task = data.task
     ((metric, level),) = require.items()
     subjects = task.fitting.required_subjects(metric)
@@ -68,14 +69,16 @@ def meet(require: Mapping[str, float], steps: OutputSteps, data: StudyData, unse
     movable = {name: task.fitting.movable_rule(name, rules.get(name)) for name, _ in subjects}
     promises = []
     unmet = []
-    for (name, label), trade in zip(subjects, threshold_curves(data, unseen, subjects, movable), strict=True):
-        if (place := trade.best(metric, level)) is None:
-            best = math.floor(1000 * trade.bounds[metric].max()) / 1000
-            rows = counted(len(data.validated) if label is None else trade.support, "row")
+    for (name, label), curve in zip(subjects, threshold_curves(data, unseen, subjects, movable), strict=True):
+        place = curve.best(metric, level)
+        if place is None:
+            best = math.floor(1000 * curve.bounds[metric].max()) / 1000
+            rows = counted(len(data.validated) if label is None else curve.support, "row")
             unmet.append(f"{best:g} for {name if label is None else label!r}, on {rows}")
         else:
             code = 0 if label is None else task.class_labels(name).index(label)
-            rules[name] = movable[name] = movable[name].with_threshold(code, float(trade.thresholds[place]))
+            movable[name] = movable[name].with_threshold(code, float(curve.thresholds[place]))
+            rules[name] = movable[name]
             promises.append(Promise(name, label, metric, level))
     steps = replace(steps, decisions=list(rules.values()), promises=promises)
     return Required(steps, steps.decide(unseen), metric, level, unmet)
@@ -101,6 +104,7 @@ def cross_fitted(data: StudyData, scores: Mapping[str, list[Array]], workers: in
 
 
 def _logits(shared: tuple[Sequence[Array], Loss], held_out: Array) -> Array:
+    """The calibrated logits of the `held_out` rows, by a blend of the other rows."""
     candidates, loss = shared
     if not loss.sample_weight[~held_out].any():  # With nothing else to learn from, the rows can promise nothing.
         return np.zeros_like(candidates[0][held_out])

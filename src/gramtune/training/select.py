@@ -1,4 +1,4 @@
-"""Stage one: read a variant's finished trials from the database."""
+"""Reading a variant's finished trials from the database."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

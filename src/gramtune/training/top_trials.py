@@ -1,4 +1,4 @@
-"""The papers' ensemble: the mean or the vote of a variant's best trials, each fitted exactly as it was scored."""
+"""The papers' ensemble: the mean or the vote of a variant's best trials, each fitted as an exact model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from gramtune.variants.base import ExactMember, MemberSpec
 
 @dataclass(frozen=True)
 class TopTrials(Result):
-    """Each of the variant's Optuna studies gives its `size` best trials."""
+    """The result of one variant. Each of its Optuna studies gives its `size` best trials."""
 
     size: int
 
@@ -25,6 +25,8 @@ class TopTrials(Result):
 
 
 class TopTrialsRecipe(Recipe):
+    """The best trials with equal weights. Its `_best_places` are where each Optuna study's best stands in `trials`."""
+
     def __init__(self, result: TopTrials, workers: int) -> None:
         (selection,) = result.selections
         self._adapts = result.adapt is True
@@ -45,7 +47,7 @@ class TopTrialsRecipe(Recipe):
             self.required = meet(result.require, self._steps, self._cv.data, unseen)
 
     def out_of_fold(self) -> Prediction:
-        """Those of the best trial, which are what its score was computed from."""
+        """The out-of-fold predictions of the best trial alone."""
         return self._steps_of_best.apply(self._cv.task, self._best_out_of_fold)
 
     def fit(self, training: Corpus, unlabelled: Corpus | None) -> Models:
@@ -71,11 +73,13 @@ class TopTrialsRecipe(Recipe):
 
     @property
     def _weighted_outputs(self) -> WeightedOutputs:
-        return [(output, one.weights) for output, one in zip(self._outputs, self.trials, strict=True)]
+        return [(output, trial.weights) for output, trial in zip(self._outputs, self.trials, strict=True)]
 
     @cached_property
     def _steps_of_best(self) -> OutputSteps:
-        return self._steps if len(self.trials) == len(self._best_places) else self._fit_steps(self._best_out_of_fold)
+        if len(self.trials) == len(self._best_places):
+            return self._steps
+        return self._fit_steps(self._best_out_of_fold)
 
     @cached_property
     def _outputs(self) -> list[MemberOutput]:
@@ -94,8 +98,11 @@ class TopTrialsRecipe(Recipe):
         if task.numeric:
             return replace(steps, decisions=task.fitting.fixed_rules(self._cv.metric))
         steps = with_calibration(steps, data, outputs)
-        return with_decision_rules(steps, data, outputs, self._cv.metric) if task.multilabel else steps
+        if task.multilabel:
+            return with_decision_rules(steps, data, outputs, self._cv.metric)
+        return steps
 
 
 def _alone(outputs: Sequence[MemberOutput]) -> WeightedOutputs:
+    """Each output with the whole weight of its targets."""
     return [(output, dict.fromkeys(output.target.targets, 1.0)) for output in outputs]

@@ -1,4 +1,4 @@
-"""What every variant provides, and the two things that only some can do."""
+"""What every variant provides. `linear.py` has what the linear ones add."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -11,8 +11,7 @@ from gramtune.data.corpus import Corpus
 from gramtune.encoders.dense import DenseInputs
 from gramtune.encoders.encoder import Encoder
 from gramtune.member import Member, PredictBatch
-from gramtune.ngrams.words import Matrix
-from gramtune.runtime.features import FeatureConfig, Orders
+from gramtune.runtime.features import Orders
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.steps import MemberOutput
 from gramtune.studyfile.schema import Data
@@ -36,13 +35,6 @@ class MemberArrays(NamedTuple):
 
     arrays: dict[str, Array]
     converged: bool = True
-
-
-class LinearModel(NamedTuple):
-    """(columns, outputs) weights and (outputs,) intercepts, with one output for a number or for each class in order."""
-
-    weights: Array
-    intercepts: Array
 
 
 class Memory(NamedTuple):
@@ -85,14 +77,14 @@ class ExactMember(Member):
 
     @property
     def orders(self) -> Orders:
-        """The n-grams of `index` that it reads. An index that several members share may count more."""
+        """The n-grams of `index` that the member reads. An index that several members share may count more."""
         return self.index.orders
 
     def check(self) -> None:
         """Raise `ValueError` if arrays from a damaged file would make compiled code read out of bounds."""
 
 
-def settings(names: Sequence[str], *rows: Sequence[Any]) -> list[Params]:
+def portfolio_table(names: Sequence[str], *rows: Sequence[Any]) -> list[Params]:
     """A portfolio, written as a table. The part `portfolio` of the benchmarks chooses the rows."""
     return [dict(zip(names, row, strict=True)) for row in rows]
 
@@ -104,11 +96,11 @@ class Variant(ABC):
 
     Attributes:
         description: what a paper's methods would call the model.
-        task_type: the task that it learns, unless `[data]` or a blend calls for another.
+        task_type: the task that the variant learns, unless `[data]` or a blend calls for another.
         init_space: the `[space]` that `init` writes, since the papers' ranges are too narrow for unknown data.
         portfolio: settings that did well out of fold on many corpora, which a search tries first.
-        stop_words: those that it leaves out, if it reads nothing but other words of two letters or more.
-        dense_inputs: the embeddings, vectors and side columns, if it reads those in place of n-grams.
+        stop_words: the words that the variant leaves out. None unless it reads only words of two letters or more.
+        dense_inputs: the embeddings, vectors and side columns, if the variant reads them in place of n-grams.
         shares_work_between_fits: whether one call of `fit` with several specs is cheaper than a call for each.
     """
 
@@ -136,10 +128,11 @@ class Variant(ABC):
         return {}
 
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
+        """The variant as it was configured when a model file stored these `settings`."""
         return self
 
     def tuning_targets(self, task: Task) -> list[TuningTarget]:
-        """One for each Optuna study. Raises an `InputError` if the variant cannot learn these targets."""
+        """The target of each of the variant's Optuna studies. Raises an `InputError` if it cannot learn the task."""
         return task.report_targets
 
     def index(self, corpus: Corpus, space: Space) -> TextIndex:
@@ -147,32 +140,16 @@ class Variant(ABC):
         return TextIndex()
 
     @abstractmethod
-    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> TrialEvaluator[Any]: ...
+    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> TrialEvaluator[Any]:
+        """What scores the trials as exact models. It may keep intermediate results in `folder`."""
 
     @abstractmethod
     def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
-        """One fit for each spec, in order. It must be deterministic, and read `gold` only at the training rows."""
+        """Fit an exact member for each spec. A fit is deterministic, and reads `gold` only at the training rows."""
 
     @abstractmethod
     def memory(self, cv: CrossValidation, trials: int) -> Memory:
         """The memory that a search of so many trials is expected to need."""
-
-
-@runtime_checkable
-class HasLinearForm(Protocol):
-    """A variant whose members can be part of a compact model."""
-
-    @property
-    def dense_inputs(self) -> DenseInputs | None: ...
-
-    def vectorizing(self, params: Params) -> FeatureConfig | None:
-        """The n-grams that a member with these parameters reads, or None if it reads dense inputs."""
-
-    def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params, slack: float = 1) -> LinearModel:
-        """Fit one target on features that the compact model has chosen. There are `rows` for the whole pool.
-
-        A solver may stop at `slack` times its usual tolerance.
-        """
 
 
 @runtime_checkable

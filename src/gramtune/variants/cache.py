@@ -1,5 +1,6 @@
 """Caches of arrays that cannot outgrow their bounds."""
 
+import hashlib
 import io
 import zlib
 from collections.abc import Iterator
@@ -23,10 +24,16 @@ class SharedCache:
     since NumPy would take damaged bytes for numbers.
     """
 
-    def __init__(self, folder: Path | None) -> None:
-        self._memory = LRUCache[str, Array](MEMORY_BYTES, getsizeof=lambda array: array.nbytes)
+    def __init__(self, folder: Path | None, memory_bytes: int = MEMORY_BYTES) -> None:
+        self._memory = LRUCache[str, Array](memory_bytes, getsizeof=lambda array: array.nbytes)
         self._folder = folder
-        self._written = 0
+        self._bytes_until_trimming = 0  # The first write trims too, or many short runs would fill the folder.
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._folder, self._memory.maxsize)
+
+    def get(self, name: str) -> Array | None:
+        return next(self.versions(name), None)
 
     def versions(self, name: str) -> Iterator[Array]:
         """The array in memory, and then the one on disk, which another process may since have extended."""
@@ -45,13 +52,14 @@ class SharedCache:
         self._remember(name, array)
         if not self._folder:
             return
-        np.save(buffer := io.BytesIO(), array)
+        buffer = io.BytesIO()
+        np.save(buffer, array)
         try:
             with replacing(self._folder / f"{name}.npy") as draft:
                 draft.write_bytes(buffer.getvalue() + _checksum(name, buffer.getvalue()))
-            self._written += array.nbytes
-            if self._written > _DISK_BYTES / 20:
-                self._written = 0
+            self._bytes_until_trimming -= array.nbytes
+            if self._bytes_until_trimming < 0:
+                self._bytes_until_trimming = _DISK_BYTES // 20
                 _keep_the_newest(self._folder)
         except FileNotFoundError:  # Another worker has finished the search, and removed the folder.
             pass
@@ -61,6 +69,19 @@ class SharedCache:
     def _remember(self, name: str, array: Array) -> None:
         if array.nbytes <= self._memory.maxsize:
             self._memory[name] = array
+
+
+def name_for(*parts: object) -> str:
+    """A name that is equal only for equal parts. Each is an array of numbers, or has a `repr` that shows all of it."""
+    digest = hashlib.blake2b(digest_size=16)
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            content = repr((part.dtype, part.shape)).encode() + part.tobytes()
+        else:
+            content = (part if isinstance(part, str) else repr(part)).encode(errors="surrogatepass")
+        digest.update(len(content).to_bytes(8))
+        digest.update(content)
+    return digest.hexdigest()
 
 
 def _keep_the_newest(folder: Path) -> None:

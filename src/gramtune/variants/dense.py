@@ -18,16 +18,13 @@ from gramtune.errors import InputError
 from gramtune.member import PredictBatch, Terms
 from gramtune.runtime.dense import RawInputs, Scaling
 from gramtune.runtime.features import Ngram
-from gramtune.runtime.labels import TuningTarget
-from gramtune.runtime.prediction import ScoreKind
 from gramtune.studyfile.schema import Data
 from gramtune.studyfile.space import Choice, Parameter, Params, Space
-from gramtune.variants.base import ExactMember, LinearModel, MemberArrays, MemberSpec, Memory, Variant
+from gramtune.variants.base import ExactMember, MemberArrays, MemberSpec, Memory
 from gramtune.variants.cross_validation import CrossValidation
-from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import TextIndex, TrainSet
+from gramtune.variants.linear import LinearFit, LinearModel, LinearVariant, Problem
 from gramtune.variants.member import Scores
-from gramtune.variants.one_vs_rest import with_every_class
 
 LAYERS = Parameter(Choice(("all", "inner", "last")), allowed=("all", "inner", "last"))
 _NO_INPUTS = DenseInputs()
@@ -50,8 +47,24 @@ class DenseIndex(TextIndex):
         _ = self.raw
 
 
+def dense_index(train: TrainSet) -> DenseIndex:
+    assert isinstance(train.pool.index, DenseIndex)
+    return train.pool.index
+
+
+def scaling_of(train: TrainSet) -> Scaling:
+    """The means and scales of the training documents' inputs."""
+    if Scaling not in train.memo:
+        train.memo[Scaling] = Scaling.fit(dense_index(train).raw.take(train.rows))
+    scaling: Scaling = train.memo[Scaling]
+    return scaling
+
+
 class DenseMember(ExactMember):
-    """It holds a `Scaling`'s arrays, (width + 1, outputs) `weights` with intercepts last, and `OneVsRest.classes`."""
+    """An exact dense model.
+
+    It holds the arrays of a `Scaling`, the `classes` of its fit, and (width + 1, outputs) `weights`, intercepts last.
+    """
 
     variant: "DenseVariant"
     holds_training_data = False
@@ -61,7 +74,10 @@ class DenseMember(ExactMember):
             raise ValueError("the weights do not match the inputs")
 
     def scores(self, batch: PredictBatch) -> Scores:
-        return self.variant.score_rows(self._rows(batch), self.target, MemberArrays(self.arrays, self.converged))
+        weights = self.arrays["weights"]
+        # Unlike BLAS, einsum rounds a row in the same way however many rows there are.
+        outputs = np.einsum("ij,jk->ik", self._rows(batch).astype(np.float64), weights[:-1]) + weights[-1]
+        return self.variant.scores(self.target, outputs, self.arrays["classes"], self.converged)
 
     def contributions(self, batch: PredictBatch) -> Terms:
         weights = self.arrays["weights"]
@@ -73,54 +89,7 @@ class DenseMember(ExactMember):
         return scaling.rows(batch.dense(self.variant.dense_inputs))
 
 
-class DenseFitter:
-    """Fits specs on one training set, with one solver for each set of columns. `rows` are the pool's, if scaled."""
-
-    def __init__(self, variant: "DenseVariant", train: TrainSet, rows: Array | None = None, warm: bool = False) -> None:
-        assert isinstance(train.pool.index, DenseIndex)
-        self._variant = variant
-        self._train = train
-        self._index = train.pool.index
-        self._rows = rows
-        self._warm = warm
-        self._solvers: dict[bytes, DenseSolver] = {}
-
-    @cached_property
-    def scaling(self) -> Scaling:
-        return Scaling.fit(self._index.raw.take(self._train.rows))
-
-    def scaled(self, mask: Array) -> Array:
-        return self.scaling.rows(self._index.raw.take(mask)) if self._rows is None else self._rows[mask]
-
-    def fit(self, spec: MemberSpec) -> MemberArrays:
-        """The `classes`, and `weights` that are 0 for the columns which the spec does not read."""
-        columns = self._variant.columns(self._index.inputs, spec.params)
-        if (key := columns.tobytes()) not in self._solvers:
-            rows = self.scaled(self._train.rows).compress(columns, axis=1)
-            self._solvers[key] = self._variant.solver(rows, self._train, self._warm)
-        fit = self._solvers[key](spec)
-        weights = np.zeros((len(columns) + 1, fit.arrays["weights"].shape[1]))
-        weights[np.append(columns, True)] = fit.arrays["weights"]
-        return fit._replace(arrays=fit.arrays | {"weights": weights})
-
-
-class DenseEvaluator(TrialEvaluator["DenseVariant"]):
-    """Scales and decomposes each fold once."""
-
-    def __init__(self, variant: "DenseVariant", cv: CrossValidation, folder: Path | None) -> None:
-        super().__init__(variant, cv, folder)
-        self.cheap = variant.numeric  # One decomposition gives ridge's weights for every `alpha`.
-        self._folds: dict[int, tuple[DenseFitter, Array]] = {}
-
-    def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
-        if fold not in self._folds:
-            fitter = DenseFitter(self.variant, self.train_sets[fold], warm=True)
-            self._folds[fold] = fitter, fitter.scaled(self.cv.data.folds == fold)
-        fitter, validation = self._folds[fold]
-        return self.variant.score_rows(validation, target, fitter.fit(MemberSpec(target, params)))
-
-
-class DenseVariant(Variant):
+class DenseVariant(LinearVariant):
     """A linear model of the dense inputs. A subclass provides the `solver`."""
 
     member_type = DenseMember
@@ -145,37 +114,35 @@ class DenseVariant(Variant):
     def index(self, corpus: Corpus, space: Space) -> TextIndex:
         return DenseIndex(inputs=self.dense_inputs, corpus=corpus)
 
-    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> DenseEvaluator:
-        return DenseEvaluator(self, cv, folder)
+    def exact_rows(self, train: TrainSet, params: Params) -> Array:
+        if "scaled rows" not in train.memo:
+            train.memo["scaled rows"] = scaling_of(train).rows(dense_index(train).raw)
+        return np.asarray(train.memo["scaled rows"])
 
-    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
-        fitter = DenseFitter(self, train)
-        return [fit._replace(arrays=fit.arrays | fitter.scaling._asdict()) for fit in map(fitter.fit, specs)]
+    def feature_arrays(self, train: TrainSet, params: Params) -> dict[str, Array]:
+        return scaling_of(train)._asdict()
+
+    def fit_rows(self, problem: Problem, spec: MemberSpec) -> LinearFit:
+        """The weights are 0 for the columns that the spec does not read."""
+        train = problem.train
+        is_read = self.columns(dense_index(train).inputs, spec.params)
+        key = (type(self), problem.warm, is_read.tobytes())
+        if key not in train.memo:
+            train.memo[key] = self.solver(problem.rows[train.rows].compress(is_read, axis=1), train, problem.warm)
+        arrays, converged = train.memo[key](spec)
+        weights = np.zeros((len(is_read) + 1, arrays["weights"].shape[1]))
+        weights[np.append(is_read, True)] = arrays["weights"]
+        model = LinearModel(weights[:-1], weights[-1])
+        outputs = problem.rows[problem.scored] @ model.weights + model.intercepts
+        return LinearFit(outputs, arrays["classes"], converged, arrays | {"weights": weights}, lambda: model)
 
     def columns(self, inputs: DenseInputs, params: Params) -> Array:
-        """The mask of the columns that it reads. In a blend, `inputs` may have more than its own."""
+        """The mask of the columns that a trial reads. In a blend, `inputs` may have more than the variant's own."""
         return inputs.columns_of(params.get("layers", "all"))
 
     @abstractmethod
     def solver(self, rows: Array, train: TrainSet, warm: bool) -> DenseSolver:
         """Prepare to fit any spec on these rows of the training documents. If `warm`, a fit may use earlier ones."""
-
-    def vectorizing(self, params: Params) -> None:
-        return None
-
-    def fit_linear(self, rows: Array, train: TrainSet, target: str, params: Params, slack: float = 1) -> LinearModel:
-        arrays, _ = DenseFitter(self, train, rows).fit(MemberSpec(TuningTarget((target,)), params))
-        weights = arrays["weights"]
-        outputs = train.pool.task.score_columns(target)
-        return with_every_class(weights[:-1], weights[-1], arrays["classes"][:, 0], outputs)
-
-    def score_rows(self, rows: Array, target: TuningTarget, fit: MemberArrays) -> Scores:
-        weights = fit.arrays["weights"]
-        classes = fit.arrays["classes"]
-        # Unlike BLAS, einsum rounds a row in the same way however many rows there are.
-        values = np.einsum("ij,jk->ik", rows.astype(np.float64), weights[:-1]) + weights[-1]
-        kind = ScoreKind.VALUES if self.numeric else ScoreKind.MARGINS
-        return Scores(kind, values, dict(zip(target.targets, classes.T, strict=True)), fit.converged)
 
     def memory(self, cv: CrossValidation, trials: int) -> Memory:
         inputs = self.dense_inputs
@@ -184,11 +151,11 @@ class DenseVariant(Variant):
         shared = 2.0 * size
         if any(encoder.seconds_for(texts) for encoder in inputs.encoders):  # Only uncached texts load an encoder.
             shared += _BYTES_OF_AN_ENCODER * len(inputs.encoders)
-        return Memory(shared_bytes=shared, worker_bytes=(2 * cv.data.fold_count + 3) * size)
+        return Memory(shared_bytes=shared, worker_bytes=(3 * cv.data.fold_count + 3) * size)
 
 
 class PairVariant(DenseVariant):
-    """It reads only how the two texts of a document relate, which is a few columns."""
+    """A variant that reads only how the two texts of a document relate, which is a few columns."""
 
     def configure(self, data: Data, tuning: Corpus, folder: Path, encoders: Sequence[Encoder]) -> Self:
         if not data.has_pairs:

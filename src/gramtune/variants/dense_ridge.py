@@ -10,9 +10,10 @@ from gramtune.solvers.dense_ridge import decompose
 from gramtune.studyfile.space import Parameter, Range
 from gramtune.tasks.base import Task
 from gramtune.tasks.regression import Regression
-from gramtune.variants.base import MemberArrays, MemberSpec, settings
+from gramtune.variants.base import MemberArrays, MemberSpec, portfolio_table
 from gramtune.variants.dense import LAYERS, DenseSolver, DenseVariant, PairVariant
 from gramtune.variants.inputs import TrainSet
+from gramtune.variants.linear import NUMBER_CLASSES
 
 _ALPHA = Parameter(Range(0.01, 1000.0, log=True))
 
@@ -21,12 +22,15 @@ class DenseRidge(DenseVariant):
     name = "dense-ridge"
     description = "ridge regression"
     task_type = Regression
+    has_cheap_trials = True
     parameters: Mapping[str, Parameter] = {"alpha": _ALPHA, "layers": LAYERS}
-    portfolio = settings(("alpha", "layers"), (1, "all"), (4, "all"), (0.25, "all"), (1, "inner"), (1, "last"))
+    portfolio = portfolio_table(("alpha", "layers"), (1, "all"), (4, "all"), (0.25, "all"), (1, "inner"), (1, "last"))
 
     def tuning_targets(self, task: Task) -> list[TuningTarget]:
         targets = task.report_targets
-        return targets if len(targets) == 1 else [target._replace(suffix=target.name) for target in targets]
+        if len(targets) == 1:
+            return targets
+        return [target._replace(suffix=target.name) for target in targets]
 
     def solver(self, rows: Array, train: TrainSet, warm: bool) -> DenseSolver:
         names = list(train.gold)
@@ -35,7 +39,7 @@ class DenseRidge(DenseVariant):
 
         def fit(spec: MemberSpec) -> MemberArrays:
             weights = path.weights(spec.params["alpha"])[:, [names.index(spec.target.name)]]
-            return MemberArrays({"weights": weights, "classes": np.zeros((1, 1), np.int64)})
+            return MemberArrays({"weights": weights, "classes": NUMBER_CLASSES})
 
         return fit
 
@@ -43,4 +47,4 @@ class DenseRidge(DenseVariant):
 class PairRidge(PairVariant, DenseRidge):
     name = "pair-ridge"
     parameters = {"alpha": _ALPHA}  # noqa: RUF012
-    portfolio = settings(("alpha",), (3,), (100,))
+    portfolio = portfolio_table(("alpha",), (3,), (100,))

@@ -12,7 +12,7 @@ from gramtune.solvers.dense_svm import Spectrum, solve
 from gramtune.studyfile.space import Parameter, Range
 from gramtune.tasks.base import Task
 from gramtune.tasks.classification import Classification
-from gramtune.variants.base import MemberArrays, MemberSpec, settings
+from gramtune.variants.base import MemberArrays, MemberSpec, portfolio_table
 from gramtune.variants.dense import LAYERS, DenseSolver, DenseVariant, PairVariant
 from gramtune.variants.inputs import TrainSet
 from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest
@@ -27,7 +27,7 @@ class DenseSvm(DenseVariant):
     task_type = Classification
     parameters: Mapping[str, Parameter] = _PARAMETERS | {"layers": LAYERS}
     init_space = {"C": {"low": 0.02, "high": 10, "log": True}, "class_weight": ["none", "balanced"]}  # noqa: RUF012
-    portfolio = settings(
+    portfolio = portfolio_table(
         ("C", "class_weight", "layers"),
         (1, "balanced", "all"),
         (0.2, "balanced", "all"),
@@ -37,8 +37,10 @@ class DenseSvm(DenseVariant):
     )
 
     def tuning_targets(self, task: Task) -> list[TuningTarget]:
-        """As `svm`, it learns a pair of targets together. More targets would form too many combinations."""
-        return task.report_targets if len(task.targets) <= 2 else [TuningTarget((name,), name) for name in task.targets]
+        """Two targets are learnt together, as by `svm`. More targets would form too many combinations."""
+        if len(task.targets) <= 2:
+            return task.report_targets
+        return [TuningTarget((name,), name) for name in task.targets]
 
     def solver(self, rows: Array, train: TrainSet, warm: bool) -> DenseSolver:
         """A warm fit starts from the earlier one with the nearest `C`."""
@@ -48,14 +50,17 @@ class DenseSvm(DenseVariant):
         def fit(spec: MemberSpec) -> MemberArrays:
             starts = all_starts[spec.target, spec.params["class_weight"]]
             position = math.log(spec.params["C"])
-            start = starts[min(starts, key=lambda other: abs(other - position))] if starts else None
-            problems = OneVsRest.of(train, spec.target.targets)
-            lanes = problems.lanes(train.sample_weight, spec.params)
+            start = None
+            if starts:
+                nearest = min(starts, key=lambda other: abs(other - position))
+                start = starts[nearest]
+            one_vs_rest = OneVsRest.of(train, spec.target.targets)
+            lanes = one_vs_rest.lanes(train.sample_weight, spec.params)
             by_lane, converged = solve(rows, lanes.costs[train.rows], start, spectrum)
             if warm and len(starts) < _MOST_STARTS:
                 starts[position] = by_lane
-            weights = problems.by_class(np.vstack([by_lane[:-1], by_lane[-1] + lanes.constants]))
-            return MemberArrays({"weights": weights, "classes": problems.classes}, converged)
+            weights = one_vs_rest.by_class(np.vstack([by_lane[:-1], by_lane[-1] + lanes.constants]))
+            return MemberArrays({"weights": weights, "classes": one_vs_rest.classes}, converged)
 
         return fit
 
@@ -63,4 +68,4 @@ class DenseSvm(DenseVariant):
 class PairSvm(PairVariant, DenseSvm):
     name = "pair-svm"
     parameters = _PARAMETERS
-    portfolio = settings(("C", "class_weight"), (0.1, "balanced"), (1, "none"))
+    portfolio = portfolio_table(("C", "class_weight"), (0.1, "balanced"), (1, "none"))

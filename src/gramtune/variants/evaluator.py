@@ -53,8 +53,8 @@ class TrialEvaluator(ABC, Generic[_Variant]):
         """Where workers cannot fork, each builds its own caches."""
         return type(self), (self.variant, self.cv, self.folder)
 
-    def plan(self, upcoming: Iterable[Params]) -> None:
-        """Compute now what all workers will need for these trials. They are drawn only if they are read."""
+    def plan(self, upcoming: Iterable[Params], workers: int = 1) -> None:
+        """Compute what all processes will need for the `upcoming` trials, in up to `workers` processes."""
         self.pool.prepare()
 
     def prepare(self, fold: int) -> Iterator[float]:

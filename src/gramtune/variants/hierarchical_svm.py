@@ -13,26 +13,33 @@ from gramtune.tasks.base import Gold, Task
 from gramtune.tasks.folds import equal_folds
 from gramtune.variants.base import MemberSpec
 from gramtune.variants.inputs import TrainSet
+from gramtune.variants.linear import Problem
 from gramtune.variants.member import Scores
 from gramtune.variants.one_vs_rest import OneVsRest, is_confident
-from gramtune.variants.svm import DualFit, Solver, Svm
+from gramtune.variants.svm import DualFit, Svm, solve_lanes
 
 _INNER_FOLDS = 5
 
 
 class HierarchicalSvm(Svm):
-    """Its outputs are the first target's classes, followed by the second's."""
+    """An SVM in two layers. Its outputs are the first target's classes, followed by the second's."""
 
     name = "svm-hierarchical"
     parameters = {**Svm.parameters, "transfer_scale": Parameter(Range(OPEN_ZERO, 2.0))}  # noqa: RUF012
+    exact_only_parameters = ("transfer_scale",)
 
     def tuning_targets(self, task: Task) -> list[TuningTarget]:
         if len(task.targets) != 2:
             raise InputError(f"`{self.name}` takes two targets, not {len(task.targets)}. Name two, or use `svm`.")
         return super().tuning_targets(task)
 
-    def fit_duals(self, train: TrainSet, spec: MemberSpec, solve: Solver, wanted: Array) -> DualFit:
-        upper, lower = (OneVsRest.of(train, [name]) for name in spec.target.targets)
+    def fit_duals(self, problem: Problem, spec: MemberSpec) -> DualFit:
+        if len(spec.target.targets) == 1:  # A compact model fits each target alone.
+            return super().fit_duals(problem, spec)
+        train = problem.train
+        first_name, second_name = spec.target.targets
+        upper = OneVsRest.of(train, [first_name])
+        lower = OneVsRest.of(train, [second_name])
         inner = inner_folds(train)
         everyone = np.arange(len(train.rows))
         ones = np.ones((len(train.rows), 1))
@@ -43,14 +50,16 @@ class HierarchicalSvm(Svm):
         fits = [upper.lanes(sample_weight, spec.params) for sample_weight in weightings]
         constants = np.concatenate([lanes.constants for lanes in fits])
         width = len(fits[0].constants)
-        first = solve(ones, np.hstack([lanes.costs for lanes in fits]), np.union1d(everyone[train.rows], wanted))
+        costs = np.hstack([lanes.costs for lanes in fits])
+        first = solve_lanes(problem, spec, ones, costs, np.union1d(everyone[train.rows], problem.scored))
         first_margins = (first.distances + constants).reshape(len(everyone), len(fits), width)
         out_of_fold = first_margins[everyone, inner + 1]
         centre = out_of_fold[train.rows].mean(axis=0)
         scale = spec.params["transfer_scale"]
 
         lanes = lower.lanes(train.sample_weight, spec.params)
-        second = solve(np.hstack([ones, scale * (out_of_fold - centre)]), lanes.costs, wanted)
+        dense = np.hstack([ones, scale * (out_of_fold - centre)])
+        second = solve_lanes(problem, spec, dense, lanes.costs, problem.scored)
 
         # On new rows the first layer is linear in the n-grams, so its share is added to the second layer's duals.
         first_duals = first.duals[:, :width]
@@ -77,9 +86,9 @@ class HierarchicalSvm(Svm):
             second_name: np.pad(seconds, (len(firsts), 0), constant_values=NO_CLASS),
         }
 
-    def scores(self, target: TuningTarget, margins: Array, classes: Array, converged: bool) -> Scores:
+    def scores(self, target: TuningTarget, outputs: Array, classes: Array, converged: bool) -> Scores:
         """The second label is the best of those that training saw with the predicted first label."""
-        scores = super().scores(target, margins, classes, converged)
+        scores = super().scores(target, outputs, classes, converged)
         firsts, first_places = np.unique(classes[:, 0], return_inverse=True)
         seconds, second_places = np.unique(classes[:, 1], return_inverse=True)
         seen_together = np.zeros((len(firsts), len(seconds)), bool)
@@ -94,8 +103,10 @@ class HierarchicalSvm(Svm):
         return in_both_layers
 
     def lane_counts(self, gold: Gold, target: TuningTarget) -> list[int]:
-        first, second = (len(np.unique(gold[name])) for name in target.targets)
-        return [(1 if first == 2 else first) * (1 + _INNER_FOLDS), second]
+        first_name, second_name = target.targets
+        first_classes = len(np.unique(gold[first_name]))
+        first_lanes = 1 if first_classes == 2 else first_classes
+        return [first_lanes * (1 + _INNER_FOLDS), len(np.unique(gold[second_name]))]
 
 
 def inner_folds(train: TrainSet) -> Array:

@@ -1,8 +1,9 @@
 """What members are fitted on and predict from, with the work that several members can share."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -44,17 +45,24 @@ class TextIndex:
 
 @dataclass(frozen=True)
 class TrainPool:
-    """The documents that training sets are drawn from, and what all fits on them share."""
+    """The documents that training sets are drawn from, and what all fits on them share, some of it in `memo`."""
 
     corpus: Corpus
     task: Task
     index: TextIndex
     seed: int
+    memo: dict[Hashable, Any] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property
     def counts_by_row(self) -> CountsByRow:
-        """Kept here because transposing a large corpus takes as long as a fit, and predicting does not need it."""
-        return CountsByRow(self.index.counts)
+        """The counts as fits read them. Transposing them takes as long as a fit, and predicting does without it."""
+        counts = self.index.counts
+        return CountsByRow(counts.starts, counts.rows, counts.counts, counts.texts)
+
+    @property
+    def weight_unit(self) -> float:
+        """The user's weight of an average document."""
+        return 1.0 if self.corpus.weights is None else float(self.corpus.weights.mean())
 
     def prepare(self) -> None:
         """Compute what all fits share, so that forked workers inherit it and do not each compute it again."""
@@ -65,12 +73,19 @@ class TrainPool:
 
 @dataclass(frozen=True)
 class TrainSet:
-    """The documents of `pool` that the mask `rows` marks. `gold` spans the whole pool, but is read only at `rows`."""
+    """The documents of `pool` that the mask `rows` marks.
+
+    Attributes:
+        gold: spans the whole pool, but is read only at `rows`.
+        row_weights: multiply the task's own sample weights.
+        memo: where a variant keeps what its fits on this training set share.
+    """
 
     pool: TrainPool
     gold: Gold
     rows: Array
     row_weights: Array | float = 1.0
+    memo: dict[Hashable, Any] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property
     def sample_weight(self) -> Array:
@@ -85,4 +100,7 @@ class TrainSet:
 
     def tfidf(self, params: Params) -> Rows:
         """A row for each document of the pool, under this set's idf."""
-        return self.pool.counts_by_row.weighted(FeatureConfig.of(params), self.idf)
+        config = FeatureConfig.of(params)
+        by_row = self.pool.counts_by_row
+        copies = self.pool.index.counts.copies(config)
+        return by_row.weighted(copies[by_row.original_columns], self.idf[by_row.original_columns], config.sublinear_tf)

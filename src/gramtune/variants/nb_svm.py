@@ -4,7 +4,7 @@ from gramtune.ngrams.counting.matches import DualModel
 from gramtune.ngrams.counting.naive_bayes import NaiveBayes
 from gramtune.ngrams.counting.rows import Rows
 from gramtune.studyfile.space import Parameter, Params, Range
-from gramtune.variants.base import Memory, settings
+from gramtune.variants.base import Memory, portfolio_table
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.inputs import TrainSet
 from gramtune.variants.one_vs_rest import OneVsRest
@@ -12,7 +12,7 @@ from gramtune.variants.svm import IndependentSvm, Svm, SvmMember
 
 
 class NbSvmMember(SvmMember):
-    """It also holds the arrays `in_class` and `offsets`, as in `NaiveBayes`."""
+    """An exact `nb-svm`. It also holds the arrays `in_class` and `offsets`, as in `NaiveBayes`."""
 
     @property
     def dual_model(self) -> DualModel:
@@ -26,7 +26,7 @@ class NbSvm(Svm):
     member_type = NbSvmMember
     parameters = {**Svm.parameters, "nb_power": Parameter(Range(0.25, 1.0), limit=4)}  # noqa: RUF012
     init_space = {**Svm.init_space, "C": {"low": 0.03, "high": 3, "log": True}}  # noqa: RUF012
-    portfolio = settings(
+    portfolio = portfolio_table(
         ("char_ngrams", "word_ngrams", "lowercase", "C", "class_weight", "nb_power"),
         (4, 1, "all", 0.3, "balanced", 0.25),
         (3, 1, "all", 1, "balanced", 0.25),
@@ -34,8 +34,8 @@ class NbSvm(Svm):
         (3, 2, "words", 3, "none", 0.25),
     )
 
-    def naive_bayes(self, train: TrainSet, problems: OneVsRest, rows: Rows, params: Params) -> NaiveBayes:
-        return NaiveBayes.fit(rows, train.rows, problems.in_class, params["nb_power"])
+    def naive_bayes(self, train: TrainSet, one_vs_rest: OneVsRest, rows: Rows, params: Params) -> NaiveBayes:
+        return NaiveBayes.fit(rows, train.rows, one_vs_rest.in_class, params["nb_power"])
 
     def memory(self, cv: CrossValidation, trials: int) -> Memory:
         plain = super().memory(cv, trials)

@@ -11,11 +11,13 @@ from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
 from gramtune.member import OutputCodes, PredictBatch, Terms
 from gramtune.ngrams.counting.matches import ColumnWeights, DualModel, common_weights
+from gramtune.ngrams.counting.rows import Rows
 from gramtune.runtime.features import FeatureConfig, Orders, covering_orders
 from gramtune.studyfile.space import Choice, Parameter, Params, Range, Space, candidates
-from gramtune.variants.base import ExactMember, Variant
+from gramtune.variants.base import ExactMember
 from gramtune.variants.cross_validation import CrossValidation
-from gramtune.variants.inputs import TextIndex
+from gramtune.variants.inputs import TextIndex, TrainSet
+from gramtune.variants.linear import LinearVariant
 
 HIGHEST_WORD_ORDER = 10
 NGRAM_PARAMETERS = {
@@ -26,9 +28,9 @@ NGRAM_PARAMETERS = {
     "tokens": Parameter(Choice(("whitespace",)), allowed=("whitespace", "punctuation")),
 }
 INIT_NGRAMS = {
-    "char_ngrams": {"low": 2, "high": 6},
+    "char_ngrams": {"low": 2, "high": 5},
     "word_ngrams": {"low": 1, "high": 2},
-    "lowercase": ["words", "all"],
+    "lowercase": "all",
     "tokens": "punctuation",
     "sublinear_tf": True,
 }
@@ -48,14 +50,22 @@ def ngram_occurrences(cv: CrossValidation) -> int:
     return sum(order * (characters if stream.of_characters else words) for stream, order in orders.items())
 
 
-class NgramVariant(Variant):
+class NgramVariant(LinearVariant):
     """A linear model of character and word n-grams. With `by_row`, it sees each row of a document as one text."""
 
     by_row: ClassVar[bool] = False
     transposes_counts: ClassVar[bool] = False
 
-    def vectorizing(self, params: Params) -> FeatureConfig:
+    def exact_rows(self, train: TrainSet, params: Params) -> Rows:
+        return train.tfidf(params)
+
+    def feature_config(self, params: Params) -> FeatureConfig:
         return FeatureConfig.of(params)
+
+    def with_weighting(self, params: Params, config: FeatureConfig) -> Params | None:
+        if config.tokens not in NGRAM_PARAMETERS["tokens"].allowed:
+            return None
+        return params | {"lowercase": config.lowercase, "tokens": config.tokens, "sublinear_tf": config.sublinear_tf}
 
     def instances(self, corpus: Corpus) -> Sequence[str]:
         return corpus.row_texts if self.by_row else corpus.texts
@@ -67,7 +77,7 @@ class NgramVariant(Variant):
 
 
 class NgramMember(ExactMember):
-    """It holds the arrays `training` and `coefficients`, as `DualModel` describes them, and `intercepts`."""
+    """An exact n-gram model. It holds the arrays `training` and `coefficients` of a `DualModel`, and `intercepts`."""
 
     variant: NgramVariant
     thread_safe = True

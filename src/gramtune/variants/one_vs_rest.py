@@ -8,8 +8,8 @@ import numpy as np
 from gramtune.arrays import Array
 from gramtune.studyfile.space import Choice, Parameter, Params
 from gramtune.tasks.classification import joint
-from gramtune.variants.base import LinearModel
 from gramtune.variants.inputs import TrainSet
+from gramtune.variants.linear import LinearModel
 from gramtune.variants.member import ABSENT_MARGIN
 
 CLASS_WEIGHT = Parameter(Choice(("none",)), allowed=("none", "balanced"))
@@ -32,7 +32,8 @@ class OneVsRest(NamedTuple):
 
     @classmethod
     def of(cls, train: TrainSet, targets: Sequence[str]) -> "OneVsRest":
-        if (marks := train.gold[targets[0]]).ndim == 2:
+        marks = train.gold[targets[0]]
+        if marks.ndim == 2:
             return cls(np.arange(marks.shape[1])[:, None], marks & train.rows[:, None], exclusive=False)
         columns = [train.gold[name][train.rows] for name in targets]
         labels = np.full(len(train.rows), -1)
@@ -58,24 +59,33 @@ class OneVsRest(NamedTuple):
                 negative_weight = total / (2 * (total - inside))
             else:  # Among three or more classes, liblinear weights the positive side alone.
                 positive_weight = total / (present * inside)
-        signed_weights = (positive_weight, -negative_weight)
-        sides = ((params["C"] * weight * two_sided).astype(np.float32) for weight in signed_weights)
-        costs = np.where(self.in_class, *sides) * sample_weight.astype(np.float32)[:, None]
-        return Lanes(costs, np.where(two_sided, 0, np.where(sizes > 0, -ABSENT_MARGIN, ABSENT_MARGIN)))
+        positive_costs = (params["C"] * positive_weight * two_sided).astype(np.float32)
+        negative_costs = (params["C"] * -negative_weight * two_sided).astype(np.float32)
+        costs = np.where(self.in_class, positive_costs, negative_costs) * sample_weight.astype(np.float32)[:, None]
+        one_sided_margins = np.where(sizes > 0, -ABSENT_MARGIN, ABSENT_MARGIN)
+        return Lanes(costs, np.where(two_sided, 0, one_sided_margins))
 
     def by_class(self, by_lane: Array) -> Array:
         """One column for each class. Of two classes, the first has the negated values of the second."""
         return np.concatenate([-by_lane, by_lane], axis=-1) if len(self.classes) > by_lane.shape[-1] else by_lane
 
 
-def with_every_class(weights: Array, intercepts: Array, codes: Array, classes: int) -> LinearModel:
-    """From one output for each of the `codes` that training has, to one for each class in order."""
+def margins_of_every_class(margins: Array, codes: Array, classes: int) -> Array:
+    """From one column of margins for each of the `codes` that training has, to one for each class in order."""
     if len(codes) == classes:
-        return LinearModel(weights, intercepts)
-    model = LinearModel(np.zeros((len(weights), classes)), np.full(classes, ABSENT_MARGIN))
-    model.weights[:, codes] = weights
-    model.intercepts[codes] = intercepts
-    return model
+        return margins
+    widened = np.full((len(margins), classes), ABSENT_MARGIN, margins.dtype)
+    widened[:, codes] = margins
+    return widened
+
+
+def model_of_every_class(model: LinearModel, codes: Array, classes: int) -> LinearModel:
+    """The model whose outputs are the `margins_of_every_class`."""
+    if len(codes) == classes:
+        return model
+    weights = np.zeros((len(model.weights), classes), model.weights.dtype)
+    weights[:, codes] = model.weights
+    return LinearModel(weights, margins_of_every_class(model.intercepts[None], codes, classes)[0])
 
 
 def is_confident(margins: Array) -> Array:

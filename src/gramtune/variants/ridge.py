@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from cachetools import LRUCache
 
 from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError
 from gramtune.member import OutputCodes, PredictBatch
 from gramtune.ngrams.counting.kernels import Kernel, Operator, gram_kernels, grouped, multiply_each, suits_gram
-from gramtune.ngrams.words import Matrix
 from gramtune.runtime.features import FeatureConfig
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.prediction import ScoreKind
@@ -20,11 +20,12 @@ from gramtune.solvers import ridge
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range, candidates
 from gramtune.tasks.base import Task
 from gramtune.tasks.regression import Regression
-from gramtune.variants.base import LinearModel, MemberArrays, MemberSpec, Memory, settings
+from gramtune.variants.base import MemberArrays, MemberSpec, Memory, portfolio_table
 from gramtune.variants.cache import MEMORY_BYTES, SharedCache
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import TextIndex, TrainSet
+from gramtune.variants.linear import NUMBER_CLASSES, LinearFit, LinearModel, Problem
 from gramtune.variants.member import Scores
 from gramtune.variants.ngrams import (
     INIT_NGRAMS,
@@ -55,7 +56,7 @@ class RidgeEvaluator(TrialEvaluator["Ridge"]):
     def __reduce__(self) -> tuple[object, ...]:
         return *super().__reduce__(), {"_planned": self._planned}
 
-    def plan(self, upcoming: Iterable[Params]) -> None:
+    def plan(self, upcoming: Iterable[Params], workers: int = 1) -> None:
         for params in upcoming:
             config = FeatureConfig.of(params)
             self._planned[config] = min(params["alpha"], self._planned.get(config, np.inf))
@@ -171,12 +172,11 @@ class Ridge(NgramVariant):
     member_type = RidgeMember
     parameters = NGRAM_PARAMETERS | {"alpha": Parameter(Range(OPEN_ZERO, 50.0))}
     init_space = INIT_NGRAMS | {
-        "char_ngrams": {"low": 1, "high": 6},
+        "char_ngrams": {"low": 1, "high": 5},
         "word_ngrams": {"low": 0, "high": 2},
-        "sublinear_tf": [False, True],
         "alpha": {"low": 0.01, "high": 30, "log": True},
     }
-    portfolio = settings(
+    portfolio = portfolio_table(
         ("char_ngrams", "word_ngrams", "lowercase", "sublinear_tf", "alpha"),
         (2, 2, "all", True, 1),
         (5, 1, "words", True, 0.3),
@@ -232,11 +232,21 @@ class Ridge(NgramVariant):
                 fits[place] = MemberArrays(arrays, converged)
         return [fits[place] for place in range(len(specs))]
 
-    def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params, slack: float = 1) -> LinearModel:
-        gold = train.gold[target][train.rows]
-        sample_weight = train.sample_weight[train.rows]
-        weights, intercept = ridge.solve(rows[train.rows], gold, sample_weight, params["alpha"], slack)
-        return LinearModel(weights[:, None], np.array([intercept]))
+    def fit_rows(self, problem: Problem, spec: MemberSpec) -> LinearFit:
+        """Only a compact model is fitted by this. The exact one multiplies by Gram matrices, which needs no rows."""
+        train = problem.train
+        alpha = spec.params["alpha"]
+        values, converged = _scored_values(problem, spec.target, alpha)
+
+        def model() -> LinearModel:
+            rows = problem.rows.matrix()[train.rows]
+            gold = train.gold[spec.target.name][train.rows]
+            weights, intercept = ridge.solve(
+                rows, gold, train.sample_weight[train.rows], alpha, problem.tolerance_factor
+            )
+            return LinearModel(weights[:, None], np.array([intercept]))
+
+        return LinearFit(values[:, None], NUMBER_CLASSES, converged, {}, model)
 
     def memory(self, cv: CrossValidation, trials: int) -> Memory:
         ngrams = ngram_occurrences(cv)
@@ -260,6 +270,33 @@ class PerTextRidge(Ridge):
 
     name = "ridge-per-text"
     by_row = True
+
+
+def _scored_values(problem: Problem, target: TuningTarget, alpha: float) -> tuple[Array, bool]:
+    """The predictions for the problem's scored rows, and whether they converged.
+
+    One path serves every `alpha` above the one that it was solved for, with the very same numbers, so it is kept.
+    """
+    if not len(problem.scored):
+        return np.zeros(0), True
+    train = problem.train
+    paths = train.pool.memo.setdefault("ridge paths", LRUCache(MEMORY_BYTES, getsizeof=lambda path: path.nbytes))
+    key = (id(train), problem.rows_key, target)
+    if key in paths:
+        values, converged = ridge.evaluate(paths[key], alpha)
+        if converged:
+            return values, True
+    shares = train.sample_weight / train.sample_weight.sum()
+
+    def scored_values(_: Array, product: Array) -> Array:
+        return np.asarray(product[problem.scored] - shares @ product)
+
+    constant = np.ones(len(problem.scored))
+    lane = ridge.Lane(train.sample_weight, train.gold[target.name], alpha, scored_values, constant)
+    path = ridge.solve_path_on_rows(problem.rows.matrix(), lane, problem.tolerance_factor)
+    if path.nbytes <= paths.maxsize:
+        paths[key] = path
+    return ridge.evaluate(path, alpha)
 
 
 def _uses_gram(texts: Sequence[str]) -> bool:

@@ -1,6 +1,6 @@
 """`word-forest`: scikit-learn's random forest on the word n-grams of Effland et al. (2018)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,45 +12,63 @@ from gramtune.ngrams.words import Matrix
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.prediction import ScoreKind
 from gramtune.studyfile.space import Parameter, Params, Range
-from gramtune.variants.cache import SharedCache
+from gramtune.variants.base import MemberArrays, MemberSpec
+from gramtune.variants.cache import SharedCache, name_for
 from gramtune.variants.cross_validation import CrossValidation
+from gramtune.variants.evaluator import TrialEvaluator
+from gramtune.variants.inputs import TrainSet
 from gramtune.variants.member import Scores
 from gramtune.variants.trees import check_forest, forest_arrays, walk_forest
-from gramtune.variants.words import WORD_PARAMETERS, WordEvaluator, WordMember, WordVariant, can_learn, weighted_labels
+from gramtune.variants.words import (
+    WORD_PARAMETERS,
+    WordMember,
+    WordVariant,
+    can_learn,
+    vocabulary_arrays,
+    weighted_labels,
+    word_features,
+)
 
 _PARAMETERS_THAT_SHAPE_TREES = ("word_ngrams", "norm", "idf", "max_features")
 
 
-class ForestEvaluator(WordEvaluator):
+class ForestEvaluator(TrialEvaluator["WordForest"]):
     """A seeded forest is the start of any larger one, so trials with the same features share their trees."""
 
-    def __init__(self, variant: WordVariant, cv: CrossValidation, folder: Path | None) -> None:
+    def __init__(self, variant: "WordForest", cv: CrossValidation, folder: Path | None) -> None:
         super().__init__(variant, cv, folder)
         self._histories = SharedCache(folder)
 
     def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
-        rows, validation = self.features(params, fold)
-        labels, weights = weighted_labels(self.train_sets[fold])
+        train = self.train_sets[fold]
+        features = word_features(train, params)
+        rows = features[train.rows]
+        validation = features[self.cv.data.folds == fold]
+        labels, weights = weighted_labels(train)
         if not can_learn(rows, labels[weights > 0]):
-            return super().scores(target, params, fold)
-        name = "-".join(map(str, ("forest", fold, rows.shape[1], *map(params.get, _PARAMETERS_THAT_SHAPE_TREES))))
+            constant, _ = self.variant.fit_estimator(rows, train, params)
+            values = self.variant.score_rows(constant, validation)
+            return Scores.of_one_target(ScoreKind.PROBABILITIES, target.name, values)
+
+        name = name_for(fold, rows.shape[1], *map(params.get, _PARAMETERS_THAT_SHAPE_TREES))
         stored = [_empty_history(validation.shape[0], 0), *self._histories.versions(name)]
         history = max(stored, key=lambda history: history["labels"].shape[1])
+        grown = history["labels"].shape[1]
         size = params["trees"]
-        if (grown := history["labels"].shape[1]) < size:
+        if grown < size:
             random = np.random.RandomState(self.cv.seed)
             random.randint(np.iinfo(np.int32).max, size=grown)  # Skip the seeds of the trees already grown.
             forest = self.variant.estimator(params | {"trees": size - grown}, random).fit(rows, labels, weights)
             history = _extended(history, [tree.predict_proba(validation) for tree in forest.estimators_])
             self._histories.put(name, history)
-        second = history["probabilities"][:, size - 1]
+        positive = history["probabilities"][:, size - 1]
         predicted = history["labels"][:, size - 1].astype(np.int64)
-        values = np.column_stack([1 - second, second])
+        values = np.column_stack([1 - positive, positive])
         return Scores(ScoreKind.PROBABILITIES, values, {target.name: np.arange(2)}, labels={target.name: predicted})
 
 
 class ForestMember(WordMember):
-    """It holds the `forest_arrays`, or a constant linear model if there was nothing to learn from."""
+    """An exact forest. It holds the `forest_arrays`, or a constant linear model if there was nothing to learn from."""
 
     def check(self) -> None:
         if "roots" in self.arrays:
@@ -75,6 +93,13 @@ class WordForest(WordVariant):
     def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> ForestEvaluator:
         return ForestEvaluator(self, cv, folder)
 
+    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
+        members = []
+        for _, params in specs:
+            arrays, converged = self.fit_estimator(word_features(train, params)[train.rows], train, params)
+            members.append(MemberArrays(arrays | vocabulary_arrays(train, params), converged))
+        return members
+
     def estimator(self, params: Params, random_state: Any) -> Any:
         from sklearn.ensemble import RandomForestClassifier
 
@@ -84,7 +109,9 @@ class WordForest(WordVariant):
         return forest_arrays(estimator)
 
     def score_rows(self, arrays: Mapping[str, Array], rows: Matrix) -> Array:
-        return walk_forest(arrays, rows)[0] if "roots" in arrays else (super().score_rows(arrays, rows) + 1) / 2
+        if "roots" in arrays:
+            return walk_forest(arrays, rows)[0]
+        return np.asarray((super().score_rows(arrays, rows) + 1) / 2)  # The constant model's margins are −1 and 1.
 
 
 def _empty_history(rows: int, trees: int) -> Array:

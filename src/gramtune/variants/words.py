@@ -2,7 +2,8 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -16,19 +17,20 @@ from gramtune.data.readers.lines import lines
 from gramtune.encoders.encoder import Encoder
 from gramtune.errors import InputError
 from gramtune.member import PredictBatch, Terms
+from gramtune.ngrams.counting.rows import Rows
 from gramtune.ngrams.words import Matrix, WordPart, count_words, weigh
 from gramtune.runtime.features import FeatureConfig, Ngram
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.prediction import ScoreKind
 from gramtune.runtime.texts import clean
 from gramtune.studyfile.schema import Data, ReadOptions
-from gramtune.studyfile.space import Parameter, Params, Range, candidates
+from gramtune.studyfile.space import Parameter, Params, Range, Space, candidates
 from gramtune.tasks.base import Task
 from gramtune.tasks.detection import Detection
-from gramtune.variants.base import ExactMember, LinearModel, MemberArrays, MemberSpec, Memory, Variant
+from gramtune.variants.base import ExactMember, MemberArrays, MemberSpec, Memory, Variant
 from gramtune.variants.cross_validation import CrossValidation
-from gramtune.variants.evaluator import TrialEvaluator
-from gramtune.variants.inputs import TrainSet
+from gramtune.variants.inputs import TextIndex, TrainSet
+from gramtune.variants.linear import LinearFit, LinearModel, LinearVariant, Problem
 from gramtune.variants.member import Scores
 from gramtune.variants.ngrams import HIGHEST_WORD_ORDER
 
@@ -41,39 +43,48 @@ WORD_PARAMETERS = {
 _C = Parameter(Range(1e-3, 1e4, log=True))
 
 
-class WordEvaluator(TrialEvaluator["WordVariant"]):
-    """Counts once, and slices the counts once for each fold and order."""
+@dataclass(frozen=True, eq=False)
+class WordIndex(TextIndex):
+    """The word n-grams of a pool's documents up to one `order`, counted when first needed."""
 
-    def __init__(self, variant: "WordVariant", cv: CrossValidation, folder: Path | None) -> None:
-        super().__init__(variant, cv, folder)
-        self._parts: dict[tuple[int, int], WordPart] = {}
+    corpus: Corpus = field(kw_only=True)
+    order: int = field(kw_only=True)
+    stop_words: Sequence[str] = field(kw_only=True)
 
     @cached_property
-    def _counts(self) -> tuple[Matrix, Array]:
-        order = max(candidates(self.cv.space["word_ngrams"]))
-        return count_words(self.cv.corpus.texts, order, self.variant.stop_words)
+    def word_counts(self) -> tuple[Matrix, Array]:
+        """The counts, and the n-gram of each column."""
+        return count_words(self.corpus.texts, self.order, self.stop_words)
 
-    def plan(self, upcoming: Iterable[Params]) -> None:
-        _ = self._counts
+    def prepare(self) -> None:
+        _ = self.word_counts
 
-    def features(self, params: Params, fold: int) -> tuple[Matrix, Matrix]:
-        """The training and the validation rows."""
-        if (key := (fold, params["word_ngrams"])) not in self._parts:
-            self._parts[key] = WordPart(*self._counts, self.train_sets[fold].rows, params["word_ngrams"])
-        part = self._parts[key]
-        weights = part.weights(params["max_df"], params["idf"])
-        scored = part.others[self.cv.data.fold_masks[fold][~self.train_sets[fold].rows]]
-        return weigh(part.train, weights, params["norm"]), weigh(scored, weights, params["norm"])
 
-    def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
-        rows, validation = self.features(params, fold)
-        arrays, converged = self.variant.fit_rows(rows, self.train_sets[fold], params)
-        values = self.variant.score_rows(arrays, validation)
-        return Scores.of_one_target(self.variant.score_kind, target.name, values, converged)
+def word_part(train: TrainSet, params: Params) -> WordPart:
+    """The counts of the n-grams that the training set has. They are sliced once for each order."""
+    order = params["word_ngrams"]
+    if (WordPart, order) not in train.memo:
+        assert isinstance(train.pool.index, WordIndex)
+        train.memo[WordPart, order] = WordPart(*train.pool.index.word_counts, train.rows, order)
+    part: WordPart = train.memo[WordPart, order]
+    return part
+
+
+def word_features(train: TrainSet, params: Params) -> Matrix:
+    """A tf-idf row for each document of the pool."""
+    part = word_part(train, params)
+    return weigh(part.counts, part.weights(params["max_df"], params["idf"]), params["norm"])
+
+
+def vocabulary_arrays(train: TrainSet, params: Params) -> dict[str, Array]:
+    """What a `WordMember` needs in order to make the `word_features` of new documents."""
+    part = word_part(train, params)
+    idf = part.weights(params["max_df"], params["idf"])
+    return {"vocabulary": np.frombuffer("\n".join(part.names[idf > 0]).encode(), np.uint8), "idf": idf[idf > 0]}
 
 
 class WordMember(ExactMember):
-    """It holds its `vocabulary`, as UTF-8 lines, and their `idf`, beside the arrays of its variant's `fit_rows`."""
+    """An exact word model. It holds the `vocabulary_arrays`, and the arrays of its variant's `fit_estimator`."""
 
     variant: "WordVariant"
 
@@ -108,7 +119,7 @@ class WordMember(ExactMember):
 
 
 class WordVariant(Variant):
-    """A linear model, unless a subclass overrides `arrays_of` and `score_rows`."""
+    """A scikit-learn classifier of word n-grams. One that is not linear overrides `arrays_of` and `score_rows`."""
 
     task_type = Detection
     member_type = WordMember
@@ -131,8 +142,8 @@ class WordVariant(Variant):
             raise InputError(f"`{self.name}` takes one target with two classes. For these targets, use `svm`.")
         return super().tuning_targets(task)
 
-    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> WordEvaluator:
-        return WordEvaluator(self, cv, folder)
+    def index(self, corpus: Corpus, space: Space) -> TextIndex:
+        return WordIndex(corpus=corpus, order=max(candidates(space["word_ngrams"])), stop_words=self.stop_words)
 
     @abstractmethod
     def estimator(self, params: Params, random_state: Any) -> Any:
@@ -143,10 +154,12 @@ class WordVariant(Variant):
 
     def score_rows(self, arrays: Mapping[str, Array], rows: Matrix) -> Array:
         """(rows, 2) scores of the variant's `score_kind`."""
-        margins = rows @ arrays["weights"] + arrays["intercepts"]
-        return np.column_stack([-margins, margins])
+        return self.scores_of_margins(_margins(arrays, rows))
 
-    def fit_rows(self, rows: Matrix, train: TrainSet, params: Params) -> MemberArrays:
+    def scores_of_margins(self, margins: Array) -> Array:
+        return margins
+
+    def fit_estimator(self, rows: Matrix, train: TrainSet, params: Params) -> MemberArrays:
         """Fit on the tf-idf `rows` of the training documents."""
         from sklearn.exceptions import ConvergenceWarning
 
@@ -160,34 +173,46 @@ class WordVariant(Variant):
         converged = not any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
         return MemberArrays(self.arrays_of(estimator), converged)
 
-    def fit(self, train: TrainSet, specs: Sequence[MemberSpec]) -> list[MemberArrays]:
-        order = max(spec.params["word_ngrams"] for spec in specs)
-        counts, names = count_words(train.pool.corpus.texts, order, self.stop_words)
-        fits = []
-        for _, params in specs:
-            part = WordPart(counts, names, train.rows, params["word_ngrams"])
-            idf = part.weights(params["max_df"], params["idf"])
-            arrays, converged = self.fit_rows(weigh(part.train, idf, params["norm"]), train, params)
-            vocabulary = np.frombuffer("\n".join(part.names[idf > 0]).encode(), np.uint8)
-            fits.append(MemberArrays(arrays | {"vocabulary": vocabulary, "idf": idf[idf > 0]}, converged))
-        return fits
-
     def memory(self, cv: CrossValidation, trials: int) -> Memory:
         words = sum(text.count(" ") + 1 for text in cv.corpus.texts)
         size = 150 * words * max(candidates(cv.space["word_ngrams"]))
         return Memory(shared_bytes=size, worker_bytes=size)
 
 
-class LinearWordVariant(WordVariant):
-    def vectorizing(self, params: Params) -> FeatureConfig:
-        norm = params["norm"]
-        use_idf = params["idf"]
-        return FeatureConfig(0, params["word_ngrams"], "all", False, "sklearn", norm, use_idf, tuple(self.stop_words))
+class LinearWordVariant(WordVariant, LinearVariant):
+    def exact_rows(self, train: TrainSet, params: Params) -> Rows:
+        return Rows.of_matrix(word_features(train, params), np.float64)
 
-    def fit_linear(self, rows: Matrix, train: TrainSet, target: str, params: Params, slack: float = 1) -> LinearModel:
-        arrays, _ = self.fit_rows(rows[train.rows], train, params)
+    def feature_arrays(self, train: TrainSet, params: Params) -> dict[str, Array]:
+        return vocabulary_arrays(train, params)
+
+    def feature_config(self, params: Params) -> FeatureConfig:
+        return FeatureConfig(
+            char_ngrams=0,
+            word_ngrams=params["word_ngrams"],
+            lowercase="all",
+            tokens="sklearn",
+            norm=params["norm"],
+            use_idf=params["idf"],
+            stop_words=tuple(self.stop_words),
+        )
+
+    def with_weighting(self, params: Params, config: FeatureConfig) -> Params | None:
+        if config.tokens != "sklearn":
+            return None
+        return params | {"norm": config.norm, "idf": config.use_idf}
+
+    def fit_rows(self, problem: Problem, spec: MemberSpec) -> LinearFit:
+        rows = problem.rows.matrix()
+        arrays, converged = self.fit_estimator(rows[problem.train.rows], problem.train, spec.params)
         sides = np.array([-1, 1])
-        return LinearModel(arrays["weights"][:, None] * sides, arrays["intercepts"] * sides)
+        model = LinearModel(arrays["weights"][:, None] * sides, arrays["intercepts"] * sides)
+        return LinearFit(
+            _margins(arrays, rows[problem.scored]), np.arange(2)[:, None], converged, arrays, lambda: model
+        )
+
+    def scores(self, target: TuningTarget, outputs: Array, classes: Array, converged: bool) -> Scores:
+        return Scores.of_one_target(self.score_kind, target.name, self.scores_of_margins(outputs), converged)
 
 
 class WordLogistic(LinearWordVariant):
@@ -202,9 +227,8 @@ class WordLogistic(LinearWordVariant):
         l1_ratio = float(params["penalty"] == "l1")
         return LogisticRegression(C=params["C"], l1_ratio=l1_ratio, solver="liblinear", random_state=random_state)
 
-    def score_rows(self, arrays: Mapping[str, Array], rows: Matrix) -> Array:
-        probabilities: Array = expit(super().score_rows(arrays, rows))
-        return probabilities
+    def scores_of_margins(self, margins: Array) -> Array:
+        return np.asarray(expit(margins))
 
 
 class WordSvm(LinearWordVariant):
@@ -218,7 +242,14 @@ class WordSvm(LinearWordVariant):
         return LinearSVC(C=params["C"], random_state=random_state)
 
 
+def _margins(arrays: Mapping[str, Array], rows: Matrix) -> Array:
+    """(rows, 2) a linear model's margins for the two classes."""
+    margins = rows @ arrays["weights"] + arrays["intercepts"]
+    return np.column_stack([-margins, margins])
+
+
 def weighted_labels(train: TrainSet) -> tuple[Array, Array]:
+    """The training documents' class codes and sample weights."""
     (labels,) = train.gold.values()
     return labels[train.rows], train.sample_weight[train.rows]
 

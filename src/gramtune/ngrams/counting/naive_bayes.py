@@ -4,7 +4,7 @@ For one class, a column's scale is |r| ** power. Here r = log(p / ‖p‖₁) �
 columns' add-one document frequencies inside and outside the class. N-grams that share a column have the same r.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -60,12 +60,6 @@ class NaiveBayes(NamedTuple):
         np.log(scales, out=scales)
         scales *= 2 * self.power
         np.exp(scales, out=scales)
-        return scales
-
-    def squared_scales_of(self, matrix: Any, training: Array) -> Array:
-        """The (columns, classes) squared scales of a SciPy CSR array's columns."""
-        scales = np.zeros((matrix.shape[1], len(self.offsets)), np.float32)
-        self.fill_squared_scales(Rows.of_matrix(matrix), training, scales)
         return scales
 
     def fill_squared_scales(self, rows: Rows, training: Array, scales: Array) -> None:

@@ -5,26 +5,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramtune.arrays import Array, compiled
-from gramtune.ngrams.counting.counts import Counts
-from gramtune.runtime.features import FeatureConfig
-from gramtune.runtime.tfidf import inverse_norms
+from gramtune.runtime.tfidf import inverse_norms, term_frequency
 
 
 class Rows(NamedTuple):
-    """A sparse texts × `width` matrix, by row. Row `t` times `scales[t]` has unit length, unless it is empty."""
+    """A sparse texts × `width` matrix in CSR form. The features of text `t` are its row times `scales[t]`.
+
+    Attributes:
+        squared_lengths: (texts,) of the scaled rows. The SVM solver sizes its steps by them, so none may be too low.
+        copies: (width,) how many n-grams each column stands for.
+    """
 
     starts: Array
     columns: Array
     values: Array
     scales: Array
-    copies: Array  # how many n-grams each column stands for
+    squared_lengths: Array
+    copies: Array
 
     @classmethod
-    def of_matrix(cls, matrix: Any) -> "Rows":
-        """The rows of a SciPy CSR array, as they are."""
+    def of_matrix(cls, matrix: Any, dtype: type[np.floating[Any]] = np.float32) -> "Rows":
+        """The rows of a SciPy CSR array, as they are. The SVM solver needs them in float32, and no longer than 1."""
+        ones = np.ones(matrix.shape[0])
         columns = np.asarray(matrix.indices, np.int32)
-        values = np.asarray(matrix.data, np.float32)
-        return cls(matrix.indptr.astype(np.int64), columns, values, np.ones(matrix.shape[0]), np.ones(matrix.shape[1]))
+        values = np.asarray(matrix.data, dtype)
+        return cls(matrix.indptr.astype(np.int64), columns, values, ones, ones, np.ones(matrix.shape[1]))
 
     @property
     def width(self) -> int:
@@ -32,47 +37,96 @@ class Rows(NamedTuple):
 
     @property
     def arrays(self) -> tuple[Array, Array, Array, Array]:
+        """What a compiled kernel needs in order to read the rows."""
         return self.starts, self.columns, self.values, self.scales
+
+    def unscaled_matrix(self) -> Any:
+        """A SciPy CSR array of the rows without their `scales`. It shares their memory."""
+        from scipy.sparse import csr_array
+
+        size = self.starts[-1]
+        # With 64-bit starts SciPy would copy the columns, and liblinear would refuse them.
+        starts = self.starts.astype(np.int32) if size < 2**31 else self.starts
+        return csr_array((self.values[:size], self.columns[:size], starts), shape=(len(self.scales), self.width))
+
+    def matrix(self) -> Any:
+        """A SciPy CSR array of the features."""
+        matrix = self.unscaled_matrix()
+        matrix.data = matrix.data * np.repeat(self.scales.astype(matrix.dtype), np.diff(self.starts))
+        return matrix
 
 
 class CountsByRow:
-    """The counts transposed, with the frequent columns first so that their weights share the cache."""
+    """A texts × columns matrix of counts, by row. The frequent columns come first, so their weights share the cache.
 
-    def __init__(self, counts: Counts) -> None:
-        self._counts = counts
-        self._by_frequency = np.argsort(-np.diff(counts.starts), kind="stable")
-        self._matrix = _transpose(counts.starts, counts.rows, counts.counts, self._by_frequency, counts.texts)
-        # Every call reuses these buffers, because allocating them would take as long as filling them.
-        self._columns = np.empty(len(counts.rows) + 1, np.int32)
-        self._values = np.empty(len(counts.rows) + 1, np.float32)
+    Args:
+        starts, rows, counts: the matrix by column, in CSC form.
+        wanted: the columns to keep; by default all.
 
-    def weighted(self, config: FeatureConfig, idf: Array) -> Rows:
-        """The config's rows, without the columns whose `idf` is 0. The next call overwrites them."""
-        copies = self._counts.copies(config)
-        weights = (np.sqrt(copies) * idf).astype(np.float32)[self._by_frequency]
-        renumbered = np.cumsum(weights > 0, dtype=np.int32) - 1
-        tf = self._counts.tf_table(config.sublinear_tf).astype(np.float32)
-        starts, squared_norms = _weigh(*self._matrix, tf, weights, renumbered, self._columns, self._values)
-        kept_copies = copies[self._by_frequency[weights > 0]]
-        return Rows(starts, self._columns, self._values, inverse_norms(squared_norms), kept_copies)
+    Attributes:
+        original_columns: for each of its own columns, the number that the column had before.
+    """
+
+    def __init__(self, starts: Array, rows: Array, counts: Array, texts: int, wanted: Array | None = None) -> None:
+        sizes = np.diff(starts)
+        if wanted is None:
+            wanted = np.arange(len(sizes))
+        self.original_columns: Array = wanted[np.argsort(-sizes[wanted], kind="stable")]
+        self._starts, self._columns, self._counts = _transpose(starts, rows, counts, self.original_columns, texts)
+        self._highest_count = int(self._counts.max(initial=1))
+        # Every call of `weighted` reuses these buffers, because allocating them would take as long as filling them.
+        self._column_buffer = np.empty(len(self._columns) + 1, np.int32)
+        self._value_buffer = np.empty(len(self._columns) + 1, np.float32)
+
+    def frequencies(self, texts: Array) -> Array:
+        """(columns,) how many of the texts that the mask marks have each column."""
+        return _frequencies(self._starts, self._columns, texts, len(self.original_columns))
+
+    def weighted(self, copies: Array, idf: Array, sublinear_tf: bool) -> Rows:
+        """Tf-idf rows of unit length, without the columns whose `copies` or `idf` are 0. The next call overwrites them.
+
+        A column that stands for k n-grams is scaled by √k, which gives the inner products of k separate columns.
+        """
+        weights = (np.sqrt(copies) * idf).astype(np.float32)
+        is_kept = weights > 0
+        renumbered = np.cumsum(is_kept, dtype=np.int32) - 1
+        tf = term_frequency(np.arange(self._highest_count + 1), sublinear_tf).astype(np.float32)
+        starts, squared_norms = _weigh(
+            self._starts, self._columns, self._counts, tf, weights, renumbered, self._column_buffer, self._value_buffer
+        )
+        squared_lengths = (squared_norms > 0).astype(float)
+        scales = inverse_norms(squared_norms)
+        return Rows(starts, self._column_buffer, self._value_buffer, scales, squared_lengths, copies[is_kept])
 
 
 @compiled
 def _transpose(starts: Array, rows: Array, counts: Array, order: Array, texts: int) -> tuple[Array, Array, Array]:
+    """From CSC to CSR, with only the columns in `order`, which are numbered by their place there."""
     row_starts = np.zeros(texts + 1, np.int64)
-    for row in rows:
-        row_starts[row + 1] += 1
+    for column in order:
+        for row in rows[starts[column] : starts[column + 1]]:
+            row_starts[row + 1] += 1
     row_starts = np.cumsum(row_starts)
     cursors = row_starts.copy()
-    columns = np.empty(len(rows), np.uint32)
-    row_counts = np.empty(len(rows), np.uint32)
-    for rank, column in enumerate(order):
+    columns = np.empty(row_starts[-1], np.uint32)
+    row_counts = np.empty(row_starts[-1], np.uint32)
+    for place, column in enumerate(order):
         for entry in range(starts[column], starts[column + 1]):
-            to = cursors[rows[entry]]
-            columns[to] = rank
-            row_counts[to] = counts[entry]
+            destination = cursors[rows[entry]]
+            columns[destination] = place
+            row_counts[destination] = counts[entry]
             cursors[rows[entry]] += 1
     return row_starts, columns, row_counts
+
+
+@compiled
+def _frequencies(starts: Array, columns: Array, is_counted: Array, width: int) -> Array:
+    frequencies = np.zeros(width, np.int32)
+    for row in range(len(is_counted)):
+        if is_counted[row]:
+            for column in columns[starts[row] : starts[row + 1]]:
+                frequencies[column] += 1
+    return frequencies
 
 
 @compiled
@@ -80,6 +134,7 @@ def _weigh(
     starts: Array, columns: Array, counts: Array, tf: Array, weights: Array, renumbered: Array,
     new_columns: Array, values: Array,
 ) -> tuple[Array, Array]:  # fmt: skip
+    """Fill `new_columns` and `values` with the entries whose weight is above 0. Return the rows' starts and norms²."""
     new_starts = np.zeros_like(starts)
     squared_norms = np.zeros(len(starts) - 1)
     kept = np.uint64(0)

@@ -70,13 +70,14 @@ class Worker:
             return
         check_time(deadline)
         if not self._running:
-            evaluator = self.search.variant.evaluator(self.search.cv, self._folder)
+            evaluator = self.search.evaluator(self._folder)
             self._running = evaluator, Pool[Attempt](evaluator, self._size)
         evaluator, pool = self._running
         with one_thread():
             started = time.monotonic()
             queues = self.queues.values()
-            evaluator.plan(params for queue in queues for params in queue.planner.upcoming(queue.unended()))
+            upcoming = (params for queue in queues for params in queue.planner.upcoming(queue.unended()))
+            evaluator.plan(upcoming, self._size)
             seconds = time.monotonic() - started
             if evaluator.cheap:
                 seconds += _prepare_folds(evaluator, self._size, deadline)
