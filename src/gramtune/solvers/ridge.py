@@ -22,8 +22,11 @@ _RELATIVE_RESIDUAL = 1e-4
 MOST_STEPS = 20_000
 
 Path = Array
-"""(1 + steps, 2 + outputs). Row 0: ‖H y‖, the unit of the tolerance, then the outputs that no α changes.
-Row k: the diagonal and next off-diagonal entry of T, then the image of the k-th Lanczos vector."""
+"""A (1 + steps, 2 + outputs) array.
+
+Row 0 holds ‖H y‖, the unit of the tolerance, and then the outputs that no α changes. Row k holds the diagonal and the
+next off-diagonal entry of T, and then the image of the k-th Lanczos vector.
+"""
 
 
 class Lane(NamedTuple):
@@ -46,7 +49,9 @@ def solve_paths(
             and other rows alike.
         tolerance_factor: multiplies the tolerance, also when the path is evaluated.
     """
-    weights, targets, smallest_alphas = (np.array([one[field] for one in problems], float) for field in range(3))
+    weights = np.array([problem.sample_weight for problem in problems], float)
+    targets = np.array([problem.target for problem in problems], float)
+    smallest_alphas = np.array([problem.smallest_alpha for problem in problems], float)
     roots = np.sqrt(weights)
     totals = weights.sum(axis=1)
     targets = np.where(weights > 0, targets, 0)
@@ -65,11 +70,12 @@ def solve_paths(
         for length, deviation, mean, problem in zip(lengths, deviations, means, problems, strict=True)
     ]
 
+    # The residual at the smallest alpha follows from the pivots of an LDLᵀ factorisation of T + αI.
     residuals = lengths.copy()
     pivots = np.full(len(targets), np.inf)
     enough = _TOLERANCE * np.sqrt(smallest_alphas) * deviations
     previous = np.zeros_like(vectors)
-    couplings = np.zeros(len(targets))
+    couplings = np.zeros(len(targets))  # the latest off-diagonal entries of T
     for _ in range(MOST_STEPS):
         lanes = np.flatnonzero(residuals > enough)
         if not len(lanes):
@@ -84,7 +90,8 @@ def solve_paths(
         pivots[lanes] = diagonal + smallest_alphas[lanes] - couplings[lanes] ** 2 / pivots[lanes]
         previous[lanes] = current
         vectors[lanes] = following
-        couplings[lanes] = lengths[lanes] = np.sqrt((following**2).sum(axis=1))
+        lengths[lanes] = np.sqrt((following**2).sum(axis=1))
+        couplings[lanes] = lengths[lanes]
         residuals[lanes] *= couplings[lanes] / np.abs(pivots[lanes])
         for at, lane in enumerate(lanes.tolist()):
             outputs = problems[lane].keep(duals[at], products[at])
@@ -106,7 +113,7 @@ def solve_path_on_rows(rows: Any, lane: Lane, tolerance_factor: float = 1) -> Pa
 def evaluate(path: Path, alpha: float) -> tuple[Array, bool]:
     """The outputs at `alpha`, and whether the path was long enough for it.
 
-    It uses just the steps that this alpha needs, so a longer path gives the very same numbers.
+    Only the steps that this alpha needs are used, so a longer path gives the very same numbers.
     """
     enough = _TOLERANCE * np.sqrt(alpha) * path[0, 1]
     pivots = np.empty(len(path))

@@ -29,12 +29,13 @@ from gramtune.ngrams.intrinsics import (
     scatter_scaled,
 )
 
-_TOLERANCE = 3e-3  # on the projected gradient; it leaves distances within about 5e-4, or 1e-3 after two layers
+# The tolerance on the projected gradient. It leaves distances within about 5e-4, or 1e-3 in the hierarchical model.
+_TOLERANCE = 3e-3
 _MOST_SWEEPS = 2000
-_OVER_RELAXATION = 0.2  # rows share frequent n-grams, so an exact coordinate step falls short
-_STUBBORN_SHARE = 0.03
-_STUBBORN_SWEEPS = 3
-_DENSE_CURVATURE = 0.05  # what a dense column may add to a row's curvature; far less makes it oscillate
+_OVER_RELAXATION = 0.2  # Rows share frequent n-grams, so an exact coordinate step falls short.
+_SLOW_SHARE = 0.03  # the share of the rows, those with the largest gradients, that get extra sweeps
+_EXTRA_SWEEPS = 3
+_DENSE_CURVATURE = 0.05  # what a dense column may add to a row's curvature; with far less, its weight oscillates
 
 
 class Solution(NamedTuple):
@@ -65,32 +66,40 @@ def solve(
         naive_bayes: gives each lane's column scales, which are otherwise 1.
         tolerance_factor: multiplies the tolerance.
     """
-    duals, dense_weights = start or (np.zeros(costs.shape), np.zeros((dense.shape[1], costs.shape[1])))
-    duals = _feasible(duals, dense_weights, dense, costs) if start else duals
+    if start:
+        duals, dense_weights = start
+        duals = _consistent_duals(duals, dense_weights, dense, costs)
+    else:
+        duals = np.zeros(costs.shape)
+        dense_weights = np.zeros((dense.shape[1], costs.shape[1]))
     # Uncorrelated dense columns converge independently, and a rotation leaves the penalty as it is.
     trained = dense[costs.any(axis=1)]
-    rotation = np.linalg.eigh(trained.T @ trained)[1]
+    _, rotation = np.linalg.eigh(trained.T @ trained)
     dense = dense @ rotation
     dense_weights = rotation.T @ dense_weights
 
-    tiles = []
+    tiles = []  # A tile is as many lanes as fit in the widest vector.
     for first in range(0, costs.shape[1], WIDTHS[-1]):
         tile = slice(first, first + WIDTHS[-1])
         scaling = _scaling(rows, costs[:, tile], naive_bayes.of_classes(tile) if naive_bayes else None)
-        guess = duals[:, tile], dense_weights[:, tile]
+        guess = (duals[:, tile], dense_weights[:, tile])
         tiles.append(_solve_tile(rows, scaling, dense, costs[:, tile], wanted, *guess, tolerance_factor))
-    duals, dense_weights, distances = (np.hstack([tile[part] for tile in tiles]) for part in range(3))
-    return Solution(duals, rotation @ dense_weights, distances, all(tile.converged for tile in tiles))
+    return Solution(
+        duals=np.hstack([tile.duals for tile in tiles]),
+        dense_weights=rotation @ np.hstack([tile.dense_weights for tile in tiles]),
+        distances=np.hstack([tile.distances for tile in tiles]),
+        converged=all(tile.converged for tile in tiles),
+    )
 
 
 def primal_weights(rows: Rows, duals: Array, training: Array, naive_bayes: NaiveBayes | None = None) -> Array:
-    """(columns, lanes) the float32 weights that the duals stand for. `training` is the mask of the fitted rows."""
+    """The (columns, lanes) float32 weights that the duals stand for. `training` is the mask of the fitted rows."""
     weights = np.empty((rows.width, duals.shape[1]), np.float32)
     for first in range(0, duals.shape[1], WIDTHS[-1]):
         tile = slice(first, first + WIDTHS[-1])
         used = duals[:, tile].shape[1]
         width = _padded_width(duals[:, tile])
-        padded = np.pad(duals[:, tile].astype(np.float32, order="C"), ((0, 0), (0, width - used)))
+        padded = _padded(duals[:, tile].astype(np.float32))
         tile_weights = aligned_zeros(rows.width, width)
         _add_rows(*rows.arrays, np.flatnonzero(padded.any(axis=1)), padded, tile_weights, (0,) * width)
         if naive_bayes:
@@ -102,7 +111,7 @@ def primal_weights(rows: Rows, duals: Array, training: Array, naive_bayes: Naive
 
 
 class _Scaling(NamedTuple):
-    """The (columns, lanes) squared scales, and the (rows, lanes) squared norms under them. Both are empty for none."""
+    """The (columns, lanes) squared scales, and the (rows, lanes) squared norms under them, or empty arrays."""
 
     squared_scales: Array
     squared_norms: Array
@@ -122,24 +131,32 @@ def _scaling(rows: Rows, costs: Array, naive_bayes: NaiveBayes | None) -> _Scali
     return _Scaling(scales, norms)
 
 
-def _padded_width(costs: Array) -> int:
-    return next(width for width in WIDTHS if width >= costs.shape[1])
+def _padded_width(by_lane: Array) -> int:
+    """The narrowest vector width that holds a tile's lanes."""
+    return next(width for width in WIDTHS if width >= by_lane.shape[1])
 
 
-def _feasible(duals: Array, dense_weights: Array, dense: Array, costs: Array) -> Array:
-    """Stretch guessed duals until they add up to the guessed dense weights, as they do at the optimum.
+def _padded(by_lane: Array) -> Array:
+    """A copy in C order, with lanes of zeros up to the width of a vector."""
+    extra_lanes = _padded_width(by_lane) - by_lane.shape[1]
+    return np.pad(np.ascontiguousarray(by_lane), ((0, 0), (0, extra_lanes)))
+
+
+def _consistent_duals(duals: Array, dense_weights: Array, dense: Array, costs: Array) -> Array:
+    """Rescale guessed duals until they add up to the guessed dense weights, as they do at the optimum.
 
     Tiny errors add up over the rows, and would throw the multipliers off for several sweeps.
     """
-    # a guess may have crossed zero
-    sizes = np.maximum(duals * np.sign(costs), 0)
-    width = dense.shape[1]
+    sizes = np.maximum(duals * np.sign(costs), 0)  # A guessed dual may have the wrong sign.
     duals = sizes * np.sign(costs)
-    products = (dense[:, :, None] * dense[:, None, :]).reshape(len(dense), -1)
-    curvatures = (sizes.T @ products).reshape(-1, width, width) + np.eye(width)
-    stretches = np.linalg.solve(curvatures, (dense_weights - dense.T @ duals).T[..., None])[..., 0]
-    stretched: Array = duals + sizes * np.clip(dense @ stretches.T, -1, 1)
-    return stretched
+    # Each dual changes in proportion to its size, so each lane has a small weighted least-squares problem.
+    width = dense.shape[1]
+    outer_products = (dense[:, :, None] * dense[:, None, :]).reshape(len(dense), -1)
+    curvatures = (sizes.T @ outer_products).reshape(-1, width, width) + np.eye(width)
+    mismatches = (dense_weights - dense.T @ duals).T
+    corrections = np.linalg.solve(curvatures, mismatches[..., None])[..., 0]
+    rescaled: Array = duals + sizes * np.clip(dense @ corrections.T, -1, 1)
+    return rescaled
 
 
 def _solve_tile(
@@ -154,17 +171,17 @@ def _solve_tile(
 ) -> Solution:
     used = costs.shape[1]
     width = _padded_width(costs)
-    lanes = (0,) * width
-    padding = ((0, 0), (0, width - used))
-    costs, duals = (np.pad(array.astype(np.float32, order="C"), padding) for array in (costs, duals))
-    dense_weights = np.pad(np.ascontiguousarray(dense_weights), padding)
+    lanes = (0,) * width  # The kernels take the width as the length of a tuple, so that it is known when compiling.
+    costs = _padded(costs.astype(np.float32))
+    duals = _padded(duals.astype(np.float32))
+    dense_weights = _padded(dense_weights)
     weights = aligned_zeros(rows.width, width)
     _add_rows(*rows.arrays, np.flatnonzero(duals.any(axis=1)), duals, weights, lanes)
     if len(scaling.squared_scales):
         weights *= scaling.squared_scales
-    converged = not costs.any() or _descend(
-        rows, scaling, dense, costs, duals, weights, dense_weights, tolerance_factor
-    )
+    converged = True
+    if costs.any():
+        converged = _descend(rows, scaling, dense, costs, duals, weights, dense_weights, tolerance_factor)
 
     distances = np.zeros(costs.shape, np.float32)
     _measure(*rows.arrays, wanted, weights, distances, lanes)
@@ -211,11 +228,13 @@ def _descend(
 
     for _ in range(_MOST_SWEEPS):
         sweep(training)
-        if not (settled := gradients.max() < tolerance):
+        settled = gradients.max() < tolerance
+        if not settled:
             # Near duplicates and the rows of rare classes hold the rest up, and are cheap to visit again.
-            stubborn = np.flatnonzero(gradients > max(np.quantile(gradients, 1 - _STUBBORN_SHARE), tolerance / 4))
-            for _ in range(_STUBBORN_SWEEPS):
-                sweep(stubborn)
+            threshold = max(np.quantile(gradients, 1 - _SLOW_SHARE), tolerance / 4)
+            slow_rows = np.flatnonzero(gradients > threshold)
+            for _ in range(_EXTRA_SWEEPS):
+                sweep(slow_rows)
         shift = rho[:, None] * (dense.T @ duals - dense_weights)
         dense_weights += shift
         if settled and (np.sqrt(spread) @ np.abs(shift)).max() < tolerance / 10:
@@ -256,11 +275,11 @@ def _sweep(
             steps[lane] = 0
             if cost:
                 sign = np.sign(cost)
-                slack = 0.5 / abs(cost)
+                diagonal = 0.5 / abs(cost)  # Hsieh's Dᵢᵢ, which the squared hinge adds to the dual's Hessian
                 squared_norm = common_norm + squared_norms[row, lane] if scaled else common_norm
                 dual = sign * duals[row, lane]
-                curvature = squared_norm + slack
-                step = (1 - sign * distances[lane] - slack * dual) / curvature
+                curvature = squared_norm + diagonal
+                step = (1 - sign * distances[lane] - diagonal * dual) / curvature
                 worst = max(worst, abs(max(step, -dual)) * curvature)
                 steps[lane] = sign * max(step * (1 + _OVER_RELAXATION * squared_norm / curvature), -dual)
         gradients[row] = worst
@@ -282,6 +301,7 @@ def _add_rows(
     starts: Array, columns: Array, values: Array, scales: Array, order: Array, duals: Array, weights: Array,
     lanes: tuple[int, ...],
 ) -> None:  # fmt: skip
+    """Add each row in `order`, times its duals, to `weights`."""
     steps = np.empty(len(lanes), np.float32)
     for row in order:
         for lane in range(len(lanes)):
@@ -294,6 +314,7 @@ def _measure(
     starts: Array, columns: Array, values: Array, scales: Array, order: Array, weights: Array, distances: Array,
     lanes: tuple[int, ...],
 ) -> None:  # fmt: skip
+    """Set the `distances` of each row in `order` to its products with `weights`."""
     for row in order:
         gather(weights, columns, values, distances[row], starts[row], starts[row + 1], lanes)
         for lane in range(len(lanes)):

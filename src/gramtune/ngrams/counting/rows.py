@@ -12,7 +12,7 @@ class Rows(NamedTuple):
     """A sparse texts × `width` matrix in CSR form. The features of text `t` are its row times `scales[t]`.
 
     Attributes:
-        squared_lengths: (texts,) of the scaled rows. The SVM solver sizes its steps by them, so none may be too low.
+        squared_lengths: (texts,) each scaled row's squared length, or more. The SVM solver sizes its steps by it.
         copies: (width,) how many n-grams each column stands for.
     """
 
@@ -79,7 +79,7 @@ class CountsByRow:
         self._value_buffer = np.empty(len(self._columns) + 1, np.float32)
 
     def frequencies(self, texts: Array) -> Array:
-        """(columns,) how many of the texts that the mask marks have each column."""
+        """For each column, how many of the texts in the mask have it."""
         return _frequencies(self._starts, self._columns, texts, len(self.original_columns))
 
     def weighted(self, copies: Array, idf: Array, sublinear_tf: bool) -> Rows:
@@ -134,7 +134,7 @@ def _weigh(
     starts: Array, columns: Array, counts: Array, tf: Array, weights: Array, renumbered: Array,
     new_columns: Array, values: Array,
 ) -> tuple[Array, Array]:  # fmt: skip
-    """Fill `new_columns` and `values` with the entries whose weight is above 0. Return the rows' starts and norms²."""
+    """Fill `new_columns` and `values` with the entries of weight above 0. Return row starts and squared norms."""
     new_starts = np.zeros_like(starts)
     squared_norms = np.zeros(len(starts) - 1)
     kept = np.uint64(0)
