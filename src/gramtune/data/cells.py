@@ -156,6 +156,13 @@ class Cells:
             self.refuse(is_huge, column, f"is over the limit of {LARGEST_NUMBER:g}. Fix it, or rescale the column.")
         return numbers
 
+    def filled_numbers(self, column: str) -> Array:
+        """The column as floats. Every row must have a number."""
+        numbers = self.numbers(column)
+        if np.isnan(numbers).any():
+            self.refuse(np.isnan(numbers), column, "is not a number; fix it.")
+        return numbers
+
     def numbers_or_categories(self, column: str) -> Array:
         """A float for each cell that is a number, and the label of any other. Codes such as 007 stay labels."""
         pairs = zip(self.labels(column), self.numbers(column).tolist(), strict=True)

@@ -60,7 +60,7 @@ def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool
     if data.selected and rows.has(data.selected):
         corpus = replace(corpus, selected=rows.shared(data.selected, Cells.truths))
     if rows.has(OFFICIAL_RANK):
-        corpus = replace(corpus, ranks=rows.shared(OFFICIAL_RANK, _filled_numbers))
+        corpus = replace(corpus, ranks=rows.shared(OFFICIAL_RANK, Cells.filled_numbers))
     return corpus
 
 
@@ -204,10 +204,3 @@ def _weights(cells: Cells, name: str) -> Array:
     if not (weights >= 0).all():
         cells.refuse(~(weights >= 0), name, "is not a number of 0 or more, and `weight` needs one in every row.")
     return weights
-
-
-def _filled_numbers(cells: Cells, name: str) -> Array:
-    numbers = cells.numbers(name)
-    if np.isnan(numbers).any():
-        cells.refuse(np.isnan(numbers), name, "is not a number; fix it.")
-    return numbers

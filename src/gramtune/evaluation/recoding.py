@@ -48,12 +48,12 @@ def recode_file(reference: Evaluation, cells: Cells, entry: str, origin: Evaluat
     for name in task.output_names:
         columns = {label: f"probability_{name}_{label}" for label in task.class_labels(name)}
         probabilities[name] = {
-            label: _numbers(cells, column) for label, column in columns.items() if column in cells.columns
+            label: cells.filled_numbers(column) for label, column in columns.items() if column in cells.columns
         }
         if isinstance(task, MultiLabel):
             values[name] = label_sets(cells, [name], task.separator)
         elif task.numeric:
-            values[name] = _numbers(cells, name)
+            values[name] = cells.filled_numbers(name)
         else:
             values[name] = _labels_of_every_row(cells, name, task.class_labels(name), probabilities[name], origin)
     return _recode(reference, values, probabilities, probabilities, entry)
@@ -79,13 +79,6 @@ def _labels_of_every_row(
         )
         cells.refuse(labels == "", name, problem)
     return labels
-
-
-def _numbers(cells: Cells, column: str) -> Array:
-    numbers = cells.numbers(column)
-    if np.isnan(numbers).any():
-        cells.refuse(np.isnan(numbers), column, "is not a number; fix it.")
-    return numbers
 
 
 def _decoded(evaluation: Evaluation) -> _Values:
