@@ -42,7 +42,7 @@ def macro_areas(positive: Array, scores: Array, weights: Array, count_absent: bo
 
 
 def log_loss(gold: Array, probabilities: Array, weights: Array) -> Array:
-    """The mean log loss. A gold class that the model does not know has the probability 0, clipped as in scikit-learn."""
+    """The mean log loss. A gold class unknown to the model has the probability 0, clipped as in scikit-learn."""
     of_gold = (probabilities * (gold[:, None] == np.arange(probabilities.shape[1]))).sum(axis=1)
     smallest = np.finfo(float).eps
     return weighted_mean(-np.log(np.clip(of_gold, smallest, 1 - smallest)), weights)
