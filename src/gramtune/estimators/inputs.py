@@ -1,6 +1,7 @@
 """The forms of `X`, `y` and `sample_weight` that the estimators take."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,13 +23,15 @@ _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 
 def table_of(X: Any) -> Any:
     """A DataFrame with a fresh index. A sequence is its column `text`, and an array's columns are `x0`, `x1`, …"""
-    if isinstance(X := in_pandas(X), pandas.DataFrame):
+    X = in_pandas(X)
+    if isinstance(X, pandas.DataFrame):
         return X.rename(columns=str).reset_index(drop=True)
     rows = np.asarray(X) if hasattr(X, "__array__") and not isinstance(X, Iterable) else X
     if not isinstance(rows, Iterable) or isinstance(rows, str | bytes | Mapping) or sparse.issparse(rows):
         kind = f"{'sparse ' if sparse.issparse(rows) else ''}{type(X).__name__}"
         raise InputError(f"`X` is a {kind}, but it must be a sequence of strings or a table. Give the raw texts.")
-    if (rows := list(rows)) and all(isinstance(row, list | tuple | np.ndarray) for row in rows):
+    rows = list(rows)
+    if rows and all(isinstance(row, list | tuple | np.ndarray) for row in rows):
         if len(set(map(len, rows))) > 1:
             raise InputError("`X` has lists of unequal length. Give each text as one string, not as its tokens.")
         frame = pandas.DataFrame(list(map(list, rows)), dtype=object)
@@ -37,18 +40,20 @@ def table_of(X: Any) -> Any:
 
 
 def text_columns(table: Any, named: str | Sequence[str] | None) -> list[str]:
-    """Those that are `named`; or else the only one, or all that hold strings and are not categories."""
+    """The columns that are `named`; or else the only column, or all that hold strings and are not categories."""
     if not table.columns.is_unique:
         raise InputError(f"`X` has several columns named {quoted(set(table.columns[table.columns.duplicated()]))}.")
     if named is not None:
         names = list(map(str, named if isinstance(named, _COLLECTIONS) else [named]))
-        for name in set(names) - set(table.columns):
-            raise InputError(f"`text` names {name!r}, which is no column of `X`. {suggestion(name, table.columns)}")
+        for name in names:
+            if name not in table.columns:
+                raise InputError(f"`text` names {name!r}, which is no column of `X`. {suggestion(name, table.columns)}")
         return names
     if table.shape[1] == 1:
         return list(table.columns)
     plain = table.select_dtypes(exclude="category")
-    if not (names := [name for name in plain if any(isinstance(cell, str | bytes) for cell in plain[name])]):
+    names = [name for name in plain if any(isinstance(cell, str | bytes) for cell in plain[name])]
+    if not names:
         raise InputError("`X` has no column of strings. Give the raw texts, and name their column with `text`.")
     return names
 
@@ -66,7 +71,8 @@ def texts_in(column: Any) -> list[str]:
 
 
 def texts_of(X: Any) -> list[str]:
-    if (table := table_of(X)).shape[1] != 1:
+    table = table_of(X)
+    if table.shape[1] != 1:
         raise InputError(f"`X` has {table.shape[1]} columns, but this model reads one column of texts.")
     return texts_in(table.iloc[:, 0])
 
@@ -83,7 +89,8 @@ def weights_of(sample_weight: Any, rows: Any) -> Array:
         weights = np.asarray(1 if sample_weight is None else in_pandas(sample_weight), float)
     except (TypeError, ValueError):
         raise InputError("`sample_weight`, the third argument, must be numbers. Give groups as `groups=`.") from None
-    weights = np.full(len(rows), weights) if weights.ndim == 0 else weights
+    if weights.ndim == 0:
+        weights = np.full(len(rows), weights)
     check_consistent_length(rows, weights)
     if weights.ndim > 1 or not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
         raise InputError("`sample_weight` needs one finite number of 0 or more for each row, and not all zero.")
@@ -96,9 +103,11 @@ def numbers_of(y: Any) -> Array:
 
 
 def labels_of(y: Any) -> Array:
-    if pandas.isna(values := _column(y)).any():
+    values = _column(y)
+    if pandas.isna(values).any():
         raise InputError("`y` has missing labels, such as NaN; leave those rows out.")
-    values = pandas.Series(values).infer_objects().to_numpy() if values.dtype == object else values
+    if values.dtype == object:
+        values = pandas.Series(values).infer_objects().to_numpy()
     check_classification_targets(values)
     return values
 
@@ -127,29 +136,38 @@ class Labels(NamedTuple):
 def read_labels(ys: Sequence[Any]) -> Labels:
     """`ys` are the targets to train on, and those to validate on if there are any."""
     ys = [y.toarray() if sparse.issparse(y) else in_pandas(y) for y in ys]
-    if len(forms := set(map(_form, ys))) > 1:
+    forms = set(map(_form, ys))
+    if len(forms) > 1:
         raise InputError("`y` and `y_val` have different forms; give both in the same one.")
     if forms == {"indicator"}:
         cells = [np.array(list(y) if isinstance(y, pandas.Series) else y, int) for y in ys]
-        if len({one.shape[1] for one in cells}) > 1:
+        if len({matrix.shape[1] for matrix in cells}) > 1:
             raise InputError("`y` and `y_val` have different numbers of columns.")
         classes = np.arange(cells[0].shape[1])
         return Labels("indicator", classes, list(map(str, getattr(ys[0], "columns", classes))), cells)
 
-    flat = [labels_of([label for row in y for label in row] if forms == {"lists"} else y) for y in ys]
+    if forms == {"lists"}:
+        flat = [labels_of(list(chain.from_iterable(y))) for y in ys]
+    else:
+        flat = [labels_of(y) for y in ys]
     unique_labels(*flat)  # It refuses a mix of strings and numbers.
     classes = np.unique(np.concatenate(flat))
-    classes = classes.astype(flat[0].dtype) if flat[0].dtype.kind in "iu" else classes
+    if flat[0].dtype.kind in "iu":
+        classes = classes.astype(flat[0].dtype)
     names = [clean(str(label)).strip() for label in classes]
     if "" in names or len(set(map(label_key, names))) < len(names):
         raise InputError("`y` has an empty label, or labels that differ only in how they are written; fix them.")
     if forms == {"lists"}:
-        name = dict(zip(classes, names, strict=True))
-        return Labels("lists", classes, names, [objects([name[label] for label in row] for row in y) for y in ys])
+        name_of = dict(zip(classes, names, strict=True))
+        cells = []
+        for y in ys:
+            cells.append(objects([name_of[label] for label in row] for row in y))
+        return Labels("lists", classes, names, cells)
     return Labels("labels", classes, names, [objects(names)[classes.searchsorted(values)] for values in flat])
 
 
 def _form(y: Any) -> str:
+    """Whether `y` holds "labels", "lists" of labels, or an "indicator" matrix."""
     rows = y.to_numpy(object) if isinstance(y, pandas.DataFrame) else y
     if not isinstance(rows, Iterable) or not any(isinstance(row, _COLLECTIONS) for row in rows):
         return "labels"
@@ -170,6 +188,7 @@ def _form(y: Any) -> str:
 def _column(y: Any) -> Array:
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
-    # scikit-learn would turn pandas's nullable integers and booleans into floats.
-    is_extension = pandas.api.types.is_extension_array_dtype(getattr(y := in_pandas(y), "dtype", None))
-    return np.asarray(column_or_1d(y.to_numpy(object) if is_extension else y, warn=True))
+    y = in_pandas(y)
+    if pandas.api.types.is_extension_array_dtype(getattr(y, "dtype", None)):
+        y = y.to_numpy(object)  # scikit-learn would turn pandas's nullable integers and booleans into floats.
+    return np.asarray(column_or_1d(y, warn=True))

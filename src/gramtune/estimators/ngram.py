@@ -32,7 +32,7 @@ class TextEstimator(BaseEstimator):  # type: ignore[misc]
     """Tells scikit-learn that the input is a sequence of strings."""
 
     def _forget_fit(self) -> None:
-        """`fit` begins with this, and sets its attributes last. So a failed one leaves the estimator unfitted."""
+        """Remove the fitted attributes. `fit` calls this first and sets them last, so a failed fit leaves none."""
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("__")]:
             delattr(self, name)
 
@@ -62,7 +62,7 @@ class _NgramEstimator(TextEstimator):
         corpus = Corpus.of_texts(texts_of(X))
         variant = self._variant
         check_consistent_length(corpus.ids, gold)
-        params = {key: candidates(variant.parameters[key].read(key, [plain(params[key])]))[0] for key in params}
+        params = {name: _checked(variant, name, value) for name, value in params.items()}
         pool = TrainPool(corpus, task, variant.index(corpus, space_of_trials([params])), seed=0)
         train = TrainSet(pool, {"y": gold}, np.ones(len(gold), bool), weights_of(sample_weight, gold))
         spec = MemberSpec(task.report_targets[0], params)
@@ -77,6 +77,12 @@ class _NgramEstimator(TextEstimator):
         check_is_fitted(self)
         batches = map(PredictBatch, corpus_batches(Corpus.of_texts(texts_of(X))))
         return np.concatenate([self.member_.linear_outputs(batch) for batch in batches])
+
+
+def _checked(variant: NgramVariant, name: str, value: Any) -> Any:
+    """The parameter's value, read as a study file's choice of that one value. Raises an `InputError` for a bad one."""
+    choice = variant.parameters[name].read(name, [plain(value)])
+    return candidates(choice)[0]
 
 
 class NgramRidge(RegressorMixin, _NgramEstimator):  # type: ignore[misc]

@@ -1,4 +1,4 @@
-"""Which of a study file's keys apply to a variant, and warnings of those that do not."""
+"""Which of a study file's keys apply to a variant, and warnings of the keys that do not."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,7 +11,10 @@ from gramtune.variants.dense import PairVariant
 
 
 def adaptation(file: StudyFile, variant: Variant, data: StudyData) -> bool | str:
-    """`adapt`, if it applies. Unlabelled texts have no weights, so a bias-adjusted task is never adapted."""
+    """The value of `adapt`, or False where it does not apply.
+
+    Unlabelled texts have no weights, so a bias-adjusted task is never adapted.
+    """
     if file.adapt != "iterative":
         return file.adapt and isinstance(variant, Adapts) and type(data.task) is Classification
     has_texts = data.dataset.unlabelled or data.dataset.test
@@ -26,9 +29,10 @@ def ignored_keys(file: StudyFile, data: StudyData, variant: Variant, siblings: S
         yield f"`adapt` applies to {which} no `selected`, so `{variant.name}` ignores it."
     elif data.dataset.unlabelled and not file.adapt:
         yield 'The `unlabelled` texts are only checked for a shift. To learn from them, set `adapt = "iterative"`.'
-    unread = file.data.vectors or file.data.features  # A pair variant reads the encoders, but not these.
-    readers = [other for other in siblings if other.dense_inputs and not (unread and isinstance(other, PairVariant))]
-    if file.data.has_dense_inputs and not readers:
+    dense_variants = [sibling for sibling in siblings if sibling.dense_inputs]
+    if file.data.vectors or file.data.features:  # A pair variant reads the encoders, but not these columns.
+        dense_variants = [sibling for sibling in dense_variants if not isinstance(sibling, PairVariant)]
+    if file.data.has_dense_inputs and not dense_variants:
         yield "Only the dense-* variants use `embeddings`, `vectors` and `features`; add one to `variants`."
     if file.data.selected and not isinstance(data.task, Detection):
         yield (

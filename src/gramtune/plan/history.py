@@ -23,12 +23,12 @@ _FILE_NAME = ".rows.npz"
 
 @dataclass(frozen=True)
 class RowHistory:
-    """It is kept in each result's folder, and so changes together with the model. It holds hashes, and no text.
+    """Hashes of a result's rows, with no text. They are kept in the result's folder, and so change with the model.
 
     Attributes:
         created: when the study was created. A later study of the same name has no use for this history.
         refitted: whether the result is of other rows than the search was.
-        texts, labels: of each row of train and dev, before any holdout.
+        texts, labels: the hashes of each row of train and dev, before any holdout.
         held_out: the mask of the rows of train that `holdout` took.
         tuned: the texts and ids that this result, or an earlier one of the study, was tuned on.
         tested: the texts of the test set.
@@ -44,13 +44,16 @@ class RowHistory:
 
     @classmethod
     def of(cls, created: str, whole: Dataset, held_out: Array, data: StudyData, has_ids: bool) -> "RowHistory":
-        tuned = np.unique([*text_hashes(data.tuning.text_keys), *(_ids(data.tuning) if has_ids else ())])
+        """The history of a result that was tuned and tested on `data`, and has no earlier result."""
+        tuned = np.unique(text_hashes(data.tuning.text_keys))
+        if has_ids:
+            tuned = np.union1d(tuned, _ids(data.tuning))
         tested = text_hashes(data.dataset.test.text_keys if data.dataset.test else ())
         return cls(created, False, text_hashes(whole.tuning.texts), _labels(whole.tuning), held_out, tuned, tested)
 
     @classmethod
     def load(cls, outputs: Path, created: str) -> "RowHistory | None":
-        """That of the latest result. A killed command may have left it under a hidden name."""
+        """The history of the latest result. A killed command may have left that result under a hidden name."""
         paths = [path for path in outputs.glob(f"*/{_FILE_NAME}") if path.parent.suffix != ".part"]
         for path in sorted(paths, key=lambda path: -path.stat().st_mtime_ns):
             with suppress(OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile), np.load(path) as arrays:
@@ -61,30 +64,27 @@ class RowHistory:
 
     @classmethod
     def recover(cls, outputs: Path, whole: Dataset, texts_digest: str) -> "RowHistory":
-        """For a study with no history. If its old results do not identify the rows, any may have been tuned on."""
+        """A history for a study that has none. Unless its old predictions identify the tuned rows, all count so."""
         tuned = whole.tuning
         for path in outputs.glob("*/cv-predictions.tsv"):
             with suppress(OSError, ValueError, csv.Error), path.open(encoding="utf-8-sig", newline="") as file:
                 ids = {row[0] for row in csv.reader(file, delimiter="\t") if row}
                 rows = whole.tuning.take(np.array([id in ids for id in whole.tuning.ids], bool))
-                tuned = rows if digest(rows.parts.tolist()) == texts_digest else tuned
-        return cls(
-            "",
-            False,
-            text_hashes(()),
-            text_hashes(()),
-            np.zeros(0, bool),
-            text_hashes(tuned.text_keys),
-            text_hashes(()),
-        )
+                if digest(rows.parts.tolist()) == texts_digest:
+                    tuned = rows
+        nothing = text_hashes(())
+        return cls("", False, nothing, nothing, np.zeros(0, bool), text_hashes(tuned.text_keys), nothing)
 
     def save(self, folder: Path) -> None:
         np.savez(folder / _FILE_NAME, **vars(self))
 
     def after(self, earlier: "RowHistory | None", refitted: bool) -> "RowHistory":
-        return replace(self, refitted=refitted, tuned=np.union1d(self.tuned, earlier.tuned) if earlier else self.tuned)
+        """This history as the successor of `earlier`, whose tuned rows stay tuned."""
+        tuned = np.union1d(self.tuned, earlier.tuned) if earlier else self.tuned
+        return replace(self, refitted=refitted, tuned=tuned)
 
     def is_of(self, whole: Dataset) -> bool:
+        """Whether the result had these very texts and labels."""
         same_texts = np.array_equal(self.texts, text_hashes(whole.tuning.texts))
         return same_texts and np.array_equal(self.labels, _labels(whole.tuning))
 
@@ -92,7 +92,10 @@ class RowHistory:
         return np.isin(text_hashes(corpus.text_keys), self.tuned) | np.isin(_ids(corpus), self.tuned)
 
     def holdout_mask(self, whole: Dataset, share: float, seed: int) -> Array:
-        """The old test rows and a `share` of the new ones, or else the latest; but none that was tuned on."""
+        """A refit's holdout: the old test rows and a `share` of the new rows, or with dates the latest rows.
+
+        It takes no row that the study has tuned on.
+        """
         train = whole.train
         if len(train) == len(self.held_out) and np.array_equal(self.texts, text_hashes(whole.tuning.texts)):
             return self.held_out
@@ -100,16 +103,18 @@ class RowHistory:
         held_out = np.isin(text_hashes(train.text_keys), self.tested)
         if train.dates is not None:
             return np.asarray(holdout_mask(train, share, seed) & ~is_tuned)
-        if (is_new := ~is_tuned & ~held_out).any():
+        is_new = ~is_tuned & ~held_out
+        if is_new.any():
             with suppress(InputError):  # A handful of new rows all go to training.
                 held_out[is_new] = holdout_mask(train.take(is_new), share, seed)
-        return np.asarray(
-            np.isin(train.groups, train.groups[held_out]) & ~np.isin(train.groups, train.groups[is_tuned])
-        )
+        in_held_out_group = np.isin(train.groups, train.groups[held_out])
+        in_tuned_group = np.isin(train.groups, train.groups[is_tuned])
+        return np.asarray(in_held_out_group & ~in_tuned_group)
 
     def without_tuned_test_rows(self, dataset: Dataset) -> Dataset:
         """A row that has moved from training to the test set is left out. A copy stays, as in any study."""
-        if not (test := dataset.test):
+        test = dataset.test
+        if not test:
             if dataset.test_is_holdout:
                 warn("No row is held out, since the study may have tuned on any of those that it could take.")
             return replace(dataset, test=None, test_is_holdout=False)
@@ -121,7 +126,7 @@ class RowHistory:
         return replace(dataset, test=test.take(~has_moved) or None)
 
     def changes(self, whole: Dataset) -> Iterator[tuple[int, str]]:
-        """How many rows are new, gone or otherwise labelled."""
+        """How many rows are new, removed and relabelled, each with that word. A recovered history knows none."""
         texts = text_hashes(whole.tuning.texts)
         labels = _labels(whole.tuning)
         if not len(self.texts):

@@ -1,4 +1,4 @@
-"""The settings that the study commands share."""
+"""The flags that the study commands share, and the commands that messages suggest."""
 
 import os
 import shlex
@@ -22,7 +22,7 @@ DEFAULT_OUT = Path("storage")
 
 @dataclass(frozen=True)
 class Options:
-    """None keeps the study file's value.
+    """A command's flags, or the arguments of `gramtune.run`. An option that is None keeps the study file's value.
 
     Attributes:
         frames: a DataFrame or a path in place of a split's files.
@@ -85,7 +85,10 @@ class Options:
                 remark = "  # with the database's URL in GRAMTUNE_STORAGE"
             else:
                 flags += [("--storage", self.address)]
-        given = [part for flag in flags if flag[1] is not None for part in flag]
+        given: list[object] = []
+        for flag, value in flags:
+            if value is not None:
+                given += [flag, value]
         return command_line(verb, *words, *given) + remark
 
 
@@ -96,7 +99,8 @@ def command_line(*words: object) -> str:
     if on_path and (not script.exists() or script.samefile(on_path)):
         program = ["gramtune"]
     elif script.exists():
-        program = [str(script.relative_to(Path.cwd()) if script.parent.parent.parent == Path.cwd() else script)]
+        is_in_local_environment = script.parent.parent.parent == Path.cwd()  # such as .venv/bin/gramtune
+        program = [str(script.relative_to(Path.cwd()) if is_in_local_environment else script)]
     else:
         program = [sys.executable, "-m", "gramtune"]
     return shlex.join([*program, *map(str, words)])

@@ -24,19 +24,26 @@ def default_keys(variants: Sequence[Variant], data: Mapping[str, Any], space: Ma
 
 
 def _overridden(defaults: Mapping[str, Any], space: Mapping[str, Any], variants: Sequence[str]) -> dict[str, Any]:
+    """The user's `space` over the `defaults`. A shared entry of the user's also wins over a variant's default table."""
     merged = {**defaults, **space}
-    for name in (name for name in variants if name in defaults and isinstance(space.get(name, {}), dict)):
-        merged[name] = {key: entry for key, entry in defaults[name].items() if key not in space} | space.get(name, {})
+    for name in variants:
+        own_table = space.get(name, {})
+        if name in defaults and isinstance(own_table, dict):
+            merged[name] = {key: entry for key, entry in defaults[name].items() if key not in space} | own_table
     return merged
 
 
 def _spaces(variants: Sequence[Variant]) -> dict[str, Any]:
-    """The first variant's ranges go in `[space]`, where they also serve a `--variant` that is not listed."""
+    """The first variant's ranges go in `[space]`, where they also serve a `--variant` that is not listed.
+
+    Each other variant gets a table of the entries in which it differs.
+    """
     shared = dict(variants[0].init_space)
     tables = {}
     for variant in variants[1:]:
         wanted = {name: to_entry(parameter.default) for name, parameter in variant.parameters.items() if name in shared}
         wanted |= variant.init_space
-        if table := {name: entry for name, entry in wanted.items() if shared.get(name) != entry}:
-            tables[variant.name] = table
+        differing = {name: entry for name, entry in wanted.items() if shared.get(name) != entry}
+        if differing:
+            tables[variant.name] = differing
     return shared | tables
