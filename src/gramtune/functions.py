@@ -51,9 +51,8 @@ def run(
 
     `study` may also be a dict of a study file's keys. The other arguments are the command's flags.
     `train`, `dev` and `test` are DataFrames in place of files. `metric` takes the place of the study's,
-    and may be a scikit-learn scorer or a function of `(y_true, y_pred)`.
-    `sampler` and `pruner` are Optuna's, and take the place of
-    the keys `sampler` and `race`. `from_study` is `--from`.
+    and may be a scikit-learn scorer or a function of `(y_true, y_pred)`. `sampler` and `pruner` are Optuna's, and
+    take the place of the keys `sampler` and `race`. `from_study` is `--from`.
     """
     started = time.monotonic()
     from optuna.pruners import BasePruner
@@ -68,9 +67,18 @@ def run(
         raise InputError(f"`pruner` is {pruner!r}; give an object such as `optuna.pruners.MedianPruner()`.")
     frames = {"train": train, "dev": dev, "test": test}
     options = _options(variant, workers, data, seed, selected_share, frames, metric)
-    options = replace(options, trials=plain(trials), name=name, timeout=timeout, out=Path(out), storage=storage)
     options = replace(
-        options, sampler=sampler, pruner=pruner, from_study=from_study, time_limit=plain(time_limit), started=started
+        options,
+        trials=plain(trials),
+        name=name,
+        timeout=timeout,
+        time_limit=plain(time_limit),
+        out=Path(out),
+        storage=storage,
+        sampler=sampler,
+        pruner=pruner,
+        from_study=from_study,
+        started=started,
     )
     with progress_scope(), translate_os_errors():
         return _summaries(run_study(load_settings(study, options), nested))
@@ -98,10 +106,9 @@ def refit(
 
     frames = {"train": train, "dev": dev, "test": test}
     options = _options(variant, workers, data, seed, selected_share, frames, metric)
+    options = replace(options, name=name, out=Path(out), storage=storage)
     with progress_scope(), translate_os_errors():
-        return _summaries(
-            refit_study(load_settings(study, replace(options, name=name, out=Path(out), storage=storage)))
-        )
+        return _summaries(refit_study(load_settings(study, options)))
 
 
 def _options(
@@ -127,9 +134,13 @@ def _options(
 
 
 def _summaries(reports: Sequence["ReportData"]) -> dict[str, dict[str, Any]]:
-    summaries = {report.name: report.summary for report in reports}
-    searched = {name: entry for summary in summaries.values() for name, entry in (summary.variants or {}).items()}
-    return {name: summary.to_json() for name, summary in (searched | summaries).items()}
+    """The summaries of the blended variants, and those of the results, which win where a variant has both."""
+    summaries = {}
+    for report in reports:
+        summaries.update(report.summary.variants or {})
+    for report in reports:
+        summaries[report.name] = report.summary
+    return {name: summary.to_json() for name, summary in summaries.items()}
 
 
 def objective(
@@ -149,7 +160,7 @@ def objective(
 
     Args:
         variant: by default the study file's first.
-        target: which one to tune, for a variant with a study for each.
+        target: the target to tune, for a variant with a study for each.
     """
     from gramtune.plan.making import make_plan
     from gramtune.plan.settings import load_settings

@@ -80,7 +80,7 @@ def test_check_and_run_give_the_same_warnings(command):
     ):
         assert concern in checked.err
     warnings = {line for line in checked.err.splitlines() if not line.startswith("Timing")}  # A slow step says so.
-    assert warnings <= set(command("worker", "study.toml", "--trials", 1).err.splitlines())
+    assert warnings <= set(command("run", "study.toml", "--trials", 1).err.splitlines())
 
     train = table().assign(part=["test", "train"] * 40, kind=["a", "A", "b", "b"] * 20)
     checked = command("check", write_study("svm", {"fold": "part"}, train))

@@ -70,7 +70,7 @@ def init(
     stop_words: Annotated[Text, Option(help="none (the default), english or a file, for word-*.")] = None,
 ) -> None:
     """Write a study file for a table of texts."""
-    flags = locals().copy()
+    flags = locals().copy()  # Most flags are keys of the study file, under the same names.
     from gramtune.study import init as api
     from gramtune.studyfile.loading import given
 
@@ -218,6 +218,7 @@ def export(
 
 @contextmanager
 def _resumable(label: str, options: Options, verb: str, nested: bool) -> Iterator[None]:
+    """Tell the user how to go on if the search is interrupted or runs out of time."""
     try:
         yield
     except (KeyboardInterrupt, SystemError, OutOfTime) as stop:
@@ -246,9 +247,8 @@ def _print_outputs(settings: "Settings", results: Sequence["ReportData"]) -> Non
     chosen = headline(results)
     if chosen.setup.holds_training_data:
         is_default = chosen.is_blend or settings.file.variants[:1] == [chosen.name]
-        command = replace(settings.options, variants=[] if is_default else [chosen.name]).command(
-            "export", settings.label
-        )
+        options = replace(settings.options, variants=[] if is_default else [chosen.name])
+        command = options.command("export", settings.label)
         say(f"The model needs its {TRAINING_DATA_FILE}, which holds the texts. For one file to share: {command}")
     say(f"The model to use: {settings.outputs / chosen.name / MODEL_FILE}")
     if settings.sample:

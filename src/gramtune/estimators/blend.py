@@ -68,7 +68,10 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
         self._forget_fit()
         inputs, ys = _parts(X, y, X_val, y_val)
         form, classes, names, cells = read_labels(ys)
-        targets = [dict(zip(names, one.T, strict=True)) if form == "indicator" else {"target": one} for one in cells]
+        if form == "indicator":
+            targets = [dict(zip(names, matrix.T, strict=True)) for matrix in cells]
+        else:
+            targets = [{"target": column} for column in cells]
         own_labels = dict(zip(names, classes, strict=True))
         self._fit(inputs, targets, sample_weight, groups, own_labels, form != "labels", self.require, order_of(y))
         known = self._model.task.class_labels(self._model.task.targets[0])
@@ -78,7 +81,7 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Array:
-        """In the form of `y`, by the decision rule that suits the metric. That need not give the most probable.
+        """The labels in the form of `y`, by the rule that suits the metric. They need not be the most probable.
 
         Among three classes or more, a required precision gives None for the texts that get no answer.
         """
@@ -128,7 +131,7 @@ class TextRegressor(RegressorMixin, StudyEstimator):  # type: ignore[misc]
         """As `TextClassifier.fit`."""
         self._forget_fit()
         inputs, ys = _parts(X, y, X_val, y_val)
-        return self._fit(inputs, [{"target": numbers_of(one)} for one in ys], sample_weight, groups)
+        return self._fit(inputs, [{"target": numbers_of(values)} for values in ys], sample_weight, groups)
 
     def predict(self, X: Any) -> Array:
         (numbers,) = self._prediction(X).values.values()
@@ -136,6 +139,7 @@ class TextRegressor(RegressorMixin, StudyEstimator):  # type: ignore[misc]
 
 
 def _parts(X: Any, y: Any, X_val: Any, y_val: Any) -> tuple[list[Any], list[Any]]:
+    """The inputs and the targets: those to train on, and then those to validate on if there are any."""
     if (X_val is None) != (y_val is None):
         raise InputError("A validation set needs both `X_val` and `y_val`.")
     return ([X], [y]) if X_val is None else ([X, X_val], [y, y_val])

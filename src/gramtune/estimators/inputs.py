@@ -146,10 +146,10 @@ def read_labels(ys: Sequence[Any]) -> Labels:
         classes = np.arange(cells[0].shape[1])
         return Labels("indicator", classes, list(map(str, getattr(ys[0], "columns", classes))), cells)
 
-    if forms == {"lists"}:
-        flat = [labels_of(list(chain.from_iterable(y))) for y in ys]
-    else:
-        flat = [labels_of(y) for y in ys]
+    flat = []
+    for y in ys:
+        labels = list(chain.from_iterable(y)) if forms == {"lists"} else y
+        flat.append(labels_of(labels))
     unique_labels(*flat)  # It refuses a mix of strings and numbers.
     classes = np.unique(np.concatenate(flat))
     if flat[0].dtype.kind in "iu":

@@ -8,21 +8,20 @@ from pathlib import Path
 from typing import Any, Self
 
 import joblib
-import numpy as np
-import pandas
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from gramtune.arrays import Array, plain
 from gramtune.console import progress_scope
 from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus, text_keys
 from gramtune.data.documents import unlabelled_corpus
-from gramtune.data.readers.records import in_pandas, read_frame
-from gramtune.errors import InputError, quoted, translate_os_errors
+from gramtune.data.readers.records import read_frame
+from gramtune.errors import InputError, translate_os_errors
 from gramtune.estimators import pickling
-from gramtune.estimators.inputs import table_of, text_columns, texts_in, unused_name, weights_of
+from gramtune.estimators.inputs import table_of
 from gramtune.estimators.ngram import TextEstimator
+from gramtune.estimators.tables import columns_of, study_tables
 from gramtune.evaluation.result import evaluate_result, summarise
 from gramtune.model.file.archive import save_model
 from gramtune.plan.making import make_plan
@@ -127,7 +126,9 @@ class StudyEstimator(TextEstimator):
 
     @property
     def _variant_names(self) -> list[str]:
-        return [] if self.variants is None else [self.variants] if isinstance(self.variants, str) else [*self.variants]
+        if self.variants is None:
+            return []
+        return [self.variants] if isinstance(self.variants, str) else list(self.variants)
 
     def _printing(self) -> AbstractContextManager[None]:
         return progress_scope(bool(self.verbose), bool(self.verbose))
@@ -144,31 +145,11 @@ class StudyEstimator(TextEstimator):
         order: Sequence[str] = (),
     ) -> Self:
         """`inputs` and `targets` are those to train on, and those to validate on if there are any."""
-        if len(table := table_of(inputs[0])) < 2:
-            raise InputError(f"`X` has {len(table)} sample(s), and a search needs several.")
-        text = text_columns(table, self.text)
-        data: dict[str, Any] = {"text": text, "features": [name for name in table if name not in text]}
-        data |= as_toml_values(given({"embeddings": self.embeddings})) | {"multilabel": multilabel}
-        data |= {"order": list(order), "decode_labels": self._numeric}  # Every label in `y` is one of `classes_`.
-        frames = {"train": _columns_of(table, list(table), text)}
-        if len(inputs) > 1:
-            if groups is not None:
-                raise InputError("`groups` keep rows in one fold, and a validation set leaves no folds; drop one.")
-            frames["dev"] = _columns_of(table_of(inputs[1]), list(table), text)
-
-        def add(wanted: str, *columns: Any) -> str:
-            name = unused_name(wanted, frames["train"])
-            for frame, column in zip(frames.values(), columns, strict=False):
-                check_consistent_length(frame, column)
-                frame[name] = column
-            return name
-
-        data["targets"] = [add(name, *(part[name] for part in targets)) for name in targets[0]]
-        if groups is not None:
-            data["group"] = add("group", pandas.factorize(column_or_1d(in_pandas(groups)), use_na_sentinel=False)[0])
-        if sample_weight is not None:
-            weights = weights_of(sample_weight, table)
-            data["weight"] = add("weight", weights, np.full(len(frames.get("dev", [])), weights.mean()))
+        frames, data = study_tables(inputs, targets, self.text, sample_weight, groups)
+        data |= as_toml_values(given({"embeddings": self.embeddings}))
+        data["multilabel"] = multilabel
+        data["order"] = list(order)
+        data["decode_labels"] = self._numeric  # Every label in `y` is one of `classes_`, just as it stands.
 
         # Workers exchange their results through files, and Optuna needs a database. Both are gone after the fit.
         with tempfile.TemporaryDirectory(prefix="gramtune-") as folder, self._printing(), translate_os_errors():
@@ -195,17 +176,17 @@ class StudyEstimator(TextEstimator):
             fitted = fit_result(blend, workers_for(settings, blend), log)
             summary = summarise(evaluate_result(fitted), log.messages)
             log.add(*summary.warnings)
-            for dense in (search.variant.dense_inputs for search in blend.searches):
-                if dense:
-                    dense.move_caches_to_memory()
+            for search in blend.searches:
+                if search.variant.dense_inputs:
+                    search.variant.dense_inputs.move_caches_to_memory()
         blend.fitters.free_memory()
         self._blend: Blend | None = blend
         self._model = fitted.model
         self._info = model_info(blend.main, settings.file.data, fitted.model)
         self.summary_ = summary.to_json()
         if hasattr(inputs[0], "columns"):
-            self.n_features_in_ = table.shape[1]
-            self.feature_names_in_ = table.columns.to_numpy(object)
+            self.feature_names_in_ = table_of(inputs[0]).columns.to_numpy(object)
+            self.n_features_in_ = len(self.feature_names_in_)
         return self
 
     def _study(self, frames: Mapping[str, Any], data: Mapping[str, Any]) -> dict[str, Any]:
@@ -223,32 +204,21 @@ class StudyEstimator(TextEstimator):
             study["validation"] = "dev"
         else:
             texts = text_keys(list(map("\n".join, frame[keys.text].to_numpy(object))))
-            study["folds"] = max(min(_FOLDS, len(set(frame[keys.group[0]] if keys.group else texts))), 2)
+            groups = set(frame[keys.group[0]] if keys.group else texts)
+            study["folds"] = max(min(_FOLDS, len(groups)), 2)  # A tiny table has fewer groups than the usual folds.
         study |= given({"min_texts": plain(self.min_texts), "max_ngrams": plain(self.max_ngrams)})
         return study | {"name": type(self).__name__, "refit": self.refit, "time_limit": self.time_limit}
 
     def _prediction(self, X: Any) -> Prediction:
         check_is_fitted(self, "summary_")
         keys = self._info.columns
-        frame = _columns_of(table_of(X), keys.input_columns, keys.text)
+        frame = columns_of(table_of(X), keys.input_columns, keys.text)
         if frame.shape[1] == 1:
             corpus = Corpus.of_texts(list(map(clean, frame.iloc[:, 0].tolist())), collapse_whitespace=True)
         else:
             cells = Cells.read(read_frame(frame, "`X`", ReadOptions()), keys.input_columns, [])
             corpus = unlabelled_corpus([cells], keys)
         return self._model.predict(corpus)
-
-
-def _columns_of(table: Any, names: Sequence[str], text: Sequence[str]) -> Any:
-    """Where one column is wanted and one is given, its name does not matter."""
-    if len(names) == table.shape[1] == 1:
-        table = table.set_axis(names, axis=1)
-    if lacking := [name for name in names if name not in table]:
-        raise InputError(f"The model reads the columns {quoted(names)}, and this table lacks {quoted(lacking)}.")
-    columns = {
-        name: pandas.Series(texts_in(table[name]), dtype=object) if name in text else table[name] for name in names
-    }
-    return pandas.DataFrame(columns)
 
 
 def _name_in(database: Database, prefix: str, searches: Sequence[VariantSearch]) -> str:

@@ -7,7 +7,6 @@ from gramtune.arrays import Array
 from gramtune.data.dataset import Dataset
 from gramtune.errors import InputError
 from gramtune.plan.history import RowHistory
-from gramtune.plan.searches import on_other_rows
 from gramtune.plan.settings import Settings
 from gramtune.search.definition import VariantSearch, inner_name
 from gramtune.tasks.splitting import StudyData
@@ -41,7 +40,7 @@ class VariantPlan:
         searches = []
         for fold in range(cv.data.fold_count):
             data = cv.data.without_fold(fold, self.dividing.inner_folds(fold, cv.seed))
-            searches.append(replace(self.search, name=inner_name(self.search.name, fold), cv=on_other_rows(cv, data)))
+            searches.append(replace(self.search, name=inner_name(self.search.name, fold), cv=replace(cv, data=data)))
         return searches
 
 

@@ -1,7 +1,6 @@
 """A variant's search on its data: the metric, the encoders, the space and the cross-validation."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -100,11 +99,6 @@ class SearchBuilder:
     @cached_property
     def _encoders(self) -> dict[str, Encoder]:
         return {name: _encoder(self._settings, name) for name in self._settings.file.data.embeddings}
-
-
-def on_other_rows(cv: CrossValidation, data: StudyData) -> CrossValidation:
-    """The same cross-validation on a part of its documents, for a nested search or for timing a sample."""
-    return replace(cv, data=data)
 
 
 def _usable_metrics(task: Task, targets: Sequence[TuningTarget]) -> list[str]:

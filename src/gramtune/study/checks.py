@@ -24,7 +24,7 @@ def check_data(plan: Plan) -> WarningLog:
     for data in by_task.values():
         log.add(*_row_warnings(data, plan.settings.file.data))
     if searches:  # The shift check reads only the texts, which do not depend on the task.
-        log.add(*shift_warnings(searches[0].cv.data.dataset))
+        log.add(*shift_warnings(searches[0].cv.data.dataset, adapts=plan.settings.file.adapt == "iterative"))
     with log.capture():
         for search in searches:
             for corpus in search.cv.data.dataset.splits.values():

@@ -115,7 +115,7 @@ def compact_model(result: Result, options: ExportOptions, workers: int) -> tuple
 
 
 def _is_export(path: Path) -> bool:
-    """A damaged file counts as one if it has an export's name, so that exporting again repairs it."""
+    """A damaged file counts as an export if it has an export's name, so that exporting again repairs it."""
     if path.name == MODEL_FILE and path.with_name("summary.json").exists():
         return False
     return is_compact_file(path) or (path.is_file() and path.name == EXPORT_FILE)

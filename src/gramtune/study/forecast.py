@@ -81,6 +81,7 @@ def forecast(
     file = settings.file
     by_variant = {}
     blend = _seconds_to_finish(searches[0].cv) if file.blend else 0.0
+    has_counted = False
     for search in searches:
         name = search.variant.name
         budget = slots or settings.first_budget(search)
@@ -88,6 +89,10 @@ def forecast(
         timing = timings[name]
         if processes > 1:
             timing = Timing(*(_SLOWDOWN_SIDE_BY_SIDE * seconds for seconds in timing))
+        if search.scores_compact_models and not search.variant.dense_inputs:
+            if has_counted:  # These searches share one count and choice of the n-grams.
+                timing = timing._replace(planning=0)
+            has_counted = True
 
         ensemble = 0.0
         if not file.blend or name in settings.options.variants:
@@ -136,7 +141,8 @@ def _seconds_in_blend(
     cv = search.cv
     members = len(cv.targets) * min(_BLEND_MEMBERS_PER_TARGET / variants, budget)
     seconds = _final_fits(file, search, processes) * math.ceil(members / processes) * _seconds_to_fit(timing)
-    if not search.defaults["trials_score_shipped_model"]:  # The candidates must be scored again, as they will ship.
+    learns_from_holdout = file.data.holdout and not cv.data.dataset.test_is_holdout
+    if learns_from_holdout or not search.scores_compact_models:  # The trials' own out-of-fold scores do not serve.
         candidates = len(cv.targets) * min(CANDIDATES_PER_STUDY, budget)
         seconds += timing.planning + candidates * math.ceil(cv.data.fold_count / processes) * timing.cold_fold
     return seconds

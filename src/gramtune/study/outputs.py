@@ -30,10 +30,10 @@ from gramtune.training.recipe import Result
 def write_outputs(
     plan: Plan, database: Database, results: Sequence[Result], log: WarningLog, keep_current: bool = False
 ) -> list[ReportData]:
-    """With `keep_current`, the outputs that are up to date are not written again."""
+    """Fit, evaluate and write each result, and then the report. With `keep_current`, only the outdated results."""
     settings = plan.settings
     reports = []
-    baselines = dict[tuple[str, str], Prediction]()
+    baselines: dict[tuple[str, str], Prediction] = {}
     with exclusive_outputs(settings.outputs) as replacement:
         for result in results:
             folder = settings.outputs / result.name
@@ -42,13 +42,15 @@ def write_outputs(
             if stored and _is_whole(folder, stored.files) and is_current(stored.provenance, provenance):
                 reports.append(stored)
                 continue
-            if stored and (given := stored.provenance.given_test):
+            if stored and stored.provenance.given_test:
+                given = stored.provenance.given_test
                 warn(f"`{result.name}` was scored on {given}. It is now scored on the study file's test set, if any.")
             workers = workers_for(settings, result)
             evaluated = evaluate_result(fit_result(result, workers, log))
             cv = result.main.cv
             with ProgressBar(f"Scoring {result.name}", 1), one_thread():
-                if (key := (cv.task.name, cv.metric.name)) not in baselines:
+                key = (cv.task.name, cv.metric.name)
+                if key not in baselines:
                     baselines[key] = untuned_baseline(cv.data, cv.metric, workers)
                 summary = summarise(evaluated, log.messages)
                 if plan.is_refit:
@@ -80,6 +82,7 @@ def workers_for(settings: Settings, result: Result) -> int:
 
 
 def _is_whole(folder: Path, files: Sequence[str]) -> bool:
+    """Whether a result's folder still has all its files, in a form that `compare` can use."""
     if STORED_TEST_FILE in files:
         stored_test = load_stored_test(folder)
         if not stored_test or stored_test.lacks_weights:

@@ -14,7 +14,6 @@ import numpy as np
 
 from gramtune.console import ProgressBar
 from gramtune.data.dataset import Dataset
-from gramtune.plan.searches import on_other_rows
 from gramtune.processes import one_thread
 from gramtune.search.definition import VariantSearch
 from gramtune.studyfile.space import Params
@@ -104,7 +103,8 @@ def _extrapolated(measured: Sequence[tuple[int, Timing]], total: int) -> Timing:
 def _time_first_fold(search: VariantSearch, cv: CrossValidation, trials: Sequence[Params], seconds: float) -> Timing:
     """Preparing and the further trials are each cut short after so many `seconds`."""
     started = time.perf_counter()
-    evaluator = replace(search, cv=cv, fitters=CompactFitters(search.fitters.limits)).evaluator()
+    in_memory = CompactFitters(search.fitters.limits)  # A sample leaves nothing in the cache.
+    evaluator = replace(search, cv=cv, fitters=in_memory).evaluator()
     evaluator.plan(trials)
     planning = time.perf_counter() - started
     cold_fold = _time_trial(evaluator, trials[0])
@@ -149,4 +149,4 @@ def _sample(cv: CrossValidation, size: int) -> CrossValidation:
         fold_rows = random.permutation(np.flatnonzero(data.folds == fold))
         chosen.append(fold_rows[: max(round(share * len(fold_rows)), 1)])
     rows = np.sort(np.concatenate(chosen))
-    return on_other_rows(cv, StudyData(Dataset(cv.corpus.take(rows)), data.task, data.folds[rows]))
+    return replace(cv, data=StudyData(Dataset(cv.corpus.take(rows)), data.task, data.folds[rows]))

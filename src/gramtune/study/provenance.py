@@ -20,21 +20,29 @@ from gramtune.variants.registry import BLEND
 def provenance_of(settings: Settings, searches: Sequence[VariantSearch], database: Database) -> Provenance:
     """All that a result of these searches depends on, apart from their definitions, which cannot change."""
     file = settings.file
-    given = settings.options.frames.get("test")
     names = {name for search in searches for name in search.study_names.values()}
-    rows = [[split, *_contents(corpus)] for split, corpus in searches[0].cv.data.dataset.splits.items()]
-    if unlabelled := searches[0].cv.data.dataset.unlabelled:
-        rows.append(["unlabelled", *_contents(unlabelled)])
+    studies = [study for study in catalogue.all_studies(database) if study.name in names]
+    dataset = searches[0].cv.data.dataset
+    rows = [[split, *_contents(corpus)] for split, corpus in dataset.splits.items()]
+    if dataset.unlabelled:
+        rows.append(["unlabelled", *_contents(dataset.unlabelled)])
     keys = [file.ensemble, file.adapt, file.refit, file.quote_texts, file.data.audit, file.min_texts, file.max_ngrams]
     return Provenance(
-        created={one.name: one.attributes["created"] for one in catalogue.all_studies(database) if one.name in names},
+        created={study.name: study.attributes["created"] for study in studies},
         finished_trials=finished_trials(database, settings.name, [search.variant.name for search in searches]),
         settings_digest=digest([*keys, *filter(None, [file.require, file.data.positive])]),
         rows_digest=digest(rows),
-        given_test=Path(given).name if isinstance(given, str | Path) else None if given is None else "a DataFrame",
+        given_test=_name_of_given_test(settings.options.frames.get("test")),
         listed_test_digest=_listed_test_digest(settings),
         unlisted_variants=[search.variant.name for search in searches if search.variant.name not in file.variants],
     )
+
+
+def _name_of_given_test(given: object) -> str | None:
+    """What messages call the file or DataFrame that a command was given in place of the study's test set."""
+    if given is None:
+        return None
+    return Path(given).name if isinstance(given, str | Path) else "a DataFrame"
 
 
 def _contents(corpus: Corpus) -> list[object]:
@@ -48,12 +56,16 @@ def _listed(column: Array) -> object:
 
 
 def finished_trials(database: Database, name: str, variants: Iterable[str]) -> int:
-    """Those of the nested searches count too."""
-    studies = [one for kind in variants for one in catalogue.studies_under(database, f"{name}/{kind}", inner=True)]
-    return sum(catalogue.counts(database, one).finished for one in studies)
+    """The number of the variants' finished trials in the study `name`, with those of their nested searches."""
+    count = 0
+    for variant in variants:
+        for study in catalogue.studies_under(database, f"{name}/{variant}", inner=True):
+            count += catalogue.counts(database, study).finished
+    return count
 
 
 def _listed_test_digest(settings: Settings) -> str:
+    """A digest of the study file's `test` key, and of the files that it names."""
     sources = settings.file.data.test
     patterns = [pattern for source in sources for pattern in (source.path, source.labels) if pattern]
     paths = [path for pattern in patterns for path in matching_paths(pattern, settings.folder)]
@@ -68,14 +80,15 @@ def _listed_test_digest(settings: Settings) -> str:
 def stored_report(folder: Path, database: Database) -> ReportData | None:
     """The data of the result in `folder`, unless there is none or its Optuna studies have since been deleted."""
     report = ReportData.load(folder)
-    existing = {one.name: one.attributes.get("created") for one in catalogue.all_studies(database)}
+    existing = {study.name: study.attributes.get("created") for study in catalogue.all_studies(database)}
     return report if report and report.provenance.created.items() <= existing.items() else None
 
 
 def is_current(stored: Provenance, now: Provenance) -> bool:
-    """A result scored on `--test` or a DataFrame stays current, as a later command cannot read that set again.
+    """Whether a stored result is up to date.
 
-    A change to the study file's own `test` ends that, since it shows that the user has moved on.
+    A result that was scored on `--test` or a DataFrame stays so, as a later command cannot read that set again. It
+    becomes outdated when the study file's own `test` changes, which shows that the user has moved on.
     """
     if stored.given_test:
         now = replace(now, given_test=stored.given_test, rows_digest=stored.rows_digest)

@@ -26,7 +26,7 @@ from gramtune.study.result_folder import EXPORT_FILE, OUTDATED_FILE, OWN_FILES
 
 @contextmanager
 def exclusive_outputs(folder: Path) -> Iterator[Replacement]:
-    """No other command changes the outputs inside the block. So any draft that is there was left by a killed one."""
+    """Lock a study's outputs against other commands, and clear up the drafts that a killed command has left."""
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"), Replacement() as replacement:
         for old in folder.glob(".*.old"):
@@ -50,13 +50,15 @@ def publish(settings: Settings, database: Database, replacement: Replacement, fr
     current = {report.name: report for report in fresh}
     names = sorted(model.parent.name for model in settings.outputs.glob(f"[!.]*/{MODEL_FILE}"))
     for name in names:
-        if name not in current and (report := _still_current(settings, name, database)):
+        report = None if name in current else _still_current(settings, name, database)
+        if report:
             current[name] = report
     shown = in_listed_order(list(current.values()), settings.file.variants)
     outdated = [settings.outputs / name for name in names if name not in current]
     comparisons = side_by_side(shown)
     warnings = [*mixed_test_sets(shown), *comparison_warnings(comparisons), *_absent(settings, shown)]
-    if leftovers := [*outdated, *_outdated_export(settings, database)]:
+    leftovers = [*outdated, *_outdated_export(settings, database)]
+    if leftovers:
         warnings.append(
             f"These are outdated, so the report leaves them out: {', '.join(map(str, leftovers))}. "
             "Remove them, or write a variant's again with `gramtune ensemble --variant`."
@@ -73,6 +75,7 @@ def publish(settings: Settings, database: Database, replacement: Replacement, fr
 
 
 def _mark_members(settings: Settings, database: Database, result: ReportData) -> None:
+    """Note in the database which trials are in the model, and with what weights, for the dashboard."""
     weights: dict[str, dict[int, float]] = {}
     for member in result.summary.members:
         even = 1 / sum(other.study == member.study for other in result.summary.members)
@@ -93,6 +96,7 @@ def _still_current(settings: Settings, name: str, database: Database) -> ReportD
 
 
 def _absent(settings: Settings, shown: Sequence[ReportData]) -> list[str]:
+    """A warning of the listed variants that have no result, where each of them should have one."""
     names = [name for name in settings.file.variants if name not in [report.name for report in shown]]
     if settings.file.blend or not names or settings.options.variants:
         return []
