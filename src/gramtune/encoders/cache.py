@@ -31,7 +31,7 @@ class EmbeddingCache:
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
-        self._lock = path and path.with_suffix(".lock")
+        self._lock = path.with_suffix(".lock") if path else None
         self._memory = FIFOCache[bytes, bytes](_MEMORY_BYTES, lambda vector: len(vector) + _BYTES_BESIDE_VECTOR)
 
     def read(self, texts: Sequence[str]) -> Iterator[tuple[str, Array]]:
@@ -40,28 +40,30 @@ class EmbeddingCache:
             by_key = {_key(text): text for text in texts[first : first + _KEYS_PER_QUERY]}
             stored = self._select(list(by_key))
             for key, text in by_key.items():
-                if vector := stored.get(key) or self._memory.get(key):
+                vector = stored.get(key) or self._memory.get(key)
+                if vector:
                     yield text, np.frombuffer(vector, _STORED_TYPE)
 
     def complete(self, texts: Sequence[str], compute: Callable[[list[str]], Array]) -> Array:
         """(texts, d) the vectors of distinct `texts`. Those that no process has stored are computed and stored.
 
-        Processes take turns, since each uses all cores, and the one that waits often needs the same texts.
+        Processes take turns, since each uses all cores, and a process that waits often needs the same texts.
         """
         with ExitStack() as stack:
             try:
                 if self._lock:
                     stack.enter_context(FileLock(self._lock, timeout=_SECONDS_FOR_TURN))
-            except OSError:  # The lock only saves work, so one whose holder may be frozen is never waited for again.
+            except OSError:  # The lock only saves work, and its holder may be frozen, so it is not waited for again.
                 self._lock = None
             vectors = dict(self.read(texts))
-            if missing := [text for text in texts if text not in vectors]:
+            missing = [text for text in texts if text not in vectors]
+            if missing:
                 vectors.update(zip(missing, compute(missing).astype(_STORED_TYPE), strict=True))
                 self._write({_key(text): vectors[text].tobytes() for text in missing})
         return np.array([vectors[text] for text in texts], np.float32)
 
     def _select(self, keys: list[bytes]) -> dict[bytes, bytes]:
-        """SQLite notices damage to its own structure, but not to the values, so each has a checksum."""
+        """The intact vectors by key. SQLite does not notice damage to a value, so each vector has a checksum."""
         query = f"SELECT key, checksum, CAST(vector AS BLOB) FROM vectors WHERE key IN ({', '.join('?' * len(keys))})"
         with suppress(OSError, sqlite3.Error, TypeError):  # A damaged row may hold any types.
             if self._path and self._path.exists():
@@ -76,7 +78,8 @@ class EmbeddingCache:
             if self._path:
                 with _opened(self._path) as database:
                     database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", records)
-                    most = _DISK_BYTES // (len(next(iter(vectors.values()))) + _BYTES_BESIDE_VECTOR)
+                    vector_bytes = len(next(iter(vectors.values())))
+                    most = _DISK_BYTES // (vector_bytes + _BYTES_BESIDE_VECTOR)
                     database.execute("DELETE FROM vectors WHERE rowid <= (SELECT MAX(rowid) FROM vectors) - ?", (most,))
                 _make_room(self._path)
                 return
@@ -97,7 +100,7 @@ def _make_room(path: Path) -> None:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[sqlite3.Connection]:
-    """A connection for one transaction, since none may cross a fork."""
+    """A connection for one transaction, since no connection may cross a fork."""
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path, timeout=10)) as database, database:

@@ -39,15 +39,23 @@ class EncoderIdentity(NamedTuple):
     probe: Sequence[float] = ()  # the start of one text's vector, which tells a copy that was saved in other files
 
 
+class _Source(NamedTuple):
+    """An encoder's files on this machine, with their commit on the hub and their hash."""
+
+    files: EncoderFiles
+    revision: str
+    digest: str
+
+
 class Encoder:
     """Embeds texts. Creating or unpickling one reads nothing, and only a text that is not cached imports torch.
 
     Args:
         name: a model's folder, or its name on the Hugging Face hub, which may end in `@revision`.
         cache_folder: where vectors are kept for other processes and later runs. With None, the latest stay in memory.
-        expected: the encoder that a model was fitted with. Its revision is preferred; another raises `InputError`.
+        expected: the encoder that a model was fitted with. Its revision is preferred. Any other encoder is refused.
         prompt: goes before each text, in place of the encoder's own.
-        inner: whether a vector goes on with the mean and the maximum over the tokens of the `inner_layers`.
+        inner: whether each vector also has the mean and the maximum over the tokens of the `inner_layers`.
     """
 
     def __init__(
@@ -65,7 +73,7 @@ class Encoder:
         self.inner = inner
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy finds the files anew, since it may be on another machine, and insists on the same ones."""
+        """A copy may be on another machine, so it looks for the files again, and insists that they are the same."""
         expected = vars(self).get("identity", self.expected)
         return type(self), (self.name, self.cache_folder, expected, self.prompt, self.inner)
 
@@ -93,27 +101,31 @@ class Encoder:
 
     @cached_property
     def inner_layers(self) -> range:
-        """The layers, counted from 1, whose outputs are averaged. The pass ends with the next one.
+        """The layers, counted from 1, whose outputs are averaged. The forward pass ends with the next layer.
 
         The first third knows little but the words. The last third of a plain encoder serves its pretraining task.
         """
-        files = self._source[0]
-        if not (self.inner and (shape := files.transformer())):
+        files = self._source.files
+        shape = files.transformer() if self.inner else None
+        if not shape:
             return range(0)
-        return range(math.ceil(shape.layers / 3), math.ceil(2 * shape.layers / 3) if files.is_plain else shape.layers)
+        stop = math.ceil(2 * shape.layers / 3) if files.is_plain else shape.layers
+        return range(math.ceil(shape.layers / 3), stop)
 
     @property
     def inner_widths(self) -> list[int]:
-        shape = self._source[0].transformer()
+        shape = self._source.files.transformer()
         return [shape.width] * 2 if shape and self.inner_layers else []
 
     def probe(self) -> list[float]:
+        """The start of one fixed text's vector, by which a copy of the encoder is recognised."""
         return list(self.embed([_PROBE])[0, :_PROBE_LENGTH].tolist())
 
     def embed(self, texts: Iterable[str]) -> Array:
         """(texts, d) float32 vectors. A text longer than the model's window gets the mean of its pieces' vectors."""
-        missing: dict[str, int] = {}
-        order = [missing.setdefault(text, len(missing)) for text in texts]
+        texts = list(texts)
+        missing = {text: row for row, text in enumerate(dict.fromkeys(texts))}  # the row of each distinct text
+        order = [missing[text] for text in texts]
         vectors = np.empty((len(missing), self.identity.dimension + sum(self.inner_widths)), np.float32)
         for text, vector in self._cache.read(list(missing)):
             vectors[missing.pop(text)] = vector
@@ -123,8 +135,8 @@ class Encoder:
                 count = 0
                 for chunk in _chunks(list(missing)):
                     vectors[[missing[text] for text in chunk]] = self._cache.complete(chunk, self._run_model)
-                    tokens = tokens + sum(map(_tokens, chunk))
-                    count = count + len(chunk)
+                    tokens += sum(map(_tokens, chunk))
+                    count += len(chunk)
                     bar.update(tokens, f"{count:,} of {len(missing):,} texts")
         return vectors if len(vectors) == len(order) else vectors[order]
 
@@ -136,9 +148,11 @@ class Encoder:
         if not missing:
             return 0.0
         require_extra(self.name)
-        shape = self._source[0].transformer()
-        per_token = shape.operations * (self.inner_layers.stop if self.inner_layers else shape.layers) if shape else 0
-        operations = sum(map(_tokens, missing)) * per_token
+        shape = self._source.files.transformer()
+        operations = 0.0
+        if shape:
+            layers = self.inner_layers.stop if self.inner_layers else shape.layers
+            operations = sum(map(_tokens, missing)) * layers * shape.operations
         importing = 0 if "sentence_transformers" in sys.modules else _SECONDS_TO_IMPORT
         return importing + operations / (_OPERATIONS_PER_CORE_SECOND * cores())
 
@@ -151,10 +165,10 @@ class Encoder:
         return self._model.embed(texts)
 
     @cached_property
-    def _source(self) -> tuple[EncoderFiles, str, str]:
-        """The files, their revision and their digest."""
+    def _source(self) -> _Source:
         expected = self.expected
-        files, revision = locate(self.name, expected.revision if expected and expected.name == self.name else "")
+        preferred_revision = expected.revision if expected and expected.name == self.name else ""
+        files, revision = locate(self.name, preferred_revision)
         digest = files.digest()
         if expected and digest != expected.digest and not self._embeds_alike(files, expected):
             version = f"revision {expected.revision[:12]}" if expected.revision else f"digest {expected.digest[:12]}"
@@ -163,7 +177,7 @@ class Encoder:
                 f"{expected.name!r} ({version}): their weights or settings differ. "
                 "Provide that encoder, or fit the model again with this one."
             )
-        return files, revision, digest
+        return _Source(files, revision, digest)
 
     def _embeds_alike(self, files: EncoderFiles, expected: EncoderIdentity) -> bool:
         if not expected.probe:
@@ -174,29 +188,32 @@ class Encoder:
 
     @cached_property
     def _cache(self) -> EmbeddingCache:
-        digest = self._source[2]
+        digest = self._source.digest
         if self.prompt is not None:
             digest += "-" + hashlib.sha256(self.prompt.encode()).hexdigest()[:8]
         if self.inner_layers:
             digest += f"-layers-{self.inner_layers.start}-{self.inner_layers.stop}"
-        return EmbeddingCache(self.cache_folder and self.cache_folder / f"{digest}-{_METHOD_VERSION}.sqlite")
+        if self.cache_folder is None:
+            return EmbeddingCache(None)
+        return EmbeddingCache(self.cache_folder / f"{digest}-{_METHOD_VERSION}.sqlite")
 
     @cached_property
     def _model(self) -> "EncoderModel":
         require_extra(self.name)
         from gramtune.encoders.model import EncoderModel
 
-        return EncoderModel(self.name, self._source[0].folder, cores(), self.prompt, self.inner_layers)
+        return EncoderModel(self.name, self._source.files.folder, cores(), self.prompt, self.inner_layers)
 
 
 def _chunks(texts: Sequence[str]) -> Iterator[list[str]]:
     """Runs of texts of like length, which need little padding. Every process cuts the same texts alike."""
-    chunk = list[str]()
+    chunk: list[str] = []
     tokens = 0.0
     most_tokens = _TOKENS_PER_CORE_AND_SAVE * cores()
     for text in sorted(texts, key=lambda text: (-len(text), text)):
         chunk.append(text)
-        if (tokens := tokens + _tokens(text)) >= most_tokens:
+        tokens += _tokens(text)
+        if tokens >= most_tokens:
             yield chunk
             chunk = []
             tokens = 0.0
@@ -205,5 +222,5 @@ def _chunks(texts: Sequence[str]) -> Iterator[list[str]]:
 
 
 def _tokens(text: str) -> float:
-    """A guess that needs no tokenizer. Bytes follow tokens across scripts better than characters do."""
+    """A text's estimated tokens, with no tokenizer. Across scripts, bytes predict tokens better than characters do."""
     return 2 + len(text.encode("utf-8", "replace")) / _BYTES_PER_TOKEN

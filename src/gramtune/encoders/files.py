@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 from gramtune.errors import InputError
 
 _SETTINGS = ("modules.json", "config*.json", "sentence_*_config.json", "router_config.json", "tokenizer_config.json")
-# In each of these two, the loader takes the first kind that it finds, so the others do not count.
+# Of the weights and of the vocabularies, the loader takes the first kind that it finds, and ignores the others.
 _WEIGHTS = (("model.safetensors", "model-*.safetensors"), ("pytorch_model.bin", "pytorch_model-*.bin"))
 _VOCABULARIES = (("tokenizer.json",), ("vocab.*", "merges.txt", "*.model"))
 _WITH_VOCABULARY = ("Transformer", "StaticEmbedding")
@@ -44,7 +44,8 @@ class EncoderFiles:
                 "lead nowhere. Give a folder that `save` wrote or `cp -rL` copied, or a model's name on the hub."
             )
         try:
-            listed = (folder / "modules.json").is_file() and json.loads((folder / "modules.json").read_bytes())
+            listing = folder / "modules.json"
+            listed = json.loads(listing.read_bytes()) if listing.is_file() else None
             classes = [(str(module["type"]), folder / module["path"]) for module in listed or ()]
         except (OSError, ValueError, TypeError, KeyError) as error:
             raise self._damaged("modules.json cannot be read") from error
@@ -52,7 +53,8 @@ class EncoderFiles:
         self.is_plain = not classes
 
         own_code = [kind for kind, _ in classes if not kind.startswith("sentence_transformers.")]
-        own_code += [code for path in self._matching(_SETTINGS) for code in _named_code(self._settings(path))]
+        for path in self._matching(_SETTINGS):
+            own_code += _named_code(self._settings(path))
         if own_code:
             raise InputError(
                 f"The encoder {name!r} needs code of its own ({own_code[0]}), which gramtune never runs. "
@@ -65,13 +67,14 @@ class EncoderFiles:
         for kind, part in self._modules:
             present = {path.name for path in _first_kind(part, _WEIGHTS)}
             indexes = [self._settings(path).get("weight_map", {}) for path in part.glob("*.index.json")]
-            whole = any(set(index.values()) <= present for index in indexes) or any("-" not in name for name in present)
-            if kind in _WITH_WEIGHTS and not whole:
+            has_all_shards = any(set(index.values()) <= present for index in indexes)
+            has_single_file = any("-" not in name for name in present)
+            if kind in _WITH_WEIGHTS and not (has_all_shards or has_single_file):
                 lacking.append(part)
         return lacking
 
     def complete(self) -> Self:
-        """These files, unless one is missing."""
+        """These files. Raises an `InputError` if a file is missing."""
         if self.without_weights():
             raise self._damaged("its weights (model.safetensors) are missing")
         for kind, part in self._modules:
@@ -121,7 +124,7 @@ class EncoderFiles:
         return Transformer(layers, width, 2 * width * (4 * width + 2 * inner))
 
     def _parts(self) -> set[Path]:
-        """The modules' folders. A router does not list its own in modules.json, but names them like the others."""
+        """The modules' folders. A router's modules are not in modules.json, but their folders are named alike."""
         return {self.folder, *(part for _, part in self._modules), *self.folder.glob("*[0-9]_[A-Z]*/")}
 
     def _matching(self, patterns: tuple[str, ...]) -> list[Path]:
@@ -153,12 +156,19 @@ def _named_code(settings: dict[str, Any]) -> Iterator[str]:
 
 
 def _first_kind(folder: Path, kinds: tuple[tuple[str, ...], ...]) -> list[Path]:
-    matches = ([path for pattern in kind for path in folder.glob(pattern) if path.is_file()] for kind in kinds)
-    return next(filter(None, matches), [])
+    """The files of the first kind that the folder has. A kind is some patterns of file names."""
+    for patterns in kinds:
+        paths = [path for pattern in patterns for path in folder.glob(pattern) if path.is_file()]
+        if paths:
+            return paths
+    return []
 
 
 def _first_number(settings: dict[str, Any], keys: tuple[str, ...]) -> int:
-    return next((settings[key] for key in keys if isinstance(settings.get(key), int)), 0)
+    for key in keys:
+        if isinstance(settings.get(key), int):
+            return int(settings[key])
+    return 0
 
 
 def require_extra(name: str) -> None:
@@ -171,53 +181,74 @@ def require_extra(name: str) -> None:
 
 def family_prompt(name: str) -> str | None:
     """The prompt that an encoder's makers ask for in its description, though its files do not name it."""
-    return "query: " if re.search(r"(?<![a-z0-9])e5-(small|base|large)(?!.*instruct)", name.lower()) else None
+    if re.search(r"(?<![a-z0-9])e5-(small|base|large)(?!.*instruct)", name.lower()):
+        return "query: "
+    return None
 
 
 def locate(name: str, preferred: str = "") -> tuple[EncoderFiles, str]:
     """An encoder's files, and their commit on the hub, which is empty for a folder.
 
-    A revision in the name must be there. The `preferred` one need not, since other commits often have the same files.
+    A revision in the name must be there. The `preferred` revision need not be: other commits often match it.
     """
-    if name and (folder := Path(name).expanduser()).is_dir():
+    folder = Path(name).expanduser()
+    if name and folder.is_dir():
         # A copy of the hub's own folder for a model keeps the files one level down.
         snapshots = sorted(folder.glob("snapshots/*/"), key=lambda snapshot: snapshot.name != preferred)
         return EncoderFiles(name, (snapshots[0] if snapshots else folder).resolve()).complete(), ""
     require_extra(name)
-    repository, _, revision = name.partition("@")
-    repositories = [repository] if "/" in repository else [f"sentence-transformers/{repository}", repository]
-    places = list(product(dict.fromkeys([preferred or revision, revision]), repositories))
-    # An earlier download is used without asking the hub, so a resumed run needs no network.
-    for revision, repository in places[: len(repositories)]:
-        with suppress(InputError, ValueError):
-            if snapshot := _snapshot(repository, revision, must_know_modules=True):
-                return EncoderFiles(name, snapshot).complete(), snapshot.name
-    from gramtune.encoders.model import download
-
-    for revision, repository in places:
-        try:
-            download(repository, revision or None)
-            reason = "its files are not in the cache"
-        except Exception as error:  # The hub's client lets its HTTP library's own errors through.
-            reason = str(error).strip().partition("\n")[0][:200]
-        with suppress(ValueError):  # That includes a name that no repository could have.
-            if snapshot := _snapshot(repository, revision, must_know_modules=False):
-                break
-    else:
-        raise InputError(
-            f"The encoder {name!r} is no folder, and cannot be fetched from the hub ({reason}). Check the spelling and "
-            "the network, run `hf auth login` if it is private, or copy the model's folder here and give its path."
-        )
+    snapshot = _from_hub(name, preferred)
     return EncoderFiles(name, snapshot).complete(), snapshot.name
 
 
+def _from_hub(name: str, preferred: str) -> Path:
+    """The folder of an encoder in the hub's cache, to which it is downloaded if need be."""
+    repository, _, revision = name.partition("@")
+    repositories = [repository] if "/" in repository else [f"sentence-transformers/{repository}", repository]
+    wanted_revision = preferred or revision
+
+    # An earlier download is used without asking the hub, so a resumed run needs no network.
+    for repository in repositories:
+        with suppress(InputError, ValueError):
+            snapshot = _snapshot(repository, wanted_revision, must_know_modules=True)
+            if snapshot:
+                EncoderFiles(name, snapshot).complete()
+                return snapshot
+
+    from gramtune.encoders.model import download
+
+    for tried_revision, repository in product(dict.fromkeys([wanted_revision, revision]), repositories):
+        try:
+            download(repository, tried_revision or None)
+            reason = "its files are not in the cache"
+        except Exception as error:  # The hub's client lets its HTTP library's own errors through.
+            reason = str(error).strip().partition("\n")[0][:200]
+        with suppress(ValueError):  # The hub's client raises it for a name that no repository could have.
+            snapshot = _snapshot(repository, tried_revision, must_know_modules=False)
+            if snapshot:
+                return snapshot
+    raise InputError(
+        f"The encoder {name!r} is no folder, and cannot be fetched from the hub ({reason}). Check the spelling and "
+        "the network, run `hf auth login` if it is private, or copy the model's folder here and give its path."
+    )
+
+
 def _snapshot(repository: str, revision: str, must_know_modules: bool) -> Path | None:
-    """Its folder in the cache. If only transformers has fetched it, a sentence encoder can pass for a plain one."""
+    """The repository's folder in the hub's cache, if it is there.
+
+    Args:
+        must_know_modules: the cache must know whether the repository has a modules.json. If only transformers has
+            fetched a sentence encoder, the cache lacks that file, and the encoder would pass for a plain transformer.
+    """
     from huggingface_hub import try_to_load_from_cache
 
     home = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
-    found = [
-        try_to_load_from_cache(repository, file, home, revision or None) for file in ("modules.json", "config.json")
-    ]
-    paths = [path for path in found if isinstance(path, str)]
-    return Path(paths[0]).parent if paths and not (must_know_modules and found[0] is None) else None
+    # Each answer is a path, None if the cache does not know, or a marker if the repository has no such file.
+    modules = try_to_load_from_cache(repository, "modules.json", home, revision or None)
+    config = try_to_load_from_cache(repository, "config.json", home, revision or None)
+    if must_know_modules and modules is None:
+        return None
+    for path in (modules, config):
+        if isinstance(path, str):
+            return Path(path).parent
+    return None

@@ -24,13 +24,13 @@ _MOST_THREADS = 8  # more would only wait for Python's lock
 
 
 def download(repository: str, revision: str | None) -> None:
-    """The library knows which files a model needs, and fetches them as it loads."""
+    """Download a model by loading it. The library knows which files a model needs, and fetches only those."""
     with _quiet_loading():
         SentenceTransformer(repository, revision=revision, trust_remote_code=False, device="cpu")
 
 
 class EncoderModel:
-    """A loaded model, on a GPU if there is one. With `inner` layers, it has only one more after those."""
+    """A loaded model, on a GPU if there is one. With `inner` layers, only one further layer is loaded."""
 
     def __init__(self, name: str, folder: Path, cores: int, prompt: str | None, inner: range) -> None:
         # The tokenizer's own threads gain nothing here, and it would warn of them in every forked worker.
@@ -49,7 +49,7 @@ class EncoderModel:
                 )
         except MemoryError:
             raise
-        except Exception as error:  # each library under the loader has its own kinds
+        except Exception as error:  # Each library under the loader raises its own kinds of error.
             reason = str(error).strip().partition("\n")[0][:300]
             raise InputError(
                 f"The encoder {name!r} cannot be loaded ({type(error).__name__}: {reason}). "
@@ -61,7 +61,9 @@ class EncoderModel:
         # Models that read the last layer alone were fitted on float32, and must predict as they did.
         is_faster_in_bfloat16 = inner and model.device.type == "cpu" and _multiplies_bfloat16()
         self._model: Any = model.to(torch.bfloat16 if is_faster_in_bfloat16 else torch.float32).eval()
-        self._prompt = (model.prompts.get(model.default_prompt_name or "") or "") if prompt is None else prompt
+        if prompt is None:
+            prompt = model.prompts.get(model.default_prompt_name or "") or ""
+        self._prompt = prompt
         self._tokenizing = threading.Lock()  # a tokenizer changes its own settings on each call
 
     def embed(self, texts: Sequence[str]) -> Array:
@@ -92,12 +94,13 @@ class EncoderModel:
             tokens = tokenizer(parts, add_special_tokens=False, truncation=False, verbose=False)["input_ids"]
             return [len(ids) for ids in tokens]
 
-        return cut_to_fit(texts, count, max(window - len(tokenizer(self._prompt)["input_ids"]), 1))
+        prompt_tokens = len(tokenizer(self._prompt)["input_ids"])
+        return cut_to_fit(texts, count, max(window - prompt_tokens, 1))
 
     def _embed_pieces(self, pieces: list[Piece]) -> Array:
         if self._model.device.type != "cpu":
             return np.vstack([self._embed_batch(batch) for batch in _batches(pieces, _TOKENS_PER_GPU_BATCH)])
-        # A batch for each core beats all cores on each batch: none waits for another after every small product.
+        # One batch for each core is faster than all cores on one batch, where they wait after every small product.
         # New threads also escape the caller's limit on threads, and leave no OpenMP pool behind to be forked.
         batches = list(_batches(pieces, _TOKENS_PER_CPU_BATCH))
         threads = min(self._cores, len(batches), _MOST_THREADS)
@@ -127,7 +130,7 @@ class EncoderModel:
 
 
 def _multiplies_bfloat16() -> bool:
-    """Whether the processor has instructions for it. Without them it is far slower than float32."""
+    """Whether the processor has instructions for bfloat16, which without them is far slower than float32."""
     capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     return bool(capabilities.get("amx_bf16") or capabilities.get("avx512_bf16"))
 
@@ -148,7 +151,7 @@ def _batches(pieces: list[Piece], most_tokens: int) -> Iterator[list[str]]:
 
 @contextmanager
 def _quiet_loading() -> Iterator[None]:
-    """Hide the loader's own bar and notes, which would cut into ours."""
+    """Hide the loader's own bar and notes, which would cut into gramtune's progress bar."""
     loggers = [logging.getLogger(name) for name in ("sentence_transformers", "transformers")]
     had_bars = transformers_logging.is_progress_bar_enabled()
     levels = [logger.level for logger in loggers]

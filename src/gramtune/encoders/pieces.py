@@ -41,9 +41,14 @@ def cut_to_fit(texts: Sequence[str], count_tokens: Callable[[list[str]], list[in
 def _cut(text: str, parts: int) -> list[str]:
     """Cut near the even places: after a sentence if possible, else between words, else anywhere."""
     reach = int(_SEARCHED_SHARE * len(text) / parts)
-    cuts = []
-    for part in range(1, parts):
-        even = part * len(text) // parts
-        nearby = ([match.start() for match in kind.finditer(text, even - reach, even + reach)] for kind in _BREAKS)
-        cuts.append(min((abs(place - even), place) for place in next(filter(None, nearby), [even]))[1])
+    cuts = [_cut_near(text, part * len(text) // parts, reach) for part in range(1, parts)]
     return [text[start:stop] for start, stop in pairwise([0, *cuts, len(text)])]
+
+
+def _cut_near(text: str, even_place: int, reach: int) -> int:
+    """The nearest break within `reach` characters, of the best kind that is found there."""
+    for kind in _BREAKS:
+        places = [match.start() for match in kind.finditer(text, even_place - reach, even_place + reach)]
+        if places:
+            return min(places, key=lambda place: abs(place - even_place))
+    return even_place

@@ -18,12 +18,15 @@ def explain_text(model: Path, text: str, other_cells: Mapping[str, str]) -> tupl
     """The prediction's columns and the evidence for it. `other_cells` are the model's inputs beside the text."""
     predictor, info = load_model(model)
     data = info.columns.model_copy(update={"id": None, "document": None, "group": []})
-    first, *others = data.input_columns
-    if unknown := [name for name in other_cells if column_key(name) not in map(column_key, others)]:
+    text_column, *other_columns = data.input_columns
+    known_keys = {column_key(name) for name in other_columns}
+    unknown = [name for name in other_cells if column_key(name) not in known_keys]
+    if unknown:
         warn(f"The model does not read {quoted(unknown)}, so --column has no effect there.")
-    row = {first: text} | {name: cell for name, cell in other_cells.items() if name not in unknown}
-    table = Table("the command line", list(row), iter([(1, list(map(clean, row.values())))]))
-    if lacking := [name for name in others if table.find(name) is None]:
+    row = {text_column: text} | {name: cell for name, cell in other_cells.items() if name not in unknown}
+    table = Table("the command line", list(row), iter([(1, [clean(cell) for cell in row.values()])]))
+    lacking = [name for name in other_columns if table.find(name) is None]
+    if lacking:
         raise InputError(f"The model also reads the column {quoted(lacking)}. Give each as --column NAME=VALUE.")
     document = unlabelled_corpus([Cells.read(table, data.input_columns, [])], data)
     prediction, evidence = explain(predictor, document)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from gramtune.data.readers.formats import is_plain_text, open_table
 from gramtune.data.readers.lines import read_line_files
@@ -20,7 +21,7 @@ from gramtune.studyfile.schema import Data, ReadOptions
 class InputFile:
     """A file to apply a model to, or `-`. `text` and `id` name columns in place of the model's own.
 
-    With `labels`, it is a file of one text a line, and that one has their labels.
+    With `labels`, `path` has one text a line, and the file `labels` has one label a line.
     """
 
     path: Path
@@ -50,52 +51,75 @@ class OpenInput:
 def open_input(source: InputFile, info: ModelInfo, labelled: bool) -> Iterator[tuple[OpenInput, Data]]:
     """The input, and the `[data]` keys by which to assemble its documents."""
     with _rereadable(source.path) as (path, name):
+        reading = _reading_of(source, path, name, info, labelled)
         text = list(source.text or info.columns.text)
-        reading = source.reading
-        if source.labels:
-            reading = reading.model_copy(update={"format": "text"})
-        elif path.is_dir():
-            reading = reading.with_defaults(ReadOptions(format=info.layout))
-        elif not labelled and is_plain_text(path, name, reading, text[0], info.layout == "text" and not source.text):
-            reading = reading.model_copy(update={"format": "text"})
-        text = text[:1] if reading.format in ("text", "fasttext") else text
-        if reading.format == "fasttext":
-            reading = reading.model_copy(update={"columns": reading.columns or [*text, info.columns.targets[0]]})
-        opened = OpenInput(path, name, reading, text + info.columns.targets if labelled else text, source.labels)
+        if reading.format in ("text", "fasttext"):
+            text = text[:1]
+        if reading.format == "fasttext" and not reading.columns:
+            reading = reading.model_copy(update={"columns": [*text, info.columns.targets[0]]})
+        needed = text + info.columns.targets if labelled else text
+        opened = OpenInput(path, name, reading, needed, source.labels)
         table = opened.table()
-        if labelled:  # The labels are read as the model's own were, so rejected ones are not scored.
+        if labelled:  # The labels are read as in training, so the rows that `where` rejects are not scored.
             where = {name: values for name, values in info.columns.where.items() if table.find(name) is not None}
             trained = ReadOptions(where=where, decode_labels=info.columns.decode_labels)
             opened = replace(opened, reading=reading.with_defaults(trained))
         yield opened, columns_in(table, info.columns, text, source.id)
 
 
+def _reading_of(source: InputFile, path: Path, name: str, info: ModelInfo, labelled: bool) -> ReadOptions:
+    """The source's reading keys, with the format that its kind of file and the model imply."""
+    as_lines = source.reading.model_copy(update={"format": "text"})
+    if source.labels:
+        return as_lines
+    if path.is_dir():
+        return source.reading.with_defaults(ReadOptions(format=info.layout))
+    text_column = (source.text or info.columns.text)[0]
+    expects_lines = info.layout == "text" and not source.text
+    if not labelled and is_plain_text(path, name, source.reading, text_column, expects_lines):
+        return as_lines
+    return source.reading
+
+
 def columns_in(table: Table, trained: Data, text: Sequence[str] = (), id: str | None = None) -> Data:
     """The `[data]` keys that the model was trained with, without the optional columns that this table lacks."""
-    if lacking := [name for name in trained.input_columns if name not in trained.text and table.find(name) is None]:
+    lacking = [name for name in trained.input_columns if name not in trained.text and table.find(name) is None]
+    if lacking:
         raise InputError(f"The model also reads the column {quoted(lacking)}, which {table.name} lacks; add it.")
-    optional = {key: getattr(trained, key) for key in ("id", "document", "selected", "weight")}
-    absent = [key for key, column in optional.items() if column and table.find(column) is None]
-    if "document" in absent and table.reading.format != "text":
+
+    changes: dict[str, Any] = {
+        "text": list(text or trained.text),
+        "group": [name for name in trained.group if table.find(name) is not None],
+        "fold": None,
+        "audit": [],
+    }
+    for key in ("id", "document", "selected", "weight"):
+        column = getattr(trained, key)
+        if column and table.find(column) is None:
+            changes[key] = None
+    if "document" in changes and table.reading.format != "text":
         warn(f"{table.name} has no column {trained.document!r}, so each row is taken as a whole document.")
-    group = [name for name in trained.group if table.find(name) is not None]
-    changes = dict.fromkeys(absent) | {"text": list(text or trained.text), "group": group} | ({"id": id} if id else {})
-    return trained.model_copy(update=changes | {"fold": None, "audit": []})
+    if id:
+        changes["id"] = id
+    return trained.model_copy(update=changes)
 
 
 @contextmanager
 def _rereadable(path: Path) -> Iterator[tuple[Path, str]]:
     """A file with the content of `path`, which may be a pipe, and its name for messages."""
-    if str(path) != "-" and not path.exists():
-        raise InputError(f"There is no file {path}; check the path, or give - for standard input.")
-    if str(path) != "-" and (path.is_file() or path.is_dir()):
-        yield path, str(path)
-        return
+    is_standard_input = str(path) == "-"
+    if not is_standard_input:
+        if not path.exists():
+            raise InputError(f"There is no file {path}; check the path, or give - for standard input.")
+        if path.is_file() or path.is_dir():
+            yield path, str(path)
+            return
     with tempfile.TemporaryDirectory() as folder:
-        with (copy := Path(folder, "input")).open("wb") as file:
-            if str(path) == "-":
+        copy = Path(folder, "input")
+        with copy.open("wb") as file:
+            if is_standard_input:
                 shutil.copyfileobj(sys.stdin.buffer, file)
             else:
                 with path.open("rb") as pipe:
                     shutil.copyfileobj(pipe, file)
-        yield copy, "standard input" if str(path) == "-" else str(path)
+        yield copy, "standard input" if is_standard_input else str(path)

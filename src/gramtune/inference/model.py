@@ -54,9 +54,11 @@ class Model:
         task.tables.check_options(options, self._predictor.calibrated)
         corpus, index = self._documents(texts)
         table = task.tables.table(corpus, self._predictor.predict(corpus), options)
-        sets = [name for name, cells in table.items() if len(cells) and isinstance(cells[0], LabelSet)]
-        lists = {name: list(map(list, table[name])) for name in sets}
-        return pandas.DataFrame(table | lists, index=index if keep_index else None)
+        columns: dict[str, Any] = dict(table)
+        for name, cells in table.items():
+            if len(cells) and isinstance(cells[0], LabelSet):
+                columns[name] = [list(labels) for labels in cells]
+        return pandas.DataFrame(columns, index=index if keep_index else None)
 
     def predict_proba(self, texts: Iterable[str], target: str | None = None) -> Any:
         """Calibrated probabilities, as a DataFrame with one column for each label, on the input's index.
@@ -72,7 +74,8 @@ class Model:
             raise InputError(f"Set `target` to one of {quoted(task.targets)}.")
         name = target or task.targets[0]
         corpus, index = self._documents(texts)
-        return pandas.DataFrame(by_label(task, name, self._predictor.predict(corpus).probabilities[name]), index=index)
+        probabilities = self._predictor.predict(corpus).probabilities[name]
+        return pandas.DataFrame(by_label(task, name, probabilities), index=index)
 
     def to_sklearn(self) -> Any:
         """A `Pipeline` of stock scikit-learn classes with this model's predictions and probabilities.
@@ -84,7 +87,7 @@ class Model:
         return stock_pipeline(self._predictor, self._info.columns.whitespace == "collapse")
 
     def _documents(self, texts: Any) -> tuple[Corpus, Any]:
-        """The documents, and the input's index at the first row of each; None if it has no index."""
+        """The documents, and the input's index at the first row of each document, or None if the input has no index."""
         import pandas
 
         trained = self._info.columns
@@ -92,22 +95,30 @@ class Model:
         if isinstance(texts, pandas.DataFrame):
             table = read_frame(texts, "the DataFrame", ReadOptions())
             data = columns_in(table, trained)
-            cells = Cells.read(table, wanted_columns(data, tuning=False)[0], [])
+            required, _ = wanted_columns(data, tuning=False)
+            cells = Cells.read(table, required, [])
             return unlabelled_corpus([cells], data), texts.index[first_rows(cells, data)]
         if len(trained.input_columns) > len(trained.text):
             raise InputError(f"This model reads the columns {quoted(trained.input_columns)}, so give it a DataFrame.")
-        listed = [texts] if isinstance(texts, str) else list(texts)
-        kinds = set(map(type, listed))
-        is_nested = any(issubclass(kind, Iterable) and not issubclass(kind, str) for kind in kinds)
-        if is_nested or isinstance(texts, Mapping | bytes):
-            raise InputError("`predict` takes a string, a flat sequence of strings, or a table.")
-        if kinds - {str}:
-            listed = list(map(as_cell, pandas.Series(listed, dtype=object).fillna("")))
-            for number, cell in enumerate(listed, 1):
-                if isinstance(cell, NonText):
-                    raise InputError(f"Text {number}: {quoted([cell])} {cell.problem}")
-        corpus = Corpus.of_texts(list(map(clean, listed)), trained.whitespace == "collapse")
+        corpus = Corpus.of_texts(_cleaned_texts(texts), trained.whitespace == "collapse")
         return corpus, texts.index if isinstance(texts, pandas.Series) else None
+
+
+def _cleaned_texts(texts: Any) -> list[str]:
+    """The texts in one string or in a flat sequence. A missing value is an empty text, and a number is spelled out."""
+    import pandas
+
+    cells = [texts] if isinstance(texts, str) else list(texts)
+    types = set(map(type, cells))
+    is_nested = any(issubclass(kind, Iterable) and not issubclass(kind, str) for kind in types)
+    if is_nested or isinstance(texts, Mapping | bytes):
+        raise InputError("`predict` takes a string, a flat sequence of strings, or a table.")
+    if types - {str}:
+        cells = [as_cell(value) for value in pandas.Series(cells, dtype=object).fillna("")]
+        for number, cell in enumerate(cells, 1):
+            if isinstance(cell, NonText):
+                raise InputError(f"Text {number}: {quoted([cell])} {cell.problem}")
+    return list(map(clean, cells))
 
 
 def load(model: str | Path) -> Model:

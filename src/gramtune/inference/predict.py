@@ -5,7 +5,6 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from gramtune.data.batches import table_batches
@@ -33,43 +32,59 @@ def predict_file(model: Path, source: InputFile, out: Path | None, keep: Sequenc
         raise InputError(f"{out} gets one prediction a line and nothing else. For further columns, write a .tsv.")
     with open_input(source, info, labelled=False) as (opened, data):
         data = data.model_copy(update={"group": []})
-        columns = [*wanted_columns(data, tuning=False)[0], *keep]
-        tables = table_batches(opened.table, data, columns)
+        required, _ = wanted_columns(data, tuning=False)
+        tables = table_batches(opened.table, data, [*required, *keep])
         batches = (_predict(predictor, cells, data, keep, options) for cells in tables)
-        task = predictor.task
         if out and as_lines:
-            names = [f"predicted_{name}" for name in task.output_names]
-            write_lines(({name: batch[name] for name in names} for batch, _ in batches), out)
+            write_lines((_only_predicted(predictor.task, batch) for batch, _ in batches), out)
+        elif predictor.task.numeric:
+            write_table(_with_ranks(predictor.task, batches), out)
         else:
-            write_table(_with_ranks(task, batches) if task.numeric else (batch for batch, _ in batches), out)
+            write_table((batch for batch, _ in batches), out)
 
 
 def _is_same_file(out: Path, source: Path) -> bool:
-    """`source` may be `-`, for standard input that the shell has opened on a file."""
-    with suppress(OSError):
-        return os.path.samestat(out.stat(), os.fstat(sys.stdin.fileno()) if str(source) == "-" else source.stat())
-    return False
+    """Whether `out` is the file `source`. That may be `-`, for standard input that the shell has opened on a file."""
+    try:
+        source_status = os.fstat(sys.stdin.fileno()) if str(source) == "-" else source.stat()
+        return os.path.samestat(out.stat(), source_status)
+    except OSError:
+        return False
 
 
 def _predict(
     predictor: Ensemble, cells: Cells, data: Data, keep: Sequence[str], options: ColumnOptions
 ) -> tuple[Batch, Prediction]:
+    """The output columns for one batch of rows, and the prediction that they show."""
     corpus = unlabelled_corpus([cells], data)
     warn_of_wordless_texts(corpus, predictor.stop_words, "The model")
     prediction = predictor.predict(corpus)
-    columns = {"id": corpus.ids} | predictor.task.tables.columns(prediction, options)
+    tables = predictor.task.tables
+    columns = {"id": corpus.ids} | tables.columns(prediction, options)
+
     kept = {}
     for name in keep:
-        names = cells.class_names(name)
-        kept[name] = objects(names.get(cell, str(cell)) for cell in cells.columns[name][first_rows(cells, data)])
-    kept = {name: values for name, values in kept.items() if name != "id" or (values != corpus.ids).any()}
-    if kept and (clashing := kept.keys() & {*columns, *predictor.task.tables.rank_columns(prediction.values)}):
-        raise InputError(f"--keep cannot take {quoted(clashing)}, which the output already has; rename the column.")
+        class_names = cells.class_names(name)
+        values = objects(class_names.get(cell, str(cell)) for cell in cells.columns[name][first_rows(cells, data)])
+        repeats_the_ids = name == "id" and (values == corpus.ids).all()
+        if not repeats_the_ids:
+            kept[name] = values
+    if kept:
+        clashing = kept.keys() & {*columns, *tables.rank_columns(prediction.values)}
+        if clashing:
+            raise InputError(f"--keep cannot take {quoted(clashing)}, which the output already has; rename the column.")
     return columns | kept, prediction
 
 
+def _only_predicted(task: Task, batch: Batch) -> Batch:
+    return {f"predicted_{name}": batch[f"predicted_{name}"] for name in task.output_names}
+
+
 def _with_ranks(task: Task, batches: Iterator[tuple[Batch, Prediction]]) -> Iterator[Batch]:
-    """Ranks need every prediction, so the batches wait on disk and only the numbers stay in memory."""
+    """The batches with their rank columns.
+
+    Ranks need every prediction, so the batches wait on disk and only the numbers stay in memory.
+    """
     predictions = []
     with tempfile.TemporaryFile("w+") as spool:
         for batch, prediction in batches:
@@ -83,6 +98,6 @@ def _with_ranks(task: Task, batches: Iterator[tuple[Batch, Prediction]]) -> Iter
         for line in spool:
             columns = {name: objects(values) for name, values in json.loads(line).items()}
             start = stop
-            stop = stop + len(columns["id"])
+            stop = start + len(columns["id"])
             batch_ranks = {name: values[start:stop] for name, values in ranks.items()}
             yield {name: columns[name] for name in leading} | batch_ranks | columns

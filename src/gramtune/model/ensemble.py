@@ -45,7 +45,7 @@ class Ensemble:
 
     @property
     def stop_words(self) -> Sequence[str] | None:
-        """As for a member, if it holds for all."""
+        """The first member's stop words if every member reads only words, and otherwise None."""
         stop_words = [member.stop_words for member, _ in self.members]
         return None if None in stop_words else stop_words[0]
 
@@ -53,22 +53,34 @@ class Ensemble:
         """No document's prediction depends on the other documents, or on where the batches end."""
         # Matching n-grams with those of the training texts takes memory, which batches keep in bounds.
         parts = corpus_batches(corpus) if self.holds_training_data else [corpus]
-        outputs = ([member.output(batch) for member, _ in self.members] for batch in map(PredictBatch, parts))
-        return Prediction.concatenate(list(map(self.combine, outputs)))
+        predictions = []
+        for part in parts:
+            batch = PredictBatch(part)
+            predictions.append(self.combine([member.output(batch) for member, _ in self.members]))
+        return Prediction.concatenate(predictions)
 
     def member_outputs(self, corpus: Corpus, threads: int, on_batch: Callable[[int], None]) -> list[MemberOutput]:
         """Each member's output for the whole corpus. `on_batch` is told how many more documents are done."""
-        members = [member for member, _ in self.members]
-        batches = []
+        outputs_by_batch = []
         with ThreadPoolExecutor(threads) as pool:
-            for batch in map(PredictBatch, corpus_batches(corpus)):
-                started = {member: pool.submit(member.output, batch) for member in members if member.thread_safe}
-                batches.append([started[one].result() if one in started else one.output(batch) for one in members])
-                on_batch(len(batch.corpus))
-        return [
-            parts[0]._replace(prediction=Prediction.concatenate([part.prediction for part in parts]))
-            for parts in zip(*batches, strict=True)
-        ]
+            for part in corpus_batches(corpus):
+                outputs_by_batch.append(self._outputs_in_threads(PredictBatch(part), pool))
+                on_batch(len(part))
+        outputs = []
+        for of_member in zip(*outputs_by_batch, strict=True):
+            prediction = Prediction.concatenate([output.prediction for output in of_member])
+            outputs.append(of_member[0]._replace(prediction=prediction))
+        return outputs
 
     def combine(self, outputs: Sequence[MemberOutput]) -> Prediction:
-        return self.steps.apply(self.task, list(zip(outputs, (weights for _, weights in self.members), strict=True)))
+        """The prediction from one output of each member."""
+        weights = [weights for _, weights in self.members]
+        return self.steps.apply(self.task, list(zip(outputs, weights, strict=True)))
+
+    def _outputs_in_threads(self, batch: PredictBatch, pool: ThreadPoolExecutor) -> list[MemberOutput]:
+        """The members that are not thread-safe work in this thread, while the others work in the pool."""
+        futures = {member: pool.submit(member.output, batch) for member, _ in self.members if member.thread_safe}
+        outputs = []
+        for member, _ in self.members:
+            outputs.append(futures[member].result() if member in futures else member.output(batch))
+        return outputs

@@ -35,54 +35,74 @@ class Evidence(NamedTuple):
 
 
 def visible(ngram: Ngram) -> str:
+    """The n-gram with a visible sign for each kind of white space."""
     return ngram.text.translate(_VISIBLE)
 
 
 def strongest(ensemble: Ensemble, top_n: int, is_wanted: Callable[[Ngram], bool]) -> list[Evidence]:
     """Each output's `top_n` highest and lowest weights of wanted n-grams, from its target's first member with any."""
     evidence = []
-    covered = set[str]()
+    covered: set[str] = set()
     for member, _ in ensemble.members:
-        if not covered.issuperset(member.target.targets) and (terms := member.strongest(top_n)):
-            covered.update(member.target.targets)
-            wanted = np.flatnonzero([is_wanted(ngram) for ngram in terms.ngrams])
-            for output, codes in enumerate(_codes_by_output(terms)):
-                rows = wanted[np.argsort(-terms.values[wanted, output], kind="stable")]
-                if len(rows) > 2 * top_n:
-                    rows = np.concatenate([rows[:top_n], rows[-top_n:]])
-                weights = [(terms.ngrams[row], float(terms.values[row, output])) for row in rows]
-                evidence.append(Evidence(_title(member.task, codes), float(terms.intercepts[output]), weights))
+        if covered.issuperset(member.target.targets):
+            continue
+        terms = member.strongest(top_n)
+        if not terms:
+            continue
+        covered.update(member.target.targets)
+        wanted = np.flatnonzero([is_wanted(ngram) for ngram in terms.ngrams])
+        for output, codes in enumerate(_codes_by_output(terms)):
+            rows = wanted[np.argsort(-terms.values[wanted, output], kind="stable")]
+            if len(rows) > 2 * top_n:
+                rows = np.concatenate([rows[:top_n], rows[-top_n:]])
+            weights = [(terms.ngrams[row], float(terms.values[row, output])) for row in rows]
+            evidence.append(Evidence(_title(member.task, codes), float(terms.intercepts[output]), weights))
     return evidence
 
 
 def ngrams_toward(ensemble: Ensemble, document: Corpus, name: str, signs: Mapping[int, int]) -> Iterator[Ngram]:
     """The document's n-grams that most raise the scores of the class codes with the sign +1, and lower the others.
 
-    They are those of the first n-gram member for the target, since asking every member would take far longer.
-    A piece of an n-gram that is already listed is left out, and one or two characters come last, as they say little.
+    A piece of an n-gram that is already listed is left out. N-grams of one or two characters say little, and come last.
+    """
+    candidates = []
+    for ngram, value in _sorted(_signed_totals(ensemble, document, name, signs).items()):
+        if value > 0 and ngram.text.strip() and ngram.kind != "input":
+            candidates.append(ngram)
+    candidates.sort(key=lambda ngram: ngram.kind == "characters" and len(ngram.text) < 3)
+
+    listed: list[str] = []
+    for ngram in candidates:
+        text = ngram.text.strip().lower()
+        if not any(text in other or other in text for other in listed):
+            listed.append(text)
+            yield ngram
+
+
+def _signed_totals(ensemble: Ensemble, document: Corpus, name: str, signs: Mapping[int, int]) -> dict[Ngram, float]:
+    """Each n-gram's contributions to the classes in `signs`, added up with those signs.
+
+    Only the target's first member with n-grams is asked, since asking every member would take far longer. For a sum
+    of targets that have a member each, the first member of each target is asked.
     """
     task = ensemble.task
     batch = PredictBatch(document)
-    totals = defaultdict[Ngram, float](float)
-    covered = set[str]()
+    totals: dict[Ngram, float] = defaultdict(float)
+    covered: set[str] = set()
     for member, weights in ensemble.members:
-        # With a model for each part, a sum has the n-grams of them all.
-        adds_to_it = name in weights or name not in task.targets
-        is_usable = member.task.numeric == task.numeric
+        adds_to_target = name in weights or name not in task.targets
         is_new = covered.isdisjoint([name, *member.target.targets])
-        if adds_to_it and is_usable and is_new and (terms := member.contributions(batch)):
-            covered.update(member.target.targets)
-            columns = task.score_columns(name)
-            values = [sign * _terms_of_class(terms, name, code, columns) for code, sign in signs.items()]
-            for ngram, value in zip(terms.ngrams, np.sum(values, axis=0).tolist(), strict=True):
-                totals[ngram] += value
-    chosen: list[Ngram] = []
-    pushing = [one for one, value in _sorted(totals.items()) if value > 0 and one.text.strip() and one.kind != "input"]
-    for ngram in sorted(pushing, key=lambda ngram: ngram.kind == "characters" and len(ngram.text) < 3):
-        text = ngram.text.strip().lower()
-        if not any(text in other.text.lower() or other.text.strip().lower() in text for other in chosen):
-            chosen.append(ngram)
-            yield ngram
+        if not (adds_to_target and is_new and member.task.numeric == task.numeric):
+            continue
+        terms = member.contributions(batch)
+        if not terms:
+            continue
+        covered.update(member.target.targets)
+        classes = task.score_columns(name)
+        by_class = [sign * _terms_of_class(terms, name, code, classes) for code, sign in signs.items()]
+        for ngram, value in _named(terms, np.sum(by_class, axis=0)):
+            totals[ngram] += value
+    return totals
 
 
 def explain(ensemble: Ensemble, document: Corpus) -> tuple[Prediction, list[Evidence]]:
@@ -90,8 +110,8 @@ def explain(ensemble: Ensemble, document: Corpus) -> tuple[Prediction, list[Evid
     batch = PredictBatch(document)
     prediction = ensemble.predict(document)
     parts_of = _parts_of_a_vote if ensemble.steps.combiner == "vote" else _parts_of_a_sum
-    totals = defaultdict[str, defaultdict[Ngram, float]](lambda: defaultdict(float))
-    intercepts = defaultdict[str, float](float)
+    intercepts: dict[str, float] = defaultdict(float)
+    totals: dict[str, dict[Ngram, float]] = defaultdict(lambda: defaultdict(float))
     for member, weights in ensemble.members:
         for weight, part in parts_of(ensemble.task, prediction, member, weights, batch):
             intercepts[part.title] += weight * part.intercept
@@ -103,12 +123,16 @@ def explain(ensemble: Ensemble, document: Corpus) -> tuple[Prediction, list[Evid
 def _parts_of_a_vote(
     task: Task, prediction: Prediction, member: Member, weights: Weights, batch: PredictBatch
 ) -> Iterator[tuple[float, Evidence]]:
-    """The member's outputs that stand for the predicted classes, or its only output."""
-    if terms := member.contributions(batch):
-        for output, codes in enumerate(_codes_by_output(terms)):
-            if len(terms.intercepts) == 1 or all(prediction.values[name][0] == code for name, code in codes.items()):
-                values = list(zip(terms.ngrams, terms.values[:, output].tolist(), strict=True))
-                yield weights[next(iter(codes))], Evidence(_title(task, codes), float(terms.intercepts[output]), values)
+    """The member's outputs that stand for the predicted classes, or its only output, each with the member's weight."""
+    terms = member.contributions(batch)
+    if not terms:
+        return
+    for output, codes in enumerate(_codes_by_output(terms)):
+        is_predicted = all(prediction.values[name][0] == code for name, code in codes.items())
+        if is_predicted or len(terms.intercepts) == 1:
+            first_target = next(iter(codes))
+            values = _named(terms, terms.values[:, output])
+            yield weights[first_target], Evidence(_title(task, codes), float(terms.intercepts[output]), values)
 
 
 def _parts_of_a_sum(
@@ -120,32 +144,43 @@ def _parts_of_a_sum(
     for name, weight in weights.items():
         scores = output.linear_scores(name, task)[0]
         for code in task.tables.explained_codes(prediction, name):
-            values = [(Ngram("model", member.title), float(scores[code]))]
             if terms and member.task.numeric == task.numeric:
-                values = list(zip(terms.ngrams, _terms_of_class(terms, name, code, len(scores)).tolist(), strict=True))
+                values = _named(terms, _terms_of_class(terms, name, code, len(scores)))
+            else:  # The whole member is one term.
+                values = [(Ngram("model", member.title), float(scores[code]))]
             intercept = float(scores[code]) - sum(value for _, value in values)
             yield weight, Evidence(_title(task, {name: code}), intercept, values)
 
 
 def _terms_of_class(terms: Terms, name: str, code: int, classes: int) -> Array:
-    """(features,) the terms of the highest output for that class."""
+    """(features,) the terms of the highest among the outputs for that class."""
     codes = terms.codes.get(name, np.zeros(1))  # A member of one numeric target also adds to the targets' sum.
-    if not len(outputs := np.flatnonzero(codes == code)):
-        # A model of two classes may have only the other class's output, which is this one's negated.
-        return -terms.values[:, 0] if classes == 2 else np.zeros(len(terms.ngrams))
-    return terms.values[:, outputs[(terms.values.sum(axis=0) + terms.intercepts)[outputs].argmax()]]
+    outputs = np.flatnonzero(codes == code)
+    if len(outputs):
+        scores = terms.values.sum(axis=0) + terms.intercepts
+        return terms.values[:, outputs[scores[outputs].argmax()]]
+    if classes == 2:  # A model of two classes may have only the other class's output.
+        return -terms.values[:, 0]
+    return np.zeros(len(terms.ngrams))
 
 
 def _codes_by_output(terms: Terms) -> list[dict[str, int]]:
-    return [
-        {name: int(codes[output]) for name, codes in terms.codes.items() if codes[output] != NO_CLASS}
-        for output in range(terms.values.shape[1])
-    ]
+    """For each output, the class that it scores in each target."""
+    by_output = []
+    for output in range(terms.values.shape[1]):
+        by_output.append({name: int(codes[output]) for name, codes in terms.codes.items() if codes[output] != NO_CLASS})
+    return by_output
 
 
 def _title(task: Task, codes: Mapping[str, int]) -> str:
-    titles = (name if task.numeric else f"{name} = {task.class_labels(name)[code]}" for name, code in codes.items())
-    return ", ".join(titles)
+    if task.numeric:
+        return ", ".join(codes)
+    return ", ".join(f"{name} = {task.class_labels(name)[code]}" for name, code in codes.items())
+
+
+def _named(terms: Terms, values: Array) -> list[Term]:
+    """The (features,) `values`, each with its n-gram."""
+    return list(zip(terms.ngrams, values.tolist(), strict=True))
 
 
 def _sorted(terms: Iterable[Term]) -> list[Term]:

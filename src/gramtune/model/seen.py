@@ -1,4 +1,4 @@
-"""Telling whether a model was trained on many of some texts, without being able to tell that of any one."""
+"""Telling whether a model was trained on many of some texts, without being able to tell that of any single text."""
 
 import base64
 import math
@@ -14,9 +14,10 @@ _P_VALUE = 1e-4
 
 
 def sketch_of(training: Corpus) -> str:
-    """A Bloom filter with one hash, so small that half of all possible texts are in it. It is 1.4 bits a text."""
+    """A Bloom filter with one hash and 1.4 bits a text. It is so small that half of all possible texts are in it."""
     texts = _distinct(training)
-    bits = np.zeros(8 * math.ceil((len(texts) + 1) / math.log(2) / 8), bool)
+    size_in_bytes = math.ceil((len(texts) + 1) / math.log(2) / 8)
+    bits = np.zeros(8 * size_in_bytes, bool)
     bits[_places(texts, len(bits))] = True
     return base64.b64encode(np.packbits(bits).tobytes()).decode()
 
@@ -31,7 +32,10 @@ def share_seen(sketch: str, corpus: Corpus) -> float:
         return 0
     hits = int(bits[_places(texts, len(bits))].sum())
     chance = bits.mean()
-    return float((hits / len(texts) - chance) / (1 - chance)) if bdtrc(hits - 1, len(texts), chance) < _P_VALUE else 0
+    p_value = bdtrc(hits - 1, len(texts), chance)  # the probability of at least so many hits by chance
+    if p_value < _P_VALUE:
+        return float((hits / len(texts) - chance) / (1 - chance))
+    return 0
 
 
 def _distinct(corpus: Corpus) -> list[str]:
@@ -39,4 +43,5 @@ def _distinct(corpus: Corpus) -> list[str]:
 
 
 def _places(texts: Sequence[str], size: int) -> Array:
+    """Each text's bit in a filter of `size` bits."""
     return np.asarray(text_hashes(texts) % size)

@@ -1,8 +1,10 @@
 """A compact model as a pipeline of stock scikit-learn classes.
 
-A decision rule is an argmax of linear functions, of the logits or else of the probabilities, so a `LinearSVC` states
-it. No stock classifier has such a rule beside calibrated probabilities, so it borrows the `predict_proba` of a
-`LogisticRegression`.
+Every decision rule is an argmax of linear functions, of the logits or else of the probabilities, so a `LinearSVC` can
+state it. No stock classifier has such a rule beside calibrated probabilities, so the `LinearSVC` borrows the
+`predict_proba` of a `LogisticRegression`.
+
+In this module, `weights` are (inputs + 1, outputs), with the intercepts in the last row.
 """
 
 from collections.abc import Sequence
@@ -30,43 +32,53 @@ _NEVER = -1e9
 
 
 def stock_pipeline(ensemble: Ensemble, collapse_whitespace: bool) -> Any:
-    (model, _), *others = ensemble.members
-    if others or not isinstance(model, LinearMember):
+    model = ensemble.members[0].member
+    if len(ensemble.members) > 1 or not isinstance(model, LinearMember):
         raise InputError("`to_sklearn` needs one linear model. Write one with `gramtune export`, and load that.")
     if model.dense:
         raise InputError("A stock pipeline reads no embeddings or side columns. Export with --no-embeddings.")
     config = model.vocabulary.config
-    tfidf = TfidfTransformer(norm=None if config.norm == "none" else config.norm)
-    tfidf.set_params(sublinear_tf=config.sublinear_tf).fit(np.ones((1, len(model.idf)))).idf_ = model.idf
+    tfidf = TfidfTransformer(norm=None if config.norm == "none" else config.norm, sublinear_tf=config.sublinear_tf)
+    tfidf.fit(np.ones((1, len(model.idf))))
+    tfidf.idf_ = model.idf
     counts = stock_vectorizer(model.vocabulary, collapse_whitespace)
     return Pipeline([("counts", counts), ("tfidf", tfidf), ("model", _predictor(model, ensemble.steps.decisions))])
 
 
 def _predictor(model: LinearMember, decisions: Sequence[DecisionRule]) -> Any:
-    # Each target's (n-grams + 1, columns) weights, with the intercepts last.
-    stacked = np.vstack([model.weights.at(np.arange(len(model.idf))), model.intercepts])
     task = model.task
-    linear = task.with_derived_targets({name: stacked[:, columns] for name, columns in model.output_slices.items()})
+    all_weights = np.vstack([model.weights.at(np.arange(len(model.idf))), model.intercepts])
+    by_target = {name: all_weights[:, outputs] for name, outputs in model.output_slices.items()}
+    by_target = task.with_derived_targets(by_target)
     rules = {rule.target: rule for rule in decisions}
     if task.numeric:
-        parts = [_number_predictor(weights, rules.get(name)) for name, weights in linear.items()]
+        parts = [_number_predictor(weights, rules.get(name)) for name, weights in by_target.items()]
         return _side_by_side(MultiOutputRegressor(LinearRegression()), parts)
-    if isinstance(rule := rules.get(task.targets[0]), LabelThresholds):
-        parts = []
-        for column, threshold in zip(linear[rule.target].T, rule.thresholds, strict=True):
-            weights = np.column_stack([0 * column, column])
-            labels = np.arange(2)
-            parts.append(_classifier(_shifted(weights, np.array([0, -logit(threshold)])), labels))
-            parts[-1].predict_proba = _logistic(weights, labels).predict_proba
-        return _multi_output(MultiOutputClassifier(LinearSVC()), parts)
-    parts = [_class_predictor(task, name, weights, rules.get(name)) for name, weights in linear.items()]
+
+    first_rule = rules.get(task.targets[0])
+    if isinstance(first_rule, LabelThresholds):
+        return _label_set_predictor(by_target[first_rule.target], first_rule)
+
+    parts = [_class_predictor(task, name, weights, rules.get(name)) for name, weights in by_target.items()]
     predictor = _side_by_side(MultiOutputClassifier(LinearSVC()), parts)
     for rule in decisions:
         if isinstance(rule, ClassOffsets) and len(rule.targets) > 1:
-            by_target = predictor
-            predictor = _combination_classifier(task, rule, linear)
-            predictor.predict_proba = by_target.predict_proba
+            predict_proba = predictor.predict_proba
+            predictor = _combination_classifier(task, rule, by_target)
+            predictor.predict_proba = predict_proba
     return predictor
+
+
+def _label_set_predictor(weights: Array, rule: LabelThresholds) -> Any:
+    """One binary classifier for each label."""
+    classes = np.arange(2)
+    classifiers = []
+    for of_label, threshold in zip(weights.T, rule.thresholds, strict=True):
+        binary_weights = np.column_stack([np.zeros(len(of_label)), of_label])
+        classifier = _classifier(_shifted(binary_weights, np.array([0, -logit(threshold)])), classes)
+        classifier.predict_proba = _logistic(binary_weights, classes).predict_proba
+        classifiers.append(classifier)
+    return _multi_output(MultiOutputClassifier(LinearSVC()), classifiers)
 
 
 def _number_predictor(weights: Array, rule: DecisionRule | None) -> Any:
@@ -77,38 +89,49 @@ def _number_predictor(weights: Array, rule: DecisionRule | None) -> Any:
 
 def _class_predictor(task: Task, name: str, weights: Array, rule: DecisionRule | None) -> Any:
     labels = objects(task.class_labels(name))
-    probabilities = _logistic(weights, labels).predict_proba
-    classes = len(labels)
+    predict_proba = _logistic(weights, labels).predict_proba
     if isinstance(rule, CutPoints | MinConfidence):
-        if isinstance(rule, CutPoints):
-            positions = np.argsort(rule.values)
-            last = _classifier(_levels(rule, np.append(positions, 0)[:, None])[:, positions], labels)
-        else:  # None is one more class, whose score is the threshold.
-            last = _classifier(np.diag([*np.ones(classes), rule.threshold]), objects([*labels, None]))
-        predictor = Pipeline([("probabilities", FunctionTransformer(probabilities)), ("rule", last)])
-    else:
-        offsets = np.full(classes, _NEVER if rule else 0.0)
-        if isinstance(rule, ClassOffsets):
-            offsets[rule.combinations[:, 0]] = rule.offsets
+        steps = [("probabilities", FunctionTransformer(predict_proba)), ("rule", _rule_on_probabilities(rule, labels))]
+        predictor = Pipeline(steps)
+    elif isinstance(rule, ClassOffsets):
+        offsets = np.full(len(labels), _NEVER)
+        offsets[rule.combinations[:, 0]] = rule.offsets
         predictor = _classifier(_shifted(weights, offsets), labels)
-    predictor.predict_proba = probabilities
+    else:
+        predictor = _classifier(weights, labels)
+    predictor.predict_proba = predict_proba
     return predictor
 
 
-def _combination_classifier(task: Task, rule: ClassOffsets, linear: dict[str, Array]) -> Any:
-    """Log probabilities differ from the logits by the same amount for every class, so the logits can stand in."""
-    by_target = list(zip(rule.targets, rule.combinations.T, strict=True))
-    weights = np.sum([linear[name][:, codes] for name, codes in by_target], axis=0)
-    labels = np.column_stack([objects(task.class_labels(name))[codes] for name, codes in by_target])
-    return _classifier(_shifted(weights, rule.offsets), labels)
+def _rule_on_probabilities(rule: CutPoints | MinConfidence, labels: Array) -> Any:
+    """A classifier whose inputs are the classes' probabilities."""
+    if isinstance(rule, MinConfidence):  # None is one more class, whose score is the threshold.
+        return _classifier(np.diag([*np.ones(len(labels)), rule.threshold]), objects([*labels, None]))
+    positions = np.argsort(rule.values)
+    expected_position = np.append(positions, 0)[:, None]
+    return _classifier(_levels(rule, expected_position)[:, positions], labels)
+
+
+def _combination_classifier(task: Task, rule: ClassOffsets, by_target: dict[str, Array]) -> Any:
+    """A classifier of the combinations of several targets' classes.
+
+    The rule adds log probabilities. Those differ from the logits by one amount for all classes, so logits serve too.
+    """
+    weights = []
+    labels = []
+    for name, codes in zip(rule.targets, rule.combinations.T, strict=True):
+        weights.append(by_target[name][:, codes])
+        labels.append(objects(task.class_labels(name))[codes])
+    return _classifier(_shifted(np.sum(weights, axis=0), rule.offsets), np.column_stack(labels))
 
 
 def _levels(rule: CutPoints, weights: Array) -> Array:
-    """Level k scores k × value less the sum of the first k cuts. That is highest for the value's own level."""
+    """Weights under which level k scores k × value, less the sum of the first k cuts. The value's own level wins."""
     return _shifted(weights * np.arange(len(rule.values)), -np.cumsum([0, *rule.cuts]))
 
 
 def _shifted(weights: Array, offsets: Array) -> Array:
+    """The weights with the offsets added to their intercepts."""
     return np.vstack([weights[:-1], weights[-1] + offsets])
 
 
@@ -117,7 +140,9 @@ def _logistic(weights: Array, labels: Array) -> Any:
 
 
 def _classifier(weights: Array, labels: Array, kind: Any = LinearSVC) -> Any:
-    classifier = _fitted(kind(), np.diff(weights) if len(labels) == 2 else weights)
+    if len(labels) == 2:  # For two classes, scikit-learn keeps one output: the second class's score less the first's.
+        weights = np.diff(weights)
+    classifier = _fitted(kind(), weights)
     classifier.classes_ = labels
     return classifier
 

@@ -15,7 +15,7 @@ from gramtune.tasks.base import Task
 from gramtune.tasks.classification import Classification
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.folds import assign_folds
-from gramtune.tasks.labels import LabelTask
+from gramtune.tasks.labels import LabelTask, with_metric_labels
 from gramtune.tasks.registry import TASKS
 from gramtune.tasks.splitting import StudyData, dev_as_fold, hold_out, holdout_mask
 from gramtune.variants.base import Variant
@@ -118,7 +118,7 @@ class Divider:
             return task
         if not isinstance(task, LabelTask):
             raise InputError("`metric_labels` names classes, but the targets are numbers; remove it.")
-        return task.with_metric_labels(self._file.metric_labels)
+        return with_metric_labels(task, self._file.metric_labels)
 
     def _task_type(self, variant: Variant) -> type[Task]:
         for task_type in TASKS.values():

@@ -1,4 +1,4 @@
-"""The losses that a blend minimises, and calibration: a linear map from its scores to logits or to numbers."""
+"""The losses that a blend minimises, and the calibration that each loss fits to the blend's scores."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -15,7 +15,11 @@ _SMALLEST_SLOPE = 0.05
 
 @dataclass(frozen=True)
 class Loss(ABC):
-    """`gold` is (documents, columns): the numbers, or whether each document has each class."""
+    """A weighted loss on fixed gold values.
+
+    Attributes:
+        gold: (documents, columns) the numbers, or whether each document has each class.
+    """
 
     gold: Array
     sample_weight: Array
@@ -24,11 +28,12 @@ class Loss(ABC):
         return replace(self, sample_weight=self.sample_weight * factors)
 
     def out_of_fold(self, tuning: "Loss", folds: Array) -> Self:
-        """The loss for out-of-fold scores, given that of all tuning documents and their `folds`."""
+        """The loss for out-of-fold scores, given the loss on all `tuning` documents, and their `folds`."""
         return self
 
     @abstractmethod
-    def __call__(self, calibrated: Array) -> float: ...
+    def __call__(self, calibrated: Array) -> float:
+        """The loss of (documents, columns) calibrated numbers or logits."""
 
     @abstractmethod
     def calibration(self, scores: Array, mix_classes: bool = False) -> Calibration:
@@ -42,33 +47,45 @@ class SquaredLoss(Loss):
     def calibration(self, scores: Array, mix_classes: bool = False) -> Calibration:
         """A slope under 1 is raised by its standard error, so that chance alone does not give a constant model."""
         shares = self.sample_weight / self.sample_weight.sum()
-        # Subtracting one of the scores first makes the variance of constant ones exactly 0.
+        # Subtracting one of the scores first makes the variance of constant scores exactly 0.
         shifted = scores[:, 0] - scores[shares.argmax(), 0]
-        (variance, covariance), (_, spread) = np.cov(shifted, self.gold[:, 0], ddof=0, aweights=shares)
-        slope = covariance / variance if variance > 0 else 0
-        if variance > 0 and slope < 1:
-            slope = np.clip(slope + np.sqrt(spread / variance * (shares @ shares)), _SMALLEST_SLOPE, 1)
+        covariances = np.cov(shifted, self.gold[:, 0], ddof=0, aweights=shares)
+        score_variance = covariances[0, 0]
+        gold_variance = covariances[1, 1]
+        slope = 0
+        if score_variance > 0:
+            slope = covariances[0, 1] / score_variance
+            if slope < 1:
+                standard_error = np.sqrt(gold_variance / score_variance * (shares @ shares))
+                slope = np.clip(slope + standard_error, _SMALLEST_SLOPE, 1)
         return Calibration(np.array([[slope]], float), shares @ (self.gold - slope * scores))
 
 
 @dataclass(frozen=True)
 class LogLoss(Loss):
-    """`exclusive` says that each document has exactly one class. `priors` are the classes' weights in training."""
+    """The negative log-likelihood of classes or labels.
+
+    Attributes:
+        exclusive: whether each document has exactly one class.
+        priors: (classes,) the classes' weights in training.
+    """
 
     exclusive: bool
     priors: Array | None = None
 
     def out_of_fold(self, tuning: Loss, folds: Array) -> Self:
-        """A row says nothing of the final model if the model of its fold had never seen its class."""
+        """Leave out each row whose class its fold's model never saw. Such a row says nothing of the final model."""
         loss = replace(self, priors=tuning.sample_weight @ tuning.gold + 0.1)
         was_seen = np.array([len(set(folds[column])) > 1 for column in tuning.gold.T])
-        return loss.weighted(self.gold @ was_seen) if self.exclusive and was_seen.sum() > 1 else loss
+        if self.exclusive and was_seen.sum() > 1:
+            return loss.weighted(self.gold @ was_seen)
+        return loss
 
     def __call__(self, calibrated: Array) -> float:
         return log_loss(calibrated, self.gold, self.sample_weight, self.exclusive)
 
     def calibration(self, scores: Array, mix_classes: bool = False) -> Calibration:
-        """A class that no row has is treated like the others on average, apart from its prior."""
+        """A class that no row has is treated like the average of the other classes, apart from its prior."""
         weights = self.sample_weight
         present = self.sample_weight @ self.gold > 0
         if not weights.any():
@@ -77,10 +94,13 @@ class LogLoss(Loss):
             return Calibration(np.eye(len(present)), np.log(self.priors))
         if self.priors is None or present.all() or present.sum() < 2:
             return Calibration(*fit_logistic(scores, self.gold, weights, self.exclusive, mix_classes))
-        part, shifts = fit_logistic(scores[:, present], self.gold[:, present], weights, self.exclusive, mix_classes)
-        matrix = np.diag(part).mean() * np.eye(len(present))
+
+        fitted = Calibration(
+            *fit_logistic(scores[:, present], self.gold[:, present], weights, self.exclusive, mix_classes)
+        )
+        matrix = np.diag(fitted.matrix).mean() * np.eye(len(present))
+        matrix[np.ix_(present, present)] = fitted.matrix
         intercepts = np.log(self.priors)
-        intercepts += (shifts - intercepts[present]).mean()
-        matrix[np.ix_(present, present)] = part
-        intercepts[present] = shifts
+        intercepts += (fitted.intercepts - intercepts[present]).mean()
+        intercepts[present] = fitted.intercepts
         return Calibration(matrix, intercepts)

@@ -23,12 +23,12 @@ def tuning_warnings(data: StudyData, targets: Sequence[TuningTarget], metric: Me
     task = data.task
     if task.metric_labels and metric.name not in AVERAGED_METRICS:
         yield f"`metric_labels` has no effect on {metric.name}. It applies to {quoted(AVERAGED_METRICS)}."
-    rare = [
-        label
-        for target in targets
-        for label, rows in task.rows_by_class(data.tuning, target).items()
-        if len(rows) < data.fold_count or not all(mask[rows].any() for mask in data.train_masks)
-    ]
+    rare = []
+    for target in targets:
+        for label, rows in task.rows_by_class(data.tuning, target).items():
+            is_always_trained_on = all(mask[rows].any() for mask in data.train_masks)
+            if len(rows) < data.fold_count or not is_always_trained_on:
+                rare.append(label)
     if rare and data.on_dev:
         yield f"Only dev has these classes, so no trial can predict them: {quoted(rare, most=5)}."
     elif rare and data.forward:
@@ -62,11 +62,11 @@ def leak_warnings(data: StudyData) -> Iterator[str]:
     for feature, cells in corpus.features.items():
         for target in task.gold(corpus):
             columns = task.fitting.loss(corpus, target).gold
-            errors, spreads = _squared_errors(_as_numbers(cells), columns.astype(float), data.folds[rows])
+            errors, errors_of_mean = _squared_errors(_as_numbers(cells), columns.astype(float), data.folds[rows])
             if not task.multilabel:
                 errors = errors.sum(keepdims=True)
-                spreads = spreads.sum(keepdims=True)
-            if (errors < (1 - _SUSPICIOUS_R2) * spreads).any():
+                errors_of_mean = errors_of_mean.sum(keepdims=True)
+            if (errors < (1 - _SUSPICIOUS_R2) * errors_of_mean).any():
                 yield (
                     f"The feature {feature!r} alone predicts {target!r} almost exactly, so it may give the target "
                     "away. Unless it is known before the target is, remove it from `features`."
@@ -74,7 +74,7 @@ def leak_warnings(data: StudyData) -> Iterator[str]:
 
 
 def _as_numbers(cells: Array) -> Array:
-    """Numbers keep their order, and each other value gets a place of its own below them."""
+    """A rank for each cell. Numbers keep their order, and each other value gets a rank of its own below them."""
     is_number = np.array([isinstance(cell, float) for cell in cells])
     places = -1.0 - first_seen_codes(cells)
     places[is_number] = np.unique(cells[is_number].astype(float), return_inverse=True)[1]
@@ -86,7 +86,12 @@ def _squared_errors(feature: Array, gold: Array, folds: Array) -> tuple[Array, A
     from sklearn.tree import DecisionTreeRegressor
 
     predicted = np.zeros_like(gold)
-    for held_out in (folds == fold for fold in np.unique(folds) if (folds != fold).any()):
+    for fold in np.unique(folds):
+        held_out = folds == fold
+        if held_out.all():
+            continue
         tree = DecisionTreeRegressor(min_samples_leaf=2, random_state=0).fit(feature[~held_out, None], gold[~held_out])
         predicted[held_out] = tree.predict(feature[held_out, None]).reshape(-1, gold.shape[1])
-    return ((predicted - gold) ** 2).sum(axis=0), ((gold - gold.mean(axis=0)) ** 2).sum(axis=0)
+    errors = ((predicted - gold) ** 2).sum(axis=0)
+    errors_of_mean = ((gold - gold.mean(axis=0)) ** 2).sum(axis=0)
+    return errors, errors_of_mean

@@ -1,7 +1,8 @@
 """Targets with one class for each document."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -14,19 +15,22 @@ from gramtune.errors import InputError, quoted
 from gramtune.metrics.registry import Metric, Needs
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.runtime.decisions import ClassOffsets, CutPoints, DecisionRule, MinConfidence, MovableRule
-from gramtune.runtime.labels import (
-    ClassLabels,
-    TuningTarget,
-    label_levels,
-    label_numbers,
-)
+from gramtune.runtime.labels import ClassLabels, TuningTarget, label_levels, label_numbers
 from gramtune.runtime.prediction import Prediction
 from gramtune.studyfile.schema import Data
-from gramtune.tasks.base import Scoring, Subject, Wording, metrics_for
+from gramtune.tasks.base import Gold, Scoring, Subject, Wording, metrics_for
 from gramtune.tasks.calibration import LogLoss
 from gramtune.tasks.columns import Columns
 from gramtune.tasks.decisions import OutOfFold, fit_cut_points, fit_offsets
-from gramtune.tasks.labels import MOST_CLASSES, MOST_CONSTANTS, LabelFitting, LabelTables, LabelTask, find_label
+from gramtune.tasks.labels import (
+    MOST_CLASSES,
+    MOST_CONSTANTS,
+    LabelFitting,
+    LabelTables,
+    LabelTask,
+    averaged_codes,
+    find_label,
+)
 from gramtune.tasks.records import Constant, Mistake, ScoreGroup, Suspects
 
 
@@ -42,23 +46,23 @@ class Classification(ClassLabels, LabelTask):
         classes = {name: sorted(set(tuning.targets[name])) for name in data.targets}
         for name, labels in classes.items():
             check_classes(name, labels, len(tuning))
-        named = {name: find_label(labels, data.positive) for name, labels in classes.items() if data.positive}
-        if data.positive is not None and all(code is None for code in named.values()):
+        all_labels = [label for labels in classes.values() for label in labels]
+        if data.positive is not None and not (data.positive and find_label(all_labels, data.positive) is not None):
             raise InputError(
                 f"`positive` is {data.positive!r}, but no target has that label; the labels "
-                f"are {quoted(label for labels in classes.values() for label in labels)}. Fix or remove it."
+                f"are {quoted(all_labels)}. Fix or remove it."
             )
         positives = {}
         for name, labels in classes.items():
-            last = int(label_levels(labels, tuning.orders[name]).argmax()) if name in tuning.orders else 1
-            codes = [named.get(name), find_label(labels, "yes"), last] if len(labels) == 2 else [named.get(name)]
-            if (code := next((code for code in codes if code is not None), None)) is not None:
+            code = _positive_code(labels, data.positive, tuning.orders.get(name))
+            if code is not None:
                 positives[name] = code
         return cls(data.targets, classes, positives, orders=tuning.orders)
 
     def definition(self) -> dict[str, object]:
-        """Among more classes, only a metric of the positive class depends on which it is."""
-        return {"positive": {name: one for name, one in self.positive_labels.items() if len(self.classes[name]) == 2}}
+        """Among three classes or more, only a metric of the positive class depends on which class that is."""
+        of_two_classes = {name: label for name, label in self.positive_labels.items() if len(self.classes[name]) == 2}
+        return {"positive": of_two_classes}
 
     def labels_in(self, corpus: Corpus, name: str) -> list[str]:
         """The labels by code, followed by any that occur in `corpus` but not in training."""
@@ -83,8 +87,11 @@ class Classification(ClassLabels, LabelTask):
                 f"The targets {quoted(target.targets)} form {len(firsts):,} combinations, over the limit of "
                 f"{MOST_CLASSES:,} classes. Use `svm-independent`, or fewer targets."
             )
-        labels = (" + ".join(self.classes[name][gold[name][row]] for name in target.targets) for row in firsts)
-        return {label: np.flatnonzero(codes == code) for code, label in enumerate(labels)}
+        rows = {}
+        for code, first_row in enumerate(firsts):
+            label = " + ".join(self.classes[name][gold[name][first_row]] for name in target.targets)
+            rows[label] = np.flatnonzero(codes == code)
+        return rows
 
     @property
     def scoring(self) -> "ClassificationScoring":
@@ -107,62 +114,63 @@ class ClassificationScoring(Scoring[Classification]):
     def metric_tags(self, target: TuningTarget) -> set[str]:
         if len(target.targets) > 1:
             return {"classes"}
-        facts = {
-            "two classes": len(self.task.classes[target.name]) == 2,
-            "a positive class": target.name in self.task.positives,
-            "numbered classes": label_numbers(self.task.classes[target.name]) is not None,
-            "some classes": bool(self.task.metric_labels),
-        }
-        return {"classes", "class scores", "ordered classes", *(tag for tag, holds in facts.items() if holds)}
+        tags = {"classes", "class scores", "ordered classes"}
+        labels = self.task.classes[target.name]
+        if len(labels) == 2:
+            tags.add("two classes")
+        if target.name in self.task.positives:
+            tags.add("a positive class")
+        if label_numbers(labels) is not None:
+            tags.add("numbered classes")
+        if self.task.metric_labels:
+            tags.add("some classes")
+        return tags
 
     def scored_set_function(self, corpus: Corpus, target: TuningTarget) -> Callable[[Prediction], ScoredSet]:
         gold = self.task.gold(corpus)
         weights = self.task.weights(corpus)
         labels = {name: objects(self.task.labels_in(corpus, name)) for name in target.targets}
-
-        def of_combination(prediction: Prediction) -> ScoredSet:
-            columns = {name: np.concatenate([gold[name], prediction.values[name]]) for name in labels}
-            _, firsts, codes = np.unique(joint(list(columns.values())), return_index=True, return_inverse=True)
-            parts = zip(*(labels[name][column[firsts]] for name, column in columns.items()), strict=True)
-            true, predicted = np.split(codes, 2)
-            return ScoredSet(true, predicted, weights, labels=objects(map("+".join, parts)))
-
         if len(labels) > 1:
-            return of_combination
+            return partial(_scored_combinations, gold, weights, labels)
         name = target.name
-        levels = label_levels(labels[target.name].tolist(), self.task.class_order(target.name))
-        return lambda prediction: ScoredSet(
-            gold[name],
-            prediction.values[name],
-            weights,
-            prediction.scores.get(name),
-            prediction.probabilities.get(name),
-            self.task.positives.get(name),
-            labels[name],
-            levels,
-            self.task.metric_codes,
-        )
+        levels = label_levels(labels[name].tolist(), self.task.class_order(name))
+        averaged = averaged_codes(self.task)
+
+        def scored_set(prediction: Prediction) -> ScoredSet:
+            return ScoredSet(
+                gold[name],
+                prediction.values[name],
+                weights,
+                prediction.scores.get(name),
+                prediction.probabilities.get(name),
+                self.task.positives.get(name),
+                labels[name],
+                levels,
+                averaged,
+            )
+
+        return scored_set
 
     def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:
-        for target in dict.fromkeys(
-            [*self.task.report_targets, *(TuningTarget((name,)) for name in self.task.targets)]
-        ):
+        single_targets = [TuningTarget((name,)) for name in self.task.targets]
+        for target in dict.fromkeys(self.task.report_targets + single_targets):
             tags = self.metric_tags(target)
-            # Metrics of order are reported unasked only where the order is evident.
-            is_numbered = (
-                "numbered classes" in tags and label_numbers(self.task.labels_in(corpus, target.name)) is not None
-            )
-            if "two classes" in tags or not is_numbered:
+            # Metrics of order are reported unasked only where three or more labels are all numbers.
+            has_evident_order = False
+            if "numbered classes" in tags and "two classes" not in tags:
+                has_evident_order = label_numbers(self.task.labels_in(corpus, target.name)) is not None
+            if not has_evident_order:
                 tags -= {"ordered classes", "numbered classes"}
             yield ScoreGroup(target.name, self.scored_set_function(corpus, target)(prediction), metrics_for(tags))
 
     def constants(self, tuning: Corpus, metric: Metric) -> dict[str, Constant]:
         gold = self.task.gold(tuning)
         weights = self.task.weights(tuning)
-        constants = {}
         priors = {name: np.bincount(gold[name], weights, len(self.task.classes[name])) / weights.sum() for name in gold}
         combinations, sizes = np.unique(np.column_stack(list(gold.values())), axis=0, return_counts=True)
-        for codes in combinations[np.argsort(-sizes, kind="stable")[:MOST_CONSTANTS]]:
+        commonest = combinations[np.argsort(-sizes, kind="stable")[:MOST_CONSTANTS]]
+        constants = {}
+        for codes in commonest:
             values = dict(zip(gold, codes, strict=True))
             labels = " + ".join(self.task.classes[name][code] for name, code in values.items())
             constants[f"always {labels}"] = Constant(values, priors)
@@ -173,8 +181,14 @@ class ClassificationScoring(Scoring[Classification]):
         assert scored.probabilities is not None
         gold = int(scored.gold[row])
         predicted = int(scored.predicted[row])
-        pair = scored.labels[gold], scored.labels[predicted]
-        return Mistake(row, *pair, float(scored.probabilities[row, predicted]), {predicted: 1, gold: -1}, [pair])
+        return Mistake(
+            row,
+            scored.labels[gold],
+            scored.labels[predicted],
+            size=float(scored.probabilities[row, predicted]),
+            signs={predicted: 1, gold: -1},
+            confusions=[(scored.labels[gold], scored.labels[predicted])],
+        )
 
 
 class ClassificationFitting(LabelFitting[Classification]):
@@ -185,14 +199,15 @@ class ClassificationFitting(LabelFitting[Classification]):
     def fit_rule(self, target: TuningTarget, metric: Metric, rows: OutOfFold) -> DecisionRule | None:
         if metric.name == "qwk":
             in_order = np.argsort(label_levels(self.task.classes[target.name], self.task.class_order(target.name)))
-            return fit_cut_points(CutPoints(target.name, np.arange(len(in_order) - 1) + 0.5, in_order), rows)
+            halfway = CutPoints(target.name, np.arange(len(in_order) - 1) + 0.5, in_order)
+            return fit_cut_points(halfway, rows)
         if metric.needs is not Needs.PREDICTIONS:
             return None
-        gold = [self.task.gold(corpus) for corpus in (rows.training, rows.corpus)]
-        known, validated = (np.column_stack([codes[name] for name in target.targets]) for codes in gold)
+        training_codes = self._codes(rows.training, target)
+        validated_codes = self._codes(rows.corpus, target)
         weights = self.task.weights(rows.training) * rows.training.copy_weights
         positive = self.task.positives[target.name] if metric.is_of_positive_class else None
-        return fit_offsets(target.targets, known, validated, weights, rows, positive)
+        return fit_offsets(target.targets, training_codes, validated_codes, weights, rows, positive)
 
     def required_subjects(self, metric: str) -> list[Subject]:
         if metric == "recall" and not self.task.positives:
@@ -201,7 +216,9 @@ class ClassificationFitting(LabelFitting[Classification]):
                 f"A required recall is that of one class. Name it as `positive` under [data]: one of "
                 f"{quoted(labels)}. Or require a `precision`."
             )
-        return list(self.task.positive_labels.items()) or [(name, None) for name in self.task.targets]
+        if self.task.positives:
+            return list(self.task.positive_labels.items())
+        return [(name, None) for name in self.task.targets]
 
     def movable_rule(self, name: str, usual: DecisionRule | None) -> MovableRule:
         if name not in self.task.positives:
@@ -210,6 +227,11 @@ class ClassificationFitting(LabelFitting[Classification]):
             return usual
         codes = np.arange(len(self.task.classes[name]))
         return ClassOffsets([name], codes[:, None], np.zeros(len(codes)))
+
+    def _codes(self, corpus: Corpus, target: TuningTarget) -> Array:
+        """(documents, targets) the gold codes."""
+        gold = self.task.gold(corpus)
+        return np.column_stack([gold[name] for name in target.targets])
 
 
 class ClassificationTables(LabelTables[Classification]):
@@ -227,13 +249,17 @@ class ClassificationTables(LabelTables[Classification]):
         scores = {}
         for name, codes in prediction.values.items():
             rows = np.arange(len(codes))
-            labels[f"predicted_{name}"] = cells = objects(self.task.classes[name])[codes]
-            shown = self.task.positives.get(name, codes) if len(self.task.classes[name]) == 2 else codes
-            scores[f"score_{name}"] = prediction.scores[name][rows, shown]
+            cells = objects(self.task.classes[name])[codes]
             if name in prediction.answered:
                 cells[~prediction.answered[name]] = None
             if min_confidence:
                 cells[prediction.probabilities[name][rows, codes] < min_confidence] = None
+            labels[f"predicted_{name}"] = cells
+
+            if len(self.task.classes[name]) == 2 and name in self.task.positives:
+                scores[f"score_{name}"] = prediction.scores[name][rows, self.task.positives[name]]
+            else:
+                scores[f"score_{name}"] = prediction.scores[name][rows, codes]
         return labels | scores
 
 
@@ -245,23 +271,44 @@ class ClassificationWording(Wording[Classification]):
             yield f"The positive class of {target} was {label}."
 
     def tuning_warnings(self, tuning: Corpus, folds: Array, metric: Metric) -> Iterator[str]:
+        if metric.name != "qwk":
+            return
         for name, labels in self.task.classes.items():
-            if (
-                metric.name == "qwk"
-                and len(labels) > 2
-                and label_numbers(labels) is None
-                and name not in self.task.orders
-            ):
+            if len(labels) > 2 and label_numbers(labels) is None and name not in self.task.orders:
                 yield f"`qwk` takes the classes of {name!r} in this order: {quoted(labels)}. Set `order` to change it."
 
     def scoring_warnings(self, scored: Corpus) -> Iterator[str]:
         for name, codes in self.task.gold(scored).items():
-            if len(unknown := scored.targets[name][codes >= len(self.task.classes[name])]):
+            unknown = scored.targets[name][codes >= len(self.task.classes[name])]
+            if len(unknown):
                 yield (
                     f"{len(unknown):,} of the {len(scored):,} test labels of {name!r} never occur in training, so "
                     f"they count as errors: {quoted(sorted(set(unknown)), most=5)}. "
                     f"The classes are {quoted(self.task.classes[name], most=5)}."
                 )
+
+
+def _positive_code(labels: Sequence[str], positive: str | None, order: Sequence[str] | None) -> int | None:
+    """The class that `positive` names. Of two classes, it is otherwise "yes" in any spelling, or the higher class."""
+    code = find_label(labels, positive) if positive else None
+    if code is not None or len(labels) != 2:
+        return code
+    code = find_label(labels, "yes")
+    if code is not None:
+        return code
+    if order is not None:
+        return int(label_levels(labels, order).argmax())
+    return 1
+
+
+def _scored_combinations(gold: Gold, weights: Array, labels: Mapping[str, Array], prediction: Prediction) -> ScoredSet:
+    """Score several targets as one target, whose classes are the combinations that are true or predicted."""
+    columns = {name: np.concatenate([gold[name], prediction.values[name]]) for name in labels}
+    _, firsts, codes = np.unique(joint(list(columns.values())), return_index=True, return_inverse=True)
+    labels_by_target = [labels[name][column[firsts]] for name, column in columns.items()]
+    combined_labels = objects("+".join(parts) for parts in zip(*labels_by_target, strict=True))
+    gold_codes, predicted_codes = np.split(codes, 2)
+    return ScoredSet(gold_codes, predicted_codes, weights, labels=combined_labels)
 
 
 def joint(columns: Sequence[Array]) -> Array:
@@ -273,6 +320,7 @@ def joint(columns: Sequence[Array]) -> Array:
 
 
 def check_classes(name: str, labels: Sequence[str], rows: int) -> None:
+    """Raise an `InputError` if a target with these classes, in so many rows, cannot be learnt."""
     if len(labels) == 1:
         raise InputError(f"The target {name!r} has one class, {labels[0]!r}; a classifier needs at least two.")
     like_ids = len(labels) > max(rows * 0.8, 9)

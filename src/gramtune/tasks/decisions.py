@@ -1,10 +1,9 @@
-"""Decision rules: from calibrated outputs to the labels that do best on the study's metric.
+"""Fitting decision rules, so that the calibrated outputs give the labels that do best on the study's metric.
 
 Each rule has very few free parameters, because more would fit the noise of the out-of-fold outputs.
 """
 
 from collections.abc import Callable, Sequence
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ _PRIOR_POWERS = np.linspace(0, 1, 11)
 _LOGIT_SHIFTS = np.linspace(-8, 8, 161)
 _STRETCHES = np.linspace(1, 2.5, 16)
 _SHIFTS = np.linspace(-0.2, 0.2, 5)
-_STRAY_PENALTY = 5.0
+_TINY_CLASS_PENALTY = 5.0
 _FEWEST_STANDARD_ERRORS = 2.5
 _THRESHOLD_OF_NOISE = 0.9
 _FEWEST_POSITIVES = 5  # With fewer, a label's F1 is a guess, and a low guess would predict the label everywhere.
@@ -32,7 +31,7 @@ class OutOfFold(NamedTuple):
         corpus, calibrated: the validated documents and their out-of-fold outputs.
         training: the documents of the final model, which have the classes that may be predicted.
         metric: scores a prediction of `corpus`.
-        sign: the factor that makes a higher score the better one.
+        sign: 1 if a higher value of the metric is better, and otherwise −1.
     """
 
     corpus: Corpus
@@ -48,82 +47,113 @@ class OutOfFold(NamedTuple):
 def fit_offsets(
     targets: tuple[str, ...], gold: Array, validated: Array, sample_weight: Array, rows: OutOfFold, positive: int | None
 ) -> DecisionRule:
-    """Divide each probability by its class's prior. Then tune a threshold for two classes, or the priors' power.
+    """Divide each probability by its class's prior. Then tune a threshold for two classes, or else the priors' power.
 
-    `gold` and `validated` are the (documents, targets) codes of `rows.training` and of `rows.corpus`. A metric of
-    one `positive` class among many gets a threshold for that class.
+    Args:
+        gold, sample_weight: the (documents, targets) codes and the weights of `rows.training`.
+        validated: the codes of `rows.corpus`.
+        positive: the class that the metric is of, if any. Among many classes, it gets a threshold of its own.
     """
     combinations, codes = np.unique(gold, axis=0, return_inverse=True)
-    # Calibration cannot tell a class that weighs less than one row from one that weighs that much.
-    log_priors = np.log(np.maximum(np.bincount(codes, sample_weight), sample_weight.mean()) / sample_weight.sum())
-    if (validated == validated[0]).all():  # On one class, the best rule would be to always predict it.
+    # Calibration cannot tell a class that weighs less than one row from a class that weighs that much.
+    class_weights = np.maximum(np.bincount(codes, sample_weight), sample_weight.mean())
+    log_priors = np.log(class_weights / sample_weight.sum())
+    if (validated == validated[0]).all():  # On rows of one class, the best rule would always predict that class.
         return ClassOffsets(targets, combinations, -log_priors)
     if len(combinations) == 2:
         return _best_shift(ClassOffsets(targets, combinations, -log_priors), np.arange(2), rows)
 
-    # A class of a handful of rows among far larger ones is often a typo. It is never favoured, and it is held back
-    # unless it is found out of fold.
+    # A class of a handful of rows among far larger classes is often a typo, so its prior does not favour it.
     sizes = np.bincount(codes, rows.training.copy_weights * rows.training.relative_weights)
-    is_stray = (sizes < _FEWEST_POSITIVES) & (3 * sizes <= np.sort(sizes)[-2:][0])
-    log_priors[is_stray] = log_priors.max()
-    penalties = np.zeros(len(sizes))
-    decided = np.column_stack(list(ClassOffsets(targets, combinations, -log_priors).decide(rows.calibrated).values()))
-    is_right = (decided == validated).all(axis=1)
-    for place in np.flatnonzero(is_stray):
-        hits = is_right[(decided == combinations[place]).all(axis=1)]
-        penalties[place] = 0 if len(hits) and hits.mean() >= 0.5 else _STRAY_PENALTY
+    second_largest = np.sort(sizes)[-2:][0]
+    is_tiny = (sizes < _FEWEST_POSITIVES) & (3 * sizes <= second_largest)
+    log_priors[is_tiny] = log_priors.max()
+    penalties = _tiny_class_penalties(ClassOffsets(targets, combinations, -log_priors), is_tiny, validated, rows)
+
     rules = [ClassOffsets(targets, combinations, -power * log_priors - penalties) for power in _PRIOR_POWERS]
     if positive is not None:
         return _best_shift(rules[-1], combinations[:, 0] == positive, rows)
     return _best_beyond_noise(rules, rows, window=3, neutral=len(rules) - 1)
 
 
+def _tiny_class_penalties(rule: ClassOffsets, is_tiny: Array, validated: Array, rows: OutOfFold) -> Array:
+    """A penalty for each tiny class, unless the rule predicts the class out of fold and is right half of the time."""
+    decided = _as_matrix(rule.decide(rows.calibrated))
+    is_right = (decided == validated).all(axis=1)
+    penalties = np.zeros(len(is_tiny))
+    for place in np.flatnonzero(is_tiny):
+        is_predicted = (decided == rule.combinations[place]).all(axis=1)
+        if not is_predicted.any() or is_right[is_predicted].mean() < 0.5:
+            penalties[place] = _TINY_CLASS_PENALTY
+    return penalties
+
+
 def _best_shift(neutral: ClassOffsets, is_moved: Array, rows: OutOfFold) -> DecisionRule:
+    """The best of the rules that add one amount to the offsets of the marked classes."""
     rules = [neutral._replace(offsets=neutral.offsets + shift * is_moved) for shift in _LOGIT_SHIFTS]
     return _best_beyond_noise(rules, rows, window=9, neutral=len(rules) // 2)
 
 
 def fit_thresholds(name: str, gold: Array, metric: Metric, rows: OutOfFold) -> DecisionRule:
-    """A label's F1 is highest at a calibrated threshold of half that F1 (Lipton et al. 2014), which is far steadier
-    than the threshold that happens to do best. Metrics that pool the labels get one threshold for all."""
+    """A threshold for each label of the (documents, labels) `gold`. Metrics that pool the labels get one for all."""
     if metric.name in ("macro-f1", "weighted-f1") or metric.needs is not Needs.PREDICTIONS:
-        counts = rows.corpus.relative_weights > 0
         weights = rows.corpus.relative_weights
-        probabilities = rows.calibrated.probabilities[name][counts]
-        gold = gold[counts]
-        weights = weights[counts]
-        sizes = gold.sum(axis=0)
-        # If a label's rows rank no higher than chance would put them, its best F1 is that of predicting it everywhere.
-        places = (probabilities.argsort(axis=0).argsort(axis=0) + 0.5) / len(gold) - 0.5
-        deviations = np.sqrt(sizes * (1 - sizes / len(gold)) / 12)
-        is_learnt = (places * gold).sum(axis=0) > _FEWEST_STANDARD_ERRORS * deviations
-        thresholds = np.where(is_learnt, best_f1_thresholds(probabilities, gold, weights)[1] / 2, _THRESHOLD_OF_NOISE)
-        return LabelThresholds(name, np.where(sizes >= _FEWEST_POSITIVES, thresholds, 0.5))
+        has_weight = weights > 0
+        probabilities = rows.calibrated.probabilities[name]
+        return LabelThresholds(name, _f1_thresholds(probabilities[has_weight], gold[has_weight], weights[has_weight]))
     rules = [LabelThresholds(name, np.full(gold.shape[1], threshold)) for threshold in np.linspace(0.05, 0.95, 19)]
     return _best_beyond_noise(rules, rows, window=3, neutral=len(rules) // 2)
 
 
+def _f1_thresholds(probabilities: Array, gold: Array, weights: Array) -> Array:
+    """For each label, half of its best F1.
+
+    On calibrated probabilities, a label's F1 is highest at that threshold (Lipton et al. 2014). It is far steadier
+    than the threshold that happens to do best.
+    """
+    _, best_f1 = best_f1_thresholds(probabilities, gold, weights)
+    # If a label's rows rank no higher than chance would put them, its best F1 comes from predicting it everywhere.
+    # A rank-sum test finds such labels.
+    sizes = gold.sum(axis=0)
+    centred_ranks = (probabilities.argsort(axis=0).argsort(axis=0) + 0.5) / len(gold) - 0.5
+    standard_errors = np.sqrt(sizes * (1 - sizes / len(gold)) / 12)
+    is_learnt = (centred_ranks * gold).sum(axis=0) > _FEWEST_STANDARD_ERRORS * standard_errors
+    thresholds = np.where(is_learnt, best_f1 / 2, _THRESHOLD_OF_NOISE)
+    return np.where(sizes >= _FEWEST_POSITIVES, thresholds, 0.5)
+
+
 def fit_cut_points(halfway: CutPoints, rows: OutOfFold) -> DecisionRule:
-    """Calibrated values vary less than the gold ones, which kappa punishes. So the cuts move in toward the mean."""
+    """Move the cuts in toward the mean. Calibrated values vary less than the gold values, which kappa punishes."""
     positions = halfway.position(rows.calibrated)
     mean = positions.mean()
     deviation = positions.std()
-    rules = [
-        halfway._replace(cuts=mean + (halfway.cuts - mean) / stretch + shift * deviation)
-        for shift, stretch in product(sorted(_SHIFTS, key=abs), _STRETCHES)
-    ]
+    rules = []
+    for shift in sorted(_SHIFTS, key=abs):  # Of equally good rules, the first is kept.
+        for stretch in _STRETCHES:
+            rules.append(halfway._replace(cuts=mean + (halfway.cuts - mean) / stretch + shift * deviation))
     return max(rules, key=rows.score)
 
 
 def _best_beyond_noise(rules: Sequence[DecisionRule], rows: OutOfFold, window: int, neutral: int) -> DecisionRule:
-    """The rule whose neighbourhood scores best, less a standard error of its difference from `rules[neutral]`."""
+    """The best of a sequence of rules, by a cautious estimate of their scores.
+
+    Each score is averaged over a `window` of neighbouring rules, and lowered by a standard error of its difference
+    from the score of `rules[neutral]`. Of equally good rules, the nearest to the neutral rule wins.
+    """
     decisions = [rule.decide(rows.calibrated) for rule in rules]
     scores = [rows.sign * rows.metric(Prediction(decided)) for decided in decisions]
     smoothed = np.convolve(np.pad(scores, window // 2, mode="edge"), np.ones(window) / window, "valid")
-    cells = [np.column_stack(list(decided.values())) for decided in decisions]
-    errors = np.sqrt([(one != cells[neutral]).any(axis=1).sum() for one in cells]) / len(rows.corpus)
-    bounds = (smoothed - errors).round(12)
-    return rules[max(range(len(rules)), key=lambda place: (bounds[place], -abs(place - neutral)))]
+    neutral_decisions = _as_matrix(decisions[neutral])
+    changed_rows = [(_as_matrix(decided) != neutral_decisions).any(axis=1).sum() for decided in decisions]
+    standard_errors = np.sqrt(changed_rows) / len(rows.corpus)
+    lower_bounds = (smoothed - standard_errors).round(12)
+    best = max(range(len(rules)), key=lambda place: (lower_bounds[place], -abs(place - neutral)))
+    return rules[best]
+
+
+def _as_matrix(decided: dict[str, Array]) -> Array:
+    """The decisions for all targets, with one row for each document."""
+    return np.column_stack(list(decided.values()))
 
 
 def best_f1_thresholds(scores: Array, gold: Array, weights: Array) -> tuple[Array, Array]:
@@ -134,10 +164,14 @@ def best_f1_thresholds(scores: Array, gold: Array, weights: Array) -> tuple[Arra
     thresholds = np.full(scores.shape[1], np.inf)
     best_f1 = np.zeros(scores.shape[1])
     for label in np.flatnonzero(weights @ gold):
-        negated, places = np.unique(-scores[:, label], return_inverse=True)
-        hits, predicted = (np.bincount(places, one).cumsum() for one in (weights * gold[:, label], weights))
+        negated_scores, places = np.unique(-scores[:, label], return_inverse=True)  # The highest score comes first.
+        hits = np.bincount(places, weights * gold[:, label]).cumsum()
+        predicted = np.bincount(places, weights).cumsum()
         f1 = 2 * hits / (predicted + hits[-1])
-        last = int(f1.argmax())
-        thresholds[label] = -negated[last : last + 2].mean() if last + 1 < len(f1) else -np.inf
-        best_f1[label] = f1[last]
+        best = int(f1.argmax())
+        best_f1[label] = f1[best]
+        if best + 1 < len(f1):
+            thresholds[label] = -negated_scores[best : best + 2].mean()
+        else:
+            thresholds[label] = -np.inf
     return thresholds, best_f1

@@ -49,15 +49,15 @@ class Detection(DetectionLabels, Classification):
             raise InputError("`selected_share` needs `selected`, the column that marks the selected rows; add it.")
 
         (name,) = data.targets
-        spellings = sorted(set(tuning.targets[name]))
-        labels = sorted({TRUTH.get(label.casefold(), label): label for label in reversed(spellings)}.values())
+        labels = _one_spelling_each(tuning.targets[name])
         if len(labels) > 2:
             raise InputError(
                 f"The target {name!r} has {len(labels):,} values ({quoted(labels, most=6)}), but {_USED_BY} take two. "
                 "Fix the labels, or use `svm` without `selected`."
             )
         check_classes(name, labels, len(tuning))
-        if (positive := find_label(labels, data.positive or "yes")) is None:
+        positive = find_label(labels, data.positive or "yes")
+        if positive is None:
             raise InputError(f"Set `positive` under [data] to the value of {name!r} to find: one of {quoted(labels)}.")
         return cls(data.targets, {name: [labels[1 - positive], labels[positive]]}, {name: 1}, data.selected_share)
 
@@ -70,7 +70,8 @@ class Detection(DetectionLabels, Classification):
     def gold(self, corpus: Corpus) -> dict[str, Array]:
         ((name, classes),) = self.classes.items()
         codes = {label: find_label(classes, label) for label in set(corpus.targets[name])}
-        if unknown := sorted(label for label, code in codes.items() if code is None):
+        unknown = sorted(label for label, code in codes.items() if code is None)
+        if unknown:
             raise InputError(f"The target {name!r} has {quoted(unknown)} besides {quoted(classes)}; fix them.")
         return {name: np.array([codes[label] for label in corpus.targets[name]])}
 
@@ -85,9 +86,8 @@ class Detection(DetectionLabels, Classification):
     def weights(self, corpus: Corpus) -> Array:
         if self.selected_share is None:
             return super().weights(corpus)
-        return np.asarray(
-            super().weights(corpus) * importance_weights(self.sampling_strata(corpus), self.selected_share)
-        )
+        corrections = importance_weights(self.sampling_strata(corpus), self.selected_share)
+        return np.asarray(super().weights(corpus) * corrections)
 
     @property
     def scoring(self) -> "DetectionScoring":
@@ -105,7 +105,8 @@ class DetectionScoring(ClassificationScoring):
         (adjusted,) = super().score_groups(corpus, prediction)
         yield adjusted
         if self.task.selected_share:
-            unweighted = replace(adjusted.scored, sample_weight=Task.weights(self.task, corpus))
+            users_weights = Task.weights(self.task, corpus)
+            unweighted = replace(adjusted.scored, sample_weight=users_weights)
             yield ScoreGroup(adjusted.target, unweighted, _UNWEIGHTED_METRICS, "plain-")
 
 
@@ -130,11 +131,21 @@ class DetectionWording(ClassificationWording):
 
     def scoring_warnings(self, scored: Corpus) -> Iterator[str]:
         yield from super().scoring_warnings(scored)
-        if self.task.selected_share and scored.selected is None:
+        if not self.task.selected_share:
+            return
+        if scored.selected is None:
             yield "A scored set lacks the `selected` column, so its rows get equal weights, as in a random sample."
-        elif self.task.selected_share and np.ptp(selected := self.task.sampling_strata(scored)) == 0:
-            kind = "selected" if selected[0] else "unselected"
+        elif scored.selected.all() or not scored.selected.any():
+            kind = "selected" if scored.selected[0] else "unselected"
             yield f"A scored set holds only {kind} rows. They get equal weights, so its scores are of that kind alone."
+
+
+def _one_spelling_each(cells: Array) -> list[str]:
+    """The sorted labels. Of several spellings of yes, or of no, only the first in the alphabet is kept."""
+    by_meaning: dict[str | bool, str] = {}
+    for label in sorted(set(cells)):
+        by_meaning.setdefault(TRUTH.get(label.casefold(), label), label)
+    return sorted(by_meaning.values())
 
 
 def importance_weights(selected: Array, share: float) -> Array:

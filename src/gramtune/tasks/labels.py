@@ -1,9 +1,8 @@
-"""What classes and sets of labels share: their labels' order, their probabilities and their columns."""
+"""What classes and sets of labels share: a trial's quick calibration, the output columns, and finding a label."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
@@ -31,32 +30,15 @@ class LabelTask(Task):
     @abstractmethod
     def tables(self) -> "LabelTables[Task]": ...
 
-    def with_metric_labels(self, wanted: Sequence[str]) -> Self:
-        """The task whose averages run over these classes alone, as with scikit-learn's `labels=`."""
-        if len(self.targets) > 1:
-            raise InputError(f"`metric_labels` names the classes of one target, but there are {quoted(self.targets)}.")
-        labels = self.class_labels(self.targets[0])
-        codes = set[int]()
-        for label in wanted:
-            if (code := find_label(labels, label)) is None:
-                raise InputError(f"`metric_labels` has {label!r}, which no tuning row has. {suggestion(label, labels)}")
-            codes.add(code)
-        return replace(self, metric_labels=sorted(labels[code] for code in codes))
-
-    @property
-    def metric_codes(self) -> Array | None:
-        labels = self.class_labels(self.targets[0])
-        return np.array(list(map(labels.index, self.metric_labels))) if self.metric_labels else None
-
 
 class LabelFitting(Fitting[TaskType]):
     def for_trial(self, prediction: Prediction, kind: ScoreKind, fold: Corpus, metric: Metric) -> Prediction:
-        """Each half of the fold is calibrated on the other, so that no row sees its own label."""
+        """Each half of the fold is calibrated on the other half, so that no row sees its own label."""
         if metric.needs is not Needs.PROBABILITIES:
             return prediction
         if kind is ScoreKind.PROBABILITIES:
             return replace(prediction, probabilities=prediction.scores)
-        # The halves are drawn, since the labels may take turns in the file.
+        # The halves are drawn at random, because the labels may alternate in the file.
         is_first = np.random.RandomState(0).permutation(len(fold)) % 2 == 0
         logits = {}
         for name, margins in prediction.scores.items():
@@ -66,7 +48,8 @@ class LabelFitting(Fitting[TaskType]):
                 logits[name] = loss.calibration(margins).linear(margins)
             elif len(fold) > 1:
                 for half in (is_first, ~is_first):
-                    logits[name][half] = loss.weighted(~half).calibration(margins).linear(margins[half])
+                    calibration = loss.weighted(~half).calibration(margins)
+                    logits[name][half] = calibration.linear(margins[half])
         return replace(self.task.prediction(prediction.scores, logits), values=prediction.values)
 
 
@@ -86,18 +69,14 @@ class LabelTables(Tables[TaskType]):
 
     @abstractmethod
     def label_columns(self, prediction: Prediction, min_confidence: float | None) -> Columns:
-        """The columns that every table has."""
+        """The columns that the table has under any options: the predicted labels and their scores."""
 
     def columns(self, prediction: Prediction, options: ColumnOptions) -> Columns:
         columns = self.label_columns(prediction, options.min_confidence)
         if options.top or options.min_confidence:
-            self._warn_of_overruling(prediction, options)
+            self._warn_of_disagreement(prediction, options)
         if options.top:
-            kind = "probability" if prediction.probabilities else "score"
-            for name, values in (prediction.probabilities or prediction.scores).items():
-                for place, codes in enumerate(np.argsort(-values, axis=1, kind="stable")[:, : options.top].T, 1):
-                    columns[f"top{place}_{name}"] = objects(self.task.class_labels(name))[codes]
-                    columns[f"top{place}_{kind}_{name}"] = values[np.arange(len(codes)), codes]
+            columns |= self._top_columns(prediction, options.top)
         if options.scores:
             for name in prediction.values:
                 columns |= by_label(self.task, name, prediction.scores[name], f"score_{name}_")
@@ -106,8 +85,20 @@ class LabelTables(Tables[TaskType]):
                 columns |= by_label(self.task, name, prediction.probabilities[name], f"probability_{name}_")
         return columns
 
-    def _warn_of_overruling(self, prediction: Prediction, options: ColumnOptions) -> None:
-        """Both flags go by the probabilities alone. Say so wherever the model's own decision went against those."""
+    def _top_columns(self, prediction: Prediction, top: int) -> Columns:
+        """The `top` likeliest labels, each with its probability, or with its score if the model is not calibrated."""
+        kind = "probability" if prediction.probabilities else "score"
+        columns = {}
+        for name, values in (prediction.probabilities or prediction.scores).items():
+            labels = objects(self.task.class_labels(name))
+            ranked_codes = np.argsort(-values, axis=1, kind="stable")[:, :top]
+            for place, codes in enumerate(ranked_codes.T, 1):
+                columns[f"top{place}_{name}"] = labels[codes]
+                columns[f"top{place}_{kind}_{name}"] = values[np.arange(len(codes)), codes]
+        return columns
+
+    def _warn_of_disagreement(self, prediction: Prediction, options: ColumnOptions) -> None:
+        """`top` and `min_confidence` follow the probabilities. Warn where the decision rule went against them."""
         for name, probabilities in prediction.probabilities.items():
             values = prediction.values[name]
             if self.task.multilabel:
@@ -120,7 +111,7 @@ class LabelTables(Tables[TaskType]):
                     f"`top1_{name}` is the likeliest label, and for some texts `predicted_{name}` is another: the "
                     "model's decision rule favours it for the study's metric or requirement."
                 )
-            if (favoured < (options.min_confidence or 0)).any():
+            if options.min_confidence and (favoured < options.min_confidence).any():
                 warn(
                     f"A minimum confidence of {options.min_confidence:g} leaves out labels of {name!r} that the "
                     "decision rule chose on purpose at a lower probability, so the scores and any required recall no "
@@ -131,15 +122,43 @@ class LabelTables(Tables[TaskType]):
 def by_label(task: Task, name: str, values: Array, prefix: str = "") -> Columns:
     """One column of the (documents, classes) `values` for each label. Labels that are numbers go in numeric order."""
     labels = task.class_labels(name)
-    return {
-        prefix + labels[code]: values[:, code]
-        for code in np.argsort(label_levels(labels, task.class_order(name)), kind="stable")
-    }
+    codes_in_order = np.argsort(label_levels(labels, task.class_order(name)), kind="stable")
+    return {prefix + labels[code]: values[:, code] for code in codes_in_order}
+
+
+def with_metric_labels(task: Task, wanted: Sequence[str]) -> Task:
+    """The task whose averages run over the `wanted` classes alone, as with scikit-learn's `labels=`."""
+    if len(task.targets) > 1:
+        raise InputError(f"`metric_labels` names the classes of one target, but there are {quoted(task.targets)}.")
+    labels = task.class_labels(task.targets[0])
+    found = set()
+    for label in wanted:
+        code = find_label(labels, label)
+        if code is None:
+            raise InputError(f"`metric_labels` has {label!r}, which no tuning row has. {suggestion(label, labels)}")
+        found.add(labels[code])
+    return replace(task, metric_labels=sorted(found))
+
+
+def averaged_codes(task: Task) -> Array | None:
+    """The codes of the task's `metric_labels`, or None if its averages run over all classes."""
+    if not task.metric_labels:
+        return None
+    labels = task.class_labels(task.targets[0])
+    return np.array([labels.index(label) for label in task.metric_labels])
 
 
 def find_label(labels: Sequence[str], wanted: str) -> int | None:
     """The place of `wanted` among the labels, or of another way to write the same number, yes or no."""
-    if wanted.strip() in labels:
-        return labels.index(wanted.strip())
-    *meanings, meaning = (TRUTH.get(key.casefold(), key) for key in map(label_key, [*labels, wanted.strip()]))
-    return meanings.index(meaning) if meaning in meanings else None
+    wanted = wanted.strip()
+    if wanted in labels:
+        return labels.index(wanted)
+    meanings = [_meaning(label) for label in labels]
+    if _meaning(wanted) in meanings:
+        return meanings.index(_meaning(wanted))
+    return None
+
+
+def _meaning(label: str) -> str | bool:
+    key = label_key(label)
+    return TRUTH.get(key.casefold(), key)

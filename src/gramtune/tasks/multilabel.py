@@ -16,17 +16,22 @@ from gramtune.errors import InputError, quoted
 from gramtune.metrics.registry import Metric
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.runtime.decisions import DecisionRule, LabelThresholds, MovableRule
-from gramtune.runtime.labels import (
-    SetLabels,
-    TuningTarget,
-)
+from gramtune.runtime.labels import SetLabels, TuningTarget
 from gramtune.runtime.prediction import Prediction, ScoreKind
 from gramtune.studyfile.schema import Data
 from gramtune.tasks.base import Scoring, Subject, Wording, metrics_for
 from gramtune.tasks.calibration import LogLoss
 from gramtune.tasks.columns import Columns
 from gramtune.tasks.decisions import OutOfFold, best_f1_thresholds, fit_thresholds
-from gramtune.tasks.labels import MOST_CLASSES, MOST_CONSTANTS, LabelFitting, LabelTables, LabelTask, by_label
+from gramtune.tasks.labels import (
+    MOST_CLASSES,
+    MOST_CONSTANTS,
+    LabelFitting,
+    LabelTables,
+    LabelTask,
+    averaged_codes,
+    by_label,
+)
 from gramtune.tasks.records import Constant, Mistake, ScoreGroup, Suspects
 
 
@@ -43,7 +48,8 @@ class MultiLabel(SetLabels, LabelTask):
     @classmethod
     def learn(cls, tuning: Corpus, data: Data) -> Self:
         ((name, sets),) = tuning.targets.items()
-        labels = data.targets if len(data.targets) > 1 else sorted({label for labels in sets for label in labels})
+        from_columns = len(data.targets) > 1
+        labels = data.targets if from_columns else sorted(set().union(*sets))
         if len(set(sets)) == 1:
             raise InputError(f"The target {name!r} has the same labels in every row; choose one that varies.")
         if len(labels) > MOST_CLASSES:
@@ -51,7 +57,7 @@ class MultiLabel(SetLabels, LabelTask):
                 f"The target {name!r} has {len(labels):,} different labels, over the limit of {MOST_CLASSES:,} "
                 "classes. Check `label_separator`, or leave the rarest labels out."
             )
-        return cls([name], labels, data.label_separator, len(data.targets) > 1)
+        return cls([name], labels, data.label_separator, from_columns)
 
     def definition(self) -> dict[str, object]:
         return {"multilabel": True}
@@ -65,13 +71,14 @@ class MultiLabel(SetLabels, LabelTask):
         return {name: marks}
 
     def strata(self, corpus: Corpus) -> Array:
-        """Each document's rarest label, since the rare labels are the ones that a fold could come to lack."""
+        """Each document's rarest label, since a fold is likeliest to lack a rare label."""
         (marks,) = self.gold(corpus).values()
         rarest = np.where(marks, marks.sum(axis=0), len(marks) + 1).argmin(axis=1)
         return np.where(marks.any(axis=1), rarest, len(self.labels))
 
     def rows_by_class(self, corpus: Corpus, target: TuningTarget) -> dict[str, Array]:
-        return dict(zip(self.labels, map(np.flatnonzero, self.gold(corpus)[target.name].T), strict=True))
+        marks = self.gold(corpus)[target.name]
+        return {label: np.flatnonzero(marks[:, code]) for code, label in enumerate(self.labels)}
 
     @property
     def scoring(self) -> "MultiLabelScoring":
@@ -99,15 +106,20 @@ class MultiLabelScoring(Scoring[MultiLabel]):
         labels = objects(self.task.labels)
         gold = self.task.gold(corpus)[name]
         weights = self.task.weights(corpus)
-        return lambda prediction: ScoredSet(
-            gold,
-            prediction.values[name],
-            weights,
-            prediction.scores.get(name),
-            prediction.probabilities.get(name),
-            labels=labels,
-            averaged=self.task.metric_codes,
-        )
+        averaged = averaged_codes(self.task)
+
+        def scored_set(prediction: Prediction) -> ScoredSet:
+            return ScoredSet(
+                gold,
+                prediction.values[name],
+                weights,
+                prediction.scores.get(name),
+                prediction.probabilities.get(name),
+                labels=labels,
+                averaged=averaged,
+            )
+
+        return scored_set
 
     def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:
         (name,) = self.task.targets
@@ -118,19 +130,22 @@ class MultiLabelScoring(Scoring[MultiLabel]):
         priors = np.average(marks, axis=0, weights=self.task.weights(tuning))
         ranks = np.argsort(np.argsort(-priors))
         titles = {0: "never any label", 1: "always the commonest label", len(ranks): "always every label"}
-        return {
-            titles.get(count, f"always the {count} commonest labels"): Constant({name: ranks < count}, {name: priors})
-            for count in sorted({*range(min(len(ranks), MOST_CONSTANTS)), len(ranks)})
-        }
+        set_sizes = [*range(min(len(ranks), MOST_CONSTANTS)), len(ranks)]
+        constants = {}
+        for size in set_sizes:
+            title = titles.get(size, f"always the {size} commonest labels")
+            constants[title] = Constant({name: ranks < size}, {name: priors})
+        return constants
 
     def mistake(self, scored: ScoredSet, row: int) -> Mistake:
-        """Each missed label is paired with each one that was given in its place."""
+        """Each missed label is paired with each label that was given in its place."""
         assert scored.probabilities is not None
         gold = scored.gold[row]
         predicted = scored.predicted[row]
         labels = objects(self.task.labels)
         wrong = np.flatnonzero(gold != predicted)
-        missed, extra = (list(labels[marks]) or ["(none)"] for marks in (gold & ~predicted, predicted & ~gold))
+        missed = list(labels[gold & ~predicted]) or ["(none)"]
+        extra = list(labels[predicted & ~gold]) or ["(none)"]
         return Mistake(
             row,
             str(LabelSet(labels[gold], self.task.separator)),
@@ -143,13 +158,14 @@ class MultiLabelScoring(Scoring[MultiLabel]):
 
 class MultiLabelFitting(LabelFitting[MultiLabel]):
     def for_trial(self, prediction: Prediction, kind: ScoreKind, fold: Corpus, metric: Metric) -> Prediction:
-        """Decide each half of the fold by the thresholds that suit the other, so that no row sees its own labels."""
+        """Decide each half of the fold by the other half's best thresholds, so that no row sees its own labels."""
         ((name, scores),) = prediction.scores.items()
         is_even = np.arange(len(scores)) % 2 == 0
         decided = prediction.values[name].copy()
         gold = self.task.gold(fold)[name]
+        weights = self.task.weights(fold)
         for half in (is_even, ~is_even):
-            thresholds, best_f1 = best_f1_thresholds(scores[~half], gold[~half], self.task.weights(fold)[~half])
+            thresholds, best_f1 = best_f1_thresholds(scores[~half], gold[~half], weights[~half])
             decided[half] = np.where(best_f1 > 0, scores[half] > thresholds, decided[half])
         return replace(super().for_trial(prediction, kind, fold, metric), values={name: decided})
 
@@ -169,17 +185,21 @@ class MultiLabelFitting(LabelFitting[MultiLabel]):
 
 class MultiLabelTables(LabelTables[MultiLabel]):
     def suspects(self, corpus: Corpus, prediction: Prediction, name: str) -> Suspects:
-        """The likelier set differs in the one label that is contradicted most, and the probabilities are its."""
+        """The likelier set differs in the label that the model contradicts most. The probabilities are that label's."""
         marks = self.task.gold(corpus)[name]
         labels = objects(self.task.labels)
         agreement = np.where(marks, prediction.probabilities[name], 1 - prediction.probabilities[name])
-        likelier = marks ^ (agreement.argmin(axis=1)[:, None] == np.arange(len(labels)))
+        is_most_contradicted = agreement.argmin(axis=1)[:, None] == np.arange(len(labels))
+        likelier = marks ^ is_most_contradicted
         sets = objects(LabelSet(labels[row], self.task.separator) for row in likelier)
         return Suspects(sets, agreement.min(axis=1), 1 - agreement.min(axis=1))
 
     def explained_codes(self, prediction: Prediction, name: str) -> list[int]:
         """An empty set is explained by the label that came closest."""
-        return np.flatnonzero(prediction.values[name][0]).tolist() or [int(prediction.scores[name][0].argmax())]
+        marks = prediction.values[name][0]
+        if marks.any():
+            return [int(code) for code in np.flatnonzero(marks)]
+        return [int(prediction.scores[name][0].argmax())]
 
     def label_columns(self, prediction: Prediction, min_confidence: float | None) -> Columns:
         ((name, marks),) = prediction.values.items()
@@ -204,5 +224,6 @@ class MultiLabelWording(Wording[MultiLabel]):
 
     def scoring_warnings(self, scored: Corpus) -> Iterator[str]:
         ((name, sets),) = scored.targets.items()
-        if unseen := sorted({label for labels in sets for label in labels} - set(self.task.labels)):
+        unseen = sorted(set().union(*sets) - set(self.task.labels))
+        if unseen:
             yield f"Some test labels of {name!r} never occur in training, and are not scored: {quoted(unseen, most=5)}."

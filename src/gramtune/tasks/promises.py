@@ -17,13 +17,13 @@ from gramtune.runtime.prediction import Prediction
 from gramtune.tasks.base import Subject, Task
 from gramtune.tasks.splitting import StudyData
 
-# Recall falls steadily with the threshold, so one test decides. Precision may cross its level several times, and
-# taking the last crossing about doubles the risk.
+# The risk that a lower bound is too high. Recall falls steadily with the threshold, so one test decides. Precision may
+# cross its level several times, and taking the last crossing about doubles the risk.
 RISKS = {"recall": 0.1, "precision": 0.05}
 
 
 class Point(NamedTuple):
-    """What some decisions give. `share` is that of the texts that get the label, or an answer."""
+    """A point of a precision-recall curve. `share` is the share of the texts that get the label, or an answer."""
 
     precision: float
     recall: float
@@ -32,10 +32,10 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    """A promise on some labelled rows. The fields are keys of summary.json and of `evaluate --json`.
+    """How a promise fares on some labelled rows. The fields are keys of summary.json and of `evaluate --json`.
 
     Attributes:
-        score: that of `metric`, with its 95% interval.
+        score: the value of `metric`, with its 95% interval.
         verdict: `unclear` if the score is below the level, but its interval is not.
     """
 
@@ -68,8 +68,10 @@ class Decisions:
     """One label's decisions, or with no label the decisions to answer, for rows that have any weight.
 
     Attributes:
+        of_answers: whether the decisions are those to answer.
         rows: the mask of those rows in the corpus.
         is_right: whether it would be right to give the row the label, or its answer.
+        is_chosen: whether the row gets the label, or an answer.
     """
 
     of_answers: bool
@@ -85,123 +87,167 @@ class Decisions:
         weights = task.weights(corpus)
         rows = weights > 0
         for name, label in subjects:
-            true = gold[name]
             values = prediction.values[name]
             if label is None:
-                marks = true == values, prediction.answered.get(name, rows)
+                is_right = gold[name] == values
+                is_chosen = prediction.answered.get(name, rows)
+            elif task.multilabel:
+                code = task.class_labels(name).index(label)
+                is_right = gold[name][:, code]
+                is_chosen = values[:, code]
             else:
                 code = task.class_labels(name).index(label)
-                marks = (true[:, code], values[:, code]) if task.multilabel else (true == code, values == code)
-            yield cls(label is None, rows, marks[0][rows], marks[1][rows], weights[rows], corpus.groups[rows])
+                is_right = gold[name] == code
+                is_chosen = values == code
+            yield cls(label is None, rows, is_right[rows], is_chosen[rows], weights[rows], corpus.groups[rows])
 
     @property
     def unseen_weight(self) -> float:
-        """That of a row which is drawn by weight. An error that the sample lacks is likely to be of a heavy kind."""
+        """The expected weight of a row that is drawn by weight. An error that the sample lacks may well be as heavy."""
         return float(self.weights @ self.weights / self.weights.sum())
 
     @property
     def point(self) -> Point:
-        masks = (self.is_right & self.is_chosen, self.is_chosen, self.is_right)
-        hits, chosen, right = (float(self.weights[mask].sum()) for mask in masks)
-        return Point(hits / (chosen or 1), hits / (right or 1), chosen / float(self.weights.sum()))
+        hits = float(self.weights[self.is_right & self.is_chosen].sum())
+        chosen = float(self.weights[self.is_chosen].sum())
+        right = float(self.weights[self.is_right].sum())
+        return Point(
+            precision=hits / (chosen or 1), recall=hits / (right or 1), share=chosen / float(self.weights.sum())
+        )
 
     def outcome(self, promise: Promise) -> Outcome:
-        counted = self.is_right if promise.metric == "recall" else self.is_chosen
-        is_hit = (self.is_right & self.is_chosen)[counted]
-        weights = self.weights[counted]
-        hits, misses = (np.array([[one.sum()], [one @ one]]) for one in (weights[is_hit], weights[~is_hit]))
-        margin = self.unseen_weight, design_effect(is_hit, weights, self.groups[counted]), 0.025
-        low = lower_bound(hits, misses, *margin).item()
-        high = 1 - lower_bound(misses, hits, *margin).item()
+        is_counted = self.is_right if promise.metric == "recall" else self.is_chosen
+        is_hit = (self.is_right & self.is_chosen)[is_counted]
+        weights = self.weights[is_counted]
+        hits = _sum_and_sum_of_squares(weights[is_hit])
+        misses = _sum_and_sum_of_squares(weights[~is_hit])
+        effect = design_effect(is_hit, weights, self.groups[is_counted])
+        low = lower_bound(hits, misses, self.unseen_weight, effect, 0.025).item()
+        high = 1 - lower_bound(misses, hits, self.unseen_weight, effect, 0.025).item()
         score = Interval(getattr(self.point, promise.metric), low, high)
         if round(score.value, 12) >= promise.level:
             return Outcome(*promise, score, "holds", *self.point)
-        return Outcome(*promise, score, "unclear" if high >= promise.level else "fails", *self.point)
+        if high >= promise.level:
+            return Outcome(*promise, score, "unclear", *self.point)
+        return Outcome(*promise, score, "fails", *self.point)
+
+
+def _sum_and_sum_of_squares(weights: Array) -> Array:
+    """(2, 1) as `lower_bound` takes them."""
+    return np.array([[weights.sum()], [weights @ weights]])
 
 
 def outcomes(task: Task, corpus: Corpus, prediction: Prediction, promises: Sequence[Promise]) -> list[Outcome]:
-    decisions = Decisions.of(task, corpus, prediction, [(one.target, one.label) for one in promises])
-    return [of_label.outcome(promise) for of_label, promise in zip(decisions, promises, strict=True)]
+    """How each promise fares on a labelled corpus."""
+    subjects = [(promise.target, promise.label) for promise in promises]
+    all_decisions = Decisions.of(task, corpus, prediction, subjects)
+    return [decisions.outcome(promise) for decisions, promise in zip(all_decisions, promises, strict=True)]
 
 
 def failures(outcomes: Sequence[Outcome], where: str) -> Iterator[str]:
-    for one in outcomes:
-        if one.verdict == "fails":
+    """A warning for each promise that fails on the texts that `where` names."""
+    for outcome in outcomes:
+        if outcome.verdict == "fails":
             yield (
-                f"The required {one.metric} of {one.level:g} does not hold for {one.subject} on {where}: it is "
-                f"{one.score.value:.3f}. If new texts are like those, add such texts to the training data."
+                f"The required {outcome.metric} of {outcome.level:g} does not hold for {outcome.subject} on {where}: "
+                f"it is {outcome.score.value:.3f}. If new texts are like those, add such texts to the training data."
             )
 
 
 class ThresholdCurve:
-    """What each threshold on `scores` would give, from the highest down. The arrays are (thresholds,).
+    """The precision-recall curve of one subject, with lower bounds. Its arrays run from the highest threshold down.
 
     Args:
+        scores: a row is chosen if its score is above the threshold.
         periods: each row's fold, if the folds follow one another in time.
+
+    Attributes:
+        thresholds, precision, recall, share: (thresholds,).
+        support: the number of rows that it would be right to choose.
     """
 
     def __init__(self, decisions: Decisions, scores: Array, periods: Array | None) -> None:
         self._decisions = decisions
         self._periods = None if periods is None else periods[decisions.rows]
-        negated, self._places = np.unique(-scores[decisions.rows], return_inverse=True)
-        self.thresholds = -(negated + np.append(negated[1:], negated[-1] + 2)) / 2
+        # A row's place is the first threshold that chooses it. Each threshold lies midway between two scores.
+        negated_scores, self._places = np.unique(-scores[decisions.rows], return_inverse=True)
+        next_negated_scores = np.append(negated_scores[1:], negated_scores[-1] + 2)
+        self.thresholds = -(negated_scores + next_negated_scores) / 2
         self._hits = self._sums(decisions.is_right)
-        self._false = self._sums(~decisions.is_right)
-        chosen = self._hits[0] + self._false[0]
+        self._false_alarms = self._sums(~decisions.is_right)
+        chosen = self._hits[0] + self._false_alarms[0]
         self.precision = self._hits[0] / chosen
         self.share = chosen / chosen[-1]
         self.recall = self._hits[0] / (self._hits[0, -1] or 1)
         self.support = int(decisions.is_right.sum())
 
     def best(self, metric: str, level: float) -> int | None:
-        """Of the thresholds that can promise the level, the place of the one that does best on the other metric."""
+        """Of the thresholds that can promise the level, the place of the threshold that is best on the other metric."""
         places = np.flatnonzero(self.bounds[metric] >= level)
-        found = self.share if self._decisions.of_answers else self.recall
-        order = (found, self.precision) if metric == "recall" else (self.precision, found)
-        return int(places[np.lexsort([values[places] for values in order])[-1]]) if len(places) else None
+        if not len(places):
+            return None
+        coverage = (self.share if self._decisions.of_answers else self.recall)[places]
+        precision = self.precision[places]
+        # `lexsort` sorts by its last key, and breaks ties by the key before it.
+        keys = (coverage, precision) if metric == "recall" else (precision, coverage)
+        return int(places[np.lexsort(keys)[-1]])
 
     def point(self, place: int) -> Point:
-        return Point(*(float(values[place]) for values in (self.precision, self.recall, self.share)))
+        return Point(float(self.precision[place]), float(self.recall[place]), float(self.share[place]))
 
     @cached_property
     def bounds(self) -> dict[str, Array]:
-        """What can be promised of each metric."""
-        rows = self._decisions
-        is_right = self._decisions.is_right
-        # The rows that go wrong at one threshold are too few to show how alike a group is, so wider sets show it.
-        is_top = self._places <= np.sort(self._places)[max(self.support - 1, 0)]
+        """For "recall" and "precision", the (thresholds,) level that can be promised."""
+        decisions = self._decisions
+        is_right = decisions.is_right
+        # The design effect says how alike the rows of a group are. The rows that go wrong at one threshold are too
+        # few to show that, so it is measured on the ranks of all right rows, and on as many rows from the top.
         ranks = np.unique(self._places[is_right], return_inverse=True)[1]
-        alike = {"recall": (ranks, is_right), "precision": (is_right[is_top], is_top)}
-        # A threshold that adds no hit is no better, unless it answers every text. That spares most of the work.
-        gains = np.diff(self._hits[0], prepend=0) > 0
-        bounds = {}
-        gains[-1] = True
-        for metric, misses in (("recall", self._hits[:, -1:] - self._hits), ("precision", self._false)):
-            values, among = alike[metric]
-            margin = rows.unseen_weight, design_effect(values, rows.weights[among], rows.groups[among]), RISKS[metric]
-            bounds[metric] = np.zeros(len(gains))
-            bounds[metric][gains] = lower_bound(self._hits[:, gains], misses[:, gains], *margin)
-        # The next period is a single one, and may be as bad as any so far.
-        for period in () if self._periods is None else np.unique(self._periods):
-            hits, chosen = (self._sums((self._periods == period) & mask)[0] for mask in (is_right, True))
-            for metric, totals in (("recall", np.full(len(hits), hits[-1])), ("precision", chosen)):
-                bounds[metric] = np.minimum(bounds[metric], np.where(totals > 0, ratio(hits, totals), 1))
+        recall_effect = design_effect(ranks, decisions.weights[is_right], decisions.groups[is_right])
+        is_top = self._places <= np.sort(self._places)[max(self.support - 1, 0)]
+        precision_effect = design_effect(is_right[is_top], decisions.weights[is_top], decisions.groups[is_top])
+        recall = self._lower_bounds(self._hits[:, -1:] - self._hits, recall_effect, RISKS["recall"])
+        precision = self._lower_bounds(self._false_alarms, precision_effect, RISKS["precision"])
+
+        if self._periods is not None:  # The next period may be as bad as the worst period so far.
+            for period in np.unique(self._periods):
+                in_period = self._periods == period
+                hits = self._sums(in_period & is_right)[0]
+                chosen = self._sums(in_period)[0]
+                recall = np.minimum(recall, _share_or_one(hits, np.full(len(hits), hits[-1])))
+                precision = np.minimum(precision, _share_or_one(hits, chosen))
+        return {"recall": recall, "precision": precision}
+
+    def _lower_bounds(self, misses: Array, effect: float, risk: float) -> Array:
+        """A lower bound of hits / (hits + misses) at each threshold that is worth using, and 0 at the others."""
+        # A threshold that adds no hit is no better, unless it answers every text. Skipping those saves most work.
+        is_useful = np.diff(self._hits[0], prepend=0) > 0
+        is_useful[-1] = True
+        bounds = np.zeros(len(is_useful))
+        unseen_weight = self._decisions.unseen_weight
+        bounds[is_useful] = lower_bound(self._hits[:, is_useful], misses[:, is_useful], unseen_weight, effect, risk)
         return bounds
 
     def _sums(self, mask: Array) -> Array:
         """(2, thresholds) the weights and the squared weights of the marked rows above each threshold."""
         weights = self._decisions.weights * mask
-        return np.cumsum([np.bincount(self._places, weights**power) for power in (1, 2)], axis=1)
+        return np.cumsum([np.bincount(self._places, weights), np.bincount(self._places, weights**2)], axis=1)
+
+
+def _share_or_one(hits: Array, totals: Array) -> Array:
+    return np.where(totals > 0, ratio(hits, totals), 1)
 
 
 def threshold_curves(
     data: StudyData, prediction: Prediction, subjects: Sequence[Subject], rules: Mapping[str, MovableRule]
 ) -> Iterator[ThresholdCurve]:
-    """Each subject's trade on the validated documents, as its target's rule moves."""
-    task = data.task
+    """Each subject's curve on the validated documents, as the threshold of its target's rule moves."""
     periods = data.folds[data.folds >= 0] if data.forward else None
-    answers = {name: rule.decide(prediction)[name] for name, rule in rules.items() if isinstance(rule, MinConfidence)}
-    decisions = Decisions.of(task, data.validated, Prediction(prediction.values | answers), subjects)
-    for (name, label), of_label in zip(subjects, decisions, strict=True):
-        code = 0 if label is None else task.class_labels(name).index(label)
-        yield ThresholdCurve(of_label, rules[name].ranking(prediction, code), periods)
+    values = dict(prediction.values)
+    for name, rule in rules.items():
+        if isinstance(rule, MinConfidence):  # Such a rule answers with the likeliest class.
+            values[name] = rule.decide(prediction)[name]
+    all_decisions = Decisions.of(data.task, data.validated, Prediction(values), subjects)
+    for (name, label), decisions in zip(subjects, all_decisions, strict=True):
+        code = 0 if label is None else data.task.class_labels(name).index(label)
+        yield ThresholdCurve(decisions, rules[name].ranking(prediction, code), periods)

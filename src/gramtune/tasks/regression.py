@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -14,11 +14,7 @@ from gramtune.errors import InputError, quoted, warn
 from gramtune.metrics.registry import Metric
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.runtime.decisions import CutPoints, DecisionRule
-from gramtune.runtime.labels import (
-    SUM,
-    RegressionLabels,
-    TuningTarget,
-)
+from gramtune.runtime.labels import SUM, RegressionLabels, TuningTarget
 from gramtune.runtime.prediction import Prediction
 from gramtune.studyfile.schema import Data
 from gramtune.tasks.base import Fitting, Scoring, Tables, Task, Wording, metrics_for
@@ -28,6 +24,7 @@ from gramtune.tasks.decisions import OutOfFold, fit_cut_points
 from gramtune.tasks.records import Constant, Mistake, ScoreGroup
 
 _LONGEST_SCALE = 100
+_RANGE_OF_WHOLE_NUMBERS = [-(2**62), 2**62]
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,8 @@ class Regression(RegressionLabels, Task):
         for name, values in tuning.targets.items():
             if values.min() == values.max():
                 raise InputError(f"The target {name!r} is {values[0]:g} in every row; choose one that varies.")
-            if (spread := np.ptp(values)) < 1 / LARGEST_NUMBER:
+            spread = np.ptp(values)
+            if spread < 1 / LARGEST_NUMBER:
                 raise InputError(f"The target {name!r} varies by only {spread:g}, so rescale it.")
 
         columns = {name: tuning.targets[name] for name in data.targets}
@@ -58,11 +56,11 @@ class Regression(RegressionLabels, Task):
         deviations = [float(column.std()) if data.standardize else 1.0 for column in columns.values()]
         if summed and not data.standardize:
             columns[SUM] = np.sum(list(columns.values()), axis=0)
-        scales = {
-            name: [float(column.min()), float(column.max())]
-            for name, column in columns.items()
-            if not (column % 1).any() and np.ptp(column) <= _LONGEST_SCALE
-        }
+        scales = {}
+        for name, column in columns.items():
+            has_fractions = (column % 1).any()
+            if not has_fractions and np.ptp(column) <= _LONGEST_SCALE:
+                scales[name] = [float(column.min()), float(column.max())]
         return cls(data.targets, summed, data.standardize, means, deviations, scales)
 
     def definition(self) -> dict[str, object]:
@@ -93,11 +91,15 @@ class Regression(RegressionLabels, Task):
 class RegressionScoring(Scoring[Regression]):
     def metric_tags(self, target: TuningTarget) -> set[str]:
         is_scale = self._is_scale(target.name) and (not self.task.summed or self._is_scale(SUM))
-        return {"ranks", "numbers", "scale"} if is_scale else {"ranks", "numbers"}
+        if is_scale:
+            return {"ranks", "numbers", "scale"}
+        return {"ranks", "numbers"}
 
     def ranked_values(self, corpus: Corpus, name: str) -> Array:
         """The values that the gold ranking sorts, highest first. Official ranks win over the targets' sum."""
-        return -corpus.ranks if name == SUM and corpus.ranks is not None else self.task.gold(corpus)[name]
+        if name == SUM and corpus.ranks is not None:
+            return -corpus.ranks
+        return self.task.gold(corpus)[name]
 
     def scored_set_function(self, corpus: Corpus, target: TuningTarget) -> Callable[[Prediction], ScoredSet]:
         name = target.name
@@ -107,25 +109,29 @@ class RegressionScoring(Scoring[Regression]):
         return lambda prediction: ScoredSet(gold, prediction.values[name], weights, levels=levels)
 
     def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:
-        of_ranks = metrics_for({"ranks"})
+        rank_metrics = metrics_for({"ranks"})
         for name in prediction.values:
             scored = self.scored_set(corpus, name, prediction)
-            yield ScoreGroup(name, replace(scored, gold=self.ranked_values(corpus, name)), of_ranks)
-            yield ScoreGroup(name, scored, metrics_for({"numbers", "scale"} if self._is_scale(name) else {"numbers"}))
+            yield ScoreGroup(name, replace(scored, gold=self.ranked_values(corpus, name)), rank_metrics)
+            tags = {"numbers", "scale"} if self._is_scale(name) else {"numbers"}
+            yield ScoreGroup(name, scored, metrics_for(tags))
             if self.task.summed and name != SUM:
-                yield ScoreGroup(name, replace(scored, gold=self.ranked_values(corpus, SUM)), of_ranks, "overall-")
+                yield ScoreGroup(name, replace(scored, gold=self.ranked_values(corpus, SUM)), rank_metrics, "overall-")
 
     def constants(self, tuning: Corpus, metric: Metric) -> dict[str, Constant]:
-        title = "median" if metric.name == "mae" else "mean"
         weights = self.task.weights(tuning)
-        average: Any = _median if title == "median" else np.average
-        values = {name: average(gold, weights=weights) for name, gold in self.task.gold(tuning).items()}
-        return {f"always the {title}": Constant(values, {})}
+        gold = self.task.gold(tuning)
+        if metric.name == "mae":
+            medians = {name: _weighted_median(values, weights) for name, values in gold.items()}
+            return {"always the median": Constant(medians, {})}
+        means = {name: np.average(values, weights=weights) for name, values in gold.items()}
+        return {"always the mean": Constant(means, {})}
 
     def mistake(self, scored: ScoredSet, row: int) -> Mistake:
         gold = float(scored.gold[row])
         predicted = float(scored.predicted[row])
-        return Mistake(row, gold, predicted, abs(predicted - gold), {0: 1 if predicted > gold else -1}, [])
+        sign = 1 if predicted > gold else -1
+        return Mistake(row, gold, predicted, size=abs(predicted - gold), signs={0: sign}, confusions=[])
 
     def _is_scale(self, name: str) -> bool:
         return name in self.task.scales and not self.task.standardized
@@ -136,13 +142,17 @@ class RegressionFitting(Fitting[Regression]):
         return SquaredLoss(self.task.gold(corpus)[name][:, None], self.task.weights(corpus))
 
     def fit_rule(self, target: TuningTarget, metric: Metric, rows: OutOfFold) -> DecisionRule | None:
-        return fit_cut_points(self._rounding(target.name), rows) if metric.name == "qwk" else None
+        if metric.name == "qwk":
+            return fit_cut_points(self._rounding(target.name), rows)
+        return None
 
     def fixed_rules(self, metric: Metric) -> list[DecisionRule]:
-        return list(map(self._rounding, self.task.output_names)) if metric.name == "qwk" else []
+        if metric.name == "qwk":
+            return [self._rounding(name) for name in self.task.output_names]
+        return []
 
     def _rounding(self, name: str) -> CutPoints:
-        """Rounds to the nearest whole number of a target's scale."""
+        """The rule that rounds to the nearest whole number of a target's scale."""
         low, high = self.task.scales[name]
         values = np.arange(int(low), int(high) + 1)
         return CutPoints(name, values[:-1] + 0.5, values)
@@ -161,8 +171,12 @@ class RegressionTables(Tables[Regression]):
 
     def rank_columns(self, values: Mapping[str, Array]) -> Columns:
         """Rank 1 is the highest."""
-        orders = {name: np.argsort(-values[name], kind="stable") for name in self.task.output_names}
-        return {"rank" if len(orders) == 1 else f"rank_{name}": np.argsort(order) + 1 for name, order in orders.items()}
+        names = self.task.output_names
+        columns = {}
+        for name in names:
+            column = "rank" if len(names) == 1 else f"rank_{name}"
+            columns[column] = np.argsort(np.argsort(-values[name], kind="stable")) + 1
+        return columns
 
     def gold_cells(self, corpus: Corpus) -> Columns:
         return self.task.gold(corpus)
@@ -172,24 +186,28 @@ class RegressionTables(Tables[Regression]):
             if name not in self.task.targets:
                 warn("The sum of standardised targets has no units of its own, so it stays a sum of z-scores.")
                 return values
-            values = (
-                values * self.task.deviations[self.task.targets.index(name)]
-                + self.task.means[self.task.targets.index(name)]
-            )
+            place = self.task.targets.index(name)
+            values = values * self.task.deviations[place] + self.task.means[place]
         if options.whole_numbers:
-            return np.clip(np.rint(values), *self.task.scales.get(name, (-(2**62), 2**62))).astype(np.int64)
+            low, high = self.task.scales.get(name, _RANGE_OF_WHOLE_NUMBERS)
+            return np.asarray(np.clip(np.rint(values), low, high).astype(np.int64))
         return values
 
 
 class RegressionWording(Wording[Regression]):
     def description(self, source: str) -> Iterator[str]:
-        how = "the sum of " if self.task.summed else "each of " if len(self.task.targets) > 1 else ""
-        yield f"We predicted {how}{listed(self.task.targets)} from {source}."
+        targets = listed(self.task.targets)
+        if self.task.summed:
+            targets = f"the sum of {targets}"
+        elif len(self.task.targets) > 1:
+            targets = f"each of {targets}"
+        yield f"We predicted {targets} from {source}."
         if self.task.standardized:
             yield "Each target was standardised on the tuning documents."
 
 
-def _median(values: Array, weights: Array) -> float:
-    """Midway between the lower and the upper one, so that equal weights give the usual median."""
-    lower, upper = (np.quantile(side * values, 0.5, weights=weights, method="inverted_cdf") for side in (1, -1))
-    return float(lower - upper) / 2
+def _weighted_median(values: Array, weights: Array) -> float:
+    """The point midway between the lower and the upper median, so that equal weights give the usual median."""
+    lower = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
+    upper = -np.quantile(-values, 0.5, weights=weights, method="inverted_cdf")
+    return float(lower + upper) / 2

@@ -15,18 +15,15 @@ def metric_function(
     task: Task, metric: Metric, corpus: Corpus, targets: Sequence[TuningTarget] | None = None
 ) -> Callable[[Prediction], float]:
     """A function that scores predictions of `corpus`: the mean over `targets`, by default the report targets."""
-    functions = [
-        task.scoring.scored_set_function(corpus, target)
-        for target in targets or task.scoring.report_targets_for(metric)
-    ]
+    targets = targets or task.scoring.report_targets_for(metric)
+    functions = [task.scoring.scored_set_function(corpus, target) for target in targets]
     return lambda prediction: fmean(metric(scored_set(prediction)) for scored_set in functions)
 
 
 def target_sets(task: Task, corpus: Corpus, prediction: Prediction, metric: Metric) -> dict[str, ScoredSet]:
-    return {
-        one.name: task.scoring.scored_set_function(corpus, one)(prediction)
-        for one in task.scoring.report_targets_for(metric)
-    }
+    """What the metric scores, for each report target."""
+    targets = task.scoring.report_targets_for(metric)
+    return {target.name: task.scoring.scored_set_function(corpus, target)(prediction) for target in targets}
 
 
 def scores_by_target(task: Task, metric: Metric, corpus: Corpus, prediction: Prediction) -> dict[str, float]:

@@ -19,9 +19,9 @@ class StudyData:
     """The documents and how they are divided.
 
     Attributes:
-        folds: the fold of each tuning document, from 0. As in scikit-learn's `PredefinedSplit`, −1 marks one that is
-            only ever trained on. So to validate on dev, dev is the only fold. Where there are such documents, the
-            folds follow them in time.
+        folds: the fold of each tuning document, from 0. As in scikit-learn's `PredefinedSplit`, −1 marks a document
+            that is only ever trained on. To validate on dev, train has −1 and dev is the only fold. With dates, the
+            earliest documents have −1, and the folds follow them in time.
         refits_on_dev: whether the final model is also fitted on dev.
         stratified: whether the folds and the holdout, where they are drawn, follow the classes.
     """
@@ -38,6 +38,7 @@ class StudyData:
 
     @property
     def on_dev(self) -> bool:
+        """Whether trials are validated on dev, instead of by cross-validation."""
         return self.fold_count == 1
 
     @property
@@ -52,12 +53,12 @@ class StudyData:
 
     @property
     def validated_order(self) -> Array:
-        """Puts the folds' documents, taken fold after fold, in the order of `validated`."""
+        """The indices that put the folds' documents, taken fold after fold, in the order of `validated`."""
         return np.argsort(np.argsort(self.folds[self.folds >= 0], kind="stable"))
 
     @property
     def final_training(self) -> Corpus:
-        """The documents that the final model is fitted on, which are the first of the tuning ones."""
+        """The documents that the final model is fitted on, which are the first of the tuning documents."""
         return self.tuning if self.refits_on_dev else self.dataset.train
 
     @property
@@ -70,11 +71,15 @@ class StudyData:
 
     @cached_property
     def train_masks(self) -> list[Array]:
-        """For each fold, the documents that its model is fitted on. Groups span dates, so the fold's are left out."""
+        """For each fold, the mask of the documents that its model is fitted on."""
         if not self.forward:
             return [~rows for rows in self.fold_masks]
         groups = self.tuning.groups
-        masks = [(self.folds < fold) & ~np.isin(groups, groups[self.folds == fold]) for fold in range(self.fold_count)]
+        masks = []
+        for fold in range(self.fold_count):
+            # A group may span several dates, so its earlier documents are left out too.
+            shares_a_group = np.isin(groups, groups[self.folds == fold])
+            masks.append((self.folds < fold) & ~shares_a_group)
         if min(mask.sum() for mask in masks) < 0.1 * (self.folds < 0).sum():
             raise InputError(
                 "Nearly all earlier rows share a `group` or a text with later ones, so a fold has little to learn "
@@ -86,11 +91,10 @@ class StudyData:
         """What blending and calibration minimise on the out-of-fold scores of one target."""
         # How far a calibration shrinks depends on the number of rows, and not on the scale of the weights.
         unit = 1 if self.tuning.weights is None else self.tuning.weights.mean()
-        losses = [
-            self.task.fitting.loss(one, name).weighted(one.copy_weights / unit) for one in (self.tuning, self.validated)
-        ]
+        tuning_loss = self.task.fitting.loss(self.tuning, name).weighted(self.tuning.copy_weights / unit)
+        validated_loss = self.task.fitting.loss(self.validated, name).weighted(self.validated.copy_weights / unit)
         is_trained_on = np.arange(len(self.tuning)) < len(self.final_training)
-        return losses[1].out_of_fold(losses[0].weighted(is_trained_on), self.folds)
+        return validated_loss.out_of_fold(tuning_loss.weighted(is_trained_on), self.folds)
 
     def inner_folds(self, fold: int, seed: int) -> Array:
         """The folds of a nested search that leaves `fold` out. The user's folds are kept if at least two remain."""
@@ -106,18 +110,22 @@ class StudyData:
 
 
 def dev_as_fold(dataset: Dataset) -> Array:
+    """The folds under which every trial is fitted on train and scored on dev."""
     return np.where(np.arange(len(dataset.tuning)) < len(dataset.train), -1, 0)
 
 
 def holdout_mask(train: Corpus, share: float, seed: int) -> Array:
-    """The documents to keep for the test: a seeded `share` of every class in whole groups, or the latest ones."""
+    """The documents to keep for the test: a seeded `share` of every class in whole groups, or the latest rows."""
     if train.dates is not None:
         if len(np.unique(train.dates)) < 4:
             raise InputError("`date` needs four different dates: one to hold out, and three for the folds. Remove it.")
         return np.asarray(periods_in_time(train.dates, np.array([1 - share])) == 1)
     columns = [column for column in train.targets.values() if column.dtype == object]
-    columns += [train.selected] if train.selected is not None else []
-    strata = first_seen_codes(list(zip(*columns, strict=True)) or [0] * len(train))
+    if train.selected is not None:
+        columns.append(train.selected)
+    strata = np.zeros(len(train), np.int64)
+    if columns:
+        strata = first_seen_codes(list(zip(*columns, strict=True)))
     held_out: Array = stratified_group_split(strata, train.groups, np.array([1 - share, share]), seed) == 1
     if held_out.all() or not held_out.any():
         raise InputError(f"There are too few documents or groups to hold out {share:.0%}; remove `holdout`.")
@@ -125,6 +133,6 @@ def holdout_mask(train: Corpus, share: float, seed: int) -> Array:
 
 
 def hold_out(dataset: Dataset, held_out: Array) -> Dataset:
-    """Take the rows out of the search even if there is a test file, so that adding one later changes no trial."""
+    """Take the rows out of the search even if there is a test file, so that adding that file later changes no trial."""
     test = dataset.test or dataset.train.take(held_out)
     return replace(dataset, train=dataset.train.take(~held_out), test=test, test_is_holdout=not dataset.test)
