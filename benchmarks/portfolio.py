@@ -87,7 +87,8 @@ def scores_of(data, table, variant, settings):
     if variant == "ridge":
         values = frame[target] if frame[target].dtype.kind in "if" else frame[target].astype("category").cat.codes
         frame[target] = values / values.std()
-    study = default_keys([find_variant(variant)], {"text": "text", "targets": target}) | {"folds": 3}
+    study = default_keys([find_variant(variant)], {"text": "text", "targets": target}) | {"folds": 3, "blend": False}
+    study["space"] |= GRIDS[variant]
     with warnings.catch_warnings(action="ignore"):
         objective = gramtune.objective(study, train=frame)
     sign = -1 if variant == "ridge" else 1

@@ -30,9 +30,9 @@ def ngram_table(evidence: Evidence) -> NgramTable:
     return NgramTable(evidence.title, sides)
 
 
-def common_ngram_filter(model: Ensemble, training: Corpus) -> NgramFilter:
+def common_ngram_filter(model: Ensemble, training: Corpus, min_texts: int) -> NgramFilter:
     """A test of whether three distinct training texts have an n-gram. A rarer n-gram could give a text away."""
-    if not model.holds_training_data:  # Such a model has only the n-grams that `min_texts` allows.
+    if not model.holds_training_data and min_texts >= _FEWEST_TEXTS:  # Such a model has no rarer n-gram.
         return lambda _: True
     # One string is searched far faster than many. A key has no line break, unless its text is only white space.
     joined_keys = "\n".join(dict.fromkeys(training.text_keys)) + "\n"

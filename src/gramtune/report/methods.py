@@ -210,7 +210,7 @@ def _final_model(result: ReportData) -> str:
         rule = f" and given a decision rule for {_metric(result.metric)}" if is_tuned else ""
         model = f"a weighted sum of {len(members)}" if len(members) > 1 else "one"
         if setup.ngrams:
-            refitted += f", the linear ones on {setup.ngrams:,} shared n-grams that each occur in three texts or more"
+            refitted += f", the linear ones on {setup.ngrams:,} shared n-grams that each occur in {setup.min_texts} texts or more"
         chosen = "Its weights were" if len(members) > 1 else "It was"
         how = f"chosen by greedy ensemble selection (Caruana et al. 2004) for the least {setup.held_out} {loss}"
         if result.summary.adaptation and result.summary.adaptation.even_weights:

@@ -21,7 +21,7 @@ class Setup:
         description: in sentences, what was predicted from what.
         stop_words: how many the word-* members leave out, and their source.
         ngrams: how many the linear members share; None for an exact ensemble.
-        require, positive: as in the study file.
+        min_texts, require, positive: as in the study file.
         test_digest: tells whether two results were scored on the same documents.
     """
 
@@ -53,6 +53,7 @@ class Setup:
     adapted: bool
     combiner: str
     ngrams: int | None
+    min_texts: int
     has_decision_rule: bool
     holds_training_data: bool
     quotes_texts: bool
@@ -101,6 +102,7 @@ class Setup:
             adapted=adapted,
             combiner=model.steps.combiner,
             ngrams=len(linear[0].vocabulary) if linear else None,
+            min_texts=file.min_texts,
             has_decision_rule=bool(model.steps.decisions),
             holds_training_data=model.holds_training_data,
             quotes_texts=file.quote_texts,

@@ -35,7 +35,7 @@ def report_data(
     cv = evaluated.cv
     result = evaluated.fitted.result
     model = evaluated.fitted.model
-    is_common = common_ngram_filter(model, cv.corpus)
+    is_common = common_ngram_filter(model, cv.corpus, file.min_texts)
     strongest_ngrams = strongest(model, NGRAMS_PER_SIDE, is_common)
     analysis = analyse(evaluated, strongest_ngrams, is_common if file.quote_texts else None)
 
