@@ -28,8 +28,8 @@ from gramtune.tasks.labels import (
     LabelFitting,
     LabelTables,
     LabelTask,
-    averaged_codes,
     find_label,
+    label_scored_set_function,
 )
 from gramtune.tasks.records import Constant, Mistake, ScoreGroup, Suspects
 
@@ -127,29 +127,12 @@ class ClassificationScoring(Scoring[Classification]):
         return tags
 
     def scored_set_function(self, corpus: Corpus, target: TuningTarget) -> Callable[[Prediction], ScoredSet]:
-        gold = self.task.gold(corpus)
-        weights = self.task.weights(corpus)
         labels = {name: objects(self.task.labels_in(corpus, name)) for name in target.targets}
         if len(labels) > 1:
-            return partial(_scored_combinations, gold, weights, labels)
+            return partial(_scored_combinations, self.task.gold(corpus), self.task.weights(corpus), labels)
         name = target.name
         levels = label_levels(labels[name].tolist(), self.task.class_order(name))
-        averaged = averaged_codes(self.task)
-
-        def scored_set(prediction: Prediction) -> ScoredSet:
-            return ScoredSet(
-                gold[name],
-                prediction.values[name],
-                weights,
-                prediction.scores.get(name),
-                prediction.probabilities.get(name),
-                self.task.positives.get(name),
-                labels[name],
-                levels,
-                averaged,
-            )
-
-        return scored_set
+        return label_scored_set_function(self.task, corpus, name, labels[name], self.task.positives.get(name), levels)
 
     def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:
         single_targets = [TuningTarget((name,)) for name in self.task.targets]

@@ -1,7 +1,7 @@
 """What classes and sets of labels share: a trial's quick calibration, the output columns, and finding a label."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from gramtune.data.cells import TRUTH, objects
 from gramtune.data.corpus import Corpus
 from gramtune.errors import InputError, quoted, suggestion, warn
 from gramtune.metrics.registry import Metric, Needs
+from gramtune.metrics.scored_set import ScoredSet
 from gramtune.runtime.cells import label_key
 from gramtune.runtime.labels import label_levels
 from gramtune.runtime.prediction import Prediction, ScoreKind
@@ -126,6 +127,25 @@ def by_label(task: Task, name: str, values: Array, prefix: str = "") -> Columns:
     return {prefix + labels[code]: values[:, code] for code in codes_in_order}
 
 
+def label_scored_set_function(
+    task: Task, corpus: Corpus, name: str, labels: Array, positive: int | None = None, levels: Array | None = None
+) -> Callable[[Prediction], ScoredSet]:
+    """`Scoring.scored_set_function` for one target with labels. The last three arguments are as for `ScoredSet`."""
+    gold = task.gold(corpus)[name]
+    weights = task.weights(corpus)
+    averaged = None
+    if task.metric_labels:
+        averaged = np.array([task.class_labels(name).index(label) for label in task.metric_labels])
+
+    def scored_set(prediction: Prediction) -> ScoredSet:
+        scores = prediction.scores.get(name)
+        probabilities = prediction.probabilities.get(name)
+        predicted = prediction.values[name]
+        return ScoredSet(gold, predicted, weights, scores, probabilities, positive, labels, levels, averaged)
+
+    return scored_set
+
+
 def with_metric_labels(task: Task, wanted: Sequence[str]) -> Task:
     """The task whose averages run over the `wanted` classes alone, as with scikit-learn's `labels=`."""
     if len(task.targets) > 1:
@@ -138,14 +158,6 @@ def with_metric_labels(task: Task, wanted: Sequence[str]) -> Task:
             raise InputError(f"`metric_labels` has {label!r}, which no tuning row has. {suggestion(label, labels)}")
         found.add(labels[code])
     return replace(task, metric_labels=sorted(found))
-
-
-def averaged_codes(task: Task) -> Array | None:
-    """The codes of the task's `metric_labels`, or None if its averages run over all classes."""
-    if not task.metric_labels:
-        return None
-    labels = task.class_labels(task.targets[0])
-    return np.array([labels.index(label) for label in task.metric_labels])
 
 
 def find_label(labels: Sequence[str], wanted: str) -> int | None:

@@ -29,8 +29,8 @@ from gramtune.tasks.labels import (
     LabelFitting,
     LabelTables,
     LabelTask,
-    averaged_codes,
     by_label,
+    label_scored_set_function,
 )
 from gramtune.tasks.records import Constant, Mistake, ScoreGroup, Suspects
 
@@ -102,24 +102,7 @@ class MultiLabelScoring(Scoring[MultiLabel]):
         return {"sets"}
 
     def scored_set_function(self, corpus: Corpus, target: TuningTarget) -> Callable[[Prediction], ScoredSet]:
-        name = target.name
-        labels = objects(self.task.labels)
-        gold = self.task.gold(corpus)[name]
-        weights = self.task.weights(corpus)
-        averaged = averaged_codes(self.task)
-
-        def scored_set(prediction: Prediction) -> ScoredSet:
-            return ScoredSet(
-                gold,
-                prediction.values[name],
-                weights,
-                prediction.scores.get(name),
-                prediction.probabilities.get(name),
-                labels=labels,
-                averaged=averaged,
-            )
-
-        return scored_set
+        return label_scored_set_function(self.task, corpus, target.name, objects(self.task.labels))
 
     def score_groups(self, corpus: Corpus, prediction: Prediction) -> Iterator[ScoreGroup]:
         (name,) = self.task.targets
