@@ -14,10 +14,10 @@ from benchmarks.few_rows import GERMEVAL
 from benchmarks.measuring import print_table
 from gramtune.console import progress_scope
 from gramtune.data.dataset import Dataset
-from gramtune.errors import WarningLog
 from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
 from gramtune.plan.settings import load_settings
+from gramtune.runtime.errors import WarningLog
 from gramtune.study.results import ResultBuilder
 from gramtune.study.run import work
 from gramtune.tasks.folds import assign_folds

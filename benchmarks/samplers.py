@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measuring import print_table, side_by_side
-from gramtune.errors import OutOfTime
 from gramtune.plan.options import Options
 from gramtune.plan.settings import load_settings
+from gramtune.runtime.errors import OutOfTime
 from gramtune.search.storage import catalogue, queries
 from gramtune.study.run import work
 from gramtune.variants.svm import Svm

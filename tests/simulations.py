@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import f1_score
 
-from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
-from gramtune.errors import WarningLog
 from gramtune.evaluation.core import Evaluation
 from gramtune.metrics.registry import METRICS
 from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
+from gramtune.runtime.arrays import objects
+from gramtune.runtime.errors import WarningLog
 from gramtune.runtime.prediction import Prediction
 from gramtune.study.results import ResultBuilder
 from gramtune.study.run import work

@@ -8,11 +8,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gramtune.errors import GramtuneError
     from gramtune.estimators.blend import TextClassifier, TextRegressor
     from gramtune.estimators.ngram import NgramRidge, NgramSVC
     from gramtune.functions import objective, refit, register_variant, run
     from gramtune.inference.model import load
+    from gramtune.runtime.errors import GramtuneError
 
 __all__ = [
     "GramtuneError",
@@ -27,7 +27,7 @@ __all__ = [
     "run",
 ]
 _MODULES = {
-    "GramtuneError": "errors",
+    "GramtuneError": "runtime.errors",
     "NgramRidge": "estimators.ngram",
     "NgramSVC": "estimators.ngram",
     "TextClassifier": "estimators.blend",

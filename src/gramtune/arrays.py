@@ -1,13 +1,11 @@
-"""What all numeric code shares: the array type and the compiler."""
+"""What numeric code shares: the decorators that compile a kernel, and plain Python numbers."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -17,12 +15,12 @@ def compiled(function: _Function) -> _Function:
 
 
 def compiled_in_order(function: _Function) -> _Function:
-    """For sums over scattered entries. Vectorised, they use gather instructions, which were twice as slow."""
+    """Compile sums over scattered entries. Vectorised, they would use gather instructions, at half the speed."""
     return _compile(function, {"contract"})
 
 
 def compiled_exactly(function: _Function) -> _Function:
-    """For results that must round as scikit-learn's do."""
+    """Compile a function whose results must round as scikit-learn's do."""
     return _compile(function, set())
 
 

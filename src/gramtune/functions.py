@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from gramtune.arrays import plain
 from gramtune.console import progress_scope
-from gramtune.errors import InputError, quoted, translate_os_errors
 from gramtune.plan.options import DEFAULT_OUT, Options
+from gramtune.runtime.errors import InputError, quoted, translate_os_errors
 from gramtune.studyfile.loading import given
 from gramtune.variants.estimator import EstimatorVariant
 from gramtune.variants.registry import register

@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.encoders.dense import DenseInputs
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.dense import RawInputs
 from gramtune.runtime.features import Ngram
 from gramtune.runtime.labels import TuningTarget

@@ -27,7 +27,7 @@ import psutil
 from threadpoolctl import ThreadpoolController
 
 from gramtune.console import progress_scope
-from gramtune.errors import InputError, is_machine_fault
+from gramtune.runtime.errors import InputError, is_machine_fault
 
 START_METHOD = os.environ.get("GRAMTUNE_START_METHOD") or ("fork" if sys.platform == "linux" else "spawn")
 POLL_SECONDS = 0.25

@@ -10,7 +10,7 @@ import pytest
 
 from gramtune.data.dataset import open_split
 from gramtune.data.inspection import unused_column_warnings
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 from gramtune.studyfile.schema import Data
 from tests.support import read_dataset, table
 

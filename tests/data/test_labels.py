@@ -14,7 +14,7 @@ from pyarrow import parquet
 
 from gramtune.data.hints import accepted_rows, unnamed_separator
 from gramtune.data.writing import LabelSet
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 from gramtune.studyfile.defaults import OF_RELEASE_0_1, with_defaults
 from gramtune.studyfile.schema import Data, StudyFile
 from tests.support import read_dataset, table

@@ -17,11 +17,11 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 from xlsxwriter import Workbook as XlsxWriter
 
-from gramtune.data.cells import objects
 from gramtune.data.readers import archives
 from gramtune.data.readers.formats import open_table
 from gramtune.data.writing import write_table
-from gramtune.errors import InputError
+from gramtune.runtime.arrays import objects
+from gramtune.runtime.errors import InputError
 from gramtune.studyfile.schema import Data, ReadOptions
 from tests.support import read_dataset
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 from gramtune.studyfile.schema import Data
 from gramtune.tasks.folds import equal_folds
 from tests.support import job_of, read_dataset, table

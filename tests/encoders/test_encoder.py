@@ -15,8 +15,8 @@ import pytest
 import gramtune
 from gramtune.encoders import encoder as encoder_module
 from gramtune.encoders.encoder import Encoder, EncoderIdentity
-from gramtune.errors import InputError
 from gramtune.model.file.archive import load_model
+from gramtune.runtime.errors import InputError
 from tests.support import study_keys, table
 from tests.tiny_encoder import DIMENSION, build_tiny_encoder
 

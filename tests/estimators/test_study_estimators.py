@@ -13,7 +13,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import gramtune
 from gramtune import TextClassifier, TextRegressor
-from gramtune.errors import GramtuneWarning
+from gramtune.runtime.errors import GramtuneWarning
 from tests.support import table
 
 pytestmark = pytest.mark.usefixtures("light_runs")

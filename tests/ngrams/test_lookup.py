@@ -19,10 +19,10 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.pipeline import make_pipeline
 
-from gramtune.errors import InputError
 from gramtune.ngrams.fixed import hashtrie
 from gramtune.ngrams.fixed.lookup import NgramLookup
 from gramtune.ngrams.fixed.stock import stock_vectorizer
+from gramtune.runtime.errors import InputError
 from gramtune.runtime.features import FeatureConfig
 from gramtune.runtime.lookup import PlainLookup
 from gramtune.runtime.vocabulary import Vocabulary

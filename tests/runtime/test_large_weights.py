@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 from gramtune.runtime.file.container import StoredAs, open_archive, read_array, write_archive
 from gramtune.runtime.linear import HalfWeights
 

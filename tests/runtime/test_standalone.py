@@ -31,7 +31,6 @@ def as_columns(rows, names):
     return columns
 
 
-@pytest.mark.filterwarnings("ignore::gramtune.runtime.errors.GramtuneWarning")
 @pytest.mark.parametrize("release", ["v2", "0.1-blend", "0.2"])
 def test_the_runtime_alone_gives_the_answers_of_gramtune(release):
     rows = rows_of(release)

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import gramtune
-from gramtune.errors import InputError
 from gramtune.plan.options import Options
+from gramtune.runtime.errors import InputError
 from gramtune.search.queue import loop
 from gramtune.search.queue.trial_queue import TrialQueue
 from gramtune.search.storage import catalogue

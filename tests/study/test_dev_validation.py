@@ -12,7 +12,7 @@ from sklearn import metrics
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import gramtune
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 from gramtune.studyfile.schema import Data
 from tests import oracle
 from tests.support import SMALL_SPACE, read_dataset, read_tsv, rich_table, study_keys, summary, table, write_study

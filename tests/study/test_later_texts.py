@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import gramtune
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 from gramtune.study.shift import shift_warnings
 from gramtune.tasks.folds import forward_folds
 from tests.support import FEATURES, blend_of, evaluator_of, job_of, plan_of, read_tsv, rich_table, table, topics

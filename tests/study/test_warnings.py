@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import gramtune
-from gramtune.errors import GramtuneWarning
+from gramtune.runtime.errors import GramtuneWarning
 from tests.support import FEATURES, summary, table, write_study
 
 pytestmark = pytest.mark.usefixtures("light_runs")

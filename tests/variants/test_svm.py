@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
 import gramtune
-from gramtune.errors import GramtuneWarning, InputError
 from gramtune.member import PredictBatch
+from gramtune.runtime.errors import GramtuneWarning, InputError
 from gramtune.runtime.prediction import Prediction, ScoreKind
 from gramtune.runtime.steps import MemberOutput, OutputSteps
 from gramtune.search.sampling import draw

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 from tests import oracle
 from tests.support import evaluator_of, job_of, table
 

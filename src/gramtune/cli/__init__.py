@@ -14,7 +14,7 @@ from gramtune.cli import models, storage, studies
 from gramtune.cli.flags import spread_lists, with_shared_flags
 from gramtune.cli.interrupts import Interrupts
 from gramtune.console import notice, progress_scope
-from gramtune.errors import GramtuneError, GramtuneWarning, translate_os_errors
+from gramtune.runtime.errors import GramtuneError, GramtuneWarning, translate_os_errors
 
 app = typer.Typer(
     help="Hyperparameter studies of linear text models.",

@@ -12,8 +12,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from gramtune.errors import InputError
 from gramtune.plan.options import DEFAULT_OUT, Options
+from gramtune.runtime.errors import InputError
 
 Names = list[str] | None
 Text = str | None

@@ -9,9 +9,9 @@ from typer import Argument, Option
 
 from gramtune.cli.flags import JsonFlag, Names, Text
 from gramtune.cli.printing import print_classes_scored, print_outcomes, print_scores, print_table, say
-from gramtune.errors import InputError
 from gramtune.files import json_text
 from gramtune.plan.options import Options
+from gramtune.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from gramtune.inference.inputs import InputFile

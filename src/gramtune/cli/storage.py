@@ -10,8 +10,8 @@ from typer import Argument, Option
 from gramtune.cli.flags import JsonFlag, StudyArgument
 from gramtune.cli.printing import print_table, print_trials, say
 from gramtune.console import ProgressBar, notice
-from gramtune.errors import InputError, suggestion, warn
 from gramtune.plan.options import Options
+from gramtune.runtime.errors import InputError, suggestion, warn
 
 
 def best(

@@ -12,8 +12,8 @@ from typer import Argument, Option
 from gramtune.cli.flags import Names, StudyArgument, Text, names
 from gramtune.cli.printing import print_export, print_results, say
 from gramtune.console import duration, notice
-from gramtune.errors import InputError, OutOfTime
 from gramtune.plan.options import Options
+from gramtune.runtime.errors import InputError, OutOfTime
 
 if TYPE_CHECKING:
     from gramtune.plan.settings import Settings

@@ -8,7 +8,7 @@ import numpy as np
 from gramtune.data.cells import Cells, matching_rows
 from gramtune.data.corpus import Corpus
 from gramtune.data.readers.table import Row, Table
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 from gramtune.studyfile.schema import Data
 
 BATCH_CHARACTERS = 500_000

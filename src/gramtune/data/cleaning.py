@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramtune.arrays import Array
-from gramtune.data.cells import objects
 from gramtune.data.corpus import COPIES, Corpus
 from gramtune.data.dataset import Dataset
-from gramtune.errors import warn
+from gramtune.runtime.arrays import Array, objects
+from gramtune.runtime.errors import warn
 
 _LARGEST_JOINED_SHARE = 0.5
 _FEWEST_VALUES = 10

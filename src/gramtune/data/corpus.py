@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gramtune.arrays import Array
-from gramtune.data.cells import objects
-from gramtune.errors import InputError, quoted
+from gramtune.runtime.arrays import Array, objects
+from gramtune.runtime.errors import InputError, quoted
 from gramtune.runtime.texts import with_whitespace_collapsed
 
 COPIES = ""

@@ -18,8 +18,8 @@ from gramtune.data.readers.lines import read_line_files
 from gramtune.data.readers.records import read_frame
 from gramtune.data.readers.table import Table
 from gramtune.data.spellings import respelled, single_labels
-from gramtune.errors import InputError, quoted
 from gramtune.runtime.cells import label_key
+from gramtune.runtime.errors import InputError, quoted
 from gramtune.runtime.texts import clean
 from gramtune.studyfile.schema import Data, DataFile, column_key
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.cells import Cells
-from gramtune.errors import InputError
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.cells import label_key
+from gramtune.runtime.errors import InputError
 
 _YEAR_LAST = re.compile(r"(?P<first>\d\d?)([./-]) ?(?P<second>\d\d?)\2 ?(?P<year>\d{4}|\d\d)(?!\d)(?P<rest>.*)")
 _DIGITS_ALONE = re.compile(r"(?P<year>1[6-9]\d\d|2[01]\d\d)(?P<month>0[1-9]|1[0-2])?(?:(?P<day>\d\d)(?P<time>\d{6})?)?")

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramtune.arrays import Array
-from gramtune.data.cells import Cells, objects
+from gramtune.data.cells import Cells
 from gramtune.data.lists import holds_lists, label_sets
 from gramtune.data.readers.table import UNQUOTED_NA, NestedCell, NonText
+from gramtune.runtime.arrays import Array, objects
 from gramtune.runtime.cells import label_key, spells_missing
 from gramtune.studyfile.schema import Data
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gramtune.arrays import Array
+from gramtune.runtime.arrays import Array
 
 
 def text_digest(text: str, size: int) -> bytes:

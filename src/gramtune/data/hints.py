@@ -11,7 +11,7 @@ from gramtune.console import aligned
 from gramtune.data.cells import Cells, matching_rows
 from gramtune.data.lists import holds_lists, label_sets
 from gramtune.data.readers.table import NestedCell, NonText, Table
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 
 _ROWS_LOOKED_AT = 200
 _MOST_COLUMNS = 100

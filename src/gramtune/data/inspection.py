@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.cells import entries, matching_rows
 from gramtune.data.corpus import COPIES, Corpus
 from gramtune.data.dataset import Dataset
@@ -15,9 +14,10 @@ from gramtune.data.dates import as_dates
 from gramtune.data.hints import accepted_rows, unnamed_separator
 from gramtune.data.readers.table import ABSENT, Gathered, NonText, Table
 from gramtune.data.spellings import single_labels
-from gramtune.errors import quoted
 from gramtune.metrics.numbers import spearman
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.cells import MISSING_IN_EXPORTS, label_key
+from gramtune.runtime.errors import quoted
 from gramtune.studyfile.schema import Data
 
 _MOST_COLUMNS = 100

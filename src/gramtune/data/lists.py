@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from gramtune.arrays import Array
-from gramtune.data.cells import TRUTH, Cells, objects
+from gramtune.data.cells import TRUTH, Cells
 from gramtune.data.readers.table import Gathered, Item, NestedCell, NonText, as_cell
-from gramtune.errors import warn
+from gramtune.runtime.arrays import Array, objects
 from gramtune.runtime.cells import label_key
+from gramtune.runtime.errors import warn
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 # One quoted text, number or truth value in a list, with what ends it. NumPy prints a list without commas.

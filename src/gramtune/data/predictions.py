@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.console import notice
 from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
 from gramtune.data.readers.formats import format_of, open_table
 from gramtune.data.readers.lines import read_line_files
 from gramtune.data.readers.table import Table, as_cell, header_match
-from gramtune.errors import InputError, quoted
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.cells import label_key
+from gramtune.runtime.errors import InputError, quoted
 from gramtune.studyfile.schema import ReadOptions
 
 _USUAL_NAMES = ("prediction", "predictions", "predicted", "pred", "y_pred")

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.readers.germeval import COLUMNS
 from gramtune.files import replacing, write_text
 from gramtune.metrics.numbers import ranks
+from gramtune.runtime.arrays import Array
 
 SELECTED_SHARE = 0.1
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from gramtune.arrays import Array
-from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
+from gramtune.runtime.arrays import Array, objects
 from gramtune.runtime.cells import label_key
 
 

@@ -6,11 +6,11 @@ from collections import Counter
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.cells import Cells
 from gramtune.data.decoding import MissingTarget, Unlabelled
-from gramtune.errors import quoted, warn
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.cells import label_key
+from gramtune.runtime.errors import quoted, warn
 from gramtune.studyfile.schema import Data
 
 _NAMES_A_TOTAL = re.compile(r"(?i)\s*(grand )?(totals?|sum|summe|gesamt)\b[\s:\d.,]*")

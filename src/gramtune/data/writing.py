@@ -12,8 +12,8 @@ from typing import IO, Any
 from gramtune.console import printable
 from gramtune.data.readers.archives import COMPRESSED
 from gramtune.data.readers.formats import format_of
-from gramtune.errors import InputError
 from gramtune.files import json_text, naming, replacing
+from gramtune.runtime.errors import InputError
 
 Batch = Mapping[str, Any]
 """Arrays by column name."""

@@ -14,9 +14,9 @@ import numpy as np
 from cachetools import FIFOCache
 from filelock import FileLock
 
-from gramtune.arrays import Array
 from gramtune.data.hashes import text_digest
-from gramtune.errors import warn
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import warn
 
 _MEMORY_BYTES = 256 * 2**20
 _DISK_BYTES = 4 * 2**30

@@ -9,14 +9,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.cleaning import usual_range
 from gramtune.data.corpus import Corpus
 from gramtune.encoders.encoder import Encoder
 from gramtune.encoders.pairs import learn_overlap
-from gramtune.errors import InputError, warn
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.cells import category_of, is_missing_feature, parse_amount
 from gramtune.runtime.dense import MOST_CATEGORIES, DenseLayout, RawInputs
+from gramtune.runtime.errors import InputError, warn
 from gramtune.studyfile.schema import Data
 
 _FEWEST_NUMBERS = 20

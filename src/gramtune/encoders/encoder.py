@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gramtune import console
-from gramtune.arrays import Array
 from gramtune.encoders.cache import EmbeddingCache
 from gramtune.encoders.files import EncoderFiles, locate, require_extra
-from gramtune.errors import InputError
 from gramtune.machine import cores
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from gramtune.encoders.model import EncoderModel

@@ -11,7 +11,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 
 _SETTINGS = ("modules.json", "config*.json", "sentence_*_config.json", "router_config.json", "tokenizer_config.json")
 # Of the weights and of the vocabularies, the loader takes the first kind that it finds, and ignores the others.

@@ -14,9 +14,9 @@ import torch
 from sentence_transformers import SentenceTransformer
 from transformers.utils import logging as transformers_logging
 
-from gramtune.arrays import Array
 from gramtune.encoders.pieces import Piece, cut_to_fit
-from gramtune.errors import GramtuneError, InputError
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import GramtuneError, InputError
 
 _TOKENS_PER_CPU_BATCH = 1024  # larger batches fall out of the processor's cache, smaller ones multiply more slowly
 _TOKENS_PER_GPU_BATCH = 16_384

@@ -7,12 +7,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score
 
-from gramtune.arrays import Array
-from gramtune.data.cells import objects
 from gramtune.data.readers.records import in_pandas
-from gramtune.errors import InputError
 from gramtune.estimators.inputs import labels_of, numbers_of, order_of, read_labels
 from gramtune.estimators.study import StudyEstimator
+from gramtune.runtime.arrays import Array, objects
+from gramtune.runtime.errors import InputError
 
 
 class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]

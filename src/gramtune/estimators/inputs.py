@@ -10,11 +10,10 @@ from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
-from gramtune.arrays import Array
-from gramtune.data.cells import objects
 from gramtune.data.readers.records import in_pandas
-from gramtune.errors import InputError, quoted, suggestion
+from gramtune.runtime.arrays import Array, objects
 from gramtune.runtime.cells import label_key
+from gramtune.runtime.errors import InputError, quoted, suggestion
 from gramtune.runtime.texts import clean
 from gramtune.studyfile.schema import column_key
 

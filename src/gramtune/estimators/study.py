@@ -11,13 +11,12 @@ import joblib
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gramtune.arrays import Array, plain
+from gramtune.arrays import plain
 from gramtune.console import progress_scope
 from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus, text_keys
 from gramtune.data.documents import unlabelled_corpus
 from gramtune.data.readers.records import read_frame
-from gramtune.errors import InputError, translate_os_errors
 from gramtune.estimators import pickling
 from gramtune.estimators.inputs import table_of
 from gramtune.estimators.ngram import TextEstimator
@@ -28,6 +27,8 @@ from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
 from gramtune.plan.proposal import default_keys
 from gramtune.plan.settings import load_settings
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import InputError, translate_os_errors
 from gramtune.runtime.prediction import Prediction
 from gramtune.runtime.texts import clean
 from gramtune.search.definition import VariantSearch, differences, digest

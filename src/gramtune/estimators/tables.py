@@ -7,10 +7,10 @@ import numpy as np
 import pandas
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
-from gramtune.arrays import Array
 from gramtune.data.readers.records import in_pandas
-from gramtune.errors import InputError, quoted
 from gramtune.estimators.inputs import table_of, text_columns, texts_in, unused_name, weights_of
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import InputError, quoted
 
 
 def study_tables(

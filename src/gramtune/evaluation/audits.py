@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.evaluation.core import Evaluation
 from gramtune.evaluation.resampling import Resamples
 from gramtune.metrics.bootstrap import Interval
 from gramtune.metrics.numbers import weighted_mean
 from gramtune.metrics.registry import Metric
 from gramtune.metrics.scored_set import ScoredSet
+from gramtune.runtime.arrays import Array
 from gramtune.tasks.folds import periods_in_time
 from gramtune.tasks.scoring import target_sets
 from gramtune.tasks.splitting import StudyData

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.evaluation.result import EvaluatedResult
 from gramtune.evaluation.scores import BaselineScore
@@ -13,6 +12,7 @@ from gramtune.metrics.registry import Metric, Needs
 from gramtune.ngrams.counting.rows import Rows
 from gramtune.ngrams.words import Matrix, count_tokens, weigh
 from gramtune.processes import map_in_pool
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.prediction import Prediction, ScoreKind
 from gramtune.runtime.tfidf import smooth_idf
 from gramtune.solvers import ridge, svm

@@ -6,16 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array
-from gramtune.data.cells import objects
 from gramtune.data.readers.table import as_cell
-from gramtune.errors import InputError, quoted
 from gramtune.evaluation.core import Evaluation
 from gramtune.evaluation.scores import ComparisonTable, EntryScore, SeedScore
 from gramtune.evaluation.stored_test import StoredTest
 from gramtune.metrics.bootstrap import paired_difference
 from gramtune.metrics.registry import AVERAGED_METRICS, METRICS, Metric
+from gramtune.runtime.arrays import Array, objects
 from gramtune.runtime.cells import label_key
+from gramtune.runtime.errors import InputError, quoted
 from gramtune.tasks.base import Task
 from gramtune.tasks.regression import Regression
 

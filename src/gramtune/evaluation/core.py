@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.evaluation.classes import ClassTable, class_table
 from gramtune.evaluation.mistakes import find_mistakes
@@ -13,6 +12,7 @@ from gramtune.evaluation.scores import BaselineScore, Intervals
 from gramtune.metrics.bootstrap import Estimate, paired_difference
 from gramtune.metrics.registry import METRICS, Metric
 from gramtune.metrics.scored_set import ScoredSet
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.decisions import Promise
 from gramtune.runtime.prediction import Prediction
 from gramtune.tasks.base import Task

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.evaluation.baselines import count_words, predict_untuned
 from gramtune.evaluation.resampling import Resamples
 from gramtune.evaluation.summary import CvScores
 from gramtune.metrics.bootstrap import Interval, paired_difference
 from gramtune.metrics.registry import METRICS, Metric
 from gramtune.metrics.scored_set import ScoredSet
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.prediction import Prediction, ScoreKind
 from gramtune.tasks.scoring import target_sets
 from gramtune.tasks.splitting import StudyData

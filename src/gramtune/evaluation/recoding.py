@@ -8,14 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramtune.arrays import Array
-from gramtune.data.cells import Cells, objects
+from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
 from gramtune.data.lists import label_sets
 from gramtune.data.readers.table import as_cell
 from gramtune.data.spellings import respelled, single_labels
-from gramtune.errors import InputError, quoted, warn
 from gramtune.evaluation.core import Evaluation
+from gramtune.runtime.arrays import Array, objects
+from gramtune.runtime.errors import InputError, quoted, warn
 from gramtune.runtime.labels import label_numbers
 from gramtune.runtime.prediction import Prediction
 from gramtune.tasks.base import Task

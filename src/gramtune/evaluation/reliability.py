@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.metrics.bootstrap import Interval
 from gramtune.metrics.bounds import design_effect, lower_bound
 from gramtune.metrics.numbers import ratio
 from gramtune.metrics.scored_set import ScoredSet
+from gramtune.runtime.arrays import Array
 
 _BINS = 10
 _SHARES_ANSWERED = (0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.4, 0.25, 0.1)

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.metrics.bootstrap import RESAMPLES, Estimate, bootstrap
 from gramtune.metrics.registry import Metric
 from gramtune.metrics.scored_set import ScoredSet
+from gramtune.runtime.arrays import Array
 
 _MOST_BYTES_KEPT = 64_000_000
 

@@ -7,7 +7,6 @@ from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
 from gramtune.data.documents import to_corpus, wanted_columns
 from gramtune.data.spellings import respelled
-from gramtune.errors import warn
 from gramtune.evaluation.core import Evaluation
 from gramtune.evaluation.scores import Intervals
 from gramtune.inference.inputs import InputFile, open_input
@@ -16,6 +15,7 @@ from gramtune.model.file.archive import load_model
 from gramtune.model.file.info import ModelInfo
 from gramtune.model.seen import share_seen
 from gramtune.ngrams.words import warn_of_wordless_texts
+from gramtune.runtime.errors import warn
 from gramtune.tasks.base import Task
 from gramtune.tasks.checks import scoring_warnings
 from gramtune.tasks.promises import Outcome, failures

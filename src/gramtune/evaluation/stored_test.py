@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from gramtune.arrays import Array
-from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
 from gramtune.data.hashes import text_checksum
-from gramtune.errors import InputError
 from gramtune.evaluation.core import Evaluation
 from gramtune.model.file.archive import MODEL_FILE
+from gramtune.runtime.arrays import Array, objects
+from gramtune.runtime.errors import InputError
 from gramtune.runtime.file.container import Json, open_archive, read_array, write_archive
 from gramtune.runtime.file.records import labels_from_json, labels_to_json
 from gramtune.runtime.prediction import Prediction

@@ -6,9 +6,9 @@ from pathlib import Path
 from gramtune.data.cells import Cells
 from gramtune.data.documents import unlabelled_corpus
 from gramtune.data.readers.table import Table
-from gramtune.errors import InputError, quoted, warn
 from gramtune.model.explanation import Evidence, explain
 from gramtune.model.file.archive import load_model
+from gramtune.runtime.errors import InputError, quoted, warn
 from gramtune.runtime.texts import clean
 from gramtune.studyfile.schema import column_key
 from gramtune.tasks.columns import ColumnOptions, Columns

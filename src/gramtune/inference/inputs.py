@@ -12,8 +12,8 @@ from typing import Any
 from gramtune.data.readers.formats import is_plain_text, open_table
 from gramtune.data.readers.lines import read_line_files
 from gramtune.data.readers.table import Table
-from gramtune.errors import InputError, quoted, warn
 from gramtune.model.file.info import ModelInfo
+from gramtune.runtime.errors import InputError, quoted, warn
 from gramtune.studyfile.schema import Data, ReadOptions
 
 

@@ -10,9 +10,9 @@ from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_column
 from gramtune.data.readers.records import in_pandas, read_frame
 from gramtune.data.readers.table import NonText, as_cell
 from gramtune.data.writing import LabelSet
-from gramtune.errors import InputError, quoted, translate_os_errors
 from gramtune.inference.inputs import columns_in
 from gramtune.model.file.archive import load_model
+from gramtune.runtime.errors import InputError, quoted, translate_os_errors
 from gramtune.runtime.texts import clean
 from gramtune.studyfile.schema import ReadOptions
 from gramtune.tasks.columns import ColumnOptions

@@ -8,14 +8,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gramtune.data.batches import table_batches
-from gramtune.data.cells import Cells, objects
+from gramtune.data.cells import Cells
 from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_columns
 from gramtune.data.writing import Batch, write_lines, write_table
-from gramtune.errors import InputError, quoted
 from gramtune.inference.inputs import InputFile, open_input
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import load_model
 from gramtune.ngrams.words import warn_of_wordless_texts
+from gramtune.runtime.arrays import objects
+from gramtune.runtime.errors import InputError, quoted
 from gramtune.runtime.prediction import Prediction
 from gramtune.studyfile.schema import Data
 from gramtune.tasks.base import Task

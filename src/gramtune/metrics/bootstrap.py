@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.console import figure
+from gramtune.runtime.arrays import Array
 
 RESAMPLES = 1000
 FEWEST_UNITS = 30

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.metrics.numbers import ratio
+from gramtune.runtime.arrays import Array
 
 
 def lower_bound(hits: Array, misses: Array, unseen: float, design_effect: float, risk: float) -> Array:

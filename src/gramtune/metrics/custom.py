@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from gramtune.arrays import Array
-from gramtune.errors import InputError, warn
 from gramtune.metrics.registry import METRICS, Direction, Metric, Needs
 from gramtune.metrics.scored_set import ScoredSet
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import InputError, warn
 
 _NAMES_OF_SCORES = ("y_score", "y_proba", "y_prob", "pred_decision")
 

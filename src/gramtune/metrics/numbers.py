@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gramtune.arrays import Array, compiled
+from gramtune.arrays import compiled
+from gramtune.runtime.arrays import Array
 
 
 def sum_by(codes: Array, weights: Array, size: int, only: Array | None = None) -> Array:

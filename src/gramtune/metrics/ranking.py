@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.metrics.numbers import ratio, sum_by, weighted_mean
+from gramtune.runtime.arrays import Array
 
 
 class Areas(NamedTuple):

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any, Literal, NamedTuple
 
-from gramtune.arrays import Array
 from gramtune.metrics import labels, numbers, ranking
 from gramtune.metrics.scored_set import ScoredSet
+from gramtune.runtime.arrays import Array
 
 Direction = Literal["minimize", "maximize"]
 

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.metrics.labels import ClassTotals
 from gramtune.metrics.ranking import Areas, macro_areas
+from gramtune.runtime.arrays import Array
 
 
 @dataclass(frozen=True)

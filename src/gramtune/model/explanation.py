@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.member import NO_CLASS, Member, PredictBatch, Terms
 from gramtune.model.ensemble import Ensemble
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import Ngram
 from gramtune.runtime.prediction import Prediction
 from gramtune.runtime.steps import Weights

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.encoders.dense import DenseInputs
 from gramtune.machine import cores
 from gramtune.member import NO_CLASS, Member, OutputCodes, PredictBatch, Terms
 from gramtune.ngrams.fixed.lookup import NgramLookup
 from gramtune.ngrams.words import weigh
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import Ngram
 from gramtune.runtime.linear import DensePart, LinearScorer
 from gramtune.runtime.steps import MemberOutput

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.data.hashes import text_hashes
+from gramtune.runtime.arrays import Array
 
 _P_VALUE = 1e-4
 

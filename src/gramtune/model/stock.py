@@ -19,13 +19,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 
-from gramtune.arrays import Array
-from gramtune.data.cells import objects
-from gramtune.errors import InputError
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.linear import LinearMember
 from gramtune.ngrams.fixed.stock import stock_vectorizer
+from gramtune.runtime.arrays import Array, objects
 from gramtune.runtime.decisions import ClassOffsets, CutPoints, DecisionRule, LabelThresholds, MinConfidence
+from gramtune.runtime.errors import InputError
 from gramtune.tasks.base import Task
 
 _NEVER = -1e9

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.ngrams.counting.counts import Counts
 from gramtune.ngrams.counting.rows import CountsByRow, Rows
 from gramtune.ngrams.counting.symbols import Symbols
 from gramtune.ngrams.words import count_words
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import FeatureConfig
 from gramtune.runtime.tfidf import smooth_idf
 from gramtune.runtime.vocabulary import Vocabulary

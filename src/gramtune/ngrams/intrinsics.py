@@ -17,7 +17,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gramtune.arrays import Array
+from gramtune.runtime.arrays import Array
 
 CACHE_LINE = 64
 _INT32 = ir.IntType(32)

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gramtune.arrays import Array, compiled_exactly
+from gramtune.arrays import compiled_exactly
 from gramtune.data.corpus import Corpus
-from gramtune.errors import warn
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import warn
 from gramtune.runtime.features import word_pattern
 from gramtune.runtime.tfidf import smooth_idf
 

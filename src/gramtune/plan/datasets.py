@@ -11,9 +11,9 @@ from gramtune.data.holding import hold_rows
 from gramtune.data.inspection import unused_column_warnings
 from gramtune.data.readers.table import Table
 from gramtune.data.samples import write_sample
-from gramtune.errors import InputError, quoted, warn
 from gramtune.plan.finding import DATA_FOLDER
 from gramtune.plan.settings import Settings
+from gramtune.runtime.errors import InputError, quoted, warn
 
 
 class DatasetReader:

@@ -4,13 +4,13 @@ from contextlib import suppress
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.cleaning import with_outliers_clipped
 from gramtune.data.dataset import Dataset
-from gramtune.errors import InputError
 from gramtune.plan.datasets import DatasetReader
 from gramtune.plan.history import RowHistory
 from gramtune.plan.settings import Settings
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import InputError
 from gramtune.tasks.base import Task
 from gramtune.tasks.classification import Classification
 from gramtune.tasks.detection import Detection

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
 from gramtune.data.hashes import text_hashes
-from gramtune.errors import InputError, warn
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import InputError, warn
 from gramtune.search.definition import digest
 from gramtune.search.storage.queries import StoredStudy
 from gramtune.tasks.splitting import StudyData, holdout_mask

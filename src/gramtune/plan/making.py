@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from gramtune.data.dataset import Dataset
 from gramtune.data.readers.table import Table
-from gramtune.errors import InputError, WarningLog, warn
 from gramtune.plan.applying import ignored_keys
 from gramtune.plan.datasets import DatasetReader
 from gramtune.plan.division import Divider, dividing_variant
@@ -13,6 +12,7 @@ from gramtune.plan.history import RowHistory, created_at
 from gramtune.plan.plan import Plan, VariantPlan
 from gramtune.plan.searches import SearchBuilder
 from gramtune.plan.settings import Settings
+from gramtune.runtime.errors import InputError, WarningLog, warn
 from gramtune.search.definition import VariantSearch, other_rows
 from gramtune.tasks.checks import tuning_warnings
 from gramtune.variants.base import Variant

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from gramtune.arrays import Array
 from gramtune.data.dataset import Dataset
-from gramtune.errors import InputError
 from gramtune.plan.history import RowHistory
 from gramtune.plan.settings import Settings
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import InputError
 from gramtune.search.definition import VariantSearch, inner_name
 from gramtune.tasks.splitting import StudyData
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from gramtune.console import notice
 from gramtune.encoders.encoder import Encoder
 from gramtune.encoders.files import family_prompt
-from gramtune.errors import InputError, quoted
 from gramtune.metrics.custom import custom_metric
 from gramtune.metrics.registry import METRICS, Metric, Needs
 from gramtune.plan.division import Divider
 from gramtune.plan.settings import Settings
+from gramtune.runtime.errors import InputError, quoted
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.prediction import Prediction
 from gramtune.search.definition import VariantSearch

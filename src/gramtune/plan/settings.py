@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gramtune.errors import InputError
 from gramtune.plan.finding import StudySource, find_study
 from gramtune.plan.options import Options
+from gramtune.runtime.errors import InputError
 from gramtune.search.definition import VariantSearch
 from gramtune.search.queue.enqueueing import enqueued_for
 from gramtune.search.storage import catalogue

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from scipy.special import stdtrit
 
-from gramtune.arrays import Array
 from gramtune.report.tuning import FEWEST_TRIALS
+from gramtune.runtime.arrays import Array
 from gramtune.search.record import SearchRecord, WiderRange
 from gramtune.studyfile.space import Choice, Parameter, Range, Space, searched, setting_count, show, to_entry
 from gramtune.variants.cross_validation import TrialResult

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import METRICS, Needs
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.labels import TuningTarget
 from gramtune.studyfile.space import Choice, Parameter, Space, fixed_defaults, space_from_json, space_to_json
 from gramtune.variants.base import Variant

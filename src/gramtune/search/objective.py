@@ -7,8 +7,8 @@ from typing import Any
 
 import optuna
 
-from gramtune.errors import InputError
 from gramtune.processes import one_thread
+from gramtune.runtime.errors import InputError
 from gramtune.runtime.labels import TuningTarget
 from gramtune.search.attempt import intermediate_values
 from gramtune.search.sampling import suggested

@@ -11,7 +11,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.samplers import RandomSampler
 from optuna.trial import BaseTrial
 
-from gramtune.arrays import Array
+from gramtune.runtime.arrays import Array
 from gramtune.studyfile.space import Choice, Params, Range, Space, candidates, fixed, searched, value_at
 
 Selector = Callable[[Callable[[str], Any]], Params]

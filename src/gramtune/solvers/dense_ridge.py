@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array
+from gramtune.runtime.arrays import Array
 
 _ROWS_AT_ONCE = 4096  # bounds the float64 copies of float32 rows
 

@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array, compiled
+from gramtune.arrays import compiled
+from gramtune.runtime.arrays import Array
 from gramtune.solvers.working_set import WorkingSet
 
 _TOLERANCE = 2e-3  # on ‖g‖ ‖x‖ for the longest row; real errors are about a tenth of it

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array, compiled
+from gramtune.arrays import compiled
+from gramtune.runtime.arrays import Array
 
 # A residual r moves a prediction by at most ‖r‖ / √α, since centred rows are no longer than 2.
 _TOLERANCE = 5e-7

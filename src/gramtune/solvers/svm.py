@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array, compiled
+from gramtune.arrays import compiled
 from gramtune.ngrams.counting.naive_bayes import NaiveBayes
 from gramtune.ngrams.counting.rows import Rows
 from gramtune.ngrams.intrinsics import (
@@ -28,6 +28,7 @@ from gramtune.ngrams.intrinsics import (
     scatter_after_gather,
     scatter_scaled,
 )
+from gramtune.runtime.arrays import Array
 
 # The tolerance on the projected gradient. It leaves distances within about 5e-4, or 1e-3 in the hierarchical model.
 _TOLERANCE = 3e-3

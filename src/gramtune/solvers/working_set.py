@@ -7,7 +7,8 @@ processor's cache, serving every lane from each block, so that memory is read on
 
 import numpy as np
 
-from gramtune.arrays import Array, compiled
+from gramtune.arrays import compiled
+from gramtune.runtime.arrays import Array
 
 _BLOCK_NUMBERS = 48_000  # under 200 kB of float32, which any second-level cache holds
 _MOST_LINE_STEPS = 40

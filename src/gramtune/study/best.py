@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from gramtune.errors import InputError, quoted
 from gramtune.plan.options import Options
 from gramtune.plan.settings import load_settings
+from gramtune.runtime.errors import InputError, quoted
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.queries import StoredStudy

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from gramtune.data.inspection import dataset_warnings
-from gramtune.errors import WarningLog
 from gramtune.ngrams.words import warn_of_wordless_texts
 from gramtune.plan.plan import Plan
+from gramtune.runtime.errors import WarningLog
 from gramtune.study.shift import shift_warnings
 from gramtune.studyfile.schema import Data
 from gramtune.tasks.checks import leak_warnings, scoring_warnings

@@ -7,7 +7,6 @@ import numpy as np
 
 from gramtune.data.corpus import Corpus
 from gramtune.data.predictions import read_predictions
-from gramtune.errors import InputError, warn
 from gramtune.evaluation.comparison import Compared, comparison_metric, comparison_table, row_mismatch
 from gramtune.evaluation.core import Evaluation
 from gramtune.evaluation.recoding import recode_file, recode_model
@@ -19,6 +18,7 @@ from gramtune.model.file.archive import load_model
 from gramtune.model.seen import share_seen
 from gramtune.plan.options import Options
 from gramtune.report.data import ReportData
+from gramtune.runtime.errors import InputError, warn
 from gramtune.study.entries import Entry, ModelEntry, open_entry
 from gramtune.study.result_folder import PREDICTIONS_FILE
 from gramtune.tasks.base import Task

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gramtune.data.dataset import Dataset
-from gramtune.errors import InputError, quoted, warn
 from gramtune.model.file.archive import MODEL_FILE
 from gramtune.plan.options import Options
 from gramtune.plan.plan import Plan
 from gramtune.plan.settings import load_settings
+from gramtune.runtime.errors import InputError, quoted, warn
 from gramtune.study.result_folder import OUTDATED_FILE
 from gramtune.study.results import plan_stored_trials
 from gramtune.study.run import ensemble

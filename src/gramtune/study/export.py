@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gramtune.console import notice
-from gramtune.errors import InputError, quoted, warn
 from gramtune.evaluation.core import Evaluation
 from gramtune.evaluation.scores import BaselineScore
 from gramtune.files import replacing
@@ -14,6 +13,7 @@ from gramtune.model.file.archive import MODEL_FILE, is_compact_file, load_model,
 from gramtune.plan.settings import Settings
 from gramtune.processes import one_thread
 from gramtune.report.data import ReportData
+from gramtune.runtime.errors import InputError, quoted, warn
 from gramtune.runtime.prediction import Prediction
 from gramtune.study.checks import check_data
 from gramtune.study.outputs import workers_for, write_outputs

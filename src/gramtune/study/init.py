@@ -19,7 +19,6 @@ from gramtune.data.lists import are_indicators, holds_lists, label_sets
 from gramtune.data.readers.formats import format_of
 from gramtune.data.readers.table import Table
 from gramtune.data.spellings import single_labels
-from gramtune.errors import InputError
 from gramtune.files import write_text
 from gramtune.plan.finding import StudySource
 from gramtune.plan.making import make_plan
@@ -27,6 +26,7 @@ from gramtune.plan.options import Options
 from gramtune.plan.proposal import default_keys
 from gramtune.plan.settings import Settings, settings_of
 from gramtune.runtime.cells import label_key, looks_like_a_number
+from gramtune.runtime.errors import InputError
 from gramtune.study.checks import check_data
 from gramtune.study.resources import resources
 from gramtune.study.toml_text import to_toml

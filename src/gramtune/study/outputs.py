@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from gramtune.console import ProgressBar
-from gramtune.errors import WarningLog, warn
 from gramtune.evaluation.baselines import untuned_baseline
 from gramtune.evaluation.result import evaluate_result, summarise
 from gramtune.evaluation.stored_test import STORED_TEST_FILE, load_stored_test
@@ -14,6 +13,7 @@ from gramtune.plan.plan import Plan
 from gramtune.plan.settings import Settings
 from gramtune.processes import one_thread
 from gramtune.report.data import ReportData
+from gramtune.runtime.errors import WarningLog, warn
 from gramtune.runtime.prediction import Prediction
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database

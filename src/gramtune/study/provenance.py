@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.data.readers.formats import matching_paths
 from gramtune.plan.settings import Settings
 from gramtune.report.data import Provenance, ReportData
+from gramtune.runtime.arrays import Array
 from gramtune.search.definition import VariantSearch, digest, digest_of_side_inputs
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database

@@ -7,7 +7,6 @@ import numpy as np
 
 from gramtune.console import counted, listed
 from gramtune.data.dataset import Dataset
-from gramtune.errors import InputError, quoted
 from gramtune.evaluation.comparison import can_compare_by
 from gramtune.evaluation.result import EvaluatedResult
 from gramtune.evaluation.scores import BaselineScore
@@ -15,6 +14,7 @@ from gramtune.evaluation.summary import KEEP_SETTINGS, Refit
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import MODEL_FILE, load_model
 from gramtune.plan.history import RowHistory
+from gramtune.runtime.errors import InputError, quoted
 from gramtune.tasks.base import Task
 
 _FACTOR_FOR_A_SEARCH = 2  # by which the number of rows has grown or shrunk

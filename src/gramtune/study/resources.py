@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from gramtune.errors import InputError, warn
 from gramtune.machine import cores, memory_limit
 from gramtune.processes import can_start_workers, forks
+from gramtune.runtime.errors import InputError, warn
 from gramtune.search.definition import VariantSearch
 
 _BYTES_OF_LIBRARIES = 350e6

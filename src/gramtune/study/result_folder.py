@@ -5,7 +5,6 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
-from gramtune.data.cells import objects
 from gramtune.data.readers import germeval
 from gramtune.data.writing import spreadsheet_safe, write_table
 from gramtune.evaluation.core import Evaluation
@@ -20,6 +19,7 @@ from gramtune.model.file.info import ModelInfo
 from gramtune.model.seen import sketch_of
 from gramtune.report.data import ReportData
 from gramtune.report.quotes import ERRORS_FILE
+from gramtune.runtime.arrays import objects
 from gramtune.search.definition import VariantSearch, digest
 from gramtune.search.record import SearchRecord
 from gramtune.studyfile.schema import Data, Format

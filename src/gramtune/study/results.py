@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gramtune.errors import InputError, WarningLog
 from gramtune.plan.applying import adaptation
 from gramtune.plan.making import make_plan, unusable_trials_warning
 from gramtune.plan.plan import Plan, VariantPlan
 from gramtune.plan.settings import Settings
+from gramtune.runtime.errors import InputError, WarningLog
 from gramtune.search.definition import VariantSearch, inner_name
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database

@@ -3,11 +3,11 @@
 `refit` is `ensemble` for rows that have changed since the search.
 """
 
-from gramtune.errors import InputError, OutOfTime, warn
 from gramtune.plan.making import make_plan
 from gramtune.plan.plan import Plan
 from gramtune.plan.settings import Settings
 from gramtune.report.data import ReportData
+from gramtune.runtime.errors import InputError, OutOfTime, warn
 from gramtune.study.checks import check_data
 from gramtune.study.outputs import write_outputs
 from gramtune.study.result_folder import EXPORT_FILE

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from optuna.samplers import BaseSampler
 
-from gramtune.errors import InputError, warn
 from gramtune.plan.plan import Plan
 from gramtune.plan.settings import Settings
+from gramtune.runtime.errors import InputError, warn
 from gramtune.search.definition import VariantSearch
 from gramtune.search.queue.worker import Worker
 from gramtune.search.storage import catalogue

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
 from gramtune.evaluation.baselines import fast_linear_svc
 from gramtune.metrics.numbers import ranks
 from gramtune.ngrams.common import CommonNgrams
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import FeatureConfig
 from gramtune.tasks.folds import equal_folds
 

@@ -8,9 +8,9 @@ from statistics import median
 from typing import NamedTuple
 
 from gramtune.console import duration
-from gramtune.errors import InputError, OutOfTime
 from gramtune.machine import cores, memory_limit
 from gramtune.plan.settings import Settings
+from gramtune.runtime.errors import InputError, OutOfTime
 from gramtune.search.definition import VariantSearch
 from gramtune.search.queue.loop import check_time
 from gramtune.search.queue.worker import Worker

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from gramtune.arrays import plain
-from gramtune.errors import InputError, quoted, suggestion
+from gramtune.runtime.errors import InputError, quoted, suggestion
 from gramtune.studyfile.schema import Data, DataFile, StudyFile
 
 _Model = TypeVar("_Model", bound=BaseModel)

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from gramtune.arrays import Array, plain
-from gramtune.errors import InputError, suggestion
+from gramtune.arrays import plain
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import InputError, suggestion
 
 Params = dict[str, Any]
 OPEN_ZERO = 0.001

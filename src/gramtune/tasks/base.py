@@ -12,12 +12,12 @@ from typing import ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.errors import InputError
 from gramtune.metrics.registry import METRICS, Metric
 from gramtune.metrics.scored_set import ScoredSet
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.decisions import DecisionRule, MovableRule
+from gramtune.runtime.errors import InputError
 from gramtune.runtime.labels import Labels, TuningTarget
 from gramtune.runtime.prediction import Prediction, ScoreKind
 from gramtune.studyfile.schema import Data

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from gramtune.arrays import Array
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.calibration import Calibration
 from gramtune.tasks.logistic import fit_logistic, log_loss
 

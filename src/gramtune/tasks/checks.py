@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus, first_seen_codes
-from gramtune.errors import quoted
 from gramtune.metrics.registry import AVERAGED_METRICS, Metric
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import quoted
 from gramtune.runtime.labels import TuningTarget
 from gramtune.studyfile.space import show
 from gramtune.tasks.base import Task

@@ -7,14 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.console import listed
-from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
-from gramtune.errors import InputError, quoted
 from gramtune.metrics.registry import Metric, Needs
 from gramtune.metrics.scored_set import ScoredSet
+from gramtune.runtime.arrays import Array, objects
 from gramtune.runtime.decisions import ClassOffsets, CutPoints, DecisionRule, MinConfidence, MovableRule
+from gramtune.runtime.errors import InputError, quoted
 from gramtune.runtime.labels import ClassLabels, TuningTarget, label_levels, label_numbers
 from gramtune.runtime.prediction import Prediction
 from gramtune.studyfile.schema import Data

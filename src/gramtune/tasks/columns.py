@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from gramtune.arrays import Array
-from gramtune.errors import InputError
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import InputError
 
 Columns = dict[str, Array]
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import Metric, Needs
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.decisions import ClassOffsets, CutPoints, DecisionRule, LabelThresholds
 from gramtune.runtime.prediction import Prediction
 

@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.cells import TRUTH
 from gramtune.data.corpus import Corpus
-from gramtune.errors import InputError, quoted
 from gramtune.metrics.registry import Metric
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import InputError, quoted
 from gramtune.runtime.labels import DetectionLabels
 from gramtune.runtime.prediction import Prediction
 from gramtune.studyfile.schema import Data

@@ -6,9 +6,9 @@ whatever libraries are installed by then.
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.errors import InputError
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import InputError
 
 MOST_FOLDS = 100
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gramtune.arrays import Array
-from gramtune.data.cells import TRUTH, objects
+from gramtune.data.cells import TRUTH
 from gramtune.data.corpus import Corpus
-from gramtune.errors import InputError, quoted, suggestion, warn
 from gramtune.metrics.registry import Metric, Needs
 from gramtune.metrics.scored_set import ScoredSet
+from gramtune.runtime.arrays import Array, objects
 from gramtune.runtime.cells import label_key
+from gramtune.runtime.errors import InputError, quoted, suggestion, warn
 from gramtune.runtime.labels import label_levels
 from gramtune.runtime.prediction import Prediction, ScoreKind
 from gramtune.tasks.base import Fitting, Tables, Task, TaskType

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.calibration import probabilities
 
 _MOST_CLASSES_TO_MIX = 100  # A full matrix for more classes would take minutes to fit.

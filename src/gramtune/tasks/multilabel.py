@@ -7,15 +7,14 @@ from typing import Self
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.console import listed
-from gramtune.data.cells import objects
 from gramtune.data.corpus import Corpus
 from gramtune.data.writing import LabelSet
-from gramtune.errors import InputError, quoted
 from gramtune.metrics.registry import Metric
 from gramtune.metrics.scored_set import ScoredSet
+from gramtune.runtime.arrays import Array, objects
 from gramtune.runtime.decisions import DecisionRule, LabelThresholds, MovableRule
+from gramtune.runtime.errors import InputError, quoted
 from gramtune.runtime.labels import SetLabels, TuningTarget
 from gramtune.runtime.prediction import Prediction, ScoreKind
 from gramtune.studyfile.schema import Data

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.bootstrap import Interval
 from gramtune.metrics.bounds import design_effect, lower_bound
 from gramtune.metrics.numbers import ratio
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.decisions import MinConfidence, MovableRule, Promise
 from gramtune.runtime.prediction import Prediction
 from gramtune.tasks.base import Subject, Task

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from gramtune.arrays import Array
 from gramtune.metrics.scored_set import ScoredSet
+from gramtune.runtime.arrays import Array
 
 
 class ScoreGroup(NamedTuple):

@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.console import listed
 from gramtune.data.cells import LARGEST_NUMBER
 from gramtune.data.corpus import Corpus
-from gramtune.errors import InputError, quoted, warn
 from gramtune.metrics.registry import Metric
 from gramtune.metrics.scored_set import ScoredSet
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.decisions import CutPoints, DecisionRule
+from gramtune.runtime.errors import InputError, quoted, warn
 from gramtune.runtime.labels import SUM, RegressionLabels, TuningTarget
 from gramtune.runtime.prediction import Prediction
 from gramtune.studyfile.schema import Data

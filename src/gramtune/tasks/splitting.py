@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus, first_seen_codes
 from gramtune.data.dataset import Dataset
-from gramtune.errors import InputError
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import InputError
 from gramtune.tasks.base import Task
 from gramtune.tasks.calibration import Loss
 from gramtune.tasks.folds import assign_folds, periods_in_time, stratified_group_split

@@ -8,12 +8,11 @@ from itertools import chain, product
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.console import ProgressBar
-from gramtune.data.cells import objects
 from gramtune.data.corpus import COPIES, Corpus
 from gramtune.model.ensemble import Ensemble
 from gramtune.processes import map_in_pool
+from gramtune.runtime.arrays import Array, objects
 from gramtune.runtime.prediction import Prediction
 from gramtune.runtime.steps import MemberOutput
 from gramtune.tasks.scoring import metric_function

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.console import ProgressBar
 from gramtune.data.batches import corpus_batches
 from gramtune.data.corpus import Corpus
 from gramtune.member import PredictBatch
 from gramtune.processes import map_in_pool
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.prediction import Prediction
 from gramtune.runtime.steps import MemberOutput
 from gramtune.search.definition import VariantSearch

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.model.ensemble import WeightedMember
 from gramtune.model.linear import LinearMember
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.calibration import Calibration
 from gramtune.runtime.features import FeatureConfig
 from gramtune.runtime.labels import TuningTarget

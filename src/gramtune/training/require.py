@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.console import ProgressBar, counted
-from gramtune.errors import InputError
 from gramtune.processes import map_in_pool
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.decisions import Promise
+from gramtune.runtime.errors import InputError
 from gramtune.runtime.prediction import Prediction
 from gramtune.runtime.steps import OutputSteps
 from gramtune.tasks.calibration import Loss

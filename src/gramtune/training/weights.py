@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gramtune.arrays import Array
+from gramtune.runtime.arrays import Array
 from gramtune.tasks.calibration import Loss
 
 _ROUNDS = 20

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.encoders.dense import DenseInputs
 from gramtune.encoders.encoder import Encoder
 from gramtune.member import Member, PredictBatch
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import Orders
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.steps import MemberOutput

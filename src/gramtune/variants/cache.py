@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from cachetools import LRUCache
 
-from gramtune.arrays import Array
-from gramtune.errors import warn
 from gramtune.files import replacing
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import warn
 
 MEMORY_BYTES = 512 * 2**20
 _DISK_BYTES = 2 * 2**30

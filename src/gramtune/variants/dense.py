@@ -9,14 +9,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.encoders.dense import DenseInputs
 from gramtune.encoders.encoder import Encoder
 from gramtune.encoders.pairs import learn_overlap
-from gramtune.errors import InputError
 from gramtune.member import PredictBatch, Terms
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.dense import RawInputs, Scaling
+from gramtune.runtime.errors import InputError
 from gramtune.runtime.features import Ngram
 from gramtune.studyfile.schema import Data
 from gramtune.studyfile.space import Choice, Parameter, Params, Space

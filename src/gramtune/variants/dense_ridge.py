@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gramtune.arrays import Array
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.labels import TuningTarget
 from gramtune.solvers.dense_ridge import decompose
 from gramtune.studyfile.space import Parameter, Range

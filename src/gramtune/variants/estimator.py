@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.errors import InputError
 from gramtune.member import PredictBatch
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import InputError
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.prediction import ScoreKind
 from gramtune.studyfile.space import Dimension, Parameter, Params, Space, name_of, value_at

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramtune.arrays import Array
-from gramtune.errors import InputError
 from gramtune.member import NO_CLASS, OutputCodes
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import InputError
 from gramtune.runtime.labels import TuningTarget
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Range
 from gramtune.tasks.base import Gold, Task

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.member import PredictBatch
 from gramtune.ngrams.counting.counts import Counts
 from gramtune.ngrams.counting.matches import Matches
 from gramtune.ngrams.counting.rows import CountsByRow, Rows
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import FeatureConfig, Orders
 from gramtune.studyfile.space import Params
 from gramtune.tasks.base import Gold, Task

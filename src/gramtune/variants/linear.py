@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.member import OutputCodes
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import FeatureConfig
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.prediction import ScoreKind

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.member import NO_CLASS, OutputCodes
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.prediction import Prediction, ScoreKind
 from gramtune.tasks.base import Task
 

@@ -4,10 +4,10 @@ from functools import cache
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.member import OutputCodes, PredictBatch
 from gramtune.ngrams.counting.matches import DualModel
 from gramtune.ngrams.counting.naive_bayes import LogRatios
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.prediction import ScoreKind
 from gramtune.studyfile.space import Parameter, Range

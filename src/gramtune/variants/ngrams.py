@@ -6,12 +6,12 @@ from functools import cached_property
 from itertools import product
 from typing import ClassVar
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.errors import InputError
 from gramtune.member import OutputCodes, PredictBatch, Terms
 from gramtune.ngrams.counting.matches import ColumnWeights, DualModel, common_weights
 from gramtune.ngrams.counting.rows import Rows
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import InputError
 from gramtune.runtime.features import FeatureConfig, Orders, covering_orders
 from gramtune.studyfile.space import Choice, Parameter, Params, Range, Space, candidates
 from gramtune.variants.base import ExactMember

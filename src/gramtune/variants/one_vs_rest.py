@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array
+from gramtune.runtime.arrays import Array
 from gramtune.studyfile.space import Choice, Parameter, Params
 from gramtune.tasks.classification import joint
 from gramtune.variants.inputs import TrainSet

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gramtune.errors import InputError, quoted, suggestion
+from gramtune.runtime.errors import InputError, quoted, suggestion
 from gramtune.studyfile.schema import Data
 from gramtune.studyfile.space import Space
 from gramtune.variants.base import Variant

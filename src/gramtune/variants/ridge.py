@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from cachetools import LRUCache
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
-from gramtune.errors import InputError
 from gramtune.member import OutputCodes, PredictBatch
 from gramtune.ngrams.counting.kernels import Kernel, Operator, gram_kernels, grouped, multiply_each, suits_gram
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import InputError
 from gramtune.runtime.features import FeatureConfig
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.prediction import ScoreKind

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.member import OutputCodes, PredictBatch
 from gramtune.ngrams.counting.naive_bayes import NaiveBayes
 from gramtune.ngrams.counting.rows import Rows
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.labels import TuningTarget
 from gramtune.solvers import svm
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gramtune.arrays import Array, compiled
+from gramtune.arrays import compiled
 from gramtune.ngrams.words import Matrix
+from gramtune.runtime.arrays import Array
 
 
 def forest_arrays(forest: Any) -> dict[str, Array]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from gramtune.arrays import plain
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 from gramtune.studyfile.space import Choice, Dimension, Params, Range, Space, candidates, name_of, parse, value_at
 
 Definition = Callable[["Trial"], Any]

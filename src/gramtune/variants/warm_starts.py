@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 from cachetools import LRUCache
 
-from gramtune.arrays import Array
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import FeatureConfig
 from gramtune.solvers.svm import Solution
 from gramtune.studyfile.space import Params

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.member import PredictBatch, Terms
 from gramtune.ngrams.words import Matrix
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.prediction import ScoreKind
 from gramtune.studyfile.space import Parameter, Params, Range

@@ -11,14 +11,14 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
-from gramtune.arrays import Array
 from gramtune.data.corpus import Corpus
 from gramtune.data.readers.lines import lines
 from gramtune.encoders.encoder import Encoder
-from gramtune.errors import InputError
 from gramtune.member import PredictBatch, Terms
 from gramtune.ngrams.counting.rows import Rows
 from gramtune.ngrams.words import Matrix, WordPart, count_words, weigh
+from gramtune.runtime.arrays import Array
+from gramtune.runtime.errors import InputError
 from gramtune.runtime.features import FeatureConfig, Ngram
 from gramtune.runtime.labels import TuningTarget
 from gramtune.runtime.prediction import ScoreKind

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from gramtune.errors import InputError, quoted, unreadable
+from gramtune.runtime.errors import InputError, quoted, unreadable
 
 _HARMLESS_SIZE = 100_000_000
 _LARGEST_RATIO = 200

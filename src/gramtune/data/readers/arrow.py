@@ -13,7 +13,7 @@ from pyarrow import ipc, parquet, types
 from gramtune.data.readers.archives import seekable, unpacked
 from gramtune.data.readers.records import Keys, NestedTable, reach, rows_of_columns
 from gramtune.data.readers.table import NonText, Row, Table, as_cell
-from gramtune.errors import unreadable
+from gramtune.runtime.errors import unreadable
 from gramtune.studyfile.schema import ReadOptions
 
 _BATCH_ROWS = 1024

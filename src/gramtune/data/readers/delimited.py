@@ -9,7 +9,7 @@ from pathlib import Path
 from gramtune.data.readers.grid import HEADER_SEARCH_ROWS, blank, even_width, from_grid
 from gramtune.data.readers.lines import lines
 from gramtune.data.readers.table import UNQUOTED_NA, Row, Table, header_match
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 from gramtune.studyfile.schema import ReadOptions
 
 _WELL_QUOTED = re.compile(r'"(?:[^"]++|"")*+"')

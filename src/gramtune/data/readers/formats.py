@@ -12,7 +12,7 @@ from gramtune.data.readers.delimited import read_delimited
 from gramtune.data.readers.lines import lines, read_fasttext, read_folder, read_text
 from gramtune.data.readers.records import read_json
 from gramtune.data.readers.table import Table, header_match
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 from gramtune.studyfile.schema import Format, ReadOptions
 
 _BY_SUFFIX: dict[str, Format] = {

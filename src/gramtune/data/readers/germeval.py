@@ -9,7 +9,7 @@ from typing import Any
 
 from gramtune.data.readers.delimited import read_delimited
 from gramtune.data.readers.table import Row, Table
-from gramtune.errors import InputError, warn
+from gramtune.runtime.errors import InputError, warn
 from gramtune.studyfile.schema import ReadOptions
 
 FORMATS = ("germeval2020-task1", "germeval2020-task2")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from gramtune.data.readers.table import NonText, Row, Table, header_match, name_key
-from gramtune.errors import InputError, quoted, warn
+from gramtune.runtime.errors import InputError, quoted, warn
 from gramtune.runtime.texts import clean
 from gramtune.studyfile.schema import ReadOptions
 

@@ -13,7 +13,7 @@ from typing import IO
 
 from gramtune.data.readers.archives import unpacked
 from gramtune.data.readers.table import FASTTEXT_PREFIX, Row, Table, as_cell
-from gramtune.errors import InputError, warn
+from gramtune.runtime.errors import InputError, warn
 from gramtune.runtime.texts import clean
 from gramtune.studyfile.schema import ReadOptions
 

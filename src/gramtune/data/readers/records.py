@@ -9,7 +9,7 @@ from typing import Any
 
 from gramtune.data.readers.lines import lines
 from gramtune.data.readers.table import ABSENT, Gathered, NonText, Row, Table, as_cell
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 from gramtune.studyfile.schema import ReadOptions
 
 _RECORDS_THAT_NAME_COLUMNS = 1000

@@ -8,7 +8,7 @@ from decimal import Decimal
 from numbers import Number
 from typing import Any, Self
 
-from gramtune.errors import InputError, suggestion, warn
+from gramtune.runtime.errors import InputError, suggestion, warn
 from gramtune.runtime.texts import clean
 from gramtune.studyfile.schema import ReadOptions, column_key
 

@@ -21,7 +21,7 @@ from openpyxl.xml.functions import iterparse
 from gramtune.data.readers.archives import unpacked
 from gramtune.data.readers.grid import HEADER_SEARCH_ROWS, from_grid
 from gramtune.data.readers.table import NonText, Row, Table, as_cell, header_match
-from gramtune.errors import InputError, quoted, unreadable
+from gramtune.runtime.errors import InputError, quoted, unreadable
 from gramtune.studyfile.schema import ReadOptions
 
 

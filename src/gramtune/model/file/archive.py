@@ -7,11 +7,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gramtune.errors import InputError, warn
 from gramtune.files import Replacement
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.contents import contents_of, read_ensemble
 from gramtune.model.file.info import ModelInfo
+from gramtune.runtime.errors import InputError, warn
 from gramtune.runtime.file.container import File, Json, name_of, open_archive, write_archive
 from gramtune.runtime.file.records import is_compact
 from gramtune.runtime.file.upgrades import upgraded

@@ -4,8 +4,8 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from gramtune.errors import InputError
 from gramtune.member import Member
+from gramtune.runtime.errors import InputError
 from gramtune.runtime.features import Stream
 from gramtune.runtime.file.container import Entries, Entry, Json, read_array, read_strings
 from gramtune.runtime.labels import TuningTarget

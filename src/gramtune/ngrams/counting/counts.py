@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gramtune.arrays import Array, compiled
+from gramtune.arrays import compiled
 from gramtune.console import ProgressBar
 from gramtune.ngrams.counting.symbols import Symbols
 from gramtune.ngrams.counting.trie import Block, ColumnStore, Trie, grow
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import FeatureConfig, Orders, Stream
 from gramtune.runtime.tfidf import smooth_idf, term_frequency
 

@@ -13,10 +13,11 @@ import numpy as np
 from scipy.linalg.blas import dsyrk
 from scipy.sparse import csr_array
 
-from gramtune.arrays import Array, compiled
+from gramtune.arrays import compiled
 from gramtune.ngrams.counting.counts import Counts
 from gramtune.ngrams.counting.trie import Block
 from gramtune.ngrams.intrinsics import aligned_zeros, gather_from_cache, scatter_after_gather
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import FeatureConfig, Stream
 from gramtune.runtime.tfidf import inverse_norms
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array, compiled
+from gramtune.arrays import compiled
 from gramtune.ngrams.counting.counts import Counts
 from gramtune.ngrams.counting.naive_bayes import LogRatios, NaiveBayes
 from gramtune.ngrams.counting.symbols import Symbols
 from gramtune.ngrams.intrinsics import prefetch
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import FeatureConfig, Ngram, Stream
 from gramtune.runtime.tfidf import inverse_norms, smooth_idf, term_frequency
 

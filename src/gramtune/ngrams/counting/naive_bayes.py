@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array, compiled
+from gramtune.arrays import compiled
 from gramtune.ngrams.counting.rows import Rows
+from gramtune.runtime.arrays import Array
 
 _SMALLEST_RATIO = 1e-12  # keeps the logarithm of |r| finite
 

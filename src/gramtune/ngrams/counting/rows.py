@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array, compiled
+from gramtune.arrays import compiled
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.tfidf import inverse_norms, term_frequency
 
 

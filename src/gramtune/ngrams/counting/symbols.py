@@ -6,7 +6,7 @@ from itertools import chain, count, repeat
 
 import numpy as np
 
-from gramtune.arrays import Array
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import Stream, punctuation_pattern
 
 END = 0

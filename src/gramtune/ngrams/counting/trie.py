@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array, compiled
+from gramtune.arrays import compiled
 from gramtune.console import ProgressBar
 from gramtune.ngrams.counting.symbols import END, Symbols
+from gramtune.runtime.arrays import Array
 
 _ORDER_BITS = 5
 

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array, compiled
+from gramtune.arrays import compiled
 from gramtune.ngrams.fixed.lexicon import GOLDEN, Packed
+from gramtune.runtime.arrays import Array
 
 _HALF = np.uint64(32)
 _ONE = np.uint64(1)

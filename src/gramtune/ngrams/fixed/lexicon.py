@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array, compiled
+from gramtune.arrays import compiled
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import Tokens, is_combining_mark
 
 # The kinds of character. 0 stands for a code point that has not been classified yet.

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gramtune.arrays import Array, compiled_in_order
+from gramtune.arrays import compiled_in_order
 from gramtune.ngrams.fixed.hashtrie import HashTrie, RowCounts
 from gramtune.ngrams.fixed.lexicon import Lexicon, Packed, characters_of, code_points
 from gramtune.ngrams.intrinsics import gather_from_cache, prefetch
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.vocabulary import Vocabulary, repeated_ngram_error
 
 _BATCH_CHARACTERS = 1 << 17

@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import FeatureUnion
 
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 from gramtune.runtime.features import token_pattern
 from gramtune.runtime.vocabulary import Vocabulary
 

@@ -6,7 +6,7 @@ from typing import Any
 from optuna.trial import TrialState, create_trial
 from sqlalchemy import Connection
 
-from gramtune.errors import InputError, suggestion
+from gramtune.runtime.errors import InputError, suggestion
 from gramtune.search.definition import VariantSearch
 from gramtune.search.storage import queries
 from gramtune.search.storage.database import Database

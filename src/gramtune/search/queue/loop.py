@@ -11,8 +11,8 @@ from statistics import fmean
 from typing import Any
 
 from gramtune.console import ProgressBar, figure
-from gramtune.errors import GramtuneError, OutOfTime, is_machine_fault
 from gramtune.processes import POLL_SECONDS, Event, Pool, describe
+from gramtune.runtime.errors import GramtuneError, OutOfTime, is_machine_fault
 from gramtune.runtime.labels import TuningTarget
 from gramtune.search.attempt import Attempt
 from gramtune.search.queue.trial_queue import TrialQueue

@@ -18,7 +18,7 @@ from optuna.trial import TrialState
 from sqlalchemy import Connection
 
 from gramtune.console import notice
-from gramtune.errors import GramtuneError, InputError, warn
+from gramtune.runtime.errors import GramtuneError, InputError, warn
 from gramtune.search.attempt import Attempt
 from gramtune.search.queue.enqueueing import in_space
 from gramtune.search.queue.trial_writer import TrialWriter

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote, urlsplit
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 
 _SECRET_KEYS = ("password", "sslpassword")
 _IDLE_TIMEOUT = "idle_in_transaction_session_timeout"

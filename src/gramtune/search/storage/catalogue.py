@@ -11,7 +11,7 @@ import optuna
 from sqlalchemy import Connection
 
 from gramtune.console import notice
-from gramtune.errors import InputError, quoted, warn
+from gramtune.runtime.errors import InputError, quoted, warn
 from gramtune.runtime.labels import TuningTarget
 from gramtune.search.definition import FORMAT_VERSION, VariantSearch, differences, without_rows
 from gramtune.search.storage import copying, queries

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from optuna.trial import FrozenTrial, create_trial
 from sqlalchemy import Connection
 
-from gramtune.errors import InputError, quoted, suggestion
+from gramtune.runtime.errors import InputError, quoted, suggestion
 from gramtune.search.definition import VariantSearch, differences, problem_digest
 from gramtune.search.sampling import distributions
 from gramtune.search.storage.batches import add_trials

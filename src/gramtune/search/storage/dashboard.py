@@ -14,7 +14,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 import optuna
 import optuna_dashboard
 
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 from gramtune.search.storage import queries
 from gramtune.search.storage.database import Database
 

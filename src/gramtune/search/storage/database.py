@@ -22,7 +22,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from gramtune.console import duration, notice
-from gramtune.errors import GramtuneError, InputError
+from gramtune.runtime.errors import GramtuneError, InputError
 from gramtune.search.storage.address import Address
 from gramtune.search.storage.failures import Kind, diagnose
 from gramtune.search.storage.snapshot import Snapshot

@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from gramtune.console import notice
-from gramtune.errors import GramtuneError
+from gramtune.runtime.errors import GramtuneError
 from gramtune.search.storage import queries
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.queries import StoredStudy

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import sqlalchemy
 from sqlalchemy import URL, Engine, NullPool
 
-from gramtune.errors import GramtuneError
+from gramtune.runtime.errors import GramtuneError
 
 _MOST_COPIES = 10
 

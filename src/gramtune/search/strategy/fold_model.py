@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.optimize import minimize
 
-from gramtune.arrays import Array
+from gramtune.runtime.arrays import Array
 
 # Scores come in units of their usual spread between folds, and ranges have the width 1, so one prior fits all studies.
 _PRIOR_VARIANCES = (0.7, 0.7, 0.05)

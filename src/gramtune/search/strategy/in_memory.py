@@ -13,7 +13,7 @@ from optuna.samplers import BaseSampler
 from optuna.storages import InMemoryStorage
 from optuna.trial import TrialState, create_trial
 
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 from gramtune.search.attempt import Attempt, intermediate_values
 from gramtune.search.sampling import Selector, distributions, suggested
 from gramtune.search.storage.database import optuna_quiet

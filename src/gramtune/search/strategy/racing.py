@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array
+from gramtune.runtime.arrays import Array
 from gramtune.search.attempt import Attempt
 from gramtune.search.storage.trials import StudyTrials
 from gramtune.search.strategy.fold_model import FoldModel, Hyperparameters, Observations, Points, fit_hyperparameters

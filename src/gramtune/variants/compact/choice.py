@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.console import ProgressBar
 from gramtune.ngrams.common import CommonNgrams, KeptNgrams
 from gramtune.processes import map_in_pool
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import FeatureConfig
 from gramtune.variants.cache import SharedCache, name_for
 from gramtune.variants.compact.cut import FEWEST_NGRAMS, Probe, Size, smallest_sufficient_size

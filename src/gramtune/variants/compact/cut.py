@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.ngrams.common import KeptNgrams
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.calibration import probabilities
 from gramtune.runtime.features import FeatureConfig
 from gramtune.runtime.labels import TuningTarget

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import Array
 from gramtune.console import ProgressBar
 from gramtune.data.corpus import Corpus
 from gramtune.encoders.dense import DenseInputs
 from gramtune.ngrams.common import KeptNgrams, Subset
 from gramtune.processes import map_in_pool
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import FeatureConfig
 from gramtune.runtime.labels import TuningTarget
 from gramtune.studyfile.space import Params, Space, candidates

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gramtune.errors import InputError
+from gramtune.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
