@@ -11,8 +11,8 @@ import pytest
 
 from gramtune.console import figure
 from gramtune.metrics.bootstrap import Interval
-from gramtune.report import advice
 from gramtune.report.data import ReportData
+from gramtune.report.warnings import result_warnings
 from tests.support import SMALL_SPACE, read_tsv, rich_table, run_study, summary, table, write_study
 
 pytestmark = pytest.mark.usefixtures("light_runs")
@@ -163,7 +163,7 @@ def test_which_result_to_publish_and_a_model_worse_than_its_best_member(command)
     def cautions(difference, kind="best-member"):
         baseline = replace(results[0].summary.baselines[0], difference=difference, kind=kind)
         changed = replace(results[0].summary, baselines=[baseline])
-        return list(advice.result_warnings(replace(results[0], summary=changed)))
+        return result_warnings(replace(results[0], summary=changed))
 
     assert "clearly worse than its best member" in cautions(Interval(0.2, 0.1, 0.3))[0]
     assert cautions(Interval(0.2, -0.1, 0.3)) == cautions(Interval(-0.2, -0.3, -0.1)) == []

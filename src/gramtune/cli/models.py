@@ -1,6 +1,6 @@
 """The commands that use a saved model."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -15,6 +15,7 @@ from gramtune.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from gramtune.inference.inputs import InputFile
+    from gramtune.model.explanation import Evidence
 
 _Model = Annotated[Path, Argument(help="A model.gramtune or an export.gramtune.")]
 _File = Annotated[Path, Argument(help="A table, plain text with one document a line, or - for standard input.")]
@@ -67,16 +68,13 @@ def evaluate(
     """Score a model on a labelled file, with 95% intervals, and say whether what was required of it holds."""
     from gramtune.evaluation.saved_model import evaluate_file
 
-    task, scores, required = evaluate_file(model, _input(file, reading, text, id, labels))
+    result = evaluate_file(model, _input(file, reading, text, id, labels))
     if as_json:
-        plain: dict[str, Any] = {key: {name: asdict(one) for name, one in row.items()} for key, row in scores.items()}
-        for outcome in required:
-            plain[outcome.target].setdefault("require", []).append(asdict(outcome))
-        print(json_text(plain, indent=2, ascii_only=True))
-    else:
-        print_scores(scores, [metric for by_metric in scores.values() for metric in by_metric])
-        print_classes_scored(task.positive_labels, task.metric_labels)
-        print_outcomes(required, "these texts")
+        print(json_text(result.to_json(), indent=2, ascii_only=True))
+        return
+    print_scores(result.scores, [metric for by_metric in result.scores.values() for metric in by_metric])
+    print_classes_scored(result.task.positive_labels, result.task.metric_labels)
+    print_outcomes(result.outcomes, "these texts")
 
 
 def explain(
@@ -87,26 +85,34 @@ def explain(
 ) -> None:
     """Show the n-grams behind one prediction."""
     from gramtune.inference.explain import explain_text
-    from gramtune.model.explanation import visible
     from gramtune.studyfile.space import show
 
-    cells = {name: value for name, _, value in (entry.partition("=") for entry in column or ())}
+    cells = {}
+    for entry in column or ():
+        name, _, value = entry.partition("=")
+        cells[name] = value
     columns, all_evidence = explain_text(model, text, cells)
     for name, values in columns.items():
         say(f"{name}: {'(no answer)' if values[0] is None else show(values[0])}")
     for evidence in all_evidence:
-        total = sum(value for _, value in evidence.terms)
-        parts = "n-grams" if all(ngram.kind in ("characters", "words") for ngram, _ in evidence.terms) else "inputs"
-        say(
-            f"\n{evidence.title}: {evidence.intercept + total:.4f} "
-            f"= intercept {evidence.intercept:.4f} + {parts} {total:.4f}"
-        )
-        sides = [
-            [(f"{value:+.4f}", ngram.kind, visible(ngram)) for ngram, value in side]
-            for side in evidence.for_and_against(top)
-        ]
-        rows = [(*pro, *con) for pro, con in zip_longest(*sides, fillvalue=("", "", ""))]
-        print_table(["for", "", "", "against", "", ""], rows)
+        _print_evidence(evidence, top)
+
+
+def _print_evidence(evidence: "Evidence", top: int) -> None:
+    """Print one score as a sum, and then the `top` terms for it beside the `top` terms against it."""
+    from gramtune.model.explanation import visible
+
+    total = sum(value for _, value in evidence.terms)
+    has_only_ngrams = all(ngram.kind in ("characters", "words") for ngram, _ in evidence.terms)
+    say(
+        f"\n{evidence.title}: {evidence.intercept + total:.4f} "
+        f"= intercept {evidence.intercept:.4f} + {'n-grams' if has_only_ngrams else 'inputs'} {total:.4f}"
+    )
+    sides = []
+    for terms in evidence.for_and_against(top):
+        sides.append([(f"{value:+.4f}", ngram.kind, visible(ngram)) for ngram, value in terms])
+    rows = [(*cells_for, *cells_against) for cells_for, cells_against in zip_longest(*sides, fillvalue=("", "", ""))]
+    print_table(["for", "", "", "against", "", ""], rows)
 
 
 def compare(
@@ -122,10 +128,11 @@ def compare(
     from gramtune.report.tables import FORMATS
     from gramtune.study.compare import compare_entries
 
-    source = _input(test, {}, None, None, labels) if test else None
     if labels and not test:
         raise InputError("--labels holds the labels of the texts in --test; give both.")
-    print(FORMATS[format](compare_entries(entries, replace(location, data=data), metric, source)), end="")
+    test_file = _input(test, reading={}, text=None, id=None, labels=labels) if test else None
+    table = compare_entries(entries, replace(location, data=data), metric, test_file)
+    print(FORMATS[format](table), end="")
 
 
 def _input(

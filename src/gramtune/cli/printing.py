@@ -1,4 +1,7 @@
-"""Results on standard output, as plain aligned text in which nothing is markup."""
+"""Results on standard output, as plain aligned text in which nothing is markup.
+
+Every command loads this module, so it imports the heavy modules only inside the functions that need them.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -10,7 +13,6 @@ from gramtune.console import aligned, counted, figure, printable
 if TYPE_CHECKING:
     from gramtune.evaluation.scores import Intervals
     from gramtune.metrics.bootstrap import Interval
-    from gramtune.report.comparison import Comparison
     from gramtune.report.data import ReportData
     from gramtune.study.export import ExportReport
     from gramtune.tasks.promises import Outcome
@@ -20,7 +22,7 @@ _USUAL_METRICS = (
     "pearson", "spearman", "rank-error-sd", "macro-f1", "micro-f1", "samples-f1", "accuracy", "precision", "recall",
     "f1", "average-precision", "plain-precision", "plain-recall", "plain-f1", "plain-average-precision",
 )  # fmt: skip
-_MOST_METRICS_ACROSS = 4
+_MOST_COLUMNS = 4
 _VERDICTS = {"holds": "holds", "unclear": "is neither confirmed nor refuted", "fails": "does not hold"}
 _REMARKS = {
     "dev": "fitted on train alone; optimistic, as dev was tuned on",
@@ -38,28 +40,38 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def interval(score: "Interval | None", sign: str = "") -> str:
-    return "{} [{}, {}]".format(*score.texts(sign)) if score else "-"
+    if score is None:
+        return "-"
+    value, low, high = score.texts(sign)
+    return f"{value} [{low}, {high}]"
 
 
 def print_trials(trials: Sequence["TrialResult"], metric: str, validation: str) -> None:
     from gramtune.studyfile.space import show
 
+    if not trials:
+        return
     names = list(dict.fromkeys(name for trial in trials for name in trial.params))
-    rows = [
-        (trial.slot, figure(trial.score, 4), *(show(trial.params.get(name, "-")) for name in names)) for trial in trials
-    ]
-    if rows:
-        print_table(["slot", f"{validation} {metric}", *names], rows)
+    rows = []
+    for trial in trials:
+        values = [show(trial.params.get(name, "-")) for name in names]
+        rows.append([trial.slot, figure(trial.score, 4), *values])
+    print_table(["slot", f"{validation} {metric}", *names], rows)
 
 
-def print_scores(scores: "Intervals", metrics: Sequence[str]) -> None:
-    """Targets down and metrics across, or the other way round if the metrics are many."""
-    metrics = [name for name in dict.fromkeys(metrics) if any(name in by_metric for by_metric in scores.values())]
-    cells = [[interval(by_metric.get(name)) for name in metrics] for by_metric in scores.values()]
-    if len(metrics) <= _MOST_METRICS_ACROSS or len(scores) > _MOST_METRICS_ACROSS:
-        print_table(["", *metrics], [(target, *row) for target, row in zip(scores, cells, strict=True)])
+def print_scores(scores: "Intervals", wanted_metrics: Sequence[str]) -> None:
+    """Print a row for each target, or a row for each metric if the metrics are many and the targets few."""
+    available = {metric for by_metric in scores.values() for metric in by_metric}
+    metrics = [metric for metric in dict.fromkeys(wanted_metrics) if metric in available]
+    rows = []
+    if len(metrics) > _MOST_COLUMNS and len(scores) <= _MOST_COLUMNS:
+        for metric in metrics:
+            rows.append([metric, *(interval(by_metric.get(metric)) for by_metric in scores.values())])
+        print_table(["", *scores], rows)
     else:
-        print_table(["", *scores], list(zip(metrics, *cells, strict=True)))
+        for target, by_metric in scores.items():
+            rows.append([target, *(interval(by_metric.get(metric)) for metric in metrics)])
+        print_table(["", *metrics], rows)
 
 
 def print_classes_scored(positives: Mapping[str, str], metric_labels: Sequence[str]) -> None:
@@ -70,80 +82,94 @@ def print_classes_scored(positives: Mapping[str, str], metric_labels: Sequence[s
 
 
 def print_outcomes(outcomes: Sequence["Outcome"], where: str) -> None:
+    """Print whether `require` holds. All outcomes of one model are of the same metric and level."""
+    if not outcomes:
+        return
+    first = outcomes[0]
+    requirement = f"The required {first.metric} of {first.level:g}"
     if len(outcomes) == 1:
-        (one,) = outcomes
-        say(f"The required {one.metric} of {one.level:g} for {one.subject} {_VERDICTS[one.verdict]} on {where},")
-        say(f"at {interval(one.score)}: {one.cost}.")
-    elif outcomes:
-        say(f"The required {outcomes[0].metric} of {outcomes[0].level:g}, on {where}")
-        rows = [(one.subject, interval(one.score), one.verdict, one.cost) for one in outcomes]
-        print_table(["for", outcomes[0].metric, "verdict", "cost"], rows)
-    if any(one.label is None for one in outcomes):
+        say(f"{requirement} for {first.subject} {_VERDICTS[first.verdict]} on {where},")
+        say(f"at {interval(first.score)}: {first.cost}.")
+    else:
+        say(f"{requirement}, on {where}")
+        rows = [(outcome.subject, interval(outcome.score), outcome.verdict, outcome.cost) for outcome in outcomes]
+        print_table(["for", first.metric, "verdict", "cost"], rows)
+    if any(outcome.label is None for outcome in outcomes):
         say("The other scores count the texts with no answer by their likeliest class.")
 
 
 def print_results(results: Sequence["ReportData"]) -> None:
-    from gramtune.report.advice import distinct_searches
-    from gramtune.study.reporting import side_by_side
-
-    searched = [result for result in results if not result.setup.refitted]
-    for search in distinct_searches(searched):
-        pruned = f"; {search.pruned:,} pruned" if search.pruned else ""
-        say(f"\n{search.name}: the best of {counted(len(search.trials), 'finished trial')}{pruned}")
-        print_trials(search.best(10), search.metric, results[0].setup.validation)
+    """Print all that `run` says at its end. A blend is the last of the `results`."""
+    _print_best_trials(results)
     for result in results:
-        _print_result(result)
+        if result.is_blend:
+            _print_members(result)
+        _print_tuning_score(result)
+        _print_split_scores(result)
     if len(results) > 1:
-        _print_side_by_side(side_by_side(results))
-    _print_baselines(results[-1:] if results[-1].is_blend else results)
-    if refit := results[-1].summary.refit:
-        say(f"\nThe refit\n{refit.changes}")
-        for one in refit.scores:
-            ours = ("this model", interval(one.result), "")
-            theirs = (one.title, interval(one.score))
-            header = [one.target, f"{one.split} {results[-1].metric}", "first row minus this"]
-            print_table(header, [ours, (*theirs, interval(one.difference, "+"))])
+        _print_side_by_side(results)
+    last = results[-1]
+    _print_baselines([last] if last.is_blend else results)
+    _print_refit(last)
     _print_advice(results)
 
 
 def print_export(export: "ExportReport") -> None:
-    size = decimal(export.path.stat().st_size)
     original = export.original
-    rows = []
     what = f"a copy of the {original.name}'s model" if export.is_copy else "one linear model"
-    say(f"Wrote {export.path}: {what}, of {size}, with no training text.")
-    for one in export.scores:
-        title = f"{one.target}, {one.split} {original.metric}"
-        rows.append((title, interval(one.result), interval(one.score), interval(one.difference, "+")))
-    if rows:
-        print_table(["score", "export", original.name, "paired difference"], rows)
-    if rows and not original.analysis.on_test:
+    say(f"Wrote {export.path}: {what}, of {decimal(export.path.stat().st_size)}, with no training text.")
+    if not export.scores:
+        return
+    rows = []
+    for row in export.scores:
+        title = f"{row.target}, {row.split} {original.metric}"
+        rows.append((title, interval(row.result), interval(row.score), interval(row.difference, "+")))
+    print_table(["score", "export", original.name, "paired difference"], rows)
+    if not original.analysis.on_test:
         say("There is no labelled test set, so both scores are optimistic.")
 
 
-def _print_result(result: "ReportData") -> None:
-    summary = result.summary
-    if result.is_blend:
-        say(f"\n{summary.name}/{result.name}: {counted(len(summary.members), 'member')}")
-        rows = []
-        for member in summary.members:
-            weights = ", ".join(f"{name} {weight:.2f}" for name, weight in (member.weights or {}).items())
-            rows.append((member.study, member.slot, figure(member.score, 4), weights))
-        print_table(["study", "slot", f"{result.setup.validation} score", "weight"], rows)
+def _print_best_trials(results: Sequence["ReportData"]) -> None:
+    """A refit's trials are left out, since their scores are of earlier rows."""
+    from gramtune.report.comparison import distinct_searches
 
-    nested = "" if summary.cv.nested is None else f"; nested CV {figure(summary.cv.nested, 4)}"
-    mean = ", as the mean over the targets," if summary.cv.targets else ""
-    say(f"\n{result.name}: {result.cv_title} {result.metric}{mean} {figure(summary.cv.best, 4)} (optimistic){nested}")
-    if adaptation := summary.adaptation:
-        scores = ", ".join(figure(score) for score in adaptation.scores or ())
-        tried = f" The folds' scores before the first and after each: {scores}." if scores else ""
-        say(f"Adaptation took {counted(adaptation.rounds, 'round')}.{tried}")
+    for search in distinct_searches([result for result in results if not result.setup.refitted]):
+        pruned = f"; {search.pruned:,} pruned" if search.pruned else ""
+        say(f"\n{search.name}: the best of {counted(len(search.trials), 'finished trial')}{pruned}")
+        print_trials(search.best(10), search.metric, results[0].setup.validation)
+
+
+def _print_members(blend: "ReportData") -> None:
+    say(f"\n{blend.summary.name}/{blend.name}: {counted(len(blend.summary.members), 'member')}")
+    rows = []
+    for member in blend.summary.members:
+        weights = ", ".join(f"{target} {weight:.2f}" for target, weight in (member.weights or {}).items())
+        rows.append((member.study, member.slot, figure(member.score, 4), weights))
+    print_table(["study", "slot", f"{blend.setup.validation} score", "weight"], rows)
+
+
+def _print_tuning_score(result: "ReportData") -> None:
+    cv = result.summary.cv
+    mean = ", as the mean over the targets," if cv.targets else ""
+    nested = "" if cv.nested is None else f"; nested CV {figure(cv.nested, 4)}"
+    say(f"\n{result.name}: {result.cv_title} {result.metric}{mean} {figure(cv.best, 4)} (optimistic){nested}")
+    adaptation = result.summary.adaptation
+    if adaptation:
+        sentence = f"Adaptation took {counted(adaptation.rounds, 'round')}."
+        if adaptation.scores:
+            scores = ", ".join(figure(score) for score in adaptation.scores)
+            sentence += f" The folds' scores before the first and after each: {scores}."
+        say(sentence)
+
+
+def _print_split_scores(result: "ReportData") -> None:
+    summary = result.summary
     for split, intervals in summary.scores.items():
         remarks = [_REMARKS[word] for word in split.split("-") if word in _REMARKS]
         if result.setup.bias_adjusted:
             remarks.append("bias-adjusted, except the plain-* metrics")
-        title = split.removesuffix("-unadapted")
-        say(f"{title} scores with 95% intervals" + (f" ({'; '.join(remarks)})" if remarks else ""))
+        title = f"{split.removesuffix('-unadapted')} scores with 95% intervals"
+        say(f"{title} ({'; '.join(remarks)})" if remarks else title)
         print_scores(intervals, [*_USUAL_METRICS, result.metric])
     if summary.scores:
         print_classes_scored(result.setup.positive_labels, result.setup.metric_labels)
@@ -152,35 +178,57 @@ def _print_result(result: "ReportData") -> None:
         print_outcomes(summary.require[split], f"the {split} rows")
 
 
-def _print_advice(results: Sequence["ReportData"]) -> None:
-    from gramtune.report import advice
+def _print_side_by_side(results: Sequence["ReportData"]) -> None:
+    from gramtune.study.reporting import side_by_side
 
-    if choice := advice.which_to_publish(results):
-        say(f"\n{choice}")
-    say("\nWhat next")
-    for rank, piece in enumerate(advice.ranked(advice.headline(results)), 1):
-        say(f"  {rank}. {piece.action} {piece.evidence}")
-        for line in piece.lines:
-            say(f"       {line}")
-
-
-def _print_side_by_side(comparisons: Sequence["Comparison"]) -> None:
-    say("\nThe results side by side")
+    comparisons = side_by_side(results)
     rows = []
     for result, target, test, reference, difference in comparisons:
+        tuning_score = figure(result.summary.cv.of(target).best, 4)
         gain = f"{interval(difference, '+')} from {reference.name}" if reference else "-"
-        tuned = figure(result.summary.cv.of(target).best, 4)
-        rows.append((result.name, target, result.metric, tuned, interval(test), gain))
-    best = f"best {comparisons[0].result.setup.validation} (optimistic)"
-    print_table(["result", "target", "metric", best, "test", "paired difference"], rows)
+        rows.append((result.name, target, result.metric, tuning_score, interval(test), gain))
+    tuning_title = f"best {comparisons[0].result.setup.validation} (optimistic)"
+    say("\nThe results side by side")
+    print_table(["result", "target", "metric", tuning_title, "test", "paired difference"], rows)
 
 
 def _print_baselines(results: Sequence["ReportData"]) -> None:
     rows = []
     for result in results:
-        for one in (baseline for baseline in result.summary.baselines if baseline.kind != "best-member"):
-            ours = (result.name, f"{one.target}, {one.split} {result.metric_title}", figure(one.result.value))
-            rows.append((*ours, one.title, figure(one.score.value), interval(one.difference, "+")))
+        for baseline in result.summary.baselines:
+            if baseline.kind == "best-member":
+                continue
+            title = f"{baseline.target}, {baseline.split} {result.metric_title}"
+            ours = figure(baseline.result.value)
+            theirs = figure(baseline.score.value)
+            rows.append((result.name, title, ours, baseline.title, theirs, interval(baseline.difference, "+")))
     remark = "" if results[0].analysis.on_test else " (optimistic, since there is no labelled test set)"
     say(f"\nWhat tuning bought{remark}")
     print_table(["result", "score", "ours", "baseline", "its score", "paired difference"], rows)
+
+
+def _print_refit(result: "ReportData") -> None:
+    refit = result.summary.refit
+    if not refit:
+        return
+    say(f"\nThe refit\n{refit.changes}")
+    for previous in refit.scores:
+        rows = [
+            ("this model", interval(previous.result), ""),
+            (previous.title, interval(previous.score), interval(previous.difference, "+")),
+        ]
+        print_table([previous.target, f"{previous.split} {result.metric}", "first row minus this"], rows)
+
+
+def _print_advice(results: Sequence["ReportData"]) -> None:
+    from gramtune.report.advice import ranked
+    from gramtune.report.comparison import headline, which_to_publish
+
+    recommendation = which_to_publish(results)
+    if recommendation:
+        say(f"\n{recommendation}")
+    say("\nWhat next")
+    for rank, advice in enumerate(ranked(headline(results)), 1):
+        say(f"  {rank}. {advice.action} {advice.evidence}")
+        for line in advice.lines:
+            say(f"       {line}")

@@ -235,8 +235,7 @@ def _resumable(label: str, options: Options, verb: str, nested: bool) -> Iterato
 
 def _print_outputs(settings: "Settings", results: Sequence["ReportData"]) -> None:
     from gramtune.model.file.archive import MODEL_FILE, TRAINING_DATA_FILE
-    from gramtune.report.advice import headline
-    from gramtune.report.comparison import in_listed_order
+    from gramtune.report.comparison import headline, in_listed_order
 
     results = in_listed_order(results, settings.file.variants)
     print_results(results)

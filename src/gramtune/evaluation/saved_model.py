@@ -1,7 +1,8 @@
 """`gramtune evaluate`: a saved model's scores on a labelled file."""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
@@ -27,6 +28,15 @@ class FileScores(NamedTuple):
     task: Task
     scores: Intervals
     outcomes: list[Outcome]
+
+    def to_json(self) -> dict[str, Any]:
+        """By target, each metric's interval, and under the key `require` any outcomes."""
+        content: dict[str, Any] = {}
+        for target, by_metric in self.scores.items():
+            content[target] = {metric: asdict(interval) for metric, interval in by_metric.items()}
+        for outcome in self.outcomes:
+            content[outcome.target].setdefault("require", []).append(asdict(outcome))
+        return content
 
 
 def evaluate_file(model_path: Path, source: InputFile) -> FileScores:

@@ -1,1 +1,1 @@
-"""Reporting a finished study: its summary, figures and tables, and one HTML page."""
+"""Showing an evaluation: the HTML page, its advice, and the tables of `compare`. No score is computed here."""

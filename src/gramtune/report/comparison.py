@@ -1,15 +1,16 @@
-"""Several results of one study, side by side."""
+"""Several results of one study: their order, and which of them the page is about."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from gramtune.console import listed
 from gramtune.metrics.bootstrap import Interval
 from gramtune.report.data import ReportData
+from gramtune.search.record import SearchRecord
 
 
 class Comparison(NamedTuple):
-    """A result's test score, and its paired difference from an earlier result."""
+    """A result's test score on one target, and its paired difference from the `reference` result."""
 
     result: ReportData
     target: str
@@ -18,20 +19,47 @@ class Comparison(NamedTuple):
     difference: Interval | None = None
 
 
-def in_listed_order(results: Sequence[ReportData], listed: Sequence[str]) -> list[ReportData]:
-    """The study file's variants, then the others by name, then the blend. The first says what the goal is."""
-    places = {name: place for place, name in enumerate(listed)}
+def in_listed_order(results: Sequence[ReportData], variants: Sequence[str]) -> list[ReportData]:
+    """The study file's `variants`, then the other variants by name, then the blend."""
+    places = {name: place for place, name in enumerate(variants)}
     return sorted(results, key=lambda result: (result.is_blend, places.get(result.name, len(places)), result.name))
 
 
-def mixed_test_sets(results: Sequence[ReportData]) -> Iterator[str]:
-    """A warning, if results that read the targets alike were scored on different documents."""
-    digests = defaultdict[bool, set[str]](set)
+def headline(results: Sequence[ReportData]) -> ReportData:
+    """The blend, or else the result with the best tuning score among those that share the first result's goal."""
     for result in results:
-        if "test" in result.summary.scores:
-            digests[result.setup.numeric].add(result.setup.test_digest)
-    if any(len(distinct) > 1 for distinct in digests.values()):
-        yield (
-            "The results were scored on different test sets, so their test scores cannot be compared. "
-            "`gramtune ensemble` scores them on the present one."
+        if result.is_blend:
+            return result
+    candidates = [result for result in results if _have_the_same_goal(result, results[0])]
+    return max(candidates, key=lambda result: result.sign * result.summary.cv.best)
+
+
+def which_to_publish(results: Sequence[ReportData]) -> str | None:
+    """A sentence that recommends one of several results. None if there is only one result."""
+    if len(results) < 2:
+        return None
+    chosen = headline(results)
+    validation = chosen.setup.validation
+    with_other_goals = [result.name for result in results if not _have_the_same_goal(result, chosen)]
+    if chosen.is_blend:
+        sentence = f"Publish {chosen.name}: it was chosen from the variants' best trials, and calibrated."
+    elif with_other_goals:
+        sentence = (
+            f"Publish {chosen.name} if your goal is the {chosen.metric_title} of "
+            f"{listed(chosen.setup.report_targets)}: no result has a better {validation} score by that, "
+            f"and {listed(with_other_goals)} had another goal."
         )
+    else:
+        sentence = f"Publish {chosen.name}: it has the best {validation} score."
+    if chosen.analysis.on_test:
+        sentence += " Do not choose by the test score, which would then be optimistic."
+    return sentence
+
+
+def distinct_searches(results: Sequence[ReportData]) -> list[SearchRecord]:
+    """Each Optuna study once, though a variant's own result and the blend may both draw on it."""
+    return list({search.name: search for result in results for search in result.searches}.values())
+
+
+def _have_the_same_goal(result: ReportData, other: ReportData) -> bool:
+    return result.metric_title == other.metric_title and result.setup.report_targets == other.setup.report_targets

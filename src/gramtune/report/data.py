@@ -1,4 +1,4 @@
-"""All that the report shows of one result. It is kept beside the outputs, so that the page needs no refitting."""
+"""All that the report shows of one result. The data is kept in its folder, so the page needs no refitting."""
 
 from dataclasses import dataclass, field
 from functools import cache
@@ -23,13 +23,13 @@ FILE_NAME = ".report-data.json"
 
 @dataclass(frozen=True)
 class Provenance:
-    """What a result was made from, to tell whether it is still current.
+    """What a result was made from, which tells whether the result is still current.
 
     Attributes:
         created: when each of its Optuna studies was created, by name.
         given_test: the test set that one command gave in place of the study file's, if any.
         listed_test_digest: what the study file's own test files held, whether or not they were used.
-        unlisted_variants: those of its variants that only --variant named.
+        unlisted_variants: the variants that only --variant named.
     """
 
     created: dict[str, str]
@@ -43,7 +43,12 @@ class Provenance:
 
 @dataclass(frozen=True)
 class ReportData:
-    """One result: a variant's ensemble, or the blend. `files` names the outputs that were written with it."""
+    """The scores and facts of one result, which is a variant's ensemble or the blend.
+
+    Attributes:
+        curves: the learning curves, by target.
+        files: the names of the outputs that were written with this data.
+    """
 
     summary: Summary
     setup: Setup
@@ -69,7 +74,7 @@ class ReportData:
 
     @property
     def sign(self) -> int:
-        """The factor that makes a higher score the better one. Only a search knows that of a user's function."""
+        """The factor that makes a higher score the better one. A search records the direction of a user's function."""
         direction = METRICS[self.metric].direction if self.metric in METRICS else self.searches[0].direction
         return 1 if direction == "maximize" else -1
 
@@ -92,7 +97,7 @@ class ReportData:
 
     @classmethod
     def load(cls, folder: Path) -> "ReportData | None":
-        """None if the file is missing or another version's. `gramtune report` then makes it again."""
+        """The stored data, or None if the file is missing or unreadable. `gramtune report` then writes it again."""
         try:
             return _adapter().validate_json((folder / FILE_NAME).read_bytes())
         except (FileNotFoundError, NotADirectoryError, ValidationError):

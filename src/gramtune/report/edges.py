@@ -1,11 +1,15 @@
 """Finding the ranges whose scores still rise at an edge.
 
 Few trials fall near an edge, and the other parameters move their scores too. So the scores are fitted by a sum of one
-parabola for each range and one step for each choice, and each parabola is asked for its trend at the edges.
+parabola for each range and one step for each choice, and each parabola gives the trend at its range's edges.
 A parabola misses a rise at the very end, and needs many trials, so the best trial's edge also gets a straight line.
+
+A trial's *deficit* is how far its score falls short of the best. Its *distance* from an edge is a share of the range,
+and the *edge zone* is the part of the range that lies next to the edge.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -16,98 +20,134 @@ from gramtune.search.record import SearchRecord, WiderRange
 from gramtune.studyfile.space import Choice, Parameter, Range, Space, searched, setting_count, show, to_entry
 from gramtune.variants.cross_validation import TrialResult
 
-_LAST_STRETCH = 0.15  # of the range
-_DEVIATIONS = 2.0
+_EDGE_ZONE = 0.15  # as a share of the range
+_STANDARD_ERRORS_OF_A_TREND = 2.0
 _FEWEST_FOR_A_LINE = 4
-_SMALLEST_GAIN = 0.15  # over the last stretch, in standard errors of the result's score
+_SMALLEST_GAIN = 0.15  # across the edge zone, in standard errors of the result's score
 
 
 def wider_ranges(search: SearchRecord, parameters: Mapping[str, Parameter]) -> Iterator[WiderRange]:
-    """A range at its parameter's limit is left alone."""
+    """The ranges that are worth widening. An edge that is already at its parameter's limit is left alone."""
     space = search.space
-    distinct = search.distinct_trials
+    distinct_trials = search.distinct_trials
+    is_exhausted = len(distinct_trials) >= setting_count(space)
     for name in searched(space):
-        part = space[name]
-        trials = [trial for trial in distinct if name in trial.params]
-        if not isinstance(part, Range) or part.step or len({trial.params[name] for trial in trials}) < 2:
+        dimension = space[name]
+        trials = [trial for trial in distinct_trials if name in trial.params]
+        if not isinstance(dimension, Range) or dimension.step or len({trial.params[name] for trial in trials}) < 2:
             continue
         deficits = np.array([abs(trials[0].score - trial.score) for trial in trials])
-        for side, widened in _widened(part, parameters[name]):
-            is_upper = side == "upper"
-            distances = np.abs(part.places([trial.params[name] for trial in trials]) - is_upper)
+        for side, widened in _widened(dimension, parameters[name]):
+            distances = _distances(dimension, [trial.params[name] for trial in trials], side)
+            gain = 0.0
             if len(trials) >= FEWEST_TRIALS:
-                gain = _gain_by_parabola(part.high if is_upper else part.low, name, space, trials, deficits)
-            else:
-                gain = float(deficits[distances > 0][0]) if len(distinct) >= setting_count(space) else 0
-            if not (gain or part.integer):  # Of a few whole numbers, the best lies at an edge as often as not.
+                gain = _gain_by_parabola(name, side, space, trials, deficits)
+            elif is_exhausted:
+                gain = float(deficits[distances > 0][0])  # That is the deficit of the best trial off the edge.
+            if not gain and not dimension.integer:  # Of a few whole numbers, the best lies at an edge as often as not.
                 gain = _gain_by_line(distances, deficits)
             if gain > _SMALLEST_GAIN * search.standard_error:
-                entry = ", ".join(f"{key} = {show(value)}" for key, value in to_entry(widened).items())
-                added = abs(part.places([widened.high if is_upper else widened.low])[0] - is_upper)
-                # The rise is taken to fade out over the added part, which counts for at most the range itself.
-                outlook = gain * max(min(float(added), 1) / _LAST_STRETCH / 2, 1)
-                yield WiderRange(name, side, f"{name} = {{ {entry} }}", gain, outlook)
+                yield WiderRange(name, side, _toml_line(name, widened), gain, _outlook(gain, dimension, widened, side))
+
+
+def _distances(dimension: Range, values: Sequence[Any], side: str) -> Array:
+    """How far each value lies from the `upper` or the `lower` edge, on the range's own scale."""
+    edge_place = 1 if side == "upper" else 0
+    return np.asarray(np.abs(dimension.places(values) - edge_place))
+
+
+def _outlook(gain: float, dimension: Range, widened: Range, side: str) -> float:
+    """What the wider range may add. The rise is taken to fade out over the added part, up to one range's width."""
+    new_edge = widened.high if side == "upper" else widened.low
+    added_share = min(float(_distances(dimension, [new_edge], side)[0]), 1)
+    return gain * max(added_share / _EDGE_ZONE / 2, 1)
+
+
+def _toml_line(name: str, dimension: Range) -> str:
+    entry = ", ".join(f"{key} = {show(value)}" for key, value in to_entry(dimension).items())
+    return f"{name} = {{ {entry} }}"
 
 
 def _gain_by_line(distances: Array, deficits: Array) -> float:
-    """What the last stretch gains among the trials nearest the edge, if the best, which is the first, lies there."""
-    near = np.argsort(distances)[: max(len(distances) // 4, 6)]
-    is_at_edge = distances[0] <= _LAST_STRETCH or distances[0] == distances.min() < 0.5
-    if not is_at_edge or len(near) < _FEWEST_FOR_A_LINE or not np.ptp(distances[near]):
+    """The gain across the edge zone, by a line through the trials nearest the edge. The best trial comes first.
+
+    The gain is 0 if the best trial lies elsewhere, or if the slope may be chance.
+    """
+    nearest = np.argsort(distances)[: max(len(distances) // 4, 6)]
+    best_is_at_edge = distances[0] <= _EDGE_ZONE or distances[0] == distances.min() < 0.5
+    if not best_is_at_edge or len(nearest) < _FEWEST_FOR_A_LINE or not np.ptp(distances[nearest]):
         return 0
-    across, down = (values[near] - values[near].mean() for values in (distances, deficits))
-    slope = across @ down / (across @ across)
-    deviation = np.linalg.norm(down - slope * across) / np.sqrt((len(near) - 2) * (across @ across))
-    return float(slope * _LAST_STRETCH) if slope > stdtrit(len(near) - 2, 0.975) * deviation else 0
+    x = distances[nearest] - distances[nearest].mean()
+    y = deficits[nearest] - deficits[nearest].mean()
+    slope = x @ y / (x @ x)
+    degrees_of_freedom = len(nearest) - 2
+    standard_error = np.linalg.norm(y - slope * x) / np.sqrt(degrees_of_freedom * (x @ x))
+    if slope > stdtrit(degrees_of_freedom, 0.975) * standard_error:
+        return float(slope * _EDGE_ZONE)
+    return 0
 
 
-def _gain_by_parabola(edge: float, name: str, space: Space, trials: Sequence[TrialResult], deficits: Array) -> float:
-    """What the last stretch toward the edge gains, or 0 if that may be chance or the best place lies elsewhere."""
+def _gain_by_parabola(name: str, side: str, space: Space, trials: Sequence[TrialResult], deficits: Array) -> float:
+    """The gain across the edge zone of the parameter `name`, by the parabola of that parameter.
+
+    The gain is 0 if it may be chance, or if the other edge is the better one.
+    """
     if not deficits.any():
         return 0
-    columns = [np.ones(len(trials))]
-    for other in sorted(searched(space), key=lambda other: other == name):
-        part = space[other]
-        values = [trial.params.get(other) for trial in trials]
-        if isinstance(part, Choice):
-            columns += [np.array([value == choice for value in values]) for choice in part.values[1:]]
-        else:
-            places = part.places([part.low if value is None else value for value in values])
-            distances = np.abs(places - (edge == part.high))
-            columns += [distances, distances**2]
     # The logarithm keeps a few very bad trials from setting the scale, and leaves small deficits as they are.
     scale = np.median(deficits) or deficits.max()
-    design = np.column_stack(columns)
     losses = scale * np.log1p(deficits / scale)
-    solver = np.linalg.pinv(design)
-    coefficients = solver @ losses
-    last_stretch = np.array([_LAST_STRETCH, _LAST_STRETCH**2])
-    noise = np.linalg.norm(losses - design @ coefficients) / np.sqrt(max(len(trials) - len(columns), 1))
-    gain = last_stretch @ coefficients[-2:]
-    deviation = noise * np.linalg.norm(last_stretch @ solver[-2:])
-    return float(gain) if gain > _DEVIATIONS * deviation and coefficients[-2:].sum() > 0 else 0
+    design = _design_matrix(name, side, space, trials)
+    pseudo_inverse = np.linalg.pinv(design)
+    coefficients = pseudo_inverse @ losses
+    parabola = coefficients[-2:]
+
+    zone_terms = np.array([_EDGE_ZONE, _EDGE_ZONE**2])
+    gain = zone_terms @ parabola
+    noise = np.linalg.norm(losses - design @ coefficients) / np.sqrt(max(len(trials) - design.shape[1], 1))
+    standard_error = noise * np.linalg.norm(zone_terms @ pseudo_inverse[-2:])
+    if gain > _STANDARD_ERRORS_OF_A_TREND * standard_error and parabola.sum() > 0:
+        return float(gain)
+    return 0
 
 
-def _widened(part: Range, parameter: Parameter) -> Iterator[tuple[str, Range]]:
-    """The range with each of its edges moved out, where the parameter allows that."""
+def _design_matrix(name: str, side: str, space: Space, trials: Sequence[TrialResult]) -> Array:
+    """(trials, terms) the terms of all searched parameters. The last two are the distance of `name`, and its square."""
+    columns = [np.ones(len(trials))]
+    others = [other for other in searched(space) if other != name]
+    for parameter in [*others, name]:
+        dimension = space[parameter]
+        values = [trial.params.get(parameter) for trial in trials]
+        if isinstance(dimension, Choice):
+            for choice in dimension.values[1:]:
+                columns.append(np.array([value == choice for value in values]))
+        else:
+            values = [dimension.low if value is None else value for value in values]
+            distances = _distances(dimension, values, side if parameter == name else "lower")
+            columns += [distances, distances**2]
+    return np.column_stack(columns)
+
+
+def _widened(dimension: Range, parameter: Parameter) -> Iterator[tuple[str, Range]]:
+    """Each side that the parameter allows to be moved out, with the range that moving it gives."""
     low: float
     high: float
-    if part.integer:
-        step = max(int(part.high - part.low) // 2, 2)
-        low = max(part.low - step, 1)
-        high = int(min(part.high + step, parameter.limit))
-        log = part.log
-    elif part.log or part.high >= 10 * part.low:
+    if dimension.integer:
+        step = max(int(dimension.high - dimension.low) // 2, 2)
+        low = max(dimension.low - step, 1)
+        high = int(min(dimension.high + step, parameter.limit))
+        log = dimension.log
+    elif dimension.log or dimension.high >= 10 * dimension.low:
         # A very wide uniform range has hardly tried its low values, so it need only become a log range.
-        keeps_low = not part.log and part.high >= 1000 * part.low
-        low = part.low / (1 if keeps_low else 10)
-        high = min(part.high * 10, parameter.limit)
+        keeps_low = not dimension.log and dimension.high >= 1000 * dimension.low
+        low = dimension.low / (1 if keeps_low else 10)
+        high = min(dimension.high * 10, parameter.limit)
         log = True
     else:
-        low = part.low / 2
-        high = min(2 * part.high - part.low, parameter.limit)
+        low = dimension.low / 2
+        high = min(2 * dimension.high - dimension.low, parameter.limit)
         log = False
-    if high > part.high:
-        yield "upper", Range(part.low, high, log)
-    if low < part.low or log != part.log:
-        yield "lower", Range(low, part.high, log)
+    if high > dimension.high:
+        yield "upper", Range(dimension.low, high, log)
+    if low < dimension.low or log != dimension.log:
+        yield "lower", Range(low, dimension.high, log)

@@ -25,8 +25,17 @@ _OTHER_ORIGINS = {
     "copied": "We also took over {} from an earlier search of another space.",
     "objective": "We also took over {} from a separate Optuna search.",
 }
-_METRICS = {"spearman": "Spearman correlation", "pearson": "Pearson correlation", "qwk": "quadratic weighted kappa"}
-_METRICS |= {"r2": "R²"} | {name: name.upper().replace("-", " ") for name in ("rmse", "mae", "mcc", "f2", "roc-auc")}
+_METRICS = {
+    "spearman": "Spearman correlation",
+    "pearson": "Pearson correlation",
+    "qwk": "quadratic weighted kappa",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "mcc": "MCC",
+    "f2": "F2",
+    "roc-auc": "ROC AUC",
+}
 _NGRAMS = {"char_ngrams": "character n-grams", "word_ngrams": "word n-grams"}
 _NUMBERS = {
     "C": "a regularisation parameter C of",
@@ -37,7 +46,7 @@ _NUMBERS = {
     "max_df": "a maximum document frequency of",
     "trees": "a number of trees of",
 }
-# The phrase around a parameter's values, and those values that a reader could not guess.
+# The phrase around a parameter's values, and words for the values that a reader could not guess.
 _CHOICES: dict[str, tuple[str, dict[object, str]]] = {
     "lowercase": ("lower-casing of {}", {"all": "all text", "words": "words only", "none": "nothing"}),
     "tokens": ("words split at {}", {"whitespace": "white space", "punctuation": "white space and punctuation"}),
@@ -56,15 +65,21 @@ def methods(result: ReportData) -> str:
 
 
 def _sentences(result: ReportData) -> Iterator[str]:
-    summary = result.summary
-    setup = result.setup
-    analysis = result.analysis
-    yield from _task(setup)
+    yield from _task(result.setup)
     yield from _data(result)
     for variant in dict.fromkeys(search.variant for search in result.searches):
         yield from _search([search for search in result.searches if search.variant == variant], result.searches[0])
     yield _scoring(result)
-    yield _final_model(result)
+    yield _final_blend(result) if result.is_blend else _final_ensemble(result)
+    yield from _later_steps(result)
+    yield from _estimates(result)
+    yield _software(result)
+
+
+def _later_steps(result: ReportData) -> Iterator[str]:
+    """What was done to the final model: setting its thresholds, adapting it, and refitting it."""
+    summary = result.summary
+    setup = result.setup
     for metric, level in setup.require.items():
         yield (
             f"The decision thresholds were set for a {metric} of at least {level:g}, by its one-sided "
@@ -81,17 +96,27 @@ def _sentences(result: ReportData) -> Iterator[str]:
         )
     if setup.refitted:
         yield "The search ran on an earlier version of the rows; the final model's scores are of the present ones."
+
+
+def _estimates(result: ReportData) -> Iterator[str]:
+    summary = result.summary
+    analysis = result.analysis
     if summary.cv.nested is not None:
         model = "blend" if result.is_blend else "ensemble"
-        apart = ", apart from trials taken from elsewhere" if any(one.added for one in result.searches) else ""
+        has_added_trials = any(search.added for search in result.searches)
+        apart = ", apart from trials taken from elsewhere" if has_added_trials else ""
         yield f"The nested estimate repeats the whole search and {model} inside each fold{apart}."
     if "test" in summary.scores:
         unit = counted(analysis.groups, "test group" if analysis.groups < analysis.documents else "test document")
-        apart = ", stratified by whether the filter selected them" if setup.bias_adjusted else ""
-        yield f"Intervals are 95% percentile intervals of {RESAMPLES:,} bootstrap resamples of the {unit}{apart}."
+        strata = ", stratified by whether the filter selected them" if result.setup.bias_adjusted else ""
+        yield f"Intervals are 95% percentile intervals of {RESAMPLES:,} bootstrap resamples of the {unit}{strata}."
+
+
+def _software(result: ReportData) -> str:
+    summary = result.summary
     versions = listed([f"{name} {number}" for name, number in summary.versions.items()])
     seconds = duration(summary.search_seconds) if summary.search_seconds >= 1 else "under a second"
-    yield f"The search took {seconds} of worker time, with the random seed {setup.seed}. We used {versions}."
+    return f"The search took {seconds} of worker time, with the random seed {result.setup.seed}. We used {versions}."
 
 
 def _task(setup: Setup) -> Iterator[str]:
@@ -102,8 +127,9 @@ def _task(setup: Setup) -> Iterator[str]:
         yield "Runs of white space were collapsed."
     if setup.stop_words:
         count, source = setup.stop_words
-        which = "scikit-learn's English list" if source == "english" else Path(source).name
-        yield f"The word models left out {f'{count:,} stop words ({which})' if count else 'no stop words'}."
+        list_name = "scikit-learn's English list" if source == "english" else Path(source).name
+        stop_words = f"{count:,} stop words ({list_name})" if count else "no stop words"
+        yield f"The word models left out {stop_words}."
 
 
 def _data(result: ReportData) -> Iterator[str]:
@@ -115,62 +141,83 @@ def _data(result: ReportData) -> Iterator[str]:
     if setup.holdout:
         purpose = "as the test set" if setup.test_is_holdout else "of the search, though not of the final model"
         yield f"Beforehand, {100 * setup.holdout:g}% of the training data had been held out {purpose}."
-        yield f"That share was {f'the latest by {setup.date_column}' if setup.date_column else _drawn(setup)}."
+        how = f"the latest by {setup.date_column}" if setup.date_column else _drawn(setup)
+        yield f"That share was {how}."
     if "dev" in setup.sizes and not setup.on_dev:
         yield "The dev documents were tuned on together with the training ones."
 
 
 def _search(searches: Sequence[SearchRecord], first: SearchRecord) -> Iterator[str]:
-    """What it shares with the `first` search is not said again."""
-    variant = searches[0].variant
-    space = searches[0].space
-    finished = sorted(len(search.trials) - search.added for search in searches)
-    trials = counted(finished[-1], "finished trial")
-    trials = f"{finished[0]:,} to {trials}" if finished[0] < finished[-1] else trials
-    trials += f" for each of {len(searches)} targets" if len(searches) > 1 else ""
-    family = BUILT_IN[variant].description if variant in BUILT_IN else None
-    model = f"{family}, as gramtune's {variant} model," if family else f"our own {variant} model"
-    yield (
-        f"We tuned {model} by {_samplers(searches)}, with {trials}."
-        if searched(space)
-        else f"We ran {model} with no parameter searched."
-    )
-    is_alike = variant != first.variant and first.space.keys() <= space.keys()
-    for start, names in (("The search covered", searched(space)), ("All trials used", fixed(space))):
-        own = [
-            _parameter(name, space[name]) for name in names if not (is_alike and first.space.get(name) == space[name])
-        ]
-        if own:
-            yield f"{start} {'; '.join([*own[:-1], 'and ' + own[-1]]) if own[2:] else ', and '.join(own)}."
-    if is_alike:
-        yield f"Its other settings were as for {first.variant}."
+    """The sentences on one variant's searches. What their space shares with the `first` search is not said again."""
+    yield _tuned_model(searches)
+    yield from _space(searches[0], first)
     if any(search.raced for search in searches):
         yield "The trials were raced, by a Gaussian process that predicted their scores on the remaining folds."
     for origin, sentence in _OTHER_ORIGINS.items():
-        if count := sum(search.origins.get(origin, 0) for search in searches):
+        count = sum(search.origins.get(origin, 0) for search in searches)
+        if count:
             yield sentence.format(counted(count, "trial"))
-    if pruned := sum(search.pruned for search in searches):
+    pruned = sum(search.pruned for search in searches)
+    if pruned:
         yield f"We pruned {counted(pruned, 'further trial')} as unpromising before the last fold."
 
 
+def _tuned_model(searches: Sequence[SearchRecord]) -> str:
+    variant = searches[0].variant
+    family = BUILT_IN[variant].description if variant in BUILT_IN else None
+    model = f"{family}, as gramtune's {variant} model," if family else f"our own {variant} model"
+    if not searched(searches[0].space):
+        return f"We ran {model} with no parameter searched."
+
+    finished = [len(search.trials) - search.added for search in searches]
+    trials = counted(max(finished), "finished trial")
+    if min(finished) < max(finished):
+        trials = f"{min(finished):,} to {trials}"
+    if len(searches) > 1:
+        trials += f" for each of {len(searches)} targets"
+    return f"We tuned {model} by {_samplers(searches)}, with {trials}."
+
+
+def _space(search: SearchRecord, first: SearchRecord) -> Iterator[str]:
+    space = search.space
+    extends_first = search.variant != first.variant and first.space.keys() <= space.keys()
+    already_said = first.space if extends_first else {}
+    for opening, names in (("The search covered", searched(space)), ("All trials used", fixed(space))):
+        phrases = [_parameter(name, space[name]) for name in names if already_said.get(name) != space[name]]
+        if len(phrases) > 2:
+            yield f"{opening} {'; '.join(phrases[:-1])}; and {phrases[-1]}."
+        elif phrases:
+            yield f"{opening} {', and '.join(phrases)}."
+    if extends_first:
+        yield f"Its other settings were as for {first.variant}."
+
+
 def _parameter(name: str, dimension: Dimension) -> str:
-    """An n-gram parameter is the highest of the orders that are used."""
-    phrase, words = _CHOICES.get(name, (_NUMBERS.get(name, f"{name} set to") + " {}", {}))
+    """A parameter and its values, in words."""
+    if name in _CHOICES:
+        phrase, words = _CHOICES[name]
+    else:
+        phrase = _NUMBERS.get(name, f"{name} set to") + " {}"
+        words = {}
+
     if isinstance(dimension, Choice):
         values = " or ".join(words.get(value) or show(value) for value in dimension.values)
     else:
-        scale = (
-            " on a logarithmic scale" if dimension.log else f" in steps of {dimension.step:g}" if dimension.step else ""
-        )
-        values = f"{dimension.low:g} to {dimension.high:g}{scale}"
-    if name in _NGRAMS:
+        values = f"{dimension.low:g} to {dimension.high:g}"
+        if dimension.log:
+            values += " on a logarithmic scale"
+        elif dimension.step:
+            values += f" in steps of {dimension.step:g}"
+
+    if name in _NGRAMS:  # Its value is the highest of the orders that are used.
         return f"no {_NGRAMS[name]}" if values == "0" else f"{_NGRAMS[name]} up to a length of {values}"
     return phrase.format(values)
 
 
 def _samplers(searches: Sequence[SearchRecord]) -> str:
-    origins = dict.fromkeys(origin for search in searches for origin in search.origins if origin not in _OTHER_ORIGINS)
-    return " and ".join(_SAMPLERS.get(origin, f"Optuna's {origin}") for origin in origins) or "a list of settings"
+    origins = dict.fromkeys(origin for search in searches for origin in search.origins)
+    samplers = [_SAMPLERS.get(origin, f"Optuna's {origin}") for origin in origins if origin not in _OTHER_ORIGINS]
+    return " and ".join(samplers) or "a list of settings"
 
 
 def _metric(name: str) -> str:
@@ -179,52 +226,75 @@ def _metric(name: str) -> str:
 
 def _scoring(result: ReportData) -> str:
     setup = result.setup
-    metric = " or ".join(dict.fromkeys(_metric(one.metric) for one in result.searches))
-    metric = f"bias-adjusted {metric}" if setup.bias_adjusted else metric
+    metric = " or ".join(dict.fromkeys(_metric(search.metric) for search in result.searches))
+    if setup.bias_adjusted:
+        metric = f"bias-adjusted {metric}"
     if setup.metric_labels and result.metric in AVERAGED_METRICS:
         metric += f" over the classes {listed(setup.metric_labels)}"
     if setup.on_dev:
         return f"Each trial was fitted on the training documents, and scored by its {metric} on the dev documents."
-    folds = f"given by the column {setup.fold_column}" if setup.fold_column else _drawn(setup)
     if setup.date_column:
         folds = f"that divide the later half of the rows by {setup.date_column}, each with a model of earlier rows"
+    elif setup.fold_column:
+        folds = f"given by the column {setup.fold_column}"
+    else:
+        folds = _drawn(setup)
     return f"A trial's score was its mean {metric} in {setup.folds}-fold cross-validation, on folds {folds}."
 
 
 def _drawn(setup: Setup) -> str:
+    """How the folds and the holdout were drawn."""
     how = "stratified by class" if setup.stratified else "drawn at random"
-    how += " and by the filter's choice" if setup.stratified and setup.bias_adjusted else ""
-    groups = " or ".join(setup.group_columns)
-    return f"{how}, keeping rows with the same {groups} together" if groups else how
+    if setup.stratified and setup.bias_adjusted:
+        how += " and by the filter's choice"
+    if setup.group_columns:
+        how += f", keeping rows with the same {' or '.join(setup.group_columns)} together"
+    return how
 
 
-def _final_model(result: ReportData) -> str:
+def _refitted(setup: Setup) -> str:
+    splits = "training and dev" if "dev" in setup.sizes and setup.refits_on_dev else "training"
+    return f"refitted on the {splits} documents"
+
+
+def _final_blend(result: ReportData) -> str:
     setup = result.setup
-    members = result.summary.members
-    rows = "training and dev" if "dev" in setup.sizes and setup.refits_on_dev else "training"
-    refitted = f"refitted on the {rows} documents"
-    if result.is_blend:
+    member_count = len(result.summary.members)
+    model = f"a weighted sum of {member_count}" if member_count > 1 else "one"
+    refitted = _refitted(setup)
+    if setup.ngrams:
+        refitted += f", the linear ones on {setup.ngrams:,} shared n-grams "
+        refitted += f"that each occur in {counted(setup.min_texts, 'text')} or more"
+
+    subject = "Its weights were" if member_count > 1 else "It was"
+    if result.summary.adaptation and result.summary.adaptation.even_weights:
+        how = "set so that each variant's calibrated scores count alike"
+    else:
         loss = "squared error" if setup.numeric else "log loss"
-        calibration = "a straight line" if setup.numeric else "logistic regression"
-        is_tuned = setup.has_decision_rule and not setup.require
-        rule = f" and given a decision rule for {_metric(result.metric)}" if is_tuned else ""
-        model = f"a weighted sum of {len(members)}" if len(members) > 1 else "one"
-        if setup.ngrams:
-            refitted += f", the linear ones on {setup.ngrams:,} shared n-grams that each occur in {setup.min_texts} texts or more"
-        chosen = "Its weights were" if len(members) > 1 else "It was"
         how = f"chosen by greedy ensemble selection (Caruana et al. 2004) for the least {setup.held_out} {loss}"
-        if result.summary.adaptation and result.summary.adaptation.even_weights:
-            how = "set so that each variant's calibrated scores count alike"
-        return (
-            f"The final model is {model} of those trials, {refitted}. {chosen} {how}. It was "
-            f"calibrated by {calibration}{rule} on the same {setup.held_out} outputs."
-        )
+
+    calibration = "a straight line" if setup.numeric else "logistic regression"
+    if setup.has_decision_rule and not setup.require:
+        calibration += f" and given a decision rule for {_metric(result.metric)}"
+    return (
+        f"The final model is {model} of those trials, {refitted}. {subject} {how}. "
+        f"It was calibrated by {calibration} on the same {setup.held_out} outputs."
+    )
+
+
+def _final_ensemble(result: ReportData) -> str:
+    setup = result.setup
     size = max(len(result.member_slots(search)) for search in result.searches)
-    several = len(result.searches) > 1
     combination = "majority vote" if setup.combiner == "vote" else "mean"
     model = "the best trial" if size == 1 else f"the {combination} of the {size} best trials"
-    ending = f" Its thresholds were tuned on {setup.held_out} outputs." if setup.multilabel else ""
-    if several and setup.numeric and len(setup.report_targets) == 1:
-        ending += " The targets' predictions are added up."
-    ending += " Predictions are rounded to whole numbers." if setup.numeric and setup.has_decision_rule else ""
-    return f"{'For each target, the' if several else 'The'} final model is {model}, {refitted}.{ending}"
+    has_several_searches = len(result.searches) > 1
+    opening = "For each target, the" if has_several_searches else "The"
+
+    sentences = [f"{opening} final model is {model}, {_refitted(setup)}."]
+    if setup.multilabel:
+        sentences.append(f"Its thresholds were tuned on {setup.held_out} outputs.")
+    if has_several_searches and setup.numeric and len(setup.report_targets) == 1:
+        sentences.append("The targets' predictions are added up.")
+    if setup.numeric and setup.has_decision_rule:
+        sentences.append("Predictions are rounded to whole numbers.")
+    return " ".join(sentences)

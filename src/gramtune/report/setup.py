@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gramtune.console import listed
-from gramtune.data.corpus import COPIES
+from gramtune.data.corpus import COPIES, Corpus
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.linear import LinearMember
 from gramtune.search.definition import VariantSearch, digest
@@ -13,14 +13,14 @@ from gramtune.studyfile.schema import Data, StudyFile
 
 @dataclass(frozen=True)
 class Setup:
-    """Each fact is taken from what ran: a key of the study file that had no effect is left empty.
+    """The facts of how a result was made. Each is taken from what ran, so a key that had no effect is left empty.
 
     Attributes:
         sizes: the number of documents by split.
         fold_column, date_column, group_columns, document_column: as the study file names them.
         description: in sentences, what was predicted from what.
-        stop_words: how many the word-* members leave out, and their source.
-        ngrams: how many the linear members share; None for an exact ensemble.
+        stop_words: how many stop words the word-* members leave out, and their source.
+        ngrams: how many n-grams the linear members share; None for an exact ensemble.
         min_texts, require, positive: as in the study file.
         test_digest: tells whether two results were scored on the same documents.
     """
@@ -69,18 +69,15 @@ class Setup:
         keys = file.data
         data = main.cv.data
         task = main.cv.task
-        test = main.cv.data.dataset.test
-        stop_words = [words for search in searches if (words := search.variant.stop_words) is not None]
+        stop_words = [search.variant.stop_words for search in searches if search.variant.stop_words is not None]
+        reads_dense_inputs = any(search.variant.dense_inputs for search in searches)
         linear = [member for member, _ in model.members if isinstance(member, LinearMember)]
         has_copies = any(column == COPIES for links in data.tuning.links for column, _ in links)
-        scored = test and [test.texts, [column.tolist() for column in test.targets.values()], test.groups.tolist()]
         return cls(
             sizes={split: len(corpus) for split, corpus in data.dataset.splits.items()},
             holdout=keys.holdout,
             test_is_holdout=data.dataset.test_is_holdout,
-            description=list(
-                task.wording.description(_inputs(keys, any(search.variant.dense_inputs for search in searches)))
-            ),
+            description=list(task.wording.description(_inputs(keys, reads_dense_inputs))),
             document_column=keys.document,
             collapses_whitespace=keys.whitespace == "collapse",
             stop_words=(len(stop_words[0]), keys.stop_words) if stop_words else None,
@@ -107,7 +104,7 @@ class Setup:
             holds_training_data=model.holds_training_data,
             quotes_texts=file.quote_texts,
             refitted=bool(main.searched_rows),
-            test_digest=digest(scored) if scored else "",
+            test_digest=_test_digest(data.dataset.test),
             require=dict(file.require.items()),
             positive=keys.positive,
         )
@@ -123,10 +120,19 @@ class Setup:
         return "dev" if self.on_dev else "CV"
 
 
-def _inputs(keys: Data, with_dense: bool) -> str:
+def _test_digest(test: Corpus | None) -> str:
+    if not test:
+        return ""
+    return digest([test.texts, [column.tolist() for column in test.targets.values()], test.groups.tolist()])
+
+
+def _inputs(keys: Data, reads_dense_inputs: bool) -> str:
+    """In words, what the model predicts from."""
     inputs = [f"the {'columns' if len(keys.text) > 1 else 'column'} {listed(keys.text)}"]
-    if with_dense and keys.embeddings:
-        inputs.append(f"embeddings of {' and '.join(keys.embeddings)}")
-    if with_dense and keys.vectors:
-        inputs.append(f"the vectors in {keys.vectors}")
-    return listed(inputs + [f"the column {name}" for name in keys.features if with_dense])
+    if reads_dense_inputs:
+        if keys.embeddings:
+            inputs.append(f"embeddings of {' and '.join(keys.embeddings)}")
+        if keys.vectors:
+            inputs.append(f"the vectors in {keys.vectors}")
+        inputs += [f"the column {name}" for name in keys.features]
+    return listed(inputs)

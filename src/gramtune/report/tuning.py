@@ -1,9 +1,10 @@
-"""What a search's trials say about its parameters."""
+"""What a search's trials say about its parameters, and about running more trials."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from gramtune.arrays import Array
 from gramtune.search.record import SearchRecord
 from gramtune.studyfile.space import Space, searched
 from gramtune.variants.cross_validation import TrialResult
@@ -14,40 +15,53 @@ _FEWEST_FOR_A_GAIN = 10
 
 
 def importances(trials: Sequence[TrialResult], space: Space) -> dict[str, float]:
-    """The share of the scores' variance that each parameter explains alone, less what chance would (ω²).
+    """The share of the scores' variance that each parameter explains alone, less what chance would explain (ω²).
 
-    Random draws are independent, so no model is needed to separate them. Real numbers are cut into quantiles.
+    Random draws are independent, so no model is needed to separate the parameters. The largest share comes first.
     """
-    scores = np.array([trial.score for trial in trials])
-    total = ((scores - scores.mean()) ** 2).sum()
+    all_scores = np.array([trial.score for trial in trials])
+    total_squares = ((all_scores - all_scores.mean()) ** 2).sum()
     shares = {}
     for name in searched(space):
-        if not (using := [row for row, trial in enumerate(trials) if name in trial.params]):
+        using = [trial for trial in trials if name in trial.params]
+        if not using:
             continue
-        codes = np.unique([trials[row].params[name] for row in using], return_inverse=True)[1]
-        own = scores[using]
-        if codes.max() >= (bins := int(np.clip(len(own) ** 0.5, 2, 20))):
-            codes = np.unique(codes * bins // (codes.max() + 1), return_inverse=True)[1]
-        means = np.bincount(codes, own) / np.bincount(codes)
-        within = ((own - means[codes]) ** 2).sum()
-        noise = within / max(len(own) - len(means), 1)
-        explained = ((own - own.mean()) ** 2).sum() - within - (len(means) - 1) * noise
-        shares[name] = max(float(explained / (total + noise)), 0.0) if np.ptp(scores) else 0.0
-    return dict(sorted(shares.items(), key=lambda share: -share[1]))
+        scores = np.array([trial.score for trial in using])
+        bins = _bins([trial.params[name] for trial in using])
+        means = np.bincount(bins, scores) / np.bincount(bins)
+        within_squares = ((scores - means[bins]) ** 2).sum()
+        noise = within_squares / max(len(scores) - len(means), 1)
+        explained = ((scores - scores.mean()) ** 2).sum() - within_squares - (len(means) - 1) * noise
+        shares[name] = max(float(explained / (total_squares + noise)), 0.0) if np.ptp(all_scores) else 0.0
+    return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
 
 def gain_from_doubling(search: SearchRecord) -> float | None:
     """How much better the best score is expected to get with twice the trials, or None if too few have finished.
 
-    For independent draws, the gaps between the best scores show how fast their tail thins out. If it does so
-    exponentially, each doubling adds ln 2 times its scale. Scores have a ceiling, so that errs on the high side. A
-    search that follows the scores is credited with what its own second half has gained.
+    For independent draws, the gaps between the best scores show how fast the tail of the scores thins out. If the
+    tail is exponential, each doubling adds ln 2 times its scale. Scores have a ceiling, so that errs on the high side.
+    A search that follows the scores is instead credited with what its own second half has gained.
     """
     sign = -1 if search.direction == "minimize" else 1
-    if len(blind := search.blind_trials) >= max(_FEWEST_FOR_A_GAIN, len(search.trials) / 2):
-        best = np.sort([sign * trial.score for trial in blind])[::-1][: int(np.clip(len(blind) // 5, 3, 6)) + 1]
-        return float(np.log(2) * np.mean(best[:-1] - best[-1]))
-    if len(search.trials) < _FEWEST_FOR_A_GAIN or (search.raced and search.ended < search.budget):
+    independent = search.blind_trials
+    if len(independent) >= max(_FEWEST_FOR_A_GAIN, len(search.trials) / 2):
+        best_first = np.sort([sign * trial.score for trial in independent])[::-1]
+        tail_size = int(np.clip(len(independent) // 5, 3, 6))
+        tail_scale = np.mean(best_first[:tail_size] - best_first[tail_size])
+        return float(np.log(2) * tail_scale)
+
+    is_unfinished_race = search.raced and search.ended < search.budget
+    if len(search.trials) < _FEWEST_FOR_A_GAIN or is_unfinished_race:
         return None
-    early = [trial for trial in search.trials if trial.slot < search.ended / 2] or search.trials[:1]
-    return max(sign * trial.score for trial in search.trials) - max(sign * trial.score for trial in early)
+    first_half = [trial for trial in search.trials if trial.slot < search.ended / 2] or search.trials[:1]
+    return max(sign * trial.score for trial in search.trials) - max(sign * trial.score for trial in first_half)
+
+
+def _bins(values: Sequence[object]) -> Array:
+    """A bin number for each value of a parameter. Where the distinct values are many, the bins are quantiles."""
+    most_bins = int(np.clip(len(values) ** 0.5, 2, 20))
+    distinct, codes = np.unique(np.array(values), return_inverse=True)
+    if len(distinct) > most_bins:
+        _, codes = np.unique(codes * most_bins // len(distinct), return_inverse=True)
+    return codes

@@ -13,9 +13,9 @@ from gramtune.console import listed
 from gramtune.files import Replacement, remove_drafts, restore, write_text
 from gramtune.model.file.archive import MODEL_FILE, stored_requirement
 from gramtune.plan.settings import Settings
-from gramtune.report.advice import comparison_warnings, headline
-from gramtune.report.comparison import in_listed_order, mixed_test_sets
+from gramtune.report.comparison import headline, in_listed_order
 from gramtune.report.data import FILE_NAME, ReportData
+from gramtune.report.warnings import comparison_warnings
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.notes import mark_final_model
@@ -56,7 +56,7 @@ def publish(settings: Settings, database: Database, replacement: Replacement, fr
     shown = in_listed_order(list(current.values()), settings.file.variants)
     outdated = [settings.outputs / name for name in names if name not in current]
     comparisons = side_by_side(shown)
-    warnings = [*mixed_test_sets(shown), *comparison_warnings(comparisons), *_absent(settings, shown)]
+    warnings = [*comparison_warnings(comparisons), *_absent(settings, shown)]
     leftovers = [*outdated, *_outdated_export(settings, database)]
     if leftovers:
         warnings.append(

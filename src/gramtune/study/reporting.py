@@ -13,11 +13,11 @@ from gramtune.evaluation.result import EvaluatedResult
 from gramtune.evaluation.summary import Summary
 from gramtune.metrics.bootstrap import paired_difference
 from gramtune.model.explanation import strongest
-from gramtune.report.advice import result_warnings
 from gramtune.report.comparison import Comparison
 from gramtune.report.data import Provenance, ReportData
 from gramtune.report.edges import wider_ranges
 from gramtune.report.setup import Setup
+from gramtune.report.warnings import result_warnings
 from gramtune.runtime.prediction import Prediction
 from gramtune.search.record import SearchRecord
 from gramtune.studyfile.schema import StudyFile
