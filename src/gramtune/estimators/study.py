@@ -120,7 +120,7 @@ class StudyEstimator(TextEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        pickling.register_packed(state.pop("_own_variants"))
+        pickling.register_packed(state.pop("_own_variants", {}))
         if "_model" in state:
             state["_model"], state["_info"] = pickling.unpack_model(state["_model"])
         super().__setstate__(state)
