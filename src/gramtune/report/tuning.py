@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gramtune.arrays import Array
+from gramtune.runtime.arrays import Array
 from gramtune.search.record import SearchRecord
 from gramtune.studyfile.space import Space, searched
 from gramtune.variants.cross_validation import TrialResult
