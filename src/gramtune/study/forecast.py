@@ -30,10 +30,10 @@ _BLEND_MEMBERS_PER_TARGET = 4
 # `_python_slowness` takes `_SECONDS_OF_THE_PYTHON_LOOP`.
 _SECONDS_OF_THE_PYTHON_LOOP = 0.0045
 _SECONDS_TO_STORE_A_TRIAL = 0.015
-_SECONDS_TO_REPORT = 1.5
+_SECONDS_TO_REPORT = 1.0
 _SECONDS_PER_TUNING_CHARACTER = 1.5e-6
 _SECONDS_PER_PREDICTED_CHARACTER = 3e-6
-_SECONDS_PER_SCORE = 4e-6
+_SECONDS_PER_SCORE = 8e-6
 
 
 class VariantForecast(NamedTuple):
@@ -114,7 +114,8 @@ def _seconds_to_search(file: StudyFile, cv: CrossValidation, timing: Timing, bud
         storing *= 1.5 + budget / 3000
     else:  # Quick trials are stored in batches.
         storing = min(storing, 0.6 * trial)
-    return timing.planning + preparing + len(cv.targets) * (scoring + budget * storing)
+    planning = timing.planning / math.sqrt(processes)  # Only a part of it runs in parallel.
+    return planning + preparing + len(cv.targets) * (scoring + budget * storing)
 
 
 def _whole_trials(file: StudyFile, budget: int) -> int:

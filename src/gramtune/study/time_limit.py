@@ -35,7 +35,10 @@ class VariantWorkers(NamedTuple):
 
 
 class TimeLimit:
-    """Creating one raises an `InputError` if the limit is too short for one trial of each variant, and a model."""
+    """Ends a command's search in time.
+
+    Its constructor raises an `InputError` if the limit is too short for one trial of each variant, and a model.
+    """
 
     def __init__(
         self, settings: Settings, searches: Sequence[VariantSearch], nested: bool, writes_outputs: bool
