@@ -53,7 +53,6 @@ class Setup:
     adapted: bool
     combiner: str
     ngrams: int | None
-    min_texts: int
     has_decision_rule: bool
     holds_training_data: bool
     quotes_texts: bool
@@ -61,6 +60,7 @@ class Setup:
     test_digest: str
     require: dict[str, float]
     positive: str | None
+    min_texts: int = 3  # Release 0.2 did not store it, and always used this value.
 
     @classmethod
     def of(
