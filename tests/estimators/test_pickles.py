@@ -133,3 +133,12 @@ def test_an_own_variant_goes_along():
     newer = REGISTERED["mine"]
     np.testing.assert_array_equal(pickle.loads(content).predict_proba(NEW.text), expected)
     assert REGISTERED["mine"] is newer
+
+
+@pytest.mark.parametrize(("kind", "parameter"), [(gramtune.TextClassifier, "refit"), (gramtune.NgramSVC, "tokens")])
+def test_a_parameter_that_a_pickle_lacks_gets_its_default(kind, parameter):
+    state = kind(3).__getstate__()
+    del state[parameter]
+    estimator = kind.__new__(kind)
+    estimator.__setstate__(state)
+    assert estimator.get_params() == kind(3).get_params()

@@ -55,8 +55,9 @@ class _NgramEstimator(TextEstimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        state = pickling.with_default_parameters(type(self), state)
         if "member_" in state:
-            state = state | {"member_": pickling.unpack_member(state["member_"])}
+            state["member_"] = pickling.unpack_member(state["member_"])
         super().__setstate__(state)
 
     def _fit(self, X: Any, gold: Array, sample_weight: Any, task: Task, params: Params) -> Self:

@@ -4,6 +4,7 @@ A later release must be able to load the pickle, so it names no private module. 
 model file, and a variant of the user's as the arguments that `register_variant` was given.
 """
 
+import inspect
 import multiprocessing
 import pickle
 from collections.abc import Iterable
@@ -26,6 +27,15 @@ PackedVariants = dict[str, bytes]
 """For each variant's name, the pickle of its `model` and `space`."""
 PackedModel = dict[str, Any]
 """The bytes of the model's `file`, and the `own_variants` that its members need."""
+
+
+def with_default_parameters(estimator_type: type, state: dict[str, Any]) -> dict[str, Any]:
+    """A copy of the state, with the default of each parameter that was added after the pickle was written."""
+    defaults = {}
+    for name, parameter in inspect.signature(estimator_type).parameters.items():
+        if parameter.default is not parameter.empty:
+            defaults[name] = parameter.default
+    return defaults | state
 
 
 def pack_model(model: Ensemble, info: ModelInfo) -> PackedModel:

@@ -119,7 +119,7 @@ class StudyEstimator(TextEstimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
+        state = pickling.with_default_parameters(type(self), state)
         pickling.register_packed(state.pop("_own_variants", {}))
         if "_model" in state:
             state["_model"], state["_info"] = pickling.unpack_model(state["_model"])
