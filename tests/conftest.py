@@ -46,8 +46,8 @@ def _optunas_tables(tmp_path_factory):
 
 
 @pytest.fixture
-def light_runs(monkeypatch, _optunas_tables, undrawn_figures):
-    """Spare a small study what takes longer than its search: starting workers, creating tables and drawing figures."""
+def light_runs(monkeypatch, _optunas_tables):
+    """Spare a small study what takes longer than its search: starting workers and creating tables."""
     new_storage = Database.new_storage
 
     def with_tables(database, **options):
@@ -135,12 +135,6 @@ def page():
         browser = playwright.chromium.launch(executable_path=program)
         yield browser.new_page()
         browser.close()
-
-
-@pytest.fixture
-def undrawn_figures(monkeypatch):
-    """A report's figures are built but not drawn, which would take longer than a small study's search."""
-    monkeypatch.setattr("gramtune.report.figures._url", lambda axes: "")
 
 
 @pytest.fixture(scope="session", autouse=True)

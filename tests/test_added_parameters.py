@@ -11,7 +11,6 @@ import gramtune
 from tests.crew import outcomes
 from tests.support import ROOT, table
 
-pytestmark = pytest.mark.usefixtures("undrawn_figures")
 RELEASE = ROOT / "tests/fixtures/v1"
 URL = "sqlite:///storage/studies.db"
 

@@ -13,7 +13,6 @@ import gramtune
 from tests.releases import Release, trials_of
 from tests.support import read_tsv, summary
 
-pytestmark = pytest.mark.usefixtures("undrawn_figures")
 RELEASE = Release("0.2")
 OUTPUTS = RELEASE.folder / "outputs"
 WITH_OUTPUTS = sorted(path.name for path in OUTPUTS.iterdir())

@@ -12,7 +12,6 @@ from sklearn.pipeline import make_pipeline
 import gramtune
 from tests.releases import Release, trials_of
 
-pytestmark = pytest.mark.usefixtures("undrawn_figures")
 RELEASE = Release("0.1-blend")
 NEED_PYTHON = ["own-variant", "own-metric"]
 

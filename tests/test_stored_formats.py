@@ -15,7 +15,6 @@ import gramtune
 from tests.releases import FIXTURES, restore_database
 from tests.support import read_tsv, summary
 
-pytestmark = pytest.mark.usefixtures("undrawn_figures")
 BUILT_IN_VARIANTS = FIXTURES / "v1"
 SPECIAL_CASES = FIXTURES / "v1-more"
 SEARCHES = FIXTURES / "v1-search"

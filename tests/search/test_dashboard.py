@@ -116,7 +116,7 @@ def test_a_study_with_every_parameter_fixed_has_no_importances(crew, page, comma
         fetch(address + "api/studies/3/param_importances")
 
 
-def test_the_final_models_trials_are_marked_and_a_users_notes_stay(storage, command, undrawn_figures):
+def test_the_final_models_trials_are_marked_and_a_users_notes_stay(storage, command):
     from optuna_dashboard import get_note, save_note
 
     def marked():
