@@ -3,12 +3,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from jinja2 import DictLoader, Environment
 from scipy.stats import binomtest
 
 from gramtune.evaluation.reliability import reliability
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.report import tuning
-from gramtune.report.page import _prose
+from gramtune.report.page import _CompiledTemplates, _prose
 from gramtune.studyfile.space import Choice, Range
 from gramtune.variants.cross_validation import TrialResult
 from tests.support import read_tsv, summary, table, write_study
@@ -137,3 +138,20 @@ def test_importances():
     total = np.var([trial.score for trial in trials])
     expected = {"rising": rising.var() / total, "peaked": (0.1 * abs(peaked - 5)).var() / total, "idle": 0}
     assert tuning.importances(trials, space) == pytest.approx(expected, abs=0.005)
+
+
+def test_damaged_or_unwritable_compiled_templates_are_compiled_again(tmp_path):
+    def render(folder):
+        compiled = _CompiledTemplates()
+        compiled.directory = str(folder)
+        return (
+            Environment(loader=DictLoader({"page": "{{ 1 + 1 }}"}), bytecode_cache=compiled)
+            .get_template("page")
+            .render()
+        )
+
+    assert render(tmp_path / "cache") == "2"
+    (stored,) = (tmp_path / "cache").iterdir()
+    stored.write_bytes(stored.read_bytes()[:20])
+    assert render(tmp_path / "cache") == "2"
+    assert render(stored / "below a file") == "2"

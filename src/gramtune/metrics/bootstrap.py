@@ -73,12 +73,15 @@ def bootstrap(groups: Array, strata: Array, count: int) -> Iterator[Array]:
     # With the groups sorted by stratum, each draw picks a place in the range of its own stratum.
     groups_by_stratum = np.argsort(stratum_of_group, kind="stable")
     range_starts = np.repeat(np.cumsum(stratum_sizes) - stratum_sizes, stratum_sizes)
-    range_sizes = np.repeat(stratum_sizes, stratum_sizes) if len(stratum_sizes) > 1 else group_count
+    range_sizes = np.repeat(stratum_sizes, stratum_sizes)
 
     at_once = max(_ENTRIES_AT_ONCE // len(groups), 1)
     for done in range(0, count, at_once):
         resamples = min(at_once, count - done)
-        drawn = groups_by_stratum[range_starts + random.randint(range_sizes, size=(resamples, group_count))]
+        if len(stratum_sizes) == 1:
+            drawn = random.randint(group_count, size=(resamples, group_count))
+        else:
+            drawn = groups_by_stratum[range_starts + random.randint(range_sizes, size=(resamples, group_count))]
         drawn += group_count * np.arange(resamples)[:, None]  # Each resample counts into bins of its own.
         repeats = np.bincount(drawn.ravel(), minlength=drawn.size).astype(np.uint8).reshape(drawn.shape)
         yield np.ascontiguousarray(repeats.T)[group_of_row]

@@ -7,6 +7,8 @@ import numpy as np
 from gramtune.metrics.numbers import ratio, sum_by, weighted_mean
 from gramtune.runtime.arrays import Array
 
+_WIDE = 100  # columns
+
 
 class Areas(NamedTuple):
     """The areas under the ROC curve and under the precision-recall curve, each (resamples,)."""
@@ -58,8 +60,8 @@ def _areas(is_positive: Array, scores: Array, weights: Array, positive_weights: 
     bin_weights = sum_by(bins, weights, 2 * len(thresholds), only=bins < 2 * len(thresholds))
     hits = sum_by(bins[is_positive] // 2, positive_weights, len(thresholds))
 
-    rows_so_far = bin_weights.cumsum(axis=0)[1::2]
-    hits_so_far = hits.cumsum(axis=0)
+    rows_so_far = _running_totals(bin_weights)[1::2]
+    hits_so_far = _running_totals(hits)
     positives = hits.sum(axis=0)
     tied_negatives = bin_weights[1::2] - hits
     negatives_ahead = rows_so_far - hits_so_far - tied_negatives / 2
@@ -67,3 +69,13 @@ def _areas(is_positive: Array, scores: Array, weights: Array, positive_weights: 
         roc_auc=1 - ratio((hits * negatives_ahead).sum(axis=0), positives * (total_weight - positives)),
         average_precision=ratio((hits * ratio(hits_so_far, rows_so_far)).sum(axis=0), positives),
     )
+
+
+def _running_totals(values: Array) -> Array:
+    """`values.cumsum(axis=0)`. numpy adds down one column at a time, which is ten times slower for a wide matrix."""
+    if values.shape[1] < _WIDE:
+        return values.cumsum(axis=0)
+    totals = values.copy()
+    for row in range(1, len(totals)):
+        totals[row] += totals[row - 1]
+    return totals
