@@ -1,8 +1,10 @@
+import warnings
 from unittest import mock
 
 import numpy as np
 import pytest
 from sklearn.metrics import f1_score
+from sklearn.svm import LinearSVC
 
 from gramtune.runtime.errors import InputError
 from tests import oracle
@@ -22,7 +24,10 @@ def plain_fit(variant, params, train):
     vectorizer = oracle.word_vectorizer(params)
     weights = oracle.bias_weights(train.selected.to_numpy(), 0.2)
     model = oracle.word_classifier(variant, params)
-    return vectorizer, model.fit(vectorizer.fit_transform(train.text), train.found == "Yes", weights)
+    with warnings.catch_warnings():
+        # The paper's own call is the reference, though scikit-learn 1.10 deprecates it.
+        warnings.filterwarnings("ignore", "'C' was deprecated|The solver 'liblinear' was deprecated", FutureWarning)
+        return vectorizer, model.fit(vectorizer.fit_transform(train.text), train.found == "Yes", weights)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -45,6 +50,18 @@ def test_fold_scores(variant):
         scores = model.decision_function(rows) if variant == "word-svm" else model.predict_proba(rows)[:, 1]
         ours = evaluator.scores(target, params, 0).values[:, 1]
         np.testing.assert_allclose(ours, scores, atol=2e-3 if variant == "word-svm" else 1e-6)
+
+
+def test_a_deprecation_in_a_fit_is_not_hidden():
+    fit = LinearSVC.fit
+
+    def deprecated_fit(*arguments):
+        warnings.warn("This will be removed.", FutureWarning, stacklevel=2)
+        return fit(*arguments)
+
+    search = job_of("word-svm", reviews())
+    with mock.patch.object(LinearSVC, "fit", deprecated_fit), pytest.warns(FutureWarning, match="will be removed"):
+        evaluator_of(search).scores(search.cv.targets[0], PARAMS, 0)
 
 
 def test_workers_grow_each_others_forests(tmp_path):

@@ -11,7 +11,7 @@ from gramtune.console import aligned
 from gramtune.data.cells import Cells, matching_rows
 from gramtune.data.lists import holds_lists, label_sets
 from gramtune.data.readers.table import NestedCell, NonText, Table
-from gramtune.runtime.errors import InputError
+from gramtune.runtime.errors import GramtuneWarning, InputError
 
 _ROWS_LOOKED_AT = 200
 _MOST_COLUMNS = 100
@@ -102,7 +102,7 @@ def _amount_of_prose(column: Iterable[str]) -> float:
 def _likelihood_as_target(cells: Cells, name: str) -> float:
     """A score that is higher for a likelier target, and 0 for a column that cannot be a target."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore", category=GramtuneWarning):
             values = label_sets(cells, [name], None) if holds_lists(cells, name) else cells.labels(name)
     except InputError:
         return 0

@@ -1,6 +1,5 @@
 """The binary classifiers of Effland et al. (2018): scikit-learn's own, on word n-grams."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -28,6 +27,7 @@ from gramtune.studyfile.space import Parameter, Params, Range, Space, candidates
 from gramtune.tasks.base import Task
 from gramtune.tasks.detection import Detection
 from gramtune.variants.base import ExactMember, MemberArrays, MemberSpec, Memory, Variant
+from gramtune.variants.convergence import watching_convergence
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.inputs import TextIndex, TrainSet
 from gramtune.variants.linear import LinearFit, LinearModel, LinearVariant, Problem
@@ -161,17 +161,13 @@ class WordVariant(Variant):
 
     def fit_estimator(self, rows: Matrix, train: TrainSet, params: Params) -> MemberArrays:
         """Fit on the tf-idf `rows` of the training documents."""
-        from sklearn.exceptions import ConvergenceWarning
-
         labels, weights = weighted_labels(train)
         if not can_learn(rows, labels[weights > 0]):
             margin = 1.0 if labels[weights > 0].all() else -1.0
             return MemberArrays({"weights": np.zeros(rows.shape[1]), "intercepts": np.array([margin])})
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
+        with watching_convergence() as convergence:
             estimator = self.estimator(params, train.pool.seed).fit(rows, labels, weights)
-        converged = not any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
-        return MemberArrays(self.arrays_of(estimator), converged)
+        return MemberArrays(self.arrays_of(estimator), convergence.reached)
 
     def memory(self, cv: CrossValidation, trials: int) -> Memory:
         words = sum(text.count(" ") + 1 for text in cv.corpus.texts)
@@ -215,6 +211,39 @@ class LinearWordVariant(WordVariant, LinearVariant):
         return Scores.of_one_target(self.score_kind, target.name, self.scores_of_margins(outputs), converged)
 
 
+@dataclass
+class _LiblinearLogistic:
+    """The very fit of `LogisticRegression(solver="liblinear")`, which scikit-learn 1.10 deprecates.
+
+    The other solvers do not penalise the intercept and stop elsewhere, so they would change the papers' results.
+    """
+
+    C: float
+    penalty: str
+    random_state: Any
+
+    def fit(self, rows: Matrix, labels: Array, sample_weight: Array) -> Self:
+        from sklearn.svm._base import _fit_liblinear  # `LinearSVC` is built on this function too.
+
+        self.coef_, self.intercept_, _ = _fit_liblinear(
+            rows,
+            labels,
+            C=self.C,
+            fit_intercept=True,
+            intercept_scaling=1,
+            class_weight=None,
+            penalty=self.penalty,
+            dual=False,
+            verbose=0,
+            max_iter=100,
+            tol=1e-4,
+            random_state=self.random_state,
+            loss="logistic_regression",
+            sample_weight=sample_weight,
+        )
+        return self
+
+
 class WordLogistic(LinearWordVariant):
     name = "word-logistic"
     description = "logistic regression"
@@ -222,10 +251,7 @@ class WordLogistic(LinearWordVariant):
     score_kind = ScoreKind.PROBABILITIES
 
     def estimator(self, params: Params, random_state: Any) -> Any:
-        from sklearn.linear_model import LogisticRegression
-
-        l1_ratio = float(params["penalty"] == "l1")
-        return LogisticRegression(C=params["C"], l1_ratio=l1_ratio, solver="liblinear", random_state=random_state)
+        return _LiblinearLogistic(params["C"], params["penalty"], random_state)
 
     def scores_of_margins(self, margins: Array) -> Array:
         return np.asarray(expit(margins))

@@ -80,7 +80,7 @@ def read_xlsx(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]
         top = [cells for _, cells in islice(grid(sheet), HEADER_SEARCH_ROWS) if cells]
         return any(reading.columns or header_match(cells, needed) == len(set(needed)) for cells in top)
 
-    with unreadable(name, "xlsx"), warnings.catch_warnings(action="ignore"):  # about styles, which we ignore
+    with unreadable(name, "xlsx"), warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles
         with unpacked(path) as file:
             workbook = _Workbook(io.BytesIO(file.read()), read_only=True, data_only=True)
         workbook.read()
