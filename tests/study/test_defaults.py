@@ -9,7 +9,7 @@ import pytest
 import gramtune
 from gramtune.plan import settings
 from gramtune.plan.options import Options
-from gramtune.studyfile.defaults import SWITCHES
+from gramtune.studyfile.defaults import OF_RELEASE_0_2, SWITCHES
 from gramtune.tasks.regression import Regression
 from tests.support import summary, table
 
@@ -79,8 +79,7 @@ def test_a_key_in_the_file_wins_over_its_stored_default(search, command):
 
 
 def test_a_switch_that_a_stored_study_lacks_keeps_the_old_behaviour(command):
-    of_release_0_2 = dict(settings.current_defaults())
-    del of_release_0_2["trials_score_shipped_model"]
+    of_release_0_2 = {key: value for key, value in settings.current_defaults().items() if key not in OF_RELEASE_0_2}
     with mock.patch.object(settings, "current_defaults", return_value=of_release_0_2):
         command("worker", "study.toml", "--name", "old", "--trials", 1)
 
@@ -88,5 +87,6 @@ def test_a_switch_that_a_stored_study_lacks_keeps_the_old_behaviour(command):
         defaults = settings.load_settings("study.toml", Options(name=name)).defaults
         return {key: defaults[key] for key in SWITCHES}
 
-    assert switches("demo") == switches("new") == SWITCHES
-    assert switches("old") == SWITCHES | {"trials_score_shipped_model": False} != SWITCHES
+    # A study with no blend scores its trials as exact models.
+    assert switches("demo") == switches("new") == SWITCHES | {"trials_score_shipped_model": False}
+    assert switches("old") == {key: OF_RELEASE_0_2.get(key, value) for key, value in SWITCHES.items()} != SWITCHES

@@ -109,6 +109,10 @@ class Cells:
         """The labels in the order that the file stores, if it has one."""
         return self._stored(self.table.orders, column)
 
+    def is_categorical(self, column: str) -> bool:
+        """Whether the table stores the column as categories."""
+        return self.table.columns[self.table.place(column)] in self.table.categorical
+
     def _stored(self, by_column: Mapping[str, list[str]], column: str) -> list[str]:
         if not by_column or not self.table.reading.decode_labels:
             return []

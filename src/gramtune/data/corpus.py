@@ -29,6 +29,7 @@ class Corpus:
         links: a tuple of (column, value) pairs; documents that share one are in the same group.
         targets: floats, labels or tuples of labels; empty if the documents are unlabelled.
         features: the side columns, whose cells are floats or labels.
+        categorical: the side columns that their table stores as categories, though their cells may be numbers.
         sources: the `file` and `line` at which each document begins, if it was read from one.
         orders: for each target whose classes have a known order, all its labels in that order.
         fold_names, dates, weights, selected, vectors: the columns that the `[data]` keys `fold`, `date`, `weight`,
@@ -47,6 +48,7 @@ class Corpus:
     sources: dict[str, Array] = field(default_factory=dict)
     collapse_whitespace: bool = False
     orders: dict[str, list[str]] = field(default_factory=dict)
+    categorical: frozenset[str] = frozenset()
     fold_names: Array | None = None
     dates: Array | None = None
     weights: Array | None = None

@@ -140,6 +140,9 @@ def _documents(rows: _Rows, data: Data, day_first: bool, tuning: bool) -> Corpus
         corpus = replace(corpus, dates=_latest_dates(rows, data.date, day_first))
     corpus.audit.update({name: rows.column(name)[rows.firsts] for name in data.audit if rows.has(name)})
     corpus.features.update({name: rows.shared(name, Cells.numbers_or_categories) for name in data.features})
+    categorical = [name for name in data.features if any(cells.is_categorical(name) for cells in rows.files)]
+    if categorical:
+        corpus = replace(corpus, categorical=frozenset(categorical))
     if data.vectors:
         corpus = replace(corpus, vectors=_mean_vectors(rows, data.vectors))
     return corpus

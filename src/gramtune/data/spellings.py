@@ -1,7 +1,9 @@
 """One label in several spellings, such as 1 and 1.0, or true and TRUE."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from gramtune.data.corpus import Corpus
 from gramtune.runtime.arrays import Array, objects
@@ -58,3 +60,13 @@ def _changes(labels: set[str], known: Sequence[str]) -> dict[str, str]:
     for label in (*known, *sorted(labels)):
         spellings.setdefault(label_key(label), label)
     return {label: spellings[label_key(label)] for label in labels - {*known, *spellings.values()}}
+
+
+def typed_labels(labels: Sequence[str]) -> list[Any]:
+    """The labels as pandas would read them from a file: all whole numbers, all truth values, or else strings."""
+    keys = [label_key(label) for label in labels]
+    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", key) for key in keys):
+        return [int(key) for key in keys]
+    if set(keys) <= {"true", "false"}:
+        return [key == "true" for key in keys]
+    return list(labels)

@@ -37,12 +37,14 @@ class DenseInputs(DenseLayout):
         ranges = {}
         categories: dict[str, list[str] | None] = {}
         for name in data.features:
+            if name in tuning.categorical:
+                categories[name] = _categories(name, tuning.features[name])
+                continue
             clipping_range = _clipping_range(name, tuning) if data.outliers == "clip" else None
             if clipping_range:
                 ranges[name] = clipping_range
-                categories[name] = None
-            else:
-                categories[name] = _categories(name, tuning.features[name])
+            are_numbers = clipping_range or not _labels_in(tuning.features[name])
+            categories[name] = None if are_numbers else _categories(name, tuning.features[name])
         # With the texts of a pair embedded apart, one pass of the encoder serves all variants.
         apart = data.has_pairs and any(encoder.inner for encoder in encoders)
         return cls(widths, categories, ranges, apart, encoders=encoders)
@@ -159,10 +161,8 @@ def _clipping_range(name: str, tuning: Corpus) -> tuple[float, float] | None:
     return None
 
 
-def _categories(name: str, cells: Array) -> list[str] | None:
-    """The commonest categories of a side column, or None if it holds only numbers."""
-    if not _labels_in(cells):
-        return None
+def _categories(name: str, cells: Array) -> list[str]:
+    """The commonest categories of a side column."""
     sizes = Counter(map(category_of, cells))
     if len(sizes) > MOST_CATEGORIES:
         warn(f"The feature {name!r} has {len(sizes):,} categories, of which the {MOST_CATEGORIES} commonest are used.")

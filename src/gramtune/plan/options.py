@@ -26,7 +26,7 @@ class Options:
 
     Attributes:
         frames: a DataFrame or a path in place of a split's files.
-        own_labels: what a metric function is given in place of each label, in the order of an estimator's classes.
+        own_labels: what a metric function or registered estimator is given in place of each label, in class order.
         started: when the command began, by `time.monotonic`.
     """
 

@@ -1,6 +1,7 @@
 """A variant's search on its data: the metric, the encoders, the space and the cross-validation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from gramtune.variants.base import Variant
 from gramtune.variants.compact.fitter import CompactFitters
 from gramtune.variants.compact.limits import NgramLimits
 from gramtune.variants.cross_validation import CrossValidation
+from gramtune.variants.estimator import EstimatorVariant
 from gramtune.variants.registry import space_of
 
 
@@ -46,7 +48,12 @@ class SearchBuilder:
         defaults = dict(settings.defaults)
         for name, encoder in encoders.items():
             defaults[f"revision.{name}"] = encoder.identity.revision
-        configured = variant.configure(file.data, data.tuning, settings.folder, list(encoders.values()))
+        tuning = data.tuning
+        if tuning.categorical and not defaults["reads_categorical_types"]:
+            tuning = replace(tuning, categorical=frozenset())
+        configured = variant.configure(file.data, tuning, settings.folder, list(encoders.values()))
+        if isinstance(configured, EstimatorVariant) and defaults["fits_own_variants_on_labels"]:
+            configured = configured.fitted_on_labels(settings.options.own_labels or {})
         space = space_of(configured, file.space, settings.named_variants)
         configured.index(data.tuning, space)  # It refuses a space that has no features.
 

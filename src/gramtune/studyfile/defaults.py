@@ -21,11 +21,15 @@ SWITCHES: Defaults = {
     "prompts_by_family": True,  # An encoder gets the prompt that its family was trained with.
     "reads_inner_layers": True,  # An embedding also has the encoder's inner layers.
     "trials_score_shipped_model": True,  # A blend's trials use only the n-grams that its model may use.
+    "fits_own_variants_on_labels": True,  # A registered estimator gets the labels, and not their codes.
+    "reads_categorical_types": True,  # A side column of numbers is categorical if its table says so.
 }
 """What a new study does where releases differ, and no key of the study file decides."""
 
 OF_RELEASE_0_2: Defaults = {
     "trials_score_shipped_model": False,
+    "fits_own_variants_on_labels": False,
+    "reads_categorical_types": False,
 }
 """The values for a study of release 0.2, for all that was added since."""
 

@@ -3,19 +3,19 @@
 import hashlib
 import io
 import pickle
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gramtune.data.corpus import Corpus
+from gramtune.data.spellings import typed_labels
 from gramtune.member import PredictBatch
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.errors import InputError
@@ -27,6 +27,7 @@ from gramtune.tasks.classification import Classification
 from gramtune.tasks.regression import Regression
 from gramtune.variants.base import ExactMember, MemberArrays, MemberSpec, Memory, Variant
 from gramtune.variants.cache import SharedCache
+from gramtune.variants.convergence import watching_convergence
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.inputs import TextIndex, TrainSet
@@ -49,9 +50,30 @@ class EstimatorMember(ExactMember):
     def training_texts(self) -> list[str]:
         return [self.index.texts[row] for row in self.arrays["rows"]]
 
-    @property
+    @cached_property
     def gold(self) -> Array:
-        return self.arrays["gold"].astype(np.int64) if self.arrays["gold"].ndim == 2 else self.arrays["gold"]
+        """The estimator's `y`: numbers, labels, or an indicator matrix."""
+        gold = self.arrays["gold"]
+        if self.task.numeric:
+            return gold
+        if self.task.multilabel:
+            return gold.astype(np.int64)
+        return np.asarray(np.array(self._classes)[gold])
+
+    @cached_property
+    def _classes(self) -> list[Any]:
+        """For each class code, what the estimator knows the class as."""
+        labels = self.task.class_labels(self.target.name)
+        own_labels = self.variant.own_labels
+        if own_labels is None:
+            return list(range(len(labels)))
+        if all(label in own_labels for label in labels):
+            return [own_labels[label] for label in labels]
+        return typed_labels(labels)
+
+    def _codes(self, classes: Array) -> Array:
+        codes = {label: code for code, label in enumerate(self._classes)}
+        return np.array([codes[label] for label in np.ravel(classes).tolist()], np.int64)
 
     def unfitted_steps(self) -> list[Any]:
         estimator = self.variant.build(self.params)
@@ -83,9 +105,13 @@ class EstimatorMember(ExactMember):
         if self.task.numeric:
             return Scores.of_one_target(ScoreKind.VALUES, name, predicted)
 
-        of_sets = self.task.multilabel
+        if self.task.multilabel:
+            codes = np.arange(predicted.shape[1])
+            predicted = predicted.astype(bool)
+        else:
+            codes = self._codes(estimator.classes_)
+            predicted = self._codes(predicted)
         kind = ScoreKind.PROBABILITIES
-        codes = np.arange(predicted.shape[1]) if of_sets else estimator.classes_
         if hasattr(estimator, "predict_proba"):
             values = estimator.predict_proba(rows)
             if isinstance(values, list):  # Some estimators give one (documents, classes) matrix for each label.
@@ -95,8 +121,9 @@ class EstimatorMember(ExactMember):
             kind = ScoreKind.MARGINS
             values = np.hstack([-values, values]) if values.shape[1] < len(codes) else values
         else:
-            values = (predicted if of_sets else predicted[:, None] == codes).astype(float)
-        return Scores(kind, values, {name: codes}, labels={name: predicted.astype(bool) if of_sets else predicted})
+            values = (predicted if self.task.multilabel else predicted[:, None] == codes).astype(float)
+        by_code = np.argsort(codes)  # scikit-learn puts the class 9 before 10, and the codes follow the alphabet.
+        return Scores(kind, values[:, by_code], {name: codes[by_code]}, labels={name: predicted})
 
 
 class EstimatorEvaluator(TrialEvaluator["EstimatorVariant"]):
@@ -107,19 +134,13 @@ class EstimatorEvaluator(TrialEvaluator["EstimatorVariant"]):
         self._matrices = SharedCache(folder)
 
     def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
-        from sklearn.exceptions import ConvergenceWarning
-
         (fit,) = self.variant.fit(self.train_sets[fold], [MemberSpec(target, params)])
         member = EstimatorMember(self.variant, self.cv.task, self.pool.index, target, params, *fit)
         *first_steps, last = member.unfitted_steps()
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", ConvergenceWarning)
+        with watching_convergence() as convergence:
             rows, validation = self._transformed(member, first_steps, fold)
             member.fit_last(last, rows)
-        others = [one for one in caught if not issubclass(one.category, ConvergenceWarning)]
-        for one in others:
-            warnings.showwarning(one.message, one.category, one.filename, one.lineno)
-        return replace(member.scores_of(last, validation), converged=len(others) == len(caught))
+        return replace(member.scores_of(last, validation), converged=convergence.reached)
 
     def _transformed(self, member: EstimatorMember, steps: Sequence[Any], fold: int) -> list[Any]:
         """The training and the validation rows after these steps."""
@@ -139,9 +160,15 @@ class EstimatorEvaluator(TrialEvaluator["EstimatorVariant"]):
 
 
 class EstimatorVariant(Variant):
-    """One estimator for each target. `model` and `space` are those of `register_variant`."""
+    """One estimator for each target. `model` and `space` are those of `register_variant`.
+
+    Attributes:
+        own_labels: by label, the value that the user's `y` had in its place. It is empty for labels from a table.
+            With None the estimator is fitted on class codes, as in the studies and models of releases up to 0.2.
+    """
 
     member_type = EstimatorMember
+    own_labels: Mapping[str, Any] | None = None
 
     def __init__(self, name: str, model: Any, space: Mapping[str, Any] | None) -> None:
         from sklearn.base import clone, is_classifier
@@ -172,6 +199,20 @@ class EstimatorVariant(Variant):
             raise InputError(f"`model` must return an unfitted scikit-learn estimator, but it returned {estimator!r}.")
         self.parameters = {key: Parameter.with_default(dimension) for key, dimension in dimensions.items()}
         self.task_type = Classification if is_classifier(estimator) else Regression
+
+    def fitted_on_labels(self, own_labels: Mapping[str, Any]) -> Self:
+        """A copy whose estimators get the labels themselves, so that `class_weight` can name them."""
+        values = {label: np.asarray(value).item() for label, value in own_labels.items()}
+        storable = {label: value for label, value in values.items() if isinstance(value, str | int | float)}
+        return self.with_settings({"own_labels": storable})
+
+    def settings(self) -> dict[str, Any]:
+        return {} if self.own_labels is None else {"own_labels": self.own_labels}
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Self:
+        variant = copy(self)
+        variant.own_labels = settings.get("own_labels")
+        return variant
 
     def build(self, params: Params) -> Any:
         """The unfitted estimator of a trial. It shares no object with the user's, or with another trial's."""
@@ -212,7 +253,8 @@ def selector_of(variant: object) -> Callable[[Callable[[str], Any]], Params] | N
     """What picks the parameters that a trial uses, if running a function defines the variant's space."""
     if not (isinstance(variant, EstimatorVariant) and variant.defined_by_run):
         return None
-    return partial(used_params, variant.define, {name: one.default for name, one in variant.parameters.items()})
+    defaults = {name: parameter.default for name, parameter in variant.parameters.items()}
+    return partial(used_params, variant.define, defaults)
 
 
 def _from_space(build: Callable[..., Any], space: Mapping[str, Any], trial: Trial) -> Any:

@@ -40,7 +40,15 @@ def read_arrow(path: Path, name: str, reading: ReadOptions, needed: Sequence[str
         features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features")
         table.class_names = {".".join(keys): names for keys, names in _class_names(features, ())}
         table.orders = table.class_names | (_category_orders(schema, top[0]) if top else {})
+        table.categorical = set(table.class_names) | _categorical_columns(schema)
     return table
+
+
+def _categorical_columns(schema: Any) -> set[str]:
+    """Parquet gives categories that are numbers back as plain numbers, so only pandas's metadata tells of those."""
+    described = (schema.pandas_metadata or {}).get("columns", ())
+    of_pandas = {column["name"] for column in described if column.get("pandas_type") == "categorical"}
+    return of_pandas | {field.name for field in schema if types.is_dictionary(field.type)}
 
 
 def _range_indexes(schema: Any, size: int | None) -> dict[str, range]:

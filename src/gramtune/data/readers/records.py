@@ -94,7 +94,9 @@ def read_frame(frame: Any, name: str, reading: ReadOptions) -> Table:
         for column_name, column in zip(names, columns, strict=True)
         if getattr(column.dtype, "ordered", False)
     }
-    return Table(name, names, rows_of_columns(values, names, len(frame), 1), reading, orders=orders)
+    categorical = {names[place] for place, column in enumerate(columns) if column.dtype.name == "category"}
+    rows = rows_of_columns(values, names, len(frame), 1)
+    return Table(name, names, rows, reading, orders=orders, categorical=categorical)
 
 
 def _json_records(path: Path, name: str, reading: ReadOptions) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -28,6 +28,7 @@ class Table:
         has_skipped: whether a further header or a row of totals was left out.
         class_names: by column, the labels that its codes 0, 1, ... stand for.
         orders: by column, its labels in the order that the file stores.
+        categorical: the columns whose type says that they hold categories.
     """
 
     name: str
@@ -37,6 +38,7 @@ class Table:
     has_skipped: bool = False
     class_names: dict[str, list[str]] = field(default_factory=dict)
     orders: dict[str, list[str]] = field(default_factory=dict)
+    categorical: set[str] = field(default_factory=set)
 
     @property
     def column_advice(self) -> str:
