@@ -133,7 +133,7 @@ def test_another_studys_trials_take_no_slot(command, load):
 
 
 def test_an_optional_parameter_may_be_set_in_one_study_of_several(command, load):
-    write_study("ridge-factored", space=SMALL_SPACE | {"tokens": "punctuation"})
+    write_study("ridge-factored", space=SMALL_SPACE | {"tokens": "punctuation"}, blend=True)
     objective = gramtune.objective("study.toml", target="x")
     command("worker", write_study("ridge-factored", trials=2, blend=True))
     load(name="demo/ridge-factored/x").optimize(objective, n_trials=1)

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 
 import gramtune
@@ -76,7 +77,11 @@ def test_naming_a_variant_adds_its_result(runs, two_results):
     assert folders() == shown() == ["blend", "ridge"]
     assert (OUT / "ridge/training-data.zip").exists()
     assert runs.returned_named == runs.returned | {"ridge": summary("ridge")}
-    assert summary("ridge")["cv"] == runs.returned["ridge"]["cv"]
+    assert summary("blend")["variants"]["ridge"]["cv"] == runs.returned["ridge"]["cv"]
+    # The trials scored compact models, so the exact ensemble's score is that of its own out-of-fold predictions.
+    table = pd.read_csv(OUT / "ridge/cv-predictions.tsv", sep="\t")
+    errors = (table.predicted_sum - table.gold_sum).pow(2).groupby(table.fold).mean().pow(0.5)
+    assert summary("ridge")["cv"]["best"] == pytest.approx(errors.mean())
 
 
 def test_compare_builds_the_variant_that_it_names(two_results, command):
