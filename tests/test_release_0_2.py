@@ -173,6 +173,15 @@ def test_an_output_folder_is_compared_as_it_was_written(name, command):
 
 
 @pytest.mark.usefixtures("_restored")
+@pytest.mark.parametrize("name", ["default", "dated", "recall"])
+def test_an_export_of_an_output_folder_is_the_model_that_the_release_wrote(name, command):
+    RELEASE.restore_outputs(name)
+    written = Path("storage", name, "blend", "model.gramtune").read_bytes()
+    command("export", f"{name}.toml", "-o", "copy.gramtune")
+    assert Path("copy.gramtune").read_bytes() == written
+
+
+@pytest.mark.usefixtures("_restored")
 def test_a_weighted_output_folder_is_never_compared_without_its_weights_in_silence(command):
     """The release left the weights out of the folder, so a refusal or a warning that names them will do."""
     RELEASE.restore_outputs("weighted")

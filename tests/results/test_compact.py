@@ -231,3 +231,17 @@ def test_a_cut_that_only_the_size_of_the_file_forces_is_reported(monkeypatch):
     size, _, warnings = size_and_score(*(words_of_each_class(40, 1200, seed) for seed in (0, 1)))
     assert size == 500
     assert any("keeps only 500 n-grams" in warning and "`max_ngrams`" in warning for warning in warnings)
+
+
+def test_a_large_classifier_is_rounded_to_a_smaller_file_with_the_same_probabilities(monkeypatch):
+    train = words_of_each_class(40, 600, 0)
+    test = words_of_each_class(40, 200, 1)
+    sizes = []
+    probabilities = []
+    for worth_rounding in (10**9, 0):
+        monkeypatch.setattr("gramtune.training.members._WEIGHTS_WORTH_ROUNDING", worth_rounding)
+        size_and_score(train, test, max_ngrams=3000)
+        sizes.append(MODEL.stat().st_size)
+        probabilities.append(gramtune.load(MODEL).predict_proba(test.text))
+    assert sizes[1] < 0.6 * sizes[0]
+    np.testing.assert_allclose(*probabilities, rtol=0, atol=0.01)

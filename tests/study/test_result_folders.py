@@ -80,7 +80,7 @@ def test_naming_a_variant_adds_its_result(runs, two_results):
     assert summary("blend")["variants"]["ridge"]["cv"] == runs.returned["ridge"]["cv"]
     # The trials scored compact models, so the exact ensemble's score is that of its own out-of-fold predictions.
     table = pd.read_csv(OUT / "ridge/cv-predictions.tsv", sep="\t")
-    errors = (table.predicted_sum - table.gold_sum).pow(2).groupby(table.fold).mean().pow(0.5)
+    errors = (table.predicted_x - table.gold_x).pow(2).groupby(table.fold).mean().pow(0.5)
     assert summary("ridge")["cv"]["best"] == pytest.approx(errors.mean())
 
 

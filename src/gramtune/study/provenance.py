@@ -14,6 +14,7 @@ from gramtune.runtime.arrays import Array
 from gramtune.search.definition import VariantSearch, digest, digest_of_side_inputs
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
+from gramtune.variants.compact.limits import NgramLimits
 from gramtune.variants.registry import BLEND
 
 
@@ -26,7 +27,9 @@ def provenance_of(settings: Settings, searches: Sequence[VariantSearch], databas
     rows = [[split, *_contents(corpus)] for split, corpus in dataset.splits.items()]
     if dataset.unlabelled:
         rows.append(["unlabelled", *_contents(dataset.unlabelled)])
-    keys = [file.ensemble, file.adapt, file.refit, file.quote_texts, file.data.audit, file.min_texts, file.max_ngrams]
+    keys = [file.ensemble, file.adapt, file.refit, file.quote_texts, file.data.audit]
+    if searches[0].fitters.limits != NgramLimits():  # A key at its default is left out, as before it existed.
+        keys += [file.min_texts, file.max_ngrams]
     return Provenance(
         created={study.name: study.attributes["created"] for study in studies},
         finished_trials=finished_trials(database, settings.name, [search.variant.name for search in searches]),
@@ -46,9 +49,10 @@ def _name_of_given_test(given: object) -> str | None:
 
 
 def _contents(corpus: Corpus) -> list[object]:
-    optional = [column for name, column in corpus.columns.items() if name not in ("ids", "parts", "links")]
-    columns = [corpus.ids, corpus.groups, *corpus.targets.values(), *optional, *corpus.audit.values()]
-    return [corpus.texts, digest_of_side_inputs(corpus), *(_listed(column) for column in columns if column.ndim == 1)]
+    optional = [corpus.first_lengths, corpus.dates, corpus.fold_names, corpus.weights, corpus.selected, corpus.ranks]
+    known = [column for column in optional if column is not None]
+    columns = [corpus.ids, corpus.groups, *corpus.targets.values(), *known, *corpus.audit.values()]
+    return [corpus.texts, digest_of_side_inputs(corpus), *(_listed(column) for column in columns)]
 
 
 def _listed(column: Array) -> object:

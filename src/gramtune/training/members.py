@@ -25,6 +25,8 @@ from gramtune.variants.dense import dense_index, scaling_of
 from gramtune.variants.linear import LinearVariant
 
 _NO_NGRAMS = Vocabulary(FeatureConfig(0, 0, "none"), [], [])
+_WEIGHTS_WORTH_ROUNDING = 1_000_000
+_LOGIT_STEP = 1 / 32
 
 
 class CandidateGroup(ABC):
@@ -153,7 +155,7 @@ class CompactGroup(CandidateGroup):
         if not size.loses_too_much:
             return []
         return [
-            f"With so many classes, the model keeps only {size.ngrams:,} n-grams, so that its file stays under 100 MB. "
+            f"With so many classes, the model keeps only {size.ngrams:,} n-grams, so that it loads in 1 GB. "
             f"That costs about {size.loss:.3f} of the score. For a larger and better model, set `max_ngrams` higher."
         ]
 
@@ -166,6 +168,17 @@ def _covering(configs: Sequence[FeatureConfig]) -> FeatureConfig | None:
         char_ngrams=max(config.char_ngrams for config in configs),
         word_ngrams=max(config.word_ngrams for config in configs),
     )
+
+
+def _round_logit_weights(weights: Array) -> None:
+    """Round in place to few different values, which makes a large model's file about a third of the size.
+
+    A row has unit length, so this adds noise with a deviation of `_LOGIT_STEP` / √12 to a logit, whatever the text.
+    """
+    weights /= _LOGIT_STEP
+    np.round(weights, out=weights)
+    weights *= _LOGIT_STEP
+    weights += 0.0  # −0 becomes 0, so that both compress alike.
 
 
 def _weighted_sum(
@@ -194,7 +207,7 @@ def _weighted_sum(
     for name, calibration in calibrations.items():
         matrices[name] = matrices[name] @ calibration.matrix.astype(dtype)
         matrices[name][-1] += calibration.intercepts
-    joined = np.hstack(list(matrices.values()))
+    joined = np.hstack([matrices.pop(name) for name in names])
 
     vocabulary = _NO_NGRAMS
     idf: Array = np.zeros(0)
@@ -203,6 +216,8 @@ def _weighted_sum(
     if config and fit.ngrams is not None:
         vocabulary, order = fit.ngrams.vocabulary(config)
         idf = fit.ngrams.idf(config)[order]
+        if calibrations and not task.numeric and config.norm == "l2" and joined.size > _WEIGHTS_WORTH_ROUNDING:
+            _round_logit_weights(joined[:ngram_count])
     dense = None
     if fit.dense and joined[ngram_count:-1].any():
         dense = DensePart(dense_index(fit.dense).inputs, scaling_of(fit.dense), joined[ngram_count:-1]).trimmed()

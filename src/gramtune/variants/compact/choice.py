@@ -15,7 +15,7 @@ from gramtune.variants.compact.cut import FEWEST_NGRAMS, Probe, Size, smallest_s
 from gramtune.variants.compact.limits import NgramLimits
 from gramtune.variants.inputs import TrainSet
 
-_MOST_WEIGHTS = 50_000_000  # without `max_ngrams`; the model then takes up to 100 MB on disk, and twice that loaded
+_MOST_WEIGHTS = 250_000_000  # without `max_ngrams`; the loaded model then takes up to 1 GB
 _ENOUGH_HELD_OUT = 4000  # rows on which to judge a cut
 _CHARACTERS_WORTH_FORKING = 2_000_000  # times the outputs; smaller probes are done before a process has started
 
