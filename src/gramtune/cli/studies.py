@@ -56,6 +56,7 @@ def init(
     audit: Annotated[Names, Option(metavar="COL...", help="The report breaks the scores down by these.")] = None,
     combine: Annotated[Text, Option(help="sum or none, for several numeric targets.")] = None,
     standardize: Annotated[bool | None, Option(help="Z-score each numeric target.")] = None,
+    normalize: Annotated[Text, Option(help="standard (the default) or none.")] = None,
     whitespace: Annotated[Text, Option(help="collapse (the default) or keep.")] = None,
     multilabel: Annotated[bool | None, Option(help="Each row has a set of labels. Default: if evident.")] = None,
     label_separator: Annotated[Text, Option(help="What separates a row's labels. Default: a comma.")] = None,

@@ -11,12 +11,13 @@ import numpy as np
 
 from gramtune.runtime.arrays import Array, objects
 from gramtune.runtime.errors import InputError, quoted
-from gramtune.runtime.texts import with_whitespace_collapsed
+from gramtune.runtime.texts import Preprocessing
 
 COPIES = ""
 """The column name of the links that join the copies of one text."""
 LONGEST_DOCUMENT = 1_000_000
 _MOST_PLACES_NAMED = 5
+_AS_WRITTEN = Preprocessing()
 _TABLES = ("targets", "audit", "features", "sources")
 
 
@@ -46,7 +47,7 @@ class Corpus:
     audit: dict[str, Array] = field(default_factory=dict)
     features: dict[str, Array] = field(default_factory=dict)
     sources: dict[str, Array] = field(default_factory=dict)
-    collapse_whitespace: bool = False
+    preprocessing: Preprocessing = _AS_WRITTEN
     orders: dict[str, list[str]] = field(default_factory=dict)
     categorical: frozenset[str] = frozenset()
     fold_names: Array | None = None
@@ -59,7 +60,7 @@ class Corpus:
     guessed: Array | None = None
 
     @classmethod
-    def of_texts(cls, texts: Sequence[str], collapse_whitespace: bool = False) -> "Corpus":
+    def of_texts(cls, texts: Sequence[str], preprocessing: Preprocessing = _AS_WRITTEN) -> "Corpus":
         """One unlabelled document for each text, numbered from 1."""
         lengths = list(map(len, texts))
         if max(lengths, default=0) > LONGEST_DOCUMENT:
@@ -67,29 +68,35 @@ class Corpus:
             check_length([texts[longest]], f"Document {longest + 1}")
         ids = objects(map(str, range(1, len(texts) + 1)))
         links = objects([()] * len(texts))
-        return cls(ids, objects(zip(texts)), links, collapse_whitespace=collapse_whitespace)
+        return cls(ids, objects(zip(texts)), links, preprocessing=preprocessing)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     @cached_property
     def texts(self) -> list[str]:
-        """Each document's text, as a model sees it."""
-        return self._collapsed(list(map("\n".join, self.parts)))
+        """Each document's text, as a model takes n-grams from it."""
+        return self.preprocessing.for_ngrams(list(map("\n".join, self.parts)))
 
     @property
     def row_texts(self) -> list[str]:
         """Each row's text, as a model sees it, document after document."""
-        return self._collapsed([text for parts in self.parts for text in parts])
+        return self.preprocessing.for_ngrams([text for parts in self.parts for text in parts])
 
     @property
     def pairs(self) -> tuple[list[str], list[str]]:
-        """The first and the second texts of documents that were read from two columns."""
+        """The first and the second texts of the pairs, as a model takes n-grams from them."""
+        firsts, seconds = self.written_pairs
+        return self.preprocessing.for_ngrams(firsts), self.preprocessing.for_ngrams(seconds)
+
+    @property
+    def written_pairs(self) -> tuple[list[str], list[str]]:
+        """The first and the second texts of documents that were read from two columns, before any preprocessing."""
         assert self.first_lengths is not None
         places = list(zip(map("".join, self.parts), self.first_lengths.tolist(), strict=True))
         firsts = [text[:place] for text, place in places]
         seconds = [text[place + 1 :] for text, place in places]
-        return self._collapsed(firsts), self._collapsed(seconds)
+        return firsts, seconds
 
     @cached_property
     def text_keys(self) -> list[str]:
@@ -172,11 +179,6 @@ class Corpus:
         for table in _TABLES:
             joined[table] = _shared_columns(getattr(self, table), getattr(other, table))
         return replace(self, **joined)
-
-    def _collapsed(self, texts: list[str]) -> list[str]:
-        if not self.collapse_whitespace:
-            return texts
-        return with_whitespace_collapsed(texts)
 
 
 def _shared_columns(first: Mapping[str, Array], second: Mapping[str, Array]) -> dict[str, Array]:

@@ -131,7 +131,7 @@ def _documents(rows: _Rows, data: Data, day_first: bool, tuning: bool) -> Corpus
         parts,
         _links(rows, data.group),
         sources=_sources(rows),
-        collapse_whitespace=data.whitespace == "collapse",
+        preprocessing=data.preprocessing,
     )
     _warn_of_empty_texts(corpus)
     if data.has_pairs:

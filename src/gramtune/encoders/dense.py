@@ -87,9 +87,9 @@ class DenseInputs(DenseLayout):
     def embedded_texts(self, corpus: Corpus) -> list[str]:
         """The texts that the encoders are given for the corpus."""
         if not self.apart:
-            return corpus.texts
-        firsts, seconds = corpus.pairs
-        return firsts + seconds
+            return corpus.preprocessing.for_encoders(list(map("\n".join, corpus.parts)))
+        firsts, seconds = corpus.written_pairs
+        return corpus.preprocessing.for_encoders(firsts + seconds)
 
     def raw(self, corpus: Corpus) -> RawInputs:
         if not self.reads_pairs:

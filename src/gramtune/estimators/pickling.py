@@ -52,7 +52,7 @@ def pack_member(member: ExactMember) -> PackedModel:
     """Pack a single member as a model of its own."""
     task = member.task
     model = Ensemble(task, [WeightedMember(member, dict.fromkeys(task.targets, 1.0))], OutputSteps(task.combiner))
-    columns = Data(text=["text"], targets=task.targets, whitespace="keep")
+    columns = Data(text=["text"], targets=task.targets, normalize="none", whitespace="keep")
     info = ModelInfo(member.variant.name, task.default_metric, False, columns, None, version("gramtune"))
     return pack_model(model, info)
 

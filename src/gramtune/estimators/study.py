@@ -215,7 +215,7 @@ class StudyEstimator(TextEstimator):
         keys = self._info.columns
         frame = columns_of(table_of(X), keys.input_columns, keys.text)
         if frame.shape[1] == 1:
-            corpus = Corpus.of_texts(list(map(clean, frame.iloc[:, 0].tolist())), collapse_whitespace=True)
+            corpus = Corpus.of_texts(list(map(clean, frame.iloc[:, 0].tolist())), keys.preprocessing)
         else:
             cells = Cells.read(read_frame(frame, "`X`", ReadOptions()), keys.input_columns, [])
             corpus = unlabelled_corpus([cells], keys)

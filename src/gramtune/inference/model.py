@@ -84,7 +84,7 @@ class Model:
         """
         from gramtune.model.stock import stock_pipeline
 
-        return stock_pipeline(self._predictor, self._info.columns.whitespace == "collapse")
+        return stock_pipeline(self._predictor, self._info.columns.preprocessing)
 
     def _documents(self, texts: Any) -> tuple[Corpus, Any]:
         """The documents, and the input's index at the first row of each document, or None if the input has no index."""
@@ -100,7 +100,7 @@ class Model:
             return unlabelled_corpus([cells], data), texts.index[first_rows(cells, data)]
         if len(trained.input_columns) > len(trained.text):
             raise InputError(f"This model reads the columns {quoted(trained.input_columns)}, so give it a DataFrame.")
-        corpus = Corpus.of_texts(_cleaned_texts(texts), trained.whitespace == "collapse")
+        corpus = Corpus.of_texts(_cleaned_texts(texts), trained.preprocessing)
         return corpus, texts.index if isinstance(texts, pandas.Series) else None
 
 

@@ -8,6 +8,7 @@ In this module, `weights` are (inputs + 1, outputs), with the intercepts in the 
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from scipy.special import logit
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 
@@ -25,12 +26,13 @@ from gramtune.ngrams.fixed.stock import stock_vectorizer
 from gramtune.runtime.arrays import Array, objects
 from gramtune.runtime.decisions import ClassOffsets, CutPoints, DecisionRule, LabelThresholds, MinConfidence
 from gramtune.runtime.errors import InputError
+from gramtune.runtime.texts import Preprocessing, normalizing_functions
 from gramtune.tasks.base import Task
 
 _NEVER = -1e9
 
 
-def stock_pipeline(ensemble: Ensemble, collapse_whitespace: bool) -> Any:
+def stock_pipeline(ensemble: Ensemble, preprocessing: Preprocessing) -> Any:
     model = ensemble.members[0].member
     if len(ensemble.members) > 1 or not isinstance(model, LinearMember):
         raise InputError("`to_sklearn` needs one linear model. Write one with `gramtune export`, and load that.")
@@ -40,8 +42,17 @@ def stock_pipeline(ensemble: Ensemble, collapse_whitespace: bool) -> Any:
     tfidf = TfidfTransformer(norm=None if config.norm == "none" else config.norm, sublinear_tf=config.sublinear_tf)
     tfidf.fit(np.ones((1, len(model.idf))))
     tfidf.idf_ = model.idf
-    counts = stock_vectorizer(model.vocabulary, collapse_whitespace)
-    return Pipeline([("counts", counts), ("tfidf", tfidf), ("model", _predictor(model, ensemble.steps.decisions))])
+    counts = stock_vectorizer(model.vocabulary, preprocessing.collapse_whitespace)
+    steps = [("counts", counts), ("tfidf", tfidf), ("model", _predictor(model, ensemble.steps.decisions))]
+    if preprocessing.normalize:
+        steps.insert(0, ("normalize", _normalizer()))
+    return Pipeline(steps)
+
+
+def _normalizer() -> Any:
+    """A transformer of texts. A pickle can hold no function of gramtune's, so each step maps a standard one."""
+    steps = [FunctionTransformer(partial(map, function)) for function in normalizing_functions()]
+    return make_pipeline(*steps, FunctionTransformer(list))
 
 
 def _predictor(model: LinearMember, decisions: Sequence[DecisionRule]) -> Any:

@@ -18,7 +18,7 @@ from .labels import LABEL_TYPES
 from .linear import LinearScorer
 from .prediction import Prediction
 from .steps import OutputSteps, Weights
-from .texts import clean, with_whitespace_collapsed
+from .texts import Preprocessing, clean
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,7 @@ class CompactModel:
         return self.steps.apply(self.scorer.labels, [(output, self.weights)])
 
     def _as_seen(self, texts: list[str]) -> list[str]:
-        if self.data_keys["whitespace"] == "collapse":
-            return with_whitespace_collapsed(texts)
-        return texts
+        return Preprocessing.of(self.data_keys).for_ngrams(texts)
 
     def _dense_inputs(
         self, layout: DenseLayout, columns: Mapping[str, Sequence[Any]], text_columns: list[list[str]]

@@ -148,7 +148,9 @@ def define(variant: Variant, cv: CrossValidation) -> dict[str, Any]:
         definition["order"] = orders
     if task.metric_labels:
         definition["metric_labels"] = task.metric_labels
-    if corpus.collapse_whitespace:
+    if corpus.preprocessing.normalize:
+        definition["normalize"] = "standard"
+    if corpus.preprocessing.collapse_whitespace:
         definition["whitespace"] = "collapse"
     if metric.needs is Needs.PROBABILITIES and not metric.calibrates_on_scored_rows:
         definition["calibration"] = "on the fold's other half"

@@ -70,7 +70,7 @@ def _test_of(entry: ModelEntry, models: Sequence[ModelEntry], test_file: InputFi
         corpus = labelled_corpus(test_file, model.task, info)
     else:
         corpus = _test_set_of_a_study(entry, models, model.task)
-        corpus = replace(corpus, collapse_whitespace=info.columns.whitespace == "collapse")
+        corpus = replace(corpus, preprocessing=info.columns.preprocessing)
     test = StoredTest(Evaluation(model.task, corpus, model.predict(corpus)), checksums_of(corpus), info.metric)
     return replace(test, seed=stored.seed, family=stored.family) if stored else test
 

@@ -27,6 +27,7 @@ SWITCHES: Defaults = {
 """What a new study does where releases differ, and no key of the study file decides."""
 
 OF_RELEASE_0_2: Defaults = {
+    "data.normalize": "none",
     "trials_score_shipped_model": False,
     "fits_own_variants_on_labels": False,
     "reads_categorical_types": False,

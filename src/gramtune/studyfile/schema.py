@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from gramtune.runtime.texts import Preprocessing
+
 Format = Literal[
     "csv", "tsv", "jsonl", "json", "parquet", "arrow", "xlsx", "text", "fasttext", "germeval2020-task1",
     "germeval2020-task2",
@@ -127,6 +129,7 @@ class Data(ReadOptions):
     split: str | None = None
     holdout: _Share | None = None
     text: _Names = Field(min_length=1)
+    normalize: Literal["standard", "none"] = "standard"
     whitespace: Literal["keep", "collapse"] = "collapse"
     duplicates: Literal["group", "keep"] = "group"
     outliers: Literal["clip", "keep"] = "clip"
@@ -186,6 +189,10 @@ class Data(ReadOptions):
         """The columns that a model reads."""
         vectors = [self.vectors] if self.vectors else []
         return [*self.text, *vectors, *self.features]
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return Preprocessing.of(vars(self))
 
     @property
     def has_pairs(self) -> bool:

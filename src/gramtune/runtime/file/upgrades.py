@@ -9,7 +9,7 @@ from ..errors import InputError
 from .container import Json
 
 SIGNATURE = "gramtune-model"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _EXPORT_SIGNATURE = "gramtune-export"
 _NEWEST_VERSIONS = {SIGNATURE: FORMAT_VERSION, _EXPORT_SIGNATURE: 1}
 _BUILT_IN_AT_VERSION_1 = (
@@ -33,6 +33,8 @@ def upgraded(header: Json, file_name: str) -> Json:
         header = _from_version_2(_from_version_1(header))
     elif version <= 2:
         header = _from_version_2(header)
+    if version <= 3:
+        header = _from_version_3(header)
     return _with_later_keys(header)
 
 
@@ -93,6 +95,12 @@ def _from_export(old: Json) -> Json:
         "calibrations": dict.fromkeys(old["targets"], False),
         "training_data": None,
     }
+
+
+def _from_version_3(old: Json) -> Json:
+    """Up to version 3, a model did not normalise its texts."""
+    columns = old["about"]["columns"] | {"normalize": "none"}
+    return old | {"about": old["about"] | {"columns": columns}}
 
 
 def _from_version_2(old: Json) -> Json:

@@ -1,0 +1,88 @@
+"""The patterns of links, e-mail addresses, handles and long numbers, which `normalize = "standard"` replaces.
+
+Every pattern ignores case, matches within one line, and takes linear time: a part that can run far and then fail may
+only begin where a run of its characters begins.
+"""
+
+import re
+from typing import NamedTuple
+
+
+class Substitution(NamedTuple):
+    """What replaces the matches of a pattern.
+
+    Attributes:
+        clue: a pattern that occurs in every text with a match. It begins with one character or set of characters,
+            which `re` finds many times faster than a pattern that it must try at each place.
+    """
+
+    pattern: re.Pattern[str]
+    replacement: str
+    clue: re.Pattern[str]
+
+
+def substitution(pattern: str, replacement: str, clue: str | None = None) -> Substitution:
+    return Substitution(re.compile(pattern), replacement, re.compile(clue or pattern))
+
+
+# Latin, Greek and Cyrillic. In scripts without spaces, such as Chinese and Thai, the sentence goes on after an address.
+_ALPHANUMERIC = r"0-9A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f\u0386-\u052f"
+_NAME = rf"[{_ALPHANUMERIC}_]+"
+_HOST = rf"[{_ALPHANUMERIC}-]+(?:\.[{_ALPHANUMERIC}-]+)+"
+
+_REST_OF_LINK = rf"[{_ALPHANUMERIC}_/#=&%+~@$*?!:;,.-]*[{_ALPHANUMERIC}_/#=&%+~]"
+_LINK = rf"[hH][tT][tT][pP][sS]?://{_REST_OF_LINK}"
+_OTHER_LINK = rf"(?i:(?<![a-z])(?:s?ftp://|www\.(?!\.))){_REST_OF_LINK}"
+_LINK_WITHOUT_SCHEME = (
+    r"(?<![0-9A-Za-z-])(?:[0-9A-Za-z-]+\.){0,3}[0-9A-Za-z-]*[A-Za-z][0-9-]{0,9}"
+    rf"\.(?i:com|org|net|edu|gov|[a-z][a-z])/{_REST_OF_LINK}"
+)
+_EMAIL = rf"(?<![{_ALPHANUMERIC}_.%+-])[{_ALPHANUMERIC}_.%+-]+@{_HOST}"
+_HANDLE = (
+    rf"@(?<![{_ALPHANUMERIC}]@)(?!\d{{1,4}}(?i:[ap]m)?\b)"  # Neither "p@ssword" nor "@5pm" is a handle.
+    rf"(?:{_NAME}(?:[.@-]{_NAME})*|[\u3040-\u9fff\uac00-\ud7a3]\w{{1,14}}(?![^\s:]))"
+)
+
+_YEAR = r"(?:1[5-9]|20)\d\d"
+_ORDINARY_NUMBERS = (
+    rf"\d\d?[ ./-]\d\d?[ ./-]{_YEAR}",  # dates
+    rf"{_YEAR}[./-]\d\d?(?:[./-]\d\d?)?",
+    rf"(?:\d\d?[ ./-])?{_YEAR}",
+    r"\d\d?[./-]\d\d?[./-]\d\d",
+    r"\d\d?:\d\d",  # a time
+    r"\d{1,7}[.,]\d\d?",  # prices and amounts
+    r"[1-9]\d{0,2}0{2,9}",
+    r"[1-9]\d?(?:[ .]\d{3}){2}",
+    r"(?:\d{1,3}[ .]){1,4}000",
+)
+_ORDINARY = f"(?:{'|'.join(_ORDINARY_NUMBERS)})"
+_KEPT_NUMBERS = (
+    rf"{_ORDINARY}(?:(?![ ./-]?\d)|[ /-]{_ORDINARY}(?!\d))",  # alone, or in a range or a list
+    r"\d?(?P<digit>\d)(?P=digit){4,}(?![ ./-]?\d)",  # laughter in Thai and Chinese: 555555, 233333
+    r"(?:0x[\da-f]{8}|\d{3,4}x\d{3,4})\b",  # an error code, or the size of a screen
+    r"(?<=[$€£¥₹])\d",
+)
+_NEXT_DIGIT = r"(?:(?:[ ./-](?=\d\d)| [/-] (?=\d{5}))?\d)"
+_LONG_NUMBERS = (
+    r"[a-z]{2}\d\d [a-z\d]{4} \d{4}(?: (?=[a-z]{0,3}\d)[a-z\d]{4}){1,5}(?: \d{1,3}\b)?",  # an IBAN
+    rf"\+\d{{1,3}}[ .-]?(?:\(\d{{1,4}}\)[ -]?|\d[ -])?\d{_NEXT_DIGIT}{{6,}}",  # phone numbers
+    rf"\(\d{{2,5}}\)[ -]?\d{_NEXT_DIGIT}{{5,}}",
+    rf"\d{_NEXT_DIGIT}{{6,}}",  # seven digits in groups
+    r"(?:[a-z]*\d){6}",  # six digits in one word
+)
+_LONG_NUMBER = (
+    rf"(?i)(?<![a-z\d])(?<!\d[.,:/-])(?!{'|'.join(_KEPT_NUMBERS)})"
+    rf"(?:{'|'.join(_LONG_NUMBERS)})[a-z\d]*(?:-[a-z]*\d[a-z\d]*)*"
+)
+_DIGITS_AFTER_OTHERS = r"\d(?<![\dxX]\d)\d{7,}"  # as in "1/12345678", where no long number begins
+
+# Each placeholder is one token, however the words of a text are found.
+PLACEHOLDERS = (
+    substitution(_LINK, "_url_", clue="://"),
+    substitution(_EMAIL, "_email_", clue=r"@(?<=[^\s]@)"),
+    substitution(_OTHER_LINK, "_url_", clue=r"\.(?<=[wW]{3}\.)|://"),
+    substitution(_LINK_WITHOUT_SCHEME, "_url_", clue=r"/(?:(?<=\.../)|(?<=\..../))"),
+    substitution(_HANDLE, "_user_", clue="@"),
+    substitution(_LONG_NUMBER, "_number_", clue=r"\d(?:[A-Za-z ()./-]*\d){5}"),
+    substitution(_DIGITS_AFTER_OTHERS, "_number_"),
+)
