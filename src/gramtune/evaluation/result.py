@@ -56,7 +56,7 @@ class EvaluatedResult:
 
 
 def evaluate_result(fitted: FittedResult) -> EvaluatedResult:
-    """Pair each of the result's predictions with its gold values. This is the first step that reads a test label."""
+    """Pair each of the result's predictions with its gold values. No step that fits a model reads a test label."""
     data = fitted.result.main.cv.data
     splits = {}
     for split, prediction in fitted.predictions.items():

@@ -21,7 +21,8 @@ class VariantPlan:
         final: what its final model is fitted on. It differs from `search` only with a `holdout` beside a test file:
             the held-out rows then stay out of the search, but the model learns from them.
         held_out: the mask of the rows of train that `holdout` takes.
-        dividing: the data of the variant whose folds it got. It also decides the folds of the nested searches.
+        dividing: the data from which the folds were drawn. All variants of a blend share their folds, so this may be
+            another variant's data. The folds of the nested searches are drawn from it too.
     """
 
     search: VariantSearch

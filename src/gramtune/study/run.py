@@ -16,12 +16,13 @@ from gramtune.study.searching import search_variants
 
 
 def run(settings: Settings, nested: bool = False) -> list[ReportData]:
+    """Plan the study, search each variant, and then fit, evaluate and write the results."""
     plan = make_plan(settings)
     log = check_data(plan)
     with settings.options.database() as database:
         builder = ResultBuilder(plan, database, log)
         searched: list[str] = []
-        try:
+        try:  # The generator does the searching. If time runs out, `searched` keeps the names that it has yielded.
             searched.extend(search_variants(plan, database, nested, writes_outputs=True))
         except OutOfTime:
             if searched and not settings.file.blend:  # The variants that finished in time get their outputs.
@@ -31,6 +32,7 @@ def run(settings: Settings, nested: bool = False) -> list[ReportData]:
 
 
 def work(settings: Settings, nested: bool = False) -> None:
+    """The command `worker`: search, and write no outputs."""
     if settings.sample and not settings.stored:
         raise InputError(
             f"There is no data for {settings.label} in {settings.folder}/, and a worker never starts a study "

@@ -29,7 +29,8 @@ class Blend(Result):
 
     Attributes:
         targets: the single targets that it predicts. Each gets its own weights.
-        fitters: have the limits on its n-grams, and the out-of-fold outputs that the trials left.
+        fitters: fit its linear candidates under the study's limits on n-grams, and find the out-of-fold outputs that
+            their trials cached.
     """
 
     targets: Sequence[str]

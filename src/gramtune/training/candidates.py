@@ -29,7 +29,7 @@ class Candidate(NamedTuple):
 
 
 def choose_candidates(selections: Sequence[Selection], targets: Sequence[str], per_study: int) -> Iterator[Candidate]:
-    """Some good and unlike trials of each Optuna study, the best first."""
+    """Up to `per_study` good trials of each Optuna study that differ from each other, the best first."""
     by_task = defaultdict[str, list[Selection]](list)
     for selection in selections:
         by_task[selection.search.cv.task.name].append(selection)
@@ -65,7 +65,8 @@ def _with_weighting(
 ) -> list[TrialResult]:
     """The trials that can be added up with those of this case, tokens and tf-idf.
 
-    A study that has none lends its trials with these settings in place of their own, if its variant has them.
+    If no trial matches, all are returned with these settings in place of their own, provided the variant has them.
+    Their scores are then still those of the settings that were searched.
     """
     variant = search.variant
     if not (weighting and isinstance(variant, LinearVariant)) or variant.dense_inputs:

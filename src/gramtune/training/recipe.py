@@ -67,7 +67,8 @@ class Recipe(ABC):
     def fit(self, training: Corpus, unlabelled: Corpus | None) -> Models:
         """Fit the model, and adapt it to the `unlabelled` texts if the recipe does that.
 
-        `training` is either the first of the tuning documents, or any corpus that has `guessed` marks.
+        `training` is the tuning corpus, or its leading rows if the dev rows stay out of the model. In self-training it
+        is a corpus of its own, whose mask `guessed` marks the rows that the model has labelled itself.
         """
 
     def alternatives(self) -> Sequence["Recipe"]:

@@ -68,7 +68,8 @@ def suitable_variants(data: Data, numeric: bool, adapts: bool = False) -> list[V
 
 def with_dense_variant(variants: Sequence[Variant], data: Data) -> list[Variant]:
     """The variants, and one that reads the embeddings, vectors or features if none of them does."""
-    if not data.has_dense_inputs or any(one.dense_inputs and not isinstance(one, PairVariant) for one in variants):
+    has_dense_variant = any(variant.dense_inputs and not isinstance(variant, PairVariant) for variant in variants)
+    if has_dense_variant or not data.has_dense_inputs:
         return list(variants)
     return [*variants, BUILT_IN[DenseRidge.name if variants[0].numeric else DenseSvm.name]]
 

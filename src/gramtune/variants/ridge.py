@@ -117,7 +117,7 @@ class RidgeEvaluator(TrialEvaluator["Ridge"]):
             return
         for config in alphas:
             multiply = _by_training_set(Operator(counts, trainings, config), len(targets))
-            yield config, self._paths_of(multiply, [(one, config) for one in folds], alphas)[fold]
+            yield config, self._paths_of(multiply, [(other_fold, config) for other_fold in folds], alphas)[fold]
 
     def _paths_of(
         self, multiply: _Multiply, problems: Sequence[tuple[int, FeatureConfig]], alphas: _LowestAlphas
@@ -222,7 +222,7 @@ class Ridge(NgramVariant):
             lowest = min(specs[place].params["alpha"] for place in places[config])
             _, gold = self.by_instance(train, targets)
             paths = ridge.solve_paths(
-                multiply, [ridge.Lane(weights, one, lowest, duals_and_intercept, intercept) for one in gold]
+                multiply, [ridge.Lane(weights, values, lowest, duals_and_intercept, intercept) for values in gold]
             )
             for place in places[config]:
                 target, params = specs[place]

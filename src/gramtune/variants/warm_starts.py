@@ -39,7 +39,8 @@ class WarmStarts:
             return None
         fits = [self._fits[layer, position] for position in nearest]
         shares = _shares(np.array(nearest), np.array(here)).tolist()
-        duals, dense_weights = (reduce(np.add, map(np.multiply, shares, arrays)) for arrays in zip(*fits, strict=True))
+        duals = reduce(np.add, (np.multiply(share, fit[0]) for share, fit in zip(shares, fits, strict=True)))
+        dense_weights = reduce(np.add, (np.multiply(share, fit[1]) for share, fit in zip(shares, fits, strict=True)))
         return duals * _dual_size(params), dense_weights * _dense_sizes(params, len(dense_weights))
 
 

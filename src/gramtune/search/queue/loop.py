@@ -160,7 +160,7 @@ class WorkerLoop:
 
     @property
     def _claim_size(self) -> int:
-        """Short trials are claimed and recorded a second's worth at a time, or the database would hold them up."""
+        """How many slots to claim at once: a second's worth, or the database would hold short trials up."""
         if len(self._latest_seconds) < 2:  # Trials that all fail at once must not use up the budget.
             return 1
         trials_per_batch = _SECONDS_PER_BATCH / max(fmean(self._latest_seconds), 1e-6)

@@ -29,16 +29,25 @@ _MOST_RETRIES_OF_A_FOLD = 3
 
 
 class Worker:
-    """Works on one variant's Optuna studies, in turns. Its counts and processes last until it is closed."""
+    """Runs the trials of one variant's Optuna studies, one study after the other.
+
+    The evaluator and the pool of processes are started by the first call of `work`, and last until `close`.
+    """
 
     def __init__(
-        self, database: Database, search: VariantSearch, studies: Studies, strategy: Strategy, size: int, cache: Path
+        self,
+        database: Database,
+        search: VariantSearch,
+        studies: Studies,
+        strategy: Strategy,
+        processes: int,
+        cache: Path,
     ) -> None:
         for study in studies.values():
             enqueue_once(database, study, strategy.enqueued)
         self.search = search
         self._database = database
-        self._size = size
+        self._processes = processes
         strategy = replace(strategy, select=selector_of(search.variant))
         self.queues = {target: TrialQueue(database, study, 0, strategy) for target, study in studies.items()}
         self._folder = cache / digest([search.name, search.variant.name, search.definition])
@@ -71,33 +80,38 @@ class Worker:
         check_time(deadline)
         if not self._running:
             evaluator = self.search.evaluator(self._folder)
-            self._running = evaluator, Pool[Attempt](evaluator, self._size)
+            self._running = evaluator, Pool[Attempt](evaluator, self._processes)
         evaluator, pool = self._running
         with one_thread():
             started = time.monotonic()
             queues = self.queues.values()
             upcoming = (params for queue in queues for params in queue.planner.upcoming(queue.unended()))
-            evaluator.plan(upcoming, self._size)
+            evaluator.plan(upcoming, self._processes)
             seconds = time.monotonic() - started
             if evaluator.cheap:
-                seconds += _prepare_folds(evaluator, self._size, deadline)
+                seconds += _prepare_folds(evaluator, self._processes, deadline)
             for queue in queues:
                 queue.record_start(seconds)
                 seconds = 0  # The studies share one preparation.
             for target, queue in self.queues.items():
                 WorkerLoop(self._database, evaluator, target, queue, pool, deadline, waits).work()
 
-    def work_while_it_pays(self, first: int, most: int, deadline: float) -> None:
+    def work_while_improving(self, first: int, most: int, deadline: float) -> None:
         """Spend the first or the stored budget, and keep doubling it for as long as its second half beats its first."""
-        self.work(slots := max(first, self.stored_budget), deadline, grows=True)
+        slots = max(first, self.stored_budget)
+        self.work(slots, deadline, grows=True)
         while slots < most and any(second_half_improved(queue.trials, slots) for queue in self.queues.values()):
-            self.work(slots := min(2 * slots, most), deadline, grows=True)
+            slots = min(2 * slots, most)
+            self.work(slots, deadline, grows=True)
         if slots < most:
             for queue in self.queues.values():
                 queue.mark_settled()
 
     def finish(self, may_have_failed: bool = False) -> None:
-        """End a search that was not interrupted, so that nothing waits in the cache. Raises if all trials failed."""
+        """End a search that was not interrupted, and delete its evaluator's folder. Raises if all trials failed.
+
+        The out-of-fold outputs that a blend needs are in another folder of the cache, and stay.
+        """
         self.close()
         shutil.rmtree(self._folder, ignore_errors=True)
         for queue in self.queues.values():
@@ -106,17 +120,17 @@ class Worker:
                 raise none_finished_error(queue.trials)
 
 
-def _prepare_folds(evaluator: TrialEvaluator[Any], size: int, deadline: float) -> float:
+def _prepare_folds(evaluator: TrialEvaluator[Any], processes: int, deadline: float) -> float:
     """Divide the folds among the processes of all workers that share the cache. Return the seconds that ours spent."""
     progress = dict.fromkeys(range(evaluator.cv.data.fold_count), 0.0)
     queue = deque((fold, 0) for fold in progress)
     seconds = 0.0
-    with Pool[tuple[int, int]](evaluator, size) as pool, ProgressBar("Preparing folds", len(progress)) as bar:
+    with Pool[tuple[int, int]](evaluator, processes) as pool, ProgressBar("Preparing folds", len(progress)) as bar:
         while queue or pool.tickets:
             check_time(deadline)
             while queue and pool.has_room:
-                fold, tries = ticket = queue.popleft()
-                pool.submit(ticket, _prepare_fold, fold, tries)
+                fold, tries = queue.popleft()
+                pool.submit((fold, tries), _prepare_fold, fold, tries)
             busy = len(pool.tickets)
             started = time.monotonic()
             for (fold, tries), event, share in pool.events(POLL_SECONDS):

@@ -50,12 +50,12 @@ class NgramChoice:
 
     def prepare(self, workers: int) -> None:
         """Choose for every fold now, so that forked workers inherit the choices."""
-        _ = self.size
+        _ = self.size  # Measuring the size also chooses the n-grams of some folds.
         missing = [(fold,) for fold in range(len(self._folds)) if fold not in self._kept]
-        if sum(map(len, self._pool.corpus.texts)) * self._outputs < _CHARACTERS_WORTH_FORKING:
+        if sum(map(len, self._pool.corpus.texts)) * self._output_count < _CHARACTERS_WORTH_FORKING:
             workers = 1
         with ProgressBar("Choosing n-grams", len(missing)) as bar:
-            _ = self._common
+            _ = self._common  # Count the texts here, and not once in each process.
             chosen = map_in_pool(_chosen_in_fold, self, missing, workers, lambda _: bar.advance())
         for (fold,), ngrams in zip(missing, chosen, strict=True):
             self._kept[fold] = _uncut(self._common, self._folds[fold][0]).only(ngrams)
@@ -85,7 +85,7 @@ class NgramChoice:
         return size
 
     def _measured_size(self) -> Size:
-        most = _MOST_WEIGHTS // self._outputs
+        most = _MOST_WEIGHTS // self._output_count
         if len(self._common.columns) <= FEWEST_NGRAMS:
             return Size(most)
         probes: dict[int, Probe] = {}
@@ -118,7 +118,7 @@ class NgramChoice:
         return CommonNgrams(self._pool.corpus.texts, self._config, self._limits.min_texts)
 
     @property
-    def _outputs(self) -> int:
+    def _output_count(self) -> int:
         task = self._pool.task
         return sum(map(task.score_columns, task.output_names))
 
@@ -132,7 +132,7 @@ class NgramChoice:
 
 
 def _uncut(common: CommonNgrams, train: TrainSet) -> KeptNgrams:
-    """Copies of a text count once, toward `min_texts` and in the idf."""
+    """All the n-grams that `min_texts` allows the training set. Copies of a text count once, also in the idf."""
     first_copies = train.pool.corpus.first_copies
     rows = np.flatnonzero(train.rows)
     _, firsts = np.unique(first_copies[rows], return_index=True)

@@ -40,8 +40,8 @@ class CompactSpec(NamedTuple):
     """A trial's parameters, to fit for one target.
 
     Attributes:
-        ngrams: the n-grams of the whole model, of which the trial may read only the shorter ones. A dense variant
-            reads none.
+        ngrams: the orders and weighting of the whole model's n-grams, or None for a dense variant. A trial with lower
+            orders reads only the `subset` of them.
     """
 
     variant: LinearVariant
@@ -140,7 +140,8 @@ class CompactFitter:
         missing = []
         for fold in folds:
             for place, spec in enumerate(specs):
-                if (stored := self._cache.get(self._cache_name(spec, fold))) is None:
+                stored = self._cache.get(self._cache_name(spec, fold))
+                if stored is None:
                     missing.append((place, fold))
                 else:
                     outputs[place, fold] = stored
@@ -153,7 +154,7 @@ class CompactFitter:
         return [np.concatenate([outputs[place, fold] for fold in folds])[order] for place in range(len(specs))]
 
     def fit(self, specs: Sequence[CompactSpec], training: Corpus, workers: int) -> FinalFit:
-        """Fit specs that share their n-grams, on the first tuning documents or on any with `guessed` marks."""
+        """Fit the final models of specs that share their n-grams. `training` is as for `Recipe.fit`."""
         corpus = self.data.tuning if training.guessed is None else training
         rows = np.arange(len(corpus)) < len(training)
         sparse = self._new_train_sets(corpus, None, [rows])[0]
