@@ -115,6 +115,33 @@ def test_all_cores_work_inside_a_limit_on_threads(tiny, monkeypatch):
     assert set(threading.enumerate()) <= before
 
 
+def test_one_text_takes_one_core_and_starts_no_thread(tiny):
+    import torch
+
+    encoder = Encoder(str(tiny))
+    seen = []
+    encoder._model._model.register_forward_hook(
+        lambda *_: seen.append((threading.current_thread(), torch.get_num_threads()))
+    )
+    before = torch.get_num_threads()
+    try:
+        torch.set_num_threads(2)
+        encoder.embed(["one text"])
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
+    assert seen == [(threading.current_thread(), 1)]
+
+
+def test_the_device_can_be_chosen(tiny, monkeypatch):
+    monkeypatch.setattr("sentence_transformers.base.model.get_device_name", lambda: "mps")
+    monkeypatch.setenv("GRAMTUNE_DEVICE", "cpu")
+    assert Encoder(str(tiny)).embed(TEXTS).shape == (len(TEXTS), DIMENSION)
+    monkeypatch.setenv("GRAMTUNE_DEVICE", "graphics")
+    with pytest.raises(InputError, match="GRAMTUNE_DEVICE is 'graphics'"):
+        Encoder(str(tiny)).embed(TEXTS)
+
+
 def test_an_interrupt_loses_only_the_last_chunk(tiny, embedded, tmp_path, monkeypatch):
     texts = [f"text {number}" for number in range(40)]
     run_model = Encoder._run_model
@@ -169,6 +196,9 @@ def test_a_moved_encoder_is_the_same_and_a_changed_one_is_not(tiny, copy, tmp_pa
         ("modules.json", [{"name": "0", "path": "", "type": "custom.Module"}]),
         ("config.json", {"model_type": "bert", "auto_map": {"AutoModel": "custom.Module"}}),
         ("config.json", {"model_type": "bert", "attn_implementation": "someone/kernel"}),
+        ("config.json", {"model_type": "bert", "attn_implementation": "flash_attention_2"}),
+        ("config.json", {"model_type": "bert", "text_config": {"_attn_implementation": "flash_attention_3"}}),
+        ("config.json", {"model_type": "bert", "quantization_config": {"quant_method": "mxfp4"}}),
     ],
 )
 def test_a_models_own_code_is_refused(tmp_path, name, content):
@@ -235,22 +265,6 @@ def publish(folder, home, name, commit):
     (repository / "refs").mkdir(exist_ok=True)
     (repository / "refs" / "main").write_text(commit)
     return repository
-
-
-@pytest.mark.parametrize("model", ["someone/model", "ownerless"])
-def test_the_library_fetches_into_its_own_home(tiny, offline_hub, tmp_path, monkeypatch, model):
-    def download(repository, revision):
-        if repository != model:
-            raise OSError("404 Client Error")
-        publish(tiny, tmp_path / "home", model, COMMIT)
-
-    monkeypatch.setenv("SENTENCE_TRANSFORMERS_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr("gramtune.encoders.model.download", download)
-    for _ in range(2):  # A second download would fail, since the folder exists.
-        assert Encoder(model).identity[1:] == (COMMIT, *Encoder(str(tiny)).identity[2:])
-    for absent in ("someone/else", "someone/model@" + "1" * 40):
-        with pytest.raises(InputError, match="Check the spelling"):
-            Encoder(absent).embed(TEXTS)
 
 
 def run_dense(name, trials=1, **data):

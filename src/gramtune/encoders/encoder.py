@@ -12,7 +12,8 @@ import numpy as np
 
 from gramtune import console
 from gramtune.encoders.cache import EmbeddingCache
-from gramtune.encoders.files import EncoderFiles, locate, require_extra
+from gramtune.encoders.files import EncoderFiles, require_extra
+from gramtune.encoders.hub import locate
 from gramtune.machine import cores
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.errors import InputError
@@ -202,7 +203,7 @@ class Encoder:
         require_extra(self.name)
         from gramtune.encoders.model import EncoderModel
 
-        return EncoderModel(self.name, self._source.files.folder, cores(), self.prompt, self.inner_layers)
+        return EncoderModel(self._source.files, cores(), self.prompt, self.inner_layers)
 
 
 def _chunks(texts: Sequence[str]) -> Iterator[list[str]]:

@@ -1,13 +1,10 @@
-"""The files of a sentence-transformers model: finding them in a folder or on the hub, and inspecting them."""
+"""The files of a sentence-transformers model: inspecting them without loading the model."""
 
 import hashlib
 import importlib.util
 import json
-import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,10 +12,13 @@ from gramtune.runtime.errors import InputError
 
 _SETTINGS = ("modules.json", "config*.json", "sentence_*_config.json", "router_config.json", "tokenizer_config.json")
 # Of the weights and of the vocabularies, the loader takes the first kind that it finds, and ignores the others.
-_WEIGHTS = (("model.safetensors", "model-*.safetensors"), ("pytorch_model.bin", "pytorch_model-*.bin"))
+WEIGHTS = (("model.safetensors", "model-*.safetensors"), ("pytorch_model.bin", "pytorch_model-*.bin"))
 _VOCABULARIES = (("tokenizer.json",), ("vocab.*", "merges.txt", "*.model"))
 _WITH_VOCABULARY = ("Transformer", "StaticEmbedding")
 _WITH_WEIGHTS = (*_WITH_VOCABULARY, "Dense")
+# These settings make transformers import an encoder's own classes, fetch compiled kernels, or load another model.
+_CODE_KEYS = ("auto_map", "use_kernels", "kernel_config", "quantization_config", "base_model_name_or_path")
+_BUILT_IN_IMPLEMENTATIONS = (None, "eager", "sdpa")
 _KEEPING_DIMENSION = ("Transformer", "Normalize", "Dropout", "LayerNorm")
 
 
@@ -51,9 +51,10 @@ class EncoderFiles:
             raise self._damaged("modules.json cannot be read") from error
         self._modules = [(kind.rpartition(".")[2], part) for kind, part in classes] or [("Transformer", folder)]
         self.is_plain = not classes
+        self.first_module = self._modules[0][1]
 
         own_code = [kind for kind, _ in classes if not kind.startswith("sentence_transformers.")]
-        for path in self._matching(_SETTINGS):
+        for path in self._matching((*_SETTINGS, "adapter_config.json", "*processor_config.json")):
             own_code += _named_code(self._settings(path))
         if own_code:
             raise InputError(
@@ -61,11 +62,11 @@ class EncoderFiles:
                 "Choose another encoder, or embed the texts yourself and give them as `vectors`."
             )
 
-    def without_weights(self) -> list[Path]:
+    def _without_weights(self) -> list[Path]:
         """The folders of the modules whose weights are missing, wholly or in part."""
         lacking = []
         for kind, part in self._modules:
-            present = {path.name for path in _first_kind(part, _WEIGHTS)}
+            present = {path.name for path in _first_kind(part, WEIGHTS)}
             indexes = [self._settings(path).get("weight_map", {}) for path in part.glob("*.index.json")]
             has_all_shards = any(set(index.values()) <= present for index in indexes)
             has_single_file = any("-" not in name for name in present)
@@ -75,7 +76,7 @@ class EncoderFiles:
 
     def complete(self) -> Self:
         """These files. Raises an `InputError` if a file is missing."""
-        if self.without_weights():
+        if self._without_weights():
             raise self._damaged("its weights (model.safetensors) are missing")
         for kind, part in self._modules:
             if kind in _WITH_VOCABULARY and not _first_kind(part, _VOCABULARIES):
@@ -87,8 +88,8 @@ class EncoderFiles:
     def digest(self) -> str:
         """A hash of the files that decide the vectors, the same wherever they lie and whatever lies beside them."""
         paths = self._matching(_SETTINGS)
-        for part in self._parts():
-            paths += _first_kind(part, _WEIGHTS) + _first_kind(part, _VOCABULARIES)
+        for part in self.module_folders():
+            paths += _first_kind(part, WEIGHTS) + _first_kind(part, _VOCABULARIES)
         total = hashlib.sha256()
         for relative in sorted({path.relative_to(self.folder).as_posix() for path in paths}):
             with (self.folder / relative).open("rb") as file:
@@ -123,12 +124,29 @@ class EncoderFiles:
         inner = _first_number(settings, ("intermediate_size", "hidden_dim", "d_ff")) or 4 * width
         return Transformer(layers, width, 2 * width * (4 * width + 2 * inner))
 
-    def _parts(self) -> set[Path]:
+    def first_layers(self, count: int) -> dict[str, Any]:
+        """The settings under which only the transformer's first layers are loaded. Some list a value for each layer."""
+        shape = self.transformer()
+        assert shape
+        changes: dict[str, Any] = {"num_hidden_layers": count}
+        for key, value in self._settings(self.first_module / "config.json").items():
+            if isinstance(value, list) and len(value) == shape.layers:
+                changes[key] = value[:count]
+        return changes
+
+    def lacks_sentencepiece(self) -> bool:
+        """Whether the only vocabulary is a SentencePiece model, and the libraries that read one are missing."""
+        folder = self.first_module
+        if (folder / "tokenizer.json").is_file() or not any(folder.glob("*.model")):
+            return False
+        return not all(importlib.util.find_spec(name) for name in ("sentencepiece", "google", "google.protobuf"))
+
+    def module_folders(self) -> set[Path]:
         """The modules' folders. A router's modules are not in modules.json, but their folders are named alike."""
         return {self.folder, *(part for _, part in self._modules), *self.folder.glob("*[0-9]_[A-Z]*/")}
 
     def _matching(self, patterns: tuple[str, ...]) -> list[Path]:
-        return sorted(path for part in self._parts() for pattern in patterns for path in part.glob(pattern))
+        return sorted(path for part in self.module_folders() for pattern in patterns for path in part.glob(pattern))
 
     def _settings(self, path: Path) -> dict[str, Any]:
         try:
@@ -147,10 +165,10 @@ class EncoderFiles:
 def _named_code(settings: dict[str, Any]) -> Iterator[str]:
     """The settings, at any depth, that would have transformers import classes or fetch compiled kernels."""
     for key, value in settings.items():
-        if key in ("auto_map", "use_kernels", "kernel_config") and value:
+        if key in _CODE_KEYS and value:
             yield key
-        elif key.endswith("_implementation") and "/" in str(value):
-            yield str(value)
+        elif key.endswith("_implementation") and value not in _BUILT_IN_IMPLEMENTATIONS:
+            yield f"{key} = {value}"
         elif isinstance(value, dict):
             yield from _named_code(value)
 
@@ -183,72 +201,4 @@ def family_prompt(name: str) -> str | None:
     """The prompt that an encoder's makers ask for in its description, though its files do not name it."""
     if re.search(r"(?<![a-z0-9])e5-(small|base|large)(?!.*instruct)", name.lower()):
         return "query: "
-    return None
-
-
-def locate(name: str, preferred: str = "") -> tuple[EncoderFiles, str]:
-    """An encoder's files, and their commit on the hub, which is empty for a folder.
-
-    A revision in the name must be there. The `preferred` revision need not be: other commits often match it.
-    """
-    folder = Path(name).expanduser()
-    if name and folder.is_dir():
-        # A copy of the hub's own folder for a model keeps the files one level down.
-        snapshots = sorted(folder.glob("snapshots/*/"), key=lambda snapshot: snapshot.name != preferred)
-        return EncoderFiles(name, (snapshots[0] if snapshots else folder).resolve()).complete(), ""
-    require_extra(name)
-    snapshot = _from_hub(name, preferred)
-    return EncoderFiles(name, snapshot).complete(), snapshot.name
-
-
-def _from_hub(name: str, preferred: str) -> Path:
-    """The folder of an encoder in the hub's cache, to which it is downloaded if need be."""
-    repository, _, revision = name.partition("@")
-    repositories = [repository] if "/" in repository else [f"sentence-transformers/{repository}", repository]
-    wanted_revision = preferred or revision
-
-    # An earlier download is used without asking the hub, so a resumed run needs no network.
-    for repository in repositories:
-        with suppress(InputError, ValueError):
-            snapshot = _snapshot(repository, wanted_revision, must_know_modules=True)
-            if snapshot:
-                EncoderFiles(name, snapshot).complete()
-                return snapshot
-
-    from gramtune.encoders.model import download
-
-    for tried_revision, repository in product(dict.fromkeys([wanted_revision, revision]), repositories):
-        try:
-            download(repository, tried_revision or None)
-            reason = "its files are not in the cache"
-        except Exception as error:  # The hub's client lets its HTTP library's own errors through.
-            reason = str(error).strip().partition("\n")[0][:200]
-        with suppress(ValueError):  # The hub's client raises it for a name that no repository could have.
-            snapshot = _snapshot(repository, tried_revision, must_know_modules=False)
-            if snapshot:
-                return snapshot
-    raise InputError(
-        f"The encoder {name!r} is no folder, and cannot be fetched from the hub ({reason}). Check the spelling and "
-        "the network, run `hf auth login` if it is private, or copy the model's folder here and give its path."
-    )
-
-
-def _snapshot(repository: str, revision: str, must_know_modules: bool) -> Path | None:
-    """The repository's folder in the hub's cache, if it is there.
-
-    Args:
-        must_know_modules: the cache must know whether the repository has a modules.json. If only transformers has
-            fetched a sentence encoder, the cache lacks that file, and the encoder would pass for a plain transformer.
-    """
-    from huggingface_hub import try_to_load_from_cache
-
-    home = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
-    # Each answer is a path, None if the cache does not know, or a marker if the repository has no such file.
-    modules = try_to_load_from_cache(repository, "modules.json", home, revision or None)
-    config = try_to_load_from_cache(repository, "config.json", home, revision or None)
-    if must_know_modules and modules is None:
-        return None
-    for path in (modules, config):
-        if isinstance(path, str):
-            return Path(path).parent
     return None
