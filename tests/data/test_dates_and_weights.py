@@ -44,6 +44,16 @@ SPELLINGS = [
     (["2024-03", "202412", "11/2024", "May 2024"], ["2024-03", "2024-12", "2024-11", "2024-05"]),
     ([20240304, 20241231], DAYS),
     (["20240304183000", "20241231T000005Z"], TIMES),
+    ([202403041830, "202412311430.0"], [TIMES[0], "2024-12-31T14:30"]),
+    ([2024030418, 1998123100], ["2024-03-04T18", "1998-12-31T00"]),
+    ([1998123100, 1735603205], ["2033-04-26T10:11:40", TIMES[1]]),
+    (["1709577000000.0", "1735603205000000.0"], TIMES),
+    (["2024-03-04 20:30 GMT+2", "2024-12-30 18:30:05 UTC-05:30"], TIMES),
+    (["Mon Mar 04 2024 19:30:00 GMT+0100 (Central European Standard Time)", "31.12.2024 01:00:05 CET"], TIMES),
+    (["Mon, 4 Mar 2024 13:30:00 EST", "Mon, 30 Dec 2024 17:00:05 PDT"], TIMES),
+    (["Mon, 4 Mar 2024 10:30:00 -0800 (PST)", "Mon Dec 30 18:00:05 CST 2024"], TIMES),
+    (["2024-03-05 00:00:00 +0530 IST", "31 Dec 2024 00:00:05 UT"], TIMES),
+    (["04-OCT-2024", "4 AUGUST 2024"], ["2024-10-04", "2024-08-04"]),
     ([1709577000.5, 1735603205], TIMES),
     ([1709577000123, 999999999000], [TIMES[0], "2001-09-09T01:46:39"]),
     ([date(2024, 3, 4), datetime(2024, 12, 31)], DAYS),
@@ -64,9 +74,11 @@ def test_date_cells(suffix):
     assert read({}, train=f"a.{suffix}", date="it").train.dates.astype(str).tolist() == TIMES
 
 
-@pytest.mark.parametrize(
-    "cell", ["", "soon", "today", "10:30", "March 3", "45292", "31/13/2024", "2024-02-30", "202413"]
-)
+NO_DATES = ["", "soon", "today", "10:30", "March 3", "45292", "31/13/2024", "2024-02-30", "202413"]
+NO_UNIX_TIMES = ["202413051430", "2403051430", "240305143000", "2024130514"]
+
+
+@pytest.mark.parametrize("cell", [*NO_DATES, *NO_UNIX_TIMES, "2024-03-04 18:30 IST"])
 def test_what_is_no_date_is_named(cell):
     with pytest.raises(InputError, match=r"line 2, column 'it'.*is not a date.*2024-12-31"):
         dates_of([DAYS[0], cell])
