@@ -5,6 +5,8 @@ import io
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -12,6 +14,7 @@ from typing import IO, Any
 from gramtune.console import printable
 from gramtune.data.readers.archives import COMPRESSED
 from gramtune.data.readers.formats import format_of
+from gramtune.data.readers.table import TypedCell
 from gramtune.files import json_text, naming, replacing
 from gramtune.runtime.errors import InputError
 
@@ -121,11 +124,22 @@ def _write_parquet(batches: Iterator[Batch], path: Path) -> None:
             writer.write_table(table)
 
 
+def _suits_a_sheet(value: Any) -> bool:
+    """A spreadsheet has no time zones and no dates before 1900, and keeps only 15 digits of a long id."""
+    if isinstance(value, int | float | Decimal):
+        return abs(float(value)) < 1e15
+    if isinstance(value, date) and value.year < 1900:
+        return False
+    return getattr(value, "tzinfo", None) is None
+
+
 def _write_xlsx(batches: Iterator[Batch], path: Path) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
     def cell(value: Any) -> Any:
+        if isinstance(value, TypedCell) and _suits_a_sheet(value.value):
+            return value.value
         if not isinstance(value, str):
             return value
         escaped = _NEEDS_XLSX_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", value)

@@ -1,15 +1,16 @@
 """`gramtune predict`: a saved model's predictions of a file, batch by batch."""
 
-import json
 import os
+import pickle
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gramtune.data.batches import table_batches
 from gramtune.data.cells import Cells
 from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_columns
+from gramtune.data.readers.table import TypedCell
 from gramtune.data.writing import Batch, write_lines, write_table
 from gramtune.inference.inputs import InputFile, open_input
 from gramtune.model.ensemble import Ensemble
@@ -66,7 +67,7 @@ def _predict(
     kept = {}
     for name in keep:
         class_names = cells.class_names(name)
-        values = objects(class_names.get(cell, str(cell)) for cell in cells.columns[name][first_rows(cells, data)])
+        values = objects(_passed_on(cell, class_names) for cell in cells.columns[name][first_rows(cells, data)])
         repeats_the_ids = name == "id" and (values == corpus.ids).all()
         if not repeats_the_ids:
             kept[name] = values
@@ -81,23 +82,30 @@ def _only_predicted(task: Task, batch: Batch) -> Batch:
     return {f"predicted_{name}": batch[f"predicted_{name}"] for name in task.output_names}
 
 
+def _passed_on(cell: str, class_names: Mapping[str, str]) -> str:
+    """The cell as `--keep` writes it: a class's name for its code, and else its text, with its type if it has one."""
+    if cell in class_names:
+        return class_names[cell]
+    return cell if isinstance(cell, TypedCell) else str(cell)
+
+
 def _with_ranks(task: Task, batches: Iterator[tuple[Batch, Prediction]]) -> Iterator[Batch]:
     """The batches with their rank columns.
 
     Ranks need every prediction, so the batches wait on disk and only the numbers stay in memory.
     """
     predictions = []
-    with tempfile.TemporaryFile("w+") as spool:
+    with tempfile.TemporaryFile() as spool:
         for batch, prediction in batches:
-            spool.write(json.dumps({name: column.tolist() for name, column in batch.items()}) + "\n")
+            pickle.dump(batch, spool)
             predictions.append(prediction)
         numbers = Prediction.concatenate(predictions).values
         ranks = task.tables.rank_columns(numbers)
         leading = ["id", *(f"predicted_{name}" for name in numbers)]
         spool.seek(0)
         stop = 0
-        for line in spool:
-            columns = {name: objects(values) for name, values in json.loads(line).items()}
+        for _ in predictions:
+            columns = pickle.load(spool)  # Only this process has written to the nameless file.
             start = stop
             stop = start + len(columns["id"])
             batch_ranks = {name: values[start:stop] for name, values in ranks.items()}

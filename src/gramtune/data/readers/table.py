@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date, time, timedelta
 from decimal import Decimal
 from numbers import Number
 from typing import Any, Self
@@ -106,6 +107,13 @@ class NestedCell(NonText):
     value: Any
 
 
+class TypedCell(str):
+    """A number, truth value, date or time, which keeps its value so that a spreadsheet can get it back."""
+
+    __slots__ = ("value",)
+    value: Any
+
+
 class Gathered(list[Any]):
     """The values that a dotted name reaches in the entries of a list."""
 
@@ -148,7 +156,12 @@ def as_cell(value: Any) -> str:
         cell = NestedCell.of(clean(str(items)), "is a list, not a text. Join its items, or name another column.")
         cell.value = items
         return cell
-    return _scalar_as_cell(value)
+    text = _scalar_as_cell(value)
+    if not text or not isinstance(value, int | float | Decimal | date | time | timedelta):
+        return text
+    typed = TypedCell(text)
+    typed.value = value
+    return typed
 
 
 def _as_list(collection: Any) -> Any:
