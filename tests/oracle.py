@@ -1,5 +1,7 @@
 """The models as a plain scikit-learn user would write them. Nothing here imports gramtune."""
 
+import warnings
+
 import numpy as np
 from scipy import sparse
 from sklearn.compose import make_column_transformer
@@ -145,13 +147,22 @@ def word_vectorizer(params):
     )
 
 
+class PapersLogisticRegression(LogisticRegression):
+    """The paper's own call stays the reference, though scikit-learn 1.10 deprecates its `C` and its solver."""
+
+    def fit(self, X, y, sample_weight=None):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "'C' was deprecated|The solver 'liblinear' was deprecated", FutureWarning)
+            return super().fit(X, y, sample_weight)
+
+
 def word_classifier(variant, params, seed=0):
     if variant == "word-forest":
         return RandomForestClassifier(params["trees"], max_features=params["max_features"], random_state=seed)
     if variant == "word-svm":
         return LinearSVC(C=params["C"], random_state=seed)
     l1_ratio = float(params["penalty"] == "l1")
-    return LogisticRegression(C=params["C"], l1_ratio=l1_ratio, solver="liblinear", random_state=seed)
+    return PapersLogisticRegression(C=params["C"], l1_ratio=l1_ratio, solver="liblinear", random_state=seed)
 
 
 def bias_weights(selected, share):

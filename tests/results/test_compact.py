@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 from sklearn.metrics import f1_score
 
 import gramtune
@@ -87,7 +87,7 @@ def test_a_word_trial_is_scikit_learns_model_on_the_common_ngrams(norm):
     counter = CountVectorizer(ngram_range=(1, 3), min_df=3).fit(TRAIN.text[~held])
     tfidf = TfidfTransformer(norm=None if norm == "none" else norm, use_idf=params["idf"])
     rows = tfidf.fit(counter.transform(TRAIN.text[~held])).transform(counter.transform(TRAIN.text))
-    plain = LogisticRegression(C=3, solver="liblinear").fit(rows[~held], TRAIN.found[~held])
+    plain = oracle.word_classifier("word-logistic", params).fit(rows[~held], TRAIN.found[~held])
     scores = search.evaluator().scores(search.cv.targets[0], params, 0)
     np.testing.assert_allclose(scores.values[:, 1], plain.decision_function(rows[held]), rtol=0, atol=2e-3)
 

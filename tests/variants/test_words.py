@@ -24,10 +24,7 @@ def plain_fit(variant, params, train):
     vectorizer = oracle.word_vectorizer(params)
     weights = oracle.bias_weights(train.selected.to_numpy(), 0.2)
     model = oracle.word_classifier(variant, params)
-    with warnings.catch_warnings():
-        # The paper's own call is the reference, though scikit-learn 1.10 deprecates it.
-        warnings.filterwarnings("ignore", "'C' was deprecated|The solver 'liblinear' was deprecated", FutureWarning)
-        return vectorizer, model.fit(vectorizer.fit_transform(train.text), train.found == "Yes", weights)
+    return vectorizer, model.fit(vectorizer.fit_transform(train.text), train.found == "Yes", weights)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
