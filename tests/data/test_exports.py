@@ -4,20 +4,21 @@ import csv
 import json
 import re
 import shlex
-import zipfile
+import shutil
 from pathlib import Path
 
-import pandas as pd
 import pyarrow as pa
 import pytest
 from pyarrow import feather, parquet
 
 from gramtune.study import init
 from gramtune.studyfile.loading import read_study_file
+from tests.doccano import write_doccano, write_doccano_zip
 from tests.support import ROOT, read_dataset, read_tsv, topics
 
 NAMES = ["tech", "billing", "ship"]
 SKIPPED = 'a text that nobody gave a "right" label'
+UNREAD = "a text that nobody has read, so far"
 LINES = re.findall(r"^\| (.*) \| `gramtune (init .*)` \|$", (ROOT / "docs/files.md").read_text(), re.MULTILINE)
 CASES = [
     pytest.param(line, several, id=f"{tool}: {several}")
@@ -49,28 +50,36 @@ def label_studio(name, rows):
         return {"id": number, "annotations": [annotation], "predictions": [], "data": {"text": text}, "project": 1}
 
     if name == "project.json":
-        json_file(name, [task(number, *row) for number, row in enumerate([*rows, (SKIPPED, [])])])
+        unread = {"id": 999, "annotations": [], "predictions": [], "data": {"text": UNREAD}, "project": 1}
+        json_file(name, [unread, *(task(number, *row) for number, row in enumerate([*rows, (SKIPPED, [])]))])
         return
-    records = [
-        {"id": number, "text": text, "topic": {"choices": labels} if labels[1:] else labels[0], "annotator": 1}
-        for number, (text, labels) in enumerate(rows)
-    ]
+    # The converter leaves out cancelled annotations, but not the tasks that have none.
+    records = [{"text": UNREAD, "id": 999, "annotator": None, "annotation_id": None, "lead_time": None}]
+    for number, (text, labels) in enumerate(rows):
+        topic = {"choices": labels} if labels[1:] else labels[0]
+        if labels[1:] and not name.endswith(".json"):
+            topic = json.dumps(topic)
+        about = {"annotator": 1, "annotation_id": number + 1, "lead_time": 1 + number / 8}
+        records.append({"text": text, "id": number, "topic": topic, **about})
     if name.endswith(".json"):
         json_file(name, records)
         return
-    frame = pd.DataFrame(records)
-    frame["topic"] = [cell if isinstance(cell, str) else json.dumps(cell) for cell in frame.topic]
-    frame.to_csv(name, index=False, sep="," if name.endswith(".csv") else "\t", quoting=csv.QUOTE_NONNUMERIC)
+    with Path(name).open("w", newline="") as file:
+        separator = "," if name.endswith(".csv") else "\t"
+        writer = csv.DictWriter(file, sorted(records[-1]), quoting=csv.QUOTE_NONNUMERIC, delimiter=separator)
+        writer.writeheader()
+        writer.writerows(records)
 
 
 def doccano(name, rows):
-    records = [{"id": at, "text": text, "label": labels, "Comments": []} for at, (text, labels) in enumerate(rows)]
-    json_file("all.json", records)
-    pd.DataFrame(records).assign(label=["#".join(labels) for _, labels in rows]).to_csv("all.csv", index=False)
-    Path("all.txt").write_text("".join(f"__label__{' __label__'.join(labels)} {text}\n" for text, labels in rows))
-    json_lines("all.jsonl", records)
-    with zipfile.ZipFile("doccano.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.write("all.jsonl")
+    rows = [(UNREAD, []), *rows]
+    for suffix in ("json", "csv", "txt"):
+        write_doccano(f"all.{suffix}", rows)
+    write_doccano_zip("doccano.zip", "jsonl", {"all": rows})
+    members = {}
+    for share, member in enumerate(["ann", "bob"]):
+        members[member] = [(text, labels if at % 3 != share else []) for at, (text, labels) in enumerate(rows)]
+    write_doccano_zip("doccano-team.zip", "jsonl", members)
 
 
 def prodigy(name, rows):
@@ -111,6 +120,7 @@ def hugging_face(name, rows):
     Path("saved").mkdir()
     with pa.ipc.new_stream("saved/data-00000-of-00001.arrow", table.schema) as writer:
         writer.write_table(table, max_chunksize=10)
+    shutil.copy("saved/data-00000-of-00001.arrow", "saved/cache-5f1c0e8a7b3d2c41.arrow")
 
 
 def r(name, rows):
@@ -131,6 +141,12 @@ def folders(name, rows):
     Path(name, "tech", ".DS_Store").write_bytes(b"\xff")
 
 
+def class_files(name, rows):
+    Path(name).mkdir()
+    for label in NAMES:
+        Path(name, f"{label}.txt").write_text("".join(f"{text}\n" for text, labels in rows if label in labels) + "\n")
+
+
 WRITERS = {
     "project": label_studio,
     "doccano|all": doccano,
@@ -138,6 +154,7 @@ WRITERS = {
     "cats|corpus": spacy,
     "train|saved": hugging_face,
     "reviews": folders,
+    "intents": class_files,
     "r": r,
 }
 
@@ -165,6 +182,7 @@ def test_the_line_reads_every_label(command, monkeypatch, line, several):
     arguments, expected = write(line, several)
     assert "classification" in command(*arguments).out
     corpus = read_dataset(read_study_file(Path("study.toml"), {}, {}).data, Path(), {}, numeric=False).train
+    assert len(corpus) == len(expected)
     assert dict(zip(corpus.texts, *corpus.targets.values(), strict=True)) == expected
 
 
@@ -176,7 +194,7 @@ def test_the_line_leads_to_a_model_that_reads_the_same_file(command, line, sever
     command(*arguments, "--name", "demo")
     command("run", "study.toml", "--trials", 1, "--workers", 1)
     model = "storage/demo/blend/model.gramtune"
-    file = next(Path().glob(arguments[1]))
+    file = max(Path().glob(arguments[1]))
     flags = [
         word
         for key in ("--format", "--separator", "--missing")

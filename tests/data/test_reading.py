@@ -311,6 +311,23 @@ def test_a_folder_that_holds_no_classes_is_refused(file, message):
         read("data")
 
 
+@pytest.mark.parametrize("files", [("neg.txt", "pos.txt"), ("reviews.neg", "reviews.pos"), ("neg/a.txt", "pos/a.txt")])
+def test_a_file_for_each_class_is_read_once_its_format_is_named(files, warned):
+    for file in files:
+        Path("data", file).parent.mkdir(parents=True, exist_ok=True)
+        Path("data", file).write_text("one\n\ntwo\n")
+    keys = {"numeric": False, "targets": ["label"]}
+    try:
+        read("data", **keys)
+        advice = warned()
+    except InputError as error:
+        advice = str(error)
+    assert 'one a line, set `format` to "class-files"' in advice
+    corpus = read("data", format="class-files", **keys)
+    assert corpus.texts == ["one", "two"] * 2
+    assert list(corpus.targets["label"]) == ["neg", "neg", "pos", "pos"]
+
+
 def test_dropped_rows_are_counted(warned):
     corpus = read("a.csv", "text,score\na,1\nb,\nc,3\n", missing="drop")
     assert list(corpus.ids) == ["1", "3"]

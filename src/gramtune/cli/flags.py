@@ -79,7 +79,9 @@ def options(
 
 
 def reading(
-    format: Annotated[Text, Option(help="csv, tsv, jsonl, json, parquet, arrow, xlsx, text or fasttext.")] = None,
+    format: Annotated[
+        Text, Option(help="csv, tsv, jsonl, json, parquet, arrow, xlsx, text, fasttext or class-files.")
+    ] = None,
     separator: Annotated[Text, Option(help="One character, or tab.")] = None,
     encoding: Annotated[Text, Option(help="Default: utf-8.")] = None,
     quoting: Annotated[bool | None, Option(help="Whether quotes enclose cells, or are ordinary characters.")] = None,
@@ -87,7 +89,7 @@ def reading(
     skip_rows: Annotated[int | None, Option(min=0, metavar="N", help="Lines to skip at the top.")] = None,
     decimal: Annotated[Text, Option(help="The decimal mark: . or ,")] = None,
     sheet: Annotated[Text, Option(help="The sheet of an xlsx file, by name or by number from 1.")] = None,
-    missing: Annotated[Text, Option(help="error or drop: what to do with a row that lacks a target.")] = None,
+    missing: Annotated[Text, Option(help="error, drop or drop-empty: for a row that lacks a target.")] = None,
     where: Annotated[Names, Option(metavar="COL=VALUE", help="Read only the rows that match; may be repeated.")] = None,
     decode_labels: Annotated[
         bool | None, Option(help="Read class names, lists and NA in targets. Default: yes.")

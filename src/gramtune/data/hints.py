@@ -28,6 +28,8 @@ _NAMES_NO_TARGET = re.compile(r"(?i)(^|[._])(id|by|at|hash|time|annotator|split|
 def accepted_rows(column: str, values: Collection[str], is_target: bool = False) -> list[str]:
     """The values to keep with `where`, if the column holds a labeller's verdicts and some rows must be left out."""
     verdicts = {value: value.casefold() for value in values}
+    if column == "annotations.was_cancelled" and set(values) > {"false"}:
+        return ["false"]  # In Label Studio's JSON, this field is empty for a task that nobody has annotated.
     if _NAMES_A_REJECTION.search(column) and set(verdicts.values()) - {""} == {"true", "false"} and not is_target:
         return [value for value, verdict in verdicts.items() if verdict != "true"]
     wanted = _ACCEPTED | _REJECTED if is_target else _ACCEPTED

@@ -8,6 +8,7 @@ import numpy as np
 
 from gramtune.data.cells import Cells
 from gramtune.data.decoding import MissingTarget, Unlabelled
+from gramtune.data.lists import label_sets
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.cells import label_key
 from gramtune.runtime.errors import quoted, warn
@@ -36,14 +37,16 @@ def with_usable_targets(cells: Cells, data: Data, numeric: bool) -> Cells:
     size = len(cells)
     for name in data.targets:
         is_sets = data.multilabel and len(data.targets) == 1
-        if cells.table.reading.missing == "drop":
+        if cells.table.reading.missing != "error":
             if is_sets:
                 missing = np.array([isinstance(cell, MissingTarget) for cell in cells.columns[name]], bool)
             else:
                 missing = cells.non_texts(name)
             cells = cells.take(~missing)
         if is_sets:
-            break  # An empty cell is the empty set of labels.
+            if cells.table.reading.missing == "drop-empty":
+                cells = cells.take(label_sets(cells, [name], data.label_separator).astype(bool))
+            break  # Otherwise an empty cell is the empty set of labels.
         unusable = np.isnan(cells.numbers(name)) if numeric else cells.labels(name) == ""
         if unusable.any() and cells.table.reading.missing == "error":
             cells.refuse(unusable, name, _problem(unusable, numeric))

@@ -62,7 +62,7 @@ def open_input(source: InputFile, info: ModelInfo, labelled: bool) -> Iterator[t
         table = opened.table()
         if labelled:  # The labels are read as in training, so the rows that `where` rejects are not scored.
             where = {name: values for name, values in info.columns.where.items() if table.find(name) is not None}
-            trained = ReadOptions(where=where, decode_labels=info.columns.decode_labels)
+            trained = ReadOptions(where=where, decode_labels=info.columns.decode_labels, missing=info.columns.missing)
             opened = replace(opened, reading=reading.with_defaults(trained))
         yield opened, columns_in(table, info.columns, text, source.id)
 

@@ -19,6 +19,7 @@ from gramtune.data.lists import are_indicators, holds_lists, label_sets
 from gramtune.data.readers.formats import format_of
 from gramtune.data.readers.table import Table
 from gramtune.data.spellings import single_labels
+from gramtune.data.unannotated import unannotated_rows
 from gramtune.files import write_text
 from gramtune.plan.finding import StudySource
 from gramtune.plan.making import make_plan
@@ -103,6 +104,13 @@ def init(
     if separator:
         keys["label_separator"] = separator
         remarks.append(f"The labels are joined by {separator!r}, so that is the `label_separator`.")
+    missing, remark = (None, None) if numeric else unannotated_rows(files, validated(Data, keys, "init"))
+    if remark:
+        remarks.append(remark)
+    if missing:
+        keys["missing"] = missing
+        for table in tables:
+            table.reading = table.reading.model_copy(update={"missing": missing})
     for key, value in _implied_keys(files, data, numeric, bool(asked)).items():
         keys.setdefault(key, value)
 
@@ -219,7 +227,7 @@ def _multilabel_reason(files: Sequence[Cells], data: Data, variant_is_named: boo
         sets = [labels for cells in files for labels in label_sets(cells, data.targets, None)]
         # In a list of labels, none may also mean that nobody has labelled the row.
         means_none = len(set(sets)) == 2 or all(are_indicators(cells, data.targets[0]) for cells in files)
-        if max(map(len, sets)) > 1 or (means_none and not all(sets) and data.missing != "drop"):
+        if max(map(len, sets)) > 1 or (means_none and not all(sets) and data.missing == "error"):
             return f"{data.targets[0]!r} holds sets of labels"
     keys = {label_key(cell.strip()) for file in files for name in data.targets for cell in file.columns[name]} - {""}
     if len(data.targets) > 1 and not (variant_is_named or data.selected) and keys == {"0", "1"}:

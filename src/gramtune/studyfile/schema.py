@@ -7,8 +7,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 from gramtune.runtime.texts import Preprocessing
 
 Format = Literal[
-    "csv", "tsv", "jsonl", "json", "parquet", "arrow", "xlsx", "text", "fasttext", "germeval2020-task1",
-    "germeval2020-task2",
+    "csv", "tsv", "jsonl", "json", "parquet", "arrow", "xlsx", "text", "fasttext", "class-files",
+    "germeval2020-task1", "germeval2020-task2",
 ]  # fmt: skip
 SamplerName = Literal["portfolio", "random", "qmc", "tpe"]
 _Name = Annotated[str, Field(pattern=r"\S")]
@@ -55,7 +55,7 @@ class ReadOptions(_Keys):
     skip_rows: int = Field(default=0, ge=0)
     decimal: Literal[".", ","] | None = None
     sheet: str | int | None = None
-    missing: Literal["error", "drop"] = "error"
+    missing: Literal["error", "drop", "drop-empty"] = "error"
     where: Annotated[dict[_Name, Annotated[list[str], Field(min_length=1)]], BeforeValidator(_as_conditions)] = {}
     decode_labels: bool = True
 

@@ -33,9 +33,12 @@ COMPRESSED: dict[str, Callable[[IO[bytes], str], Any]] = {
 
 
 def content_name(path: Path) -> Path:
-    """The name of the file that `path` holds, or else its own."""
+    """The name of the file that `path` holds, or else its own. Several files must have the same suffix."""
     if path.suffix.lower() == ".zip":
-        return Path(_only_member(path).filename)
+        names = [Path(member.filename) for member in data_files(path)]
+        if len({name.suffix.lower() for name in names}) != 1:
+            raise not_one_table(path)
+        return names[0]
     return path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
 
 
@@ -84,16 +87,25 @@ def check_expansion(path: Path, name: str) -> None:
         )
 
 
-def _only_member(path: Path) -> zipfile.ZipInfo:
+def data_files(path: Path) -> list[zipfile.ZipInfo]:
+    """The files of a zip archive, apart from hidden ones, a README and a licence."""
+
     def is_data(member: zipfile.ZipInfo) -> bool:
         name = PurePosixPath(member.filename).name.lower()
         return not member.is_dir() and not name.startswith((".", "readme", "license", "licence"))
 
     with unreadable(str(path), "a zip archive"), zipfile.ZipFile(path) as archive:
-        members = list(filter(is_data, archive.infolist()))
+        return list(filter(is_data, archive.infolist()))
+
+
+def not_one_table(path: Path) -> InputError:
+    members = data_files(path)
+    names = f" ({quoted((member.filename for member in members), most=5)})" if members else ""
+    return InputError(f"{path} holds {len(members):,} files{names}, not one table. Unpack it, and name what it held.")
+
+
+def _only_member(path: Path) -> zipfile.ZipInfo:
+    members = data_files(path)
     if len(members) != 1:
-        names = f" ({quoted((member.filename for member in members), most=5)})" if members else ""
-        raise InputError(
-            f"{path} holds {len(members):,} files{names}, not one table. Unpack it, and name what it held."
-        )
+        raise not_one_table(path)
     return members[0]

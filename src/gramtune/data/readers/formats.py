@@ -7,9 +7,12 @@ from pathlib import Path
 
 from gramtune.console import notice
 from gramtune.data.readers import germeval
-from gramtune.data.readers.archives import check_expansion, content_name
+from gramtune.data.readers.archives import check_expansion, content_name, data_files
 from gramtune.data.readers.delimited import read_delimited
-from gramtune.data.readers.lines import lines, read_fasttext, read_folder, read_text
+from gramtune.data.readers.doccano import read_members
+from gramtune.data.readers.fasttext import read_fasttext
+from gramtune.data.readers.folders import CLASS_FILES, read_folder
+from gramtune.data.readers.lines import lines, read_text
 from gramtune.data.readers.records import read_json
 from gramtune.data.readers.table import Table, header_match
 from gramtune.runtime.errors import InputError
@@ -30,6 +33,7 @@ _BY_SUFFIX: dict[str, Format] = {
     ".xlsx": "xlsx",
     ".xlsm": "xlsx",
 }
+_OF_DOCCANO = ("csv", "json", "jsonl", "fasttext")
 _ADVICE_ON_UNREADABLE = {
     (".xls", ".ods", ".numbers"): "save it as xlsx or CSV",
     (".tar", ".tgz", ".7z", ".rar"): "unpack it, and name the table or folder that it held",
@@ -73,10 +77,16 @@ def open_table(path: Path, reading: ReadOptions, needed: Sequence[str], name: st
     """Open a table that should have the columns `needed`, which help to find its header and separator."""
     name = name or str(path)
     if path.is_dir() and reading.format not in germeval.FORMATS:
-        return read_folder(path, name, reading, is_table=format_of)
+        return read_folder(path, name, reading, needed, is_table=format_of)
+    if reading.format == CLASS_FILES:
+        raise InputError(f"{name} is a file, but the format {CLASS_FILES} is that of a folder. Name the folder.")
     _check_file(path, name, reading)
     format = reading.format or format_of(path) or "tsv"
-    return _READERS[format](path, name, reading.model_copy(update={"format": format}), needed)
+    reading = reading.model_copy(update={"format": format})
+    read = _READERS[format]
+    if path.suffix.lower() == ".zip" and format in _OF_DOCCANO and len(data_files(path)) > 1:
+        return read_members(path, name, lambda file, file_name: read(file, file_name, reading, needed))
+    return read(path, name, reading, needed)
 
 
 def _check_file(path: Path, name: str, reading: ReadOptions) -> None:
@@ -92,7 +102,9 @@ def matching_paths(pattern: str, folder: Path) -> list[Path]:
     if path.exists():
         return [path]
     names = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
-    return [folder / name for name in sorted(names)]
+    paths = [folder / name for name in sorted(names)]
+    # Hugging Face's `map` and `filter` leave further copies of the rows beside a saved dataset.
+    return [match for match in paths if not match.match("cache-*.arrow")] or paths
 
 
 def is_plain_text(path: Path, name: str, reading: ReadOptions, text_column: str, expected: bool = False) -> bool:

@@ -2,22 +2,19 @@
 
 import io
 import lzma
-import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import IO
 
 from gramtune.data.readers.archives import unpacked
-from gramtune.data.readers.table import FASTTEXT_PREFIX, Row, Table, as_cell
+from gramtune.data.readers.table import FASTTEXT_PREFIX, Row, Table
 from gramtune.runtime.errors import InputError, warn
 from gramtune.runtime.texts import clean
 from gramtune.studyfile.schema import ReadOptions
-
-_FASTTEXT_LABEL = re.compile(rf"(?<!\S){FASTTEXT_PREFIX}(\S+)[ \t]*")
 
 
 def lines(path: Path, name: str, reading: ReadOptions, only_lf: bool = False) -> Iterator[tuple[int, str]]:
@@ -54,7 +51,7 @@ def read_text(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]
     """One document a line, blank ones included, so that output rows line up with input lines."""
 
     def rows() -> Iterator[Row]:
-        for number, text in _texts(path, name, reading):
+        for number, text in line_texts(path, name, reading):
             if number == 1 and text.startswith(FASTTEXT_PREFIX):
                 warn(f'{name} begins with a {FASTTEXT_PREFIX}, which is read as text. Set `format` to "fasttext".')
             yield number, [text]
@@ -65,7 +62,7 @@ def read_text(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]
 def read_line_files(files: Sequence[tuple[Path, str]], reading: ReadOptions, columns: Sequence[str]) -> Table:
     """Each of the `files`, which come with their names, holds one column with one value a line."""
     reading = reading.model_copy(update={"format": "text"})
-    values = [list(_texts(path, name, reading, only_lf=True)) for path, name in files]
+    values = [list(line_texts(path, name, reading, only_lf=True)) for path, name in files]
     if len(set(map(len, values))) > 1:
         counts = " and ".join(f"{name} has {len(column):,}" for (_, name), column in zip(files, values, strict=True))
         raise InputError(f"The files must have as many lines, but {counts}. An empty line counts too.")
@@ -80,55 +77,8 @@ def read_line_files(files: Sequence[tuple[Path, str]], reading: ReadOptions, col
     return Table(" with ".join(name for _, name in files), list(columns[: len(files)]), rows(), reading)
 
 
-def read_fasttext(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]) -> Table:
-    """Each line is a text, among whose words are its labels. Several labels make a list."""
-
-    def rows() -> Iterator[Row]:
-        for number, line in _texts(path, name, reading):
-            if line.strip() or keeps_blanks:
-                labels = list(dict.fromkeys(_FASTTEXT_LABEL.findall(line)))
-                text = _FASTTEXT_LABEL.sub("", line).strip()
-                yield number, [text, as_cell(labels) if len(labels) > 1 else "".join(labels)]
-
-    keeps_blanks = reading.columns and len(needed) == 1  # Predictions must line up with the lines of their input.
-    columns = reading.columns or ["text", "label"]
-    if len(columns) != 2:
-        raise InputError(f"For the fastText file {name}, `columns` must give two names: the text's and the label's.")
-    return Table(name, list(columns), rows(), reading)
-
-
-def read_folder(path: Path, name: str, reading: ReadOptions, is_table: Callable[[Path], object]) -> Table:
-    """A file for each text, in a folder for each class. Texts with no label may lie in the folder itself."""
-
-    def visible(folder: Path) -> list[Path]:
-        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
-
-    def rows() -> Iterator[Row]:
-        for number, file in enumerate(files, 1):
-            text = "\n".join(line for _, line in _texts(file, str(file), reading))
-            label = file.parent.name if classes else ""
-            yield number, [as_cell(file.relative_to(path).as_posix()), text, as_cell(label)]
-
-    reading = reading.model_copy(update={"format": "text"})
-    top = visible(path)
-    classes = [entry for entry in top if entry.is_dir()]
-    files = [file for folder in classes for file in visible(folder)] if classes else top
-    if not files:
-        raise InputError(f"{name} holds no files; it needs a folder for each class, with a file for each text.")
-    for file in files:
-        if file.is_dir():
-            raise InputError(
-                f"{name} has folders inside its folders. Name the one that holds the classes: {file.parent}?"
-            )
-    for file in files:
-        if is_table(file):
-            raise InputError(f"{name} is a folder of tables; name one, or a glob such as {file.with_stem('*')}.")
-    if classes and len(top) > len(classes):
-        warn(f"{name}: {len(top) - len(classes):,} files are in no class's folder, and are left out.")
-    return Table(name, ["id", "text", "label"], rows(), reading)
-
-
-def _texts(path: Path, name: str, reading: ReadOptions, only_lf: bool = False) -> Iterator[tuple[int, str]]:
+def line_texts(path: Path, name: str, reading: ReadOptions, only_lf: bool = False) -> Iterator[tuple[int, str]]:
+    """The numbered lines, cleaned and without their line ends."""
     numbered = lines(path, name, reading, only_lf)
     return ((number, clean(line.removesuffix("\n").removesuffix("\r"))) for number, line in numbered)
 

@@ -8,7 +8,7 @@ from gramtune.studyfile.schema import Data, Format
 # These are keys of a study file's [data], and so they are public and never renamed.
 _COLUMN_KEYS = {
     "text", "targets", "id", "document", "group", "selected", "whitespace", "vectors", "features", "multilabel",
-    "label_separator", "weight", "where", "decode_labels", "outliers", "normalize",
+    "label_separator", "weight", "where", "decode_labels", "outliers", "normalize", "missing",
 }  # fmt: skip
 
 
