@@ -83,6 +83,15 @@ def _kind(character: str) -> int:
     return _MARK if is_combining_mark(character) else _OTHER
 
 
+def spaced_words(characters: Packed, kinds: Array, tokens: Tokens) -> Packed:
+    """The texts with one space before each token, and no other white space."""
+    values = np.empty(2 * len(kinds), np.uint32)
+    starts = np.zeros(len(characters.starts), np.int64)
+    opening, continuing, _ = _RULES[tokens]
+    _space_words(opening, continuing, *characters, kinds, values, starts)
+    return Packed(values[: starts[-1]], starts)
+
+
 class Lexicon:
     """Gives a number to each token of some word n-grams, and 0 to every other token. `ngrams` holds those numbers.
 
@@ -189,4 +198,24 @@ def _tokenize(
                 number = table[_token_slot(table, spellings, characters, begin, at), 0]
                 numbers[np.uint64(size)] = number
                 size += (number == 0) | (number > last_stop_word)
+        starts[text + 1] = size
+
+
+@compiled
+def _space_words(
+    opening: int, continuing: int, characters: Array, text_starts: Array, kinds: Array, spaced: Array, starts: Array
+) -> None:
+    size = 0
+    for text in range(len(text_starts) - 1):
+        in_token = False
+        for at in range(text_starts[text], text_starts[text + 1]):
+            kind = kinds[np.uint64(at)]
+            if not (in_token and kind <= continuing):
+                in_token = kind <= opening
+                if kind == _SPACE:
+                    continue
+                spaced[np.uint64(size)] = ord(" ")
+                size += 1
+            spaced[np.uint64(size)] = characters[np.uint64(at)]
+            size += 1
         starts[text + 1] = size

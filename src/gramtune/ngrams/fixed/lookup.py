@@ -1,5 +1,6 @@
 """The compiled lookup. It gives the results of the runtime's `PlainLookup`, and makes no string for any n-gram."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -11,6 +12,7 @@ from gramtune.ngrams.fixed.hashtrie import HashTrie, RowCounts
 from gramtune.ngrams.fixed.lexicon import Lexicon, Packed, characters_of, code_points
 from gramtune.ngrams.intrinsics import gather_from_cache, prefetch
 from gramtune.runtime.arrays import Array
+from gramtune.runtime.features import Norm
 from gramtune.runtime.vocabulary import Vocabulary, repeated_ngram_error
 
 _BATCH_CHARACTERS = 1 << 17
@@ -20,22 +22,13 @@ _SUBLINEAR_TF = 1 + np.log(np.maximum(np.arange(256), 1))
 _LANES = (0,) * 16
 
 
-class NgramLookup:
-    """Finds the n-grams of a vocabulary in texts, in compiled code."""
+class CountingLookup(ABC):
+    """Counts a fixed list of features in texts, and multiplies their tf-idf rows by weights."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        vocabulary.check()
-        self.vocabulary = vocabulary
-        self.columns = len(vocabulary)
-        self._config = vocabulary.config
-        self._lexicon = Lexicon(vocabulary.words, self._config.tokens, self._config.stop_words)
-        self._trie = HashTrie(code_points(vocabulary.characters), self._lexicon.ngrams)
-        if self._trie.repeated is not None:
-            raise repeated_ngram_error(vocabulary.ngram(self._trie.repeated).text)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # The tables are far larger than the n-grams, and quick to build again.
-        return type(self), (self.vocabulary,)
+    def __init__(self, columns: int, sublinear_tf: bool, norm: Norm) -> None:
+        self.columns = columns
+        self._sublinear_tf = bool(sublinear_tf)
+        self._power = _POWERS[norm]
 
     def counts(self, texts: Sequence[str]) -> Any:
         """(texts, columns) a SciPy `csr_array` of int64 counts, with sorted indices."""
@@ -54,12 +47,12 @@ class NgramLookup:
     def term_frequencies(self, texts: Sequence[str]) -> Any:
         """(texts, columns) a SciPy `csr_array` of float32 counts, or with `sublinear_tf` of 1 + log(count)."""
         rows = self.counts(texts).astype(np.float32)
-        if self._config.sublinear_tf:
+        if self._sublinear_tf:
             rows.data = 1 + np.log(rows.data)
         return rows
 
     def outputs(self, texts: Sequence[str], idf: Array, weights: Array, threads: int = 1) -> Array:
-        """(texts, outputs) each text's tf-idf row times `weights`, in float64; 0 for a text with no known n-gram.
+        """(texts, outputs) each text's tf-idf row times `weights`, in float64; 0 for a text with no known feature.
 
         A text's result depends neither on the other texts nor on `threads`.
 
@@ -70,14 +63,12 @@ class NgramLookup:
         """
         idf = _read_only(idf, np.float64)
         weights = _read_only(weights, np.float32)
-        sublinear_tf = bool(self._config.sublinear_tf)
-        power = _POWERS[self._config.norm]
         outputs = np.zeros((len(texts), weights.shape[1]))
 
         def fill(batch: slice) -> None:
             rows = self._count(texts[batch])
             values = np.empty(len(rows.counts))
-            _multiply(*rows, idf, weights, sublinear_tf, power, values, outputs[batch])
+            _multiply(*rows, idf, weights, self._sublinear_tf, self._power, values, outputs[batch])
 
         batches = list(_batches(texts))
         if threads == 1 or len(batches) < 2:
@@ -87,6 +78,27 @@ class NgramLookup:
             with ThreadPoolExecutor(threads) as pool:  # After an error or Ctrl-C, `map` cancels the waiting batches.
                 list(pool.map(fill, batches))
         return outputs
+
+    @abstractmethod
+    def _count(self, texts: Sequence[str]) -> RowCounts: ...
+
+
+class NgramLookup(CountingLookup):
+    """Finds the n-grams of a vocabulary in texts, in compiled code."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        vocabulary.check()
+        super().__init__(len(vocabulary), vocabulary.config.sublinear_tf, vocabulary.config.norm)
+        self.vocabulary = vocabulary
+        self._config = vocabulary.config
+        self._lexicon = Lexicon(vocabulary.words, self._config.tokens, self._config.stop_words)
+        self._trie = HashTrie(code_points(vocabulary.characters), self._lexicon.ngrams)
+        if self._trie.repeated is not None:
+            raise repeated_ngram_error(vocabulary.ngram(self._trie.repeated).text)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The tables are far larger than the n-grams, and quick to build again.
+        return type(self), (self.vocabulary,)
 
     def _count(self, texts: Sequence[str]) -> RowCounts:
         lowercase = self._config.lowercase

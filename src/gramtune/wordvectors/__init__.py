@@ -1,0 +1,1 @@
+"""Word vectors: a pretrained model's table of token vectors and its vocabulary, read with no PyTorch."""
