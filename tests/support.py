@@ -94,11 +94,12 @@ def study_keys(variant, data=(), **keys):
         .removeprefix("nb-")
         .removeprefix("dense-")
         .removeprefix("pair-")
+        .removeprefix("vector-")
         .split("-")[0]
     )
     defaults = {"name": "demo", "variants": [variant], "trials": 4, "folds": 3, "ensemble": 3}
     space = {"word-forest": {"trees": {"low": 3, "high": 9}}}.get(
-        variant, {} if variant.startswith(("word", "dense", "pair")) else SMALL_SPACE
+        variant, {} if variant.startswith(("word", "dense", "pair", "vector")) else SMALL_SPACE
     )
     return defaults | {"space": space, "data": {"text": "text"} | DATA_KEYS[family] | dict(data)} | keys
 

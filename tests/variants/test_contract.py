@@ -27,6 +27,7 @@ from gramtune.variants.linear import LinearVariant, Problem
 from gramtune.variants.registry import BUILT_IN, REGISTERED
 from tests import oracle
 from tests.support import FEATURES, evaluator_of, plan_of, refit, rich_table, table
+from tests.tiny_vectors import build_tiny_vectors
 
 PARAMS = FEATURES | {"tokens": "whitespace", "alpha": 0.3, "C": 0.8, "class_weight": "balanced", "nb_power": 0.5}
 PARAMS |= {"transfer_scale": 0.5, "max_df": 1.0, "norm": "l2", "idf": True, "penalty": "l2"}
@@ -48,6 +49,7 @@ CASES |= {
     "naive-bayes, sets": ("naive-bayes", TAGS),
     "dense-svm, two classes": ("dense-svm", DENSE | {"targets": ["found"]}),
     "dense-svm, sets": ("dense-svm", DENSE | TAGS),
+    "vector-svm, sets": ("vector-svm", TAGS),
     "ridge-per-text, documents": ("ridge-per-text", {"document": "author"}),
 }
 LINEAR = [name for name, variant in BUILT_IN.items() if isinstance(variant, LinearVariant)]
@@ -82,8 +84,10 @@ class Case(NamedTuple):
 
 
 @pytest.fixture(scope="module", params=CASES)
-def case(request):
+def case(request, tmp_path_factory):
     name, data = CASES[request.param]
+    if name.startswith("vector-"):
+        data = data | {"word_vectors": build_tiny_vectors(tmp_path_factory.mktemp("vectors"))}
     relabelled = TRAIN.copy()
     gold = ["x", "y", "kind", "level", "found", "tags", "topic"]
     relabelled.loc[:47, gold] = TRAIN.loc[47::-1, gold].set_axis(range(48))
@@ -172,6 +176,8 @@ def test_the_linear_form_on_all_features_is_the_exact_member(case):
         plain = oracle.features if config.char_ngrams else oracle.word_vectorizer
         matrix = plain(case.params).fit(texts[train.rows]).transform(texts)
         rows = Rows.of_matrix(matrix)
+    elif variant.reads_word_vectors:
+        rows = matrix = variant.exact_rows(train, case.params)
     else:
         raw = train.pool.index.raw
         rows = matrix = Scaling.fit(raw.take(train.rows)).rows(raw)

@@ -103,7 +103,7 @@ def _print_evidence(evidence: "Evidence", top: int) -> None:
     from gramtune.model.explanation import visible
 
     total = sum(value for _, value in evidence.terms)
-    has_only_ngrams = all(ngram.kind in ("characters", "words") for ngram, _ in evidence.terms)
+    has_only_ngrams = all(ngram.kind in ("characters", "words", "subword") for ngram, _ in evidence.terms)
     say(
         f"\n{evidence.title}: {evidence.intercept + total:.4f} "
         f"= intercept {evidence.intercept:.4f} + {'n-grams' if has_only_ngrams else 'inputs'} {total:.4f}"

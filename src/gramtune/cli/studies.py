@@ -60,6 +60,7 @@ def init(
     whitespace: Annotated[Text, Option(help="collapse (the default) or keep.")] = None,
     multilabel: Annotated[bool | None, Option(help="Each row has a set of labels. Default: if evident.")] = None,
     label_separator: Annotated[Text, Option(help="What separates a row's labels. Default: a comma.")] = None,
+    word_vectors: Annotated[Text, Option(metavar="MODEL", help="Use its token vectors; a hub name or folder.")] = None,
     embeddings: Annotated[Names, Option(metavar="MODEL", help="A hub name or a folder; may be repeated.")] = None,
     embeddings_prompt: Annotated[Text, Option(help="Put before each text. Default: what the encoder needs.")] = None,
     vectors: Annotated[Text, Option(metavar="COL", help="A column of your own embeddings.")] = None,
@@ -208,13 +209,15 @@ def export(
         int | None, Option(min=1, metavar="K", help="Drop n-grams in fewer than K distinct texts.")
     ] = None,
     no_embeddings: Annotated[bool, Option("--no-embeddings", help="Leave out the dense-* members.")] = False,
+    no_word_vectors: Annotated[bool, Option("--no-word-vectors", help="Leave out the vector-* members.")] = False,
 ) -> None:
     """Copy or shrink the blend, or write one small model that stands in for the ensemble of --variant."""
     from gramtune.plan.settings import load_settings
     from gramtune.study.export import ExportOptions, export_study
 
     settings = load_settings(label, options)
-    print_export(export_study(settings, output, ExportOptions(max_ngrams, min_texts, not no_embeddings)))
+    export_options = ExportOptions(max_ngrams, min_texts, not no_embeddings, not no_word_vectors)
+    print_export(export_study(settings, output, export_options))
 
 
 @contextmanager

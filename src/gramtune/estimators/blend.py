@@ -1,6 +1,7 @@
 """`TextClassifier` and `TextRegressor`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
         variants: their names, in place of those that `init` chooses.
         metric: a name, a scikit-learn scorer or a function of `(y_true, y_pred)`; by default `macro-f1`.
         embeddings: an encoder to blend in, or a list of them.
+        word_vectors: a pretrained model whose token vectors to blend in, by its name on the hub or its folder.
         space: parameters as in a study file's `[space]`, which override those that `init` writes.
         storage: the URL of a database in which to keep the trials, so that a later fit resumes them.
         n_jobs: the number of worker processes; -1 is as many as the cores and the memory allow.
@@ -45,15 +47,15 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
     def __init__(
         self, trials: int | None = None, *, variants: str | Sequence[str] | None = None,
         metric: str | Callable[..., float] | None = None, embeddings: str | Sequence[str] | None = None,
-        space: Mapping[str, Any] | None = None, storage: str | None = None, n_jobs: int | None = -1,
-        random_state: Any = 0, refit: str = "all", time_limit: float | None = None,
+        word_vectors: str | Path | None = None, space: Mapping[str, Any] | None = None, storage: str | None = None,
+        n_jobs: int | None = -1, random_state: Any = 0, refit: str = "all", time_limit: float | None = None,
         text: str | Sequence[str] | None = None, require: Mapping[str, float] | None = None, min_texts: int = 3,
         max_ngrams: int | None = None, verbose: bool = False,
     ) -> None:  # fmt: skip
         super().__init__(
             trials, variants=variants, metric=metric, embeddings=embeddings, space=space, storage=storage,
             n_jobs=n_jobs, random_state=random_state, refit=refit, time_limit=time_limit, text=text,
-            min_texts=min_texts, max_ngrams=max_ngrams, verbose=verbose,
+            word_vectors=word_vectors, min_texts=min_texts, max_ngrams=max_ngrams, verbose=verbose,
         )  # fmt: skip
         self.require = require
 

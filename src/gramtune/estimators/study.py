@@ -45,7 +45,7 @@ from gramtune.studyfile.loading import as_toml_values, given, validated
 from gramtune.studyfile.schema import Data, ReadOptions
 from gramtune.training.blend import Blend
 from gramtune.variants.compact.limits import NgramLimits
-from gramtune.variants.registry import find_variant, suitable_variants, with_dense_variant
+from gramtune.variants.registry import find_variant, suitable_variants, with_input_variants
 
 _FOLDS = 5
 
@@ -62,6 +62,7 @@ class StudyEstimator(TextEstimator):
         variants: str | Sequence[str] | None = None,
         metric: str | Callable[..., float] | None = None,
         embeddings: str | Sequence[str] | None = None,
+        word_vectors: str | Path | None = None,
         space: Mapping[str, Any] | None = None,
         storage: str | None = None,
         n_jobs: int | None = -1,
@@ -77,6 +78,7 @@ class StudyEstimator(TextEstimator):
         self.variants = variants
         self.metric = metric
         self.embeddings = embeddings
+        self.word_vectors = word_vectors
         self.space = space
         self.storage = storage
         self.n_jobs = n_jobs
@@ -95,11 +97,17 @@ class StudyEstimator(TextEstimator):
             save_model(Path(path), self._model, self._info)
 
     def export(
-        self, path: str | Path, *, max_ngrams: int | None = None, min_texts: int | None = None, embeddings: bool = True
+        self,
+        path: str | Path,
+        *,
+        max_ngrams: int | None = None,
+        min_texts: int | None = None,
+        embeddings: bool = True,
+        word_vectors: bool = True,
     ) -> None:
         """Write one linear model, as `gramtune export` does. By default that is usually the one that `save` writes."""
         check_is_fitted(self)
-        options = ExportOptions(max_ngrams, min_texts, embeddings)
+        options = ExportOptions(max_ngrams, min_texts, embeddings, word_vectors)
         if options.are_met_by(self._model, NgramLimits(self.max_ngrams, self.min_texts)):
             self.save(path)
             return
@@ -147,7 +155,7 @@ class StudyEstimator(TextEstimator):
     ) -> Self:
         """`inputs` and `targets` are those to train on, and those to validate on if there are any."""
         frames, data = study_tables(inputs, targets, self.text, sample_weight, groups)
-        data |= as_toml_values(given({"embeddings": self.embeddings}))
+        data |= as_toml_values(given({"embeddings": self.embeddings, "word_vectors": self.word_vectors}))
         data["multilabel"] = multilabel
         data["order"] = list(order)
         data["decode_labels"] = self._numeric  # Every label in `y` is one of `classes_`, just as it stands.
@@ -196,7 +204,7 @@ class StudyEstimator(TextEstimator):
         keys = validated(Data, data, type(self).__name__)
         variants = suitable_variants(keys, self._numeric)
         if self._variant_names:
-            variants = with_dense_variant(list(map(find_variant, self._variant_names)), keys)
+            variants = with_input_variants(list(map(find_variant, self._variant_names)), keys)
 
         study = default_keys(variants, data, as_toml_values(self.space or {}))
         seed = plain(self.random_state)

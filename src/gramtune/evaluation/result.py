@@ -189,7 +189,8 @@ def _warnings(fitted: FittedResult, variants: Mapping[str, SearchSummary]) -> It
     yield from fitted.warnings
     if fitted.required:
         yield from fitted.required.warnings()
-    if all(isinstance(member, LinearMember) and not (len(member.idf) or member.dense) for member in members):
+    reads_no_ngram = all(isinstance(member, LinearMember) and not len(member.idf) for member in members)
+    if reads_no_ngram and not (fitted.model.reads_dense_inputs or fitted.model.has_subword_weights):
         yield (
             f"No n-gram occurs in {fitted.result.main.fitters.limits.min_texts} distinct training texts, "
             "so the model gives every text the same prediction."

@@ -44,6 +44,11 @@ class Ensemble:
         return any(member.dense_inputs for member, _ in self.members)
 
     @property
+    def has_subword_weights(self) -> bool:
+        """Whether a linear member has learnt from word vectors."""
+        return any(isinstance(member, LinearMember) and member.subword_part for member, _ in self.members)
+
+    @property
     def stop_words(self) -> Sequence[str] | None:
         """The first member's stop words if every member reads only words, and otherwise None."""
         stop_words = [member.stop_words for member, _ in self.members]

@@ -10,10 +10,11 @@ from gramtune.encoders.dense import DenseInputs
 from gramtune.machine import cores
 from gramtune.member import NO_CLASS, Member, OutputCodes, PredictBatch, Terms
 from gramtune.ngrams.fixed.lookup import NgramLookup
+from gramtune.ngrams.fixed.subwords import SubwordLookup
 from gramtune.ngrams.words import weigh
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import Ngram
-from gramtune.runtime.linear import DensePart, LinearScorer
+from gramtune.runtime.linear import DensePart, LinearScorer, SubwordPart
 from gramtune.runtime.steps import MemberOutput
 from gramtune.tasks.base import Task
 
@@ -38,6 +39,11 @@ class LinearMember(LinearScorer, Member):
     def lookup(self) -> NgramLookup:
         return NgramLookup(self.vocabulary)
 
+    @cached_property
+    def subword_lookup(self) -> SubwordLookup:
+        assert self.subword_part
+        return SubwordLookup(self.subword_part.subwords)
+
     @property
     def title(self) -> str:
         return "a regressor" if self.task.numeric else "a classifier"
@@ -45,7 +51,7 @@ class LinearMember(LinearScorer, Member):
     @property
     def stop_words(self) -> Sequence[str] | None:
         config = self.vocabulary.config
-        if config.tokens == "sklearn" and not self.dense:
+        if config.tokens == "sklearn" and not (self.dense or self.subword_part):
             return config.stop_words
         return None
 
@@ -61,6 +67,11 @@ class LinearMember(LinearScorer, Member):
         row = weigh(self.lookup.term_frequencies(batch.corpus.texts), self.idf, self.vocabulary.config.norm)
         ngrams = [self.vocabulary.ngram(column) for column in row.indices]
         terms = row.data[:, None] * self.weights.at(row.indices)
+        if self.subword_part:
+            subwords, root_idf, weights = self.subword_part
+            row = weigh(self.subword_lookup.term_frequencies(batch.corpus.texts), root_idf, "l2")
+            ngrams += [subwords.ngram(column) for column in row.indices]
+            terms = np.vstack([terms, row.data[:, None] * weights.at(row.indices)])
         if self.dense:
             dense_row = self.dense.rows(batch.dense(self.dense.inputs))
             names, totals = self.dense.inputs.totals_by_input(dense_row.T * self.dense.weights)
@@ -82,8 +93,10 @@ class LinearMember(LinearScorer, Member):
         return Terms(ngrams, self.weights.at(columns), self.intercepts, self._output_codes())
 
     def _ngram_outputs(self, texts: Sequence[str]) -> Array:
-        threads = cores() if sum(map(len, texts)) > _CHARACTERS_WORTH_THREADS else 1
-        return self.lookup.outputs(texts, self.idf, self.weights.values, threads)
+        return self.lookup.outputs(texts, self.idf, self.weights.values, _threads_for(texts))
+
+    def _subword_outputs(self, texts: Sequence[str], part: SubwordPart) -> Array:
+        return self.subword_lookup.outputs(texts, part.root_idf, part.weights.values, _threads_for(texts))
 
     def _output_codes(self) -> OutputCodes:
         codes = {}
@@ -91,3 +104,7 @@ class LinearMember(LinearScorer, Member):
             codes[name] = np.full(len(self.intercepts), NO_CLASS)
             codes[name][outputs] = np.arange(self.task.score_columns(name))
         return codes
+
+
+def _threads_for(texts: Sequence[str]) -> int:
+    return cores() if sum(map(len, texts)) > _CHARACTERS_WORTH_THREADS else 1

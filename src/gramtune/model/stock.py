@@ -38,6 +38,11 @@ def stock_pipeline(ensemble: Ensemble, preprocessing: Preprocessing) -> Any:
         raise InputError("`to_sklearn` needs one linear model. Write one with `gramtune export`, and load that.")
     if model.dense:
         raise InputError("A stock pipeline reads no embeddings or side columns. Export with --no-embeddings.")
+    if model.subword_part:
+        raise InputError(
+            "This model has learnt from word vectors, and scikit-learn cannot cut words into their subwords. Predict "
+            "with gramtune, or export the n-grams alone with --no-word-vectors."
+        )
     config = model.vocabulary.config
     tfidf = TfidfTransformer(norm=None if config.norm == "none" else config.norm, sublinear_tf=config.sublinear_tf)
     tfidf.fit(np.ones((1, len(model.idf))))

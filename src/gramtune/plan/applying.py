@@ -34,6 +34,8 @@ def ignored_keys(file: StudyFile, data: StudyData, variant: Variant, siblings: S
         dense_variants = [sibling for sibling in dense_variants if not isinstance(sibling, PairVariant)]
     if file.data.has_dense_inputs and not dense_variants:
         yield "Only the dense-* variants use `embeddings`, `vectors` and `features`; add one to `variants`."
+    if file.data.word_vectors and not any(sibling.reads_word_vectors for sibling in siblings):
+        yield "Only `vector-svm` and `vector-ridge` use `word_vectors`; add one to `variants`."
     if file.data.selected and not isinstance(data.task, Detection):
         yield (
             "`selected` applies to the word-* variants and to blends that find one `positive` class, "

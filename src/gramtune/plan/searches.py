@@ -24,10 +24,12 @@ from gramtune.variants.compact.limits import NgramLimits
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.estimator import EstimatorVariant
 from gramtune.variants.registry import space_of
+from gramtune.variants.vectors import VectorVariant
+from gramtune.wordvectors.table import VectorTable
 
 
 class SearchBuilder:
-    """Builds the searches of one plan, which share their encoders and their counts of n-grams."""
+    """Builds the searches of one plan, which share their encoders, word vectors and their counts of n-grams."""
 
     def __init__(self, settings: Settings, divider: Divider) -> None:
         self._settings = settings
@@ -48,6 +50,11 @@ class SearchBuilder:
         defaults = dict(settings.defaults)
         for name, encoder in encoders.items():
             defaults[f"revision.{name}"] = encoder.identity.revision
+        if isinstance(variant, VectorVariant):
+            if not file.data.word_vectors:
+                raise InputError(f"`{variant.name}` needs `word_vectors` under [data]; name a pretrained model there.")
+            variant = variant.with_table(self._word_vectors, file.min_texts)
+            defaults[f"revision.{file.data.word_vectors}"] = self._word_vectors.revision
         tuning = data.tuning
         if tuning.categorical and not defaults["reads_categorical_types"]:
             tuning = replace(tuning, categorical=frozenset())
@@ -107,23 +114,30 @@ class SearchBuilder:
     def _encoders(self) -> dict[str, Encoder]:
         return {name: _encoder(self._settings, name) for name in self._settings.file.data.embeddings}
 
+    @cached_property
+    def _word_vectors(self) -> VectorTable:
+        return VectorTable(_source(self._settings, self._settings.file.data.word_vectors or ""))
+
 
 def _usable_metrics(task: Task, targets: Sequence[TuningTarget]) -> list[str]:
     return [name for name in METRICS if all(name in task.scoring.tuning_metrics(target) for target in targets)]
 
 
 def _encoder(settings: Settings, name: str) -> Encoder:
-    """The encoder that the study file calls `name`, with its prompt and at the revision that the study started with."""
+    """The encoder that the study file calls `name`, with its prompt."""
     prompt = settings.file.data.embeddings_prompt
     if prompt is None and settings.defaults["prompts_by_family"]:
         prompt = family_prompt(name)
+    cache = settings.options.cache / "embeddings"
+    return Encoder(_source(settings, name), cache, prompt=prompt, inner=settings.defaults["reads_inner_layers"])
+
+
+def _source(settings: Settings, name: str) -> str:
+    """A pretrained model's folder, or its name on the hub with the revision that the study started with."""
     folder = settings.folder / Path(name).expanduser()
     revision = settings.defaults.get(f"revision.{name}")
     if folder.is_dir():
-        source = str(folder.resolve())
-    elif revision:
-        source = f"{name.partition('@')[0]}@{revision}"
-    else:
-        source = name
-    cache = settings.options.cache / "embeddings"
-    return Encoder(source, cache, prompt=prompt, inner=settings.defaults["reads_inner_layers"])
+        return str(folder.resolve())
+    if revision:
+        return f"{name.partition('@')[0]}@{revision}"
+    return name

@@ -40,7 +40,7 @@ Orders = dict[Stream, int]
 
 
 class Ngram(NamedTuple):
-    """A feature, as an explanation names it. An n-gram's `kind` is "characters" or "words"."""
+    """A feature, as an explanation names it. An n-gram's `kind` is "characters", "words" or "subword"."""
 
     kind: str
     text: str

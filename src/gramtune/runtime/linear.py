@@ -13,6 +13,7 @@ from .labels import Labels, TuningTarget
 from .lookup import PlainLookup
 from .prediction import ScoreKind
 from .steps import MemberOutput
+from .subwords import PlainSubwordLookup, Subwords
 from .vocabulary import Vocabulary
 
 Layout = TypeVar("Layout", bound=DenseLayout, covariant=True)
@@ -68,9 +69,17 @@ class DensePart(NamedTuple, Generic[Layout]):
         return self.scaling.rows(raw).astype(np.float64)
 
 
+class SubwordPart(NamedTuple):
+    """What is left of a linear model of word vectors: (subwords, outputs) `weights`, and (subwords,) `root_idf`."""
+
+    subwords: Subwords
+    root_idf: Array
+    weights: HalfWeights
+
+
 @dataclass(frozen=True, eq=False)
 class LinearScorer:
-    """A linear model of tf-idf rows, and of any dense inputs.
+    """A linear model of tf-idf rows, and of any subwords and dense inputs.
 
     Attributes:
         target: each of its targets takes `labels.score_columns` of the outputs, in this order.
@@ -85,6 +94,7 @@ class LinearScorer:
     weights: HalfWeights
     intercepts: Array
     dense: DensePart[DenseLayout] | None
+    subword_part: SubwordPart | None = None
 
     @cached_property
     def output_slices(self) -> dict[str, slice]:
@@ -101,6 +111,10 @@ class LinearScorer:
         outputs = self._ngram_outputs(texts)
         outputs *= np.exp2(self.weights.exponents.astype(float))
         outputs += self.intercepts
+        if self.subword_part:
+            subword_outputs = self._subword_outputs(texts, self.subword_part)
+            subword_outputs *= np.exp2(self.subword_part.weights.exponents.astype(float))
+            outputs += subword_outputs
         if self.dense and raw:
             # Unlike BLAS, einsum rounds a row in the same way however many rows there are.
             outputs += np.einsum("ij,jk->ik", self.dense.rows(raw), self.dense.weights)
@@ -113,6 +127,15 @@ class LinearScorer:
     @cached_property
     def _plain_lookup(self) -> PlainLookup:
         return PlainLookup(self.vocabulary)
+
+    def _subword_outputs(self, texts: Sequence[str], part: SubwordPart) -> Array:
+        """(texts, outputs) the weighted subwords times `part.weights.values`. A subclass may use a faster lookup."""
+        return self._plain_subword_lookup.outputs(texts, part.root_idf, part.weights.values)
+
+    @cached_property
+    def _plain_subword_lookup(self) -> PlainSubwordLookup:
+        assert self.subword_part
+        return PlainSubwordLookup(self.subword_part.subwords)
 
 
 def linear_output(labels: Labels, outputs: dict[str, Array]) -> MemberOutput:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .arrays import Array
-from .features import Tokens, token_pattern
+from .features import Ngram, Tokens, token_pattern
 from .tfidf import term_frequency, unit_length
 
 SKIPPING_COST = 1_000_000
@@ -68,6 +68,9 @@ class Subwords:
 
     def __len__(self) -> int:
         return len(self.texts)
+
+    def ngram(self, column: int) -> Ngram:
+        return Ngram("subword", self.texts[column])
 
     def check(self) -> None:
         """Raise a `ValueError` if no lookup can be built. A vocabulary may come from a damaged file."""

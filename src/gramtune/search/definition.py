@@ -19,6 +19,7 @@ from gramtune.variants.compact.fitter import CompactFitters
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 from gramtune.variants.linear import LinearVariant
+from gramtune.variants.vectors import VectorVariant
 
 FORMAT_VERSION = 1
 _Json = Mapping[str, Any]
@@ -138,6 +139,8 @@ def define(variant: Variant, cv: CrossValidation) -> dict[str, Any]:
             definition["embeddings"] = ", ".join(encoder.identity.digest[:16] for encoder in encoders)
             if prompts := [encoder.prompt for encoder in encoders if encoder.prompt is not None]:
                 definition["embeddings_prompt"] = ", ".join(prompts)
+    if isinstance(variant, VectorVariant):
+        definition |= {"word_vectors": variant.digest, "min_texts": variant.min_texts}
     if corpus.weights is not None:
         definition["weights"] = digest(corpus.weights.tolist())
     if metric.is_of_positive_class:

@@ -35,6 +35,7 @@ class ExportOptions:
     max_ngrams: int | None = None
     min_texts: int | None = None
     embeddings: bool = True
+    word_vectors: bool = True
 
     def limits(self, of_study: NgramLimits) -> NgramLimits:
         max_ngrams = of_study.max_ngrams if self.max_ngrams is None else self.max_ngrams
@@ -43,6 +44,8 @@ class ExportOptions:
 
     def are_met_by(self, model: Ensemble, limits: NgramLimits) -> bool:
         """Whether a model that was made under these `limits` is already the export."""
+        if model.has_subword_weights and not self.word_vectors:
+            return False
         return model.is_compact and self.limits(limits) == limits and (self.embeddings or not model.reads_dense_inputs)
 
 
@@ -89,6 +92,8 @@ def compact_model(result: Result, options: ExportOptions, workers: int) -> tuple
             reasons[variant.name] = f"`{variant.name}` predicts {'numbers' if variant.numeric else 'classes'}"
         elif variant.dense_inputs and not options.embeddings:
             reasons[variant.name] = f"`{variant.name}` needs more than the texts"
+        elif variant.reads_word_vectors and not options.word_vectors:
+            reasons[variant.name] = f"`{variant.name}` uses word vectors"
     if len(reasons) == len(result.searches):
         raise InputError(
             f"There is nothing to export: {'; '.join(reasons.values())}. Choose a linear variant with --variant."

@@ -89,7 +89,7 @@ def forecast(
         timing = timings[name]
         if processes > 1:
             timing = Timing(*(_SLOWDOWN_SIDE_BY_SIDE * seconds for seconds in timing))
-        if search.scores_compact_models and not search.variant.dense_inputs:
+        if search.scores_compact_models and not (search.variant.dense_inputs or search.variant.reads_word_vectors):
             if has_counted:  # These searches share one count and choice of the n-grams.
                 timing = timing._replace(planning=0)
             has_counted = True

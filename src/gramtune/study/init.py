@@ -34,7 +34,7 @@ from gramtune.study.toml_text import to_toml
 from gramtune.studyfile.loading import read_study_file, validated
 from gramtune.studyfile.schema import Data, DataFile, StudyFile, column_key
 from gramtune.variants.base import Variant
-from gramtune.variants.registry import find_variant, suitable_variants, with_dense_variant
+from gramtune.variants.registry import find_variant, suitable_variants, with_input_variants
 
 _FEW_INTEGERS = 12
 _HOLDOUT = 0.2
@@ -116,7 +116,7 @@ def init(
 
     data = validated(Data, keys, "init")
     adapts = top_keys.get("adapt") == "iterative"
-    variants = with_dense_variant([asked], data) if asked else suitable_variants(data, numeric, adapts)
+    variants = with_input_variants([asked], data) if asked else suitable_variants(data, numeric, adapts)
     proposed = default_keys(variants, keys | _relative_paths(data, path.parent))
     content = {"name": _name(data, path.parent), **proposed, **top_keys}
     settings = _write_if_valid(path, content, tables)
@@ -250,4 +250,6 @@ def _relative_paths(data: Data, folder: Path) -> dict[str, Any]:
     if data.stop_words not in ("english", "none"):
         keys["stop_words"] = relative(data.stop_words)
     keys["embeddings"] = [relative(name) if Path(name).expanduser().is_dir() else name for name in data.embeddings]
+    if data.word_vectors and Path(data.word_vectors).expanduser().is_dir():
+        keys["word_vectors"] = relative(data.word_vectors)
     return {key: value for key, value in keys.items() if value}

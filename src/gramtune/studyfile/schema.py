@@ -133,6 +133,7 @@ class Data(ReadOptions):
     whitespace: Literal["keep", "collapse"] = "collapse"
     duplicates: Literal["group", "keep"] = "group"
     outliers: Literal["clip", "keep"] = "clip"
+    word_vectors: _Name | None = None
     embeddings: _Names = []
     embeddings_prompt: str | None = None
     vectors: str | None = None

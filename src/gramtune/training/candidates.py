@@ -69,7 +69,7 @@ def _with_weighting(
     Their scores are then still those of the settings that were searched.
     """
     variant = search.variant
-    if not (weighting and isinstance(variant, LinearVariant)) or variant.dense_inputs:
+    if not (weighting and isinstance(variant, LinearVariant)) or variant.dense_inputs or variant.reads_word_vectors:
         return list(trials)
     matching = []
     changed = []

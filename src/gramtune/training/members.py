@@ -13,7 +13,7 @@ from gramtune.runtime.arrays import Array
 from gramtune.runtime.calibration import Calibration
 from gramtune.runtime.features import FeatureConfig
 from gramtune.runtime.labels import TuningTarget
-from gramtune.runtime.linear import DensePart, HalfWeights, linear_output
+from gramtune.runtime.linear import DensePart, HalfWeights, SubwordPart, linear_output
 from gramtune.runtime.steps import MemberOutput
 from gramtune.runtime.vocabulary import Vocabulary
 from gramtune.tasks.base import Task
@@ -191,24 +191,29 @@ def _weighted_sum(
     """One linear member that gives the calibrated, weighted sum of the models' outputs."""
     ngram_count = len(fit.ngrams) if fit.ngrams is not None else 0
     dense_width = dense_index(fit.dense).inputs.width if fit.dense else 0
+    vector_start = ngram_count + dense_width
+    vector_width = fit.sums.table.dimension if fit.sums else 0
     targets = {spec.target for spec in specs}
     names = [name for name in dict.fromkeys([*task.targets, *task.output_names]) if name in targets]
 
-    # A target's matrix has a row for each n-gram, then one for each dense column, and then the intercepts.
+    # A target's matrix has a row for each n-gram, dense column and dimension of the word vectors, then the intercepts.
     dtype = np.float64 if task.numeric else np.float32  # A number may have any scale.
-    matrices = {name: np.zeros((ngram_count + dense_width + 1, task.score_columns(name)), dtype) for name in names}
+    matrices = {name: np.zeros((vector_start + vector_width + 1, task.score_columns(name)), dtype) for name in names}
     for spec, model, weight in zip(specs, fit.models, weights, strict=True):
         matrix = matrices[spec.target]
         if spec.ngrams and fit.ngrams is not None:
             matrix[:ngram_count] += weight * fit.ngrams.by_ngram(model.weights, spec.subset)
+        elif spec.variant.reads_word_vectors:
+            matrix[vector_start:-1] += weight * model.weights
         else:
-            matrix[ngram_count:-1] += weight * model.weights
+            matrix[ngram_count:vector_start] += weight * model.weights
         matrix[-1] += weight * model.intercepts
     for name, calibration in calibrations.items():
         matrices[name] = matrices[name] @ calibration.matrix.astype(dtype)
         matrices[name][-1] += calibration.intercepts
     joined = np.hstack([matrices.pop(name) for name in names])
 
+    are_logits = bool(calibrations) and not task.numeric
     vocabulary = _NO_NGRAMS
     idf: Array = np.zeros(0)
     order: Array = np.zeros(0, np.int64)
@@ -216,12 +221,26 @@ def _weighted_sum(
     if config and fit.ngrams is not None:
         vocabulary, order = fit.ngrams.vocabulary(config)
         idf = fit.ngrams.idf(config)[order]
-        if calibrations and not task.numeric and config.norm == "l2" and joined.size > _WEIGHTS_WORTH_ROUNDING:
+        if are_logits and config.norm == "l2" and joined.size > _WEIGHTS_WORTH_ROUNDING:
             _round_logit_weights(joined[:ngram_count])
     dense = None
-    if fit.dense and joined[ngram_count:-1].any():
-        dense = DensePart(dense_index(fit.dense).inputs, scaling_of(fit.dense), joined[ngram_count:-1]).trimmed()
+    dense_weights = joined[ngram_count:vector_start]
+    if fit.dense and dense_weights.any():
+        dense = DensePart(dense_index(fit.dense).inputs, scaling_of(fit.dense), dense_weights).trimmed()
+    subword_part = None
+    if fit.sums and joined[vector_start:-1].any():
+        subword_weights = fit.sums.subword_weights(joined[vector_start:-1])
+        if are_logits and subword_weights.size > _WEIGHTS_WORTH_ROUNDING:
+            _round_logit_weights(subword_weights)
+        subword_part = SubwordPart(fit.sums.table.subwords, fit.sums.root_idf, HalfWeights.of(subword_weights))
     intercepts = joined[-1].astype(float)
     return LinearMember(
-        task, TuningTarget(tuple(names)), vocabulary, idf, HalfWeights.of(joined[order]), intercepts, dense
+        task,
+        TuningTarget(tuple(names)),
+        vocabulary,
+        idf,
+        HalfWeights.of(joined[order]),
+        intercepts,
+        dense,
+        subword_part,
     )

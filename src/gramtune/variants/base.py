@@ -101,6 +101,7 @@ class Variant(ABC):
         portfolio: settings that did well out of fold on many corpora, which a search tries first.
         stop_words: the words that the variant leaves out. None unless it reads only words of two letters or more.
         dense_inputs: the embeddings, vectors and side columns, if the variant reads them in place of n-grams.
+        reads_word_vectors: whether the variant reads `word_vectors` in place of n-grams.
         shares_work_between_fits: whether one call of `fit` with several specs is cheaper than a call for each.
     """
 
@@ -113,6 +114,7 @@ class Variant(ABC):
     portfolio: Sequence[Params] = ()
     stop_words: Sequence[str] | None = None
     dense_inputs: DenseInputs | None = None
+    reads_word_vectors = False
     shares_work_between_fits = True
 
     @property

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from gramtune.studyfile.space import Params
 from gramtune.variants.base import MemberArrays, MemberSpec, Variant
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
-from gramtune.variants.inputs import TrainSet
+from gramtune.variants.inputs import TrainPool, TrainSet
 from gramtune.variants.member import Scores
 
 
@@ -93,12 +93,19 @@ class LinearVariant(Variant):
     def exact_rows(self, train: TrainSet, params: Params) -> Any:
         """The rows of the exact model, with every feature that the training set has."""
 
+    def prepare(self, pool: TrainPool) -> None:
+        """Compute what the variant's own rows need of the pool, so that forked workers inherit it."""
+
+    def with_min_texts(self, min_texts: int) -> Self:
+        """The variant as a compact model has it, if its own rows depend on that model's `min_texts`."""
+        return self
+
     def feature_arrays(self, train: TrainSet, params: Params) -> dict[str, Array]:
         """What an exact member must store in order to make such rows of new documents."""
         return {}
 
     def feature_config(self, params: Params) -> FeatureConfig | None:
-        """The n-grams that a trial reads, or None if it reads dense inputs."""
+        """The n-grams that a trial reads, or None if it reads dense inputs or word vectors."""
         return None
 
     def with_weighting(self, params: Params, config: FeatureConfig) -> Params | None:

@@ -16,12 +16,13 @@ from gramtune.variants.naive_bayes import NaiveBayes
 from gramtune.variants.nb_svm import IndependentNbSvm, NbSvm
 from gramtune.variants.ridge import FactoredRidge, PerTextRidge, Ridge
 from gramtune.variants.svm import IndependentSvm, Svm
+from gramtune.variants.vectors import VectorRidge, VectorSvm
 from gramtune.variants.word_forest import WordForest
 from gramtune.variants.words import WordLogistic, WordSvm
 
 _BUILT_IN_TYPES: list[type[Variant]] = [
     Ridge, FactoredRidge, PerTextRidge, Svm, IndependentSvm, HierarchicalSvm, NbSvm, IndependentNbSvm, NaiveBayes,
-    DenseSvm, DenseRidge, PairSvm, PairRidge, WordLogistic, WordForest, WordSvm,
+    DenseSvm, DenseRidge, PairSvm, PairRidge, VectorSvm, VectorRidge, WordLogistic, WordForest, WordSvm,
 ]  # fmt: skip
 BUILT_IN = {variant_type.name: variant_type() for variant_type in _BUILT_IN_TYPES}
 BLEND = "blend"
@@ -60,18 +61,22 @@ def suitable_variants(data: Data, numeric: bool, adapts: bool = False) -> list[V
         types = [FactoredRidge]
     else:
         types = [Ridge]
-    variants = with_dense_variant([BUILT_IN[variant_type.name] for variant_type in types], data)
+    variants = with_input_variants([BUILT_IN[variant_type.name] for variant_type in types], data)
     if data.has_pairs:
         variants.append(BUILT_IN[PairRidge.name if numeric else PairSvm.name])
     return variants
 
 
-def with_dense_variant(variants: Sequence[Variant], data: Data) -> list[Variant]:
-    """The variants, and one that reads the embeddings, vectors or features if none of them does."""
-    has_dense_variant = any(variant.dense_inputs and not isinstance(variant, PairVariant) for variant in variants)
-    if has_dense_variant or not data.has_dense_inputs:
-        return list(variants)
-    return [*variants, BUILT_IN[DenseRidge.name if variants[0].numeric else DenseSvm.name]]
+def with_input_variants(variants: Sequence[Variant], data: Data) -> list[Variant]:
+    """The variants, and one each for the word vectors and for the dense inputs, if none of them reads those."""
+    numeric = variants[0].numeric
+    completed = list(variants)
+    if data.word_vectors and not any(variant.reads_word_vectors for variant in variants):
+        completed.append(BUILT_IN[VectorRidge.name if numeric else VectorSvm.name])
+    reads_dense_inputs = any(variant.dense_inputs and not isinstance(variant, PairVariant) for variant in variants)
+    if data.has_dense_inputs and not reads_dense_inputs:
+        completed.append(BUILT_IN[DenseRidge.name if numeric else DenseSvm.name])
+    return completed
 
 
 def space_of(variant: Variant, entries: Mapping[str, Any], siblings: Sequence[Variant]) -> Space:

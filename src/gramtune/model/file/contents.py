@@ -73,6 +73,7 @@ def _linear_contents(member: LinearMember, folder: str) -> tuple[Json, Entries]:
     record = {
         "features": records.features_to_json(member.vocabulary.config),
         "dense": member.dense.inputs.to_json() if member.dense else None,
+        "subwords": member.subword_part.subwords.spelling._asdict() if member.subword_part else None,
     }
     return record, {folder + name: entry for name, entry in records.linear_entries(member).items()}
 

@@ -25,7 +25,7 @@ class SubwordLookup(CountingLookup):
         self.subwords = subwords
         self._costs = np.array(subwords.costs, np.int64)
         points = code_points(subwords.texts)
-        slots = 2 << len(points.values).bit_length()
+        slots = 1 << len(points.values).bit_length()
         self._trie = np.full((slots, 2), _NONE, np.int64)  # each node's key, and the column of its subword
         _insert(self._trie, *points)
 

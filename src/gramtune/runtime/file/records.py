@@ -12,8 +12,9 @@ from ..decisions import RULES, DecisionRule, Promise
 from ..dense import DenseLayout, Scaling
 from ..features import FeatureConfig
 from ..labels import Labels, TuningTarget
-from ..linear import DensePart, HalfWeights, LinearScorer
+from ..linear import DensePart, HalfWeights, LinearScorer, SubwordPart
 from ..steps import OutputSteps
+from ..subwords import Spelling, Subwords
 from ..vocabulary import Vocabulary
 from .container import Entries, Entry, Json, StoredAs, read_array, read_strings
 
@@ -76,6 +77,13 @@ def linear_entries(scorer: LinearScorer) -> Entries:
         for name, array in scorer.dense.scaling._asdict().items():
             entries[f"dense/{name}"] = array
         entries["dense/weights"] = scorer.dense.weights
+    if scorer.subword_part:
+        subwords, root_idf, weights = scorer.subword_part
+        entries["subwords/texts"] = subwords.texts
+        entries["subwords/costs"] = subwords.costs
+        entries["subwords/root_idf"] = root_idf
+        entries["subwords/weights"] = StoredAs(weights.values, np.float16)
+        entries["subwords/exponents"] = weights.exponents
     return entries
 
 
@@ -105,8 +113,22 @@ def read_linear(
     if layout:
         scaling = Scaling(**{name: read_array(archive, f"{folder}dense/{name}") for name in member["scaling_arrays"]})
         dense = DensePart(layout, scaling, read_array(archive, folder + "dense/weights"))
+    subword_part = None
+    if member["subwords"]:
+        subword_part = _read_subword_part(archive, folder + "subwords/", Spelling(**member["subwords"]), outputs)
     target = TuningTarget(tuple(member["targets"]))
-    return scorer_type(labels, target, vocabulary, idf, HalfWeights(values, exponents), intercepts, dense)
+    return scorer_type(labels, target, vocabulary, idf, HalfWeights(values, exponents), intercepts, dense, subword_part)
+
+
+def _read_subword_part(archive: zipfile.ZipFile, folder: str, spelling: Spelling, outputs: int) -> SubwordPart:
+    subwords = Subwords(spelling, read_strings(archive, folder + "texts"), read_array(archive, folder + "costs"))
+    subwords.check()
+    root_idf = read_array(archive, folder + "root_idf")
+    values = np.ascontiguousarray(read_array(archive, folder + "weights", np.float32))
+    exponents = read_array(archive, folder + "exponents")
+    if [root_idf.shape, values.shape, exponents.shape] != [(len(subwords),), (len(subwords), outputs), (outputs,)]:
+        raise ValueError("the arrays do not match the subwords")
+    return SubwordPart(subwords, root_idf, HalfWeights(values, exponents))
 
 
 def steps_to_json(steps: OutputSteps) -> Json:

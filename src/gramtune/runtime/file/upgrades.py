@@ -43,7 +43,7 @@ def _with_later_keys(old: Json) -> Json:
     columns = {"decode_labels": False, "whitespace": "collapse"} | old["about"]["columns"]
     header: Json = {"promises": []} | old
     header["about"] = {"sketch": ""} | old["about"] | {"columns": columns}
-    header["members"] = [_member(member) for member in old["members"]]
+    header["members"] = [{"subwords": None} | _member(member) for member in old["members"]]
     header["variants"] = [_variant(variant) for variant in old["variants"]]
     return header
 

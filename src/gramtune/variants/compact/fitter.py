@@ -28,6 +28,8 @@ from gramtune.variants.dense import DenseIndex
 from gramtune.variants.inputs import TextIndex, TrainPool, TrainSet
 from gramtune.variants.linear import LinearFit, LinearModel, LinearVariant, Problem
 from gramtune.variants.one_vs_rest import margins_of_every_class, model_of_every_class
+from gramtune.variants.vectors import VectorVariant
+from gramtune.wordvectors.sums import VectorSums
 
 # In few texts, the longer character n-grams that three of them share only repeat the commonest words.
 _FEW_TEXTS = 100
@@ -40,8 +42,8 @@ class CompactSpec(NamedTuple):
     """A trial's parameters, to fit for one target.
 
     Attributes:
-        ngrams: the orders and weighting of the whole model's n-grams, or None for a dense variant. A trial with lower
-            orders reads only the `subset` of them.
+        ngrams: the orders and weighting of the whole model's n-grams, or None if the variant reads none. A trial with
+            lower orders reads only the `subset` of them.
     """
 
     variant: LinearVariant
@@ -74,11 +76,13 @@ class FinalFit(NamedTuple):
     Attributes:
         ngrams: those that the training set keeps, if any spec reads n-grams.
         dense: the training set with the dense inputs, if any spec reads those.
+        sums: the training set's sums of word vectors, if any spec reads those.
     """
 
     models: list[LinearModel]
     ngrams: KeptNgrams | None
     dense: TrainSet | None
+    sums: VectorSums | None
 
 
 class CompactFitter:
@@ -106,7 +110,7 @@ class CompactFitter:
         params = {name: value for name, value in params.items() if name not in variant.exact_only_parameters}
         config = variant.feature_config(params)
         if config is None:
-            return CompactSpec(variant, target, params, None)
+            return CompactSpec(variant.with_min_texts(self.limits.min_texts), target, params, None)
         orders = {}
         for name in ("char_ngrams", "word_ngrams"):
             if name in params:  # A trial that was copied from another study may lie outside the space.
@@ -120,8 +124,10 @@ class CompactFitter:
         """Compute what all fits of these specs share, so that forked workers inherit it."""
         for config in dict.fromkeys(spec.ngrams for spec in specs if spec.ngrams):
             self.choice(config).prepare(workers)
-        for inputs in dict.fromkeys(spec.variant.dense_inputs for spec in specs):
-            self._fold_train_sets(inputs)[0].pool.prepare()
+        for variant in dict.fromkeys(spec.variant for spec in specs):
+            pool = self._fold_train_sets(variant.dense_inputs)[0].pool
+            pool.prepare()
+            variant.prepare(pool)
 
     def fit_fold(self, spec: CompactSpec, fold: int) -> FoldOutputs:
         """Fit the spec without the fold, and keep its outputs for the fold's documents."""
@@ -166,9 +172,11 @@ class CompactFitter:
             if all_inputs:  # The inputs of a pair variant are those of a dense one, and some more columns.
                 dense = self._new_train_sets(corpus, max(all_inputs, key=lambda inputs: inputs.width), [rows])[0]
                 dense.pool.prepare()
+            vector_variants = [spec.variant for spec in specs if isinstance(spec.variant, VectorVariant)]
+            sums = vector_variants[0].sums(sparse) if vector_variants else None
             calls = [(place,) for place in range(len(specs))]
             models = map_in_pool(_final_model, (specs, sparse, ngrams, dense), calls, workers, lambda _: bar.advance())
-        return FinalFit(models, ngrams, dense)
+        return FinalFit(models, ngrams, dense, sums)
 
     def choice(self, config: FeatureConfig) -> NgramChoice:
         """The n-grams for a config. Configs that differ only in how they weight the counts share them."""
@@ -281,7 +289,7 @@ def _final_model(
     """The centred model of one spec, with an output for every class."""
     specs, sparse, ngrams, dense = shared
     spec = specs[place]
-    train = sparse if spec.ngrams else dense
+    train = dense if spec.variant.dense_inputs else sparse
     assert train
     fit, result = _fit(spec, train, ngrams, np.zeros(len(train.rows), bool), tolerance_factor=1)
     model = model_of_every_class(fit.model(), fit.classes[:, 0], train.pool.task.score_columns(spec.target))
