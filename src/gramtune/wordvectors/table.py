@@ -91,5 +91,5 @@ class VectorTable:
     @cached_property
     def _bfloat16_bits(self) -> Array:
         """NumPy has no bfloat16, so such a table is held as bits. They are the upper half of a float32."""
-        tensors: dict[str, Any] = dict(deserialize(self._path.read_bytes()))  # type: ignore[no-untyped-call]
+        tensors: dict[str, Any] = dict(deserialize(self._path.read_bytes()))
         return np.frombuffer(tensors[self._key]["data"], "<u2").reshape(self._length, self.dimension)
