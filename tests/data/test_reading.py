@@ -35,7 +35,7 @@ BODY = CSV.partition("\n")[2]
 def read(name, content=None, numeric=True, **keys):
     if content is not None:
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    data = Data(**{"train": name, "text": "text", "targets": ["score"]} | keys)
+    data = Data(**{"train": name, "text": "text", "targets": ["score"], "normalize": "none"} | keys)
     return read_dataset(data, Path(), {}, numeric=numeric).train
 
 
