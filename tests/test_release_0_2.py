@@ -173,7 +173,7 @@ def test_an_output_folder_is_compared_as_it_was_written(name, command):
 
 
 @pytest.mark.usefixtures("_restored")
-@pytest.mark.parametrize("name", ["default", "dated", "recall"])
+@pytest.mark.parametrize("name", ["default", "dated", "recall", "weighted"])
 def test_an_export_of_an_output_folder_is_the_model_that_the_release_wrote(name, command):
     RELEASE.restore_outputs(name)
     written = Path("storage", name, "blend", "model.gramtune").read_bytes()
@@ -194,7 +194,10 @@ def test_a_weighted_output_folder_is_never_compared_without_its_weights_in_silen
 @pytest.mark.usefixtures("_restored")
 def test_a_weighted_study_file_is_compared_with_its_weights_over_the_outputs_of_the_release(command):
     RELEASE.restore_outputs("weighted")
+    model = Path("storage/weighted/blend/model.gramtune")
+    written = model.read_bytes()
     compared = command("compare", "weighted.toml", "--format", "csv")
+    assert model.read_bytes() == written
     rows = RELEASE.test_rows()
     predicted = read_tsv("storage/weighted/blend/predictions.tsv")["predicted_team"]
     weighted = f1_score(rows["team"], predicted, average="macro", sample_weight=rows["weight"])

@@ -12,6 +12,7 @@ import numpy as np
 from gramtune.data.corpus import Corpus
 from gramtune.data.hashes import text_checksum
 from gramtune.evaluation.core import Evaluation
+from gramtune.files import replacing
 from gramtune.model.file.archive import MODEL_FILE
 from gramtune.runtime.arrays import Array, objects
 from gramtune.runtime.errors import InputError
@@ -77,7 +78,8 @@ def save_stored_test(folder: Path, stored: StoredTest) -> None:
     for table, by_target in tables.items():
         for place, values in enumerate(by_target.values()):
             arrays[f"{table}-{place}"] = values
-    write_archive(folder / STORED_TEST_FILE, header, arrays, compression=1)
+    with replacing(folder / STORED_TEST_FILE) as draft:
+        write_archive(draft, header, arrays, compression=1)
 
 
 def load_stored_test(folder: Path) -> StoredTest | None:
@@ -102,6 +104,14 @@ def load_stored_test(folder: Path) -> StoredTest | None:
         )
         return replace(stored, lacks_weights=version == 1 and _may_have_had_weights(folder, stored.evaluation))
     return None
+
+
+def add_missing_weights(folder: Path, test: Corpus) -> None:
+    """Give a stored test of release 0.2 the weights of its `test` rows, so that its model need not be fitted again."""
+    stored = load_stored_test(folder)
+    if stored and stored.lacks_weights:
+        evaluation = Evaluation(stored.evaluation.task, test, stored.evaluation.prediction)
+        save_stored_test(folder, replace(stored, evaluation=evaluation))
 
 
 def _corpus(task: Task, header: Json) -> Corpus:

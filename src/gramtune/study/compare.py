@@ -39,7 +39,7 @@ def compare_entries(
     if reference.lacks_weights:
         raise InputError(
             f"{first.name} was written by an earlier release, which did not store the weights of its test rows, so it "
-            "cannot be scored. Name its study file instead, or write it again with `gramtune report`, or give --test."
+            "cannot be scored. Name its study file instead, add the weights with `gramtune report`, or give --test."
         )
     _check_unseen(tests)
     metric = comparison_metric(metric_name or reference.metric, reference.evaluation.task)

@@ -7,7 +7,7 @@ from pathlib import Path
 from gramtune.console import ProgressBar
 from gramtune.evaluation.baselines import untuned_baseline
 from gramtune.evaluation.result import evaluate_result, summarise
-from gramtune.evaluation.stored_test import STORED_TEST_FILE, load_stored_test
+from gramtune.evaluation.stored_test import STORED_TEST_FILE, add_missing_weights, load_stored_test
 from gramtune.plan.history import RowHistory, created_at
 from gramtune.plan.plan import Plan
 from gramtune.plan.settings import Settings
@@ -39,9 +39,13 @@ def write_outputs(
             folder = settings.outputs / result.name
             provenance = provenance_of(settings, result.searches, database)
             stored = stored_report(folder, database) if keep_current else None
-            if stored and _is_whole(folder, stored.files) and is_current(stored.provenance, provenance):
-                reports.append(stored)
-                continue
+            if stored and is_current(stored.provenance, provenance):
+                test = result.main.cv.data.dataset.test
+                if test and not stored.provenance.given_test:
+                    add_missing_weights(folder, test)
+                if _is_whole(folder, stored.files):
+                    reports.append(stored)
+                    continue
             if stored and stored.provenance.given_test:
                 given = stored.provenance.given_test
                 warn(f"`{result.name}` was scored on {given}. It is now scored on the study file's test set, if any.")
