@@ -19,7 +19,7 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
     """Searches `init`'s variants and spaces with cross-validation, and blends their best trials.
 
     Args:
-        trials: for each variant; by default, as many as pay.
+        trials: for each variant; by default, the search goes on while the best score improves.
         variants: their names, in place of those that `init` chooses.
         metric: a name, a scikit-learn scorer or a function of `(y_true, y_pred)`; by default `macro-f1`.
         embeddings: an encoder to blend in, or a list of them.

@@ -138,7 +138,7 @@ def _on_ranges(result: ReportData) -> Advice | None:
     worth, search, wider = candidates[0]
     evidence = (
         f"In {search.name}, the {search.metric} still improves toward the {wider.side} edge of `{wider.parameter}`, "
-        f"{search.space[wider.parameter]}: by {figure(wider.gain)} over its last stretch. Put this in the study file, "
+        f"{search.space[wider.parameter]}: by {figure(wider.gain)} close to that edge. Put this in the study file, "
         f"and keep the trials so far by running it with `--name NEW --from {shlex.quote(result.summary.name)}`."
     )
     return Advice(f"Widen the {noun} of {listed(names)}.", evidence, worth, lines)

@@ -27,7 +27,7 @@ def provenance_of(settings: Settings, searches: Sequence[VariantSearch], databas
     rows = [[split, *_contents(corpus)] for split, corpus in dataset.splits.items()]
     if dataset.unlabelled:
         rows.append(["unlabelled", *_contents(dataset.unlabelled)])
-    keys = [file.ensemble, file.adapt, file.refit, file.quote_texts, file.data.audit]
+    keys: list[object] = [file.ensemble, file.adapt, file.refit, file.quote_texts, file.data.audit]
     if searches[0].fitters.limits != NgramLimits():  # A key at its default is left out, as before it existed.
         keys += [file.min_texts, file.max_ngrams]
     return Provenance(

@@ -25,7 +25,7 @@ _HINTS = {
 def to_toml(study: Mapping[str, Any]) -> str:
     document = tomlkit.document().add(tomlkit.comment("A gramtune study. Paths are relative to this file."))
     _add_entries(document, {key: value for key, value in study.items() if key not in ("data", "space")})
-    document.add(tomlkit.comment("time_limit = 300  # search for so many seconds, and not just while more trials pay"))
+    document.add(tomlkit.comment("time_limit = 300  # search for so many seconds, even if the score stops improving"))
     document.add("data", _data_table(study["data"]))
     document.add("space", _space_table(study["space"], study["variants"]))
     return tomlkit.dumps(document)

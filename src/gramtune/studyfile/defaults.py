@@ -17,7 +17,7 @@ Defaults = Mapping[str, Any]
 
 SWITCHES: Defaults = {
     "calibrates_on_scored_rows": False,  # A metric of probabilities calibrates on the very rows that it scores.
-    "stops_early": True,  # A blend with no `trials` searches only while more trials pay.
+    "stops_early": True,  # A blend with no `trials` searches only while its score improves.
     "prompts_by_family": True,  # An encoder gets the prompt that its family was trained with.
     "reads_inner_layers": True,  # An embedding also has the encoder's inner layers.
     "trials_score_shipped_model": True,  # A blend's trials use only the n-grams that its model may use.

@@ -103,7 +103,7 @@ class Decisions:
 
     @property
     def unseen_weight(self) -> float:
-        """The expected weight of a row that is drawn by weight. An error that the sample lacks may well be as heavy."""
+        """The weight to assume for an error that the sample lacks: the mean weight, if rows count by their weight."""
         return float(self.weights @ self.weights / self.weights.sum())
 
     @property
