@@ -29,8 +29,12 @@ CORPORA = ROOT.parent / "shared" / "data"
 SQLITE = "sqlite:///storage/studies.db"
 GRAMTUNE = [sys.executable, "-m", "gramtune"]
 FEATURES = {"char_ngrams": 3, "word_ngrams": 2, "lowercase": "words", "sublinear_tf": False}
-SMALL_SPACE = {"char_ngrams": {"low": 2, "high": 3}, "word_ngrams": {"low": 1, "high": 2}}
-WORDS = np.array([a + b + c for a in "bDfkMßж" for b in "aeiöu" for c in ("n", "rt", "lla")])
+SMALL_SPACE = {
+    "char_ngrams": {"low": 2, "high": 3},
+    "word_ngrams": {"low": 1, "high": 2},
+    "lowercase": ["words", "none"],
+}
+WORDS = np.array([a + b + c for a in "bDfkMþж" for b in "aeiöu" for c in ("n", "rt", "lla")])
 DATA_KEYS = {
     "ridge": {"targets": ["x", "y"], "combine": "sum"},
     "svm": {"targets": ["kind", "level"]},

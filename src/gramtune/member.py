@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from gramtune.data.corpus import Corpus
 from gramtune.encoders.dense import DenseInputs
 from gramtune.runtime.arrays import Array
@@ -22,10 +24,15 @@ _Result = TypeVar("_Result")
 
 
 class PredictBatch:
-    """New documents, with the work on them that several members can share."""
+    """New documents, with the work on them that several members can share.
 
-    def __init__(self, corpus: Corpus) -> None:
+    Attributes:
+        unfamiliar: the mask of the documents whose n-grams a linear member leaves out.
+    """
+
+    def __init__(self, corpus: Corpus, unfamiliar: Array | None = None) -> None:
         self.corpus = corpus
+        self.unfamiliar = np.zeros(len(corpus), bool) if unfamiliar is None else unfamiliar
         self._dense: dict[DenseInputs, RawInputs] = {}
         self._shared: dict[Hashable, Any] = {}
         self._lock = threading.Lock()

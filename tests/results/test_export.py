@@ -25,7 +25,7 @@ TEST = rich_table(300, 1)
 KIND = {"targets": ["kind"]}
 CASES = {
     "classes": (["svm", "nb-svm"], KIND | {"whitespace": "collapse"}, {"blend": True}),
-    "pair": (["svm-hierarchical"], {"targets": ["kind", "level"], "normalize": "none"}, {}),
+    "pair": (["svm-hierarchical"], {"targets": ["kind", "level"]}, {}),
     "three targets": (["svm-independent"], {"targets": ["kind", "level", "found"]}, {"trials": 1}),
     "sets": (["nb-svm"], {"targets": ["tags"], "multilabel": True}, {}),
     "words": (["word-logistic"], {"targets": ["found"], "selected": "selected", "selected_share": 0.2}, {}),

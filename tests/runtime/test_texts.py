@@ -1,10 +1,11 @@
 """What `normalize = "standard"` makes of a text."""
 
+import random
 import time
 
 import pytest
 
-from gramtune.runtime.texts import Preprocessing, normalizing_functions
+from gramtune.runtime.texts import Preprocessing, clean, normalizing_functions
 
 STANDARD = Preprocessing(normalize=True)
 CHANGED = {
@@ -31,7 +32,7 @@ KEPT = [
 
 
 def normalized(text):
-    return STANDARD.for_ngrams([text])[0]
+    return STANDARD.for_ngrams([clean(text)])[0]
 
 
 @pytest.mark.parametrize("text", [*CHANGED, *KEPT])
@@ -44,7 +45,12 @@ def test_a_text_gets_its_usual_letters_and_placeholders(text):
 
 
 def test_a_batch_and_the_standard_functions_give_the_same_texts():
-    texts = [*CHANGED, *KEPT, "", "Straße İı", "a\nb", "\ud800"] * 20
+    texts = [*CHANGED, *KEPT, "", "Straße İı", "a\nb", "\ud800", "x\n\x1f y"]
+    generator = random.Random(0)
+    pieces = " ".join(texts[:-1]).split(" ")
+    for _ in range(1000):
+        glue = generator.choice(["", " ", " ", "\n", ".", "-", "\u200d"])
+        texts.append(clean(glue.join(generator.choices(pieces, k=6))))
     expected = texts
     for function in normalizing_functions():
         expected = list(map(function, expected))

@@ -29,6 +29,7 @@ from gramtune.plan.proposal import default_keys
 from gramtune.plan.settings import load_settings
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.errors import InputError, translate_os_errors
+from gramtune.runtime.familiarity import warn_of_unfamiliar_texts
 from gramtune.runtime.prediction import Prediction
 from gramtune.runtime.texts import clean
 from gramtune.search.definition import VariantSearch, differences, digest
@@ -227,7 +228,9 @@ class StudyEstimator(TextEstimator):
         else:
             cells = Cells.read(read_frame(frame, "`X`", ReadOptions()), keys.input_columns, [])
             corpus = unlabelled_corpus([cells], keys)
-        return self._model.predict(corpus)
+        prediction = self._model.predict(corpus)
+        warn_of_unfamiliar_texts(prediction.unfamiliar, len(corpus))
+        return prediction
 
 
 def _name_in(database: Database, prefix: str, searches: Sequence[VariantSearch]) -> str:

@@ -17,6 +17,7 @@ from gramtune.model.file.info import ModelInfo
 from gramtune.model.seen import share_seen
 from gramtune.ngrams.words import warn_of_wordless_texts
 from gramtune.runtime.errors import warn
+from gramtune.runtime.familiarity import warn_of_unfamiliar_texts
 from gramtune.tasks.base import Task
 from gramtune.tasks.checks import scoring_warnings
 from gramtune.tasks.promises import Outcome, failures
@@ -48,6 +49,7 @@ def evaluate_file(model_path: Path, source: InputFile) -> FileScores:
         warn(f"The model was trained on about {seen:.0%} of these texts, so the scores say little about new ones.")
 
     evaluation = Evaluation(model.task, corpus, model.predict(corpus))
+    warn_of_unfamiliar_texts(evaluation.prediction.unfamiliar, len(corpus))
     outcomes = evaluation.outcomes(model.steps.promises)
     for warning in failures(outcomes, "these texts"):
         warn(warning)

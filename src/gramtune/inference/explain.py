@@ -9,6 +9,7 @@ from gramtune.data.readers.table import Table
 from gramtune.model.explanation import Evidence, explain
 from gramtune.model.file.archive import load_model
 from gramtune.runtime.errors import InputError, quoted, warn
+from gramtune.runtime.familiarity import warn_of_unfamiliar_texts
 from gramtune.runtime.texts import clean
 from gramtune.studyfile.schema import column_key
 from gramtune.tasks.columns import ColumnOptions, Columns
@@ -30,4 +31,5 @@ def explain_text(model: Path, text: str, other_cells: Mapping[str, str]) -> tupl
         raise InputError(f"The model also reads the column {quoted(lacking)}. Give each as --column NAME=VALUE.")
     document = unlabelled_corpus([Cells.read(table, data.input_columns, [])], data)
     prediction, evidence = explain(predictor, document)
+    warn_of_unfamiliar_texts(prediction.unfamiliar, 1)
     return predictor.task.tables.columns(prediction, ColumnOptions()), evidence

@@ -13,6 +13,8 @@ from gramtune.data.writing import LabelSet
 from gramtune.inference.inputs import columns_in
 from gramtune.model.file.archive import load_model
 from gramtune.runtime.errors import InputError, quoted, translate_os_errors
+from gramtune.runtime.familiarity import warn_of_unfamiliar_texts
+from gramtune.runtime.prediction import Prediction
 from gramtune.runtime.texts import clean
 from gramtune.studyfile.schema import ReadOptions
 from gramtune.tasks.columns import ColumnOptions
@@ -53,7 +55,7 @@ class Model:
         options = ColumnOptions(probabilities, scores, top, min_confidence, whole_numbers, original_units)
         task.tables.check_options(options, self._predictor.calibrated)
         corpus, index = self._documents(texts)
-        table = task.tables.table(corpus, self._predictor.predict(corpus), options)
+        table = task.tables.table(corpus, self._prediction(corpus), options)
         columns: dict[str, Any] = dict(table)
         for name, cells in table.items():
             if len(cells) and isinstance(cells[0], LabelSet):
@@ -74,17 +76,23 @@ class Model:
             raise InputError(f"Set `target` to one of {quoted(task.targets)}.")
         name = target or task.targets[0]
         corpus, index = self._documents(texts)
-        probabilities = self._predictor.predict(corpus).probabilities[name]
+        probabilities = self._prediction(corpus).probabilities[name]
         return pandas.DataFrame(by_label(task, name, probabilities), index=index)
 
     def to_sklearn(self) -> Any:
         """A `Pipeline` of stock scikit-learn classes with this model's predictions and probabilities.
 
         It expects texts in Unicode's form NFC with "\\n" line ends, which is what gramtune's readers make of them.
+        It has no rule for unfamiliar texts, and predicts them like any other.
         """
         from gramtune.model.stock import stock_pipeline
 
         return stock_pipeline(self._predictor, self._info.columns.preprocessing)
+
+    def _prediction(self, corpus: Corpus) -> Prediction:
+        prediction = self._predictor.predict(corpus)
+        warn_of_unfamiliar_texts(prediction.unfamiliar, len(corpus))
+        return prediction
 
     def _documents(self, texts: Any) -> tuple[Corpus, Any]:
         """The documents, and the input's index at the first row of each document, or None if the input has no index."""

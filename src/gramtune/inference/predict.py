@@ -18,6 +18,7 @@ from gramtune.model.file.archive import load_model
 from gramtune.ngrams.words import warn_of_wordless_texts
 from gramtune.runtime.arrays import objects
 from gramtune.runtime.errors import InputError, quoted
+from gramtune.runtime.familiarity import warn_of_unfamiliar_texts
 from gramtune.runtime.prediction import Prediction
 from gramtune.studyfile.schema import Data
 from gramtune.tasks.base import Task
@@ -36,7 +37,7 @@ def predict_file(model: Path, source: InputFile, out: Path | None, keep: Sequenc
         data = data.model_copy(update={"group": []})
         required, _ = wanted_columns(data, tuning=False)
         tables = table_batches(opened.table, data, [*required, *keep])
-        batches = (_predict(predictor, cells, data, keep, options) for cells in tables)
+        batches = _counting_unfamiliar(_predict(predictor, cells, data, keep, options) for cells in tables)
         if out and as_lines:
             write_lines((_only_predicted(predictor.task, batch) for batch, _ in batches), out)
         elif predictor.task.numeric:
@@ -76,6 +77,17 @@ def _predict(
         if clashing:
             raise InputError(f"--keep cannot take {quoted(clashing)}, which the output already has; rename the column.")
     return columns | kept, prediction
+
+
+def _counting_unfamiliar(batches: Iterator[tuple[Batch, Prediction]]) -> Iterator[tuple[Batch, Prediction]]:
+    """The batches, and after the last a warning of the unfamiliar texts in them all."""
+    unfamiliar = 0
+    documents = 0
+    for batch, prediction in batches:
+        unfamiliar += prediction.unfamiliar
+        documents += len(next(iter(prediction.values.values())))
+        yield batch, prediction
+    warn_of_unfamiliar_texts(unfamiliar, documents)
 
 
 def _only_predicted(task: Task, batch: Batch) -> Batch:

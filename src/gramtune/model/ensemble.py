@@ -54,14 +54,17 @@ class Ensemble:
         stop_words = [member.stop_words for member, _ in self.members]
         return None if None in stop_words else stop_words[0]
 
+    def batch(self, corpus: Corpus) -> PredictBatch:
+        return PredictBatch(corpus, self.steps.unfamiliar(corpus.texts))
+
     def predict(self, corpus: Corpus) -> Prediction:
         """No document's prediction depends on the other documents, or on where the batches end."""
         # Matching n-grams with those of the training texts takes memory, which batches keep in bounds.
         parts = corpus_batches(corpus) if self.holds_training_data else [corpus]
         predictions = []
         for part in parts:
-            batch = PredictBatch(part)
-            predictions.append(self.combine([member.output(batch) for member, _ in self.members]))
+            batch = self.batch(part)
+            predictions.append(self.combine([member.output(batch) for member, _ in self.members], batch))
         return Prediction.concatenate(predictions)
 
     def member_outputs(self, corpus: Corpus, threads: int, on_batch: Callable[[int], None]) -> list[MemberOutput]:
@@ -69,7 +72,7 @@ class Ensemble:
         outputs_by_batch = []
         with ThreadPoolExecutor(threads) as pool:
             for part in corpus_batches(corpus):
-                outputs_by_batch.append(self._outputs_in_threads(PredictBatch(part), pool))
+                outputs_by_batch.append(self._outputs_in_threads(self.batch(part), pool))
                 on_batch(len(part))
         outputs = []
         for of_member in zip(*outputs_by_batch, strict=True):
@@ -77,10 +80,11 @@ class Ensemble:
             outputs.append(of_member[0]._replace(prediction=prediction))
         return outputs
 
-    def combine(self, outputs: Sequence[MemberOutput]) -> Prediction:
-        """The prediction from one output of each member."""
+    def combine(self, outputs: Sequence[MemberOutput], batch: PredictBatch) -> Prediction:
+        """The prediction of the batch from one output of each member."""
         weights = [weights for _, weights in self.members]
-        return self.steps.apply(self.task, list(zip(outputs, weights, strict=True)))
+        prediction = self.steps.apply(self.task, list(zip(outputs, weights, strict=True)))
+        return self.steps.with_unfamiliar(self.task, prediction, batch.unfamiliar, self.reads_dense_inputs)
 
     def _outputs_in_threads(self, batch: PredictBatch, pool: ThreadPoolExecutor) -> list[MemberOutput]:
         """The members that are not thread-safe work in this thread, while the others work in the pool."""

@@ -86,7 +86,7 @@ def _signed_totals(ensemble: Ensemble, document: Corpus, name: str, signs: Mappi
     of targets that have a member each, the first member of each target is asked.
     """
     task = ensemble.task
-    batch = PredictBatch(document)
+    batch = ensemble.batch(document)
     totals: dict[Ngram, float] = defaultdict(float)
     covered: set[str] = set()
     for member, weights in ensemble.members:
@@ -107,8 +107,10 @@ def _signed_totals(ensemble: Ensemble, document: Corpus, name: str, signs: Mappi
 
 def explain(ensemble: Ensemble, document: Corpus) -> tuple[Prediction, list[Evidence]]:
     """The prediction of one document, and the members' weighted contributions to the scores that it rests on."""
-    batch = PredictBatch(document)
+    batch = ensemble.batch(document)
     prediction = ensemble.predict(document)
+    if prediction.unfamiliar and not ensemble.reads_dense_inputs:
+        return prediction, []
     parts_of = _parts_of_a_vote if ensemble.steps.combiner == "vote" else _parts_of_a_sum
     intercepts: dict[str, float] = defaultdict(float)
     totals: dict[str, dict[Ngram, float]] = defaultdict(lambda: defaultdict(float))

@@ -16,6 +16,7 @@ from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import Ngram
 from gramtune.runtime.linear import DensePart, LinearScorer, SubwordPart
 from gramtune.runtime.steps import MemberOutput
+from gramtune.runtime.texts import blanked
 from gramtune.tasks.base import Task
 
 _CHARACTERS_WORTH_THREADS = 300_000
@@ -61,10 +62,11 @@ class LinearMember(LinearScorer, Member):
 
     def output(self, batch: PredictBatch) -> MemberOutput:
         raw = batch.dense(self.dense.inputs) if self.dense else None
-        return self.score(batch.corpus.texts, raw)
+        return self.score(blanked(batch.corpus.texts, batch.unfamiliar), raw)
 
     def contributions(self, batch: PredictBatch) -> Terms:
-        row = weigh(self.lookup.term_frequencies(batch.corpus.texts), self.idf, self.vocabulary.config.norm)
+        texts = blanked(batch.corpus.texts, batch.unfamiliar)
+        row = weigh(self.lookup.term_frequencies(texts), self.idf, self.vocabulary.config.norm)
         ngrams = [self.vocabulary.ngram(column) for column in row.indices]
         terms = row.data[:, None] * self.weights.at(row.indices)
         if self.subword_part:

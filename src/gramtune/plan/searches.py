@@ -23,6 +23,7 @@ from gramtune.variants.compact.fitter import CompactFitters
 from gramtune.variants.compact.limits import NgramLimits
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.estimator import EstimatorVariant
+from gramtune.variants.ngrams import NgramVariant
 from gramtune.variants.registry import space_of
 from gramtune.variants.vectors import VectorVariant
 from gramtune.wordvectors.table import VectorTable
@@ -61,7 +62,10 @@ class SearchBuilder:
         configured = variant.configure(file.data, tuning, settings.folder, list(encoders.values()))
         if isinstance(configured, EstimatorVariant) and defaults["fits_own_variants_on_labels"]:
             configured = configured.fitted_on_labels(settings.options.own_labels or {})
-        space = space_of(configured, file.space, settings.named_variants)
+        entries = file.space
+        if isinstance(configured, NgramVariant) and file.data.normalize == "standard":
+            entries = {"lowercase": "all", **entries}  # The papers' range would leave a text in capitals unknown.
+        space = space_of(configured, entries, settings.named_variants)
         configured.index(data.tuning, space)  # It refuses a space that has no features.
 
         cv = CrossValidation(data, targets, metric, space, file.seed)

@@ -18,7 +18,7 @@ from .labels import LABEL_TYPES
 from .linear import LinearScorer
 from .prediction import Prediction
 from .steps import OutputSteps, Weights
-from .texts import Preprocessing, clean
+from .texts import Preprocessing, blanked, clean
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,10 @@ class CompactModel:
         raw = None
         if self.scorer.dense:
             raw = self._dense_inputs(self.scorer.dense.inputs, columns, text_columns)
-        output = self.scorer.score(texts, raw)
-        return self.steps.apply(self.scorer.labels, [(output, self.weights)])
+        unfamiliar = self.steps.unfamiliar(texts)
+        output = self.scorer.score(blanked(texts, unfamiliar), raw)
+        prediction = self.steps.apply(self.scorer.labels, [(output, self.weights)])
+        return self.steps.with_unfamiliar(self.scorer.labels, prediction, unfamiliar, bool(self.scorer.dense))
 
     def _as_seen(self, texts: list[str]) -> list[str]:
         return Preprocessing.of(self.data_keys).for_ngrams(texts)

@@ -4,26 +4,7 @@ Every pattern ignores case, matches within one line, and takes linear time: a pa
 only begin where a run of its characters begins.
 """
 
-import re
-from typing import NamedTuple
-
-
-class Substitution(NamedTuple):
-    """What replaces the matches of a pattern.
-
-    Attributes:
-        clue: a pattern that occurs in every text with a match. It begins with one character or set of characters,
-            which `re` finds many times faster than a pattern that it must try at each place.
-    """
-
-    pattern: re.Pattern[str]
-    replacement: str
-    clue: re.Pattern[str]
-
-
-def substitution(pattern: str, replacement: str, clue: str | None = None) -> Substitution:
-    return Substitution(re.compile(pattern), replacement, re.compile(clue or pattern))
-
+from .substitution import Substitution
 
 # Latin, Greek and Cyrillic. In scripts without spaces, such as Chinese and Thai, the sentence goes on after an address.
 _ALPHANUMERIC = r"0-9A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f\u0386-\u052f"
@@ -31,8 +12,8 @@ _NAME = rf"[{_ALPHANUMERIC}_]+"
 _HOST = rf"[{_ALPHANUMERIC}-]+(?:\.[{_ALPHANUMERIC}-]+)+"
 
 _REST_OF_LINK = rf"[{_ALPHANUMERIC}_/#=&%+~@$*?!:;,.-]*[{_ALPHANUMERIC}_/#=&%+~]"
-_LINK = rf"[hH][tT][tT][pP][sS]?://{_REST_OF_LINK}"
-_OTHER_LINK = rf"(?i:(?<![a-z])(?:s?ftp://|www\.(?!\.))){_REST_OF_LINK}"
+_LINK = rf"(?i:https?|s?ftp)://{_REST_OF_LINK}"
+_LINK_AT_WWW = rf"(?i:(?<![a-z])www\.(?!\.)){_REST_OF_LINK}"
 _LINK_WITHOUT_SCHEME = (
     r"(?<![0-9A-Za-z-])(?:[0-9A-Za-z-]+\.){0,3}[0-9A-Za-z-]*[A-Za-z][0-9-]{0,9}"
     rf"\.(?i:com|org|net|edu|gov|[a-z][a-z])/{_REST_OF_LINK}"
@@ -68,21 +49,20 @@ _LONG_NUMBERS = (
     rf"\+\d{{1,3}}[ .-]?(?:\(\d{{1,4}}\)[ -]?|\d[ -])?\d{_NEXT_DIGIT}{{6,}}",  # phone numbers
     rf"\(\d{{2,5}}\)[ -]?\d{_NEXT_DIGIT}{{5,}}",
     rf"\d{_NEXT_DIGIT}{{6,}}",  # seven digits in groups
-    r"(?:[a-z]*\d){6}",  # six digits in one word
+    r"[a-z]*\d(?:[a-z]{0,7}\d){5}",  # six digits in one word
 )
 _LONG_NUMBER = (
-    rf"(?i)(?<![a-z\d])(?<!\d[.,:/-])(?!{'|'.join(_KEPT_NUMBERS)})"
+    rf"(?i)(?<![a-z\d])(?=[+(]?[a-z]*\d)(?<!\d[.,:/-])(?!{'|'.join(_KEPT_NUMBERS)})"
     rf"(?:{'|'.join(_LONG_NUMBERS)})[a-z\d]*(?:-[a-z]*\d[a-z\d]*)*"
+    r"|(?<![\dx])\d{8,}"  # as in "1/12345678", where no other long number may begin
 )
-_DIGITS_AFTER_OTHERS = r"\d(?<![\dxX]\d)\d{7,}"  # as in "1/12345678", where no long number begins
 
 # Each placeholder is one token, however the words of a text are found.
 PLACEHOLDERS = (
-    substitution(_LINK, "_url_", clue="://"),
-    substitution(_EMAIL, "_email_", clue=r"@(?<=[^\s]@)"),
-    substitution(_OTHER_LINK, "_url_", clue=r"\.(?<=[wW]{3}\.)|://"),
-    substitution(_LINK_WITHOUT_SCHEME, "_url_", clue=r"/(?:(?<=\.../)|(?<=\..../))"),
-    substitution(_HANDLE, "_user_", clue="@"),
-    substitution(_LONG_NUMBER, "_number_", clue=r"\d(?:[A-Za-z ()./-]*\d){5}"),
-    substitution(_DIGITS_AFTER_OTHERS, "_number_"),
+    Substitution(_LINK, "_url_", needs="/", clue="://"),
+    Substitution(_EMAIL, "_email_", needs="@", clue=r"@(?<=\S@)"),
+    Substitution(_LINK_AT_WWW, "_url_", needs=".", clue=r"\.(?<=[wW]{3}\.)"),
+    Substitution(_LINK_WITHOUT_SCHEME, "_url_", needs="/", clue=r"/(?:(?<=\.\S\S/)|(?<=\.\S\S\S/))"),
+    Substitution(_HANDLE, "_user_", needs="@"),
+    Substitution(_LONG_NUMBER, "_number_", clue=r"\d(?:[A-Za-z ()./-]{0,7}\d){5}"),
 )

@@ -22,19 +22,21 @@ class ScoreKind(Enum):
 
 @dataclass(frozen=True)
 class Prediction:
-    """A model's predictions for some documents. Each attribute holds one array for each target.
+    """A model's predictions for some documents. Each dictionary holds one array for each target.
 
     Attributes:
         values: (documents,) numbers or class codes, or (documents, labels) truth values for sets of labels.
         scores: (documents, classes), higher for a likelier class. A numeric target has no scores.
         probabilities: (documents, classes), if the model is calibrated.
         answered: (documents,) whether the value is sure enough to be given, if the model may abstain.
+        unfamiliar: how many of the texts the model knew too little of. `take` does not keep this count.
     """
 
     values: dict[str, Array]
     scores: dict[str, Array] = field(default_factory=dict)
     probabilities: dict[str, Array] = field(default_factory=dict)
     answered: dict[str, Array] = field(default_factory=dict)
+    unfamiliar: int = 0
 
     @classmethod
     def concatenate(cls, parts: Sequence["Prediction"]) -> "Prediction":
@@ -45,6 +47,7 @@ class Prediction:
             _concatenate([part.scores for part in parts]),
             _concatenate([part.probabilities for part in parts]),
             _concatenate([part.answered for part in parts]),
+            sum(part.unfamiliar for part in parts),
         )
 
     def take(self, rows: Array) -> "Prediction":

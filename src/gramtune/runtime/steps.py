@@ -9,6 +9,7 @@ import numpy as np
 from .arrays import Array
 from .calibration import Calibration
 from .decisions import DecisionRule, MinConfidence, Promise
+from .familiarity import Familiarity
 from .labels import Labels, TuningTarget, label_levels
 from .prediction import Prediction, ScoreKind
 
@@ -52,12 +53,14 @@ class OutputSteps:
             entry at all gives no probabilities.
         decisions: a target with no decision rule keeps the vote's value, or else the likeliest value.
         promises: what the decisions were required to meet.
+        familiarity: which texts the model knows too little of. None if it predicts every text.
     """
 
     combiner: str = "sum"
     calibrations: Mapping[str, Calibration | None] = field(default_factory=dict)
     decisions: Sequence[DecisionRule] = ()
     promises: Sequence[Promise] = ()
+    familiarity: Familiarity | None = None
 
     def apply(self, labels: Labels, outputs: WeightedOutputs) -> Prediction:
         scores = weighted_sum(labels, outputs)
@@ -76,6 +79,48 @@ class OutputSteps:
             if isinstance(rule, MinConfidence):
                 prediction.answered[rule.target] = rule.ranking(prediction) >= rule.threshold
         return prediction
+
+    def unfamiliar(self, texts: Sequence[str]) -> Array:
+        """The mask of the texts that the model knows too little of."""
+        if not self.familiarity:
+            return np.zeros(len(texts), bool)
+        return self.familiarity.unfamiliar(texts)
+
+    def with_unfamiliar(
+        self, labels: Labels, prediction: Prediction, unfamiliar: Array, has_other_inputs: bool
+    ) -> Prediction:
+        """Give the `unfamiliar` documents the usual prediction, and withhold what a required precision is about.
+
+        A model that `has_other_inputs` than n-grams keeps the prediction that it made from those.
+        """
+        if not (self.familiarity and unfamiliar.any()):
+            return prediction
+        rows = np.arange(len(unfamiliar))
+        if has_other_inputs:
+            prediction = prediction.take(rows)  # a copy
+        else:
+            scores = {name: np.array([usual]) for name, usual in self.familiarity.usual.items()}
+            usual = self.decide(labels.prediction(scores, scores if self.calibrations else {}))
+            prediction = Prediction.concatenate([prediction, usual]).take(np.where(unfamiliar, len(rows), rows))
+        for answered in prediction.answered.values():
+            answered[unfamiliar] = False
+        for promise in self.promises:
+            if promise.metric == "precision" and promise.label is not None:
+                _withhold_label(labels, prediction, promise.target, promise.label, unfamiliar)
+        return replace(prediction, unfamiliar=int(unfamiliar.sum()))
+
+
+def _withhold_label(labels: Labels, prediction: Prediction, name: str, label: str, documents: Array) -> None:
+    """Take the label from the documents in the mask. Where a class is needed, the likeliest other one replaces it."""
+    code = labels.class_labels(name).index(label)
+    values = prediction.values[name]
+    if labels.multilabel:
+        values[documents, code] = False
+        return
+    has_label = documents & (values == code)
+    probabilities = prediction.probabilities[name][has_label]
+    probabilities[:, code] = -1
+    values[has_label] = probabilities.argmax(axis=1)
 
 
 def weighted_sum(labels: Labels, outputs: WeightedOutputs) -> dict[str, Array]:

@@ -16,6 +16,7 @@ from gramtune.runtime.linear import linear_output
 from gramtune.runtime.prediction import Prediction
 from gramtune.runtime.steps import MemberOutput, OutputSteps, weighted_sum
 from gramtune.training.candidates import CANDIDATES_PER_STUDY, Candidate, choose_candidates
+from gramtune.training.familiarity import with_familiarity
 from gramtune.training.members import CandidateGroup, group_candidates
 from gramtune.training.recipe import ChosenTrial, Models, Recipe, Result, with_calibration, with_decision_rules
 from gramtune.training.require import cross_fitted, meet
@@ -123,7 +124,7 @@ class BlendRecipe(Recipe):
         members = []
         for group, weights in weights_by_group.items():
             members += group.fit(weights, training, self._absorbed)
-        return Models(Ensemble(self._task, members, self._steps))
+        return Models(with_familiarity(Ensemble(self._task, members, self._steps), training))
 
 
 def _chosen_trials(chosen: Sequence[ScoredCandidate]) -> list[ChosenTrial]:

@@ -67,12 +67,13 @@ def fit(result: Result, workers: int) -> FittedResult:
         if not corpus:
             continue
         outputs = _member_outputs(models.final, corpus, split, workers)
-        predictions[split] = models.final.combine(outputs)
+        predictions[split] = models.final.combine(outputs, models.final.batch(corpus))
         if split == "test":
             best_member = recipe.best_members_alone(outputs)
         if models.unadapted:
             name = f"{split}-unadapted"
-            predictions[name] = models.unadapted.combine(_member_outputs(models.unadapted, corpus, name, workers))
+            outputs = _member_outputs(models.unadapted, corpus, name, workers)
+            predictions[name] = models.unadapted.combine(outputs, models.unadapted.batch(corpus))
     return FittedResult(
         result=result,
         trials=list(recipe.trials),

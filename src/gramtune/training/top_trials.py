@@ -9,6 +9,7 @@ from gramtune.model.ensemble import Ensemble, WeightedMember
 from gramtune.runtime.prediction import Prediction
 from gramtune.runtime.steps import MemberOutput, OutputSteps, WeightedOutputs, weighted_sum
 from gramtune.training.exact import ExactFitter
+from gramtune.training.familiarity import with_familiarity
 from gramtune.training.recipe import ChosenTrial, Models, Recipe, Result, with_calibration, with_decision_rules
 from gramtune.training.require import cross_fitted, meet
 from gramtune.variants.base import ExactMember, MemberSpec
@@ -53,18 +54,20 @@ class TopTrialsRecipe(Recipe):
     def fit(self, training: Corpus, unlabelled: Corpus | None) -> Models:
         train = self._fitter.train_set(training, unlabelled if self._adapts else None)
         members = self._fitter.fit(self._specs, train)
+        model = self._ensemble(members, training)
         if self._adapts and unlabelled:
-            return Models(self._ensemble(self._fitter.adapt(members, train)), self._ensemble(members))
-        return Models(self._ensemble(members))
+            return Models(self._ensemble(self._fitter.adapt(members, train), training), model)
+        return Models(model)
 
     def best_members_alone(self, outputs: Sequence[MemberOutput]) -> Prediction | None:
         if len(outputs) == len(self._best_places):
             return None
         return self._steps_of_best.apply(self._cv.task, _alone([outputs[place] for place in self._best_places]))
 
-    def _ensemble(self, members: Sequence[ExactMember]) -> Ensemble:
+    def _ensemble(self, members: Sequence[ExactMember], training: Corpus) -> Ensemble:
         weighted = [WeightedMember(member, chosen.weights) for member, chosen in zip(members, self.trials, strict=True)]
-        return Ensemble(self._cv.task, weighted, self.required.steps if self.required else self._steps)
+        steps = self.required.steps if self.required else self._steps
+        return with_familiarity(Ensemble(self._cv.task, weighted, steps), training)
 
     @cached_property
     def _steps(self) -> OutputSteps:

@@ -10,6 +10,7 @@ import numpy as np
 from ..calibration import Calibration
 from ..decisions import RULES, DecisionRule, Promise
 from ..dense import DenseLayout, Scaling
+from ..familiarity import Familiarity
 from ..features import FeatureConfig
 from ..labels import Labels, TuningTarget
 from ..linear import DensePart, HalfWeights, LinearScorer, SubwordPart
@@ -138,6 +139,7 @@ def steps_to_json(steps: OutputSteps) -> Json:
         "calibrations": {name: calibration is not None for name, calibration in steps.calibrations.items()},
         "decisions": [_rule_to_json(rule) for rule in steps.decisions],
         "promises": [promise._asdict() for promise in steps.promises],
+        "familiarity": asdict(steps.familiarity) if steps.familiarity else None,
     }
 
 
@@ -162,7 +164,8 @@ def read_steps(archive: zipfile.ZipFile, header: Json) -> OutputSteps:
             calibrations[name] = Calibration(matrix, intercepts)
     rules = [_rule_from_json(rule) for rule in header["decisions"]]
     promises = [Promise(**fields) for fields in header["promises"]]
-    return OutputSteps(header["combiner"], calibrations, rules, promises)
+    familiarity = Familiarity(**header["familiarity"]) if header["familiarity"] else None
+    return OutputSteps(header["combiner"], calibrations, rules, promises, familiarity)
 
 
 def _rule_to_json(rule: DecisionRule) -> Json:

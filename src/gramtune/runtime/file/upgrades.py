@@ -41,7 +41,7 @@ def upgraded(header: Json, file_name: str) -> Json:
 def _with_later_keys(old: Json) -> Json:
     """Add the keys that came without a new version, each with the value that a file without it means."""
     columns = {"decode_labels": False, "whitespace": "collapse"} | old["about"]["columns"]
-    header: Json = {"promises": []} | old
+    header: Json = {"promises": [], "familiarity": None} | old
     header["about"] = {"sketch": ""} | old["about"] | {"columns": columns}
     header["members"] = [{"subwords": None} | _member(member) for member in old["members"]]
     header["variants"] = [_variant(variant) for variant in old["variants"]]

@@ -1,0 +1,63 @@
+"""Setting which texts are unfamiliar to a fitted model, and what it predicts for them."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logit
+
+from gramtune.data.corpus import Corpus
+from gramtune.model.ensemble import Ensemble
+from gramtune.model.linear import LinearMember
+from gramtune.runtime.familiarity import Familiarity
+from gramtune.tasks.base import Task
+
+_MOST_TEXTS = 3000
+_FEWEST_TEXTS_OF_A_LETTER = 3
+_LOWEST_QUANTILE = 0.01  # Real corpora have a few stray texts, which would put the very lowest share at 0.
+_FACTOR = 0.5
+_SMALLEST_SHARE = 1e-6
+
+
+def with_familiarity(model: Ensemble, training: Corpus) -> Ensemble:
+    """The model with a rule for unfamiliar texts, unless it reads its texts as they are, as in the papers."""
+    if not training.preprocessing.normalize:
+        return model
+    rows = np.random.RandomState(0).permutation(len(training))[:_MOST_TEXTS]
+    texts = training.take(rows).texts
+    familiarity = Familiarity(_known_letters(model, texts), 0.0, _usual_scores(model.task, training))
+    if not familiarity.letters:
+        return model
+    lowest = float(np.quantile(familiarity.known_shares(texts), _LOWEST_QUANTILE))
+    familiarity = replace(familiarity, least_share=_FACTOR * lowest)
+    return replace(model, steps=replace(model.steps, familiarity=familiarity))
+
+
+def _known_letters(model: Ensemble, texts: list[str]) -> str:
+    """A linear member knows the letters of its n-grams, and any other member those that several `texts` have."""
+    characters: set[str] = set()
+    vocabularies = [member.vocabulary for member, _ in model.members if isinstance(member, LinearMember)]
+    for vocabulary in vocabularies:
+        characters.update("".join([*vocabulary.characters, *vocabulary.words]).lower())
+    if len(vocabularies) < len(model.members):
+        frequencies = Counter(character for text in texts for character in set(text.lower()))
+        characters.update(character for character, count in frequencies.items() if count >= _FEWEST_TEXTS_OF_A_LETTER)
+    return "".join(sorted(filter(str.isalpha, characters)))
+
+
+def _usual_scores(task: Task, training: Corpus) -> dict[str, list[float]]:
+    """For each target, the scores of a model that reads nothing."""
+    weights = task.weights(training)
+    usual = {}
+    for name, gold in task.gold(training).items():
+        if task.numeric:
+            scores = np.average(gold[:, None], axis=0, weights=weights)
+        elif task.multilabel:
+            shares = weights @ gold / weights.sum()
+            scores = logit(shares.clip(_SMALLEST_SHARE, 1 - _SMALLEST_SHARE))
+        else:
+            shares = np.array([weights[gold == code].sum() for code in range(task.score_columns(name))]) / weights.sum()
+            scores = np.log(shares.clip(_SMALLEST_SHARE))
+            scores -= scores.mean()
+        usual[name] = scores.tolist()
+    return usual
