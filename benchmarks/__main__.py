@@ -38,6 +38,7 @@ FULL = [
     "mishaps",
     "honesty",
     "few_rows",
+    "rewritten_texts",
     "later_texts",
     "promises",
     "suspects",

@@ -74,3 +74,9 @@ def test_repetitive_texts_take_no_quadratic_time(unit):
     start = time.process_time()
     normalized(text)
     assert time.process_time() - start < 1
+
+
+def test_every_kind_of_white_space_is_collapsed():
+    spaces = [character for character in map(chr, range(0x3100)) if character.isspace()]
+    collapsed = Preprocessing(collapse_whitespace=True).for_ngrams([f"a{space}\nb" for space in spaces])
+    assert set(collapsed) == {"a b"}

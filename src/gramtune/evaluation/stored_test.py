@@ -56,6 +56,7 @@ def save_stored_test(folder: Path, stored: StoredTest) -> None:
     corpus = stored.evaluation.corpus
     prediction = stored.evaluation.prediction
     tables = {field.name: getattr(prediction, field.name) for field in fields(prediction)}
+    del tables["unfamiliar"]  # It is only a count for a warning.
     columns = {}
     for name, column in corpus.columns.items():
         if column.ndim == 1 and column.dtype.kind in "bif":
@@ -90,7 +91,7 @@ def load_stored_test(folder: Path) -> StoredTest | None:
             return None
         if version == 1:
             header = _upgraded(header)
-        tables = {}
+        tables: dict[str, Any] = {}
         for table, targets in header["predicted"].items():
             tables[table] = {name: read_array(archive, f"{table}-{place}") for place, name in enumerate(targets)}
         task = labels_from_json(header["task"], TASKS)
