@@ -65,7 +65,8 @@ def test_an_unknown_script_gets_no_label_whose_precision_is_promised():
 
 
 def test_a_side_column_still_decides_for_an_unknown_script():
-    path = trained(["svm", "dense-svm"], {"targets": ["kind"], "features": ["hint"]}, TRAIN.assign(hint=TRAIN.kind))
+    train = TRAIN.assign(hint=TRAIN.kind.where(TRAIN.index % 2 == 0, "unsure"))
+    path = trained(["svm", "dense-svm"], {"targets": ["kind"], "features": ["hint"]}, train)
     kinds = sorted(set(TRAIN.kind))
     with pytest.warns(UserWarning, match="most letters are unknown"):
         predicted = gramtune.load(path).predict(pd.DataFrame({"text": FOREIGN[1], "hint": kinds}))
