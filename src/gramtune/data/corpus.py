@@ -16,6 +16,8 @@ from gramtune.runtime.texts import Preprocessing
 COPIES = ""
 """The column name of the links that join the copies of one text."""
 LONGEST_DOCUMENT = 1_000_000
+MANY_GROUPS = 50
+"""From so many groups on, the rows of one `group` count as one text toward `min_texts`."""
 _MOST_PLACES_NAMED = 5
 _AS_WRITTEN = Preprocessing()
 _TABLES = ("targets", "audit", "features", "sources")
@@ -34,10 +36,11 @@ class Corpus:
         sources: the `file` and `line` at which each document begins, if it was read from one.
         orders: for each target whose classes have a known order, all its labels in that order.
         fold_names, dates, weights, selected, vectors: the columns that the `[data]` keys `fold`, `date`, `weight`,
-            `selected` and `vectors` name. Like the next three, each is None where it is not known.
+            `selected` and `vectors` name. Like the next four, each is None where it is not known.
         ranks: a shared task's official ranks.
         first_lengths: for a pair of texts, the length of the first text.
         guessed: whether a model gave the document its label, in self-training.
+        fingerprints: what `data.copies` knows near copies by. Without them, only texts with the same key are copies.
     """
 
     ids: Array
@@ -58,6 +61,7 @@ class Corpus:
     ranks: Array | None = None
     first_lengths: Array | None = None
     guessed: Array | None = None
+    fingerprints: Array | None = None
 
     @classmethod
     def of_texts(cls, texts: Sequence[str], preprocessing: Preprocessing = _AS_WRITTEN) -> "Corpus":
@@ -100,22 +104,56 @@ class Corpus:
 
     @cached_property
     def text_keys(self) -> list[str]:
-        """Each document's text without case, spacing and punctuation. Copies of a text have the same key."""
+        """Each document's text without case, spacing and punctuation. Texts with the same key count as equal."""
         return text_keys(self.texts)
 
+    @property
+    def has_text(self) -> Array:
+        """The mask of the documents whose text is more than white space."""
+        return np.array([bool(text.strip()) for text in self.texts], bool)
+
     @cached_property
-    def first_copies(self) -> Array:
+    def first_equals(self) -> Array:
         """For each document, the number of the first document that has the same text key."""
         firsts: dict[str, int] = {}
         return np.array([firsts.setdefault(text, row) for row, text in enumerate(self.text_keys)], np.int64)
 
     @cached_property
+    def first_copies(self) -> Array:
+        """For each document, the number of the first document among its near copies."""
+        if self.fingerprints is None:
+            return self.first_equals
+        return first_places(self.fingerprints["family"])
+
+    @cached_property
     def copy_weights(self) -> Array:
-        """Weights by which up to five linked copies of a text count as one row, unless other inputs tell them apart."""
+        """Weights by which up to five equal, linked texts count as one row, unless other inputs tell them apart."""
         has_copies = any(column == COPIES for links in self.links for column, _ in links)
         if not has_copies or self.features or self.vectors is not None:
             return np.ones(len(self))
-        return np.asarray(1 / np.minimum(np.bincount(self.first_copies)[self.first_copies], 5))
+        return np.asarray(1 / np.minimum(np.bincount(self.first_equals)[self.first_equals], 5))
+
+    @cached_property
+    def relations(self) -> list[Array]:
+        """Numberings of the documents. Those with the same number in any of them count once toward `min_texts`.
+
+        Near copies are related, and so are the rows of one `group` if there are many groups. The numberings stay
+        apart, since a text such as "Thanks" would otherwise join most groups.
+        """
+        relations = [self.first_copies]
+        if self.fingerprints is None:
+            return relations
+        for column in sorted({column for links in self.links for column, _ in links} - {COPIES}):
+            in_column = [[link for link in links if link[0] == column] for links in self.links]
+            groups = _linked_groups(in_column)
+            has_group = list(map(bool, in_column))
+            if len(np.unique(groups[has_group])) >= MANY_GROUPS:
+                relations.append(groups)
+        return relations
+
+    def unrelated_count(self, rows: Array | list[int]) -> int:
+        """How many unrelated texts there are among the documents with these numbers."""
+        return min(len(set(relation[rows].tolist())) for relation in self.relations)
 
     @property
     def relative_weights(self) -> Array:
@@ -131,28 +169,17 @@ class Corpus:
         return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
     def is_among(self, other: "Corpus") -> Array:
-        """The mask of the documents whose text, if they have any, has a copy in `other`."""
+        """The mask of the documents whose text, if they have any, has a near copy in `other`."""
         known = {text for text in other.text_keys if text.strip()}
-        return np.array([text in known for text in self.text_keys], bool)
+        is_known = np.array([text in known for text in self.text_keys], bool)
+        if self.fingerprints is not None and other.fingerprints is not None:
+            is_known |= self.has_text & np.isin(self.fingerprints["family"], other.fingerprints["family"])
+        return is_known
 
     @cached_property
     def groups(self) -> Array:
         """Each document's group, numbered in order of appearance."""
-        # The graph has a node for each document, followed by a node for each link.
-        nodes: dict[tuple[str, str], int] = {}
-        edges = []
-        for document, links in enumerate(self.links):
-            for link in links:
-                edges.append((document, len(self) + nodes.setdefault(link, len(nodes))))
-        if not edges:
-            return np.arange(len(self))
-        from scipy.sparse import coo_array  # Predicting needs no groups, and starts sooner without these.
-        from scipy.sparse.csgraph import connected_components
-
-        size = len(self) + len(nodes)
-        graph = coo_array((np.ones(len(edges)), np.transpose(edges)), shape=(size, size))
-        _, components = connected_components(graph, directed=False)
-        return first_seen_codes(components[: len(self)].tolist())
+        return _linked_groups(self.links)
 
     def where(self, rows: Array) -> str:
         """For a message: the places of the documents that the mask `rows` marks."""
@@ -181,6 +208,26 @@ class Corpus:
         return replace(self, **joined)
 
 
+def _linked_groups(links_by_document: Sequence[Sequence[tuple[str, str]]] | Array) -> Array:
+    """Number the sets of documents that shared links connect, in order of appearance."""
+    # The graph has a node for each document, followed by a node for each link.
+    count = len(links_by_document)
+    nodes: dict[tuple[str, str], int] = {}
+    edges = []
+    for document, links in enumerate(links_by_document):
+        for link in links:
+            edges.append((document, count + nodes.setdefault(link, len(nodes))))
+    if not edges:
+        return np.arange(count)
+    from scipy.sparse import coo_array  # Predicting needs no groups, and starts sooner without these.
+    from scipy.sparse.csgraph import connected_components
+
+    size = count + len(nodes)
+    graph = coo_array((np.ones(len(edges)), np.transpose(edges)), shape=(size, size))
+    _, components = connected_components(graph, directed=False)
+    return first_seen_codes(components[:count].tolist())
+
+
 def _shared_columns(first: Mapping[str, Array], second: Mapping[str, Array]) -> dict[str, Array]:
     return {name: np.concatenate([first[name], second[name]]) for name in first if name in second}
 
@@ -207,6 +254,12 @@ def first_seen_codes(values: Sequence[object] | Array) -> Array:
     """Number the distinct values in the order in which they first appear."""
     codes: dict[object, int] = {}
     return np.array([codes.setdefault(value, len(codes)) for value in values], np.int64)
+
+
+def first_places(values: Array) -> Array:
+    """For each value, the place of its first occurrence."""
+    _, firsts, codes = np.unique(values, return_index=True, return_inverse=True)
+    return np.asarray(firsts[codes])
 
 
 def check_length(parts: Sequence[str], where: str) -> None:

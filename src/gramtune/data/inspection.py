@@ -32,8 +32,7 @@ def describe(dataset: Dataset) -> Iterator[str]:
         texts = corpus.texts
         groups = int(corpus.groups.max()) + 1
         empty = sum(not text.strip() for text in texts)
-        filled = [text for text in corpus.text_keys if text.strip()]
-        duplicates = len(filled) - len(set(filled))
+        duplicates = np.count_nonzero(corpus.has_text & (corpus.first_copies != np.arange(len(corpus))))
         yield (
             f"{split}: {sum(map(len, corpus.parts)):,} rows, {len(corpus):,} documents"
             + (f" in {groups:,} groups" if groups < len(corpus) else "")
@@ -83,8 +82,7 @@ def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool, folds
 
 
 def _copies_across_folds(tuning: Corpus, folds: Array) -> Iterator[str]:
-    is_filled = np.array([bool(key.strip()) for key in tuning.text_keys], bool)
-    count = np.count_nonzero(is_filled & (folds != folds[tuning.first_copies]))
+    count = np.count_nonzero(tuning.has_text & (folds != folds[tuning.first_copies]))
     if count:
         yield f"{count:,} tuning texts repeat one of another fold, which can flatter the out-of-fold scores."
 
@@ -197,7 +195,10 @@ def _look_like_codes(values: list[str], rows: int) -> bool:
 def _leaks(tuning: Corpus, test: Corpus, split: str) -> Iterator[str]:
     shared = int(test.is_among(tuning).sum())
     if shared:
-        yield f"{shared:,} of the {len(test):,} {split} texts are also training texts, which can flatter the score."
+        yield (
+            f"{shared:,} of the {len(test):,} {split} texts are also training texts, or near copies of them, "
+            "which can flatter the score."
+        )
     known_links = {link for links in tuning.links for link in links if link[0] != COPIES}
     shared = sum(not known_links.isdisjoint(links) for links in test.links)
     if shared:

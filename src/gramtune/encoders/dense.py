@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -99,12 +99,14 @@ class DenseInputs(DenseLayout):
         return self.assemble(self._vectors(corpus), corpus.features, corpus.pairs)
 
     def without_rare_values(self, corpus: Corpus, least: int) -> "DenseInputs":
-        """These inputs without the categories and n-grams that fewer than `least` documents have."""
+        """These inputs without the categories and n-grams that fewer than `least` unrelated documents have."""
         kept = dict(self.categories)
         for name, categories in self.categories.items():
             if categories is not None:
-                sizes = Counter(map(category_of, corpus.features[name]))
-                kept[name] = [category for category in categories if sizes[category] >= least]
+                rows = defaultdict(list)
+                for row, cell in enumerate(corpus.features[name]):
+                    rows[category_of(cell)].append(row)
+                kept[name] = [category for category in categories if corpus.unrelated_count(rows[category]) >= least]
         overlap = learn_overlap(corpus, least) if self.overlap else None
         return replace(self, categories=kept, overlap=overlap)
 

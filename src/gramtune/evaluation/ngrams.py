@@ -1,8 +1,12 @@
 """A model's strongest n-grams, and which n-grams a report may show."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
+
+import numpy as np
 
 from gramtune.data.corpus import Corpus, text_keys
 from gramtune.model.ensemble import Ensemble
@@ -31,23 +35,30 @@ def ngram_table(evidence: Evidence) -> NgramTable:
 
 
 def common_ngram_filter(model: Ensemble, training: Corpus, min_texts: int) -> NgramFilter:
-    """A test of whether three distinct training texts have an n-gram. A rarer n-gram could give a text away."""
+    """A test of whether three unrelated training texts have an n-gram. A rarer n-gram could give a text away."""
     if not model.holds_training_data and min_texts >= _FEWEST_TEXTS:  # Such a model has no rarer n-gram.
         return lambda _: True
-    # One string is searched far faster than many. A key has no line break, unless its text is only white space.
-    joined_keys = "\n".join(dict.fromkeys(training.text_keys)) + "\n"
+    # One string is searched far faster than many. A line break keeps a match from spanning two texts.
+    rows = np.unique(training.first_equals)
+    keys = [training.text_keys[row] + "\n" for row in rows.tolist()]
+    joined_keys = "".join(keys)
+    ends = list(accumulate(map(len, keys)))
 
     @cache
     def is_common(ngram: Ngram) -> bool:
         (wanted,) = text_keys([ngram.text])
         if not any(character.isalnum() for character in wanted):  # Spaces and signs alone give nothing away.
             return True
+        seen: list[set[int]] = [set() for _ in training.relations]
         start = 0
-        for _ in range(_FEWEST_TEXTS):
+        while min(map(len, seen)) < _FEWEST_TEXTS:
             found = joined_keys.find(wanted, start)
             if found < 0:
                 return False
-            start = joined_keys.index("\n", found)
+            place = bisect_right(ends, found)
+            for numbers, relation in zip(seen, training.relations, strict=True):
+                numbers.add(relation[rows[place]])
+            start = ends[place]
         return True
 
     return is_common

@@ -49,10 +49,17 @@ class CommonNgrams:
         self.orders = np.concatenate([self._characters.orders, self._words.orders]).astype(np.int8)
         self.of_characters = np.arange(len(self.columns)) < len(self._characters.columns)
 
-    def of_training(self, training: Array) -> "KeptNgrams":
-        """The n-grams that `min_texts` of the texts in the mask `training` have. No other text has any say."""
+    def of_training(self, training: Array, relations: Sequence[Array] = ()) -> "KeptNgrams":
+        """The n-grams that `min_texts` of the texts in the mask `training` have. No other text has any say.
+
+        Args:
+            relations: numberings of the texts. Texts with the same number in any of them count once.
+        """
         frequencies = self.counts.frequencies(training)
-        ngrams = np.flatnonzero(frequencies[self.columns] >= self.min_texts)
+        is_common = frequencies >= self.min_texts
+        for relation in relations:
+            is_common &= self.counts.group_frequencies(training, relation) >= self.min_texts
+        ngrams = np.flatnonzero(is_common[self.columns])
         return KeptNgrams(self, ngrams, frequencies, int(training.sum()))
 
     def spell(self, ngrams: Array) -> tuple[list[str], list[str]]:

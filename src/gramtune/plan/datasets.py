@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from gramtune.data.cleaning import with_copies_grouped
+from gramtune.data.cleaning import with_copies_grouped, without_oversampling
+from gramtune.data.copies import with_fingerprints
 from gramtune.data.dataset import SPLITS, Dataset, ParsedFiles, dataset_of, open_split, parse_files, training_columns
 from gramtune.data.holding import hold_rows
 from gramtune.data.inspection import unused_column_warnings
@@ -37,6 +38,10 @@ class DatasetReader:
             dataset = dataset_of(self._files, keys, numeric)
             if dataset.amended:
                 _refuse_study_of_first_release(self._settings)
+            if self._settings.defaults["finds_near_copies"]:
+                if keys.duplicates == "group":
+                    dataset = without_oversampling(dataset)
+                dataset = with_fingerprints(dataset)
             self._datasets[numeric] = with_copies_grouped(dataset) if keys.duplicates == "group" else dataset
         return self._datasets[numeric]
 

@@ -4,11 +4,12 @@ import csv
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
+from gramtune.data.copies import FINGERPRINT, find_copies, worth_storing
 from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
 from gramtune.data.hashes import text_hashes
@@ -19,6 +20,10 @@ from gramtune.search.storage.queries import StoredStudy
 from gramtune.tasks.splitting import StudyData, holdout_mask
 
 _FILE_NAME = ".rows.npz"
+
+
+def _no_fingerprints() -> Array:
+    return np.zeros(0, FINGERPRINT)
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,8 @@ class RowHistory:
         held_out: the mask of the rows of train that `holdout` took.
         tuned: the texts and ids that this result, or an earlier one of the study, was tuned on.
         tested: the texts of the test set.
+        tuned_fingerprints, tested_fingerprints: what the near copies of those texts are known by. Release 0.2 stored
+            none.
     """
 
     created: str
@@ -41,15 +48,27 @@ class RowHistory:
     held_out: Array
     tuned: Array
     tested: Array
+    tuned_fingerprints: Array = field(default_factory=_no_fingerprints)
+    tested_fingerprints: Array = field(default_factory=_no_fingerprints)
 
     @classmethod
     def of(cls, created: str, whole: Dataset, held_out: Array, data: StudyData, has_ids: bool) -> "RowHistory":
         """The history of a result that was tuned and tested on `data`, and has no earlier result."""
         tuned = np.unique(text_hashes(data.tuning.text_keys))
         if has_ids:
-            tuned = np.union1d(tuned, _ids(data.tuning))
+            tuned = np.union1d(tuned, np.setdiff1d(_ids(data.tuning), _repeated_ids(whole)))
         tested = text_hashes(data.dataset.test.text_keys if data.dataset.test else ())
-        return cls(created, False, text_hashes(whole.tuning.texts), _labels(whole.tuning), held_out, tuned, tested)
+        return cls(
+            created=created,
+            refitted=False,
+            texts=text_hashes(whole.tuning.texts),
+            labels=_labels(whole.tuning),
+            held_out=held_out,
+            tuned=tuned,
+            tested=tested,
+            tuned_fingerprints=_fingerprints(data.tuning),
+            tested_fingerprints=_fingerprints(data.dataset.test),
+        )
 
     @classmethod
     def load(cls, outputs: Path, created: str) -> "RowHistory | None":
@@ -80,8 +99,21 @@ class RowHistory:
 
     def after(self, earlier: "RowHistory | None", refitted: bool) -> "RowHistory":
         """This history as the successor of `earlier`, whose tuned rows stay tuned."""
-        tuned = np.union1d(self.tuned, earlier.tuned) if earlier else self.tuned
-        return replace(self, refitted=refitted, tuned=tuned)
+        if not earlier:
+            return replace(self, refitted=refitted)
+        tuned = np.union1d(self.tuned, earlier.tuned)
+        fingerprints = worth_storing(np.concatenate([self.tuned_fingerprints, earlier.tuned_fingerprints]))
+        return replace(self, refitted=refitted, tuned=tuned, tuned_fingerprints=fingerprints)
+
+    def without_misleading_ids(self, whole: Dataset) -> "RowHistory":
+        """This history without the ids that several rows have now, or without all if the rows were numbered anew."""
+        tuned = np.setdiff1d(self.tuned, _repeated_ids(whole))
+        ids = np.concatenate([_ids(corpus) for corpus in whole.splits.values()])
+        keys = np.concatenate([text_hashes(corpus.text_keys) for corpus in whole.splits.values()])
+        was_only_tested = np.isin(keys, self.tested) & ~np.isin(keys, tuned)
+        if 2 * np.isin(ids[was_only_tested], tuned).sum() > was_only_tested.sum():
+            tuned = np.setdiff1d(tuned, ids)
+        return replace(self, tuned=tuned)
 
     def is_of(self, whole: Dataset) -> bool:
         """Whether the result had these very texts and labels."""
@@ -89,7 +121,14 @@ class RowHistory:
         return same_texts and np.array_equal(self.labels, _labels(whole.tuning))
 
     def was_tuned_on(self, corpus: Corpus) -> Array:
-        return np.isin(text_hashes(corpus.text_keys), self.tuned) | np.isin(_ids(corpus), self.tuned)
+        """The mask of the documents whose id or text, or a near copy of that text, was tuned on."""
+        return self._has_tuned_text(corpus) | np.isin(_ids(corpus), self.tuned)
+
+    def _has_tuned_text(self, corpus: Corpus) -> Array:
+        return _has_known_text(corpus, self.tuned, self.tuned_fingerprints)
+
+    def _has_tested_text(self, corpus: Corpus) -> Array:
+        return _has_known_text(corpus, self.tested, self.tested_fingerprints)
 
     def holdout_mask(self, whole: Dataset, share: float, seed: int) -> Array:
         """A refit's holdout: the old test rows and a `share` of the new rows, or with dates the latest rows.
@@ -100,7 +139,7 @@ class RowHistory:
         if len(train) == len(self.held_out) and np.array_equal(self.texts, text_hashes(whole.tuning.texts)):
             return self.held_out
         is_tuned = self.was_tuned_on(train)
-        held_out = np.isin(text_hashes(train.text_keys), self.tested)
+        held_out = self._has_tested_text(train)
         if train.dates is not None:
             return np.asarray(holdout_mask(train, share, seed) & ~is_tuned)
         is_new = ~is_tuned & ~held_out
@@ -118,22 +157,25 @@ class RowHistory:
             if dataset.test_is_holdout:
                 warn("No row is held out, since the study may have tuned on any of those that it could take.")
             return replace(dataset, test=None, test_is_holdout=False)
-        texts = text_hashes(test.text_keys)
-        has_moved = np.isin(texts, self.tuned) & ~np.isin(texts, self.tested) & ~test.is_among(dataset.tuning)
+        has_moved = self._has_tuned_text(test) & ~self._has_tested_text(test) & ~test.is_among(dataset.tuning)
         if not (test.targets and has_moved.any()):
             return dataset
         warn(f"The study has tuned on these test rows, so they are left out: {test.where(has_moved)}.")
         return replace(dataset, test=test.take(~has_moved) or None)
 
     def changes(self, whole: Dataset) -> Iterator[tuple[int, str]]:
-        """How many rows are new, removed and relabelled, each with that word. A recovered history knows none."""
+        """How many rows are new, edited, removed and relabelled, with that word. A recovered history knows none."""
         texts = text_hashes(whole.tuning.texts)
         labels = _labels(whole.tuning)
         if not len(self.texts):
             return
         is_known = np.isin(texts, self.texts)
-        yield int((~is_known).sum()), "new"
-        yield int((~np.isin(self.texts, texts)).sum()), "removed"
+        unknown = whole.tuning.take(~is_known)
+        missing = int((~np.isin(self.texts, texts)).sum())
+        edited = min(int((self.was_tuned_on(unknown) | self._has_tested_text(unknown)).sum()), missing)
+        yield len(unknown) - edited, "new"
+        yield edited, "edited"
+        yield missing - edited, "removed"
         yield int((is_known & ~np.isin(texts ^ labels, self.texts ^ self.labels)).sum()), "relabelled"
 
 
@@ -143,6 +185,25 @@ def created_at(studies: Sequence[StoredStudy]) -> str:
 
 def _ids(corpus: Corpus) -> Array:
     return text_hashes(f"id {id}" for id in corpus.ids)
+
+
+def _repeated_ids(whole: Dataset) -> Array:
+    """The hashes of the ids that several rows have, in one split or in several."""
+    ids, counts = np.unique(np.concatenate([_ids(corpus) for corpus in whole.splits.values()]), return_counts=True)
+    return np.asarray(ids[counts > 1])
+
+
+def _fingerprints(corpus: Corpus | None) -> Array:
+    if not corpus or corpus.fingerprints is None:
+        return _no_fingerprints()
+    return worth_storing(corpus.fingerprints)
+
+
+def _has_known_text(corpus: Corpus, key_hashes: Array, fingerprints: Array) -> Array:
+    is_known = np.isin(text_hashes(corpus.text_keys), key_hashes)
+    if corpus.fingerprints is not None:
+        is_known |= find_copies(corpus.fingerprints, fingerprints) >= 0
+    return is_known
 
 
 def _labels(corpus: Corpus) -> Array:

@@ -68,6 +68,8 @@ def _history(settings: Settings, whole: Dataset, refit: bool) -> RowHistory | No
     history = RowHistory.load(settings.outputs, created_at(settings.stored))
     if refit and not history:
         return RowHistory.recover(settings.outputs, whole, settings.stored[0].definition["texts"])
+    if history and settings.file.data.id:
+        return history.without_misleading_ids(whole)
     return history
 
 

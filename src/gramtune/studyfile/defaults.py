@@ -23,6 +23,7 @@ SWITCHES: Defaults = {
     "trials_score_shipped_model": True,  # A blend's trials use only the n-grams that its model may use.
     "fits_own_variants_on_labels": True,  # A registered estimator gets the labels, and not their codes.
     "reads_categorical_types": True,  # A side column of numbers is categorical if its table says so.
+    "finds_near_copies": True,  # Near copies, oversampled classes and the rows of one group count for less.
 }
 """What a new study does where releases differ, and no key of the study file decides."""
 
@@ -31,6 +32,7 @@ OF_RELEASE_0_2: Defaults = {
     "trials_score_shipped_model": False,
     "fits_own_variants_on_labels": False,
     "reads_categorical_types": False,
+    "finds_near_copies": False,
 }
 """The values for a study of release 0.2, for all that was added since."""
 

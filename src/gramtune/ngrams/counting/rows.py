@@ -83,6 +83,12 @@ class CountsByRow:
         """For each column, how many of the texts in the mask have it."""
         return _frequencies(self._starts, self._columns, texts, len(self.original_columns))
 
+    def group_frequencies(self, texts: Array, groups: Array) -> Array:
+        """For each column, how many different `groups` the texts in the mask that have it belong to."""
+        rows = np.flatnonzero(texts)
+        rows = rows[np.argsort(groups[rows], kind="stable")]
+        return _group_frequencies(self._starts, self._columns, rows, groups, len(self.original_columns))
+
     def weighted(self, copies: Array, idf: Array, sublinear_tf: bool) -> Rows:
         """Tf-idf rows of unit length, without the columns whose `copies` or `idf` are 0. The next call overwrites them.
 
@@ -127,6 +133,18 @@ def _frequencies(starts: Array, columns: Array, is_counted: Array, width: int) -
         if is_counted[row]:
             for column in columns[starts[row] : starts[row + 1]]:
                 frequencies[column] += 1
+    return frequencies
+
+
+@compiled
+def _group_frequencies(starts: Array, columns: Array, rows: Array, groups: Array, width: int) -> Array:
+    """The `rows` of each group must follow each other."""
+    frequencies = np.zeros(width, np.int32)
+    last_groups = np.full(width, -1, np.int32)
+    for row in rows:
+        for column in columns[starts[row] : starts[row + 1]]:
+            frequencies[column] += last_groups[column] != groups[row]
+            last_groups[column] = groups[row]
     return frequencies
 
 

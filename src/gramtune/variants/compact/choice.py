@@ -132,13 +132,13 @@ class NgramChoice:
 
 
 def _uncut(common: CommonNgrams, train: TrainSet) -> KeptNgrams:
-    """All the n-grams that `min_texts` allows the training set. Copies of a text count once, also in the idf."""
-    first_copies = train.pool.corpus.first_copies
+    """All the n-grams that `min_texts` unrelated training texts have. Equal texts also count once in the idf."""
+    corpus = train.pool.corpus
     rows = np.flatnonzero(train.rows)
-    _, firsts = np.unique(first_copies[rows], return_index=True)
-    is_distinct = np.zeros(len(first_copies), bool)
+    _, firsts = np.unique(corpus.first_equals[rows], return_index=True)
+    is_distinct = np.zeros(len(corpus), bool)
     is_distinct[rows[firsts]] = True
-    return common.of_training(is_distinct)
+    return common.of_training(is_distinct, corpus.relations)
 
 
 def _chosen_in_fold(choice: NgramChoice, fold: int) -> Array:

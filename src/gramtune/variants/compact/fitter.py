@@ -192,7 +192,7 @@ class CompactFitter:
         """A digest of all that the fits depend on, apart from their specs."""
         corpus = self.data.tuning
         task = self.data.task
-        texts = [np.array(list(map(len, corpus.texts))), "".join(corpus.texts), corpus.first_copies]
+        texts = [np.array(list(map(len, corpus.texts))), "".join(corpus.texts), *corpus.relations]
         side_inputs = [corpus.vectors, corpus.first_lengths, *map(list, corpus.features.values())]
         labels = [task.targets, *task.gold(corpus).values(), task.weights(corpus), corpus.copy_weights]
         folds = [self.data.folds, *self.data.train_masks, self.data.refits_on_dev]
@@ -217,8 +217,7 @@ class CompactFitter:
         index = TextIndex()
         if inputs:
             trained = self.data.final_training if corpus is self.data.tuning else corpus
-            distinct = trained.take(np.unique(trained.first_copies))
-            index = DenseIndex(inputs=inputs.without_rare_values(distinct, self.limits.min_texts), corpus=corpus)
+            index = DenseIndex(inputs=inputs.without_rare_values(trained, self.limits.min_texts), corpus=corpus)
         pool = TrainPool(corpus, self.data.task, index, self._seed)
         gold = self.data.task.gold(corpus)
         return [TrainSet(pool, gold, rows, corpus.copy_weights) for rows in masks]

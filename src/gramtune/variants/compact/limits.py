@@ -11,7 +11,7 @@ class NgramLimits:
 
     Attributes:
         max_ngrams: the most n-grams that the model keeps. By default their number follows the data.
-        min_texts: the fewest distinct training texts that must have an n-gram.
+        min_texts: the fewest unrelated training texts that must have an n-gram.
     """
 
     max_ngrams: int | None = None
