@@ -1,6 +1,7 @@
 """Near copies flatter no score, give no secret away, and are known again by a refit."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -78,7 +79,7 @@ def test_templates_leave_usable_folds(templates):
     labels = np.arange(400) % max(templates, 2)
     studied, _ = planned(pd.DataFrame({"text": frames.to_numpy()[numbers] + " " + slots, "label": labels}))
     assert np.ptp(np.bincount(studied.folds)) <= 20
-    assert pd.Series(studied.folds).groupby(labels).nunique().min() >= 4
+    assert pd.Series(studied.folds).groupby(labels).nunique().min() == studied.fold_count
 
 
 def test_near_copies_do_not_join_the_users_groups_into_one():
@@ -116,7 +117,7 @@ def with_secret(groups, near_copies=False):
 def test_related_texts_count_once_toward_min_texts(groups, near_copies, is_kept):
     rows = with_secret(groups, near_copies)
     blend_of(rows, ["label"], data={"group": ["author"]})
-    model, _ = load_model("storage/demo/blend/model.gramtune")
+    model, _ = load_model(Path("storage/demo/blend/model.gramtune"))
     ((member, _),) = model.members
     assert ("oakenshaw" in member.vocabulary.words) == is_kept
 

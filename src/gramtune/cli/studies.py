@@ -206,7 +206,7 @@ def export(
     output: Annotated[Path | None, Option("-o", "--output", help="Default: <out>/<name>/export.gramtune.")] = None,
     max_ngrams: Annotated[int | None, Option(min=1, metavar="N", help="Keep at most N. Default: as the study.")] = None,
     min_texts: Annotated[
-        int | None, Option(min=1, metavar="K", help="Drop n-grams in fewer than K distinct texts.")
+        int | None, Option(min=1, metavar="K", help="Drop n-grams in fewer than K unrelated texts.")
     ] = None,
     no_embeddings: Annotated[bool, Option("--no-embeddings", help="Leave out the dense-* members.")] = False,
     no_word_vectors: Annotated[bool, Option("--no-word-vectors", help="Leave out the vector-* members.")] = False,

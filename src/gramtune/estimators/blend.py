@@ -32,7 +32,7 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
         time_limit: the seconds that `fit` may take.
         text: a table's columns of texts; by default those of strings that are not categories. The others are features.
         require: such as `{"recall": 0.95}` or `{"precision": 0.9}`, which the predictions must meet.
-        min_texts: the model keeps no n-gram that fewer distinct training texts have.
+        min_texts: the model keeps no n-gram that fewer unrelated training texts have.
         max_ngrams: the most n-grams that the model keeps; by default, as few as lose next to nothing out of fold.
         verbose: whether to show the progress.
 

@@ -192,7 +192,7 @@ def _warnings(fitted: FittedResult, variants: Mapping[str, SearchSummary]) -> It
     reads_no_ngram = all(isinstance(member, LinearMember) and not len(member.idf) for member in members)
     if reads_no_ngram and not (fitted.model.reads_dense_inputs or fitted.model.has_subword_weights):
         yield (
-            f"No n-gram occurs in {fitted.result.main.fitters.limits.min_texts} distinct training texts, "
+            f"No n-gram occurs in {fitted.result.main.fitters.limits.min_texts} unrelated training texts, "
             "so the model gives every text the same prediction."
         )
     if fitted.required and fitted.result.adapt:

@@ -38,7 +38,7 @@ class DatasetReader:
             dataset = dataset_of(self._files, keys, numeric)
             if dataset.amended:
                 _refuse_study_of_first_release(self._settings)
-            if self._settings.defaults["finds_near_copies"]:
+            if self._settings.defaults.get("finds_near_copies"):
                 if keys.duplicates == "group":
                     dataset = without_oversampling(dataset)
                 dataset = with_fingerprints(dataset)
