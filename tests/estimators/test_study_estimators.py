@@ -49,7 +49,7 @@ def test_a_handful_of_texts_are_learnt():
 
 def test_texts_that_share_too_little_get_one_prediction_and_a_warning():
     texts = ["aa", "aa", "aa", "bb", "cc", "dd"]
-    with pytest.warns(GramtuneWarning, match="No n-gram occurs in 3 distinct training texts"):
+    with pytest.warns(GramtuneWarning, match="No n-gram occurs in 3 unrelated training texts"):
         fitted = TextRegressor(**QUICK).fit(texts, [1, 1, 1, 2, 3, 4])
     assert np.ptp(fitted.predict(texts)) == 0
 

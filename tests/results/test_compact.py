@@ -21,7 +21,7 @@ from tests.support import job_of, rich_table, run_study, table, topics
 pytestmark = pytest.mark.usefixtures("light_runs")
 MODEL = Path("storage/demo/blend/model.gramtune")
 KIND = {"targets": ["kind"]}
-TRAIN = table(200).drop_duplicates("text")
+TRAIN = table(220, words=6).drop_duplicates("text")  # Its texts are too short to be near copies.
 SPACE = {"char_ngrams": {"low": 2, "high": 4}, "word_ngrams": {"low": 1, "high": 2}, "lowercase": "all"}
 SHORT = {"char_ngrams": 2, "word_ngrams": 1, "lowercase": "all", "sublinear_tf": True, "tokens": "whitespace"}
 
