@@ -116,7 +116,7 @@ class VectorVariant(LinearVariant):
         key = (self.digest, self.min_texts)
         if key not in train.memo:
             self.prepare(train.pool)
-            relations = [train.pool.corpus.first_copies]
+            relations = train.pool.corpus.relations
             train.memo[key] = VectorSums.fit(train.pool.memo[self.digest], train.rows, relations, self.min_texts)
         sums: VectorSums = train.memo[key]
         return sums
