@@ -132,7 +132,9 @@ def test_metric_labels_are_scikit_learns():
         expected = metrics.f1_score(test.grade, predicted, labels=labels, average=average, zero_division=0)
         assert result["scores"]["test"]["grade"][f"{average}-f1"]["value"] == pytest.approx(expected)
     by_class = [list(scores.values()) for scores in result["classes"]["test"]["grade"].values()]
-    expected = metrics.precision_recall_fscore_support(test.grade, predicted, labels=[1, 2, 3], zero_division=0)
+    expected = metrics.precision_recall_fscore_support(
+        test.grade, predicted, labels=[1, 2, 3], average=None, zero_division=0
+    )
     np.testing.assert_allclose(np.transpose(by_class), expected)
 
     scores = run_on_dev(*FAMILIES["sets"], metric_labels=["odd"], name="sets")["svm"]["scores"]["test"]["tags"]
