@@ -10,6 +10,7 @@ from sklearn.svm import LinearSVC
 import gramtune
 from gramtune import TextClassifier
 from gramtune.study.checks import check_data
+from gramtune.tasks.decisions import _f1_thresholds
 from tests.support import FEATURES, blend_of, job_of, plan_of, read_tsv, table, topics
 
 pytestmark = pytest.mark.usefixtures("light_runs")
@@ -84,6 +85,15 @@ def test_a_label_that_is_noise_is_seldom_predicted_and_an_ensemble_keeps_up_with
         assert results[name]["classes"]["test"]["tags"]["rare"]["f1"] > 0.5
     (best,) = (entry for entry in results["svm"]["baselines"] if entry["kind"] == "best-member")
     assert best["difference"]["value"] > -0.01
+
+
+@pytest.mark.parametrize("share", [0.3, 0.7, 0.97])
+def test_a_common_label_is_predicted_even_if_the_texts_do_not_tell_it(share):
+    random = np.random.RandomState(0)
+    gold = random.random_sample((1000, 2)) < [share, 0.05]
+    probabilities = random.normal(gold.mean(axis=0), 0.005, gold.shape)
+    is_predicted = probabilities > _f1_thresholds(probabilities, gold, np.ones(1000))
+    assert is_predicted.mean(axis=0).tolist() == [1, 0]
 
 
 def targets_of(train, **data):

@@ -21,6 +21,7 @@ _SHIFTS = np.linspace(-0.2, 0.2, 5)
 _TINY_CLASS_PENALTY = 5.0
 _FEWEST_STANDARD_ERRORS = 2.5
 _THRESHOLD_OF_NOISE = 0.9
+_SHARE_OF_A_COMMON_LABEL = 0.25
 _FEWEST_POSITIVES = 5  # With fewer, a label's F1 is a guess, and a low guess would predict the label everywhere.
 
 
@@ -113,12 +114,14 @@ def _f1_thresholds(probabilities: Array, gold: Array, weights: Array) -> Array:
     """
     _, best_f1 = best_f1_thresholds(probabilities, gold, weights)
     # If a label's rows rank no higher than chance would put them, its best F1 comes from predicting it everywhere.
-    # A rank-sum test finds such labels.
+    # A rank-sum test finds such labels. They are held back only if they are rare, since most such predictions of a
+    # rare label are wrong and gain little, while a common label would lose an F1 of 0.4 or more.
     sizes = gold.sum(axis=0)
     centred_ranks = (probabilities.argsort(axis=0).argsort(axis=0) + 0.5) / len(gold) - 0.5
     standard_errors = np.sqrt(sizes * (1 - sizes / len(gold)) / 12)
     is_learnt = (centred_ranks * gold).sum(axis=0) > _FEWEST_STANDARD_ERRORS * standard_errors
-    thresholds = np.where(is_learnt, best_f1 / 2, _THRESHOLD_OF_NOISE)
+    is_common = np.average(gold, axis=0, weights=weights) >= _SHARE_OF_A_COMMON_LABEL
+    thresholds = np.where(is_learnt | is_common, best_f1 / 2, _THRESHOLD_OF_NOISE)
     return np.where(sizes >= _FEWEST_POSITIVES, thresholds, 0.5)
 
 
