@@ -25,3 +25,16 @@ def run(bench):
         ["quantity", "should be", "mean ± standard error", "rounds"],
         [(name, ideal, f"{values.mean():.3f} ± {sem(values):.3f}", len(values)) for name, ideal, values in rows],
     )
+    print_class_mean_coverage()
+
+
+def print_class_mean_coverage():
+    def cell(population, metric):
+        score, difference = simulations.class_mean_coverage(400, population, metric).mean(axis=0)
+        return f"{score:.2f}, {difference:.2f}"
+
+    rows = []
+    for name, population in simulations.POPULATIONS.items():
+        rows.append((name, *(cell(population, metric) for metric in simulations.CLASS_MEANS)))
+    rows.append(("60 labels with a long tail, 300 rows", cell(simulations.SPARSE_LABELS, "macro-f1"), "", ""))
+    print_table(["coverage of a score, and of a difference", *simulations.CLASS_MEANS], rows)

@@ -5,13 +5,17 @@ import io
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics import f1_score
 
 from gramtune.data.corpus import Corpus
 from gramtune.evaluation.core import Evaluation
+from gramtune.evaluation.resampling import Resamples
+from gramtune.metrics.bootstrap import paired_difference
 from gramtune.metrics.registry import METRICS
+from gramtune.metrics.scored_set import ScoredSet
 from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
 from gramtune.runtime.arrays import objects
@@ -64,6 +68,65 @@ def null_coverage(rounds, group_size):
         interval = Evaluation(task, corpus, Prediction({"y": predicted})).estimates(METRICS["spearman"])["y"].interval
         covered.append(interval.low <= 0 <= interval.high)
     return np.array(covered)
+
+
+class Population(NamedTuple):
+    """Rows of classes whose shares fall as 1 / rank ** `skew`. With any skew, the rarer classes are also harder."""
+
+    rows: int
+    classes: int
+    skew: float = 0
+    weighted: bool = False
+    group_size: int = 1
+    multilabel: bool = False
+
+    def draw(self, random, size):
+        """What a better and a worse model predict for so many rows."""
+        shares = 1 / np.arange(1, self.classes + 1) ** self.skew
+        shares /= shares.sum()
+        groups = np.arange(size) // self.group_size
+        source = np.where(random.random(size) < 0.5, groups * self.group_size, np.arange(size))
+        gold = random.choice(self.classes, size, p=shares)[source]  # Half of a group's rows are like its first row.
+        difficulty = random.random(size)[source] + (0.4 * gold / self.classes if self.skew else 0)
+        weights = random.lognormal(0, 0.7, size) if self.weighted else np.ones(size)
+        sets = []
+        for skill in (0.8, 0.65):
+            predicted = np.where(difficulty < skill, gold, random.choice(self.classes, size, p=shares))
+            if self.multilabel:
+                marks = np.eye(self.classes, dtype=bool)
+                sets.append(ScoredSet(marks[gold], marks[predicted], weights))
+            else:
+                sets.append(ScoredSet(gold, predicted, weights))
+        return sets
+
+
+def class_mean_coverage(rounds, population, metric_name):
+    """(rounds, 2) whether the interval of a score, and that of a paired difference, hold the population's value."""
+    random = np.random.default_rng(0)
+    metric = METRICS[metric_name]
+    better, worse = population.draw(random, 200_000)
+    truths = [metric(better), metric(better) - metric(worse)]
+    resamples = Resamples(np.arange(population.rows) // population.group_size, np.zeros(population.rows), 200)
+    covered = []
+    for _ in range(rounds):
+        better, worse = population.draw(random, population.rows)
+        first, second = resamples.estimate([(better, metric), (worse, metric)])
+        intervals = [first.interval, paired_difference(first, second)]
+        covered.append([found.low <= truth <= found.high for found, truth in zip(intervals, truths, strict=True)])
+    return np.array(covered)
+
+
+POPULATIONS = {
+    "3 classes, 200 rows": Population(200, 3),
+    "50 classes, 2,000 rows": Population(2000, 50),
+    "250 classes, 1,500 rows": Population(1500, 250),
+    "250 classes, 600 rows": Population(600, 250),
+    "250 classes with a long tail, 600 rows": Population(600, 250, skew=1),
+    "150 classes, 600 weighted rows": Population(600, 150, weighted=True),
+    "100 classes, 150 groups of 4 rows": Population(600, 100, group_size=4),
+}
+SPARSE_LABELS = Population(300, 60, skew=1, multilabel=True)
+CLASS_MEANS = ("macro-f1", "macro-pr-f1", "balanced-accuracy")
 
 
 def _nested_fit(study):

@@ -35,7 +35,8 @@ class Resamples:
         estimates = []
         for scored, metric in requests:
             value = metric(scored)
-            estimates.append(Estimate(value, [], _fallback_interval(metric, value, group_count)))
+            shortfall = metric.shortfall(scored, self._groups) if metric.shortfall else None
+            estimates.append(Estimate(value, [], _fallback_interval(metric, value, group_count), shortfall))
 
         for repeats in self._batches():
             current_set = None

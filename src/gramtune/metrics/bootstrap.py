@@ -13,6 +13,7 @@ RESAMPLES = 1000
 FEWEST_UNITS = 30
 """With fewer documents or groups to resample, an interval tends to be too narrow."""
 _ENTRIES_AT_ONCE = 2_000_000
+_NEGLIGIBLE_CORRECTION = 0.5  # in standard errors; it undoes a bias twice, so that is a bias of a quarter
 
 
 @dataclass(frozen=True)
@@ -35,20 +36,43 @@ class Interval:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A score, and its value in each bootstrap resample. `fallback` is the interval if all resamples agree."""
+    """A score, and its value in each bootstrap resample.
+
+    Attributes:
+        fallback: the interval if all resamples agree.
+        shortfall: how far the score may lie below the true score, if the metric can tell that itself.
+    """
 
     value: float
     resampled: list[float]
     fallback: tuple[float, float] | None = None
+    shortfall: float | None = None
 
     @property
     def interval(self) -> Interval:
-        """The percentile interval. It is widened to hold a biased score whose resamples all lie on one side."""
-        defined = [value for value in self.resampled if not math.isnan(value)] or [self.value]
-        low, high = np.percentile(defined, [2.5, 97.5]).tolist()
+        """The 95% interval. It passes 0 or 1, where most metrics end, only if a score does."""
+        low, high = self._ends()
         if self.fallback and math.isclose(low, high, abs_tol=1e-12):
             low, high = self.fallback
+        else:
+            scores = np.array([self.value, *self.resampled])
+            low = low if (scores < 0).any() else max(low, 0.0)
+            high = high if (scores > 1).any() else min(high, 1.0)
         return Interval(self.value, min(self.value, low), max(self.value, high))
+
+    def _ends(self) -> tuple[float, float]:
+        """The percentile interval, extended to hold the bias-corrected interval if the score is clearly biased.
+
+        A biased score lies off the true score, and its resamples lie off the score once more. Both steps are undone.
+        The size of the first step is uncertain, so the other end stays where it is.
+        """
+        defined = [value for value in self.resampled if not math.isnan(value)] or [self.value]
+        low, high = np.percentile(defined, [2.5, 97.5]).tolist()
+        resamples_shortfall = self.value - float(np.mean(defined))
+        correction = resamples_shortfall + (resamples_shortfall if self.shortfall is None else self.shortfall)
+        if abs(correction) > _NEGLIGIBLE_CORRECTION * np.std(defined) > 0:
+            return min(low, low + correction), max(high, high + correction)
+        return low, high
 
 
 def paired_difference(first: Estimate, second: Estimate) -> Interval:
@@ -57,7 +81,12 @@ def paired_difference(first: Estimate, second: Estimate) -> Interval:
     second_values = np.array([second.value, *second.resampled])
     differences = first_values - second_values
     differences[np.isclose(first_values, second_values, rtol=1e-12, atol=0)] = 0  # A rounding error is no difference.
-    return Estimate(float(differences[0]), differences[1:].tolist()).interval
+    shortfall = None
+    if first.shortfall is not None and second.shortfall is not None:
+        shortfall = first.shortfall - second.shortfall
+    value = float(differences[0])
+    low, high = Estimate(value, differences[1:].tolist(), shortfall=shortfall)._ends()
+    return Interval(value, min(value, low), max(value, high))
 
 
 def bootstrap(groups: Array, strata: Array, count: int) -> Iterator[Array]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any, Literal, NamedTuple
 
-from gramtune.metrics import labels, numbers, ranking
+from gramtune.metrics import labels, numbers, ranking, small_classes
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.runtime.arrays import Array
 
@@ -37,6 +37,8 @@ class Metric(NamedTuple):
         fingerprint: the scores that a user's function gives some fixed predictions, which tell it from another.
         calibrates_on_scored_rows: whether a trial is calibrated on the rows that it is scored on. That flatters it,
             and only studies that were stored under this rule keep it.
+        shortfall: for a mean over classes, how far small classes may put the score of some rows, in their groups,
+            below the true score.
     """
 
     name: str
@@ -47,6 +49,7 @@ class Metric(NamedTuple):
     tunable: bool = True
     fingerprint: str = ""
     calibrates_on_scored_rows: bool = False
+    shortfall: Callable[[ScoredSet, Array], float | None] | None = None
 
     def __call__(self, scored: ScoredSet) -> float:
         return float(self.function(scored)[0])
@@ -96,20 +99,39 @@ _ALL = [
     Metric("pearson", ["numbers"], lambda rows: numbers.pearson(*rows.numbers, rows.weights)),
     Metric("r2", ["numbers"], lambda rows: numbers.r2(*rows.numbers, rows.weights)),
     Metric("rmse", ["numbers"], lambda rows: numbers.rmse(*rows.numbers, rows.weights), "minimize"),
-    Metric("macro-f1", ["classes", "sets"], lambda rows: rows.averaged_totals.macro_f1()),
+    Metric(
+        "macro-f1",
+        ["classes", "sets"],
+        lambda rows: rows.averaged_totals.macro_f1(),
+        shortfall=small_classes.macro_f1_shortfall,
+    ),
     Metric("micro-f1", ["some classes", "sets"], lambda rows: rows.averaged_totals.micro_f1()),
     Metric("weighted-f1", ["classes", "sets"], lambda rows: rows.averaged_totals.weighted_f1()),
     Metric("samples-f1", ["sets"], lambda rows: labels.samples_f1(*rows.averaged_sets, rows.weights)),
     Metric("accuracy", ["classes"], lambda rows: rows.totals.accuracy()),
-    Metric("balanced-accuracy", ["classes"], lambda rows: rows.totals.balanced_accuracy()),
-    Metric("macro-pr-f1", ["classes"], lambda rows: rows.averaged_totals.macro_pr_f1()),
+    Metric(
+        "balanced-accuracy",
+        ["classes"],
+        lambda rows: rows.totals.balanced_accuracy(),
+        shortfall=small_classes.balanced_accuracy_shortfall,
+    ),
+    Metric(
+        "macro-pr-f1",
+        ["classes"],
+        lambda rows: rows.averaged_totals.macro_pr_f1(),
+        shortfall=small_classes.macro_pr_f1_shortfall,
+    ),
     Metric("mcc", ["classes"], lambda rows: rows.totals.matthews_correlation()),
     Metric("f1", ["a positive class"], lambda rows: rows.positive_totals.f1[0]),
     Metric("f2", ["a positive class"], lambda rows: rows.positive_totals.f_beta(2)[0]),
     Metric("precision", ["a positive class"], lambda rows: rows.positive_totals.precision[0]),
     Metric("recall", ["a positive class"], lambda rows: rows.positive_totals.recall[0]),
     Metric(
-        "average-precision", ["class scores", "sets"], lambda rows: rows.areas.average_precision, needs=Needs.SCORES
+        "average-precision",
+        ["class scores", "sets"],
+        lambda rows: rows.areas.average_precision,
+        needs=Needs.SCORES,
+        shortfall=small_classes.average_precision_shortfall,
     ),
     Metric("roc-auc", ["class scores", "sets"], lambda rows: rows.areas.roc_auc, needs=Needs.SCORES),
     Metric("log-loss", ["class scores"], _log_loss, "minimize", Needs.PROBABILITIES),
