@@ -183,6 +183,16 @@ def blend_of(train, targets, test=None, data=(), arguments=(), variant="svm", **
     return gramtune.run(study, workers=1, train=train, test=test, **dict(arguments))["blend"]
 
 
+def ten_line_script(estimator, min_df=1):
+    """The plain scikit-learn pipeline that the untuned baseline stands for."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.pipeline import make_pipeline, make_union
+
+    characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True, min_df=min_df)
+    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=min_df)
+    return make_pipeline(make_union(characters, words), estimator)
+
+
 def topics(sizes, seed=0, signal=0.3):
     """Texts of eight words, of which about the share `signal` belong to the label. `sizes` has each label's rows."""
     words = np.array(list(map("".join, np.random.RandomState(0).choice(list(ascii_lowercase), (400, 5)))))

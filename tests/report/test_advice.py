@@ -167,6 +167,29 @@ def test_with_few_rows_the_ranking_tells_whether_more_would_help(cues, wrong, is
     assert ("Label more rows." in actions) == is_advised
 
 
+def rare_cues(size, seed):
+    """One of 120 cues tells a text's class. Each cue is a single character, so it shares no n-gram with another."""
+    cues = np.random.RandomState(seed).randint(120, size=size)
+    texts = [f"{chr(0x4E00 + cue)} row{seed}x{row}" for row, cue in enumerate(cues)]
+    return pd.DataFrame({"text": texts, "kind": np.array(["a", "b", "c"])[cues % 3]})
+
+
+@pytest.mark.parametrize(
+    ("rows", "keys", "is_advised"),
+    [(200, {}, True), (200, {"min_texts": 1}, False), (200, {"blend": False}, False), (1500, {}, False)],
+)
+def test_min_texts_is_named_where_it_is_the_cause(rows, keys, is_advised, command, light_runs):
+    space = {"char_ngrams": 0, "word_ngrams": 1, "lowercase": "none", "C": 1}
+    keys = {"space": space, "trials": 1, "blend": True} | keys
+    study = write_study("svm", {"targets": ["kind"]}, rare_cues(rows, 0), rare_cues(400, 1), **keys)
+    printed = " ".join(command("run", study).out.partition("What next")[2].split())
+    assert ("min_texts" in printed) == is_advised
+    if is_advised:
+        assert advice.better_baselines(ReportData.load(Path("storage/demo/blend")))
+        assert "Lower `min_texts`, if the model may reveal its training texts." in printed
+        assert "another space" not in printed
+
+
 def test_the_learning_curve_keeps_groups_whole_and_learns_only_from_earlier_rows():
     frame = table(300).assign(author=np.arange(300) // 4, day=pd.date_range("2020-01-01", periods=300).astype(str))
     data = job_of("svm", frame, {"group": ["author"], "date": "day", "holdout": 0.2}).cv.data

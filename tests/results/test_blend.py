@@ -8,7 +8,7 @@ import pytest
 from scipy.special import softmax
 from scipy.stats import sem
 from sklearn import metrics as plain
-from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
@@ -22,7 +22,7 @@ from gramtune.study.run import work
 from gramtune.tasks.calibration import LogLoss, SquaredLoss
 from gramtune.training.weights import greedy_weights
 from tests import simulations
-from tests.support import read_tsv, rich_table, run_study, study_keys, table, write_study
+from tests.support import read_tsv, rich_table, run_study, study_keys, table, ten_line_script, write_study
 
 pytestmark = pytest.mark.usefixtures("light_runs")
 MODEL = "storage/demo/blend/model.gramtune"
@@ -75,7 +75,7 @@ def test_a_blend_of_classes_from_end_to_end(command):
     assert (sure.top1_probability_kind >= sure.top2_probability_kind).all()
 
     train = rich_table()
-    untuned = make_pipeline(TfidfVectorizer(), LinearSVC()).fit(train.text, train.kind).predict(TEST.text)
+    untuned = ten_line_script(LinearSVC()).fit(train.text, train.kind).predict(TEST.text)
     (baseline,) = [row for row in summary["baselines"] if row["kind"] == "untuned"]
     assert baseline["score"]["value"] == pytest.approx(plain.f1_score(TEST.kind, untuned, average="macro"))
     explained = command("explain", MODEL, TEST.text[0]).out

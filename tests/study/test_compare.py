@@ -8,19 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import f1_score, log_loss
-from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import gramtune
 from gramtune.metrics.bootstrap import bootstrap
-from tests.support import read_tsv, summary, table, write_study
+from tests.support import read_tsv, summary, table, ten_line_script, write_study
 
 pytestmark = pytest.mark.usefixtures("light_runs")
 TRAIN = table(60, words=3)
 TEST = table(50, seed=1, words=3).assign(id=lambda frame: "t" + frame.index.astype(str))
-PLAIN = make_pipeline(TfidfVectorizer(), LinearSVC(random_state=0)).fit(TRAIN.text, TRAIN.kind).predict(TEST.text)
+PLAIN = ten_line_script(LinearSVC(random_state=0)).fit(TRAIN.text, TRAIN.kind).predict(TEST.text)
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,6 @@ from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 
 import gramtune
-from gramtune.evaluation.baselines import untuned_baseline
 from gramtune.variants import ridge
 from tests import oracle
 from tests.support import FEATURES, blend_of, evaluator_of, job_of, refit, rich_table, table
@@ -70,8 +69,6 @@ def test_an_own_variant_and_the_baseline(own_variants):
     member = refit(search, {}, data.train_masks[1]).predict(evaluator.validation[1]).values["x"]
     expected = pipeline.fit(train.text, train.x, ridge__sample_weight=train.w).predict(held.text)
     np.testing.assert_allclose([ours, member], [expected] * 2, atol=1e-9)
-    baseline = untuned_baseline(data, search.cv.metric).values["x"]
-    np.testing.assert_allclose(baseline[data.fold_masks[1]], expected, atol=1e-3)
 
 
 @pytest.mark.parametrize(

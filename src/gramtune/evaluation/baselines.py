@@ -1,33 +1,68 @@
 """Simple models to compare a result with: an untuned scikit-learn pipeline, and the best constant."""
 
-import re
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from gramtune.data.corpus import Corpus
+from gramtune.evaluation.core import Evaluation
+from gramtune.evaluation.learning_curve import CurvePredictions, curve_predictions
+from gramtune.evaluation.resampling import Resamples
 from gramtune.evaluation.result import EvaluatedResult
 from gramtune.evaluation.scores import BaselineScore
+from gramtune.evaluation.untuned import UntunedModel
+from gramtune.metrics.bootstrap import paired_difference
 from gramtune.metrics.registry import Metric, Needs
-from gramtune.ngrams.counting.rows import Rows
-from gramtune.ngrams.words import Matrix, count_tokens, weigh
 from gramtune.processes import map_in_pool
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.prediction import Prediction, ScoreKind
-from gramtune.runtime.tfidf import smooth_idf
-from gramtune.solvers import ridge, svm
 from gramtune.tasks.base import Task
 from gramtune.tasks.records import Constant
 from gramtune.tasks.scoring import metric_function
 from gramtune.tasks.splitting import StudyData
-from gramtune.variants.member import ABSENT_MARGIN
+from gramtune.variants.cross_validation import CrossValidation
 
-_WORD = re.compile(r"\w\w+")  # It finds the same words as scikit-learn's default pattern, and sooner.
 _CHARACTERS_WORTH_FORKING = 200_000
+_MOST_ROWS_HURT_BY_MIN_TEXTS = 2000  # With more rows, the n-grams that matter are in several texts anyway.
+_ENOUGH_TEST_ROWS = 300
+_RESAMPLES = 200
+
+
+class UntunedResults(NamedTuple):
+    """All that the untuned baseline tells about a study. The study's results share it.
+
+    Attributes:
+        prediction: of the test set, or out of fold if there is no labelled test set.
+        curve: what the learning curve is scored from, if the rows and groups are enough for a curve.
+        min_texts_costs: for a study of few rows, by target, the baseline with all n-grams as the `result`, set against
+            itself with only those that `min_texts` allows.
+    """
+
+    prediction: Prediction
+    curve: CurvePredictions | None
+    min_texts_costs: list[BaselineScore]
+
+
+def untuned_results(cv: CrossValidation, min_texts: int, workers: int = 1) -> UntunedResults:
+    """Count the texts once, and make every fit of the untuned baseline from those counts."""
+    data = cv.data
+    test = data.dataset.test if data.dataset.test and data.dataset.test.targets else None
+    documents = [*data.tuning.parts, *(test.parts if test else [])]
+    model = UntunedModel(data.task, ["\n".join(parts) for parts in documents])  # `texts` would be normalised.
+    main = _evaluate(model, cv, test, min_texts=1, workers=workers)
+
+    costs = []
+    if min_texts > 1 and len(data.tuning) <= _MOST_ROWS_HURT_BY_MIN_TEXTS:
+        unlimited = main
+        if test and len(test) < min(len(data.validated), _ENOUGH_TEST_ROWS):  # The folds then tell more.
+            test = None
+            unlimited = _evaluate(model, cv, None, min_texts=1, workers=workers)
+        costs = _min_texts_costs(unlimited, _evaluate(model, cv, test, min_texts, workers), cv.metric)
+    return UntunedResults(main.prediction, curve_predictions(cv, model), costs)
 
 
 def baseline_scores(evaluated: EvaluatedResult, untuned: Prediction) -> list[BaselineScore]:
-    """The result's paired difference from each baseline. `untuned` is what `untuned_baseline` gives."""
+    """The result's paired difference from each baseline. `untuned` is the untuned baseline's prediction."""
     cv = evaluated.cv
     main = evaluated.main
 
@@ -37,95 +72,52 @@ def baseline_scores(evaluated: EvaluatedResult, untuned: Prediction) -> list[Bas
     scores = []
     if main.on_test and evaluated.fitted.best_member:
         scores += against("best-member", "its best member", evaluated.fitted.best_member)
-    scores += against("untuned", f"untuned TfidfVectorizer + {'Ridge' if cv.task.numeric else 'LinearSVC'}", untuned)
+    estimator = "Ridge" if cv.task.numeric else "LinearSVC"
+    scores += against("untuned", f"untuned {estimator} on character and word n-grams", untuned)
     title, constant = _best_constant(cv.task, cv.data.final_training, cv.metric)
     scores += against("constant", title, _repeated(constant, len(main.corpus)))
     return scores
 
 
-def untuned_baseline(data: StudyData, metric: Metric, workers: int = 1) -> Prediction:
-    """What scikit-learn's defaults predict for the test set, or out of fold if there is no labelled test set."""
-    test = data.dataset.test
-    if test and test.targets:
+def _evaluate(
+    model: UntunedModel, cv: CrossValidation, test: Corpus | None, min_texts: int, workers: int
+) -> Evaluation:
+    """The untuned baseline on `test`, or else out of fold. `model` has the tuning texts, and then the test texts."""
+    data = cv.data
+    if test:
         scored = test
-        prediction = _fit_and_predict(data.task, data.final_training, test)
+        split = "test"
+        train = data.final_training
+        prediction = model.predict(train, np.arange(len(train)), len(data.tuning) + np.arange(len(test)), min_texts)
     else:
         scored = data.validated
+        split = "dev" if data.on_dev else "out-of-fold"
         processes = workers if sum(map(len, data.tuning.texts)) > _CHARACTERS_WORTH_FORKING else 1
-        jobs = [(fold,) for fold in range(data.fold_count)]
-        by_fold = map_in_pool(_predict_fold, data, jobs, processes, lambda _: None)
+        jobs = [(fold, min_texts) for fold in range(data.fold_count)]
+        by_fold = map_in_pool(_predict_fold, (model, data), jobs, processes, lambda _: None)
         prediction = Prediction.concatenate(by_fold).take(data.validated_order)
-    if metric.needs is Needs.PROBABILITIES:  # LinearSVC has no probabilities, so it is calibrated as a trial is.
-        return data.task.fitting.for_trial(prediction, ScoreKind.MARGINS, scored, metric)
-    return prediction
+    if cv.metric.needs is Needs.PROBABILITIES:  # LinearSVC has no probabilities, so it is calibrated as a trial is.
+        prediction = data.task.fitting.for_trial(prediction, ScoreKind.MARGINS, scored, cv.metric)
+    return Evaluation(data.task, scored, prediction, split)
 
 
-def count_words(texts: Sequence[str]) -> Matrix:
-    """The (texts, words) counts that `CountVectorizer()` gives."""
-    return count_tokens([_WORD.findall(text.lower()) for text in texts])[0]
+def _min_texts_costs(unlimited: Evaluation, limited: Evaluation, metric: Metric) -> list[BaselineScore]:
+    corpus = unlimited.corpus
+    resamples = Resamples(corpus.groups, unlimited.task.sampling_strata(corpus), _RESAMPLES)
+    limited_sets = limited.metric_inputs(metric)
+    title = "untuned, with only the n-grams that `min_texts` allows"
+    costs = []
+    for target, scored in unlimited.metric_inputs(metric).items():
+        with_all, with_few = resamples.estimate([(scored, metric), (limited_sets[target], metric)])
+        cost = paired_difference(with_all, with_few)
+        costs.append(BaselineScore("untuned", title, limited.split, target, with_few.interval, with_all.interval, cost))
+    return costs
 
 
-def predict_untuned(task: Task, train: Corpus, counts: Matrix) -> Prediction:
-    """Fit tf-idf and a `Ridge` or `LinearSVC` for each target, all with scikit-learn's defaults, and predict.
-
-    Args:
-        counts: the word counts of the documents of `train`, followed by those of the documents to predict.
-    """
-    document_frequencies = np.bincount(counts[: len(train)].indices, minlength=counts.shape[1])
-    idf = np.where(document_frequencies > 0, smooth_idf(document_frequencies, len(train)), 0)
-    tfidf = weigh(counts, idf, "l2")
-    rows = tfidf[: len(train)]
-    new_rows = tfidf[len(train) :]
-    gold = task.gold(train)
-    weights = task.weights(train)
-
-    values = {}
-    scores = {}
-    for name in task.output_names:
-        if task.numeric:
-            slopes, intercept = ridge.solve(rows, gold[name], weights, alpha=1)
-            values[name] = new_rows @ slopes + intercept
-        elif task.multilabel:
-            by_label = [_class_margins(rows, marks.astype(int), weights, new_rows, 2)[:, 1] for marks in gold[name].T]
-            scores[name] = np.column_stack(by_label)
-            values[name] = scores[name] > 0
-        else:
-            scores[name] = _class_margins(rows, gold[name], weights, new_rows, task.score_columns(name))
-            values[name] = scores[name].argmax(axis=1)
-    return Prediction(values, scores)
-
-
-def fast_linear_svc(rows: Matrix, labels: Array, weights: Array, new_rows: Matrix) -> Array:
-    """`LinearSVC().fit(rows, labels, weights).decision_function(new_rows)`, for rows of unit length."""
-    classes = np.unique(labels[weights > 0])
-    is_binary = len(classes) == 2
-    positive_classes = classes[1:] if is_binary else classes
-    signed_costs = np.where(labels[:, None] == positive_classes, 1, -1) * weights[:, None]
-    intercept_column = np.ones((len(labels), 1))
-    solution = svm.solve(Rows.of_matrix(rows), intercept_column, signed_costs, np.zeros(0, np.int64))
-    margins: Array = new_rows @ (rows.T @ solution.duals) + solution.dense_weights[0]
-    return margins[:, 0] if is_binary else margins
-
-
-def _class_margins(rows: Matrix, codes: Array, weights: Array, new_rows: Matrix, class_count: int) -> Array:
-    """(new rows, classes) margins, with a column also for each class that the training rows lack."""
-    margins = np.full((new_rows.shape[0], class_count), ABSENT_MARGIN)
-    present = np.unique(codes[weights > 0])
-    if len(present) == 1:
-        margins[:, present] = -ABSENT_MARGIN
-        return margins
-    fitted = fast_linear_svc(rows, codes, weights, new_rows)
-    margins[:, present] = np.column_stack([-fitted, fitted]) if len(present) == 2 else fitted
-    return margins
-
-
-def _predict_fold(data: StudyData, fold: int) -> Prediction:
-    train = data.tuning.take(data.train_masks[fold])
-    return _fit_and_predict(data.task, train, data.tuning.take(data.fold_masks[fold]))
-
-
-def _fit_and_predict(task: Task, train: Corpus, new: Corpus) -> Prediction:
-    return predict_untuned(task, train, count_words([*train.texts, *new.texts]))
+def _predict_fold(shared: tuple[UntunedModel, StudyData], fold: int, min_texts: int) -> Prediction:
+    model, data = shared
+    training_rows = np.flatnonzero(data.train_masks[fold])
+    return model.predict(data.tuning.take(training_rows), training_rows, np.flatnonzero(data.folds == fold), min_texts)
 
 
 def _best_constant(task: Task, training: Corpus, metric: Metric) -> tuple[str, Constant]:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.evaluation.baselines import count_words, predict_untuned
+from gramtune.data.corpus import Corpus
 from gramtune.evaluation.resampling import Resamples
 from gramtune.evaluation.summary import CvScores
+from gramtune.evaluation.untuned import UntunedModel
 from gramtune.metrics.bootstrap import Interval, paired_difference
 from gramtune.metrics.registry import METRICS, Metric
 from gramtune.metrics.scored_set import ScoredSet
@@ -56,15 +57,39 @@ class _Fold(NamedTuple):
     training_sets: list[Array]
 
 
-def learning_curves(cv: CrossValidation, final: CvScores) -> dict[str, LearningCurve]:
-    """The curves by target, given the `final` model's scores. There are none if the rows or groups are too few."""
+class CurvePredictions(NamedTuple):
+    """The scored documents, and for each share the mean number of training rows and the prediction."""
+
+    corpus: Corpus
+    sizes: list[int]
+    by_share: list[Prediction]
+
+
+def curve_predictions(cv: CrossValidation, model: UntunedModel) -> CurvePredictions | None:
+    """Fit `model`, whose first texts are the tuning texts, on each share. None if the rows or groups are too few."""
     folds = _folds(cv.data, cv.seed)
     if not folds:
-        return {}
-    corpus = cv.corpus.take(np.concatenate([fold.scored for fold in folds]))
+        return None
+    sizes = []
+    by_share = []
+    for share in range(len(_SHARES)):
+        by_fold = []
+        for fold in folds:
+            training_rows = fold.training_sets[share]
+            prediction = model.predict(cv.corpus.take(training_rows), training_rows, fold.scored)
+            scored = cv.corpus.take(fold.scored)
+            by_fold.append(cv.task.fitting.for_trial(prediction, ScoreKind.MARGINS, scored, cv.metric))
+        sizes.append(round(fmean(len(fold.training_sets[share]) for fold in folds)))
+        by_share.append(Prediction.concatenate(by_fold))
+    return CurvePredictions(cv.corpus.take(np.concatenate([fold.scored for fold in folds])), sizes, by_share)
+
+
+def learning_curves(cv: CrossValidation, predictions: CurvePredictions, final: CvScores) -> dict[str, LearningCurve]:
+    """The curves by target, given the `final` model's scores."""
+    corpus = predictions.corpus
+    sizes = predictions.sizes
     resamples = Resamples(corpus.groups, cv.task.sampling_strata(corpus), _RESAMPLES)
-    by_share = [target_sets(cv.task, corpus, prediction, cv.metric) for prediction in _predict_by_share(cv, folds)]
-    sizes = [round(fmean(len(fold.training_sets[share]) for fold in folds)) for share in range(len(_SHARES))]
+    by_share = [target_sets(cv.task, corpus, prediction, cv.metric) for prediction in predictions.by_share]
     ranking = METRICS["pearson" if cv.task.numeric else "roc-auc"]
 
     curves = {}
@@ -83,23 +108,6 @@ def learning_curves(cv: CrossValidation, final: CvScores) -> dict[str, LearningC
             ranking_gain=_ranking_gain(scored_sets, ranking, resamples) if sizes[-1] < _FEW_ROWS else None,
         )
     return curves
-
-
-def _predict_by_share(cv: CrossValidation, folds: Sequence[_Fold]) -> list[Prediction]:
-    """For each share of the training rows, the predictions of all the folds' scored rows."""
-    used_rows = np.unique(np.concatenate([np.append(fold.scored, fold.training_sets[-1]) for fold in folds]))
-    counts = count_words([cv.corpus.texts[row] for row in used_rows])
-    by_share = []
-    for share in range(len(_SHARES)):
-        by_fold = []
-        for fold in folds:
-            training_rows = fold.training_sets[share]
-            fold_counts = counts[used_rows.searchsorted(np.append(training_rows, fold.scored))]
-            prediction = predict_untuned(cv.task, cv.corpus.take(training_rows), fold_counts)
-            scored = cv.corpus.take(fold.scored)
-            by_fold.append(cv.task.fitting.for_trial(prediction, ScoreKind.MARGINS, scored, cv.metric))
-        by_share.append(Prediction.concatenate(by_fold))
-    return by_share
 
 
 def _ranking_gain(scored_sets: Sequence[ScoredSet], ranking: Metric, resamples: Resamples) -> Interval | None:

@@ -9,6 +9,7 @@ from gramtune.console import counted, figure, listed
 from gramtune.evaluation.learning_curve import LearningCurve
 from gramtune.evaluation.scores import BaselineScore
 from gramtune.evaluation.summary import KEEP_SETTINGS
+from gramtune.metrics.bootstrap import Interval
 from gramtune.report.data import ReportData
 from gramtune.report.tuning import gain_from_doubling
 from gramtune.report.warnings import better_baselines, worse_than
@@ -17,6 +18,7 @@ from gramtune.studyfile.space import Range, setting_count
 
 _NEGLIGIBLE_GAIN = 0.5  # in standard errors of the result's score
 _NEGLIGIBLE_SHARE = 0.01  # of the score
+_GOOD_PART = 1 / 3
 _MOST_SEARCHES_NAMED = 3
 _LEAVE_THE_SEARCH = "Leave the search as it is."
 
@@ -36,16 +38,57 @@ class Advice(NamedTuple):
 
 
 def ranked(result: ReportData) -> list[Advice]:
-    """The advice, most worthwhile first. The search and the rows each get one piece at most, so none can conflict."""
+    """The advice, most worthwhile first. The search, the rows and `min_texts` each get one piece at most."""
     on_search = _on_search(result)
     by_target = [_on_rows(result, target, curve) for target, curve in result.curves.items()]
     on_rows = max(by_target, key=_worth, default=None)
-    if on_rows and on_rows.worth:
-        return sorted([on_search, on_rows], key=_worth, reverse=True)
-    if on_search.worth:
-        return [on_search]
+    on_min_texts = max((_on_min_texts(result, cost) for cost in _min_texts_costs(result)), key=_worth, default=None)
+    steps = [advice for advice in (on_rows, on_min_texts) if advice and advice.worth]
+    if steps or on_search.worth:
+        return sorted([on_search, *steps], key=_worth, reverse=True)
     evidence = f"{on_search.evidence} {on_rows.evidence}" if on_rows else on_search.evidence
     return [Advice("Use the model as it is.", evidence)]
+
+
+def _min_texts_costs(result: ReportData) -> list[BaselineScore]:
+    """The costs of `min_texts` that are worth naming. An exact ensemble keeps every n-gram, and so has none."""
+    if result.setup.ngrams is None:
+        return []
+    costs = []
+    for cost in result.min_texts_costs:
+        gain = result.sign * cost.difference.value
+        is_evident = gain > _standard_error(cost.difference) and gain > _NEGLIGIBLE_SHARE * abs(cost.score.value)
+        if is_evident and not _makes_up_for(result, cost):
+            costs.append(cost)
+    return costs
+
+
+def _makes_up_for(result: ReportData, cost: BaselineScore) -> bool:
+    """Whether the result, in spite of `min_texts`, clearly beats the baseline that has all n-grams."""
+    untuned = [score for score in result.summary.baselines if (score.kind, score.target) == ("untuned", cost.target)]
+    return any(score.difference.is_clearly_above_zero(result.sign) for score in untuned)
+
+
+def _is_due_to_min_texts(result: ReportData, baseline: BaselineScore) -> bool:
+    """Whether the cost of `min_texts` explains a good part of a baseline's lead, taken at its least."""
+    least_lead = min(abs(baseline.difference.low), abs(baseline.difference.high))
+    costs = [abs(cost.difference.value) for cost in _min_texts_costs(result) if cost.target == baseline.target]
+    return baseline.kind == "untuned" and any(cost >= _GOOD_PART * least_lead for cost in costs)
+
+
+def _on_min_texts(result: ReportData, cost: BaselineScore) -> Advice:
+    """What keeping only the n-grams of several texts costs on one target, and what keeping all would reveal."""
+    rows = "out of fold" if cost.split == "out-of-fold" else f"on the {cost.split} set"
+    metric = f"{result.metric} on {cost.target}" if len(result.min_texts_costs) > 1 else result.metric
+    evidence = (
+        f"The model keeps only n-grams that {result.setup.min_texts} training texts have, and with so few rows that "
+        f"leaves out useful ones: {rows}, an untuned model's {metric} is {figure(cost.result.value)} with all n-grams "
+        f"and {figure(cost.score.value)} under this rule. With `min_texts = 1`, the model file holds the words of "
+        "single texts, names and numbers among them, and whole passages can be pieced together from it. To accept "
+        "that, put this at the top of the study file, and run it with `--name NEW`."
+    )
+    worth = _in_standard_errors(abs(cost.difference.value), result.analysis.standard_error(cost.target))
+    return Advice("Lower `min_texts`, if the model may reveal its training texts.", evidence, worth, ["min_texts = 1"])
 
 
 def _on_rows(result: ReportData, target: str, curve: LearningCurve) -> Advice:
@@ -63,8 +106,8 @@ def _on_rows(result: ReportData, target: str, curve: LearningCurve) -> Advice:
 
     if not curve.gain.is_clearly_above_zero(result.sign):
         rise = curve.ranking_gain
-        # A 95% interval is four standard errors wide. With few rows, a rise of one standard error counts as evidence.
-        if rise and rise.value > (rise.high - rise.low) / 4:
+        # With few rows, a rise of one standard error counts as evidence.
+        if rise and rise.value > _standard_error(rise):
             evidence += ". That may be chance, but it ranked the texts better, "
             evidence += f"by {figure(rise.value)} in {curve.ranking}."
             return Advice("Label more rows.", evidence, _in_standard_errors(max(curve.outlook, negligible), error))
@@ -87,7 +130,7 @@ def _on_search(result: ReportData) -> Advice:
 
     on_budgets = [_on_budget(search) for search in result.searches]
     advice = _on_ranges(result) or max(on_budgets, key=_worth)
-    better = better_baselines(result)
+    better = [baseline for baseline in better_baselines(result) if not _is_due_to_min_texts(result, baseline)]
     if better and advice.worth:
         return advice._replace(evidence=f"{advice.evidence} {worse_than(result, better[0])}", worth=math.inf)
     if better:
@@ -189,6 +232,11 @@ def _outlook_in_words(search: SearchRecord, gain: float) -> str:
 
 def _worth(advice: Advice) -> float:
     return advice.worth
+
+
+def _standard_error(interval: Interval) -> float:
+    """A 95% interval is four standard errors wide."""
+    return (interval.high - interval.low) / 4
 
 
 def _in_standard_errors(gain: float, standard_error: float) -> float:

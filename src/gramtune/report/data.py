@@ -10,6 +10,7 @@ from pydantic import AliasChoices, Field, TypeAdapter, ValidationError
 from gramtune.evaluation.analysis import Analysis
 from gramtune.evaluation.learning_curve import LearningCurve
 from gramtune.evaluation.precision_recall import TargetCurves
+from gramtune.evaluation.scores import BaselineScore
 from gramtune.evaluation.summary import Summary
 from gramtune.files import write_text
 from gramtune.metrics.bootstrap import Interval
@@ -47,6 +48,7 @@ class ReportData:
 
     Attributes:
         curves: the learning curves, by target.
+        min_texts_costs: as in `UntunedResults`.
         files: the names of the outputs that were written with this data.
     """
 
@@ -58,6 +60,7 @@ class ReportData:
     # Release 0.2 stored this field as `trades`.
     precision_recall: Annotated[list[TargetCurves], Field(validation_alias=AliasChoices("precision_recall", "trades"))]
     curves: dict[str, LearningCurve]
+    min_texts_costs: list[BaselineScore] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
 
     @property

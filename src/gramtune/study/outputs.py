@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gramtune.console import ProgressBar
-from gramtune.evaluation.baselines import untuned_baseline
+from gramtune.evaluation.baselines import UntunedResults, untuned_results
 from gramtune.evaluation.result import evaluate_result, summarise
 from gramtune.evaluation.stored_test import STORED_TEST_FILE, add_missing_weights, load_stored_test
 from gramtune.plan.history import RowHistory, created_at
@@ -14,7 +14,6 @@ from gramtune.plan.settings import Settings
 from gramtune.processes import one_thread
 from gramtune.report.data import ReportData
 from gramtune.runtime.errors import WarningLog, warn
-from gramtune.runtime.prediction import Prediction
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.study.provenance import is_current, provenance_of, stored_report
@@ -33,7 +32,7 @@ def write_outputs(
     """Fit, evaluate and write each result, and then the report. With `keep_current`, only the outdated results."""
     settings = plan.settings
     reports = []
-    baselines: dict[tuple[str, str], Prediction] = {}
+    baselines: dict[tuple[str, str], UntunedResults] = {}
     with exclusive_outputs(settings.outputs) as replacement:
         for result in results:
             folder = settings.outputs / result.name
@@ -55,7 +54,7 @@ def write_outputs(
             with ProgressBar(f"Scoring {result.name}", 1), one_thread():
                 key = (cv.task.name, cv.metric.name)
                 if key not in baselines:
-                    baselines[key] = untuned_baseline(cv.data, cv.metric, workers)
+                    baselines[key] = untuned_results(cv, settings.file.min_texts, workers)
                 summary = summarise(evaluated, log.messages)
                 if plan.is_refit:
                     summary = replace(summary, refit=describe_refit(evaluated, folder, plan.history, plan.whole))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gramtune.evaluation.analysis import Analysis, analyse
 from gramtune.evaluation.artefacts import artefact_warnings
-from gramtune.evaluation.baselines import baseline_scores
+from gramtune.evaluation.baselines import UntunedResults, baseline_scores
 from gramtune.evaluation.learning_curve import learning_curves
 from gramtune.evaluation.ngrams import NGRAMS_PER_SIDE, common_ngram_filter
 from gramtune.evaluation.precision_recall import precision_recall_curves
@@ -18,20 +18,15 @@ from gramtune.report.data import Provenance, ReportData
 from gramtune.report.edges import wider_ranges
 from gramtune.report.setup import Setup
 from gramtune.report.warnings import result_warnings
-from gramtune.runtime.prediction import Prediction
 from gramtune.search.record import SearchRecord
 from gramtune.studyfile.schema import StudyFile
 from gramtune.training.select import Selection
 
 
 def report_data(
-    evaluated: EvaluatedResult, summary: Summary, untuned: Prediction, file: StudyFile, provenance: Provenance
+    evaluated: EvaluatedResult, summary: Summary, untuned: UntunedResults, file: StudyFile, provenance: Provenance
 ) -> ReportData:
-    """The data of a result's report. Its summary gains the baselines, the calibration error and further warnings.
-
-    Args:
-        untuned: the predictions of the untuned baseline.
-    """
+    """The data of a result's report. Its summary gains the baselines, the calibration error and further warnings."""
     cv = evaluated.cv
     result = evaluated.fitted.result
     model = evaluated.fitted.model
@@ -42,7 +37,8 @@ def report_data(
     calibration_error = {}
     if analysis.on_test:
         calibration_error = {target: reliability.error for target, reliability in analysis.reliability.items()}
-    summary = replace(summary, baselines=baseline_scores(evaluated, untuned), calibration_error=calibration_error)
+    baselines = baseline_scores(evaluated, untuned.prediction)
+    summary = replace(summary, baselines=baselines, calibration_error=calibration_error)
     report = ReportData(
         summary=summary,
         setup=Setup.of(file, result.main, result.searches, model, adapted=result.adapt is True),
@@ -50,7 +46,8 @@ def report_data(
         analysis=analysis,
         provenance=provenance,
         precision_recall=precision_recall_curves(evaluated),
-        curves=learning_curves(cv, summary.cv),
+        curves=learning_curves(cv, untuned.curve, summary.cv) if untuned.curve else {},
+        min_texts_costs=untuned.min_texts_costs,
     )
 
     warnings = list(summary.warnings)

@@ -6,9 +6,10 @@ import numpy as np
 
 from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
-from gramtune.evaluation.baselines import fast_linear_svc
+from gramtune.evaluation.untuned import svm_margins
 from gramtune.metrics.numbers import ranks
 from gramtune.ngrams.common import CommonNgrams
+from gramtune.ngrams.counting.rows import Rows
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import FeatureConfig
 from gramtune.tasks.folds import equal_folds
@@ -81,7 +82,8 @@ def _fold_aucs(texts: Sequence[str], is_new: Array, folds: Array) -> list[float]
         held_out = folds == fold
         if len(set(is_new[held_out])) < 2 or len(set(is_new[~held_out])) < 2:
             continue
-        margins = fast_linear_svc(rows[~held_out], is_new[~held_out], weights[~held_out], rows[held_out])
+        training_first = Rows.of_matrix(rows[np.argsort(held_out, kind="stable")])
+        margins = svm_margins(training_first, is_new[~held_out, None] == 1, weights[~held_out])[:, 0]
         places = ranks(-margins)
         of_new = is_new[held_out] == 1
         aucs.append(0.5 + (places[of_new].mean() - places[~of_new].mean()) / len(places))
