@@ -12,7 +12,7 @@ from gramtune.data.readers.records import in_pandas
 from gramtune.estimators.inputs import labels_of, numbers_of, order_of, read_labels
 from gramtune.estimators.study import StudyEstimator
 from gramtune.runtime.arrays import Array, objects
-from gramtune.runtime.errors import InputError
+from gramtune.runtime.errors import InputError, quoted
 
 
 class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
@@ -34,6 +34,8 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
         require: such as `{"recall": 0.95}` or `{"precision": 0.9}`, which the predictions must meet.
         min_texts: the model keeps no n-gram that fewer unrelated training texts have.
         max_ngrams: the most n-grams that the model keeps; by default, as few as lose next to nothing out of fold.
+        positive: the class that `require` and metrics such as `f1` are about. Of two classes, the default is yes, true,
+            positive or 1 beside its opposite, and otherwise the rarer class.
         verbose: whether to show the progress.
 
     Attributes:
@@ -50,7 +52,7 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
         word_vectors: str | Path | None = None, space: Mapping[str, Any] | None = None, storage: str | None = None,
         n_jobs: int | None = -1, random_state: Any = 0, refit: str = "all", time_limit: float | None = None,
         text: str | Sequence[str] | None = None, require: Mapping[str, float] | None = None, min_texts: int = 3,
-        max_ngrams: int | None = None, verbose: bool = False,
+        max_ngrams: int | None = None, positive: Any = None, verbose: bool = False,
     ) -> None:  # fmt: skip
         super().__init__(
             trials, variants=variants, metric=metric, embeddings=embeddings, space=space, storage=storage,
@@ -58,6 +60,7 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
             word_vectors=word_vectors, min_texts=min_texts, max_ngrams=max_ngrams, verbose=verbose,
         )  # fmt: skip
         self.require = require
+        self.positive = positive
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, X_val: Any = None, y_val: Any = None
@@ -74,12 +77,25 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
         else:
             targets = [{"target": column} for column in cells]
         own_labels = dict(zip(names, classes, strict=True))
-        self._fit(inputs, targets, sample_weight, groups, own_labels, form != "labels", self.require, order_of(y))
+        positive = self._name_of_positive(own_labels, form)
+        multilabel = form != "labels"
+        self._fit(inputs, targets, sample_weight, groups, own_labels, multilabel, self.require, order_of(y), positive)
         known = self._model.task.class_labels(self._model.task.targets[0])
         self._form = form
         self._codes = classes if form == "indicator" else np.array(list(map(known.index, names)))
         self.classes_: Array = classes
         return self
+
+    def _name_of_positive(self, own_labels: Mapping[str, Any], form: str) -> str | None:
+        """How the study spells the class that `positive` names."""
+        if self.positive is None:
+            return None
+        if form != "labels":
+            raise InputError("`positive` names one class, but `y` holds sets of labels; leave it out.")
+        for name, label in own_labels.items():
+            if np.isscalar(self.positive) and self.positive in (label, name):
+                return name
+        raise InputError(f"`positive` is {self.positive!r}, but the classes of `y` are {quoted(own_labels)}; name one.")
 
     def predict(self, X: Any) -> Array:
         """The labels in the form of `y`, by the rule that suits the metric. They need not be the most probable.
@@ -121,7 +137,7 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
 
 
 class TextRegressor(RegressorMixin, StudyEstimator):  # type: ignore[misc]
-    """As `TextClassifier`, for numbers, and without `require`. By default it tunes `rmse`."""
+    """As `TextClassifier`, for numbers, and without `require` and `positive`. By default it tunes `rmse`."""
 
     __module__ = "gramtune"  # Pickles name the class by its public name.
     _numeric = True

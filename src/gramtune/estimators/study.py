@@ -153,12 +153,14 @@ class StudyEstimator(TextEstimator):
         multilabel: bool = False,
         require: Mapping[str, float] | None = None,
         order: Sequence[str] = (),
+        positive: str | None = None,
     ) -> Self:
         """`inputs` and `targets` are those to train on, and those to validate on if there are any."""
         frames, data = study_tables(inputs, targets, self.text, sample_weight, groups)
         data |= as_toml_values(given({"embeddings": self.embeddings, "word_vectors": self.word_vectors}))
         data["multilabel"] = multilabel
         data["order"] = list(order)
+        data["positive"] = positive
         data["decode_labels"] = self._numeric  # Every label in `y` is one of `classes_`, just as it stands.
 
         # Workers exchange their results through files, and Optuna needs a database. Both are gone after the fit.

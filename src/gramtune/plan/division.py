@@ -1,13 +1,16 @@
 """Which task a variant learns, and how the rows are divided into the holdout and the folds."""
 
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
 from gramtune.data.cleaning import with_outliers_clipped
+from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
 from gramtune.plan.datasets import DatasetReader
 from gramtune.plan.history import RowHistory
+from gramtune.plan.positives import positive_labels, with_renamed_positive
 from gramtune.plan.settings import Settings
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.errors import InputError
@@ -18,6 +21,7 @@ from gramtune.tasks.folds import assign_folds
 from gramtune.tasks.labels import LabelTask, with_metric_labels
 from gramtune.tasks.registry import TASKS
 from gramtune.tasks.splitting import StudyData, dev_as_fold, hold_out, holdout_mask
+from gramtune.tasks.weighting import with_scaled_weights, with_weight_in_every_fold, with_weight_on_both_sides, without_weightless_test_labels
 from gramtune.variants.base import Variant
 
 
@@ -69,7 +73,10 @@ class Divider:
             return np.zeros(len(dataset.train), bool)
         if self._refitted:
             return self._refitted.holdout_mask(dataset, share, self._file.seed)
-        return holdout_mask(dataset.train, share, self._file.seed)
+        held_out = holdout_mask(dataset.train, share, self._file.seed)
+        if self._settings.defaults["divides_by_weighted_rows"]:
+            return with_weight_on_both_sides(dataset.train, held_out, share, self._file.seed)
+        return held_out
 
     def _shared_data(self, variant: Variant, holds_out: bool) -> StudyData:
         task_type = self._task_type(variant)
@@ -80,7 +87,7 @@ class Divider:
     def _new_data(self, variant: Variant, task_type: type[Task], holds_out: bool) -> StudyData:
         file = self._file
         dataset = self._dataset(variant, holds_out)
-        task = self._with_metric_labels(task_type.learn(dataset.tuning, file.data))
+        task = self._with_metric_labels(self._learn(task_type, dataset.tuning))
         on_dev = file.validation == "dev"
         refits_on_dev = file.refit == "all"
         if not dataset.dev and (on_dev or not refits_on_dev):
@@ -94,7 +101,26 @@ class Divider:
             folds = assign_folds(dataset.tuning, task.strata(dataset.tuning), file.folds, file.seed)
         else:
             folds = self._shared_data(dividing, holds_out).folds
-        return StudyData(dataset, task, folds, refits_on_dev, stratified=not dividing.numeric)
+        data = StudyData(dataset, task, folds, refits_on_dev, stratified=not dividing.numeric)
+        if self._settings.defaults["divides_by_weighted_rows"]:
+            return with_weight_in_every_fold(data, file.folds, file.seed)
+        return data
+
+    def _learn(self, task_type: type[Task], tuning: Corpus) -> Task:
+        keys = self._file.data
+        if not issubclass(task_type, Classification):
+            return task_type.learn(tuning, keys)
+        if self._refitted:
+            keys = with_renamed_positive(self._settings, tuning, self._positives)
+        if task_type is Detection:
+            positive = keys.positive or self._positives.get(keys.targets[0])
+            return Detection.learn(tuning, keys.model_copy(update={"positive": positive}))
+        return task_type.learn(tuning, keys).with_positives(self._positives)
+
+    @cached_property
+    def _positives(self) -> dict[str, str]:
+        """The positive labels follow from all the rows of train and dev, so that no seed or holdout changes them."""
+        return positive_labels(self._settings, self._reader.read(numeric=False).tuning, bool(self._refitted))
 
     def _dataset(self, variant: Variant, holds_out: bool) -> Dataset:
         dataset = self._reader.read(variant.numeric)
@@ -110,6 +136,9 @@ class Divider:
             dataset = self._refitted.without_tuned_test_rows(dataset)
         if self._file.data.outliers == "clip":
             dataset = with_outliers_clipped(dataset)
+        dataset = without_weightless_test_labels(dataset)
+        if self._settings.defaults["scales_weights"]:
+            dataset = with_scaled_weights(dataset)
         return dataset
 
     def _with_metric_labels(self, task: Task) -> Task:
@@ -143,6 +172,6 @@ class Divider:
             return Detection
         if keys.selected:
             with suppress(InputError):  # Targets that cannot be bias-adjusted get a warning, as outside a blend.
-                Detection.learn(self._reader.read(numeric=False).tuning, keys)
+                self._learn(Detection, self._reader.read(numeric=False).tuning)
                 return Detection
         return Classification

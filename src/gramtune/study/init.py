@@ -24,6 +24,7 @@ from gramtune.files import write_text
 from gramtune.plan.finding import StudySource
 from gramtune.plan.making import make_plan
 from gramtune.plan.options import Options
+from gramtune.plan.plan import Plan
 from gramtune.plan.proposal import default_keys
 from gramtune.plan.settings import Settings, settings_of
 from gramtune.runtime.cells import label_key, looks_like_a_number
@@ -33,6 +34,7 @@ from gramtune.study.resources import resources
 from gramtune.study.toml_text import to_toml
 from gramtune.studyfile.loading import read_study_file, validated
 from gramtune.studyfile.schema import Data, DataFile, StudyFile, column_key
+from gramtune.tasks.labels import evident_positive
 from gramtune.variants.base import Variant
 from gramtune.variants.registry import find_variant, suitable_variants, with_input_variants
 
@@ -119,7 +121,13 @@ def init(
     variants = with_input_variants([asked], data) if asked else suitable_variants(data, numeric, adapts)
     proposed = default_keys(variants, keys | _relative_paths(data, path.parent))
     content = {"name": _name(data, path.parent), **proposed, **top_keys}
-    settings = _write_if_valid(path, content, tables)
+    plan = _checked_plan(path, content, tables)
+    positive = _positive_to_write(plan)
+    if positive:
+        content["data"]["positive"] = positive
+        remarks.append(f"{positive!r} is the `positive` class, by default the rarer of two; --positive overrides.")
+    write_text(path, to_toml(content))
+    settings = plan.settings
 
     kind = "multi-label classification" if data.multilabel else "classification"
     names = " + ".join(f"`{variant.name}`" for variant in variants)
@@ -127,7 +135,7 @@ def init(
     return settings, [f"Chose {'regression' if numeric else kind} with {names}, blended: {reason}{override}.", *remarks]
 
 
-def _write_if_valid(path: Path, content: Mapping[str, Any], train_tables: Sequence[Table]) -> Settings:
+def _checked_plan(path: Path, content: Mapping[str, Any], train_tables: Sequence[Table]) -> Plan:
     """Planning the study finds every mistake before the file is written."""
     path.parent.mkdir(parents=True, exist_ok=True)
     settings = settings_of(StudySource(str(path), validated(StudyFile, content, "init"), path.parent, Options()))
@@ -135,8 +143,17 @@ def _write_if_valid(path: Path, content: Mapping[str, Any], train_tables: Sequen
     check_data(plan)
     for search in plan.searches:
         resources(search, settings.file.trials, None)
-    write_text(path, to_toml(content))
-    return settings
+    return plan
+
+
+def _positive_to_write(plan: Plan) -> str | None:
+    """The positive class of the only target, if neither the user nor the labels themselves have said which it is."""
+    task = plan.variants[plan.main_variant].search.cv.task
+    if plan.settings.file.data.positive or len(task.targets) > 1:
+        return None
+    if evident_positive(task.class_labels(task.targets[0])) is not None:
+        return None
+    return task.positive_labels.get(task.targets[0])
 
 
 def _verdicts(tables: Sequence[Table], data: Data) -> dict[str, list[str]]:

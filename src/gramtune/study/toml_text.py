@@ -14,6 +14,7 @@ _REMARKS = {
     "combine": '"sum" or "none"',
     "where": "only the rows that match are read",
     "group": "rows that share a value stay in one fold",
+    "positive": "the class that precision, recall and `require` are about",
     "date": "every score is of rows later than those that were learnt from",
 }
 _HINTS = {

@@ -20,6 +20,9 @@ SWITCHES: Defaults = {
     "stops_early": True,  # A blend with no `trials` searches only while its score improves.
     "prompts_by_family": True,  # An encoder gets the prompt that its family was trained with.
     "reads_inner_layers": True,  # An embedding also has the encoder's inner layers.
+    "scales_weights": True,  # The rows' weights are scaled to a mean of 1.
+    "divides_by_weighted_rows": True,  # Neither a fold nor the holdout consists of rows with a weight of 0.
+    "rarer_class_is_positive": True,  # Of two classes that do not say which is positive, the rarer class is.
     "trials_score_shipped_model": True,  # A blend's trials use only the n-grams that its model may use.
     "fits_own_variants_on_labels": True,  # A registered estimator gets the labels, and not their codes.
     "reads_categorical_types": True,  # A side column of numbers is categorical if its table says so.
@@ -29,6 +32,9 @@ SWITCHES: Defaults = {
 
 OF_RELEASE_0_2: Defaults = {
     "data.normalize": "none",
+    "scales_weights": False,
+    "divides_by_weighted_rows": False,
+    "rarer_class_is_positive": False,
     "trials_score_shipped_model": False,
     "fits_own_variants_on_labels": False,
     "reads_categorical_types": False,

@@ -1,7 +1,7 @@
 """Targets with one class for each document."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -57,6 +57,11 @@ class Classification(ClassLabels, LabelTask):
             if code is not None:
                 positives[name] = code
         return cls(data.targets, classes, positives, orders=tuning.orders)
+
+    def with_positives(self, labels: Mapping[str, str]) -> Self:
+        """The task with these positive labels, which are by target."""
+        codes = {name: self.classes[name].index(label) for name, label in labels.items()}
+        return replace(self, positives=self.positives | codes)
 
     def definition(self) -> dict[str, object]:
         """Among three classes or more, only a metric of the positive class depends on which class that is."""

@@ -21,6 +21,7 @@ from gramtune.tasks.records import Suspects
 
 MOST_CLASSES = 1000
 MOST_CONSTANTS = 50
+_OPPOSITES = ((True, False), (True, "-1"), ("positive", "negative"), ("pos", "neg"))
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,15 @@ def find_label(labels: Sequence[str], wanted: str) -> int | None:
     meanings = [_meaning(label) for label in labels]
     if _meaning(wanted) in meanings:
         return meanings.index(_meaning(wanted))
+    return None
+
+
+def evident_positive(labels: Sequence[str]) -> int | None:
+    """The place of the positive label among two that say which it is, such as yes and no, or 1 and 0."""
+    meanings = [_meaning(label.casefold()) for label in labels]
+    for positive, negative in _OPPOSITES:
+        if set(meanings) == {positive, negative}:
+            return meanings.index(positive)
     return None
 
 
