@@ -27,7 +27,7 @@ _VERDICTS = {"holds": "holds", "unclear": "is neither confirmed nor refuted", "f
 _REMARKS = {
     "dev": "fitted on train alone; optimistic, as dev was tuned on",
     "unadapted": "without adaptation",
-    "unseen": "the test texts that are no copies of training texts",
+    "unseen": "the test rows whose text and group were not trained on",
 }
 
 

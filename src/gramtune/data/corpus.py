@@ -176,6 +176,11 @@ class Corpus:
             is_known |= self.has_text & np.isin(self.fingerprints["family"], other.fingerprints["family"])
         return is_known
 
+    def shares_a_group_with(self, other: "Corpus") -> Array:
+        """The mask of the documents that have a value of a `group` column in common with a document of `other`."""
+        known = {link for links in other.links for link in links if link[0] != COPIES}
+        return np.array([not known.isdisjoint(links) for links in self.links], bool)
+
     @cached_property
     def groups(self) -> Array:
         """Each document's group, numbered in order of appearance."""

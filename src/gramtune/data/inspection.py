@@ -199,8 +199,7 @@ def _leaks(tuning: Corpus, test: Corpus, split: str) -> Iterator[str]:
             f"{shared:,} of the {len(test):,} {split} texts are also training texts, or near copies of them, "
             "which can flatter the score."
         )
-    known_links = {link for links in tuning.links for link in links if link[0] != COPIES}
-    shared = sum(not known_links.isdisjoint(links) for links in test.links)
+    shared = int(test.shares_a_group_with(tuning).sum())
     if shared:
         yield f"{shared:,} of the {len(test):,} {split} documents share a group with the training data."
 

@@ -65,7 +65,8 @@ def evaluate_result(fitted: FittedResult) -> EvaluatedResult:
             splits[split] = Evaluation(data.task, corpus, prediction, split)
     if "test" in splits:
         is_unseen = ~splits["test"].corpus.is_among(data.final_training)
-        if is_unseen.any() and not is_unseen.all():
+        is_unseen &= ~splits["test"].corpus.shares_a_group_with(data.final_training)
+        if splits["test"].corpus.relative_weights[is_unseen].any() and not is_unseen.all():
             splits["test-unseen"] = splits["test"].take(is_unseen)
 
     out_of_fold = Evaluation(data.task, data.validated, fitted.out_of_fold, "dev" if data.on_dev else "out-of-fold")

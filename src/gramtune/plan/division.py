@@ -21,7 +21,12 @@ from gramtune.tasks.folds import assign_folds
 from gramtune.tasks.labels import LabelTask, with_metric_labels
 from gramtune.tasks.registry import TASKS
 from gramtune.tasks.splitting import StudyData, dev_as_fold, hold_out, holdout_mask
-from gramtune.tasks.weighting import with_scaled_weights, with_weight_in_every_fold, with_weight_on_both_sides, without_weightless_test_labels
+from gramtune.tasks.weighting import (
+    with_scaled_weights,
+    with_weight_in_every_fold,
+    with_weight_on_both_sides,
+    without_weightless_test_labels,
+)
 from gramtune.variants.base import Variant
 
 
