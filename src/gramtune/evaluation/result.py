@@ -197,7 +197,7 @@ def _warnings(fitted: FittedResult, variants: Mapping[str, SearchSummary]) -> It
             "so the model gives every text the same prediction."
         )
     if fitted.required and fitted.result.adapt:
-        yield "`require` is met by the model before adaptation. On texts unlike the training texts it promises nothing."
+        yield "`require` holds on texts like the training texts. On others it promises nothing, even after adaptation."
 
     exact_members = [member for member in members if isinstance(member, ExactMember)]
     for name, counts in variants.items():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gramtune.data.batches import corpus_batches
@@ -56,6 +56,10 @@ class Ensemble:
 
     def batch(self, corpus: Corpus) -> PredictBatch:
         return PredictBatch(corpus, self.steps.unfamiliar(corpus.texts))
+
+    def deciding_as(self, steps: OutputSteps) -> "Ensemble":
+        """The same scores and probabilities, with the decision rules and the promises of `steps`."""
+        return replace(self, steps=replace(self.steps, decisions=steps.decisions, promises=steps.promises))
 
     def predict(self, corpus: Corpus) -> Prediction:
         """No document's prediction depends on the other documents, or on where the batches end."""

@@ -89,10 +89,10 @@ def _fold_scores(shared: tuple[Sequence[Recipe], CrossValidation], place: int, f
     recipes, cv = shared
     training = cv.corpus.take(cv.data.train_masks[fold])
     held_out = cv.corpus.take(cv.data.fold_masks[fold])
-    first = recipes[place].fit(_marked(training, guessed=False), None).final
+    first = recipes[place].fit(marked(training, guessed=False), None).final
     score = metric_function(cv.task, cv.metric, held_out)
     models = chain([first], _rounds(recipes[place], first, training, held_out))
-    return [score(model.predict(held_out)) for model in models]
+    return [score(_with_usual_rules(model, recipes[place]).predict(held_out)) for model in models]
 
 
 def _rounds(recipe: Recipe, model: Ensemble, training: Corpus, unlabelled: Corpus) -> Iterator[Ensemble]:
@@ -101,13 +101,18 @@ def _rounds(recipe: Recipe, model: Ensemble, training: Corpus, unlabelled: Corpu
     limits = None
     for number in range(1, ROUNDS + 1):
         if len(new):
-            labels, confidences = _guesses(model, new)
+            labels, confidences = _guesses(_with_usual_rules(model, recipe), new)
             classes = list(zip(*labels.values(), strict=True))
             limits = limits or _class_limits(classes, training)
             quotas = {key: math.ceil(limit * number * _SHARE_PER_ROUND) for key, limit in limits.items()}
             guessed = replace(new, targets=labels).take(_surest(classes, confidences, quotas))
-            model = recipe.fit(_marked(training, guessed=False) + guessed, None).final
+            model = recipe.fit(marked(training, guessed=False) + guessed, None).final
         yield model
+
+
+def _with_usual_rules(model: Ensemble, recipe: Recipe) -> Ensemble:
+    """A required recall or precision errs to one side on purpose. Self-training would learn those errors."""
+    return model.deciding_as(recipe.required.usual_steps) if recipe.required else model
 
 
 def _texts_to_learn_from(unlabelled: Corpus, training: Corpus) -> Corpus:
@@ -115,7 +120,7 @@ def _texts_to_learn_from(unlabelled: Corpus, training: Corpus) -> Corpus:
     rows = np.unique(unlabelled.first_copies[~unlabelled.is_among(training)])
     most = max(2 * len(training), _FEWEST_TEXTS_TO_SAMPLE)
     rows = np.sort(np.random.RandomState(0).permutation(rows)[:most])
-    new = _marked(replace(unlabelled.take(rows), targets={}), guessed=True)
+    new = marked(replace(unlabelled.take(rows), targets={}), guessed=True)
     if training.weights is not None:
         new = replace(new, weights=np.full(len(new), training.weights.mean()))
     return new
@@ -160,5 +165,5 @@ def _guesses(model: Ensemble, corpus: Corpus) -> tuple[dict[str, Array], Array]:
     return labels, confidences
 
 
-def _marked(corpus: Corpus, guessed: bool) -> Corpus:
+def marked(corpus: Corpus, guessed: bool) -> Corpus:
     return replace(corpus, guessed=np.full(len(corpus), guessed))

@@ -53,6 +53,8 @@ class ExactFitter:
         """A member stores every text of its pool. So the pool gets dev and test texts only if the fit needs them."""
         cv = self._cv
         pool = self._evaluator.pool
+        if unlabelled and unlabelled.weights is None and training.weights is not None:
+            unlabelled = replace(unlabelled, weights=np.full(len(unlabelled), training.weights.mean()))
         if unlabelled or training.guessed is not None or not cv.data.refits_on_dev:
             corpus = training + replace(unlabelled, targets={}) if unlabelled else training
             pool = TrainPool(corpus, cv.task, self._variant.index(corpus, cv.space), cv.seed)

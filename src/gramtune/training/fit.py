@@ -10,6 +10,7 @@ from gramtune.runtime.prediction import Prediction
 from gramtune.runtime.steps import MemberOutput
 from gramtune.tasks.scoring import scores_by_target
 from gramtune.training.adaptation import SelfTraining
+from gramtune.training.adapted_require import AdaptedThresholds
 from gramtune.training.recipe import Adaptation, ChosenTrial, Recipe, Result
 from gramtune.training.require import Required
 from gramtune.variants.registry import BLEND
@@ -40,8 +41,13 @@ class FittedResult:
 
 def recipe_of(result: Result, workers: int) -> Recipe:
     recipe = result.recipe(workers)
+    data = result.main.cv.data
+    adapts = bool(result.adapt and (data.dataset.unlabelled or data.dataset.test))
     if result.adapt == "iterative":
-        return SelfTraining(recipe, result.main.cv, workers)
+        recipe = SelfTraining(recipe, result.main.cv, workers)
+        adapts = adapts and bool(recipe.adaptation and recipe.adaptation.rounds)
+    if result.require and adapts:
+        return AdaptedThresholds(recipe, result.require, data, workers)
     return recipe
 
 

@@ -28,11 +28,13 @@ class Required:
     """The `steps` with the rules and the promises that meet a requirement.
 
     Attributes:
+        usual_steps: the steps before any threshold was moved.
         prediction: of the validated documents, each by weights and a calibration that were fitted without it.
         unmet: in words, each label for which less can be promised. It keeps the usual rule.
     """
 
     steps: OutputSteps
+    usual_steps: OutputSteps
     prediction: Prediction
     metric: str
     level: float
@@ -61,7 +63,7 @@ class Required:
 
 
 def meet(require: Mapping[str, float], steps: OutputSteps, data: StudyData, unseen: Prediction) -> Required:
-    """Move the thresholds of the usual `steps` until the `unseen` predictions, from `cross_fitted`, meet `require`."""
+    """Move the thresholds of the usual `steps` until the `unseen` predictions of the validated rows meet `require`."""
     task = data.task
     ((metric, level),) = require.items()
     subjects = task.fitting.required_subjects(metric)
@@ -80,8 +82,8 @@ def meet(require: Mapping[str, float], steps: OutputSteps, data: StudyData, unse
             movable[name] = movable[name].with_threshold(code, float(curve.thresholds[place]))
             rules[name] = movable[name]
             promises.append(Promise(name, label, metric, level))
-    steps = replace(steps, decisions=list(rules.values()), promises=promises)
-    return Required(steps, steps.decide(unseen), metric, level, unmet)
+    moved = replace(steps, decisions=list(rules.values()), promises=promises)
+    return Required(moved, steps, moved.decide(unseen), metric, level, unmet)
 
 
 def cross_fitted(data: StudyData, scores: Mapping[str, list[Array]], workers: int) -> Prediction:
