@@ -99,8 +99,12 @@ def refit(
     dev: Any = None,
     test: Any = None,
     metric: str | Callable[..., float] | None = None,
+    force: bool = False,
 ) -> dict[str, dict[str, Any]]:
-    """Do what `gramtune refit` does. The arguments and the result are those of `run`."""
+    """Do what `gramtune refit` does. The other arguments and the result are those of `run`.
+
+    If the new model is clearly worse, this raises a `ValueError` and writes nothing. `force` replaces the model.
+    """
     from gramtune.plan.settings import load_settings
     from gramtune.study.run import refit as refit_study
 
@@ -108,7 +112,7 @@ def refit(
     options = _options(variant, workers, data, seed, selected_share, frames, metric)
     options = replace(options, name=name, out=Path(out), storage=storage)
     with progress_scope(), translate_os_errors():
-        return _summaries(refit_study(load_settings(study, options)))
+        return _summaries(refit_study(load_settings(study, options), force))
 
 
 def _options(

@@ -180,23 +180,28 @@ def ensemble(
     _print_outputs(settings, api.ensemble(plan_stored_trials(settings)))
 
 
-def refit(label: StudyArgument, options: Options) -> None:
+def refit(
+    label: StudyArgument,
+    options: Options,
+    force: Annotated[bool, Option("--force", help="Replace the model even if the new one is clearly worse.")] = False,
+) -> None:
     """Build the model again after rows were added or corrected, with no search."""
     from gramtune.plan.settings import load_settings
     from gramtune.study import run as api
 
     settings = load_settings(label, options)
-    _print_outputs(settings, api.refit(settings))
+    _print_outputs(settings, api.refit(settings, force))
 
 
 def report(label: StudyArgument, options: Options) -> None:
     """Write the HTML report, and first any outputs that are missing or out of date."""
     from gramtune.plan.settings import load_settings
     from gramtune.study import run as api
+    from gramtune.study.outputs import Replacing
     from gramtune.study.results import plan_stored_trials
 
     settings = load_settings(label, options)
-    api.ensemble(plan_stored_trials(settings, keeps_added_variants=True), keep_current=True)
+    api.ensemble(plan_stored_trials(settings, keeps_added_variants=True), Replacing.OUTDATED)
     say(str(settings.outputs / "report.html"))
 
 

@@ -1,6 +1,7 @@
 """A study's settings: its file, the command's options and its stored defaults. No data is read here."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,7 @@ class Settings:
         listed_variants: the variants of the study file, whether or not the command works on them.
         has_open_budget: whether the search itself decides on the number of trials, since the user has named none.
         stored: the Optuna studies that gramtune had made under this name when the command began.
+        result_times: when each of the study's results had been written then, by the result's name.
     """
 
     label: str
@@ -48,6 +50,7 @@ class Settings:
     listed_variants: Sequence[Variant]
     has_open_budget: bool
     stored: Sequence[StoredStudy]
+    result_times: Mapping[str, int]
 
     @property
     def name(self) -> str:
@@ -133,4 +136,14 @@ def settings_of(
         listed_variants=[find_variant(name) for name in dict.fromkeys(file.variants)],
         has_open_budget=stops_by_itself and "trials" not in source.file.model_fields_set,
         stored=[study for study in stored if study.made_by_gramtune],
+        result_times=result_times(source.options.out / file.name),
     )
+
+
+def result_times(outputs: Path) -> dict[str, int]:
+    """When each result in a study's outputs was written, by the result's name."""
+    times = {}
+    for path in outputs.glob("[!.]*/summary.json"):
+        with suppress(OSError):  # Another command may be replacing the folder.
+            times[path.parent.name] = path.stat().st_mtime_ns
+    return times

@@ -10,6 +10,7 @@ from gramtune.plan.options import Options
 from gramtune.plan.plan import Plan
 from gramtune.plan.settings import load_settings
 from gramtune.runtime.errors import InputError, quoted, warn
+from gramtune.study.outputs import Replacing
 from gramtune.study.result_folder import OUTDATED_FILE
 from gramtune.study.results import plan_stored_trials
 from gramtune.study.run import ensemble
@@ -90,7 +91,7 @@ def _of_study(label: str, result: str, options: Options) -> ModelEntry:
     if settings.file.blend and result in settings.file.variants:
         settings = load_settings(label, replace(options, variants=[result]))
     plan = plan_stored_trials(settings, keeps_added_variants=True)
-    names = [report.name for report in ensemble(plan, keep_current=True)]
+    names = [report.name for report in ensemble(plan, Replacing.OUTDATED)]
     chosen = result or next(name for name in (BLEND, *settings.file.variants, *names) if name in names)
     if chosen not in names:
         if settings.file.blend:

@@ -1,6 +1,7 @@
 """`gramtune export`: one linear model that needs no training data: the blend itself, or a stand-in for a result."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,9 @@ from gramtune.report.data import ReportData
 from gramtune.runtime.errors import InputError, quoted, warn
 from gramtune.runtime.prediction import Prediction
 from gramtune.study.checks import check_data
-from gramtune.study.outputs import workers_for, write_outputs
+from gramtune.study.outputs import Replacing, workers_for, write_outputs
+from gramtune.study.overtaking import refuse_if_overtaken
+from gramtune.study.publish import exclusive_outputs
 from gramtune.study.result_folder import EXPORT_FILE, model_info
 from gramtune.study.results import ResultBuilder, plan_stored_trials
 from gramtune.training.blend import Blend
@@ -69,8 +72,16 @@ def export_study(settings: Settings, path: Path | None, options: ExportOptions) 
     plan = plan_stored_trials(settings, keeps_added_variants=_exports_blend(settings))
     log = check_data(plan)
     with settings.options.database() as database:
-        result = _chosen_result(settings, ResultBuilder(plan, database, log))
-        (report,) = write_outputs(plan, database, [result], log, keep_current=True)
+        chosen = cache(partial(_chosen_result, settings, ResultBuilder(plan, database, log)))
+        (report,) = write_outputs(plan, database, lambda: [chosen()], log, Replacing.OUTDATED)
+        with exclusive_outputs(settings.outputs):
+            refuse_if_overtaken(plan, database)
+            return _write_export(settings, chosen(), report, path, options)
+
+
+def _write_export(
+    settings: Settings, result: Result, report: ReportData, path: Path, options: ExportOptions
+) -> ExportReport:
     source = settings.outputs / result.name / MODEL_FILE
     if is_compact_file(source) and options.are_met_by(load_model(source)[0], result.main.fitters.limits):
         with replacing(path) as draft:

@@ -1,21 +1,24 @@
 """Taking results through their stages, to the outputs on disk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from enum import Enum, auto
 from pathlib import Path
 
 from gramtune.console import ProgressBar
 from gramtune.evaluation.baselines import UntunedResults, untuned_results
-from gramtune.evaluation.result import evaluate_result, summarise
+from gramtune.evaluation.result import EvaluatedResult, evaluate_result, summarise
 from gramtune.evaluation.stored_test import STORED_TEST_FILE, add_missing_weights, load_stored_test
+from gramtune.files import Replacement
 from gramtune.plan.history import RowHistory, created_at
 from gramtune.plan.plan import Plan
 from gramtune.plan.settings import Settings
 from gramtune.processes import one_thread
-from gramtune.report.data import ReportData
+from gramtune.report.data import Provenance, ReportData
 from gramtune.runtime.errors import WarningLog, warn
-from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
+from gramtune.study.overtaking import existing_studies, refuse_if_overtaken
+from gramtune.study.previous import PREVIOUS_FILE, keep_previous_model, refuse_worse_model
 from gramtune.study.provenance import is_current, provenance_of, stored_report
 from gramtune.study.publish import exclusive_outputs, publish
 from gramtune.study.refit import describe_refit
@@ -26,51 +29,98 @@ from gramtune.training.fit import FittedResult, fit
 from gramtune.training.recipe import Result
 
 
+class Replacing(Enum):
+    """Which of the stored results a command replaces."""
+
+    ALL = auto()
+    OUTDATED = auto()
+    UNLESS_BETTER = auto()  # A refit. Like the next, it keeps a copy of the previous model.
+    EVEN_IF_BETTER = auto()
+
+
 def write_outputs(
-    plan: Plan, database: Database, results: Sequence[Result], log: WarningLog, keep_current: bool = False
+    plan: Plan,
+    database: Database,
+    read_results: Callable[[], Sequence[Result]],
+    log: WarningLog,
+    replacing: Replacing = Replacing.ALL,
 ) -> list[ReportData]:
-    """Fit, evaluate and write each result, and then the report. With `keep_current`, only the outdated results."""
-    settings = plan.settings
-    reports = []
-    baselines: dict[tuple[str, str], UntunedResults] = {}
-    with exclusive_outputs(settings.outputs) as replacement:
-        for result in results:
-            folder = settings.outputs / result.name
-            provenance = provenance_of(settings, result.searches, database)
-            stored = stored_report(folder, database) if keep_current else None
-            if stored and is_current(stored.provenance, provenance):
+    """Fit, evaluate and write each result, and then the report.
+
+    Args:
+        read_results: is called once no other command is writing, so that the results have all trials finished by then.
+    """
+    with exclusive_outputs(plan.settings.outputs) as replacement:
+        created = created_at(existing_studies(plan, database))
+        refuse_if_overtaken(plan, database)
+        writer = _ResultWriter(plan, database, log, replacing, created)
+        reports = [writer.write(result, replacement) for result in read_results()]
+        log.add(*publish(plan, database, replacement, reports))
+    return reports
+
+
+class _ResultWriter:
+    """Writes the drafts of one command's results, which share their baselines. `created` is the study's."""
+
+    def __init__(self, plan: Plan, database: Database, log: WarningLog, replacing: Replacing, created: str) -> None:
+        self._plan = plan
+        self._database = database
+        self._log = log
+        self._replacing = replacing
+        self._created = created
+        self._baselines: dict[tuple[str, str], UntunedResults] = {}
+
+    def write(self, result: Result, replacement: Replacement) -> ReportData:
+        settings = self._plan.settings
+        folder = settings.outputs / result.name
+        provenance = provenance_of(settings, result.searches, self._database)
+        stored = None if self._replacing is Replacing.ALL else stored_report(folder, self._database)
+        if stored and self._replacing is Replacing.OUTDATED:
+            if is_current(stored.provenance, provenance):
                 test = result.main.cv.data.dataset.test
                 if test and not stored.provenance.given_test:
                     add_missing_weights(folder, test)
                 if _is_whole(folder, stored.files):
-                    reports.append(stored)
-                    continue
-            if stored and stored.provenance.given_test:
+                    return stored
+            if stored.provenance.given_test:
                 given = stored.provenance.given_test
                 warn(f"`{result.name}` was scored on {given}. It is now scored on the study file's test set, if any.")
-            workers = workers_for(settings, result)
-            evaluated = evaluate_result(fit_result(result, workers, log))
-            cv = result.main.cv
-            with ProgressBar(f"Scoring {result.name}", 1), one_thread():
-                key = (cv.task.name, cv.metric.name)
-                if key not in baselines:
-                    baselines[key] = untuned_results(cv, settings.file.min_texts, workers)
-                summary = summarise(evaluated, log.messages)
-                if plan.is_refit:
-                    summary = replace(summary, refit=describe_refit(evaluated, folder, plan.history, plan.whole))
-                reports.append(report_data(evaluated, summary, baselines[key], settings.file, provenance))
-            write_result(replacement, folder, evaluated, reports[-1], settings.file.data)
-            _history_of(plan, result, database).save(replacement.current(folder))
-        log.add(*publish(settings, database, replacement, reports))
-    return reports
 
+        evaluated, report = self._fit_and_score(result, folder, provenance)
+        write_result(replacement, folder, evaluated, report, settings.file.data)
+        self._history_of(result).save(replacement.current(folder))
+        # Repeating a refit gives the same model, which must not take the place of the previous model.
+        is_repeated = bool(stored and stored.provenance == provenance and (folder / PREVIOUS_FILE).exists())
+        if self._replacing in (Replacing.UNLESS_BETTER, Replacing.EVEN_IF_BETTER) and not is_repeated:
+            keep_previous_model(folder, replacement.current(folder))
+        return report
 
-def _history_of(plan: Plan, result: Result, database: Database) -> RowHistory:
-    created = created_at(catalogue.studies_under(database, plan.settings.name))
-    main = result.main
-    held_out = plan.variants[main.variant.name].held_out
-    now = RowHistory.of(created, plan.whole, held_out, main.cv.data, has_ids=bool(plan.settings.file.data.id))
-    return now.after(plan.history, refitted=bool(main.searched_rows))
+    def _fit_and_score(
+        self, result: Result, folder: Path, provenance: Provenance
+    ) -> tuple[EvaluatedResult, ReportData]:
+        plan = self._plan
+        workers = workers_for(plan.settings, result)
+        evaluated = evaluate_result(fit_result(result, workers, self._log))
+        cv = result.main.cv
+        with ProgressBar(f"Scoring {result.name}", 1), one_thread():
+            key = (cv.task.name, cv.metric.name)
+            if key not in self._baselines:
+                self._baselines[key] = untuned_results(cv, plan.settings.file.min_texts, workers)
+            changes = describe_refit(evaluated, folder, plan.history, plan.whole) if plan.is_refit else None
+            summary = replace(summarise(evaluated, self._log.messages), refit=changes.refit if changes else None)
+            report = report_data(evaluated, summary, self._baselines[key], plan.settings.file, provenance)
+            if changes and self._replacing is Replacing.UNLESS_BETTER:
+                force = plan.settings.command("refit", "--force")
+                refuse_worse_model(evaluated, report.summary, changes, folder, force)
+        return evaluated, report
+
+    def _history_of(self, result: Result) -> RowHistory:
+        plan = self._plan
+        main = result.main
+        held_out = plan.variants[main.variant.name].held_out
+        has_ids = bool(plan.settings.file.data.id)
+        now = RowHistory.of(self._created, plan.whole, held_out, main.cv.data, has_ids)
+        return now.after(plan.history, refitted=bool(main.searched_rows))
 
 
 def fit_result(result: Result, workers: int, log: WarningLog) -> FittedResult:

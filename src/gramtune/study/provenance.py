@@ -7,13 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from gramtune.data.corpus import Corpus
+from gramtune.data.dataset import Dataset
 from gramtune.data.readers.formats import matching_paths
+from gramtune.plan.plan import Plan
 from gramtune.plan.settings import Settings
 from gramtune.report.data import Provenance, ReportData
 from gramtune.runtime.arrays import Array
-from gramtune.search.definition import VariantSearch, digest, digest_of_side_inputs
+from gramtune.search.definition import VariantSearch, digest, digest_of_side_inputs, fingerprint
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
+from gramtune.studyfile.schema import StudyFile
 from gramtune.variants.compact.limits import NgramLimits
 from gramtune.variants.registry import BLEND
 
@@ -23,22 +26,43 @@ def provenance_of(settings: Settings, searches: Sequence[VariantSearch], databas
     file = settings.file
     names = {name for search in searches for name in search.study_names.values()}
     studies = [study for study in catalogue.all_studies(database) if study.name in names]
-    dataset = searches[0].cv.data.dataset
-    rows = [[split, *_contents(corpus)] for split, corpus in dataset.splits.items()]
-    if dataset.unlabelled:
-        rows.append(["unlabelled", *_contents(dataset.unlabelled)])
-    keys: list[object] = [file.ensemble, file.adapt, file.refit, file.quote_texts, file.data.audit]
-    if searches[0].fitters.limits != NgramLimits():  # A key at its default is left out, as before it existed.
-        keys += [file.min_texts, file.max_ngrams]
     return Provenance(
         created={study.name: study.attributes["created"] for study in studies},
         finished_trials=finished_trials(database, settings.name, [search.variant.name for search in searches]),
-        settings_digest=digest([*keys, *filter(None, [file.require, file.data.positive])]),
-        rows_digest=digest(rows),
+        settings_digest=settings_digest(file),
+        rows_digest=_rows_digest(searches[0].cv.data.dataset),
         given_test=_name_of_given_test(settings.options.frames.get("test")),
         listed_test_digest=_listed_test_digest(settings),
         unlisted_variants=[search.variant.name for search in searches if search.variant.name not in file.variants],
     )
+
+
+def settings_digest(file: StudyFile) -> str:
+    """A digest of the keys that change a result, but not its trials."""
+    keys: list[object] = [file.ensemble, file.adapt, file.refit, file.quote_texts, file.data.audit]
+    if NgramLimits(file.max_ngrams, file.min_texts) != NgramLimits():  # Defaults are left out, as before they existed.
+        keys += [file.min_texts, file.max_ngrams]
+    return digest([*keys, *filter(None, [file.require, file.data.positive])])
+
+
+def has_rows_of(plan: Plan, report: ReportData) -> bool:
+    """Whether a stored result is of the plan's rows. If a command gave either its test set, that set may differ."""
+    searches = {planned.final.cv.task.name: planned.final for planned in plan.variants.values()}.values()
+    if report.provenance.given_test or "test" in plan.settings.options.frames:
+        return any(report.summary.fingerprint == fingerprint(search.current_definition) for search in searches)
+    return any(report.provenance.rows_digest == _rows_digest(search.cv.data.dataset) for search in searches)
+
+
+def is_across_a_refit(plan: Plan, report: ReportData) -> bool:
+    """Whether a refit lies between a stored result and the plan. Only that can change the rows to learn from."""
+    return (plan.is_refit or report.setup.refitted) and not has_rows_of(plan, report)
+
+
+def _rows_digest(dataset: Dataset) -> str:
+    rows = [[split, *_contents(corpus)] for split, corpus in dataset.splits.items()]
+    if dataset.unlabelled:
+        rows.append(["unlabelled", *_contents(dataset.unlabelled)])
+    return digest(rows)
 
 
 def _name_of_given_test(given: object) -> str | None:

@@ -12,6 +12,7 @@ from filelock import FileLock
 from gramtune.console import listed
 from gramtune.files import Replacement, remove_drafts, restore, write_text
 from gramtune.model.file.archive import MODEL_FILE, stored_requirement
+from gramtune.plan.plan import Plan
 from gramtune.plan.settings import Settings
 from gramtune.report.comparison import headline, in_listed_order
 from gramtune.report.data import FILE_NAME, ReportData
@@ -19,7 +20,9 @@ from gramtune.report.warnings import comparison_warnings
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.notes import mark_final_model
-from gramtune.study.provenance import finished_trials, stored_report
+from gramtune.search.storage.queries import StoredStudy
+from gramtune.study.overtaking import existing_studies
+from gramtune.study.provenance import finished_trials, is_across_a_refit, stored_report
 from gramtune.study.reporting import side_by_side
 from gramtune.study.result_folder import EXPORT_FILE, OUTDATED_FILE, OWN_FILES
 
@@ -37,12 +40,15 @@ def exclusive_outputs(folder: Path) -> Iterator[Replacement]:
         yield replacement
 
 
-def publish(settings: Settings, database: Database, replacement: Replacement, fresh: Sequence[ReportData]) -> list[str]:
+def publish(plan: Plan, database: Database, replacement: Replacement, fresh: Sequence[ReportData]) -> list[str]:
     """The page shows every result that is up to date, whichever command wrote it. The others are marked.
 
     Returns the warnings of the `fresh` results and of the page.
     """
     from gramtune.report.page import write_page
+
+    settings = plan.settings
+    studies = existing_studies(plan, database)
 
     def folder_of(name: str) -> Path:
         return replacement.current(settings.outputs / name)
@@ -51,13 +57,13 @@ def publish(settings: Settings, database: Database, replacement: Replacement, fr
     names = sorted(model.parent.name for model in settings.outputs.glob(f"[!.]*/{MODEL_FILE}"))
     for name in names:
         report = None if name in current else _still_current(settings, name, database)
-        if report:
+        if report and not is_across_a_refit(plan, report):
             current[name] = report
     shown = in_listed_order(list(current.values()), settings.file.variants)
     outdated = [settings.outputs / name for name in names if name not in current]
     comparisons = side_by_side(shown)
     warnings = [*comparison_warnings(comparisons), *_absent(settings, shown)]
-    leftovers = [*outdated, *_outdated_export(settings, database)]
+    leftovers = [*outdated, *_outdated_export(settings, studies)]
     if leftovers:
         warnings.append(
             f"These are outdated, so the report leaves them out: {', '.join(map(str, leftovers))}. "
@@ -103,9 +109,8 @@ def _absent(settings: Settings, shown: Sequence[ReportData]) -> list[str]:
     return [f"There is no result of {listed(names)}, which has no finished trial yet."]
 
 
-def _outdated_export(settings: Settings, database: Database) -> list[Path]:
+def _outdated_export(settings: Settings, studies: Sequence[StoredStudy]) -> list[Path]:
     """The export, if it is left over from an earlier study of this name, or from another requirement."""
-    studies = [stored for stored in catalogue.studies_under(database, settings.name) if stored.made_by_gramtune]
     started = min(datetime.fromisoformat(stored.attributes["created"]).timestamp() for stored in studies)
     export = settings.outputs / EXPORT_FILE
     if not export.is_file():

@@ -1,7 +1,8 @@
 """What a refit says: how the rows have changed, and how the new model compares with the previous model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from gramtune.evaluation.summary import KEEP_SETTINGS, Refit
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import MODEL_FILE, load_model
 from gramtune.plan.history import RowHistory
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.errors import InputError, quoted
 from gramtune.tasks.base import Task
 
@@ -21,7 +23,22 @@ _FACTOR_FOR_A_SEARCH = 2  # by which the number of rows has grown or shrunk
 _SHARE_FOR_A_SEARCH = 0.2  # of the classes that are new or gone
 
 
-def describe_refit(evaluated: EvaluatedResult, folder: Path, history: RowHistory | None, whole: Dataset) -> Refit:
+class Changes(NamedTuple):
+    """What a refit has changed.
+
+    Attributes:
+        refit: the same in words and scores, for the summary.
+        rows: how many rows there are of each kind of change, such as `new` and `relabelled`.
+        unseen_rows: on how many rows both models are scored.
+    """
+
+    refit: Refit
+    rows: Mapping[str, int]
+    has_same_classes: bool
+    unseen_rows: int
+
+
+def describe_refit(evaluated: EvaluatedResult, folder: Path, history: RowHistory | None, whole: Dataset) -> Changes:
     """Compare a refitted result with the previous model, which must still be in the result's `folder`.
 
     Args:
@@ -34,24 +51,28 @@ def describe_refit(evaluated: EvaluatedResult, folder: Path, history: RowHistory
     row_count = len(cv.corpus)
 
     sentences = []
-    changes = [f"{count:,} {how}" for count, how in history.changes(whole) if count] if history else []
-    if changes:
+    changed_rows = {how: count for count, how in history.changes(whole) if count} if history else {}
+    if changed_rows:
+        changes = [f"{count:,} {how}" for how, count in changed_rows.items()]
         sentences.append(f"Rows: {listed(changes)}.")
     sentences.append(f"The search was on {counted(searched_count, 'row')}, and this model is tuned on {row_count:,}.")
 
     scores = []
     reasons = []
+    class_changes = []
+    is_unseen = _unseen_rows(evaluated, history)
     previous = _previous_model(folder)
     if previous and previous.task.name == cv.task.name:
-        scores = _scores_against(previous, evaluated, history)
-        sentences += _class_changes(cv.task, previous.task)
+        scores = _scores_against(previous, evaluated, is_unseen)
+        class_changes = _class_changes(cv.task, previous.task)
         if _many_classes_changed(cv.task, previous.task):
             reasons.append("many classes have changed")
     if max(row_count / searched_count, searched_count / row_count) >= _FACTOR_FOR_A_SEARCH:
         reasons.append(f"there are {row_count / searched_count:.2g} times the rows")
     if any(score.difference.is_clearly_above_zero(-cv.metric.sign) for score in scores):
         reasons.append("the previous model is clearly better")
-    return Refit(" ".join(sentences), scores, _advice(reasons))
+    refit = Refit(" ".join([*sentences, *class_changes]), scores, _advice(reasons))
+    return Changes(refit, changed_rows, not class_changes, int(is_unseen.sum()))
 
 
 def _previous_model(folder: Path) -> Ensemble | None:
@@ -62,13 +83,18 @@ def _previous_model(folder: Path) -> Ensemble | None:
     return model
 
 
-def _scores_against(previous: Ensemble, evaluated: EvaluatedResult, history: RowHistory | None) -> list[BaselineScore]:
-    """The scores on rows that neither model has learnt from: the test rows, or else the new rows out of fold."""
-    cv = evaluated.cv
+def _unseen_rows(evaluated: EvaluatedResult, history: RowHistory | None) -> Array:
+    """The mask of the rows with weight that neither model has learnt from: test rows, or else new rows out of fold."""
     main = evaluated.main
     is_unseen = ~history.was_tuned_on(main.corpus) if history else np.full(len(main.corpus), main.on_test)
     if main.on_test:
-        is_unseen &= ~main.corpus.is_among(cv.corpus)
+        is_unseen &= ~main.corpus.is_among(evaluated.cv.corpus)
+    return np.asarray(is_unseen & (main.corpus.relative_weights > 0))
+
+
+def _scores_against(previous: Ensemble, evaluated: EvaluatedResult, is_unseen: Array) -> list[BaselineScore]:
+    cv = evaluated.cv
+    main = evaluated.main
     if not is_unseen.any() or not can_compare_by(cv.metric, previous.task):
         return []
     ours = main if is_unseen.all() else main.take(is_unseen)

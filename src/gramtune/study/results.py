@@ -7,7 +7,7 @@ from gramtune.plan.applying import adaptation
 from gramtune.plan.making import make_plan, unusable_trials_warning
 from gramtune.plan.plan import Plan, VariantPlan
 from gramtune.plan.settings import Settings
-from gramtune.runtime.errors import InputError, WarningLog
+from gramtune.runtime.errors import GramtuneError, InputError, WarningLog
 from gramtune.search.definition import VariantSearch, inner_name
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
@@ -144,6 +144,12 @@ class ResultBuilder:
         planned = self._plan.variants[variant_name]
         with self._log.capture():
             outer = select(planned.search, self._database, self._settings.remedies, slots)
+        if len(outer.records) < len(planned.search.study_names) or not all(
+            record.trials for record in outer.records.values()
+        ):
+            raise GramtuneError(
+                f"`{variant_name}` has no finished trials any more. They may have been deleted while this command ran."
+            )
         return replace(outer, search=planned.final, inner=self._nested_selections(planned, outer))
 
     def _nested_selections(self, planned: VariantPlan, outer: Selection) -> list[Selection]:

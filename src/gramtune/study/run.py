@@ -9,7 +9,7 @@ from gramtune.plan.settings import Settings
 from gramtune.report.data import ReportData
 from gramtune.runtime.errors import InputError, OutOfTime, warn
 from gramtune.study.checks import check_data
-from gramtune.study.outputs import write_outputs
+from gramtune.study.outputs import Replacing, write_outputs
 from gramtune.study.result_folder import EXPORT_FILE
 from gramtune.study.results import ResultBuilder, plan_stored_trials
 from gramtune.study.searching import search_variants
@@ -26,9 +26,9 @@ def run(settings: Settings, nested: bool = False) -> list[ReportData]:
             searched.extend(search_variants(plan, database, nested, writes_outputs=True))
         except OutOfTime:
             if searched and not settings.file.blend:  # The variants that finished in time get their outputs.
-                write_outputs(plan, database, builder.results(searched), log)
+                write_outputs(plan, database, lambda: builder.results(searched), log)
             raise
-        return write_outputs(plan, database, builder.results(searched), log)
+        return write_outputs(plan, database, lambda: builder.results(searched), log)
 
 
 def work(settings: Settings, nested: bool = False) -> None:
@@ -43,19 +43,19 @@ def work(settings: Settings, nested: bool = False) -> None:
         list(search_variants(plan, database, nested, writes_outputs=False))
 
 
-def ensemble(plan: Plan, keep_current: bool = False) -> list[ReportData]:
-    """Write the outputs of the trials that have finished. With `keep_current`, only the outdated outputs.
-
-    The plan comes from `plan_stored_trials`.
-    """
+def ensemble(plan: Plan, replacing: Replacing = Replacing.ALL) -> list[ReportData]:
+    """Write the outputs of the trials that have finished. The plan comes from `plan_stored_trials`."""
     log = check_data(plan)
     with plan.settings.options.database() as database:
         builder = ResultBuilder(plan, database, log)
-        return write_outputs(plan, database, builder.results(builder.variants_with_trials()), log, keep_current)
+        return write_outputs(plan, database, lambda: builder.results(builder.variants_with_trials()), log, replacing)
 
 
-def refit(settings: Settings) -> list[ReportData]:
+def refit(settings: Settings, force: bool = False) -> list[ReportData]:
+    """Raises an `InputError` and writes nothing if a new model is clearly worse, unless `force` is set."""
+    plan = plan_stored_trials(settings, keeps_added_variants=True, refit=True)
+    reports = ensemble(plan, Replacing.EVEN_IF_BETTER if force else Replacing.UNLESS_BETTER)
     export = settings.outputs / EXPORT_FILE
     if export.exists():
         warn(f"{export} still holds the previous model. Write it again with: {settings.command('export')}")
-    return ensemble(plan_stored_trials(settings, keeps_added_variants=True, refit=True))
+    return reports

@@ -1,0 +1,157 @@
+"""The model that a refit would replace: whether the new model is clearly worse, and keeping the previous model."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from gramtune.console import counted, figure
+from gramtune.evaluation.result import EvaluatedResult
+from gramtune.evaluation.summary import Summary
+from gramtune.model.file.archive import MODEL_FILE, load_model, model_to_bytes, stored_requirement
+from gramtune.runtime.errors import InputError
+from gramtune.study.refit import Changes
+from gramtune.tasks.scoring import metric_function
+
+PREVIOUS_FILE = "previous.gramtune"
+_FEWEST_ROWS_TO_COMPARE = 20
+_TOLERATED_LOSS = 0.05  # as a share of the previous model's lead over the best constant
+_MANY_ROWS = 0.1  # as a share of all rows
+# Skill is 0 at chance and 1 for perfect predictions. A refit must keep these shares of the previous model's skill.
+_SKILL_TO_KEEP = 1 / 4
+_SKILL_TO_KEEP_IF_RELABELLED = 2 / 3
+_SHUFFLES = 5
+
+
+class _Recorded(NamedTuple):
+    """The previous model's score on its own tuning rows, and the score of the best constant at that time."""
+
+    tuning_score: float
+    constant_score: float
+
+
+def refuse_worse_model(
+    evaluated: EvaluatedResult, summary: Summary, changes: Changes, folder: Path, force: str
+) -> None:
+    """Raise an `InputError` if the refitted model is clearly worse than the model in `folder`.
+
+    Args:
+        force: the command line that replaces the model anyway.
+    """
+    findings = [*_loss_on_same_rows(evaluated, summary, changes, folder)]
+    findings += _loss_of_skill(evaluated, summary, changes, folder)
+    if findings:
+        raise InputError(
+            f"The refitted model is clearly worse: {findings[0]}. So {folder / MODEL_FILE} stays, and nothing was "
+            f"written. {_likely_cause(changes.rows, len(evaluated.cv.corpus))} To replace the model anyway, "
+            f"run: {force}"
+        )
+
+
+def keep_previous_model(folder: Path, draft: Path) -> None:
+    """Copy the model in `folder` to the `draft` of that folder, as one file that needs no other."""
+    source = folder / MODEL_FILE
+    if not source.is_file():
+        return
+    shutil.copy(source, draft / PREVIOUS_FILE)
+    with suppress(InputError):
+        model, info = load_model(source)
+        if model.holds_training_data:
+            (draft / PREVIOUS_FILE).write_bytes(model_to_bytes(model, info))
+
+
+def _loss_on_same_rows(evaluated: EvaluatedResult, summary: Summary, changes: Changes, folder: Path) -> Iterator[str]:
+    """Where the previous model clearly wins on rows that neither model has learnt from.
+
+    Other classes or another requirement can lower the metric although the model is no worse, so those are not judged.
+    """
+    has_same_aim = (
+        changes.has_same_classes and stored_requirement(folder / MODEL_FILE) == evaluated.fitted.result.require
+    )
+    if not has_same_aim or changes.unseen_rows < _FEWEST_ROWS_TO_COMPARE:
+        return
+    metric = evaluated.cv.metric
+    constants = _constant_scores(summary)
+    for previous in changes.refit.scores:
+        lead = abs(previous.score.value - constants[previous.target])
+        is_large = abs(previous.difference.value) > _TOLERATED_LOSS * lead
+        if is_large and previous.difference.is_clearly_above_zero(-metric.sign):
+            yield (
+                f"on {counted(changes.unseen_rows, 'unseen row')}, its {metric.name} is "
+                f"{figure(previous.result.value)}, and the previous model's is {figure(previous.score.value)}"
+            )
+
+
+def _loss_of_skill(evaluated: EvaluatedResult, summary: Summary, changes: Changes, folder: Path) -> Iterator[str]:
+    """Whether the labels can be learnt far less well than before.
+
+    If the labels of the test rows are damaged too, both models fail on those rows, and only this shows the damage.
+    """
+    metric = evaluated.cv.metric
+    recorded = _recorded_scores(folder, metric.name)
+    if recorded is None:
+        return
+    constant_score = fmean(_constant_scores(summary).values())
+    # Under some metrics, such as macro-F1, random answers do better than any constant.
+    luck = metric.sign * max(metric.sign * (_shuffled_score(evaluated) - constant_score), 0)
+    intervals = [estimate.interval for estimate in evaluated.out_of_fold.estimates(metric).values()]
+    at_best = fmean(interval.high if metric.sign > 0 else interval.low for interval in intervals)
+    perfect = max(recorded.tuning_score, 1) if metric.sign > 0 and recorded.tuning_score > 0 else 0
+    previous_skill = _skill(recorded.tuning_score, recorded.constant_score + luck, perfect)
+
+    share_to_keep = _SKILL_TO_KEEP
+    is_relabelled = changes.rows.get("relabelled", 0) >= _MANY_ROWS * len(evaluated.cv.corpus)
+    wins = any(score.difference.is_clearly_above_zero(metric.sign) for score in changes.refit.scores)
+    if is_relabelled and changes.has_same_classes and not wins:
+        share_to_keep = _SKILL_TO_KEEP_IF_RELABELLED
+    if previous_skill > 0 and _skill(at_best, constant_score + luck, perfect) < share_to_keep * previous_skill:
+        yield (
+            f"its {evaluated.out_of_fold.split} {metric.name} is {figure(summary.cv.best)}, and the previous "
+            f"model's was {figure(recorded.tuning_score)}"
+        )
+
+
+def _skill(score: float, chance: float, perfect: float) -> float:
+    return (score - chance) / (perfect - chance) if perfect != chance else 1
+
+
+def _constant_scores(summary: Summary) -> dict[str, float]:
+    return {baseline.target: baseline.score.value for baseline in summary.baselines if baseline.kind == "constant"}
+
+
+def _shuffled_score(evaluated: EvaluatedResult) -> float:
+    """What the out-of-fold predictions score when they are given to the wrong rows."""
+    rows = evaluated.out_of_fold
+    score = metric_function(rows.task, evaluated.cv.metric, rows.corpus)
+    random = np.random.RandomState(0)
+    return fmean(score(rows.prediction.take(random.permutation(len(rows.corpus)))) for _ in range(_SHUFFLES))
+
+
+def _recorded_scores(folder: Path, metric_name: str) -> _Recorded | None:
+    """None if the folder's summary.json cannot be read, or if its model was not clearly better than a constant."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        summary = json.loads((folder / "summary.json").read_bytes())
+        constants = [baseline for baseline in summary["baselines"] if baseline["kind"] == "constant"]
+        has_skill = any(entry["difference"]["low"] * entry["difference"]["high"] > 0 for entry in constants)
+        if has_skill and summary["metric"] == metric_name:
+            return _Recorded(float(summary["cv"]["best"]), fmean(entry["score"]["value"] for entry in constants))
+    return None
+
+
+def _likely_cause(changed_rows: Mapping[str, int], row_count: int) -> str:
+    how = max(changed_rows, key=changed_rows.__getitem__, default="")
+    if changed_rows.get("relabelled", 0) >= _MANY_ROWS * row_count:
+        how = "relabelled"
+    rows = counted(changed_rows.get(how, 0), "row")
+    if how == "relabelled":
+        return f"The labels of {rows} have changed, so check that no column was sorted or shifted by itself."
+    if how == "removed":
+        return f"The data has lost {rows}, so check that its files are whole, and that `where` keeps the right rows."
+    if how:
+        return f"The data has {rows} with new texts, so check those texts and their labels."
+    return "Check what has changed in the labels, the weights, the features or the study file."
