@@ -66,8 +66,8 @@ def test_numbers_in_other_units_are_taken_but_sorted_numbers_are_not():
 
 def test_a_file_that_was_cut_short_is_named_as_the_cause():
     start("test file")
-    with pytest.raises(ValueError, match="has lost 280 rows"):
-        refit(ROWS[:20])
+    with pytest.raises(ValueError, match="has lost 291 rows"):
+        refit(ROWS[:9])
 
 
 @pytest.mark.parametrize("scored_on", SCORED_ON)

@@ -79,7 +79,7 @@ class Divider:
         if self._refitted:
             return self._refitted.holdout_mask(dataset, share, self._file.seed)
         held_out = holdout_mask(dataset.train, share, self._file.seed)
-        if self._settings.defaults["divides_by_weighted_rows"]:
+        if self._settings.defaults.get("divides_by_weighted_rows"):
             return with_weight_on_both_sides(dataset.train, held_out, share, self._file.seed)
         return held_out
 
@@ -107,7 +107,7 @@ class Divider:
         else:
             folds = self._shared_data(dividing, holds_out).folds
         data = StudyData(dataset, task, folds, refits_on_dev, stratified=not dividing.numeric)
-        if self._settings.defaults["divides_by_weighted_rows"]:
+        if self._settings.defaults.get("divides_by_weighted_rows"):
             return with_weight_in_every_fold(data, file.folds, file.seed)
         return data
 
@@ -142,7 +142,7 @@ class Divider:
         if self._file.data.outliers == "clip":
             dataset = with_outliers_clipped(dataset)
         dataset = without_weightless_test_labels(dataset)
-        if self._settings.defaults["scales_weights"]:
+        if self._settings.defaults.get("scales_weights"):
             dataset = with_scaled_weights(dataset)
         return dataset
 

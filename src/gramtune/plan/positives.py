@@ -26,7 +26,7 @@ def positive_labels(settings: Settings, tuning: Corpus, is_refit: bool) -> dict[
         code = find_label(labels, keys.positive) if keys.positive else None
         if code is None and is_refit:
             code = _code_of_previous_positive(settings, name, labels)
-        if code is None and settings.defaults["rarer_class_is_positive"]:
+        if code is None and settings.defaults.get("rarer_class_is_positive"):
             code = evident_positive(labels)
             if code is None:
                 code = _rarer_code(tuning, name, labels, keys.selected_share)
