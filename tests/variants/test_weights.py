@@ -23,6 +23,8 @@ def weighted(frame):
 
 
 def parts(search, frame):
+    """The second fold's training rows and its own, with the weights scaled as the study scales them."""
+    frame = frame.assign(w=(frame.w / frame.w.mean()).astype(np.float32).astype(float))
     return frame[search.cv.data.train_masks[1]], frame[search.cv.data.fold_masks[1]]
 
 
@@ -38,7 +40,7 @@ def test_ridge(form, alpha, monkeypatch):
     (target,) = search.cv.targets
     expected = oracle.ridge(params, train.text, train.x, held.text, train.w)
     member = refit(search, params, search.cv.data.train_masks[1]).predict(evaluator.validation[1]).values["x"]
-    alone = gramtune.NgramRidge(**params).fit(train.text, train.x, train.w).predict(held.text)
+    alone = gramtune.NgramRidge(**FEATURES, alpha=4 * alpha).fit(train.text, train.x, 4 * train.w).predict(held.text)
     for ours in (evaluator.scores(target, params, 1).values[:, 0], member, alone):
         np.testing.assert_allclose(ours, expected, rtol=0, atol=1e-6)
     error = metrics.root_mean_squared_error(held.x, expected, sample_weight=held.w)
