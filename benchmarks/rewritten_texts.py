@@ -54,7 +54,12 @@ def run(bench):
     rows = []
     for corpus in CORPORA:
         train, test = tables(bench.data, corpus)
-        for name, model in (("gramtune", gramtune.TextClassifier(n_jobs=1)), ("the script", script())):
+        trials = None
+        if bench.quick:
+            train = train.sample(3000, random_state=0)
+            test = test.sample(frac=1, random_state=0)[:1500]
+            trials = 1
+        for name, model in (("gramtune", gramtune.TextClassifier(trials, n_jobs=1)), ("the script", script())):
             scores = []
             with warnings.catch_warnings(action="ignore"):
                 model.fit(train.text, train.label)

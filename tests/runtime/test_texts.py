@@ -68,12 +68,35 @@ def test_encoders_read_links_and_numbers_as_they_are():
     assert STANDARD.for_encoders(["ｇｒｏß\u200b @jo 12345678"]) == ["groß @jo 12345678"]
 
 
-@pytest.mark.parametrize("unit", ["a", "a.", "a-", "1", "1 ", "1a", "12.", "a@", "@a", "www.", "http://", "a.bc/", "."])
+@pytest.mark.parametrize(
+    "unit",
+    [
+        "a",
+        "a.",
+        "a-",
+        "1",
+        "1 ",
+        "1a",
+        "12.",
+        "a@",
+        "@a",
+        "www.",
+        "http://",
+        "a.bc/",
+        ".",
+        "\u0301\u0316",
+        "\u0301\u200b\u0316",
+    ],
+)
 def test_repetitive_texts_take_no_quadratic_time(unit):
     text = "x@ a.bc/ ftp:// 1 2 3 4 5 6 " + unit * (100_000 // len(unit))
     start = time.process_time()
     normalized(text)
     assert time.process_time() - start < 1
+
+
+def test_a_long_text_is_composed_like_a_short_one():
+    assert clean("cafe\u0301s " * 3000) == "cafés " * 3000
 
 
 def test_every_kind_of_white_space_is_collapsed():

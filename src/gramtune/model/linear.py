@@ -71,7 +71,7 @@ class LinearMember(LinearScorer, Member):
         terms = row.data[:, None] * self.weights.at(row.indices)
         if self.subword_part:
             subwords, root_idf, weights = self.subword_part
-            row = weigh(self.subword_lookup.term_frequencies(batch.corpus.texts), root_idf, "l2")
+            row = weigh(self.subword_lookup.term_frequencies(texts), root_idf, "l2")
             ngrams += [subwords.ngram(column) for column in row.indices]
             terms = np.vstack([terms, row.data[:, None] * weights.at(row.indices)])
         if self.dense:

@@ -123,6 +123,11 @@ def _task(setup: Setup) -> Iterator[str]:
     yield from setup.description
     if setup.document_column:
         yield f"Rows with the same {setup.document_column} formed one document."
+    if setup.normalizes:
+        yield (
+            "Texts were normalised to NFKC without invisible characters, and n-grams were taken with placeholders for "
+            "links, e-mail addresses, handles and long numbers."
+        )
     if setup.collapses_whitespace:
         yield "Runs of white space were collapsed."
     if setup.stop_words:

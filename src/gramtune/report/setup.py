@@ -61,6 +61,7 @@ class Setup:
     require: dict[str, float]
     positive: str | None
     min_texts: int = 3  # Release 0.2 did not store it, and always used this value.
+    normalizes: bool = False
 
     @classmethod
     def of(
@@ -79,6 +80,7 @@ class Setup:
             test_is_holdout=data.dataset.test_is_holdout,
             description=list(task.wording.description(_inputs(keys, reads_dense_inputs))),
             document_column=keys.document,
+            normalizes=keys.normalize == "standard",
             collapses_whitespace=keys.whitespace == "collapse",
             stop_words=(len(stop_words[0]), keys.stop_words) if stop_words else None,
             report_targets=[target.name for target in task.scoring.report_targets_for(main.cv.metric)],

@@ -20,6 +20,8 @@ _SEPARATOR_SIGN = "\x1f"
 _SEPARATOR = f"\n{_SEPARATOR_SIGN} "
 _MOST_SINGLE_REPLACEMENTS = 40
 _FEWEST_CHARACTERS_FOR_NUMPY = 1000
+_LONGEST_PIECE = 4000
+_PIECE = re.compile(rf"(?s).{{1,{_LONGEST_PIECE // 2}}}[^ ]{{0,{_LONGEST_PIECE // 2}}}")
 _PRINTABLE_ASCII = bytes(range(32, 127))
 
 # Control characters other than white space, and Unicode's "default ignorable" characters.
@@ -57,7 +59,14 @@ def clean(cell: str) -> str:
     """Normalise to NFC and to plain line ends. Reading changes nothing else in a text."""
     if "\r" in cell:
         cell = cell.replace("\r\n", "\n").replace("\r", "\n")
-    return cell if cell.isascii() else unicodedata.normalize("NFC", cell)
+    return cell if cell.isascii() else _nfc(cell)
+
+
+def _nfc(text: str) -> str:
+    """Python sorts a run of accents in quadratic time, so a long text goes in pieces, which end at a space if any."""
+    if len(text) <= _LONGEST_PIECE:
+        return unicodedata.normalize("NFC", text)
+    return "".join([unicodedata.normalize("NFC", piece) for piece in _PIECE.findall(text)])
 
 
 def blanked(texts: Sequence[str], mask: Array) -> Sequence[str]:
@@ -130,7 +139,7 @@ def _normalized_together(texts: list[str], substitutions: Sequence[Substitution]
     joined = _with_usual_characters(written)
     if joined != written:  # A letter and its accent may now stand side by side.
         changes = zip(texts, split(joined), strict=True)
-        joined = _SEPARATOR.join([old if new == old else unicodedata.normalize("NFC", new) for old, new in changes])
+        joined = _SEPARATOR.join([old if new == old else _nfc(new) for old, new in changes])
     for substitution in (*_SPLIT_VOWELS, *substitutions):
         joined = substitution.apply(joined)
     return split(joined)
