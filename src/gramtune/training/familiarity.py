@@ -14,7 +14,7 @@ from gramtune.tasks.base import Task
 
 _MOST_TEXTS = 3000
 _FEWEST_TEXTS_OF_A_LETTER = 3
-_LOWEST_QUANTILE = 0.01  # Real corpora have a few stray texts, which would put the very lowest share at 0.
+_LOWEST_QUANTILE = 0.01  # One stray training text in another script must not switch the rule off.
 _FACTOR = 0.5
 _SMALLEST_SHARE = 1e-6
 
