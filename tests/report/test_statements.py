@@ -23,7 +23,7 @@ KINDS = {
     "a sum, factored": (
         ["ridge-factored"],
         {"targets": ["x", "y"], "combine": "sum", "standardize": True, "group": ["level"]},
-        {"space": {"char_ngrams": 3, "word_ngrams": {"low": 0, "high": 2}}},
+        {"space": {"char_ngrams": 3, "word_ngrams": {"low": 0, "high": 2}, "lowercase": ["words", "none"]}},
         [
             "the sum of x and y from the column text",
             "Each target was standardised",
