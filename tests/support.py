@@ -188,7 +188,7 @@ def ten_line_script(estimator, min_df=1):
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.pipeline import make_pipeline, make_union
 
-    characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True, min_df=min_df)
+    characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 5), sublinear_tf=True, min_df=min_df)
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=min_df)
     return make_pipeline(make_union(characters, words), estimator)
 

@@ -2,13 +2,13 @@
 
     make_pipeline(
         make_union(
-            TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
+            TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 5), sublinear_tf=True),
             TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
         ),
         LinearSVC(),  # or Ridge()
     )
 
-Like that script, it reads the texts as they were written.
+Like that script, it reads the texts as they were written. Single characters count, since in Chinese they are words.
 """
 
 import re
@@ -42,9 +42,9 @@ class UntunedModel:
         # The n-grams of "char_wb" stay within a piece of text between white space, so each distinct piece is read once.
         piece_counts, pieces = count_tokens([text.lower().split() for text in texts])
         padded_pieces = [f" {piece} " for piece in pieces]
-        by_piece, character_copies = _count(padded_pieces, Stream.CHARACTERS, lowest_order=2, highest_order=5)
+        by_piece, character_copies = _count(padded_pieces, Stream.CHARACTERS, highest_order=5)
         word_texts = [" ".join(_WORD.findall(text.lower())) for text in texts]
-        word_counts, word_copies = _count(word_texts, Stream.WORDS, lowest_order=1, highest_order=2)
+        word_counts, word_copies = _count(word_texts, Stream.WORDS, highest_order=2)
 
         # This is `hstack([piece_counts @ by_piece, word_counts])`, without copies of the largest matrix.
         to_ngrams = block_diag([by_piece, eye_array(len(word_copies))], "csr", np.int32)
@@ -139,20 +139,19 @@ def _ridge_values(rows: Rows, target: Array, weights: Array) -> Array:
     return np.asarray(matrix[len(target) :] @ slopes + intercept)
 
 
-def _count(texts: Sequence[str], stream: Stream, lowest_order: int, highest_order: int) -> tuple[Matrix, Array]:
-    """The (texts, columns) counts, and how many n-grams of these orders each column stands for."""
+def _count(texts: Sequence[str], stream: Stream, highest_order: int) -> tuple[Matrix, Array]:
+    """The (texts, columns) counts, and how many n-grams each column stands for."""
     from scipy.sparse import csc_array
 
     counts = Counts(texts, {stream: highest_order})
     copies = np.zeros(counts.columns)
-    for block in counts.blocks[stream][lowest_order - 1 :]:
+    for block in counts.blocks[stream]:
         copies[block.columns] += block.copies
     # With 64-bit starts, SciPy would widen every index.
     starts = counts.starts.astype(np.int32) if len(counts.rows) < 2**31 else counts.starts
     matrix = csc_array((counts.counts.astype(np.int32), counts.rows, starts), (len(texts), counts.columns))
     # The frequent columns come first, so that their weights share the processor's cache.
-    columns = np.flatnonzero(copies)
-    columns = columns[np.argsort(-np.diff(starts)[columns], kind="stable")]
+    columns = np.argsort(-np.diff(starts), kind="stable")
     return matrix[:, columns].tocsr(), copies[columns]
 
 
