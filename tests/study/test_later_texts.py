@@ -25,7 +25,7 @@ def dated(frame):
 def other_speakers(sizes, seed=1):
     """Each class has a word that training never saw, and fewer of those that it did."""
     frame = topics(sizes, seed, signal=0.15)
-    return frame.assign(text=frame.text + " " + frame.label.map({"a": "0101 1010", "b": "2323 3232", "c": "4545 5454"}))
+    return frame.assign(text=frame.text + " " + frame.label.map({"a": "0101 x010", "b": "2323 y232", "c": "4545 z454"}))
 
 
 @pytest.mark.parametrize("variant", ["svm", "naive-bayes", "ridge", "dense-svm", "dense-ridge", "word-logistic"])
