@@ -33,7 +33,7 @@ def trial_score(rows, metric, variant="svm", target="label", **data):
         (TWO, get_scorer("roc_auc"), "roc-auc"),
         (
             TWO,
-            make_scorer(metrics.average_precision_score, response_method="decision_function", pos_label="b"),
+            make_scorer(metrics.average_precision_score, response_method="decision_function", pos_label="a"),
             "average-precision",
         ),
         (TWO, get_scorer("neg_log_loss"), "log-loss"),
