@@ -30,6 +30,7 @@ FULL = [
     "time_limits",
     "storage",
     "scale",
+    "word_vectors",
     "embeddings",
     "dense_svm",
     "blend",
