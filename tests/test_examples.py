@@ -22,6 +22,7 @@ from gramtune.data.samples import write_sample
 from gramtune.search.storage import dashboard
 from tests.support import ROOT, read_tsv, summary, table
 from tests.tiny_encoder import build_tiny_encoder
+from tests.tiny_vectors import build_tiny_vectors
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("light_runs", "own_variants")]
 PAGES = {path.name: path for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
@@ -147,6 +148,8 @@ def shell(command, monkeypatch, request, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
 
     def run(line):
+        if "--word-vectors" in line:
+            line = re.sub(f"(?<=--word-vectors ){ENCODER}", build_tiny_vectors(tmp_path / "vectors"), line)
         if re.search(ENCODER, line):
             line = re.sub(ENCODER, str(build_tiny_encoder(tmp_path / "encoder", layers=3)), line)
         program, *words = shlex.split(re.sub(r"\$\{TMPDIR.*ID", "node", line).removeprefix("exec "), comments=True)

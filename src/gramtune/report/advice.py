@@ -15,6 +15,7 @@ from gramtune.report.tuning import gain_from_doubling
 from gramtune.report.warnings import better_baselines, worse_than
 from gramtune.search.record import SearchRecord
 from gramtune.studyfile.space import Range, setting_count
+from gramtune.variants.registry import vector_variant
 
 _NEGLIGIBLE_GAIN = 0.5  # in standard errors of the result's score
 _NEGLIGIBLE_SHARE = 0.01  # of the score
@@ -38,12 +39,13 @@ class Advice(NamedTuple):
 
 
 def ranked(result: ReportData) -> list[Advice]:
-    """The advice, most worthwhile first. The search, the rows and `min_texts` each get one piece at most."""
+    """The advice, most worthwhile first. No subject gets more than one piece, so none can conflict."""
     on_search = _on_search(result)
     by_target = [_on_rows(result, target, curve) for target, curve in result.curves.items()]
     on_rows = max(by_target, key=_worth, default=None)
     on_min_texts = max((_on_min_texts(result, cost) for cost in _min_texts_costs(result)), key=_worth, default=None)
     steps = [advice for advice in (on_rows, on_min_texts) if advice and advice.worth]
+    steps += _on_word_vectors(result, on_rows)
     if steps or on_search.worth:
         return sorted([on_search, *steps], key=_worth, reverse=True)
     evidence = f"{on_search.evidence} {on_rows.evidence}" if on_rows else on_search.evidence
@@ -89,6 +91,20 @@ def _on_min_texts(result: ReportData, cost: BaselineScore) -> Advice:
     )
     worth = _in_standard_errors(abs(cost.difference.value), result.analysis.standard_error(cost.target))
     return Advice("Lower `min_texts`, if the model may reveal its training texts.", evidence, worth, ["min_texts = 1"])
+
+
+def _on_word_vectors(result: ReportData, on_rows: Advice | None) -> list[Advice]:
+    """Where more rows would pay, so does pretrained knowledge of words, and about as much."""
+    name = result.setup.suggested_word_vectors
+    if not (name and result.is_blend and on_rows and on_rows.worth):
+        return []
+    variant = vector_variant(result.setup.numeric).name
+    evidence = (
+        "The model knows only the words of your training texts, and these are few and short. A pretrained model's "
+        f"word vectors know many more, and the result stays small. Add `{variant}` to `variants`, put this under "
+        "[data], and run the study again."
+    )
+    return [Advice("Add word vectors.", evidence, on_rows.worth, [f'word_vectors = "{name}"'])]
 
 
 def _on_rows(result: ReportData, target: str, curve: LearningCurve) -> Advice:

@@ -9,6 +9,7 @@ from gramtune.model.ensemble import Ensemble
 from gramtune.model.linear import LinearMember
 from gramtune.search.definition import VariantSearch, digest
 from gramtune.studyfile.schema import Data, StudyFile
+from gramtune.wordvectors.suggestion import suggested_word_vectors
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Setup:
         stop_words: how many stop words the word-* members leave out, and their source.
         ngrams: how many n-grams the linear members share; None for an exact ensemble.
         min_texts, require, positive: as in the study file.
+        suggested_word_vectors: the model to name, if the study has no word vectors and they are likely to pay.
         test_digest: tells whether two results were scored on the same documents.
     """
 
@@ -62,6 +64,7 @@ class Setup:
     positive: str | None
     min_texts: int = 3  # Release 0.2 did not store it, and always used this value.
     normalizes: bool = False
+    suggested_word_vectors: str | None = None
 
     @classmethod
     def of(
@@ -71,14 +74,13 @@ class Setup:
         data = main.cv.data
         task = main.cv.task
         stop_words = [search.variant.stop_words for search in searches if search.variant.stop_words is not None]
-        reads_dense_inputs = any(search.variant.dense_inputs for search in searches)
         linear = [member for member, _ in model.members if isinstance(member, LinearMember)]
         has_copies = any(column == COPIES for links in data.tuning.links for column, _ in links)
         return cls(
             sizes={split: len(corpus) for split, corpus in data.dataset.splits.items()},
             holdout=keys.holdout,
             test_is_holdout=data.dataset.test_is_holdout,
-            description=list(task.wording.description(_inputs(keys, reads_dense_inputs))),
+            description=list(task.wording.description(_inputs(keys, searches))),
             document_column=keys.document,
             normalizes=keys.normalize == "standard",
             collapses_whitespace=keys.whitespace == "collapse",
@@ -102,6 +104,7 @@ class Setup:
             combiner=model.steps.combiner,
             ngrams=len(linear[0].vocabulary) if linear else None,
             min_texts=file.min_texts,
+            suggested_word_vectors=suggested_word_vectors(keys, data.tuning.texts),
             has_decision_rule=bool(model.steps.decisions),
             holds_training_data=model.holds_training_data,
             quotes_texts=file.quote_texts,
@@ -128,10 +131,12 @@ def _test_digest(test: Corpus | None) -> str:
     return digest([test.texts, [column.tolist() for column in test.targets.values()], test.groups.tolist()])
 
 
-def _inputs(keys: Data, reads_dense_inputs: bool) -> str:
+def _inputs(keys: Data, searches: Sequence[VariantSearch]) -> str:
     """In words, what the model predicts from."""
     inputs = [f"the {'columns' if len(keys.text) > 1 else 'column'} {listed(keys.text)}"]
-    if reads_dense_inputs:
+    if any(search.variant.reads_word_vectors for search in searches):
+        inputs.append(f"the word vectors of {keys.word_vectors}")
+    if any(search.variant.dense_inputs for search in searches):
         if keys.embeddings:
             inputs.append(f"embeddings of {' and '.join(keys.embeddings)}")
         if keys.vectors:

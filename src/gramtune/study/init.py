@@ -37,6 +37,7 @@ from gramtune.studyfile.schema import Data, DataFile, StudyFile, column_key
 from gramtune.tasks.labels import evident_positive
 from gramtune.variants.base import Variant
 from gramtune.variants.registry import find_variant, suitable_variants, with_input_variants
+from gramtune.wordvectors.suggestion import suggested_word_vectors
 
 _FEW_INTEGERS = 12
 _HOLDOUT = 0.2
@@ -127,12 +128,18 @@ def init(
         content["data"]["positive"] = positive
         remarks.append(f"{positive!r} is the `positive` class, by default the rarer of two; --positive overrides.")
     write_text(path, to_toml(content))
-    settings = plan.settings
+    word_vectors = suggested_word_vectors(data, plan.searches[0].cv.corpus.texts)
+    if word_vectors:
+        remarks.append(
+            "On so few and short texts, pretrained word vectors often score higher, and the model stays small. "
+            f"To use them, add --word-vectors {word_vectors}."
+        )
 
     kind = "multi-label classification" if data.multilabel else "classification"
     names = " + ".join(f"`{variant.name}`" for variant in variants)
     override = "" if asked else "; --variant overrides"
-    return settings, [f"Chose {'regression' if numeric else kind} with {names}, blended: {reason}{override}.", *remarks]
+    choice = f"Chose {'regression' if numeric else kind} with {names}, blended: {reason}{override}."
+    return plan.settings, [choice, *remarks]
 
 
 def _checked_plan(path: Path, content: Mapping[str, Any], train_tables: Sequence[Table]) -> Plan:

@@ -72,11 +72,15 @@ def with_input_variants(variants: Sequence[Variant], data: Data) -> list[Variant
     numeric = variants[0].numeric
     completed = list(variants)
     if data.word_vectors and not any(variant.reads_word_vectors for variant in variants):
-        completed.append(BUILT_IN[VectorRidge.name if numeric else VectorSvm.name])
+        completed.append(vector_variant(numeric))
     reads_dense_inputs = any(variant.dense_inputs and not isinstance(variant, PairVariant) for variant in variants)
     if data.has_dense_inputs and not reads_dense_inputs:
         completed.append(BUILT_IN[DenseRidge.name if numeric else DenseSvm.name])
     return completed
+
+
+def vector_variant(numeric: bool) -> Variant:
+    return BUILT_IN[VectorRidge.name if numeric else VectorSvm.name]
 
 
 def space_of(variant: Variant, entries: Mapping[str, Any], siblings: Sequence[Variant]) -> Space:
