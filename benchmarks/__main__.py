@@ -32,6 +32,7 @@ FULL = [
     "scale",
     "word_vectors",
     "embeddings",
+    "distilling",
     "dense_svm",
     "blend",
     "forecasts",

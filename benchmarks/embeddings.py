@@ -1,5 +1,6 @@
 """Test scores and times of blends with encoders, from an empty cache. It needs the extra `embeddings`."""
 
+import numpy as np
 import pandas as pd
 
 from benchmarks.cases import CASES, final_score
@@ -29,6 +30,7 @@ RUNS = [
 
 def run(bench):
     print_table(["texts a CPU second", "gramtune", "`encode`", "ratio"], speeds(bench))
+    print_table(["CPU ms for one text", "median", "95th percentile"], one_at_a_time(bench))
     print_table(
         ["corpus", "rows a class", "encoder", "metric", "test score", "CPU s"],
         (measure(bench, f"embedded-{number}", *one) for number, one in enumerate(RUNS)),
@@ -61,3 +63,17 @@ def speeds(bench):
             embed(texts[-20:])
         ours, theirs = (count / timed(embed, texts[:count])[0] for embed in functions)
         yield name, ours, theirs, ours / theirs
+
+
+def one_at_a_time(bench):
+    """`encode` gets one thread, with which it takes the least CPU time."""
+    import torch
+    from sentence_transformers import SentenceTransformer
+
+    torch.set_num_threads(1)
+    texts = pd.read_csv(bench.data / "banking77/test.csv").text.drop_duplicates().sample(200, random_state=0)
+    functions = {"gramtune": Encoder(MINILM, inner=True).embed, "`encode`": SentenceTransformer(MINILM).encode}
+    for name, embed in functions.items():
+        embed(["a first text"])
+        milliseconds = [1000 * timed(embed, [text])[0] for text in texts]
+        yield name, *np.percentile(milliseconds, [50, 95])

@@ -27,6 +27,7 @@ _VERDICTS = {"holds": "holds", "unclear": "is neither confirmed nor refuted", "f
 _REMARKS = {
     "dev": "fitted on train alone; optimistic, as dev was tuned on",
     "unadapted": "without adaptation",
+    "teacher": "its teacher, the blend with the encoder",
     "unseen": "the test rows whose text and group were not trained on",
 }
 
@@ -169,7 +170,7 @@ def _print_split_scores(result: "ReportData") -> None:
         remarks = [_REMARKS[word] for word in split.split("-") if word in _REMARKS]
         if result.setup.bias_adjusted:
             remarks.append("bias-adjusted, except the plain-* metrics")
-        title = f"{split.removesuffix('-unadapted')} scores with 95% intervals"
+        title = f"{split.removesuffix('-unadapted').removesuffix('-teacher')} scores with 95% intervals"
         say(f"{title} ({'; '.join(remarks)})" if remarks else title)
         print_scores(intervals, [*_USUAL_METRICS, result.metric])
     if summary.scores:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from gramtune.plan.settings import Settings
     from gramtune.report.data import ReportData
 
-_TOP_LEVEL_KEYS = ("name", "metric", "metric_labels", "validation", "refit", "adapt", "require")
+_TOP_LEVEL_KEYS = ("name", "metric", "metric_labels", "validation", "refit", "adapt", "distil", "require")
 _NOT_DATA_KEYS = ("files", "reading", "output", "variant", "labels", "dev_labels", "test_labels", *_TOP_LEVEL_KEYS)
 _Nested = Annotated[bool, Option("--nested", help="Also repeat the search inside each fold, for an unbiased score.")]
 _From = Annotated[Text, Option("--from", metavar="OLD", help="Start with the trials of a study of another space.")]
@@ -41,10 +41,11 @@ def init(
     validation: Annotated[Text, Option(help="folds (the default), or dev to score trials on --dev.")] = None,
     refit: Annotated[Text, Option(help="all (the default), or train to keep dev out of the model.")] = None,
     adapt: Annotated[Text, Option(help="iterative: self-training on the unlabelled or test texts.")] = None,
+    distil: Annotated[bool | None, Option(help="Teach a small model by the encoder, on --unlabelled.")] = None,
     require: Annotated[Text, Option(metavar="NAME=SHARE", help="recall=0.95 or precision=0.9, to be met.")] = None,
     dev: Annotated[Text, Option(metavar="FILE", help="Further rows to tune on, which are also scored.")] = None,
     test: Annotated[Text, Option(metavar="FILE", help="The test set.")] = None,
-    unlabelled: Annotated[Text, Option(metavar="FILE", help="The texts to adapt to. Default: the test's.")] = None,
+    unlabelled: Annotated[Text, Option(metavar="FILE", help="The texts to adapt to, or to distil on.")] = None,
     split: Annotated[Text, Option(metavar="COL", help="A column that says train, dev or test.")] = None,
     holdout: Annotated[float | None, Option(help="The test share. Default: 0.2, if there is no test set.")] = None,
     id: Annotated[Text, Option(metavar="COL", help="Names the rows in the outputs.")] = None,
@@ -94,6 +95,9 @@ def init(
         say(f"{data.holdout:.0%} of the rows are held out as the test set.")
     if not (data.embeddings or data.vectors):
         say("With --embeddings MODEL, the blend would also use a pretrained encoder, which often scores higher.")
+    if data.embeddings and not settings.file.distil:
+        source = "" if data.unlabelled else " and --unlabelled FILE, of several times as many texts as are labelled"
+        say(f"The model will need PyTorch and the encoder. With --distil{source}, it learns to do without them.")
     say(f"Wrote {output}. Next:\n  {settings.command('run')}")
 
 

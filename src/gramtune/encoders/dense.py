@@ -91,6 +91,15 @@ class DenseInputs(DenseLayout):
         firsts, seconds = corpus.written_pairs
         return corpus.preprocessing.for_encoders(firsts + seconds)
 
+    def embed(self, corpus: Corpus) -> None:
+        """Fill the encoders' caches with the corpus's texts."""
+        for encoder in self.encoders:
+            encoder.embed(self.embedded_texts(corpus))
+
+    def without_encoders(self) -> "DenseInputs":
+        """The side columns and the overlap within a pair, which a model can read by itself."""
+        return replace(self, encoders=(), widths=(), apart=False)
+
     def raw(self, corpus: Corpus) -> RawInputs:
         if not self.reads_pairs:
             return self.assemble(self._vectors(corpus), corpus.features, ([], []))

@@ -34,7 +34,7 @@ class EvaluatedResult:
     """A fitted result with an evaluation of each of its labelled predictions.
 
     Attributes:
-        splits: by name: `test` and `dev`, each also with `-unadapted`, and `test-unseen`, where they exist.
+        splits: by name: `test` and `dev`, each also with `-unadapted` or `-teacher`, and `test-unseen`.
         out_of_fold: the evaluation on the tuning rows, which is optimistic since the model was chosen on them.
         held_out: under `require`, the tuning rows as predicted by a blend and a calibration that were fitted on the
             other folds. Otherwise it is `out_of_fold`.
@@ -60,7 +60,7 @@ def evaluate_result(fitted: FittedResult) -> EvaluatedResult:
     data = fitted.result.main.cv.data
     splits = {}
     for split, prediction in fitted.predictions.items():
-        corpus = data.dataset.splits[split.removesuffix("-unadapted")]
+        corpus = data.dataset.splits[split.partition("-")[0]]
         if corpus.targets:
             splits[split] = Evaluation(data.task, corpus, prediction, split)
     if "test" in splits:
@@ -107,7 +107,8 @@ def _outcomes(evaluated: EvaluatedResult) -> dict[str, list[Outcome]]:
     """By split, whether the model meets `require`."""
     if not evaluated.fitted.required:
         return {}
-    evaluations = evaluated.splits | {evaluated.held_out.split: evaluated.held_out}
+    evaluations = {split: scored for split, scored in evaluated.splits.items() if not split.endswith("-teacher")}
+    evaluations[evaluated.held_out.split] = evaluated.held_out
     promises = evaluated.fitted.model.steps.promises
     return {split: evaluation.outcomes(promises) for split, evaluation in evaluations.items()}
 

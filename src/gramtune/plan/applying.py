@@ -27,8 +27,9 @@ def ignored_keys(file: StudyFile, data: StudyData, variant: Variant, siblings: S
     elif file.adapt and not adaptation(file, variant, data):
         which = "the n-gram svm variants, with one label a row and" if file.adapt is True else "classifiers with"
         yield f"`adapt` applies to {which} no `selected`, so `{variant.name}` ignores it."
-    elif data.dataset.unlabelled and not file.adapt:
-        yield 'The `unlabelled` texts are only checked for a shift. To learn from them, set `adapt = "iterative"`.'
+    elif data.dataset.unlabelled and not (file.adapt or file.distil):
+        key = "distil = true" if file.data.embeddings else 'adapt = "iterative"'
+        yield f"The `unlabelled` texts are only checked for a shift. To learn from them, set `{key}`."
     dense_variants = [sibling for sibling in siblings if sibling.dense_inputs]
     if file.data.vectors or file.data.features:  # A pair variant reads the encoders, but not these columns.
         dense_variants = [sibling for sibling in dense_variants if not isinstance(sibling, PairVariant)]

@@ -18,7 +18,7 @@ from gramtune.studyfile.schema import StudyFile
 from gramtune.studyfile.space import Params
 from gramtune.tasks.registry import TASKS
 from gramtune.variants.base import Variant
-from gramtune.variants.registry import BLEND, find_variant
+from gramtune.variants.registry import BLEND, find_variant, with_input_variants
 
 _FIRST_DRAWN_SLOTS = 16
 
@@ -121,6 +121,8 @@ def settings_of(
     file = with_defaults(source.file, defaults)
     if BLEND in file.variants:
         raise InputError(f"{BLEND!r} is no variant. Remove it from `variants`, and set `blend = true`.")
+    if file.distil:
+        file = _with_student_variant(file)
     requested = list(source.options.variants or file.variants)
     if file.blend and BLEND in requested:
         requested = [*file.variants, *(name for name in requested if name != BLEND)]
@@ -147,3 +149,10 @@ def result_times(outputs: Path) -> dict[str, int]:
         with suppress(OSError):  # Another command may be replacing the folder.
             times[path.parent.name] = path.stat().st_mtime_ns
     return times
+
+
+def _with_student_variant(file: StudyFile) -> StudyFile:
+    """Distilling needs a variant that reads the encoders, and one that reads word vectors, by default the first's."""
+    data = file.data.model_copy(update={"word_vectors": file.data.word_vectors or file.data.embeddings[0]})
+    variants = with_input_variants([find_variant(name) for name in file.variants], data)
+    return file.model_copy(update={"data": data, "variants": [variant.name for variant in variants]})

@@ -39,6 +39,39 @@ class Advice(NamedTuple):
 
 
 def ranked(result: ReportData) -> list[Advice]:
+    """The advice on the score, most worthwhile first, and then any on distilling."""
+    on_distilling = _on_distilling(result)
+    return [*_on_score(result), on_distilling] if on_distilling else _on_score(result)
+
+
+def _on_distilling(result: ReportData) -> Advice | None:
+    """How to ship a blend without its encoder, or how to bring a distilled model closer to its teacher."""
+    setup = result.setup
+    rows = setup.sizes["train"]
+    if result.is_blend and setup.needs_encoder and not setup.bias_adjusted:
+        evidence = "This model needs PyTorch and the encoder. A distilled model needs neither, and is far faster. "
+        if setup.unlabelled >= rows:
+            evidence += f"It would learn from this model's labels for your {setup.unlabelled:,} unlabelled texts."
+        else:
+            evidence += f"It takes an `unlabelled` file with several times your {counted(rows, 'training row')}."
+        evidence += " Put this at the top of the study file, and run it again."
+        return Advice("To ship a small model, distil this one.", evidence, lines=["distil = true"])
+    for target in setup.report_targets:
+        student = result.score("test", target)
+        teacher = result.score("test-teacher", target)
+        if not (student and teacher):
+            continue
+        if result.sign * (teacher.value - student.value) > result.analysis.standard_error(target):
+            evidence = (
+                f"Distilled on {counted(setup.distilled_on, 'text')}, the model has a {result.metric} of "
+                f"{figure(student.value)} on {target}, and its teacher {figure(teacher.value)}. "
+                "More texts narrow that gap, but a model of words does not close it where their order matters."
+            )
+            return Advice("Add unlabelled texts, or remove `distil` to use the teacher.", evidence)
+    return None
+
+
+def _on_score(result: ReportData) -> list[Advice]:
     """The advice, most worthwhile first. No subject gets more than one piece, so none can conflict."""
     on_search = _on_search(result)
     by_target = [_on_rows(result, target, curve) for target, curve in result.curves.items()]

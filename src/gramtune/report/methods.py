@@ -86,6 +86,12 @@ def _later_steps(result: ReportData) -> Iterator[str]:
             f"{1 - RISKS[metric]:.0%} Clopper-Pearson bound at the effective sample size, on {setup.held_out} outputs "
             "that the weights and the calibration had not been fitted on."
         )
+    if setup.distilled_on:
+        yield (
+            "The model was distilled (Buciluă et al. 2006), and does not use the embeddings itself. A teacher, the "
+            f"blend of all variants, labelled {counted(setup.distilled_on, 'further text')}, on which the model was "
+            f"also fitted. For the {setup.held_out} outputs, this was repeated without the rows that were predicted."
+        )
     if setup.adapted:
         yield "Each member was then refitted with the unlabelled texts that it classified confidently."
     if summary.adaptation:

@@ -24,6 +24,7 @@ class Setup:
         ngrams: how many n-grams the linear members share; None for an exact ensemble.
         min_texts, require, positive: as in the study file.
         suggested_word_vectors: the model to name, if the study has no word vectors and they are likely to pay.
+        unlabelled, distilled_on: how many unlabelled texts there are, and how many a teacher labelled for the model.
         test_digest: tells whether two results were scored on the same documents.
     """
 
@@ -65,10 +66,19 @@ class Setup:
     min_texts: int = 3  # Release 0.2 did not store it, and always used this value.
     normalizes: bool = False
     suggested_word_vectors: str | None = None
+    needs_encoder: bool = False
+    unlabelled: int = 0
+    distilled_on: int = 0
 
     @classmethod
     def of(
-        cls, file: StudyFile, main: VariantSearch, searches: Sequence[VariantSearch], model: Ensemble, adapted: bool
+        cls,
+        file: StudyFile,
+        main: VariantSearch,
+        searches: Sequence[VariantSearch],
+        model: Ensemble,
+        adapted: bool,
+        distilled_on: int,
     ) -> "Setup":
         keys = file.data
         data = main.cv.data
@@ -112,6 +122,9 @@ class Setup:
             test_digest=_test_digest(data.dataset.test),
             require=dict(file.require.items()),
             positive=keys.positive,
+            needs_encoder=any(member.dense_inputs and member.dense_inputs.encoders for member, _ in model.members),
+            unlabelled=len(data.dataset.unlabelled or ()),
+            distilled_on=distilled_on,
         )
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gramtune.data.dataset import Dataset
 from gramtune.data.inspection import dataset_warnings
 from gramtune.ngrams.words import warn_of_wordless_texts
 from gramtune.plan.plan import Plan
@@ -10,6 +11,7 @@ from gramtune.study.shift import shift_warnings
 from gramtune.studyfile.schema import Data
 from gramtune.tasks.checks import leak_warnings, scoring_warnings
 from gramtune.tasks.splitting import StudyData
+from gramtune.training.distillation import texts_to_distil_on
 
 
 def check_data(plan: Plan) -> WarningLog:
@@ -24,12 +26,25 @@ def check_data(plan: Plan) -> WarningLog:
     for data in by_task.values():
         log.add(*_row_warnings(data, plan.settings.file.data))
     if searches:  # The shift check reads only the texts, which do not depend on the task.
-        log.add(*shift_warnings(searches[0].cv.data.dataset, adapts=plan.settings.file.adapt == "iterative"))
+        file = plan.settings.file
+        dataset = searches[0].cv.data.dataset
+        log.add(*shift_warnings(dataset, adapts=file.adapt == "iterative" or file.distil))
+        if file.distil:
+            log.add(*_distilling_warnings(dataset))
     with log.capture():
         for search in searches:
             for corpus in search.cv.data.dataset.splits.values():
                 warn_of_wordless_texts(corpus, search.variant.stop_words, f"`{search.variant.name}`")
     return log
+
+
+def _distilling_warnings(dataset: Dataset) -> Iterator[str]:
+    count = len(texts_to_distil_on(dataset))
+    if count < len(dataset.tuning):
+        yield (
+            f"There are fewer new `unlabelled` texts ({count:,}) than labelled rows ({len(dataset.tuning):,}), so the "
+            "distilled model will learn little from the encoder. Add more unlabelled texts."
+        )
 
 
 def _row_warnings(data: StudyData, keys: Data) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """`gramtune export`: one linear model that needs no training data: the blend itself, or a stand-in for a result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +23,7 @@ from gramtune.study.publish import exclusive_outputs
 from gramtune.study.result_folder import EXPORT_FILE, model_info
 from gramtune.study.results import ResultBuilder, plan_stored_trials
 from gramtune.training.blend import Blend
+from gramtune.training.distillation import Distilled
 from gramtune.training.fit import recipe_of
 from gramtune.training.recipe import Result
 from gramtune.variants.compact.fitter import CompactFitters
@@ -118,6 +119,8 @@ def compact_model(result: Result, options: ExportOptions, workers: int) -> tuple
         targets = [name for target in cv.targets for name in target.targets]
     fitters = CompactFitters(options.limits(result.main.fitters.limits))
     blend = Blend("export", result.main, usable, targets, fitters, require=result.require, adapt=result.adapt)
+    if isinstance(result, Distilled):  # The teacher stays as it is.
+        blend = replace(result, name="export", student_fitters=fitters, left_out=list(reasons))
     with one_thread():
         recipe = recipe_of(blend, workers)
         for warning in recipe.warnings:

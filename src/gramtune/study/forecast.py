@@ -18,6 +18,7 @@ from gramtune.study.resources import resources
 from gramtune.studyfile.schema import StudyFile
 from gramtune.training.adaptation import ROUNDS, folds_can_tell
 from gramtune.training.candidates import CANDIDATES_PER_STUDY
+from gramtune.training.distillation import texts_to_distil_on
 from gramtune.variants.cross_validation import CrossValidation
 
 _PROBE_SECONDS = 1.5  # for each variant
@@ -82,6 +83,7 @@ def forecast(
     by_variant = {}
     blend = _seconds_to_finish(searches[0].cv) if file.blend else 0.0
     has_counted = False
+    distilled_texts = texts_to_distil_on(searches[0].cv.data.dataset) if file.distil else None
     for search in searches:
         name = search.variant.name
         budget = slots or settings.first_budget(search)
@@ -99,8 +101,10 @@ def forecast(
             ensemble = _seconds_for_ensemble(file, search, timing, budget, processes)
         if file.blend:
             blend += _seconds_in_blend(file, search, timing, budget, processes, len(searches))
+        if distilled_texts:
+            blend += _seconds_to_distil(search, timing, len(distilled_texts), processes)
         searching = _seconds_to_search(file, search.cv, timing, budget, processes)
-        by_variant[name] = VariantForecast(embedding_seconds(search), searching, ensemble)
+        by_variant[name] = VariantForecast(embedding_seconds(search, distilled_texts), searching, ensemble)
     return Forecast(by_variant, blend)
 
 
@@ -147,6 +151,14 @@ def _seconds_in_blend(
         candidates = len(cv.targets) * min(CANDIDATES_PER_STUDY, budget)
         seconds += timing.planning + candidates * math.ceil(cv.data.fold_count / processes) * timing.cold_fold
     return seconds
+
+
+def _seconds_to_distil(search: VariantSearch, timing: Timing, texts: int, processes: int) -> float:
+    """A variant is fitted in every fold and for the final model: in the teacher, and with the texts in the student."""
+    cv = search.cv
+    fits = len(cv.targets) * (math.ceil(cv.data.fold_count / processes) + 1)
+    size = 1 if search.variant.dense_inputs else 2 + texts / len(cv.corpus)
+    return fits * size * _seconds_to_fit(timing)
 
 
 def _seconds_to_fit(timing: Timing) -> float:

@@ -117,6 +117,9 @@ def init(
     for key, value in _implied_keys(files, data, numeric, bool(asked)).items():
         keys.setdefault(key, value)
 
+    if top_keys.get("distil") and data.embeddings:
+        keys.setdefault("word_vectors", data.embeddings[0])
+
     data = validated(Data, keys, "init")
     adapts = top_keys.get("adapt") == "iterative"
     variants = with_input_variants([asked], data) if asked else suitable_variants(data, numeric, adapts)

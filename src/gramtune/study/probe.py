@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramtune.console import ProgressBar
+from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
 from gramtune.processes import one_thread
 from gramtune.search.definition import VariantSearch
@@ -73,12 +74,13 @@ def time_search(search: VariantSearch, trials: Sequence[Params], seconds: float)
     return Timing()
 
 
-def embedding_seconds(search: VariantSearch) -> float:
-    """About how long the variant's encoders need for the texts that their caches lack."""
+def embedding_seconds(search: VariantSearch, further: Corpus | None = None) -> float:
+    """About how long the variant's encoders need for the splits' and the `further` texts that their caches lack."""
     inputs = search.variant.dense_inputs
     if not inputs:
         return 0
-    texts = [text for corpus in search.cv.data.dataset.splits.values() for text in inputs.embedded_texts(corpus)]
+    corpora = filter(None, [*search.cv.data.dataset.splits.values(), further])
+    texts = [text for corpus in corpora for text in inputs.embedded_texts(corpus)]
     return sum(encoder.seconds_for(texts) for encoder in inputs.encoders)
 
 

@@ -42,7 +42,7 @@ def settings_digest(file: StudyFile) -> str:
     keys: list[object] = [file.ensemble, file.adapt, file.refit, file.quote_texts, file.data.audit]
     if NgramLimits(file.max_ngrams, file.min_texts) != NgramLimits():  # Defaults are left out, as before they existed.
         keys += [file.min_texts, file.max_ngrams]
-    return digest([*keys, *filter(None, [file.require, file.data.positive])])
+    return digest([*keys, *filter(None, [file.require, file.data.positive, file.distil])])
 
 
 def has_rows_of(plan: Plan, report: ReportData) -> bool:

@@ -20,6 +20,7 @@ from gramtune.report.setup import Setup
 from gramtune.report.warnings import result_warnings
 from gramtune.search.record import SearchRecord
 from gramtune.studyfile.schema import StudyFile
+from gramtune.training.distillation import Distilled
 from gramtune.training.select import Selection
 
 
@@ -39,9 +40,10 @@ def report_data(
         calibration_error = {target: reliability.error for target, reliability in analysis.reliability.items()}
     baselines = baseline_scores(evaluated, untuned.prediction)
     summary = replace(summary, baselines=baselines, calibration_error=calibration_error)
+    distilled_on = len(result.texts) if isinstance(result, Distilled) else 0
     report = ReportData(
         summary=summary,
-        setup=Setup.of(file, result.main, result.searches, model, adapted=result.adapt is True),
+        setup=Setup.of(file, result.main, result.searches, model, result.adapt is True, distilled_on),
         searches=_search_records(result.selections, analysis),
         analysis=analysis,
         provenance=provenance,

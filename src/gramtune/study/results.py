@@ -14,6 +14,7 @@ from gramtune.search.storage.database import Database
 from gramtune.study.provenance import variants_added_to_blend
 from gramtune.tasks.regression import Regression
 from gramtune.training.blend import Blend
+from gramtune.training.distillation import Distilled, texts_to_distil_on
 from gramtune.training.recipe import Result
 from gramtune.training.select import Selection, select
 from gramtune.training.top_trials import TopTrials
@@ -108,7 +109,10 @@ class ResultBuilder:
         )
         if main.final.searched_rows:
             # Scoring the candidates on the new folds is most of a refit's time, and each study's best adds the most.
-            return replace(blend, candidates_per_study=1)
+            blend = replace(blend, candidates_per_study=1)
+        if file.distil:
+            texts = texts_to_distil_on(main.final.cv.data.dataset)
+            return Distilled(**vars(blend), texts=texts, student_fitters=blend.fitters)
         return blend
 
     def _main_of(self, names: Sequence[str]) -> VariantPlan:

@@ -222,6 +222,7 @@ class StudyFile(_Keys):
     metric: str | None = None
     metric_labels: Annotated[list[str], BeforeValidator(_as_labels)] = []
     adapt: bool | Literal["iterative"] = False
+    distil: bool = False
     require: dict[Literal["recall", "precision"], _Share] = Field(default={}, max_length=1)
     blend: bool = False
     min_texts: int = Field(default=3, ge=1)
@@ -239,6 +240,22 @@ class StudyFile(_Keys):
             raise ValueError('`validation = "dev"` scores a trial on `dev` alone, so remove `folds` and `fold`')
         if self.validation == "dev" and self.race:
             raise ValueError('`validation = "dev"` makes a trial one fit, which `race` cannot stop early; remove one')
+        return self
+
+    @model_validator(mode="after")
+    def _can_distil(self) -> Self:
+        if not self.distil:
+            return self
+        if not self.data.embeddings:
+            raise ValueError("`distil` learns from a blend with an encoder, so name one as `embeddings`")
+        if not self.data.unlabelled:
+            raise ValueError("`distil` needs texts for the encoder's blend to label, so name a file as `unlabelled`")
+        if not self.blend:
+            raise ValueError("`distil` learns from the blend, so set `blend = true`")
+        if self.adapt:
+            raise ValueError("`distil` and `adapt` are two ways to learn from the unlabelled texts; keep one")
+        if self.data.selected:
+            raise ValueError("`distil` cannot weight unlabelled texts as `selected` does the rows; remove one")
         return self
 
     @field_validator("name")

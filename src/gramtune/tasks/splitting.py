@@ -103,6 +103,13 @@ class StudyData:
             corpus = replace(corpus, fold_names=None)
         return assign_folds(corpus, self.task.strata(corpus), self.fold_count, seed)
 
+    def take(self, rows: Array) -> "StudyData":
+        """The tuning documents that the mask marks, each in its fold."""
+        train = self.dataset.train
+        dev = self.dataset.dev
+        dataset = Dataset(train.take(rows[: len(train)]), dev.take(rows[len(train) :]) if dev else None)
+        return replace(self, dataset=dataset, folds=self.folds[rows])
+
     def without_fold(self, fold: int, inner_folds: Array) -> "StudyData":
         """The data of a nested search, whose test set is that fold."""
         dataset = Dataset(self.tuning.take(self.train_masks[fold]), test=self.tuning.take(self.folds == fold))

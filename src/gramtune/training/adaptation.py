@@ -97,11 +97,11 @@ def _fold_scores(shared: tuple[Sequence[Recipe], CrossValidation], place: int, f
 
 def _rounds(recipe: Recipe, model: Ensemble, training: Corpus, unlabelled: Corpus) -> Iterator[Ensemble]:
     """The model after each round. A round labels all texts anew, and adds more of the surest of each class."""
-    new = _texts_to_learn_from(unlabelled, training)
+    new = texts_to_learn_from(unlabelled, training)
     limits = None
     for number in range(1, ROUNDS + 1):
         if len(new):
-            labels, confidences = _guesses(_with_usual_rules(model, recipe), new)
+            labels, confidences = guesses(_with_usual_rules(model, recipe), new)
             classes = list(zip(*labels.values(), strict=True))
             limits = limits or _class_limits(classes, training)
             quotas = {key: math.ceil(limit * number * _SHARE_PER_ROUND) for key, limit in limits.items()}
@@ -115,10 +115,10 @@ def _with_usual_rules(model: Ensemble, recipe: Recipe) -> Ensemble:
     return model.deciding_as(recipe.required.usual_steps) if recipe.required else model
 
 
-def _texts_to_learn_from(unlabelled: Corpus, training: Corpus) -> Corpus:
-    """One copy of each text that training lacks, or a seeded sample of them if they are very many."""
+def texts_to_learn_from(unlabelled: Corpus, training: Corpus, enough: int = _FEWEST_TEXTS_TO_SAMPLE) -> Corpus:
+    """One copy of each text that training lacks, or a seeded sample of them if they are more than `enough`."""
     rows = np.unique(unlabelled.first_copies[~unlabelled.is_among(training)])
-    most = max(2 * len(training), _FEWEST_TEXTS_TO_SAMPLE)
+    most = max(2 * len(training), enough)
     rows = np.sort(np.random.RandomState(0).permutation(rows)[:most])
     new = marked(replace(unlabelled.take(rows), targets={}), guessed=True)
     if training.weights is not None:
@@ -148,7 +148,7 @@ def _surest(classes: Sequence[Hashable], confidences: Array, quotas: Mapping[Has
     return np.sort(np.array(rows, np.int64))
 
 
-def _guesses(model: Ensemble, corpus: Corpus) -> tuple[dict[str, Array], Array]:
+def guesses(model: Ensemble, corpus: Corpus) -> tuple[dict[str, Array], Array]:
     """The predicted labels by target, and the probability that all of a document's are right."""
     prediction = model.predict(corpus)
     labels = {}

@@ -11,10 +11,12 @@ from typing import NamedTuple
 from gramtune.console import ProgressBar
 from gramtune.data.corpus import Corpus
 from gramtune.model.ensemble import Ensemble
+from gramtune.runtime.arrays import Array
 from gramtune.runtime.calibration import Calibration
 from gramtune.runtime.linear import linear_output
 from gramtune.runtime.prediction import Prediction
 from gramtune.runtime.steps import MemberOutput, OutputSteps, weighted_sum
+from gramtune.tasks.splitting import StudyData
 from gramtune.training.candidates import CANDIDATES_PER_STUDY, Candidate, choose_candidates
 from gramtune.training.familiarity import with_familiarity
 from gramtune.training.members import CandidateGroup, group_candidates
@@ -39,12 +41,15 @@ class Blend(Result):
     candidates_per_study: int = CANDIDATES_PER_STUDY
 
     def recipe(self, workers: int) -> Recipe:
+        return BlendRecipe(self, self.scored_candidates(workers), workers)
+
+    def scored_candidates(self, workers: int) -> list["ScoredCandidate"]:
         candidates = list(choose_candidates(self.selections, self.targets, self.candidates_per_study))
         scored = []
         for group in group_candidates(candidates, self.main.cv.task, self.fitters, workers):
             for place, output in enumerate(group.out_of_fold()):
                 scored.append(ScoredCandidate(group, place, output))
-        return BlendRecipe(self, scored, workers)
+        return scored
 
 
 class ScoredCandidate(NamedTuple):
@@ -61,14 +66,27 @@ class ScoredCandidate(NamedTuple):
 
 
 class BlendRecipe(Recipe):
-    """The candidates' weights and the output steps. With `evenly`, all get an equal say, whatever they add."""
+    """The candidates' weights and the output steps.
 
-    def __init__(self, blend: Blend, scored: Sequence[ScoredCandidate], workers: int, evenly: bool = False) -> None:
+    Args:
+        evenly: whether all candidates get an equal say, whatever they add.
+        data: has the validated documents of the candidates' outputs, if those are not all of the study's.
+    """
+
+    def __init__(
+        self,
+        blend: Blend,
+        scored: Sequence[ScoredCandidate],
+        workers: int,
+        evenly: bool = False,
+        data: StudyData | None = None,
+    ) -> None:
         self._blend = blend
         self._scored = scored
         self._workers = workers
         self._task = blend.main.cv.task
-        data = next(search.cv.data for search in blend.searches if search.cv.task == self._task)
+        data = data or next(search.cv.data for search in blend.searches if search.cv.task == self._task)
+        self._data = data
 
         weigh = even_weights if evenly else blend_weights
         chosen = []
@@ -109,6 +127,15 @@ class BlendRecipe(Recipe):
         if len(best) == len(self._blend.targets):
             return []
         return [BlendRecipe(self._blend, list(best.values()), self._workers, evenly=True)]
+
+    def without(self, held_out: Array) -> "BlendRecipe":
+        """The same candidates, weighted and calibrated without the tuning documents that the mask marks."""
+        is_kept = ~held_out[self._data.folds >= 0]
+        scored = []
+        for entry in self._scored:
+            output = entry.output._replace(prediction=entry.output.prediction.take(is_kept))
+            scored.append(entry._replace(output=output))
+        return BlendRecipe(self._blend, scored, self._workers, data=self._data.take(~held_out))
 
     def out_of_fold(self) -> Prediction:
         if not self._absorbed:

@@ -21,7 +21,7 @@ class FittedResult:
     """A result's model and its predictions.
 
     Attributes:
-        predictions: by split: `test`, `dev`, and each with `-unadapted`.
+        predictions: by split: `test`, `dev`, and each with `-unadapted` or `-teacher`.
         best_member: the test predictions of an exact ensemble's best member alone.
         nested_scores: each fold's score, by target, of the model that was chosen and fitted without it.
         warnings: what the user should know of how the model was made.
@@ -76,10 +76,10 @@ def fit(result: Result, workers: int) -> FittedResult:
         predictions[split] = models.final.combine(outputs, models.final.batch(corpus))
         if split == "test":
             best_member = recipe.best_members_alone(outputs)
-        if models.unadapted:
-            name = f"{split}-unadapted"
-            outputs = _member_outputs(models.unadapted, corpus, name, workers)
-            predictions[name] = models.unadapted.combine(outputs, models.unadapted.batch(corpus))
+        others = {f"{split}-unadapted": models.unadapted, f"{split}-teacher": models.teacher}
+        for name, model in others.items():
+            if model:
+                predictions[name] = model.combine(_member_outputs(model, corpus, name, workers), model.batch(corpus))
     return FittedResult(
         result=result,
         trials=list(recipe.trials),

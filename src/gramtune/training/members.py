@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gramtune.data.corpus import Corpus
+from gramtune.member import PredictBatch
 from gramtune.model.ensemble import WeightedMember
 from gramtune.model.linear import LinearMember
 from gramtune.runtime.arrays import Array
@@ -142,11 +143,23 @@ class CompactGroup(CandidateGroup):
         if self.adds_up:
             member = _weighted_sum(self._task, specs, fit, list(weights.values()), calibrations)
             return [WeightedMember(member, dict.fromkeys(member.target.targets, 1.0))]
-        members = []
-        for spec, model, weight in zip(specs, fit.models, weights.values(), strict=True):
-            member = _weighted_sum(self._task, [spec], fit._replace(models=[model]), [1.0], {})
-            members.append(WeightedMember(member, {spec.target: weight}))
-        return members
+        members = self._members_apart(specs, fit)
+        return [
+            WeightedMember(member, {spec.target: weight})
+            for member, spec, weight in zip(members, specs, weights.values(), strict=True)
+        ]
+
+    def outputs(self, training: Corpus, held_out: Corpus) -> list[MemberOutput]:
+        """For each candidate, the outputs for `held_out` of a model of `training`, which has `guessed` marks."""
+        fit = self._fitter.fit(self._specs, training, self._workers)
+        batch = PredictBatch(held_out)
+        return [member.output(batch) for member in self._members_apart(self._specs, fit)]
+
+    def _members_apart(self, specs: Sequence[CompactSpec], fit: FinalFit) -> list[LinearMember]:
+        return [
+            _weighted_sum(self._task, [spec], fit._replace(models=[model]), [1.0], {})
+            for spec, model in zip(specs, fit.models, strict=True)
+        ]
 
     def warnings(self) -> list[str]:
         if not self._config:

@@ -38,10 +38,11 @@ class Adaptation:
 
 
 class Models(NamedTuple):
-    """The `final` model and, if it was adapted, the model before adaptation."""
+    """The `final` model and, if it was adapted or distilled, the model before adaptation or its teacher."""
 
     final: Ensemble
     unadapted: Ensemble | None = None
+    teacher: Ensemble | None = None
 
 
 class Recipe(ABC):
