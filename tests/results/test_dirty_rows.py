@@ -51,6 +51,14 @@ def test_a_typo_is_never_predicted():
     assert (predicted == test.label).mean() > script_accuracy(train, test) - 0.03
 
 
+def test_a_long_tail_of_small_classes_is_not_taken_for_typos():
+    small = "defghijklmno"
+    train = topics(dict.fromkeys("abc", 8) | dict.fromkeys(small, 1), 1, signal=0.9)
+    test = topics(dict.fromkeys("abc" + small, 10), 2, signal=0.9)
+    predicted = TextClassifier(min_texts=1, **QUICK).fit(train.text, train.label).predict(test.text)
+    assert (predicted == test.label).mean() > script_accuracy(train, test) - 0.05
+
+
 def test_classes_that_dev_lacks_are_predicted_like_the_others():
     train, dev, test = (topics(dict.fromkeys("abcdef", size), size) for size in (20, 15, 50))
     dev = dev[dev.label < "d"]

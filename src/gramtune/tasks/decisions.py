@@ -19,6 +19,7 @@ _LOGIT_SHIFTS = np.linspace(-8, 8, 161)
 _STRETCHES = np.linspace(1, 2.5, 16)
 _SHIFTS = np.linspace(-0.2, 0.2, 5)
 _TINY_CLASS_PENALTY = 5.0
+_LARGEST_SHARE_OF_TYPOS = 0.05
 _FEWEST_STANDARD_ERRORS = 2.5
 _THRESHOLD_OF_NOISE = 0.9
 _SHARE_OF_A_COMMON_LABEL = 0.25
@@ -65,9 +66,7 @@ def fit_offsets(
         return _best_shift(ClassOffsets(targets, combinations, -log_priors), np.arange(2), rows)
 
     # A class of a handful of rows among far larger classes is often a typo, so its prior does not favour it.
-    sizes = np.bincount(codes, rows.training.copy_weights * rows.training.relative_weights)
-    second_largest = np.sort(sizes)[-2:][0]
-    is_tiny = (sizes < _FEWEST_POSITIVES) & (3 * sizes <= second_largest)
+    is_tiny = _likely_typos(np.bincount(codes, rows.training.copy_weights * rows.training.relative_weights))
     log_priors[is_tiny] = log_priors.max()
     penalties = _tiny_class_penalties(ClassOffsets(targets, combinations, -log_priors), is_tiny, validated, rows)
 
@@ -75,6 +74,15 @@ def fit_offsets(
     if positive is not None:
         return _best_shift(rules[-1], combinations[:, 0] == positive, rows)
     return _best_beyond_noise(rules, rows, window=3, neutral=len(rules) - 1)
+
+
+def _likely_typos(sizes: Array) -> Array:
+    """The mask of the tiny classes. If small classes have more rows than typos would, they are a real long tail."""
+    is_small = sizes < _FEWEST_POSITIVES
+    if sizes[is_small].sum() > _LARGEST_SHARE_OF_TYPOS * sizes.sum():
+        return np.zeros(len(sizes), bool)
+    second_largest = np.sort(sizes)[-2:][0]
+    return np.asarray(is_small & (3 * sizes <= second_largest))
 
 
 def _tiny_class_penalties(rule: ClassOffsets, is_tiny: Array, validated: Array, rows: OutOfFold) -> Array:
