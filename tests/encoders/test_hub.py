@@ -81,6 +81,12 @@ def test_an_encoder_is_fetched_once_and_not_loaded(mirror, tmp_path, name, plain
             Encoder(absent).embed(["text"])
 
 
+def test_the_width_of_a_distilbert_is_read_from_its_settings(mirror, tmp_path):
+    folder = build_tiny_encoder(tmp_path / "model", plain=True)
+    (folder / "config.json").write_text(json.dumps({"model_type": "distilbert", "dim": 24, "n_layers": 2}))
+    assert Encoder(str(folder)).identity.dimension == 24
+
+
 def test_a_partial_download_does_not_pass_for_a_plain_encoder(mirror, tmp_path):
     folder = build_tiny_encoder(tmp_path / "model")
     mirror.models["someone/model"] = folder

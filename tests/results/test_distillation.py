@@ -1,6 +1,7 @@
 """`distil`: a small model learns what the blend with an encoder knows, and is judged on rows that neither has seen."""
 
 import shutil
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -159,6 +160,18 @@ def test_the_report_advises_distilling_and_the_key_needs_no_new_search():
     assert "distil = true" in Path("storage/demo/report.html").read_text()
     assert "test-teacher" in run(study(variant=["svm", "dense-svm"]))["scores"]
     assert "distil = true" not in Path("storage/demo/report.html").read_text()
+
+
+def test_init_suggests_distilling_and_writes_its_keys(command):
+    texts(60, seed=0)[["text", "kind"]].to_csv("train.csv", index=False)
+    texts(200, seed=2)[["text"]].to_csv("new.csv", index=False)
+    flags = ["train.csv", "--text", "text", "--target", "kind", "--embeddings", "encoder", "--unlabelled", "new.csv"]
+    assert "With --distil," in str(command("init", *flags, "-o", "teacher.toml"))
+    command("init", *flags, "--distil")
+    keys = tomllib.loads(Path("study.toml").read_text())
+    assert keys["distil"]
+    assert keys["data"]["word_vectors"] == "encoder"
+    assert {"vector-svm", "dense-svm"} < set(keys["variants"])
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ _WITH_WEIGHTS = (*_WITH_VOCABULARY, "Dense")
 # These settings make transformers import an encoder's own classes, fetch compiled kernels, or load another model.
 _CODE_KEYS = ("auto_map", "use_kernels", "kernel_config", "quantization_config", "base_model_name_or_path")
 _BUILT_IN_IMPLEMENTATIONS = (None, "eager", "sdpa")
+_WIDTH_KEYS = ("hidden_size", "dim", "d_model")
 _KEEPING_DIMENSION = ("Transformer", "Normalize", "Dropout", "LayerNorm")
 
 
@@ -98,7 +99,9 @@ class EncoderFiles:
 
     def dimension(self) -> int | None:
         """The length of a vector, or None for a model so unusual that only running it tells."""
-        dimension = self._settings(self.folder / "config.json").get("hidden_size") if self.is_plain else None
+        dimension: int | None = None
+        if self.is_plain:
+            dimension = _first_number(self._settings(self.folder / "config.json"), _WIDTH_KEYS)
         for kind, part in self._modules:
             settings = self._settings(part / "config.json")
             if kind == "Pooling":
@@ -117,7 +120,7 @@ class EncoderFiles:
         """The shape of the transformer that the model starts with, if its settings tell."""
         kind, part = self._modules[0]
         settings = self._settings(part / "config.json")
-        width = _first_number(settings, ("hidden_size", "dim", "d_model"))
+        width = _first_number(settings, _WIDTH_KEYS)
         layers = _first_number(settings, ("num_hidden_layers", "n_layers", "num_layers"))
         if kind != "Transformer" or not (width and layers):
             return None

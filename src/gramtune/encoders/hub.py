@@ -76,14 +76,16 @@ def _from_hub(name: str, preferred: str) -> Path:
 
 def _download(name: str, repository: str, revision: str) -> Path:
     """Fetch the settings first, so that an encoder with code of its own is refused before its weights are fetched."""
-    from huggingface_hub import get_cached_repo_tree, snapshot_download
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
 
     def fetch(paths: list[str], revision: str) -> Path:
         return Path(snapshot_download(repository, revision=revision or None, cache_dir=_home(), allow_patterns=paths))
 
-    snapshot = fetch(["modules.json", "config.json"], revision)
-    listing = [file.path for file in get_cached_repo_tree(repository, revision=snapshot.name, cache_dir=_home())]
-    fetch(_in_modules(listing, _SMALL_FILES), snapshot.name)
+    with disable_progress_bars():  # Only the weights take long enough for a bar.
+        snapshot = fetch(["modules.json", "config.json"], revision)
+        listing = _listing(repository, snapshot.name)
+        fetch(_in_modules(listing, _SMALL_FILES), snapshot.name)
 
     files = EncoderFiles(name, snapshot)
     weights = []
@@ -102,15 +104,22 @@ def _is_whole(repository: str, files: EncoderFiles) -> bool:
     If only transformers has fetched a sentence encoder, the cache lacks its modules.json, and the encoder would pass
     for a plain transformer. The hub leaves a mark for a file that does not exist, but a mirror may leave none.
     """
-    from huggingface_hub import get_cached_repo_tree, try_to_load_from_cache
+    from huggingface_hub import try_to_load_from_cache
     from huggingface_hub.errors import CachedRepoTreeNotFoundError
 
     commit = files.folder.name
     try:
-        listing = [file.path for file in get_cached_repo_tree(repository, revision=commit, cache_dir=_home())]
+        listing = _listing(repository, commit)
     except CachedRepoTreeNotFoundError:
         return try_to_load_from_cache(repository, "modules.json", _home(), commit) is not None
     return all((files.folder / path).is_file() for path in _in_modules(listing, _SMALL_FILES))
+
+
+def _listing(repository: str, commit: str) -> list[str]:
+    """The paths of all the repository's files, which a download has left in the cache."""
+    from huggingface_hub import get_cached_repo_tree
+
+    return [file.path for file in get_cached_repo_tree(repository, revision=commit, cache_dir=_home())]
 
 
 def _in_modules(paths: Sequence[str], patterns: Sequence[str]) -> list[str]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gramtune.console import ProgressBar
+from gramtune.data.batches import corpus_batches
 from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
 from gramtune.model.ensemble import Ensemble
@@ -107,11 +108,10 @@ class Distillation(Recipe):
         return Models(student, teacher=teacher)
 
     def _with_guesses(self, training: Corpus, teacher: Ensemble) -> Corpus:
-        if isinstance(teacher.task, RegressionLabels):
-            labels = _guessed_numbers(teacher, teacher.task, self._texts)
-        else:
-            labels, _ = guesses(teacher, self._texts)
-        return marked(training, guessed=False) + replace(self._texts, targets=labels)
+        # A batch's embeddings take far less memory than those of all the texts.
+        by_batch = [_guessed_targets(teacher, batch) for batch in corpus_batches(self._texts)]
+        targets = {name: np.concatenate([labels[name] for labels in by_batch]) for name in by_batch[0]}
+        return marked(training, guessed=False) + replace(self._texts, targets=targets)
 
     def _student_outputs(self, workers: int) -> list[MemberOutput]:
         """For each of the student's candidates, its outputs for the validated documents."""
@@ -131,8 +131,11 @@ class Distillation(Recipe):
         return self._group.outputs(self._with_guesses(training, teacher), self._data.tuning.take(held_out))
 
 
-def _guessed_numbers(teacher: Ensemble, labels: RegressionLabels, texts: Corpus) -> dict[str, Array]:
-    """The teacher's unrounded numbers, in the targets' own units. A predicted sum is shared out evenly."""
+def _guessed_targets(teacher: Ensemble, texts: Corpus) -> dict[str, Array]:
+    """The teacher's labels, or its unrounded numbers in the targets' own units. A sum is shared out evenly."""
+    labels = teacher.task
+    if not isinstance(labels, RegressionLabels):
+        return guesses(teacher, texts)[0]
     values = teacher.deciding_as(OutputSteps()).predict(texts).values
     numbers = {}
     for name, mean, deviation in zip(labels.targets, labels.means, labels.deviations, strict=True):
