@@ -227,3 +227,14 @@ def test_suspects_lead_with_the_wrong_labels_and_quote_only_if_allowed():
         np.testing.assert_allclose(top[f"{column}_probability"], expected)
     blend_of(train, ["label"], data={"id": "key"}, quote_texts=False)
     assert set(read_tsv("storage/demo/blend/suspects.tsv").text) == {""}
+
+
+def test_a_refusal_names_the_variant_that_cannot_promise_the_level(command):
+    train = topics(TWO).assign(noise=np.random.RandomState(0).normal(size=300))
+    keys = {"variants": ["svm", "dense-svm"], "trials": 1, "space": FEATURES, "require": {"precision": 0.8}}
+    study = write_study("svm", {"targets": ["label"], "features": ["noise"]}, train, test=False, **keys)
+    refusal = command("run", study, status=2).err
+    assert "`dense-svm`: A precision of 0.8 cannot be promised." in refusal
+    assert "choose another --variant" in refusal
+    command("run", study, "--variant", "svm")
+    assert summary("svm")["require"]["out-of-fold"][0]["verdict"] == "holds"

@@ -55,7 +55,7 @@ def fit(result: Result, workers: int) -> FittedResult:
     data = result.main.cv.data
     recipe = recipe_of(result, workers)
     if recipe.required:
-        recipe.required.check(data.task.multilabel)
+        recipe.required.check(data.task.multilabel, None if result.name == BLEND else result.name)
     out_of_fold = recipe.out_of_fold()
 
     predictions = {}

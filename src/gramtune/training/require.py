@@ -40,13 +40,19 @@ class Required:
     level: float
     unmet: list[str]
 
-    def check(self, multilabel: bool) -> None:
-        """Raise an `InputError` if the requirement is not met. For sets of labels, one label is enough."""
-        if self.unmet and not (multilabel and self.steps.promises):
-            raise InputError(
-                f"{self._shortfall} Lower `require` or add labelled rows. The trials are kept, and a change of "
-                "`require` needs no new search."
-            )
+    def check(self, multilabel: bool, variant: str | None = None) -> None:
+        """Raise an `InputError` if the requirement is not met. For sets of labels, one label is enough.
+
+        Args:
+            variant: the variant whose own ensemble this is. The study's other variants may well meet the requirement.
+        """
+        if not self.unmet or (multilabel and self.steps.promises):
+            return
+        if variant:
+            message = f"`{variant}`: {self._shortfall} Lower `require`, add labelled rows, or choose another --variant."
+        else:
+            message = f"{self._shortfall} Lower `require` or add labelled rows."
+        raise InputError(f"{message} The trials are kept, and a change of `require` needs no new search.")
 
     def warnings(self) -> Iterator[str]:
         if self.unmet:
