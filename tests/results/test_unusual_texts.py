@@ -49,6 +49,16 @@ def test_an_unknown_script_gets_the_usual_shares_and_no_answer(blend, command):
         assert sorted(alone.probabilities["kind"][0]) == pytest.approx(sorted(shares))
 
 
+def test_unknown_emoji_are_unfamiliar_unless_the_text_has_known_words():
+    train = TRAIN.assign(text=TRAIN.text.where(TRAIN.kind != TRAIN.kind[0], TRAIN.text + " 100 😡"))
+    model = gramtune.load(trained(["svm"], {"targets": ["kind"]}, train, require={"precision": 0.5}))
+    unknown = "🎉🌹🐱" * 4
+    texts = [f"{unknown} 100", f"{unknown}😡 https://example.org/a", "😡", f"{USUAL} {unknown * 20}"]
+    with pytest.warns(UserWarning, match="In 2 of 4 texts"):
+        predicted = model.predict(texts)
+    assert predicted.predicted_kind.isna().tolist() == [True, True, False, False]
+
+
 def test_an_unknown_script_gets_the_mean_number():
     model = gramtune.load(trained(["ridge"], {"targets": ["x", "y"], "combine": "sum"}))
     with pytest.warns(UserWarning, match=WARNING):

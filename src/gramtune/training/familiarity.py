@@ -25,16 +25,19 @@ def with_familiarity(model: Ensemble, training: Corpus) -> Ensemble:
         return model
     rows = np.random.RandomState(0).permutation(len(training))[:_MOST_TEXTS]
     texts = training.take(rows).texts
-    familiarity = Familiarity(_known_letters(model, texts), 0.0, _usual_scores(model.task, training))
-    if not familiarity.letters:
+    characters = sorted(_known_characters(model, texts))
+    letters = "".join(character for character in characters if character.isalpha())
+    signs = "".join(character for character in characters if not character.isalpha())
+    if not letters:
         return model
-    lowest = float(np.quantile(familiarity.known_shares(texts), _LOWEST_QUANTILE))
+    familiarity = Familiarity(letters, 0.0, _usual_scores(model.task, training), signs)
+    lowest = float(np.quantile(familiarity.known_letter_shares(texts), _LOWEST_QUANTILE))
     familiarity = replace(familiarity, least_share=_FACTOR * lowest)
     return replace(model, steps=replace(model.steps, familiarity=familiarity))
 
 
-def _known_letters(model: Ensemble, texts: list[str]) -> str:
-    """A linear member knows the letters of its n-grams, and any other member those that several `texts` have."""
+def _known_characters(model: Ensemble, texts: list[str]) -> set[str]:
+    """A linear member knows the characters of its n-grams, and any other member those that several `texts` have."""
     characters: set[str] = set()
     vocabularies = [member.vocabulary for member, _ in model.members if isinstance(member, LinearMember)]
     for vocabulary in vocabularies:
@@ -42,7 +45,7 @@ def _known_letters(model: Ensemble, texts: list[str]) -> str:
     if len(vocabularies) < len(model.members):
         frequencies = Counter(character for text in texts for character in set(text.lower()))
         characters.update(character for character, count in frequencies.items() if count >= _FEWEST_TEXTS_OF_A_LETTER)
-    return "".join(sorted(filter(str.isalpha, characters)))
+    return characters
 
 
 def _usual_scores(task: Task, training: Corpus) -> dict[str, list[float]]:
