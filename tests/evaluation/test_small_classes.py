@@ -43,5 +43,11 @@ def test_large_classes_keep_the_percentile_interval(metric):
     assert [estimate.interval.low, estimate.interval.high] == np.percentile(estimate.resampled, [2.5, 97.5]).tolist()
 
 
+def test_the_long_tail_of_r2_on_few_rows_does_not_extend_its_interval():
+    scored = ScoredSet(np.array([0.0, 0.2, 0.1, 0.4, 0.3, 0.5, 3.0, 0.2]), np.full(8, 0.8), np.ones(8))
+    (estimate,) = Resamples(np.arange(8), np.zeros(8)).estimate([(scored, METRICS["r2"])])
+    assert estimate.interval.high <= 0  # No constant explains any variance.
+
+
 def test_a_corrected_interval_ends_at_a_perfect_score():
     assert Estimate(0.97, np.linspace(0.9, 0.99, 100).tolist(), shortfall=0.1).interval.high == 1

@@ -36,7 +36,8 @@ class Resamples:
         for scored, metric in requests:
             value = metric(scored)
             shortfall = metric.shortfall(scored, self._groups) if metric.shortfall else None
-            estimates.append(Estimate(value, [], _fallback_interval(metric, value, group_count), shortfall))
+            fallback = _fallback_interval(metric, value, group_count)
+            estimates.append(Estimate(value, [], fallback, shortfall, is_of_numbers=scored.gold.dtype.kind == "f"))
 
         for repeats in self._batches():
             current_set = None

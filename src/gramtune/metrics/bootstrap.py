@@ -41,12 +41,15 @@ class Estimate:
     Attributes:
         fallback: the interval if all resamples agree.
         shortfall: how far the score may lie below the true score, if the metric can tell that itself.
+        is_of_numbers: whether the target is a number. The resamples of R² can have a long tail, which is no sign of a
+            bias, so such an interval is never extended.
     """
 
     value: float
     resampled: list[float]
     fallback: tuple[float, float] | None = None
     shortfall: float | None = None
+    is_of_numbers: bool = False
 
     @property
     def interval(self) -> Interval:
@@ -68,6 +71,8 @@ class Estimate:
         """
         defined = [value for value in self.resampled if not math.isnan(value)] or [self.value]
         low, high = np.percentile(defined, [2.5, 97.5]).tolist()
+        if self.is_of_numbers:
+            return low, high
         resamples_shortfall = self.value - float(np.mean(defined))
         correction = resamples_shortfall + (resamples_shortfall if self.shortfall is None else self.shortfall)
         if abs(correction) > _NEGLIGIBLE_CORRECTION * np.std(defined) > 0:
@@ -85,7 +90,9 @@ def paired_difference(first: Estimate, second: Estimate) -> Interval:
     if first.shortfall is not None and second.shortfall is not None:
         shortfall = first.shortfall - second.shortfall
     value = float(differences[0])
-    low, high = Estimate(value, differences[1:].tolist(), shortfall=shortfall)._ends()
+    low, high = Estimate(
+        value, differences[1:].tolist(), shortfall=shortfall, is_of_numbers=first.is_of_numbers
+    )._ends()
     return Interval(value, min(value, low), max(value, high))
 
 
