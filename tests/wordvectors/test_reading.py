@@ -54,7 +54,7 @@ def rows_of(table, text):
     [
         ({"tokenizer.json": BERT}, "CAFÉS playing! 中文 [UNK]", [2, 5, 3, 4, 6, 7, 8]),
         ({"vocab.txt": "\n".join(WORD_PIECES) + "\n"}, "Plays!", [3, 5, 6]),
-        ({"vocab.txt": "\n".join(WORD_PIECES), "tokenizer_config.json": {"do_lower_case": False}}, "Play play", [3]),
+        ({"vocab.txt": "\n".join(WORD_PIECES), "tokenizer_config.json": {"do_lower_case": False}}, "café", []),
         ({"tokenizer.json": ROBERTA}, "Café\nplaying!", [1, 2, 4, 5, 6]),
         ({"vocab.json": BYTE_PAIRS}, "playing ü", [4, 5]),
         ({"tokenizer.json": XLM}, "ﬁnal fin ดีดี", [2, 3, 1, 5, 6, 6]),
@@ -63,6 +63,14 @@ def rows_of(table, text):
 def test_each_family_cuts_as_its_tokenizer_would(files, text, rows):
     save(files)
     assert rows_of(VectorTable("model"), text) == rows
+
+
+def test_a_cased_vocabulary_cuts_a_text_alike_in_any_case():
+    tokens = [["▁haus", -9], ["▁Haus", -5], ["▁HA", -4], ["US", -4], ["▁Straße", -6]]
+    save({"tokenizer.json": XLM | {"model": {"vocab": tokens}}})
+    table = VectorTable("model")
+    for text in ("Haus Straße", "HAUS STRASSE", "haus strasse"):
+        assert rows_of(table, text) == [1, 4]
 
 
 def test_static_models_are_read():

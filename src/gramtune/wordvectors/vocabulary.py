@@ -15,6 +15,7 @@ _Json = dict[str, Any]
 _COST_OF_ONE_NAT = 1000
 _PLACEHOLDER = re.compile(r"\[(unused\d+|PAD|UNK|CLS|SEP|MASK)\]|</?(s|pad|unk|mask|0x\w\w)>")
 _USABLE = re.compile(r" ?\S*")
+_NORMALIZED_LETTERS = str.maketrans({"ß": "ss", "ı": "i", "\u0307": ""})
 _HAN_CHARACTER = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002fa1f]")
 
 
@@ -41,10 +42,14 @@ def read_vocabulary(path: Path) -> tuple[Subwords, Array]:
     else:  # The vocabulary has only whole words.
         rows = {" " + token: row for token, row in rows.items()}
     rows = {text: row for text, row in rows.items() if text and _USABLE.fullmatch(text)}
+    spelling = _spelling(steps)
+    if not spelling.lowercase:
+        spelling = spelling._replace(lowercase=True)
+        rows = _in_lower_case(rows, costs)
 
     table_rows = np.array(list(rows.values()), np.int64)
     whole_costs = np.clip(_COST_OF_ONE_NAT * costs[table_rows], 0, SKIPPING_COST - 1).round().astype(np.int32)
-    return Subwords(_spelling(steps), list(rows), whole_costs), table_rows
+    return Subwords(spelling, list(rows), whole_costs), table_rows
 
 
 def _as_tokenizer_json(path: Path) -> _Json:
@@ -86,6 +91,20 @@ def _spelling(steps: dict[str, _Json]) -> Spelling:
         strip_accents=bool(strips_accents or "StripAccents" in steps),
         nfkc=bool(steps.keys() & {"NFKC", "NFKD", "Precompiled"}),  # SentencePiece's precompiled map is about NFKC.
     )
+
+
+def _in_lower_case(rows: dict[str, int], costs: Array) -> dict[str, int]:
+    """A cased vocabulary cuts a text in capitals into pieces that no training text has, so texts are lower-cased.
+
+    Of the subwords that differ only in case, the commonest gives the row. A subword with ß or ı also gets the spelling
+    that it has in a normalised text.
+    """
+    lowered: dict[str, int] = {}
+    for text, row in rows.items():
+        for form in (text.lower(), text.lower().translate(_NORMALIZED_LETTERS)):
+            if form and (form not in lowered or costs[row] < costs[lowered[form]]):
+                lowered[form] = row
+    return lowered
 
 
 def _from_word_pieces(rows: dict[str, int], prefix: str) -> dict[str, int]:
