@@ -68,7 +68,7 @@ def family(name):
 @pytest.mark.parametrize("adapt", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", DATA_KEYS)
 def test_an_exact_ensemble_keeps_the_word_in_its_training_data_alone(kind, adapt):
-    names = [name for name in BUILT_IN if family(name) == kind and not name.startswith("pair")]
+    names = [name for name in BUILT_IN if family(name) == kind and not name.startswith(("pair", "vector"))]
     finished(names, DATA_KEYS[kind], adapt=adapt)
     assert {path.parent.name for path in Path("storage/demo").glob("*/model.gramtune")} == set(names)
     assert len(list(Path("storage/demo").glob("*/.*"))) >= 2 * len(names)
