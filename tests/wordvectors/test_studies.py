@@ -94,6 +94,17 @@ def test_a_word_that_no_training_text_has_gets_the_class_of_its_neighbours(vecto
     assert list(pickle.loads(pickle.dumps(classifier)).predict(unseen.text)) == list(unseen.label)
 
 
+def test_a_model_of_word_vectors_alone_tells_an_unknown_script(vectors):
+    train = rich_table(100)
+    classifier = gramtune.TextClassifier(trials=1, n_jobs=1, variants=["vector-svm"], word_vectors=vectors)
+    classifier.fit(train.text, train.kind)
+    with pytest.warns(UserWarning, match="In 1 of 2 texts"):
+        probabilities = classifier.predict_proba(
+            [f"パスワードを忘れてしまいました {train.text[0].split()[0]}", train.text[0]]
+        )
+    np.testing.assert_allclose(probabilities[0], train.kind.value_counts(normalize=True)[classifier.classes_])
+
+
 def test_the_idf_reveals_no_subword_of_fewer_than_min_texts(vectors, command):
     train = table()
     train.loc[:1, "text"] += " unseen"

@@ -37,12 +37,12 @@ def with_familiarity(model: Ensemble, training: Corpus) -> Ensemble:
 
 
 def _known_characters(model: Ensemble, texts: list[str]) -> set[str]:
-    """A linear member knows the characters of its n-grams, and any other member those that several `texts` have."""
+    """A member with a list of n-grams knows their characters, and any other those that several `texts` have."""
     characters: set[str] = set()
     vocabularies = [member.vocabulary for member, _ in model.members if isinstance(member, LinearMember)]
     for vocabulary in vocabularies:
         characters.update("".join([*vocabulary.characters, *vocabulary.words]).lower())
-    if len(vocabularies) < len(model.members):
+    if len(vocabularies) < len(model.members) or not characters:
         frequencies = Counter(character for text in texts for character in set(text.lower()))
         characters.update(character for character, count in frequencies.items() if count >= _FEWEST_TEXTS_OF_A_LETTER)
     return characters
