@@ -118,7 +118,7 @@ def print_results(results: Sequence["ReportData"]) -> None:
 def print_export(export: "ExportReport") -> None:
     original = export.original
     what = f"a copy of the {original.name}'s model" if export.is_copy else "one linear model"
-    say(f"Wrote {export.path}: {what}, of {decimal(export.path.stat().st_size)}, with no training text.")
+    say(f"Wrote {export.path}: {what}, of {decimal(export.path.stat().st_size)}, with no whole training text.")
     say("It holds n-grams, so a name or a phrase that `min_texts` unrelated texts repeat can be read from it.")
     if not export.scores:
         return
