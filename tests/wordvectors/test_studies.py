@@ -161,6 +161,15 @@ def test_a_blend_adapts_and_an_exact_ensemble_exports(vectors, command):
     assert (predictions[0] == predictions[1]).mean() > 0.8
 
 
+@pytest.mark.parametrize(("variant", "target"), [("ridge", "x"), ("svm", "kind")])
+def test_texts_with_no_known_subword_leave_the_n_grams_to_decide(variant, target, vectors):
+    train = rich_table()
+    train["text"] = ["".join(chr(0x3041 + ord(letter) % 80) for letter in text) for text in train.text]
+    run_study([variant, f"vector-{variant}"], {"targets": [target], "word_vectors": vectors}, train, train, blend=True)
+    assert len(only_member().vocabulary)
+    assert only_member().subword_part is None
+
+
 def test_the_key_and_the_variant_need_each_other(vectors):
     with pytest.raises(gramtune.GramtuneError, match="needs `word_vectors`"):
         job_of("vector-svm", table())

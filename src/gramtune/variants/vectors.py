@@ -90,6 +90,7 @@ class VectorVariant(LinearVariant):
         self.spelling = spelling or Spelling()
         self.digest = digest
         self.min_texts = min_texts
+        self._latest_count: CountedTexts | None = None
 
     def with_table(self, table: VectorTable, min_texts: int) -> Self:
         variant = type(self)(table.subwords.spelling, table.digest, min_texts)
@@ -109,8 +110,12 @@ class VectorVariant(LinearVariant):
         return self.head.tuning_targets(task)
 
     def prepare(self, pool: TrainPool) -> None:
-        if self.digest not in pool.memo:
-            pool.memo[self.digest] = CountedTexts(self.table, pool.corpus.texts)
+        """The folds and the final fit have different pools of the same texts, which are counted once."""
+        if self.digest in pool.memo:
+            return
+        if self._latest_count is None or self._latest_count.texts is not pool.corpus.texts:
+            self._latest_count = CountedTexts(self.table, pool.corpus.texts)
+        pool.memo[self.digest] = self._latest_count
 
     def sums(self, train: TrainSet) -> VectorSums:
         key = (self.digest, self.min_texts)

@@ -93,7 +93,7 @@ def _from_hub(name: str) -> TableFiles:
         return files._replace(revision=snapshot.name)
     if isinstance(failure, InputError):
         raise failure
-    reason = str(failure).strip().partition("\n")[0][:200]
+    reason = str(failure).strip().partition("\n")[0].partition(". ")[0][:200]
     raise InputError(
         f"The word vectors {name!r} are no folder, and cannot be fetched from the hub ({reason}). Check the spelling "
         "and the network. Without a network, copy the model's tokenizer.json and model.safetensors into a folder, and "

@@ -23,6 +23,7 @@ class CountedTexts:
 
     def __init__(self, table: VectorTable, texts: Sequence[str]) -> None:
         self.table = table
+        self.texts = texts
         frequencies = table.lookup.term_frequencies(texts)
         self.columns = np.flatnonzero(np.bincount(frequencies.indices))
         self.frequencies = frequencies[:, self.columns]

@@ -1,5 +1,6 @@
 """Restating a tokenizer's vocabulary as `Subwords`, in which a space marks the start of a word."""
 
+import gc
 import json
 import re
 from collections.abc import Iterator
@@ -14,7 +15,6 @@ from gramtune.runtime.subwords import SKIPPING_COST, Spelling, Subwords
 _Json = dict[str, Any]
 _COST_OF_ONE_NAT = 1000
 _PLACEHOLDER = re.compile(r"\[(unused\d+|PAD|UNK|CLS|SEP|MASK)\]|</?(s|pad|unk|mask|0x\w\w)>")
-_USABLE = re.compile(r" ?\S*")
 _NORMALIZED_LETTERS = str.maketrans({"ß": "ss", "ı": "i", "\u0307": ""})
 _HAN_CHARACTER = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002fa1f]")
 
@@ -31,8 +31,9 @@ def read_vocabulary(path: Path) -> tuple[Subwords, Array]:
         rows = model["vocab"]
         costs = np.log(np.arange(max(rows.values()) + 1) + 1) + np.log(len(rows))
 
-    special = {token["content"] for token in tokenizer.get("added_tokens") or () if token.get("special")}
-    rows = {token: row for token, row in rows.items() if token not in special and not _PLACEHOLDER.fullmatch(token)}
+    special = [token["content"] for token in tokenizer.get("added_tokens") or () if token.get("special")]
+    for token in [*special, *filter(_PLACEHOLDER.fullmatch, rows)]:
+        rows.pop(token, None)
     if "ByteLevel" in steps:
         rows = _from_bytes(rows)
     elif model.get("continuing_subword_prefix"):
@@ -41,7 +42,7 @@ def read_vocabulary(path: Path) -> tuple[Subwords, Array]:
         rows = {token.replace("▁", " "): row for token, row in rows.items()}
     else:  # The vocabulary has only whole words.
         rows = {" " + token: row for token, row in rows.items()}
-    rows = {text: row for text, row in rows.items() if text and _USABLE.fullmatch(text)}
+    rows.pop("", None)
     spelling = _spelling(steps)
     if not spelling.lowercase:
         spelling = spelling._replace(lowercase=True)
@@ -55,7 +56,7 @@ def read_vocabulary(path: Path) -> tuple[Subwords, Array]:
 def _as_tokenizer_json(path: Path) -> _Json:
     """BERT's vocab.txt and RoBERTa's vocab.json are given the keys of a tokenizer.json."""
     if path.name == "tokenizer.json":
-        return dict(json.loads(path.read_bytes()))
+        return dict(_parsed(path.read_bytes()))
     if path.name == "vocab.json":
         return {"model": {"vocab": json.loads(path.read_bytes())}, "pre_tokenizer": {"type": "ByteLevel"}}
     settings_path = path.with_name("tokenizer_config.json")
@@ -70,6 +71,17 @@ def _as_tokenizer_json(path: Path) -> _Json:
         },
         "pre_tokenizer": {"type": "BertPreTokenizer"},
     }
+
+
+def _parsed(content: bytes) -> Any:
+    """A unigram vocabulary has a list for each token. Collecting garbage among them takes longer than parsing them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return json.loads(content)
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _steps(step: _Json | None) -> Iterator[_Json]:
