@@ -65,7 +65,7 @@ def _on_distilling(result: ReportData) -> Advice | None:
             evidence = (
                 f"Distilled on {counted(setup.distilled_on, 'text')}, the model has a {result.metric} of "
                 f"{figure(student.value)} on {target}, and its teacher {figure(teacher.value)}. "
-                "More texts narrow that gap, but a model of words does not close it where their order matters."
+                "More texts may narrow that gap, but a linear model of words cannot learn all that an encoder knows."
             )
             return Advice("Add unlabelled texts, or remove `distil` to use the teacher.", evidence)
     return None
