@@ -23,6 +23,7 @@ def restore_study(tokens=None):
     document = tomlkit.parse(Path("svm.toml").read_text())
     assert "tokens" not in document["space"]
     document["sampler"] = "random"  # as it was when the study was stored, so that a new one can be set beside it
+    document["data"]["normalize"] = "none"
     if tokens:
         document["space"]["tokens"] = tokens
     Path("svm.toml").write_text(tomlkit.dumps(document))
