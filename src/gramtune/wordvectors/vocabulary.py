@@ -16,6 +16,7 @@ _Json = dict[str, Any]
 _COST_OF_ONE_NAT = 1000
 _PLACEHOLDER = re.compile(r"\[(unused\d+|PAD|UNK|CLS|SEP|MASK)\]|</?(s|pad|unk|mask|0x\w\w)>")
 _NORMALIZED_LETTERS = str.maketrans({"ß": "ss", "ı": "i", "\u0307": ""})
+_LETTER_TO_NORMALIZE = re.compile(f"[{''.join(map(chr, _NORMALIZED_LETTERS))}]")
 _HAN_CHARACTER = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002fa1f]")
 
 
@@ -113,7 +114,10 @@ def _in_lower_case(rows: dict[str, int], costs: Array) -> dict[str, int]:
     """
     lowered: dict[str, int] = {}
     for text, row in rows.items():
-        for form in (text.lower(), text.lower().translate(_NORMALIZED_LETTERS)):
+        forms = [text.lower()]
+        if _LETTER_TO_NORMALIZE.search(forms[0]):  # Translating every subword would take far longer.
+            forms.append(forms[0].translate(_NORMALIZED_LETTERS))
+        for form in forms:
             if form and (form not in lowered or costs[row] < costs[lowered[form]]):
                 lowered[form] = row
     return lowered
