@@ -74,7 +74,10 @@ def check_commands_agree(study):
 
 
 def check_signal_is_learnt(study):
-    """The model clearly beats the best constant, and is not clearly worse than the untuned baseline."""
+    """The model follows the labels, clearly beats the best constant, and is not clearly below the untuned baseline."""
+    test = study.rows.loc[study.test_ids]
+    assert min(_correlations(study.recipe, test, study.predict(test)).values()) > 0.6
+
     summary = study.summary
     sign = -1 if summary["metric"] == "rmse" else 1
     assert {"constant", "untuned"} <= {baseline["kind"] for baseline in summary["baselines"]}
@@ -99,8 +102,7 @@ def check_noise_scores_at_chance(study, command, seed):
         predictions = noisy.output(name)
         rows = noisy.rows.loc[predictions.index]
         independent_rows = rows.author.nunique() if recipe.has("group") else len(rows)
-        for target, (gold, predicted) in _gold_and_predicted(recipe, rows, predictions).items():
-            assert _correlation(gold, predicted) < _STANDARD_ERRORS / np.sqrt(independent_rows), (name, target)
+        assert max(_correlations(recipe, rows, predictions).values()) < _STANDARD_ERRORS / independent_rows**0.5, name
 
 
 def check_what_must_not_matter(study, command, seed):
@@ -189,16 +191,19 @@ def _renamed(cells, new_names):
     return [",".join(sorted(new_names[label] for label in cell.split(","))) if cell else "" for cell in cells]
 
 
-def _gold_and_predicted(recipe, rows, predictions):
-    """By target, two arrays with a column for each label, or one column for a number."""
-    arrays = {}
+def _correlations(recipe, rows, predictions):
+    """By target, how well the predictions follow the gold values. Probabilities count where the table has them."""
+    correlations = {}
     for target, labels in recipe.classes.items():
-        predicted = reference.marks(predictions[f"predicted_{target}"], labels)
-        arrays[target] = (reference.marks(rows[target], labels), predicted)
+        if f"probability_{target}_{labels[0]}" in predictions:
+            predicted = reference.probabilities(predictions, target, labels)
+        else:
+            predicted = reference.marks(predictions[f"predicted_{target}"], labels)
+        correlations[target] = _correlation(reference.marks(rows[target], labels), predicted)
     if not recipe.classes:
         for target, gold in reference.gold_numbers(recipe, rows).items():
-            arrays[target] = (gold[:, None], predictions[[f"predicted_{target}"]].to_numpy(float))
-    return arrays
+            correlations[target] = _correlation(gold, predictions[f"predicted_{target}"].to_numpy(float))
+    return correlations
 
 
 def _correlation(gold, predicted):

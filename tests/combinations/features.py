@@ -6,6 +6,7 @@ gramtune refuses or ignores the feature beside another, list that pair in `CONFL
 
 from collections.abc import Callable
 from pathlib import Path
+from string import ascii_lowercase
 from typing import NamedTuple
 
 import numpy as np
@@ -79,14 +80,14 @@ def test(recipe, source):
 
 @feature("no", "yes")
 def exact(recipe, _):
-    """Each variant's ensemble of exact models, in place of the blend."""
-    recipe.keys["blend"] = False
+    """Each variant's ensemble of exact models, in place of the blend. It takes the better half of its trials."""
+    recipe.keys |= {"blend": False, "trials": 4, "ensemble": 2}
 
 
 @feature("no", "yes")
 def group(recipe, _):
-    """An author's rows have the same labels and the same pet words, so a model could recognise the author."""
-    pet_words = np.array(recipe.filler(ROWS, words=5))
+    """An author's rows have the same labels and the same pet word, so a model could recognise the author."""
+    pet_words = np.array(list(map("".join, recipe.random.choice(list(ascii_lowercase), (ROWS, 12)))))
     recipe.table["text"] += " " + pet_words[recipe.authors]
     recipe.table["author"] = [f"author{number}" for number in recipe.authors]
     recipe.flags += ["--group", "author"]

@@ -32,7 +32,7 @@ class Recipe:
         self.shown = self._topics_and_tones() if noise else self.truth
         self.table = pd.DataFrame({"id": [f"row{row:03}" for row in range(ROWS)], "text": self.texts()})
         self.flags = ["--text", "text"]
-        self.keys = {"trials": 2, "ensemble": 2}
+        self.keys = {"trials": 2}
         if not self.has("fold"):
             self.keys["folds"] = 3
         self.inputs = ["text"]
@@ -49,11 +49,8 @@ class Recipe:
         is_vague = self.random.random_sample(ROWS) < 0.1
         topic_words[is_vague] = self.random.choice(_FILLER_WORDS, (is_vague.sum(), 2))
         tone_words = _TONE_WORDS[tone, self.random.randint(4, size=ROWS)]
-        return list(map(" ".join, np.column_stack([topic_words, tone_words, self.filler(ROWS, words=3)])))
-
-    def filler(self, count, words):
-        """Texts that tell nothing."""
-        return list(map(" ".join, self.random.choice(_FILLER_WORDS, (count, words))))
+        filler_words = self.random.choice(_FILLER_WORDS, (ROWS, 3))
+        return list(map(" ".join, np.column_stack([topic_words, tone_words, filler_words])))
 
     def add_input(self, name, values):
         self.table[name] = values
