@@ -6,7 +6,8 @@ import pytest
 
 import gramtune
 from gramtune import files
-from tests.support import FEATURES, read_tsv, summary, topics, write_study
+from gramtune.study import results
+from tests.support import FEATURES, read_tsv, summary, table, topics, write_study
 
 pytestmark = pytest.mark.usefixtures("light_runs")
 FOLDER = Path("storage/demo/blend")
@@ -112,3 +113,16 @@ def test_a_refit_takes_other_rows_but_no_other_settings_and_keeps_the_old_model_
             gramtune.refit("study.toml", workers=1)
     assert (FOLDER / "model.gramtune").read_bytes() == model
     assert "45 new" in command("refit", "study.toml", *ONE).out
+
+
+@pytest.mark.parametrize(("rows_of_a_large_refit", "members"), [(2000, 2), (100, 1)])
+def test_only_a_large_refit_leaves_out_trials_that_the_blend_had(command, monkeypatch, rows_of_a_large_refit, members):
+    monkeypatch.setattr(results, "_ROWS_OF_A_LARGE_REFIT", rows_of_a_large_refit)
+    rows = table(160)
+    keys = {"blend": True, "trials": 2, "enqueue": [{"char_ngrams": 2, "alpha": 0.1}, {"char_ngrams": 4, "alpha": 3}]}
+    space = FEATURES | {"char_ngrams": [2, 4], "alpha": [0.1, 3]}
+    command("run", write_study("ridge", train=rows[:150], test=False, space=space, **keys), *ONE)
+    assert len(summary("blend")["members"]) == 2
+    replace_rows(rows)
+    command("refit", "study.toml", *ONE)
+    assert len(summary("blend")["members"]) == members

@@ -20,6 +20,8 @@ from gramtune.training.select import Selection, select
 from gramtune.training.top_trials import TopTrials
 from gramtune.variants.registry import BLEND, all_variants
 
+_ROWS_OF_A_LARGE_REFIT = 2000
+
 
 def plan_stored_trials(settings: Settings, keeps_added_variants: bool = False, refit: bool = False) -> Plan:
     """The plan of a command that builds on the stored trials, and does not search.
@@ -107,8 +109,9 @@ class ResultBuilder:
             require=dict(file.require.items()),
             adapt="iterative" if is_iterative else False,
         )
-        if main.final.searched_rows:
-            # Scoring the candidates on the new folds is most of a refit's time, and each study's best adds the most.
+        if main.final.searched_rows and len(main.final.cv.corpus) >= _ROWS_OF_A_LARGE_REFIT:
+            # Scoring the candidates on the new folds is most of a large refit's time, and each study's best adds the
+            # most. With few rows the others cost little, and without them the refit can be worse than the old model.
             blend = replace(blend, candidates_per_study=1)
         if file.distil:
             texts = texts_to_distil_on(main.final.cv.data.dataset)
