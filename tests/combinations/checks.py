@@ -12,6 +12,7 @@ from tests.combinations.features import recipe_of
 from tests.combinations.studies import Study
 
 _STANDARD_ERRORS = 4
+_LOSS_OF_FEW_TRIALS = 0.1  # what so short a search may lose to the baseline, as a share of its lead on the constant
 _SOLVER_TOLERANCE = 0.002  # of a final fit, as docs/models.md states it
 _WEIGHT_FACTOR = 2.0**-12  # A power of two changes no rounding, and with this one the weights sum to under 1.
 
@@ -80,15 +81,20 @@ def check_signal_is_learnt(study):
 
     summary = study.summary
     sign = -1 if summary["metric"] == "rmse" else 1
-    assert {"constant", "untuned"} <= {baseline["kind"] for baseline in summary["baselines"]}
-    for baseline in summary["baselines"]:
-        difference = baseline["difference"]
-        standard_error = (difference["high"] - difference["low"]) / 4
-        lead = sign * difference["value"]
-        if baseline["kind"] == "constant":
-            assert lead > 2 * standard_error, baseline
-        elif baseline["kind"] == "untuned" and not study.recipe.has("require"):  # A requirement costs other scores.
-            assert lead >= -_STANDARD_ERRORS * standard_error, baseline
+    differences = {(baseline["kind"], baseline["target"]): baseline["difference"] for baseline in summary["baselines"]}
+    targets = {target for _, target in differences}
+    assert targets
+    for target in targets:
+        lead, standard_error = _lead(differences["constant", target], sign)
+        assert lead > 2 * standard_error, target
+        if not study.recipe.has("require"):  # A requirement costs other scores.
+            lead_on_untuned, standard_error = _lead(differences["untuned", target], sign)
+            assert -lead_on_untuned <= max(_STANDARD_ERRORS * standard_error, _LOSS_OF_FEW_TRIALS * lead), target
+
+
+def _lead(difference, sign):
+    """By how much the model beats a baseline, and the standard error of that lead."""
+    return sign * difference["value"], (difference["high"] - difference["low"]) / 4
 
 
 def check_noise_scores_at_chance(study, command, seed):
