@@ -57,6 +57,17 @@ def test_texts_without_spaces_have_near_copies_too():
     assert dataset_of(texts + [text[2:] for text in texts]).train.first_copies.tolist() == [*range(40)] * 2
 
 
+def test_a_short_retweet_is_a_copy_of_its_original():
+    texts = [
+        "The bridge is down",
+        "RT _user_: The bridge is down _url_",
+        "The bridge is down via _user_",
+        "_url_",
+        "_user_",
+    ]
+    assert dataset_of(texts).train.first_copies.tolist() == [0, 0, 0, 3, 4]
+
+
 def test_short_texts_that_differ_in_a_word_stay_apart():
     texts = [f"I would like to {verb} my new credit card today please" for verb in ("activate", "cancel")]
     assert dataset_of([*texts, *ROWS.text]).train.first_copies.tolist() == [*range(102)]

@@ -4,6 +4,7 @@ Two documents are near copies if their texts have the same key, or are long and 
 Of a pair, that must hold for both texts, in either order. A *family* is a set of documents that near copies connect.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -29,6 +30,7 @@ _BANDS_WITHIN_TEMPLATES = (22, 29)
 _NEVER = BANDS + 1
 _LARGEST_SHARE_OF_TEXTS = 0.1
 _SMALL_FAMILY = 10
+_ADDED_BY_A_RETWEET = re.compile(r"\b(?:(?:RT|rt|via) )?_user_|_url_")
 
 
 def with_fingerprints(dataset: Dataset) -> Dataset:
@@ -74,13 +76,20 @@ def worth_storing(fingerprints: Array) -> Array:
 def _fingerprints(corpus: Corpus) -> Array:
     fingerprints = np.zeros(len(corpus), FINGERPRINT)
     if corpus.first_lengths is None:
-        fingerprints["key"] = text_hashes(corpus.text_keys)
-        fingerprints["bands"], _ = signatures(corpus.texts)
+        texts = list(corpus.texts)
+        keys = list(corpus.text_keys)
+        rows = [row for row, text in enumerate(texts) if "_" in text]
+        messages = [_message(texts[row]) for row in rows]
+        for row, message, key in zip(rows, messages, text_keys(messages), strict=True):
+            texts[row] = message
+            keys[row] = key
+        fingerprints["key"] = text_hashes(keys)
+        fingerprints["bands"], _ = signatures(texts)
     else:
-        for texts in corpus.pairs:  # A sum is the same in either order.
-            keys = text_hashes(text_keys(texts))
-            fingerprints["key"] += keys
-            fingerprints["bands"] += _signatures_of_any_length(texts, keys)
+        for side in corpus.pairs:  # A sum is the same in either order.
+            hashes = text_hashes(text_keys(side))
+            fingerprints["key"] += hashes
+            fingerprints["bands"] += _signatures_of_any_length(side, hashes)
 
     distinct, places = np.unique(first_places(fingerprints["key"]), return_inverse=True)
     class_columns = [labels[distinct] for labels in corpus.targets.values() if isinstance(labels[0], str)]
@@ -88,6 +97,12 @@ def _fingerprints(corpus: Corpus) -> Array:
     fingerprints["family"] = fingerprints["key"][distinct][families][places]
     fingerprints["needed"] = needed[places]
     return fingerprints
+
+
+def _message(text: str) -> str:
+    """The text without what a retweet adds to it, unless that is all of it."""
+    message = _ADDED_BY_A_RETWEET.sub("", text)
+    return message if message.strip() else text
 
 
 def _signatures_of_any_length(texts: Sequence[str], keys: Array) -> Array:
