@@ -113,6 +113,17 @@ def test_a_damaged_folder_is_named(file, content, message):
         VectorTable("model")
 
 
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("glove.txt", "no files of GloVe"), ("./model", "does not exist"), ("models/english/small", "does not exist")],
+)
+def test_a_wrong_path_is_not_sought_on_the_hub(name, message, monkeypatch):
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: pytest.fail("the hub was asked"))
+    Path("glove.txt").write_text("the 0.1 0.2\n")
+    with pytest.raises(InputError, match=message):
+        VectorTable(name)
+
+
 def test_the_digest_tells_tables_apart_wherever_they_lie():
     first = VectorTable(build_tiny_vectors(Path("first")))
     assert VectorTable(build_tiny_vectors(Path("copy"))).digest == first.digest

@@ -33,7 +33,15 @@ class TableFiles(NamedTuple):
 def locate(name: str) -> TableFiles:
     """The files of a folder, or of a model on the hub, whose name may end in `@revision`."""
     folder = Path(name).expanduser()
+    if folder.is_file():
+        raise InputError(
+            f"The word vectors {name!r} are a single file. gramtune reads a model's folder, which has a "
+            "model.safetensors and a vocabulary, and no files of GloVe, word2vec or fastText. Name such a folder, or a "
+            "model on the hub."
+        )
     if not folder.is_dir():
+        if _is_path(name):
+            raise InputError(f"The folder {name!r}, which `word_vectors` names, does not exist. Check the path.")
         return _from_hub(name)
     # A copy of the hub's own folder for a model keeps the files one level down.
     folder = min(folder.glob("snapshots/*/"), default=folder)
@@ -49,6 +57,12 @@ def table_key(name: str, keys: Iterable[str]) -> str:
         f"The model {name!r} has no table of token vectors among its weights. For `word_vectors`, choose a model of "
         "the BERT, RoBERTa or XLM-R family, or a static embedding model."
     )
+
+
+def _is_path(name: str) -> bool:
+    """A name on the hub is `model` or `owner/model`. Only its revision may have further slashes."""
+    repository = name.partition("@")[0]
+    return repository.startswith((".", "~", "/")) or repository.endswith("/") or repository.count("/") > 1
 
 
 def _files(name: str, fetch: _Fetch) -> TableFiles:
