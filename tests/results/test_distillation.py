@@ -162,6 +162,17 @@ def test_the_report_advises_distilling_and_the_key_needs_no_new_search():
     assert "distil = true" not in Path("storage/demo/report.html").read_text()
 
 
+def test_the_advice_to_distil_replaces_adapt():
+    run(study(variant=["svm", "dense-svm"], distil=False, adapt="iterative"))
+    assert "Put this in place of" in Path("storage/demo/report.html").read_text()
+
+
+def test_only_the_teacher_is_advised_to_lower_min_texts():
+    for distil in (False, True):
+        run(study(variant=["svm", "dense-svm"], distil=distil), train=texts(120, seed=0))
+        assert ("min_texts = 1" in Path("storage/demo/report.html").read_text()) != distil
+
+
 def test_init_suggests_distilling_and_writes_its_keys(command):
     texts(60, seed=0)[["text", "kind"]].to_csv("train.csv", index=False)
     texts(200, seed=2)[["text"]].to_csv("new.csv", index=False)

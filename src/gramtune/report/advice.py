@@ -54,7 +54,8 @@ def _on_distilling(result: ReportData) -> Advice | None:
             evidence += f"It would learn from this model's labels for your {setup.unlabelled:,} unlabelled texts."
         else:
             evidence += f"It takes an `unlabelled` file with several times your {counted(rows, 'training row')}."
-        evidence += " Put this at the top of the study file, and run it again."
+        place = "in place of `adapt` in" if setup.adapted or result.summary.adaptation else "at the top of"
+        evidence += f" Put this {place} the study file, and run it again."
         return Advice("To ship a small model, distil this one.", evidence, lines=["distil = true"])
     for target in setup.report_targets:
         student = result.score("test", target)
@@ -86,8 +87,12 @@ def _on_score(result: ReportData) -> list[Advice]:
 
 
 def _min_texts_costs(result: ReportData) -> list[BaselineScore]:
-    """The costs of `min_texts` that are worth naming. An exact ensemble keeps every n-gram, and so has none."""
-    if result.setup.ngrams is None:
+    """The costs of `min_texts` that are worth naming. An exact ensemble keeps every n-gram, and so has none.
+
+    The costs are measured on the labelled rows alone, so they do not hold for a distilled model, which also keeps
+    the n-grams of the unlabelled texts.
+    """
+    if result.setup.ngrams is None or result.setup.distilled_on:
         return []
     costs = []
     for cost in result.min_texts_costs:
