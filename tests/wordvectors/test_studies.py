@@ -123,7 +123,9 @@ def test_vectors_join_a_stored_study_which_is_then_explained_exported_and_refitt
     keys |= {"variants": ["svm", "vector-svm"], "data": {"targets": ["kind"], "word_vectors": vectors}}
     study = write_study("svm", **keys)
     command("run", study)
-    assert "word vectors of vectors" in Path("storage/demo/report.html").read_text()
+    report = Path("storage/demo/report.html").read_text()
+    assert "word vectors of vectors" in report
+    assert "weighted sum of word vectors" in report
 
     ensemble, _ = load_model(MODEL)
     document = Corpus.of_texts([NEW.text[0] + " unseen"])

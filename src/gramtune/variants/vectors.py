@@ -163,7 +163,7 @@ class VectorVariant(LinearVariant):
 
 class VectorSvm(VectorVariant):
     name = "vector-svm"
-    description = "a linear support vector machine"
+    description = "a linear support vector machine on a text's weighted sum of word vectors"
     task_type = Classification
     head = DenseSvm()
     parameters: Mapping[str, Parameter] = {"C": Parameter(Range(0.01, 10.0, log=True)), "class_weight": CLASS_WEIGHT}
@@ -173,7 +173,7 @@ class VectorSvm(VectorVariant):
 
 class VectorRidge(VectorVariant):
     name = "vector-ridge"
-    description = "ridge regression"
+    description = "ridge regression on a text's weighted sum of word vectors"
     task_type = Regression
     head = DenseRidge()
     has_cheap_trials = True
