@@ -12,7 +12,6 @@ from tests.combinations.features import recipe_of
 from tests.combinations.studies import Study
 
 _STANDARD_ERRORS = 4
-_LOSS_OF_FEW_TRIALS = 0.1  # what so short a search may lose to the baseline, as a share of its lead on the constant
 _SOLVER_TOLERANCE = 0.002  # of a final fit, as docs/models.md states it
 _WEIGHT_FACTOR = 2.0**-12  # A power of two changes no rounding, and with this one the weights sum to under 1.
 
@@ -84,12 +83,16 @@ def check_signal_is_learnt(study):
     differences = {(baseline["kind"], baseline["target"]): baseline["difference"] for baseline in summary["baselines"]}
     targets = {target for _, target in differences}
     assert targets
+    # A requirement costs other scores. An exact model has one norm over all n-grams, much of which goes to the
+    # characters of an author's pet word, while the baseline gives the words a norm of their own.
+    recipe = study.recipe
+    may_lose_to_untuned = recipe.has("require") or (recipe.has("exact") and recipe.has("group"))
     for target in targets:
         lead, standard_error = _lead(differences["constant", target], sign)
         assert lead > 2 * standard_error, target
-        if not study.recipe.has("require"):  # A requirement costs other scores.
-            lead_on_untuned, standard_error = _lead(differences["untuned", target], sign)
-            assert -lead_on_untuned <= max(_STANDARD_ERRORS * standard_error, _LOSS_OF_FEW_TRIALS * lead), target
+        if not may_lose_to_untuned:
+            lead, standard_error = _lead(differences["untuned", target], sign)
+            assert lead >= -_STANDARD_ERRORS * standard_error, target
 
 
 def _lead(difference, sign):

@@ -25,6 +25,9 @@ def gold_numbers(recipe, rows):
 
 def scores(recipe, rows, predictions):
     """By target and then by metric, the scores of the `predictions` of these rows."""
+    # scikit-learn would average over a class that only rows of no weight have. In gramtune such rows count for nothing.
+    rows = rows[weights_of(rows) > 0]
+    predictions = predictions.loc[rows.index]
     weights = weights_of(rows)
     by_target = {}
     if not recipe.classes:
