@@ -103,3 +103,15 @@ def test_a_result_of_the_old_rows_is_outdated_until_it_is_written_again(command)
     command("ensemble", "study.toml", "--variant", "svm")
     assert "outdated" not in command("report", "study.toml").err
     assert summary("svm")["fingerprint"] == summary("blend")["fingerprint"]
+
+
+def test_a_tiny_loss_is_no_reason_to_keep_a_model_that_has_next_to_no_lead(command):
+    train = ROWS.assign(label=np.resize([-1.1, 1.1, -0.9, 0.9], 300))
+    test = topics({"a": 2000}, seed=1).assign(label=np.resize([-1.1, 1.1, -0.9, 0.9], 2000))
+    space = FEATURES | {"alpha": 1000}
+    command("run", write_study("ridge", {"targets": ["label"], "combine": None}, train, test, trials=1, space=space))
+    with pytest.raises(ValueError, match="clearly worse"):
+        refit(train.assign(label=train.label + 0.5))
+    refit(train.assign(label=train.label + 0.15))
+    (score,) = summary("ridge")["refit"]["scores"]
+    assert 0 < score["difference"]["low"] < score["difference"]["value"] < 0.02

@@ -13,6 +13,7 @@ import numpy as np
 from gramtune.console import counted, figure
 from gramtune.evaluation.result import EvaluatedResult
 from gramtune.evaluation.summary import Summary
+from gramtune.metrics.registry import Metric
 from gramtune.model.file.archive import MODEL_FILE, load_model, model_to_bytes, stored_requirement
 from gramtune.runtime.errors import InputError
 from gramtune.study.refit import Changes
@@ -21,6 +22,7 @@ from gramtune.tasks.scoring import metric_function
 PREVIOUS_FILE = "previous.gramtune"
 _FEWEST_ROWS_TO_COMPARE = 20
 _TOLERATED_LOSS = 0.05  # as a share of the previous model's lead over the best constant
+_TOLERATED_LOSS_OF_SKILL = 0.02  # however small that lead is
 _MANY_ROWS = 0.1  # as a share of all rows
 # Skill is 0 at chance and 1 for perfect predictions. A refit must keep these shares of the previous model's skill.
 _SKILL_TO_KEEP = 1 / 4
@@ -78,8 +80,11 @@ def _loss_on_same_rows(evaluated: EvaluatedResult, summary: Summary, changes: Ch
     metric = evaluated.cv.metric
     constants = _constant_scores(summary)
     for previous in changes.refit.scores:
-        lead = abs(previous.score.value - constants[previous.target])
-        is_large = abs(previous.difference.value) > _TOLERATED_LOSS * lead
+        constant_score = constants[previous.target]
+        lead = metric.sign * (previous.score.value - constant_score)
+        possible_lead = abs(_perfect_score(metric, previous.score.value) - constant_score)
+        tolerance = max(_TOLERATED_LOSS * lead, _TOLERATED_LOSS_OF_SKILL * possible_lead)
+        is_large = abs(previous.difference.value) > tolerance
         if is_large and previous.difference.is_clearly_above_zero(-metric.sign):
             yield (
                 f"on {counted(changes.unseen_rows, 'unseen row')}, its {metric.name} is "
@@ -101,7 +106,7 @@ def _loss_of_skill(evaluated: EvaluatedResult, summary: Summary, changes: Change
     luck = metric.sign * max(metric.sign * (_shuffled_score(evaluated) - constant_score), 0)
     intervals = [estimate.interval for estimate in evaluated.out_of_fold.estimates(metric).values()]
     at_best = fmean(interval.high if metric.sign > 0 else interval.low for interval in intervals)
-    perfect = max(recorded.tuning_score, 1) if metric.sign > 0 and recorded.tuning_score > 0 else 0
+    perfect = _perfect_score(metric, recorded.tuning_score)
     previous_skill = _skill(recorded.tuning_score, recorded.constant_score + luck, perfect)
 
     share_to_keep = _SKILL_TO_KEEP
@@ -114,6 +119,11 @@ def _loss_of_skill(evaluated: EvaluatedResult, summary: Summary, changes: Change
             f"its {evaluated.out_of_fold.split} {metric.name} is {figure(summary.cv.best)}, and the previous "
             f"model's was {figure(recorded.tuning_score)}"
         )
+
+
+def _perfect_score(metric: Metric, seen_score: float) -> float:
+    """1 for a score and 0 for an error. A user's metric may have another scale, which a score of it can show."""
+    return max(seen_score, 1) if metric.sign > 0 and seen_score > 0 else 0
 
 
 def _skill(score: float, chance: float, perfect: float) -> float:
