@@ -115,3 +115,20 @@ def test_a_tiny_loss_is_no_reason_to_keep_a_model_that_has_next_to_no_lead(comma
     refit(train.assign(label=train.label + 0.15))
     (score,) = summary("ridge")["refit"]["scores"]
     assert 0 < score["difference"]["low"] < score["difference"]["value"] < 0.02
+
+
+@pytest.mark.parametrize("damage", ["shifted", "cut short"])
+def test_damage_is_refused_where_the_scores_are_too_noisy_for_intervals(damage):
+    rows = topics({"a": 50, "b": 50, "c": 50}, signal=0.15)
+    start(rows=rows)
+    damaged = rows.assign(label=np.roll(rows.label, 1)) if damage == "shifted" else rows[:45]
+    with pytest.raises(ValueError, match="clearly worse"):
+        refit(damaged)
+
+
+def test_the_previous_model_is_not_scored_on_renamed_classes(command):
+    start()
+    ROWS.replace({"a": "z"}).to_csv("train.csv", index=False)
+    output = command("refit", "study.toml").out
+    assert "New among the classes" in output
+    assert "the previous model, on" not in output

@@ -2,6 +2,7 @@
 
 import csv
 import zipfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -177,6 +178,13 @@ class RowHistory:
         yield edited, "edited"
         yield missing - edited, "removed"
         yield int((is_known & ~np.isin(texts ^ labels, self.texts ^ self.labels)).sum()), "relabelled"
+
+    def surplus_labels(self, whole: Dataset) -> int:
+        """How many labels of the rows that remain were not among them before. Sorting a column adds none."""
+        texts = text_hashes(whole.tuning.texts)
+        now = Counter(_labels(whole.tuning)[np.isin(texts, self.texts)].tolist())
+        before = Counter(self.labels[np.isin(self.texts, texts)].tolist())
+        return (now - before).total()
 
 
 def created_at(studies: Sequence[StoredStudy]) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 
 from gramtune.console import counted, figure
 from gramtune.evaluation.result import EvaluatedResult
+from gramtune.evaluation.scores import BaselineScore
 from gramtune.evaluation.summary import Summary
 from gramtune.metrics.registry import Metric
 from gramtune.model.file.archive import MODEL_FILE, load_model, model_to_bytes, stored_requirement
@@ -23,11 +24,18 @@ PREVIOUS_FILE = "previous.gramtune"
 _FEWEST_ROWS_TO_COMPARE = 20
 _TOLERATED_LOSS = 0.05  # as a share of the previous model's lead over the best constant
 _TOLERATED_LOSS_OF_SKILL = 0.02  # however small that lead is
+# The 95% interval allows for the luck of the scored rows, but two fits on nearly the same rows also differ by luck.
+# So a loss must be larger than the interval's margin, unless the out-of-fold score confirms it.
+_MARGINS_TO_LOSE_BY = 1.5
 _MANY_ROWS = 0.1  # as a share of all rows
 # Skill is 0 at chance and 1 for perfect predictions. A refit must keep these shares of the previous model's skill.
 _SKILL_TO_KEEP = 1 / 4
 _SKILL_TO_KEEP_IF_RELABELLED = 2 / 3
 _SHUFFLES = 5
+# Where the data itself looks damaged, the scores need no intervals, and so fewer rows will do.
+_FEWEST_ROWS_IF_DAMAGED = 10
+_MUCH_OF_A_LEAD = 1 / 3
+_SURPLUS_OF_MOVED_LABELS = 0.02  # as a share of the changed labels
 
 
 class _Recorded(NamedTuple):
@@ -35,6 +43,7 @@ class _Recorded(NamedTuple):
 
     tuning_score: float
     constant_score: float
+    beats_constant: bool
 
 
 def refuse_worse_model(
@@ -47,6 +56,8 @@ def refuse_worse_model(
     """
     findings = [*_loss_on_same_rows(evaluated, summary, changes, folder)]
     findings += _loss_of_skill(evaluated, summary, changes, folder)
+    if _looks_damaged(changes):
+        findings += _loss_on_damaged_data(evaluated, summary, changes, folder)
     if findings:
         raise InputError(
             f"The refitted model is clearly worse: {findings[0]}. So {folder / MODEL_FILE} stays, and nothing was "
@@ -67,29 +78,29 @@ def keep_previous_model(folder: Path, draft: Path) -> None:
             (draft / PREVIOUS_FILE).write_bytes(model_to_bytes(model, info))
 
 
-def _loss_on_same_rows(evaluated: EvaluatedResult, summary: Summary, changes: Changes, folder: Path) -> Iterator[str]:
-    """Where the previous model clearly wins on rows that neither model has learnt from.
+def _has_same_aim(evaluated: EvaluatedResult, changes: Changes, folder: Path) -> bool:
+    """Other classes or another requirement can lower the metric although the model is no worse."""
+    return changes.has_same_classes and stored_requirement(folder / MODEL_FILE) == evaluated.fitted.result.require
 
-    Other classes or another requirement can lower the metric although the model is no worse, so those are not judged.
-    """
-    has_same_aim = (
-        changes.has_same_classes and stored_requirement(folder / MODEL_FILE) == evaluated.fitted.result.require
-    )
-    if not has_same_aim or changes.unseen_rows < _FEWEST_ROWS_TO_COMPARE:
+
+def _loss_on_same_rows(evaluated: EvaluatedResult, summary: Summary, changes: Changes, folder: Path) -> Iterator[str]:
+    """Where the previous model clearly wins on rows that neither model has learnt from."""
+    if not _has_same_aim(evaluated, changes, folder) or changes.unseen_rows < _FEWEST_ROWS_TO_COMPARE:
         return
     metric = evaluated.cv.metric
     constants = _constant_scores(summary)
+    recorded = _recorded_scores(folder, metric.name)
+    margins = 1 if recorded and _has_lost_out_of_fold(evaluated, summary, recorded) else _MARGINS_TO_LOSE_BY
     for previous in changes.refit.scores:
         constant_score = constants[previous.target]
         lead = metric.sign * (previous.score.value - constant_score)
         possible_lead = abs(_perfect_score(metric, previous.score.value) - constant_score)
         tolerance = max(_TOLERATED_LOSS * lead, _TOLERATED_LOSS_OF_SKILL * possible_lead)
         is_large = abs(previous.difference.value) > tolerance
-        if is_large and previous.difference.is_clearly_above_zero(-metric.sign):
-            yield (
-                f"on {counted(changes.unseen_rows, 'unseen row')}, its {metric.name} is "
-                f"{figure(previous.result.value)}, and the previous model's is {figure(previous.score.value)}"
-            )
+        best_case = previous.difference.high if metric.sign > 0 else previous.difference.low
+        margin = abs(best_case - previous.difference.value)
+        if is_large and -metric.sign * previous.difference.value > margins * margin:
+            yield _scores_on_same_rows(previous, metric.name, changes.unseen_rows)
 
 
 def _loss_of_skill(evaluated: EvaluatedResult, summary: Summary, changes: Changes, folder: Path) -> Iterator[str]:
@@ -99,7 +110,7 @@ def _loss_of_skill(evaluated: EvaluatedResult, summary: Summary, changes: Change
     """
     metric = evaluated.cv.metric
     recorded = _recorded_scores(folder, metric.name)
-    if recorded is None:
+    if recorded is None or not recorded.beats_constant:
         return
     constant_score = fmean(_constant_scores(summary).values())
     # Under some metrics, such as macro-F1, random answers do better than any constant.
@@ -115,10 +126,56 @@ def _loss_of_skill(evaluated: EvaluatedResult, summary: Summary, changes: Change
     if is_relabelled and changes.has_same_classes and not wins:
         share_to_keep = _SKILL_TO_KEEP_IF_RELABELLED
     if previous_skill > 0 and _skill(at_best, constant_score + luck, perfect) < share_to_keep * previous_skill:
-        yield (
-            f"its {evaluated.out_of_fold.split} {metric.name} is {figure(summary.cv.best)}, and the previous "
-            f"model's was {figure(recorded.tuning_score)}"
-        )
+        yield _tuning_scores(evaluated, summary, recorded)
+
+
+def _looks_damaged(changes: Changes) -> bool:
+    """Whether half of the rows are gone, or many labels have only moved to other rows, as sorting or shifting does."""
+    relabelled = changes.rows.get("relabelled", 0)
+    have_moved = changes.surplus_labels <= 1 + _SURPLUS_OF_MOVED_LABELS * relabelled
+    lost = changes.rows.get("removed", 0) - changes.rows.get("new", 0)
+    return lost >= changes.row_count or (have_moved and relabelled >= _MANY_ROWS * changes.row_count)
+
+
+def _loss_on_damaged_data(
+    evaluated: EvaluatedResult, summary: Summary, changes: Changes, folder: Path
+) -> Iterator[str]:
+    """Where much of the previous model's lead is lost. On few or noisy rows, no interval could show that."""
+    if not _has_same_aim(evaluated, changes, folder):
+        return
+    metric = evaluated.cv.metric
+
+    constants = _constant_scores(summary)
+    if changes.unseen_rows >= _FEWEST_ROWS_IF_DAMAGED:
+        for previous in changes.refit.scores:
+            if _has_lost_much(metric.sign, previous.score.value, previous.result.value, constants[previous.target]):
+                yield _scores_on_same_rows(previous, metric.name, changes.unseen_rows)
+    recorded = _recorded_scores(folder, metric.name)
+    if recorded and _has_lost_out_of_fold(evaluated, summary, recorded):
+        yield _tuning_scores(evaluated, summary, recorded)
+
+
+def _has_lost_out_of_fold(evaluated: EvaluatedResult, summary: Summary, recorded: _Recorded) -> bool:
+    return _has_lost_much(evaluated.cv.metric.sign, recorded.tuning_score, summary.cv.best, _shuffled_score(evaluated))
+
+
+def _has_lost_much(sign: int, previous: float, new: float, chance: float) -> bool:
+    lead = sign * (previous - chance)
+    return lead > 0 and sign * (previous - new) > _MUCH_OF_A_LEAD * lead
+
+
+def _scores_on_same_rows(previous: BaselineScore, metric_name: str, row_count: int) -> str:
+    return (
+        f"on {counted(row_count, 'unseen row')}, its {metric_name} is {figure(previous.result.value)}, "
+        f"and the previous model's is {figure(previous.score.value)}"
+    )
+
+
+def _tuning_scores(evaluated: EvaluatedResult, summary: Summary, recorded: _Recorded) -> str:
+    return (
+        f"its {evaluated.out_of_fold.split} {evaluated.cv.metric.name} is {figure(summary.cv.best)}, and the previous "
+        f"model's was {figure(recorded.tuning_score)}"
+    )
 
 
 def _perfect_score(metric: Metric, seen_score: float) -> float:
@@ -143,13 +200,14 @@ def _shuffled_score(evaluated: EvaluatedResult) -> float:
 
 
 def _recorded_scores(folder: Path, metric_name: str) -> _Recorded | None:
-    """None if the folder's summary.json cannot be read, or if its model was not clearly better than a constant."""
+    """None if the folder's summary.json cannot be read, or is of another metric."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         summary = json.loads((folder / "summary.json").read_bytes())
         constants = [baseline for baseline in summary["baselines"] if baseline["kind"] == "constant"]
-        has_skill = any(entry["difference"]["low"] * entry["difference"]["high"] > 0 for entry in constants)
-        if has_skill and summary["metric"] == metric_name:
-            return _Recorded(float(summary["cv"]["best"]), fmean(entry["score"]["value"] for entry in constants))
+        beats_constant = any(entry["difference"]["low"] * entry["difference"]["high"] > 0 for entry in constants)
+        if summary["metric"] == metric_name:
+            constant_score = fmean(entry["score"]["value"] for entry in constants)
+            return _Recorded(float(summary["cv"]["best"]), constant_score, beats_constant)
     return None
 
 

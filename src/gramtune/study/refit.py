@@ -30,12 +30,16 @@ class Changes(NamedTuple):
         refit: the same in words and scores, for the summary.
         rows: how many rows there are of each kind of change, such as `new` and `relabelled`.
         unseen_rows: on how many rows both models are scored.
+        surplus_labels: how many of the changed labels cannot have come from another row.
+        row_count: of train and dev, before any holdout.
     """
 
     refit: Refit
     rows: Mapping[str, int]
     has_same_classes: bool
     unseen_rows: int
+    surplus_labels: int
+    row_count: int
 
 
 def describe_refit(evaluated: EvaluatedResult, folder: Path, history: RowHistory | None, whole: Dataset) -> Changes:
@@ -63,7 +67,8 @@ def describe_refit(evaluated: EvaluatedResult, folder: Path, history: RowHistory
     is_unseen = _unseen_rows(evaluated, history)
     previous = _previous_model(folder)
     if previous and previous.task.name == cv.task.name:
-        scores = _scores_against(previous, evaluated, is_unseen)
+        if not _has_replaced_classes(cv.task, previous.task):
+            scores = _scores_against(previous, evaluated, is_unseen)
         class_changes = _class_changes(cv.task, previous.task)
         if _many_classes_changed(cv.task, previous.task):
             reasons.append("many classes have changed")
@@ -72,7 +77,8 @@ def describe_refit(evaluated: EvaluatedResult, folder: Path, history: RowHistory
     if any(score.difference.is_clearly_above_zero(-cv.metric.sign) for score in scores):
         reasons.append("the previous model is clearly better")
     refit = Refit(" ".join([*sentences, *class_changes]), scores, _advice(reasons))
-    return Changes(refit, changed_rows, not class_changes, int(is_unseen.sum()))
+    surplus_labels = history.surplus_labels(whole) if history else 0
+    return Changes(refit, changed_rows, not class_changes, int(is_unseen.sum()), surplus_labels, len(whole.tuning))
 
 
 def _previous_model(folder: Path) -> Ensemble | None:
@@ -113,6 +119,16 @@ def _class_changes(task: Task, previous: Task) -> list[str]:
         if before - now:
             sentences.append(f"Gone among the classes of {name!r}: {quoted(sorted(before - now))}.")
     return sentences
+
+
+def _has_replaced_classes(task: Task, previous: Task) -> bool:
+    """Whether some classes are gone and others are new. Under their old names, right answers would count as errors."""
+    for name in task.targets:
+        now = set(task.class_labels(name))
+        before = set(previous.class_labels(name))
+        if now - before and before - now:
+            return True
+    return False
 
 
 def _many_classes_changed(task: Task, previous: Task) -> bool:
