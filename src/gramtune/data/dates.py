@@ -19,7 +19,8 @@ _WITH_HOUR = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d")
 _UNIX_SECONDS = re.compile(r"(1?\d{9})(?:\.\d+)?")
 # Milliseconds, microseconds or nanoseconds. Those of years before 1983 look like 202403051430 or 240305143000.
 _UNIX_FRACTIONS = re.compile(r"(1\d{9}|[4-9]\d{8})(?:\d{3}){1,3}(?:\.\d+)?")
-_ZONE_REMARK = re.compile(r"(?<=[+-]\d{4}) \([^()]*\)$")  # as in -0800 (PST), which e-mail and JavaScript write
+# As in -0800 (PST), which e-mail and JavaScript write, or in +0000 UTC, which Go writes.
+_ZONE_REMARK = re.compile(r"(?<=[+-]\d{4}) (\([^()]*\)|UTC|GMT)$")
 _OFFSET_FROM_GMT = re.compile(r"(?i)(?:GMT|UTC?) ?(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?(?!\d)")
 _ZONE_NAME = re.compile(r"\b(?!OCT|SEPT|SAT|AUGUST|GMT)[A-Z]{1,4}T\b")
 # The names that e-mail allows (RFC 5322), and those of central Europe. Many others stand for several zones.
