@@ -215,3 +215,16 @@ def test_the_columns_are_suggested(command, line, several):
     arguments, _ = write(line, several)
     start = arguments.index("--text")
     assert f"Most likely: {' '.join(arguments[start : start + 4])}\n" in command(*arguments[:start], status=2).err
+
+
+def test_cache_files_are_left_out_of_a_glob_that_the_shell_expanded(command):
+    arguments, _ = write("init 'saved/*.arrow' --text text --target label", several=False)
+    command("init", *sorted(Path("saved").glob("*.arrow")), *arguments[2:])
+    assert "cache-" not in Path("study.toml").read_text()
+
+
+def test_a_saved_dataset_of_several_splits_gets_the_glob_of_its_training_split(command):
+    for split in ("test", "train"):
+        Path("saved", split).mkdir(parents=True)
+        feather.write_feather(pa.table({"text": ["a"], "label": ["b"]}), f"saved/{split}/data.arrow")
+    assert "saved/train/*.arrow" in command("init", "saved", "--text", "text", "--target", "label", status=2).err

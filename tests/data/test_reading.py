@@ -328,6 +328,14 @@ def test_a_file_for_each_class_is_read_once_its_format_is_named(files, warned):
     assert list(corpus.targets["label"]) == ["neg", "neg", "pos", "pos"]
 
 
+def test_a_readme_and_a_licence_are_no_classes():
+    Path("data").mkdir()
+    for name in ("README.md", "LICENSE", "license.txt", "refund.txt"):
+        Path("data", name).write_text("a line\n")
+    corpus = read("data", format="class-files", numeric=False, targets=["label"])
+    assert list(corpus.targets["label"]) == ["license", "refund"]
+
+
 def test_dropped_rows_are_counted(warned):
     corpus = read("a.csv", "text,score\na,1\nb,\nc,3\n", missing="drop")
     assert list(corpus.ids) == ["1", "3"]

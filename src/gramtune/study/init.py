@@ -16,7 +16,7 @@ from gramtune.data.hints import accepted_rows, column_guide, unnamed_separator
 from gramtune.data.holding import hold_rows
 from gramtune.data.inspection import column_values
 from gramtune.data.lists import are_indicators, holds_lists, label_sets
-from gramtune.data.readers.formats import format_of
+from gramtune.data.readers.formats import format_of, without_cache_files
 from gramtune.data.readers.table import Table
 from gramtune.data.spellings import single_labels
 from gramtune.data.unannotated import unannotated_rows
@@ -79,6 +79,9 @@ def init(
     if path.exists():
         raise InputError(f"{path} already exists, and `init` never overwrites. Name another with -o, or remove it.")
     keys = dict(data_keys)
+    for split in SPLITS:  # The shell may have expanded a glob.
+        if isinstance(keys.get(split), list) and all(isinstance(name, str) for name in keys[split]):
+            keys[split] = without_cache_files(keys[split])
     data = validated(Data, keys, "init")
     tables = open_split(data, "train", Path(), {})
     required, optional = training_columns(data)

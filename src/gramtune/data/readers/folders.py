@@ -58,7 +58,7 @@ def _rows_of_lines(path: Path, files: Sequence[Path], reading: ReadOptions) -> I
 
 def _text_files(path: Path, name: str, is_table: Callable[[Path], object]) -> list[Path]:
     """The files in the folder's folders, or else in the folder itself."""
-    top = _visible(path)
+    top = [entry for entry in _visible(path) if not _describes_corpus(entry)]
     classes = [entry for entry in top if entry.is_dir()]
     files = [file for folder in classes for file in _visible(folder)] if classes else top
     if not files:
@@ -68,12 +68,18 @@ def _text_files(path: Path, name: str, is_table: Callable[[Path], object]) -> li
             raise InputError(
                 f"{name} has folders inside its folders. Name the one that holds the classes: {file.parent}?"
             )
-    for file in files:
-        if is_table(file):
-            raise InputError(f"{name} is a folder of tables; name one, or a glob such as {file.with_stem('*')}.")
+    tables = [file for file in files if is_table(file)]
+    if tables:
+        table = next((file for file in tables if file.parent.name == "train"), tables[0])
+        raise InputError(f"{name} is a folder of tables; name one, or a glob such as {table.with_stem('*')}.")
     if classes and len(top) > len(classes):
         warn(f"{name}: {len(top) - len(classes):,} files are in no class's folder, and are left out.")
     return files
+
+
+def _describes_corpus(entry: Path) -> bool:
+    """Whether this is a README or a licence. A file such as license.txt may well hold a class."""
+    return entry.is_file() and (entry.stem.lower() == "readme" or entry.stem in ("LICENSE", "LICENCE"))
 
 
 def _visible(folder: Path) -> list[Path]:

@@ -102,9 +102,12 @@ def matching_paths(pattern: str, folder: Path) -> list[Path]:
     if path.exists():
         return [path]
     names = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
-    paths = [folder / name for name in sorted(names)]
-    # Hugging Face's `map` and `filter` leave further copies of the rows beside a saved dataset.
-    return [match for match in paths if not match.match("cache-*.arrow")] or paths
+    return [folder / name for name in without_cache_files(sorted(names))]
+
+
+def without_cache_files(names: list[str]) -> list[str]:
+    """Hugging Face's `map` and `filter` leave further copies of the rows beside a saved dataset."""
+    return [name for name in names if not Path(name).match("cache-*.arrow")] or names
 
 
 def is_plain_text(path: Path, name: str, reading: ReadOptions, text_column: str, expected: bool = False) -> bool:
