@@ -37,7 +37,7 @@ from gramtune.studyfile.schema import Data, DataFile, StudyFile, column_key
 from gramtune.tasks.labels import evident_positive
 from gramtune.variants.base import Variant
 from gramtune.variants.registry import find_variant, suitable_variants, with_input_variants
-from gramtune.wordvectors.suggestion import suggested_word_vectors
+from gramtune.wordvectors.suggestion import DOWNLOAD_SIZES, suggested_word_vectors
 
 _FEW_INTEGERS = 12
 _HOLDOUT = 0.2
@@ -138,7 +138,7 @@ def init(
     if word_vectors:
         remarks.append(
             "On so few and short texts, pretrained word vectors often score higher, and the model stays small. "
-            f"To use them, add --word-vectors {word_vectors}."
+            f"To use them, add --word-vectors {word_vectors} (a download of {DOWNLOAD_SIZES[word_vectors]})."
         )
 
     kind = "multi-label classification" if data.multilabel else "classification"

@@ -6,6 +6,7 @@ from gramtune.studyfile.schema import Data
 
 _FOR_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 _FOR_OTHER_LANGUAGES = "FacebookAI/xlm-roberta-base"
+DOWNLOAD_SIZES = {_FOR_ENGLISH: "90 MB", _FOR_OTHER_LANGUAGES: "1.1 GB"}
 _MOST_CHARACTERS = 2_000_000
 _LONGEST_MEAN_LENGTH = 500
 _SAMPLED_TEXTS = 500
