@@ -33,7 +33,9 @@ def _cases():
 @pytest.mark.parametrize("combination", _cases())
 def test_combination(combination, command):
     seed = zlib.crc32(title(combination).encode())  # A feature that is added later leaves this table as it is.
-    study = Study(command, "signal", recipe_of(combination, seed)).run()
+    # Without a blend, a refit judges every variant's model, and one of the weak ones may be worse by chance.
+    refit_flags = ["--force"] if combination["exact"] == "yes" else []
+    study = Study(command, "signal", recipe_of(combination, seed)).run(*refit_flags)
     checks.check_rows_are_divided_rightly(study)
     checks.check_commands_agree(study)
     checks.check_signal_is_learnt(study)
