@@ -214,6 +214,6 @@ def test_an_ngram_that_only_the_training_texts_have_is_named(whitespace, warns):
 
 @pytest.mark.slow
 def test_on_shuffled_labels_the_nested_blend_is_at_chance():
-    optimistic, nested = simulations.shuffled_blends(rounds=16, trials=4)
+    optimistic, nested = simulations.shuffled_blends(rounds=40, trials=4)
     assert abs(nested.mean()) < 2.5 * sem(nested)
     assert np.mean(optimistic - nested) > 2 * sem(optimistic - nested)

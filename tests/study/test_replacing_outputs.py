@@ -34,8 +34,11 @@ sys.addaudithook(lambda event, arguments: WATCHERS and WATCHERS[0](event, argume
 def failing_write(fault, is_chosen):
     """Raise `fault` at each creation, opening or renaming in `storage` for which `is_chosen(path)` holds."""
     raised = []
+    parent = os.getpid()
 
     def watch(event, arguments):
+        if isinstance(fault, KeyboardInterrupt) and os.getpid() != parent:  # Forked processes ignore Ctrl-C.
+            return
         writes = event in ("os.rename", "os.mkdir") or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR))
         path = str(arguments[event == "os.rename"]) if writes else ""
         if "storage/" in path and not (event == "os.mkdir" and Path(path).is_dir()) and is_chosen(path):
