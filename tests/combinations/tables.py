@@ -65,7 +65,8 @@ class Recipe:
         labels = np.array(list(marks))
         self._add_target(name, [",".join(labels[row]) for row in np.column_stack(list(marks.values()))])
         self.classes[name] = list(marks)
-        self.flags.append("--multilabel")
+        # A table that happens to end in empty sets would make `init` take them for rows that nobody has annotated.
+        self.flags += ["--multilabel", "--missing", "error"]
 
     def add_numbers(self, name, means):
         self._add_target(name, self.random.normal(means, 2).round(2))
