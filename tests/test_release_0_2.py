@@ -99,6 +99,7 @@ def test_a_search_that_stopped_by_itself_runs_no_further_trial(command):
     RELEASE.assert_predicts_as_stored("outputs/default/export.gramtune", "storage/default/export.gramtune")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_restored")
 @pytest.mark.parametrize("name", slow_unless(RELEASE.resumed, quick=["dated", "side-columns", "weighted"]))
 def test_a_resumed_study_gives_a_model_a_report_an_export_and_a_refit(name, command):

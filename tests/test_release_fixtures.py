@@ -53,6 +53,7 @@ def test_models_and_exports_explain_as_they_did(model, command):
     RELEASE.assert_explains_as_stored(model, command)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_restored")
 @pytest.mark.parametrize("name", [name for name in RELEASE.resumed if name not in NEED_PYTHON])
 def test_studies_resume_with_the_trials_that_the_release_ran_next(name, command):

@@ -13,6 +13,7 @@ CASES = [(population, "macro-f1") for population in POPULATIONS.values()]
 CASES += [(Population(600, 250), "macro-pr-f1"), (Population(600, 250), "balanced-accuracy")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("population", "metric"), CASES)
 def test_a_score_and_a_paired_difference_are_covered(population, metric):
     assert (class_mean_coverage(40, population, metric).mean(axis=0) >= 0.8).all()

@@ -128,6 +128,7 @@ KNOWN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
 @pytest.mark.parametrize("case", KNOWN)
 def test_the_step_that_is_known_to_be_right_comes_first(case, seed, command, light_runs):
@@ -154,6 +155,7 @@ def test_a_small_test_set_does_not_hide_that_more_rows_would_help(command, light
     assert advice.ranked(slow)[0].action == "Label more rows."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cues", "wrong", "is_advised"), [(400, 0.1, True), (3, 0.2, False), (3, 0.5, False)])
 def test_with_few_rows_the_ranking_tells_whether_more_would_help(cues, wrong, is_advised, command, light_runs):
     frame = worded(600, 0, cues)

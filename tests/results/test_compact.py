@@ -210,6 +210,7 @@ def size_and_score(train, test, **keys):
     return len(ngrams_of()), f1_score(test.label, predicted, average="macro"), summary["blend"]["warnings"]
 
 
+@pytest.mark.slow
 def test_the_number_of_ngrams_follows_the_data(monkeypatch):
     monkeypatch.setattr("gramtune.variants.compact.cut.FEWEST_NGRAMS", 1000)
     monkeypatch.setattr(choice, "FEWEST_NGRAMS", 1000)

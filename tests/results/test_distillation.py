@@ -84,6 +84,7 @@ def test_the_student_learns_from_the_teacher_and_needs_no_encoder():
     assert not model.reads_dense_inputs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variant", "data", "metric"),
     [
@@ -134,6 +135,7 @@ def test_a_held_out_row_is_new_to_its_teacher_and_its_student(monkeypatch, on_de
     assert sorted(predicted) == sorted(frame.text[30:] if on_dev else frame.text)
 
 
+@pytest.mark.slow
 def test_require_export_nested_and_refit_keep_the_student():
     keys = study({"targets": "found", "positive": "Yes"}, require={"recall": 0.7})
     summary = run(keys, texts(90, seed=0), nested=True)
@@ -167,6 +169,7 @@ def test_the_advice_to_distil_replaces_adapt():
     assert "Put this in place of" in Path("storage/demo/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_only_the_teacher_is_advised_to_lower_min_texts():
     for distil in (False, True):
         run(study(variant=["svm", "dense-svm"], distil=distil), train=texts(120, seed=0))

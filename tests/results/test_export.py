@@ -50,6 +50,7 @@ def ngram_count(path):
     return len(member.vocabulary)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_it_scores_like_the_full_model_and_a_stock_pipeline_predicts_the_same(case, command):
     report = exported(*CASES[case], max_ngrams=200)

@@ -65,6 +65,7 @@ def family(name):
     return "ridge" if BUILT_IN[name].numeric else "word" if name.startswith("word") else "svm"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("adapt", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", DATA_KEYS)
 def test_an_exact_ensemble_keeps_the_word_in_its_training_data_alone(kind, adapt):

@@ -139,6 +139,7 @@ def test_the_final_models_trials_are_marked_and_a_users_notes_stay(storage, comm
     assert all(get_note(trial).count("mine") == 500 for trial in before)
 
 
+@pytest.mark.slow
 def test_a_busy_database_costs_only_the_marks(command, light_runs, monkeypatch):
     monkeypatch.setattr("gramtune.search.storage.notes._PATIENCE", -1)
     command("worker", write_study())

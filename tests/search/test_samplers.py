@@ -79,6 +79,7 @@ def test_workers_never_draw_one_point_twice_and_a_lost_slot_keeps_its_parameters
         assert second.claim()[0].slot == 6  # With no new point left, the budget is still spent.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [

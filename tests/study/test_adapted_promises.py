@@ -11,6 +11,7 @@ pytestmark = pytest.mark.usefixtures("light_runs")
 SPACE = FEATURES | {"char_ngrams": 0, "word_ngrams": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
 @pytest.mark.parametrize("adapt", ["iterative", True])
 def test_the_adapted_model_keeps_its_promise_on_the_texts_it_adapted_to_and_on_others(adapt, seed):

@@ -169,6 +169,7 @@ def test_a_damaged_cache_entry_is_not_used():
         assert list(SharedCache(Path("cache")).versions("path")) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("variant", "workers"), [("ridge", 1), ("svm", 2)])
 @pytest.mark.parametrize("fault", [MemoryError(), OSError(errno.ESTALE, "Stale file handle")], ids=["memory", "mount"])
 def test_a_fault_of_the_machine_uses_up_no_slot(command, variant, workers, fault):

@@ -51,6 +51,7 @@ def test_a_stored_study_keeps_the_scale_of_its_weights():
     assert scores(run("ridge", WEIGHTS / 1000, "new")) != stored
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", KINDS)
 @pytest.mark.parametrize(
     ("is_zero", "data"),

@@ -70,6 +70,7 @@ def test_a_file_that_was_cut_short_is_named_as_the_cause():
         refit(ROWS[:9])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scored_on", SCORED_ON)
 def test_ordinary_changes_are_not_refused(scored_on):
     start(scored_on, with_sorted_labels(ROWS, 60))
@@ -91,6 +92,7 @@ def test_the_previous_exact_model_needs_no_other_file():
     pd.testing.assert_frame_equal(gramtune.load("storage/demo/svm/previous.gramtune").predict(TEST.text), expected)
 
 
+@pytest.mark.slow
 def test_a_result_of_the_old_rows_is_outdated_until_it_is_written_again(command):
     start()
     marker = Path("storage/demo/svm/outdated.txt")
@@ -105,6 +107,7 @@ def test_a_result_of_the_old_rows_is_outdated_until_it_is_written_again(command)
     assert summary("svm")["fingerprint"] == summary("blend")["fingerprint"]
 
 
+@pytest.mark.slow
 def test_a_tiny_loss_is_no_reason_to_keep_a_model_that_has_next_to_no_lead(command):
     train = ROWS.assign(label=np.resize([-1.1, 1.1, -0.9, 0.9], 300))
     test = topics({"a": 2000}, seed=1).assign(label=np.resize([-1.1, 1.1, -0.9, 0.9], 2000))

@@ -117,6 +117,7 @@ def test_the_idf_reveals_no_subword_of_fewer_than_min_texts(vectors, command):
         assert (root_idf[subwords.texts.index(" unseen")] != root_idf[subwords.texts.index(" %")]) == is_revealed
 
 
+@pytest.mark.slow
 def test_vectors_join_a_stored_study_which_is_then_explained_exported_and_refitted(vectors, command):
     keys = {"blend": True, "trials": 2, "max_ngrams": 10}
     command("run", write_study("svm", {"targets": ["kind"]}, **keys))
@@ -178,6 +179,7 @@ def test_the_key_and_the_variant_need_each_other(vectors):
     assert any("use `word_vectors`" in line for line in plan_of("svm", table(), {"word_vectors": vectors}).warnings)
 
 
+@pytest.mark.slow
 def test_init_names_the_folder_from_the_study_file_and_a_run_imports_no_torch(vectors, command):
     table().to_csv("train.csv", index=False)
     flags = ["--text", "text", "--target", "x", "--word-vectors", vectors, "-o", "sub/study.toml"]
