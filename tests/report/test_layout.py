@@ -99,7 +99,6 @@ def test_nothing_is_clipped(study, page, tmp_path):
 
 
 def test_the_measure_sees_a_table_that_scrolls(page):
-    page.set_content(
-        '<div style="width: 40px; overflow-x: auto"><table><tr><td style="min-width: 30px">a</td><td>0.731</td></table></div>'
-    )
+    table = '<table><tr><td style="min-width: 30px">a</td><td>0.731</td></table>'
+    page.set_content(f'<div style="width: 40px; overflow-x: auto">{table}</div>')
     assert page.evaluate(f"({MEASURE})(document)")["clipped"] == ["0.731"]
