@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir, suppress
 from itertools import chain
@@ -35,7 +36,11 @@ class Bench(NamedTuple):
         return path
 
     def dataset(self, corpus):
-        plan = make_plan(load_settings(self.study_file(corpus), Options()))
+        """The corpus with its texts as they were written, so that a peer does not get gramtune's normalising."""
+        path = self.study_file(corpus)
+        keys = tomllib.loads(path.read_text())
+        keys["data"]["normalize"] = "none"
+        plan = make_plan(load_settings(keys, Options(data=path.parent)))
         return plan.searches[0].cv.data.dataset
 
     def excerpt(self, corpus, documents, variant, settings):
