@@ -63,16 +63,23 @@ def test_trials_pay_if_they_gain_more_than_noise(direction, gains, expected):
     )
 
 
+@pytest.mark.parametrize(("gain", "expected"), [(0.02, False), (0.05, True)])
+def test_only_a_wide_gap_within_the_portfolio_calls_for_more_trials(gain, expected):
+    finished = [TrialResult(slot, {"C": slot}, score, [score] * 3) for slot, score in enumerate([0.7, 0.7 + gain])]
+    trials = SimpleNamespace(finished=finished, study=SimpleNamespace(direction="maximize"))
+    assert second_half_improved(trials, 2, is_portfolio=True) is expected
+
+
 def test_an_open_budget_doubles_while_trials_pay_and_a_named_one_is_spent(monkeypatch):
     size = len(PORTFOLIO)
-    monkeypatch.setattr("gramtune.search.queue.worker.second_half_improved", lambda _, slots: slots < 2 * size)
+    monkeypatch.setattr("gramtune.search.queue.worker.second_half_improved", lambda _, slots, __: slots < 2 * size)
     monkeypatch.setattr("gramtune.report.advice._on_ranges", lambda _: None)  # That advice would take its place.
     for _ in range(2):
         summary = run()["blend"]
         assert (summary["finished"], summary["budget"]) == (2 * size, 2 * size)
-    assert "gained nothing beyond noise" in Path("storage/demo/report.html").read_text()
+    assert "gained too little" in Path("storage/demo/report.html").read_text()
     assert run(trials=2 * size + 1)["blend"]["finished"] == 2 * size + 1
-    assert "gained nothing beyond noise" not in Path("storage/demo/report.html").read_text()
+    assert "gained too little" not in Path("storage/demo/report.html").read_text()
 
 
 @pytest.fixture

@@ -246,7 +246,7 @@ def _on_budget(search: SearchRecord) -> Advice:
     if len(search.distinct_trials) >= setting_count(search.space):
         return Advice(_LEAVE_THE_SEARCH, f"Every setting of {search.variant} has been tried.")
     if search.settled:
-        evidence = "The search stopped by itself, since its later trials gained nothing beyond noise."
+        evidence = "The search stopped by itself, since its later trials gained too little."
         return Advice(_LEAVE_THE_SEARCH, evidence)
 
     scores = [trial.score for trial in search.trials]

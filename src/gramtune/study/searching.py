@@ -87,7 +87,8 @@ def _search_to_the_end(settings: Settings, worker: Worker, nested_workers: Itera
     trials = settings.file.trials
     with closing(worker):
         if settings.has_open_budget:
-            worker.work_while_improving(settings.first_budget(worker.search), trials, timeout)
+            starts_with_portfolio = bool(settings.portfolio(worker.search))
+            worker.work_while_improving(settings.first_budget(worker.search), trials, timeout, starts_with_portfolio)
         else:
             if worker.stored_budget < trials:
                 budget = f"{worker.stored_budget:,} trials"

@@ -96,11 +96,14 @@ class Worker:
             for target, queue in self.queues.items():
                 WorkerLoop(self._database, evaluator, target, queue, pool, deadline, waits).work()
 
-    def work_while_improving(self, first: int, most: int, deadline: float) -> None:
+    def work_while_improving(self, first: int, most: int, deadline: float, starts_with_portfolio: bool) -> None:
         """Spend the first or the stored budget, and keep doubling it for as long as its second half beats its first."""
         slots = max(first, self.stored_budget)
         self.work(slots, deadline, grows=True)
-        while slots < most and any(second_half_improved(queue.trials, slots) for queue in self.queues.values()):
+        while slots < most:
+            is_portfolio = starts_with_portfolio and slots == first
+            if not any(second_half_improved(queue.trials, slots, is_portfolio) for queue in self.queues.values()):
+                break
             slots = min(2 * slots, most)
             self.work(slots, deadline, grows=True)
         if slots < most:

@@ -6,10 +6,13 @@ from gramtune.search.storage.trials import StudyTrials
 from gramtune.variants.cross_validation import best_trials
 
 _SMALLEST_GAIN = 0.002  # as a share of the score
+# A portfolio's settings differ on purpose, so their order shows no progress. Only a wide gap says that the data is
+# unlike the corpora that the portfolio was chosen on.
+_SMALLEST_GAIN_IN_A_PORTFOLIO = 0.05
 _STANDARD_ERRORS = 2
 
 
-def second_half_improved(trials: StudyTrials, slots: int) -> bool:
+def second_half_improved(trials: StudyTrials, slots: int, is_portfolio: bool = False) -> bool:
     """Whether the best trial in the second half of so many slots beats the best before it, by more than noise."""
     earlier = [trial for trial in trials.finished if trial.slot < slots // 2]
     later = [trial for trial in trials.finished if slots // 2 <= trial.slot < slots]
@@ -22,4 +25,5 @@ def second_half_improved(trials: StudyTrials, slots: int) -> bool:
     if direction == "minimize":
         gains = -gains
     error = gains.std(ddof=1) / np.sqrt(len(gains)) if len(gains) > 1 else 0
-    return bool(gains.mean() > max(_STANDARD_ERRORS * error, _SMALLEST_GAIN * abs(old.score)))
+    smallest_gain = _SMALLEST_GAIN_IN_A_PORTFOLIO if is_portfolio else _SMALLEST_GAIN
+    return bool(gains.mean() > max(_STANDARD_ERRORS * error, smallest_gain * abs(old.score)))
