@@ -44,11 +44,6 @@ def studies_under(database: Database, name: str, inner: bool = False) -> list[St
     return [study for study in all_studies(database) if pattern.fullmatch(study.name)]
 
 
-def stored_variants(database: Database, name: str) -> list[str]:
-    studies = studies_under(database, name)
-    return list(dict.fromkeys(study.attributes["variant"] for study in studies if study.made_by_gramtune))
-
-
 def stored_defaults(database: Database, name: str) -> Defaults | None:
     """The defaults that the study `name` was created under, or None if there is no such study."""
     studies = [study for study in studies_under(database, name) if study.made_by_gramtune]
