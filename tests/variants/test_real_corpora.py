@@ -44,7 +44,7 @@ CASES = [
 @pytest.mark.slow
 def test_fold_scores(corpus, params, expected, tolerance):
     keys = tomllib.loads((CORPORA / corpus / "study.toml").read_text())
-    keys["data"]["stop_words"] = "english"  # as in the paper, whose features gave the expected scores
+    keys["data"] |= {"stop_words": "english", "normalize": "none"}  # The papers' features gave the expected scores.
     plan = make_plan(load_settings(keys, Options(data=CORPORA / corpus)))
     search = plan.searches[0]
     scores = [fold.score for fold in evaluator_of(search).fold_scores(search.cv.targets[0], params)]
