@@ -21,6 +21,7 @@ from tests import postgres
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
 optuna.logging.set_verbosity(optuna.logging.WARNING)
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # MLflow would otherwise report its use over the network.
 
 
 def pytest_collection_finish():
