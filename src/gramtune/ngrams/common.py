@@ -98,6 +98,10 @@ class KeptNgrams:
     def __len__(self) -> int:
         return len(self.ngrams)
 
+    def count(self, subset: Subset) -> int:
+        """How many of the n-grams belong to the subset."""
+        return int(np.count_nonzero(self._is_read(subset)))
+
     def only(self, ngrams: Array) -> "KeptNgrams":
         return replace(self, ngrams=np.sort(ngrams))
 

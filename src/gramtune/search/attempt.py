@@ -21,6 +21,7 @@ class Attempt:
     origin: str = "random"
     fold_scores: list[float] = field(default_factory=list)
     converged: bool = True
+    ngrams: int | None = None
     failure: str | None = None
     pruned: bool = False
     pruner_notes: dict[str, Any] = field(default_factory=dict)  # the system attributes that a pruner gave it
@@ -39,6 +40,8 @@ class Attempt:
     def results(self) -> dict[str, Any]:
         """The user attributes that the attempt's trial gains by running."""
         attributes: dict[str, Any] = {"fold_scores": self.fold_scores}
+        if self.ngrams is not None:
+            attributes["ngrams"] = self.ngrams
         if not self.converged:
             attributes["converged"] = False
         if self.pruner_notes:

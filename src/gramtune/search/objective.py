@@ -45,6 +45,9 @@ class Objective:
             trial.set_user_attr("problem_digest", self._problem_digest)
             trial.set_user_attr("all_params", params)
         with self._one_at_a_time, one_thread():
+            ngrams = self._evaluator.ngram_count(params)
+            if ngrams is not None:
+                trial.set_user_attr("ngrams", ngrams)
             for fold, (score, converged) in enumerate(self._evaluator.fold_scores(self._target, params)):
                 if math.isnan(score):
                     return score

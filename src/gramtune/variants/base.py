@@ -19,7 +19,7 @@ from gramtune.studyfile.space import Parameter, Params, Space
 from gramtune.tasks.base import Task
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
-from gramtune.variants.inputs import TextIndex, TrainSet
+from gramtune.variants.inputs import TextIndex, TrainPool, TrainSet
 from gramtune.variants.member import Scores
 
 
@@ -140,6 +140,10 @@ class Variant(ABC):
     def index(self, corpus: Corpus, space: Space) -> TextIndex:
         """What the members of this space share of the training texts. It computes nothing until it is used."""
         return TextIndex()
+
+    def ngram_count(self, pool: TrainPool, params: Params) -> int | None:
+        """How many n-grams an exact member of the whole pool has; None if it reads none. Every trial asks for it."""
+        return None
 
     @abstractmethod
     def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> TrialEvaluator[Any]:

@@ -44,6 +44,7 @@ class TrialResult(NamedTuple):
     converged: bool = True
     seconds: float = 0.0
     origin: str = "random"  # the sampler that drew it, or `enqueued`, `copied` or `objective`
+    ngrams: int | None = None  # how many n-grams its model has, if it reads any
 
 
 def best_trials(trials: Sequence[TrialResult], direction: Direction, count: int) -> list[TrialResult]:

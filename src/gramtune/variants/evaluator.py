@@ -26,6 +26,8 @@ class FoldScore(NamedTuple):
 class _Indexes(Protocol):
     def index(self, corpus: Corpus, space: Space) -> TextIndex: ...
 
+    def ngram_count(self, pool: TrainPool, params: Params) -> int | None: ...
+
 
 _Variant = TypeVar("_Variant", bound=_Indexes)
 
@@ -76,6 +78,10 @@ class TrialEvaluator(ABC, Generic[_Variant]):
 
     def fold_scores(self, target: TuningTarget, params: Params) -> Iterator[FoldScore]:
         return (self.fold_score(target, params, fold) for fold in range(len(self.train_sets)))
+
+    def ngram_count(self, params: Params) -> int | None:
+        """How many n-grams the trial's model has when it is fitted on all the tuning texts; None if it reads none."""
+        return self.variant.ngram_count(self.pool, params)
 
     @cached_property
     def _metric_functions(self) -> dict[TuningTarget, list[Callable[[Prediction], float]]]:

@@ -16,7 +16,7 @@ from gramtune.runtime.features import FeatureConfig, Orders, covering_orders
 from gramtune.studyfile.space import Choice, Parameter, Params, Range, Space, candidates
 from gramtune.variants.base import ExactMember
 from gramtune.variants.cross_validation import CrossValidation
-from gramtune.variants.inputs import TextIndex, TrainSet
+from gramtune.variants.inputs import TextIndex, TrainPool, TrainSet
 from gramtune.variants.linear import LinearVariant
 
 HIGHEST_WORD_ORDER = 10
@@ -61,6 +61,9 @@ class NgramVariant(LinearVariant):
 
     def feature_config(self, params: Params) -> FeatureConfig:
         return FeatureConfig.of(params)
+
+    def ngram_count(self, pool: TrainPool, params: Params) -> int:
+        return pool.index.counts.ngram_count(FeatureConfig.of(params))
 
     def with_weighting(self, params: Params, config: FeatureConfig) -> Params | None:
         if config.tokens not in NGRAM_PARAMETERS["tokens"].allowed:

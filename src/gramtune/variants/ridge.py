@@ -60,8 +60,7 @@ class RidgeEvaluator(TrialEvaluator["Ridge"]):
         for params in upcoming:
             config = FeatureConfig.of(params)
             self._planned[config] = min(params["alpha"], self._planned.get(config, np.inf))
-        if any(self._unsolved(fold, self._planned) for fold in range(len(self.train_sets))):
-            super().plan(upcoming)
+        super().plan(upcoming)
 
     def prepare(self, fold: int) -> Iterator[float]:
         unsolved = self._unsolved(fold, self._planned)

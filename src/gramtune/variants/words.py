@@ -29,7 +29,7 @@ from gramtune.tasks.detection import Detection
 from gramtune.variants.base import ExactMember, MemberArrays, MemberSpec, Memory, Variant
 from gramtune.variants.convergence import watching_convergence
 from gramtune.variants.cross_validation import CrossValidation
-from gramtune.variants.inputs import TextIndex, TrainSet
+from gramtune.variants.inputs import TextIndex, TrainPool, TrainSet
 from gramtune.variants.linear import LinearFit, LinearModel, LinearVariant, Problem
 from gramtune.variants.member import Scores
 from gramtune.variants.ngrams import HIGHEST_WORD_ORDER
@@ -58,6 +58,17 @@ class WordIndex(TextIndex):
 
     def prepare(self) -> None:
         _ = self.word_counts
+
+    def ngram_count(self, order: int, max_df: float) -> int:
+        """How many n-grams up to `order` occur in no more than the share `max_df` of the documents."""
+        orders, frequencies = self._orders_and_frequencies
+        return int(np.count_nonzero((orders <= order) & (frequencies <= max_df * len(self.corpus))))
+
+    @cached_property
+    def _orders_and_frequencies(self) -> tuple[Array, Array]:
+        counts, names = self.word_counts
+        orders = np.array([name.count(" ") + 1 for name in names], np.int8)
+        return orders, np.bincount(counts.indices, minlength=len(names))
 
 
 def word_part(train: TrainSet, params: Params) -> WordPart:
@@ -144,6 +155,10 @@ class WordVariant(Variant):
 
     def index(self, corpus: Corpus, space: Space) -> TextIndex:
         return WordIndex(corpus=corpus, order=max(candidates(space["word_ngrams"])), stop_words=self.stop_words)
+
+    def ngram_count(self, pool: TrainPool, params: Params) -> int:
+        assert isinstance(pool.index, WordIndex)
+        return pool.index.ngram_count(params["word_ngrams"], params["max_df"])
 
     @abstractmethod
     def estimator(self, params: Params, random_state: Any) -> Any:

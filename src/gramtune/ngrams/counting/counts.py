@@ -1,6 +1,7 @@
 """Exact n-gram counts of a set of texts, and their tf-idf weights for any training part."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -46,6 +47,14 @@ class Counts:
             for block in self.blocks[stream][:order]:
                 copies[block.columns] += block.copies
         return copies
+
+    def ngram_count(self, config: FeatureConfig) -> int:
+        """How many different n-grams of the config the texts have."""
+        return sum(sum(self._ngrams_by_order[stream][:order]) for stream, order in config.orders.items())
+
+    @cached_property
+    def _ngrams_by_order(self) -> dict[Stream, list[int]]:
+        return {stream: [int(block.copies.sum()) for block in blocks] for stream, blocks in self.blocks.items()}
 
     def idf(self, training: Array) -> Array:
         """Each column's smooth idf among the texts in the mask `training`, or 0 if none of them has the column."""

@@ -155,6 +155,7 @@ class WorkerLoop:
         attempt.ended = datetime.now()
         self._unrecorded.append(attempt)
         if not attempt.failure:
+            attempt.ngrams = self.evaluator.ngram_count(attempt.params)
             self._latest_seconds.append((attempt.ended - attempt.started).total_seconds())
         return True
 

@@ -96,6 +96,8 @@ def _as_optuna_trial(trial: TrialResult, search: VariantSearch, digest: str) -> 
         "all_params": trial.params,
         "problem_digest": digest,
     }
+    if trial.ngrams is not None:
+        attributes["ngrams"] = trial.ngrams
     if not trial.converged:
         attributes["converged"] = False
     copy = create_trial(

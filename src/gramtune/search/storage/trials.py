@@ -137,7 +137,8 @@ class StudyTrials:
         converged = trial.attributes.get("converged", True)
         seconds = max((trial.ended - trial.started).total_seconds(), 0) if trial.started and trial.ended else 0
         score = fmean(scores) if scores else math.nan
-        return TrialResult(slot, self.params(trial), score, scores, converged, seconds, origin)
+        ngrams = trial.attributes.get("ngrams")
+        return TrialResult(slot, self.params(trial), score, scores, converged, seconds, origin, ngrams)
 
 
 def _fold_scores(trial: StoredTrial) -> list[float]:

@@ -1,12 +1,13 @@
 """Choosing the n-grams of a compact model, for each fold and for the final training set."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from gramtune.console import ProgressBar
-from gramtune.ngrams.common import CommonNgrams, KeptNgrams
+from gramtune.ngrams.common import CommonNgrams, KeptNgrams, Subset
 from gramtune.processes import map_in_pool
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import FeatureConfig
@@ -47,6 +48,7 @@ class NgramChoice:
         self._key = key
         self._pool = folds[0][0].pool
         self._kept: dict[int, KeptNgrams] = {}
+        self._counts: dict[Subset, int] = {}
 
     def prepare(self, workers: int) -> None:
         """Choose for every fold now, so that forked workers inherit the choices."""
@@ -71,6 +73,25 @@ class NgramChoice:
             return self._choose(self._common, train, None)
         common = CommonNgrams(train.pool.corpus.texts, self._config, self._limits.min_texts)
         return self._choose(common, train, None)
+
+    def count(self, subset: Subset) -> int:
+        """How many n-grams of the subset a model of all the tuning texts has.
+
+        Cutting that model's n-grams would take a fit. So the subset is given the share that it has in a fold's cut, or
+        among the uncut n-grams if the folds have too few to be cut.
+        """
+        if subset not in self._counts:
+            size = self.size.ngrams
+            kept = self.of_fold(len(self._folds) - 1)
+            if len(kept) < size:
+                kept = self._of_all_texts
+            self._counts[subset] = round(kept.count(subset) * size / max(len(kept), size))
+        return self._counts[subset]
+
+    @cached_property
+    def _of_all_texts(self) -> KeptNgrams:
+        train, _ = self._folds[0]
+        return _uncut(self._common, replace(train, rows=np.ones_like(train.rows)))
 
     @cached_property
     def size(self) -> Size:

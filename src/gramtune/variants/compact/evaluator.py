@@ -50,5 +50,9 @@ class CompactEvaluator(TrialEvaluator[LinearVariant]):
         labels = {name: result.outputs.argmax(axis=1) for name, result in results.items()}
         return Scores(kind, outputs, codes, converged, labels)
 
+    def ngram_count(self, params: Params) -> int | None:
+        spec = self._spec(self.cv.targets[0].targets[0], params)
+        return self._fitter.choice(spec.ngrams).count(spec.subset) if spec.ngrams else None
+
     def _spec(self, target: str, params: Params) -> CompactSpec:
         return self._fitter.spec(self.variant, self.cv.space, target, params)
