@@ -1,11 +1,15 @@
 """Every code block of the README and the manual is run on synthetic tables, or checked where it cannot be run."""
 
 import importlib.util
+import json
 import re
 import shlex
+import shutil
+import socket
 import subprocess
 import sys
 import tomllib
+from http.client import HTTPConnection
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -20,6 +24,7 @@ import gramtune
 from benchmarks import __main__ as benchmarks
 from gramtune.data.samples import write_sample
 from gramtune.search.storage import dashboard
+from tests.runtime.agreement import copy_runtime
 from tests.support import ROOT, read_tsv, summary, table
 from tests.tiny_encoder import build_tiny_encoder
 from tests.tiny_vectors import build_tiny_vectors
@@ -30,6 +35,8 @@ ENCODER = r"(sentence-transformers|FacebookAI)/[\w-]+"
 # These change the machine or need a cluster, so only their syntax is checked.
 NOT_RUN = ("sudo", "sbatch")
 MODEL = ["gramtune init tickets.csv --text body --target team", "gramtune run study.toml"]
+WITH_OWN_TEST = {"export.md", "python.md", "shared-tasks.md", "start.md"}
+QUESTIONS = ["The printer is on fire", "Please refund my order"]
 BEFORE = {
     "export.md": MODEL,
     "python.md": MODEL[:1],
@@ -109,11 +116,29 @@ def check_benchmarks(arguments):
 
 
 def check_pip(words):
-    """`.ci/wheel` does run `pip install`; here the extra only has to exist."""
+    """`.ci/wheel` and `.ci/runtime` run `pip install`; here the extra only has to exist."""
     verb, requirement = words
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     assert verb == "install"
-    assert requirement in [".", *(f".[{extra}]" for extra in extras)], f"there is no extra in {requirement}"
+    assert requirement in [".", "./runtime", *(f".[{extra}]" for extra in extras)], (
+        f"there is no extra in {requirement}"
+    )
+
+
+def post_to_service(words, texts):
+    """Start uvicorn on a free port of this machine, and write its answer to one request to response.json."""
+    assert words[1:4] == ["--host", "127.0.0.1", "--port"]
+    with socket.create_server(("127.0.0.1", 0)) as listening:  # Requests wait in its queue until the service is up.
+        command = [sys.executable, "-m", "uvicorn", words[0], "--fd", str(listening.fileno())]
+        service = subprocess.Popen(command, pass_fds=[listening.fileno()])
+        connection = HTTPConnection(*listening.getsockname(), timeout=120)
+    try:
+        connection.request("POST", "/predict", json.dumps(texts), {"Content-Type": "application/json"})
+        Path("response.json").write_bytes(connection.getresponse().read())
+    finally:
+        connection.close()
+        service.terminate()
+        service.wait()
 
 
 def check_layers(diagram):
@@ -160,6 +185,8 @@ def shell(command, monkeypatch, request, tmp_path):
             return check_benchmarks(words[2:])
         if program == "pip":
             return check_pip(words)
+        if program == "uvicorn":
+            return post_to_service(words, QUESTIONS)
         if program == "export":
             assert words[0].startswith("GRAMTUNE_STORAGE=postgresql://")
             return monkeypatch.setenv("GRAMTUNE_STORAGE", request.getfixturevalue("database_of_the_page"))
@@ -185,7 +212,9 @@ def run_page(page, shell):
     for line in BEFORE.get(page, []):
         shell(line)
     for language, code in blocks(page):
-        if language == "python":
+        if language == "python" and (script := re.match(r"# (\w+\.py)\n", code)):
+            Path(script[1]).write_text(code)
+        elif language == "python":
             exec(code, names)
         elif language == "toml":  # It is a whole study file, or some top-level keys for one.
             rest = '[data]\ntrain = "train.csv"\ntext = "text"\ntargets = ["found"]'
@@ -203,7 +232,7 @@ def run_page(page, shell):
     return printed, names
 
 
-@pytest.mark.parametrize("page", sorted(set(filter(blocks, PAGES)) - {"start.md", "python.md", "shared-tasks.md"}))
+@pytest.mark.parametrize("page", sorted(set(filter(blocks, PAGES)) - WITH_OWN_TEST))
 def test_a_page_runs(page, files, shell):
     if "TASK=2" in PAGES[page].read_text():
         for folder in ("data", "germeval2020"):
@@ -254,6 +283,30 @@ def test_the_walk_ends_in_predictions_and_a_refit(files, shell):
     assert len(pd.read_csv("routed.csv").predicted_team) == 30
     assert summary("blend", "tickets")["refit"]
     assert len(read_tsv("storage/tickets/blend/suspects.tsv"))
+
+
+def test_the_web_service_and_mlflow_give_the_models_answers(files, shell, monkeypatch):
+    import mlflow
+
+    copy_runtime(Path.cwd())
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///mlflow.db")  # Thus the recipe's own setting is undone too.
+    try:
+        _, names = run_page("export.md", shell)
+        stored = mlflow.artifacts.download_artifacts(names["logged"].model_uri)
+    finally:
+        mlflow.end_run()
+        mlflow.set_tracking_uri(None)
+    model = gramtune.load("storage/tickets/blend/model.gramtune")
+    expected = list(model.predict(QUESTIONS).predicted_team)
+    assert names["answers"] == names["from_mlflow"] == expected
+    assert json.loads(Path("response.json").read_text()) == {"answers": expected, "model": model.info["digest"]}
+
+    # The logged model needs neither the runtime's package nor the study's files.
+    shutil.rmtree("gramtune_runtime")
+    shutil.rmtree("storage")
+    script = f"import mlflow; assert mlflow.pyfunc.load_model({stored!r}).predict({QUESTIONS}) == {expected}"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_the_python_examples(files, shell):

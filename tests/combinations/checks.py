@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gramtune import runtime
 from tests.combinations import reference
 from tests.combinations.features import recipe_of
 from tests.combinations.studies import Study
+from tests.runtime.agreement import assert_runtime_agrees
 
 _STANDARD_ERRORS = 4
 _SOLVER_TOLERANCE = 0.002  # of a final fit, as docs/models.md states it
@@ -71,6 +73,16 @@ def check_commands_agree(study):
     assert {entry["entry"] for entry in compared["entries"]} == {"folder", "study", "model", "file"}
     for entry in compared["entries"]:
         assert entry["score"] == pytest.approx(scores[entry["target"]][summary["metric"]], abs=1e-6), entry["entry"]
+
+
+def check_runtime_agrees(study):
+    """The runtime gives a blend's answers and probabilities, and knows its scores. It refuses an exact ensemble."""
+    if study.recipe.has("exact"):
+        with pytest.raises(runtime.GramtuneError, match="Install gramtune"):
+            runtime.load(study.model)
+        return
+    assert_runtime_agrees(study.model, study.rows[study.recipe.inputs])
+    assert runtime.load(study.model).info["scores"] == study.summary["scores"]["test"]
 
 
 def check_signal_is_learnt(study):

@@ -68,11 +68,10 @@ def lookup_of(*arguments, **keywords):
 def assert_plain_lookup_agrees(lookup, texts):
     plain_lookup = PlainLookup(lookup.vocabulary)
     expected = lookup.counts(texts)
-    for row, text in enumerate(texts):
-        entries = slice(expected.indptr[row], expected.indptr[row + 1])
-        columns, counts = plain_lookup.counts(text)
-        assert columns.tolist() == expected.indices[entries].tolist()
-        assert counts.tolist() == expected.data[entries].tolist()
+    starts, columns, counts = plain_lookup.counts(texts)
+    assert starts.tolist() == expected.indptr.tolist()
+    assert columns.tolist() == expected.indices.tolist()
+    assert counts.tolist() == expected.data.tolist()
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ from gramtune.runtime.errors import GramtuneWarning, InputError
 from gramtune.study.export import ExportOptions, export_study
 from gramtune.training.blend import BlendRecipe
 from gramtune.training.members import CompactGroup
+from tests.runtime.agreement import assert_runtime_agrees
 from tests.support import FEATURES, rich_table
 from tests.tiny_vectors import build_tiny_vectors
 
@@ -82,6 +83,7 @@ def test_the_student_learns_from_the_teacher_and_needs_no_encoder():
     model, _ = load_model(MODEL)
     assert model.is_compact
     assert not model.reads_dense_inputs
+    assert_runtime_agrees(MODEL, test)
 
 
 @pytest.mark.slow
@@ -103,6 +105,7 @@ def test_every_kind_of_study_ends_near_its_teacher(variant, data, metric):
     assert (error if metric == "rmse" else -error) < (0.5 if metric == "rmse" else 0.15)
     ((member, _),) = load_model(MODEL)[0].members
     assert not (member.dense_inputs and member.dense_inputs.encoders)
+    assert_runtime_agrees(MODEL, texts(40, seed=3))
 
 
 @pytest.mark.parametrize("on_dev", [False, True])

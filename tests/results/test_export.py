@@ -17,7 +17,7 @@ from gramtune.runtime.features import FeatureConfig
 from gramtune.study.export import ExportOptions, export_study
 from gramtune.study.run import work
 from tests import oracle
-from tests.support import rich_table, study_keys, summary, table, write_study
+from tests.support import ROOT, rich_table, study_keys, summary, table, write_study
 
 pytestmark = pytest.mark.usefixtures("light_runs")
 EXPORT = "storage/demo/export.gramtune"
@@ -147,3 +147,13 @@ def test_the_commands_take_an_export(command):
 def test_a_forest_has_no_linear_form():
     with pytest.raises(gramtune.GramtuneError, match="`word-forest` has no linear form"):
         exported(["word-forest"], {"targets": ["found"]}, {"trials": 1})
+
+
+def test_the_stock_pipeline_takes_a_table_of_one_column_and_refuses_others():
+    pipeline = gramtune.load(ROOT / "tests/fixtures/0.2/models/estimator.classifier.gramtune").to_sklearn()
+    rows = table(5)
+    assert list(pipeline.predict(rows[["text"]])) == list(pipeline.predict(list(rows.text)))
+    assert len(pipeline.predict_proba(rows[["text"]].to_numpy())) == 5
+    for other in (rows, {"text": list(rows.text)}, rows.text[0]):
+        with pytest.raises((ValueError, TypeError)):
+            pipeline.predict(other)

@@ -27,12 +27,12 @@ PREDICT_ALL = """
 import sys
 from pathlib import Path
 from gramtune.inference.inputs import InputFile
-from gramtune.inference.predict import predict_file
+from gramtune.inference.predict import KeptColumns, predict_file
 from gramtune.tasks.columns import ColumnOptions
 from gramtune.studyfile.schema import ReadOptions
 for name in sys.argv[1:]:
     source = InputFile(Path("test.csv"), ReadOptions())
-    predict_file(Path(name, "model.gramtune"), source, Path(name + ".tsv"), [], ColumnOptions())
+    predict_file(Path(name, "model.gramtune"), source, Path(name + ".tsv"), KeptColumns(), ColumnOptions())
 assert "optuna" not in sys.modules
 """
 OLD_MODELS = sorted((ROOT / "tests/fixtures").glob("v1/*.gramtune"))

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import gramtune
-from gramtune.runtime.compact import read_compact_model
+from gramtune.model.file.archive import load_model
+from tests.runtime.agreement import assert_runtime_agrees
 from tests.support import rich_table, study_keys
 
 pytestmark = pytest.mark.usefixtures("light_runs")
@@ -44,9 +45,7 @@ def test_an_unknown_script_gets_the_usual_shares_and_no_answer(blend, command):
     assert WARNING in command("evaluate", path, "new.csv").err
     assert "In 1 of 1 texts" in command("explain", path, FOREIGN[0]).err
     if blend:
-        alone = read_compact_model(path).predict({"text": FOREIGN})
-        assert not alone.answered["kind"].any()
-        assert sorted(alone.probabilities["kind"][0]) == pytest.approx(sorted(shares))
+        assert_runtime_agrees(path, [*FOREIGN, USUAL])
 
 
 def test_unknown_emoji_are_unfamiliar_unless_the_text_has_known_words():
@@ -86,7 +85,7 @@ def test_a_side_column_still_decides_for_an_unknown_script():
 def test_case_links_and_numbers_change_no_prediction_and_do_not_ship():
     train = TRAIN.assign(text=TRAIN.text + " Straße @mira DE89 3704 0044 0532 0130 00")
     path = trained(["svm"], {"targets": ["kind"]}, train)
-    vocabulary = read_compact_model(path).scorer.vocabulary
+    vocabulary = load_model(Path(path))[0].members[0].member.vocabulary
     assert not {"mira", "@mira", "3704", "370"} & {*vocabulary.characters, *vocabulary.words}
 
     model = gramtune.load(path)

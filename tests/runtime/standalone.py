@@ -1,7 +1,7 @@
 """Predict with a copy of the runtime's files, in a process that can import only numpy and the standard library.
 
-Its arguments are the folder that holds the copy as `gramtune_runtime`, and a JSON file of [model, columns] pairs.
-It prints the predictions as JSON.
+Its arguments are the folder that holds the copy as `gramtune_runtime`, a JSON Lines file of rows, and some models.
+It prints, as JSON, what each model says of the rows, or why it was refused.
 """
 
 import json
@@ -17,34 +17,24 @@ class RefuseOtherPackages:
             raise ModuleNotFoundError(f"{name} is neither numpy nor in the standard library")
 
 
-def answers(model, columns):
-    """The prediction, under the column names that gramtune's tables give it."""
-    prediction = model.predict(columns)
-    table = {}
-    for target, values in prediction.values.items():
-        labels = model.scorer.labels.class_labels(target)
-        if model.scorer.labels.numeric:
-            cells = values.tolist()
-        elif model.scorer.labels.multilabel:
-            cells = [[labels[code] for code in marks.nonzero()[0]] for marks in values]
-        else:
-            cells = [labels[code] for code in values]
-        if target in prediction.answered:
-            cells = [cell if given else None for cell, given in zip(cells, prediction.answered[target], strict=True)]
-        table[f"predicted_{target}"] = cells
-        for code, label in enumerate(labels):
-            table[f"probability_{target}_{label}"] = prediction.probabilities[target][:, code].tolist()
-    return table
-
-
-def main():
+def main(folder, rows_file, *paths):
     sys.meta_path.insert(0, RefuseOtherPackages)
-    sys.path.insert(0, sys.argv[1])
-    from gramtune_runtime.compact import read_compact_model
+    sys.path.insert(0, folder)
+    import gramtune_runtime
 
-    requests = json.loads(Path(sys.argv[2]).read_text())
-    print(json.dumps([answers(read_compact_model(Path(model)), columns) for model, columns in requests]))
+    rows = [json.loads(line) for line in Path(rows_file).read_text(encoding="utf-8").splitlines()]
+    results = []
+    for path in paths:
+        try:
+            model = gramtune_runtime.load(path)
+        except gramtune_runtime.GramtuneError as error:
+            results.append(str(error))
+            continue
+        result = {"classes": model.classes, "info": model.info, "answers": model.predict(rows)}
+        targets = filter(model.classes.get, model.classes)
+        results.append(result | {"probabilities": {name: model.predict_proba(rows, name).tolist() for name in targets}})
+    print(json.dumps(results))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

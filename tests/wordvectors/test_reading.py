@@ -45,7 +45,7 @@ def save(files, tensors=None, folder="model"):
 
 def rows_of(table, text):
     """The rows of `TABLE` that the text is cut into."""
-    columns = PlainSubwordLookup(table.subwords).find(text)
+    (columns,) = PlainSubwordLookup(table.subwords).find([text])
     return (table.vectors(np.array(columns, np.int64))[:, 0] / 4).tolist()
 
 
@@ -158,8 +158,8 @@ def test_the_compiled_lookup_finds_what_the_plain_one_does(costs, texts, spellin
     subwords = Subwords(spelling, [*costs, "z"], np.array([*costs.values(), 1], np.int32))
     plain = PlainSubwordLookup(subwords)
     compiled = SubwordLookup(subwords)
-    for text, row in zip(texts, compiled.counts(texts).toarray(), strict=True):
-        assert {column: count for column, count in enumerate(row) if count} == Counter(plain.find(text))
+    for columns, row in zip(plain.find(texts), compiled.counts(texts).toarray(), strict=True):
+        assert {column: count for column, count in enumerate(row) if count} == Counter(columns)
     random = np.random.RandomState(0)
     root_idf = 1 + random.random_sample(len(subwords))
     weights = random.normal(size=(len(subwords), 3)).astype(np.float32)

@@ -15,11 +15,11 @@ import gramtune
 from gramtune.data.corpus import Corpus
 from gramtune.member import PredictBatch
 from gramtune.model.file.archive import load_model
-from gramtune.runtime.compact import read_compact_model
 from gramtune.runtime.features import Ngram
 from gramtune.studyfile.schema import Data
 from gramtune.wordvectors.suggestion import suggested_word_vectors
 from gramtune.wordvectors.table import VectorTable
+from tests.runtime.agreement import assert_runtime_agrees
 from tests.support import job_of, plan_of, rich_table, run_study, summary, table, topics, write_study
 from tests.tiny_vectors import build_tiny_vectors
 
@@ -56,18 +56,7 @@ def test_every_kind_of_target_ends_in_one_model_that_the_runtime_predicts(kind, 
     run_study([variant, vector_variant], data | {"word_vectors": vectors}, blend=True, max_ngrams=10)
     shutil.rmtree(vectors)
     assert only_member().subword_part
-
-    expected = gramtune.load(MODEL).predict(NEW)
-    model = read_compact_model(MODEL)
-    ours = model.predict({"text": list(NEW.text), "level": list(NEW.level)})
-    name = next(iter(ours.values))
-    if model.scorer.labels.numeric:
-        np.testing.assert_allclose(ours.values[name], expected[f"predicted_{name}"], rtol=0, atol=1e-9)
-    elif kind != "sets":
-        labels = np.array(model.scorer.labels.class_labels(name))
-        assert list(labels[ours.values[name]]) == list(expected[f"predicted_{name}"])
-    else:
-        assert ours.values[name].any()
+    assert_runtime_agrees(MODEL, NEW)
 
 
 @pytest.mark.parametrize(("variant", "target"), [("vector-ridge", "x"), ("vector-svm", "kind")])

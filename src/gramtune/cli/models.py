@@ -34,10 +34,13 @@ def predict(
         Path | None, Option("-o", "--output", help="A .tsv, .csv, .jsonl, .parquet, .xlsx or .txt.")
     ] = None,
     keep: Annotated[Names, Option(metavar="COL...", help="Columns to copy to the output.")] = None,
+    keep_all: Annotated[bool, Option("--keep-all", help="Copy every column to the output.")] = False,
     text: _Text = None,
     id: _Id = None,
     probabilities: Annotated[bool, Option("--probabilities", help="Add each class's probability.")] = False,
-    scores: Annotated[bool, Option("--scores", help="Add each class's uncalibrated score.")] = False,
+    scores: Annotated[
+        bool, Option("--scores", help="Add each class's score. A blend's scores are calibrated logits.")
+    ] = False,
     top: Annotated[
         int | None, Option(min=1, metavar="K", help="Add the K likeliest labels, whatever the decision rule.")
     ] = None,
@@ -48,12 +51,12 @@ def predict(
     whole_numbers: Annotated[bool, Option("--whole-numbers", help="Round numbers to the target's scale.")] = False,
     original_units: Annotated[bool, Option("--original-units", help="Undo `standardize`.")] = False,
 ) -> None:
-    """Predict for each document of a file, in input order."""
-    from gramtune.inference.predict import predict_file
+    """Predict for each document of a file, in input order. The lines of a pipe are answered as they arrive."""
+    from gramtune.inference.predict import KeptColumns, predict_file
     from gramtune.tasks.columns import ColumnOptions
 
     options = ColumnOptions(probabilities, scores, top, min_confidence, whole_numbers, original_units)
-    predict_file(model, _input(file, reading, text, id), output, keep or [], options)
+    predict_file(model, _input(file, reading, text, id), output, KeptColumns(keep or [], keep_all), options)
 
 
 def evaluate(

@@ -11,11 +11,10 @@ import numpy as np
 
 from gramtune.runtime.arrays import Array, objects
 from gramtune.runtime.errors import InputError, quoted
-from gramtune.runtime.texts import Preprocessing
+from gramtune.runtime.texts import LONGEST_DOCUMENT, Preprocessing
 
 COPIES = ""
 """The column name of the links that join the copies of one text."""
-LONGEST_DOCUMENT = 1_000_000
 MANY_GROUPS = 50
 """From so many groups on, the rows of one `group` count as one text toward `min_texts`."""
 _MOST_PLACES_NAMED = 5

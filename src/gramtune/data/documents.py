@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gramtune.data.cells import Cells
-from gramtune.data.corpus import LONGEST_DOCUMENT, Corpus, check_length, first_seen_codes
+from gramtune.data.corpus import Corpus, check_length, first_seen_codes
 from gramtune.data.dates import dates
 from gramtune.data.decoding import with_decoded_targets
 from gramtune.data.lists import label_sets, vectors
@@ -14,6 +14,7 @@ from gramtune.data.readers.germeval import OFFICIAL_RANK
 from gramtune.data.targets import is_filled, with_usable_targets
 from gramtune.runtime.arrays import Array, objects
 from gramtune.runtime.errors import InputError, warn
+from gramtune.runtime.texts import LONGEST_DOCUMENT
 from gramtune.studyfile.schema import Data, column_key
 
 _Parse = Callable[[Cells, str], Array]

@@ -1,7 +1,6 @@
 """A saved model in Python."""
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from gramtune.data.cells import Cells
@@ -12,8 +11,11 @@ from gramtune.data.readers.table import NonText, as_cell
 from gramtune.data.writing import LabelSet
 from gramtune.inference.inputs import columns_in
 from gramtune.model.file.archive import load_model
+from gramtune.runtime.description import chosen_target, classes_of, info_of
 from gramtune.runtime.errors import InputError, quoted, translate_os_errors
 from gramtune.runtime.familiarity import warn_of_unfamiliar_texts
+from gramtune.runtime.file.container import Source, as_file, name_of, open_archive
+from gramtune.runtime.file.upgrades import upgraded
 from gramtune.runtime.prediction import Prediction
 from gramtune.runtime.texts import clean
 from gramtune.studyfile.schema import ReadOptions
@@ -25,11 +27,19 @@ class Model:
     """A saved model, as `load` returns it.
 
     Its methods take one string, a sequence of strings, or a DataFrame with the study's columns.
+
+    Attributes:
+        classes: the labels of each target, in the order of the columns of `predict_proba`. A number has none.
+        info: the study's `name`, gramtune's `version`, the `date` of the fit, the test `scores`, the file's `digest`.
     """
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, source: Source) -> None:
         with translate_os_errors():
-            self._predictor, self._info = load_model(Path(path))
+            file = as_file(source)
+            self._predictor, self._info = load_model(file)
+            with open_archive(file) as (archive, header):
+                self.info = info_of(archive, upgraded(header, name_of(file)))
+        self.classes = classes_of(self._predictor.task, (weights for _, weights in self._predictor.members))
 
     def predict(
         self,
@@ -72,9 +82,7 @@ class Model:
 
         task = self._predictor.task
         task.tables.check_options(ColumnOptions(probabilities=True), self._predictor.calibrated)
-        if target not in task.targets and (target is not None or len(task.targets) > 1):
-            raise InputError(f"Set `target` to one of {quoted(task.targets)}.")
-        name = target or task.targets[0]
+        name = chosen_target(task, target)
         corpus, index = self._documents(texts)
         probabilities = self._prediction(corpus).probabilities[name]
         return pandas.DataFrame(by_label(task, name, probabilities), index=index)
@@ -129,6 +137,9 @@ def _cleaned_texts(texts: Any) -> list[str]:
     return list(map(clean, cells))
 
 
-def load(model: str | Path) -> Model:
-    """Open a model file. It needs neither the study nor its data, and runs no code from the file."""
+def load(model: Source) -> Model:
+    """Open a model from a path, bytes or a binary file object.
+
+    It needs neither the study nor its data, and runs no code from the file.
+    """
     return Model(model)

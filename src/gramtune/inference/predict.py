@@ -4,20 +4,24 @@ import os
 import pickle
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from gramtune.data.batches import table_batches
 from gramtune.data.cells import Cells
 from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_columns
-from gramtune.data.readers.table import TypedCell
+from gramtune.data.readers.records import NestedTable
+from gramtune.data.readers.table import Table, TypedCell
 from gramtune.data.writing import Batch, write_lines, write_table
-from gramtune.inference.inputs import InputFile, open_input
+from gramtune.inference.inputs import InputFile, OpenInput, open_input
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import load_model
 from gramtune.ngrams.words import warn_of_wordless_texts
 from gramtune.runtime.arrays import objects
-from gramtune.runtime.errors import InputError, quoted
+from gramtune.runtime.errors import InputError, quoted, warn
 from gramtune.runtime.familiarity import warn_of_unfamiliar_texts
 from gramtune.runtime.prediction import Prediction
 from gramtune.studyfile.schema import Data
@@ -25,25 +29,66 @@ from gramtune.tasks.base import Task
 from gramtune.tasks.columns import ColumnOptions
 
 
-def predict_file(model: Path, source: InputFile, out: Path | None, keep: Sequence[str], options: ColumnOptions) -> None:
+class KeptColumns(NamedTuple):
+    """The input's columns that are copied to the output: those in `names`, or else with `everything` all."""
+
+    names: Sequence[str] = ()
+    everything: bool = False
+
+
+def predict_file(model: Path, source: InputFile, out: Path | None, keep: KeptColumns, options: ColumnOptions) -> None:
     predictor, info = load_model(model)
     predictor.task.tables.check_options(options, predictor.calibrated)
     if out and out.is_file() and (_is_same_file(out, source.path) or _is_same_file(out, model)):
         raise InputError(f"-o would overwrite the input {out}; name another file.")
     as_lines = out is not None and out.suffix.lower() == ".txt"
-    if as_lines and (keep or options.probabilities or options.scores or options.top):
+    if as_lines and (keep.names or keep.everything or options.probabilities or options.scores or options.top):
         raise InputError(f"{out} gets one prediction a line and nothing else. For further columns, write a .tsv.")
-    with open_input(source, info, labelled=False) as (opened, data):
+    with open_input(source, info, labelled=False, in_pieces=out is None) as (opened, data):
         data = data.model_copy(update={"group": []})
+        if keep.everything:
+            keep = keep._replace(names=_all_columns(opened.table()))
+            if "id" in keep.names and not (data.id or data.document):
+                data = data.model_copy(update={"id": "id"})
         required, _ = wanted_columns(data, tuning=False)
-        tables = table_batches(opened.table, data, [*required, *keep])
+        if opened.later_pieces:
+            tables = _arriving_batches(opened, data, [*required, *keep.names])
+        else:
+            tables = table_batches(opened.table, data, [*required, *keep.names])
         batches = _counting_unfamiliar(_predict(predictor, cells, data, keep, options) for cells in tables)
         if out and as_lines:
             write_lines((_only_predicted(predictor.task, batch) for batch, _ in batches), out)
+        elif predictor.task.numeric and opened.later_pieces:
+            write_table(_with_empty_ranks(predictor.task, batches), out)
         elif predictor.task.numeric:
             write_table(_with_ranks(predictor.task, batches), out)
         else:
             write_table((batch for batch, _ in batches), out)
+
+
+def _all_columns(table: Table) -> list[str]:
+    """The columns that have a name. A nested field is passed on as a part of its column."""
+    if isinstance(table, NestedTable):
+        return [name for name, keys in zip(table.columns, table.paths, strict=True) if len(keys) == 1]
+    return [name for name in table.columns if name]
+
+
+def _arriving_batches(opened: OpenInput, data: Data, columns: Sequence[str]) -> Iterator[Cells]:
+    """The rows of a pipe as they arrive. Before each wait, the answers so far are sent."""
+    first = opened.table()
+    earlier_rows = 0
+    for table in chain([first], opened.later_tables(first)):
+        rows = iter(table.rows)
+        first_row = next(rows, None)
+        if first_row:  # A piece may be no more than a repeat of the header.
+            table.rows = chain([first_row], rows)
+            for cells in table_batches(lambda: table, data, columns):  # noqa: B023 (it is called at once)
+                numbers = earlier_rows + cells.numbers_in_file
+                yield replace(cells, numbers_in_file=numbers)
+            earlier_rows = numbers[-1]
+        sys.stdout.flush()
+    if not earlier_rows:
+        raise InputError(f"{opened.name} has no rows to predict.")
 
 
 def _is_same_file(out: Path, source: Path) -> bool:
@@ -56,7 +101,7 @@ def _is_same_file(out: Path, source: Path) -> bool:
 
 
 def _predict(
-    predictor: Ensemble, cells: Cells, data: Data, keep: Sequence[str], options: ColumnOptions
+    predictor: Ensemble, cells: Cells, data: Data, keep: KeptColumns, options: ColumnOptions
 ) -> tuple[Batch, Prediction]:
     """The output columns for one batch of rows, and the prediction that they show."""
     corpus = unlabelled_corpus([cells], data)
@@ -66,7 +111,7 @@ def _predict(
     columns = {"id": corpus.ids} | tables.columns(prediction, options)
 
     kept = {}
-    for name in keep:
+    for name in keep.names:
         class_names = cells.class_names(name)
         values = objects(_passed_on(cell, class_names) for cell in cells.columns[name][first_rows(cells, data)])
         repeats_the_ids = name == "id" and (values == corpus.ids).all()
@@ -74,7 +119,9 @@ def _predict(
             kept[name] = values
     if kept:
         clashing = kept.keys() & {*columns, *tables.rank_columns(prediction.values)}
-        if clashing:
+        if keep.everything:
+            kept = {f"input_{name}" if name in clashing else name: values for name, values in kept.items()}
+        elif clashing:
             raise InputError(f"--keep cannot take {quoted(clashing)}, which the output already has; rename the column.")
     return columns | kept, prediction
 
@@ -113,7 +160,6 @@ def _with_ranks(task: Task, batches: Iterator[tuple[Batch, Prediction]]) -> Iter
             predictions.append(prediction)
         numbers = Prediction.concatenate(predictions).values
         ranks = task.tables.rank_columns(numbers)
-        leading = ["id", *(f"predicted_{name}" for name in numbers)]
         spool.seek(0)
         stop = 0
         for _ in predictions:
@@ -121,4 +167,18 @@ def _with_ranks(task: Task, batches: Iterator[tuple[Batch, Prediction]]) -> Iter
             start = stop
             stop = start + len(columns["id"])
             batch_ranks = {name: values[start:stop] for name, values in ranks.items()}
-            yield {name: columns[name] for name in leading} | batch_ranks | columns
+            yield _after_the_predictions(batch_ranks, columns, numbers)
+
+
+def _with_empty_ranks(task: Task, batches: Iterator[tuple[Batch, Prediction]]) -> Iterator[Batch]:
+    """The batches of a pipe that is still open, with the same columns as `_with_ranks` gives."""
+    warn("Ranks need all texts, so they stay empty while a pipe is answered line by line. For ranks, add -o FILE.")
+    for batch, prediction in batches:
+        empty = objects([None] * len(batch["id"]))
+        ranks = dict.fromkeys(task.tables.rank_columns(prediction.values), empty)
+        yield _after_the_predictions(ranks, batch, prediction.values)
+
+
+def _after_the_predictions(ranks: Batch, batch: Batch, targets: Iterable[str]) -> Batch:
+    leading = ["id", *(f"predicted_{name}" for name in targets)]
+    return {**{name: batch[name] for name in leading}, **ranks, **batch}

@@ -19,6 +19,7 @@ from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
+from sklearn.utils import column_or_1d
 
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.linear import LinearMember
@@ -41,7 +42,7 @@ def stock_pipeline(ensemble: Ensemble, preprocessing: Preprocessing) -> Any:
     if model.subword_part:
         raise InputError(
             "This model has learnt from word vectors, and scikit-learn cannot cut words into their subwords. Predict "
-            "with gramtune, or export the n-grams alone with --no-word-vectors."
+            "with gramtune_runtime, or export the n-grams alone with --no-word-vectors."
         )
     config = model.vocabulary.config
     tfidf = TfidfTransformer(norm=None if config.norm == "none" else config.norm, sublinear_tf=config.sublinear_tf)
@@ -51,7 +52,9 @@ def stock_pipeline(ensemble: Ensemble, preprocessing: Preprocessing) -> Any:
     steps = [("counts", counts), ("tfidf", tfidf), ("model", _predictor(model, ensemble.steps.decisions))]
     if preprocessing.normalize:
         steps.insert(0, ("normalize", _normalizer()))
-    return Pipeline(steps)
+    # Going through a table would give its columns' names, and going through one string its characters.
+    texts = FunctionTransformer(partial(column_or_1d, dtype=object))
+    return Pipeline([("texts", texts), *steps])
 
 
 def _normalizer() -> Any:

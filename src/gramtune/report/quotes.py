@@ -4,8 +4,8 @@ import csv
 from contextlib import suppress
 from pathlib import Path
 
-from gramtune.data.corpus import LONGEST_DOCUMENT
 from gramtune.data.hashes import text_checksum
+from gramtune.runtime.texts import LONGEST_DOCUMENT
 
 ERRORS_FILE = "errors.tsv"
 _LONGEST_QUOTE = 299

@@ -1,93 +1,88 @@
-"""A compact model by itself: reading it from its file, and predicting from columns of cells."""
+"""A model of linear members by itself: reading it from its file, and predicting documents."""
 
-from collections.abc import Mapping, Sequence
+import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from .arrays import objects
-from .cells import feature_value, parse_number
 from .dense import DenseLayout, RawInputs
-from .errors import InputError, quoted
-from .file.container import open_archive
-from .file.records import is_compact, labels_from_json, read_linear, read_steps
-from .file.upgrades import upgraded
-from .labels import LABEL_TYPES
+from .errors import InputError
+from .file.container import Json
+from .file.records import is_linear, labels_from_json, read_linear, read_steps
+from .inputs import Documents
+from .labels import LABEL_TYPES, Labels
 from .linear import LinearScorer
 from .prediction import Prediction
 from .steps import OutputSteps, Weights
-from .texts import Preprocessing, blanked, clean
+from .texts import Preprocessing, blanked
 
 
 @dataclass(frozen=True)
 class CompactModel:
-    """One linear model, and the steps from its scores to a prediction.
+    """Linear members, usually just one, and the steps from their scores to a prediction."""
 
-    Attributes:
-        weights: the linear model's weight in each target.
-        data_keys: the study's `[data]` keys that say which columns the model reads, and how.
-    """
-
-    scorer: LinearScorer
-    weights: Weights
+    labels: Labels
+    members: Sequence[tuple[LinearScorer, Weights]]
     steps: OutputSteps
-    data_keys: Mapping[str, Any]
+    preprocessing: Preprocessing
 
-    def predict(self, columns: Mapping[str, Sequence[Any]]) -> Prediction:
-        """Predict one document for each row of the named `columns`.
+    @property
+    def layouts(self) -> list[DenseLayout]:
+        """The dense inputs of the members that have any."""
+        return [scorer.dense.inputs for scorer, _ in self.members if scorer.dense]
 
-        The cells of the text columns and the side columns are strings, as in a CSV file. A column of the user's own
-        vectors holds a list of numbers for each row.
-        """
-        text_columns = [[clean(cell) for cell in _column(columns, name)] for name in self.data_keys["text"]]
-        texts = self._as_seen(["\n".join(cells) for cells in zip(*text_columns, strict=True)])
-        raw = None
-        if self.scorer.dense:
-            raw = self._dense_inputs(self.scorer.dense.inputs, columns, text_columns)
+    def predict(self, documents: Documents) -> Prediction:
+        texts = self.preprocessing.for_ngrams(documents.texts)
         unfamiliar = self.steps.unfamiliar(texts)
-        output = self.scorer.score(blanked(texts, unfamiliar), raw)
-        prediction = self.steps.apply(self.scorer.labels, [(output, self.weights)])
-        return self.steps.with_unfamiliar(self.scorer.labels, prediction, unfamiliar, bool(self.scorer.dense))
+        texts_to_score = blanked(texts, unfamiliar)
+        outputs = []
+        for scorer, weights in self.members:
+            raw = self._dense_inputs(scorer.dense.inputs, documents) if scorer.dense else None
+            outputs.append((scorer.score(texts_to_score, raw), weights))
+        prediction = self.steps.apply(self.labels, outputs)
+        return self.steps.with_unfamiliar(self.labels, prediction, unfamiliar, bool(self.layouts))
 
-    def _as_seen(self, texts: list[str]) -> list[str]:
-        return Preprocessing.of(self.data_keys).for_ngrams(texts)
-
-    def _dense_inputs(
-        self, layout: DenseLayout, columns: Mapping[str, Sequence[Any]], text_columns: list[list[str]]
-    ) -> RawInputs:
-        vectors = np.zeros((len(text_columns[0]), 0), np.float32)
-        if layout.widths:
-            vectors = np.array(_column(columns, self.data_keys["vectors"]), np.float32)
-        features = {}
-        for name in layout.categories:
-            cells = [clean(cell).strip() for cell in _column(columns, name)]
-            features[name] = objects(feature_value(cell, parse_number(cell)) for cell in cells)
+    def _dense_inputs(self, layout: DenseLayout, documents: Documents) -> RawInputs:
+        vectors = np.zeros((len(documents.texts), 0), np.float32)
+        if layout.widths and documents.vectors is not None:
+            vectors = documents.vectors
         pairs: tuple[list[str], list[str]] = ([], [])
         if layout.reads_pairs:
-            pairs = (self._as_seen(text_columns[0]), self._as_seen(text_columns[1]))
-        return layout.assemble(vectors, features, pairs)
+            firsts, seconds = documents.text_columns
+            pairs = (self.preprocessing.for_ngrams(firsts), self.preprocessing.for_ngrams(seconds))
+        return layout.assemble(vectors, documents.features, pairs)
 
 
-def read_compact_model(path: Path) -> CompactModel:
-    """Read a file that holds one linear model with no encoder. Any other model raises an `InputError`."""
-    with open_archive(path) as (archive, stored_header):
-        header = upgraded(stored_header, str(path))
-        if not is_compact(header):
-            raise InputError(f"{path} is not one linear model. Load it with gramtune, or use `gramtune export`.")
-        (member,) = header["members"]
-        layout = None
-        if member["dense"]:
-            if member["dense"]["encoders"]:
-                raise InputError(f"{path} needs an encoder. Load it with gramtune, or export it with --no-embeddings.")
-            layout = DenseLayout.from_json(member["dense"])
-        labels = labels_from_json(header["tasks"][member["task"]], LABEL_TYPES)
-        scorer = read_linear(LinearScorer, archive, member, labels, layout)
-        return CompactModel(scorer, member["weights"], read_steps(archive, header), header["about"]["columns"])
+def read_compact_model(archive: zipfile.ZipFile, header: Json, file_name: str) -> CompactModel:
+    """Read a model from its upgraded header and its archive. One that needs more than numpy raises an `InputError`."""
+    _refuse_other_models(header, file_name)
+    all_labels = [labels_from_json(stored, LABEL_TYPES) for stored in header["tasks"]]
+    members = []
+    for stored in header["members"]:
+        layout = DenseLayout.from_json(stored["dense"]) if stored["dense"] else None
+        scorer = read_linear(LinearScorer, archive, stored, all_labels[stored["task"]], layout, packed=True)
+        members.append((scorer, stored["weights"]))
+    steps = read_steps(archive, header)
+
+    # A first prediction builds the lookups, so that threads and forked processes share them. It also shows now, and
+    # not at the first request, if the file's parts do not fit together.
+    steps.unfamiliar([""])
+    steps.apply(all_labels[0], [(scorer.score([""], None), weights) for scorer, weights in members])
+    return CompactModel(all_labels[0], members, steps, Preprocessing.of(header["about"]["columns"]))
 
 
-def _column(columns: Mapping[str, Sequence[Any]], name: str) -> Sequence[Any]:
-    if name not in columns:
-        raise InputError(f"The model reads the column {name!r}, but the input has only {quoted(columns)}; add it.")
-    return columns[name]
+def _refuse_other_models(header: Json, file_name: str) -> None:
+    dense_inputs = [member.get("dense") for member in header["members"]]
+    dense_inputs += [variant["settings"] for variant in header["variants"]]
+    if any(inputs and inputs.get("encoders") for inputs in dense_inputs):
+        raise InputError(
+            f"{file_name} needs an encoder, which gramtune_runtime cannot run. Install gramtune[embeddings] and use "
+            "`gramtune.load`. Or make a model without the encoder, with `distil = true` or with "
+            "`gramtune export --no-embeddings`."
+        )
+    if not all(map(is_linear, header["members"])):
+        raise InputError(
+            f"{file_name} is an exact ensemble or has a member that is not linear, which gramtune_runtime cannot run. "
+            "Install gramtune and use `gramtune.load`, or write a linear model with `gramtune export`."
+        )

@@ -8,6 +8,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+PACKAGE = __name__.partition(".")[0]
+"""`gramtune`, or `gramtune_runtime` where these files are installed by themselves."""
+
 _MACHINE_FAULTS = {
     errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO, errno.ESTALE, errno.ENOTCONN,
     errno.ENODEV, errno.ETIMEDOUT, errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE,
@@ -69,10 +72,9 @@ def warn(message: str) -> None:
 
 def _callers_level() -> int:
     """The `stacklevel` at which a warning points to the user's own line."""
-    package = __name__.partition(".")[0]
     frame = sys._getframe(1)
     level = 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(f"{package}."):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(f"{PACKAGE}."):
         frame = frame.f_back
         level += 1
     return level

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from functools import cache
 from itertools import chain, groupby
@@ -14,6 +14,8 @@ Norm = Literal["l2", "l1", "none"]
 
 # Unicode has combining marks in its first two planes, and among the variation selectors.
 _CODES_THAT_MAY_BE_MARKS = (range(0x20000), range(0xE0100, 0xE01F0))
+_FROM_THE_FIRST_MARK_ON = re.compile(r"[^\x00-\u02ff]")
+_TOKENS_WITHOUT_MARKS = {"punctuation": re.compile(r"\w+|\S"), "sklearn": re.compile(r"\w\w+")}
 
 
 class Stream(IntEnum):
@@ -136,3 +138,15 @@ def token_pattern(tokens: Tokens) -> re.Pattern[str]:
     if tokens == "punctuation":
         return punctuation_pattern()
     return word_pattern()
+
+
+def split_into_tokens(texts: Sequence[str], tokens: Tokens) -> list[list[str]]:
+    """Each text's matches of `token_pattern`. Most texts have no combining mark, and take a much faster pattern."""
+    if tokens == "whitespace":
+        return [text.split() for text in texts]
+    by_text = []
+    for text in texts:
+        has_marks = not text.isascii() and any(map(is_combining_mark, _FROM_THE_FIRST_MARK_ON.findall(text)))
+        pattern = token_pattern(tokens) if has_marks else _TOKENS_WITHOUT_MARKS[tokens]
+        by_text.append(pattern.findall(text))
+    return by_text

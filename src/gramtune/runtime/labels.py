@@ -69,6 +69,10 @@ class Labels(ABC):
         """The target's labels from low to high, if the study or its data file lists them."""
         return []
 
+    def codes_in_order(self, target: str) -> Array:
+        """The codes in the order in which users see the labels. Labels that are numbers go in numeric order."""
+        return np.argsort(label_levels(self.class_labels(target), self.class_order(target)), kind="stable")
+
     @property
     def positive_labels(self) -> dict[str, str]:
         """The positive label of each target that has two classes, or a class that `positive` names."""

@@ -24,7 +24,7 @@ class HalfWeights(NamedTuple):
     """Weights in the precision that a file stores, so that the model which is scored is the model that is saved.
 
     Attributes:
-        values: (n-grams, outputs) float32 numbers that float16 holds exactly.
+        values: (n-grams, outputs) numbers that float16 holds exactly, usually as float32.
         exponents: (outputs,) the power of two that each output's values are multiplied by.
     """
 

@@ -25,9 +25,8 @@ class Substitution(NamedTuple):
     def apply(self, text: str) -> str:
         if self.needs not in text:
             return text
-        pattern = re.compile(self.pattern)
         if not self.clue:
-            return pattern.sub(self.replacement, text)
+            return re.sub(self.pattern, self.replacement, text)
         clue = re.compile(self.clue)
         pieces = []
         done = 0
@@ -36,6 +35,6 @@ class Substitution(NamedTuple):
             end = _END_OF_PASSAGE.search(text, found.start())
             assert end
             pieces.append(text[done:start])
-            pieces.append(pattern.sub(self.replacement, text[start : end.start()]))
+            pieces.append(re.sub(self.pattern, self.replacement, text[start : end.start()]))
             done = end.start()
         return "".join([*pieces, text[done:]])

@@ -7,13 +7,15 @@ cut into the subwords with the lowest total cost, as in Kudo (2018).
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Array
-from .features import Ngram, Tokens, token_pattern
-from .tfidf import term_frequency, unit_length
+from .features import Ngram, Tokens, split_into_tokens
+from .strings import HashedTexts, PackedStrings, StringTable
+from .tfidf import Counts, count, weighted_outputs
 
 SKIPPING_COST = 1_000_000
 """The cost of leaving out a character. It is higher than the cost of any subword."""
@@ -75,56 +77,90 @@ class Subwords:
     def check(self) -> None:
         """Raise a `ValueError` if no lookup can be built. A vocabulary may come from a damaged file."""
         has_costs = self.costs.shape == (len(self),) and self.costs.dtype.kind == "i"
-        if not (has_costs and all(self.texts) and self.spelling.tokens in ("whitespace", "punctuation")):
+        if not (has_costs and "" not in self.texts and self.spelling.tokens in ("whitespace", "punctuation")):
             raise ValueError("the subwords are damaged")
 
 
 class PlainSubwordLookup:
-    """Finds subwords in plain Python. gramtune also has a faster, compiled lookup with the same results."""
+    """Finds subwords with numpy. gramtune also has a faster, compiled lookup with the same results."""
 
     def __init__(self, subwords: Subwords) -> None:
+        texts = PackedStrings.of(subwords.texts)
         self._spelling = subwords.spelling
-        self._columns = {text: column for column, text in enumerate(subwords.texts)}
-        self._costs = subwords.costs.tolist()
-        self._longest = max(map(len, subwords.texts), default=0)
+        self._table = StringTable(texts)
+        self._costs = subwords.costs
+        self._longest = max(texts.lengths(), default=1)
 
-    def find(self, text: str) -> list[int]:
-        """The columns of the text's subwords, in the order of the text."""
-        columns = []
-        for word in token_pattern(self._spelling.tokens).findall(self._spelling.apply(text)):
-            columns += self._cut(" " + word)
-        return columns
+    def find(self, texts: Sequence[str]) -> list[list[int]]:
+        """The columns of each text's subwords, in the order of the text."""
+        words_by_text = split_into_tokens([self._spelling.apply(text) for text in texts], self._spelling.tokens)
+        cuts = self._cuts(list(dict.fromkeys(chain.from_iterable(words_by_text))))
+        return [list(chain.from_iterable(map(cuts.__getitem__, words))) for words in words_by_text]
 
     def outputs(self, texts: Sequence[str], root_idf: Array, weights: Array) -> Array:
         """(texts, outputs) each text's row of weighted subwords, of unit length, times (subwords, outputs) weights."""
-        outputs = np.zeros((len(texts), weights.shape[1]))
-        for row, text in enumerate(texts):
-            columns, counts = np.unique(np.array(self.find(text), np.int64), return_counts=True)
-            values = term_frequency(counts, sublinear=True) * root_idf[columns]
-            outputs[row] = unit_length(values, "l2") @ weights[columns]
-        return outputs
+        return weighted_outputs(texts, self._counts, root_idf, weights, sublinear=True, norm="l2")
 
-    def _cut(self, word: str) -> list[int]:
-        """Of equally cheap cuts, the cut that starts with the longest subword wins."""
-        if word in self._columns:
-            return [self._columns[word]]
-        # For each start: the lowest cost of the rest of the word, and where the first subword of that cut ends.
-        totals = [0] * (len(word) + 1)
-        ends = [0] * len(word)
-        for start in reversed(range(len(word))):
-            totals[start] = totals[start + 1] + SKIPPING_COST
-            ends[start] = start + 1
-            for end in range(start + 1, min(start + self._longest, len(word)) + 1):
-                column = self._columns.get(word[start:end])
-                if column is not None and self._costs[column] + totals[end] <= totals[start]:
-                    totals[start] = self._costs[column] + totals[end]
-                    ends[start] = end
+    def _counts(self, texts: Sequence[str]) -> Counts:
+        by_text = self.find(texts)
+        rows = np.arange(len(texts)).repeat([len(columns) for columns in by_text])
+        return count(rows, np.fromiter(chain.from_iterable(by_text), np.int32), len(texts))
 
-        columns = []
-        start = 0
-        while start < len(word):
-            subword = word[start : ends[start]]
-            if subword in self._columns:
-                columns.append(self._columns[subword])
-            start = ends[start]
-        return columns
+    def _cuts(self, words: list[str]) -> dict[str, list[int]]:
+        """The columns of each word's subwords."""
+        if not words:
+            return {}
+        hashed = HashedTexts([" " + word for word in words])
+        starts = np.concatenate([[0], hashed.ends[:-1] + 1])
+        whole, columns = self._table.find(hashed.hashes(starts, hashed.ends))
+        cuts = {words[number]: [column] for number, column in zip(whole.tolist(), columns.tolist(), strict=True)}
+        if len(cuts) == len(words):
+            return cuts
+
+        # A subword may start at any place of the other words, and reach to the end of its word.
+        word_ends = hashed.ends.copy()
+        word_ends[whole] = 0
+        reaches = word_ends.take(hashed.rows) - np.arange(len(hashed.rows))
+        reaches = np.minimum(np.maximum(reaches, 0), self._longest)
+        choices = self._cheapest_subwords(hashed, reaches)
+        for word, place, word_end in zip(words, starts.tolist(), word_ends.tolist(), strict=True):
+            cut = cuts.setdefault(word, [])
+            while place < word_end:
+                if choice := choices[place]:
+                    place, column = choice
+                    cut.append(column)
+                else:
+                    place += 1
+        return cuts
+
+    def _cheapest_subwords(self, hashed: HashedTexts, reaches: Array) -> list[tuple[int, int] | None]:
+        """For each place, the end and the column of the subword that begins the cheapest cut of the rest of its word.
+
+        None means that the character is left out. Of equally cheap cuts, the one with the longest first subword wins.
+
+        Args:
+            reaches: for each place, the greatest length of a subword that starts there.
+        """
+        # The candidates come by start, and of each start the longest first.
+        starts = np.arange(len(reaches)).repeat(reaches)
+        ends = starts + reaches.cumsum().repeat(reaches) - np.arange(len(starts))
+        found, columns = self._table.find(hashed.hashes(starts, ends))
+        starts = starts.take(found)
+        ends = ends.take(found)
+        # The cheapest cut is the one that saves most, compared with leaving out every character.
+        savings = (ends - starts) * SKIPPING_COST - self._costs.take(columns)
+
+        best_savings = [0] * len(reaches)
+        choices: list[tuple[int, int] | None] = [None] * len(reaches)
+        place = len(reaches) - 1
+        best = 0
+        candidates = zip(*(array[::-1].tolist() for array in (starts, ends, savings, columns)), strict=True)
+        for start, end, saving, column in candidates:
+            while place > start:  # Leaving a character out saves just what the rest saves.
+                best_savings[place] = best
+                place -= 1
+            saving += best_savings[end]
+            if saving >= best:
+                best = saving
+                choices[start] = (end, column)
+        return choices

@@ -12,6 +12,9 @@ from .arrays import Array
 from .placeholders import PLACEHOLDERS
 from .substitution import Substitution
 
+LONGEST_DOCUMENT = 1_000_000
+"""The most characters that one document may have."""
+
 # This is `\s\s+`. With its first set spelled out, `re` searches twice as fast.
 _WHITESPACE_RUN = re.compile(r"[\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]\s+")
 # Texts are normalised many at a time, joined in one string, which spares Python's cost for each text and pattern.

@@ -31,7 +31,7 @@ class Vocabulary:
             value = getattr(self.config, name)
             if value not in get_args(choices):
                 raise InputError(f"{name} cannot be {value!r}. {suggestion(str(value), get_args(choices))}")
-        if not (all(self.characters) and all(self.words)):
+        if "" in self.characters or "" in self.words:
             raise InputError("The vocabulary has an empty n-gram. Remove it.")
 
     def ngram(self, column: int) -> Ngram:

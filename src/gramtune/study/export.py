@@ -89,8 +89,12 @@ def _write_export(
             draft.write_bytes(source.read_bytes())
         return ExportReport(path, report, True, [])
     model, out_of_fold = compact_model(result, options, workers_for(settings, result))
-    save_model(path, model, model_info(result.main, settings.file.data, model))
-    return ExportReport(path, report, False, _scores(result, model, out_of_fold, report))
+    evaluation = _evaluation(result, model, out_of_fold, report)
+    metric = result.main.cv.metric
+    test_scores = evaluation.scores(metric) if evaluation and evaluation.on_test else None
+    save_model(path, model, model_info(result.main, settings.file.data, model, test_scores))
+    differences = evaluation.against(report.analysis.estimates, metric, "full", report.name) if evaluation else []
+    return ExportReport(path, report, False, differences)
 
 
 def compact_model(result: Result, options: ExportOptions, workers: int) -> tuple[Ensemble, Prediction]:
@@ -153,15 +157,13 @@ def _chosen_result(settings: Settings, builder: ResultBuilder) -> Result:
     return builder.top_trials((listed or names)[0])
 
 
-def _scores(result: Result, model: Ensemble, out_of_fold: Prediction, original: ReportData) -> list[BaselineScore]:
-    """The export's paired differences from the model that it stands for, on the rows that that model was scored on."""
+def _evaluation(result: Result, model: Ensemble, out_of_fold: Prediction, original: ReportData) -> Evaluation | None:
+    """The export's predictions of the rows that the model which it stands for was scored on."""
     if original.provenance.given_test:
         notice("The study's own model was last scored on another test set, so the two are not compared.")
-        return []
+        return None
     cv = result.main.cv
     test = cv.data.dataset.test
     if test and original.analysis.on_test:
-        evaluation = Evaluation(cv.task, test, model.predict(test))
-    else:
-        evaluation = Evaluation(cv.task, cv.data.validated, out_of_fold, original.setup.held_out)
-    return evaluation.against(original.analysis.estimates, cv.metric, "full", original.name)
+        return Evaluation(cv.task, test, model.predict(test))
+    return Evaluation(cv.task, cv.data.validated, out_of_fold, original.setup.held_out)

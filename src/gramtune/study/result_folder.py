@@ -1,7 +1,9 @@
 """Writing the draft of a result's folder. `publish` later puts all drafts in place together."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from gramtune.evaluation.core import Evaluation
 from gramtune.evaluation.examples import unquoting_id
 from gramtune.evaluation.mistakes import find_suspects
 from gramtune.evaluation.result import EvaluatedResult
+from gramtune.evaluation.scores import Intervals
 from gramtune.evaluation.stored_test import STORED_TEST_FILE, StoredTest, checksums_of, save_stored_test
 from gramtune.files import Replacement, json_text, write_text
 from gramtune.model.ensemble import Ensemble
@@ -41,7 +44,7 @@ def write_result(
     fitted = evaluated.fitted
     task = evaluated.cv.task
     test = evaluated.cv.data.dataset.test
-    info = model_info(fitted.result.main, keys, fitted.model)
+    info = model_info(fitted.result.main, keys, fitted.model, report.summary.scores.get("test"))
     options = ColumnOptions(probabilities=report.is_blend and not task.numeric)
     has_submission = info.layout in germeval.FORMATS
     own_files = [*OWN_FILES, _SUBMISSION_FILE] if has_submission else list(OWN_FILES)
@@ -63,7 +66,7 @@ def write_result(
         replace(report, files=sorted(path.name for path in draft.iterdir())).save(draft)
 
 
-def model_info(search: VariantSearch, keys: Data, model: Ensemble) -> ModelInfo:
+def model_info(search: VariantSearch, keys: Data, model: Ensemble, test_scores: Intervals | None = None) -> ModelInfo:
     """What a model file says about the study that made it, and about the tables that it reads."""
     if not model.reads_dense_inputs:
         keys = keys.model_copy(update={"vectors": None, "features": []})
@@ -72,8 +75,20 @@ def model_info(search: VariantSearch, keys: Data, model: Ensemble) -> ModelInfo:
         layout = "text"
     elif keys.format in germeval.FORMATS:
         layout = keys.format
-    sketch = sketch_of(search.cv.data.final_training)
-    return ModelInfo(search.name, search.cv.metric.name, search.synthetic, keys, layout, version("gramtune"), sketch)
+    scores = {}
+    for target, by_metric in (test_scores or {}).items():
+        scores[target] = {metric: asdict(interval) for metric, interval in by_metric.items()}
+    return ModelInfo(
+        name=search.name,
+        metric=search.cv.metric.name,
+        synthetic=search.synthetic,
+        columns=keys,
+        layout=layout,
+        gramtune=version("gramtune"),
+        sketch=sketch_of(search.cv.data.final_training),
+        date=datetime.now(UTC).date().isoformat(),
+        scores=json.loads(json_text(scores)),  # A score that is not defined becomes null.
+    )
 
 
 def _stored_test(evaluated: EvaluatedResult, report: ReportData) -> StoredTest:

@@ -13,7 +13,6 @@ from gramtune.metrics.scored_set import ScoredSet
 from gramtune.runtime.arrays import Array, objects
 from gramtune.runtime.cells import label_key
 from gramtune.runtime.errors import InputError, quoted, suggestion, warn
-from gramtune.runtime.labels import label_levels
 from gramtune.runtime.prediction import Prediction, ScoreKind
 from gramtune.tasks.base import Fitting, Tables, Task, TaskType
 from gramtune.tasks.columns import ColumnOptions, Columns
@@ -124,8 +123,7 @@ class LabelTables(Tables[TaskType]):
 def by_label(task: Task, name: str, values: Array, prefix: str = "") -> Columns:
     """One column of the (documents, classes) `values` for each label. Labels that are numbers go in numeric order."""
     labels = task.class_labels(name)
-    codes_in_order = np.argsort(label_levels(labels, task.class_order(name)), kind="stable")
-    return {prefix + labels[code]: values[:, code] for code in codes_in_order}
+    return {prefix + labels[code]: values[:, code] for code in task.codes_in_order(name)}
 
 
 def label_scored_set_function(

@@ -11,7 +11,8 @@ from gramtune.files import Replacement
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.contents import contents_of, read_ensemble
 from gramtune.model.file.info import ModelInfo
-from gramtune.runtime.errors import InputError, warn
+from gramtune.runtime.description import warn_if_synthetic
+from gramtune.runtime.errors import InputError
 from gramtune.runtime.file.container import File, Json, name_of, open_archive, write_archive
 from gramtune.runtime.file.records import is_compact
 from gramtune.runtime.file.upgrades import upgraded
@@ -53,13 +54,12 @@ def load_model(file: File, own_variants: Mapping[str, "Variant"] | None = None) 
         archive, stored_header = stack.enter_context(open_archive(file))
         header = upgraded(stored_header, name_of(file))
         training_data = archive
-        if header["training_data"] and isinstance(file, Path):
+        if header["training_data"]:
             training_data_path = _checked_training_data(file, header["training_data"])
             training_data, _ = stack.enter_context(open_archive(training_data_path))
         ensemble = read_ensemble(header, archive, training_data, name_of(file), own_variants or {})
         info = ModelInfo.from_json(header["about"])
-    if info.synthetic:
-        warn("This model was fitted on SYNTHETIC data.")
+    warn_if_synthetic(header)
     return ensemble, info
 
 
@@ -86,7 +86,12 @@ def _training_data_path(model: Path) -> Path:
     return model.with_name(f"{model.name}.{TRAINING_DATA_FILE}") if usual.exists() else usual
 
 
-def _checked_training_data(model: Path, expected: Json) -> Path:
+def _checked_training_data(model: File, expected: Json) -> Path:
+    if not isinstance(model, Path):
+        raise InputError(
+            f"This model needs its training data, which lies beside it in {expected['file']}. Load the model by its "
+            "path, or use `gramtune export`, which makes a model that needs none."
+        )
     path = model.resolve().with_name(expected["file"])
     if not path.is_file() or _digest(path) != expected["sha256"]:
         problem = "belongs to another model, or is damaged" if path.is_file() else "is missing"

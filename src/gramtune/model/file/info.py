@@ -1,6 +1,6 @@
 """What a model file says about where the model came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gramtune.runtime.file.container import Json
 from gramtune.studyfile.schema import Data, Format
@@ -22,6 +22,8 @@ class ModelInfo:
         layout: the format of the shared task's folders that it was trained on, or `text` for line files.
         gramtune: the version that fitted it.
         sketch: tells whether a table is largely made of its training texts. Older files have none.
+        date: the day of the fit in UTC, as 2024-12-31. Older files have none.
+        scores: the test scores with their intervals, as in summary.json. Without a labelled test set there are none.
     """
 
     name: str
@@ -31,6 +33,8 @@ class ModelInfo:
     layout: Format | None
     gramtune: str
     sketch: str = ""
+    date: str | None = None
+    scores: Json = field(default_factory=dict)
 
     def to_json(self) -> Json:
         return vars(self) | {"columns": self.columns.model_dump(include=_COLUMN_KEYS)}

@@ -1,13 +1,16 @@
 """The zip file itself: a header, lists of strings, and arrays."""
 
+import hashlib
 import io
 import json
 import math
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -15,11 +18,16 @@ from numpy.typing import DTypeLike
 
 from ..arrays import Array, row_blocks
 from ..errors import InputError
+from ..strings import PackedStrings
 
 _HEADER = "model.json"
 _ALWAYS_ALLOWED_BYTES = 64 * 2**20
 _MOST_EXPANSION = 100
-_DAMAGE = (zipfile.BadZipFile, zlib.error, OSError, EOFError, LookupError, TypeError, ValueError, RuntimeError)
+_BYTES_PER_READ = 2**15
+_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, OSError, EOFError, LookupError, TypeError, ValueError, RuntimeError, AttributeError,
+    SyntaxError, TokenError,
+)  # fmt: skip
 
 
 class StoredAs(NamedTuple):
@@ -35,6 +43,21 @@ Entries = Mapping[str, Entry]
 """Arrays and lists of strings, by their names without a suffix."""
 File = Path | io.BytesIO
 """An archive on disk or in memory."""
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
+"""What a user may load a model from."""
+
+
+def as_file(source: Source) -> File:
+    """A file object is read from where it stands to its end. It need not be seekable, and it stays open."""
+    if isinstance(source, str | os.PathLike):
+        return Path(source)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return io.BytesIO(source)
+    if isinstance(source, io.TextIOBase):
+        raise InputError('The model file was opened as text. Open it with the mode "rb", or give its path.')
+    if not hasattr(source, "read"):
+        raise InputError(f"A model is loaded from a path, bytes or a binary file, not from {type(source).__name__}.")
+    return io.BytesIO(source.read())
 
 
 def write_archive(file: File, header: Json, entries: Entries, compression: int) -> None:
@@ -99,15 +122,45 @@ def read_array(archive: zipfile.ZipFile, name: str, dtype: DTypeLike | None = No
         if math.prod(shape) * stored_dtype.itemsize > entry.file_size or stored_dtype.hasobject:
             raise ValueError("the array is cut off, or holds objects")
         values = np.empty(math.prod(shape), dtype or stored_dtype)
-        for block in row_blocks(values):
-            size = len(values[block])
-            values[block] = np.frombuffer(stream.read(size * stored_dtype.itemsize), stored_dtype, size)
+        step = _BYTES_PER_READ // max(stored_dtype.itemsize, 1) + 1
+        for start in range(0, len(values), step):
+            block = values[start : start + step]
+            block[:] = np.frombuffer(stream.read(len(block) * stored_dtype.itemsize), stored_dtype, len(block))
         stream.read()  # The checksum is tested at the end of the entry.
     return values.reshape(shape, order="F" if fortran_order else "C")
 
 
 def read_strings(archive: zipfile.ZipFile, name: str) -> list[str]:
     return list(json.loads(archive.read(f"{name}.json")))
+
+
+def read_packed_strings(archive: zipfile.ZipFile, name: str) -> PackedStrings:
+    """Like `read_strings`, but only a few thousand strings are Python objects at any time."""
+    with archive.open(f"{name}.json") as stream:
+        return PackedStrings(_lists_in(stream))
+
+
+def _lists_in(stream: IO[bytes]) -> Iterator[list[str]]:
+    """Parse a JSON list of strings in parts."""
+    unparsed = b""
+    while block := stream.read(max(_BYTES_PER_READ, len(unparsed))):
+        unparsed += block
+        head, comma, tail = unparsed.rpartition(b'", "')
+        if comma:
+            with suppress(json.JSONDecodeError):  # If the cut is inside a string, a later one is tried.
+                yield json.loads(head + b'"]')
+                unparsed = b'["' + tail
+    yield list(json.loads(unparsed))
+
+
+def digest_of(archive: zipfile.ZipFile) -> str:
+    """The SHA-256 of the whole file, as `sha256sum` prints it."""
+    assert archive.fp
+    archive.fp.seek(0)
+    digest = hashlib.sha256()
+    while block := archive.fp.read(_BYTES_PER_READ):
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def _expands_too_far(archive: zipfile.ZipFile, file: File) -> bool:

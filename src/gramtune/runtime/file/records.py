@@ -17,11 +17,12 @@ from ..linear import DensePart, HalfWeights, LinearScorer, SubwordPart
 from ..steps import OutputSteps
 from ..subwords import Spelling, Subwords
 from ..vocabulary import Vocabulary
-from .container import Entries, Entry, Json, StoredAs, read_array, read_strings
+from .container import Entries, Entry, Json, StoredAs, read_array, read_packed_strings, read_strings
 
 _Labels = TypeVar("_Labels", bound=Labels)
 _Scorer = TypeVar("_Scorer", bound=LinearScorer)
 
+_MOST_OUTPUTS_IN_FLOAT16 = 8
 _FEATURE_FIELDS = {
     "char_ngrams": "char_ngrams",
     "word_ngrams": "word_ngrams",
@@ -89,19 +90,33 @@ def linear_entries(scorer: LinearScorer) -> Entries:
 
 
 def read_linear(
-    scorer_type: type[_Scorer], archive: zipfile.ZipFile, member: Json, labels: Labels, layout: DenseLayout | None
+    scorer_type: type[_Scorer],
+    archive: zipfile.ZipFile,
+    member: Json,
+    labels: Labels,
+    layout: DenseLayout | None,
+    packed: bool = False,
 ) -> _Scorer:
-    """Read a linear member. `layout` is that of its dense inputs, if it has any."""
+    """Read a linear member.
+
+    Args:
+        layout: that of its dense inputs, if it has any.
+        packed: save memory, with `PackedStrings` and with weights in float16. Such a member can only
+            predict, and only with the runtime's own lookups.
+    """
     folder = member["folder"]
+    read_list = read_packed_strings if packed else read_strings
     vocabulary = Vocabulary(
         features_from_json(member["features"]),
-        read_strings(archive, folder + "characters"),
-        read_strings(archive, folder + "words"),
+        read_list(archive, folder + "characters"),
+        read_list(archive, folder + "words"),
     )
     idf = read_array(archive, folder + "idf")
-    values = np.ascontiguousarray(read_array(archive, folder + "weights", np.float32))
-    exponents = read_array(archive, folder + "exponents")
     intercepts = read_array(archive, folder + "intercepts")
+    # numpy converts float16 slowly, and a text has hundreds of n-grams. So only a few outputs stay in float16.
+    weight_type = np.float16 if packed and intercepts.size <= _MOST_OUTPUTS_IN_FLOAT16 else np.float32
+    values = np.ascontiguousarray(read_array(archive, folder + "weights", weight_type))
+    exponents = read_array(archive, folder + "exponents")
 
     # The compiled lookup checks no bounds, so the shapes must be right.
     columns = len(vocabulary)
@@ -116,16 +131,20 @@ def read_linear(
         dense = DensePart(layout, scaling, read_array(archive, folder + "dense/weights"))
     subword_part = None
     if member["subwords"]:
-        subword_part = _read_subword_part(archive, folder + "subwords/", Spelling(**member["subwords"]), outputs)
+        spelling = Spelling(**member["subwords"])
+        subword_part = _read_subword_part(archive, folder + "subwords/", spelling, outputs, packed)
     target = TuningTarget(tuple(member["targets"]))
     return scorer_type(labels, target, vocabulary, idf, HalfWeights(values, exponents), intercepts, dense, subword_part)
 
 
-def _read_subword_part(archive: zipfile.ZipFile, folder: str, spelling: Spelling, outputs: int) -> SubwordPart:
-    subwords = Subwords(spelling, read_strings(archive, folder + "texts"), read_array(archive, folder + "costs"))
+def _read_subword_part(
+    archive: zipfile.ZipFile, folder: str, spelling: Spelling, outputs: int, packed: bool
+) -> SubwordPart:
+    read_list = read_packed_strings if packed else read_strings
+    subwords = Subwords(spelling, read_list(archive, folder + "texts"), read_array(archive, folder + "costs"))
     subwords.check()
     root_idf = read_array(archive, folder + "root_idf")
-    values = np.ascontiguousarray(read_array(archive, folder + "weights", np.float32))
+    values = np.ascontiguousarray(read_array(archive, folder + "weights", np.float16 if packed else np.float32))
     exponents = read_array(archive, folder + "exponents")
     if [root_idf.shape, values.shape, exponents.shape] != [(len(subwords),), (len(subwords), outputs), (outputs,)]:
         raise ValueError("the arrays do not match the subwords")

@@ -5,7 +5,7 @@ Every case for an old file belongs here, so that the readers know only the prese
 
 from collections import Counter
 
-from ..errors import InputError
+from ..errors import PACKAGE, InputError
 from .container import Json
 
 SIGNATURE = "gramtune-model"
@@ -25,7 +25,7 @@ def upgraded(header: Json, file_name: str) -> Json:
     newest = _NEWEST_VERSIONS[header["format"]]
     if version > newest:
         raise InputError(
-            f"{file_name} has format version {version}, and this one reads up to {newest}. Upgrade gramtune."
+            f"{file_name} has format version {version}, and this one reads up to {newest}. Upgrade {PACKAGE}."
         )
     if header["format"] == _EXPORT_SIGNATURE:
         header = _from_export(header)
@@ -42,7 +42,7 @@ def _with_later_keys(old: Json) -> Json:
     """Add the keys that came without a new version, each with the value that a file without it means."""
     columns = {"decode_labels": False, "whitespace": "collapse"} | old["about"]["columns"]
     header: Json = {"promises": [], "familiarity": None} | old
-    header["about"] = {"sketch": ""} | old["about"] | {"columns": columns}
+    header["about"] = {"sketch": "", "date": None, "scores": {}} | old["about"] | {"columns": columns}
     header["members"] = [{"subwords": None} | _member(member) for member in old["members"]]
     header["variants"] = [_variant(variant) for variant in old["variants"]]
     return header
