@@ -24,8 +24,9 @@ import gramtune
 from benchmarks import __main__ as benchmarks
 from gramtune.data.samples import write_sample
 from gramtune.search.storage import dashboard
+from tests.crew import trials
 from tests.runtime.agreement import copy_runtime
-from tests.support import ROOT, read_tsv, summary, table
+from tests.support import ROOT, SQLITE, read_tsv, summary, table
 from tests.tiny_encoder import build_tiny_encoder
 from tests.tiny_vectors import build_tiny_vectors
 
@@ -309,8 +310,22 @@ def test_the_web_service_and_mlflow_give_the_models_answers(files, shell, monkey
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_the_python_examples(files, shell):
-    _, names = run_page("python.md", shell)
+def test_the_python_examples(files, shell, monkeypatch):
+    import mlflow
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///mlflow.db")  # Thus the example's own setting is undone too.
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", "0")
+    monkeypatch.setattr(mlflow.tracking.fluent, "_active_experiment_id", None)
+    try:
+        _, names = run_page("python.md", shell)
+        logged = mlflow.search_runs(experiment_names=["logged/svm"], order_by=["start_time"])
+    finally:
+        mlflow.set_tracking_uri(None)
+    stored = trials(SQLITE, "logged/svm")
+    assert list(logged["metrics.macro-f1"]) == pytest.approx([trial.value for trial in stored])
+    assert list(logged["tags.ngrams"]) == [str(trial.user_attrs["ngrams"]) for trial in stored]
+    assert len({trial.values[1] for trial in names["front"].trials}) > 1
+    assert Path("front.png").stat().st_size
     assert len(names["predictions"]) == 2
     assert min(names["study"].best_value, names["search"].best_score_, summary("bayes", "tickets")["cv"]["best"]) > 0.5
     for variant in ("grid", "either"):

@@ -1,7 +1,7 @@
 """`gramtune.run`, `refit`, `objective` and `register_variant`."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from gramtune.report.data import ReportData
     from gramtune.search.objective import Objective
+    from gramtune.search.queue.callbacks import Callback
 
 
 def run(
@@ -43,6 +44,7 @@ def run(
     metric: str | Callable[..., float] | None = None,
     sampler: "str | BaseSampler | None" = None,
     pruner: "BasePruner | None" = None,
+    callbacks: "Iterable[Callback] | None" = None,
     from_study: str | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Do what `gramtune run` does, and return the content of each result's summary.json by its name.
@@ -53,6 +55,9 @@ def run(
     `train`, `dev` and `test` are DataFrames in place of files. `metric` takes the place of the study's,
     and may be a scikit-learn scorer or a function of `(y_true, y_pred)`. `sampler` and `pruner` are Optuna's, and
     take the place of the keys `sampler` and `race`. `from_study` is `--from`.
+
+    As in `Study.optimize`, each of the `callbacks` is called with `(study, trial)` after every trial that this process
+    stores, and `study.stop()` ends the search of that Optuna study.
     """
     started = time.monotonic()
     from optuna.pruners import BasePruner
@@ -77,6 +82,7 @@ def run(
         storage=storage,
         sampler=sampler,
         pruner=pruner,
+        callbacks=_checked_callbacks(callbacks),
         from_study=from_study,
         started=started,
     )
@@ -135,6 +141,16 @@ def _options(
         frames=given(frames),
         metric=metric,
     )
+
+
+def _checked_callbacks(callbacks: "Iterable[Callback] | None") -> list["Callback"]:
+    if callbacks is None:
+        return []
+    if isinstance(callbacks, Iterable):
+        functions = list(callbacks)
+        if all(map(callable, functions)):
+            return functions
+    raise InputError(f"`callbacks` is {callbacks!r}; give a list of functions of `(study, trial)`.")
 
 
 def _summaries(reports: Sequence["ReportData"]) -> dict[str, dict[str, Any]]:

@@ -16,6 +16,7 @@ from gramtune.metrics.bootstrap import Interval
 from gramtune.report import advice
 from gramtune.report.data import ReportData
 from gramtune.report.edges import wider_ranges
+from gramtune.report.search_advice import on_budget, on_edges, on_ranges
 from gramtune.report.tuning import gain_from_doubling
 from gramtune.search.record import SearchRecord
 from gramtune.search.sampling import draw
@@ -72,7 +73,7 @@ def test_the_line_is_valid_and_keeps_to_the_parameters_limit():
     assert widened(replace(search, trials=minimised, direction="minimize")) == widened(search)
 
 
-@pytest.mark.parametrize("size", [6, 12, 19])
+@pytest.mark.parametrize("size", [10, 12, 19])
 def test_a_steep_edge_is_mostly_found_in_few_trials(size):
     def named(best_c):
         searches = (search_of(LOG_RANGE, best_c, size=size, seed=seed) for seed in range(20))
@@ -80,6 +81,59 @@ def test_a_steep_edge_is_mostly_found_in_few_trials(size):
 
     assert named(100) >= 14
     assert named(0.3) <= 2
+
+
+def judged(search):
+    return replace(search, standard_error=STANDARD_ERROR, wider_ranges=widened(search))
+
+
+@pytest.mark.parametrize("size", [2, 4, 9])
+def test_few_trials_that_differ_in_several_parameters_say_nothing_of_ranges(size):
+    searches = [judged(search_of(LOG_RANGE, 100, size=size, seed=seed)) for seed in range(20)]
+    assert on_ranges(searches, "demo") is None
+    assert on_edges(searches) == ""
+
+
+def test_the_verdict_on_the_ranges_names_its_trials_and_denies_no_rise():
+    rising = judged(search_of(LOG_RANGE, 100))
+    assert "over 40 trials, the macro-f1 still improves" in on_ranges([rising], "demo").evidence
+    slight = replace(rising, standard_error=1)
+    assert on_ranges([slight], "demo") is None
+    assert re.search("over 40 trials.*upper edge of `C`.*too little", on_edges([slight]))
+    assert on_edges([judged(search_of(LOG_RANGE, 0.3))]).startswith("In 40 trials, no range")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_edge_where_the_best_trials_crowd_is_found_beside_a_collapse(seed):
+    search = search_of(LOG_RANGE, 0.3, size=100, seed=seed)
+    trials = []
+    for trial in search.trials:
+        collapse = 0.4 * (trial.params["case"] == "b") * (trial.slot % 7 < 5)
+        score = 0.7 + 0.01 * (trial.params["order"] == 6) + 0.01 * trial.score - collapse
+        trials.append(trial._replace(score=score))
+    assert ("order", "upper") in [wider[:2] for wider in widened(replace(search, trials=trials))]
+
+
+def test_few_trials_call_for_more_only_if_their_scores_lie_far_apart():
+    search = search_of(LOG_RANGE, 100, size=4)
+    assert on_budget(replace(search, standard_error=0.001)).action == "Run more trials, with `--trials 20`."
+    close = on_budget(replace(search, standard_error=0.1))
+    assert (close.worth, close.evidence) == (0, "s has finished 4 trials, which is too few to judge the search by.")
+    assert not on_budget(replace(search, trials=search.trials[:2], standard_error=0.001)).worth
+
+
+def test_the_advice_asks_for_no_more_trials_than_the_space_has_settings():
+    trials = [TrialResult(slot, {"order": slot + 2}, slot / 10, []) for slot in range(3)]
+    search = replace(search_of(LOG_RANGE, 1, size=3), stored_space=space_to_json({"order": Range(2, 7)}), trials=trials)
+    assert on_budget(search).action == "Run more trials, with `--trials 6`."
+
+
+@pytest.mark.parametrize("budget", [12, 18])
+def test_a_search_that_the_clock_ended_needs_more_time_and_has_no_budget(budget):
+    search = replace(search_of(LOG_RANGE, 0.3, size=12), budget=budget, has_open_budget=True, time_limit=30.0)
+    verdict = on_budget(replace(search, standard_error=0.001))
+    assert verdict.action == "Search for longer, with `--time-limit 60`."
+    assert verdict.evidence.startswith("s has finished 12 trials, and twice")
 
 
 def test_the_expected_gain_is_near_what_twice_the_trials_gain():
@@ -91,7 +145,7 @@ def test_the_expected_gain_is_near_what_twice_the_trials_gain():
     assert gained < np.mean(list(map(gain_from_doubling, halves))) < 2.5 * gained
 
     def verdict(**changes):
-        return advice._on_budget(replace(halves[0], **changes))
+        return on_budget(replace(halves[0], **changes))
 
     assert verdict(standard_error=0.1).action == "Leave the search as it is."
     assert verdict(standard_error=0.001).action == "Run more trials, with `--trials 48`."
@@ -106,7 +160,7 @@ def test_a_small_space_is_judged_once_all_of_it_has_run(scores, sides):
     trials = [TrialResult(slot, {"order": slot + 2}, score, []) for slot, score in enumerate(scores)]
     search = replace(search_of(LOG_RANGE, 1, size=3), stored_space=space_to_json({"order": Range(2, 4)}), trials=trials)
     assert [wider.side for wider in widened(search)] == sides
-    assert advice._on_budget(search).evidence == "Every setting of svm has been tried."
+    assert on_budget(search).evidence == "Every setting of svm has been tried, in 3 trials."
     assert widened(replace(search, trials=trials[:2])) == []
 
 

@@ -1,4 +1,3 @@
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +7,7 @@ from scipy.stats import binomtest
 
 from gramtune.evaluation.reliability import reliability
 from gramtune.metrics.scored_set import ScoredSet
-from gramtune.report import tuning
 from gramtune.report.page import _CompiledTemplates, _prose
-from gramtune.studyfile.space import Choice, Range
-from gramtune.variants.cross_validation import TrialResult
 from tests.support import read_tsv, summary, table, write_study
 
 MARKUP = "<script>alert(1)</script>[/b]"
@@ -70,7 +66,7 @@ def test_one_trial_and_no_test_set(command, read_report, page):
 
 @pytest.mark.slow
 def test_variants_from_separate_runs_stand_side_by_side(command, read_report, page):
-    command("run", write_study(trials=24), "--nested")
+    command("run", write_study(trials=44), "--nested")
     command("worker", "study.toml", "--variant", "ridge-factored", "--trials", 1)
     assert command("report", "study.toml").out.strip() == "storage/demo/report.html"
     text = read_report()
@@ -123,21 +119,6 @@ def test_each_confidence_cut_off_has_the_exact_interval_of_its_accuracy():
         right = gold[confidence >= limit] == 0
         assert (accuracy.low, accuracy.high) == pytest.approx(binomtest(right.sum(), len(right)).proportion_ci())
     assert paired[0].accuracy.low < alone[0].accuracy.low
-
-
-def test_importances():
-    """On a full grid, each parameter's share of the variance is known exactly."""
-    space = {"rising": Range(0.0, 1.0), "peaked": Range(1, 9), "idle": Choice(("a", "b"))}
-    rising = np.linspace(0, 1, 100)
-    peaked = np.arange(1, 10)
-    draws = [dict(zip(space, values, strict=True)) for values in product(rising, peaked, "ab")]
-    trials = [
-        TrialResult(slot, params, params["rising"] - 0.1 * abs(params["peaked"] - 5), [])
-        for slot, params in enumerate(draws)
-    ]
-    total = np.var([trial.score for trial in trials])
-    expected = {"rising": rising.var() / total, "peaked": (0.1 * abs(peaked - 5)).var() / total, "idle": 0}
-    assert tuning.importances(trials, space) == pytest.approx(expected, abs=0.005)
 
 
 def test_damaged_or_unwritable_compiled_templates_are_compiled_again(tmp_path):

@@ -73,7 +73,7 @@ def test_only_a_wide_gap_within_the_portfolio_calls_for_more_trials(gain, expect
 def test_an_open_budget_doubles_while_trials_pay_and_a_named_one_is_spent(monkeypatch):
     size = len(PORTFOLIO)
     monkeypatch.setattr("gramtune.search.queue.worker.second_half_improved", lambda _, slots, __: slots < 2 * size)
-    monkeypatch.setattr("gramtune.report.advice._on_ranges", lambda _: None)  # That advice would take its place.
+    monkeypatch.setattr("gramtune.report.advice.on_ranges", lambda *_: None)  # That advice would take its place.
     for _ in range(2):
         summary = run()["blend"]
         assert (summary["finished"], summary["budget"]) == (2 * size, 2 * size)

@@ -27,7 +27,10 @@ def best(
     if as_json:
         studies = []
         for status in statuses:
-            studies.append(status._asdict() | {"best": [trial._asdict() for trial in status.best]})
+            trials = []
+            for trial in status.best:  # Only a trial of n-grams has `ngrams`.
+                trials.append({key: value for key, value in trial._asdict().items() if value is not None})
+            studies.append(status._asdict() | {"best": trials})
         print(json.dumps({"studies": studies}, indent=2))
         return
     for status in statuses:

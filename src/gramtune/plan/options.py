@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from optuna.pruners import BasePruner
     from optuna.samplers import BaseSampler
 
+    from gramtune.search.queue.callbacks import Callback
     from gramtune.search.storage.address import Address
     from gramtune.search.storage.database import Database
 
@@ -44,6 +45,7 @@ class Options:
     metric: str | Callable[..., float] | None = None
     sampler: "str | BaseSampler | None" = None
     pruner: "BasePruner | None" = None
+    callbacks: Sequence["Callback"] = ()
     from_study: str | None = None
     own_labels: Mapping[str, Any] | None = None
     time_limit: float | None = None

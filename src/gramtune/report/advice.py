@@ -1,41 +1,22 @@
 """What the reader should do next, in sentences that the report and the terminal share."""
 
 import math
-import shlex
-from collections.abc import Sequence
-from typing import NamedTuple
 
-from gramtune.console import counted, figure, listed
+from gramtune.console import counted, figure
 from gramtune.evaluation.learning_curve import LearningCurve
 from gramtune.evaluation.scores import BaselineScore
 from gramtune.evaluation.summary import KEEP_SETTINGS
 from gramtune.metrics.bootstrap import Interval
 from gramtune.report.data import ReportData
-from gramtune.report.tuning import gain_from_doubling
+from gramtune.report.search_advice import on_budget, on_edges, on_ranges
+from gramtune.report.step import NEGLIGIBLE_GAIN, Advice, in_standard_errors
 from gramtune.report.warnings import better_baselines, worse_than
-from gramtune.search.record import SearchRecord
-from gramtune.studyfile.space import Range, setting_count
+from gramtune.studyfile.space import Range
 from gramtune.variants.registry import vector_variant
 
-_NEGLIGIBLE_GAIN = 0.5  # in standard errors of the result's score
 _NEGLIGIBLE_SHARE = 0.01  # of the score
 _GOOD_PART = 1 / 3
 _MOST_SEARCHES_NAMED = 3
-_LEAVE_THE_SEARCH = "Leave the search as it is."
-
-
-class Advice(NamedTuple):
-    """One step that the reader can take, with the evidence for it.
-
-    Attributes:
-        worth: the gain to expect, in standard errors of the result's score. It is 0 if the step is not worth taking.
-        lines: what to put into the study file.
-    """
-
-    action: str
-    evidence: str
-    worth: float = 0
-    lines: Sequence[str] = ()
 
 
 def ranked(result: ReportData) -> list[Advice]:
@@ -127,7 +108,7 @@ def _on_min_texts(result: ReportData, cost: BaselineScore) -> Advice:
         "single texts, names and numbers among them, and whole passages can be pieced together from it. To accept "
         "that, put this at the top of the study file, and run it with `--name NEW`."
     )
-    worth = _in_standard_errors(abs(cost.difference.value), result.analysis.standard_error(cost.target))
+    worth = in_standard_errors(abs(cost.difference.value), result.analysis.standard_error(cost.target))
     return Advice("Lower `min_texts`, if the model may reveal its training texts.", evidence, worth, ["min_texts = 1"])
 
 
@@ -156,7 +137,7 @@ def _on_rows(result: ReportData, target: str, curve: LearningCurve) -> Advice:
     )
     error = result.analysis.standard_error(target)
     # A small test set has a large standard error, which must not hide what the tuning rows show.
-    negligible = min(_NEGLIGIBLE_GAIN * error, _NEGLIGIBLE_SHARE * abs(result.summary.cv.of(target).best))
+    negligible = min(NEGLIGIBLE_GAIN * error, _NEGLIGIBLE_SHARE * abs(result.summary.cv.of(target).best))
 
     if not curve.gain.is_clearly_above_zero(result.sign):
         rise = curve.ranking_gain
@@ -164,14 +145,14 @@ def _on_rows(result: ReportData, target: str, curve: LearningCurve) -> Advice:
         if rise and rise.value > _standard_error(rise):
             evidence += ". That may be chance, but it ranked the texts better, "
             evidence += f"by {figure(rise.value)} in {curve.ranking}."
-            return Advice("Label more rows.", evidence, _in_standard_errors(max(curve.outlook, negligible), error))
+            return Advice("Label more rows.", evidence, in_standard_errors(max(curve.outlook, negligible), error))
         return Advice("", f"{evidence}, which may be chance.")
 
     outlook = figure(curve.outlook, size=abs(last_score))
     if curve.outlook <= negligible:
         return Advice("", f"{evidence}, but twice your rows should gain this model only about {outlook}.")
     evidence += f". Twice your rows may improve this model by about {outlook}."
-    return Advice("Label more rows.", evidence, _in_standard_errors(curve.outlook, error))
+    return Advice("Label more rows.", evidence, in_standard_errors(curve.outlook, error))
 
 
 def _on_search(result: ReportData) -> Advice:
@@ -182,8 +163,8 @@ def _on_search(result: ReportData) -> Advice:
     if refit:
         return Advice("Search again.", refit.advice, math.inf)
 
-    on_budgets = [_on_budget(search) for search in result.searches]
-    advice = _on_ranges(result) or max(on_budgets, key=_worth)
+    on_budgets = [on_budget(search) for search in result.searches]
+    advice = on_ranges(result.searches, result.summary.name) or max(on_budgets, key=_worth)
     better = [baseline for baseline in better_baselines(result) if not _is_due_to_min_texts(result, baseline)]
     if better and advice.worth:
         return advice._replace(evidence=f"{advice.evidence} {worse_than(result, better[0])}", worth=math.inf)
@@ -191,8 +172,8 @@ def _on_search(result: ReportData) -> Advice:
         return _on_better_baseline(result, better[0])
     if advice.worth:
         return advice
-    verdicts = " ".join(dict.fromkeys(on_budget.evidence for on_budget in on_budgets[:_MOST_SEARCHES_NAMED]))
-    return advice._replace(evidence=f"{verdicts} At no edge of a range do the trials show a clear rise.")
+    verdicts = [verdict.evidence for verdict in on_budgets[:_MOST_SEARCHES_NAMED]]
+    return advice._replace(evidence=" ".join(dict.fromkeys([*verdicts, on_edges(result.searches)])).strip())
 
 
 def _on_better_baseline(result: ReportData, baseline: BaselineScore) -> Advice:
@@ -210,78 +191,7 @@ def _on_better_baseline(result: ReportData, baseline: BaselineScore) -> Advice:
     if baseline.split == "test":
         evidence += " A choice made by this test score needs a new test set to confirm it."
     error = result.analysis.standard_error(baseline.target)
-    return Advice(action, evidence, _in_standard_errors(abs(baseline.difference.value), error))
-
-
-def _on_ranges(result: ReportData) -> Advice | None:
-    """Which ranges to widen, if the scores still rise at any edge."""
-    candidates = []
-    for search in result.searches:
-        for wider in search.wider_ranges:
-            candidates.append((_in_standard_errors(wider.outlook, search.standard_error), search, wider))
-    if not candidates:
-        return None
-    candidates.sort(key=lambda candidate: -candidate[0])
-
-    lines_by_variant: dict[str, dict[str, str]] = {}
-    for _, search, wider in candidates:
-        lines_by_variant.setdefault(search.variant, {}).setdefault(wider.parameter, wider.line)
-    lines = []
-    for variant, line_by_parameter in lines_by_variant.items():
-        lines += [f"[space.{variant}]", *line_by_parameter.values()]
-
-    names = list(dict.fromkeys(f"`{wider.parameter}`" for _, _, wider in candidates))
-    noun = "ranges" if len(names) > 1 else "range"
-    worth, search, wider = candidates[0]
-    evidence = (
-        f"In {search.name}, the {search.metric} still improves toward the {wider.side} edge of `{wider.parameter}`, "
-        f"{search.space[wider.parameter]}: by {figure(wider.gain)} close to that edge. Put this in the study file, "
-        f"and keep the trials so far by running it with `--name NEW --from {shlex.quote(result.summary.name)}`."
-    )
-    return Advice(f"Widen the {noun} of {listed(names)}.", evidence, worth, lines)
-
-
-def _on_budget(search: SearchRecord) -> Advice:
-    """Whether more trials of one search would pay."""
-    if len(search.distinct_trials) >= setting_count(search.space):
-        return Advice(_LEAVE_THE_SEARCH, f"Every setting of {search.variant} has been tried.")
-    if search.settled:
-        evidence = "The search stopped by itself, since its later trials gained too little."
-        return Advice(_LEAVE_THE_SEARCH, evidence)
-
-    scores = [trial.score for trial in search.trials]
-    progress = f"{search.name} has finished {counted(len(scores), 'trial')}"
-    if search.ended < search.budget:
-        action = "Finish the search."
-        progress += f" of {search.budget:,}"
-    else:
-        action = f"Run more trials, with `--trials {max(2 * search.budget, 20)}`."
-
-    gain = gain_from_doubling(search)
-    if gain is None:
-        spread = max(scores) - min(scores)
-        apart = f", and their scores lie up to {figure(spread)} apart" if len(scores) > 1 else ""
-        worth = math.inf
-        if len(scores) > 2:
-            worth = max(_in_standard_errors(spread, search.standard_error), _NEGLIGIBLE_GAIN)
-        return Advice(action, f"{progress}. That is too few to tell what more would gain{apart}.", worth)
-
-    evidence = f"{progress}, and twice as many should {_outlook_in_words(search, gain)}."
-    worth = _in_standard_errors(gain, search.standard_error)
-    if worth > _NEGLIGIBLE_GAIN:
-        return Advice(action, evidence, worth)
-    return Advice(_LEAVE_THE_SEARCH, evidence)
-
-
-def _outlook_in_words(search: SearchRecord, gain: float) -> str:
-    shown_gain = figure(gain, size=search.standard_error or None)
-    if float(shown_gain) == 0:
-        return "gain nothing"
-    outlook = f"improve the best {search.metric} by {shown_gain} at most"
-    # A model that predicts one value for all texts can have the same score in every resample.
-    if search.standard_error:
-        outlook += f", beside a standard error of {figure(search.standard_error)}"
-    return outlook
+    return Advice(action, evidence, in_standard_errors(abs(baseline.difference.value), error))
 
 
 def _worth(advice: Advice) -> float:
@@ -291,7 +201,3 @@ def _worth(advice: Advice) -> float:
 def _standard_error(interval: Interval) -> float:
     """A 95% interval is four standard errors wide."""
     return (interval.high - interval.low) / 4
-
-
-def _in_standard_errors(gain: float, standard_error: float) -> float:
-    return gain / max(standard_error, 1e-9)

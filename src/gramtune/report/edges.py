@@ -3,18 +3,19 @@
 Few trials fall near an edge, and the other parameters move their scores too. So the scores are fitted by a sum of one
 parabola for each range and one step for each choice, and each parabola gives the trend at its range's edges.
 A parabola misses a rise at the very end, and needs many trials, so the best trial's edge also gets a straight line.
+Both can drown in a few very bad trials, so an edge also counts if the best trials crowd there.
 
 A trial's *deficit* is how far its score falls short of the best. Its *distance* from an edge is a share of the range,
 and the *edge zone* is the part of the range that lies next to the edge.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
-from gramtune.report.tuning import FEWEST_TRIALS
 from gramtune.runtime.arrays import Array
 from gramtune.search.record import SearchRecord, WiderRange
 from gramtune.studyfile.space import Choice, Parameter, Range, Space, searched, setting_count, show, to_entry
@@ -22,12 +23,23 @@ from gramtune.variants.cross_validation import TrialResult
 
 _EDGE_ZONE = 0.15  # as a share of the range
 _STANDARD_ERRORS_OF_A_TREND = 2.0
-_FEWEST_FOR_A_LINE = 4
-_SMALLEST_GAIN = 0.15  # across the edge zone, in standard errors of the result's score
+_FEWEST_FOR_A_LINE = 6
+_FEWEST_IF_OTHERS_VARY = 10  # Among fewer trials, the other parameters can pass for a trend.
+_FEWEST_FOR_A_PARABOLA = 20
+_BEST_TRIALS = 10
+_CHANCE_OF_A_CROWD = 0.002
+
+
+def can_judge_edges(search: SearchRecord) -> bool:
+    """Whether the search has enough different trials to show a rise toward an edge."""
+    fewest = _FEWEST_FOR_A_LINE if len(searched(search.space)) == 1 else _FEWEST_IF_OTHERS_VARY
+    return min(fewest, setting_count(search.space)) <= len(search.distinct_trials)
 
 
 def wider_ranges(search: SearchRecord, parameters: Mapping[str, Parameter]) -> Iterator[WiderRange]:
-    """The ranges that are worth widening. An edge that is already at its parameter's limit is left alone."""
+    """The ranges whose scores clearly rise toward an edge, unless that edge is already at its parameter's limit."""
+    if not can_judge_edges(search):
+        return
     space = search.space
     distinct_trials = search.distinct_trials
     is_exhausted = len(distinct_trials) >= setting_count(space)
@@ -40,13 +52,13 @@ def wider_ranges(search: SearchRecord, parameters: Mapping[str, Parameter]) -> I
         for side, widened in _widened(dimension, parameters[name]):
             distances = _distances(dimension, [trial.params[name] for trial in trials], side)
             gain = 0.0
-            if len(trials) >= FEWEST_TRIALS:
-                gain = _gain_by_parabola(name, side, space, trials, deficits)
+            if len(trials) >= _FEWEST_FOR_A_PARABOLA:
+                gain = _gain_by_parabola(name, side, space, trials, deficits) or _gain_by_crowd(distances, deficits)
             elif is_exhausted:
                 gain = float(deficits[distances > 0][0])  # That is the deficit of the best trial off the edge.
             if not gain and not dimension.integer:  # Of a few whole numbers, the best lies at an edge as often as not.
                 gain = _gain_by_line(distances, deficits)
-            if gain > _SMALLEST_GAIN * search.standard_error:
+            if gain > 0:
                 yield WiderRange(name, side, _toml_line(name, widened), gain, _outlook(gain, dimension, widened, side))
 
 
@@ -73,9 +85,9 @@ def _gain_by_line(distances: Array, deficits: Array) -> float:
 
     The gain is 0 if the best trial lies elsewhere, or if the slope may be chance.
     """
-    nearest = np.argsort(distances)[: max(len(distances) // 4, 6)]
+    nearest = np.argsort(distances)[: max(len(distances) // 4, _FEWEST_FOR_A_LINE)]
     best_is_at_edge = distances[0] <= _EDGE_ZONE or distances[0] == distances.min() < 0.5
-    if not best_is_at_edge or len(nearest) < _FEWEST_FOR_A_LINE or not np.ptp(distances[nearest]):
+    if not best_is_at_edge or not np.ptp(distances[nearest]):
         return 0
     x = distances[nearest] - distances[nearest].mean()
     y = deficits[nearest] - deficits[nearest].mean()
@@ -85,6 +97,31 @@ def _gain_by_line(distances: Array, deficits: Array) -> float:
     if slope > stdtrit(degrees_of_freedom, 0.975) * standard_error:
         return float(slope * _EDGE_ZONE)
     return 0
+
+
+def _gain_by_crowd(distances: Array, deficits: Array) -> float:
+    """How far the edge zone's best trials lead the best of the others. The trials come best first.
+
+    The gain is 0 unless most of the best trials lie in the zone, and more than chance would put there. It is also 0 if
+    the scores peak inside the zone.
+    """
+    in_zone = distances <= _EDGE_ZONE
+    zone_size = int(in_zone.sum())
+    others = len(distances) - zone_size
+    crowd = int(in_zone[:_BEST_TRIALS].sum())
+    if 2 * crowd <= _BEST_TRIALS or others < _BEST_TRIALS:
+        return 0
+    ways = sum(
+        math.comb(zone_size, count) * math.comb(others, _BEST_TRIALS - count)
+        for count in range(crowd, _BEST_TRIALS + 1)
+    )
+    if ways / math.comb(len(distances), _BEST_TRIALS) > _CHANCE_OF_A_CROWD:  # the hypergeometric test
+        return 0
+    # If the scores rise up to the edge, the zone's outer half has its share of the best trials, and no collapse.
+    is_outer = distances <= np.median(distances[in_zone])
+    if 2 * is_outer[:_BEST_TRIALS].sum() < crowd or deficits[is_outer].mean() > deficits[~is_outer].mean():
+        return 0
+    return max(float(deficits[~in_zone][:crowd].mean() - deficits[in_zone][:crowd].mean()), 0)
 
 
 def _gain_by_parabola(name: str, side: str, space: Space, trials: Sequence[TrialResult], deficits: Array) -> float:

@@ -19,7 +19,7 @@ from gramtune.files import write_text
 from gramtune.metrics.bootstrap import FEWEST_UNITS
 from gramtune.metrics.registry import AVERAGED_METRICS
 from gramtune.model.file.archive import MODEL_FILE
-from gramtune.report import advice, comparison, figures, tuning
+from gramtune.report import advice, comparison, figures, importances
 from gramtune.report.comparison import Comparison
 from gramtune.report.methods import methods
 from gramtune.report.quotes import read_quotes
@@ -99,7 +99,7 @@ def _template() -> Template:
         methods=methods,
         only=_only,
         searched=searched,
-        tuning=tuning,
+        importances=importances,
     )
     return environment.get_template("report.html")
 

@@ -20,7 +20,8 @@ from gramtune.variants.evaluator import TrialEvaluator
 class Objective:
     """An objective that returns a trial's mean fold score, and reports after each fold.
 
-    The Optuna study must be created with this objective's `direction`.
+    The Optuna study must be created with this objective's `direction`. In a study with several objectives, where
+    Optuna cannot prune, it reports nothing. It can be pickled, and then builds its caches anew.
     """
 
     def __init__(self, evaluator: TrialEvaluator[Any], target: TuningTarget, problem_digest: str) -> None:
@@ -31,13 +32,18 @@ class Objective:
         self._one_at_a_time = threading.Lock()
         self.direction = evaluator.cv.metric.direction
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._evaluator, self._target, self._problem_digest)
+
     def __call__(self, trial: optuna.trial.BaseTrial) -> float:
-        if isinstance(trial, optuna.Trial) and trial.study.direction.name.lower() != self.direction:
+        study = trial.study if isinstance(trial, optuna.Trial) else None
+        is_only_objective = study is None or len(study.directions) == 1
+        if study and is_only_objective and study.direction.name.lower() != self.direction:
             raise InputError(
                 f"The study's direction does not suit {self._evaluator.cv.metric.name}. "
                 f'Create it with `optuna.create_study(direction="{self.direction}")`.'
             )
-        pruner = trial.study.pruner if isinstance(trial, optuna.Trial) else None
+        pruner = study.pruner if study else None
         params = suggested(trial, self._evaluator.cv.space, selector_of(self._evaluator.variant))
         scores = []
         # These attributes let a study that `run` made recognise the trial as comparable with its own.
@@ -55,6 +61,8 @@ class Objective:
                 trial.set_user_attr("fold_scores", scores.copy())
                 if not converged:
                     trial.set_user_attr("converged", False)
+                if not is_only_objective:
+                    continue
                 trial.report(intermediate_values(scores, pruner)[fold], fold)
                 if len(scores) < self._evaluator.cv.data.fold_count and trial.should_prune():
                     raise optuna.TrialPruned

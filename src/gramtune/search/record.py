@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gramtune.metrics.registry import Direction
-from gramtune.studyfile.space import Space, is_inside, space_from_json
+from gramtune.studyfile.space import Space, is_inside, setting_count, space_from_json
 from gramtune.variants.cross_validation import BLIND_SAMPLERS, TrialResult, best_trials
 
 
@@ -29,6 +29,9 @@ class SearchRecord:
     Attributes:
         origins: how many finished and pruned trials there are of each `TrialResult.origin`.
         settled: whether the search stopped by itself, because more trials no longer improved the score.
+        tried_all: whether the search ended because its sampler had tried every setting.
+        has_open_budget: whether gramtune chose the `budget`, since the user named no number of trials.
+        time_limit: the seconds that the latest run was given, if any.
         standard_error: the standard error of the final model's score on this study's target.
     """
 
@@ -46,6 +49,9 @@ class SearchRecord:
     origins: dict[str, int]
     raced: bool = False
     settled: bool = False
+    tried_all: bool = False
+    has_open_budget: bool = False
+    time_limit: float | None = None
     standard_error: float = 0.0
     wider_ranges: list[WiderRange] = field(default_factory=list)
 
@@ -87,6 +93,11 @@ class SearchRecord:
         """The finished trials inside the space, best first, and each setting once."""
         space = self.space
         return [trial for trial in self.best(len(self.trials)) if is_inside(space, trial.params)]
+
+    @property
+    def is_exhausted(self) -> bool:
+        """Whether every setting of the space has been tried."""
+        return self.tried_all or len(self.distinct_trials) >= setting_count(self.space)
 
     def best(self, count: int) -> list[TrialResult]:
         return best_trials(self.trials, self.direction, count)

@@ -168,7 +168,9 @@ class ResultBuilder:
         selections = []
         for nested in planned.nested_searches():
             selection = select(nested, self._database, self._settings.remedies, outer.ended)
-            if selection.ended < outer.ended or not all(record.trials for record in selection.records.values()):
+            records = selection.records.values()
+            is_behind = any(record.ended < outer.ended and not record.tried_all for record in records)
+            if is_behind or not records or not all(record.trials for record in records):
                 command = self._settings.command("run", "--nested")
                 self._log.add(f"The nested `{name}` search is behind; finish it with: {command}")
                 return []

@@ -53,7 +53,8 @@ def search_variants(plan: Plan, database: Database, nested: bool, writes_outputs
 
     all_workers = []
     for job, studies in zip(jobs, registered, strict=True):
-        worker = Worker(database, job.search, studies, job.strategy, job.processes, options.cache)
+        worker = Worker(database, job.search, studies, job.strategy, job.processes, options.cache, options.callbacks)
+        worker.note_limits(settings.has_open_budget, settings.file.time_limit)
         nested_workers = _nested_workers(settings, database, job, worker)
         if limit:
             all_workers.append(VariantWorkers(worker, list(nested_workers)))
@@ -78,9 +79,10 @@ def _jobs(plan: Plan, nested: bool) -> list[_Job]:
 
 def _nested_workers(settings: Settings, database: Database, job: _Job, outer: Worker) -> Iterator[Worker]:
     """Each nested study is created when its worker is asked for, with the budget that the outer study has then."""
+    options = settings.options
     for search in job.nested:
         (studies,) = catalogue.register(database, [search], [outer.stored_budget], True, settings.remedies)
-        yield Worker(database, search, studies, job.strategy, job.processes, settings.options.cache)
+        yield Worker(database, search, studies, job.strategy, job.processes, options.cache, options.callbacks)
 
 
 def _search_to_the_end(settings: Settings, worker: Worker, nested_workers: Iterator[Worker], timeout: float) -> None:
@@ -90,15 +92,14 @@ def _search_to_the_end(settings: Settings, worker: Worker, nested_workers: Itera
             starts_with_portfolio = bool(settings.portfolio(worker.search))
             worker.work_while_improving(settings.first_budget(worker.search), trials, timeout, starts_with_portfolio)
         else:
-            if worker.stored_budget < trials:
+            if worker.stored_budget < trials and worker.can_exceed_budget:
                 budget = f"{worker.stored_budget:,} trials"
                 warn(f"The study's budget is {budget}, which a worker raises only when given --trials.")
             worker.work(settings.options.trials or worker.stored_budget, timeout)
         worker.finish()
-    slots = max(queue.budget for queue in worker.queues.values())  # An enqueued trial may have raised the budget.
     for nested in nested_workers:
         with closing(nested):
-            nested.work(slots, timeout)
+            nested.work(worker.slots_reached, timeout)
             nested.finish()
 
 
@@ -116,5 +117,6 @@ def _strategy(settings: Settings, search: VariantSearch, several_studies: bool) 
         top_trials=top_trials,
         enqueued=settings.enqueued(search),
         portfolio=search.variant.portfolio,
+        avoids_repeats=bool(settings.defaults.get("avoids_repeated_trials")),
         copies_sampler=several_studies,
     )

@@ -27,6 +27,7 @@ SWITCHES: Defaults = {
     "fits_own_variants_on_labels": True,  # A registered estimator gets the labels, and not their codes.
     "reads_categorical_types": True,  # A side column of numbers is categorical if its table says so.
     "finds_near_copies": True,  # Near copies, oversampled classes and the rows of one group count for less.
+    "avoids_repeated_trials": True,  # The sampler "portfolio" tries no setting twice, and ends when it has tried all.
 }
 """What a new study does where releases differ, and no key of the study file decides."""
 
@@ -39,6 +40,7 @@ OF_RELEASE_0_2: Defaults = {
     "fits_own_variants_on_labels": False,
     "reads_categorical_types": False,
     "finds_near_copies": False,
+    "avoids_repeated_trials": False,
 }
 """The values for a study of release 0.2, for all that was added since."""
 

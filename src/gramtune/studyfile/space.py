@@ -237,6 +237,10 @@ def setting_count(space: Space) -> float:
     return math.prod(map(_size, space.values()))
 
 
+def is_continuous(part: Dimension) -> bool:
+    return _size(part) == math.inf
+
+
 def _size(part: Dimension) -> float:
     if isinstance(part, Choice) or part.step:
         return len(candidates(part))

@@ -61,4 +61,7 @@ def _record(search: VariantSearch, history: StudyTrials, slots: int | None) -> S
         origins=dict(Counter(trial.origin for trial in trials + history.pruned)),
         raced=study.attributes.get("raced", False),
         settled=study.attributes.get("settled_at") == study.budget,
+        tried_all=study.attributes.get("tried_all", False) and (slots is None or slots >= study.budget),
+        has_open_budget=bool(study.attributes.get("open_budget")),
+        time_limit=study.attributes.get("time_limit"),
     )

@@ -15,6 +15,7 @@ from gramtune.processes import POLL_SECONDS, Event, Pool, describe
 from gramtune.runtime.errors import GramtuneError, OutOfTime, is_machine_fault
 from gramtune.runtime.labels import TuningTarget
 from gramtune.search.attempt import Attempt
+from gramtune.search.queue.callbacks import Callbacks
 from gramtune.search.queue.trial_queue import TrialQueue
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.trials import StudyTrials
@@ -44,6 +45,7 @@ class WorkerLoop:
     pool: Pool[Attempt]
     deadline: float
     waits: bool = True  # whether to wait for the slots that other workers hold
+    callbacks: Callbacks | None = None
     _claimed: deque[Attempt] = field(default_factory=deque)
     _latest_seconds: deque[float] = field(default_factory=lambda: deque(maxlen=8))
     _unrecorded: list[Attempt] = field(default_factory=list)
@@ -58,12 +60,13 @@ class WorkerLoop:
         patience = self.database.patience
         try:
             with ProgressBar(queue.study.name, queue.budget, min(len(trials.ended), queue.budget)) as bar:
-                while not queue.done and (self.waits or queue.has_work or self._holds_slots):
+                while self._goes_on:
                     check_time(self.deadline)
                     self._work_a_little()
                     if self.pool.has_room and (not self._claimed or self._has_old_results):
                         self._record()
                     self._heartbeat_if_due()
+                    self._call_back()
                     all_failed = len(trials.failed) == len(trials.ended)
                     if all_failed and len(trials.failed) - failed_before >= _FAILURES_THAT_STOP_A_STUDY:
                         raise none_finished_error(trials)
@@ -71,17 +74,35 @@ class WorkerLoop:
                         shown = len(trials.ended)
                         status = self._status()
                     bar.update(min(shown, queue.budget), status)
-        except BaseException:
+        except BaseException as error:
             self.database.patience = _SECONDS_TO_HAND_BACK
             with suppress(Exception):  # A pruner that has just raised may well do so again.
                 self._collect(0)
             with suppress(GramtuneError):  # If this fails, other workers free the slots after the grace period.
                 self._record()
                 queue.hand_back()
+            if isinstance(error, OutOfTime):
+                self._call_back()
             raise
         finally:
             self.pool.abandon()
             self.database.patience = patience
+
+    @property
+    def _goes_on(self) -> bool:
+        if self.queue.is_stopped:  # As in Optuna, the trials that are running still finish.
+            return self._holds_slots
+        return not self.queue.done and (self.waits or self.queue.has_work or self._holds_slots)
+
+    def _call_back(self) -> None:
+        """Hand the callbacks each trial that this process has stored since the last call."""
+        ended_ids = self.queue.writer.ended_ids
+        if self.callbacks and ended_ids:
+            while ended_ids:
+                self.callbacks.call(ended_ids.pop(0))
+            self.queue.is_stopped = self.callbacks.have_stopped_search
+            self.database.read(self.queue.refresh)  # A callback may have enqueued a trial.
+        ended_ids.clear()
 
     def _status(self) -> str:
         trials = self.queue.trials
@@ -97,7 +118,12 @@ class WorkerLoop:
     def _work_a_little(self) -> None:
         """Claim slots if none is waiting, start the next attempt, and collect what the processes have reported."""
         if self.pool.has_room and not self._claimed and self.queue.has_work:
-            self._claimed += self.queue.claim(self._claim_size)
+            for attempt in self.queue.claim(self._claim_size):
+                if attempt.pruned:
+                    attempt.ngrams = self.evaluator.ngram_count(attempt.params)
+                    self._unrecorded.append(attempt)
+                else:
+                    self._claimed.append(attempt)
         if self.pool.has_room and self._claimed:
             attempt = self._claimed.popleft()
             attempt.started = datetime.now()
@@ -105,7 +131,8 @@ class WorkerLoop:
                 self._score_here(attempt)
             else:
                 self._submit_next_folds(attempt)
-        can_go_on = self.pool.has_room and (self._claimed or self._unrecorded or self.queue.has_work or self.queue.done)
+        is_over = self.queue.done and not self.queue.is_stopped
+        can_go_on = self.pool.has_room and (self._claimed or self._unrecorded or self.queue.has_work or is_over)
         self._collect(0 if can_go_on else POLL_SECONDS)
 
     def _score_here(self, attempt: Attempt) -> None:
@@ -162,6 +189,8 @@ class WorkerLoop:
     @property
     def _claim_size(self) -> int:
         """How many slots to claim at once: a second's worth, or the database would hold short trials up."""
+        if self.callbacks:  # A callback may stop the search after any trial.
+            return 1
         if len(self._latest_seconds) < 2:  # Trials that all fail at once must not use up the budget.
             return 1
         trials_per_batch = _SECONDS_PER_BATCH / max(fmean(self._latest_seconds), 1e-6)

@@ -9,10 +9,10 @@ An enqueued trial waits without a slot, and takes the lowest empty one when it i
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, count, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from optuna.trial import TrialState
 from sqlalchemy import Connection
@@ -32,24 +32,33 @@ _Result = TypeVar("_Result")
 
 
 class TrialQueue:
-    """One worker's view of slots 0..`budget` − 1, brought up to date whenever it has recorded some."""
+    """One worker's view of slots 0..`budget` − 1, brought up to date whenever it has recorded some.
+
+    Attributes:
+        budget: as many slots as this worker is allowed, or fewer if the sampler runs out of settings before.
+        is_stopped: whether a callback has ended this worker's search, which then claims no more slots.
+    """
 
     def __init__(self, database: Database, study: StoredStudy, budget: int, strategy: Strategy | None = None) -> None:
         self.study = study
         self.budget = budget
+        self.is_stopped = False
         self.trials = StudyTrials(study)
         self._database = database
+        self._allowed = budget
         self._first_unended = 0
-        database.read(self._refresh)
         self.planner = TrialPlanner(strategy or Strategy(), self.trials)
         self.writer = TrialWriter(database, self.trials, self.planner)
+        database.read(self.refresh)
 
     @property
     def done(self) -> bool:
-        return self._first_unended >= self.budget and not self.trials.enqueued
+        return self.is_stopped or (self._first_unended >= self.budget and not self.trials.enqueued)
 
     @property
     def has_work(self) -> bool:
+        if self.is_stopped:
+            return False
         return bool(self.trials.enqueued) or any(map(self.trials.is_free, self.unended()))
 
     def unended(self) -> Iterator[int]:
@@ -57,15 +66,21 @@ class TrialQueue:
         return (slot for slot in range(self._first_unended, self.budget) if slot not in self.trials.ended)
 
     def claim(self, most: int = 1) -> list[Attempt]:
-        """Take up to `most` free slots. If a draw or the order of the slots depends on scores, take only one."""
+        """Take up to `most` free slots. If a draw or the order of the slots depends on scores, take only one.
+
+        A race may instead give attempts that are already pruned, which need only be recorded.
+        """
         if self.planner.can_batch and not self.trials.enqueued and not self.trials.handed_back(self.budget):
-            batch = self._database.write(partial(self._claim_batch, most=most), self.study.id)
+            batch = self.writer.transact(partial(self._claim_batch, most=most))
             if batch:
                 return batch
-        attempt = self._claim_one()
+        preferred, hopeless = self.planner.in_order(slot for slot in self.unended() if slot not in self.trials.open)
+        if hopeless and not self.trials.enqueued:
+            return hopeless
+        attempt = self._claim_one(preferred)
         if not attempt or attempt.origin == ENQUEUED:
             # Otherwise `done` and `has_work` would still count an enqueued trial that is no longer waiting.
-            self._database.read(self._refresh)
+            self._database.read(self.refresh)
         return [attempt] if attempt else []
 
     def _claim_batch(self, connection: Connection, most: int) -> list[Attempt]:
@@ -79,12 +94,8 @@ class TrialQueue:
         self.writer.add_running(connection, attempts)
         return attempts
 
-    def _claim_one(self) -> Attempt | None:
+    def _claim_one(self, preferred: Sequence[int]) -> Attempt | None:
         """Claim one slot. Its parameters are drawn under the lock, so a sampler knows of every running trial."""
-        preferred, hopeless = self.planner.in_order(slot for slot in self.unended() if slot not in self.trials.open)
-        if hopeless and not self.trials.enqueued:
-            self.record(hopeless)
-            return None
 
         def work(connection: Connection) -> Attempt | None:
             if self.trials.enqueued:
@@ -116,10 +127,10 @@ class TrialQueue:
             self.writer.finish(connection, complete)
 
         if len(complete) == len(attempts):  # They win whoever holds their slots, so no other trial need be read.
-            self._database.write(finish_complete, lock=self.study.id, shared=True)
+            self.writer.transact(finish_complete, shared=True)
         else:
             self._write(partial(self._record_any, attempts=attempts))
-        self._database.read(self._refresh)
+        self._database.read(self.refresh)
 
     def _record_any(self, connection: Connection, attempts: Sequence[Attempt]) -> None:
         """Store attempts in any state. A failed or pruned attempt does not end a slot that another worker holds."""
@@ -140,18 +151,24 @@ class TrialQueue:
 
     def allow(self, slots: int) -> None:
         """Work on so many slots from now on, and raise the stored budget if it is lower."""
+        if not self.is_stopped:
+            self._allowed = max(self._allowed, slots)
+            self.budget = int(min(self._allowed, self.planner.most_slots))
+            self.note(lambda: {"budget": max(self.study.budget, min(slots, self.budget))})
+
+    def note(self, attributes: Callable[[], Mapping[str, Any]]) -> None:
+        """Set user attributes of the study where they differ. They are worked out again once the lock is held."""
+
+        def changes() -> dict[str, Any]:
+            return {key: value for key, value in attributes().items() if value != self.study.attributes.get(key)}
 
         def work(_: Connection) -> None:
-            if slots > self.study.budget:
-                self._database.storage.set_study_user_attr(self.study.id, "budget", slots)
+            for key, value in changes().items():
+                self._database.storage.set_study_user_attr(self.study.id, key, value)
 
-        self.budget = max(self.budget, slots)
-        if slots > self.study.budget:
+        if changes():
             self._write(work)
-
-    def mark_settled(self) -> None:
-        """Note that the search has stopped at this budget because more trials no longer improved the score."""
-        self._write(lambda _: self._database.storage.set_study_user_attr(self.study.id, "settled_at", self.budget))
+            self._database.read(self._read_study)
 
     def heartbeat(self, alive: Sequence[Attempt]) -> None:
         """Send heartbeats and fold scores for these attempts, and free the slots whose heartbeats have stopped."""
@@ -164,8 +181,8 @@ class TrialQueue:
             for trial in self._silent(connection):
                 self.writer.count_crash(connection, trial)
 
-        self._database.read(self._refresh)
-        if self._database.write(beat, lock=self.study.id, shared=True):
+        self._database.read(self.refresh)
+        if self.writer.transact(beat, shared=True):
             self._write(free_silent)
 
     def _silent(self, connection: Connection) -> list[StoredTrial]:
@@ -175,17 +192,6 @@ class TrialQueue:
             return []
         ids = queries.silent_trials(connection, self.study.id, self._database.grace)
         return [trial for trial in self.trials.open.values() if trial.id in ids]
-
-    def record_start(self, seconds: float) -> None:
-        """Add to the time that the search has spent outside its trials, and note if it is raced."""
-
-        def work(_: Connection) -> None:
-            total = self.study.attributes.get("preparation_seconds", 0) + seconds
-            self._database.storage.set_study_user_attr(self.study.id, "preparation_seconds", round(total, 1))
-            if self.planner.races:
-                self._database.storage.set_study_user_attr(self.study.id, "raced", True)
-
-        self._write(work)
 
     def crashed(self, slot: int) -> None:
         """Note that the process which ran the slot has died."""
@@ -226,10 +232,10 @@ class TrialQueue:
         """Run `work` under the study's lock, after bringing this view up to date."""
 
         def refreshed(connection: Connection) -> _Result:
-            self._refresh(connection)
+            self.refresh(connection)
             return work(connection)
 
-        return self._database.write(refreshed, lock=self.study.id)
+        return self.writer.transact(refreshed)
 
     def _read_study(self, connection: Connection) -> None:
         stored = queries.studies(connection, only=self.study.id)
@@ -237,10 +243,11 @@ class TrialQueue:
             raise GramtuneError(f"The study {self.study.name!r} was deleted while this worker ran.")
         (self.study,) = stored
 
-    def _refresh(self, connection: Connection) -> None:
+    def refresh(self, connection: Connection) -> None:
         self._read_study(connection)
         for slot, trial in self.trials.refresh(connection).open.items():
             if trial.attributes.get("origin") == ENQUEUED:  # It must run, even if its slot is beyond this worker's.
-                self.budget = max(self.budget, slot + 1)
+                self._allowed = max(self._allowed, slot + 1)
+        self.budget = int(min(self._allowed, self.planner.most_slots))
         while self._first_unended in self.trials.ended:
             self._first_unended += 1

@@ -2,8 +2,8 @@
 
 import os
 import socket
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy import Connection
@@ -23,19 +23,35 @@ from gramtune.search.storage.queries import StoredTrial
 from gramtune.search.storage.trials import StudyTrials
 from gramtune.search.strategy.planner import TrialPlanner
 
+_Result = TypeVar("_Result")
 MOST_RERUNS = 3
 _FRESH_ATTRIBUTES = {"all_params": None, "problem_digest": None, "failure": None, "converged": True, "crashes": 0}
 
 
 class TrialWriter:
-    """Writes the trials of one study in the name of one `worker`. Every write must run inside `Database.write`."""
+    """Writes the trials of one study in the name of one `worker`. Every write must run inside `transact`.
+
+    Attributes:
+        ended_ids: the ids of the trials that it has ended, oldest first. A reader removes those that it has handled.
+    """
 
     def __init__(self, database: Database, trials: StudyTrials, planner: TrialPlanner) -> None:
         self.worker = f"{socket.gethostname()}:{os.getpid()}"
+        self.ended_ids: list[int] = []
         self._database = database
         self._trials = trials
         self._planner = planner
         self._distributions = distributions(trials.space)
+
+    def transact(self, work: Callable[[Connection], _Result], shared: bool = False) -> _Result:
+        """Run `work` under the study's lock, as `Database.write` does."""
+        committed = len(self.ended_ids)
+
+        def from_the_start(connection: Connection) -> _Result:
+            del self.ended_ids[committed:]  # An earlier try of this transaction has been rolled back.
+            return work(connection)
+
+        return self._database.write(from_the_start, self._trials.study.id, shared)
 
     def is_mine(self, trial: StoredTrial) -> bool:
         return trial.state is TrialState.RUNNING and trial.attributes.get("worker") == self.worker
@@ -50,7 +66,7 @@ class TrialWriter:
     def add_ended(self, connection: Connection, attempts: Sequence[Attempt]) -> None:
         """Add a trial for each attempt that ended without a claim, as those do that a race rules out."""
         trials = [self._as_trial(attempt, attempt.state, attempt.results) for attempt in attempts]
-        add_trials(connection, self._trials.study.id, trials)
+        self.ended_ids += add_trials(connection, self._trials.study.id, trials)
 
     def start_enqueued(self, connection: Connection, trial: StoredTrial, attempt: Attempt) -> None:
         """Give an enqueued trial the attempt's slot and parameters, and start it."""
@@ -63,6 +79,7 @@ class TrialWriter:
     def reject_enqueued(self, connection: Connection, trial: StoredTrial, reason: str) -> None:
         set_attributes(connection, {trial.id: {"failure": reason}})
         self._database.storage.set_trial_state_values(trial.id, TrialState.FAIL)
+        self.ended_ids.append(trial.id)
 
     def restart(self, connection: Connection, trial_id: int) -> None:
         """Take over a waiting trial, which runs again from its first fold."""
@@ -85,7 +102,7 @@ class TrialWriter:
         trials = {}
         for trial_id, attempt in attempts_by_trial_id.items():
             trials[trial_id] = self._as_trial(attempt, attempt.state, attempt.results | {"worker": self.worker})
-        finish_trials(connection, trials)
+        self.ended_ids += finish_trials(connection, trials)
 
     def count_crash(self, connection: Connection, trial: StoredTrial) -> None:
         """Let the trial wait for another run, or fail it if it has crashed too often."""
@@ -95,6 +112,7 @@ class TrialWriter:
         if crashes > MOST_RERUNS:
             attributes["failure"] = f"its worker was lost {crashes} times, perhaps for lack of memory"
             state = TrialState.FAIL
+            self.ended_ids.append(trial.id)
         set_attributes(connection, {trial.id: attributes})
         self._database.storage.set_trial_state_values(trial.id, state)
 

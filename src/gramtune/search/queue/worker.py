@@ -4,8 +4,9 @@ import math
 import shutil
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ from filelock import FileLock, Timeout
 
 from gramtune.console import ProgressBar
 from gramtune.processes import POLL_SECONDS, Event, Pool, one_thread
+from gramtune.runtime.labels import TuningTarget
 from gramtune.search.attempt import Attempt
 from gramtune.search.definition import VariantSearch, digest
+from gramtune.search.queue.callbacks import Callback, Callbacks
 from gramtune.search.queue.enqueueing import enqueue_once
 from gramtune.search.queue.loop import WorkerLoop, check_time, none_finished_error
 from gramtune.search.queue.trial_queue import TrialQueue
@@ -42,6 +45,7 @@ class Worker:
         strategy: Strategy,
         processes: int,
         cache: Path,
+        callbacks: Sequence[Callback] = (),
     ) -> None:
         for study in studies.values():
             enqueue_once(database, study, strategy.enqueued)
@@ -50,6 +54,9 @@ class Worker:
         self._processes = processes
         strategy = replace(strategy, select=selector_of(search.variant))
         self.queues = {target: TrialQueue(database, study, 0, strategy) for target, study in studies.items()}
+        self._callbacks: dict[TuningTarget, Callbacks] = {}
+        if callbacks:
+            self._callbacks = {target: Callbacks(database, study, callbacks) for target, study in studies.items()}
         self._folder = cache / digest([search.name, search.variant.name, search.definition])
         self._running: tuple[TrialEvaluator[Any], Pool[Attempt]] | None = None
 
@@ -61,6 +68,16 @@ class Worker:
     @property
     def stored_budget(self) -> int:
         return max(queue.study.budget for queue in self.queues.values())
+
+    @property
+    def slots_reached(self) -> int:
+        """How many slots the search has run. An enqueued trial may have raised the budget, or a callback stopped it."""
+        return max(len(queue.trials.ended) if queue.is_stopped else queue.budget for queue in self.queues.values())
+
+    @property
+    def can_exceed_budget(self) -> bool:
+        """Whether the sampler has more settings to try than the stored budget allows."""
+        return any(queue.planner.most_slots > queue.study.budget for queue in self.queues.values())
 
     @property
     def finished(self) -> int:
@@ -91,10 +108,11 @@ class Worker:
             if evaluator.cheap:
                 seconds += _prepare_folds(evaluator, self._processes, deadline)
             for queue in queues:
-                queue.record_start(seconds)
+                queue.note(partial(_notes_on_start, queue, seconds))
                 seconds = 0  # The studies share one preparation.
             for target, queue in self.queues.items():
-                WorkerLoop(self._database, evaluator, target, queue, pool, deadline, waits).work()
+                callbacks = self._callbacks.get(target)
+                WorkerLoop(self._database, evaluator, target, queue, pool, deadline, waits, callbacks).work()
 
     def work_while_improving(self, first: int, most: int, deadline: float, starts_with_portfolio: bool) -> None:
         """Spend the first or the stored budget, and keep doubling it for as long as its second half beats its first."""
@@ -102,13 +120,19 @@ class Worker:
         self.work(slots, deadline, grows=True)
         while slots < most:
             is_portfolio = starts_with_portfolio and slots == first
-            if not any(second_half_improved(queue.trials, slots, is_portfolio) for queue in self.queues.values()):
+            going_on = [queue for queue in self.queues.values() if not queue.is_stopped]
+            if not any(second_half_improved(queue.trials, slots, is_portfolio) for queue in going_on):
                 break
             slots = min(2 * slots, most)
             self.work(slots, deadline, grows=True)
-        if slots < most:
-            for queue in self.queues.values():
-                queue.mark_settled()
+        for queue in self.queues.values():
+            if slots < most and not queue.is_stopped:
+                queue.note(partial(dict, settled_at=queue.budget))
+
+    def note_limits(self, has_open_budget: bool, time_limit: float | None) -> None:
+        """Store whether the user has set the budget, and any time limit, which the report's advice refers to."""
+        for queue in self.queues.values():
+            queue.note(partial(dict, open_budget=has_open_budget or None, time_limit=time_limit))
 
     def finish(self, may_have_failed: bool = False) -> None:
         """End a search that was not interrupted, and delete its evaluator's folder. Raises if all trials failed.
@@ -118,9 +142,20 @@ class Worker:
         self.close()
         shutil.rmtree(self._folder, ignore_errors=True)
         for queue in self.queues.values():
+            if len(queue.trials.ended) >= queue.planner.most_slots:  # The rest of the budget cannot be spent.
+                queue.note(partial(dict, budget=len(queue.trials.ended), tried_all=True))
             warn_of_foreign_trials(queue.trials)
             if queue.trials.ended and not (queue.trials.finished or may_have_failed):
                 raise none_finished_error(queue.trials)
+
+
+def _notes_on_start(queue: TrialQueue, seconds: float) -> dict[str, Any]:
+    """The time that the search has spent outside its trials, with these `seconds` added, and whether it is raced."""
+    total = queue.study.attributes.get("preparation_seconds", 0) + seconds
+    notes: dict[str, Any] = {"preparation_seconds": round(total, 1)}
+    if queue.planner.races:
+        notes["raced"] = True
+    return notes
 
 
 def _prepare_folds(evaluator: TrialEvaluator[Any], processes: int, deadline: float) -> float:

@@ -1,5 +1,6 @@
 """Where the database is, in a form that is safe to print, and how to connect to it."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,12 @@ from sqlalchemy.exc import ArgumentError
 
 from gramtune.runtime.errors import InputError
 
+_SCHEME = re.compile(r"(\w+)(\+\w+)?://")
+_SUPPORTED = (
+    "gramtune keeps its trials only in SQLite or PostgreSQL, whose locks its workers need, and not in a journal or "
+    "in MySQL. The storage must be a URL like sqlite:///studies.db or postgresql://user@host/database. "
+    "To use any other storage, run `gramtune.objective` in an Optuna study of your own."
+)
 _SECRET_KEYS = ("password", "sslpassword")
 _IDLE_TIMEOUT = "idle_in_transaction_session_timeout"
 # Without a client encoding, psycopg returns the texts of a SQL_ASCII database as bytes.
@@ -24,20 +31,28 @@ class Address:
     def parse(cls, storage: str | None, out: Path) -> "Address":
         if not storage:
             return cls(URL.create("sqlite", database=str(out / "studies.db")))
+        if not isinstance(storage, str | URL):
+            raise InputError(f"The storage is a {type(storage).__name__} object, and not a URL. {_SUPPORTED}")
         # No message repeats `storage`: in a malformed URL the password could be anywhere.
         try:
             url = make_url(storage)
         except (ArgumentError, ValueError):
-            url = URL.create("unknown")
-        backend = url.get_backend_name()
-        if backend == "sqlite" and _sqlite_path(url) not in ("", ":memory:") and not url.host:
-            return cls(url)
-        if backend in ("postgresql", "postgres") and "@" not in f"{url.host}{url.database}":
-            return cls(url.set(drivername="postgresql+psycopg"))
-        raise InputError(
-            "The storage must be a URL like sqlite:///studies.db or postgresql://user@host/database. "
-            "In a password, write @ as %40 and / as %2F."
-        )
+            url = None
+        scheme = _SCHEME.match(str(storage))
+        backend = scheme[1] if scheme else None
+        if backend == "sqlite":
+            if url and _sqlite_path(url) not in ("", ":memory:") and not url.host:
+                return cls(url)
+            raise InputError("A SQLite storage must be a URL that names a file, such as sqlite:///studies.db.")
+        if backend in ("postgresql", "postgres"):
+            if url and "@" not in f"{url.host}{url.database}":
+                return cls(url.set(drivername="postgresql+psycopg"))
+            raise InputError(
+                "A PostgreSQL storage must be a URL like postgresql://user@host/database. "
+                "In a password, write @ as %40 and / as %2F."
+            )
+        problem = f"is a {backend} URL, which is not supported" if backend else "is not a database's URL"
+        raise InputError(f"The storage {problem}. {_SUPPORTED}")
 
     def __str__(self) -> str:
         """The URL without its password."""

@@ -54,8 +54,8 @@ def add_trials(connection: Connection, study_id: int, trials: Sequence[FrozenTri
     return list(by_id)
 
 
-def finish_trials(connection: Connection, trials_by_id: Mapping[int, FrozenTrial]) -> None:
-    """Give stored trials their state and results, unless they have ended. It locks their rows, and no others."""
+def finish_trials(connection: Connection, trials_by_id: Mapping[int, FrozenTrial]) -> list[int]:
+    """Give the trials that have not ended their state and results, and return their ids. It locks only their rows."""
     unfinished = {trial_id: trials_by_id[trial_id] for trial_id in lock_unfinished(connection, trials_by_id)}
     rows: list[_Row] = [
         {
@@ -68,6 +68,7 @@ def finish_trials(connection: Connection, trials_by_id: Mapping[int, FrozenTrial
     ]
     _execute(connection, update(_TRIALS).where(_TRIALS.c.trial_id == bindparam("id")), rows)
     _add_results(connection, unfinished)
+    return list(unfinished)
 
 
 def lock_unfinished(connection: Connection, trial_ids: Iterable[int]) -> Sequence[int]:

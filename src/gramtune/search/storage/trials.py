@@ -30,6 +30,7 @@ class StudyTrials:
 
     Attributes:
         finished, pruned: in the order in which they were read, so a reader can go on where it stopped.
+        settings: the parameters of every trial that has a slot, whatever its state, in the order of reading.
         failed: the reason, by slot.
         ended: the slots of the finished, pruned and failed trials, apart from those added on top of the budget.
         open: the running and waiting trials, by slot.
@@ -44,6 +45,7 @@ class StudyTrials:
         self.space = study.space
         self.finished: list[TrialResult] = []
         self.pruned: list[TrialResult] = []
+        self.settings: dict[int, Params] = {}
         self.failed: dict[int, str] = {}
         self.ended: set[int] = set()
         self.open: dict[int, StoredTrial] = {}
@@ -66,7 +68,10 @@ class StudyTrials:
             slot = self._slot_of(trial)
             if slot is None:
                 self._add_without_slot(trial)
-            elif trial.state.is_finished():
+                continue
+            if slot not in self.settings:
+                self.settings[slot] = self.params(trial)
+            if trial.state.is_finished():
                 self._end(slot, trial)
             else:
                 self.open[slot] = trial
@@ -125,6 +130,7 @@ class StudyTrials:
             return
         if trial.attributes.get("problem_digest") == self.problem_digest and self._has_every_fold(trial):
             slot = -1 - trial.number  # Results name their members by slot, so it needs one that no other trial has.
+            self.settings[slot] = self.params(trial)
             self.finished.append(self._result(slot, trial, trial.attributes.get("origin", "objective")))
         else:
             self.foreign.append(trial.number)
@@ -138,7 +144,7 @@ class StudyTrials:
         seconds = max((trial.ended - trial.started).total_seconds(), 0) if trial.started and trial.ended else 0
         score = fmean(scores) if scores else math.nan
         ngrams = trial.attributes.get("ngrams")
-        return TrialResult(slot, self.params(trial), score, scores, converged, seconds, origin, ngrams)
+        return TrialResult(slot, self.settings[slot], score, scores, converged, seconds, origin, ngrams)
 
 
 def _fold_scores(trial: StoredTrial) -> list[float]:

@@ -1,6 +1,7 @@
 """How a search chooses its next parameters, and when it gives a trial up."""
 
 import copy
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -12,6 +13,7 @@ from optuna.samplers import BaseSampler, TPESampler
 from gramtune.search.attempt import Attempt
 from gramtune.search.sampling import Selector, corners, draw, draw_sobol, nearest_inside, slot_seed
 from gramtune.search.storage.trials import StudyTrials
+from gramtune.search.strategy.distinct import DistinctDraws
 from gramtune.search.strategy.in_memory import InMemoryStudy
 from gramtune.search.strategy.racing import Race
 from gramtune.studyfile.schema import SamplerName
@@ -35,6 +37,7 @@ class Strategy:
     top_trials: int = 0  # race for so many top places; 0 for no racing. A `pruner` takes the place of the race.
     enqueued: Sequence[Params] = ()  # parameters to try first, which may leave some out
     portfolio: Sequence[Params] = ()  # the variant's known good settings, which the sampler "portfolio" tries first
+    avoids_repeats: bool = False  # whether the sampler "portfolio" tries no setting twice
     copies_sampler: bool = False  # give each Optuna study its own copy, since samplers remember what they saw
     select: Selector | None = None  # for a space that is defined by running a function
 
@@ -53,9 +56,12 @@ class TrialPlanner:
         self._first_draw: int = trials.study.attributes.get("first_draw", 0)
         self._plans: dict[int, Params] = {}
         self._portfolio: dict[int, Params] = {}
+        self._distinct: DistinctDraws | None = None
         if self._sampler == PORTFOLIO:
             self._sampler = "random"
             self._portfolio = self._place_portfolio(strategy)
+            if strategy.avoids_repeats:
+                self._distinct = DistinctDraws(trials, self._select, self._first_choice)
         self.adaptive = self._sampler not in BLIND_SAMPLERS  # whether a draw depends on the trials before it
 
         self._in_memory = InMemoryStudy(trials, strategy.pruner) if self.adaptive or strategy.pruner else None
@@ -73,6 +79,11 @@ class TrialPlanner:
             if params not in by_slot.values():  # In a narrow space, two settings can become one.
                 by_slot[slot] = params
         return by_slot
+
+    @property
+    def most_slots(self) -> float:
+        """After how many slots the sampler has nothing left to try. That is infinite for one that repeats itself."""
+        return self._distinct.most_slots if self._distinct else math.inf
 
     def upcoming(self, slots: Iterable[int]) -> list[Params]:
         """Parameters like those that the slots and the enqueued trials will have, for an evaluator to plan with."""
@@ -101,7 +112,8 @@ class TrialPlanner:
 
     def new_attempt(self, slot: int) -> Attempt:
         if not self.adaptive:
-            return Attempt(slot, self._planned(slot), PORTFOLIO if slot in self._portfolio else str(self._sampler))
+            planned = self._planned(slot)
+            return Attempt(slot, planned, PORTFOLIO if planned == self._portfolio.get(slot) else str(self._sampler))
         assert self._in_memory
         if isinstance(self._sampler, BaseSampler):
             sampler = self._sampler
@@ -127,6 +139,10 @@ class TrialPlanner:
         return bool(self._pruner and attempt.origin != ENQUEUED and self._pruner.should_prune(attempt))
 
     def _planned(self, slot: int) -> Params:
+        return self._distinct.plan(slot) if self._distinct else self._first_choice(slot)
+
+    def _first_choice(self, slot: int) -> Params:
+        """The slot's setting of the portfolio or its draw, whether or not another trial has the same."""
         if slot not in self._plans:
             self._plans[slot] = self._used(self._blind_draw(slot))
         return self._portfolio.get(slot) or self._plans[slot]

@@ -1,0 +1,131 @@
+"""The advice on ranges and on the number of trials. It names the trials that it rests on, and needs enough of them."""
+
+import shlex
+from collections.abc import Sequence
+
+from gramtune.console import counted, figure, listed
+from gramtune.report.edges import can_judge_edges
+from gramtune.report.step import NEGLIGIBLE_GAIN, Advice, in_standard_errors
+from gramtune.report.tuning import gain_from_doubling
+from gramtune.search.record import SearchRecord, WiderRange
+from gramtune.studyfile.space import Range, setting_count
+
+_LEAVE_THE_SEARCH = "Leave the search as it is."
+_SMALLEST_RISE = 0.15  # close to an edge, in standard errors of the result's score
+_FEWEST_FOR_A_SPREAD = 3
+_WIDE_SPREAD = 2  # between the best and the worst trial, in standard errors of the result's score
+_FEWEST_TO_ADVISE = 20
+
+
+def on_ranges(searches: Sequence[SearchRecord], study_name: str) -> Advice | None:
+    """Which ranges to widen, if the scores still rise at any edge by enough to matter."""
+    rises = [(search, wider) for search, wider in _rises(searches) if _matters(search, wider)]
+    if not rises:
+        return None
+    lines_by_variant: dict[str, dict[str, str]] = {}
+    for search, wider in rises:
+        lines_by_variant.setdefault(search.variant, {}).setdefault(wider.parameter, wider.line)
+    lines = []
+    for variant, line_by_parameter in lines_by_variant.items():
+        lines += [f"[space.{variant}]", *line_by_parameter.values()]
+
+    names = list(dict.fromkeys(f"`{wider.parameter}`" for _, wider in rises))
+    noun = "ranges" if len(names) > 1 else "range"
+    search, wider = rises[0]
+    evidence = (
+        f"{_rise_in_words(search, wider)}: by {figure(wider.gain)} close to that edge. Put this in the study file, "
+        f"and keep the trials so far by running it with `--name NEW --from {shlex.quote(study_name)}`."
+    )
+    return Advice(f"Widen the {noun} of {listed(names)}.", evidence, _worth(search, wider), lines)
+
+
+def on_edges(searches: Sequence[SearchRecord]) -> str:
+    """A sentence on why no range needs widening. It is empty if there are no ranges, or too few trials to tell."""
+    rises = _rises(searches)
+    if rises:
+        search, wider = rises[0]
+        return f"{_rise_in_words(search, wider)}, but too little to be worth a new search."
+    with_ranges = [search for search in searches if any(isinstance(part, Range) for part in search.space.values())]
+    judged = [search for search in with_ranges if can_judge_edges(search)]
+    if not judged:
+        return ""
+    trials = counted(sum(len(search.distinct_trials) for search in judged), "trial")
+    if len(judged) < len(with_ranges):
+        trials += f" of {listed([search.name for search in judged])}"
+    return f"In {trials}, no range that could be widened shows a clear rise toward its edge."
+
+
+def _rises(searches: Sequence[SearchRecord]) -> list[tuple[SearchRecord, WiderRange]]:
+    """Each edge with a clear rise, the most promising first."""
+    rises = [(search, wider) for search in searches for wider in search.wider_ranges]
+    return sorted(rises, key=lambda rise: -_worth(*rise))
+
+
+def _matters(search: SearchRecord, wider: WiderRange) -> bool:
+    return wider.gain > _SMALLEST_RISE * search.standard_error
+
+
+def _worth(search: SearchRecord, wider: WiderRange) -> float:
+    return in_standard_errors(wider.outlook, search.standard_error)
+
+
+def _rise_in_words(search: SearchRecord, wider: WiderRange) -> str:
+    trials = counted(sum(wider.parameter in trial.params for trial in search.distinct_trials), "trial")
+    return (
+        f"In {search.name}, over {trials}, the {search.metric} still improves toward the {wider.side} edge of "
+        f"`{wider.parameter}`, {search.space[wider.parameter]}"
+    )
+
+
+def on_budget(search: SearchRecord) -> Advice:
+    """Whether more trials of one search would pay."""
+    scores = [trial.score for trial in search.trials]
+    trials = counted(len(scores), "trial")
+    if search.is_exhausted:
+        return Advice(_LEAVE_THE_SEARCH, f"Every setting of {search.variant} has been tried, in {trials}.")
+    if search.settled:
+        evidence = f"{search.name} stopped by itself after {trials}, since the later ones gained too little."
+        return Advice(_LEAVE_THE_SEARCH, evidence)
+
+    progress = f"{search.name} has finished {trials}"
+    if search.ended < search.budget and not search.has_open_budget:
+        progress += f" of {search.budget:,}"
+    gain = gain_from_doubling(search)
+    if gain is None:
+        # So few trials cannot show what more would gain, but they can show that the settings matter.
+        spread = max(scores) - min(scores)
+        worth = in_standard_errors(spread, search.standard_error)
+        if len(scores) < _FEWEST_FOR_A_SPREAD or worth <= _WIDE_SPREAD:
+            return Advice(_LEAVE_THE_SEARCH, f"{progress}, which is too few to judge the search by.")
+        evidence = f"{progress}, and their scores lie up to {figure(spread)} apart, so the settings matter."
+        return Advice(_how_to_search_more(search), evidence, worth)
+
+    evidence = f"{progress}, and twice as many should {_outlook_in_words(search, gain)}."
+    worth = in_standard_errors(gain, search.standard_error)
+    if worth > NEGLIGIBLE_GAIN:
+        return Advice(_how_to_search_more(search), evidence, worth)
+    return Advice(_LEAVE_THE_SEARCH, evidence)
+
+
+def _how_to_search_more(search: SearchRecord) -> str:
+    """The step that lifts whatever ended the search: the time limit, an interruption, or the number of trials."""
+    is_unfinished = search.ended < search.budget
+    if search.time_limit and (is_unfinished or search.has_open_budget):
+        return f"Search for longer, with `--time-limit {2 * search.time_limit:.10g}`."
+    if is_unfinished:
+        return "Finish the search."
+    budget = max(2 * search.budget, _FEWEST_TO_ADVISE)
+    if len(search.distinct_trials) >= search.budget:  # No setting was repeated, so each needs only one trial.
+        budget = int(min(budget, setting_count(search.space)))
+    return f"Run more trials, with `--trials {budget}`."
+
+
+def _outlook_in_words(search: SearchRecord, gain: float) -> str:
+    shown_gain = figure(gain, size=search.standard_error or None)
+    if float(shown_gain) == 0:
+        return "gain nothing"
+    outlook = f"improve the best {search.metric} by {shown_gain} at most"
+    # A model that predicts one value for all texts can have the same score in every resample.
+    if search.standard_error:
+        outlook += f", beside a standard error of {figure(search.standard_error)}"
+    return outlook
