@@ -133,11 +133,10 @@ def check(label: StudyArgument, options: Options) -> None:
     more = " or more" if settings.has_open_budget else ""
     for search, (workers, memory) in zip(searches, needs, strict=True):
         phases = expected.searches[search.variant.name]._asdict()
-        scoring = "on dev" if search.cv.data.on_dev else f"of {search.cv.data.fold_count} folds"
         trials = f"{len(search.cv.targets)} × {settings.first_budget(search):,} trials{more}"
         times = ", ".join(f"{phase} {duration(seconds)}" for phase, seconds in phases.items() if seconds)
         say(
-            f"{search.variant.name}: {trials} {scoring}; "
+            f"{search.variant.name}: {trials} {search.cv.data.scoring_words}; "
             f"forecast {times}, and {memory / 1e9:.1f} GB with {workers} worker(s)"
         )
     blend = f", of which the blend takes {duration(expected.blend)}" if expected.blend else ""

@@ -66,7 +66,7 @@ def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool, folds
 
     if dataset.dev:
         yield from _leaks(dataset.train, dataset.dev, "dev")
-    if folds.min() >= 0:
+    if folds.min() >= 0 or not (dataset.dev or data.date):
         yield from _copies_across_folds(tuning, folds)
     if dataset.test:
         yield from _leaks(tuning, dataset.test, "test")

@@ -217,7 +217,8 @@ class StudyEstimator(TextEstimator):
         else:
             texts = text_keys(list(map("\n".join, frame[keys.text].to_numpy(object))))
             groups = set(frame[keys.group[0]] if keys.group else texts)
-            study["folds"] = max(min(_FOLDS, len(groups)), 2)  # A tiny table has fewer groups than the usual folds.
+            if len(groups) < _FOLDS:
+                study["folds"] = max(len(groups), 2)
         study |= given({"min_texts": plain(self.min_texts), "max_ngrams": plain(self.max_ngrams)})
         return study | {"name": type(self).__name__, "refit": self.refit, "time_limit": self.time_limit}
 

@@ -49,16 +49,18 @@ def untuned_results(cv: CrossValidation, min_texts: int, workers: int = 1) -> Un
     test = data.dataset.test if data.dataset.test and data.dataset.test.targets else None
     documents = [*data.tuning.parts, *(test.parts if test else [])]
     model = UntunedModel(data.task, ["\n".join(parts) for parts in documents])  # `texts` would be normalised.
-    main = _evaluate(model, cv, test, min_texts=1, workers=workers)
+    curve = curve_predictions(cv, model)
+    has_few_rows = len(data.tuning) <= _MOST_ROWS_HURT_BY_MIN_TEXTS
+    main = _evaluate(model, cv, test, min_texts=1, workers=workers, overwrite=not has_few_rows)
 
     costs = []
-    if min_texts > 1 and len(data.tuning) <= _MOST_ROWS_HURT_BY_MIN_TEXTS:
+    if min_texts > 1 and has_few_rows:
         unlimited = main
         if test and len(test) < min(len(data.validated), _ENOUGH_TEST_ROWS):  # The folds then tell more.
             test = None
             unlimited = _evaluate(model, cv, None, min_texts=1, workers=workers)
         costs = _min_texts_costs(unlimited, _evaluate(model, cv, test, min_texts, workers), cv.metric)
-    return UntunedResults(main.prediction, curve_predictions(cv, model), costs)
+    return UntunedResults(main.prediction, curve, costs)
 
 
 def baseline_scores(evaluated: EvaluatedResult, untuned: Prediction) -> list[BaselineScore]:
@@ -80,7 +82,12 @@ def baseline_scores(evaluated: EvaluatedResult, untuned: Prediction) -> list[Bas
 
 
 def _evaluate(
-    model: UntunedModel, cv: CrossValidation, test: Corpus | None, min_texts: int, workers: int
+    model: UntunedModel,
+    cv: CrossValidation,
+    test: Corpus | None,
+    min_texts: int,
+    workers: int,
+    overwrite: bool = False,
 ) -> Evaluation:
     """The untuned baseline on `test`, or else out of fold. `model` has the tuning texts, and then the test texts."""
     data = cv.data
@@ -88,7 +95,8 @@ def _evaluate(
         scored = test
         split = "test"
         train = data.final_training
-        prediction = model.predict(train, np.arange(len(train)), len(data.tuning) + np.arange(len(test)), min_texts)
+        test_rows = len(data.tuning) + np.arange(len(test))
+        prediction = model.predict(train, np.arange(len(train)), test_rows, min_texts, overwrite)
     else:
         scored = data.validated
         split = "dev" if data.on_dev else "out-of-fold"

@@ -11,7 +11,6 @@
 Like that script, it reads the texts as they were written. Single characters count, since in Chinese they are words.
 """
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,7 +19,8 @@ from gramtune.arrays import compiled
 from gramtune.data.corpus import Corpus
 from gramtune.ngrams.counting.counts import Counts
 from gramtune.ngrams.counting.rows import Rows
-from gramtune.ngrams.words import Matrix, count_tokens
+from gramtune.ngrams.lexicon import RULES, STOCK_RULE, numbered_tokens
+from gramtune.ngrams.words import Matrix
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import Stream
 from gramtune.runtime.prediction import Prediction
@@ -29,22 +29,21 @@ from gramtune.solvers import ridge, svm
 from gramtune.tasks.base import Task
 from gramtune.variants.member import ABSENT_MARGIN
 
-_WORD = re.compile(r"\w\w+")  # It finds the same words as scikit-learn's default pattern, and sooner.
-
 
 class UntunedModel:
     """The counts of some texts, from which the model is fitted on any of them and predicts any others."""
 
     def __init__(self, task: Task, texts: Sequence[str]) -> None:
-        from scipy.sparse import block_diag, eye_array, hstack
+        from scipy.sparse import block_diag, csr_array, eye_array, hstack
 
         self._task = task
         # The n-grams of "char_wb" stay within a piece of text between white space, so each distinct piece is read once.
-        piece_counts, pieces = count_tokens([text.lower().split() for text in texts])
+        (numbers, starts), pieces = numbered_tokens(texts, RULES["whitespace"], lowercase=True)
+        entries = (np.ones(len(numbers), np.int32), numbers.view(np.int32) - 1, starts.astype(np.int32))
+        piece_counts = csr_array(entries, (len(texts), len(pieces)))
         padded_pieces = [f" {piece} " for piece in pieces]
         by_piece, character_copies = _count(padded_pieces, Stream.CHARACTERS, highest_order=5)
-        word_texts = [" ".join(_WORD.findall(text.lower())) for text in texts]
-        word_counts, word_copies = _count(word_texts, Stream.WORDS, highest_order=2)
+        word_counts, word_copies = _count(texts, Stream.LOWER_WORDS, highest_order=2)
 
         # This is `hstack([piece_counts @ by_piece, word_counts])`, without copies of the largest matrix.
         to_ngrams = block_diag([by_piece, eye_array(len(word_copies))], "csr", np.int32)
@@ -52,18 +51,22 @@ class UntunedModel:
         self._copies = np.concatenate([character_copies, word_copies])
         self._first_word_column = len(character_copies)
 
-    def predict(self, train: Corpus, training_rows: Array, new_rows: Array, min_texts: int = 1) -> Prediction:
+    def predict(
+        self, train: Corpus, training_rows: Array, new_rows: Array, min_texts: int = 1, overwrite: bool = False
+    ) -> Prediction:
         """Fit a `Ridge` or a `LinearSVC` for each target, and predict.
 
         Args:
             training_rows, new_rows: the numbers of the texts of `train`, and of the texts to predict.
             min_texts: the fewest distinct training texts that must have an n-gram.
+            overwrite: whether the fit may take the counts' memory for its rows, after which no other fit is possible.
+                The numbers of the training rows and then of the new rows must be ascending.
         """
         task = self._task
         idf = smooth_idf(self._frequencies(training_rows), len(train))
         if min_texts > 1:
             idf[self._frequencies(training_rows[np.unique(train.first_copies)]) < min_texts] = 0
-        rows = self._tfidf(np.concatenate([training_rows, new_rows]), idf)
+        rows = self._tfidf(np.concatenate([training_rows, new_rows]), idf, overwrite)
         gold = task.gold(train)
         weights = task.weights(train)
 
@@ -84,13 +87,18 @@ class UntunedModel:
         """For each column, how many of the texts with these numbers have it."""
         return _frequencies(self._counts.indptr, self._counts.indices, texts, len(self._copies))
 
-    def _tfidf(self, texts: Array, idf: Array) -> Rows:
+    def _tfidf(self, texts: Array, idf: Array, overwrite: bool) -> Rows:
         """The rows of the texts with these numbers, without the columns whose `idf` is 0."""
         counts = self._counts
         is_kept = idf > 0
-        size = np.diff(counts.indptr)[texts].sum()
-        columns = np.empty(size, np.int32)
-        values = np.empty(size, np.float32)
+        if overwrite:
+            del self._counts
+            columns = counts.indices.astype(np.int32, copy=False)
+            values = counts.data.view(np.float32)
+        else:
+            size = np.diff(counts.indptr)[texts].sum()
+            columns = np.empty(size, np.int32)
+            values = np.empty(size, np.float32)
         starts, squared_lengths = _weigh_both_kinds(
             counts.indptr,
             counts.indices,
@@ -134,16 +142,17 @@ def _class_margins(rows: Rows, codes: Array, weights: Array, class_count: int) -
 
 def _ridge_values(rows: Rows, target: Array, weights: Array) -> Array:
     """What a `Ridge()` of the first rows predicts for the others."""
-    matrix = rows.unscaled_matrix()
-    slopes, intercept = ridge.solve(matrix[: len(target)], target, weights, alpha=1)
-    return np.asarray(matrix[len(target) :] @ slopes + intercept)
+    slopes, intercept = ridge.solve(rows, target, weights, alpha=1)
+    unit = np.abs(slopes).max(initial=0) or 1.0  # The slopes' own scale might not fit into single precision.
+    new_rows = np.arange(len(target), len(rows.scales))
+    return np.asarray(unit * rows.times((slopes / unit).astype(np.float32), new_rows) + intercept)
 
 
 def _count(texts: Sequence[str], stream: Stream, highest_order: int) -> tuple[Matrix, Array]:
     """The (texts, columns) counts, and how many n-grams each column stands for."""
     from scipy.sparse import csc_array
 
-    counts = Counts(texts, {stream: highest_order})
+    counts = Counts(texts, {stream: highest_order}, STOCK_RULE)
     copies = np.zeros(counts.columns)
     for block in counts.blocks[stream]:
         copies[block.columns] += block.copies
@@ -191,8 +200,8 @@ def _weigh_both_kinds(
             column = columns[entry]
             if weights[column] > 0:
                 length = character_length if column < first_word_column else word_length
-                new_columns[kept] = renumbered[column]
                 values[kept] = tf[counts[entry]] * weights[column] / length
+                new_columns[kept] = renumbered[column]
                 kept += 1
         new_starts[row + 1] = kept
         squared_lengths[row] = int(character_total > 0) + int(word_total > 0)

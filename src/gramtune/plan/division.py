@@ -19,6 +19,7 @@ from gramtune.tasks.classification import Classification
 from gramtune.tasks.detection import Detection
 from gramtune.tasks.folds import assign_folds
 from gramtune.tasks.labels import LabelTask, with_metric_labels
+from gramtune.tasks.large_tables import enough_folds
 from gramtune.tasks.registry import TASKS
 from gramtune.tasks.splitting import StudyData, dev_as_fold, hold_out, holdout_mask
 from gramtune.tasks.weighting import (
@@ -55,15 +56,18 @@ class Divider:
         self._refitted = refitted
         self._masks: dict[bool, Array] = {}
         self._data: dict[tuple[type[Task], bool], StudyData] = {}
+        self._validated: dict[tuple[type[Task], bool], StudyData] = {}
 
     def search_data(self, variant: Variant) -> StudyData:
         """The data that the variant's trials are scored on."""
-        return self._shared_data(variant, holds_out=bool(self._file.data.holdout))
+        return self._validated_data(variant, holds_out=bool(self._file.data.holdout))
 
     def final_data(self, variant: Variant) -> StudyData:
         """The data of the final model. Beside a test file, it also has the rows that `holdout` kept from the search."""
-        data = self.search_data(variant)
-        return data if data.dataset.test_is_holdout else self._shared_data(variant, holds_out=False)
+        holds_out = self.search_data(variant).dataset.test_is_holdout
+        if self._file.require:  # The more rows a promise rests on, the less it costs, so no fold is skipped.
+            return self._shared_data(variant, holds_out)
+        return self._validated_data(variant, holds_out)
 
     def held_out(self, variant: Variant) -> Array:
         """The mask of the rows of train that `holdout` takes."""
@@ -82,6 +86,17 @@ class Divider:
         if self._settings.defaults.get("divides_by_weighted_rows"):
             return with_weight_on_both_sides(dataset.train, held_out, share, self._file.seed)
         return held_out
+
+    def _validated_data(self, variant: Variant, holds_out: bool) -> StudyData:
+        """The shared data, without the folds that a large table can skip."""
+        data = self._shared_data(variant, holds_out)
+        if not self._settings.may_skip_folds:
+            return data
+        key = (self._task_type(variant), holds_out)
+        if key not in self._validated:
+            dividing = self._shared_data(dividing_variant(self._settings, variant), holds_out)
+            self._validated[key] = data.on_first_folds(enough_folds(dividing))
+        return self._validated[key]
 
     def _shared_data(self, variant: Variant, holds_out: bool) -> StudyData:
         task_type = self._task_type(variant)

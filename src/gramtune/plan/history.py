@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,8 +18,10 @@ from gramtune.data.hashes import text_hashes
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.errors import InputError, warn
 from gramtune.search.definition import digest
-from gramtune.search.storage.queries import StoredStudy
 from gramtune.tasks.splitting import StudyData, holdout_mask
+
+if TYPE_CHECKING:
+    from gramtune.search.storage.queries import StoredStudy
 
 _FILE_NAME = ".rows.npz"
 
@@ -187,7 +190,7 @@ class RowHistory:
         return (now - before).total()
 
 
-def created_at(studies: Sequence[StoredStudy]) -> str:
+def created_at(studies: Sequence["StoredStudy"]) -> str:
     return min((str(study.attributes["created"]) for study in studies if study.made_by_gramtune), default="")
 
 

@@ -4,21 +4,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gramtune.plan.finding import StudySource, find_study
 from gramtune.plan.options import Options
 from gramtune.runtime.errors import InputError
 from gramtune.search.definition import VariantSearch
-from gramtune.search.queue.enqueueing import enqueued_for
-from gramtune.search.storage import catalogue
-from gramtune.search.storage.queries import StoredStudy
 from gramtune.studyfile.defaults import Defaults, completed, current_defaults, with_defaults
 from gramtune.studyfile.schema import StudyFile
 from gramtune.studyfile.space import Params
 from gramtune.tasks.registry import TASKS
 from gramtune.variants.base import Variant
 from gramtune.variants.registry import BLEND, find_variant, with_input_variants
+
+if TYPE_CHECKING:  # `init` needs no database, and starts sooner without Optuna and SQLAlchemy.
+    from gramtune.search.storage.catalogue import Remedies
+    from gramtune.search.storage.queries import StoredStudy
 
 _FIRST_DRAWN_SLOTS = 16
 
@@ -36,6 +37,7 @@ class Settings:
         variants: the variants that the command works on.
         listed_variants: the variants of the study file, whether or not the command works on them.
         has_open_budget: whether the search itself decides on the number of trials, since the user has named none.
+        may_skip_folds: whether a large table is validated on only some folds, since the user has not chosen them.
         stored: the Optuna studies that gramtune had made under this name when the command began.
         result_times: when each of the study's results had been written then, by the result's name.
     """
@@ -49,7 +51,8 @@ class Settings:
     variants: Sequence[Variant]
     listed_variants: Sequence[Variant]
     has_open_budget: bool
-    stored: Sequence[StoredStudy]
+    may_skip_folds: bool
+    stored: Sequence["StoredStudy"]
     result_times: Mapping[str, int]
 
     @property
@@ -71,8 +74,10 @@ class Settings:
         return {study.attributes["variant"]: study.definition for study in self.stored}
 
     @property
-    def remedies(self) -> catalogue.Remedies:
-        return catalogue.Remedies(self.options.command("delete", self.name, study=False), self.command("refit"))
+    def remedies(self) -> "Remedies":
+        from gramtune.search.storage.catalogue import Remedies
+
+        return Remedies(self.options.command("delete", self.name, study=False), self.command("refit"))
 
     def command(self, verb: str, *flags: str) -> str:
         """A command line on this study, for the user to paste."""
@@ -80,6 +85,8 @@ class Settings:
 
     def enqueued(self, search: VariantSearch) -> list[Params]:
         """The parameters that the study file's `[[enqueue]]` tables ask the search to try first."""
+        from gramtune.search.queue.enqueueing import enqueued_for
+
         return enqueued_for(search, self.file.enqueue, self.named_variants)
 
     def first_budget(self, search: VariantSearch) -> int:
@@ -97,6 +104,8 @@ class Settings:
 
 def load_settings(study: str | Path | Mapping[str, Any], options: Options) -> Settings:
     """`study` is a study file, a built-in name, or a study file's keys with paths from the working directory."""
+    from gramtune.search.storage import catalogue
+
     source = find_study(study, options)
     with options.database() as database:
         stored = catalogue.studies_under(database, source.file.name)
@@ -107,7 +116,7 @@ def load_settings(study: str | Path | Mapping[str, Any], options: Options) -> Se
 
 
 def settings_of(
-    source: StudySource, stored_defaults: Defaults | None = None, stored: Sequence[StoredStudy] = ()
+    source: StudySource, stored_defaults: Defaults | None = None, stored: Sequence["StoredStudy"] = ()
 ) -> Settings:
     """With only a `source`, the settings of a new study."""
     defaults = dict(current_defaults())
@@ -127,6 +136,7 @@ def settings_of(
     if file.blend and BLEND in requested:
         requested = [*file.variants, *(name for name in requested if name != BLEND)]
     stops_by_itself = bool(file.time_limit or (file.blend and defaults["stops_early"]))
+    chooses_folds = "folds" in source.file.model_fields_set or file.data.fold or file.data.date
     return Settings(
         label=source.label,
         file=file,
@@ -137,6 +147,7 @@ def settings_of(
         variants=[find_variant(name) for name in dict.fromkeys(requested)],
         listed_variants=[find_variant(name) for name in dict.fromkeys(file.variants)],
         has_open_budget=stops_by_itself and "trials" not in source.file.model_fields_set,
+        may_skip_folds=defaults["trials_score_shipped_model"] and not chooses_folds,
         stored=[study for study in stored if study.made_by_gramtune],
         result_times=result_times(source.options.out / file.name),
     )

@@ -250,6 +250,11 @@ def _scoring(result: ReportData) -> str:
         folds = f"given by the column {setup.fold_column}"
     else:
         folds = _drawn(setup)
+    if setup.skipped_folds:
+        return (
+            f"The documents were divided into {setup.folds + setup.skipped_folds} folds, {folds}. As the table is "
+            f"large, a trial was scored by its {metric} on {setup.folds} of them, with a model of the other folds."
+        )
     return f"A trial's score was its mean {metric} in {setup.folds}-fold cross-validation, on folds {folds}."
 
 

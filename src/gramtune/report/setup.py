@@ -18,6 +18,7 @@ class Setup:
 
     Attributes:
         sizes: the number of documents by split.
+        folds, skipped_folds: how many folds were validated, and how many more of a large table were only trained on.
         fold_column, date_column, group_columns, document_column: as the study file names them.
         description: in sentences, what was predicted from what.
         stop_words: how many stop words the word-* members leave out, and their source.
@@ -69,6 +70,7 @@ class Setup:
     needs_encoder: bool = False
     unlabelled: int = 0
     distilled_on: int = 0
+    skipped_folds: int = 0
 
     @classmethod
     def of(
@@ -105,6 +107,7 @@ class Setup:
             seed=main.cv.seed,
             on_dev=data.on_dev,
             folds=data.fold_count,
+            skipped_folds=data.skipped_folds,
             fold_column=keys.fold,
             date_column=keys.date,
             group_columns=[*keys.group, "text"] if has_copies else keys.group,

@@ -10,11 +10,12 @@ of the roots in place of that of the ones, and the dual coefficients are S c.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gramtune.arrays import compiled
+from gramtune.ngrams.counting.rows import Rows
 from gramtune.runtime.arrays import Array
 
 # A residual r moves a prediction by at most ‖r‖ / √α, since centred rows are no longer than 2.
@@ -100,11 +101,13 @@ def solve_paths(
     return [np.array(rows) for rows in steps]
 
 
-def solve_path_on_rows(rows: Any, lane: Lane, tolerance_factor: float = 1) -> Path:
-    """One lane's path on the rows of a float32 SciPy CSR array, to about the precision of `solve`."""
+def solve_path_on_rows(rows: Rows, lane: Lane, tolerance_factor: float = 1) -> Path:
+    """One lane's path on tf-idf rows, to about the precision of `solve`."""
+    training = np.flatnonzero(lane.sample_weight)
+    all_rows = np.arange(len(lane.sample_weight))
 
     def multiply(_: Array, vectors: Array) -> Array:
-        return np.asarray(rows @ (vectors[0].astype(np.float32) @ rows), float)[None]
+        return rows.times(rows.weighted_sum(vectors[0, training], training), all_rows)[None]
 
     as_precise_as_solve = _RELATIVE_RESIDUAL * np.sqrt(lane.sample_weight.sum()) / _TOLERANCE
     return solve_paths(multiply, [lane], tolerance_factor * as_precise_as_solve)[0]
@@ -139,26 +142,30 @@ def evaluate(path: Path, alpha: float) -> tuple[Array, bool]:
 
 
 def solve(
-    rows: Any, target: Array, sample_weight: Array, alpha: float, tolerance_factor: float = 1
+    rows: Rows, target: Array, sample_weight: Array, alpha: float, tolerance_factor: float = 1
 ) -> tuple[Array, float]:
-    """The weights and the intercept for one `alpha`, by conjugate gradients on the dual of a SciPy CSR array."""
+    """The weights and the intercept for one `alpha`, by conjugate gradients on the dual.
+
+    `target` and `sample_weight` describe the leading rows. Only those with a weight are read.
+    """
     from scipy.sparse.linalg import LinearOperator, cg
 
-    roots = np.sqrt(sample_weight)
-    shares = sample_weight / sample_weight.sum()
-    # Single precision halves the memory that each step reads. The target's own scale might not fit into it.
-    rows = rows.astype(np.float32)
+    training = np.flatnonzero(sample_weight)
+    target = target[training]
+    roots = np.sqrt(sample_weight[training])
+    shares = sample_weight[training] / sample_weight.sum()
     centred = target - shares @ target
-    scale = np.abs(centred).max() or 1.0
+    scale = np.abs(centred).max() or 1.0  # The target's own scale might not fit into the rows' single precision.
 
     def weights_of(duals: Array) -> Array:
-        return np.asarray((roots * duals - shares * (roots @ duals)).astype(np.float32) @ rows)
+        return rows.weighted_sum(roots * duals - shares * (roots @ duals), training)
 
     def multiply(duals: Array) -> Array:
-        values = rows @ weights_of(duals)
+        values = rows.times(weights_of(duals), training)
         return np.asarray(roots * (values - shares @ values) + alpha * duals)
 
     kernel = LinearOperator((len(target), len(target)), multiply, dtype=float)
     duals, _ = cg(kernel, roots * centred / scale, rtol=_RELATIVE_RESIDUAL * tolerance_factor, maxiter=MOST_STEPS)
-    weights = scale * weights_of(duals).astype(float)
-    return weights, float(shares @ (target - rows @ weights))
+    weights = weights_of(duals)
+    intercept = shares @ (target - scale * rows.times(weights, training))
+    return scale * weights.astype(float), float(intercept)

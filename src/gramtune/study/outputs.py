@@ -101,6 +101,7 @@ class _ResultWriter:
         plan = self._plan
         workers = workers_for(plan.settings, result)
         evaluated = evaluate_result(fit_result(result, workers, self._log))
+        result.main.fitters.free_memory()  # The untuned baseline makes counts of its own, which are as large.
         cv = result.main.cv
         with ProgressBar(f"Scoring {result.name}", 1), one_thread():
             key = (cv.task.name, cv.metric.name)

@@ -18,7 +18,6 @@ from gramtune.data.dataset import Dataset
 from gramtune.processes import one_thread
 from gramtune.search.definition import VariantSearch
 from gramtune.studyfile.space import Params
-from gramtune.tasks.splitting import StudyData
 from gramtune.variants.compact.fitter import CompactFitters
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
@@ -151,4 +150,4 @@ def _sample(cv: CrossValidation, size: int) -> CrossValidation:
         fold_rows = random.permutation(np.flatnonzero(data.folds == fold))
         chosen.append(fold_rows[: max(round(share * len(fold_rows)), 1)])
     rows = np.sort(np.concatenate(chosen))
-    return replace(cv, data=StudyData(Dataset(cv.corpus.take(rows)), data.task, data.folds[rows]))
+    return replace(cv, data=replace(data, dataset=Dataset(cv.corpus.take(rows)), folds=data.folds[rows]))

@@ -26,6 +26,7 @@ from gramtune.runtime.arrays import objects
 from gramtune.search.definition import VariantSearch, digest
 from gramtune.search.record import SearchRecord
 from gramtune.studyfile.schema import Data, Format
+from gramtune.tasks.base import Task
 from gramtune.tasks.columns import ColumnOptions
 from gramtune.tasks.labels import LabelTask
 
@@ -34,6 +35,8 @@ OUTDATED_FILE = "outdated.txt"
 PREDICTIONS_FILE = "predictions.tsv"
 _SUSPECTS_FILE = "suspects.tsv"
 _SUBMISSION_FILE = "submission.tsv"
+_MOST_PROBABILITY_COLUMNS = 200
+_TOP_OF_MANY_CLASSES = 5
 OWN_FILES = (PREDICTIONS_FILE, _SUSPECTS_FILE, STORED_TEST_FILE, TRAINING_DATA_FILE, OUTDATED_FILE)
 """The files that only some runs write, so that stale copies must be removed. Unknown files are the user's, and stay."""
 
@@ -45,7 +48,7 @@ def write_result(
     task = evaluated.cv.task
     test = evaluated.cv.data.dataset.test
     info = model_info(fitted.result.main, keys, fitted.model, report.summary.scores.get("test"))
-    options = ColumnOptions(probabilities=report.is_blend and not task.numeric)
+    options = _column_options(task, report.is_blend)
     has_submission = info.layout in germeval.FORMATS
     own_files = [*OWN_FILES, _SUBMISSION_FILE] if has_submission else list(OWN_FILES)
 
@@ -89,6 +92,15 @@ def model_info(search: VariantSearch, keys: Data, model: Ensemble, test_scores: 
         date=datetime.now(UTC).date().isoformat(),
         scores=json.loads(json_text(scores)),  # A score that is not defined becomes null.
     )
+
+
+def _column_options(task: Task, is_blend: bool) -> ColumnOptions:
+    """A blend's tables have its probabilities. Those of hundreds of classes would fill hundreds of megabytes."""
+    if task.numeric or not is_blend:
+        return ColumnOptions()
+    if max(map(task.score_columns, task.output_names)) > _MOST_PROBABILITY_COLUMNS:
+        return ColumnOptions(top=_TOP_OF_MANY_CLASSES, asked_for=False)
+    return ColumnOptions(probabilities=True)
 
 
 def _stored_test(evaluated: EvaluatedResult, report: ReportData) -> StoredTest:

@@ -109,7 +109,7 @@ def _strategy(settings: Settings, search: VariantSearch, several_studies: bool) 
     if options.pruner and search.cv.data.on_dev:
         raise InputError('`validation = "dev"` makes a trial one fit, which a pruner cannot stop early; remove one.')
     top_trials = 0
-    if file.race:
+    if file.race and search.cv.data.fold_count > 1:  # A large table may have a single fold, and so nothing to skip.
         top_trials = max(file.ensemble, SHORTEST_SHORTLIST) if file.blend else file.ensemble
     return Strategy(
         sampler=options.sampler if isinstance(options.sampler, BaseSampler) else file.sampler,

@@ -23,7 +23,7 @@ SWITCHES: Defaults = {
     "scales_weights": True,  # The rows' weights are scaled to a mean of 1.
     "divides_by_weighted_rows": True,  # Neither a fold nor the holdout consists of rows with a weight of 0.
     "rarer_class_is_positive": True,  # Of two classes that do not say which is positive, the rarer class is.
-    "trials_score_shipped_model": True,  # A blend's trials use only the n-grams that its model may use.
+    "trials_score_shipped_model": True,  # A blend's trials use its model's n-grams, and may skip some folds.
     "fits_own_variants_on_labels": True,  # A registered estimator gets the labels, and not their codes.
     "reads_categorical_types": True,  # A side column of numbers is categorical if its table says so.
     "finds_near_copies": True,  # Near copies, oversampled classes and the rows of one group count for less.

@@ -10,7 +10,7 @@ Columns = dict[str, Array]
 
 @dataclass(frozen=True)
 class ColumnOptions:
-    """The flags of `predict` that add or change columns."""
+    """The flags of `predict` that add or change columns. Only what a user `asked_for` is explained by warnings."""
 
     probabilities: bool = False
     scores: bool = False
@@ -18,6 +18,7 @@ class ColumnOptions:
     min_confidence: float | None = None
     whole_numbers: bool = False
     original_units: bool = False
+    asked_for: bool = True
 
     def __post_init__(self) -> None:
         if self.top is not None and self.top < 1:

@@ -74,7 +74,7 @@ class LabelTables(Tables[TaskType]):
 
     def columns(self, prediction: Prediction, options: ColumnOptions) -> Columns:
         columns = self.label_columns(prediction, options.min_confidence)
-        if options.top or options.min_confidence:
+        if options.asked_for and (options.top or options.min_confidence):
             self._warn_of_disagreement(prediction, options)
         if options.top:
             columns |= self._top_columns(prediction, options.top)

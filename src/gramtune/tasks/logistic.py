@@ -2,6 +2,8 @@
 
 `scores` and `gold` are (rows, classes), `gold` holds truth values, and `sample_weight` is (rows,). If the classes are
 `exclusive` the link is the softmax, and otherwise it is one sigmoid for each.
+
+The matrices are kept in Fortran order, in which numpy finds the rows' maxima and sums several times faster.
 """
 
 from typing import NamedTuple
@@ -82,6 +84,8 @@ class _Problem:
         self._exclusive = exclusive
         self._classes = scores.shape[1]
         even_share = 1 / self._classes if exclusive else 0.5
+        scores = np.asfortranarray(scores)
+        gold = np.asfortranarray(gold)
         self._targets = gold + (even_share - gold) * 2 / (np.count_nonzero(sample_weight) + 2)
 
         self.means = np.average(scores, axis=0, weights=sample_weight)
@@ -114,13 +118,14 @@ class _Problem:
         return _Parameters.of(best.x * units, self._classes)
 
     def _loss_and_gradient(self, parameters: _Parameters) -> tuple[float, Array]:
-        logits = parameters.factor * self._inputs + self.prior_logits + parameters.shifts
+        logits = parameters.factor * self._inputs
+        logits += self.prior_logits + parameters.shifts
         if len(parameters.mixing):
-            logits = logits + self._inputs @ parameters.mixing
+            logits += (parameters.mixing.T @ self._inputs.T).T
         loss, errors = _loss_and_probabilities(logits, self._targets, self._sample_weight, self._exclusive)
         errors -= self._targets
         errors *= self._sample_weight[:, None]
-        of_factor = np.vdot(errors, self._inputs)
+        of_factor = np.vdot(errors.T, self._inputs.T)
         of_shifts = errors.sum(axis=0)
         of_mixing = self._inputs[:, : len(parameters.mixing)].T @ errors
         return loss, np.concatenate([[of_factor], of_shifts, of_mixing.ravel()])

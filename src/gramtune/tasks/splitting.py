@@ -24,6 +24,7 @@ class StudyData:
             earliest documents have −1, and the folds follow them in time.
         refits_on_dev: whether the final model is also fitted on dev.
         stratified: whether the folds and the holdout, where they are drawn, follow the classes.
+        skipped_folds: how many further folds of a large table were drawn, and are not validated. Their rows have −1.
     """
 
     dataset: Dataset
@@ -31,6 +32,7 @@ class StudyData:
     folds: Array
     refits_on_dev: bool = True
     stratified: bool = False
+    skipped_folds: int = 0
 
     @property
     def tuning(self) -> Corpus:
@@ -39,12 +41,21 @@ class StudyData:
     @property
     def on_dev(self) -> bool:
         """Whether trials are validated on dev, instead of by cross-validation."""
-        return self.fold_count == 1
+        return self.fold_count == 1 and not self.skipped_folds
+
+    @property
+    def scoring_words(self) -> str:
+        """What a trial is scored on, for a message."""
+        if self.on_dev:
+            return "on dev"
+        if self.skipped_folds:
+            return f"on {self.fold_count} of {self.fold_count + self.skipped_folds} folds"
+        return f"on {self.fold_count} folds"
 
     @property
     def forward(self) -> bool:
         """Whether each fold is scored by a model of earlier documents alone."""
-        return not self.on_dev and bool((self.folds < 0).any())
+        return self.fold_count > 1 and not self.skipped_folds and bool((self.folds < 0).any())
 
     @cached_property
     def validated(self) -> Corpus:
@@ -101,7 +112,14 @@ class StudyData:
         corpus = self.tuning.take(self.train_masks[fold])
         if self.fold_count == 2:
             corpus = replace(corpus, fold_names=None)
-        return assign_folds(corpus, self.task.strata(corpus), self.fold_count, seed)
+        folds = assign_folds(corpus, self.task.strata(corpus), self.fold_count + self.skipped_folds, seed)
+        return _without_later_folds(folds, self.fold_count) if self.skipped_folds else folds
+
+    def on_first_folds(self, count: int) -> "StudyData":
+        """The same documents, of which only the first `count` folds are validated."""
+        if count == self.fold_count:
+            return self
+        return replace(self, folds=_without_later_folds(self.folds, count), skipped_folds=self.fold_count - count)
 
     def take(self, rows: Array) -> "StudyData":
         """The tuning documents that the mask marks, each in its fold."""
@@ -113,7 +131,12 @@ class StudyData:
     def without_fold(self, fold: int, inner_folds: Array) -> "StudyData":
         """The data of a nested search, whose test set is that fold."""
         dataset = Dataset(self.tuning.take(self.train_masks[fold]), test=self.tuning.take(self.folds == fold))
-        return StudyData(dataset, self.task, inner_folds)
+        return StudyData(dataset, self.task, inner_folds, skipped_folds=self.skipped_folds)
+
+
+def _without_later_folds(folds: Array, count: int) -> Array:
+    """The folds under which only the first `count` are validated."""
+    return np.where(folds < count, folds, -1)
 
 
 def dev_as_fold(dataset: Dataset) -> Array:

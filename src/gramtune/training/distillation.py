@@ -163,9 +163,9 @@ def _student_selections(result: Distilled) -> Iterator[Selection]:
 def _parts(data: StudyData) -> Iterator[tuple[Array, Array]]:
     """Masks of the tuning documents: those to train on, and those to predict.
 
-    Dev is predicted in two halves, so that the teacher can be calibrated on the other half.
+    A single fold, such as dev, is predicted in two halves, so that the teacher can be calibrated on the other half.
     """
-    if not data.on_dev:
+    if data.fold_count > 1:
         yield from zip(data.train_masks, data.fold_masks, strict=True)
         return
     dev = data.validated

@@ -99,7 +99,7 @@ def cross_fitted(data: StudyData, scores: Mapping[str, list[Array]], workers: in
     """
     corpus = data.validated
     parts = data.folds[data.folds >= 0] % _MOST_PARTS
-    if data.on_dev:
+    if data.fold_count == 1:
         groups = corpus.groups if corpus.groups.any() else np.arange(len(corpus))
         parts = equal_folds(data.task.strata(corpus), groups, _MOST_PARTS, seed=0)
     calls = [(parts == part,) for part in np.unique(parts)]

@@ -1,6 +1,8 @@
 """How much each candidate counts in a blend."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,12 +10,18 @@ from gramtune.runtime.arrays import Array
 from gramtune.tasks.calibration import Loss
 
 _ROUNDS = 20
+_MOST_SCORES = 1_000_000  # of each model. A few weights need no more, and with many classes all would take minutes.
 
 
 def blend_weights(scores: Sequence[Array], loss: Loss) -> Array:
     """The weights, which sum to 1, of some models' (documents, columns) out-of-fold `scores`."""
     if len(scores) == 1:
         return np.ones(1)
+    step = math.ceil(scores[0].size / _MOST_SCORES)
+    rows = np.random.RandomState(0).permutation(len(scores[0]))[::step] if step > 1 else slice(None)
+    scores = [np.asfortranarray(model_scores[rows]) for model_scores in scores]
+    loss = replace(loss, gold=np.asfortranarray(loss.gold[rows]), sample_weight=loss.sample_weight[rows])
+
     # Variants score on different scales, so each is calibrated before the selection compares them.
     factors = np.zeros(len(scores))
     calibrated = []

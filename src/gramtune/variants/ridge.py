@@ -238,11 +238,8 @@ class Ridge(NgramVariant):
         values, converged = _scored_values(problem, spec.target, alpha)
 
         def model() -> LinearModel:
-            rows = problem.rows.matrix()[train.rows]
-            gold = train.gold[spec.target.name][train.rows]
-            weights, intercept = ridge.solve(
-                rows, gold, train.sample_weight[train.rows], alpha, problem.tolerance_factor
-            )
+            gold = train.gold[spec.target.name]
+            weights, intercept = ridge.solve(problem.rows, gold, train.sample_weight, alpha, problem.tolerance_factor)
             return LinearModel(weights[:, None], np.array([intercept]))
 
         return LinearFit(values[:, None], NUMBER_CLASSES, converged, {}, model)
@@ -292,7 +289,7 @@ def _scored_values(problem: Problem, target: TuningTarget, alpha: float) -> tupl
 
     constant = np.ones(len(problem.scored))
     lane = ridge.Lane(train.sample_weight, train.gold[target.name], alpha, scored_values, constant)
-    path = ridge.solve_path_on_rows(problem.rows.matrix(), lane, problem.tolerance_factor)
+    path = ridge.solve_path_on_rows(problem.rows, lane, problem.tolerance_factor)
     if path.nbytes <= paths.maxsize:
         paths[key] = path
     return ridge.evaluate(path, alpha)

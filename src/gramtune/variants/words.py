@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
 
 from gramtune.data.corpus import Corpus
 from gramtune.data.readers.lines import lines
@@ -269,6 +268,8 @@ class WordLogistic(LinearWordVariant):
         return _LiblinearLogistic(params["C"], params["penalty"], random_state)
 
     def scores_of_margins(self, margins: Array) -> Array:
+        from scipy.special import expit  # `init` starts sooner without it.
+
         return np.asarray(expit(margins))
 
 

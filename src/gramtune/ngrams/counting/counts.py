@@ -9,6 +9,7 @@ from gramtune.arrays import compiled
 from gramtune.console import ProgressBar
 from gramtune.ngrams.counting.symbols import Symbols
 from gramtune.ngrams.counting.trie import Block, ColumnStore, Trie, grow
+from gramtune.ngrams.lexicon import TokenRule
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import FeatureConfig, Orders, Stream
 from gramtune.runtime.tfidf import smooth_idf, term_frequency
@@ -25,11 +26,12 @@ class Counts:
         blocks: for each stream, the columns of orders 1, 2, ...
     """
 
-    def __init__(self, texts: Sequence[str], orders: Orders) -> None:
+    def __init__(self, texts: Sequence[str], orders: Orders, rule: TokenRule | None = None) -> None:
+        """A `rule` finds the words, in place of each stream's own rule."""
         self.texts = len(texts)
         self.tries: dict[Stream, Trie] = {}
         self.blocks: dict[Stream, list[Block]] = {}
-        streams = [Symbols(texts, stream) for stream in orders]
+        streams = [Symbols(texts, stream, rule=rule) for stream in orders]
         work = sum(len(symbols.values) * orders[symbols.stream] for symbols in streams)
         store = ColumnStore(len(texts), expected_columns=work // 20)
         with ProgressBar("Counting n-grams", work) as bar:

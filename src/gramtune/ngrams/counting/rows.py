@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import compiled
+from gramtune.arrays import compiled, compiled_in_order
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.tfidf import inverse_norms, term_frequency
 
@@ -41,6 +41,14 @@ class Rows(NamedTuple):
         """What a compiled kernel needs in order to read the rows."""
         return self.starts, self.columns, self.values, self.scales
 
+    def times(self, weights: Array, chosen: Array) -> Array:
+        """`matrix() @ weights` for the rows with the `chosen` numbers. `weights` is a (width,) float32 vector."""
+        return _times(*self.arrays, chosen, weights)
+
+    def weighted_sum(self, factors: Array, chosen: Array) -> Array:
+        """`factors @ matrix()` over the rows with the `chosen` numbers, as a (width,) float32 vector."""
+        return _weighted_sum(*self.arrays, chosen, factors, self.width)
+
     def unscaled_matrix(self) -> Any:
         """A SciPy CSR array of the rows without their `scales`. It shares their memory."""
         from scipy.sparse import csr_array
@@ -73,8 +81,13 @@ class CountsByRow:
         if wanted is None:
             wanted = np.arange(len(sizes))
         self.original_columns: Array = wanted[np.argsort(-sizes[wanted], kind="stable")]
-        self._starts, self._columns, self._counts = _transpose(starts, rows, counts, self.original_columns, texts)
-        self._highest_count = int(self._counts.max(initial=1))
+        self._highest_count = int(counts.max(initial=1))
+        self._counts = np.empty(sizes[wanted].sum(), np.uint16 if self._highest_count < 2**16 else np.uint32)
+        self._starts, self._columns = _transpose(starts, rows, counts, self.original_columns, texts, self._counts)
+        self.release_buffers()
+
+    def release_buffers(self) -> None:
+        """Give back the memory of the latest rows, as before a fork, after which each process fills its own."""
         # Every call of `weighted` reuses these buffers, because allocating them would take as long as filling them.
         self._column_buffer = np.empty(len(self._columns) + 1, np.int32)
         self._value_buffer = np.empty(len(self._columns) + 1, np.float32)
@@ -106,9 +119,46 @@ class CountsByRow:
         return Rows(starts, self._column_buffer, self._value_buffer, scales, squared_lengths, copies[is_kept])
 
 
+@compiled_in_order
+def _times(starts: Array, columns: Array, values: Array, scales: Array, chosen: Array, weights: Array) -> Array:
+    """Each row has four partial sums, so that no addition has to wait for the one before it."""
+    products = np.empty(len(chosen))
+    for place, row in enumerate(chosen):
+        row_columns = columns[starts[row] : starts[row + 1]].view(np.uint32)
+        row_values = values[starts[row] : starts[row + 1]]
+        first = second = third = fourth = np.float32(0)
+        blocks = len(row_values) // 4
+        for block in range(blocks):
+            first += row_values[4 * block] * weights[row_columns[4 * block]]
+            second += row_values[4 * block + 1] * weights[row_columns[4 * block + 1]]
+            third += row_values[4 * block + 2] * weights[row_columns[4 * block + 2]]
+            fourth += row_values[4 * block + 3] * weights[row_columns[4 * block + 3]]
+        for entry in range(4 * blocks, len(row_values)):
+            first += row_values[entry] * weights[row_columns[entry]]
+        products[place] = (first + second + third + fourth) * scales[row]
+    return products
+
+
+@compiled_in_order
+def _weighted_sum(
+    starts: Array, columns: Array, values: Array, scales: Array, chosen: Array, factors: Array, width: int
+) -> Array:
+    total = np.zeros(width, np.float32)
+    for place, row in enumerate(chosen):
+        factor = np.float32(factors[place] * scales[row])
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            total[np.uint32(columns[entry])] += factor * values[entry]
+    return total
+
+
 @compiled
-def _transpose(starts: Array, rows: Array, counts: Array, order: Array, texts: int) -> tuple[Array, Array, Array]:
-    """From CSC to CSR, with only the columns in `order`, which are numbered by their place there."""
+def _transpose(
+    starts: Array, rows: Array, counts: Array, order: Array, texts: int, row_counts: Array
+) -> tuple[Array, Array]:
+    """From CSC to CSR, with only the columns in `order`, which are numbered by their place there.
+
+    Fills `row_counts`, and returns the rows' starts and the entries' columns.
+    """
     row_starts = np.zeros(texts + 1, np.int64)
     for column in order:
         for row in rows[starts[column] : starts[column + 1]]:
@@ -116,14 +166,13 @@ def _transpose(starts: Array, rows: Array, counts: Array, order: Array, texts: i
     row_starts = np.cumsum(row_starts)
     cursors = row_starts.copy()
     columns = np.empty(row_starts[-1], np.uint32)
-    row_counts = np.empty(row_starts[-1], np.uint32)
     for place, column in enumerate(order):
         for entry in range(starts[column], starts[column + 1]):
             destination = cursors[rows[entry]]
             columns[destination] = place
             row_counts[destination] = counts[entry]
             cursors[rows[entry]] += 1
-    return row_starts, columns, row_counts
+    return row_starts, columns
 
 
 @compiled

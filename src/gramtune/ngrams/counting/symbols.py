@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain, count, repeat
+from itertools import count, repeat
 
 import numpy as np
 
+from gramtune.ngrams.lexicon import RULES, TokenRule, code_points, numbered_tokens
 from gramtune.runtime.arrays import Array
-from gramtune.runtime.features import Stream, punctuation_pattern
+from gramtune.runtime.features import Stream
 
 END = 0
 """Closes each text."""
@@ -17,32 +18,33 @@ _UNKNOWN = -1
 class Symbols:
     """One stream of some texts: its `values`, with `END` after each text, and the texts' (texts + 1,) `starts` there.
 
-    With `like`, words get the numbers that they have there, and new words match nothing.
+    Args:
+        like: words get the numbers that they have there, and new words match nothing.
+        rule: finds the words, in place of the stream's own rule.
     """
 
-    def __init__(self, texts: Sequence[str], stream: Stream, like: "Symbols | None" = None) -> None:
+    def __init__(
+        self, texts: Sequence[str], stream: Stream, like: "Symbols | None" = None, rule: TokenRule | None = None
+    ) -> None:
         self.stream = stream
-        self._numbers: dict[str, int] = {}
-        if stream.lowercased:
-            texts = [text.lower() for text in texts]
+        self._words = [""]
         if stream.of_characters:
-            lengths = [len(text) for text in texts]
-            encoded = "".join(texts).encode("utf-32-le", "surrogatepass")
-            values = np.frombuffer(encoded, "<i4").astype(np.int32) + 1
+            points, starts = code_points([text.lower() for text in texts] if stream.lowercased else texts)
+            values = points.view(np.int32) + 1
         else:
-            by_pattern = stream in (Stream.TOKENS, Stream.LOWER_TOKENS)
-            split = [punctuation_pattern().findall(text) if by_pattern else text.split() for text in texts]
-            lengths = [len(words) for words in split]
+            rule = rule or RULES["punctuation" if stream in (Stream.TOKENS, Stream.LOWER_TOKENS) else "whitespace"]
+            (numbers, starts), words = numbered_tokens(texts, rule, stream.lowercased)
+            values = numbers.view(np.int32)
             if like is None:
-                distinct = dict.fromkeys(chain.from_iterable(split))
-                self._numbers = dict(zip(distinct, count(1)))
-            known = self._numbers if like is None else like._numbers
-            numbers = map(known.get, chain.from_iterable(split), repeat(_UNKNOWN))  # `map` is faster than a loop.
-            values = np.fromiter(numbers, np.int32, sum(lengths))
-        self._words = ["", *self._numbers]
-        ends = np.cumsum(lengths, dtype=np.int64)
-        self.values: Array = np.insert(values, ends, END)
-        self.starts: Array = np.concatenate([[0], ends + np.arange(1, len(texts) + 1)])
+                self._words += words
+            else:
+                values = np.array([END, *map(like._numbers.get, words, repeat(_UNKNOWN))], np.int32)[values]
+        self.values: Array = np.insert(values, starts[1:], END)
+        self.starts: Array = starts + np.arange(len(starts))
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return dict(zip(self._words, count()))
 
     def spell(self, positions: Array, orders: Array) -> list[str]:
         """The n-grams that begin at the `positions`."""

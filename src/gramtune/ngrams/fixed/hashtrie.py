@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramtune.arrays import compiled
-from gramtune.ngrams.fixed.lexicon import GOLDEN, Packed
+from gramtune.ngrams.lexicon import GOLDEN, Packed
 from gramtune.runtime.arrays import Array
 
 _HALF = np.uint64(32)

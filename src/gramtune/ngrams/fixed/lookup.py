@@ -9,8 +9,8 @@ import numpy as np
 
 from gramtune.arrays import compiled_in_order
 from gramtune.ngrams.fixed.hashtrie import HashTrie, RowCounts
-from gramtune.ngrams.fixed.lexicon import Lexicon, Packed, characters_of, code_points
 from gramtune.ngrams.intrinsics import gather_from_cache, prefetch
+from gramtune.ngrams.lexicon import Lexicon, Packed, characters_of, code_points
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import Norm
 from gramtune.runtime.vocabulary import Vocabulary, repeated_ngram_error

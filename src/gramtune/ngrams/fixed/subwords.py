@@ -7,8 +7,8 @@ import numpy as np
 
 from gramtune.arrays import compiled
 from gramtune.ngrams.fixed.hashtrie import RowCounts
-from gramtune.ngrams.fixed.lexicon import GOLDEN, characters_of, code_points, spaced_words
 from gramtune.ngrams.fixed.lookup import CountingLookup
+from gramtune.ngrams.lexicon import GOLDEN, characters_of, code_points, spaced_words
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.subwords import SKIPPING_COST, Subwords
 

@@ -182,12 +182,11 @@ def _create(database: Database, search: VariantSearch, name: str, budget: int, o
 def _note(search: VariantSearch, target: TuningTarget) -> str:
     """Markdown for the dashboard. An indented block shows users' names as they are."""
     cv = search.cv
-    scoring = "on dev" if cv.data.on_dev else f"mean of {cv.data.fold_count} folds"
     facts = {
         "variant": search.variant.name,
         "data": f"{len(cv.corpus):,} {'SYNTHETIC ' if search.synthetic else ''}documents",
         "target": " + ".join(target.targets),
-        "score": f"{cv.metric.name}, {scoring}",
+        "score": f"{cv.metric.name}, {cv.data.scoring_words}",
         "seed": cv.seed,
         **cv.space,
     }

@@ -61,6 +61,7 @@ class NgramChoice:
             chosen = map_in_pool(_chosen_in_fold, self, missing, workers, lambda _: bar.advance())
         for (fold,), ngrams in zip(missing, chosen, strict=True):
             self._kept[fold] = _uncut(self._common, self._folds[fold][0]).only(ngrams)
+        self._common.counts.release_buffers()
 
     def of_fold(self, fold: int) -> KeptNgrams:
         if fold not in self._kept:
@@ -132,6 +133,7 @@ class NgramChoice:
         kept = Probe(train, uncut, held_out=np.zeros(0, np.int64)).cut(size)
         if cache_name:
             self._cache.put(cache_name, kept.ngrams)
+        common.counts.release_buffers()
         return kept
 
     @cached_property

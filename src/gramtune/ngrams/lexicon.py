@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,13 +20,25 @@ _SPACE = 4
 _KIND_BITS = 3
 _KIND_MASK = (1 << _KIND_BITS) - 1
 
-# A token begins at a character of a kind up to the first number, and continues over kinds up to the second.
-# Any other visible character stands alone. Tokens shorter than the third number are dropped.
-_RULES: dict[Tokens, tuple[int, int, int]] = {
-    "whitespace": (_OTHER, _OTHER, 1),
-    "punctuation": (_WORD, _MARK, 1),
-    "sklearn": (_WORD, _MARK, 2),
+
+class TokenRule(NamedTuple):
+    """A token begins at a character of a kind up to `opening`, and continues over kinds up to `continuing`.
+
+    Any other visible character stands alone. Tokens of fewer than `shortest` characters are dropped.
+    """
+
+    opening: int
+    continuing: int
+    shortest: int
+
+
+RULES: dict[Tokens, TokenRule] = {
+    "whitespace": TokenRule(_OTHER, _OTHER, 1),
+    "punctuation": TokenRule(_WORD, _MARK, 1),
+    "sklearn": TokenRule(_WORD, _MARK, 2),
 }
+STOCK_RULE = TokenRule(_WORD, _WORD, 2)
+"""scikit-learn's default pattern itself, which ends a word at a combining mark."""
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 """2⁶⁴ divided by the golden ratio: the multiplier of Fibonacci hashing."""
@@ -87,9 +99,30 @@ def spaced_words(characters: Packed, kinds: Array, tokens: Tokens) -> Packed:
     """The texts with one space before each token, and no other white space."""
     values = np.empty(2 * len(kinds), np.uint32)
     starts = np.zeros(len(characters.starts), np.int64)
-    opening, continuing, _ = _RULES[tokens]
+    opening, continuing, _ = RULES[tokens]
     _space_words(opening, continuing, *characters, kinds, values, starts)
     return Packed(values[: starts[-1]], starts)
+
+
+def numbered_tokens(texts: Sequence[str], rule: TokenRule, lowercase: bool) -> tuple[Packed, list[str]]:
+    """The texts' tokens as numbers from 1, in the order of their first occurrence, and each number's token."""
+    characters, kinds = characters_of(texts, code_points(texts), lowercase)
+    begins = np.empty(len(kinds), np.uint32)
+    ends = np.empty(len(kinds), np.uint32)
+    starts = np.zeros(len(characters.starts), np.int64)
+    _find_tokens(*rule, characters.starts, kinds, begins, ends, starts)
+    begins = begins[: starts[-1]]
+    ends = ends[: starts[-1]]
+    table = np.zeros((1 << (2 * len(begins)).bit_length(), 2), np.uint32)
+    first_places = np.empty(len(begins), np.uint32)
+    _number_tokens(table, characters.values, begins, ends, first_places)
+
+    is_first = first_places == begins + 1
+    number_at = np.zeros(len(kinds) + 1, np.uint32)
+    number_at[first_places[is_first]] = np.arange(1, is_first.sum() + 1)
+    spelled = str(characters.values.astype("<u4", copy=False).data, "utf-32-le", "surrogatepass")
+    tokens = [spelled[begin:end] for begin, end in zip(begins[is_first].tolist(), ends[is_first].tolist(), strict=True)]
+    return Packed(number_at[first_places], starts), tokens
 
 
 class Lexicon:
@@ -100,7 +133,7 @@ class Lexicon:
     """
 
     def __init__(self, ngrams: Sequence[str], tokens: Tokens, stop_words: Sequence[str]) -> None:
-        self._rule = _RULES[tokens]
+        self._rule = RULES[tokens]
         # A stop word with a space in it equals no token, and its parts must not become stop words.
         stop_words = [word for word in stop_words if " " not in word]
         entries = [*stop_words, *ngrams]
@@ -110,7 +143,9 @@ class Lexicon:
         self._last_stop_word = int(entry_starts[len(stop_words)])
         self._table = np.zeros((1 << (2 * len(token_starts)).bit_length(), 2), np.uint32)
         numbers = np.empty(len(token_starts) - 1, np.uint32)
-        _number_tokens(self._table, self._spellings, token_starts, numbers)
+        begins = token_starts[:-1].astype(np.uint32)
+        ends = (token_starts[1:] - 1).astype(np.uint32)
+        _number_tokens(self._table, self._spellings, begins, ends, numbers)
         skipped = len(stop_words)
         self.ngrams = Packed(numbers[skipped:], np.searchsorted(token_starts[skipped:], entry_starts[skipped:]))
 
@@ -158,15 +193,44 @@ def _token_slot(table: Array, spellings: Array, characters: Array, begin: int, e
 
 
 @compiled
-def _number_tokens(table: Array, spellings: Array, starts: Array, numbers: Array) -> None:
+def _number_tokens(table: Array, spellings: Array, begins: Array, ends: Array, numbers: Array) -> None:
+    """Give each token one more than the position of its first occurrence in `spellings`."""
     for token in range(len(numbers)):
-        begin = starts[token]
-        end = starts[token + 1] - 1
+        begin: Any = np.int64(begins[token])
+        end: Any = np.int64(ends[token])
         slot = _token_slot(table, spellings, spellings, begin, end)
         if not table[slot, 0]:
             table[slot, 0] = begin + 1
             table[slot, 1] = end - begin
         numbers[token] = table[slot, 0]
+
+
+@compiled
+def _find_tokens(
+    opening: int, continuing: int, shortest: int, text_starts: Array, kinds: Array, begins: Array, ends: Array,
+    starts: Array,
+) -> None:  # fmt: skip
+    size = 0
+    for text in range(len(text_starts) - 1):
+        at = text_starts[text]
+        end = text_starts[text + 1]
+        while at < end:
+            begin = at
+            at = _token_end(opening, continuing, kinds, begin, end)
+            if kinds[np.uint64(begin)] != _SPACE and at - begin >= shortest:
+                begins[np.uint64(size)] = begin
+                ends[np.uint64(size)] = at
+                size += 1
+        starts[text + 1] = size
+
+
+@compiled
+def _token_end(opening: int, continuing: int, kinds: Array, begin: int, text_end: int) -> int:
+    at = begin + 1
+    if kinds[np.uint64(begin)] <= opening:
+        while at < text_end and kinds[np.uint64(at)] <= continuing:
+            at += 1
+    return at
 
 
 @compiled
@@ -189,12 +253,8 @@ def _tokenize(
         end = text_starts[text + 1]
         while at < end:
             begin = at
-            kind = kinds[np.uint64(at)]
-            at += 1
-            if kind <= opening:
-                while at < end and kinds[np.uint64(at)] <= continuing:
-                    at += 1
-            if kind != _SPACE and at - begin >= shortest:
+            at = _token_end(opening, continuing, kinds, begin, end)
+            if kinds[np.uint64(begin)] != _SPACE and at - begin >= shortest:
                 number = table[_token_slot(table, spellings, characters, begin, at), 0]
                 numbers[np.uint64(size)] = number
                 size += (number == 0) | (number > last_stop_word)
