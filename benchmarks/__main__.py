@@ -44,6 +44,8 @@ FULL = [
     "later_texts",
     "promises",
     "suspects",
+    "labelling",
+    "screening",
 ]
 
 

@@ -36,7 +36,7 @@ ENCODER = r"(sentence-transformers|FacebookAI)/[\w-]+"
 # These change the machine or need a cluster, so only their syntax is checked.
 NOT_RUN = ("sudo", "sbatch")
 MODEL = ["gramtune init tickets.csv --text body --target team", "gramtune run study.toml"]
-WITH_OWN_TEST = {"export.md", "python.md", "shared-tasks.md", "start.md"}
+WITH_OWN_TEST = {"export.md", "labelling.md", "python.md", "shared-tasks.md", "start.md"}
 QUESTIONS = ["The printer is on fire", "Please refund my order"]
 BEFORE = {
     "export.md": MODEL,
@@ -68,12 +68,23 @@ def tickets(size, seed):
     )
 
 
+def pool():
+    return tickets(700, 3)
+
+
+def fill_in(batch):
+    """Label a batch as a person would in a spreadsheet."""
+    rows = pd.read_excel(batch)
+    rows.assign(team=rows.body.map(dict(zip(pool().body, pool().team, strict=True)))).to_excel(batch, index=False)
+
+
 @pytest.fixture
 def files():
     tickets(180, 0).to_csv("tickets.csv", index=False)
     tickets(180, 0).to_excel("tickets.xlsx", index=False)
     tickets(30, 1).drop(columns="team").to_csv("new.csv", index=False)
     tickets(30, 2).to_csv("labelled.csv", index=False)
+    pool().drop(columns="team").to_csv("pool.csv", index=False)
     essays = table(90).assign(grade=lambda rows: rows.x.round(), student=np.arange(90))
     essays.to_csv("essays.csv", index=False)
     pd.concat([essays, essays.assign(text=essays.text.str[::-1])]).rename(columns={"text": "answer"}).to_csv(
@@ -195,7 +206,10 @@ def shell(command, monkeypatch, request, tmp_path):
             return subprocess.run(["bash", "-n", "-c", line], check=True)
         assert Path(program).name == "gramtune"
         few = ["--trials", 2, "--workers", 1]
-        return command(*words, *{"run": few, "worker": few, "dashboard": ["--port", 0]}.get(words[0], [])).out
+        printed = command(*words, *{"run": few, "worker": few, "dashboard": ["--port", 0]}.get(words[0], [])).out
+        if words[0] == "suggest":
+            fill_in(words[words.index("-o") + 1])
+        return printed
 
     return run
 
@@ -308,6 +322,11 @@ def test_the_web_service_and_mlflow_give_the_models_answers(files, shell, monkey
     shutil.rmtree("storage")
     script = f"import mlflow; assert mlflow.pyfunc.load_model({stored!r}).predict({QUESTIONS}) == {expected}"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_labelling_loop_grows_the_study(files, shell):
+    run_page("labelling.md", shell)
+    assert [entry["labels"] for entry in summary("blend", "tickets")["refit"]["rounds"]] == [200, 400]
 
 
 def test_the_python_examples(files, shell, monkeypatch):

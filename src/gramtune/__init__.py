@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gramtune.estimators.blend import TextClassifier, TextRegressor
     from gramtune.estimators.ngram import NgramRidge, NgramSVC
-    from gramtune.functions import objective, refit, register_variant, run
+    from gramtune.functions import objective, refit, register_variant, run, suggest
     from gramtune.inference.model import load
     from gramtune.runtime.errors import GramtuneError
 
@@ -25,6 +25,7 @@ __all__ = [
     "refit",
     "register_variant",
     "run",
+    "suggest",
 ]
 _MODULES = {
     "GramtuneError": "runtime.errors",

@@ -1,4 +1,4 @@
-"""`gramtune.run`, `refit`, `objective` and `register_variant`."""
+"""`gramtune.run`, `refit`, `suggest`, `objective` and `register_variant`."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -119,6 +119,51 @@ def refit(
     options = replace(options, name=name, out=Path(out), storage=storage)
     with progress_scope(), translate_os_errors():
         return _summaries(refit_study(load_settings(study, options), force))
+
+
+def suggest(
+    study: Any,
+    pool: Any = None,
+    n: int = 200,
+    *,
+    output: str | Path | None = None,
+    find: str | None = None,
+    text: str | Sequence[str] = (),
+    target: str | Sequence[str] = (),
+    variant: str | None = None,
+    data: str | Path | None = None,
+    name: str | None = None,
+    seed: int | None = None,
+    out: str | Path = DEFAULT_OUT,
+    storage: str | None = None,
+    train: Any = None,
+    dev: Any = None,
+    test: Any = None,
+) -> Any:
+    """Do what `gramtune suggest` does, and return the batch as a DataFrame. Only with `output` is it also written.
+
+    `pool` is a path or a DataFrame, whose index the batch keeps. For a first batch, give only the pool, and `text`.
+    The other arguments are the command's flags, and those of `run`.
+    """
+    from gramtune.inference.inputs import InputFile
+    from gramtune.plan.settings import load_settings
+    from gramtune.study import suggest as api
+    from gramtune.studyfile.schema import ReadOptions
+
+    if pool is None:
+        pool = study
+        study = None
+    texts = [text] if isinstance(text, str) else text
+    source = InputFile(Path(pool), ReadOptions(), texts) if isinstance(pool, str | Path) else pool
+    targets = [target] if isinstance(target, str) else target
+    label = None if find is None else str(find)
+    request = api.Request(source, plain(n), None if output is None else Path(output), texts, targets, label)
+    options = _options(variant, None, data, seed, None, {"train": train, "dev": dev, "test": test}, None)
+    options = replace(options, name=name, out=Path(out), storage=storage)
+    with progress_scope(), translate_os_errors():
+        if study is None:
+            return api.suggest_first(request, options.seed or 0).frame(source)
+        return api.suggest(load_settings(study, options), request).frame(source)
 
 
 def _options(

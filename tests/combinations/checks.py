@@ -19,9 +19,11 @@ _WEIGHT_FACTOR = 2.0**-12  # A power of two changes no rounding, and with this o
 
 
 def check_rows_are_divided_rightly(study):
-    """The test rows and the folds are apart, and respect `where`, `group`, `date` and an earlier search."""
+    """The test rows and the folds are apart, and respect `where`, `group`, `date`, picks and an earlier search."""
     recipe = study.recipe
     rows = study.rows
+    if recipe.has("picked_by"):  # A picked row is neither a test row nor in a fold.
+        rows = rows[rows.picked_by != "model"]
     folds = study.output("cv-predictions.tsv").fold
     assert {*study.test_ids, *folds.index} <= set(rows.id)
     assert not set(study.test_ids) & {*folds.index, *study.first_tuned_ids}
@@ -32,7 +34,7 @@ def check_rows_are_divided_rightly(study):
     if recipe.combination["test"] != "holdout":
         assert set(test.id) == set(rows.id[rows.part == "test"])
     elif recipe.has("date"):
-        assert tuning.day.drop(study.first_tuned_ids).lt(test.day.min()).all()
+        assert tuning.day.drop(study.first_tuned_ids, errors="ignore").lt(test.day.min()).all()
     elif recipe.has("group"):
         assert not set(test.author) & set(tuning.author)
 

@@ -116,10 +116,20 @@ def weight(recipe, kind):
     recipe.flags += ["--weight", "weight"]
 
 
+@feature("no", "yes")
+def picked_by(recipe, _):
+    """A model has picked some of the training rows, most of them of one topic."""
+    topic, _ = recipe.truth
+    is_picked = recipe.random.random_sample(ROWS) < np.where(topic == 0, 0.3, 0.1)
+    if "part" in recipe.table:
+        is_picked &= recipe.table.part == "train"
+    recipe.table["picked_by"] = np.where(is_picked, "model", recipe.random.choice(["random", ""], ROWS))
+
+
 @feature("no", "recall", "precision")
 def require(recipe, metric):
-    """Groups and dates leave few independent rows to promise anything by, so they get a lower level."""
-    has_few_rows = recipe.has("group") or recipe.has("date")
+    """Groups, dates and picks leave few independent rows to promise anything by, so they get a lower level."""
+    has_few_rows = recipe.has("group") or recipe.has("date") or recipe.has("picked_by")
     recipe.flags += ["--require", f"{metric}={0.6 if has_few_rows else 0.9}"]
     if metric == "recall" and recipe.combination["target"] in ("classes", "ordered"):
         (labels,) = recipe.classes.values()

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("light_runs")
 QUICK = [
     {"target": "binary", "group": "yes", "weight": "zeros", "require": "recall", "refit": "yes"},
     {"target": "classes", "test": "file", "require": "precision", "adapt": "test", "where": "yes"},
-    {"target": "number", "date": "yes", "weight": "uneven", "pairs": "yes", "side_columns": "yes"},
+    {"target": "number", "date": "yes", "weight": "uneven", "pairs": "yes", "side_columns": "yes", "picked_by": "yes"},
 ]
 COVERING = covering_array()
 

@@ -10,7 +10,7 @@ from functools import cache
 
 import typer
 
-from gramtune.cli import models, storage, studies
+from gramtune.cli import labelling, models, storage, studies
 from gramtune.cli.flags import spread_lists, with_shared_flags
 from gramtune.cli.interrupts import Interrupts
 from gramtune.console import notice, progress_scope
@@ -31,6 +31,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "worker": studies.worker,
     "ensemble": studies.ensemble,
     "refit": studies.refit,
+    "suggest": labelling.suggest,
     "report": studies.report,
     "export": studies.export,
     "best": storage.best,

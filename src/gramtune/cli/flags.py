@@ -8,12 +8,15 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from gramtune.plan.options import DEFAULT_OUT, Options
 from gramtune.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from gramtune.inference.inputs import InputFile
 
 Names = list[str] | None
 Text = str | None
@@ -119,6 +122,17 @@ def _conditions(flags: list[str]) -> dict[str, list[str]]:
             raise InputError(f"--where is {flag!r}, but takes a column and a value, such as answer=accept.")
         conditions.setdefault(column.strip(), []).append(value)
     return conditions
+
+
+def input_file(
+    file: Path, reading: dict[str, Any], text: list[str] | None, id: str | None = None, labels: Path | None = None
+) -> "InputFile":
+    """The file that a model is applied to, as the flags describe it."""
+    from gramtune.inference.inputs import InputFile
+    from gramtune.studyfile.loading import validated
+    from gramtune.studyfile.schema import ReadOptions
+
+    return InputFile(file, validated(ReadOptions, reading, "The flags"), text or (), id, labels)
 
 
 def names(values: list[str] | None) -> list[str] | None:

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from gramtune.cli.flags import JsonFlag, Names, Text
+from gramtune.cli.flags import JsonFlag, Names, Text, input_file
 from gramtune.cli.printing import print_classes_scored, print_outcomes, print_scores, print_table, say
 from gramtune.files import json_text
 from gramtune.plan.options import Options
 from gramtune.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from gramtune.inference.inputs import InputFile
     from gramtune.model.explanation import Evidence
 
 _Model = Annotated[Path, Argument(help="A model.gramtune or an export.gramtune.")]
@@ -56,7 +55,7 @@ def predict(
     from gramtune.tasks.columns import ColumnOptions
 
     options = ColumnOptions(probabilities, scores, top, min_confidence, whole_numbers, original_units)
-    predict_file(model, _input(file, reading, text, id), output, KeptColumns(keep or [], keep_all), options)
+    predict_file(model, input_file(file, reading, text, id), output, KeptColumns(keep or [], keep_all), options)
 
 
 def evaluate(
@@ -71,7 +70,7 @@ def evaluate(
     """Score a model on a labelled file, with 95% intervals, and say whether what was required of it holds."""
     from gramtune.evaluation.saved_model import evaluate_file
 
-    result = evaluate_file(model, _input(file, reading, text, id, labels))
+    result = evaluate_file(model, input_file(file, reading, text, id, labels))
     if as_json:
         print(json_text(result.to_json(), indent=2, ascii_only=True))
         return
@@ -133,16 +132,6 @@ def compare(
 
     if labels and not test:
         raise InputError("--labels holds the labels of the texts in --test; give both.")
-    test_file = _input(test, reading={}, text=None, id=None, labels=labels) if test else None
+    test_file = input_file(test, reading={}, text=None, id=None, labels=labels) if test else None
     table = compare_entries(entries, replace(location, data=data), metric, test_file)
     print(FORMATS[format](table), end="")
-
-
-def _input(
-    file: Path, reading: dict[str, Any], text: list[str] | None, id: str | None, labels: Path | None = None
-) -> "InputFile":
-    from gramtune.inference.inputs import InputFile
-    from gramtune.studyfile.loading import validated
-    from gramtune.studyfile.schema import ReadOptions
-
-    return InputFile(file, validated(ReadOptions, reading, "The flags"), text or (), id, labels)

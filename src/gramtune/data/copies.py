@@ -35,13 +35,13 @@ _ADDED_BY_A_RETWEET = re.compile(r"\b(?:(?:RT|rt|via) )?_user_|_url_")
 
 def with_fingerprints(dataset: Dataset) -> Dataset:
     """Find the families. Those of train and dev do not depend on the other texts, which may only join them."""
-    tuning = _fingerprints(dataset.tuning)
+    tuning = fingerprints_of(dataset.tuning)
     corpora = {"train": replace(dataset.train, fingerprints=tuning[: len(dataset.train)])}
     if dataset.dev:
         corpora["dev"] = replace(dataset.dev, fingerprints=tuning[len(dataset.train) :])
     for name, corpus in (("test", dataset.test), ("unlabelled", dataset.unlabelled)):
         if corpus:
-            fingerprints = _fingerprints(replace(corpus, targets={}))
+            fingerprints = fingerprints_of(replace(corpus, targets={}))
             copied = find_copies(fingerprints, tuning)
             fingerprints["family"][copied >= 0] = tuning["family"][copied[copied >= 0]]
             corpora[name] = replace(corpus, fingerprints=fingerprints)
@@ -66,6 +66,19 @@ def find_copies(fingerprints: Array, known: Array) -> Array:
     return np.where(same_key < len(known), same_key, copied)
 
 
+def has_earlier_copy(fingerprints: Array, known: Array) -> Array:
+    """The mask of the `fingerprints` that have a near copy before them.
+
+    If most of the `known` texts follow a template, a copy must be as close as it must be among those.
+    """
+    has_copy = first_places(fingerprints["key"]) != np.arange(len(fingerprints))
+    needed = known["needed"][known["bands"].any(axis=1)]
+    signed = np.flatnonzero(fingerprints["bands"].any(axis=1))
+    _, later, agreeing = _similar_pairs(fingerprints["bands"][signed])
+    has_copy[signed[later[agreeing >= (np.median(needed) if len(needed) else _USUAL_BANDS)]]] = True
+    return np.asarray(has_copy)
+
+
 def worth_storing(fingerprints: Array) -> Array:
     """The fingerprints that can find more copies than the hashes of the texts' keys can, each once."""
     useful = fingerprints[fingerprints["needed"] != _NEVER]
@@ -73,7 +86,8 @@ def worth_storing(fingerprints: Array) -> Array:
     return np.asarray(useful[firsts])
 
 
-def _fingerprints(corpus: Corpus) -> Array:
+def fingerprints_of(corpus: Corpus) -> Array:
+    """The documents' fingerprints, with the families that they form among themselves."""
     fingerprints = np.zeros(len(corpus), FINGERPRINT)
     if corpus.first_lengths is None:
         texts = list(corpus.texts)

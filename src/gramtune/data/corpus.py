@@ -35,9 +35,10 @@ class Corpus:
         sources: the `file` and `line` at which each document begins, if it was read from one.
         orders: for each target whose classes have a known order, all its labels in that order.
         fold_names, dates, weights, selected, vectors: the columns that the `[data]` keys `fold`, `date`, `weight`,
-            `selected` and `vectors` name. Like the next four, each is None where it is not known.
+            `selected` and `vectors` name. Like the next five, each is None where it is not known.
         ranks: a shared task's official ranks.
         first_lengths: for a pair of texts, the length of the first text.
+        picked: whether a model picked the document for labelling, if a model picked any.
         guessed: whether a model gave the document its label, in self-training.
         fingerprints: what `data.copies` knows near copies by. Without them, only texts with the same key are copies.
     """
@@ -59,6 +60,7 @@ class Corpus:
     vectors: Array | None = None
     ranks: Array | None = None
     first_lengths: Array | None = None
+    picked: Array | None = None
     guessed: Array | None = None
     fingerprints: Array | None = None
 
@@ -162,6 +164,11 @@ class Corpus:
         return np.asarray(self.weights / (self.weights.mean() or 1))
 
     @property
+    def is_random(self) -> Array:
+        """The mask of the documents that no model picked. Only they stand for new texts, so only they are scored."""
+        return np.ones(len(self), bool) if self.picked is None else ~self.picked
+
+    @property
     def columns(self) -> dict[str, Array]:
         """Every field that holds one array, by name. A new column needs only its field to be taken and joined."""
         values = {column.name: getattr(self, column.name) for column in fields(self)}
@@ -209,6 +216,8 @@ class Corpus:
         joined: dict[str, Any] = dict.fromkeys(self.columns) | _shared_columns(self.columns, other.columns)
         for table in _TABLES:
             joined[table] = _shared_columns(getattr(self, table), getattr(other, table))
+        if self.picked is not None or other.picked is not None:
+            joined["picked"] = ~np.concatenate([self.is_random, other.is_random])
         return replace(self, **joined)
 
 

@@ -13,6 +13,7 @@ from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
 from gramtune.data.dates import day_comes_first
 from gramtune.data.documents import to_corpus, unlabelled_corpus, wanted_columns
+from gramtune.data.picks import without_picked_rows
 from gramtune.data.readers.formats import format_of, is_plain_text, matching_paths, open_table
 from gramtune.data.readers.lines import read_line_files
 from gramtune.data.readers.records import read_frame
@@ -173,7 +174,11 @@ def dataset_of(files: ParsedFiles, data: Data, numeric: bool) -> Dataset:
     corpora = {}
     for split, cells in files.splits.items():
         if cells:
-            corpora[split] = to_corpus(cells, data, numeric=numeric, tuning=split != "test", day_first=day_first)
+            corpus = to_corpus(cells, data, numeric=numeric, tuning=split != "test", day_first=day_first)
+            if split != "train":
+                corpus = without_picked_rows(corpus, f"`{split}`")
+            if corpus:
+                corpora[split] = corpus
 
     everything = filter(None, [*corpora.values(), files.unlabelled])
     if len({corpus.vectors.shape[1] for corpus in everything if corpus.vectors is not None}) > 1:

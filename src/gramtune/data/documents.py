@@ -10,6 +10,7 @@ from gramtune.data.corpus import Corpus, check_length, first_seen_codes
 from gramtune.data.dates import dates
 from gramtune.data.decoding import with_decoded_targets
 from gramtune.data.lists import label_sets, vectors
+from gramtune.data.picks import PICKED_BY, picked_by_model, with_batch_restored, without_unlabelled_batch_rows
 from gramtune.data.readers.germeval import OFFICIAL_RANK
 from gramtune.data.targets import is_filled, with_usable_targets
 from gramtune.runtime.arrays import Array, objects
@@ -25,17 +26,18 @@ def wanted_columns(data: Data, tuning: bool) -> tuple[list[str], list[str]]:
     everywhere = [*data.input_columns, data.id, data.document]
     for_tuning = [*data.targets, data.fold, data.date, data.weight, data.selected, *data.group, *data.audit]
     if tuning:
-        return [name for name in everywhere + for_tuning if name], [OFFICIAL_RANK]
-    return [name for name in everywhere if name], [name for name in (*for_tuning, OFFICIAL_RANK) if name]
+        return [name for name in everywhere + for_tuning if name], [OFFICIAL_RANK, PICKED_BY]
+    return [name for name in everywhere if name], [name for name in (*for_tuning, OFFICIAL_RANK, PICKED_BY) if name]
 
 
 def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool, day_first: bool = False) -> Corpus:
     """Documents with their targets, which only a split that is not tuned on may lack."""
-    files = [with_decoded_targets(cells, data, numeric) for cells in files]
+    files = [with_decoded_targets(with_batch_restored(cells, data), data, numeric) for cells in files]
     target_cells = (cell for cells in files for name in data.targets for cell in cells.columns.get(name, ()))
     if not tuning and not any(map(is_filled, target_cells)):
         return unlabelled_corpus(files, data, day_first)
-    files = [with_usable_targets(cells, data, numeric) for cells in files]
+    files = [without_unlabelled_batch_rows(cells, data) for cells in files]
+    files = [with_usable_targets(cells, data, numeric) if len(cells) else cells for cells in files]
     if not sum(map(len, files)):
         raise InputError(f"{files[0].table.name} has no row with usable targets; check `targets`.")
 
@@ -62,6 +64,9 @@ def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool
         corpus = replace(corpus, selected=rows.shared(data.selected, Cells.truths))
     if rows.has(OFFICIAL_RANK):
         corpus = replace(corpus, ranks=rows.shared(OFFICIAL_RANK, Cells.filled_numbers))
+    picked = rows.shared(PICKED_BY, lambda cells, _: picked_by_model(cells, data))
+    if picked.any():
+        corpus = replace(corpus, picked=picked)
     return corpus
 
 

@@ -37,6 +37,7 @@ def describe(dataset: Dataset) -> Iterator[str]:
             f"{split}: {sum(map(len, corpus.parts)):,} rows, {len(corpus):,} documents"
             + (f" in {groups:,} groups" if groups < len(corpus) else "")
             + f", {sum(map(len, texts)):,} characters; {empty:,} empty, {duplicates:,} duplicates"
+            + ("" if corpus.picked is None else f"; {corpus.picked.sum():,} picked by a model")
             + ("" if corpus.targets else "; no targets")
         )
     if dataset.unlabelled:

@@ -44,23 +44,41 @@ def spreadsheet_safe(text: str) -> str:
     return f"'{text}" if _LIKE_A_FORMULA.match(text) else text
 
 
-def write_table(batches: Iterable[Batch], path: Path | None) -> None:
+def without_spreadsheet_guard(text: str) -> str:
+    """Undo `spreadsheet_safe`."""
+    return text[1:] if text.startswith("'") and _LIKE_A_FORMULA.match(text, 1) else text
+
+
+def passed_on(cell: str, class_names: Mapping[str, str]) -> str:
+    """An input's cell for an output: a class's name for its code, and else its text, with its type if it has one."""
+    if cell in class_names:
+        return class_names[cell]
+    return cell if isinstance(cell, TypedCell) else str(cell)
+
+
+def output_format(path: Path, other_suffixes: str = "") -> str:
+    """The format that the path's suffix asks for. Raises an `InputError` if `write_table` cannot write that."""
+    format = None if path.suffix.lower() == ".zip" else format_of(path)
+    is_text = format in ("csv", "tsv", "jsonl")
+    is_binary = format in ("parquet", "xlsx") and path.suffix.lower() not in COMPRESSED
+    if not is_text and not is_binary:
+        raise InputError(f"Cannot write {path}; end its name in .tsv, .csv, .jsonl, .parquet{other_suffixes} or .xlsx.")
+    return str(format)
+
+
+def write_table(batches: Iterable[Batch], path: Path | None, sheet: str = "predictions") -> None:
     """Write at least one batch in the format of the path's suffix; with no path, as TSV to standard output."""
     if path is None:
         with naming(Path("standard output"), Path("-")):
             _write_delimited(batches, sys.stdout, "\t")
         return
-    format = None if path.suffix.lower() == ".zip" else format_of(path)
+    format = output_format(path, other_suffixes=", .txt")
     compressor = COMPRESSED.get(path.suffix.lower())
-    is_text = format in ("csv", "tsv", "jsonl")
-    is_binary = format in ("parquet", "xlsx") and not compressor
-    if not is_text and not is_binary:
-        raise InputError(f"Cannot write {path}; end its name in .tsv, .csv, .jsonl, .parquet, .xlsx or .txt.")
     with replacing(path) as draft:
         if format == "parquet":
             _write_parquet(iter(batches), draft)
         elif format == "xlsx":
-            _write_xlsx(iter(batches), draft)
+            _write_xlsx(iter(batches), draft, sheet)
         else:
             with (
                 draft.open("wb") as raw,
@@ -133,7 +151,7 @@ def _suits_a_sheet(value: Any) -> bool:
     return getattr(value, "tzinfo", None) is None
 
 
-def _write_xlsx(batches: Iterator[Batch], path: Path) -> None:
+def _write_xlsx(batches: Iterator[Batch], path: Path, title: str) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
@@ -150,7 +168,7 @@ def _write_xlsx(batches: Iterator[Batch], path: Path) -> None:
         return text
 
     book = Workbook(write_only=True)
-    sheet = book.create_sheet("predictions")
+    sheet = book.create_sheet(title)
     try:
         for number, row in enumerate(_rows(batches), 1):
             if number > _MOST_SHEET_ROWS:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from gramtune.data.cells import Cells
 from gramtune.data.corpus import Corpus
 from gramtune.data.documents import to_corpus, wanted_columns
+from gramtune.data.picks import without_picked_rows
 from gramtune.data.spellings import respelled
 from gramtune.evaluation.core import Evaluation
 from gramtune.evaluation.scores import Intervals
@@ -16,7 +17,7 @@ from gramtune.model.file.archive import load_model
 from gramtune.model.file.info import ModelInfo
 from gramtune.model.seen import share_seen
 from gramtune.ngrams.words import warn_of_wordless_texts
-from gramtune.runtime.errors import warn
+from gramtune.runtime.errors import InputError, warn
 from gramtune.runtime.familiarity import warn_of_unfamiliar_texts
 from gramtune.tasks.base import Task
 from gramtune.tasks.checks import scoring_warnings
@@ -62,6 +63,9 @@ def labelled_corpus(source: InputFile, task: Task, info: ModelInfo) -> Corpus:
         required, optional = wanted_columns(data, tuning=False)
         cells = Cells.read(opened.table(), required + data.targets, optional)
     corpus = to_corpus([cells], data, numeric=task.numeric, tuning=True)
+    corpus = without_picked_rows(corpus, cells.table.name)
+    if not corpus:
+        raise InputError(f"A model picked every row of {cells.table.name}. Score on rows that were drawn at random.")
     corpus = respelled(corpus, {name: task.class_labels(name) for name in task.targets})
     for warning in scoring_warnings(task, corpus):
         warn(warning)

@@ -1,13 +1,14 @@
 """The records of summary.json. Their fields are its keys, so they are public; see docs/formats.md."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from gramtune.evaluation.scores import BaselineScore, Intervals
+from gramtune.metrics.bootstrap import Interval
 from gramtune.studyfile.space import Params
 from gramtune.tasks.promises import Outcome
 from gramtune.training.recipe import Adaptation
@@ -54,12 +55,25 @@ class ClassScores:
 
 
 @dataclass(frozen=True)
+class Round:
+    """The test `scores`, by target, when the study had so many `labels` in train and dev, before any holdout."""
+
+    labels: int
+    test_rows: int
+    scores: dict[str, Interval]
+
+
+@dataclass(frozen=True)
 class Refit:
-    """What a refit changed. The baseline in `scores` is the previous model, and `advice` is about a new search."""
+    """What a refit changed. The baseline in `scores` is the previous model, and `advice` is about a new search.
+
+    `rounds` has the first model, and then each refit that changed the number of labels, up to this one.
+    """
 
     changes: str
     scores: list[BaselineScore]
     advice: str
+    rounds: list[Round] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import os
 import pickle
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -13,9 +13,7 @@ from typing import NamedTuple
 from gramtune.data.batches import table_batches
 from gramtune.data.cells import Cells
 from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_columns
-from gramtune.data.readers.records import NestedTable
-from gramtune.data.readers.table import Table, TypedCell
-from gramtune.data.writing import Batch, write_lines, write_table
+from gramtune.data.writing import Batch, passed_on, write_lines, write_table
 from gramtune.inference.inputs import InputFile, OpenInput, open_input
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import load_model
@@ -47,7 +45,7 @@ def predict_file(model: Path, source: InputFile, out: Path | None, keep: KeptCol
     with open_input(source, info, labelled=False, in_pieces=out is None) as (opened, data):
         data = data.model_copy(update={"group": []})
         if keep.everything:
-            keep = keep._replace(names=_all_columns(opened.table()))
+            keep = keep._replace(names=opened.table().outer_columns)
             if "id" in keep.names and not (data.id or data.document):
                 data = data.model_copy(update={"id": "id"})
         required, _ = wanted_columns(data, tuning=False)
@@ -64,13 +62,6 @@ def predict_file(model: Path, source: InputFile, out: Path | None, keep: KeptCol
             write_table(_with_ranks(predictor.task, batches), out)
         else:
             write_table((batch for batch, _ in batches), out)
-
-
-def _all_columns(table: Table) -> list[str]:
-    """The columns that have a name. A nested field is passed on as a part of its column."""
-    if isinstance(table, NestedTable):
-        return [name for name, keys in zip(table.columns, table.paths, strict=True) if len(keys) == 1]
-    return [name for name in table.columns if name]
 
 
 def _arriving_batches(opened: OpenInput, data: Data, columns: Sequence[str]) -> Iterator[Cells]:
@@ -113,7 +104,7 @@ def _predict(
     kept = {}
     for name in keep.names:
         class_names = cells.class_names(name)
-        values = objects(_passed_on(cell, class_names) for cell in cells.columns[name][first_rows(cells, data)])
+        values = objects(passed_on(cell, class_names) for cell in cells.columns[name][first_rows(cells, data)])
         repeats_the_ids = name == "id" and (values == corpus.ids).all()
         if not repeats_the_ids:
             kept[name] = values
@@ -139,13 +130,6 @@ def _counting_unfamiliar(batches: Iterator[tuple[Batch, Prediction]]) -> Iterato
 
 def _only_predicted(task: Task, batch: Batch) -> Batch:
     return {f"predicted_{name}": batch[f"predicted_{name}"] for name in task.output_names}
-
-
-def _passed_on(cell: str, class_names: Mapping[str, str]) -> str:
-    """The cell as `--keep` writes it: a class's name for its code, and else its text, with its type if it has one."""
-    if cell in class_names:
-        return class_names[cell]
-    return cell if isinstance(cell, TypedCell) else str(cell)
 
 
 def _with_ranks(task: Task, batches: Iterator[tuple[Batch, Prediction]]) -> Iterator[Batch]:

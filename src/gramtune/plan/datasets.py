@@ -3,13 +3,17 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from gramtune.data.cleaning import with_copies_grouped, without_oversampling
 from gramtune.data.copies import with_fingerprints
+from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import SPLITS, Dataset, ParsedFiles, dataset_of, open_split, parse_files, training_columns
+from gramtune.data.documents import unlabelled_corpus
 from gramtune.data.holding import hold_rows
 from gramtune.data.inspection import unused_column_warnings
+from gramtune.data.picks import batch_rows, with_batch_restored
 from gramtune.data.readers.table import Table
 from gramtune.data.samples import write_sample
 from gramtune.plan.finding import DATA_FOLDER
@@ -44,6 +48,16 @@ class DatasetReader:
                 dataset = with_fingerprints(dataset)
             self._datasets[numeric] = with_copies_grouped(dataset) if keys.duplicates == "group" else dataset
         return self._datasets[numeric]
+
+    def suggested(self) -> list[Corpus]:
+        """For each file that has rows of a batch, their documents, whether or not they have been labelled."""
+        keys = self._settings.file.data.model_copy(update={"date": None})
+        corpora = []
+        for cells in chain.from_iterable(self._files.splits.values()):
+            in_batch = batch_rows(cells, keys)
+            if in_batch.any():
+                corpora.append(unlabelled_corpus([with_batch_restored(cells.take(in_batch), keys)], keys))
+        return corpora
 
 
 def _parse(settings: Settings, folder: Path, inspects: bool, train_tables: Sequence[Table]) -> ParsedFiles:

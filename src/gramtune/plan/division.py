@@ -13,7 +13,7 @@ from gramtune.plan.history import RowHistory
 from gramtune.plan.positives import positive_labels, with_renamed_positive
 from gramtune.plan.settings import Settings
 from gramtune.runtime.arrays import Array
-from gramtune.runtime.errors import InputError
+from gramtune.runtime.errors import InputError, warn
 from gramtune.tasks.base import Task
 from gramtune.tasks.classification import Classification
 from gramtune.tasks.detection import Detection
@@ -23,6 +23,7 @@ from gramtune.tasks.large_tables import enough_folds
 from gramtune.tasks.registry import TASKS
 from gramtune.tasks.splitting import StudyData, dev_as_fold, hold_out, holdout_mask
 from gramtune.tasks.weighting import (
+    with_rows_to_score,
     with_scaled_weights,
     with_weight_in_every_fold,
     with_weight_on_both_sides,
@@ -40,6 +41,23 @@ def dividing_variant(settings: Settings, variant: Variant) -> Variant:
         return variant
     classifiers = [listed for listed in settings.listed_variants if not listed.numeric]
     return (classifiers or settings.listed_variants)[0]
+
+
+def _with_holdout(whole: Dataset, held_out: Array) -> Dataset:
+    """The dataset after `hold_out`, with a warning of what the rows that a model picked have cost it."""
+    dataset = hold_out(whole, held_out)
+    if whole.train.picked is None or not dataset.test_is_holdout:
+        return dataset
+    if not dataset.test:
+        warn("Too few of the rows were drawn at random to hold any out, so there is no test score. Label more of them.")
+        return whole
+    unused = held_out & whole.train.picked
+    if unused.any():
+        warn(
+            f"A model picked {unused.sum():,} row(s) that share a group, a text or a period with the test rows. They "
+            f"would flatter the test score, so the model does not learn from them: {whole.train.where(unused)}."
+        )
+    return dataset
 
 
 class Divider:
@@ -151,12 +169,14 @@ class Divider:
                 "Make every target a number."
             )
         if holds_out:
-            dataset = hold_out(dataset, self.held_out(variant))
+            dataset = _with_holdout(dataset, self.held_out(variant))
         if self._refitted:
             dataset = self._refitted.without_tuned_test_rows(dataset)
         if self._file.data.outliers == "clip":
             dataset = with_outliers_clipped(dataset)
         dataset = without_weightless_test_labels(dataset)
+        if self._file.validation != "dev":
+            dataset = with_rows_to_score(dataset, self._file.folds, bool(self._file.require))
         if self._settings.defaults.get("scales_weights"):
             dataset = with_scaled_weights(dataset)
         return dataset

@@ -140,7 +140,8 @@ class RowHistory:
         It takes no row that the study has tuned on.
         """
         train = whole.train
-        if len(train) == len(self.held_out) and np.array_equal(self.texts, text_hashes(whole.tuning.texts)):
+        has_same_texts = np.array_equal(self.texts, text_hashes(whole.tuning.texts))
+        if has_same_texts and len(train) == len(self.held_out) and train.is_random[self.held_out].all():
             return self.held_out
         is_tuned = self.was_tuned_on(train)
         held_out = self._has_tested_text(train)
@@ -150,7 +151,7 @@ class RowHistory:
         if is_new.any():
             with suppress(InputError):  # A handful of new rows all go to training.
                 held_out[is_new] = holdout_mask(train.take(is_new), share, seed)
-        in_held_out_group = np.isin(train.groups, train.groups[held_out])
+        in_held_out_group = np.isin(train.groups, train.groups[held_out & train.is_random])
         in_tuned_group = np.isin(train.groups, train.groups[is_tuned])
         return np.asarray(in_held_out_group & ~in_tuned_group)
 

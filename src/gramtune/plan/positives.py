@@ -71,6 +71,8 @@ def _rarer_code(tuning: Corpus, name: str, labels: list[str], selected_share: fl
     counts = np.ones(len(tuning))
     if selected_share and tuning.selected is not None:
         counts = importance_weights(tuning.selected, selected_share)
+    if tuning.is_random.any():
+        counts = counts * tuning.is_random
     is_first = tuning.targets[name] == labels[0]
     return 0 if counts[is_first].sum() < counts[~is_first].sum() else 1
 

@@ -9,6 +9,8 @@ import numpy as np
 from gramtune.evaluation.learning_curve import LearningCurve
 from gramtune.evaluation.precision_recall import Curve
 from gramtune.evaluation.reliability import Reliability
+from gramtune.evaluation.summary import Round
+from gramtune.metrics.bootstrap import Interval
 from gramtune.report.svg import Axis, Chart, linear_axis, log_axis
 from gramtune.runtime.arrays import Array
 from gramtune.search.record import SearchRecord
@@ -22,14 +24,25 @@ _SQUARE_HEIGHT = 310  # in pixels, for a figure whose two axes have the same sca
 
 
 def learning_curve(curve: LearningCurve, metric: str) -> str:
-    values = [score.value for score in curve.scores]
-    lows = [score.low for score in curve.scores]
-    highs = [score.high for score in curve.scores]
     rows_axis = replace(linear_axis("training rows", curve.rows), ticks={rows: f"{rows:,}" for rows in curve.rows})
-    chart = Chart(rows_axis, linear_axis(metric, lows + highs))
-    chart.band(curve.rows, lows, highs, _BLUE)
-    chart.line(curve.rows, values, _BLUE)
-    chart.dots(curve.rows, values, _BLUE, size=9)
+    return _scores_by_size(rows_axis, curve.rows, curve.scores, metric)
+
+
+def score_by_round(rounds: Sequence[Round], target: str, metric: str) -> str:
+    """The test score after each refit, against the number of labels."""
+    labels = [entry.labels for entry in rounds]
+    scores = [entry.scores[target] for entry in rounds]
+    return _scores_by_size(linear_axis("labels", labels, whole_numbers=True), labels, scores, f"test {metric}")
+
+
+def _scores_by_size(size_axis: Axis, sizes: Sequence[int], scores: Sequence[Interval], metric: str) -> str:
+    values = [score.value for score in scores]
+    lows = [score.low for score in scores]
+    highs = [score.high for score in scores]
+    chart = Chart(size_axis, linear_axis(metric, lows + highs))
+    chart.band(sizes, lows, highs, _BLUE)
+    chart.line(sizes, values, _BLUE)
+    chart.dots(sizes, values, _BLUE, size=9)
     return chart.url()
 
 

@@ -154,6 +154,11 @@ def _data(result: ReportData) -> Iterator[str]:
         yield f"Beforehand, {100 * setup.holdout:g}% of the training data had been held out {purpose}."
         how = f"the latest by {setup.date_column}" if setup.date_column else _drawn(setup)
         yield f"That share was {how}."
+    if setup.picked:
+        yield (
+            f"A model had picked {setup.picked:,} of the training documents for labelling. They were only trained on: "
+            "the test set, the validation scores, the calibration and the thresholds used none of them."
+        )
     if "dev" in setup.sizes and not setup.on_dev:
         yield "The dev documents were tuned on together with the training ones."
 

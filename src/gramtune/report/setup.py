@@ -71,6 +71,7 @@ class Setup:
     unlabelled: int = 0
     distilled_on: int = 0
     skipped_folds: int = 0
+    picked: int = 0
 
     @classmethod
     def of(
@@ -128,6 +129,7 @@ class Setup:
             needs_encoder=any(member.dense_inputs and member.dense_inputs.encoders for member, _ in model.members),
             unlabelled=len(data.dataset.unlabelled or ()),
             distilled_on=distilled_on,
+            picked=int((~data.tuning.is_random).sum()),
         )
 
     @property

@@ -16,6 +16,7 @@ from gramtune.data.hints import accepted_rows, column_guide, unnamed_separator
 from gramtune.data.holding import hold_rows
 from gramtune.data.inspection import column_values
 from gramtune.data.lists import are_indicators, holds_lists, label_sets
+from gramtune.data.picks import PICKED_BY, without_unlabelled_batch_rows
 from gramtune.data.readers.formats import format_of, without_cache_files
 from gramtune.data.readers.table import Table
 from gramtune.data.spellings import single_labels
@@ -28,7 +29,7 @@ from gramtune.plan.plan import Plan
 from gramtune.plan.proposal import default_keys
 from gramtune.plan.settings import Settings, settings_of
 from gramtune.runtime.cells import label_key, looks_like_a_number
-from gramtune.runtime.errors import InputError
+from gramtune.runtime.errors import InputError, quoted
 from gramtune.study.checks import check_data
 from gramtune.study.resources import resources
 from gramtune.study.toml_text import to_toml
@@ -97,7 +98,11 @@ def init(
         data = validated(Data, keys, "init")
         for table in tables:
             table.reading = table.reading.model_copy(update={"where": data.where})
-    files = [Cells.read(table, [*data.input_columns, *data.targets], ["id"]) for table in tables]
+    files = [Cells.read(table, [*data.input_columns, *data.targets], ["id", PICKED_BY]) for table in tables]
+    files = [without_unlabelled_batch_rows(cells, data) for cells in files]
+    files = [cells for cells in files if len(cells)]
+    if not files:
+        raise InputError(f"No row of {tables[0].name} has a label yet. Fill in {quoted(data.targets)} first.")
 
     asked = find_variant(variant_name) if variant_name else None
     numeric, reason = _kind_of_targets(files, data, asked)

@@ -74,7 +74,7 @@ def _name_of_given_test(given: object) -> str | None:
 
 def _contents(corpus: Corpus) -> list[object]:
     optional = [corpus.first_lengths, corpus.dates, corpus.fold_names, corpus.weights, corpus.selected, corpus.ranks]
-    known = [column for column in optional if column is not None]
+    known = [column for column in (*optional, corpus.picked) if column is not None]
     columns = [corpus.ids, corpus.groups, *corpus.targets.values(), *known, *corpus.audit.values()]
     return [corpus.texts, digest_of_side_inputs(corpus), *(_listed(column) for column in columns)]
 

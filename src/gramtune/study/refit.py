@@ -11,13 +11,16 @@ from gramtune.data.dataset import Dataset
 from gramtune.evaluation.comparison import can_compare_by
 from gramtune.evaluation.result import EvaluatedResult
 from gramtune.evaluation.scores import BaselineScore
-from gramtune.evaluation.summary import KEEP_SETTINGS, Refit
+from gramtune.evaluation.summary import KEEP_SETTINGS, Refit, Round
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import MODEL_FILE, load_model
 from gramtune.plan.history import RowHistory
+from gramtune.report.data import ReportData
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.errors import InputError, quoted
+from gramtune.search.definition import VariantSearch
 from gramtune.tasks.base import Task
+from gramtune.training.blend import Blend
 
 _FACTOR_FOR_A_SEARCH = 2  # by which the number of rows has grown or shrunk
 _SHARE_FOR_A_SEARCH = 0.2  # of the classes that are new or gone
@@ -50,8 +53,8 @@ def describe_refit(evaluated: EvaluatedResult, folder: Path, history: RowHistory
         whole: the present rows, before any holdout.
     """
     cv = evaluated.cv
-    search = evaluated.fitted.result.main
-    searched_count = (search.searched_rows or search.definition)["documents"]
+    result = evaluated.fitted.result
+    searched_count = (result.main.searched_rows or result.main.definition)["documents"]
     row_count = len(cv.corpus)
 
     sentences = []
@@ -72,13 +75,43 @@ def describe_refit(evaluated: EvaluatedResult, folder: Path, history: RowHistory
         class_changes = _class_changes(cv.task, previous.task)
         if _many_classes_changed(cv.task, previous.task):
             reasons.append("many classes have changed")
-    if max(row_count / searched_count, searched_count / row_count) >= _FACTOR_FOR_A_SEARCH:
+    if isinstance(result, Blend) and has_outgrown_search(result.main):
+        sentences.append("So its best settings were compared again, on today's rows.")
+    elif max(row_count / searched_count, searched_count / row_count) >= _FACTOR_FOR_A_SEARCH:
         reasons.append(f"there are {row_count / searched_count:.2g} times the rows")
     if any(score.difference.is_clearly_above_zero(-cv.metric.sign) for score in scores):
         reasons.append("the previous model is clearly better")
-    refit = Refit(" ".join([*sentences, *class_changes]), scores, _advice(reasons))
+    rounds = _rounds(evaluated, folder, history, len(whole.tuning))
+    refit = Refit(" ".join([*sentences, *class_changes]), scores, _advice(reasons), rounds)
     surplus_labels = history.surplus_labels(whole) if history else 0
     return Changes(refit, changed_rows, not class_changes, int(is_unseen.sum()), surplus_labels, len(whole.tuning))
+
+
+def has_outgrown_search(search: VariantSearch) -> bool:
+    """Whether a refit has far more rows than the stored trials were scored on."""
+    searched = search.searched_rows
+    return bool(searched and len(search.cv.corpus) >= _FACTOR_FOR_A_SEARCH * searched["documents"])
+
+
+def _rounds(evaluated: EvaluatedResult, folder: Path, history: RowHistory | None, label_count: int) -> list[Round]:
+    """The test scores of the result in `folder` and of those before it, followed by the refitted result's."""
+    metric = evaluated.cv.metric
+    previous = ReportData.load(folder)
+    rounds = []
+    if previous and previous.metric == metric.name and history and len(history.texts):
+        if previous.summary.refit:
+            rounds += previous.summary.refit.rounds
+        if not rounds and previous.analysis.on_test:
+            by_target = previous.summary.scores["test"]
+            scores = {target: by_target[target][metric.name] for target in previous.setup.report_targets}
+            rounds.append(Round(len(history.texts), previous.analysis.documents, scores))
+    if evaluated.main.on_test:
+        scores = {target: estimate.interval for target, estimate in evaluated.main.estimates(metric).items()}
+        if rounds and rounds[-1].labels == label_count:
+            rounds.pop()
+        rounds = [earlier for earlier in rounds if earlier.scores.keys() == scores.keys()]
+        rounds.append(Round(label_count, len(evaluated.main.corpus), scores))
+    return rounds
 
 
 def _previous_model(folder: Path) -> Ensemble | None:

@@ -12,8 +12,10 @@ from gramtune.search.definition import VariantSearch, inner_name
 from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.study.provenance import variants_added_to_blend
+from gramtune.study.refit import has_outgrown_search
 from gramtune.tasks.regression import Regression
 from gramtune.training.blend import Blend
+from gramtune.training.candidates import SHORTEST_SHORTLIST
 from gramtune.training.distillation import Distilled, texts_to_distil_on
 from gramtune.training.recipe import Result
 from gramtune.training.select import Selection, select
@@ -109,7 +111,10 @@ class ResultBuilder:
             require=dict(file.require.items()),
             adapt="iterative" if is_iterative else False,
         )
-        if main.final.searched_rows and len(main.final.cv.corpus) >= _ROWS_OF_A_LARGE_REFIT:
+        if has_outgrown_search(main.final):
+            # The trials' scores on so few rows say little about the rows of today, so the blend chooses among more.
+            blend = replace(blend, candidates_per_study=SHORTEST_SHORTLIST)
+        elif main.final.searched_rows and len(main.final.cv.corpus) >= _ROWS_OF_A_LARGE_REFIT:
             # Scoring the candidates on the new folds is most of a large refit's time, and each study's best adds the
             # most. With few rows the others cost little, and without them the refit can be worse than the old model.
             blend = replace(blend, candidates_per_study=1)

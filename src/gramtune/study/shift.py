@@ -30,8 +30,9 @@ def shift_warnings(dataset: Dataset, adapts: bool = False) -> Iterator[str]:
     Args:
         adapts: whether the study already learns from such texts.
     """
+    sample = dataset.tuning if dataset.tuning.picked is None else dataset.tuning.take(dataset.tuning.is_random)
     for name, corpus in (("test", dataset.test), ("unlabelled", dataset.unlabelled)):
-        auc = shift_between(dataset.tuning, corpus) if corpus else None
+        auc = shift_between(sample, corpus) if corpus and sample else None
         if not auc:
             continue
         seen = f"The {name} texts can be told from the training texts (AUC {auc:.2f})"

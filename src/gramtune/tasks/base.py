@@ -68,6 +68,17 @@ class Task(Labels):
         """The sample weights for fitting and for scoring."""
         return np.ones(len(corpus)) if corpus.weights is None else corpus.weights
 
+    def share_factors(self, corpus: Corpus) -> Array:
+        """Factors for the weights, under which the classes have the shares that they will have among new texts.
+
+        The rows that a model picked only show that a class exists, so those of each stratum together count as one.
+        """
+        factors = np.ones(len(corpus))
+        if corpus.picked is not None and corpus.picked.any():
+            _, strata, sizes = np.unique(self.strata(corpus)[corpus.picked], return_inverse=True, return_counts=True)
+            factors[corpus.picked] = 1 / sizes[strata]
+        return factors
+
     def strata(self, corpus: Corpus) -> Array:
         """A code for each document, such that every fold should get an even share of each code."""
         return np.zeros(len(corpus), np.int64)

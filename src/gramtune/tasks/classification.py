@@ -152,7 +152,7 @@ class ClassificationScoring(Scoring[Classification]):
 
     def constants(self, tuning: Corpus, metric: Metric) -> dict[str, Constant]:
         gold = self.task.gold(tuning)
-        weights = self.task.weights(tuning)
+        weights = self.task.weights(tuning) * self.task.share_factors(tuning)
         priors = {name: np.bincount(gold[name], weights, len(self.task.classes[name])) / weights.sum() for name in gold}
         combinations, sizes = np.unique(np.column_stack(list(gold.values())), axis=0, return_counts=True)
         commonest = combinations[np.argsort(-sizes, kind="stable")[:MOST_CONSTANTS]]
@@ -192,7 +192,7 @@ class ClassificationFitting(LabelFitting[Classification]):
             return None
         training_codes = self._codes(rows.training, target)
         validated_codes = self._codes(rows.corpus, target)
-        weights = self.task.weights(rows.training) * rows.training.copy_weights
+        weights = self.task.weights(rows.training) * rows.training.copy_weights * self.task.share_factors(rows.training)
         positive = self.task.positives[target.name] if metric.is_of_positive_class else None
         return fit_offsets(target.targets, training_codes, validated_codes, weights, rows, positive)
 

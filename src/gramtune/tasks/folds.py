@@ -4,6 +4,8 @@ This is our own code on NumPy's frozen legacy generator, because a stored study 
 whatever libraries are installed by then.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from gramtune.data.corpus import Corpus
@@ -14,7 +16,15 @@ MOST_FOLDS = 100
 
 
 def assign_folds(corpus: Corpus, strata: Array, count: int, seed: int) -> Array:
-    """Each document's fold, from 0: the user's own folds, or else `count` folds, by date or at random."""
+    """Each document's fold, from 0: the user's own folds, or else `count` folds, by date or at random.
+
+    A document that a model picked gets −1, so it is only trained on.
+    """
+    if corpus.picked is not None:
+        is_random = corpus.is_random
+        folds = np.full(len(corpus), -1)
+        folds[is_random] = assign_folds(replace(corpus.take(is_random), picked=None), strata[is_random], count, seed)
+        return folds
     if corpus.dates is not None:
         return forward_folds(corpus.dates, count)
     if corpus.fold_names is not None:

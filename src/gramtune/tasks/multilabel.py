@@ -109,7 +109,7 @@ class MultiLabelScoring(Scoring[MultiLabel]):
 
     def constants(self, tuning: Corpus, metric: Metric) -> dict[str, Constant]:
         ((name, marks),) = self.task.gold(tuning).items()
-        priors = np.average(marks, axis=0, weights=self.task.weights(tuning))
+        priors = np.average(marks, axis=0, weights=self.task.weights(tuning) * self.task.share_factors(tuning))
         ranks = np.argsort(np.argsort(-priors))
         titles = {0: "never any label", 1: "always the commonest label", len(ranks): "always every label"}
         set_sizes = [*range(min(len(ranks), MOST_CONSTANTS)), len(ranks)]

@@ -119,7 +119,7 @@ class RegressionScoring(Scoring[Regression]):
                 yield ScoreGroup(name, replace(scored, gold=self.ranked_values(corpus, SUM)), rank_metrics, "overall-")
 
     def constants(self, tuning: Corpus, metric: Metric) -> dict[str, Constant]:
-        weights = self.task.weights(tuning)
+        weights = self.task.weights(tuning) * self.task.share_factors(tuning)
         gold = self.task.gold(tuning)
         if metric.name == "mae":
             medians = {name: _weighted_median(values, weights) for name, values in gold.items()}

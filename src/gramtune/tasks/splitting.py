@@ -1,5 +1,6 @@
 """What a study hands to its variants: the documents by split, the task and the folds."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,7 +22,7 @@ class StudyData:
     Attributes:
         folds: the fold of each tuning document, from 0. As in scikit-learn's `PredefinedSplit`, −1 marks a document
             that is only ever trained on. To validate on dev, train has −1 and dev is the only fold. With dates, the
-            earliest documents have −1, and the folds follow them in time.
+            earliest documents have −1, and the folds follow them in time. Documents that a model picked have −1.
         refits_on_dev: whether the final model is also fitted on dev.
         stratified: whether the folds and the holdout, where they are drawn, follow the classes.
         skipped_folds: how many further folds of a large table were drawn, and are not validated. Their rows have −1.
@@ -55,7 +56,9 @@ class StudyData:
     @property
     def forward(self) -> bool:
         """Whether each fold is scored by a model of earlier documents alone."""
-        return self.fold_count > 1 and not self.skipped_folds and bool((self.folds < 0).any())
+        if self.fold_count == 1 or self.skipped_folds:
+            return False
+        return bool((self.folds[self.tuning.is_random] < 0).any())
 
     @cached_property
     def validated(self) -> Corpus:
@@ -83,15 +86,46 @@ class StudyData:
     @cached_property
     def train_masks(self) -> list[Array]:
         """For each fold, the mask of the documents that its model is fitted on."""
+        if self.on_dev:
+            return [self.folds < 0]
+        masks = self._forward_train_masks() if self.forward else [~rows for rows in self.fold_masks]
+        if self.tuning.picked is None:
+            return masks
+        return [mask & ~left_out for mask, left_out in zip(masks, self._picked_rows_left_out(), strict=True)]
+
+    def _picked_rows_left_out(self) -> Array:
+        """(folds, documents) the picked documents that each fold's model does not learn from.
+
+        Those that give no fold away are dealt out evenly. A fold's model then has the same mix of picked and random
+        rows as the final model, so that a calibration of its scores suits the final model too.
+        """
+        picked = ~self.tuning.is_random
+        left_out = np.array([picked & self._gives_away(rows) for rows in self.fold_masks])
         if not self.forward:
-            return [~rows for rows in self.fold_masks]
+            rows = np.flatnonzero(picked & ~left_out.any(axis=0))
+            by_stratum = rows[np.argsort(self.task.strata(self.tuning)[rows], kind="stable")]
+            for fold in range(self.fold_count):
+                left_out[fold, by_stratum[fold :: self.fold_count + self.skipped_folds]] = True
+        return left_out
+
+    def _gives_away(self, scored: Array) -> Array:
+        """The mask of the documents that share a group or a user's fold with the `scored` ones, or are no earlier."""
+        tuning = self.tuning
+        is_related = np.isin(tuning.groups, tuning.groups[scored])
+        if tuning.fold_names is not None:
+            is_related |= np.isin(tuning.fold_names, np.unique(tuning.fold_names[scored]))
+        if tuning.dates is not None:
+            is_related |= tuning.dates >= tuning.dates[scored].min()
+        return is_related
+
+    def _forward_train_masks(self) -> list[Array]:
         groups = self.tuning.groups
         masks = []
         for fold in range(self.fold_count):
             # A group may span several dates, so its earlier documents are left out too.
             shares_a_group = np.isin(groups, groups[self.folds == fold])
             masks.append((self.folds < fold) & ~shares_a_group)
-        if min(mask.sum() for mask in masks) < 0.1 * (self.folds < 0).sum():
+        if min(mask.sum() for mask in masks) < 0.1 * ((self.folds < 0) & self.tuning.is_random).sum():
             raise InputError(
                 "Nearly all earlier rows share a `group` or a text with later ones, so a fold has little to learn "
                 'from. With `date`, remove `group`, or set `duplicates = "keep"` if the texts do recur.'
@@ -105,7 +139,8 @@ class StudyData:
         tuning_loss = self.task.fitting.loss(self.tuning, name).weighted(self.tuning.copy_weights / unit)
         validated_loss = self.task.fitting.loss(self.validated, name).weighted(self.validated.copy_weights / unit)
         is_trained_on = np.arange(len(self.tuning)) < len(self.final_training)
-        return validated_loss.out_of_fold(tuning_loss.weighted(is_trained_on), self.folds)
+        tuning_loss = tuning_loss.weighted(is_trained_on * self.task.share_factors(self.tuning))
+        return validated_loss.out_of_fold(tuning_loss, self.folds)
 
     def inner_folds(self, fold: int, seed: int) -> Array:
         """The folds of a nested search that leaves `fold` out. The user's folds are kept if at least two remain."""
@@ -145,11 +180,21 @@ def dev_as_fold(dataset: Dataset) -> Array:
 
 
 def holdout_mask(train: Corpus, share: float, seed: int) -> Array:
-    """The documents to keep for the test: a seeded `share` of every class in whole groups, or the latest rows."""
+    """The documents to keep for the test: a seeded `share` of every class in whole groups, or the latest rows.
+
+    The share is of the random rows. A row that a model picked is kept from training only along with its group or date.
+    """
     if train.dates is not None:
         if len(np.unique(train.dates)) < 4:
             raise InputError("`date` needs four different dates: one to hold out, and three for the folds. Remove it.")
         return np.asarray(periods_in_time(train.dates, np.array([1 - share])) == 1)
+    if train.picked is not None:
+        is_tested = np.zeros(len(train), bool)
+        if train.is_random.any():
+            with suppress(InputError):  # A handful of random rows all go to training.
+                random_rows = replace(train.take(train.is_random), picked=None)
+                is_tested[train.is_random] = holdout_mask(random_rows, share, seed)
+        return np.isin(train.groups, train.groups[is_tested])
     columns = [column for column in train.targets.values() if column.dtype == object]
     if train.selected is not None:
         columns.append(train.selected)
@@ -164,5 +209,5 @@ def holdout_mask(train: Corpus, share: float, seed: int) -> Array:
 
 def hold_out(dataset: Dataset, held_out: Array) -> Dataset:
     """Take the rows out of the search even if there is a test file, so that adding that file later changes no trial."""
-    test = dataset.test or dataset.train.take(held_out)
+    test = dataset.test or dataset.train.take(held_out & dataset.train.is_random)
     return replace(dataset, train=dataset.train.take(~held_out), test=test, test_is_holdout=not dataset.test)

@@ -1,4 +1,7 @@
-"""The rows' weights in a study: their scale, and the parts of the data that they leave with no weight at all."""
+"""The rows' weights in a study: their scale, and the parts of the data that are left with nothing to score.
+
+A row counts in a score only if it has some weight, and no model picked it.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +15,8 @@ from gramtune.runtime.arrays import Array
 from gramtune.runtime.errors import InputError, warn
 from gramtune.tasks.folds import assign_folds
 from gramtune.tasks.splitting import StudyData, holdout_mask
+
+_FEWEST_RANDOM_ROWS = 10
 
 
 def with_scaled_weights(dataset: Dataset) -> Dataset:
@@ -29,8 +34,10 @@ def with_scaled_weights(dataset: Dataset) -> Dataset:
 
 def with_weight_on_both_sides(train: Corpus, held_out: Array, share: float, seed: int) -> Array:
     """The mask of the holdout. If it has all of the weight or none, it is drawn again from the rows that have some."""
-    has_weight = train.relative_weights > 0
-    if has_weight[held_out].any() and has_weight[~held_out].any():
+    has_weight = _counts_in_scores(train)
+    if train.weights is None or (has_weight[held_out].any() and has_weight[~held_out].any()):
+        return held_out
+    if train.picked is not None and has_weight.sum() < _FEWEST_RANDOM_ROWS:
         return held_out
     with _blaming_the_weights(has_weight):
         return _extended(train, has_weight, holdout_mask(train.take(has_weight), share, seed))
@@ -41,7 +48,7 @@ def with_weight_in_every_fold(data: StudyData, count: int, seed: int) -> StudyDa
     if data.on_dev or not _has_weightless_part(data):
         return data
     tuning = data.tuning
-    has_weight = tuning.relative_weights > 0
+    has_weight = _counts_in_scores(tuning)
     if tuning.fold_names is None:
         weighted = tuning.take(has_weight)
         count = max(min(count, int(weighted.groups.max()) + 1), 2)
@@ -50,7 +57,7 @@ def with_weight_in_every_fold(data: StudyData, count: int, seed: int) -> StudyDa
     else:  # Each of the user's folds that has no weight joins a neighbour.
         kept = np.unique(data.folds[has_weight])
         folds = np.searchsorted(kept, data.folds).clip(max=len(kept) - 1)
-    data = replace(data, folds=folds)
+    data = replace(data, folds=np.where(tuning.is_random, folds, -1))
     if data.on_dev or _has_weightless_part(data):
         raise InputError(
             "So many rows have a `weight` of 0 that a fold has nothing to learn from or to score. Give more rows a "
@@ -65,6 +72,24 @@ def without_weightless_test_labels(dataset: Dataset) -> Dataset:
         return dataset
     warn("Every test row has a `weight` of 0, so there are no test scores. Give some of those rows a weight.")
     return replace(dataset, test=replace(dataset.test, targets={}, weights=None))
+
+
+def with_rows_to_score(dataset: Dataset, folds: int, has_requirement: bool) -> Dataset:
+    """If a model picked nearly all rows, the folds must score picked rows too. Nothing can then be promised."""
+    count = int(_counts_in_scores(dataset.tuning).sum())
+    if dataset.train.picked is None or count >= max(_FEWEST_RANDOM_ROWS, folds):
+        return dataset
+    seen = f"A model picked all but {count:,} of the rows to tune on"
+    advice = "Label more rows that were drawn at random."
+    if has_requirement:
+        raise InputError(f"{seen}, and `require` can only be met on random rows. {advice}")
+    warn(f"{seen}. So the folds score picked rows too, which distorts those scores and the probabilities. {advice}")
+    tuning_splits = {split: corpus for split, corpus in dataset.splits.items() if split != "test"}
+    return dataset.with_splits({split: replace(corpus, picked=None) for split, corpus in tuning_splits.items()})
+
+
+def _counts_in_scores(corpus: Corpus) -> Array:
+    return np.asarray((corpus.relative_weights > 0) & corpus.is_random)
 
 
 @contextmanager

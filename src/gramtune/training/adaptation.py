@@ -132,8 +132,9 @@ def _class_limits(classes: Sequence[Hashable], training: Corpus) -> Counter[Hash
     Without a limit, a class that is predicted too often takes over. With equal limits, small classes get wrong labels.
     """
     limits = Counter(classes)
-    for key, size in Counter(zip(*training.targets.values(), strict=True)).items():
-        limits[key] = max(limits[key], size * len(classes) // len(training))
+    sample = training.take(training.is_random)
+    for key, size in Counter(zip(*sample.targets.values(), strict=True)).items():
+        limits[key] = max(limits[key], size * len(classes) // len(sample))
     return limits
 
 

@@ -50,7 +50,7 @@ def _known_characters(model: Ensemble, texts: list[str]) -> set[str]:
 
 def _usual_scores(task: Task, training: Corpus) -> dict[str, list[float]]:
     """For each target, the scores of a model that reads nothing."""
-    weights = task.weights(training)
+    weights = task.weights(training) * task.share_factors(training)
     usual = {}
     for name, gold in task.gold(training).items():
         if task.numeric:

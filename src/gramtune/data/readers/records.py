@@ -29,6 +29,10 @@ class NestedTable(Table):
         self.paths = list(by_name.values())
         super().__init__(name, list(by_name), rows, reading)
 
+    @property
+    def outer_columns(self) -> list[str]:
+        return [name for name, keys in zip(self.columns, self.paths, strict=True) if len(keys) == 1]
+
     def find(self, column: str) -> int | None:
         """A name such as `annotations.0.label` becomes a column when it is first asked for."""
         keys = tuple(column.split("."))

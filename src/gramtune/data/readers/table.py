@@ -42,6 +42,11 @@ class Table:
     categorical: set[str] = field(default_factory=set)
 
     @property
+    def outer_columns(self) -> list[str]:
+        """The columns that have a name, and are not fields inside another column."""
+        return [name for name in self.columns if name]
+
+    @property
     def column_advice(self) -> str:
         """What to do if the table's columns are not those that the user expects."""
         if any(FASTTEXT_PREFIX in name for name in self.columns):

@@ -1,0 +1,1 @@
+"""Choosing which texts of a pool to label next."""

@@ -1,0 +1,52 @@
+"""The command that says which texts to label next."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from gramtune.cli.flags import Names, Text, input_file
+from gramtune.cli.printing import say
+from gramtune.console import counted
+from gramtune.plan.options import Options, command_line
+from gramtune.runtime.errors import InputError
+
+
+def suggest(
+    files: Annotated[list[str], Argument(metavar="[STUDY] POOL", help="A study, and a file of unlabelled texts.")],
+    options: Options,
+    reading: dict[str, Any],
+    size: Annotated[int, Option("-n", min=1, metavar="N", help="How many texts to choose.")] = 200,
+    output: Annotated[
+        Path, Option("-o", "--output", help="A new .xlsx, .csv, .tsv, .jsonl or .parquet. Default: batch.xlsx.")
+    ] = Path("batch.xlsx"),
+    find: Annotated[Text, Option(metavar="LABEL", help="Take the likeliest texts of this class first.")] = None,
+    text: Annotated[Names, Option(metavar="COL", help="The pool's column of texts; may be repeated.")] = None,
+    targets: Annotated[
+        Names, Option("--target", "--targets", metavar="COL...", help="With no study: the columns to fill in.")
+    ] = None,
+) -> None:
+    """Choose the texts to label next. With no study, choose a first batch that covers the pool."""
+    from gramtune.data.picks import MODEL, PICKED_BY
+    from gramtune.plan.settings import load_settings
+    from gramtune.study import suggest as api
+
+    if len(files) > 2:
+        raise InputError(f"`suggest` takes a study and one pool, but was given {len(files)} files. Join the pools.")
+    if len(files) == 1 and files[0].endswith(".toml"):
+        raise InputError(f"{files[0]} is a study. After it, name the file of unlabelled texts to choose from.")
+    request = api.Request(input_file(Path(files[-1]), reading, text), size, output, text or (), targets or (), find)
+    if len(files) == 2:
+        settings = load_settings(files[0], options)
+        suggestion = api.suggest(settings, request)
+        next_step = f"see that `train` in {settings.label} has the file, and run:\n  {settings.command('refit')}"
+    else:
+        suggestion = api.suggest_first(request, options.seed or 0)
+        text_flags = [word for name in request.text for word in ("--text", name)]
+        next_step = f"and run:\n  {command_line('init', output, *text_flags, '--target', *suggestion.targets)}"
+
+    total = len(suggestion.chosen)
+    picked = sum(picked_by == MODEL for _, picked_by in suggestion.chosen)
+    how = f"{picked:,} {suggestion.description}, and {total - picked:,} are random" if picked else "all are random"
+    say(f"Wrote {output} with {counted(total, 'text')}: {how}.")
+    say(f"Fill in {', '.join(suggestion.targets)}, keep the column {PICKED_BY}, {next_step}")
