@@ -103,15 +103,17 @@ def test_the_verdict_on_the_ranges_names_its_trials_and_denies_no_rise():
     assert on_edges([judged(search_of(LOG_RANGE, 0.3))]).startswith("In 40 trials, no range")
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_an_edge_where_the_best_trials_crowd_is_found_beside_a_collapse(seed):
-    search = search_of(LOG_RANGE, 0.3, size=100, seed=seed)
+@pytest.mark.parametrize(("rise", "expected"), [(0.004, [("order", "upper")]), (0, [])])
+@pytest.mark.parametrize("seed", range(4))
+def test_an_edge_where_the_best_trials_crowd_is_found_beside_a_collapse(rise, expected, seed):
+    search = search_of(Range(0.001, 2.0), 1, size=100, seed=seed)
+    noise = np.random.RandomState(seed).normal(0, 0.001, 100)
     trials = []
     for trial in search.trials:
-        collapse = 0.4 * (trial.params["case"] == "b") * (trial.slot % 7 < 5)
-        score = 0.7 + 0.01 * (trial.params["order"] == 6) + 0.01 * trial.score - collapse
-        trials.append(trial._replace(score=score))
-    assert ("order", "upper") in [wider[:2] for wider in widened(replace(search, trials=trials))]
+        score = 0.7 - 0.4 * math.exp(-trial.params["C"] / 0.05) + rise * (trial.params["order"] == 6)
+        trials.append(trial._replace(score=score + noise[trial.slot]))
+    rises = widened(replace(search, trials=trials))
+    assert [wider[:2] for wider in rises if wider.parameter == "order" and wider.gain > 0.002] == expected
 
 
 def test_few_trials_call_for_more_only_if_their_scores_lie_far_apart():

@@ -27,6 +27,7 @@ _FEWEST_FOR_A_LINE = 6
 _FEWEST_IF_OTHERS_VARY = 10  # Among fewer trials, the other parameters can pass for a trend.
 _FEWEST_FOR_A_PARABOLA = 20
 _BEST_TRIALS = 10
+_OUTERMOST_TRIALS = 3
 _CHANCE_OF_A_CROWD = 0.002
 
 
@@ -53,7 +54,7 @@ def wider_ranges(search: SearchRecord, parameters: Mapping[str, Parameter]) -> I
             distances = _distances(dimension, [trial.params[name] for trial in trials], side)
             gain = 0.0
             if len(trials) >= _FEWEST_FOR_A_PARABOLA:
-                gain = _gain_by_parabola(name, side, space, trials, deficits) or _gain_by_crowd(distances, deficits)
+                gain = max(_gain_by_parabola(name, side, space, trials, deficits), _gain_by_crowd(distances, deficits))
             elif is_exhausted:
                 gain = float(deficits[distances > 0][0])  # That is the deficit of the best trial off the edge.
             if not gain and not dimension.integer:  # Of a few whole numbers, the best lies at an edge as often as not.
@@ -117,9 +118,11 @@ def _gain_by_crowd(distances: Array, deficits: Array) -> float:
     )
     if ways / math.comb(len(distances), _BEST_TRIALS) > _CHANCE_OF_A_CROWD:  # the hypergeometric test
         return 0
-    # If the scores rise up to the edge, the zone's outer half has its share of the best trials, and no collapse.
+    # If the scores rise up to the edge, the zone's outer half has its share of the best trials.
     is_outer = distances <= np.median(distances[in_zone])
-    if 2 * is_outer[:_BEST_TRIALS].sum() < crowd or deficits[is_outer].mean() > deficits[~is_outer].mean():
+    is_outermost = distances <= np.sort(distances)[_OUTERMOST_TRIALS - 1]
+    collapses_at_edge = deficits[is_outermost].min() > np.median(deficits)
+    if 2 * is_outer[:_BEST_TRIALS].sum() < crowd or collapses_at_edge:
         return 0
     return max(float(deficits[~in_zone][:crowd].mean() - deficits[in_zone][:crowd].mean()), 0)
 
