@@ -35,6 +35,7 @@ FULL = [
     "distilling",
     "dense_svm",
     "blend",
+    "serving",
     "forecasts",
     "workers",
     "mishaps",

@@ -148,6 +148,13 @@ def test_without_a_network_the_cache_serves_and_otherwise_a_folder_is_advised(mo
         VectorTable("tiny")
 
 
+def test_a_very_long_word_is_cut_as_the_compiled_lookup_cuts_it():
+    subwords = Subwords(Spelling(), [" a", "a", "ab", "bab", "bba"], np.array([1, 2, 2, 3, 1], np.int32))
+    word = "".join(np.random.RandomState(0).choice(list("abc"), 40_000))
+    (columns,) = PlainSubwordLookup(subwords).find([word])
+    assert np.bincount(columns, minlength=5).tolist() == SubwordLookup(subwords).counts([word]).toarray()[0].tolist()
+
+
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
 @given(
     costs=st.dictionaries(st.from_regex(r" ?[abé!\u0301😀]{0,3}", fullmatch=True).filter(bool), st.integers(0, 3)),

@@ -27,10 +27,7 @@ class Model:
     """A saved model, as `load` returns it.
 
     Its methods take one string, a sequence of strings, or a DataFrame with the study's columns.
-
-    Attributes:
-        classes: the labels of each target, in the order of the columns of `predict_proba`. A number has none.
-        info: the study's `name`, gramtune's `version`, the `date` of the fit, the test `scores`, the file's `digest`.
+    Its attributes `classes` and `info` are those of the runtime's `Model`.
     """
 
     def __init__(self, source: Source) -> None:

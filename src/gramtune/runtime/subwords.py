@@ -5,7 +5,7 @@ cut into the subwords with the lowest total cost, as in Kudo (2018).
 """
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from .tfidf import Counts, count, weighted_outputs
 
 SKIPPING_COST = 1_000_000
 """The cost of leaving out a character. It is higher than the cost of any subword."""
+_PLACES_AT_ONCE = 2**14  # This bounds the memory that a very long word takes.
 
 
 class Spelling(NamedTuple):
@@ -141,21 +142,11 @@ class PlainSubwordLookup:
         Args:
             reaches: for each place, the greatest length of a subword that starts there.
         """
-        # The candidates come by start, and of each start the longest first.
-        starts = np.arange(len(reaches)).repeat(reaches)
-        ends = starts + reaches.cumsum().repeat(reaches) - np.arange(len(starts))
-        found, columns = self._table.find(hashed.hashes(starts, ends))
-        starts = starts.take(found)
-        ends = ends.take(found)
-        # The cheapest cut is the one that saves most, compared with leaving out every character.
-        savings = (ends - starts) * SKIPPING_COST - self._costs.take(columns)
-
         best_savings = [0] * len(reaches)
         choices: list[tuple[int, int] | None] = [None] * len(reaches)
         place = len(reaches) - 1
         best = 0
-        candidates = zip(*(array[::-1].tolist() for array in (starts, ends, savings, columns)), strict=True)
-        for start, end, saving, column in candidates:
+        for start, end, saving, column in self._candidates(hashed, reaches):
             while place > start:  # Leaving a character out saves just what the rest saves.
                 best_savings[place] = best
                 place -= 1
@@ -164,3 +155,18 @@ class PlainSubwordLookup:
                 best = saving
                 choices[start] = (end, column)
         return choices
+
+    def _candidates(self, hashed: HashedTexts, reaches: Array) -> Iterator[tuple[int, int, int, int]]:
+        """The start, end, saving and column of each subword within reach: the last start first, then the shortest.
+
+        A subword's saving is how much less it costs than leaving out its characters, so the cheapest cut saves most.
+        """
+        for first in reversed(range(0, len(reaches), _PLACES_AT_ONCE)):
+            of_block = reaches[first : first + _PLACES_AT_ONCE]
+            starts = np.arange(first, first + len(of_block)).repeat(of_block)
+            ends = starts + of_block.cumsum().repeat(of_block) - np.arange(len(starts))
+            found, columns = self._table.find(hashed.hashes(starts, ends))
+            starts = starts.take(found)
+            ends = ends.take(found)
+            savings = (ends - starts) * SKIPPING_COST - self._costs.take(columns)
+            yield from zip(*(array[::-1].tolist() for array in (starts, ends, savings, columns)), strict=True)

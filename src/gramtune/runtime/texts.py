@@ -154,6 +154,8 @@ def _with_usual_characters(text: str) -> str:
     Replacing the few distinct characters that change is many times faster than `unicodedata.normalize`.
     """
     characters = _distinct_characters(text)
+    if not characters:
+        return text
     changes = {character: _usual_form(character) for character in characters if _usual_form(character) != character}
     if len(changes) > _MOST_SINGLE_REPLACEMENTS:
         text = text.translate(str.maketrans(changes))
