@@ -2,14 +2,13 @@
 
 import subprocess
 import sys
-import time
 from pathlib import Path
 from statistics import median
 
 import pandas as pd
 
 import gramtune as package
-from benchmarks.blend import texts_per_second
+from benchmarks.blend import ROUNDS, texts_per_second
 from benchmarks.cases import CASES
 from benchmarks.measuring import print_table, timed
 from gramtune import runtime
@@ -20,9 +19,9 @@ MULTILINGUAL = "FacebookAI/xlm-roberta-base"
 WORD_VECTORS = {"banking77": ENGLISH, "germeval2018-fine": MULTILINGUAL, "crisislex": ENGLISH, "merlin": MULTILINGUAL}
 MOST_TEXTS = 2000
 FIRST_ANSWER = """
-import re, sys, gramtune_runtime
+import re, sys, time, gramtune_runtime
 gramtune_runtime.load(sys.argv[1]).predict(["The printer is on fire"])
-print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+print(time.thread_time(), re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
 
@@ -34,7 +33,7 @@ def run(bench):
         if case.name in WORD_VECTORS:
             rows.append(measure(bench, case, case.name))
             rows.append(measure(bench, case, f"{case.name}-vectors", "--word-vectors", WORD_VECTORS[case.name]))
-    header = ["", "characters a text", "first answer, s", "MB", "one text, ms", "texts a CPU second"]
+    header = ["", "characters a text", "first answer, CPU s", "MB", "one text, ms", "texts a CPU second"]
     print_table([*header, "`gramtune.load`'s", "`to_sklearn()`'s"], rows)
 
 
@@ -46,8 +45,9 @@ def measure(bench, case, name, *flags):
     model = runtime.load(path)
     full_model = package.load(path)
     one_text = median(timed(model.predict, text)[0] for text in texts)
-    if flags:
-        speeds = [*texts_per_second(texts, model.predict, full_model.predict), ""]
+    if flags:  # The runtime keeps the cuts of recent words, so each round gets a new model.
+        new_models = [runtime.load(path) for _ in range(ROUNDS)]
+        speeds = [*texts_per_second(texts, lambda batch: new_models.pop().predict(batch), full_model.predict), ""]
     else:
         speeds = texts_per_second(texts, model.predict, full_model.predict, full_model.to_sklearn().predict)
     seconds, megabytes = min(first_answer(path) for _ in range(5))
@@ -55,7 +55,6 @@ def measure(bench, case, name, *flags):
 
 
 def first_answer(path):
-    """The seconds on the clock, and the most memory, of a new process that gives one answer."""
-    started = time.monotonic()
-    kibibytes = int(subprocess.check_output([sys.executable, "-E", "-c", FIRST_ANSWER, path]))
-    return time.monotonic() - started, kibibytes * 1024 / 1e6
+    """The CPU seconds, and the most memory, of a new process that gives one answer."""
+    seconds, kibibytes = subprocess.check_output([sys.executable, "-E", "-c", FIRST_ANSWER, path]).split()
+    return float(seconds), int(kibibytes) * 1024 / 1e6

@@ -1,6 +1,7 @@
 """Vocabularies and tables of each family, and the two lookups that cut texts into their subwords."""
 
 import json
+import pickle
 import shutil
 import struct
 from collections import Counter
@@ -153,6 +154,15 @@ def test_a_very_long_word_is_cut_as_the_compiled_lookup_cuts_it():
     word = "".join(np.random.RandomState(0).choice(list("abc"), 40_000))
     (columns,) = PlainSubwordLookup(subwords).find([word])
     assert np.bincount(columns, minlength=5).tolist() == SubwordLookup(subwords).counts([word]).toarray()[0].tolist()
+
+
+def test_the_cache_of_cuts_is_bounded_and_stays_out_of_a_pickle():
+    lookup = PlainSubwordLookup(Subwords(Spelling(), [" ", *"0123456789"], np.ones(11, np.int32)))
+    for first in (0, 11_000, 10_900):
+        words = [str(number) for number in range(first, first + 11_000, 1 if first == 0 else 50)]
+        assert lookup.find(words) == [[0, *(int(digit) + 1 for digit in word)] for word in words]
+    assert 0 < len(lookup._recent_cuts) < 1000
+    assert b"11050" not in pickle.dumps(lookup)
 
 
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)

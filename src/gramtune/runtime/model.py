@@ -17,7 +17,7 @@ from .prediction import Prediction
 
 
 class Model:
-    """A model, as `load` returns it. Predicting changes nothing in it, so threads and forked processes can share it.
+    """A model, as `load` returns it. Threads and forked processes can share it.
 
     Its methods take a string or a sequence of strings. A model that reads several columns takes a dict of columns,
     a DataFrame, or a list of rows. A row is a dict, or a tuple of the texts, any vector and then the side columns.

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from .tfidf import Counts, count, weighted_outputs
 
 SKIPPING_COST = 1_000_000
 """The cost of leaving out a character. It is higher than the cost of any subword."""
+_MOST_CACHED_WORDS = 10_000
+_LONGEST_CACHED_WORD = 40
 _PLACES_AT_ONCE = 2**14  # This bounds the memory that a very long word takes.
 
 
@@ -91,11 +93,16 @@ class PlainSubwordLookup:
         self._table = StringTable(texts)
         self._costs = subwords.costs
         self._longest = max(texts.lengths(), default=1)
+        self._recent_cuts: dict[str, list[int]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds no word of the texts that were predicted."""
+        return vars(self) | {"_recent_cuts": {}}
 
     def find(self, texts: Sequence[str]) -> list[list[int]]:
         """The columns of each text's subwords, in the order of the text."""
         words_by_text = split_into_tokens([self._spelling.apply(text) for text in texts], self._spelling.tokens)
-        cuts = self._cuts(list(dict.fromkeys(chain.from_iterable(words_by_text))))
+        cuts = self._cached_cuts(set(chain.from_iterable(words_by_text)))
         return [list(chain.from_iterable(map(cuts.__getitem__, words))) for words in words_by_text]
 
     def outputs(self, texts: Sequence[str], root_idf: Array, weights: Array) -> Array:
@@ -106,6 +113,17 @@ class PlainSubwordLookup:
         by_text = self.find(texts)
         rows = np.arange(len(texts)).repeat([len(columns) for columns in by_text])
         return count(rows, np.fromiter(chain.from_iterable(by_text), np.int32), len(texts))
+
+    def _cached_cuts(self, words: set[str]) -> dict[str, list[int]]:
+        """Like `_cuts`. Most words recur, so their cuts are kept for a while."""
+        recent = self._recent_cuts
+        cuts = {word: recent[word] for word in words if word in recent}
+        new_cuts = self._cuts([word for word in words if word not in cuts])
+        if len(recent) > _MOST_CACHED_WORDS:
+            recent = {}  # Another thread may be reading the old dict, so it is replaced and not emptied.
+            self._recent_cuts = recent
+        recent.update({word: cut for word, cut in new_cuts.items() if len(word) <= _LONGEST_CACHED_WORD})
+        return cuts | new_cuts
 
     def _cuts(self, words: list[str]) -> dict[str, list[int]]:
         """The columns of each word's subwords."""
