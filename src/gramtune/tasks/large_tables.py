@@ -28,7 +28,7 @@ def enough_folds(data: StudyData) -> int:
         classes_by_target.append([rows for rows in rows_by_class.values() if len(rows) >= _SMALLEST_CLASS])
 
     for count in range(1, data.fold_count):
-        is_validated = data.folds < count
+        is_validated = (data.folds < count) & tuning.is_random
         validated_weights = weights * is_validated
         if (
             _effective_size(validated_weights) >= _ENOUGH_ROWS
