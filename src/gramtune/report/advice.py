@@ -145,14 +145,19 @@ def _on_rows(result: ReportData, target: str, curve: LearningCurve) -> Advice:
         if rise and rise.value > _standard_error(rise):
             evidence += ". That may be chance, but it ranked the texts better, "
             evidence += f"by {figure(rise.value)} in {curve.ranking}."
-            return Advice("Label more rows.", evidence, in_standard_errors(max(curve.outlook, negligible), error))
+            return _label_more(evidence, in_standard_errors(max(curve.outlook, negligible), error))
         return Advice("", f"{evidence}, which may be chance.")
 
     outlook = figure(curve.outlook, size=abs(last_score))
     if curve.outlook <= negligible:
         return Advice("", f"{evidence}, but twice your rows should gain this model only about {outlook}.")
     evidence += f". Twice your rows may improve this model by about {outlook}."
-    return Advice("Label more rows.", evidence, in_standard_errors(curve.outlook, error))
+    return _label_more(evidence, in_standard_errors(curve.outlook, error))
+
+
+def _label_more(evidence: str, worth: float) -> Advice:
+    how = "`gramtune suggest STUDY POOL` chooses the texts to label from a file of unlabelled ones."
+    return Advice("Label more rows.", f"{evidence} {how}", worth)
 
 
 def _on_search(result: ReportData) -> Advice:
