@@ -62,11 +62,11 @@ class Usage(NamedTuple):
     memory: float
 
 
-def gramtune(*arguments, status=0):
+def gramtune(*arguments, status=0, command=GRAMTUNE):
     started = time.monotonic()
     memory = 0
     with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen([*GRAMTUNE, *map(str, arguments)], stdout=log, stderr=log)
+        process = subprocess.Popen([*command, *map(str, arguments)], stdout=log, stderr=log)
         while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
             with suppress(psutil.Error):
                 family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]

@@ -9,6 +9,7 @@ be known when compiling, so it travels as the length of the tuple `lanes`.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -119,25 +120,30 @@ class _Loop:
             emit_prefetch(builder, builder.gep(builder.bitcast(row, cgutils.voidptr_t), [_INT32(offset)]))
 
 
-def _gather(prefetch: bool) -> Any:
+def _gather(prefetch: bool, partial_sums: int) -> Any:
+    """The entries are added to the `partial_sums` in turn, so that an addition need not wait for the one before."""
+
     @intrinsic
     def gather(_: Any, weights: Any, columns: Any, values: Any, out: Any, start: Any, stop: Any, lanes: Any) -> Any:
         """`out[:] = values[start:stop] @ weights[columns[start:stop]]`"""
 
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
             loop = _Loop(context, builder, signature, arguments)
-            total = cgutils.alloca_once_value(builder, loop.zero)
+            totals = [cgutils.alloca_once_value(builder, loop.zero) for _ in range(partial_sums)]
             with loop.entries(prefetch) as (row, value):
-                loop.multiply_add(total, value, builder.load(row, align=4))
-            builder.store(builder.load(total), loop.vector, align=4)
+                loop.multiply_add(totals[0], value, builder.load(row, align=4))
+                sums = [builder.load(total) for total in totals]
+                for total, next_sum in zip(totals, sums[1:] + sums[:1], strict=True):
+                    builder.store(next_sum, total)
+            builder.store(reduce(builder.fadd, map(builder.load, totals)), loop.vector, align=4)
 
         return types.void(weights, columns, values, out, types.int64, types.int64, lanes), emit
 
     return gather
 
 
-gather = _gather(prefetch=True)
-gather_from_cache = _gather(prefetch=False)
+gather = _gather(prefetch=True, partial_sums=2)
+gather_from_cache = _gather(prefetch=False, partial_sums=1)
 
 
 def _scatter(prefetch: bool) -> Any:

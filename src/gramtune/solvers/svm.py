@@ -12,31 +12,38 @@ Each lane may scale the sparse columns in its own way, as `nb-svm` does. The wei
 by those scales, so only the updates need them: a row adds its values times the squared scales.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramtune.arrays import compiled
 from gramtune.ngrams.counting.naive_bayes import NaiveBayes
 from gramtune.ngrams.counting.rows import Rows
-from gramtune.ngrams.intrinsics import (
-    WIDTHS,
-    aligned_zeros,
-    gather,
-    prefetch,
-    scatter,
-    scatter_after_gather,
-    scatter_scaled,
-)
+from gramtune.ngrams.intrinsics import WIDTHS, aligned_zeros
 from gramtune.runtime.arrays import Array
+from gramtune.solvers.svm_kernels import add_rows, measure, sweep
 
+LANES_A_PASS = WIDTHS[-1]
 # The tolerance on the projected gradient. It leaves distances within about 5e-4, or 1e-3 in the hierarchical model.
 _TOLERANCE = 3e-3
 _MOST_SWEEPS = 2000
-_OVER_RELAXATION = 0.2  # Rows share frequent n-grams, so an exact coordinate step falls short.
 _SLOW_SHARE = 0.03  # the share of the rows, those with the largest gradients, that get extra sweeps
 _EXTRA_SWEEPS = 3
 _DENSE_CURVATURE = 0.05  # what a dense column may add to a row's curvature; with far less, its weight oscillates
+
+
+class Svms(NamedTuple):
+    """SVMs to fit that have the same dense columns.
+
+    Attributes:
+        dense: (rows, dense columns) further features, the intercept's column of ones among them.
+        costs: (rows, lanes) yᵢ cᵢ; 0 leaves the row out of that lane.
+        start: the duals and dense weights of a similar fit.
+    """
+
+    dense: Array
+    costs: Array
+    start: tuple[Array, Array] | None = None
 
 
 class Solution(NamedTuple):
@@ -57,40 +64,64 @@ def solve(
     naive_bayes: NaiveBayes | None = None,
     tolerance_factor: float = 1,
 ) -> Solution:
-    """Fit every lane.
+    """Fit every lane of one problem. The arguments are those of `Svms` and of `solve_together`."""
+    return solve_together(rows, [Svms(dense, costs, start)], wanted, naive_bayes, tolerance_factor)[0]
+
+
+def solve_together(
+    rows: Rows,
+    problems: Sequence[Svms],
+    wanted: Array,
+    naive_bayes: NaiveBayes | None = None,
+    tolerance_factor: float = 1,
+) -> list[Solution]:
+    """Fit every lane of every problem. The problems share the passes over the rows.
 
     Args:
-        dense: (rows, dense columns) further features, the intercept's column of ones among them.
-        costs: (rows, lanes) yᵢ cᵢ; 0 leaves the row out of that lane.
+        problems: all must have the same number of dense columns.
         wanted: the numbers of the rows whose distances are needed.
-        start: the duals and dense weights of a similar fit.
         naive_bayes: gives each lane's column scales, which are otherwise 1.
         tolerance_factor: multiplies the tolerance.
     """
-    if start:
-        duals, dense_weights = start
-        duals = _consistent_duals(duals, dense_weights, dense, costs)
-    else:
-        duals = np.zeros(costs.shape)
-        dense_weights = np.zeros((dense.shape[1], costs.shape[1]))
-    # Uncorrelated dense columns converge independently, and a rotation leaves the penalty as it is.
-    trained = dense[costs.any(axis=1)]
-    _, rotation = np.linalg.eigh(trained.T @ trained)
-    dense = dense @ rotation
-    dense_weights = rotation.T @ dense_weights
+    rotations = [_decorrelation(problem) for problem in problems]
+    dense = np.stack([problem.dense @ rotation for problem, rotation in zip(problems, rotations, strict=True)], axis=2)
+    dense = dense.astype(np.float32)
+    starts = [_start(problem, rotation) for problem, rotation in zip(problems, rotations, strict=True)]
+    duals = np.hstack([start[0] for start in starts])
+    dense_weights = np.hstack([start[1] for start in starts])
+    costs = np.hstack([problem.costs for problem in problems])
+    problem_of_lane = np.repeat(np.arange(len(problems)), [problem.costs.shape[1] for problem in problems])
 
-    tiles = []  # A tile is as many lanes as fit in the widest vector.
-    for first in range(0, costs.shape[1], WIDTHS[-1]):
-        tile = slice(first, first + WIDTHS[-1])
-        scaling = _scaling(rows, costs[:, tile], naive_bayes.of_classes(tile) if naive_bayes else None)
-        guess = (duals[:, tile], dense_weights[:, tile])
-        tiles.append(_solve_tile(rows, scaling, dense, costs[:, tile], wanted, *guess, tolerance_factor))
-    return Solution(
-        duals=np.hstack([tile.duals for tile in tiles]),
-        dense_weights=rotation @ np.hstack([tile.dense_weights for tile in tiles]),
-        distances=np.hstack([tile.distances for tile in tiles]),
-        converged=all(tile.converged for tile in tiles),
-    )
+    distances = np.zeros(costs.shape, np.float32)
+    converged = np.ones(costs.shape[1], bool)
+    for first in range(0, costs.shape[1], LANES_A_PASS):
+        lanes = slice(first, first + LANES_A_PASS)
+        used = costs[:, lanes].shape[1]
+        tile = _Tile(
+            dense=_padded(dense.take(problem_of_lane[lanes], axis=2)),
+            costs=_padded(costs[:, lanes]),
+            duals=_padded(duals[:, lanes]),
+            dense_weights=_padded(dense_weights[:, lanes], np.float64),
+        )
+        scales = naive_bayes.of_classes(lanes) if naive_bayes else None
+        tile_distances, converged[lanes] = _solve_tile(rows, tile, scales, wanted, tolerance_factor)
+        duals[:, lanes] = tile.duals[:, :used]
+        dense_weights[:, lanes] = tile.dense_weights[:, :used]
+        distances[:, lanes] = tile_distances[:, :used]
+
+    solutions = []
+    first = 0
+    for problem, rotation in zip(problems, rotations, strict=True):
+        lanes = slice(first, first + problem.costs.shape[1])
+        first = lanes.stop
+        own_weights = rotation @ dense_weights[:, lanes]
+        solutions.append(Solution(duals[:, lanes], own_weights, distances[:, lanes], bool(converged[lanes].all())))
+    return solutions
+
+
+def typical_dual(cost: float) -> float:
+    """The dual of a row that is unlike all others. Dividing duals by it removes most of the effect of C."""
+    return 1 / (1 + 0.5 / float(cost))
 
 
 def primal_weights(rows: Rows, duals: Array, training: Array, naive_bayes: NaiveBayes | None = None) -> Array:
@@ -100,9 +131,9 @@ def primal_weights(rows: Rows, duals: Array, training: Array, naive_bayes: Naive
         tile = slice(first, first + WIDTHS[-1])
         used = duals[:, tile].shape[1]
         width = _padded_width(duals[:, tile])
-        padded = _padded(duals[:, tile].astype(np.float32))
+        padded = _padded(duals[:, tile])
         tile_weights = aligned_zeros(rows.width, width)
-        _add_rows(*rows.arrays, np.flatnonzero(padded.any(axis=1)), padded, tile_weights, (0,) * width)
+        add_rows(*rows.arrays, np.flatnonzero(padded.any(axis=1)), padded, tile_weights, (0,) * width)
         if naive_bayes:
             squared_scales = aligned_zeros(rows.width, width)
             naive_bayes.of_classes(tile).fill_squared_scales(rows, training, squared_scales)
@@ -111,36 +142,67 @@ def primal_weights(rows: Rows, duals: Array, training: Array, naive_bayes: Naive
     return weights
 
 
+class _Tile(NamedTuple):
+    """As many lanes as fit in a vector, padded to its width. Solving changes `duals` and `dense_weights` in place."""
+
+    dense: Array  # (rows, dense columns, lanes)
+    costs: Array  # (rows, lanes)
+    duals: Array  # (rows, lanes)
+    dense_weights: Array  # (dense columns, lanes)
+
+    @property
+    def lanes(self) -> tuple[int, ...]:
+        """The width, in the form that the kernels take."""
+        return (0,) * self.costs.shape[1]
+
+
 class _Scaling(NamedTuple):
-    """The (columns, lanes) squared scales, and the (rows, lanes) squared norms under them, or empty arrays."""
+    """The (columns, lanes) squared scales, or an empty array; and the rows' squared norms, by lane or in one column."""
 
     squared_scales: Array
     squared_norms: Array
 
 
-def _scaling(rows: Rows, costs: Array, naive_bayes: NaiveBayes | None) -> _Scaling:
-    width = _padded_width(costs)
+def _scaling(rows: Rows, tile: _Tile, training: Array, naive_bayes: NaiveBayes | None) -> _Scaling:
+    width = len(tile.lanes)
     if naive_bayes is None:
-        return _Scaling(np.zeros((0, width), np.float32), np.zeros((0, width), np.float32))
-    training = np.asarray(costs.any(axis=1))
+        return _Scaling(np.zeros((0, width), np.float32), rows.squared_lengths.astype(np.float32)[:, None])
     scales = aligned_zeros(rows.width, width)
     naive_bayes.fill_squared_scales(rows, training, scales)
-    norms = np.zeros((len(costs), width), np.float32)
+    norms = np.zeros(tile.costs.shape, np.float32)
     squared_values = rows.values[: rows.starts[-1]] ** 2
     trained = np.flatnonzero(training)
-    _measure(rows.starts, rows.columns, squared_values, rows.scales**2, trained, scales, norms, (0,) * width)
+    measure(rows.starts, rows.columns, squared_values, rows.scales**2, trained, scales, norms, tile.lanes)
     return _Scaling(scales, norms)
 
 
 def _padded_width(by_lane: Array) -> int:
     """The narrowest vector width that holds a tile's lanes."""
-    return next(width for width in WIDTHS if width >= by_lane.shape[1])
+    return next(width for width in WIDTHS if width >= by_lane.shape[-1])
 
 
-def _padded(by_lane: Array) -> Array:
+def _padded(by_lane: Array, dtype: type[np.floating[Any]] = np.float32) -> Array:
     """A copy in C order, with lanes of zeros up to the width of a vector."""
-    extra_lanes = _padded_width(by_lane) - by_lane.shape[1]
-    return np.pad(np.ascontiguousarray(by_lane), ((0, 0), (0, extra_lanes)))
+    padded = np.zeros((*by_lane.shape[:-1], _padded_width(by_lane)), dtype)
+    padded[..., : by_lane.shape[-1]] = by_lane
+    return padded
+
+
+def _decorrelation(problem: Svms) -> Array:
+    """A rotation to uncorrelated dense columns. These converge independently, and their penalty is the same."""
+    if problem.dense.shape[1] == 1:
+        return np.ones((1, 1))
+    trained = problem.dense[problem.costs.any(axis=1)]
+    rotation: Array = np.linalg.eigh(trained.T @ trained)[1]
+    return rotation
+
+
+def _start(problem: Svms, rotation: Array) -> tuple[Array, Array]:
+    """The duals to start from, and the weights of the rotated dense columns."""
+    if problem.start is None:
+        return np.zeros(problem.costs.shape, np.float32), np.zeros((len(rotation), problem.costs.shape[1]))
+    duals, dense_weights = problem.start
+    return _consistent_duals(duals, dense_weights, problem.dense, problem.costs), rotation.T @ dense_weights
 
 
 def _consistent_duals(duals: Array, dense_weights: Array, dense: Array, costs: Array) -> Array:
@@ -157,166 +219,65 @@ def _consistent_duals(duals: Array, dense_weights: Array, dense: Array, costs: A
     mismatches = (dense_weights - dense.T @ duals).T
     corrections = np.linalg.solve(curvatures, mismatches[..., None])[..., 0]
     rescaled: Array = duals + sizes * np.clip(dense @ corrections.T, -1, 1)
-    return rescaled
+    return rescaled.astype(np.float32)
 
 
 def _solve_tile(
-    rows: Rows,
-    scaling: _Scaling,
-    dense: Array,
-    costs: Array,
-    wanted: Array,
-    duals: Array,
-    dense_weights: Array,
-    tolerance_factor: float,
-) -> Solution:
-    used = costs.shape[1]
-    width = _padded_width(costs)
-    lanes = (0,) * width  # The kernels take the width as the length of a tuple, so that it is known when compiling.
-    costs = _padded(costs.astype(np.float32))
-    duals = _padded(duals.astype(np.float32))
-    dense_weights = _padded(dense_weights)
-    weights = aligned_zeros(rows.width, width)
-    _add_rows(*rows.arrays, np.flatnonzero(duals.any(axis=1)), duals, weights, lanes)
-    if len(scaling.squared_scales):
-        weights *= scaling.squared_scales
+    rows: Rows, tile: _Tile, naive_bayes: NaiveBayes | None, wanted: Array, tolerance_factor: float
+) -> tuple[Array, bool]:
+    """Fit the tile's lanes. Return their distances, and whether they reached the tolerance."""
+    training = np.asarray(tile.costs.any(axis=1))
+    scaling = _scaling(rows, tile, training, naive_bayes)
+    weights = aligned_zeros(rows.width, len(tile.lanes))
+    if tile.duals.any():
+        add_rows(*rows.arrays, np.flatnonzero(training), tile.duals, weights, tile.lanes)
+        if naive_bayes:
+            weights *= scaling.squared_scales
     converged = True
-    if costs.any():
-        converged = _descend(rows, scaling, dense, costs, duals, weights, dense_weights, tolerance_factor)
+    if training.any():
+        converged = _descend(rows, scaling, tile, np.flatnonzero(training), weights, tolerance_factor)
 
-    distances = np.zeros(costs.shape, np.float32)
-    _measure(*rows.arrays, wanted, weights, distances, lanes)
-    distances[wanted] += dense[wanted] @ dense_weights
-    return Solution(duals[:, :used], dense_weights[:, :used], distances[:, :used], converged)
+    distances = np.zeros(tile.costs.shape, np.float32)
+    measure(*rows.arrays, wanted, weights, distances, tile.lanes)
+    distances[wanted] += np.einsum("rcl,cl->rl", tile.dense[wanted], tile.dense_weights.astype(np.float32))
+    return distances, converged
 
 
 def _descend(
-    rows: Rows,
-    scaling: _Scaling,
-    dense: Array,
-    costs: Array,
-    duals: Array,
-    weights: Array,
-    dense_weights: Array,
-    tolerance_factor: float,
+    rows: Rows, scaling: _Scaling, tile: _Tile, training: Array, weights: Array, tolerance_factor: float
 ) -> bool:
-    """Improve `duals`, `weights` and `dense_weights` in place, and return whether they reached the tolerance."""
-    training = np.flatnonzero(costs.any(axis=1))
-    typical_cost = float(np.median(np.abs(costs[training]).max(axis=1)))
-    spread = (dense[training] ** 2).mean(axis=0)
-    curvature = max(_DENSE_CURVATURE, 20 / len(training)) * (1 + 0.5 / typical_cost)
-    # The fraction ρ of the module's docstring, for each dense column.
-    rho = curvature / np.maximum(spread, curvature)
-    tolerance = tolerance_factor * _TOLERANCE / np.sqrt(max(typical_cost, 1))
+    """Improve the tile and its sparse `weights` in place, and return whether they reached the tolerance."""
+    in_lane = tile.costs != 0
+    sizes = np.maximum(np.count_nonzero(in_lane, axis=0), 1)
+    typical_costs = np.abs(tile.costs).sum(axis=0) / sizes
+    typical_costs[typical_costs == 0] = 1
+    squared_dense = tile.dense**2
+    spread = np.einsum("rcl,rl->cl", squared_dense, in_lane.astype(np.float32)) / sizes
+    curvature = np.maximum(_DENSE_CURVATURE, 20 / sizes) * (1 + 0.5 / typical_costs)
+    # The fraction ρ of the module's docstring, for each dense column and lane.
+    rho = (curvature / np.maximum(spread, curvature)).astype(np.float32)
+    squared_norms = scaling.squared_norms + np.einsum("rcl,cl->rl", squared_dense, rho)
+    tolerances = (tolerance_factor * _TOLERANCE / np.sqrt(np.maximum(typical_costs, 1))).astype(np.float32)
+    problem = (scaling.squared_scales, squared_norms, tile.dense, rho, tile.costs, tolerances)
+
     random = np.random.RandomState(0)
-    gradients = np.zeros(len(costs))
-    lanes = (0,) * costs.shape[1]
-
-    def sweep(chosen: Array) -> None:
-        state = (duals, weights, dense_weights, gradients)
-        _sweep(
-            *rows.arrays,
-            rows.squared_lengths,
-            *scaling,
-            dense,
-            rho,
-            costs,
-            *state,
-            random.permutation(chosen),
-            tolerance / 10,
-            lanes,
-        )
-
+    gradients = np.zeros(len(tile.costs))
+    dense_weights = tile.dense_weights
+    state = (tile.duals, weights, dense_weights, gradients)
+    exact_dense_weights = np.einsum("rcl,rl->cl", tile.dense, tile.duals, dtype=float)
     for _ in range(_MOST_SWEEPS):
-        sweep(training)
-        settled = gradients.max() < tolerance
+        before = dense_weights.copy()
+        sweep(*rows.arrays, *problem, *state, random.permutation(training), tile.lanes)
+        settled = gradients.max() < 1
         if not settled:
             # Near duplicates and the rows of rare classes hold the rest up, and are cheap to visit again.
-            threshold = max(np.quantile(gradients, 1 - _SLOW_SHARE), tolerance / 4)
+            threshold = max(np.quantile(gradients, 1 - _SLOW_SHARE), 1 / 4)
             slow_rows = np.flatnonzero(gradients > threshold)
             for _ in range(_EXTRA_SWEEPS):
-                sweep(slow_rows)
-        shift = rho[:, None] * (dense.T @ duals - dense_weights)
+                sweep(*rows.arrays, *problem, *state, random.permutation(slow_rows), tile.lanes)
+        exact_dense_weights += (dense_weights - before) / rho
+        shift = rho * (exact_dense_weights - dense_weights)
         dense_weights += shift
-        if settled and (np.sqrt(spread) @ np.abs(shift)).max() < tolerance / 10:
+        if settled and ((np.sqrt(spread) * np.abs(shift)).sum(axis=0) < tolerances / 10).all():
             return True
     return False
-
-
-@compiled
-def _sweep(
-    starts: Array, columns: Array, values: Array, scales: Array, squared_lengths: Array,
-    squared_scales: Array, squared_norms: Array,
-    dense: Array, rho: Array, costs: Array, duals: Array, weights: Array, dense_weights: Array,
-    gradients: Array, order: Array, negligible: float, lanes: tuple[int, ...],
-) -> None:  # fmt: skip
-    """Improve the duals of each row in `order`, and note its largest projected gradient in `gradients`."""
-    products = np.empty(len(lanes), np.float32)
-    steps = np.empty(len(lanes), np.float32)
-    distances = np.empty(len(lanes))
-    scaled = len(squared_norms) > 0
-    for place, row in enumerate(order):
-        following = order[min(place + 1, len(order) - 1)]  # The order is random, so the processor cannot foresee it.
-        prefetch(columns, starts[following], starts[following + 1])
-        prefetch(values, starts[following], starts[following + 1])
-        prefetch(costs, following * len(lanes), (following + 1) * len(lanes))
-        prefetch(duals, following * len(lanes), (following + 1) * len(lanes))
-        gather(weights, columns, values, products, starts[row], starts[row + 1], lanes)
-        common_norm = 0.0 if scaled else squared_lengths[row]
-        for lane in range(len(lanes)):
-            distances[lane] = products[lane] * scales[row]
-        for column in range(len(rho)):
-            common_norm += rho[column] * dense[row, column] ** 2
-            for lane in range(len(lanes)):
-                distances[lane] += dense[row, column] * dense_weights[column, lane]
-
-        worst = 0.0
-        for lane in range(len(lanes)):
-            cost = costs[row, lane]
-            steps[lane] = 0
-            if cost:
-                sign = np.sign(cost)
-                diagonal = 0.5 / abs(cost)  # Hsieh's Dᵢᵢ, which the squared hinge adds to the dual's Hessian
-                squared_norm = common_norm + squared_norms[row, lane] if scaled else common_norm
-                dual = sign * duals[row, lane]
-                curvature = squared_norm + diagonal
-                step = (1 - sign * distances[lane] - diagonal * dual) / curvature
-                worst = max(worst, abs(max(step, -dual)) * curvature)
-                steps[lane] = sign * max(step * (1 + _OVER_RELAXATION * squared_norm / curvature), -dual)
-        gradients[row] = worst
-        if worst > negligible:
-            for column in range(len(rho)):
-                for lane in range(len(lanes)):
-                    dense_weights[column, lane] += rho[column] * dense[row, column] * steps[lane]
-            for lane in range(len(lanes)):
-                duals[row, lane] += steps[lane]
-                steps[lane] *= scales[row]
-            if scaled:
-                scatter_scaled(weights, squared_scales, columns, values, steps, starts[row], starts[row + 1], lanes)
-            else:
-                scatter_after_gather(weights, columns, values, steps, starts[row], starts[row + 1], lanes)
-
-
-@compiled
-def _add_rows(
-    starts: Array, columns: Array, values: Array, scales: Array, order: Array, duals: Array, weights: Array,
-    lanes: tuple[int, ...],
-) -> None:  # fmt: skip
-    """Add each row in `order`, times its duals, to `weights`."""
-    steps = np.empty(len(lanes), np.float32)
-    for row in order:
-        for lane in range(len(lanes)):
-            steps[lane] = duals[row, lane] * scales[row]
-        scatter(weights, columns, values, steps, starts[row], starts[row + 1], lanes)
-
-
-@compiled
-def _measure(
-    starts: Array, columns: Array, values: Array, scales: Array, order: Array, weights: Array, distances: Array,
-    lanes: tuple[int, ...],
-) -> None:  # fmt: skip
-    """Set the `distances` of each row in `order` to its products with `weights`."""
-    for row in order:
-        gather(weights, columns, values, distances[row], starts[row], starts[row + 1], lanes)
-        for lane in range(len(lanes)):
-            distances[row, lane] *= scales[row]

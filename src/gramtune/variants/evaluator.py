@@ -1,7 +1,7 @@
 """Cross-validating a trial's parameters."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -38,9 +38,13 @@ class TrialEvaluator(ABC, Generic[_Variant]):
     The search first calls `plan`, and then forks its workers. Usually they score the trials. If trials are `cheap`,
     the workers only `prepare` the folds, leaving their results in `folder`, and the parent scores every trial.
     Scoring must also work when neither method has been called.
+
+    An evaluator with `path_parameters` scores trials that differ only in those more cheaply together than one by one.
+    A search whose trials are known beforehand then scores them by `path_scores`, in groups.
     """
 
     cheap = False
+    path_parameters: Sequence[str] = ()
 
     def __init__(self, variant: _Variant, cv: CrossValidation, folder: Path | None) -> None:
         self.variant = variant
@@ -67,9 +71,27 @@ class TrialEvaluator(ABC, Generic[_Variant]):
     def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
         """The scores that a member fitted on the other folds gives the documents of this one."""
 
+    def path_scores(self, target: TuningTarget, trials: Sequence[Params], fold: int) -> Iterator[tuple[int, Scores]]:
+        """The place and the scores of each of the `trials`, in any order. They all have the same `path_key`."""
+        for place, params in enumerate(trials):
+            yield place, self.scores(target, params, fold)
+
+    def path_key(self, params: Params) -> Hashable:
+        """What the trials of one path have in common."""
+        return frozenset((name, value) for name, value in params.items() if name not in self.path_parameters)
+
+    def path_fold_scores(self, target: TuningTarget, trials: Sequence[Params], fold: int) -> list[FoldScore]:
+        """The `fold_score` of each of the `trials`, which have the same `path_key`."""
+        by_place = {}
+        for place, scores in self.path_scores(target, trials, fold):
+            by_place[place] = self._fold_score_of(scores, target, fold)
+        return [by_place[place] for place in range(len(trials))]
+
     def fold_score(self, target: TuningTarget, params: Params, fold: int) -> FoldScore:
         """The metric on one fold. It is NaN for a model whose output is not finite."""
-        scores = self.scores(target, params, fold)
+        return self._fold_score_of(self.scores(target, params, fold), target, fold)
+
+    def _fold_score_of(self, scores: Scores, target: TuningTarget, fold: int) -> FoldScore:
         task = self.cv.task
         if not (scores.labels or np.isfinite(scores.values).all()):
             return FoldScore(np.nan, scores.converged)

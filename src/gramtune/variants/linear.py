@@ -139,11 +139,13 @@ class ExactEvaluator(TrialEvaluator[LinearVariant]):
         self.cheap = variant.has_cheap_trials
 
     def scores(self, target: TuningTarget, params: Params, fold: int) -> Scores:
+        fit = self.variant.fit_rows(self._problem(params, fold, warm=True), MemberSpec(target, params))
+        return self.variant.scores(target, fit.outputs, fit.classes, fit.converged)
+
+    def _problem(self, params: Params, fold: int, warm: bool) -> Problem:
         train = self.train_sets[fold]
         held_out = np.flatnonzero(self.cv.data.folds == fold)
-        problem = Problem(train, partial(self.variant.exact_rows, train, params), held_out, warm=True)
-        fit = self.variant.fit_rows(problem, MemberSpec(target, params))
-        return self.variant.scores(target, fit.outputs, fit.classes, fit.converged)
+        return Problem(train, partial(self.variant.exact_rows, train, params), held_out, warm=warm)
 
 
 NUMBER_CLASSES = np.zeros((1, 1), np.int64)

@@ -33,6 +33,7 @@ class NbSvm(Svm):
         (6, 1, "all", 0.3, "balanced", 1),
         (3, 2, "words", 3, "none", 0.25),
     )
+    path_parameters = ()  # Trials seldom share their `nb_power`, so each starts from similar earlier ones instead.
 
     def naive_bayes(self, train: TrainSet, one_vs_rest: OneVsRest, rows: Rows, params: Params) -> NaiveBayes:
         return NaiveBayes.fit(rows, train.rows, one_vs_rest.in_class, params["nb_power"])

@@ -1,6 +1,7 @@
 """Linear SVMs on character and word n-grams: subtask 2 of Çöltekin (2020)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from gramtune.ngrams.counting.rows import Rows
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.labels import TuningTarget
 from gramtune.solvers import svm
+from gramtune.solvers.svm_path import solve_path
 from gramtune.studyfile.space import OPEN_ZERO, Parameter, Params, Range
 from gramtune.tasks.base import Gold, Task
 from gramtune.tasks.classification import Classification, joint
@@ -18,7 +20,7 @@ from gramtune.variants.base import MemberSpec, Memory, portfolio_table
 from gramtune.variants.cache import MEMORY_BYTES
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.inputs import TrainSet
-from gramtune.variants.linear import LinearFit, LinearModel, Problem
+from gramtune.variants.linear import ExactEvaluator, LinearFit, LinearModel, Problem
 from gramtune.variants.member import Scores
 from gramtune.variants.ngrams import INIT_NGRAMS, NGRAM_PARAMETERS, NgramMember, NgramVariant, ngram_occurrences
 from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest, is_confident
@@ -37,18 +39,46 @@ class DualFit(NamedTuple):
 
 
 def solve_lanes(
-    problem: Problem, spec: MemberSpec, dense: Array, costs: Array, wanted: Array, scales: NaiveBayes | None = None
+    problem: Problem,
+    spec: MemberSpec,
+    dense: Array,
+    costs: Array,
+    wanted: Array,
+    scales: NaiveBayes | None = None,
+    tolerance_factor: float = 1,
 ) -> svm.Solution:
     """Call the SVM solver on the problem's rows. If the problem is warm, it starts from the nearest earlier fits."""
+    tolerance_factor *= problem.tolerance_factor
     if not problem.warm:
-        return svm.solve(problem.rows, dense, costs, wanted, None, scales, problem.tolerance_factor)
+        return svm.solve(problem.rows, dense, costs, wanted, None, scales, tolerance_factor)
     starts: WarmStarts = problem.train.pool.memo.setdefault(WarmStarts, WarmStarts())
     layer = (id(problem.train), spec.target, dense.shape[1])
     start = starts.guess(layer, spec.params)
-    solution = svm.solve(problem.rows, dense, costs, wanted, start, scales, problem.tolerance_factor)
+    solution = svm.solve(problem.rows, dense, costs, wanted, start, scales, tolerance_factor)
     if solution.converged:
         starts.remember(layer, spec.params, solution)
     return solution
+
+
+def values_of_c(trials: Sequence[Params]) -> tuple[Array, list[int]]:
+    """The trials' values of `C`, sorted and without repeats, and each trial's place among them."""
+    values, places = np.unique([float(params["C"]) for params in trials], return_inverse=True)
+    return values, places.tolist()
+
+
+class SvmEvaluator(ExactEvaluator):
+    """Scores a group of trials on one path in `C`, which starts from no earlier fit."""
+
+    variant: "Svm"
+
+    def __init__(self, variant: "Svm", cv: CrossValidation, folder: Path | None) -> None:
+        super().__init__(variant, cv, folder)
+        self.path_parameters = variant.path_parameters
+
+    def path_scores(self, target: TuningTarget, trials: Sequence[Params], fold: int) -> Iterator[tuple[int, Scores]]:
+        if not self.path_parameters:
+            return super().path_scores(target, trials, fold)
+        return self.variant.path_scores(self._problem(trials[0], fold, warm=False), target, trials)
 
 
 class SvmMember(NgramMember):
@@ -85,6 +115,10 @@ class Svm(NgramVariant):
     )
     shares_work_between_fits = False
     transposes_counts = True
+    path_parameters: Sequence[str] = ("C",)  # those in which the trials of `path_scores` may differ
+
+    def evaluator(self, cv: CrossValidation, folder: Path | None = None) -> SvmEvaluator:
+        return SvmEvaluator(self, cv, folder)
 
     def fit_rows(self, problem: Problem, spec: MemberSpec) -> LinearFit:
         rows = problem.rows
@@ -116,6 +150,20 @@ class Svm(NgramVariant):
         if naive_bayes and len(naive_bayes.offsets) < len(intercepts):  # Two classes share the scales of one lane.
             naive_bayes = naive_bayes.of_classes([0, 0])
         return DualFit(one_vs_rest.classes, duals, intercepts, margins, solution.converged, naive_bayes)
+
+    def path_scores(
+        self, problem: Problem, target: TuningTarget, trials: Sequence[Params]
+    ) -> Iterator[tuple[int, Scores]]:
+        """Each trial's place among the `trials`, and its scores for the rows that the problem scores."""
+        one_vs_rest = OneVsRest.of(problem.train, target.targets)
+        lanes = one_vs_rest.lanes(problem.train.sample_weight, trials[0] | {"C": 1})
+        values, places = values_of_c(trials)
+        paths = solve_path(problem.rows, lanes.costs, values, [problem.scored] * len(lanes.constants))
+        for trial, place in enumerate(places):
+            distances = np.array([path.distances(place) for path in paths]).T
+            margins = one_vs_rest.by_class(distances + lanes.constants)
+            converged = all(path.converged(place) for path in paths)
+            yield trial, self.scores(target, margins, one_vs_rest.classes, converged)
 
     def naive_bayes(self, train: TrainSet, one_vs_rest: OneVsRest, rows: Rows, params: Params) -> NaiveBayes | None:
         """Each lane's column scales, or None to leave the columns as they are."""

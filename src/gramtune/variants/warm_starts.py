@@ -9,7 +9,7 @@ from cachetools import LRUCache
 
 from gramtune.runtime.arrays import Array
 from gramtune.runtime.features import FeatureConfig
-from gramtune.solvers.svm import Solution
+from gramtune.solvers.svm import Solution, typical_dual
 from gramtune.studyfile.space import Params
 from gramtune.variants.cache import MEMORY_BYTES
 
@@ -28,7 +28,7 @@ class WarmStarts:
     def remember(self, layer: Hashable, params: Params, solution: Solution) -> None:
         """Fits may share a `layer` only if they have the same training rows, classes and dense columns."""
         dense_weights = solution.dense_weights / _dense_sizes(params, len(solution.dense_weights))
-        if _size(fit := (solution.duals / _dual_size(params), dense_weights)) <= self._fits.maxsize:
+        if _size(fit := (solution.duals / typical_dual(params["C"]), dense_weights)) <= self._fits.maxsize:
             self._fits[layer, _position(params)] = fit
 
     def guess(self, layer: Hashable, params: Params) -> tuple[Array, Array] | None:
@@ -41,16 +41,11 @@ class WarmStarts:
         shares = _shares(np.array(nearest), np.array(here)).tolist()
         duals = reduce(np.add, (np.multiply(share, fit[0]) for share, fit in zip(shares, fits, strict=True)))
         dense_weights = reduce(np.add, (np.multiply(share, fit[1]) for share, fit in zip(shares, fits, strict=True)))
-        return duals * _dual_size(params), dense_weights * _dense_sizes(params, len(dense_weights))
+        return duals * typical_dual(params["C"]), dense_weights * _dense_sizes(params, len(dense_weights))
 
 
 def _size(fit: tuple[Array, Array]) -> int:
     return fit[0].nbytes + fit[1].nbytes
-
-
-def _dual_size(params: Params) -> float:
-    """The dual of a row that is unlike all others. Duals are divided by it, which removes most of the effect of C."""
-    return 1 / (1 + 0.5 / float(params["C"]))
 
 
 def _dense_sizes(params: Params, columns: int) -> Array:
@@ -65,7 +60,7 @@ def _position(params: Params) -> _Position:
     characters = config.char_ngrams or 0.5
     words = config.word_ngrams or 0.5
     return (
-        0.5 * math.log(_dual_size(params)) + 0.1 * math.log(params["C"]),
+        0.5 * math.log(typical_dual(params["C"])) + 0.1 * math.log(params["C"]),
         0.5 * math.log(characters),
         0.1 * math.log(words) * 5 / characters,
         0.02 * config.word_stream.lowercased,

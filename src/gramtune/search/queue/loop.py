@@ -3,10 +3,10 @@
 import math
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from statistics import fmean
 from typing import Any
 
@@ -16,6 +16,7 @@ from gramtune.runtime.errors import GramtuneError, OutOfTime, is_machine_fault
 from gramtune.runtime.labels import TuningTarget
 from gramtune.search.attempt import Attempt
 from gramtune.search.queue.callbacks import Callbacks
+from gramtune.search.queue.groups import Grouping, GroupTask, TrialGroup, score_fold_of_group
 from gramtune.search.queue.trial_queue import TrialQueue
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.trials import StudyTrials
@@ -26,6 +27,9 @@ _MOST_CLAIMED_AT_ONCE = 128
 _SECONDS_PER_BATCH = 1
 _FAILURES_THAT_STOP_A_STUDY = 5
 _SECONDS_TO_HAND_BACK = 2
+_SHARE_OF_TIME_FOR_A_GROUP = 0.1  # of the time left before a deadline, at which an unfinished group is lost
+
+Task = Attempt | GroupTask
 
 
 def check_time(deadline: float) -> None:
@@ -42,11 +46,12 @@ class WorkerLoop:
     evaluator: TrialEvaluator[Any]
     target: TuningTarget
     queue: TrialQueue
-    pool: Pool[Attempt]
+    pool: Pool[Task]
     deadline: float
     waits: bool = True  # whether to wait for the slots that other workers hold
     callbacks: Callbacks | None = None
-    _claimed: deque[Attempt] = field(default_factory=deque)
+    grouping: Grouping | None = None  # None scores each trial by itself
+    _claimed: deque[Task] = field(default_factory=deque)
     _latest_seconds: deque[float] = field(default_factory=lambda: deque(maxlen=8))
     _unrecorded: list[Attempt] = field(default_factory=list)
     _last_heartbeat: float = -math.inf
@@ -72,7 +77,7 @@ class WorkerLoop:
                         raise none_finished_error(trials)
                     if shown != len(trials.ended):
                         shown = len(trials.ended)
-                        status = self._status()
+                        status = _status(queue)
                     bar.update(min(shown, queue.budget), status)
         except BaseException as error:
             self.database.patience = _SECONDS_TO_HAND_BACK
@@ -104,36 +109,41 @@ class WorkerLoop:
             self.database.read(self.queue.refresh)  # A callback may have enqueued a trial.
         ended_ids.clear()
 
-    def _status(self) -> str:
-        trials = self.queue.trials
-        budget = self.queue.budget
-        best = min if self.queue.study.direction == "minimize" else max
-        parts = [f"{min(len(trials.ended), budget):,} of {budget:,} trials"]
-        if trials.pruned:
-            parts.append(f"{len(trials.pruned):,} pruned")
-        if trials.finished:
-            parts.append(f"best {figure(best(trial.score for trial in trials.finished), 4)}")
-        return ", ".join(parts)
-
     def _work_a_little(self) -> None:
         """Claim slots if none is waiting, start the next attempt, and collect what the processes have reported."""
         if self.pool.has_room and not self._claimed and self.queue.has_work:
-            for attempt in self.queue.claim(self._claim_size):
-                if attempt.pruned:
-                    attempt.ngrams = self.evaluator.ngram_count(attempt.params)
-                    self._unrecorded.append(attempt)
-                else:
-                    self._claimed.append(attempt)
+            self._claimed += self._claim()
         if self.pool.has_room and self._claimed:
-            attempt = self._claimed.popleft()
-            attempt.started = datetime.now()
-            if self.evaluator.cheap:  # Scoring the trial costs less than sending it to another process would.
-                self._score_here(attempt)
-            else:
-                self._submit_next_folds(attempt)
+            self._start(self._claimed.popleft())
         is_over = self.queue.done and not self.queue.is_stopped
         can_go_on = self.pool.has_room and (self._claimed or self._unrecorded or self.queue.has_work or is_over)
         self._collect(0 if can_go_on else POLL_SECONDS)
+
+    def _claim(self) -> Sequence[Task]:
+        """Claim slots, and return the tasks that score them. Those that a race has ruled out need none."""
+        if not self.grouping:
+            attempts = self.queue.claim(self._claim_size)
+            for attempt in attempts:
+                if attempt.pruned:
+                    attempt.ngrams = self.evaluator.ngram_count(attempt.params)
+                    self._unrecorded.append(attempt)
+            return [attempt for attempt in attempts if not attempt.pruned]
+        largest_group = None
+        if math.isfinite(self.deadline):
+            seconds = _SHARE_OF_TIME_FOR_A_GROUP * (self.deadline - time.monotonic())
+            largest_group = self._trials_within(seconds)
+        return self.grouping.tasks(self.queue.claim(self._claim_size, self.grouping.group_of, largest_group))
+
+    def _start(self, task: Task) -> None:
+        if isinstance(task, GroupTask):
+            trials = [attempt.params for attempt in task.group.attempts]
+            self.pool.submit(task, score_fold_of_group, self.target, trials, task.fold)
+            return
+        task.started = datetime.now()
+        if self.evaluator.cheap:  # Scoring the trial costs less than sending it to another process would.
+            self._score_here(task)
+        else:
+            self._submit_next_folds(task)
 
     def _score_here(self, attempt: Attempt) -> None:
         while not self._end_if_done(attempt):
@@ -147,17 +157,48 @@ class WorkerLoop:
                 attempt.failure = describe(error)
 
     def _collect(self, timeout: float) -> None:
-        for attempt, event, value in self.pool.events(timeout):
-            if event is Event.YIELDED:
-                self._add_fold(attempt, value)
-            elif event is Event.FAULTED:
+        for task, event, value in self.pool.events(timeout):
+            if event is Event.FAULTED:
                 raise value
-            elif event is Event.DIED:
-                self.queue.crashed(attempt.slot)
-                self._last_heartbeat = -math.inf
+            if event is Event.DIED:
+                self._lose(task)
+            elif isinstance(task, GroupTask):
+                if event is Event.YIELDED:
+                    task.group.results[task.fold] = value
+                else:
+                    task.group.unended_folds -= 1
+                    self._end_group_if_done(task.group)
+            elif event is Event.YIELDED:
+                self._add_fold(task, value)
             else:
-                attempt.failure = value  # The value is None if the task returned, and describes the error if it raised.
-                self._submit_next_folds(attempt)
+                task.failure = value  # The value is None if the task returned, and describes the error if it raised.
+                self._submit_next_folds(task)
+
+    def _lose(self, task: Task) -> None:
+        """Count a crash for each attempt of a task whose process has died, and drop its group's other folds."""
+        slots = [attempt.slot for attempt in _attempts_of([task])]
+        if isinstance(task, GroupTask):
+            task.group.attempts = []
+            self._claimed = deque(other for other in self._claimed if _attempts_of([other]))
+        self.queue.crashed(*slots)
+        self._last_heartbeat = -math.inf
+
+    def _end_group_if_done(self, group: TrialGroup) -> None:
+        """An attempt without all its scores runs again alone, so that one trial's error fails no other."""
+        if group.unended_folds:
+            return
+        for place, attempt in enumerate(group.attempts):
+            scores = group.fold_scores(place, self.evaluator.cv.data.fold_count)
+            for score in scores:
+                self._add_fold(attempt, score)
+            # A trial's stored duration is its share of the group's.
+            attempt.started = datetime.now() - timedelta(seconds=group.seconds / len(group.attempts))
+            if scores:
+                self._end_if_done(attempt)
+            else:
+                self._claimed.append(attempt)
+        if group.seconds > _SECONDS_PER_BATCH:
+            self._record()
 
     def _submit_next_folds(self, attempt: Attempt) -> None:
         if not self._end_if_done(attempt):
@@ -191,10 +232,13 @@ class WorkerLoop:
         """How many slots to claim at once: a second's worth, or the database would hold short trials up."""
         if self.callbacks:  # A callback may stop the search after any trial.
             return 1
+        return min(self._trials_within(_SECONDS_PER_BATCH), _MOST_CLAIMED_AT_ONCE)
+
+    def _trials_within(self, seconds: float) -> int:
+        """How many trials like the latest take so many seconds, but at least one."""
         if len(self._latest_seconds) < 2:  # Trials that all fail at once must not use up the budget.
             return 1
-        trials_per_batch = _SECONDS_PER_BATCH / max(fmean(self._latest_seconds), 1e-6)
-        return max(int(min(trials_per_batch, _MOST_CLAIMED_AT_ONCE)), 1)
+        return max(int(seconds / max(fmean(self._latest_seconds), 1e-6)), 1)
 
     @property
     def _holds_slots(self) -> bool:
@@ -220,7 +264,7 @@ class WorkerLoop:
             running = list(self.pool.unfrozen_tickets())
             alive = []
             if running or self.pool.has_room:  # The trials that wait behind frozen processes are lost with them.
-                alive = [*running, *self._claimed, *self._unrecorded]
+                alive = _attempts_of([*running, *self._claimed, *self._unrecorded])
             self.queue.heartbeat(alive)
             self._last_heartbeat = time.monotonic()
             self._has_new_scores = False
@@ -232,6 +276,25 @@ def none_finished_error(trials: StudyTrials) -> GramtuneError:
         return GramtuneError(f"The pruner let no trial of {name!r} finish. Run more trials with a milder one.")
     reason = trials.failed[min(trials.failed)]
     return GramtuneError(f"All {len(trials.failed)} trials of {name!r} so far have failed: {reason}")
+
+
+def _status(queue: TrialQueue) -> str:
+    trials = queue.trials
+    budget = queue.budget
+    best = min if queue.study.direction == "minimize" else max
+    parts = [f"{min(len(trials.ended), budget):,} of {budget:,} trials"]
+    if trials.pruned:
+        parts.append(f"{len(trials.pruned):,} pruned")
+    if trials.finished:
+        parts.append(f"best {figure(best(trial.score for trial in trials.finished), 4)}")
+    return ", ".join(parts)
+
+
+def _attempts_of(tasks: Sequence[Task]) -> list[Attempt]:
+    attempts = []
+    for task in tasks:
+        attempts += task.group.attempts if isinstance(task, GroupTask) else [task]
+    return attempts
 
 
 def _fold_scores(

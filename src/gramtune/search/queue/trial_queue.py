@@ -11,7 +11,7 @@ An enqueued trial waits without a slot, and takes the lowest empty one when it i
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain, count, islice
+from itertools import chain, count
 from typing import Any, TypeVar
 
 from optuna.trial import TrialState
@@ -29,6 +29,12 @@ from gramtune.search.storage.trials import StudyTrials
 from gramtune.search.strategy.planner import ENQUEUED, Strategy, TrialPlanner
 
 _Result = TypeVar("_Result")
+GroupOf = Callable[[int], list[int]]
+"""Gives the slots that are scored together with a slot, that slot among them."""
+
+
+def _alone(slot: int) -> list[int]:
+    return [slot]
 
 
 class TrialQueue:
@@ -65,55 +71,70 @@ class TrialQueue:
         """The slots that have not ended, lowest first, so that an interrupted study is a fair sample of the space."""
         return (slot for slot in range(self._first_unended, self.budget) if slot not in self.trials.ended)
 
-    def claim(self, most: int = 1) -> list[Attempt]:
+    def claim(self, most: int = 1, group_of: GroupOf = _alone, largest_group: int | None = None) -> list[Attempt]:
         """Take up to `most` free slots. If a draw or the order of the slots depends on scores, take only one.
 
+        Each slot brings along the other free slots of its group, even beyond `most`, up to `largest_group` in all.
         A race may instead give attempts that are already pruned, which need only be recorded.
         """
+
+        def free_group(slot: int) -> list[int]:
+            others = [other for other in group_of(slot) if other != slot and self.trials.is_free(other)]
+            return [slot, *others][:largest_group]
+
         if self.planner.can_batch and not self.trials.enqueued and not self.trials.handed_back(self.budget):
-            batch = self.writer.transact(partial(self._claim_batch, most=most))
+            batch = self.writer.transact(partial(self._claim_batch, most=most, group_of=free_group))
             if batch:
                 return batch
         preferred, hopeless = self.planner.in_order(slot for slot in self.unended() if slot not in self.trials.open)
         if hopeless and not self.trials.enqueued:
             return hopeless
-        attempt = self._claim_one(preferred)
-        if not attempt or attempt.origin == ENQUEUED:
+        attempts = self._claim_one(preferred, free_group)
+        if not attempts or attempts[0].origin == ENQUEUED:
             # Otherwise `done` and `has_work` would still count an enqueued trial that is no longer waiting.
             self._database.read(self.refresh)
-        return [attempt] if attempt else []
+        return attempts
 
-    def _claim_batch(self, connection: Connection, most: int) -> list[Attempt]:
+    def _claim_batch(self, connection: Connection, most: int, group_of: GroupOf) -> list[Attempt]:
         """Claim several slots. To keep the lock short, read only the slots of the other workers' new trials."""
         self._read_study(connection)
         taken = queries.slots_after(connection, self.study.id, self.trials.last_id)
         if None in taken:  # A trial without a slot may be an enqueued trial, which comes first.
             return []
         free = (slot for slot in self.unended() if self.trials.is_free(slot) and str(slot) not in taken)
-        attempts = [self.planner.new_attempt(slot) for slot in islice(free, most)]
+        slots: set[int] = set()
+        for slot in free:
+            slots.update(other for other in group_of(slot) if str(other) not in taken)
+            if len(slots) >= most:
+                break
+        attempts = [self.planner.new_attempt(slot) for slot in sorted(slots)]
         self.writer.add_running(connection, attempts)
         return attempts
 
-    def _claim_one(self, preferred: Sequence[int]) -> Attempt | None:
-        """Claim one slot. Its parameters are drawn under the lock, so a sampler knows of every running trial."""
+    def _claim_one(self, preferred: Sequence[int], group_of: GroupOf) -> list[Attempt]:
+        """Claim a slot and its group. Parameters are drawn under the lock, so a sampler knows every running trial."""
 
-        def work(connection: Connection) -> Attempt | None:
+        def work(connection: Connection) -> list[Attempt]:
             if self.trials.enqueued:
-                return self._claim_enqueued(connection, self.trials.enqueued[0])
+                attempt = self._claim_enqueued(connection, self.trials.enqueued[0])
+                return [attempt] if attempt else []
             in_order = chain(self.trials.handed_back(self.budget), preferred, self.unended())
             slot = next(filter(self.trials.is_free, in_order), None)
             if slot is None:
-                return None
-            trial = self.trials.open.get(slot)
-            if trial:  # A slot that has been claimed before runs again with its stored parameters.
-                attempt = Attempt(slot, self.trials.params(trial), trial.attributes.get("origin", "random"))
-                self.writer.restart(connection, trial.id)
-            else:
-                attempt = self.planner.new_attempt(slot)
-                self.writer.add_running(connection, [attempt])
-            return attempt
+                return []
+            return [self._start(connection, member) for member in group_of(slot)]
 
         return self._write(work)
+
+    def _start(self, connection: Connection, slot: int) -> Attempt:
+        trial = self.trials.open.get(slot)
+        if trial:  # A slot that has been claimed before runs again with its stored parameters.
+            attempt = Attempt(slot, self.trials.params(trial), trial.attributes.get("origin", "random"))
+            self.writer.restart(connection, trial.id)
+        else:
+            attempt = self.planner.new_attempt(slot)
+            self.writer.add_running(connection, [attempt])
+        return attempt
 
     def record(self, attempts: Sequence[Attempt]) -> None:
         """Store attempts that have ended. The first complete one wins, even if another worker now holds the slot."""
@@ -193,13 +214,14 @@ class TrialQueue:
         ids = queries.silent_trials(connection, self.study.id, self._database.grace)
         return [trial for trial in self.trials.open.values() if trial.id in ids]
 
-    def crashed(self, slot: int) -> None:
-        """Note that the process which ran the slot has died."""
+    def crashed(self, *slots: int) -> None:
+        """Note that the process which ran the slots has died."""
 
         def work(connection: Connection) -> None:
-            trial = self.trials.open.get(slot)
-            if trial and self.writer.is_mine(trial):
-                self.writer.count_crash(connection, trial)
+            for slot in slots:
+                trial = self.trials.open.get(slot)
+                if trial and self.writer.is_mine(trial):
+                    self.writer.count_crash(connection, trial)
 
         self._write(work)
 

@@ -15,11 +15,11 @@ from filelock import FileLock, Timeout
 from gramtune.console import ProgressBar
 from gramtune.processes import POLL_SECONDS, Event, Pool, one_thread
 from gramtune.runtime.labels import TuningTarget
-from gramtune.search.attempt import Attempt
 from gramtune.search.definition import VariantSearch, digest
 from gramtune.search.queue.callbacks import Callback, Callbacks
 from gramtune.search.queue.enqueueing import enqueue_once
-from gramtune.search.queue.loop import WorkerLoop, check_time, none_finished_error
+from gramtune.search.queue.groups import Grouping
+from gramtune.search.queue.loop import Task, WorkerLoop, check_time, none_finished_error
 from gramtune.search.queue.trial_queue import TrialQueue
 from gramtune.search.storage.catalogue import Studies, warn_of_foreign_trials
 from gramtune.search.storage.database import Database
@@ -58,7 +58,7 @@ class Worker:
         if callbacks:
             self._callbacks = {target: Callbacks(database, study, callbacks) for target, study in studies.items()}
         self._folder = cache / digest([search.name, search.variant.name, search.definition])
-        self._running: tuple[TrialEvaluator[Any], Pool[Attempt]] | None = None
+        self._running: tuple[TrialEvaluator[Any], Pool[Task]] | None = None
 
     def close(self) -> None:
         if self._running:
@@ -97,7 +97,7 @@ class Worker:
         check_time(deadline)
         if not self._running:
             evaluator = self.search.evaluator(self._folder)
-            self._running = evaluator, Pool[Attempt](evaluator, self._processes)
+            self._running = evaluator, Pool[Task](evaluator, self._processes)
         evaluator, pool = self._running
         with one_thread():
             started = time.monotonic()
@@ -112,7 +112,11 @@ class Worker:
                 seconds = 0  # The studies share one preparation.
             for target, queue in self.queues.items():
                 callbacks = self._callbacks.get(target)
-                WorkerLoop(self._database, evaluator, target, queue, pool, deadline, waits, callbacks).work()
+                grouping = None
+                # A callback may stop the search after any trial, so the trials must then run one by one.
+                if evaluator.path_parameters and queue.planner.can_batch and not callbacks:
+                    grouping = Grouping(evaluator, queue.planner.planned, queue.budget)
+                WorkerLoop(self._database, evaluator, target, queue, pool, deadline, waits, callbacks, grouping).work()
 
     def work_while_improving(self, first: int, most: int, deadline: float, starts_with_portfolio: bool) -> None:
         """Spend the first or the stored budget, and keep doubling it for as long as its second half beats its first."""

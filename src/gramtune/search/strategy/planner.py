@@ -94,7 +94,7 @@ class TrialPlanner:
             all_corners = corners(self._space, _MOST_CORNERS)
             if all_corners:
                 return all_corners
-        return stored + list(map(self._planned, first))
+        return stored + list(map(self.planned, first))
 
     def in_order(self, empty_slots: Iterable[int]) -> tuple[list[int], list[Attempt]]:
         """The slots to try first, and attempts to store as pruned without running them.
@@ -105,14 +105,14 @@ class TrialPlanner:
         if not self._race or self.adaptive:
             return [], []
         slots = list(islice(empty_slots, _SLOTS_RANKED_AT_ONCE))
-        contenders = self._race.contenders([self._planned(slot) for slot in slots])
+        contenders = self._race.contenders([self.planned(slot) for slot in slots])
         if contenders:
             return [slots[place] for place in contenders], []
         return [], [replace(self.new_attempt(slot), pruned=True, ended=datetime.now()) for slot in slots]
 
     def new_attempt(self, slot: int) -> Attempt:
         if not self.adaptive:
-            planned = self._planned(slot)
+            planned = self.planned(slot)
             return Attempt(slot, planned, PORTFOLIO if planned == self._portfolio.get(slot) else str(self._sampler))
         assert self._in_memory
         if isinstance(self._sampler, BaseSampler):
@@ -129,7 +129,7 @@ class TrialPlanner:
             params = self._used(draw(self._space, slot_seed(self._seed, slot), number))
             if self._in_memory.is_new(params):
                 return Attempt(slot, params)
-        return Attempt(slot, self._planned(slot))
+        return Attempt(slot, self.planned(slot))
 
     def enqueued_attempt(self, slot: int, given: Params) -> Attempt:
         return Attempt(slot, self._used(self._blind_draw(slot) | given), ENQUEUED)
@@ -138,7 +138,8 @@ class TrialPlanner:
         """Whether to skip the attempt's remaining folds. Somebody asked for an enqueued trial, so it runs whole."""
         return bool(self._pruner and attempt.origin != ENQUEUED and self._pruner.should_prune(attempt))
 
-    def _planned(self, slot: int) -> Params:
+    def planned(self, slot: int) -> Params:
+        """The slot's parameters, unless the sampler is adaptive or an enqueued trial takes the slot."""
         return self._distinct.plan(slot) if self._distinct else self._first_choice(slot)
 
     def _first_choice(self, slot: int) -> Params:
