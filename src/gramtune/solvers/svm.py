@@ -153,7 +153,7 @@ class _Tile(NamedTuple):
     @property
     def lanes(self) -> tuple[int, ...]:
         """The width, in the form that the kernels take."""
-        return (0,) * self.costs.shape[1]
+        return (0,) * int(self.costs.shape[1])
 
 
 class _Scaling(NamedTuple):

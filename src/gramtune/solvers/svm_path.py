@@ -45,7 +45,9 @@ class LanePath:
 
     def distances(self, place: int) -> Array:
         """Those of the `wanted` rows."""
-        distances: Array = sum(share * fit.distances for share, fit in self._neighbours(place))
+        distances = np.zeros(len(self.wanted), np.float32)
+        for share, fit in self._neighbours(place):
+            distances += share * fit.distances
         return distances
 
     def converged(self, place: int) -> bool:
@@ -79,14 +81,15 @@ class LanePath:
         smooth = _interpolation(self._logs, fitted, may_bend=False)
         bent = _interpolation(self._logs, fitted, may_bend=True)
         differences = (bent - smooth)[others] @ np.array([self._fits[place].distances for place in fitted])
-        return others[np.abs(differences).max(axis=1, initial=0) > tolerance]
+        errors: Array = np.abs(differences).max(axis=1, initial=0)
+        return np.compress(errors > tolerance, others)
 
     def next_fits(self, uncertain: Array, fewest: int) -> list[int]:
         """As many of the `uncertain` places as there are gaps between fits that hold some, or else the `fewest`."""
         fitted = sorted(self._fits)
         gaps = len(np.unique(np.searchsorted(fitted, uncertain)))
         logs = np.array(self._logs)
-        return uncertain[spread_out(logs[uncertain], logs[fitted], max(gaps, fewest))].tolist()
+        return [int(uncertain[index]) for index in spread_out(logs[uncertain], logs[fitted], max(gaps, fewest))]
 
     def _neighbours(self, place: int) -> list[tuple[float, _LaneFit]]:
         """The fits from which the place is interpolated, each with its share."""
