@@ -26,6 +26,7 @@ FULL = [
     "samplers",
     "portfolio",
     "to_model",
+    "large_table",
     "ngram_cut",
     "time_limits",
     "storage",
