@@ -23,6 +23,8 @@ FULL = [
     *SPEED,
     "own_variant",
     "racing",
+    "task2",
+    "svm_workers",
     "samplers",
     "portfolio",
     "to_model",

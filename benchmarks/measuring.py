@@ -45,7 +45,7 @@ class Bench(NamedTuple):
 
     def excerpt(self, corpus, documents, variant, settings):
         """A study file of a corpus's first documents, with `settings` after its `[data]` keys."""
-        first = self.dataset(corpus).train.take(np.arange(documents))
+        first = self.dataset(corpus).tuning.take(np.arange(documents))
         pd.DataFrame({"text": first.texts} | first.targets).to_csv("train.csv", index=False)
         keys = f'train = "train.csv"\ntext = "text"\ntargets = {list(first.targets)}'
         Path("study.toml").write_text(

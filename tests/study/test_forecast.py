@@ -13,6 +13,7 @@ from gramtune.study.forecast import forecast, measure
 from gramtune.study.results import plan_stored_trials
 from gramtune.study.run import ensemble, work
 from gramtune.variants.registry import BUILT_IN
+from gramtune.variants.svm import SvmEvaluator
 from tests.crew import Puppet, register_puppet, write_puppet_study
 from tests.support import plan_of, table
 
@@ -77,6 +78,20 @@ def test_a_race_shortens_the_search_and_a_blend_takes_the_ensembles_place(clock)
     assert raced.searches["puppet"].search < plain.searches["puppet"].search / 3
     assert plain.blend == blended.searches["puppet"].ensemble == 0
     assert min(blended.blend, plain.searches["puppet"].ensemble) > 900  # at least one fit on all rows
+
+
+@pytest.mark.parametrize(("race", "expected"), [(False, {25}), (True, set())])
+def test_a_long_svm_search_is_timed_in_groups_unless_it_is_raced(monkeypatch, race, expected):
+    sizes = set()
+
+    def path_fold_scores(evaluator, target, trials, fold):
+        sizes.add(len(trials))
+        return trials
+
+    monkeypatch.setattr(SvmEvaluator, "path_fold_scores", path_fold_scores)
+    plan = plan_of("svm", table(), trials=200, race=race)  # The space has 8 settings of the features.
+    assert measure(plan.settings, plan.searches)["svm"].fold > 0
+    assert sizes == expected
 
 
 def test_check_leaves_failing_trials_for_the_search_to_report(clock, command):

@@ -67,11 +67,13 @@ def measure(
     timings = {}
     for search in searches:
         cv = search.cv
-        count = min(slots or settings.first_budget(search), _MOST_PLANNED_TRIALS)
+        budget = slots or settings.first_budget(search)
+        count = min(budget, _MOST_PLANNED_TRIALS)
         trials = [draw(cv.space, cv.seed, slot) for slot in range(count)]
         for params, setting in zip(trials, settings.portfolio(search), strict=False):
             params.update(nearest_inside(cv.space, setting))
-        timings[search.variant.name] = time_search(search, trials, seconds)
+        is_grouped = settings.file.sampler != "tpe" and not settings.file.race
+        timings[search.variant.name] = time_search(search, trials, seconds, budget if is_grouped else 0)
     return timings
 
 

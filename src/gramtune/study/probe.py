@@ -17,12 +17,14 @@ from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
 from gramtune.processes import one_thread
 from gramtune.search.definition import VariantSearch
+from gramtune.search.queue.groups import LARGEST_GROUP
 from gramtune.studyfile.space import Params
 from gramtune.variants.compact.fitter import CompactFitters
 from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 
 _MOST_TIMED_TRIALS = 6
+_SMALLEST_TIMED_GROUP = 3  # In a smaller group, a trial takes about as long as it does alone.
 _FEWEST_DOCUMENTS = 100
 _FEWEST_DOCUMENTS_A_FOLD = 5
 _GROWTH = 3  # from one sample to the next
@@ -44,11 +46,12 @@ class Timing(NamedTuple):
     fold: float = 0
 
 
-def time_search(search: VariantSearch, trials: Sequence[Params], seconds: float) -> Timing:
+def time_search(search: VariantSearch, trials: Sequence[Params], seconds: float, grouped_slots: int = 0) -> Timing:
     """Time the first fold on ever larger samples, for about so many `seconds` in all.
 
     Args:
         trials: parameters like those that the search will try. All are planned for, and the first few are scored.
+        grouped_slots: the budget, if the search may score its trials in groups.
 
     Returns:
         Zeros if a trial fails, which is for the search to report; and if the texts would first have to be embedded,
@@ -65,7 +68,7 @@ def time_search(search: VariantSearch, trials: Sequence[Params], seconds: float)
         measured: list[tuple[int, Timing]] = []
         for size in sizes:
             started = time.perf_counter()
-            measured.append((size, _time_first_fold(search, _sample(cv, size), trials, seconds)))
+            measured.append((size, _time_first_fold(search, _sample(cv, size), trials, seconds, grouped_slots)))
             next_seconds = _GROWTH * (time.perf_counter() - started)
             if len(measured) > 1 and next_seconds > seconds:
                 break
@@ -101,7 +104,9 @@ def _extrapolated(measured: Sequence[tuple[int, Timing]], total: int) -> Timing:
     return Timing(*(timing + per_document * (total - size)).tolist())
 
 
-def _time_first_fold(search: VariantSearch, cv: CrossValidation, trials: Sequence[Params], seconds: float) -> Timing:
+def _time_first_fold(
+    search: VariantSearch, cv: CrossValidation, trials: Sequence[Params], seconds: float, grouped_slots: int = 0
+) -> Timing:
     """Preparing and the further trials are each cut short after so many `seconds`."""
     started = time.perf_counter()
     in_memory = CompactFitters(search.fitters.limits)  # A sample leaves nothing in the cache.
@@ -113,12 +118,39 @@ def _time_first_fold(search: VariantSearch, cv: CrossValidation, trials: Sequenc
         fold = _time_trial(evaluator, trials[0])
         return Timing(planning, _time_preparation(evaluator, seconds), cold_fold, fold)
 
+    group_size = _group_size(evaluator, trials, grouped_slots)
+    if group_size >= _SMALLEST_TIMED_GROUP:
+        return Timing(planning, 0, cold_fold, _time_groups(evaluator, trials, group_size, seconds))
+
     folds = [cold_fold]
     for params in trials[1:_MOST_TIMED_TRIALS]:
         if sum(folds) * len(cv.targets) > seconds:
             break
         folds.append(_time_trial(evaluator, params))
     return Timing(planning, 0, cold_fold, fmean(folds))
+
+
+def _group_size(evaluator: TrialEvaluator[Any], trials: Sequence[Params], slots: int) -> int:
+    """About how many of so many slots share each path."""
+    if not evaluator.path_parameters:
+        return 1
+    paths = len(set(map(evaluator.path_key, trials)))
+    if paths > len(trials) / 2:  # These trials have not met most of the paths, which are therefore too many to count.
+        return 1
+    return min(slots // paths, LARGEST_GROUP, len(trials))
+
+
+def _time_groups(evaluator: TrialEvaluator[Any], trials: Sequence[Params], size: int, seconds: float) -> float:
+    """The mean seconds for one trial and target on the first fold, in groups of this size."""
+    on_path = [{name: params[name] for name in evaluator.path_parameters} for params in trials[:size]]
+    started = time.perf_counter()
+    scored = 0
+    for setting in trials[:_MOST_TIMED_TRIALS]:
+        for target in evaluator.cv.targets:
+            scored += len(evaluator.path_fold_scores(target, [setting | values for values in on_path], 0))
+        if time.perf_counter() - started > seconds / _GROWTH:  # The next sample must have time too.
+            break
+    return (time.perf_counter() - started) / scored
 
 
 def _time_trial(evaluator: TrialEvaluator[Any], params: Params) -> float:

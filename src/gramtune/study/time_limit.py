@@ -114,7 +114,11 @@ class TimeLimit:
         fold = median(seconds) / worker.search.cv.data.fold_count
         if timing.preparing:  # Such a trial fits nothing itself, so it says nothing about a fit.
             return timing._replace(fold=fold)
-        return timing._replace(fold=fold, cold_fold=fold)
+        if worker.search.scores_compact_models:
+            return timing._replace(fold=fold, cold_fold=fold)
+        # Later exact trials share their work in groups, so the first ones tell best what a single fit takes.
+        first_fold = median(seconds[:_FIRST_TURN]) / worker.search.cv.data.fold_count
+        return timing._replace(fold=fold, cold_fold=max(fold, first_fold))
 
 
 def _turns(processes: int, most_slots: int) -> list[int]:

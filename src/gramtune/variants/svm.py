@@ -26,6 +26,8 @@ from gramtune.variants.ngrams import INIT_NGRAMS, NGRAM_PARAMETERS, NgramMember,
 from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest, is_confident
 from gramtune.variants.warm_starts import WarmStarts
 
+_FITS_OF_A_PATH = 30  # about how many values of C a lane is fitted for
+
 
 class DualFit(NamedTuple):
     """A fitted SVM with one output for each class of each layer."""
@@ -183,7 +185,11 @@ class Svm(NgramVariant):
         most_lanes = max(lanes for target in cv.targets for lanes in self.lane_counts(gold, target))
         duals = 40 * len(cv.corpus) * most_lanes
         warm_starts = min(MEMORY_BYTES, duals * trials)
-        return Memory(shared_bytes=17 * ngrams, worker_bytes=8 * ngrams + duals + warm_starts)
+        path = 0.0
+        if self.path_parameters:  # Each fit has the duals of one pass's lanes, and the held-out distances of all lanes.
+            lanes = min(most_lanes, svm.LANES_A_PASS) + most_lanes / cv.data.fold_count
+            path = 4 * len(cv.corpus) * lanes * min(trials, _FITS_OF_A_PATH)
+        return Memory(shared_bytes=17 * ngrams, worker_bytes=8 * ngrams + duals + max(warm_starts, path))
 
 
 class IndependentSvm(Svm):
