@@ -74,9 +74,9 @@ def test_each_path_is_solved_once_and_the_scores_do_not_depend_on_the_processes(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("keys", [{"race": True}, {"sampler": "tpe"}])
-def test_trials_that_wait_for_scores_are_not_grouped(command, paths, keys):
-    command("worker", write_study("svm", trials=3, space=THREE_SETTINGS, **keys), "--workers", 1)
+@pytest.mark.parametrize("keys", [{"race": True}, {"sampler": "tpe"}, {"trials": 17}])
+def test_trials_that_wait_for_scores_or_are_too_few_are_not_grouped(command, paths, keys):
+    command("worker", write_study("svm", space=THREE_SETTINGS, **{"trials": 18} | keys), "--workers", 1)
     assert paths() == []
 
 
@@ -99,6 +99,20 @@ def test_a_group_whose_process_dies_runs_again_whole(command, paths, monkeypatch
 
 
 @pytest.mark.slow
+def test_a_group_that_keeps_dying_finishes_one_by_one(command, monkeypatch):
+    path_fold_scores = SvmEvaluator.path_fold_scores
+
+    def dying_in_groups(evaluator, target, trials, fold):
+        if len(trials) > 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return path_fold_scores(evaluator, target, trials, fold)
+
+    monkeypatch.setattr(SvmEvaluator, "path_fold_scores", dying_in_groups)
+    command("worker", write(18), "--workers", 1)
+    assert [state for _, state, *_ in outcomes(SQLITE, "demo/svm")] == ["COMPLETE"] * 18
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("raises", [True, False])
 def test_a_failing_trial_fails_no_other_of_its_group(command, monkeypatch, raises):
     def fold_score(evaluator, target, params, fold):
@@ -111,7 +125,7 @@ def test_a_failing_trial_fails_no_other_of_its_group(command, monkeypatch, raise
 
     monkeypatch.setattr(SvmEvaluator, "fold_score", fold_score)
     monkeypatch.setattr(SvmEvaluator, "path_fold_scores", path_fold_scores)
-    command("worker", write(12), "--workers", 1)
+    command("worker", write(18), "--workers", 1)
     states = {(params["C"] > 1.5, state) for _, state, params, _ in outcomes(SQLITE, "demo/svm")}
     assert states == {(True, "FAIL"), (False, "COMPLETE")}
 

@@ -24,7 +24,6 @@ from gramtune.variants.cross_validation import CrossValidation
 from gramtune.variants.evaluator import TrialEvaluator
 
 _MOST_TIMED_TRIALS = 6
-_SMALLEST_TIMED_GROUP = 3  # In a smaller group, a trial takes about as long as it does alone.
 _FEWEST_DOCUMENTS = 100
 _FEWEST_DOCUMENTS_A_FOLD = 5
 _GROWTH = 3  # from one sample to the next
@@ -119,7 +118,7 @@ def _time_first_fold(
         return Timing(planning, _time_preparation(evaluator, seconds), cold_fold, fold)
 
     group_size = _group_size(evaluator, trials, grouped_slots)
-    if group_size >= _SMALLEST_TIMED_GROUP:
+    if group_size >= evaluator.smallest_useful_group:
         return Timing(planning, 0, cold_fold, _time_groups(evaluator, trials, group_size, seconds))
 
     folds = [cold_fold]

@@ -40,11 +40,13 @@ class TrialEvaluator(ABC, Generic[_Variant]):
     Scoring must also work when neither method has been called.
 
     An evaluator with `path_parameters` scores trials that differ only in those more cheaply together than one by one.
-    A search whose trials are known beforehand then scores them by `path_scores`, in groups.
+    A search whose trials are known beforehand then scores them by `path_scores`, in groups, if these have at
+    least `smallest_useful_group` trials on average.
     """
 
     cheap = False
     path_parameters: Sequence[str] = ()
+    smallest_useful_group = 2
 
     def __init__(self, variant: _Variant, cv: CrossValidation, folder: Path | None) -> None:
         self.variant = variant

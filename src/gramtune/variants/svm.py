@@ -26,6 +26,7 @@ from gramtune.variants.ngrams import INIT_NGRAMS, NGRAM_PARAMETERS, NgramMember,
 from gramtune.variants.one_vs_rest import CLASS_WEIGHT, OneVsRest, is_confident
 from gramtune.variants.warm_starts import WarmStarts
 
+_FEW_LANES = 4
 _FITS_OF_A_PATH = 30  # about how many values of C a lane is fitted for
 
 
@@ -76,6 +77,10 @@ class SvmEvaluator(ExactEvaluator):
     def __init__(self, variant: "Svm", cv: CrossValidation, folder: Path | None) -> None:
         super().__init__(variant, cv, folder)
         self.path_parameters = variant.path_parameters
+        # A group's first fits start from nothing, while a single trial starts from earlier ones. With few lanes,
+        # those first fits share one pass.
+        gold = self.train_sets[0].gold
+        self.smallest_useful_group = 3 if variant.most_lanes(gold, cv.targets) <= _FEW_LANES else 6
 
     def path_scores(self, target: TuningTarget, trials: Sequence[Params], fold: int) -> Iterator[tuple[int, Scores]]:
         if not self.path_parameters:
@@ -175,14 +180,16 @@ class Svm(NgramVariant):
         return is_confident(scores.values)
 
     def lane_counts(self, gold: Gold, target: TuningTarget) -> list[int]:
-        """How many lanes each call of the solver has, for the estimate of memory."""
+        """How many lanes each call of the solver has."""
         columns = [gold[name] for name in target.targets]
         return [columns[0].shape[1] if columns[0].ndim == 2 else len(np.unique(joint(columns)))]
 
+    def most_lanes(self, gold: Gold, targets: Sequence[TuningTarget]) -> int:
+        return max(lanes for target in targets for lanes in self.lane_counts(gold, target))
+
     def memory(self, cv: CrossValidation, trials: int) -> Memory:
         ngrams = ngram_occurrences(cv)
-        gold = cv.task.gold(cv.corpus)
-        most_lanes = max(lanes for target in cv.targets for lanes in self.lane_counts(gold, target))
+        most_lanes = self.most_lanes(cv.task.gold(cv.corpus), cv.targets)
         duals = 40 * len(cv.corpus) * most_lanes
         warm_starts = min(MEMORY_BYTES, duals * trials)
         path = 0.0

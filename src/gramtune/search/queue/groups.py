@@ -65,6 +65,13 @@ class Grouping:
         self._budget = budget
         self._groups: dict[int, list[int]] = {}
 
+    @property
+    def pays(self) -> bool:
+        """Whether the groups are large enough, on average, to be faster than single trials."""
+        slots = range(min(self._budget, SLOTS_GROUPED_AT_ONCE))
+        groups = {self.group_of(slot)[0] for slot in slots}
+        return len(slots) >= self._evaluator.smallest_useful_group * len(groups)
+
     def group_of(self, slot: int) -> list[int]:
         """The slots of this slot's group, lowest first."""
         if slot not in self._groups and slot < self._budget:

@@ -29,6 +29,7 @@ from gramtune.search.storage.trials import StudyTrials
 from gramtune.search.strategy.planner import ENQUEUED, Strategy, TrialPlanner
 
 _Result = TypeVar("_Result")
+_CRASHES_THAT_SPLIT_A_GROUP = 2  # A trial needs less memory alone, and if it still crashes, it then fails alone.
 GroupOf = Callable[[int], list[int]]
 """Gives the slots that are scored together with a slot, that slot among them."""
 
@@ -79,6 +80,9 @@ class TrialQueue:
         """
 
         def free_group(slot: int) -> list[int]:
+            trial = self.trials.open.get(slot)
+            if trial and trial.attributes.get("crashes", 0) >= _CRASHES_THAT_SPLIT_A_GROUP:
+                return [slot]
             others = [other for other in group_of(slot) if other != slot and self.trials.is_free(other)]
             return [slot, *others][:largest_group]
 

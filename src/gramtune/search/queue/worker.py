@@ -112,10 +112,8 @@ class Worker:
                 seconds = 0  # The studies share one preparation.
             for target, queue in self.queues.items():
                 callbacks = self._callbacks.get(target)
-                grouping = None
                 # A callback may stop the search after any trial, so the trials must then run one by one.
-                if evaluator.path_parameters and queue.planner.can_batch and not callbacks:
-                    grouping = Grouping(evaluator, queue.planner.planned, queue.budget)
+                grouping = None if callbacks else _grouping(evaluator, queue)
                 WorkerLoop(self._database, evaluator, target, queue, pool, deadline, waits, callbacks, grouping).work()
 
     def work_while_improving(self, first: int, most: int, deadline: float, starts_with_portfolio: bool) -> None:
@@ -160,6 +158,14 @@ def _notes_on_start(queue: TrialQueue, seconds: float) -> dict[str, Any]:
     if queue.planner.races:
         notes["raced"] = True
     return notes
+
+
+def _grouping(evaluator: TrialEvaluator[Any], queue: TrialQueue) -> Grouping | None:
+    """The queue's groups, unless a trial must wait for another's score or single trials are faster."""
+    if not (evaluator.path_parameters and queue.planner.can_batch):
+        return None
+    grouping = Grouping(evaluator, queue.planner.planned, queue.budget)
+    return grouping if grouping.pays else None
 
 
 def _prepare_folds(evaluator: TrialEvaluator[Any], processes: int, deadline: float) -> float:
