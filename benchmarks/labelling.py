@@ -94,7 +94,7 @@ def by_suggest(project):
     return gramtune.suggest(project.keys, project.pool[["text"]], BATCH, train=project.labelled)
 
 
-def by_small_text(project, strategy="BreakingTies"):
+def by_small_text(project):
     """Its whole batch is picked. The rows are marked so, or the study would hold some of them out."""
     import small_text
 
@@ -104,7 +104,7 @@ def by_small_text(project, strategy="BreakingTies"):
 
     is_labelled = project.pool.index.isin(project.labelled.index)
     unlabelled = np.flatnonzero(~is_labelled)
-    query = getattr(small_text, strategy)().query
+    query = small_text.BreakingTies().query
     rows = query(Classifier(), project.pool.text.to_numpy(), unlabelled, np.flatnonzero(is_labelled), None, n=BATCH)
     return project.pool.iloc[rows].assign(picked_by="model")
 

@@ -70,7 +70,8 @@ def test_a_misspelt_cell_is_refused_and_a_users_own_column_ignored():
     with pytest.raises(ValueError, match="'modle' is not `model` or `random`"):
         data_of(ROWS.assign(picked_by=ROWS.picked_by.fillna("modle")))
     assert data_of(ROWS.assign(picked_by="Ann")).tuning.picked is None
-    assert data_of(ROWS.assign(picked_by=ROWS.picked_by.str.title())).tuning.picked.sum() == 50
+    tidied = ROWS.assign(picked_by=ROWS.picked_by.str.title()).rename(columns={"picked_by": "Picked By"})
+    assert data_of(tidied).tuning.picked.sum() == 50
 
 
 def test_with_no_random_rows_nothing_is_tested_or_promised():

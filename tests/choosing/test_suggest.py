@@ -6,6 +6,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 import gramtune
 from gramtune.choosing import covering, shortlist
@@ -14,6 +15,7 @@ from gramtune.plan.datasets import DatasetReader
 from gramtune.plan.options import Options
 from gramtune.plan.settings import load_settings
 from tests.support import FEATURES, blend_of, read_tsv, rich_table, topics, write_study
+from tests.tiny_encoder import build_tiny_encoder
 
 pytestmark = pytest.mark.usefixtures("light_runs")
 SIZES = {"common": 40, "other": 25, "rare": 10}
@@ -101,6 +103,12 @@ def test_a_first_batch_covers_small_topics():
     assert pool.label[batch.index].nunique() == 9
 
 
+def test_the_similarities_are_scikit_learns():
+    texts = [*TRAIN.text[:20], "A b  CD", "ไทย ok ok"]
+    rows = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True).fit_transform(texts)
+    np.testing.assert_allclose(covering._similarities(texts), (rows @ rows.T).toarray(), atol=1e-6)
+
+
 def test_many_candidates_are_covered_in_parts(monkeypatch):
     monkeypatch.setattr(covering, "_MOST_TEXTS_AT_ONCE", 30)
     rows = covering.covering_rows(list(TRAIN.text), 74)
@@ -174,6 +182,14 @@ def test_every_kind_of_target_gets_a_batch(targets, variant, keys, picked):
     assert list(batch)[-1 - len(targets) :] == [*targets, "picked_by"]
     assert len(batch) == 20
     assert (batch.picked_by == "model").sum() == picked
+
+
+@pytest.mark.slow
+def test_a_model_with_an_encoder_chooses_too(tmp_path):
+    encoder = str(build_tiny_encoder(tmp_path / "encoder"))
+    study = STUDY | {"variants": ["dense-svm"], "space": {}, "data": STUDY["data"] | {"embeddings": [encoder]}}
+    gramtune.run(study, train=TRAIN, workers=1)
+    assert (gramtune.suggest(study, POOL, 20, train=TRAIN).picked_by == "model").sum() == 16
 
 
 @pytest.mark.slow

@@ -87,6 +87,18 @@ def check_runtime_agrees(study):
     assert runtime.load(study.model).info["scores"] == study.summary["scores"]["test"]
 
 
+def check_a_batch_is_new_to_the_study(study):
+    """`suggest` takes only texts that the study lacks, and picks four fifths of them unless it predicts numbers."""
+    recipe = study.recipe
+    new = recipe_of(recipe.combination, seed=0).table.head(60)
+    pool = pd.concat([study.rows.head(60), new])[recipe.inputs]
+    study.command("suggest", "study.toml", study.write("pool.csv", pool), "-n", 10, "-o", "batch.csv")
+    batch = pd.read_csv(study.folder / "batch.csv")
+    assert list(batch) == [*recipe.inputs, *recipe.targets, "picked_by"]
+    assert batch.text.isin(new.text).sum() == 10
+    assert (batch.picked_by == "model").sum() == (8 if recipe.classes else 0)
+
+
 def check_signal_is_learnt(study):
     """The model follows the labels, clearly beats the best constant, and is not clearly below the untuned baseline."""
     test = study.rows.loc[study.test_ids]

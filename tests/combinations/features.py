@@ -123,7 +123,11 @@ def picked_by(recipe, _):
     is_picked = recipe.random.random_sample(ROWS) < np.where(topic == 0, 0.3, 0.1)
     if "part" in recipe.table:
         is_picked &= recipe.table.part == "train"
-    recipe.table["picked_by"] = np.where(is_picked, "model", recipe.random.choice(["random", ""], ROWS))
+    others = recipe.random.choice(["random", ""], ROWS)
+    if recipe.combination["target"] == "sets":  # In a batch, a row with an empty cell would still wait for its labels.
+        is_picked &= recipe.table.tags != ""
+        others[:] = ""
+    recipe.table["picked_by"] = np.where(is_picked, "model", others)
 
 
 @feature("no", "recall", "precision")

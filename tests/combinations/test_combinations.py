@@ -39,6 +39,7 @@ def test_combination(combination, command):
     checks.check_rows_are_divided_rightly(study)
     checks.check_commands_agree(study)
     checks.check_runtime_agrees(study)
+    checks.check_a_batch_is_new_to_the_study(study)
     checks.check_signal_is_learnt(study)
     checks.check_what_must_not_matter(study, command, seed)
     checks.check_noise_scores_at_chance(study, command, seed)

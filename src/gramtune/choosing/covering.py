@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gramtune.ngrams.words import count_tokens, weigh
 from gramtune.runtime.arrays import Array
+from gramtune.runtime.tfidf import smooth_idf, term_frequency
 
 _MOST_TEXTS_AT_ONCE = 4000  # Their similarities take 64 MB.
 _LONGEST_TEXT = 1000  # in characters; the beginning tells enough of what a text is about
@@ -25,12 +27,17 @@ def covering_rows(texts: Sequence[str], count: int) -> Array:
 
 
 def _similarities(texts: Sequence[str]) -> Array:
-    """(texts, texts) the cosines of their character n-grams."""
-    from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.metrics.pairwise import linear_kernel
+    """(texts, texts) the cosines under `TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True)`."""
+    word_counts, words = count_tokens([text.strip()[:_LONGEST_TEXT].lower().split() for text in texts])
+    ngrams_by_word, _ = count_tokens([_character_ngrams(f" {word} ") for word in words])
+    counts = word_counts @ ngrams_by_word
+    counts.data = term_frequency(counts.data, sublinear=True)
+    rows = weigh(counts, smooth_idf(np.bincount(counts.indices), len(texts)), "l2").astype(np.float32)
+    return np.asarray((rows @ rows.T).toarray())
 
-    vectorizer = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True, dtype=np.float32)
-    return np.asarray(linear_kernel(vectorizer.fit_transform([text.strip()[:_LONGEST_TEXT] for text in texts])))
+
+def _character_ngrams(word: str) -> list[str]:
+    return [word[start : start + length] for length in (2, 3, 4) for start in range(len(word) - length + 1)]
 
 
 def _greedy_cover(similarities: Array, count: int) -> list[int]:

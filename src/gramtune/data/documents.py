@@ -10,7 +10,13 @@ from gramtune.data.corpus import Corpus, check_length, first_seen_codes
 from gramtune.data.dates import dates
 from gramtune.data.decoding import with_decoded_targets
 from gramtune.data.lists import label_sets, vectors
-from gramtune.data.picks import PICKED_BY, picked_by_model, with_batch_restored, without_unlabelled_batch_rows
+from gramtune.data.picks import (
+    PICKED_BY,
+    PICKED_BY_SPELLINGS,
+    picked_by_model,
+    with_batch_restored,
+    without_unlabelled_batch_rows,
+)
 from gramtune.data.readers.germeval import OFFICIAL_RANK
 from gramtune.data.targets import is_filled, with_usable_targets
 from gramtune.runtime.arrays import Array, objects
@@ -25,9 +31,10 @@ def wanted_columns(data: Data, tuning: bool) -> tuple[list[str], list[str]]:
     """The columns that a file must have, and those that it may have."""
     everywhere = [*data.input_columns, data.id, data.document]
     for_tuning = [*data.targets, data.fold, data.date, data.weight, data.selected, *data.group, *data.audit]
+    unnamed = [OFFICIAL_RANK, *PICKED_BY_SPELLINGS]  # No key names these columns.
     if tuning:
-        return [name for name in everywhere + for_tuning if name], [OFFICIAL_RANK, PICKED_BY]
-    return [name for name in everywhere if name], [name for name in (*for_tuning, OFFICIAL_RANK, PICKED_BY) if name]
+        return [name for name in everywhere + for_tuning if name], unnamed
+    return [name for name in everywhere if name], [name for name in (*for_tuning, *unnamed) if name]
 
 
 def to_corpus(files: Sequence[Cells], data: Data, *, numeric: bool, tuning: bool, day_first: bool = False) -> Corpus:

@@ -16,20 +16,22 @@ from gramtune.runtime.errors import warn
 from gramtune.studyfile.schema import Data, column_key
 
 PICKED_BY = "picked_by"
+PICKED_BY_SPELLINGS = (PICKED_BY, "picked by", "picked-by")
+"""People tidy a sheet's header, and picked rows must not count as random for that."""
 MODEL = "model"
 RANDOM = "random"
 
 
 def batch_rows(cells: Cells, data: Data) -> Array:
     """The mask of the rows that come from a batch. A user's own column of this name, with other values, marks none."""
-    is_users = PICKED_BY in map(column_key, [*data.input_columns, *data.targets])
-    if is_users or PICKED_BY not in cells.columns:
+    name = _column_name(cells)
+    if not name or name in map(column_key, [*data.input_columns, *data.targets]):
         return np.zeros(len(cells), bool)
     pickers = _pickers(cells)
     in_batch = (pickers == MODEL) | (pickers == RANDOM)
     is_other = ~in_batch & (pickers != "")
     if in_batch.any() and is_other.any():
-        cells.refuse(is_other, PICKED_BY, f"is not `{MODEL}` or `{RANDOM}`. Fix it; an empty cell means `{RANDOM}`.")
+        cells.refuse(is_other, name, f"is not `{MODEL}` or `{RANDOM}`. Fix it; an empty cell means `{RANDOM}`.")
     return np.asarray(in_batch)
 
 
@@ -39,8 +41,13 @@ def picked_by_model(cells: Cells, data: Data) -> Array:
     return np.asarray(_pickers(cells) == MODEL) if in_batch.any() else in_batch
 
 
+def _column_name(cells: Cells) -> str:
+    """The spelling that the table has, or else nothing."""
+    return next((name for name in PICKED_BY_SPELLINGS if name in cells.columns), "")
+
+
 def _pickers(cells: Cells) -> Array:
-    return objects(cell.strip().casefold() for cell in cells.columns[PICKED_BY])
+    return objects(cell.strip().casefold() for cell in cells.columns[_column_name(cells)])
 
 
 def with_batch_restored(cells: Cells, data: Data) -> Cells:

@@ -16,7 +16,7 @@ from gramtune.data.hints import accepted_rows, column_guide, unnamed_separator
 from gramtune.data.holding import hold_rows
 from gramtune.data.inspection import column_values
 from gramtune.data.lists import are_indicators, holds_lists, label_sets
-from gramtune.data.picks import PICKED_BY, without_unlabelled_batch_rows
+from gramtune.data.picks import PICKED_BY_SPELLINGS, without_unlabelled_batch_rows
 from gramtune.data.readers.formats import format_of, without_cache_files
 from gramtune.data.readers.table import Table
 from gramtune.data.spellings import single_labels
@@ -98,7 +98,7 @@ def init(
         data = validated(Data, keys, "init")
         for table in tables:
             table.reading = table.reading.model_copy(update={"where": data.where})
-    files = [Cells.read(table, [*data.input_columns, *data.targets], ["id", PICKED_BY]) for table in tables]
+    files = [Cells.read(table, [*data.input_columns, *data.targets], ["id", *PICKED_BY_SPELLINGS]) for table in tables]
     files = [without_unlabelled_batch_rows(cells, data) for cells in files]
     files = [cells for cells in files if len(cells)]
     if not files:
