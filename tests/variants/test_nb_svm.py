@@ -10,7 +10,8 @@ ONE_TARGET = {"targets": ["kind"]}
 
 
 @pytest.mark.parametrize(("classes", "class_weight"), [(2, "none"), (2, "balanced"), (5, "balanced"), (35, "none")])
-def test_distances_cold_and_warm(classes, class_weight):
+def test_distances_cold_and_warm(classes, class_weight, monkeypatch):
+    monkeypatch.setattr("gramtune.solvers.svm._ROWS_SQUARED_AT_ONCE", 70)
     frame = table(300, kinds=classes)
     frame = frame[(frame.kind != "k001") | (frame.index % 3 == 0)]
     search = job_of("nb-svm", frame, ONE_TARGET)

@@ -29,6 +29,7 @@ _TOLERANCE = 3e-3
 _MOST_SWEEPS = 2000
 _SLOW_SHARE = 0.03  # the share of the rows, those with the largest gradients, that get extra sweeps
 _EXTRA_SWEEPS = 3
+_ROWS_SQUARED_AT_ONCE = 500  # Their squares stay in the cache, where those of all rows would take gigabytes.
 _DENSE_CURVATURE = 0.05  # what a dense column may add to a row's curvature; with far less, its weight oscillates
 
 
@@ -170,9 +171,12 @@ def _scaling(rows: Rows, tile: _Tile, training: Array, naive_bayes: NaiveBayes |
     scales = aligned_zeros(rows.width, width)
     naive_bayes.fill_squared_scales(rows, training, scales)
     norms = np.zeros(tile.costs.shape, np.float32)
-    squared_values = rows.values[: rows.starts[-1]] ** 2
-    trained = np.flatnonzero(training)
-    measure(rows.starts, rows.columns, squared_values, rows.scales**2, trained, scales, norms, tile.lanes)
+    for first in range(0, len(norms), _ROWS_SQUARED_AT_ONCE):
+        block = slice(first, first + _ROWS_SQUARED_AT_ONCE)
+        starts = rows.starts[first : block.stop + 1]
+        entries = slice(starts[0], starts[-1])
+        squared = (starts - starts[0], rows.columns[entries], rows.values[entries] ** 2, rows.scales[block] ** 2)
+        measure(*squared, np.flatnonzero(training[block]), scales, norms[block], tile.lanes)
     return _Scaling(scales, norms)
 
 
