@@ -6,6 +6,7 @@ import optuna
 import pytest
 
 import gramtune
+from gramtune.model.file.archive import load_model
 from gramtune.report.data import ReportData
 from tests import oracle
 from tests.crew import trials, write_puppet_study
@@ -43,6 +44,16 @@ def test_the_only_trial_of_a_blend_has_the_size_of_the_model(limit):
     blend_of(table(60), ["kind"], space=FEATURES, **limit)
     (trial,) = trials(SQLITE, "demo/svm")
     assert trial.user_attrs["ngrams"] == ReportData.load(Path("storage/demo/blend")).setup.ngrams
+
+
+@pytest.mark.slow
+def test_a_trial_of_lower_orders_counts_its_own_ngrams_in_the_cut_model():
+    space = FEATURES | {"char_ngrams": [2, 4]}
+    blend_of(table(60), ["kind"], space=space, max_ngrams=200, enqueue=[{"char_ngrams": 2}])
+    (trial,) = trials(SQLITE, "demo/svm")
+    ((member, _),) = load_model(Path("storage/demo/blend/model.gramtune"))[0].members
+    short_ngrams = [ngram for ngram in member.vocabulary.characters if len(ngram) <= 2]
+    assert trial.user_attrs["ngrams"] == len(short_ngrams) + len(member.vocabulary.words) < 200
 
 
 @pytest.mark.slow

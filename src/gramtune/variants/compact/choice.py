@@ -1,7 +1,6 @@
 """Choosing the n-grams of a compact model, for each fold and for the final training set."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +29,7 @@ class NgramChoice:
     Args:
         config: says which n-grams are counted.
         folds: the training set of each fold, with the numbers of the documents that it holds out.
+        final_training: the training set of the model that ships.
         key: tells these documents and limits from any others in the cache.
     """
 
@@ -37,12 +37,14 @@ class NgramChoice:
         self,
         config: FeatureConfig,
         folds: Sequence[tuple[TrainSet, Array]],
+        final_training: TrainSet,
         limits: NgramLimits,
         cache: SharedCache,
         key: str,
     ) -> None:
         self._config = config
         self._folds = folds
+        self._final_training = final_training
         self._limits = limits
         self._cache = cache
         self._key = key
@@ -61,6 +63,7 @@ class NgramChoice:
             chosen = map_in_pool(_chosen_in_fold, self, missing, workers, lambda _: bar.advance())
         for (fold,), ngrams in zip(missing, chosen, strict=True):
             self._kept[fold] = _uncut(self._common, self._folds[fold][0]).only(ngrams)
+        _ = self.of_final_training  # Each trial records its size, and should not hold up the search for that.
         self._common.counts.release_buffers()
 
     def of_fold(self, fold: int) -> KeptNgrams:
@@ -68,31 +71,24 @@ class NgramChoice:
             self._kept[fold] = self._choose(self._common, self._folds[fold][0], self._cache_name(fold))
         return self._kept[fold]
 
+    @cached_property
+    def of_final_training(self) -> KeptNgrams:
+        return self._choose(self._common, self._final_training, self._cache_name("final"))
+
     def of_training(self, train: TrainSet) -> KeptNgrams:
-        """The n-grams of any other training set. If it has documents of its own, they are counted anew."""
-        if train.pool.corpus is self._pool.corpus:
-            return self._choose(self._common, train, None)
-        common = CommonNgrams(train.pool.corpus.texts, self._config, self._limits.min_texts)
-        return self._choose(common, train, None)
+        """The n-grams of any training set. If it has documents of its own, they are counted anew."""
+        if train.pool.corpus is not self._pool.corpus:
+            common = CommonNgrams(train.pool.corpus.texts, self._config, self._limits.min_texts)
+            return self._choose(common, train, None)
+        if np.array_equal(train.rows, self._final_training.rows):
+            return self.of_final_training
+        return self._choose(self._common, train, None)
 
     def count(self, subset: Subset) -> int:
-        """How many n-grams of the subset a model of all the tuning texts has.
-
-        Cutting that model's n-grams would take a fit. So the subset is given the share that it has in a fold's cut, or
-        among the uncut n-grams if the folds have too few to be cut.
-        """
+        """How many n-grams of the subset the final model has."""
         if subset not in self._counts:
-            size = self.size.ngrams
-            kept = self.of_fold(len(self._folds) - 1)
-            if len(kept) < size:
-                kept = self._of_all_texts
-            self._counts[subset] = round(kept.count(subset) * size / max(len(kept), size))
+            self._counts[subset] = self.of_final_training.count(subset)
         return self._counts[subset]
-
-    @cached_property
-    def _of_all_texts(self) -> KeptNgrams:
-        train, _ = self._folds[0]
-        return _uncut(self._common, replace(train, rows=np.ones_like(train.rows)))
 
     @cached_property
     def size(self) -> Size:
@@ -151,7 +147,8 @@ class NgramChoice:
     def __reduce__(self) -> tuple[object, ...]:
         """Where workers cannot fork, each counts the texts again."""
         known = {"size": self.size} if "size" in vars(self) else {}
-        return type(self), (self._config, self._folds, self._limits, self._cache, self._key), known
+        arguments = (self._config, self._folds, self._final_training, self._limits, self._cache, self._key)
+        return type(self), arguments, known
 
 
 def _uncut(common: CommonNgrams, train: TrainSet) -> KeptNgrams:

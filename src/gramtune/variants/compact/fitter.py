@@ -1,7 +1,7 @@
 """Fitting trials as a compact model has them: inside the folds, and on the final training set."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -184,7 +184,9 @@ class CompactFitter:
         if counted not in self._choices:
             held_out = map(np.flatnonzero, self.data.fold_masks)
             folds = list(zip(self._fold_train_sets(None), held_out, strict=True))
-            self._choices[counted] = NgramChoice(counted, folds, self.limits, self._cache, self.key)
+            final_rows = np.arange(len(self.data.tuning)) < len(self.data.final_training)
+            final_training = replace(self._fold_train_sets(None)[0], rows=final_rows)
+            self._choices[counted] = NgramChoice(counted, folds, final_training, self.limits, self._cache, self.key)
         return self._choices[counted]
 
     @cached_property
