@@ -116,6 +116,17 @@ def test_an_edge_where_the_best_trials_crowd_is_found_beside_a_collapse(rise, ex
     assert [wider[:2] for wider in rises if wider.parameter == "order" and wider.gain > 0.002] == expected
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_peak_just_above_the_low_end_of_a_uniform_range_is_no_rise_toward_it(seed):
+    assert widened(search_of(Range(0.001, 2.0), 0.1, size=200, seed=seed)) == []
+
+
+def test_a_rise_toward_the_untried_values_of_a_uniform_range_calls_for_a_log_scale():
+    step = on_ranges([judged(search_of(Range(0.001, 2.0), 0.005))], "demo")
+    assert "toward the low values of `C`, which the uniform range" in step.evidence
+    assert step.lines[1] == "C = { low = 0.001, high = 2, log = true }"
+
+
 def test_few_trials_call_for_more_only_if_their_scores_lie_far_apart():
     search = search_of(LOG_RANGE, 100, size=4)
     assert on_budget(replace(search, standard_error=0.001)).action == "Run more trials, with `--trials 20`."

@@ -4,6 +4,7 @@ Few trials fall near an edge, and the other parameters move their scores too. So
 parabola for each range and one step for each choice, and each parabola gives the trend at its range's edges.
 A parabola misses a rise at the very end, and needs many trials, so the best trial's edge also gets a straight line.
 Both can drown in a few very bad trials, so an edge also counts if the best trials crowd there.
+No edge counts if the scores fall again just before it.
 
 A trial's *deficit* is how far its score falls short of the best. Its *distance* from an edge is a share of the range,
 and the *edge zone* is the part of the range that lies next to the edge.
@@ -27,7 +28,8 @@ _FEWEST_FOR_A_LINE = 6
 _FEWEST_IF_OTHERS_VARY = 10  # Among fewer trials, the other parameters can pass for a trend.
 _FEWEST_FOR_A_PARABOLA = 20
 _BEST_TRIALS = 10
-_OUTERMOST_TRIALS = 3
+_STANDARD_ERRORS_OF_A_FALL = 3.5  # Several sets of outermost trials are tested, so chance has several tries.
+_FEWEST_NEIGHBOURS = 4
 _CHANCE_OF_A_CROWD = 0.002
 
 
@@ -59,8 +61,13 @@ def wider_ranges(search: SearchRecord, parameters: Mapping[str, Parameter]) -> I
                 gain = float(deficits[distances > 0][0])  # That is the deficit of the best trial off the edge.
             if not gain and not dimension.integer:  # Of a few whole numbers, the best lies at an edge as often as not.
                 gain = _gain_by_line(distances, deficits)
-            if gain > 0:
+            if gain > 0 and not _falls_at_edge(name, side, space, trials, deficits):
                 yield WiderRange(name, side, _toml_line(name, widened), gain, _outlook(gain, dimension, widened, side))
+
+
+def needs_log_scale(dimension: Range) -> bool:
+    """Whether a uniform range spans so many orders of magnitude that its trials leave out the lowest ones."""
+    return not dimension.log and not dimension.integer and dimension.high >= 1000 * dimension.low
 
 
 def _distances(dimension: Range, values: Sequence[Any], side: str) -> Array:
@@ -120,9 +127,7 @@ def _gain_by_crowd(distances: Array, deficits: Array) -> float:
         return 0
     # If the scores rise up to the edge, the zone's outer half has its share of the best trials.
     is_outer = distances <= np.median(distances[in_zone])
-    is_outermost = distances <= np.sort(distances)[_OUTERMOST_TRIALS - 1]
-    collapses_at_edge = deficits[is_outermost].min() > np.median(deficits)
-    if 2 * is_outer[:_BEST_TRIALS].sum() < crowd or collapses_at_edge:
+    if 2 * is_outer[:_BEST_TRIALS].sum() < crowd:
         return 0
     return max(float(deficits[~in_zone][:crowd].mean() - deficits[in_zone][:crowd].mean()), 0)
 
@@ -134,9 +139,7 @@ def _gain_by_parabola(name: str, side: str, space: Space, trials: Sequence[Trial
     """
     if not deficits.any():
         return 0
-    # The logarithm keeps a few very bad trials from setting the scale, and leaves small deficits as they are.
-    scale = np.median(deficits) or deficits.max()
-    losses = scale * np.log1p(deficits / scale)
+    losses = _losses(deficits)
     design = _design_matrix(name, side, space, trials)
     pseudo_inverse = np.linalg.pinv(design)
     coefficients = pseudo_inverse @ losses
@@ -149,6 +152,40 @@ def _gain_by_parabola(name: str, side: str, space: Space, trials: Sequence[Trial
     if gain > _STANDARD_ERRORS_OF_A_TREND * standard_error and parabola.sum() > 0:
         return float(gain)
     return 0
+
+
+def _falls_at_edge(name: str, side: str, space: Space, trials: Sequence[TrialResult], deficits: Array) -> bool:
+    """Whether the outermost trials are clearly worse than their neighbours, so that the scores peak before the edge."""
+    if len(trials) < _FEWEST_FOR_A_PARABOLA:  # So few trials get only a line, which such a fall already flattens.
+        return False
+    losses = _losses(deficits)
+    design = _design_matrix(name, side, space, trials)
+    coefficients = np.linalg.lstsq(design, losses, rcond=None)[0]
+    losses = losses - design[:, :-2] @ coefficients[:-2]  # That takes away the effects of the other parameters.
+    slots = np.array([trial.slot for trial in trials])
+    order = np.lexsort((slots, design[:, -2]))  # Ties must not be ordered by their scores.
+    distances = design[order, -2]
+    losses = losses[order]
+    # Neighbours differ mostly by noise. For normal noise, their median difference is about its standard deviation.
+    noise = np.median(np.abs(np.diff(losses)))
+    count = 1
+    while count < len(trials) / 2 and distances[count - 1] <= _EDGE_ZONE:
+        is_outermost = distances <= distances[count - 1]
+        outermost = losses[is_outermost]
+        neighbours = losses[~is_outermost][: max(len(outermost), _FEWEST_NEIGHBOURS)]
+        if not len(neighbours):
+            break
+        standard_error = noise * math.sqrt(1 / len(outermost) + 1 / len(neighbours))
+        if np.median(outermost) - np.median(neighbours) > _STANDARD_ERRORS_OF_A_FALL * standard_error:
+            return True
+        count *= 2
+    return False
+
+
+def _losses(deficits: Array) -> Array:
+    """The deficits on a scale that a few very bad trials cannot dominate. Small deficits stay as they are."""
+    scale = np.median(deficits) or deficits.max()
+    return np.asarray(scale * np.log1p(deficits / scale))
 
 
 def _design_matrix(name: str, side: str, space: Space, trials: Sequence[TrialResult]) -> Array:
@@ -178,9 +215,7 @@ def _widened(dimension: Range, parameter: Parameter) -> Iterator[tuple[str, Rang
         high = int(min(dimension.high + step, parameter.limit))
         log = dimension.log
     elif dimension.log or dimension.high >= 10 * dimension.low:
-        # A very wide uniform range has hardly tried its low values, so it need only become a log range.
-        keeps_low = not dimension.log and dimension.high >= 1000 * dimension.low
-        low = dimension.low / (1 if keeps_low else 10)
+        low = dimension.low if needs_log_scale(dimension) else dimension.low / 10
         high = min(dimension.high * 10, parameter.limit)
         log = True
     else:

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from gramtune.console import counted, figure, listed
-from gramtune.report.edges import can_judge_edges
+from gramtune.report.edges import can_judge_edges, needs_log_scale
 from gramtune.report.step import NEGLIGIBLE_GAIN, Advice, in_standard_errors
 from gramtune.report.tuning import gain_from_doubling
 from gramtune.search.record import SearchRecord, WiderRange
@@ -33,7 +33,7 @@ def on_ranges(searches: Sequence[SearchRecord], study_name: str) -> Advice | Non
     noun = "ranges" if len(names) > 1 else "range"
     search, wider = rises[0]
     evidence = (
-        f"{_rise_in_words(search, wider)}: by {figure(wider.gain)} close to that edge. Put this in the study file, "
+        f"{_rise_in_words(search, wider)}: by {figure(wider.gain)} close to the edge. Put this in the study file, "
         f"and keep the trials so far by running it with `--name NEW --from {shlex.quote(study_name)}`."
     )
     return Advice(f"Widen the {noun} of {listed(names)}.", evidence, _worth(search, wider), lines)
@@ -71,10 +71,12 @@ def _worth(search: SearchRecord, wider: WiderRange) -> float:
 
 def _rise_in_words(search: SearchRecord, wider: WiderRange) -> str:
     trials = counted(sum(wider.parameter in trial.params for trial in search.distinct_trials), "trial")
-    return (
-        f"In {search.name}, over {trials}, the {search.metric} still improves toward the {wider.side} edge of "
-        f"`{wider.parameter}`, {search.space[wider.parameter]}"
-    )
+    dimension = search.space[wider.parameter]
+    assert isinstance(dimension, Range)
+    toward = f"the {wider.side} edge of `{wider.parameter}`, {dimension}"
+    if wider.side == "lower" and needs_log_scale(dimension):  # The scores may peak between the trials and the edge.
+        toward = f"the low values of `{wider.parameter}`, which the uniform range {dimension} seldom tries"
+    return f"In {search.name}, over {trials}, the {search.metric} still improves toward {toward}"
 
 
 def on_budget(search: SearchRecord) -> Advice:
