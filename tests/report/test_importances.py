@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from gramtune.report.importances import importances
+from gramtune.report.importances import importances, reliable_importances
 from gramtune.studyfile.space import Choice, Range, value_at
 from gramtune.variants.cross_validation import TrialResult
 
@@ -35,12 +35,11 @@ def test_a_full_grid():
     assert importances(trials, space) == pytest.approx(expected, abs=0.005)
 
 
-@pytest.mark.parametrize("size", [400, 4000])
-@pytest.mark.parametrize("case", EFFECTS_OF_C)
-def test_the_shares_of_random_draws_are_within_a_tenth_of_the_truth(case, size):
+def seeded_search(case, size, seed=0):
+    """The trials, their space, and the true shares."""
     c_range, effect_of_c = EFFECTS_OF_C[case]
     space = {"C": c_range, "order": Range(2, 9), "case": Choice(("a", "b")), "idle": Range(0.0, 1.0)}
-    random = np.random.RandomState(0)
+    random = np.random.RandomState(seed)
     trials = []
     for slot in range(size):
         params = {name: value_at(part, random.random_sample()) for name, part in space.items()}
@@ -49,7 +48,40 @@ def test_the_shares_of_random_draws_are_within_a_tenth_of_the_truth(case, size):
     all_c = np.array([value_at(c_range, (step + 0.5) / 2000) for step in range(2000)])
     variances = {"C": effect_of_c(all_c).var(), "order": np.var(0.015 * np.arange(2, 10)), "case": 0.02**2, "idle": 0}
     total = sum(variances.values()) + NOISE**2
-    assert importances(trials, space) == pytest.approx({name: variances[name] / total for name in space}, abs=0.1)
+    return trials, space, {name: variances[name] / total for name in space}
+
+
+@pytest.mark.parametrize("size", [400, 4000])
+@pytest.mark.parametrize("case", EFFECTS_OF_C)
+def test_the_shares_of_random_draws_are_within_a_tenth_of_the_truth(case, size):
+    trials, space, truth = seeded_search(case, size)
+    assert importances(trials, space) == pytest.approx(truth, abs=0.1)
+
+
+@pytest.mark.parametrize("case", ["a collapse near 0", "a cliff at the upper end", "a peak on a log scale"])
+def test_a_few_hundred_draws_are_reliable(case):
+    trials, space, truth = seeded_search(case, 400)
+    assert reliable_importances(trials, space) == pytest.approx(truth, abs=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [40, 100])
+@pytest.mark.parametrize("case", EFFECTS_OF_C)
+def test_few_draws_give_the_right_shares_or_none(case, size):
+    for seed in range(20):
+        trials, space, truth = seeded_search(case, size, seed)
+        assert reliable_importances(trials, space) in ({}, pytest.approx(truth, abs=0.1))
+
+
+def test_draws_that_missed_a_collapse_give_no_shares():
+    trials, space, _ = seeded_search("a cliff at the upper end", 400)
+    assert reliable_importances([trial for trial in trials if trial.params["C"] < 1.95], space) == {}
+
+
+def test_shares_that_rest_on_a_few_outliers_are_not_given():
+    trials, space, truth = seeded_search("a collapse as large as the other effects", 100, seed=4)
+    assert abs(importances(trials, space)["C"] - truth["C"]) > 0.1
+    assert reliable_importances(trials, space) == {}
 
 
 def test_a_parameter_that_only_some_trials_have_is_not_credited_with_their_branch():

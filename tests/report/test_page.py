@@ -66,7 +66,7 @@ def test_one_trial_and_no_test_set(command, read_report, page):
 
 @pytest.mark.slow
 def test_variants_from_separate_runs_stand_side_by_side(command, read_report, page):
-    command("run", write_study(trials=44), "--nested")
+    command("run", write_study(trials=300), "--nested")
     command("worker", "study.toml", "--variant", "ridge-factored", "--trials", 1)
     assert command("report", "study.toml").out.strip() == "storage/demo/report.html"
     text = read_report()

@@ -19,8 +19,9 @@ from gramtune.files import write_text
 from gramtune.metrics.bootstrap import FEWEST_UNITS
 from gramtune.metrics.registry import AVERAGED_METRICS
 from gramtune.model.file.archive import MODEL_FILE
-from gramtune.report import advice, comparison, figures, importances
+from gramtune.report import advice, comparison, figures
 from gramtune.report.comparison import Comparison
+from gramtune.report.importances import reliable_importances
 from gramtune.report.methods import methods
 from gramtune.report.quotes import read_quotes
 from gramtune.studyfile.space import searched, show
@@ -99,7 +100,7 @@ def _template() -> Template:
         methods=methods,
         only=_only,
         searched=searched,
-        importances=importances,
+        reliable_importances=reliable_importances,
     )
     return environment.get_template("report.html")
 
