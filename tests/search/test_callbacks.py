@@ -94,6 +94,16 @@ def test_stopping_also_ends_a_search_that_sets_its_own_budget(keys):
 
 
 @pytest.mark.slow
+def test_under_a_time_limit_the_nested_searches_end_with_the_outer_one():
+    def callback(study, trial):
+        if study.study_name == "demo/ridge":
+            study.stop()
+
+    gramtune.run(write_study(trials=30, time_limit=1000), callbacks=[callback], nested=True, workers=1)
+    assert len(trials(SQLITE, "demo/ridge")) == len(trials(SQLITE, "demo.nested-0/ridge")) == 1
+
+
+@pytest.mark.slow
 def test_running_trials_finish_after_a_stop_and_failed_ones_are_reported_too():
     seen = []
     write_puppet_study(50, flaw=["none", "raise", "die"], seconds=0.02, sampler="random")

@@ -55,7 +55,7 @@ class TimeLimit:
     def take_turns(self, variants: Sequence[VariantWorkers], timeout: float) -> None:
         """Let all workers search up to the same, growing number of slots. `timeout` is the moment of --timeout."""
         settings = self._settings
-        workers = [worker for variant in variants for worker in (*variant.nested, variant.outer)]
+        workers = _in_turn(variants)
         needs = [resources(worker.search, settings.file.trials, settings.options.workers) for worker in workers]
         all_fit_in_memory = sum(need.memory for need in needs) < memory_limit()
         most_slots = _MOST_TRIALS
@@ -67,7 +67,8 @@ class TimeLimit:
                 stack.callback(worker.close)
             with suppress(OutOfTime):
                 for slots in _turns(min(needs[0].workers, cores()), most_slots):
-                    for worker in workers:
+                    # Nested searches only estimate the outer one's score, so they end when a callback stops that.
+                    for worker in _in_turn([variant for variant in variants if not variant.outer.is_stopped]):
                         deadline = min(self._deadline(worker, variants, slots), timeout)
                         worker.work(slots, deadline, grows=settings.has_open_budget, waits=slots == most_slots)
                         if not all_fit_in_memory:
@@ -119,6 +120,10 @@ class TimeLimit:
         # Later exact trials share their work in groups, so the first ones tell best what a single fit takes.
         first_fold = median(seconds[:_FIRST_TURN]) / worker.search.cv.data.fold_count
         return timing._replace(fold=fold, cold_fold=max(fold, first_fold))
+
+
+def _in_turn(variants: Sequence[VariantWorkers]) -> list[Worker]:
+    return [worker for variant in variants for worker in (*variant.nested, variant.outer)]
 
 
 def _turns(processes: int, most_slots: int) -> list[int]:

@@ -75,6 +75,11 @@ class Worker:
         return max(len(queue.trials.ended) if queue.is_stopped else queue.budget for queue in self.queues.values())
 
     @property
+    def is_stopped(self) -> bool:
+        """Whether callbacks have stopped all of the variant's studies."""
+        return all(queue.is_stopped for queue in self.queues.values())
+
+    @property
     def can_exceed_budget(self) -> bool:
         """Whether the sampler has more settings to try than the stored budget allows."""
         return any(queue.planner.most_slots > queue.study.budget for queue in self.queues.values())
