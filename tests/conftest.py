@@ -3,6 +3,7 @@ import os
 import shutil
 import sys
 import warnings
+from datetime import UTC, datetime
 from typing import NamedTuple
 from unittest import mock
 
@@ -14,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from gramtune import cli, console
 from gramtune.search.storage.database import Database
-from gramtune.study import resources
+from gramtune.study import resources, result_folder
 from gramtune.variants.registry import REGISTERED
 from tests import postgres
 
@@ -66,6 +67,13 @@ def _clean_slate(tmp_path, monkeypatch):
     monkeypatch.delenv("GRAMTUNE_STORAGE", raising=False)
     with console.progress_scope(bars=False):
         yield
+
+
+@pytest.fixture(autouse=True)
+def _one_day(monkeypatch):
+    """A model file holds the day of its fit. Tests that compare the bytes of two fits must also pass at midnight."""
+    start = datetime.now(UTC)
+    monkeypatch.setattr(result_folder, "datetime", mock.Mock(now=start.astimezone))
 
 
 @pytest.fixture

@@ -114,6 +114,27 @@ def test_ranks_are_given_only_if_the_pipe_ends_at_once(through_a_pipe, command, 
         assert command("predict", REGRESSOR, "-").out == expected
 
 
+def test_ranks_are_given_if_the_output_goes_to_a_file(command, monkeypatch):
+    Path("whole").write_text(LINES)
+    expected = command("predict", REGRESSOR, "whole", "--format", "text").out
+    reading_end, writing_end = os.pipe()
+    os.write(writing_end, LINES.encode())
+    os.close(writing_end)
+    with os.fdopen(reading_end) as stdin, Path("answers.tsv").open("w") as stdout, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdin", stdin)
+        patch.setattr(sys, "stdout", stdout)
+        patch.setattr(pipes, "_LONGEST_START_SECONDS", -1)
+        command("predict", REGRESSOR, "-")
+    assert Path("answers.tsv").read_text() == expected
+
+
+def test_a_warning_is_not_repeated_for_every_line(through_a_pipe):
+    content = "id,text\n0,a text\n" + "".join(f"{letter},\n" for letter in "abcdefghijkl")
+    outcome, _ = through_a_pipe(MODEL, content.encode(), "--id", "id", step=1)
+    assert len(outcome.out.splitlines()) == 14
+    assert outcome.err.count("texts are empty") == 1
+
+
 def test_keep_all_takes_the_ids_and_renames_what_the_output_has(command):
     command("predict", MODEL, RELEASE / "test.jsonl", "-o", "first.csv", "--keep", "text")
     first = pd.read_csv("first.csv").assign(id=lambda rows: "t" + rows.id.astype(str))

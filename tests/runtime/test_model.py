@@ -7,7 +7,7 @@ import multiprocessing
 import pickle
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, date, datetime
+from datetime import UTC
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ import gramtune
 from gramtune import runtime
 from gramtune.runtime.errors import InputError
 from gramtune.runtime.file.container import open_archive, read_packed_strings, write_archive
+from gramtune.study import result_folder
 from tests.runtime.agreement import assert_runtime_agrees
 from tests.support import ROOT, rich_table, run_study, summary, table, write_study
 
@@ -73,11 +74,10 @@ def test_a_model_with_training_data_beside_it_asks_for_its_path():
 def test_a_model_and_a_smaller_export_each_know_their_own_test_scores(command):
     test = table(60, seed=1)
     study = write_study("svm", {"targets": ["kind"]}, test=test, trials=1, blend=True)
-    first_day = datetime.now(UTC).date()
     command("run", study, "--workers", 1)
     info = runtime.load(NEW_MODEL).info
     assert (info["name"], info["version"]) == ("demo", gramtune.__version__)
-    assert first_day <= date.fromisoformat(info["date"]) <= datetime.now(UTC).date()
+    assert info["date"] == result_folder.datetime.now(UTC).date().isoformat()
     assert info["scores"] == summary("blend")["scores"]["test"]
 
     command("export", study, "--max-ngrams", 3, "-o", "small.gramtune")
@@ -117,6 +117,7 @@ def test_texts_may_come_in_any_container():
     for container in containers:
         np.testing.assert_array_equal(model.predict_proba(container), expected)
     assert model.predict(TEXTS[0]) == model.predict({"text": TEXTS[0]}) == model.predict(TEXTS)[:1]
+    assert model.predict(np.array(TEXTS[0])) == model.predict(TEXTS)[:1]
     assert model.predict([]) == model.predict(frame[:0]) == []
     assert model.predict_proba([]).shape == (0, expected.shape[1])
 
@@ -147,16 +148,25 @@ def test_side_columns_and_pairs_may_come_as_rows():
         ([["a", "b"]], "one value for each of 'text'"),
         (["a", ["b"]], "type list"),
         ([object()], "type object"),
-        ([b"\xff"], "type bytes"),
+        ([b"\xff"], "not UTF-8"),
+        ([{}], "has no columns"),
         (None, "not NoneType"),
         ({"a", "b"}, "not set"),
         (["a" * 1_000_001], "the limit is 1,000,000"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_other_input_is_refused(given, message):
     with pytest.raises(InputError, match=message):
         runtime.load(MODEL).predict(given)
+
+
+def test_a_number_that_would_overflow_is_refused_as_gramtune_refuses_it():
+    features = gramtune.load(SIDE_COLUMNS)._info.columns.features
+    rows = ROWS.assign(**dict.fromkeys(features, 1e300))
+    for load in (runtime.load, gramtune.load):
+        with pytest.raises(InputError, match="over the limit"):
+            load(SIDE_COLUMNS).predict(rows)
 
 
 def test_probabilities_need_classes_and_one_target():

@@ -10,13 +10,18 @@ import numpy as np
 
 from gramtune.data.readers.table import ABSENT, NestedCell, NonText, Row, Table, as_cell
 from gramtune.runtime.arrays import Array, objects
-from gramtune.runtime.cells import could_mark_thousands, feature_value, has_only_number_signs, label_key, parse_number
+from gramtune.runtime.cells import (
+    LARGEST_NUMBER,
+    could_mark_thousands,
+    feature_value,
+    has_only_number_signs,
+    label_key,
+    parse_number,
+)
 from gramtune.runtime.errors import InputError, quoted, warn
 from gramtune.runtime.texts import clean
 
 TRUTH = {"yes": True, "true": True, "1": True, "1.0": True, "no": False, "false": False, "0": False, "0.0": False}
-LARGEST_NUMBER = 1e100
-"""Sums of squares stay finite up to this size, and stay above 0 down to its inverse."""
 
 
 def entries(cell: str) -> list[str]:

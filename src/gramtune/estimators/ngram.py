@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from gramtune.arrays import plain
 from gramtune.data.batches import corpus_batches
-from gramtune.data.cells import LARGEST_NUMBER
 from gramtune.data.corpus import Corpus
 from gramtune.estimators import pickling
 from gramtune.estimators.inputs import labels_of, numbers_of, texts_of, weights_of
 from gramtune.member import PredictBatch
 from gramtune.runtime.arrays import Array
+from gramtune.runtime.cells import LARGEST_NUMBER
 from gramtune.runtime.errors import InputError
 from gramtune.studyfile.space import Params, candidates, space_of_trials
 from gramtune.tasks.base import Task

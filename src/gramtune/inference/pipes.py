@@ -9,12 +9,13 @@ import re
 import select
 import stat
 import time
+import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from gramtune.console import notice
 from gramtune.data.readers.formats import open_table
@@ -26,6 +27,7 @@ _LONGEST_START_SECONDS = 1
 _BLOCK_BYTES = 2**19
 _LONGEST_ROW_BYTES = 2**22
 _WHOLE_LINES = re.compile(rb"(?s)(?:.*\n)?")
+_NUMBERS_AND_IDS = re.compile(r"\(id .*?\)|\d[\d,]*")
 
 
 class RowLayout(NamedTuple):
@@ -50,6 +52,34 @@ def may_stay_open(stream: IO[bytes]) -> bool:
         return not stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
     except OSError:
         return False
+
+
+def is_regular_file(stream: IO[Any]) -> bool:
+    """Whether the stream is a file on disk, as standard output is after the shell's `> FILE`."""
+    try:
+        return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+    except OSError:
+        return False
+
+
+@contextmanager
+def without_repeated_warnings() -> Iterator[None]:
+    """Show only the first of the warnings that differ in no more than their numbers and ids.
+
+    Every piece may raise the same warning. If nobody reads standard error, it would fill up and block the answers.
+    """
+    shown = set()
+    show = warnings.showwarning
+
+    def show_if_new(message: Warning | str, *arguments: Any, **keywords: Any) -> None:
+        wording = _NUMBERS_AND_IDS.sub("", str(message))
+        if wording not in shown:
+            shown.add(wording)
+            show(message, *arguments, **keywords)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_if_new
+        yield
 
 
 def copy_start(stream: IO[bytes], copy: IO[bytes]) -> bool:

@@ -5,6 +5,7 @@ import pickle
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -15,6 +16,7 @@ from gramtune.data.cells import Cells
 from gramtune.data.documents import first_rows, unlabelled_corpus, wanted_columns
 from gramtune.data.writing import Batch, passed_on, write_lines, write_table
 from gramtune.inference.inputs import InputFile, OpenInput, open_input
+from gramtune.inference.pipes import is_regular_file, without_repeated_warnings
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.file.archive import load_model
 from gramtune.ngrams.words import warn_of_wordless_texts
@@ -42,7 +44,10 @@ def predict_file(model: Path, source: InputFile, out: Path | None, keep: KeptCol
     as_lines = out is not None and out.suffix.lower() == ".txt"
     if as_lines and (keep.names or keep.everything or options.probabilities or options.scores or options.top):
         raise InputError(f"{out} gets one prediction a line and nothing else. For further columns, write a .tsv.")
-    with open_input(source, info, labelled=False, in_pieces=out is None) as (opened, data):
+    # Ranks need all texts. They are only given up if a program or a person may be waiting for each answer.
+    waits_for_the_end = out is not None or (predictor.task.numeric and is_regular_file(sys.stdout))
+    with ExitStack() as stack:
+        opened, data = stack.enter_context(open_input(source, info, labelled=False, in_pieces=not waits_for_the_end))
         data = data.model_copy(update={"group": []})
         if keep.everything:
             keep = keep._replace(names=opened.table().outer_columns)
@@ -50,6 +55,7 @@ def predict_file(model: Path, source: InputFile, out: Path | None, keep: KeptCol
                 data = data.model_copy(update={"id": "id"})
         required, _ = wanted_columns(data, tuning=False)
         if opened.later_pieces:
+            stack.enter_context(without_repeated_warnings())
             tables = _arriving_batches(opened, data, [*required, *keep.names])
         else:
             tables = table_batches(opened.table, data, [*required, *keep.names])

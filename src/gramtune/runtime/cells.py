@@ -6,6 +6,9 @@ Stored models and studies depend on each of these rules, so a change here change
 import math
 import re
 
+LARGEST_NUMBER = 1e100
+"""Sums of squares stay finite up to this size, and stay above 0 down to its inverse."""
+
 MISSING_IN_EXPORTS = frozenset({"NA", "NaN", "nan", "<NA>", "#N/A", "NULL", "\\N"})
 """How R, pandas, spreadsheets and databases write a missing value."""
 _MISSING_BY_HAND = frozenset({"n/a", "none", "-", "?", "."})

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .arrays import Array, objects
-from .cells import could_mark_thousands, feature_value, parse_number
+from .cells import LARGEST_NUMBER, could_mark_thousands, feature_value, parse_number
 from .errors import InputError, quoted
 from .texts import LONGEST_DOCUMENT, clean
 
@@ -70,6 +70,8 @@ def read_documents(given: Any, data_keys: Mapping[str, Any], reads_pairs: bool) 
 
 def _columns_or_texts(given: Any, names: Sequence[str]) -> _Columns | list[Any]:
     """A table's columns by their names, or else a flat list of texts."""
+    if isinstance(given, np.ndarray) and given.ndim == 0:
+        given = given.item()
     if isinstance(given, str):
         return [given]
     if isinstance(given, Mapping):
@@ -117,7 +119,8 @@ def _find(columns: _Columns, name: str) -> Any:
 def _column(columns: _Columns, name: str) -> list[Any]:
     key = _find(columns, name)
     if key is None:
-        raise InputError(f"The model reads the column {name!r}, but the input has only {quoted(columns)}; add it.")
+        present = f"only {quoted(columns)}" if columns else "no columns"
+        raise InputError(f"The model reads the column {name!r}, but the input has {present}; add it.")
     if hasattr(columns[key], "columns"):
         raise InputError(f"The input has several columns named {name!r}; rename all but one.")
     if not _is_collection(columns[key]):
@@ -130,8 +133,10 @@ def _as_text(value: Any) -> str:
     if isinstance(value, str):
         return clean(value)
     if isinstance(value, bytes):
-        with suppress(UnicodeDecodeError):
+        try:
             return clean(value.decode())
+        except UnicodeDecodeError:
+            raise InputError("The input has bytes that are not UTF-8. Decode them, and pass strings.") from None
     if isinstance(value, np.number | np.bool_):
         value = value.item()
     has_text_form = any({"__str__", "__repr__"} & vars(kind).keys() for kind in type(value).__mro__[:-1])
@@ -156,7 +161,10 @@ def _feature(value: Any, name: str) -> str | float:
     cell = _as_text(value).strip()
     if "," in cell and could_mark_thousands(cell):
         raise InputError(f"In {name!r}, {cell!r} could hold a decimal mark or a thousands mark. Give it as a number.")
-    return feature_value(cell, parse_number(cell, decimal=","))
+    number = parse_number(cell, decimal=",")
+    if abs(number) > LARGEST_NUMBER:
+        raise InputError(f"In {name!r}, {cell!r} is over the limit of {LARGEST_NUMBER:g}. Check that value.")
+    return feature_value(cell, number)
 
 
 def _vectors(cells: list[Any], name: str) -> Array:

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from gramtune.console import listed
-from gramtune.data.cells import LARGEST_NUMBER
 from gramtune.data.corpus import Corpus
 from gramtune.metrics.registry import Metric
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.runtime.arrays import Array
+from gramtune.runtime.cells import LARGEST_NUMBER
 from gramtune.runtime.decisions import CutPoints, DecisionRule
 from gramtune.runtime.errors import InputError, quoted, warn
 from gramtune.runtime.labels import SUM, RegressionLabels, TuningTarget
