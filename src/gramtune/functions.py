@@ -47,17 +47,32 @@ def run(
     callbacks: "Iterable[Callback] | None" = None,
     from_study: str | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """Do what `gramtune run` does, and return the content of each result's summary.json by its name.
+    """Search, then write the model and the report, as `gramtune run` does.
 
-    A variant that is only blended gets an entry too, with its `cv` and its counts of trials.
+    Args:
+        study: the path of a study file, the name of a built-in study, or a dict of a study file's keys.
+        trials: the total number of trials for each variant, counting those already stored.
+        variant: one model family or several, in place of the study's `variants`.
+        workers: the number of worker processes; by default, what the cores and the memory allow.
+        data: the folder that the study's data paths are relative to.
+        name: the study's name in the database and in `out`.
+        seed: the seed of the holdout, the folds and the sampler.
+        timeout: the seconds after which the search stops with a `GramtuneError` and no model. A later call resumes it.
+        time_limit: the seconds within which the search, the model and the report are all finished.
+        out: the folder for the outputs, and for the default database.
+        storage: the URL of a SQLite or PostgreSQL database for the trials.
+        selected_share: for a study with a `selected` column, the share of all texts that the filter selected.
+        nested: whether to also repeat the search inside each fold, for an unbiased score.
+        train, dev, test: DataFrames in place of the study's files.
+        metric: in place of the study's; a name, a scikit-learn scorer or a function of `(y_true, y_pred)`.
+        sampler, pruner: Optuna's objects, in place of the study's keys `sampler` and `race`.
+        callbacks: as in `Study.optimize`, functions that are called with `(study, trial)` after every trial that this
+            process stores. `study.stop()` ends the search of that Optuna study.
+        from_study: the name of a study to copy the trials from. It may differ from this one only in its `space`.
 
-    `study` may also be a dict of a study file's keys. The other arguments are the command's flags.
-    `train`, `dev` and `test` are DataFrames in place of files. `metric` takes the place of the study's,
-    and may be a scikit-learn scorer or a function of `(y_true, y_pred)`. `sampler` and `pruner` are Optuna's, and
-    take the place of the keys `sampler` and `race`. `from_study` is `--from`.
-
-    As in `Study.optimize`, each of the `callbacks` is called with `(study, trial)` after every trial that this process
-    stores, and `study.stop()` ends the search of that Optuna study.
+    Returns:
+        The content of each result's summary.json, by the result's name, such as "blend". A variant that is only part
+        of the blend has an entry too, with its cross-validation scores (`cv`) and its counts of trials.
     """
     started = time.monotonic()
     from optuna.pruners import BasePruner
@@ -107,9 +122,10 @@ def refit(
     metric: str | Callable[..., float] | None = None,
     force: bool = False,
 ) -> dict[str, dict[str, Any]]:
-    """Do what `gramtune refit` does. The other arguments and the result are those of `run`.
+    """Fit a study's model again on new or corrected rows, with no new search, as `gramtune refit` does.
 
-    If the new model is clearly worse, this raises a `ValueError` and writes nothing. `force` replaces the model.
+    If the new model is clearly worse than the previous one, this raises a `ValueError` and writes nothing, unless
+    `force` is true. The other arguments and the result are those of `run`.
     """
     from gramtune.plan.settings import load_settings
     from gramtune.study.run import refit as refit_study
@@ -140,10 +156,19 @@ def suggest(
     dev: Any = None,
     test: Any = None,
 ) -> Any:
-    """Do what `gramtune suggest` does, and return the batch as a DataFrame. Only with `output` is it also written.
+    """Choose the texts to label next, as `gramtune suggest` does, and return them as a DataFrame.
 
-    `pool` is a path or a DataFrame, whose index the batch keeps. For a first batch, give only the pool, and `text`.
-    The other arguments are the command's flags, and those of `run`.
+    `suggest(study, pool)` lets the study's model choose. `suggest(pool, text="body")` chooses a varied first batch.
+
+    Args:
+        pool: the unlabelled texts, as a path or a DataFrame. The result keeps a DataFrame's index.
+        n: how many texts to choose.
+        output: a new file to write the batch to. By default nothing is written.
+        find: a label. The texts that are most likely to have it are chosen.
+        text: the pool's column of texts.
+        target: for a first batch, the empty label columns to add.
+
+    The other arguments are those of `run`.
     """
     from gramtune.inference.inputs import InputFile
     from gramtune.plan.settings import load_settings
@@ -221,11 +246,15 @@ def objective(
     test: Any = None,
     metric: str | Callable[..., float] | None = None,
 ) -> "Objective":
-    """A plain `objective(trial) -> float` for an Optuna study of your own, made with its `.direction`.
+    """Return a plain `objective(trial) -> float` for an Optuna study of your own.
+
+    Create that study with `optuna.create_study(direction=objective.direction)`.
 
     Args:
-        variant: by default the study file's first.
-        target: the target to tune, for a variant with a study for each.
+        variant: the model family to tune; by default the first of the study's `variants`.
+        target: the target to tune, if the variant tunes each target separately.
+
+    The other arguments are those of `run`.
     """
     from gramtune.plan.making import make_plan
     from gramtune.plan.settings import load_settings
@@ -249,11 +278,14 @@ def objective(
 
 
 def register_variant(name: str, model: Any, space: Mapping[str, Any] | None = None) -> None:
-    """Add a variant of your own, for this process.
+    """Add a scikit-learn model of your own as a variant, which studies in this process can then name.
 
     Args:
-        model: a scikit-learn classifier or regressor of raw texts, or a function that makes one from a trial's
-            parameters. With no `space`, the function is given an Optuna trial to suggest them on.
-        space: by parameter, a list of any values, a distribution of Optuna's, or a table as in a study file.
+        name: what `variants` and `variant=` call it.
+        model: a scikit-learn classifier or regressor of raw texts, or a function that returns one. With a `space`,
+            the function gets a trial's parameters as keywords. With no `space`, it gets an Optuna trial, and calls
+            its `suggest_*` methods.
+        space: for each parameter, a list of values, an Optuna distribution, or a range such as
+            `{"low": 0.01, "high": 10.0, "log": True}`. An estimator's parameters are named as for `GridSearchCV`.
     """
     register(EstimatorVariant(name, model, space))

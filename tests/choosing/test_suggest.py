@@ -152,7 +152,7 @@ def test_a_document_is_suggested_with_all_its_rows():
     [
         (["pool.csv"], "name the pool's column of texts with --text"),
         (["study.toml"], "name the file of unlabelled texts"),
-        (["pool.csv", "--text", "text", "--find", "rare"], "--find needs a model"),
+        (["pool.csv", "--text", "text", "--find", "rare"], "--find needs a trained model"),
         (["pool.csv", "--text", "text", "-o", "batch.doc"], "Cannot write batch.doc"),
         (["study.toml", "pool.csv"], "There is no model"),
     ],

@@ -42,7 +42,7 @@ def test_a_holdout_beside_a_test_file(command):
 
 def test_selection_that_a_variant_ignores(command):
     study = write_study("svm", {"selected": "selected", "selected_share": 0.2})
-    assert "`svm` scores are not bias-adjusted" in command("check", study).err
+    assert "scores of `svm` are not bias-adjusted" in command("check", study).err
 
 
 def test_a_parameter_of_another_variant(command):

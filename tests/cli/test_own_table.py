@@ -70,7 +70,7 @@ def test_check_and_run_give_the_same_warnings(command):
     checked = command("check", write_study(data={"id": "id"}, train=train, test=train[5:9].assign(id=list("abcd"))))
     assert "80 rows, 80 documents in 79 groups" in checked.out
     assert "1 empty, 1 duplicates" in checked.out
-    assert "tuning texts repeat" not in checked.err
+    assert "copies of a text in another fold" not in checked.err
     for concern in (
         "1 of 80 texts are empty",
         "repeated ids",
@@ -85,7 +85,7 @@ def test_check_and_run_give_the_same_warnings(command):
     train = table().assign(part=["test", "train"] * 40, kind=["a", "A", "b", "b"] * 20)
     checked = command("check", write_study("svm", {"fold": "part"}, train))
     assert "b (40)" in checked.out
-    assert all(concern in checked.err for concern in ("differ only in case", "Did you mean `split`"))
+    assert all(concern in checked.err for concern in ("differ only in case", "name the column as `split`"))
 
 
 def test_plain_text_and_standard_input(command, monkeypatch):

@@ -37,7 +37,7 @@ def test_quotes_in_a_plain_fasttext_file_belong_to_the_texts():
 def test_a_fasttext_label_with_a_space_is_pointed_out(warned):
     write_doccano("all.txt", [(f"{row} words", ["very good" if row % 2 else "bad"]) for row in range(24)])
     read("all.txt", format="fasttext")
-    assert "the same word, as in 'very good'. If" in warned()
+    assert "the same word, as in 'very good'. A fastText label" in warned()
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "json", "csv", "txt"])

@@ -72,7 +72,7 @@ def test_ranks_that_run_the_other_way_get_a_warning(warned):
     path = Path("data/dev_data_sets/psychopred_task1_dev_student_ranks.tsv")
     read_tsv(path).assign(rank=lambda frame: 61 - frame["rank"].astype(int)).to_csv(path, sep="\t", index=False)
     read("task1")
-    assert "official ranks of dev do not run with rank 1" in warned()
+    assert "official ranks of dev do not follow the sum" in warned()
 
 
 @pytest.mark.usefixtures("_task1_files")

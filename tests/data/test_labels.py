@@ -105,12 +105,12 @@ def test_sets_read_back_from_every_spelling(odd, plain):
     [
         (['["a", "b"', "a"], "begins like a list"),
         (["[a, b", "a"], "begins like a list"),
-        (['{"name": "a", "id": 2}', "a"], "is no set of labels"),
-        (['{"a": 0.7, "b": 0.3}'], "is no set of labels"),
-        (['[[0, 2, "ORG"]]'], "is no set of labels"),
-        (["[0, 1, 0]", "[1, 0, 0]", "[0, 0, 1, 0]"], "line 4.*is not 3 marks"),
-        (["[0, 1, 0]", "[1, -1, 1]"], "line 3.*is not 3 marks"),
-        (["[0.2, 0.8]", "[0.6, 0.4]"], "line 2.*is not 2 marks"),
+        (['{"name": "a", "id": 2}', "a"], "is not a set of labels"),
+        (['{"a": 0.7, "b": 0.3}'], "is not a set of labels"),
+        (['[[0, 2, "ORG"]]'], "is not a set of labels"),
+        (["[0, 1, 0]", "[1, 0, 0]", "[0, 0, 1, 0]"], "line 4.*is not a list of 3 zeros and ones"),
+        (["[0, 1, 0]", "[1, -1, 1]"], "line 3.*is not a list of 3 zeros and ones"),
+        (["[0.2, 0.8]", "[0.6, 0.4]"], "line 2.*is not a list of 2 zeros and ones"),
     ],
 )
 def test_what_is_no_set_of_labels_is_refused(cells, message):
@@ -141,7 +141,7 @@ def test_lists_of_one_label_are_classes_and_an_empty_one_is_missing():
 
 
 def test_a_field_of_what_is_no_object_is_not_taken_as_empty():
-    with pytest.raises(InputError, match=r"line 2.*'c' is no object"):
+    with pytest.raises(InputError, match=r"line 2.*'c' is not an object"):
         labels_of([{"choices": ["a", "b"]}, "c"], "a.jsonl", targets="label.choices", multilabel=True)
 
 

@@ -254,7 +254,7 @@ REFUSALS = {
     "no number": ("a.csv", "text,score\na,1\nb,n/a\n", "line 3, column 'score': 'n/a' is not a number"),
     "infinite": ("a.csv", "text,score\na,1\nb,inf\n", "'inf' is not a number"),
     "thousands or decimals": ("a.csv", "text;score\na;1,250\nb;2,500\n", "Set `decimal`"),
-    "quotes or text": ("a.tsv", 'text\tscore\n"a"\t1\n"b"\t2\n', "Set `quoting"),
+    "quotes or text": ("a.tsv", 'text\tscore\n"a"\t1\n"b"\t2\n', "set `quoting = true`"),
     "cut-off gz": ("a.csv.gz", gzip.compress(CSV.encode())[:-12], "cannot be read"),
     "broken json": ("a.jsonl", '{"text": "a", "score": 1}\n{"text": \n', "line 2: not valid JSON"),
     "half a character": ("a.jsonl", '{"text": "\\ud83d", "score": 1}', "surrogate"),
@@ -265,7 +265,7 @@ REFUSALS = {
     "no key": ("a.jsonl", '{"text": "a", "score": 1}\n{"txet": "b", "score": 1}', "line 2.*record lacks"),
     "bytes": ("a.parquet", FRAME.assign(text=b"\xff").to_parquet(), "holds bytes"),
     "huge": ("a.csv", "text,score\na,1\nb,1e308\n", "line 3, column 'score': '1e308' is over the limit"),
-    "a row of units": ("a.csv", "text,score\n,points\na,1\nb,2\n", "line 2.*further header"),
+    "a row of units": ("a.csv", "text,score\n,points\na,1\nb,2\n", "line 2.*second header"),
     "unquoted row names": ("a.tsv", "text\tscore\nx\ta\t1\ny\tb\t2\n", "lack a name, as when R"),
     "fasttext": ("a.txt", "__label__a some text\n", '`format` to "fasttext"'),
     "not a workbook": ("a.xlsx", CSV, "cannot be read as xlsx"),
@@ -298,7 +298,7 @@ def test_an_archive_that_expands_beyond_reason_is_refused(monkeypatch, name):
 
 def test_cells_under_columns_with_no_name_are_pointed_out(warned):
     assert read("a.csv", "score,text,,\n1,a,,\n2,b, c,\n").texts == ["a", "b"]
-    assert "1 rows, the first on line 3, have cells under the last columns" in warned()
+    assert "1 rows, the first on line 3, have cells in the last columns" in warned()
     with pytest.raises(InputError, match="line 3: 4 cells"):
         read("a.csv", "text,score,\na,1,\nb,2,3,\n")
 

@@ -65,7 +65,7 @@ def test_a_study_that_the_release_started_goes_on_only_if_it_read_the_same_rows(
     if flaw == "none":
         command("worker", "study.toml")
     else:
-        assert "start again under another --name" in command("run", "study.toml", status=2).err
+        assert "Start again under another --name" in command("run", "study.toml", status=2).err
     assert json.loads(command("best", "study.toml", "--json").out)["studies"][0]["finished"] == 1
     assert "demo/svm" in command("list").out
     assert "kind: 3 classes" in command("check", "study.toml", "--name", "new").out

@@ -220,7 +220,9 @@ def test_missing_weights_are_found_before_any_text(copy):
         Encoder(str(copy)).seconds_for([])
 
 
-@pytest.mark.parametrize(("name", "fault"), [("./absent", "is no folder"), ("", "is no folder"), (".", "modules.json")])
+@pytest.mark.parametrize(
+    ("name", "fault"), [("./absent", "is not a local folder"), ("", "is not a local folder"), (".", "modules.json")]
+)
 def test_a_wrong_folder_is_explained(name, fault, offline_hub):
     with pytest.raises(InputError, match=fault):
         Encoder(name).embed(TEXTS)

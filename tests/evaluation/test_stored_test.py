@@ -138,7 +138,7 @@ def test_a_row_with_no_answer_counts_by_its_likeliest_class(result, command, sco
     assert scores("demo", path) == [summary(result)["scores"]["test"]["kind"]["macro-f1"]] * 2
 
     predictions[["id", "predicted_kind"]].to_csv("elsewhere.csv", index=False)
-    assert "an empty cell is no prediction" in command("compare", "demo", "elsewhere.csv", status=2).err
+    assert "an empty cell is not a prediction" in command("compare", "demo", "elsewhere.csv", status=2).err
 
 
 def test_a_weighted_folder_of_the_release_is_scored_only_where_the_weights_are_known(command, scores):

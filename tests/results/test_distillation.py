@@ -183,7 +183,7 @@ def test_init_suggests_distilling_and_writes_its_keys(command):
     texts(60, seed=0)[["text", "kind"]].to_csv("train.csv", index=False)
     texts(200, seed=2)[["text"]].to_csv("new.csv", index=False)
     flags = ["train.csv", "--text", "text", "--target", "kind", "--embeddings", "encoder", "--unlabelled", "new.csv"]
-    assert "With --distil," in str(command("init", *flags, "-o", "teacher.toml"))
+    assert "again with --distil." in str(command("init", *flags, "-o", "teacher.toml"))
     command("init", *flags, "--distil")
     keys = tomllib.loads(Path("study.toml").read_text())
     assert keys["distil"]
@@ -194,11 +194,11 @@ def test_init_suggests_distilling_and_writes_its_keys(command):
 @pytest.mark.parametrize(
     ("data", "keys", "message"),
     [
-        ({"embeddings": []}, {}, "name one as `embeddings`"),
+        ({"embeddings": []}, {}, "name an encoder as `embeddings`"),
         ({"unlabelled": []}, {}, "name a file as `unlabelled`"),
         ({}, {"blend": False}, "blend = true"),
         ({}, {"adapt": "iterative"}, "keep one"),
-        ({"targets": "found", "selected": "selected", "selected_share": 0.5}, {}, "as `selected` does"),
+        ({"targets": "found", "selected": "selected", "selected_share": 0.5}, {}, "cannot be used with `selected`"),
         ({"unlabelled": "test.csv"}, {}, "nothing to learn from"),
     ],
 )

@@ -152,7 +152,7 @@ def test_missing_or_foreign_training_data_is_named(command):
         command("run", write_study(train=table(30, seed), test=False, trials=1, name=name), "--workers", 1)
     Path("alone").mkdir()
     model = shutil.copy("storage/demo/ridge/model.gramtune", "alone")
-    with pytest.raises(gramtune.GramtuneError, match=r"training-data\.zip is missing.*`gramtune export`"):
+    with pytest.raises(gramtune.GramtuneError, match=r"training-data\.zip is missing.*`gramtune export STUDY`"):
         gramtune.load(model)
 
     own = Path("storage/demo/ridge/training-data.zip").read_bytes()

@@ -61,7 +61,7 @@ def test_a_recall_is_promised_changed_without_a_search_and_checked_on_new_texts(
     assert "does not hold" in outcome.err
     warnings = command("predict", MODEL, "test.csv", "--min-confidence", 0.5, "--top", 1).err
     assert "chose on purpose" in warnings
-    assert "`top1_label` is the likeliest label" in warnings
+    assert "is not `top1_label`, the likeliest label" in warnings
 
     command("export", "study.toml")
     trials = Path("storage/demo/blend/trials.csv").read_text()
@@ -73,9 +73,9 @@ def test_a_recall_is_promised_changed_without_a_search_and_checked_on_new_texts(
 def test_what_cannot_be_promised_gives_the_best_that_can_and_keeps_the_trials(command):
     sizes = {"no": 60, "yes": 20}
     message = command("run", study_of(sizes, require={"recall": 0.95}), status=2).err
-    (best,) = re.findall(r"can is ([\d.]+) for 'yes', on 20 rows", message)
+    (best,) = re.findall(r"can be promised is ([\d.]+) for 'yes', on 20 rows", message)
     assert float(best) == pytest.approx(0.1 ** (1 / 20), abs=0.001)
-    assert "takes 45 independent rows" in message
+    assert "needs 45 independent rows" in message
     command("ensemble", study_of(sizes, require={"recall": float(best)}))
     assert summary("blend")["require"]["out-of-fold"][0]["recall"] == 1
 

@@ -45,7 +45,7 @@ def test_copies_lie_apart_only_on_request_and_with_a_warning(data):
     studied, warnings = data_of(TWICE.assign(part=np.arange(120) // 60), **data)
     apart = (studied.folds[:60] != studied.folds[60:]).sum()
     assert apart == 60 if "fold" in data else apart > 30
-    assert f"{apart} tuning texts repeat one of another fold" in warnings
+    assert f"{apart} training texts are copies of a text in another fold" in warnings
     assert "splits some groups" not in warnings
 
 

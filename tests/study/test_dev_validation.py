@@ -108,7 +108,7 @@ def test_an_adapted_model_and_an_export_follow_refit(command):
         ({}, {"pruner": optuna.pruners.MedianPruner()}, "a pruner cannot"),
         ({}, {"dev": None}, '`validation = "dev"` needs a dev set'),
         ({"validation": "folds", "refit": "train"}, {"dev": None}, '`refit = "train"` needs a dev set'),
-        ({"metric_labels": ["k00"]}, {}, "has 'k00', which no tuning row has. Did you mean"),
+        ({"metric_labels": ["k00"]}, {}, "has 'k00', which no training row has. Did you mean"),
     ],
 )
 def test_what_makes_no_sense_is_refused(keys, arguments, message):

@@ -77,7 +77,7 @@ def test_only_a_shift_is_warned_of_and_no_label_is_needed():
         return list(shift_warnings(plan.searches[0].cv.data.dataset))
 
     (warning,) = warnings_of(other_speakers({"a": 40, "b": 40}))
-    assert all(word in warning for word in ("`adapt", "`group`", "`date`", "will not hold"))
+    assert all(word in warning for word in ("`adapt", "`group`", "`date`", "may not hold"))
     assert not any(warnings_of(topics({"a": 40, "b": 40}, seed)) for seed in range(1, 6))
 
 

@@ -46,8 +46,8 @@ def test_a_refit_says_what_changed_and_never_tests_a_row_that_was_tuned_on(comma
 
     printed = command("refit", "study.toml", *ONE).out
     assert "Rows: 45 new, 10 removed and 2 relabelled." in printed
-    assert "New among the classes of 'label': 'c'" in printed
-    assert "A new search would be wise" in printed
+    assert "New classes of 'label': 'c'" in printed
+    assert "A new search may find better settings" in printed
     now_tested = texts_in("predictions.tsv", frame)
     assert tested < now_tested
     assert not now_tested & tuned

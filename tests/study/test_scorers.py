@@ -52,7 +52,7 @@ def test_a_scorer_gives_a_trial_the_score_of_the_built_in_metric(sizes, scorer, 
 def test_a_scorer_of_numbers():
     score, direction = trial_score(table(40), get_scorer("neg_mean_absolute_error"), "ridge", "x")
     assert (score, direction) == (pytest.approx(trial_score(table(40), "mae", "ridge", "x")[0]), "minimize")
-    with pytest.raises(gramtune.GramtuneError, match="needs scores"):
+    with pytest.raises(gramtune.GramtuneError, match="needs probabilities or decision values"):
         trial_score(table(40), get_scorer("roc_auc"), "ridge", "x")
 
 

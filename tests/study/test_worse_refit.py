@@ -133,5 +133,5 @@ def test_the_previous_model_is_not_scored_on_renamed_classes(command):
     start()
     ROWS.replace({"a": "z"}).to_csv("train.csv", index=False)
     output = command("refit", "study.toml").out
-    assert "New among the classes" in output
+    assert "New classes" in output
     assert "the previous model, on" not in output

@@ -223,7 +223,7 @@ def test_samplers_and_objectives_see_only_the_parameters_in_use(sampler):
         (PIPELINE, {"modle__alpha": [1]}, "Invalid parameter 'modle'"),
         (PIPELINE, {"model__alpha": []}, "empty list"),
         (PIPELINE, {"model__alpha": stats.norm()}, "`loguniform`"),
-        (PIPELINE, [{"model__alpha": [1]}], "a function of a trial"),
+        (PIPELINE, [{"model__alpha": [1]}], "a function that takes an Optuna trial"),
         ("svm", {}, "give a scikit-learn estimator"),
         (lambda trial: trial.suggest_float("x", 0, 1), None, "must return an unfitted"),
         (lambda trial: trial.suggest_float("x", 0, 1, log=True), None, "on a log scale"),

@@ -116,7 +116,11 @@ def test_a_damaged_folder_is_named(file, content, message):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("glove.txt", "no files of GloVe"), ("./model", "does not exist"), ("models/english/small", "does not exist")],
+    [
+        ("glove.txt", "cannot read files of GloVe"),
+        ("./model", "does not exist"),
+        ("models/english/small", "does not exist"),
+    ],
 )
 def test_a_wrong_path_is_not_sought_on_the_hub(name, message, monkeypatch):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: pytest.fail("the hub was asked"))

@@ -36,7 +36,9 @@ class Strategy:
     reserved_share: float = RANDOM_SHARE
 
 
-FIRST_BATCH = Strategy("cover the pool", ranking=None, fewest_candidates=_CANDIDATES_OF_A_FIRST_BATCH)
+FIRST_BATCH = Strategy(
+    "are spread over the kinds of text in the pool", ranking=None, fewest_candidates=_CANDIDATES_OF_A_FIRST_BATCH
+)
 
 
 def strategy_for(model: Ensemble, find: str | None) -> Strategy | None:
@@ -48,7 +50,7 @@ def strategy_for(model: Ensemble, find: str | None) -> Strategy | None:
         return Strategy(f"are the likeliest to be {find!r}", ranking, candidates_per_pick=1, reserved_share=0)
     if model.task.numeric:
         return None
-    return Strategy("cover those that the model is least sure of", partial(_sureness, model))
+    return Strategy("are a varied choice of those that the model is least sure of", partial(_sureness, model))
 
 
 def _sureness(model: Ensemble, corpus: Corpus) -> Array:

@@ -10,14 +10,14 @@ from functools import cache
 
 import typer
 
-from gramtune.cli import labelling, models, storage, studies
+from gramtune.cli import init, labelling, models, storage, studies
 from gramtune.cli.flags import spread_lists, with_shared_flags
 from gramtune.cli.interrupts import Interrupts
 from gramtune.console import notice, progress_scope
 from gramtune.runtime.errors import GramtuneError, GramtuneWarning, translate_os_errors
 
 app = typer.Typer(
-    help="Hyperparameter studies of linear text models.",
+    help="Tune and apply linear n-gram models of text. Start with `gramtune init FILE`, then `gramtune run STUDY`.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -25,7 +25,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _COMMANDS: dict[str, Callable[..., None]] = {
-    "init": studies.init,
+    "init": init.init,
     "check": studies.check,
     "run": studies.run,
     "worker": studies.worker,

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 Names = list[str] | None
 Text = str | None
 StudyArgument = Annotated[
-    str, Argument(metavar="STUDY", help="A study file, or task1, task2, sick, multiple or germeval2018.")
+    str,
+    Argument(metavar="STUDY", help="A study file, or a built-in study: task1, task2, sick, multiple or germeval2018."),
 ]
 JsonFlag = Annotated[bool, Option("--json", help="Print JSON.")]
 _FLAGS_WITH_LISTS = {
@@ -40,7 +41,8 @@ _Storage = Annotated[
     Text,
     Option(
         metavar="URL",
-        help="sqlite:///FILE or postgresql://USER@HOST/DATABASE. Default: GRAMTUNE_STORAGE, else studies.db in --out.",
+        help="The database of trials: sqlite:///FILE or postgresql://USER@HOST/DATABASE. Default: the environment "
+        "variable GRAMTUNE_STORAGE, or else studies.db in --out.",
     ),
 ]
 
@@ -50,19 +52,51 @@ def location(out: _Out = DEFAULT_OUT, storage: _Storage = None) -> Options:
 
 
 def options(
-    trials: Annotated[int | None, Option(min=1, metavar="N", help="Total trials for each Optuna study.")] = None,
-    variant: Annotated[Names, Option(metavar="NAME", help="In place of the file's; may be repeated.")] = None,
-    workers: Annotated[int | None, Option(min=1, metavar="N", help="Default: what cores and memory allow.")] = None,
-    data: Annotated[Path | None, Option(metavar="DIR", help="The folder that the data paths are relative to.")] = None,
-    name: Annotated[Text, Option(help="The study's name in the database.")] = None,
-    seed: Annotated[int | None, Option(min=0, metavar="N", help="Seeds the folds and the sampler.")] = None,
+    trials: Annotated[
+        int | None,
+        Option(
+            min=1,
+            metavar="N",
+            help="The total number of trials for each variant, counting those already run. A variant that tunes each "
+            "target separately gets N for each.",
+        ),
+    ] = None,
+    variant: Annotated[
+        Names,
+        Option(metavar="NAME", help="Use this model family in place of the study file's `variants`. May be repeated."),
+    ] = None,
+    workers: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="The number of worker processes. Default: what cores and memory allow."),
+    ] = None,
+    data: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="The folder that the data paths are relative to. Default: the study file's."),
+    ] = None,
+    name: Annotated[
+        Text, Option(help="The study's name in the database and in --out. Default: the study file's `name`.")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(min=0, metavar="N", help="The seed of the holdout, the folds and the sampler.")
+    ] = None,
     timeout: Annotated[
-        float | None, Option(min=0, metavar="SECONDS", help="Stop the search then, with status 3.")
+        float | None,
+        Option(
+            min=0,
+            metavar="SECONDS",
+            help="Stop the search after this time, with exit status 3 and no model. Run it again to resume.",
+        ),
     ] = None,
     time_limit: Annotated[
-        float | None, Option(metavar="SECONDS", help="Search for as long as leaves a model and a report by then.")
+        float | None,
+        Option(
+            metavar="SECONDS", help="End the search early enough to have the model and the report within this time."
+        ),
     ] = None,
-    selected_share: Annotated[float | None, Option(help="The share of all texts the filter selected.")] = None,
+    selected_share: Annotated[
+        float | None,
+        Option(help="For a study with a `selected` column: the share of all texts that the filter selected."),
+    ] = None,
     out: _Out = DEFAULT_OUT,
     storage: _Storage = None,
 ) -> Options:
@@ -83,19 +117,39 @@ def options(
 
 def reading(
     format: Annotated[
-        Text, Option(help="csv, tsv, jsonl, json, parquet, arrow, xlsx, text, fasttext or class-files.")
+        Text,
+        Option(
+            help="The file's format: csv, tsv, jsonl, json, parquet, arrow, xlsx, text, fasttext or class-files. "
+            "Default: detected."
+        ),
     ] = None,
-    separator: Annotated[Text, Option(help="One character, or tab.")] = None,
-    encoding: Annotated[Text, Option(help="Default: utf-8.")] = None,
-    quoting: Annotated[bool | None, Option(help="Whether quotes enclose cells, or are ordinary characters.")] = None,
-    columns: Annotated[Names, Option(metavar="COL...", help="The names, for a file with no header.")] = None,
-    skip_rows: Annotated[int | None, Option(min=0, metavar="N", help="Lines to skip at the top.")] = None,
-    decimal: Annotated[Text, Option(help="The decimal mark: . or ,")] = None,
+    separator: Annotated[Text, Option(help="The character between cells, or the word tab. Default: detected.")] = None,
+    encoding: Annotated[Text, Option(help="The file's encoding. Default: utf-8.")] = None,
+    quoting: Annotated[
+        bool | None, Option(help="Whether quotes enclose cells, or are ordinary characters. Default: detected.")
+    ] = None,
+    columns: Annotated[Names, Option(metavar="COL...", help="The column names, for a file with no header.")] = None,
+    skip_rows: Annotated[
+        int | None, Option(min=0, metavar="N", help="The number of lines to skip at the top of the file.")
+    ] = None,
+    decimal: Annotated[Text, Option(help="The decimal mark, '.' or ','. Default: detected.")] = None,
     sheet: Annotated[Text, Option(help="The sheet of an xlsx file, by name or by number from 1.")] = None,
-    missing: Annotated[Text, Option(help="error, drop or drop-empty: for a row that lacks a target.")] = None,
-    where: Annotated[Names, Option(metavar="COL=VALUE", help="Read only the rows that match; may be repeated.")] = None,
+    missing: Annotated[
+        Text,
+        Option(
+            help="What to do with a row that has no target value: error (the default) or drop. drop-empty also drops "
+            "rows with an empty set of labels."
+        ),
+    ] = None,
+    where: Annotated[
+        Names, Option(metavar="COL=VALUE", help="Read only the rows with this value in this column. May be repeated.")
+    ] = None,
     decode_labels: Annotated[
-        bool | None, Option(help="Read class names, lists and NA in targets. Default: yes.")
+        bool | None,
+        Option(
+            help='Whether to interpret target cells: stored class names for numbers, "[a, b]" as a list, and NA as a '
+            "missing value. Default: yes."
+        ),
     ] = None,
 ) -> dict[str, Any]:
     keys = {

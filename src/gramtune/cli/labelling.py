@@ -13,33 +13,57 @@ from gramtune.runtime.errors import InputError
 
 
 def suggest(
-    files: Annotated[list[str], Argument(metavar="[STUDY] POOL", help="A study, and a file of unlabelled texts.")],
+    files: Annotated[
+        list[str],
+        Argument(metavar="[STUDY] POOL", help="The study whose model chooses, if any, and a file of unlabelled texts."),
+    ],
     options: Options,
     reading: dict[str, Any],
     size: Annotated[int, Option("-n", min=1, metavar="N", help="How many texts to choose.")] = 200,
     output: Annotated[
-        Path, Option("-o", "--output", help="A new .xlsx, .csv, .tsv, .jsonl or .parquet. Default: batch.xlsx.")
+        Path,
+        Option(
+            "-o", "--output", help="The new file to write: .xlsx, .csv, .tsv, .jsonl or .parquet. Default: batch.xlsx."
+        ),
     ] = Path("batch.xlsx"),
-    find: Annotated[Text, Option(metavar="LABEL", help="Take the likeliest texts of this class first.")] = None,
+    find: Annotated[
+        Text, Option(metavar="LABEL", help="Choose the texts that are most likely to have this label.")
+    ] = None,
     text: Annotated[Names, Option(metavar="COL", help="The pool's column of texts; may be repeated.")] = None,
     targets: Annotated[
-        Names, Option("--target", "--targets", metavar="COL...", help="With no study: the columns to fill in.")
+        Names,
+        Option(
+            "--target",
+            "--targets",
+            metavar="COL...",
+            help="For a first batch, with no study: the empty label columns to add.",
+        ),
     ] = None,
 ) -> None:
-    """Choose the texts to label next. With no study, choose a first batch that covers the pool."""
+    """Choose the texts to label next.
+
+    With a study, its model chooses among the unlabelled texts in POOL. With no study, this chooses a varied first
+    batch, and needs --text.
+    """
     from gramtune.data.picks import MODEL, PICKED_BY
     from gramtune.plan.settings import load_settings
     from gramtune.study import suggest as api
 
     if len(files) > 2:
-        raise InputError(f"`suggest` takes a study and one pool, but was given {len(files)} files. Join the pools.")
+        raise InputError(
+            f"`suggest` takes a study and one file of unlabelled texts, but was given {len(files)} files. Join the "
+            "unlabelled texts in one file."
+        )
     if len(files) == 1 and files[0].endswith(".toml"):
         raise InputError(f"{files[0]} is a study. After it, name the file of unlabelled texts to choose from.")
     request = api.Request(input_file(Path(files[-1]), reading, text), size, output, text or (), targets or (), find)
     if len(files) == 2:
         settings = load_settings(files[0], options)
         suggestion = api.suggest(settings, request)
-        next_step = f"see that `train` in {settings.label} has the file, and run:\n  {settings.command('refit')}"
+        next_step = (
+            f"add the file to `train` under [data] in {settings.label} unless `train` already matches it, and run:\n  "
+            f"{settings.command('refit')}"
+        )
     else:
         suggestion = api.suggest_first(request, options.seed or 0)
         text_flags = [word for name in request.text for word in ("--text", name)]

@@ -16,12 +16,13 @@ from gramtune.runtime.errors import InputError
 if TYPE_CHECKING:
     from gramtune.model.explanation import Evidence
 
-_Model = Annotated[Path, Argument(help="A model.gramtune or an export.gramtune.")]
-_File = Annotated[Path, Argument(help="A table, plain text with one document a line, or - for standard input.")]
+_Model = Annotated[Path, Argument(help="A model file: model.gramtune or export.gramtune.")]
+_File = Annotated[Path, Argument(help="A table, a text file with one text a line, or - for standard input.")]
 _Text = Annotated[Names, Option(metavar="COL", help="The column of texts; may be repeated.")]
 _Id = Annotated[Text, Option(metavar="COL", help="The column of ids. Default: as in training, else the row number.")]
 _Labels = Annotated[
-    Path | None, Option(metavar="FILE", exists=True, help="One label a line, for a file with one text a line.")
+    Path | None,
+    Option(metavar="FILE", exists=True, help="The gold labels, one a line, for a file with one text a line."),
 ]
 
 
@@ -30,7 +31,12 @@ def predict(
     file: _File,
     reading: dict[str, Any],
     output: Annotated[
-        Path | None, Option("-o", "--output", help="A .tsv, .csv, .jsonl, .parquet, .xlsx or .txt.")
+        Path | None,
+        Option(
+            "-o",
+            "--output",
+            help="The file to write: .tsv, .csv, .jsonl, .parquet, .xlsx or .txt. Default: standard output.",
+        ),
     ] = None,
     keep: Annotated[Names, Option(metavar="COL...", help="Columns to copy to the output.")] = None,
     keep_all: Annotated[bool, Option("--keep-all", help="Copy every column to the output.")] = False,
@@ -38,19 +44,30 @@ def predict(
     id: _Id = None,
     probabilities: Annotated[bool, Option("--probabilities", help="Add each class's probability.")] = False,
     scores: Annotated[
-        bool, Option("--scores", help="Add each class's score. A blend's scores are calibrated logits.")
+        bool, Option("--scores", help="Add each class's raw score. For a blend, that is a calibrated logit.")
     ] = False,
     top: Annotated[
-        int | None, Option(min=1, metavar="K", help="Add the K likeliest labels, whatever the decision rule.")
+        int | None,
+        Option(
+            min=1, metavar="K", help="Add the K most probable labels. The predicted label may differ from the first."
+        ),
     ] = None,
     min_confidence: Annotated[
         float | None,
-        Option(min=0, max=1, metavar="P", help="Leave out less probable labels, even if the rule chose them."),
+        Option(min=0, max=1, metavar="P", help="Leave out a predicted label if its probability is below P."),
     ] = None,
-    whole_numbers: Annotated[bool, Option("--whole-numbers", help="Round numbers to the target's scale.")] = False,
-    original_units: Annotated[bool, Option("--original-units", help="Undo `standardize`.")] = False,
+    whole_numbers: Annotated[
+        bool,
+        Option("--whole-numbers", help="Round predicted numbers to whole ones, within the range seen in training."),
+    ] = False,
+    original_units: Annotated[
+        bool, Option("--original-units", help="Give numbers in the targets' own units, not as z-scores.")
+    ] = False,
 ) -> None:
-    """Predict for each document of a file, in input order. The lines of a pipe are answered as they arrive."""
+    """Predict for each text of a file.
+
+    The predictions are in the order of the input. Lines from a pipe are predicted as they arrive.
+    """
     from gramtune.inference.predict import KeptColumns, predict_file
     from gramtune.tasks.columns import ColumnOptions
 
@@ -67,7 +84,10 @@ def evaluate(
     id: _Id = None,
     labels: _Labels = None,
 ) -> None:
-    """Score a model on a labelled file, with 95% intervals, and say whether what was required of it holds."""
+    """Score a model on a labelled file.
+
+    Each score has a 95% interval. If the study required a recall or a precision, this says whether it still holds.
+    """
     from gramtune.evaluation.saved_model import evaluate_file
 
     result = evaluate_file(model, input_file(file, reading, text, id, labels))
@@ -81,9 +101,13 @@ def evaluate(
 
 def explain(
     model: _Model,
-    text: Annotated[str, Argument(help="One document.")],
-    top: Annotated[int, Option(min=1, metavar="N", help="How many n-grams to show on each side.")] = 10,
-    column: Annotated[Names, Option(metavar="NAME=VALUE", help="A further input; may be repeated.")] = None,
+    text: Annotated[str, Argument(help="The text to predict.")],
+    top: Annotated[
+        int, Option(min=1, metavar="N", help="How many n-grams to show for the prediction, and how many against.")
+    ] = 10,
+    column: Annotated[
+        Names, Option(metavar="NAME=VALUE", help="The value of another column that the model reads. May be repeated.")
+    ] = None,
 ) -> None:
     """Show the n-grams behind one prediction."""
     from gramtune.inference.explain import explain_text
@@ -118,15 +142,29 @@ def _print_evidence(evidence: "Evidence", top: int) -> None:
 
 
 def compare(
-    entries: Annotated[list[str], Argument(metavar="[NAME=]ENTRY...", help="A study, result, model or predictions.")],
+    entries: Annotated[
+        list[str],
+        Argument(
+            metavar="[NAME=]ENTRY...",
+            help="A study file, a result's folder, a model file or a file of predictions. NAME= sets its name in the "
+            "table.",
+        ),
+    ],
     location: Options,
-    format: Annotated[Literal["text", "markdown", "latex", "csv", "json"], Option(help="The table's form.")] = "text",
-    metric: Annotated[Text, Option(help="Default: that of the first study or model.")] = None,
-    test: Annotated[Path | None, Option(metavar="FILE", help="Score on this file, in place of the test set.")] = None,
+    format: Annotated[
+        Literal["text", "markdown", "latex", "csv", "json"], Option(help="The format of the printed table.")
+    ] = "text",
+    metric: Annotated[Text, Option(help="The metric to compare by. Default: that of the first study or model.")] = None,
+    test: Annotated[
+        Path | None, Option(metavar="FILE", help="Score on this file in place of the study's test set.")
+    ] = None,
     labels: _Labels = None,
     data: Annotated[Path | None, Option(metavar="DIR", help="The folder that data paths are relative to.")] = None,
 ) -> None:
-    """Print one table of test scores, with intervals and paired differences from the first entry."""
+    """Compare the test scores of studies, models or predictions.
+
+    The table has each entry's score with its interval, and its paired difference from the first entry.
+    """
     from gramtune.report.tables import FORMATS
     from gramtune.study.compare import compare_entries
 

@@ -20,7 +20,10 @@ def best(
     top: Annotated[int, Option(min=1, metavar="N", help="How many trials to show.")] = 10,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show the best trials, and how many are finished, running and failed."""
+    """Show the best trials.
+
+    This also counts the finished, running and failed trials.
+    """
     from gramtune.study import best as api
 
     statuses = api.best(study, options, top)
@@ -41,7 +44,10 @@ def best(
             counts += f", and {status.added:,} added on top of the budget"
         say(f"{status.study}: {status.finished - status.added:,} of {status.budget:,} finished, {counts}")
         print_trials(status.best, status.metric, "dev" if status.validation == "dev" else "CV")
-    notice("The best score is optimistic; `gramtune ensemble` gives the test score.")
+    notice(
+        "The best of many trials' scores is too high as an estimate for new texts. For the model and its test score, "
+        f"run: {options.command('ensemble', study)}"
+    )
 
 
 def list_studies(location: Options) -> None:
@@ -64,9 +70,9 @@ def list_studies(location: Options) -> None:
 
 
 def delete(
-    name: Annotated[str, Argument(help="A study's name, or NAME/VARIANT for a part of it.")],
+    name: Annotated[str, Argument(help="A study's name, or NAME/VARIANT to delete only that variant's trials.")],
     location: Options,
-    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Delete without asking.")] = False,
 ) -> None:
     """Delete a study's trials from the database. Its output files stay."""
     from gramtune.search.storage import catalogue
@@ -75,7 +81,7 @@ def delete(
         matching = catalogue.studies_under(database, name, inner=True)
         if not matching:
             names = {study.name.split("/")[0] for study in catalogue.all_studies(database)}
-            hint = suggestion(name, names) if names else "It is empty."
+            hint = suggestion(name, names) if names else "The database is empty."
             raise InputError(f"There is no study {name!r} in {location.address}. {hint}")
         for study in matching:
             notice(f"{study.name}: {catalogue.counts(database, study).finished:,} finished trials")
@@ -96,7 +102,9 @@ def delete(
 
 def dashboard(
     location: Options,
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any free one.")] = 8080,
+    port: Annotated[
+        int, Option(min=0, max=65535, metavar="N", help="The port. With 0, any free port is taken.")
+    ] = 8080,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     allow_edits: Annotated[bool, Option("--allow-edits", help="Let the page change and delete studies.")] = False,
 ) -> None:
@@ -105,7 +113,10 @@ def dashboard(
 
     rights = "read and delete" if allow_edits else "read"
     if not is_loopback(host):
-        warn(f"The dashboard has no login: whoever reaches {host} can {rights} the studies.")
+        warn(
+            f"The dashboard has no login, so anyone who can reach {host} can {rights} the studies. To keep it to this "
+            "machine, leave out --host."
+        )
     with location.database() as database, dashboard_server(database, host, port, allow_edits) as server:
         print(f"http://{host}:{server.server_port}/", flush=True)
         notice(f"Showing {location.address}{'' if allow_edits else ', read-only'}. Ctrl-C stops the dashboard.")

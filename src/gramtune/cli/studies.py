@@ -1,116 +1,45 @@
-"""The commands that take a study from a table to its outputs."""
+"""The commands that take a study from its file to its outputs."""
 
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from gramtune.cli.flags import Names, StudyArgument, Text, names
+from gramtune.cli.flags import StudyArgument, Text
 from gramtune.cli.printing import print_export, print_results, say
 from gramtune.console import duration, notice
 from gramtune.plan.options import Options
-from gramtune.runtime.errors import InputError, OutOfTime
+from gramtune.runtime.errors import OutOfTime
 
 if TYPE_CHECKING:
     from gramtune.plan.settings import Settings
     from gramtune.report.data import ReportData
 
-_TOP_LEVEL_KEYS = ("name", "metric", "metric_labels", "validation", "refit", "adapt", "distil", "require")
-_NOT_DATA_KEYS = ("files", "reading", "output", "variant", "labels", "dev_labels", "test_labels", *_TOP_LEVEL_KEYS)
-_Nested = Annotated[bool, Option("--nested", help="Also repeat the search inside each fold, for an unbiased score.")]
-_From = Annotated[Text, Option("--from", metavar="OLD", help="Start with the trials of a study of another space.")]
-
-
-def init(
-    files: Annotated[list[str], Argument(metavar="FILE...", help="The training tables, or a folder of classes.")],
-    reading: dict[str, Any],
-    text: Annotated[Names, Option(metavar="COL", help="The column of texts; may be repeated.")] = None,
-    targets: Annotated[Names, Option("--target", "--targets", metavar="COL...", help="What to predict.")] = None,
-    labels: Annotated[Names, Option(metavar="FILE", help="One label a line, for each FILE of texts.")] = None,
-    dev_labels: Annotated[Text, Option(metavar="FILE", help="The same for --dev.")] = None,
-    test_labels: Annotated[Text, Option(metavar="FILE", help="The same for --test.")] = None,
-    output: Annotated[Path, Option("-o", "--output", help="The study file to write.")] = Path("study.toml"),
-    variant: Annotated[Text, Option(help="Default: chosen from the targets.")] = None,
-    name: Annotated[Text, Option(help="Default: the first file's name.")] = None,
-    metric: Annotated[Text, Option(help="Default: macro-f1, or rmse for numbers.")] = None,
-    metric_labels: Annotated[Names, Option(metavar="LABEL...", help="Average the metric over these alone.")] = None,
-    validation: Annotated[Text, Option(help="folds (the default), or dev to score trials on --dev.")] = None,
-    refit: Annotated[Text, Option(help="all (the default), or train to keep dev out of the model.")] = None,
-    adapt: Annotated[Text, Option(help="iterative: self-training on the unlabelled or test texts.")] = None,
-    distil: Annotated[bool | None, Option(help="Teach a small model by the encoder, on --unlabelled.")] = None,
-    require: Annotated[Text, Option(metavar="NAME=SHARE", help="recall=0.95 or precision=0.9, to be met.")] = None,
-    dev: Annotated[Text, Option(metavar="FILE", help="Further rows to tune on, which are also scored.")] = None,
-    test: Annotated[Text, Option(metavar="FILE", help="The test set.")] = None,
-    unlabelled: Annotated[Text, Option(metavar="FILE", help="The texts to adapt to, or to distil on.")] = None,
-    split: Annotated[Text, Option(metavar="COL", help="A column that says train, dev or test.")] = None,
-    holdout: Annotated[float | None, Option(help="The test share. Default: 0.2, if there is no test set.")] = None,
-    id: Annotated[Text, Option(metavar="COL", help="Names the rows in the outputs.")] = None,
-    document: Annotated[Text, Option(metavar="COL", help="Joins rows with the same value.")] = None,
-    group: Annotated[Names, Option(metavar="COL...", help="Rows that share a value share a fold.")] = None,
-    fold: Annotated[Text, Option(metavar="COL", help="Your own folds.")] = None,
-    date: Annotated[Text, Option(metavar="COL", help="Score on later rows than were learnt from.")] = None,
-    weight: Annotated[Text, Option(metavar="COL", help="How much each row counts.")] = None,
-    audit: Annotated[Names, Option(metavar="COL...", help="The report breaks the scores down by these.")] = None,
-    combine: Annotated[Text, Option(help="sum or none, for several numeric targets.")] = None,
-    standardize: Annotated[bool | None, Option(help="Z-score each numeric target.")] = None,
-    normalize: Annotated[Text, Option(help="standard (the default) or none.")] = None,
-    whitespace: Annotated[Text, Option(help="collapse (the default) or keep.")] = None,
-    multilabel: Annotated[bool | None, Option(help="Each row has a set of labels. Default: if evident.")] = None,
-    label_separator: Annotated[Text, Option(help="What separates a row's labels. Default: a comma.")] = None,
-    word_vectors: Annotated[Text, Option(metavar="MODEL", help="Use its token vectors; a hub name or folder.")] = None,
-    embeddings: Annotated[Names, Option(metavar="MODEL", help="A hub name or a folder; may be repeated.")] = None,
-    embeddings_prompt: Annotated[Text, Option(help="Put before each text. Default: what the encoder needs.")] = None,
-    vectors: Annotated[Text, Option(metavar="COL", help="A column of your own embeddings.")] = None,
-    features: Annotated[Names, Option(metavar="COL...", help="Numeric or categorical columns to use.")] = None,
-    order: Annotated[Names, Option(metavar="LABEL...", help="The classes from low to high.")] = None,
-    positive: Annotated[Text, Option(help="The class that precision and recall are of.")] = None,
-    selected: Annotated[Text, Option(metavar="COL", help="Marks the rows that an older filter selected.")] = None,
-    selected_share: Annotated[float | None, Option(help="The share of all texts the filter selected.")] = None,
-    stop_words: Annotated[Text, Option(help="none (the default), english or a file, for word-*.")] = None,
-) -> None:
-    """Write a study file for a table of texts."""
-    flags = locals().copy()  # Most flags are keys of the study file, under the same names.
-    from gramtune.study import init as api
-    from gramtune.studyfile.loading import given
-
-    if not labels and not (text and targets):
-        raise InputError(
-            "Name the columns with --text and --target; or, for files of one text a line, give --labels.\n"
-            + api.columns_of(files[0], reading, text or [], targets or [])
-        )
-    flags["order"] = names(order)
-    flags["adapt"] = {"true": True, "false": False}.get(str(adapt), adapt)
-    flags["require"] = None if require is None else _requirement(require)
-    keys = {"train": files} | given({key: flags[key] for key in flags if key not in _NOT_DATA_KEYS}) | reading
-    keys |= api.line_file_keys(keys, {"train": labels, "dev": dev_labels, "test": test_labels})
-    settings, choices = api.init(output, keys, variant, given({key: flags[key] for key in _TOP_LEVEL_KEYS}))
-    data = settings.file.data
-    for line in choices:
-        say(line)
-    if data.holdout and not data.test:
-        say(f"{data.holdout:.0%} of the rows are held out as the test set.")
-    if not (data.embeddings or data.vectors):
-        say("With --embeddings MODEL, the blend would also use a pretrained encoder, which often scores higher.")
-    if data.embeddings and not settings.file.distil:
-        source = "" if data.unlabelled else " and --unlabelled FILE, of several times as many texts as are labelled"
-        say(f"The model will need PyTorch and the encoder. With --distil{source}, it learns to do without them.")
-    say(f"Wrote {output}. Next:\n  {settings.command('run')}")
-
-
-def _requirement(flag: str) -> dict[str, float]:
-    name, _, share = flag.partition("=")
-    try:
-        return {name.strip(): float(share)}
-    except ValueError:
-        raise InputError(f"--require is {flag!r}, but takes a name and a share, such as recall=0.95.") from None
+_Nested = Annotated[
+    bool,
+    Option(
+        "--nested", help="Also run nested cross-validation: repeat the search inside each fold, for an unbiased score."
+    ),
+]
+_From = Annotated[
+    Text,
+    Option(
+        "--from",
+        metavar="OLD",
+        help="Start a new study with the trials of the study OLD, which may differ only in [space].",
+    ),
+]
 
 
 def check(label: StudyArgument, options: Options) -> None:
-    """Show what was read, what looks wrong, and the time and memory to expect."""
+    """Check the data, and forecast a run's time and memory.
+
+    This shows what was read and warns of what looks wrong. It times a few trials, but stores none.
+    """
     from gramtune.data.inspection import describe
     from gramtune.plan.making import make_plan
     from gramtune.plan.settings import load_settings
@@ -146,7 +75,10 @@ def check(label: StudyArgument, options: Options) -> None:
 
 
 def run(label: StudyArgument, options: Options, nested: _Nested = False, from_study: _From = None) -> None:
-    """Create, resume or join the search; then build the model and write the outputs."""
+    """Search, then write the model and the report.
+
+    Every trial is stored in a database. So the same command resumes an interrupted search, or joins a running one.
+    """
     options = replace(options, from_study=from_study)
     with _resumable(label, options, "run", nested):
         from gramtune.plan.settings import load_settings
@@ -157,7 +89,10 @@ def run(label: StudyArgument, options: Options, nested: _Nested = False, from_st
 
 
 def worker(label: StudyArgument, options: Options, nested: _Nested = False, from_study: _From = None) -> None:
-    """Search without writing outputs, such as from another machine on the same database."""
+    """Only search, and write no model or report.
+
+    Use this to add a process or another machine to a search. All of them must use the same --storage.
+    """
     options = replace(options, from_study=from_study)
     with _resumable(label, options, "worker", nested):
         from gramtune.plan.settings import load_settings
@@ -165,16 +100,20 @@ def worker(label: StudyArgument, options: Options, nested: _Nested = False, from
 
         settings = load_settings(label, options)
         api.work(settings, nested)
-    state = "has had its time" if settings.file.time_limit else "is complete"
-    notice(f"The search of {settings.name} {state}. For the outputs: {settings.command('ensemble')}")
+    state = "has reached its time limit" if settings.file.time_limit else "is complete"
+    notice(
+        f"The search of {settings.name} {state}. To build the model and the report, run: {settings.command('ensemble')}"
+    )
 
 
 def ensemble(
     label: StudyArgument,
     options: Options,
-    test: Annotated[Path | None, Option(metavar="FILE", help="In place of the study's test set.")] = None,
+    test: Annotated[
+        Path | None, Option(metavar="FILE", help="Score on this file in place of the study's test set.")
+    ] = None,
 ) -> None:
-    """Write the outputs from the trials finished so far."""
+    """Write the model and the report from the trials so far."""
     from gramtune.plan.settings import load_settings
     from gramtune.study import run as api
     from gramtune.study.results import plan_stored_trials
@@ -188,7 +127,11 @@ def refit(
     options: Options,
     force: Annotated[bool, Option("--force", help="Replace the model even if the new one is clearly worse.")] = False,
 ) -> None:
-    """Build the model again after rows were added or corrected, with no search."""
+    """Fit the model again on new or corrected rows.
+
+    This reuses the best settings of the stored search, and does not search again. If the new model is clearly worse
+    than the previous one, nothing is written unless you give --force.
+    """
     from gramtune.plan.settings import load_settings
     from gramtune.study import run as api
 
@@ -197,7 +140,10 @@ def refit(
 
 
 def report(label: StudyArgument, options: Options) -> None:
-    """Write the HTML report, and first any outputs that are missing or out of date."""
+    """Write the HTML report.
+
+    A model or scores that are missing or out of date are written first.
+    """
     from gramtune.plan.settings import load_settings
     from gramtune.study import run as api
     from gramtune.study.outputs import Replacing
@@ -211,15 +157,35 @@ def report(label: StudyArgument, options: Options) -> None:
 def export(
     label: StudyArgument,
     options: Options,
-    output: Annotated[Path | None, Option("-o", "--output", help="Default: <out>/<name>/export.gramtune.")] = None,
-    max_ngrams: Annotated[int | None, Option(min=1, metavar="N", help="Keep at most N. Default: as the study.")] = None,
-    min_texts: Annotated[
-        int | None, Option(min=1, metavar="K", help="Drop n-grams in fewer than K unrelated texts.")
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="The file to write. Default: <out>/<name>/export.gramtune.")
     ] = None,
-    no_embeddings: Annotated[bool, Option("--no-embeddings", help="Leave out the dense-* members.")] = False,
-    no_word_vectors: Annotated[bool, Option("--no-word-vectors", help="Leave out the vector-* members.")] = False,
+    max_ngrams: Annotated[
+        int | None, Option(min=1, metavar="N", help="Keep at most N n-grams. Default: the study's limit.")
+    ] = None,
+    min_texts: Annotated[
+        int | None,
+        Option(
+            min=1,
+            metavar="K",
+            help="Drop the n-grams that occur in fewer than K training texts. Near copies, and texts of one group, "
+            "count once.",
+        ),
+    ] = None,
+    no_embeddings: Annotated[
+        bool, Option("--no-embeddings", help="Leave out the dense-* variants, so that predicting needs no encoder.")
+    ] = False,
+    no_word_vectors: Annotated[
+        bool,
+        Option("--no-word-vectors", help="Leave out the vector-* variants, so that the model holds no word vectors."),
+    ] = False,
 ) -> None:
-    """Copy or shrink the blend, or write one small model that stands in for the ensemble of --variant."""
+    """Write the model as one small file to deploy.
+
+    This copies the study's blend, which is the weighted sum of the best trials' models, or shrinks it if you give
+    limits. With --variant, or in a study with no blend, it writes one linear model that approximates that variant's
+    ensemble.
+    """
     from gramtune.plan.settings import load_settings
     from gramtune.study.export import ExportOptions, export_study
 
@@ -236,8 +202,8 @@ def _resumable(label: str, options: Options, verb: str, nested: bool) -> Iterato
     except (KeyboardInterrupt, SystemError, OutOfTime) as stop:
         flags = ["--nested"] if nested else []
         advice = (
-            f"Finished trials are kept. To go on:\n  {options.command(verb, label, *flags)}\n"
-            f"For the outputs of the trials so far:\n  {options.command('ensemble', label)}"
+            f"Finished trials are kept. To go on:\n  {options.command(verb, label, *flags)}\nTo build the model and "
+            f"the report from the trials so far:\n  {options.command('ensemble', label)}"
         )
         if isinstance(stop, OutOfTime):
             raise OutOfTime(f"{stop} {advice}") from None
@@ -260,7 +226,10 @@ def _print_outputs(settings: "Settings", results: Sequence["ReportData"]) -> Non
         is_default = chosen.is_blend or settings.file.variants[:1] == [chosen.name]
         options = replace(settings.options, variants=[] if is_default else [chosen.name])
         command = options.command("export", settings.label)
-        say(f"The model needs its {TRAINING_DATA_FILE}, which holds the texts. For one file to share: {command}")
+        say(
+            f"The model needs the {TRAINING_DATA_FILE} beside it, which holds the training texts. For a single file "
+            f"without them, run: {command}"
+        )
     say(f"The model to use: {settings.outputs / chosen.name / MODEL_FILE}")
     if settings.sample:
         say("The data is SYNTHETIC, so these scores say nothing about the real task.")

@@ -52,7 +52,8 @@ def matching_rows(table: Table, first: int = 1) -> Iterator[tuple[int, Row]]:
             yield number, row
     if rejected and not kept:
         raise InputError(
-            f"No row of {table.name} matches `where`: they have {quoted(rejected)} in {quoted(where)}. Fix it."
+            f"No row of {table.name} matches `where`: they have {quoted(rejected)} in {quoted(where)}. Correct the "
+            "value in `where` under [data], or in --where."
         )
     if rejected:
         warn(f"{table.name}: `where` leaves out {rejected.total():,} rows, which have {quoted(rejected, most=5)}.")
@@ -181,5 +182,10 @@ class Cells:
         doubtful = commas if commas.any() or self.table.reading.separator != ";" else points
         has_both = commas.any() and points.any()
         if doubtful.any() and (has_both or all(could_mark_thousands(cell) for cell in cells[doubtful])):
-            self.refuse(doubtful, column, 'could hold a decimal mark or a thousands mark. Set `decimal` to "," or ".".')
+            self.refuse(
+                doubtful,
+                column,
+                'could hold a decimal mark or a thousands mark. Set `decimal` under [data] (or --decimal) to "," or '
+                '".".',
+            )
         return "," if commas.any() else "."

@@ -39,8 +39,9 @@ def with_copies_grouped(dataset: Dataset) -> Dataset:
     after = _share_of_largest_group(by_key.tuning)
     if before <= _LARGEST_JOINED_SHARE < after:
         warn(
-            f"Holding the copies of each text together would join {after:.0%} of the rows in one group, which no folds "
-            "can divide. So copies are taken as separate rows, and the out-of-fold scores may be too high."
+            f"So many texts are copies of each other that keeping the copies in one fold would join {after:.0%} of "
+            "the rows in one group. The copies are therefore spread over the folds, and the out-of-fold scores may be "
+            "too high."
         )
         return dataset
     if by_family and _share_of_largest_group(by_family.tuning) <= after + _MOST_GROWTH:
@@ -100,8 +101,8 @@ def without_oversampling(dataset: Dataset) -> Dataset:
     labels = sorted({label for values in train.targets.values() for label in single_labels(values[is_dropped])})
     warn(
         f"Most rows of {quoted(labels, most=5)} occur several times, as after oversampling. That would distort the "
-        f"model and its scores, so {is_dropped.sum():,} repeated rows are left out. If such texts do recur so often, "
-        'set `duplicates = "keep"` under [data].'
+        f"model and its scores, so {is_dropped.sum():,} repeated rows are left out. If these texts really occur so "
+        'often, set `duplicates = "keep"` under [data].'
     )
     return replace(dataset, train=train.take(~is_dropped))
 
@@ -120,9 +121,9 @@ def with_outliers_clipped(dataset: Dataset) -> Dataset:
             low, high = usual
             ranges[name] = usual
             warn(
-                f"The target {name!r} runs from {low:g} to {high:g}, but lies far outside that in "
-                f"{tuning.where(values != values.clip(low, high))}. There it is clipped to that range. Fix it, or if "
-                'it is right, set `outliers = "keep"` under [data].'
+                f"The target {name!r} usually runs from {low:g} to {high:g}, but lies far outside that in "
+                f"{tuning.where(values != values.clip(low, high))}. Those values are clipped to the usual range. "
+                'Correct them, or if they are right, set `outliers = "keep"` under [data].'
             )
 
     def clipped(corpus: Corpus) -> Corpus:

@@ -106,13 +106,19 @@ def _open_line_files(file: DataFile, data: Data, split: str, folder: Path) -> li
     """Files of one text a line, each with its file of one label a line if there is one."""
     assert file.text
     if not file.labels and split in _TUNING_SPLITS:
-        raise InputError(f"`{split}` has a file of texts but none of labels; name one as `labels`.")
+        raise InputError(
+            f'`{split}` has a file of texts but none of labels. Under [data], write `{split} = {{ text = "FILE", '
+            'labels = "FILE" }`.'
+        )
     text_paths = _existing_paths(file.text, folder, split)
     columns = [text_paths]
     if file.labels and split != "unlabelled":
         label_paths = _existing_paths(file.labels, folder, split)
         if len(text_paths) != len(label_paths):
-            raise InputError(f"`{split}` has {len(text_paths)} files of texts but {len(label_paths)} of labels.")
+            raise InputError(
+                f"`{split}` has {len(text_paths)} files of texts but {len(label_paths)} of labels. Give one file of "
+                "labels for each file of texts."
+            )
         columns.append(label_paths)
     tables = []
     for paths in zip(*columns, strict=True):
@@ -182,7 +188,10 @@ def dataset_of(files: ParsedFiles, data: Data, numeric: bool) -> Dataset:
 
     everything = filter(None, [*corpora.values(), files.unlabelled])
     if len({corpus.vectors.shape[1] for corpus in everything if corpus.vectors is not None}) > 1:
-        raise InputError(f"The vectors in {data.vectors!r} differ in length between the study's files.")
+        raise InputError(
+            f"The vectors in {data.vectors!r} differ in length between the study's files. Embed all files with the "
+            "same model."
+        )
 
     has_skipped = any(cells.table.has_skipped for split in _TUNING_SPLITS for cells in files.splits[split])
     dataset = Dataset(corpora["train"], corpora.get("dev"), corpora.get("test"), has_skipped)
@@ -240,5 +249,8 @@ def _by_split_column(files: dict[str, list[Cells]], column: str) -> dict[str, li
         for split in set(names.tolist()):
             by_split[split].append(cells.take(names == split))
     if not by_split["train"]:
-        raise InputError(f"No row has `train` in the column {column!r}; check `split`.")
+        raise InputError(
+            f"No row has `train` in the column {column!r}, so there is nothing to learn from. Check `split` under "
+            "[data]."
+        )
     return by_split | {"dev": by_split["dev"] + files["dev"], "test": files["test"] or by_split["test"]}

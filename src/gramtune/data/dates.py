@@ -55,7 +55,9 @@ def day_comes_first(files: Sequence[Cells], column: str) -> bool:
     if "day" in examples and "month" in examples:
         raise InputError(f"{examples['day']} has the day first, but {examples['month']} has the month first. {_ADVICE}")
     if list(examples) == ["either"]:
-        raise InputError(f"{examples['either']} may have the day or the month first, and no other row tells. {_ADVICE}")
+        raise InputError(
+            f"{examples['either']} may have the day or the month first, and no other row shows which. {_ADVICE}"
+        )
     # If the last field varies more than the first, it may be the day, as in 24/12/31.
     if examples and len(short_years) > max(len(first_fields), 5):
         raise InputError(f"{next(iter(examples.values()))} may have the year first or last. {_ADVICE}")

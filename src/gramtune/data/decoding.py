@@ -62,12 +62,14 @@ def _only_labels(cells: Cells, name: str) -> Array:
     several = np.array([len(labels) > 1 for labels in sets], bool)
     if several.any():
         is_real_list = isinstance(cells.columns[name][several.argmax()], NestedCell)
-        other = "" if is_real_list else " If each such cell is one label, set `decode_labels = false`."
+        other = "" if is_real_list else " If each such cell is one label, set `decode_labels = false` there."
         cells.refuse(
             several, name, f"is a list. For several labels a row, set `multilabel = true` under [data].{other}"
         )
     empty = MissingTarget.of(
-        "[]", 'has no label. Set `missing = "drop"` to leave such rows out, or `multilabel = true`.'
+        "[]",
+        'has no label. Under [data], set `missing = "drop"` to leave such rows out, or `multilabel = true` if a row '
+        "may have no label.",
     )
     column: list[str] = []
     for cell, labels in zip(cells.columns[name], sets, strict=True):
@@ -81,8 +83,8 @@ def _only_labels(cells: Cells, name: str) -> Array:
 def _missing(cell: str) -> MissingTarget:
     return MissingTarget.of(
         cell,
-        'is not a number or a label, but a missing value. Fill it in, or set `missing = "drop"` to leave such rows '
-        "out. If it is a class, set `decode_labels = false`.",
+        'is not a number or a label, but a missing value. Fill it in, or set `missing = "drop"` under [data] to leave '
+        "such rows out. If it is the name of a class, set `decode_labels = false` there.",
     )
 
 
@@ -118,7 +120,7 @@ def _missing_value_codes(column: Array, numeric: bool) -> dict[str, str]:
         return may_be_a_code and size >= _FEWEST_ROWS and max(low - code, code - high) > 3 * (high - low)
 
     problem = (
-        f"is far from all other values ({low:g} to {high:g}), and so is taken as a code for a missing value "
-        '(`outliers = "keep"` keeps it)'
+        f"is far from all other values ({low:g} to {high:g}), and so is taken as a code for a missing value (if it is "
+        'a real value, set `outliers = "keep"` under [data])'
     )
     return {cell: Unlabelled.of(cell, problem) for cell, code in codes.items() if is_far(cell, code)}

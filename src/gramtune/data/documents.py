@@ -126,7 +126,9 @@ class _Rows:
         if differing.any():
             raise InputError(
                 f"{self.where(int(differing.argmax()), name)}: this row disagrees with an earlier one of the same "
-                f"{self._document_column!r}. If each row has its own, name that column as `group`, not `document`."
+                f"{self._document_column!r}. `document` joins such rows into one text, which can have only one value "
+                "here. To keep the rows separate but in one fold, name that column as `group`, not `document`, under "
+                "[data]."
             )
         return values[self.firsts]
 
@@ -190,7 +192,9 @@ def _sources(rows: _Rows) -> dict[str, Array]:
 def _warn_of_empty_texts(corpus: Corpus) -> None:
     is_empty = np.array([not any(map(str.strip, texts)) for texts in corpus.parts], bool)
     if is_empty.any():
-        advice = "Check that `text` names the right column." if is_empty.all() else "They stay in, with no features."
+        advice = (
+            "Check that `text` names the right column." if is_empty.all() else "They are kept, but have no n-grams."
+        )
         warn(f"{is_empty.sum():,} of {len(corpus):,} texts are empty: {corpus.where(is_empty)}. {advice}")
 
 
@@ -211,7 +215,7 @@ def _mean_vectors(rows: _Rows, column: str) -> Array:
 def _filled_labels(cells: Cells, name: str) -> Array:
     labels = cells.labels(name)
     if (labels == "").any():
-        cells.refuse(labels == "", name, "needs a value; fill it in.")
+        cells.refuse(labels == "", name, "is not allowed in this column, which needs a value in every row; fill it in.")
     return labels
 
 

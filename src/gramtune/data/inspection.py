@@ -61,9 +61,15 @@ def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool, folds
     for split, corpus in dataset.splits.items():
         repeated = [name for name, count in Counter(corpus.ids).items() if count > 1]
         if repeated:
-            yield f"{split} has repeated ids: {quoted(repeated, most=3)}."
+            yield (
+                f"{split} has repeated ids: {quoted(repeated, most=3)}. The outputs cannot tell those rows apart, so "
+                "check the `id` column."
+            )
         if corpus.ranks is not None and len(corpus) > 2 and _rank_correlation(corpus) < 0.99:
-            yield f"The official ranks of {split} do not run with rank 1 as the highest sum; they are used as given."
+            yield (
+                f"The official ranks of {split} do not follow the sum of the targets, with rank 1 for the highest sum. "
+                "They are used as given, so check that they are the right ones."
+            )
 
     if dataset.dev:
         yield from _leaks(dataset.train, dataset.dev, "dev")
@@ -77,7 +83,7 @@ def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool, folds
         if labels_keep_case and values.dtype == object:
             columns = [corpus.targets[name] for corpus in dataset.splits.values() if corpus.targets]
             yield from _spellings(name, np.concatenate(columns))
-            yield from _misread_labels(name, set(single_labels(values)))
+            yield from _misread_labels(name, set(single_labels(values)), data.multilabel)
     if data.combine == "sum" and not data.standardize:
         yield from _unequal_scales(tuning)
 
@@ -85,7 +91,9 @@ def dataset_warnings(dataset: Dataset, data: Data, labels_keep_case: bool, folds
 def _copies_across_folds(tuning: Corpus, folds: Array) -> Iterator[str]:
     count = np.count_nonzero(tuning.has_text & (folds != folds[tuning.first_copies]))
     if count:
-        yield f"{count:,} tuning texts repeat one of another fold, which can flatter the out-of-fold scores."
+        yield (
+            f"{count:,} training texts are copies of a text in another fold, so the out-of-fold scores may be too high."
+        )
 
 
 def _fold_column_warnings(tuning: Corpus, column: str | None) -> Iterator[str]:
@@ -93,11 +101,15 @@ def _fold_column_warnings(tuning: Corpus, column: str | None) -> Iterator[str]:
     if names is None:
         return
     if "test" in {name.casefold() for name in names}:
-        yield f"The `fold` column {column!r} holds 'test', and those rows are tuned on. Did you mean `split`?"
+        yield (
+            f"The `fold` column {column!r} holds 'test', but those rows are a fold like any other, and are tuned on. "
+            "If they are the test set, name the column as `split`, not `fold`, under [data]."
+        )
     if "-1" in map(label_key, names):
         yield (
-            f"The `fold` column {column!r} holds -1, which is a fold like any other, and is scored too. To only "
-            'train on those rows, name the others as `dev`, and set `validation = "dev"`.'
+            f"The `fold` column {column!r} holds -1. Unlike in scikit-learn's PredefinedSplit, those rows are a fold "
+            "like any other, and are scored too. To only train on them, remove `fold`, name a file of the other rows "
+            'as `dev` under [data], and set `validation = "dev"` at the top of the study file.'
         )
     folds_by_group = defaultdict(set)
     for links, fold in zip(tuning.links, names, strict=True):
@@ -105,7 +117,10 @@ def _fold_column_warnings(tuning: Corpus, column: str | None) -> Iterator[str]:
             if group_column != COPIES:
                 folds_by_group[group_column, value].add(fold)
     if any(len(folds) > 1 for folds in folds_by_group.values()):
-        yield "The `fold` column splits some groups over several folds; the column wins."
+        yield (
+            "The `fold` column splits some groups over several folds. The folds are used as given, so the out-of-fold "
+            "scores may be too high."
+        )
 
 
 def _unequal_scales(tuning: Corpus) -> Iterator[str]:
@@ -116,8 +131,9 @@ def _unequal_scales(tuning: Corpus) -> Iterator[str]:
     most = max(deviations, key=lambda name: deviations[name])
     if deviations[most] > 10 * deviations[least]:
         yield (
-            f"The targets are on very different scales: {most!r} has deviation {deviations[most]:.3g} and "
-            f"{least!r} {deviations[least]:.3g}, so it hardly counts in the sum. Set `standardize = true`."
+            f"The targets are on very different scales: {most!r} has a standard deviation of {deviations[most]:.3g} "
+            f"and {least!r} of {deviations[least]:.3g}, so the second hardly counts in their sum. To let them count "
+            "equally, set `standardize = true` under [data]."
         )
 
 
@@ -156,8 +172,9 @@ def unused_column_warnings(tables: Sequence[Table], data: Data) -> Iterator[str]
     for name, counts in column_values(tables, used).items():
         if accepted := accepted_rows(name, counts):
             yield (
-                f"The column {name!r} seems to say which rows were accepted, but the others are used too. To leave "
-                f"them out, set `where = {{ {json.dumps(name)} = {json.dumps(accepted)} }}` under [data]."
+                f"The column {name!r} seems to say which rows an annotator accepted, but all rows are used. To use "
+                f"only the accepted ones, set `where = {{ {json.dumps(name)} = {json.dumps(accepted)} }}` under "
+                "[data]."
             )
         if data.fold:
             continue
@@ -167,13 +184,15 @@ def unused_column_warnings(tables: Sequence[Table], data: Data) -> Iterator[str]
         if _look_like_dates(name, list(counts)):
             if not data.date:
                 yield (
-                    f"The column {name!r} looks like a date. If the model is meant for later texts, set "
-                    f'`date = "{name}"` (`init --date`), so that it is scored on texts later than those it learnt from.'
+                    f"The column {name!r} looks like a date. If the model is meant for later texts, set `date = "
+                    f'"{name}"` under [data] (`init --date`), so that it is scored on texts later than those it '
+                    "learnt from."
                 )
         elif is_like_an_id and rows >= 1.2 * len(counts) and not data.group:
             yield (
                 f"The column {name!r} looks like an id, with {len(counts):,} values in {rows:,} rows. If rows that "
-                f'share one are related, set `group = ["{name}"]`, or the scores will be too high.'
+                "share an id are related, such as by their author, the scores will be too high. To keep such rows in "
+                f'one fold, set `group = ["{name}"]` under [data].'
             )
 
 
@@ -197,12 +216,15 @@ def _leaks(tuning: Corpus, test: Corpus, split: str) -> Iterator[str]:
     shared = int(test.is_among(tuning).sum())
     if shared:
         yield (
-            f"{shared:,} of the {len(test):,} {split} texts are also training texts, or near copies of them, "
-            "which can flatter the score."
+            f"{shared:,} of the {len(test):,} {split} texts are also training texts, or near copies of them, so the "
+            f"{split} score may be too high."
         )
     shared = int(test.shares_a_group_with(tuning).sum())
     if shared:
-        yield f"{shared:,} of the {len(test):,} {split} documents share a group with the training data."
+        yield (
+            f"{shared:,} of the {len(test):,} {split} rows share a group with the training data, so the {split} score "
+            "may be too high for new groups."
+        )
 
 
 def _spellings(target: str, labels: Array) -> Iterator[str]:
@@ -211,19 +233,25 @@ def _spellings(target: str, labels: Array) -> Iterator[str]:
         spellings[label.casefold()].append(label)
     alike = [label for group in spellings.values() if len(group) > 1 for label in group]
     if alike:
-        yield f"{target!r} has labels that differ only in case: {quoted(alike)}."
-
-
-def _misread_labels(target: str, labels: set[str]) -> Iterator[str]:
-    if separator := unnamed_separator(labels):
         yield (
-            f"Some labels of {target!r} are other labels joined by {separator!r}. If a row can have several, set "
-            f'`multilabel = true` and `label_separator = "{separator}"` (`init --multilabel --label-separator`).'
+            f"{target!r} has labels that differ only in case: {quoted(alike)}. They are treated as different classes. "
+            "If they mean the same, spell them alike."
+        )
+
+
+def _misread_labels(target: str, labels: set[str], multilabel: bool) -> Iterator[str]:
+    if separator := unnamed_separator(labels):
+        keys = f'`label_separator = "{separator}"`'
+        if not multilabel:
+            keys = f"`multilabel = true` and {keys}"
+        yield (
+            f"Some labels of {target!r} are other labels joined by {separator!r}, and each such combination is "
+            f"treated as one label. If a row can have several, set {keys} under [data]."
         )
     if missing := labels & MISSING_IN_EXPORTS:
         yield (
-            f"{target!r} has the label {quoted(sorted(missing))}. If it stands for a missing value, empty those cells "
-            'and set `missing = "drop"`, or list the other labels under `where`.'
+            f"{target!r} has the label {quoted(sorted(missing))}, which is treated as a class. If it stands for a "
+            "missing value, list only the other labels in `where` under [data]."
         )
 
 

@@ -30,8 +30,8 @@ _LIKE_CODE = re.compile(r"""\s*(?:(?:array\(|frozenset\(|c(?=\())?[\[({][\s\[{]*
 _PLAIN_LIST = re.compile(r"""\s*\[\s*[-'"\d\]]""")
 _INDICATORS = {"0": False, "1": True, "0.": False, "1.": True, "false": False, "true": True}
 _NO_LABELS = (
-    "is no set of labels: a list of labels, a list of 0 and 1, or an object of 0/1 values. In JSON and Parquet, a "
-    "name such as `topics.name` reaches the fields inside a column; `gramtune init FILE` lists them."
+    "is not a set of labels. Give a list of labels, a list of 0 and 1, or an object of 0/1 values. In JSON and "
+    "Parquet, a name such as `topics.name` reaches the fields inside a column; `gramtune init FILE` lists them."
 )
 
 
@@ -129,7 +129,7 @@ def _parsed(cell: str) -> Any:
             with suppress(SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
                 return ast.literal_eval(cell)
     if _is_broken_list(cell):
-        return NonText.of(cell, "begins like a list or an object, but is none; fix it.")
+        return NonText.of(cell, "begins like a list or an object, but cannot be read as one; fix it.")
     return cell
 
 
@@ -226,8 +226,8 @@ def _check_numbers(cells: Cells, column: str, values: Sequence[Any]) -> None:
         width = np.median([len(value) for value in values if value])
         flawed = [bool(value) and (len(value) != width or not _multi_hot_width([value])) for value in values]
         problem = (
-            f"is not {width:.0f} marks of 0 or 1, and the column's numbers are no labels either. "
-            "Give every row one 0 or 1 for each label, or list the labels."
+            f"is not a list of {width:.0f} zeros and ones, and the column's numbers do not look like labels either. "
+            "Give every row a 0 or 1 for each label, or a list of its labels."
         )
         cells.refuse(np.array(flawed), column, problem)
 

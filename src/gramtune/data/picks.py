@@ -85,7 +85,7 @@ def without_picked_rows(corpus: Corpus, name: str) -> Corpus:
     if corpus.picked is None:
         return corpus
     warn(
-        f"A model picked {corpus.picked.sum():,} row(s) of {name}. They would distort its scores, so they are left "
-        "out. Such rows belong in `train`."
+        f"A model picked {corpus.picked.sum():,} row(s) of {name}. They are not a random sample and would distort its "
+        "scores, so they are left out. Such rows belong in `train`."
     )
     return replace(corpus.take(corpus.is_random), picked=None)

@@ -40,8 +40,8 @@ def read_predictions(path: Path, targets: Sequence[str], test: Corpus, id_names:
     elif len(cells) != len(test):
         header = " Its first line is taken as a header." if table.reading.format in ("csv", "tsv", "xlsx") else ""
         raise InputError(
-            f"{path} has {len(cells):,} predictions, but the test set has {len(test):,} rows.{header} "
-            "Give one for each row in its order, or add a column `id`."
+            f"{path} has {len(cells):,} predictions, but the test set has {len(test):,} rows.{header} Give one "
+            "prediction for each test row, in the same order, or add a column `id`."
         )
     elif len(columns) > len(places) + len(probabilities):
         notice(f"{path} has no column with the test set's ids, so its rows are matched by their order.")
@@ -52,7 +52,8 @@ def read_predictions(path: Path, targets: Sequence[str], test: Corpus, id_names:
             is_named_as_gold = place == table.find(name) and name in test.targets
             if is_named_as_gold and _keys(cells.columns[name]) == _keys(test.targets[name]):
                 raise InputError(
-                    f"{path}: {name!r} holds the gold values. Name the column of predictions `predicted_{name}`."
+                    f"{path}: {name!r} holds the gold values, not predictions. Name the column of predictions "
+                    f"`predicted_{name}`."
                 )
     return cells
 
@@ -91,7 +92,10 @@ def _id_place(table: Table, columns: Sequence[Array], id_names: Sequence[str], i
     from_zero = list(map(str, range(len(ids))))
     for name, keys in zip(table.columns, by_place, strict=True):
         if keys != from_zero and sorted(keys) == sorted(from_zero):
-            raise InputError(f"{table.name} looks shuffled, by its column {name!r}. Sort it, or add a column `id`.")
+            raise InputError(
+                f"{table.name} looks shuffled: its column {name!r} holds row numbers that are out of order. Sort it "
+                "by that column, or add a column `id` with the test set's ids."
+            )
     return None
 
 
@@ -105,7 +109,10 @@ def _place_of(table: Table, target: str, id_place: int | None, is_only_target: b
     others = [place for place, name in enumerate(table.columns) if name and place != id_place]
     if is_only_target and len(others) == 1:
         return others[0]
-    raise InputError(f"{table.name} has the columns {quoted(table.columns)}; name one `predicted_{target}`.")
+    raise InputError(
+        f"{table.name} has the columns {quoted(table.columns)}, and it is unclear which holds the predictions. Name "
+        f"that one `predicted_{target}`."
+    )
 
 
 def _keys(values: Array) -> list[str]:

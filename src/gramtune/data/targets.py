@@ -15,7 +15,7 @@ from gramtune.runtime.errors import quoted, warn
 from gramtune.studyfile.schema import Data
 
 _NAMES_A_TOTAL = re.compile(r"(?i)\s*(grand )?(totals?|sum|summe|gesamt)\b[\s:\d.,]*")
-_IF_A_HEADER = "If that row is a further header, delete it, or skip it with `skip_rows` and name the `columns`."
+_IF_A_HEADER = "If that row is a second header, delete it, or set `skip_rows` and `columns` under [data] to skip it."
 _FEWEST_ROWS = 10
 
 
@@ -66,7 +66,7 @@ def _problem(unusable: Array, numeric: bool) -> str:
     other = ", or use an `svm` variant for classes" if numeric and unusable.mean() > 0.5 else ""
     header = f" {_IF_A_HEADER}" if unusable[0] and not unusable[2:].any() else ""
     noun = "number" if numeric else "label"
-    return f'is not a {noun}. Fix it, or set `missing = "drop"` to leave such rows out{other}.{header}'
+    return f'is not a {noun}. Fix it, or set `missing = "drop"` under [data] to leave such rows out{other}.{header}'
 
 
 def _ends_in_totals(cells: Cells, data: Data) -> bool:

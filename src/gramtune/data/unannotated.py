@@ -37,13 +37,17 @@ def unannotated_rows(files: Sequence[Cells], data: Data) -> tuple[str | None, st
     # With one label throughout, the rows without it are the other class.
     if evidence and len(set(sets)) > 2 and "missing" not in data.model_fields_set:
         missing = "drop-empty" if data.multilabel else "drop"
-        other = " If no label applies to them, remove that key." if data.multilabel else ""
+        other = (
+            " If they were annotated and no label applies to them, remove `missing` from the study file."
+            if data.multilabel
+            else ""
+        )
         return missing, f'{seen}. {evidence}, so `missing = "{missing}"` leaves them out as not annotated.{other}'
     if not data.multilabel:
         return None, None
     return None, (
-        f"{seen}, and are learnt as texts to which no label applies. "
-        'If nobody has annotated them, set `missing = "drop-empty"`.'
+        f"{seen}, and are learnt as texts to which no label applies. If nobody has annotated them, set `missing = "
+        '"drop-empty"` under [data].'
     )
 
 
@@ -59,7 +63,7 @@ def _is_of_annotation_tool(cells: Cells) -> bool:
 def _evidence(files: Sequence[Cells], is_empty: Array) -> str | None:
     """Why the rows without a label seem not to be annotated, if they do."""
     if all(map(_is_of_annotation_tool, files)):
-        return "The tool that wrote the file also exports the texts that nobody has read"
+        return "The annotation tool that wrote the file also exports the texts that nobody has read"
     last_in_a_row = int(is_empty[::-1].argmin())
     if is_empty.mean() ** last_in_a_row < _TOO_RARE_FOR_CHANCE:
         return f"The last {last_in_a_row:,} rows are all among them"

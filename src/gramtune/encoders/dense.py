@@ -135,7 +135,10 @@ def _cut_at_line_breaks(corpus: Corpus, needs_both: bool) -> Corpus:
     for parts in corpus.parts:
         first, line_break, _ = "".join(parts).partition("\n")
         if needs_both and not line_break:
-            raise InputError("This model compares two texts. Give it both columns, or join each two with a line break.")
+            raise InputError(
+                "This model compares two texts. Give it both columns, or join the two texts of each pair with a line "
+                "break."
+            )
         first_lengths.append(len(first))
     return replace(corpus, first_lengths=np.array(first_lengths))
 
@@ -163,8 +166,9 @@ def _clipping_range(name: str, tuning: Corpus) -> tuple[float, float] | None:
     if usual:
         low, high = usual
         warn(
-            f"The feature {name!r} runs from {low:g} to {high:g}, but lies far outside that in "
-            f"{tuning.where((numbers < low) | (numbers > high))}. There it is clipped to that range."
+            f"The feature {name!r} usually runs from {low:g} to {high:g}, but lies far outside that in "
+            f"{tuning.where((numbers < low) | (numbers > high))}. Those values are clipped to the usual range. "
+            'Correct them, or if they are right, set `outliers = "keep"` under [data].'
         )
         return usual
     if labels:

@@ -41,8 +41,9 @@ class EncoderFiles:
         self.folder = folder
         if not any((folder / marker).is_file() for marker in ("modules.json", "config.json")):
             raise InputError(
-                f"The encoder {name!r} is no model: it has neither modules.json nor config.json, or only links that "
-                "lead nowhere. Give a folder that `save` wrote or `cp -rL` copied, or a model's name on the hub."
+                f"The encoder {name!r} is not a model: its folder has neither modules.json nor config.json, or only "
+                "broken links to them. Give a folder that sentence-transformers saved or that `cp -rL` copied, or a "
+                "model's name on the Hugging Face hub."
             )
         try:
             listing = folder / "modules.json"

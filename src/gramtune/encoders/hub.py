@@ -69,8 +69,9 @@ def _from_hub(name: str, preferred: str) -> Path:
             if snapshot:
                 return snapshot
     raise InputError(
-        f"The encoder {name!r} is no folder, and cannot be fetched from the hub ({reason}). Check the spelling and "
-        "the network, run `hf auth login` if it is private, or copy the model's folder here and give its path."
+        f"The encoder {name!r} is not a local folder, and cannot be fetched from the hub ({reason}). Check the "
+        "spelling and the network, run `hf auth login` if it is private, or copy the model's folder here and give its "
+        "path."
     )
 
 

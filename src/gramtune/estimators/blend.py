@@ -16,31 +16,38 @@ from gramtune.runtime.errors import InputError, quoted
 
 
 class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
-    """Searches `init`'s variants and spaces with cross-validation, and blends their best trials.
+    """A classifier of raw texts that tunes itself.
+
+    `fit` tunes several families of linear n-gram models ("variants") by cross-validation. The fitted model is their
+    blend: the weighted sum of the best trials' models, as one small model with calibrated probabilities.
 
     Args:
-        trials: for each variant; by default, the search goes on while the best score improves.
-        variants: their names, in place of those that `init` chooses.
-        metric: a name, a scikit-learn scorer or a function of `(y_true, y_pred)`; by default `macro-f1`.
-        embeddings: an encoder to blend in, or a list of them.
-        word_vectors: a pretrained model whose token vectors to blend in, by its name on the hub or its folder.
-        space: parameters as in a study file's `[space]`, which override those that `init` writes.
+        trials: the number of trials for each variant; by default, the search goes on while the best score improves.
+        variants: the model families to tune, such as "svm"; by default, those that suit the targets.
+        metric: what to optimise: a name, a scikit-learn scorer or a function of `(y_true, y_pred)`; by default
+            "macro-f1".
+        embeddings: a pretrained encoder whose text embeddings to learn from too, or a list of encoders. Each is a
+            name on the Hugging Face hub or a folder, and needs PyTorch.
+        word_vectors: a pretrained model whose token vectors to learn from too, by its name on the hub or its folder.
+        space: search ranges by parameter, as in a study file's `[space]`. Other parameters keep their default ranges.
         storage: the URL of a database in which to keep the trials, so that a later fit resumes them.
         n_jobs: the number of worker processes; -1 is as many as the cores and the memory allow.
         random_state: seeds the folds and the sampling of parameters.
-        refit: "train" keeps the validation set of `fit` out of the final model.
+        refit: "all" fits the final model on `X` and `X_val`, and "train" on `X` alone.
         time_limit: the seconds that `fit` may take.
-        text: a table's columns of texts; by default those of strings that are not categories. The others are features.
-        require: such as `{"recall": 0.95}` or `{"precision": 0.9}`, which the predictions must meet.
-        min_texts: the model keeps no n-gram that fewer unrelated training texts have.
-        max_ngrams: the most n-grams that the model keeps; by default, as few as lose next to nothing out of fold.
-        positive: the class that `require` and metrics such as `f1` are about. Of two classes, the default is yes, true,
-            positive or 1 beside its opposite, and otherwise the rarer class.
+        text: if `X` is a table, its columns of texts; by default, the columns of strings that are not categories.
+            The other columns are used as numeric or categorical features.
+        require: a level that the predictions must reach, such as `{"recall": 0.95}` or `{"precision": 0.9}`.
+        min_texts: the model keeps only n-grams that occur in this many training texts. Near copies count once.
+        max_ngrams: the most n-grams that the model keeps; by default, the fewest that hardly lower the out-of-fold
+            score.
+        positive: the class that `require` and metrics such as "f1" refer to. Of two classes such as yes and no, true
+            and false, positive and negative, or 1 and 0, the default is the first. Otherwise it is the rarer of two.
         verbose: whether to show the progress.
 
     Attributes:
         classes_: the labels, in the order of `predict_proba`'s columns.
-        summary_: the content of the blend's summary.json, without baselines.
+        summary_: a dict of the out-of-fold scores, the blend's members and the warnings, as in a study's summary.json.
     """
 
     __module__ = "gramtune"  # Pickles name the class by its public name.
@@ -65,9 +72,14 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, X_val: Any = None, y_val: Any = None
     ) -> Self:
-        """Search by cross-validation, or on `X_val` and `y_val`. Rows that share one of `groups` stay in one fold.
+        """Tune by cross-validation, and fit the final model.
 
-        `y` holds labels or lists of labels, or is an indicator matrix.
+        Args:
+            X: a sequence of raw texts, or a table.
+            y: a label for each text, a list of labels for each text, or an indicator matrix.
+            sample_weight: how much each row counts, in fitting and in scoring.
+            groups: a value for each row. Rows with the same value stay in one fold.
+            X_val, y_val: a validation set to score the trials on, in place of cross-validation.
         """
         self._forget_fit()
         inputs, ys = _parts(X, y, X_val, y_val)
@@ -98,9 +110,10 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
         raise InputError(f"`positive` is {self.positive!r}, but the classes of `y` are {quoted(own_labels)}; name one.")
 
     def predict(self, X: Any) -> Array:
-        """The labels in the form of `y`, by the rule that suits the metric. They need not be the most probable.
+        """Predict labels, in the form that `y` had in `fit`.
 
-        Among three classes or more, a required precision gives None for the texts that get no answer.
+        The thresholds are tuned for the metric or for `require`, so a label need not be the most probable one. With
+        three classes or more and a required precision, a text that the model is not sure enough of gets None.
         """
         prediction = self._prediction(X)
         (codes,) = prediction.values.values()
@@ -114,7 +127,7 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
         return labels
 
     def predict_proba(self, X: Any) -> Array:
-        """(texts, classes) calibrated probabilities."""
+        """Calibrated probabilities, with a row for each text and a column for each of `classes_`."""
         (probabilities,) = self._prediction(X).probabilities.values()
         return probabilities[:, self._codes]
 
@@ -137,7 +150,11 @@ class TextClassifier(ClassifierMixin, StudyEstimator):  # type: ignore[misc]
 
 
 class TextRegressor(RegressorMixin, StudyEstimator):  # type: ignore[misc]
-    """As `TextClassifier`, for numbers, and without `require` and `positive`. By default it tunes `rmse`."""
+    """A regressor of raw texts that tunes itself.
+
+    `fit` tunes linear n-gram models by cross-validation, and blends the best trials into one small model. The
+    parameters are those of `TextClassifier`, without `require` and `positive`. The default `metric` is "rmse".
+    """
 
     __module__ = "gramtune"  # Pickles name the class by its public name.
     _numeric = True
@@ -145,7 +162,7 @@ class TextRegressor(RegressorMixin, StudyEstimator):  # type: ignore[misc]
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, X_val: Any = None, y_val: Any = None
     ) -> Self:
-        """As `TextClassifier.fit`."""
+        """Tune, and fit the final model. `y` has a number for each text; the rest is as in `TextClassifier.fit`."""
         self._forget_fit()
         inputs, ys = _parts(X, y, X_val, y_val)
         return self._fit(inputs, [{"target": numbers_of(values)} for values in ys], sample_weight, groups)

@@ -46,7 +46,9 @@ def text_columns(table: Any, named: str | Sequence[str] | None) -> list[str]:
         names = list(map(str, named if isinstance(named, _COLLECTIONS) else [named]))
         for name in names:
             if name not in table.columns:
-                raise InputError(f"`text` names {name!r}, which is no column of `X`. {suggestion(name, table.columns)}")
+                raise InputError(
+                    f"`text` names {name!r}, which is not a column of `X`. {suggestion(name, table.columns)}"
+                )
         return names
     if table.shape[1] == 1:
         return list(table.columns)
@@ -64,7 +66,7 @@ def texts_in(column: Any) -> list[str]:
         try:
             texts.append(str(cell) if isinstance(cell, str) else bytes.decode(cell))
         except (TypeError, UnicodeDecodeError):
-            problem = "not UTF-8; decode it" if isinstance(cell, bytes) else "no text; `X` must hold strings"
+            problem = "not UTF-8; decode it" if isinstance(cell, bytes) else "not a text; `X` must hold strings"
             raise InputError(f"`X` has {quoted([cell])} at position {position}, which is {problem}.") from None
     return texts
 

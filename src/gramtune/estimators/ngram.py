@@ -71,7 +71,11 @@ class _NgramEstimator(TextEstimator):
         (fit,) = variant.fit(train, [spec])
         member = cast(NgramMember, variant.member_type(variant, task, pool.index, *spec, *fit))
         if not member.converged:
-            warnings.warn("The fit stopped at its iteration limit.", ConvergenceWarning, stacklevel=3)
+            warnings.warn(
+                "The fit stopped at its iteration limit, so the model has not fully converged.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
         self.member_ = member
         return self
 
@@ -88,7 +92,15 @@ def _checked(variant: NgramVariant, name: str, value: Any) -> Any:
 
 
 class NgramRidge(RegressorMixin, _NgramEstimator):  # type: ignore[misc]
-    """`Ridge` on the tf-idf of character and word n-grams: one member of the `ridge` variant."""
+    """`Ridge` on the tf-idf of character and word n-grams of raw texts, with fixed parameters and no search.
+
+    Args:
+        alpha: the strength of the L2 penalty.
+        char_ngrams, word_ngrams: the longest n-grams of each kind. All shorter ones are used too, and 0 uses none.
+        lowercase: which n-grams ignore case: "all", "words" or "none".
+        sublinear_tf: whether to replace each count by 1 + log(count).
+        tokens: "whitespace" splits words at white space, and "punctuation" also makes each punctuation mark a word.
+    """
 
     __module__ = "gramtune"  # Pickles name the class by its public name.
     _variant = Ridge()
@@ -108,7 +120,9 @@ class NgramRidge(RegressorMixin, _NgramEstimator):  # type: ignore[misc]
         self._forget_fit()
         gold = numbers_of(y)
         if np.abs(gold).max() > LARGEST_NUMBER or 0 < np.ptp(gold) < 1 / LARGEST_NUMBER:
-            raise InputError(f"`y` is over {LARGEST_NUMBER:g}, or varies by under {1 / LARGEST_NUMBER:g}; rescale it.")
+            raise InputError(
+                f"`y` has values over {LARGEST_NUMBER:g}, or varies by less than {1 / LARGEST_NUMBER:g}; rescale it."
+            )
         return self._fit(X, gold, sample_weight, Regression(["y"], False, False, [0.0], [1.0]), self.get_params())
 
     def predict(self, X: Any) -> Array:
@@ -116,7 +130,10 @@ class NgramRidge(RegressorMixin, _NgramEstimator):  # type: ignore[misc]
 
 
 class NgramSVC(ClassifierMixin, _NgramEstimator):  # type: ignore[misc]
-    """`LinearSVC` on the tf-idf of character and word n-grams: one member of the `svm` variant."""
+    """`LinearSVC` on the tf-idf of character and word n-grams of raw texts, with fixed parameters and no search.
+
+    `C` and `class_weight` are as in `LinearSVC`. The other parameters are those of `NgramRidge`.
+    """
 
     __module__ = "gramtune"  # Pickles name the class by its public name.
     _variant = Svm()

@@ -92,7 +92,7 @@ class StudyEstimator(TextEstimator):
         self.verbose = verbose
 
     def save(self, path: str | Path) -> None:
-        """Write the model, for `gramtune.load` and the commands."""
+        """Write the model to a file that `gramtune.load` and `gramtune predict` can open."""
         check_is_fitted(self)
         with translate_os_errors():
             save_model(Path(path), self._model, self._info)
@@ -106,7 +106,14 @@ class StudyEstimator(TextEstimator):
         embeddings: bool = True,
         word_vectors: bool = True,
     ) -> None:
-        """Write one linear model, as `gramtune export` does. By default that is usually the one that `save` writes."""
+        """Write the model as one linear model, which may be smaller than what `save` writes.
+
+        Args:
+            max_ngrams: keep at most this many n-grams.
+            min_texts: keep only the n-grams that occur in this many training texts.
+            embeddings: False leaves out the part of the model that needs an encoder.
+            word_vectors: False leaves out the part of the model that holds word vectors.
+        """
         check_is_fitted(self)
         options = ExportOptions(max_ngrams, min_texts, embeddings, word_vectors)
         if options.are_met_by(self._model, NgramLimits(self.max_ngrams, self.min_texts)):

@@ -31,7 +31,10 @@ def study_tables(
     frames = {"train": columns_of(table, list(table), text)}
     if len(inputs) > 1:
         if groups is not None:
-            raise InputError("`groups` keep rows in one fold, and a validation set leaves no folds; drop one.")
+            raise InputError(
+                "Both `groups` and a validation set were given. `groups` only keep rows in one fold, and with a "
+                "validation set there are no folds. Leave one of them out."
+            )
         frames["dev"] = columns_of(table_of(inputs[1]), list(table), text)
 
     keys: dict[str, Any] = {"text": text, "features": [name for name in table if name not in text], "targets": []}

@@ -44,8 +44,9 @@ def artefact_warnings(strongest: Sequence[Evidence], train: Sequence[str], test:
     if any(re.search(r"\s\s", ngram.text) for ngram in descriptions):
         hint = 'Set `whitespace = "collapse"` under [data].'
     return [
-        f"The model leans on n-grams that are far rarer in the test texts than in the training texts: {named}. "
-        f"They may be an artefact of the training data, which the CV score rewards and new texts will not. {hint}"
+        f"The model leans on n-grams that are far rarer in the test texts than in the training texts: {named}. They "
+        "may be an artefact of how the training data was collected, and then the out-of-fold score is too high for "
+        f"new texts. {hint}"
     ]
 
 

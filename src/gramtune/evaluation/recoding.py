@@ -74,8 +74,8 @@ def _labels_of_every_row(
         labels = np.where(is_empty & ~origin.prediction.answered[name], _decoded(origin)[name], labels)
     if (labels == "").any():
         problem = (
-            f"is no prediction. Give every row one, or add a column `probability_{name}_<label>` for each class, "
-            "so that the row counts by its likeliest class."
+            f"is not a prediction. Give every row one, or add a column `probability_{name}_<label>` for each class, so "
+            "that such a row is scored by its most probable class."
         )
         cells.refuse(labels == "", name, problem)
     return labels
@@ -115,7 +115,7 @@ def _numeric_prediction(task: Task, values: _Values, entry: str) -> Prediction:
     for name, predicted in values.items():
         as_numbers = label_numbers(list(predicted)) if predicted.dtype == object else predicted
         if as_numbers is None:
-            raise InputError(f"{entry} predicts labels that are no numbers, so it cannot be scored as a regression.")
+            raise InputError(f"{entry} predicts labels that are not numbers, so it cannot be scored as a regression.")
         numbers[name] = as_numbers
     if task.targets[0] not in numbers and not numbers.keys() >= {target.name for target in task.report_targets}:
         raise InputError(f"{entry} predicts only {quoted(numbers)}, and not each of {quoted(task.targets)}.")

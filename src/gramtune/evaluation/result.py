@@ -194,19 +194,27 @@ def _warnings(fitted: FittedResult, variants: Mapping[str, SearchSummary]) -> It
     reads_no_ngram = all(isinstance(member, LinearMember) and not len(member.idf) for member in members)
     if reads_no_ngram and not (fitted.model.reads_dense_inputs or fitted.model.has_subword_weights):
         yield (
-            f"No n-gram occurs in {fitted.result.main.fitters.limits.min_texts} unrelated training texts, "
-            "so the model gives every text the same prediction."
+            f"No n-gram occurs in {fitted.result.main.fitters.limits.min_texts} unrelated training texts (near copies "
+            "count once), so the model gives every text the same prediction. Add rows, or lower `min_texts` at the "
+            "top of the study file."
         )
     if fitted.required and fitted.result.adapt:
-        yield "`require` holds on texts like the training texts. On others it promises nothing, even after adaptation."
+        yield (
+            "The required recall or precision holds for texts like the training texts. It may not hold for texts that "
+            "differ from them, even with `adapt`."
+        )
 
     exact_members = [member for member in members if isinstance(member, ExactMember)]
     for name, counts in variants.items():
         if counts.failed:
-            yield f"{counts.failed:,} trials of `{name}` failed; their attribute `failure` in the database says why."
+            yield (
+                f"{counts.failed:,} trials of `{name}` failed and are left out. Each one's user attribute `failure`, "
+                "which `gramtune dashboard` shows, says why."
+            )
         unconverged_members = sum(not member.converged for member in exact_members if member.variant.name == name)
         if counts.not_converged or unconverged_members:
             yield (
-                f"{counts.not_converged:,} trials of `{name}` and {unconverged_members} of its members stopped "
-                "at the iteration limit before they converged; trials.csv marks the trials."
+                f"{counts.not_converged:,} trials of `{name}`, and {unconverged_members} of the models in its "
+                "ensemble, stopped at the iteration limit before they converged, so their scores may be slightly off. "
+                "trials.csv marks those trials."
             )

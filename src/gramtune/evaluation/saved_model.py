@@ -65,7 +65,10 @@ def labelled_corpus(source: InputFile, task: Task, info: ModelInfo) -> Corpus:
     corpus = to_corpus([cells], data, numeric=task.numeric, tuning=True)
     corpus = without_picked_rows(corpus, cells.table.name)
     if not corpus:
-        raise InputError(f"A model picked every row of {cells.table.name}. Score on rows that were drawn at random.")
+        raise InputError(
+            f"A model picked every row of {cells.table.name}, so scores on them would be distorted. Score on rows "
+            "that were drawn at random."
+        )
     corpus = respelled(corpus, {name: task.class_labels(name) for name in task.targets})
     for warning in scoring_warnings(task, corpus):
         warn(warning)

@@ -26,8 +26,12 @@ from gramtune.tasks.labels import by_label
 class Model:
     """A saved model, as `load` returns it.
 
-    Its methods take one string, a sequence of strings, or a DataFrame with the study's columns.
-    Its attributes `classes` and `info` are those of the runtime's `Model`.
+    Its methods take one string, a sequence of strings, or a DataFrame with the columns that the study read.
+
+    Attributes:
+        classes: for each target, its labels in the order of `predict_proba`'s columns. A numeric target has none.
+        info: a dict of the study's `name`, gramtune's `version`, the `date` of the fit, the test `scores` and the
+            file's `digest`.
     """
 
     def __init__(self, source: Source) -> None:
@@ -50,11 +54,16 @@ class Model:
         whole_numbers: bool = False,
         original_units: bool = False,
     ) -> Any:
-        """The table that `gramtune predict` writes, as a DataFrame.
+        """Predict, and return the DataFrame that `gramtune predict` would write, with `predicted_<target>` columns.
 
         Args:
-            keep_index: keep the index of a Series or DataFrame; False gives a fresh one. The other keyword
-                arguments are the command's flags.
+            keep_index: whether to keep the index of a Series or DataFrame.
+            probabilities: add each class's probability.
+            scores: add each class's raw score.
+            top: add this many of the most probable labels. The predicted label may differ from the first.
+            min_confidence: leave out a predicted label if its probability is lower.
+            whole_numbers: round predicted numbers, within the range seen in training.
+            original_units: give numbers in the targets' own units, if the study standardised them.
         """
         import pandas
 
@@ -88,7 +97,7 @@ class Model:
         """A `Pipeline` of stock scikit-learn classes with this model's predictions and probabilities.
 
         It expects texts in Unicode's form NFC with "\\n" line ends, which is what gramtune's readers make of them.
-        It has no rule for unfamiliar texts, and predicts them like any other.
+        Unlike this model, it does not notice texts in an unknown script, and predicts them like any other.
         """
         from gramtune.model.stock import stock_pipeline
 

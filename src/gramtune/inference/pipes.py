@@ -139,9 +139,9 @@ class Pipe:
             name = f"{self.name} (where line {next_line:,} counts as line {layout.head_lines + 1})"
             if layout.stops_at_quotes and b"\n" in self._pending:
                 notice(
-                    f"Line {next_line:,} of {self.name} has a cell that begins with a quote. Only the whole input can "
-                    "tell what that means, so the next answers come at its end. To get them at once, add --quoting "
-                    "or --no-quoting."
+                    f"Line {next_line:,} of {self.name} has a cell that begins with a quote. Whether quotes enclose "
+                    "cells can only be told from the whole input, so the remaining predictions come when the input "
+                    "ends. To get them at once, add --quoting or --no-quoting."
                 )
                 break
             if len(self._pending) > _LONGEST_ROW_BYTES:

@@ -162,7 +162,7 @@ def _with_ranks(task: Task, batches: Iterator[tuple[Batch, Prediction]]) -> Iter
 
 def _with_empty_ranks(task: Task, batches: Iterator[tuple[Batch, Prediction]]) -> Iterator[Batch]:
     """The batches of a pipe that is still open, with the same columns as `_with_ranks` gives."""
-    warn("Ranks need all texts, so they stay empty while a pipe is answered line by line. For ranks, add -o FILE.")
+    warn("Ranks need all texts, so they stay empty while a pipe is predicted line by line. For ranks, add -o FILE.")
     for batch, prediction in batches:
         empty = objects([None] * len(batch["id"]))
         ranks = dict.fromkeys(task.tables.rank_columns(prediction.values), empty)

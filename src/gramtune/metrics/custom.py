@@ -80,8 +80,9 @@ def custom_metric(metric: Any, perfect: ScoredSet, own_labels: Mapping[str, Any]
     name = getattr(_unwrapped(call.function), "__name__", "metric").strip("<>")
     if not is_scorer and perfect.labels is not None and _takes_scores(metric):
         raise InputError(
-            f"`{name}` takes scores, but a bare function gets the predicted labels. Give a built-in metric's name, or "
-            f'`make_scorer({name}, response_method="predict_proba", greater_is_better=…)`.'
+            f"`{name}` takes scores, but a plain function is given the predicted labels. Give a built-in metric's "
+            f'name, or `make_scorer({name}, response_method="predict_proba")`, with `greater_is_better=False` for a '
+            "loss."
         )
     _check_callable(call, name, perfect)
 
@@ -119,7 +120,10 @@ def _takes_scores(function: Any) -> bool:
 def _check_callable(call: _Call, name: str, perfect: ScoredSet) -> None:
     has_scores = perfect.labels is not None and (perfect.levels is not None or perfect.gold.ndim == 2)
     if call.needs is not Needs.PREDICTIONS and not has_scores:
-        raise InputError(f"The scorer of `{name}` needs scores, which only one target with classes or labels has.")
+        raise InputError(
+            f"The scorer of `{name}` needs probabilities or decision values, which exist only in a study of a single "
+            "target with classes or sets of labels. Use a metric of the predictions."
+        )
     try:
         function, gold, predicted = call.inputs(_predicting(perfect, np.arange(len(perfect.gold)), call.needs))
         function(gold, predicted)
@@ -132,7 +136,10 @@ def _prefers_high_scores(metric: Metric, name: str, perfect: ScoredSet) -> bool:
     shuffled = np.random.RandomState(0).permutation(len(perfect.gold))
     gain = metric(perfect) - metric(_predicting(perfect, shuffled, metric.needs))
     if gain == 0 or np.isnan(gain):
-        raise InputError(f"`{name}` scores the gold values no better than shuffled ones. Wrap it in `make_scorer`.")
+        raise InputError(
+            f"`{name}` scores the gold values no better than shuffled ones, so it is unclear whether higher is "
+            "better. Wrap it in `make_scorer`, whose `greater_is_better` says so."
+        )
     return gain > 0
 
 

@@ -36,9 +36,15 @@ _NEVER = -1e9
 def stock_pipeline(ensemble: Ensemble, preprocessing: Preprocessing) -> Any:
     model = ensemble.members[0].member
     if len(ensemble.members) > 1 or not isinstance(model, LinearMember):
-        raise InputError("`to_sklearn` needs one linear model. Write one with `gramtune export`, and load that.")
+        raise InputError(
+            "`to_sklearn` needs one linear model, and this file holds something else, such as an ensemble. Write one "
+            "with `gramtune export STUDY`, and load that."
+        )
     if model.dense:
-        raise InputError("A stock pipeline reads no embeddings or side columns. Export with --no-embeddings.")
+        raise InputError(
+            "This model reads embeddings or `features` columns, which `to_sklearn` cannot convert. Export it with "
+            "--no-embeddings, and load that."
+        )
     if model.subword_part:
         raise InputError(
             "This model has learnt from word vectors, and scikit-learn cannot cut words into their subwords. Predict "

@@ -100,7 +100,7 @@ def _refuse_study_of_first_release(settings: Settings) -> None:
     """Release 0.1 read every row and spelling as it stood, and did not store the version of its reader."""
     if any("reader" not in study.attributes for study in settings.stored):
         raise InputError(
-            f"gramtune 0.1.0 started {settings.name!r}, and took further headers and totals for data, and spellings "
-            "such as 1 and 1.0 for different labels. Its trials were thus scored on other rows, so start again "
-            "under another --name. `best`, `list` and the dashboard still show the old trials."
+            f"gramtune 0.1.0 started {settings.name!r}. That release read second headers and rows of totals as data, "
+            "and spellings such as 1 and 1.0 as different labels, so its trials cannot be compared with new ones. "
+            "Start again under another --name. `best`, `list` and the dashboard still show the old trials."
         )

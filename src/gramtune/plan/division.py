@@ -49,13 +49,16 @@ def _with_holdout(whole: Dataset, held_out: Array) -> Dataset:
     if whole.train.picked is None or not dataset.test_is_holdout:
         return dataset
     if not dataset.test:
-        warn("Too few of the rows were drawn at random to hold any out, so there is no test score. Label more of them.")
+        warn(
+            "Too few of the rows were drawn at random to hold any out, so there is no test score. Label more rows "
+            "that are drawn at random."
+        )
         return whole
     unused = held_out & whole.train.picked
     if unused.any():
         warn(
             f"A model picked {unused.sum():,} row(s) that share a group, a text or a period with the test rows. They "
-            f"would flatter the test score, so the model does not learn from them: {whole.train.where(unused)}."
+            f"would make the test score too high, so the model does not learn from them: {whole.train.where(unused)}."
         )
     return dataset
 
@@ -130,7 +133,10 @@ class Divider:
         refits_on_dev = file.refit == "all"
         if not dataset.dev and (on_dev or not refits_on_dev):
             key = 'validation = "dev"' if on_dev else 'refit = "train"'
-            raise InputError(f"`{key}` needs a dev set. Name one as `dev` under [data], or with `split`.")
+            raise InputError(
+                f"`{key}` needs a dev set. Under [data], name a file as `dev`, or a column that marks the dev rows as "
+                "`split`."
+            )
 
         dividing = dividing_variant(self._settings, variant)
         if on_dev:
@@ -165,8 +171,9 @@ class Divider:
         dividing = dividing_variant(self._settings, variant)
         if list(dataset.train.ids) != list(self._reader.read(dividing.numeric).train.ids):
             raise InputError(
-                f"`{variant.name}` and `{dividing.name}` can use different rows, so they cannot be blended. "
-                "Make every target a number."
+                f"`{variant.name}` and `{dividing.name}` can use different rows, since some target values are not "
+                "numbers, so they cannot be blended. Make every target value a number, or remove one of the two from "
+                "`variants`."
             )
         if holds_out:
             dataset = _with_holdout(dataset, self.held_out(variant))
@@ -196,7 +203,8 @@ class Divider:
             if task_type.numeric != variant.numeric:
                 predicts = "numbers" if variant.numeric else "labels"
                 raise InputError(
-                    f"`{variant.name}` predicts {predicts}, so it cannot learn a `{task_type.name}` target."
+                    f"`{variant.name}` predicts {predicts}, so it cannot learn a `{task_type.name}` target. Choose "
+                    "another variant."
                 )
             return task_type
         if self._file.blend and not variant.numeric:

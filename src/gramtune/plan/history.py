@@ -160,12 +160,18 @@ class RowHistory:
         test = dataset.test
         if not test:
             if dataset.test_is_holdout:
-                warn("No row is held out, since the study may have tuned on any of those that it could take.")
+                warn(
+                    "No row is held out, so there is no test score: the earlier search may have tuned on every row "
+                    "that could be held out. Add new rows, or name a `test` file under [data]."
+                )
             return replace(dataset, test=None, test_is_holdout=False)
         has_moved = self._has_tuned_text(test) & ~self._has_tested_text(test) & ~test.is_among(dataset.tuning)
         if not (test.targets and has_moved.any()):
             return dataset
-        warn(f"The study has tuned on these test rows, so they are left out: {test.where(has_moved)}.")
+        warn(
+            "The study has tuned on these test rows, which would make the test score too high, so they are left out: "
+            f"{test.where(has_moved)}."
+        )
         return replace(dataset, test=test.take(~has_moved) or None)
 
     def changes(self, whole: Dataset) -> Iterator[tuple[int, str]]:

@@ -113,4 +113,7 @@ class _VariantPlanner:
         for message in ignored_keys(file, cv.data, variant, settings.named_variants):
             warn(message)
         if file.adapt is True and not has_own_result:
-            warn('`adapt = true` is for a variant that --variant names. For the blend, use "iterative".')
+            warn(
+                "`adapt = true` has no effect on the blend, only on a variant that --variant names. To adapt the "
+                'blend, change it to `adapt = "iterative"`.'
+            )

@@ -35,8 +35,8 @@ class VariantPlan:
         cv = self.search.cv
         if cv.data.on_dev:
             raise InputError(
-                '--nested repeats the search inside each fold, and `validation = "dev"` has no folds. '
-                "The test score is the unbiased one there."
+                '--nested repeats the search inside each fold, and `validation = "dev"` has no folds. Leave --nested '
+                "out, and use the test score as the unbiased estimate."
             )
         searches = []
         for fold in range(cv.data.fold_count):

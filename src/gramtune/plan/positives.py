@@ -48,7 +48,7 @@ def with_renamed_positive(settings: Settings, tuning: Corpus, positives: Mapping
             if searched_label == keys.positive and name in positives:
                 warn(
                     f"No row has the `positive` class {keys.positive!r} any more, so {positives[name]!r} takes its "
-                    "place. Write that under [data]."
+                    "place. Update `positive` under [data]."
                 )
                 return keys.model_copy(update={"positive": positives[name]})
     return keys

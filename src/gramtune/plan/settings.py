@@ -129,7 +129,10 @@ def settings_of(
 
     file = with_defaults(source.file, defaults)
     if BLEND in file.variants:
-        raise InputError(f"{BLEND!r} is no variant. Remove it from `variants`, and set `blend = true`.")
+        raise InputError(
+            f"{BLEND!r} is not a variant. Remove it from `variants`, and set `blend = true` at the top of the study "
+            "file."
+        )
     if file.distil:
         file = _with_student_variant(file)
     requested = list(source.options.variants or file.variants)

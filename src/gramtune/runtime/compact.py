@@ -78,11 +78,11 @@ def _refuse_other_models(header: Json, file_name: str) -> None:
     if any(inputs and inputs.get("encoders") for inputs in dense_inputs):
         raise InputError(
             f"{file_name} needs an encoder, which gramtune_runtime cannot run. Install gramtune[embeddings] and use "
-            "`gramtune.load`. Or make a model without the encoder, with `distil = true` or with "
-            "`gramtune export --no-embeddings`."
+            "`gramtune.load`. Or make a model without the encoder, with `distil = true` at the top of the study file, "
+            "or with `gramtune export STUDY --no-embeddings`."
         )
     if not all(map(is_linear, header["members"])):
         raise InputError(
             f"{file_name} is an exact ensemble or has a member that is not linear, which gramtune_runtime cannot run. "
-            "Install gramtune and use `gramtune.load`, or write a linear model with `gramtune export`."
+            "Install gramtune and use `gramtune.load`, or write a linear model with `gramtune export STUDY`."
         )

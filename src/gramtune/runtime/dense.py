@@ -169,7 +169,10 @@ def _one_hot(name: str, cells: Array, categories: Sequence[str]) -> Array:
     places = {category: place for place, category in enumerate(categories)}
     codes = np.array([places.get(category_of(cell), -1) for cell in cells], np.int64)
     if (codes < 0).any() and len(places) < MOST_CATEGORIES:
-        warn(f"The feature {name!r} has values that are none of the model's categories. Check their spelling.")
+        warn(
+            f"The feature {name!r} has values that are none of the model's categories, so they are ignored. Check "
+            "their spelling."
+        )
     return np.asarray(codes[:, None] == np.arange(len(places)))
 
 

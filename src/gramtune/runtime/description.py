@@ -37,10 +37,10 @@ def info_of(archive: zipfile.ZipFile, header: Json) -> Json:
 def chosen_target(labels: Labels, target: str | None) -> str:
     """The target that `predict_proba` is asked for. Only a model with one target needs no name."""
     if target not in labels.targets and (target is not None or len(labels.targets) > 1):
-        raise InputError(f"Set `target` to one of {quoted(labels.targets)}.")
+        raise InputError(f"The model's targets are {quoted(labels.targets)}. Set `target` to one of them.")
     return target or labels.targets[0]
 
 
 def warn_if_synthetic(header: Json) -> None:
     if header["about"]["synthetic"]:
-        warn("This model was fitted on SYNTHETIC data.")
+        warn("This model was fitted on SYNTHETIC data, so its predictions say nothing about real texts.")

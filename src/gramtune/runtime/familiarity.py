@@ -72,8 +72,8 @@ class Familiarity:
 def warn_of_unfamiliar_texts(count: int, total: int) -> None:
     if count:
         warn(
-            f"In {count:,} of {total:,} texts, most letters are unknown to the model, as in another script, or the "
-            "text is made of unknown emoji. Their n-grams are not used, so they get the usual shares of the classes or "
-            "the mean number, unless the model has other inputs. They get no answer under a required precision. To "
-            "predict such texts, train on some."
+            f"In {count:,} of {total:,} texts, most letters are unknown to the model, as in another script or a row "
+            "of unknown emoji. The model ignores the n-grams of these texts. Unless it has other inputs, it predicts "
+            "the training rows' class shares or mean for them, and under a required precision it gives no answer. To "
+            "predict such texts, add some to the training data."
         )

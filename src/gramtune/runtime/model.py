@@ -20,10 +20,10 @@ class Model:
     """A model, as `load` returns it. Threads and forked processes can share it.
 
     Its methods take a string or a sequence of strings. A model that reads several columns takes a dict of columns,
-    a DataFrame, or a list of rows. A row is a dict, or a tuple of the texts, any vector and then the side columns.
+    a DataFrame, or a list of rows. A row is a dict, or a tuple of the texts, any vector and then the `features`.
 
     Attributes:
-        classes: the labels of each target, in the order of the columns of `predict_proba`. A number has none.
+        classes: the labels of each target, in the order of the columns of `predict_proba`. A numeric target has none.
         info: the study's `name`, gramtune's `version`, the `date` of the fit, the test `scores`, the file's `digest`.
     """
 
@@ -53,7 +53,7 @@ class Model:
         return by_target[0] if len(by_target) == 1 else list(zip(*by_target, strict=True))
 
     def predict_proba(self, texts: Any, target: str | None = None) -> Array:
-        """(texts, labels) calibrated probabilities, whose columns are `classes[target]`.
+        """Calibrated probabilities, with a row for each text and a column for each of `classes[target]`.
 
         Args:
             target: which target's probabilities to give, if the model has several.

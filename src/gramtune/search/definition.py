@@ -182,7 +182,7 @@ def differences(stored: _Json, current: _Json, parameters: Mapping[str, Paramete
         changes = [(key, change) for key, change in changes if key not in ROW_KEYS]
     if any(key in ("documents", "texts") for key, _ in changes):  # Other rows have other groups, labels and so on.
         sizes = stored["documents"], current["documents"]
-        rows = "the rows to tune on were {:,} and are now {:,}".format(*sizes)
+        rows = "the training rows were {:,} and are now {:,}".format(*sizes)
         changes = [(key, change) for key, change in changes if key not in ROW_KEYS]
         changes.insert(0, ("texts", rows if sizes[0] != sizes[1] else "the texts differ"))
     # Nearly any other change moves the folds too.

@@ -28,7 +28,9 @@ def check_data(plan: Plan) -> WarningLog:
     if searches:  # The shift check reads only the texts, which do not depend on the task.
         file = plan.settings.file
         dataset = searches[0].cv.data.dataset
-        log.add(*shift_warnings(dataset, adapts=file.adapt == "iterative" or file.distil))
+        adapts = file.adapt == "iterative" or file.distil
+        can_adapt = not (file.data.selected or all(search.variant.numeric for search in searches))
+        log.add(*shift_warnings(dataset, suggests_adapting=can_adapt and not adapts, has_groups=bool(file.data.group)))
         if file.distil:
             log.add(*_distilling_warnings(dataset))
     with log.capture():

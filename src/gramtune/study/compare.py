@@ -32,14 +32,18 @@ def compare_entries(
     entries = [open_entry(argument, options) for argument in arguments]
     models = [entry for entry in entries if isinstance(entry, ModelEntry)]
     if not models:
-        raise InputError("Name at least one study or model, which says what is predicted and how it is scored.")
+        raise InputError(
+            "Only files of predictions were given. Name at least one study or model too, which says what is predicted "
+            "and how it is scored."
+        )
     tests = {model: _test_of(model, models, test_file) for model in models}
     first = models[0]
     reference = tests[first]
     if reference.lacks_weights:
         raise InputError(
             f"{first.name} was written by an earlier release, which did not store the weights of its test rows, so it "
-            "cannot be scored. Name its study file instead, add the weights with `gramtune report`, or give --test."
+            "cannot be scored. Name its study file instead, add the weights with `gramtune report STUDY`, or give "
+            "--test."
         )
     _check_unseen(tests)
     metric = comparison_metric(metric_name or reference.metric, reference.evaluation.task)
@@ -82,8 +86,9 @@ def _test_set_of_a_study(entry: ModelEntry, models: Sequence[ModelEntry], task: 
         for dataset in model.datasets(task.numeric):
             if dataset.test_is_holdout and report and report.setup.holdout and report.provenance.given_test:
                 raise InputError(
-                    f"{entry.name} was written for {report.provenance.given_test}, and so has also learnt the rows of "
-                    "`holdout`. Give --test, or write it again with `gramtune ensemble`."
+                    f"{entry.name} was built with {report.provenance.given_test} as its test set, and so has also "
+                    "learnt the rows of `holdout`. It cannot be scored on those. Give --test, or build it again with "
+                    "`gramtune ensemble STUDY`."
                 )
             if dataset.test and dataset.test.targets:
                 return dataset.test
@@ -93,7 +98,11 @@ def _test_set_of_a_study(entry: ModelEntry, models: Sequence[ModelEntry], task: 
 def _check_same_rows(name: str, test: StoredTest, reference_name: str, reference: StoredTest) -> None:
     problem = row_mismatch(test, reference)
     if problem:
-        hint = " A `holdout` changes with the seed, so name a `test` file." if test.seed != reference.seed else ""
+        hint = (
+            " A `holdout` changes with the seed, so give both studies the same `test` file under [data]."
+            if test.seed != reference.seed
+            else ""
+        )
         raise InputError(f"{name} was not scored on the same rows as {reference_name}: {problem}.{hint}")
     weights = test.evaluation.corpus.relative_weights
     if test.lacks_weights or not np.allclose(weights, reference.evaluation.corpus.relative_weights):
@@ -119,7 +128,10 @@ def _check_unseen(tests: Mapping[ModelEntry, StoredTest]) -> None:
     for name, share in shares.items():
         problem = f"{name} was trained on about {share:.0%} of the test texts"
         if share and not all(shares.values()):
-            raise InputError(f"{problem}, unlike the others. Give --test, with texts that are new to all.")
+            raise InputError(
+                f"{problem}, unlike the others, so the comparison would be unfair. Give --test, with texts that are "
+                "new to all."
+            )
         if share:
             warn(f"{problem}, so its score says little about new ones.")
 

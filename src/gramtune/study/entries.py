@@ -65,7 +65,8 @@ def open_entry(argument: str, options: Options) -> Entry:
         if folder.is_dir() and ((folder / MODEL_FILE).exists() or any(folder.glob(f"*/{MODEL_FILE}"))):
             return _of_folder(folder)
     raise InputError(
-        f"{argument} is no study file, no study with outputs in {options.out}, no model and no file of predictions."
+        f"{argument} is not a study file, a study with outputs in {options.out}, a model or a file of predictions. "
+        "Check the path, or --out."
     )
 
 
@@ -105,7 +106,10 @@ def _of_folder(folder: Path) -> ModelEntry:
     if not (folder / MODEL_FILE).exists():
         folder = _main_result(folder)
     if (folder / OUTDATED_FILE).exists():
-        warn(f"{folder} is outdated: its study has changed or moved on since it was written.")
+        warn(
+            f"{folder} is outdated: its study has changed or gained trials since it was written. To bring it up to "
+            "date, run `gramtune report STUDY`."
+        )
     name = "/".join(folder.absolute().parts[-2:])
     return ModelEntry(name, folder / MODEL_FILE, folder)
 

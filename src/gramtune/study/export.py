@@ -66,10 +66,10 @@ def export_study(settings: Settings, path: Path | None, options: ExportOptions) 
     """The result's own outputs are brought up to date first, since the export is compared with them."""
     path = path or settings.outputs / EXPORT_FILE
     if path.exists() and not _is_export(path):
-        raise InputError(f"-o would overwrite {path}, which is no export. Name another file, or remove it.")
+        raise InputError(f"-o would overwrite {path}, which is not an exported model. Name another file, or remove it.")
     asked = settings.options.variants
     if len(asked) > 1:
-        raise InputError(f"An export stands for one result, but --variant names {quoted(asked)}; keep one.")
+        raise InputError(f"`export` writes the model of one variant, but --variant names {quoted(asked)}; keep one.")
     plan = plan_stored_trials(settings, keeps_added_variants=_exports_blend(settings))
     log = check_data(plan)
     with settings.options.database() as database:

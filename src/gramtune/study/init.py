@@ -51,7 +51,10 @@ def line_file_keys(keys: Mapping[str, Any], labels: Mapping[str, list[str] | str
         texts = _as_list(keys.get(split))
         files = _as_list(labels[split])
         if files and len(files) != len(texts):
-            raise InputError(f"`{split}` has {len(texts)} file(s) of texts but {len(files)} of labels; give one each.")
+            raise InputError(
+                f"`{split}` has {len(texts)} file(s) of texts but {len(files)} of labels. Give one file of labels for "
+                "each file of texts."
+            )
         if files:
             sources[split] = [{"text": text, "labels": file} for text, file in zip(texts, files, strict=True)]
         elif texts and labels["train"] and not format_of(Path(texts[0])):
@@ -94,7 +97,10 @@ def init(
     if where:
         keys["where"] = {name: values[0] if len(values) == 1 else values for name, values in where.items()}
         conditions = ", and ".join(f"{name!r} is {' or '.join(map(repr, values))}" for name, values in where.items())
-        remarks.append(f"Some rows were rejected or skipped, so `where` keeps only those whose {conditions}.")
+        remarks.append(
+            "Some rows are marked as rejected or skipped, so the study file's `where` keeps only those whose "
+            f"{conditions}."
+        )
         data = validated(Data, keys, "init")
         for table in tables:
             table.reading = table.reading.model_copy(update={"where": data.where})
@@ -137,20 +143,25 @@ def init(
     positive = _positive_to_write(plan)
     if positive:
         content["data"]["positive"] = positive
-        remarks.append(f"{positive!r} is the `positive` class, by default the rarer of two; --positive overrides.")
+        remarks.append(
+            f"{positive!r} is the `positive` class, which precision and recall refer to, because it is the rarer of "
+            "the two. To change that, edit `positive` under [data]."
+        )
     write_text(path, to_toml(content))
     word_vectors = suggested_word_vectors(data, plan.searches[0].cv.corpus.texts)
     if word_vectors:
         remarks.append(
-            "On so few and short texts, pretrained word vectors often score higher, and the model stays small. "
-            f"To use them, add --word-vectors {word_vectors} (a download of {DOWNLOAD_SIZES[word_vectors]})."
+            "On so few and short texts, pretrained word vectors often score higher, and the model stays small. To use "
+            f"them, delete {path} and run `init` again with --word-vectors {word_vectors} (a download of "
+            f"{DOWNLOAD_SIZES[word_vectors]})."
         )
 
     kind = "multi-label classification" if data.multilabel else "classification"
     names = " + ".join(f"`{variant.name}`" for variant in variants)
-    override = "" if asked else "; --variant overrides"
-    choice = f"Chose {'regression' if numeric else kind} with {names}, blended: {reason}{override}."
-    return plan.settings, [choice, *remarks]
+    override = "" if asked else f" To choose otherwise, delete {path} and run `init` again with --variant NAME."
+    choice = f"Chose {'regression' if numeric else kind} with {names}: {reason}.{override}"
+    blend = "The model will be a blend: the weighted sum of the best trials' models, shipped as one model."
+    return plan.settings, [choice, blend, *remarks]
 
 
 def _checked_plan(path: Path, content: Mapping[str, Any], train_tables: Sequence[Table]) -> Plan:
@@ -193,7 +204,7 @@ def _kind_of_targets(files: Sequence[Cells], data: Data, asked: Variant | None) 
     if data.multilabel:
         return False, "as asked"
     if data.combine:
-        return True, "--combine adds numbers"
+        return True, "--combine needs numbers"
     return _are_numeric(files, data)
 
 
@@ -236,7 +247,7 @@ def _are_numeric(all_files: Sequence[Cells], data: Data) -> tuple[bool, str]:
     targets = data.targets
     for name in targets:
         if data.order or any(cells.class_names(name) or cells.order(name) for cells in all_files):
-            return False, f"the classes of {name!r} are listed"
+            return False, f"the file or --order lists the classes of {name!r}"
         if any(holds_lists(cells, name) for cells in all_files):
             return False, f"{name!r} holds lists of one label"
     all_files = [with_decoded_targets(cells, data, numeric=False) for cells in all_files]
@@ -266,7 +277,10 @@ def _multilabel_reason(files: Sequence[Cells], data: Data, variant_is_named: boo
             return f"{data.targets[0]!r} holds sets of labels"
     keys = {label_key(cell.strip()) for file in files for name in data.targets for cell in file.columns[name]} - {""}
     if len(data.targets) > 1 and not (variant_is_named or data.selected) and keys == {"0", "1"}:
-        return "every target holds 0 or 1, so each is one label (--no-multilabel keeps them apart)"
+        return (
+            "every target holds 0 or 1, so together they form a set of labels (with --no-multilabel, each is a target "
+            "of its own)"
+        )
     return None
 
 

@@ -84,7 +84,10 @@ class _ResultWriter:
                     return stored
             if stored.provenance.given_test:
                 given = stored.provenance.given_test
-                warn(f"`{result.name}` was scored on {given}. It is now scored on the study file's test set, if any.")
+                warn(
+                    f"`{result.name}` was scored on {given}. Those scores are now replaced by the scores on the study "
+                    "file's test set, if it has one."
+                )
 
         evaluated, report = self._fit_and_score(result, folder, provenance)
         write_result(replacement, folder, evaluated, report, settings.file.data)

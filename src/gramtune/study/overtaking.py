@@ -32,7 +32,8 @@ def refuse_if_overtaken(plan: Plan, database: Database) -> None:
         if report and _has_overtaken(report, plan):
             raise GramtuneError(
                 f"While this command ran, another wrote {settings.outputs / name} from other rows or settings. That "
-                "result may be the newer, so it stays. The trials are kept; repeat this command if it is still needed."
+                "result may be the newer one, so it is not replaced. The trials are kept; repeat this command if it "
+                "is still needed."
             )
 
 

@@ -217,7 +217,7 @@ def _likely_cause(changed_rows: Mapping[str, int], row_count: int) -> str:
         how = "relabelled"
     rows = counted(changed_rows.get(how, 0), "row")
     if how == "relabelled":
-        return f"The labels of {rows} have changed, so check that no column was sorted or shifted by itself."
+        return f"The labels of {rows} have changed, so check that no column was sorted or shifted without the others."
     if how == "removed":
         return f"The data has lost {rows}, so check that its files are whole, and that `where` keeps the right rows."
     if how:

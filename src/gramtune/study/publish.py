@@ -66,15 +66,17 @@ def publish(plan: Plan, database: Database, replacement: Replacement, fresh: Seq
     leftovers = [*outdated, *_outdated_export(settings, studies)]
     if leftovers:
         warnings.append(
-            f"These are outdated, so the report leaves them out: {', '.join(map(str, leftovers))}. "
-            "Remove them, or write a variant's again with `gramtune ensemble --variant`."
+            f"These are outdated, so the report leaves them out: {', '.join(map(str, leftovers))}. Remove them, or "
+            "build a variant's result again with `gramtune ensemble STUDY --variant NAME`."
         )
     with replacement.file(settings.outputs / "report.html") as draft:
         write_page(draft, settings.name, comparisons, warnings, folder_of)
     replacement.commit()
     for folder in outdated:
         if (folder / FILE_NAME).exists():
-            write_text(folder / OUTDATED_FILE, "The study has changed or moved on since these files were written.\n")
+            write_text(
+                folder / OUTDATED_FILE, "The study has changed or gained trials since these files were written.\n"
+            )
             (folder / FILE_NAME).unlink()
     _mark_members(settings, database, headline(shown))
     return [*(warning for report in fresh for warning in report.summary.warnings), *warnings]

@@ -76,9 +76,12 @@ def describe_refit(evaluated: EvaluatedResult, folder: Path, history: RowHistory
         if _many_classes_changed(cv.task, previous.task):
             reasons.append("many classes have changed")
     if isinstance(result, Blend) and has_outgrown_search(result.main):
-        sentences.append("So its best settings were compared again, on today's rows.")
+        sentences.append(
+            "As the number of rows has changed so much, the search's best settings were compared again on the present "
+            "rows."
+        )
     elif max(row_count / searched_count, searched_count / row_count) >= _FACTOR_FOR_A_SEARCH:
-        reasons.append(f"there are {row_count / searched_count:.2g} times the rows")
+        reasons.append(f"there are {row_count / searched_count:.2g} times as many rows")
     if any(score.difference.is_clearly_above_zero(-cv.metric.sign) for score in scores):
         reasons.append("the previous model is clearly better")
     rounds = _rounds(evaluated, folder, history, len(whole.tuning))
@@ -148,9 +151,9 @@ def _class_changes(task: Task, previous: Task) -> list[str]:
         now = set(task.class_labels(name))
         before = set(previous.class_labels(name))
         if now - before:
-            sentences.append(f"New among the classes of {name!r}: {quoted(sorted(now - before))}.")
+            sentences.append(f"New classes of {name!r}: {quoted(sorted(now - before))}.")
         if before - now:
-            sentences.append(f"Gone among the classes of {name!r}: {quoted(sorted(before - now))}.")
+            sentences.append(f"Classes of {name!r} that are gone: {quoted(sorted(before - now))}.")
     return sentences
 
 
@@ -176,4 +179,7 @@ def _many_classes_changed(task: Task, previous: Task) -> bool:
 def _advice(reasons: Sequence[str]) -> str:
     if not reasons:
         return KEEP_SETTINGS
-    return f"A new search would be wise, since {listed(reasons)}. Run it with another --name."
+    return (
+        f"A new search may find better settings, since {listed(reasons)}. To search again, give `gramtune run` another "
+        "--name."
+    )

@@ -51,6 +51,6 @@ def resources(search: VariantSearch, trials: int, asked_workers: int | None) -> 
         forecast = f"{workers:,} workers are forecast to need {memory / 1e9:,.1f} GB of {limit / 1e9:.1f} GB"
         if memory > _MOST_OVERESTIMATE * limit:
             most = int((limit - shared) / per_worker)
-            raise InputError(f"{forecast}. Give --workers {most} or fewer, or leave it out.")
+            raise InputError(f"{forecast}. Give --workers {most} or fewer, or leave --workers out.")
         warn(f"{forecast}. If the memory runs out, use fewer --workers.")
     return Resources(workers, memory)

@@ -149,7 +149,10 @@ class ResultBuilder:
         is_rescaled = any(isinstance(task, Regression) and (task.summed or task.standardized) for task in tasks)
         if tasks[0] == tasks[1] or not is_rescaled:
             return True
-        self._log.add(f"The blend leaves out `{variant_name}`: classes do not mix with summed or standardised numbers.")
+        self._log.add(
+            f"The blend leaves out `{variant_name}`: a model of classes cannot be blended with one of summed or "
+            "standardised numbers."
+        )
         return False
 
     def _select(self, variant_name: str, slots: int | None = None) -> Selection:
@@ -177,7 +180,10 @@ class ResultBuilder:
             is_behind = any(record.ended < outer.ended and not record.tried_all for record in records)
             if is_behind or not records or not all(record.trials for record in records):
                 command = self._settings.command("run", "--nested")
-                self._log.add(f"The nested `{name}` search is behind; finish it with: {command}")
+                self._log.add(
+                    f"The nested `{name}` search is behind the main search, so there is no nested score. Finish it "
+                    f"with: {command}"
+                )
                 return []
             selections.append(selection)
         if any(record.added for record in outer.records.values()):

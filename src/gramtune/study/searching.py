@@ -36,9 +36,9 @@ def search_variants(plan: Plan, database: Database, nested: bool, writes_outputs
     options = settings.options
     if plan.is_refit:
         raise InputError(
-            f"The study {settings.name!r} has been refitted on other rows than its trials', so its search cannot go "
-            "on. Search the present rows under another --name, or write its outputs again with: "
-            f"{settings.command('refit')}"
+            f"The study {settings.name!r} has been refitted on rows that its trials were not scored on, so its search "
+            "cannot go on. To search on the present rows, give another --name. To build the model again with no "
+            f"search, run: {settings.command('refit')}"
         )
     timeout = math.inf if options.timeout is None else time.monotonic() + options.timeout
     jobs = _jobs(plan, nested)
@@ -94,7 +94,10 @@ def _search_to_the_end(settings: Settings, worker: Worker, nested_workers: Itera
         else:
             if worker.stored_budget < trials and worker.can_exceed_budget:
                 budget = f"{worker.stored_budget:,} trials"
-                warn(f"The study's budget is {budget}, which a worker raises only when given --trials.")
+                warn(
+                    f"The study's budget is {budget}, which is less than the study file's `trials`. This worker keeps "
+                    "to the stored budget; to raise it, give --trials."
+                )
             worker.work(settings.options.trials or worker.stored_budget, timeout)
         worker.finish()
     for nested in nested_workers:
@@ -107,7 +110,9 @@ def _strategy(settings: Settings, search: VariantSearch, several_studies: bool) 
     file = settings.file
     options = settings.options
     if options.pruner and search.cv.data.on_dev:
-        raise InputError('`validation = "dev"` makes a trial one fit, which a pruner cannot stop early; remove one.')
+        raise InputError(
+            'With `validation = "dev"` a trial is a single fit, which a pruner cannot stop early. Leave the pruner out.'
+        )
     top_trials = 0
     if file.race and search.cv.data.fold_count > 1:  # A large table may have a single fold, and so nothing to skip.
         top_trials = max(file.ensemble, SHORTEST_SHORTLIST) if file.blend else file.ensemble

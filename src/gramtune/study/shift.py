@@ -24,30 +24,36 @@ _LEAST_AUC = 0.55
 _STANDARD_ERRORS = 2.5
 
 
-def shift_warnings(dataset: Dataset, adapts: bool = False) -> Iterator[str]:
+def shift_warnings(dataset: Dataset, suggests_adapting: bool = True, has_groups: bool = False) -> Iterator[str]:
     """A warning for the test texts and for the unlabelled texts, if they differ from the training texts.
 
     Args:
-        adapts: whether the study already learns from such texts.
+        suggests_adapting: whether the study could learn from such texts with `adapt`, and does not yet.
+        has_groups: whether the study sets `group`.
     """
     sample = dataset.tuning if dataset.tuning.picked is None else dataset.tuning.take(dataset.tuning.is_random)
     for name, corpus in (("test", dataset.test), ("unlabelled", dataset.unlabelled)):
         auc = shift_between(sample, corpus) if corpus and sample else None
         if not auc:
             continue
-        seen = f"The {name} texts can be told from the training texts (AUC {auc:.2f})"
+        seen = f"The {name} texts can be told from the training texts (a classifier does so with AUC {auc:.2f})"
         if dataset.tuning.dates is None:
+            columns = "a column with the texts' time as `date`"
+            if not has_groups:
+                columns += ", or one with their source as `group`,"
             message = (
-                f"{seen}, so the out-of-fold score and the probabilities will not hold there. "
-                "For a realistic score, name the texts' source as `group` or their time as `date`."
+                f"{seen}, so the out-of-fold score and the probabilities may not hold for them. For a realistic score, "
+                f"name {columns} under [data]."
             )
         else:
             message = (
-                f"{seen}. If they differ more than the earlier periods did from each other, "
-                "expect lower scores on them than out of fold."
+                f"{seen}. If they differ more than the earlier periods did from each other, expect lower scores on "
+                "them than the out-of-fold score."
             )
-        if not adapts:
-            message += ' With `adapt = "iterative"`, a classifier learns from such texts.'
+        if suggests_adapting:
+            message += (
+                ' A classifier can learn from such texts: set `adapt = "iterative"` at the top of the study file.'
+            )
         yield message
 
 

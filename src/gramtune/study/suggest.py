@@ -109,9 +109,14 @@ def suggest(settings: Settings, request: Request) -> Suggestion:
 def suggest_first(request: Request, seed: int) -> Suggestion:
     """A batch for which there is no study yet."""
     if request.find is not None:
-        raise InputError("--find needs a model. Name its study before the pool, or leave --find out of a first batch.")
+        raise InputError(
+            "--find needs a trained model. Name the study before the pool, or leave --find out for a first batch."
+        )
     if not request.text:
-        raise InputError("With no study, name the pool's column of texts with --text. Otherwise name the study first.")
+        raise InputError(
+            "For a first batch, name the pool's column of texts with --text. To choose by a model, name its study "
+            "before the pool."
+        )
     _check(request)
     keys = validated(Data, {"text": list(request.text), "targets": list(request.targets or ["label"])}, "suggest")
     info = ModelInfo(name="", metric="", synthetic=False, columns=keys, layout=None, gramtune="")
@@ -175,7 +180,10 @@ def _suggest(
     if not chosen:
         raise InputError(f"Every text of {table.name} is empty, or the study has it already. Name another pool.")
     if len(chosen) < request.size:
-        warn(f"The batch has only {counted(len(chosen), 'text')}. The pool's others are empty, known or near copies.")
+        warn(
+            f"The batch has only {counted(len(chosen), 'text')}. The pool's other texts are empty, already in the "
+            "study, or near copies."
+        )
 
     sources = {name: name for name in own}
     # The study must find its inputs, also those that the pool has under another name or inside another column.

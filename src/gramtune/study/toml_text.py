@@ -8,25 +8,25 @@ import tomlkit
 from gramtune.data.dataset import FILE_KEYS
 
 _REMARKS = {
-    "validation": "what a trial is scored on",
-    "blend": "combine the variants into one small, calibrated model",
-    "holdout": "a seeded share that is kept for the final test",
-    "combine": '"sum" or "none"',
-    "where": "only the rows that match are read",
+    "validation": 'score trials by cross-validation ("folds"), or on the dev set ("dev")',
+    "blend": "ship one small model: the weighted sum of the best trials' models",
+    "holdout": "the share of rows that is held out as the test set",
+    "combine": 'predict the targets\' sum ("sum"), or each target ("none")',
+    "where": "only the rows with these values are read",
     "group": "rows that share a value stay in one fold",
-    "positive": "the class that precision, recall and `require` are about",
-    "date": "every score is of rows later than those that were learnt from",
+    "positive": "the class that precision, recall and `require` refer to",
+    "date": "every score is measured on rows later than those that the model learnt from",
 }
 _HINTS = {
     "group": 'group = ["author"]  # rows that share a value stay in one fold',
-    "audit": 'audit = ["region"]  # the report breaks the scores down by these columns',
+    "audit": 'audit = ["region"]  # the report shows the scores for each value of these columns',
 }
 
 
 def to_toml(study: Mapping[str, Any]) -> str:
     document = tomlkit.document().add(tomlkit.comment("A gramtune study. Paths are relative to this file."))
     _add_entries(document, {key: value for key, value in study.items() if key not in ("data", "space")})
-    document.add(tomlkit.comment("time_limit = 300  # search for so many seconds, even if the score stops improving"))
+    document.add(tomlkit.comment("time_limit = 300  # search for this many seconds, even if the score stops improving"))
     document.add("data", _data_table(study["data"]))
     document.add("space", _space_table(study["space"], study["variants"]))
     return tomlkit.dumps(document)
@@ -47,7 +47,7 @@ def _data_table(keys: Mapping[str, Any]) -> Any:
 
 def _space_table(space: Mapping[str, Any], variants: list[str]) -> Any:
     table = tomlkit.table(is_super_table=False)
-    table.comment("a table is a range, a list is a choice, one value fixes it")
+    table.comment("the search space: { low, high } is a range, a list is a choice, and a single value is fixed")
     _add_entries(table, {key: entry for key, entry in space.items() if key not in variants})
     for variant in variants:
         if variant in space:

@@ -168,15 +168,20 @@ class Data(ReadOptions):
     def _consistent(self) -> Self:
         names = [column_key(name) for name in (*self.input_columns, *self.targets)]
         if len(set(names)) < len(names):
-            raise ValueError("names a column twice in `text`, `vectors`, `features` and `targets`; name each once")
+            raise ValueError("names a column twice among `text`, `vectors`, `features` and `targets`; name each once")
         if self.embeddings and self.vectors:
             raise ValueError("has both `embeddings` and `vectors`; keep one")
         if self.embeddings_prompt is not None and not self.embeddings:
-            raise ValueError("has `embeddings_prompt`, but no `embeddings` to give it to; name an encoder")
+            raise ValueError(
+                "has `embeddings_prompt`, but no encoder to give it to; name one as `embeddings`, or remove the prompt"
+            )
         if self.multilabel and (self.combine or self.selected):
-            raise ValueError("has `multilabel`, which goes with neither `combine` nor `selected`; remove those")
+            raise ValueError("has `multilabel`, which cannot be used with `combine` or `selected`; remove those")
         if self.order and (self.multilabel or len(set(self.order)) < len(self.order)):
-            raise ValueError("has an `order`, which names each class once, and does not go with `multilabel`")
+            raise ValueError(
+                "has an `order` that names a class twice, or that is set together with `multilabel`; correct or "
+                "remove it"
+            )
         if self.date and self.fold:
             raise ValueError("has both `date` and `fold`, and each decides the folds; keep one")
         if self.weight and column_key(self.weight) in map(column_key, [*self.text, *self.targets]):
@@ -239,7 +244,10 @@ class StudyFile(_Keys):
         if self.validation == "dev" and ("folds" in self.model_fields_set or self.data.fold):
             raise ValueError('`validation = "dev"` scores a trial on `dev` alone, so remove `folds` and `fold`')
         if self.validation == "dev" and self.race:
-            raise ValueError('`validation = "dev"` makes a trial one fit, which `race` cannot stop early; remove one')
+            raise ValueError(
+                'With `validation = "dev"` a trial is a single fit, which `race` cannot stop early; remove one of the '
+                "two"
+            )
         return self
 
     @model_validator(mode="after")
@@ -247,22 +255,31 @@ class StudyFile(_Keys):
         if not self.distil:
             return self
         if not self.data.embeddings:
-            raise ValueError("`distil` learns from a blend with an encoder, so name one as `embeddings`")
+            raise ValueError(
+                "`distil` learns from a blend with an encoder, so name an encoder as `embeddings` under [data]"
+            )
         if not self.data.unlabelled:
-            raise ValueError("`distil` needs texts for the encoder's blend to label, so name a file as `unlabelled`")
+            raise ValueError(
+                "`distil` needs texts for the encoder's blend to label, so name a file as `unlabelled` under [data]"
+            )
         if not self.blend:
-            raise ValueError("`distil` learns from the blend, so set `blend = true`")
+            raise ValueError("`distil` learns from the blend, so set `blend = true` at the top of the study file")
         if self.adapt:
             raise ValueError("`distil` and `adapt` are two ways to learn from the unlabelled texts; keep one")
         if self.data.selected:
-            raise ValueError("`distil` cannot weight unlabelled texts as `selected` does the rows; remove one")
+            raise ValueError(
+                "`distil` cannot be used with `selected`, since the unlabelled texts cannot be weighted by it; remove "
+                "one"
+            )
         return self
 
     @field_validator("name")
     @classmethod
     def _fit_for_a_folder(cls, name: str) -> str:
         if not 0 < len(name.encode()) <= 200 or name[0] == "." or set(name) & set("/\\") or not name.isprintable():
-            raise ValueError("names a folder, so it needs 1 to 200 printable bytes, no slash and no dot at its start")
+            raise ValueError(
+                "is also a folder's name, so it needs 1 to 200 printable bytes, no slash and no dot at its start"
+            )
         return name
 
 

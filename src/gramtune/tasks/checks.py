@@ -30,13 +30,20 @@ def tuning_warnings(data: StudyData, targets: Sequence[TuningTarget], metric: Me
             if len(rows) < data.fold_count or not is_always_trained_on:
                 rare.append(label)
     if rare and data.on_dev:
-        yield f"Only dev has these classes, so no trial can predict them: {quoted(rare, most=5)}."
+        yield (
+            f"Only the dev set has these classes, so no trial can predict them: {quoted(rare, most=5)}. Add training "
+            "rows of them."
+        )
     elif rare and data.forward:
-        yield f"Some classes are rare, or begin so late that a fold cannot predict them: {quoted(rare, most=5)}."
+        yield (
+            f"Some classes are rare, or begin so late that the earlier rows lack them: {quoted(rare, most=5)}. A fold "
+            "cannot predict a class that it has not learnt, which lowers the out-of-fold score."
+        )
     elif rare:
         yield (
-            f"Some classes have fewer rows than there are folds, or lie in one fold: {quoted(rare, most=5)}. "
-            "A fold whose training part lacks a class cannot predict it, and scores 0 on it."
+            f"Some classes have fewer rows than there are folds, or lie in one fold: {quoted(rare, most=5)}. A fold "
+            "whose training part lacks a class cannot predict it, and scores 0 on it. Add rows of these classes, or "
+            "merge them with others."
         )
     yield from task.wording.tuning_warnings(data.tuning, data.folds, metric)
 
@@ -69,7 +76,8 @@ def leak_warnings(data: StudyData) -> Iterator[str]:
             if (errors < (1 - _SUSPICIOUS_R2) * errors_of_mean).any():
                 yield (
                     f"The feature {feature!r} alone predicts {target!r} almost exactly, so it may give the target "
-                    "away. Unless it is known before the target is, remove it from `features`."
+                    "away, and the scores would be too high. Unless it is known at the time of predicting, remove it "
+                    "from `features`."
                 )
 
 

@@ -200,7 +200,7 @@ class ClassificationFitting(LabelFitting[Classification]):
         if metric == "recall" and not self.task.positives:
             labels = [label for labels in self.task.classes.values() for label in labels]
             raise InputError(
-                f"A required recall is that of one class. Name it as `positive` under [data]: one of "
+                "A required recall refers to one class, and none is named. Name it as `positive` under [data]: one of "
                 f"{quoted(labels)}. Or require a `precision`."
             )
         if self.task.positives:
@@ -262,7 +262,10 @@ class ClassificationWording(Wording[Classification]):
             return
         for name, labels in self.task.classes.items():
             if len(labels) > 2 and label_numbers(labels) is None and name not in self.task.orders:
-                yield f"`qwk` takes the classes of {name!r} in this order: {quoted(labels)}. Set `order` to change it."
+                yield (
+                    f"`qwk` takes the classes of {name!r} in this order: {quoted(labels)}. If that is not from lowest "
+                    "to highest, list them as `order` under [data]."
+                )
 
     def scoring_warnings(self, scored: Corpus) -> Iterator[str]:
         for name, codes in self.task.gold(scored).items():

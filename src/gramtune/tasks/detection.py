@@ -46,7 +46,9 @@ class Detection(DetectionLabels, Classification):
                 "the filter selected. Set it under [data], or with --selected-share."
             )
         if data.selected_share is not None and not data.selected:
-            raise InputError("`selected_share` needs `selected`, the column that marks the selected rows; add it.")
+            raise InputError(
+                "`selected_share` needs `selected`, the column that marks the selected rows; add it under [data]."
+            )
 
         (name,) = data.targets
         labels = _one_spelling_each(tuning.targets[name])
@@ -125,8 +127,8 @@ class DetectionWording(ClassificationWording):
         selected = self.task.sampling_strata(tuning)
         if self.task.selected_share and any(np.ptp(selected[folds == fold]) == 0 for fold in range(folds.max() + 1)):
             yield (
-                "Some folds hold only selected or only unselected rows. They get equal weights, so their scores "
-                "describe that kind alone."
+                "Some folds hold only selected or only unselected rows. Their scores cannot be weighted to "
+                "`selected_share`, and describe only that kind of row."
             )
 
     def scoring_warnings(self, scored: Corpus) -> Iterator[str]:
@@ -134,10 +136,13 @@ class DetectionWording(ClassificationWording):
         if not self.task.selected_share:
             return
         if scored.selected is None:
-            yield "A scored set lacks the `selected` column, so its rows get equal weights, as in a random sample."
+            yield "The rows to score lack the `selected` column, so they get equal weights, as in a random sample."
         elif scored.selected.all() or not scored.selected.any():
             kind = "selected" if scored.selected[0] else "unselected"
-            yield f"A scored set holds only {kind} rows. They get equal weights, so its scores are of that kind alone."
+            yield (
+                f"The rows to score are only {kind} rows. Their scores cannot be weighted to `selected_share`, and "
+                "describe only that kind of row."
+            )
 
 
 def _one_spelling_each(cells: Array) -> list[str]:

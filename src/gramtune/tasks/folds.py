@@ -34,9 +34,12 @@ def assign_folds(corpus: Corpus, strata: Array, count: int, seed: int) -> Array:
     if groups < count:
         if groups < len(corpus):
             raise InputError(
-                f"{groups} groups cannot fill {count} folds; lower `folds` or loosen `group` and `duplicates`."
+                f"{groups} groups cannot fill {count} folds. Rows form a group if they share a `group` value, or are "
+                "copies of one text. Lower `folds` at the top of the study file, or add rows of other groups."
             )
-        raise InputError(f"{groups} documents cannot fill {count} folds; lower `folds` or add rows.")
+        raise InputError(
+            f"{groups} documents cannot fill {count} folds. Lower `folds` at the top of the study file, or add rows."
+        )
     return equal_folds(strata, corpus.groups, count, seed)
 
 
@@ -63,8 +66,8 @@ def forward_folds(dates: Array, count: int) -> Array:
     periods = periods_in_time(dates, 0.5 + np.arange(count) / (2 * count))
     if periods.max() < 2:
         raise InputError(
-            f"The rows to tune on have {len(np.unique(dates))} different date(s), and folds that go forward in time "
-            "need three. Give finer dates, or remove `date` and name the column as `group`."
+            f"The training rows have {len(np.unique(dates))} different date(s), and folds that go forward in time "
+            "need three. Give finer dates, or remove `date` and name the column as `group` under [data]."
         )
     return periods - 1
 

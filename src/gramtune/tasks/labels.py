@@ -60,8 +60,8 @@ class LabelTables(Tables[TaskType]):
             raise InputError("This model predicts labels. Whole numbers and original units are for numeric targets.")
         if options.need_probabilities and not calibrated:
             raise InputError(
-                "This model file has no calibration, so it gives scores but no probabilities. "
-                "Rebuild it with `gramtune ensemble`."
+                "This model file has no calibration, so it gives scores but no probabilities. Rebuild it with "
+                "`gramtune ensemble STUDY`."
             )
 
     @abstractmethod
@@ -109,14 +109,17 @@ class LabelTables(Tables[TaskType]):
                 favoured = chosen[chosen < probabilities.max(axis=1)]
             if options.top and len(favoured) and not self.task.multilabel:
                 warn(
-                    f"`top1_{name}` is the likeliest label, and for some texts `predicted_{name}` is another: the "
-                    "model's decision rule favours it for the study's metric or requirement."
+                    f"For some texts, `predicted_{name}` is not `top1_{name}`, the likeliest label. That is intended: "
+                    "the model's thresholds were tuned for the study's metric, or for its required recall or "
+                    "precision."
                 )
             if options.min_confidence and (favoured < options.min_confidence).any():
                 warn(
                     f"A minimum confidence of {options.min_confidence:g} leaves out labels of {name!r} that the "
-                    "decision rule chose on purpose at a lower probability, so the scores and any required recall no "
-                    "longer hold. For surer labels, set `require = { precision = ... }` in the study file."
+                    "model's tuned thresholds chose on purpose at a lower probability. So the reported scores, and "
+                    "any required recall, no longer hold. For surer labels, let the study choose the threshold: it "
+                    "does so for a required precision, such as `require = { precision = 0.9 }` at the top of the "
+                    "study file."
                 )
 
 
@@ -148,13 +151,16 @@ def label_scored_set_function(
 def with_metric_labels(task: Task, wanted: Sequence[str]) -> Task:
     """The task whose averages run over the `wanted` classes alone, as with scikit-learn's `labels=`."""
     if len(task.targets) > 1:
-        raise InputError(f"`metric_labels` names the classes of one target, but there are {quoted(task.targets)}.")
+        raise InputError(
+            f"`metric_labels` names the classes of one target, but there are several: {quoted(task.targets)}. Remove "
+            "it, or keep one target."
+        )
     labels = task.class_labels(task.targets[0])
     found = set()
     for label in wanted:
         code = find_label(labels, label)
         if code is None:
-            raise InputError(f"`metric_labels` has {label!r}, which no tuning row has. {suggestion(label, labels)}")
+            raise InputError(f"`metric_labels` has {label!r}, which no training row has. {suggestion(label, labels)}")
         found.add(labels[code])
     return replace(task, metric_labels=sorted(found))
 

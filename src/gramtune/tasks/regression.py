@@ -49,7 +49,10 @@ class Regression(RegressionLabels, Task):
                 raise InputError(f"The target {name!r} is {values[0]:g} in every row; choose one that varies.")
             spread = np.ptp(values)
             if spread < 1 / LARGEST_NUMBER:
-                raise InputError(f"The target {name!r} varies by only {spread:g}, so rescale it.")
+                raise InputError(
+                    f"The target {name!r} varies by only {spread:g}, which is too little to compute with, so rescale "
+                    "it."
+                )
 
         columns = {name: tuning.targets[name] for name in data.targets}
         means = [float(column.mean()) if data.standardize else 0.0 for column in columns.values()]

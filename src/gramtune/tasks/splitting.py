@@ -127,8 +127,9 @@ class StudyData:
             masks.append((self.folds < fold) & ~shares_a_group)
         if min(mask.sum() for mask in masks) < 0.1 * ((self.folds < 0) & self.tuning.is_random).sum():
             raise InputError(
-                "Nearly all earlier rows share a `group` or a text with later ones, so a fold has little to learn "
-                'from. With `date`, remove `group`, or set `duplicates = "keep"` if the texts do recur.'
+                "Nearly all earlier rows share a `group` or a text with later ones. Those are kept out of a fold's "
+                "training part, so a fold has little to learn from. Under [data], remove `group` if it is set. If the "
+                'same texts really recur over time, set `duplicates = "keep"` there.'
             )
         return masks
 
@@ -186,7 +187,10 @@ def holdout_mask(train: Corpus, share: float, seed: int) -> Array:
     """
     if train.dates is not None:
         if len(np.unique(train.dates)) < 4:
-            raise InputError("`date` needs four different dates: one to hold out, and three for the folds. Remove it.")
+            raise InputError(
+                "`date` needs four different dates: one to hold out, and three for the folds. Give finer dates, or "
+                "remove `date` from [data]."
+            )
         return np.asarray(periods_in_time(train.dates, np.array([1 - share])) == 1)
     if train.picked is not None:
         is_tested = np.zeros(len(train), bool)
@@ -203,7 +207,7 @@ def holdout_mask(train: Corpus, share: float, seed: int) -> Array:
         strata = first_seen_codes(list(zip(*columns, strict=True)))
     held_out: Array = stratified_group_split(strata, train.groups, np.array([1 - share, share]), seed) == 1
     if held_out.all() or not held_out.any():
-        raise InputError(f"There are too few documents or groups to hold out {share:.0%}; remove `holdout`.")
+        raise InputError(f"There are too few rows or groups to hold out {share:.0%}; remove `holdout` from [data].")
     return held_out
 
 

@@ -61,7 +61,7 @@ def with_weight_in_every_fold(data: StudyData, count: int, seed: int) -> StudyDa
     if data.on_dev or _has_weightless_part(data):
         raise InputError(
             "So many rows have a `weight` of 0 that a fold has nothing to learn from or to score. Give more rows a "
-            "weight, or loosen `fold`, `group` or `date`."
+            "weight, or check the `fold`, `group` or `date` column that decides the folds."
         )
     return data
 
@@ -79,7 +79,7 @@ def with_rows_to_score(dataset: Dataset, folds: int, has_requirement: bool) -> D
     count = int(_counts_in_scores(dataset.tuning).sum())
     if dataset.train.picked is None or count >= max(_FEWEST_RANDOM_ROWS, folds):
         return dataset
-    seen = f"A model picked all but {count:,} of the rows to tune on"
+    seen = f"A model picked all but {count:,} of the training rows"
     advice = "Label more rows that were drawn at random."
     if has_requirement:
         raise InputError(f"{seen}, and `require` can only be met on random rows. {advice}")

@@ -168,8 +168,9 @@ class CompactGroup(CandidateGroup):
         if not size.loses_too_much:
             return []
         return [
-            f"With so many classes, the model keeps only {size.ngrams:,} n-grams, so that it loads in 1 GB. "
-            f"That costs about {size.loss:.3f} of the score. For a larger and better model, set `max_ngrams` higher."
+            f"With so many classes, the model keeps only {size.ngrams:,} n-grams, so that it loads in 1 GB. That "
+            f"lowers the score by about {size.loss:.3f}. For a larger and better model, set `max_ngrams` higher at "
+            "the top of the study file."
         ]
 
 

@@ -56,15 +56,19 @@ class Required:
 
     def warnings(self) -> Iterator[str]:
         if self.unmet:
-            yield f"{self._shortfall} These labels keep their usual thresholds."
+            yield (
+                f"{self._shortfall} These labels keep their usual thresholds, and the requirement does not hold for "
+                "them."
+            )
 
     @property
     def _shortfall(self) -> str:
         fewest = math.ceil(math.log(RISKS[self.metric]) / math.log(self.level))
         others = f"; and {len(self.unmet) - _MOST_NAMED:,} more" if self.unmet[_MOST_NAMED:] else ""
         return (
-            f"A {self.metric} of {self.level:g} cannot be promised. The best that can is "
-            f"{'; '.join(self.unmet[:_MOST_NAMED])}{others}. Even with no error it takes {fewest:,} independent rows."
+            f"A {self.metric} of {self.level:g} cannot be promised. The highest that can be promised is "
+            f"{'; '.join(self.unmet[:_MOST_NAMED])}{others}. Even a model that makes no error needs {fewest:,} "
+            f"independent rows to show a {self.metric} of {self.level:g}."
         )
 
 

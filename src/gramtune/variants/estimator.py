@@ -177,7 +177,10 @@ class EstimatorVariant(Variant):
         self.defined_by_run = space is None
         self.define: Definition = model
         if not isinstance(space, Mapping | None):
-            raise InputError("`space` must be a dict. For alternative spaces, give a function of a trial and no space.")
+            raise InputError(
+                "`space` must be a dict. For a conditional space, leave `space` out, and give as `model` a function "
+                "that takes an Optuna trial."
+            )
         if hasattr(model, "get_params") and not isinstance(model, type):
             self.defined_by_run = False
             model = clone(model)
@@ -219,7 +222,10 @@ class EstimatorVariant(Variant):
 
         def choose(key: str, _: Dimension) -> Any:
             if key not in params:
-                raise InputError(f"`{self.name}` asks for `{key}`, which this trial lacks. Make its branch less rare.")
+                raise InputError(
+                    f"`{self.name}` asks for `{key}`, which this trial lacks: `register_variant` never saw that "
+                    "branch of the function when it tried it. Make the branch less rare."
+                )
             if (allowed := self.parameters[key].allowed) and params[key] not in allowed:
                 raise InputError(
                     f"`{self.name}` was tuned with `{key}` = {params[key]}, which it no longer has. "

@@ -34,7 +34,10 @@ REGISTERED: dict[str, Variant] = {}
 
 def register(variant: Variant) -> None:
     if not re.fullmatch(r"\w[\w-]*", variant.name) or variant.name in (*BUILT_IN, BLEND):
-        raise InputError(f"{variant.name!r} cannot name a variant. Use letters, digits, hyphens and no built-in name.")
+        raise InputError(
+            f"{variant.name!r} cannot name a variant. Use letters, digits and hyphens, and a name that no built-in "
+            "variant has."
+        )
     REGISTERED[variant.name] = variant
 
 

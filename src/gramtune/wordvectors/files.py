@@ -35,9 +35,9 @@ def locate(name: str) -> TableFiles:
     folder = Path(name).expanduser()
     if folder.is_file():
         raise InputError(
-            f"The word vectors {name!r} are a single file. gramtune reads a model's folder, which has a "
-            "model.safetensors and a vocabulary, and no files of GloVe, word2vec or fastText. Name such a folder, or a "
-            "model on the hub."
+            f"The word vectors {name!r} are a single file, but gramtune cannot read files of GloVe, word2vec or "
+            "fastText. Name a model on the Hugging Face hub, or a model's folder with a model.safetensors and a "
+            "vocabulary."
         )
     if not folder.is_dir():
         if _is_path(name):
@@ -109,9 +109,9 @@ def _from_hub(name: str) -> TableFiles:
         raise failure
     reason = str(failure).strip().partition("\n")[0].partition(". ")[0][:200]
     raise InputError(
-        f"The word vectors {name!r} are no folder, and cannot be fetched from the hub ({reason}). Check the spelling "
-        "and the network. Without a network, copy the model's tokenizer.json and model.safetensors into a folder, and "
-        'name it: `word_vectors = "FOLDER"` under [data], or `init --word-vectors FOLDER`.'
+        f"The word vectors {name!r} are not a local folder, and cannot be fetched from the hub ({reason}). Check the "
+        "spelling and the network. Without a network, copy the model's tokenizer.json and model.safetensors into a "
+        'folder, and name it: `word_vectors = "FOLDER"` under [data], or `init --word-vectors FOLDER`.'
     )
 
 

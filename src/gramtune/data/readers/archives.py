@@ -83,7 +83,8 @@ def check_expansion(path: Path, name: str) -> None:
     if size > max(_HARMLESS_SIZE, _LARGEST_RATIO * packed):
         raise InputError(
             f"{name} expands to over {_HARMLESS_SIZE // 10**6} MB and over {_LARGEST_RATIO} times its size, which "
-            "no real table does. If you trust it, unpack it yourself, or save it as plain CSV."
+            "is suspicious for a table, so it is not read. If you trust it, unpack it yourself, or save it as plain "
+            "CSV."
         )
 
 
@@ -101,7 +102,9 @@ def data_files(path: Path) -> list[zipfile.ZipInfo]:
 def not_one_table(path: Path) -> InputError:
     members = data_files(path)
     names = f" ({quoted((member.filename for member in members), most=5)})" if members else ""
-    return InputError(f"{path} holds {len(members):,} files{names}, not one table. Unpack it, and name what it held.")
+    return InputError(
+        f"{path} holds {len(members):,} files{names}, not one table. Unpack it, and name the table or folder inside."
+    )
 
 
 def _only_member(path: Path) -> zipfile.ZipInfo:

@@ -64,8 +64,8 @@ def _grid(path: Path, name: str, reading: ReadOptions, quoting: bool) -> Iterato
             first_line = reading.skip_rows + reader.line_num + 1
     except csv.Error:
         raise InputError(
-            f"{name}, line {first_line}: a quoted cell does not end where it should. Double the quotes inside "
-            "it, or set `quoting = false` if quotes are ordinary characters in this file."
+            f"{name}, line {first_line}: a quoted cell does not end where it should. Double the quotes inside it. If "
+            "quotes are ordinary characters in this file, set `quoting = false` under [data] (or --no-quoting)."
         ) from None
 
 
@@ -154,7 +154,8 @@ def _written_with_quoting(path: Path, name: str, reading: ReadOptions, needed: S
         ambiguous = quoted_cells >= rows - 1 or quoted_cells == quoted_cells_with_comma
     if ambiguous:
         raise InputError(
-            f"{name} has cells in quotes, and it is unclear whether the quotes belong to the texts. "
-            "Set `quoting = true` if they do not, or `quoting = false` if they do."
+            f"{name} has cells in quotes, and it is unclear whether the quotes belong to the texts. If they only "
+            "enclose the cells, set `quoting = true` under [data] (or --quoting). If they belong to the texts, set "
+            "`quoting = false` (or --no-quoting)."
         )
     return False

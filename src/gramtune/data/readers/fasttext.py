@@ -68,8 +68,8 @@ def _unquoted_lines(path: Path, name: str, reading: ReadOptions) -> Iterator[tup
         cell = "\n".join(parts)
         if not _WELL_QUOTED.fullmatch(cell):
             raise InputError(
-                f"{name}, line {number}: a quoted text does not end where it should. Double the quotes inside it, "
-                "or set `quoting = false` if quotes are ordinary characters in this file."
+                f"{name}, line {number}: a quoted text does not end where it should. Double the quotes inside it. If "
+                "quotes are ordinary characters in this file, set `quoting = false` under [data] (or --no-quoting)."
             )
         yield number, cell[1:-1].replace('""', '"')
 
@@ -80,6 +80,7 @@ def _warn_of_cut_labels(name: str, first_words: Mapping[str, Counter[str]]) -> N
     cut = [f"{label} {min(words)}" for label, words in uniform.items() if words.total() >= _FEWEST_ROWS]
     if cut:
         warn(
-            f"{name}: all texts of a label begin with the same word, as in {quoted(cut, most=3)}. If that word is part "
-            "of the label, it gives the label away, since a fastText label ends at a space. Export JSONL instead."
+            f"{name}: all texts of a label begin with the same word, as in {quoted(cut, most=3)}. A fastText label "
+            "ends at a space, so that word may be the rest of the label. The model would then read the answer from "
+            "the text, and its scores would be too high. If so, export the data as JSONL instead."
         )

@@ -9,7 +9,10 @@ from gramtune.runtime.errors import InputError, warn
 from gramtune.studyfile.schema import ReadOptions
 
 CLASS_FILES = "class-files"
-_CLASS_FILES_ADVICE = f'If each file holds the texts of one class, one a line, set `format` to "{CLASS_FILES}".'
+_CLASS_FILES_ADVICE = (
+    f'If each file holds the texts of one class, one a line, set `format` to "{CLASS_FILES}" under [data] (or with '
+    "--format)."
+)
 
 
 def read_folder(
@@ -66,7 +69,8 @@ def _text_files(path: Path, name: str, is_table: Callable[[Path], object]) -> li
     for file in files:
         if file.is_dir():
             raise InputError(
-                f"{name} has folders inside its folders. Name the one that holds the classes: {file.parent}?"
+                f"{name} has folders inside its folders. Name the folder that has one subfolder for each class, which "
+                f"may be {file.parent}."
             )
     tables = [file for file in files if is_table(file)]
     if tables:

@@ -36,7 +36,7 @@ _BY_SUFFIX: dict[str, Format] = {
 _OF_DOCCANO = ("csv", "json", "jsonl", "fasttext")
 _ADVICE_ON_UNREADABLE = {
     (".xls", ".ods", ".numbers"): "save it as xlsx or CSV",
-    (".tar", ".tgz", ".7z", ".rar"): "unpack it, and name the table or folder that it held",
+    (".tar", ".tgz", ".7z", ".rar"): "unpack it, and name the table or folder inside",
     (".rds", ".rdata", ".rda", ".sav", ".dta", ".pkl", ".pickle"): "load it where it was made, and save it as CSV",
     (".spacy",): "write each Doc's `text` and `cats` as JSON Lines",
 }
@@ -121,7 +121,8 @@ def is_plain_text(path: Path, name: str, reading: ReadOptions, text_column: str,
     if header_match(re.split(r'[\t,;|"]', first), [text_column]):
         return False
     notice(
-        f"{name} is read as plain text, one document a line, since its first line names no column "
-        f"{text_column!r}. For a table, name its column of texts, or its `format`."
+        f"{name} is read as plain text, one document a line, since its first line names no column {text_column!r}. If "
+        "it is a table, name its column of texts with --text, or its format with --format. "
+        "In a study file, those are `text` and `format` under [data]."
     )
     return True

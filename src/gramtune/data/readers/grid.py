@@ -88,9 +88,10 @@ def _warning_of_stray_cells(name: str, rows: Iterator[Row], width: int) -> Itera
         yield line, cells
     if stray:
         warn(
-            f"{name}: {len(stray):,} rows, the first on line {stray[0]}, have cells under the last columns, which have "
-            "no name and are not read. If a text was cut at a separator there, mend the row. To read those columns, "
-            "name them in the header, or give all names as `columns`, with `skip_rows = 1`."
+            f"{name}: {len(stray):,} rows, the first on line {stray[0]}, have cells in the last columns, which have "
+            "no name and are not read. If a separator inside a text caused that, put the text in quotes. To read "
+            "those columns, name them in the header, or set `skip_rows = 1` and list all names as `columns` under "
+            "[data]."
         )
 
 
@@ -150,10 +151,10 @@ def _checked_rows(table: Table, grid: Iterator[Row], padded: bool, width: int) -
 def _ragged_row_advice(length: int, width: int, is_first: bool, later: Iterator[Row]) -> str:
     if is_first and length == width + 1 and all(len(cells) == length for _, cells in islice(later, 5) if cells):
         return (
-            "The header seems to lack a name, as when R writes row names. Add one, or set `skip_rows = 1` and give "
-            "all the names as `columns`. Otherwise, a cell that holds the separator needs quotes around it."
+            "The header seems to lack a name, as when R writes row names. Add one, or set `skip_rows = 1` and list all "
+            "names as `columns` under [data]. Otherwise, a cell that holds the separator needs quotes around it."
         )
     return (
-        "Fix the row; a text that holds the separator needs quotes around it. "
-        "If the whole file is misread, set `separator` or `quoting`."
+        "Fix the row; a text that holds the separator needs quotes around it. If the whole file is misread, set "
+        "`separator` or `quoting` under [data] (or --separator, --quoting or --no-quoting)."
     )

@@ -40,8 +40,8 @@ def lines(path: Path, name: str, reading: ReadOptions, only_lf: bool = False) ->
                 yield number, line.removeprefix("\ufeff") if number == 1 else line
     except UnicodeError:
         raise InputError(
-            f"{name} is not {reading.encoding} text. Save it as UTF-8, or set `encoding` "
-            '(Excel writes "cp1252" or "utf-16").'
+            f"{name} is not {reading.encoding} text. Save it as UTF-8, or set `encoding` under [data] (or "
+            '--encoding). Excel writes "cp1252" or "utf-16".'
         ) from None
     except (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
         raise InputError(f"{name} cannot be read ({error}). Check that it is complete, and check its suffix.") from None
@@ -53,7 +53,10 @@ def read_text(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]
     def rows() -> Iterator[Row]:
         for number, text in line_texts(path, name, reading):
             if number == 1 and text.startswith(FASTTEXT_PREFIX):
-                warn(f'{name} begins with a {FASTTEXT_PREFIX}, which is read as text. Set `format` to "fasttext".')
+                warn(
+                    f"{name} begins with a {FASTTEXT_PREFIX}, as a fastText file does, but is read as plain text. To "
+                    'read its labels, set `format` to "fasttext" under [data] (or with --format).'
+                )
             yield number, [text]
 
     return Table(name, list(needed[:1]) or ["text"], rows(), reading)
@@ -65,7 +68,7 @@ def read_line_files(files: Sequence[tuple[Path, str]], reading: ReadOptions, col
     values = [list(line_texts(path, name, reading, only_lf=True)) for path, name in files]
     if len(set(map(len, values))) > 1:
         counts = " and ".join(f"{name} has {len(column):,}" for (_, name), column in zip(files, values, strict=True))
-        raise InputError(f"The files must have as many lines, but {counts}. An empty line counts too.")
+        raise InputError(f"The files must have the same number of lines, but {counts}. An empty line counts too.")
     if not values[0]:
         raise InputError(f"{files[0][1]} is empty; it needs one text a line.")
 
@@ -88,6 +91,6 @@ def _refuse_wide_encoding(name: str, number: int, line: str) -> None:
     at_first_line_end = (number == 1 and line.endswith("\0\n")) or (number == 2 and line.startswith("\0"))
     if at_first_line_end or line.count("\0") > max(len(line) / 4, 1):
         raise InputError(
-            f"{name}, line {number}: NUL characters show that this is another encoding, or no text. "
-            'Save it as UTF-8, or set `encoding`, such as to "utf-16-le" or "utf-16-be".'
+            f"{name}, line {number}: NUL characters show that the file has another encoding, or is not text. Save it "
+            'as UTF-8, or set `encoding` under [data] (or --encoding), such as to "utf-16-le" or "utf-16-be".'
         )

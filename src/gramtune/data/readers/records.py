@@ -146,7 +146,9 @@ def reach(value: Any, keys: Sequence[str]) -> Any:
         if isinstance(value, dict):
             value = value.get(key, ABSENT)
         elif not isinstance(value, list):
-            return NonText.of(str(value), f"is no object, so it has no {key!r}. End the column's name before that.")
+            return NonText.of(
+                str(value), f"is not an object, so it has no field {key!r}. Remove that part from the column's name."
+            )
         elif key.isdecimal():
             value = value[int(key)] if int(key) < len(value) else None
         else:

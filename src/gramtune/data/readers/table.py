@@ -50,9 +50,12 @@ class Table:
     def column_advice(self) -> str:
         """What to do if the table's columns are not those that the user expects."""
         if any(FASTTEXT_PREFIX in name for name in self.columns):
-            return 'It looks like a file for fastText, so set `format` to "fasttext".'
+            return 'It looks like a file for fastText, so set `format` to "fasttext" under [data] (or with --format).'
         if keys := _HEADER_KEYS.get(self.reading.format):
-            return f"If those are not its column names, set {keys}, `skip_rows` or (with no header) `columns`."
+            return (
+                f"If those are not its column names, set {keys}, `skip_rows` or (with no header) `columns`, under "
+                "[data] or as flags."
+            )
         if self.reading.format:
             return "`gramtune init FILE` lists a file's columns, with the fields inside them."
         return ""
@@ -138,7 +141,9 @@ def as_cell(value: Any) -> str:
         return value
     if isinstance(value, str):
         if not value.isascii() and _HALF_A_CHARACTER.search(value):
-            return NonText.of(ascii(value)[1:-1], "has half of a surrogate pair, which is no character; remove it.")
+            return NonText.of(
+                ascii(value)[1:-1], "has half of a surrogate pair, which is not a valid character; remove it."
+            )
         return clean(value)
     if isinstance(value, bytes | bytearray | memoryview):  # Some writers of Parquet store texts as bytes.
         try:

@@ -89,7 +89,10 @@ def read_xlsx(path: Path, name: str, reading: ReadOptions, needed: Sequence[str]
         visible = [title for title, sheet in sheets.items() if sheet.sheet_state == "visible"] or list(sheets)
         fitting = [title for title in visible if has_the_columns(sheets[title])]
         if len(fitting) > 1:
-            raise InputError(f"{name} has several sheets with these columns ({quoted(fitting)}); set `sheet`.")
+            raise InputError(
+                f"{name} has several sheets with these columns ({quoted(fitting)}); set `sheet` under [data] (or "
+                "--sheet)."
+            )
         sheet = sheets[(fitting or visible)[0]]
     else:
         numbered = {str(number): sheet for number, sheet in enumerate(sheets.values(), 1)}

@@ -89,15 +89,15 @@ def _training_data_path(model: Path) -> Path:
 def _checked_training_data(model: File, expected: Json) -> Path:
     if not isinstance(model, Path):
         raise InputError(
-            f"This model needs its training data, which lies beside it in {expected['file']}. Load the model by its "
-            "path, or use `gramtune export`, which makes a model that needs none."
+            f"This model needs its training data, which lies beside its file in {expected['file']}. Load the model by "
+            "its path, or use `gramtune export STUDY`, which makes a model that needs no training data."
         )
     path = model.resolve().with_name(expected["file"])
     if not path.is_file() or _digest(path) != expected["sha256"]:
         problem = "belongs to another model, or is damaged" if path.is_file() else "is missing"
         raise InputError(
             f"{model} needs its training data, and {path} {problem}. Copy that file along with the model, or use "
-            "`gramtune export`, which makes a model that needs none."
+            "`gramtune export STUDY`, which makes a model that needs no training data."
         )
     return path
 

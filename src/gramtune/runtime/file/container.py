@@ -103,7 +103,7 @@ def open_archive(file: File) -> Iterator[tuple[zipfile.ZipFile, Json]]:
     except _DAMAGE:
         raise InputError(
             f"{name_of(file)} is not a gramtune model, or it is cut off or damaged. Copy it again, or rebuild it with "
-            "`gramtune ensemble` or `gramtune export`."
+            "`gramtune ensemble STUDY` or `gramtune export STUDY`."
         ) from None
 
 

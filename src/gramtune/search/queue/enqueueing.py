@@ -45,7 +45,7 @@ def enqueued_for(search: VariantSearch, tables: Sequence[Params], siblings: Sequ
         # `variant = "…"` keeps a table to one variant, unless a user's variant has a parameter of that name.
         only = None if "variant" in defaults else given.pop("variant", None)
         if only is not None and str(only) not in all_variants():
-            raise InputError(f"{where}: no variant is {only!r}. {suggestion(str(only), all_variants())}")
+            raise InputError(f"{where}: there is no variant {only!r}. {suggestion(str(only), all_variants())}")
         if only not in (None, variant.name):
             continue
         if not only:
@@ -54,8 +54,8 @@ def enqueued_for(search: VariantSearch, tables: Sequence[Params], siblings: Sequ
             params = in_space(defaults | space, given)
         except InputError as error:
             raise InputError(
-                f"{where}, for `{variant.name}`: {error} Change the table or [space], "
-                'or keep the table to one variant with `variant = "…"`.'
+                f"{where}, for `{variant.name}`: {error} Change that table or [space]. If the table is meant for "
+                'another variant, add `variant = "NAME"` to it.'
             ) from None
         params = {name: value for name, value in params.items() if name in space}
         if params:

@@ -35,7 +35,7 @@ Task = Attempt | GroupTask
 def check_time(deadline: float) -> None:
     """Raise `OutOfTime` if the deadline, a value of `time.monotonic`, has passed."""
     if time.monotonic() > deadline:
-        raise OutOfTime("Stopped by the timeout before the budget was spent.")
+        raise OutOfTime("Stopped by the timeout before all trials had run.")
 
 
 @dataclass
@@ -273,7 +273,7 @@ class WorkerLoop:
 def none_finished_error(trials: StudyTrials) -> GramtuneError:
     name = trials.study.name
     if trials.pruned:
-        return GramtuneError(f"The pruner let no trial of {name!r} finish. Run more trials with a milder one.")
+        return GramtuneError(f"The pruner let no trial of {name!r} finish. Run more trials with a milder pruner.")
     reason = trials.failed[min(trials.failed)]
     return GramtuneError(f"All {len(trials.failed)} trials of {name!r} so far have failed: {reason}")
 

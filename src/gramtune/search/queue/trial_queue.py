@@ -248,7 +248,7 @@ class TrialQueue:
             return None
         slot = next(slot for slot in count(self._first_unended) if slot not in trials.ended and slot not in trials.open)
         if slot >= self.study.budget:
-            notice(f"The budget of {self.study.name} was spent, so it grows by one for an enqueued trial.")
+            notice(f"The budget of {self.study.name} was spent, so it grows by one trial to run the enqueued one.")
             self._database.storage.set_study_user_attr(self.study.id, "budget", slot + 1)
         attempt = self.planner.enqueued_attempt(slot, given)
         self.writer.start_enqueued(connection, trial, attempt)

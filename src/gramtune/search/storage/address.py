@@ -13,9 +13,10 @@ from gramtune.runtime.errors import InputError
 
 _SCHEME = re.compile(r"(\w+)(\+\w+)?://")
 _SUPPORTED = (
-    "gramtune keeps its trials only in SQLite or PostgreSQL, whose locks its workers need, and not in a journal or "
-    "in MySQL. The storage must be a URL like sqlite:///studies.db or postgresql://user@host/database. "
-    "To use any other storage, run `gramtune.objective` in an Optuna study of your own."
+    "gramtune keeps its trials only in SQLite or PostgreSQL, because its workers need their locks. Optuna's journal "
+    "storage and MySQL are not supported. The storage must be a URL like sqlite:///studies.db or "
+    "postgresql://user@host/database. To use any other storage, run `gramtune.objective` in an Optuna study of your "
+    "own."
 )
 _SECRET_KEYS = ("password", "sslpassword")
 _IDLE_TIMEOUT = "idle_in_transaction_session_timeout"

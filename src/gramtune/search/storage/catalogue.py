@@ -83,7 +83,7 @@ def find(search: VariantSearch, stored: Sequence[StoredStudy], remedies: Remedie
     if taken and search.definition["targets"] not in taken:
         raise InputError(
             f"The name {search.name!r} belongs to a study of {quoted(taken[0])}, whose model this one would replace. "
-            f"Give it another `name`, or remove the old one with: {remedies.delete}"
+            f"Give this study another `name` at the top of its file, or remove the old one with: {remedies.delete}"
         )
     by_name = {study.name: study for study in stored}
     existing = {target: by_name[name] for target, name in search.study_names.items() if name in by_name}
@@ -101,13 +101,14 @@ def _check_resumable(study: StoredStudy, search: VariantSearch, remedies: Remedi
     changes = differences(study.definition, search.definition, parameters)
     if not changes:
         return
-    remedy = "Undo that"
+    remedy = "Undo the change"
     only_rows_changed = not differences(without_rows(study.definition), without_rows(search.definition), parameters)
     if only_rows_changed:
-        remedy = f"To build the model again on the present rows, run: {remedies.refit}\nOtherwise undo that"
+        remedy = f"To build the model again on the present rows, run: {remedies.refit}\nOtherwise undo the change"
     raise InputError(
-        f"The study {study.name!r} has changed since it was started: {'; '.join(changes)}. {remedy}, "
-        f"start a new study with --name, or remove the old one with: {remedies.delete}"
+        f"The study {study.name!r} has changed since it was started: {'; '.join(changes)}. Its stored trials cannot "
+        f"be compared with new ones. {remedy}, start a new study with --name, or remove the old one with: "
+        f"{remedies.delete}"
     )
 
 
@@ -146,7 +147,11 @@ def register(
 
     registered = database.write(work)
     for name, (trials, outside) in copied.items():
-        remark = f" {outside:,} of them lie outside its space, and can still join its ensemble." if outside else ""
+        remark = (
+            f" {outside:,} of them lie outside the new [space], but can still become part of the model."
+            if outside
+            else ""
+        )
         notice(f"{name} starts with {trials:,} trials of {old_name!r}, on top of its own budget.{remark}")
     return registered
 
@@ -191,4 +196,7 @@ def _note(search: VariantSearch, target: TuningTarget) -> str:
         **cv.space,
     }
     lines = (f"    {key:15} {' '.join(str(value).split())}" for key, value in facts.items())
-    return "A gramtune study. Its best score is optimistic; see the report.\n\n" + "\n".join(lines)
+    return (
+        "A gramtune study. The best trial's score is too high as an estimate for new texts; the report has the test "
+        "score.\n\n" + "\n".join(lines)
+    )
