@@ -59,6 +59,7 @@ def check(label: StudyArgument, options: Options) -> None:
     reading_seconds = time.monotonic() - options.started
     expected = forecast(settings, searches, measure(settings, searches))
 
+    say("For each variant, the number of searches × their trials, and the time and memory to expect:")
     more = " or more" if settings.has_open_budget else ""
     for search, (workers, memory) in zip(searches, needs, strict=True):
         phases = expected.searches[search.variant.name]._asdict()

@@ -102,7 +102,7 @@ class Cells:
         """Raise an `InputError` that names the first row in the mask `rows`."""
         row = int(rows.argmax())
         value = self.columns[column][row]
-        others = f" {rows.sum() - 1:,} more rows are like it." if rows.sum() > 1 else ""
+        others = f" {rows.sum() - 1:,} more row(s) have the same problem." if rows.sum() > 1 else ""
         shown = quoted([value]) if value.strip() else "an empty cell"
         raise InputError(f"{self.where(row, column)}: {shown} {problem}{others}")
 
