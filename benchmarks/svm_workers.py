@@ -1,19 +1,20 @@
-"""The paper's whole search of 4,000 `svm` trials on germeval2018 `coarse`, by one worker and by two."""
+"""A long `svm` search of germeval2018 `fine`, by one worker and by two. It needs two idle cores."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.measuring import gramtune, print_table, stored_results
-from benchmarks.svm import CASES, ROWS, SPACE, write_tables
+from benchmarks.svm import ROWS, SPACE, Case, write_tables
 
-TRIALS = 4000
+TRIALS = 2000
+HALF_OF_THE_SETTINGS = 'char_ngrams = {low = 2, high = 5}\nlowercase = ["words", "none"]'
 
 
 def run(bench):
-    keys = write_tables(bench, CASES[0], ROWS)
+    keys = write_tables(bench, Case("germeval2018", ["fine"], "svm", one_fold=False), ROWS)
     study = Path("study.toml")
-    study.write_text(f'variants = ["svm"]\nsampler = "random"\n{keys}\n{SPACE}\nlowercase = ["words", "none"]\n')
-    trials = TRIALS // 200 if bench.quick else TRIALS
+    study.write_text(f'variants = ["svm"]\nsampler = "random"\n{keys}\n{SPACE}\n{HALF_OF_THE_SETTINGS}\n')
+    trials = TRIALS // 10 if bench.quick else TRIALS
     rows = []
     scores = []
     for count in (1, 2):
