@@ -7,7 +7,8 @@ from gramtune.variants.cross_validation import best_trials
 
 _SMALLEST_GAIN = 0.002  # as a share of the score
 # A portfolio's settings differ on purpose, so their order shows no progress. Only a wide gap says that the data is
-# unlike the corpora that the portfolio was chosen on.
+# unlike the corpora that the portfolio was chosen on. On six corpora with a smaller gap, the next four trials gained
+# nothing on five, and 0.3% on the sixth.
 _SMALLEST_GAIN_IN_A_PORTFOLIO = 0.05
 _STANDARD_ERRORS = 2
 
