@@ -84,6 +84,15 @@ def test_with_no_random_rows_nothing_is_tested_or_promised():
         data_of(PICKED, keys={"require": {"recall": 0.5}})
 
 
+def test_a_class_that_only_picked_rows_have_is_rarely_predicted():
+    random = topics({"no": 100}, signal=0.1)
+    picked = topics({"no": 30, "yes": 10}, seed=1, signal=0.1).assign(picked_by="model")
+    with pytest.warns(UserWarning, match="A model picked every training row of 'yes'"):
+        blend_of(pd.concat([random, picked]), ["label"])
+    new = topics({"no": 500}, seed=2, signal=0.1)
+    assert (gramtune.load("storage/demo/blend/model.gramtune").predict(new.text).predicted_label == "yes").mean() < 0.06
+
+
 @pytest.mark.slow
 def test_screened_rows_bias_neither_the_probabilities_nor_a_recall():
     """The picked rows are mostly positive and easy, as after `--find`."""
@@ -117,6 +126,7 @@ def test_the_loop_is_accepted_and_its_rounds_are_reported(command):
     assert [(entry["labels"], entry["test_rows"]) for entry in refit["rounds"]] == [(100, 20), (200, 24), (300, 28)]
     scores = [summary["scores"]["test"]["label"]["macro-f1"] for summary in summaries]
     assert [entry["scores"]["label"] for entry in refit["rounds"]] == scores
+    assert "No text or label has changed" in refit["changes"]
     assert "compared again" in refit["changes"]
     assert "new search" not in refit["advice"]
     page = Path("storage/demo/report.html").read_text()

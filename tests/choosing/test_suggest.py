@@ -14,6 +14,7 @@ from gramtune.data import batches
 from gramtune.plan.datasets import DatasetReader
 from gramtune.plan.options import Options
 from gramtune.plan.settings import load_settings
+from gramtune.study.toml_text import to_toml
 from tests.support import FEATURES, blend_of, read_tsv, rich_table, topics, write_study
 from tests.tiny_encoder import build_tiny_encoder
 
@@ -94,6 +95,35 @@ def test_find_takes_the_likeliest_texts_in_order(out):
     assert list(batch.index[batch.picked_by == "model"]) == list(left.nlargest(40).index)
     with pytest.raises(ValueError, match="Name one of 'common'"):
         suggested(out, find="rear")
+
+
+def test_the_study_finds_the_chosen_texts_under_its_own_columns_name(out):
+    batch = suggested(out, POOL.assign(body=POOL.text, text="a subject line"), text="body")
+    assert list(batch.text) == list(batch.body) == list(POOL.text[batch.index])
+
+
+def test_no_text_is_suggested_that_where_would_leave_out(out):
+    study = STUDY | {"data": STUDY["data"] | {"where": {"state": "good"}}}
+    train = TRAIN.assign(state="good")
+    pool = POOL.assign(state=np.where(POOL.index % 2, "good", "bad"))
+    batch = gramtune.suggest(study, pool, 20, train=train, out=out)
+    assert list(batch.state) == ["good"] * 20
+    for pool in (POOL.assign(state="open"), pd.concat([train, POOL.assign(state="open")])):
+        with pytest.warns(UserWarning, match="Set 'state' in each row that you label"):
+            assert len(gramtune.suggest(study, pool, 20, train=train, out=out)) == 20
+
+
+def test_the_printed_steps_lead_to_a_study_that_reads_every_batch(out, command):
+    POOL.to_csv("pool.csv", index=False)
+    first = ["suggest", "pool.csv", "--text", "text", "-n", 5, "-o"]
+    assert "init 'first*.csv'" in command(*first, "first1.csv").out
+    assert "init pool1.csv" in command(*first, "pool1.csv").out
+
+    TRAIN.to_csv("batch1.csv", index=False)
+    Path("study.toml").write_text(to_toml(STUDY | {"data": STUDY["data"] | {"train": "batch*.csv"}}))
+    later = ["suggest", "study.toml", "pool.csv", "--out", out, "-n", 5, "-o"]
+    assert "Add the file to `train`" not in command(*later, "batch2.csv").out
+    assert "Add the file to `train`" in command(*later, "batch3.tsv").out
 
 
 def test_a_first_batch_covers_small_topics():

@@ -37,6 +37,16 @@ def with_sorted_labels(rows, count=None):
     return rows.assign(label=labels)
 
 
+@pytest.mark.slow
+def test_a_new_requirement_is_no_loss_of_skill():
+    rows = topics({"no": 700, "yes": 300}, signal=0.06)
+    study = {"name": "demo", "variants": ["svm"], "blend": True, "trials": 1, "space": FEATURES}
+    study["data"] = {"text": "text", "targets": ["label"]}
+    before = gramtune.run(study, train=rows[:990], workers=1)["blend"]
+    after = gramtune.refit(study | {"require": {"recall": 0.985}}, train=rows, workers=1)["blend"]
+    assert after["cv"]["best"] < 0.45 < 0.6 < before["cv"]["best"]
+
+
 @pytest.mark.parametrize("scored_on", SCORED_ON)
 def test_a_refit_on_damaged_labels_is_refused_and_changes_no_file(command, scored_on):
     start(scored_on)

@@ -45,7 +45,7 @@ def suggest(
     With a study, its model chooses among the unlabelled texts in POOL. With no study, this chooses a varied first
     batch, and needs --text.
     """
-    from gramtune.data.picks import MODEL, PICKED_BY
+    from gramtune.data.picks import MODEL, PICKED_BY, how_to_mark_no_label
     from gramtune.plan.settings import load_settings
     from gramtune.study import suggest as api
 
@@ -60,17 +60,24 @@ def suggest(
     if len(files) == 2:
         settings = load_settings(files[0], options)
         suggestion = api.suggest(settings, request)
-        next_step = (
-            f"add the file to `train` under [data] in {settings.label} unless `train` already matches it, and run:\n  "
-            f"{settings.command('refit')}"
-        )
+        steps = [how_to_mark_no_label(settings.file.data)] if settings.file.data.multilabel else []
+        if not api.is_in_train(settings, output):
+            steps.append(
+                f"Add the file to `train` under [data] in {settings.label}. Until then the study does not learn from "
+                "it, and `suggest` chooses the same texts again."
+            )
+        command = settings.command("refit")
     else:
         suggestion = api.suggest_first(request, options.seed or 0)
+        steps = []
         text_flags = [word for name in request.text for word in ("--text", name)]
-        next_step = f"and run:\n  {command_line('init', output, *text_flags, '--target', *suggestion.targets)}"
+        command = command_line("init", api.pattern_of_batches(output), *text_flags, "--target", *suggestion.targets)
 
     total = len(suggestion.chosen)
     picked = sum(picked_by == MODEL for _, picked_by in suggestion.chosen)
     how = f"{picked:,} {suggestion.description}, and {total - picked:,} are random" if picked else "all are random"
     say(f"Wrote {output} with {counted(total, 'text')}: {how}.")
-    say(f"Fill in {', '.join(suggestion.targets)}, keep the column {PICKED_BY}, {next_step}")
+    say(f"Fill in {', '.join(suggestion.targets)}, and keep the column {PICKED_BY}.")
+    for step in steps:
+        say(step)
+    say(f"Then run:\n  {command}")

@@ -74,10 +74,15 @@ def without_unlabelled_batch_rows(cells: Cells, data: Data) -> Cells:
         documents = cells.labels(data.document)
         is_skipped &= ~np.isin(documents, documents[~is_skipped])
     if is_skipped.any():
-        is_sets = data.multilabel and len(data.targets) == 1
-        advice = " Where no label applies to a text, write [] in its cell." if is_sets else ""
-        warn(f"{cells.table.name}: skipped {is_skipped.sum():,} suggested row(s) with no label yet.{advice}")
+        seen = f"{cells.table.name}: skipped {is_skipped.sum():,} suggested row(s) with no label yet."
+        warn(f"{seen} {how_to_mark_no_label(data)}" if data.multilabel else seen)
     return cells.take(~is_skipped)
+
+
+def how_to_mark_no_label(data: Data) -> str:
+    """For sets of labels, how a batch tells a text without any label from a text that is not labelled yet."""
+    mark = "[] in its cell" if len(data.targets) == 1 else "0 in its cells"
+    return f"Where no label applies to a text, write {mark}. Otherwise the model and its scores lack all such texts."
 
 
 def without_picked_rows(corpus: Corpus, name: str) -> Corpus:

@@ -80,7 +80,11 @@ def keep_previous_model(folder: Path, draft: Path) -> None:
 
 def _has_same_aim(evaluated: EvaluatedResult, changes: Changes, folder: Path) -> bool:
     """Other classes or another requirement can lower the metric although the model is no worse."""
-    return changes.has_same_classes and stored_requirement(folder / MODEL_FILE) == evaluated.fitted.result.require
+    return changes.has_same_classes and _has_same_requirement(evaluated, folder)
+
+
+def _has_same_requirement(evaluated: EvaluatedResult, folder: Path) -> bool:
+    return stored_requirement(folder / MODEL_FILE) == evaluated.fitted.result.require
 
 
 def _loss_on_same_rows(evaluated: EvaluatedResult, summary: Summary, changes: Changes, folder: Path) -> Iterator[str]:
@@ -112,6 +116,9 @@ def _loss_of_skill(evaluated: EvaluatedResult, summary: Summary, changes: Change
     recorded = _recorded_scores(folder, metric.name)
     if recorded is None or not recorded.beats_constant:
         return
+    is_relabelled = changes.rows.get("relabelled", 0) >= _MANY_ROWS * len(evaluated.cv.corpus)
+    if not is_relabelled and not _has_same_requirement(evaluated, folder):
+        return  # The threshold of a required recall or precision can cost all of the metric's lead over chance.
     constant_score = fmean(_constant_scores(summary).values())
     # Under some metrics, such as macro-F1, random answers do better than any constant.
     luck = metric.sign * max(metric.sign * (_shuffled_score(evaluated) - constant_score), 0)
@@ -121,7 +128,6 @@ def _loss_of_skill(evaluated: EvaluatedResult, summary: Summary, changes: Change
     previous_skill = _skill(recorded.tuning_score, recorded.constant_score + luck, perfect)
 
     share_to_keep = _SKILL_TO_KEEP
-    is_relabelled = changes.rows.get("relabelled", 0) >= _MANY_ROWS * len(evaluated.cv.corpus)
     wins = any(score.difference.is_clearly_above_zero(metric.sign) for score in changes.refit.scores)
     if is_relabelled and changes.has_same_classes and not wins:
         share_to_keep = _SKILL_TO_KEEP_IF_RELABELLED

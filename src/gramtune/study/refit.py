@@ -62,6 +62,8 @@ def describe_refit(evaluated: EvaluatedResult, folder: Path, history: RowHistory
     if changed_rows:
         changes = [f"{count:,} {how}" for how, count in changed_rows.items()]
         sentences.append(f"Rows: {listed(changes)}.")
+    elif history and history.is_of(whole):
+        sentences.append("No text or label has changed. If you have labelled a new file, add it to `train`.")
     sentences.append(f"The search was on {counted(searched_count, 'row')}, and this model is tuned on {row_count:,}.")
 
     scores = []

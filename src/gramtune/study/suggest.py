@@ -1,9 +1,9 @@
 """`gramtune suggest`: which texts of a pool to label next, as a table that people fill in."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,12 @@ from gramtune.choosing.batch import Chosen, Known, choose_batch
 from gramtune.choosing.strategies import FIRST_BATCH, Strategy, strategy_for
 from gramtune.console import counted
 from gramtune.data.batches import table_batches
+from gramtune.data.cells import matching_rows
 from gramtune.data.copies import FINGERPRINT, fingerprints_of
 from gramtune.data.dataset import training_columns
 from gramtune.data.documents import wanted_columns
 from gramtune.data.picks import PICKED_BY
+from gramtune.data.readers.formats import matching_paths
 from gramtune.data.readers.records import in_pandas, read_frame
 from gramtune.data.readers.table import Table, TypedCell, name_key
 from gramtune.data.writing import Batch, output_format, passed_on, spreadsheet_safe, write_table
@@ -34,6 +36,8 @@ from gramtune.runtime.errors import GramtuneWarning, InputError, quoted, warn
 from gramtune.studyfile.loading import validated
 from gramtune.studyfile.schema import Data, ReadOptions
 from gramtune.variants.registry import BLEND
+
+_Conditions = Mapping[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -96,7 +100,8 @@ def suggest(settings: Settings, request: Request) -> Suggestion:
     model, info = load_model(_model_path(settings))
     strategy = strategy_for(model, request.find)
     keys = settings.file.data
-    suggestion = _suggest(request, info, keys.targets, strategy, _known(settings), settings.file.seed)
+    info = replace(info, columns=info.columns.model_copy(update={"targets": keys.targets, "where": keys.where}))
+    suggestion = _suggest(request, info, strategy, _known(settings), settings.file.seed)
 
     required, _ = training_columns(keys)
     present = set(map(name_key, suggestion.columns))
@@ -120,12 +125,27 @@ def suggest_first(request: Request, seed: int) -> Suggestion:
     _check(request)
     keys = validated(Data, {"text": list(request.text), "targets": list(request.targets or ["label"])}, "suggest")
     info = ModelInfo(name="", metric="", synthetic=False, columns=keys, layout=None, gramtune="")
-    return _suggest(request, info, keys.targets, FIRST_BATCH, Known(np.zeros(0, FINGERPRINT)), seed)
+    return _suggest(request, info, FIRST_BATCH, Known(np.zeros(0, FINGERPRINT)), seed)
+
+
+def is_in_train(settings: Settings, batch: Path) -> bool:
+    """Whether the study's `train` names the batch's file, or has a pattern that matches it."""
+    paths = [path for file in settings.file.data.train for path in matching_paths(file.path, settings.folder)]
+    return batch.resolve() in map(Path.resolve, paths)
+
+
+def pattern_of_batches(batch: Path) -> str:
+    """A pattern such as batch*.xlsx for batch1.xlsx and its successors, or the file's name if others would match."""
+    stem = batch.stem.rstrip("0123456789")
+    pattern = str(batch.with_name(f"{stem}*{batch.suffix}"))
+    if stem and matching_paths(pattern, Path()) == [batch]:
+        return pattern
+    return str(batch)
 
 
 def _check(request: Request) -> None:
-    if request.size < 1:
-        raise InputError(f"The batch's size is {request.size}; it must be at least 1.")
+    if not isinstance(request.size, int) or request.size < 1:
+        raise InputError(f"The batch's size is {request.size!r}; it must be a whole number, and at least 1.")
     if request.output:
         output_format(request.output)
         _refuse_to_overwrite(request.output)
@@ -166,17 +186,21 @@ def _known(settings: Settings) -> Known:
     return Known(np.concatenate(by_corpus), tested)
 
 
-def _suggest(
-    request: Request, info: ModelInfo, targets: Sequence[str], strategy: Strategy | None, known: Known, seed: int
-) -> Suggestion:
+def _suggest(request: Request, info: ModelInfo, strategy: Strategy | None, known: Known, seed: int) -> Suggestion:
+    targets = info.columns.targets
     with _open_pool(request, info) as (open_pool, data):
         table = open_pool()
         data = data.model_copy(update={"id": None})
         replaced = set(map(name_key, [*targets, PICKED_BY]))
         own = [name for name in table.outer_columns if name_key(name) not in replaced]
         required, _ = wanted_columns(data, tuning=False)
-        pool = table_batches(open_pool, data, [*own, *required, *data.group])
-        chosen = choose_batch(pool, data, request.size, strategy, known, seed)
+
+        def choose(where: _Conditions) -> list[Chosen]:
+            pool = table_batches(lambda: _filtered(open_pool(), where), data, [*own, *required, *data.group])
+            return choose_batch(pool, data, request.size, strategy, known, seed)
+
+        where = {name: values for name, values in info.columns.where.items() if name_key(name) in map(name_key, own)}
+        chosen = _chosen_where(choose, open_pool(), where) if where else choose({})
     if not chosen:
         raise InputError(f"Every text of {table.name} is empty, or the study has it already. Name another pool.")
     if len(chosen) < request.size:
@@ -185,12 +209,13 @@ def _suggest(
             "study, or near copies."
         )
 
-    sources = {name: name for name in own}
     # The study must find its inputs, also those that the pool has under another name or inside another column.
+    renamed = {}
     for name, in_pool in zip(info.columns.input_columns, data.input_columns, strict=False):
-        if name_key(name) not in map(name_key, own):
-            sources[name] = in_pool
-    columns = _columns(chosen, sources, targets)
+        if name_key(name) != name_key(in_pool) or name_key(name) not in map(name_key, own):
+            renamed[name] = in_pool
+    own = [name for name in own if name_key(name) not in map(name_key, renamed)]
+    columns = _columns(chosen, {name: name for name in own} | renamed, targets)
     if request.output:
         _write(columns, request.output)
     return Suggestion(chosen, columns, own, targets, strategy.description if strategy else None)
@@ -208,6 +233,31 @@ def _open_pool(request: Request, info: ModelInfo) -> Iterator[tuple[Callable[[],
         return read_frame(request.pool, "the pool", ReadOptions())
 
     yield open_frame, columns_in(open_frame(), info.columns, request.text)
+
+
+def _chosen_where(choose: Callable[[_Conditions], list[Chosen]], pool: Table, where: _Conditions) -> list[Chosen]:
+    """Choose among the rows that the study's `where` accepts, since the study would read no other row's label.
+
+    If no new text is accepted, the column probably says whether a label was checked, and all rows are chosen from.
+    """
+    try:
+        has_accepted_rows = any(matching_rows(_filtered(pool, where)))
+    except InputError:
+        has_accepted_rows = False
+    chosen = choose(where) if has_accepted_rows else []
+    if chosen:
+        return chosen
+    warn(
+        f"No new text of {pool.name} matches the study's `where`, so the batch ignores it. Set {quoted(where)} in each "
+        "row that you label, or the study will not read the row."
+    )
+    return choose({})
+
+
+def _filtered(table: Table, where: _Conditions) -> Table:
+    """The table with further conditions on its rows. Those of the flag --where take precedence."""
+    table.reading = table.reading.model_copy(update={"where": {**where, **table.reading.where}})
+    return table
 
 
 def _columns(chosen: Sequence[Chosen], sources: dict[str, str], targets: Sequence[str]) -> Batch:

@@ -45,7 +45,21 @@ def tuning_warnings(data: StudyData, targets: Sequence[TuningTarget], metric: Me
             "whose training part lacks a class cannot predict it, and scores 0 on it. Add rows of these classes, or "
             "merge them with others."
         )
+    yield from _warnings_of_picked_classes(data, targets)
     yield from task.wording.tuning_warnings(data.tuning, data.folds, metric)
+
+
+def _warnings_of_picked_classes(data: StudyData, targets: Sequence[TuningTarget]) -> Iterator[str]:
+    """A warning for each of two classes that no random row has, which is usual in screening for a rare class."""
+    for target in targets:
+        rows_by_class = data.task.rows_by_class(data.tuning, target)
+        for label, rows in rows_by_class.items():
+            if len(rows_by_class) == 2 and not data.tuning.is_random[rows].any():
+                yield (
+                    f"A model picked every training row of {label!r}, and only random rows are scored. So the "
+                    "out-of-fold scores say nothing about that class, and its threshold is a guess. `suggest --find` "
+                    "still works. Before you ship the model, label random rows until some have that class."
+                )
 
 
 def scoring_warnings(task: Task, test: Corpus) -> Iterator[str]:

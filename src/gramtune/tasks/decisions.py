@@ -19,6 +19,7 @@ _LOGIT_SHIFTS = np.linspace(-8, 8, 161)
 _STRETCHES = np.linspace(1, 2.5, 16)
 _SHIFTS = np.linspace(-0.2, 0.2, 5)
 _TINY_CLASS_PENALTY = 5.0
+_MARGIN_AGAINST_TIES = 1e-4  # in log odds
 _LARGEST_SHARE_OF_TYPOS = 0.05
 _FEWEST_STANDARD_ERRORS = 2.5
 _THRESHOLD_OF_NOISE = 0.9
@@ -61,6 +62,8 @@ def fit_offsets(
     class_weights = np.maximum(np.bincount(codes, sample_weight), sample_weight.mean())
     log_priors = np.log(class_weights / sample_weight.sum())
     if (validated == validated[0]).all():  # On rows of one class, the best rule would always predict that class.
+        if rows.training.picked is not None and combinations.shape == (2, 1):
+            return _matching_the_priors(ClassOffsets(targets, combinations, np.zeros(2)), log_priors, rows)
         return ClassOffsets(targets, combinations, -log_priors)
     if len(combinations) == 2:
         return _best_shift(ClassOffsets(targets, combinations, -log_priors), np.arange(2), rows)
@@ -74,6 +77,17 @@ def fit_offsets(
     if positive is not None:
         return _best_shift(rules[-1], combinations[:, 0] == positive, rows)
     return _best_beyond_noise(rules, rows, window=3, neutral=len(rules) - 1)
+
+
+def _matching_the_priors(rule: ClassOffsets, log_priors: Array, rows: OutOfFold) -> ClassOffsets:
+    """The rule that predicts the rarer of two classes for as large a share of the rows as its prior.
+
+    It is for a class of which only picked rows are known, as in screening. Such a class has nearly flat probabilities,
+    and a large part of all texts lies above its prior.
+    """
+    rarer = int(rule.combinations[log_priors.argmin(), 0])
+    threshold = np.quantile(rule.ranking(rows.calibrated, rarer), 1 - np.exp(log_priors.min()))
+    return rule.with_threshold(rarer, float(threshold) + _MARGIN_AGAINST_TIES)
 
 
 def _likely_typos(sizes: Array) -> Array:
