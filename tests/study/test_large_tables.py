@@ -18,6 +18,7 @@ from tests.support import SMALL_SPACE, read_tsv, rich_table
 pytestmark = pytest.mark.usefixtures("light_runs")
 TRAIN = rich_table(300)
 TEST = rich_table(40, 1)
+ONE_RARE_OF_MANY = ["rare"] * 10 + [str(row % 5) for row in range(290)]
 
 
 @pytest.fixture(autouse=True)
@@ -52,6 +53,10 @@ def planned(keys, train=TRAIN):
         (study(), {"kind": ["rare"] * 25 + ["usual"] * 275}, 2),
         (study(), {"kind": ["rare"] * 8 + ["usual"] * 292}, 5),
         (study(), {"kind": ["typo"] + ["odd", "even"] * 149 + ["odd"]}, 1),
+        (study({"positive": "rare"}), {"kind": ONE_RARE_OF_MANY}, 1),
+        (study({"positive": "rare"}, metric="f1"), {"kind": ONE_RARE_OF_MANY}, 5),
+        (study(metric_labels=["rare", "0"]), {"kind": ONE_RARE_OF_MANY}, 5),
+        (study(metric_labels=["0", "1"]), {"kind": ONE_RARE_OF_MANY}, 2),
         (study({"group": ["author"]}), {"author": np.arange(300) % 35}, 3),
         (study({"weight": "weight"}), {"weight": [1] * 100 + [1e-6] * 200}, 3),
         (study(folds=5), {}, 5),
@@ -80,8 +85,14 @@ def test_a_requirement_rests_on_all_folds_and_needs_no_new_search():
     assert required.final.cv.data.fold_count == 5
 
 
-def test_the_outputs_are_of_the_scored_fold_and_say_so():
+def test_a_class_of_fewer_rows_than_were_drawn_folds_is_named():
+    with pytest.warns(UserWarning, match="fewer rows than there are folds.*'typo'"):
+        planned(study(), TRAIN.assign(kind=["typo"] * 2 + ["odd", "even"] * 149))
+
+
+def test_the_outputs_are_of_the_scored_fold_and_say_so(capsys):
     result = gramtune.run(study(), train=TRAIN, test=TEST, workers=1)["blend"]
+    assert "on 1 of 5 folds. Its out-of-fold scores and files cover 60 of the 300" in capsys.readouterr().err
     scored = read_tsv("storage/demo/blend/cv-predictions.tsv")
     assert len(scored) == 60
     assert result["cv"]["best"] == pytest.approx(f1_score(scored.gold_kind, scored.predicted_kind, average="macro"))
@@ -112,6 +123,13 @@ def test_a_table_that_has_grown_large_is_refitted():
     assert len(read_tsv("storage/demo/blend/cv-predictions.tsv")) == 45
     gramtune.refit(study(), train=TRAIN, test=TEST, workers=1)
     assert len(read_tsv("storage/demo/blend/cv-predictions.tsv")) == 60
+
+
+@pytest.mark.slow
+def test_a_refit_with_named_folds_scores_every_row():
+    gramtune.run(study(), train=TRAIN, test=TEST, workers=1)
+    gramtune.refit(study(folds=5), train=TRAIN, test=TEST, workers=1)
+    assert len(read_tsv("storage/demo/blend/cv-predictions.tsv")) == 300
 
 
 def test_of_many_classes_only_the_likeliest_are_written(monkeypatch, recwarn):

@@ -8,6 +8,7 @@ import numpy as np
 from gramtune.data.cleaning import with_outliers_clipped
 from gramtune.data.corpus import Corpus
 from gramtune.data.dataset import Dataset
+from gramtune.metrics.registry import METRICS
 from gramtune.plan.datasets import DatasetReader
 from gramtune.plan.history import RowHistory
 from gramtune.plan.positives import positive_labels, with_renamed_positive
@@ -116,7 +117,9 @@ class Divider:
         key = (self._task_type(variant), holds_out)
         if key not in self._validated:
             dividing = self._shared_data(dividing_variant(self._settings, variant), holds_out)
-            self._validated[key] = data.on_first_folds(enough_folds(dividing))
+            metric = METRICS.get(self._file.metric or self._settings.defaults[f"metric.{dividing.task.name}"])
+            scores_positive_class = bool(metric and metric.is_of_positive_class)
+            self._validated[key] = data.on_first_folds(enough_folds(dividing, scores_positive_class))
         return self._validated[key]
 
     def _shared_data(self, variant: Variant, holds_out: bool) -> StudyData:

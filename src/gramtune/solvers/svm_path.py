@@ -156,7 +156,8 @@ def _fit(
     """Fit each path at its place, all in one pass."""
     costs = np.array([np.float32(values[place]) * path.costs for place, path in fits]).T
     duals, intercepts = zip(*(path.start(place) for place, path in fits), strict=True)
-    start = (np.array(duals).T, np.array([intercepts])) if any(intercepts) else None
+    has_earlier_fits = any(intercepts)
+    start = (np.array(duals).T, np.array([intercepts])) if has_earlier_fits else None
     solution = svm.solve(rows, np.ones((len(costs), 1)), costs, wanted, start, None, tolerance_factor)
     for lane, (place, path) in enumerate(fits):
         path.add(place, solution, lane)

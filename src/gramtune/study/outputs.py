@@ -5,7 +5,7 @@ from dataclasses import replace
 from enum import Enum, auto
 from pathlib import Path
 
-from gramtune.console import ProgressBar
+from gramtune.console import ProgressBar, notice
 from gramtune.evaluation.baselines import UntunedResults, untuned_results
 from gramtune.evaluation.result import EvaluatedResult, evaluate_result, summarise
 from gramtune.evaluation.stored_test import STORED_TEST_FILE, add_missing_weights, load_stored_test
@@ -91,6 +91,7 @@ class _ResultWriter:
 
         evaluated, report = self._fit_and_score(result, folder, provenance)
         write_result(replacement, folder, evaluated, report, settings.file.data)
+        _tell_of_skipped_folds(result, settings)
         self._history_of(result).save(replacement.current(folder))
         # Repeating a refit gives the same model, which must not take the place of the previous model.
         is_repeated = bool(stored and stored.provenance == provenance and (folder / PREVIOUS_FILE).exists())
@@ -125,6 +126,16 @@ class _ResultWriter:
         has_ids = bool(plan.settings.file.data.id)
         now = RowHistory.of(self._created, plan.whole, held_out, main.cv.data, has_ids)
         return now.after(plan.history, refitted=bool(main.searched_rows))
+
+
+def _tell_of_skipped_folds(result: Result, settings: Settings) -> None:
+    data = result.main.cv.data
+    if data.skipped_folds:
+        notice(
+            f"The table is large, so `{result.name}` was scored {data.scoring_words}. Its out-of-fold scores and "
+            f"files cover {len(data.validated):,} of the {len(data.tuning):,} training rows. To score all folds, put "
+            f"`folds = {data.drawn_folds}` at the top of the study file, and run: {settings.command('refit')}"
+        )
 
 
 def fit_result(result: Result, workers: int, log: WarningLog) -> FittedResult:

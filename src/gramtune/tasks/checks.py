@@ -27,7 +27,7 @@ def tuning_warnings(data: StudyData, targets: Sequence[TuningTarget], metric: Me
     for target in targets:
         for label, rows in task.rows_by_class(data.tuning, target).items():
             is_always_trained_on = all(mask[rows].any() for mask in data.train_masks)
-            if len(rows) < data.fold_count or not is_always_trained_on:
+            if len(rows) < data.drawn_folds or not is_always_trained_on:
                 rare.append(label)
     if rare and data.on_dev:
         yield (

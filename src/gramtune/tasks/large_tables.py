@@ -16,27 +16,44 @@ _ENOUGH_BALANCED_ROWS = 5000  # A mean over the classes must be as precise as on
 _SMALLEST_CLASS = 5  # A class of fewer rows is often a typo, and no number of folds would measure it.
 
 
-def enough_folds(data: StudyData) -> int:
-    """How many of the data's randomly drawn folds it takes to score a model precisely."""
+def enough_folds(data: StudyData, scores_positive_class: bool) -> int:
+    """How many of the data's randomly drawn folds it takes to score a model precisely.
+
+    Args:
+        scores_positive_class: whether the study's metric is about the positive class alone.
+    """
     tuning = data.tuning
     if len(tuning) <= _ENOUGH_ROWS:
         return data.fold_count
     weights = data.task.weights(tuning)
-    classes_by_target = []
-    for name in data.task.output_names:
-        rows_by_class = data.task.rows_by_class(tuning, TuningTarget((name,)))
-        classes_by_target.append([rows for rows in rows_by_class.values() if len(rows) >= _SMALLEST_CLASS])
-
+    sets_of_classes = _averaged_classes(data, scores_positive_class)
     for count in range(1, data.fold_count):
         is_validated = (data.folds < count) & tuning.is_random
         validated_weights = weights * is_validated
         if (
             _effective_size(validated_weights) >= _ENOUGH_ROWS
             and len(np.unique(tuning.groups[is_validated])) >= _ENOUGH_GROUPS
-            and all(_has_enough_of_each(classes, validated_weights) for classes in classes_by_target)
+            and all(_has_enough_of_each(classes, validated_weights) for classes in sets_of_classes)
         ):
             return count
     return data.fold_count
+
+
+def _averaged_classes(data: StudyData, scores_positive_class: bool) -> list[list[Array]]:
+    """The sets of classes whose mean scores must be precise, with each class given as the numbers of its rows.
+
+    Each target has the set of all its classes, and a second set if the metric is about only some of them.
+    """
+    task = data.task
+    sets_of_classes = []
+    for name in task.output_names:
+        rows_by_class = task.rows_by_class(data.tuning, TuningTarget((name,)))
+        sets_of_classes.append([rows for rows in rows_by_class.values() if len(rows) >= _SMALLEST_CLASS])
+        named_labels = task.metric_labels or []
+        if scores_positive_class and name in task.positive_labels:
+            named_labels = [task.positive_labels[name]]
+        sets_of_classes.append([rows for label, rows in rows_by_class.items() if label in named_labels])
+    return sets_of_classes
 
 
 def _effective_size(weights: Array) -> float:

@@ -50,7 +50,7 @@ class StudyData:
         if self.on_dev:
             return "on dev"
         if self.skipped_folds:
-            return f"on {self.fold_count} of {self.fold_count + self.skipped_folds} folds"
+            return f"on {self.fold_count} of {self.drawn_folds} folds"
         return f"on {self.fold_count} folds"
 
     @property
@@ -80,6 +80,11 @@ class StudyData:
         return int(self.folds.max()) + 1
 
     @property
+    def drawn_folds(self) -> int:
+        """The number of folds, including those that a large table skips."""
+        return self.fold_count + self.skipped_folds
+
+    @property
     def fold_masks(self) -> list[Array]:
         return [self.folds == fold for fold in range(self.fold_count)]
 
@@ -105,7 +110,7 @@ class StudyData:
             rows = np.flatnonzero(picked & ~left_out.any(axis=0))
             by_stratum = rows[np.argsort(self.task.strata(self.tuning)[rows], kind="stable")]
             for fold in range(self.fold_count):
-                left_out[fold, by_stratum[fold :: self.fold_count + self.skipped_folds]] = True
+                left_out[fold, by_stratum[fold :: self.drawn_folds]] = True
         return left_out
 
     def _gives_away(self, scored: Array) -> Array:
@@ -148,7 +153,7 @@ class StudyData:
         corpus = self.tuning.take(self.train_masks[fold])
         if self.fold_count == 2:
             corpus = replace(corpus, fold_names=None)
-        folds = assign_folds(corpus, self.task.strata(corpus), self.fold_count + self.skipped_folds, seed)
+        folds = assign_folds(corpus, self.task.strata(corpus), self.drawn_folds, seed)
         return _without_later_folds(folds, self.fold_count) if self.skipped_folds else folds
 
     def on_first_folds(self, count: int) -> "StudyData":
