@@ -131,7 +131,7 @@ def test_the_loop_is_accepted_and_its_rounds_are_reported(command):
     assert "new search" not in refit["advice"]
     page = Path("storage/demo/report.html").read_text()
     assert "The test score after each refit" in page
-    assert "A model had picked 160 of the training documents" in page
+    assert "model had picked 160 of the training rows" in page
 
     train.to_csv("labelled.csv", index=False)
     assert "picked 160 row(s)" in command("evaluate", "storage/demo/blend/model.gramtune", "labelled.csv").err

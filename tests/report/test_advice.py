@@ -90,17 +90,17 @@ def judged(search):
 @pytest.mark.parametrize("size", [2, 4, 9])
 def test_few_trials_that_differ_in_several_parameters_say_nothing_of_ranges(size):
     searches = [judged(search_of(LOG_RANGE, 100, size=size, seed=seed)) for seed in range(20)]
-    assert on_ranges(searches, "demo") is None
+    assert on_ranges(searches) is None
     assert on_edges(searches) == ""
 
 
 def test_the_verdict_on_the_ranges_names_its_trials_and_denies_no_rise():
     rising = judged(search_of(LOG_RANGE, 100))
-    assert "over 40 trials, the macro-f1 still improves" in on_ranges([rising], "demo").evidence
+    assert "In 40 trials of s, the macro-f1 still improves" in on_ranges([rising]).evidence
     slight = replace(rising, standard_error=1)
-    assert on_ranges([slight], "demo") is None
-    assert re.search("over 40 trials.*upper edge of `C`.*too little", on_edges([slight]))
-    assert on_edges([judged(search_of(LOG_RANGE, 0.3))]).startswith("In 40 trials, no range")
+    assert on_ranges([slight]) is None
+    assert re.search("In 40 trials.*upper end of the range of `C`.*too small", on_edges([slight]))
+    assert on_edges([judged(search_of(LOG_RANGE, 0.3))]).startswith("In 40 trials, nothing suggests")
 
 
 @pytest.mark.parametrize(("rise", "expected"), [(0.004, [("order", "upper")]), (0, [])])
@@ -122,31 +122,34 @@ def test_a_peak_just_above_the_low_end_of_a_uniform_range_is_no_rise_toward_it(s
 
 
 def test_a_rise_toward_the_untried_values_of_a_uniform_range_calls_for_a_log_scale():
-    step = on_ranges([judged(search_of(Range(0.001, 2.0), 0.005))], "demo")
-    assert "toward the low values of `C`, which the uniform range" in step.evidence
+    step = on_ranges([judged(search_of(Range(0.001, 2.0), 0.005))])
+    assert "toward the low values of `C`, which uniform draws" in step.evidence
     assert step.lines[1] == "C = { low = 0.001, high = 2, log = true }"
 
 
 def test_few_trials_call_for_more_only_if_their_scores_lie_far_apart():
     search = search_of(LOG_RANGE, 100, size=4)
-    assert on_budget(replace(search, standard_error=0.001)).action == "Run more trials, with `--trials 20`."
+    assert on_budget(replace(search, standard_error=0.001)).change.options == {"trials": 20}
     close = on_budget(replace(search, standard_error=0.1))
-    assert (close.worth, close.evidence) == (0, "s has finished 4 trials, which is too few to judge the search by.")
+    assert (close.worth, close.evidence) == (
+        0,
+        "The search s has finished 4 trials, which is too few to tell whether more would help.",
+    )
     assert not on_budget(replace(search, trials=search.trials[:2], standard_error=0.001)).worth
 
 
 def test_the_advice_asks_for_no_more_trials_than_the_space_has_settings():
     trials = [TrialResult(slot, {"order": slot + 2}, slot / 10, []) for slot in range(3)]
     search = replace(search_of(LOG_RANGE, 1, size=3), stored_space=space_to_json({"order": Range(2, 7)}), trials=trials)
-    assert on_budget(search).action == "Run more trials, with `--trials 6`."
+    assert on_budget(search).change.options == {"trials": 6}
 
 
 @pytest.mark.parametrize("budget", [12, 18])
 def test_a_search_that_the_clock_ended_needs_more_time_and_has_no_budget(budget):
     search = replace(search_of(LOG_RANGE, 0.3, size=12), budget=budget, has_open_budget=True, time_limit=30.0)
     verdict = on_budget(replace(search, standard_error=0.001))
-    assert verdict.action == "Search for longer, with `--time-limit 60`."
-    assert verdict.evidence.startswith("s has finished 12 trials, and twice")
+    assert (verdict.action, verdict.change.options) == ("Search for longer.", {"time_limit": 60})
+    assert verdict.evidence.startswith("The search s has finished 12 trials, and twice")
 
 
 def test_the_expected_gain_is_near_what_twice_the_trials_gain():
@@ -161,9 +164,9 @@ def test_the_expected_gain_is_near_what_twice_the_trials_gain():
         return on_budget(replace(halves[0], **changes))
 
     assert verdict(standard_error=0.1).action == "Leave the search as it is."
-    assert verdict(standard_error=0.001).action == "Run more trials, with `--trials 48`."
+    assert verdict(standard_error=0.001).change.options == {"trials": 48}
     assert verdict(budget=50, standard_error=0.001).action == "Finish the search."
-    assert "standard error" not in verdict(standard_error=0).evidence
+    assert "by chance alone" not in verdict(standard_error=0).evidence
 
 
 @pytest.mark.parametrize(
@@ -187,7 +190,7 @@ def worded(size, seed, cues):
 
 
 KNOWN = {
-    "a range too narrow": (600, 60, 12, (0.01, 0.1), "Widen the range of `C`. In demo/svm"),
+    "a range too narrow": (600, 60, 12, (0.01, 0.1), "Widen the range of `C`. In 12 trials of demo/svm"),
     "a range too far off to show a rise": (600, 60, 12, (0.001, 0.01), "Widen the range of `C`. On kind"),
     "too few trials": (600, 60, 3, (0.0001, 10), "Run more trials"),
     "too few rows": (300, 200, 12, (10, 100), "Label more rows."),
@@ -255,8 +258,8 @@ def test_min_texts_is_named_where_it_is_the_cause(rows, keys, is_advised, comman
     assert ("min_texts" in printed) == is_advised
     if is_advised:
         assert advice.better_baselines(ReportData.load(Path("storage/demo/blend")))
-        assert "Lower `min_texts`, if the model may reveal its training texts." in printed
-        assert "another space" not in printed
+        assert "Lower `min_texts`, if it is acceptable that the model reveals its training texts." in printed
+        assert "other ranges" not in printed
 
 
 def test_the_learning_curve_keeps_groups_whole_and_learns_only_from_earlier_rows():

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,7 @@ def read_report(page):
         assert not troubles
         page.eval_on_selector_all("details", "folds => folds.forEach(fold => fold.open = true)")
         assert (
-            page.locator("nav a").evaluate_all("links => links.filter(a => document.querySelector(a.hash)).length") == 5
+            page.locator("nav a").evaluate_all("links => links.filter(a => document.querySelector(a.hash)).length") == 6
         )
         assert page.evaluate("document.scripts.length") == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
@@ -56,7 +57,7 @@ def test_users_text_shows_as_typed(command, read_report):
 def test_one_trial_and_no_test_set(command, read_report, page):
     command("run", write_study(test=False, trials=1, data={"audit": ["kind"]}))
     text = read_report()
-    assert all(part in text for part in ("there is no labelled test set", "out-of-fold", "1 finished trial."))
+    assert all(part in text for part in ("There is no labelled test set", "out-of-fold", "We ran 1 trial,"))
     assert "nan" not in text.split()
 
     predictions = read_tsv("storage/demo/ridge/cv-predictions.tsv").astype(float)
@@ -76,7 +77,7 @@ def test_variants_from_separate_runs_stand_side_by_side(command, read_report, pa
     for part in (
         f"{written['cv']['nested']:.3f}",
         "from ridge",
-        "its best member",
+        "its best trial alone",
         "always the mean",
         "rank-error-sd",
         "Importance of",
@@ -121,7 +122,7 @@ def test_each_confidence_cut_off_has_the_exact_interval_of_its_accuracy():
     assert paired[0].accuracy.low < alone[0].accuracy.low
 
 
-def test_damaged_or_unwritable_compiled_templates_are_compiled_again(tmp_path):
+def test_damaged_or_unwritable_compiled_templates_are_compiled_again(tmp_path, monkeypatch):
     def render(folder):
         compiled = _CompiledTemplates()
         compiled.directory = str(folder)
@@ -131,6 +132,10 @@ def test_damaged_or_unwritable_compiled_templates_are_compiled_again(tmp_path):
             .render()
         )
 
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    assert render(tmp_path / "cache") == "2"
+    assert not (tmp_path / "cache").exists()
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
     assert render(tmp_path / "cache") == "2"
     (stored,) = (tmp_path / "cache").iterdir()
     stored.write_bytes(stored.read_bytes()[:20])

@@ -25,12 +25,12 @@ KINDS = {
         {"targets": ["x", "y"], "combine": "sum", "standardize": True, "group": ["level"]},
         {"space": {"char_ngrams": 3, "word_ngrams": {"low": 0, "high": 2}, "lowercase": ["words", "none"]}},
         [
-            "the sum of x and y from the column text",
+            "the sum of “x” and “y” from the column “text”",
             "Each target was standardised",
-            "120 training and 40 test documents.",
-            "2 finished trials for each of 2 targets",
-            "covered word n-grams up to a length of 0 to 2; lower-casing of words only or nothing; and an L2",
-            "used character n-grams up to a length of 3; raw term frequencies; and words split at white space.",
+            "120 training and 40 test rows.",
+            "2 trials for each of 2 targets",
+            "taken from gramtune's predefined list. Between them, they used",
+            "Every trial used character n-grams with a maximum length of 3;",
             "on folds drawn at random, keeping rows with the same level together",
             "For each target, the final model is the mean of the 2 best trials",
             "resamples of the 4 test groups",
@@ -41,11 +41,11 @@ KINDS = {
         {"targets": ["x", "y"], "combine": "none", "fold": "part"},
         NO_TEST | {"metric": "rmse", "ensemble": 1},
         [
-            "each of x and y",
-            "the last unlabelled",
+            "each of “x” and “y”",
+            "The test rows had no labels",
             "mean RMSE in 4-fold",
-            "given by the column part",
-            "is the best trial",
+            "given by the column “part”",
+            "is that of the best trial",
         ],
     ),
     "adapted to unlabelled texts, with dev": (
@@ -53,11 +53,11 @@ KINDS = {
         {"targets": ["kind", "level"]},
         NO_TEST | {"adapt": True, "arguments": {"dev": rich_table(30, 2)}},
         [
-            "the classes of kind and level",
-            "dev documents were tuned on",
+            "the classes in “kind” and “level”",
+            "dev rows were added to the training rows",
             "on folds stratified by class.",
-            "majority vote of the 2 best trials, refitted on the training and dev documents",
-            "refitted with the unlabelled texts",
+            "majority vote of the 2 best trials' models, each trained on all training and dev rows",
+            "then labelled the unlabelled texts",
         ],
     ),
     "biased": (
@@ -65,11 +65,11 @@ KINDS = {
         BIASED | {"holdout": 0.25, "stop_words": "english"},
         {"space": {}},
         [
-            "The positive class of found was Yes.",
+            "The positive class in “found” was “Yes”.",
             "318 stop words (scikit-learn's English list)",
             "selects 20% of all texts",
-            "25% of the training data had been held out of the search, though not of the final model",
-            "That share was stratified by class and by the filter's choice",
+            "The search left out 25% of the data, stratified by class and by the filter's choice",
+            "The final model was also trained on those rows",
             "mean bias-adjusted F1",
         ],
     ),
@@ -78,7 +78,7 @@ KINDS = {
         {"targets": ["tags"], "multilabel": True, "features": ["age"], "whitespace": "collapse"},
         {"blend": True, "space": SMALL_SPACE, "metric_labels": ["odd"]},
         [
-            "a set of labels in tags from the column text and the column age",
+            "a set of labels in “tags” from the column “text” and the column “age”",
             "collapsed",
             "over the classes odd",
             "weighted sum",
@@ -101,27 +101,29 @@ def test_the_methods_and_the_cards(kind):
     (whole,) = page_text()
     assert [phrase for phrase in phrases if phrase not in methods] == [], methods
     assert not re.search(r"\w_\w|\.\.|[\[`]|\b(true|false)\b", methods)
-    assert ("refitted with the unlabelled" in methods, "stop words" in methods) == ("adapt" in keys, kind == "biased")
+    assert ("labelled the unlabelled" in methods, "stop words" in methods) == ("adapt" in keys, kind == "biased")
 
     tested = "test" in written["scores"]
     assert ("Report the test score" in whole, "Intervals are" in methods) == (tested, tested)
     assert len(cards) == len(written["cv"].get("targets", "1"))
     for card in cards:
-        target = card.split()[0]
+        target = card.split()[1].strip("“”")
         (untuned,) = [one for one in written["baselines"] if (one["kind"], one["target"]) == ("untuned", target)]
         assert f"An untuned baseline scores {figure(untuned['score']['value'])}" in card
         if tested:
             value, low, high = written["scores"]["test"][target][written["metric"]].values()
-            assert re.search(f"{value:.3f} .*{written['metric']} on test 95% interval {low:.3f} to {high:.3f}", card)
+            assert re.search(
+                f"{value:.3f} .*{written['metric']} on the test rows.* 95% interval {low:.3f} to {high:.3f}", card
+            )
         else:
             best = max(
                 member["score"] for member in written["members"] if len(cards) == 1 or member["study"].endswith(target)
             )
-            assert f"{best:.3f} best CV {written['metric']}, which is optimistic" in card
+            assert f"{best:.3f} {written['metric']} of the best trial in cross-validation" in card
     assert f"The model {written['variant']}/model.gramtune" in whole.partition("Every metric")[0]
     assert "`" not in whole
     assert ("rest on only 4 test groups" in whole) == ("group" in data)
-    assert ("Lower is better" in whole) == (written["metric"] == "rmse")
+    assert ("lower is better" in whole) == (written["metric"] == "rmse")
 
 
 def test_a_study_on_dev_with_nothing_searched(command):
@@ -131,15 +133,15 @@ def test_a_study_on_dev_with_nothing_searched(command):
     study.write_text(study.read_text().replace("folds = 3", 'validation = "dev"\nrefit = "train"'))
     command("run", study)
     (whole,) = page_text()
-    assert f"{summary('svm')['cv']['best']:.3f} best dev macro-f1, which is optimistic" in whole
+    assert f"{summary('svm')['cv']['best']:.3f} macro-f1 of the best trial on the dev set" in whole
     for phrase in (
-        "no parameter searched",
-        "up to a length of 1; no word n-grams",
-        "on the dev documents",
-        "on the training documents.",
+        "None of its hyperparameters was searched",
+        "maximum length of 1; no word n-grams",
+        "on the dev rows",
+        "trained on all training rows.",
     ):
         assert phrase in whole
-    assert not re.search("CV|fold", whole)
+    assert not re.search(r"cross-valid|\bfolds?\b", whole)
 
 
 def test_only_results_with_the_same_metric_are_paired_and_an_absent_one_is_named(command):
@@ -157,7 +159,7 @@ def test_which_result_to_publish_and_a_model_worse_than_its_best_member(command)
     printed = command("run", write_study(variants=["ridge", "ridge-factored"], space=space, trials=2)).out
     results = [ReportData.load(Path("storage/demo", name)) for name in ("ridge", "ridge-factored")]
     assert results[1].summary.cv.best < results[0].summary.cv.best
-    assert all("Publish ridge-factored:" in shown for shown in (printed, *page_text()))
+    assert all("Use ridge-factored:" in shown for shown in (printed, *page_text()))
     assert "export study.toml --variant ridge-factored" in printed
 
     def cautions(difference, kind="best-member"):
@@ -165,17 +167,19 @@ def test_which_result_to_publish_and_a_model_worse_than_its_best_member(command)
         changed = replace(results[0].summary, baselines=[baseline])
         return result_warnings(replace(results[0], summary=changed))
 
-    assert "clearly worse than its best member" in cautions(Interval(0.2, 0.1, 0.3))[0]
+    assert "clearly worse than its best trial alone" in cautions(Interval(0.2, 0.1, 0.3))[0]
     assert cautions(Interval(0.2, -0.1, 0.3)) == cautions(Interval(-0.2, -0.3, -0.1)) == []
-    assert "clearly worse than a baseline" in cautions(Interval(0.2, 0.1, 0.3), "untuned")[0]
-    (warning,) = [one for one in summary()["warnings"] if "ridge is clearly worse than a baseline (untuned" in one]
+    assert "clearly worse than the untuned baseline" in cautions(Interval(0.2, 0.1, 0.3), "untuned")[0]
+    (warning,) = [
+        one for one in summary()["warnings"] if "ridge is clearly worse than the untuned baseline (Ridge" in one
+    ]
     assert warning in page_text()[0]
 
 
 def test_with_unlike_goals_the_first_listed_variant_counts(command):
     for variants in (["word-svm", "svm"], ["svm", "word-svm"]):
         printed = command("run", write_study("word-svm", variants=variants, trials=1)).out
-        assert all(f"Publish {variants[0]} if your goal is" in shown for shown in (printed, *page_text()))
+        assert all(f"Use {variants[0]} if your goal is" in shown for shown in (printed, *page_text()))
 
 
 def test_each_target_is_judged_by_its_own_standard_error(command):
@@ -184,7 +188,7 @@ def test_each_target_is_judged_by_its_own_standard_error(command):
     command("run", write_study("ridge-factored", data, train=train, test=False, metric="rmse"))
     small, large = ReportData.load(Path("storage/demo/ridge-factored")).searches
     assert 100 < large.standard_error / small.standard_error < 10_000
-    assert "30% of the training data had been held out as the test set" in page_text()[0]
+    assert "The test rows were held out beforehand: they are 30% of the data" in page_text()[0]
 
 
 def test_no_text_is_quoted_by_an_id_or_by_an_older_result(command):
@@ -212,7 +216,10 @@ def test_errors_are_listed_with_their_texts_and_ngrams():
     assert errors.confidence.astype(float).is_monotonic_decreasing
     assert list(errors.iloc[0, :4]) == ["6", "'" + test.text[5], "k002", "k001"]
     confidence = float(errors.confidence[0])
-    assert f"{test.text[5]} id 6 · gold k002 , predicted k001 · confidence {confidence:.2f} · cuek001" in page_text()[0]
+    assert (
+        f"{test.text[5]} row 6 · gold k002 , predicted k001 with probability {confidence:.2f} · misled by cuek001"
+        in page_text()[0]
+    )
 
     run_study(["svm"], {"targets": ["kind"]}, train, test, space=SMALL_SPACE | {"char_ngrams": 0}, quote_texts=False)
     for path in ("report.html", "svm/errors.tsv", "svm/.report-data.json"):
@@ -225,10 +232,7 @@ def test_the_largest_errors_of_numbers():
     test = TEST.x
     expected = pd.read_csv("storage/demo/ridge/predictions.tsv", sep="\t").predicted_x - test
     np.testing.assert_allclose(errors.error, expected[np.argsort(-expected.abs())])
-    assert (
-        f"The largest errors Check their gold values: these are often the ones that are wrong. {errors.text[0]} id"
-        in page_text()[0]
-    )
+    assert f"these are often texts with extreme values. {errors.text[0]} row" in page_text()[0]
 
 
 def test_of_many_classes_the_worst_come_first_and_the_rest_fold_away():
@@ -237,8 +241,8 @@ def test_of_many_classes_the_worst_come_first_and_the_rest_fold_away():
     run_study(
         ["svm"], {"targets": ["kind"]}, train, test, space={"char_ngrams": 0, "word_ngrams": 1}, trials=1, folds=2
     )
-    assert "k029 → k028 : 3" in page_text()[0]
-    (shown,) = page_text("class, worst first(.*?)</table>\\s*<details>")
-    (folded,) = page_text("20 more rows(.*?)</details>")
+    assert "k029 → k028 : 3 rows" in page_text()[0]
+    shown, _ = page_text("class, worst first(.*?)</table>\\s*<details>")
+    (folded,) = page_text("20 more rows(.*?)</details>.*What did it learn")
     assert re.findall(r"k\d+", shown)[:2] == ["k029", "k028"]
     assert len(set(re.findall(r"k\d+", folded)) - set(shown.split())) == 20

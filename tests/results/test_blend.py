@@ -80,7 +80,7 @@ def test_a_blend_of_classes_from_end_to_end(command):
     assert baseline["score"]["value"] == pytest.approx(plain.f1_score(TEST.kind, untuned, average="macro"))
     explained = command("explain", MODEL, TEST.text[0]).out
     assert f"kind = {written.predicted_kind[0]}: {written.score_kind[0]:.4f}" in explained
-    assert "Expected calibration error" in Path("storage/demo/report.html").read_text()
+    assert "expected calibration error" in Path("storage/demo/report.html").read_text()
 
 
 def test_test_labels_change_no_prediction():

@@ -174,7 +174,7 @@ def test_min_texts_is_a_key_and_a_parameter_and_holds_for_an_export(command):
     train["text"] += np.where(np.arange(120) < 4, " yyjj", "")
     run_study(["svm"], KIND, train, blend=True, min_texts=5)
     assert "yyjj" not in ngrams_of()
-    assert "5 texts or more" in Path("storage/demo/report.html").read_text()
+    assert "at least 5 training texts" in Path("storage/demo/report.html").read_text()
 
     keys = {"variants": "svm", "space": SPACE, "n_jobs": 1}
     estimator = gramtune.TextClassifier(1, min_texts=5, max_ngrams=300, **keys).fit(train.text, train.kind)

@@ -169,7 +169,7 @@ def test_the_report_advises_distilling_and_the_key_needs_no_new_search():
 
 def test_the_advice_to_distil_replaces_adapt():
     run(study(variant=["svm", "dense-svm"], distil=False, adapt="iterative"))
-    assert "Put this in place of" in Path("storage/demo/report.html").read_text()
+    assert "distil = true\nadapt = false" in Path("storage/demo/report.html").read_text()
 
 
 @pytest.mark.slow

@@ -49,7 +49,7 @@ def test_a_recall_is_promised_changed_without_a_search_and_checked_on_new_texts(
     (tuned,), (tested,) = (summary("blend")["require"][split] for split in ("out-of-fold", "test"))
     assert tuned["recall"] >= 0.98  # With 100 positives, the margin allows two misses.
     assert tested["recall"] == metrics.recall_score(test.label, predicted, pos_label="yes")
-    assert f"you read {(predicted == 'yes').mean():.1%} of the texts" in printed
+    assert f"gives this label to {(predicted == 'yes').mean():.1%} of the texts" in printed
     assert tuned["share"] < 1
     assert stock_predictions(test.text) == predicted.tolist()
 
@@ -57,7 +57,7 @@ def test_a_recall_is_promised_changed_without_a_search_and_checked_on_new_texts(
     assert evaluated["label"]["require"] == [tested]
     test.assign(label=test.label[::-1].to_numpy()).to_csv("other.csv", index=False)
     outcome = command("evaluate", MODEL, "other.csv")
-    assert "recall of 0.95 for label = yes does not hold" in outcome.out
+    assert "recall of 0.95 for label = yes is not met" in outcome.out
     assert "does not hold" in outcome.err
     warnings = command("predict", MODEL, "test.csv", "--min-confidence", 0.5, "--top", 1).err
     assert "chose on purpose" in warnings
@@ -191,7 +191,7 @@ def test_other_kinds_of_study(command, variant, data, keys):
     assert tuned["recall"] > 0.92
     assert tested["verdict"] != "fails"
     command("export", "study.toml")
-    assert "The required recall of 0.9" in command("evaluate", "storage/demo/export.gramtune", "test.csv").out
+    assert "the required recall of 0.9" in command("evaluate", "storage/demo/export.gramtune", "test.csv").out
     model = gramtune.load("storage/demo/export.gramtune")
     ours = model.predict(test.text).filter(like="predicted_")
     assert model.to_sklearn().predict(test.text).reshape(ours.shape).tolist() == ours.to_numpy().tolist()

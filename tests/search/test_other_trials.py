@@ -176,7 +176,7 @@ def test_from_keeps_every_trial_with_all_its_parameters(storage, command, load):
     assert [(params["sublinear_tf"], params["tokens"]) for params in drawn] == [(False, "whitespace")] * 4
     assert not {params["alpha"] for params in drawn} & {params["alpha"] for _, params in old}
     assert len(load(storage, "new/ridge").trials) == 12
-    assert "on top of the budget: 8." in Path("storage/new/report.html").read_text()
+    assert "taken over from elsewhere: 8." in Path("storage/new/report.html").read_text()
 
 
 def test_from_gives_optuna_the_old_fixed_values_that_are_now_searched(command, load):

@@ -125,7 +125,7 @@ def test_a_raced_study_finds_the_same_model_and_says_what_it_pruned(storage, com
     assert json.loads(command("best", "study.toml", "--json").out)["studies"][0]["pruned"] == written["pruned"]
     assert command("list").out.split()[5] == "pruned"
     page = Path("storage/demo/report.html").read_text()
-    assert f"{written['pruned']} pruned" in page
+    assert f"{written['pruned']} were stopped early" in page
     assert "Best score so far" in page
     assert "Importance of each" not in page
 
@@ -144,5 +144,5 @@ def test_an_unfinished_race_is_not_taken_for_a_random_sample(command):
         assert max(queue.trials.ended) > 50
     command("ensemble", "study.toml")
     page = Path("storage/demo/report.html").read_text()
-    assert "were raced" in page
+    assert "to stop weak trials early" in page
     assert "Importance of each" not in page

@@ -51,7 +51,7 @@ def test_tpe_draws_what_optuna_would_and_builds_a_model(command):
     assert summary()["members"][0]["params"]["alpha"] == best.params["alpha"]
     page = Path("storage/demo/report.html").read_text()
     assert "by TPE" in page
-    assert "not a fair sample" in page
+    assert "not a random sample" in page
     assert "Importance of each" not in page
 
 

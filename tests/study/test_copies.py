@@ -82,8 +82,8 @@ def test_the_test_texts_that_are_new_are_also_scored_alone(command):
 
     page = Path("storage/demo/report.html").read_text()
     unseen = f"{scores['test-unseen']:.3f}"
-    assert unseen in said.out.partition("test-unseen scores")[2]
-    assert unseen in page.partition("on test-unseen")[2][:200]
+    assert unseen in said.out.partition("share no text or group with the training rows")[2]
+    assert unseen in page.partition("test texts that are new to it")[2][:200]
     warning = "25 of the 45 test texts are also training texts"
     assert said.err.count(warning) == 1
     assert warning in page

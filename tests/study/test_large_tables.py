@@ -96,7 +96,8 @@ def test_the_outputs_are_of_the_scored_fold_and_say_so(capsys):
     scored = read_tsv("storage/demo/blend/cv-predictions.tsv")
     assert len(scored) == 60
     assert result["cv"]["best"] == pytest.approx(f1_score(scored.gold_kind, scored.predicted_kind, average="macro"))
-    assert "on 1 of them" in html.unescape(Path("storage/demo/report.html").read_text())
+    assert "on only 1 of the folds" in html.unescape(Path("storage/demo/report.html").read_text())
+    assert "this was done for only 1 of the folds" in Path("storage/demo/report.html").read_text()
 
 
 @pytest.mark.slow

@@ -66,7 +66,7 @@ def test_a_dated_study_shows_its_score_by_period():
     assert 0.3 < len(folds) / len(frame) < 0.5
     assert frame.day.iloc[folds.id - 1].groupby(folds.fold.to_numpy()).min().is_monotonic_increasing
     page = Path("storage/demo/report.html").read_text()
-    assert "The out-of-fold score by period" in page
+    assert "out-of-fold" in page.partition("The score by period")[2].partition("</table>")[0]
     assert f" to {frame.day.max()}" in page
     assert not any("can be told" in warning for warning in result["warnings"])
 

@@ -69,7 +69,7 @@ def results():
     for path in FOLDER.parent.glob("*/summary.json"):
         files[path] = json.loads(path.read_text(), object_hook=lambda entry: entry | {"search_seconds": 0})
         files[path.with_name("trials.csv")] = [row.rpartition(",")[0] for row in path.with_name("trials.csv").open()]
-    return files, sorted(contents()), "20 documents" in Path("storage/demo/report.html").read_text()
+    return files, sorted(contents()), "20 test rows" in Path("storage/demo/report.html").read_text()
 
 
 def test_a_run_replaces_every_file_but_the_users_and_keeps_permissions(old_files, command):

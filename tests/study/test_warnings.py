@@ -11,7 +11,7 @@ from gramtune.runtime.errors import GramtuneWarning
 from tests.support import FEATURES, summary, table, write_study
 
 pytestmark = pytest.mark.usefixtures("light_runs")
-CONCERNS = ("1 of 80 texts are empty", "The intervals rest on only 12 test documents")
+CONCERNS = ("1 of 80 texts are empty", "The intervals rest on only 12 test rows")
 
 
 @pytest.fixture

@@ -200,5 +200,5 @@ def test_init_and_the_report_advise_word_vectors(command):
     assert "--word-vectors FacebookAI/" in command("init", "train.csv", "--text", "text", "--target", "label").out
     advice = command("run", "study.toml", "--trials", 1).out.partition("What next")[2]
     assert "Add word vectors." in advice
-    assert "`vector-svm`" in advice
+    assert 'variants = ["svm", "nb-svm", "vector-svm"]' in advice
     assert 'word_vectors = "FacebookAI/xlm-roberta-base"' in advice

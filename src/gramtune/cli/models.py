@@ -89,12 +89,14 @@ def evaluate(
     Each score has a 95% interval. If the study required a recall or a precision, this says whether it still holds.
     """
     from gramtune.evaluation.saved_model import evaluate_file
+    from gramtune.evaluation.scores import with_required_intervals
 
     result = evaluate_file(model, input_file(file, reading, text, id, labels))
     if as_json:
         print(json_text(result.to_json(), indent=2, ascii_only=True))
         return
-    print_scores(result.scores, [metric for by_metric in result.scores.values() for metric in by_metric])
+    scores = with_required_intervals(result.scores, result.outcomes)
+    print_scores(scores, [metric for by_metric in scores.values() for metric in by_metric])
     print_classes_scored(result.task.positive_labels, result.task.metric_labels)
     print_outcomes(result.outcomes, "these texts")
 

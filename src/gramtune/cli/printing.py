@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gramtune.evaluation.scores import Intervals
     from gramtune.metrics.bootstrap import Interval
     from gramtune.report.data import ReportData
+    from gramtune.report.step import Instructor
     from gramtune.study.export import ExportReport
     from gramtune.tasks.promises import Outcome
     from gramtune.variants.cross_validation import TrialResult
@@ -23,13 +24,6 @@ _USUAL_METRICS = (
     "f1", "average-precision", "plain-precision", "plain-recall", "plain-f1", "plain-average-precision",
 )  # fmt: skip
 _MOST_COLUMNS = 4
-_VERDICTS = {"holds": "holds", "unclear": "is neither confirmed nor refuted", "fails": "does not hold"}
-_REMARKS = {
-    "dev": "fitted on train alone; optimistic, as dev was tuned on",
-    "unadapted": "without adaptation",
-    "teacher": "its teacher, the blend with the encoder",
-    "unseen": "the test rows whose text and group were not trained on",
-}
 
 
 def say(text: str = "") -> None:
@@ -57,7 +51,7 @@ def print_trials(trials: Sequence["TrialResult"], metric: str, validation: str) 
     for trial in trials:
         values = [show(trial.params.get(name, "-")) for name in names]
         rows.append([trial.slot, figure(trial.score, 4), *values])
-    print_table(["slot", f"{validation} {metric}", *names], rows)
+    print_table(["trial", f"{validation} {metric}", *names], rows)
 
 
 def print_scores(scores: "Intervals", wanted_metrics: Sequence[str]) -> None:
@@ -79,27 +73,29 @@ def print_classes_scored(positives: Mapping[str, str], metric_labels: Sequence[s
     if metric_labels:
         say(f"The averages of F1 are over these classes alone: {', '.join(metric_labels)}.")
     for target, label in positives.items():
-        say(f"Precision, recall and f1 of {target} are those of the class {label}.")
+        say(f"For {target}, precision, recall and f1 are those of the class {label}.")
 
 
 def print_outcomes(outcomes: Sequence["Outcome"], where: str) -> None:
     """Print whether `require` holds. All outcomes of one model are of the same metric and level."""
+    from gramtune.report.wording import VERDICTS
+
     if not outcomes:
         return
     first = outcomes[0]
-    requirement = f"The required {first.metric} of {first.level:g}"
+    requirement = f"required {first.metric} of {first.level:g}"
     if len(outcomes) == 1:
-        say(f"{requirement} for {first.subject} {_VERDICTS[first.verdict]} on {where},")
-        say(f"at {interval(first.score)}: {first.cost}.")
+        say(f"On {where}, the {requirement} for {first.subject} {VERDICTS[first.verdict]}.")
+        say(f"It is {interval(first.score)}: {first.cost}.")
     else:
-        say(f"{requirement}, on {where}")
+        say(f"The {requirement}, on {where}")
         rows = [(outcome.subject, interval(outcome.score), outcome.verdict, outcome.cost) for outcome in outcomes]
-        print_table(["for", first.metric, "verdict", "cost"], rows)
+        print_table(["for", first.metric, "verdict", "what that means"], rows)
     if any(outcome.label is None for outcome in outcomes):
-        say("The other scores count the texts with no answer by their likeliest class.")
+        say("All other scores still count every text, by its most probable class.")
 
 
-def print_results(results: Sequence["ReportData"]) -> None:
+def print_results(results: Sequence["ReportData"], instruct: "Instructor") -> None:
     """Print all that `run` says at its end. A blend is the last of the `results`."""
     _print_best_trials(results)
     for result in results:
@@ -112,75 +108,83 @@ def print_results(results: Sequence["ReportData"]) -> None:
     last = results[-1]
     _print_baselines([last] if last.is_blend else results)
     _print_refit(last)
-    _print_advice(results)
+    _print_advice(results, instruct)
 
 
 def print_export(export: "ExportReport") -> None:
     original = export.original
     what = f"a copy of the {original.name}'s model" if export.is_copy else "one linear model"
     say(f"Wrote {export.path}: {what}, of {decimal(export.path.stat().st_size)}, with no whole training text.")
-    say("It holds n-grams, so a name or a phrase that `min_texts` unrelated texts repeat can be read from it.")
+    say("It holds n-grams, so a name or a phrase can be read from it if `min_texts` unrelated texts have it.")
     if not export.scores:
         return
     rows = []
     for row in export.scores:
         title = f"{row.target}, {row.split} {original.metric}"
         rows.append((title, interval(row.result), interval(row.score), interval(row.difference, "+")))
-    print_table(["score", "export", original.name, "paired difference"], rows)
+    print_table(["score", "export", original.name, f"export minus {original.name}"], rows)
     if not original.analysis.on_test:
-        say("There is no labelled test set, so both scores are optimistic.")
+        say("There is no labelled test set. Both scores are optimistic, since these rows helped to choose the model.")
 
 
 def _print_best_trials(results: Sequence["ReportData"]) -> None:
     """A refit's trials are left out, since their scores are of earlier rows."""
     from gramtune.report.comparison import distinct_searches
+    from gramtune.report.wording import trial_score
 
     for search in distinct_searches([result for result in results if not result.setup.refitted]):
         pruned = f"; {search.pruned:,} pruned" if search.pruned else ""
         say(f"\n{search.name}: the best of {counted(len(search.trials), 'finished trial')}{pruned}")
-        print_trials(search.best(10), search.metric, results[0].setup.validation)
+        print_trials(search.best(10), search.metric, trial_score(results[0].setup))
 
 
 def _print_members(blend: "ReportData") -> None:
-    say(f"\n{blend.summary.name}/{blend.name}: {counted(len(blend.summary.members), 'member')}")
+    from gramtune.report.wording import trial_score
+
+    trials = counted(len(blend.summary.members), "trial")
+    say(f"\nThe {blend.name} is the weighted sum of the models of {trials}, saved as one model")
     rows = []
     for member in blend.summary.members:
         weights = ", ".join(f"{target} {weight:.2f}" for target, weight in (member.weights or {}).items())
         rows.append((member.study, member.slot, figure(member.score, 4), weights))
-    print_table(["study", "slot", f"{blend.setup.validation} score", "weight"], rows)
+    print_table(["search", "trial", f"{trial_score(blend.setup)} score", "weight"], rows)
 
 
 def _print_tuning_score(result: "ReportData") -> None:
     cv = result.summary.cv
-    mean = ", as the mean over the targets," if cv.targets else ""
-    nested = "" if cv.nested is None else f"; nested CV {figure(cv.nested, 4)}"
-    say(f"\n{result.name}: {result.cv_title} {result.metric}{mean} {figure(cv.best, 4)} (optimistic){nested}")
+    mean = ", averaged over the targets," if cv.targets else ""
+    say(f"\n{result.name}: the {result.metric} {result.cv_title}{mean} is {figure(cv.best, 4)}.")
+    say("That score is optimistic, because the same rows were used to choose the model.")
+    if cv.nested is not None:
+        say(f"In nested cross-validation, which has no such bias, it is {figure(cv.nested, 4)}.")
     adaptation = result.summary.adaptation
     if adaptation:
         sentence = f"Adaptation took {counted(adaptation.rounds, 'round')}."
         if adaptation.scores:
             scores = ", ".join(figure(score) for score in adaptation.scores)
-            sentence += f" The folds' scores before the first and after each: {scores}."
+            sentence += f" The cross-validated scores before the first round and after each round were {scores}."
         say(sentence)
 
 
 def _print_split_scores(result: "ReportData") -> None:
+    from gramtune.report.wording import split_in_words
+
     summary = result.summary
-    for split, intervals in summary.scores.items():
-        remarks = [_REMARKS[word] for word in split.split("-") if word in _REMARKS]
-        if result.setup.bias_adjusted:
-            remarks.append("bias-adjusted, except the plain-* metrics")
-        title = f"{split.removesuffix('-unadapted').removesuffix('-teacher')} scores with 95% intervals"
-        say(f"{title} ({'; '.join(remarks)})" if remarks else title)
+    for split, intervals in result.scores.items():
+        adjusted = ". They are bias-adjusted, except the plain-* metrics" if result.setup.bias_adjusted else ""
+        say(f"\nScores with 95% intervals on {split_in_words(split)}{adjusted}")
         print_scores(intervals, [*_USUAL_METRICS, result.metric])
     if summary.scores:
         print_classes_scored(result.setup.positive_labels, result.setup.metric_labels)
     if summary.require:
-        split = "test" if "test" in summary.require else result.setup.held_out
-        print_outcomes(summary.require[split], f"the {split} rows")
+        where = "the test rows" if result.analysis.on_test else f"the {result.setup.held_out} predictions"
+        print_outcomes(result.outcomes, where)
+        if len(result.outcomes_without_require) == 1:
+            say(f"Without the requirement, {result.outcomes_without_require[0].cost}.")
 
 
 def _print_side_by_side(results: Sequence["ReportData"]) -> None:
+    from gramtune.report.wording import trial_score
     from gramtune.study.reporting import side_by_side
 
     comparisons = side_by_side(results)
@@ -189,24 +193,28 @@ def _print_side_by_side(results: Sequence["ReportData"]) -> None:
         tuning_score = figure(result.summary.cv.of(target).best, 4)
         gain = f"{interval(difference, '+')} from {reference.name}" if reference else "-"
         rows.append((result.name, target, result.metric, tuning_score, interval(test), gain))
-    tuning_title = f"best {comparisons[0].result.setup.validation} (optimistic)"
+    tuning_title = f"{trial_score(comparisons[0].result.setup)} (optimistic)"
     say("\nThe results side by side")
-    print_table(["result", "target", "metric", tuning_title, "test", "paired difference"], rows)
+    print_table(["result", "target", "metric", tuning_title, "test", "difference"], rows)
 
 
 def _print_baselines(results: Sequence["ReportData"]) -> None:
+    from gramtune.report.wording import rival_in_words
+
     rows = []
     for result in results:
-        for baseline in result.summary.baselines:
+        for baseline in [*result.alternatives, *result.summary.baselines]:
             if baseline.kind == "best-member":
                 continue
             title = f"{baseline.target}, {baseline.split} {result.metric_title}"
             ours = figure(baseline.result.value)
             theirs = figure(baseline.score.value)
-            rows.append((result.name, title, ours, baseline.title, theirs, interval(baseline.difference, "+")))
+            rows.append(
+                (result.name, title, ours, rival_in_words(baseline), theirs, interval(baseline.difference, "+"))
+            )
     remark = "" if results[0].analysis.on_test else " (optimistic, since there is no labelled test set)"
-    say(f"\nWhat tuning bought{remark}")
-    print_table(["result", "score", "ours", "baseline", "its score", "paired difference"], rows)
+    say(f"\nCompared with other models on the same rows{remark}")
+    print_table(["result", "metric", "score", "other model", "its score", "difference"], rows)
 
 
 def _print_refit(result: "ReportData") -> None:
@@ -219,10 +227,12 @@ def _print_refit(result: "ReportData") -> None:
             ("this model", interval(previous.result), ""),
             (previous.title, interval(previous.score), interval(previous.difference, "+")),
         ]
-        print_table([previous.target, f"{previous.split} {result.metric}", "first row minus this"], rows)
+        print_table(
+            [previous.target, f"{previous.split} {result.metric}", "difference (this model minus previous)"], rows
+        )
 
 
-def _print_advice(results: Sequence["ReportData"]) -> None:
+def _print_advice(results: Sequence["ReportData"], instruct: "Instructor") -> None:
     from gramtune.report.advice import ranked
     from gramtune.report.comparison import headline, which_to_publish
 
@@ -232,5 +242,7 @@ def _print_advice(results: Sequence["ReportData"]) -> None:
     say("\nWhat next")
     for rank, advice in enumerate(ranked(headline(results)), 1):
         say(f"  {rank}. {advice.action} {advice.evidence}")
-        for line in advice.lines:
-            say(f"       {line}")
+        for sentence, lines in instruct(advice.change) if advice.change else []:
+            say(f"     {sentence}")
+            for line in lines:
+                say(f"       {line}")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -215,9 +216,10 @@ def _resumable(label: str, options: Options, verb: str, nested: bool) -> Iterato
 def _print_outputs(settings: "Settings", results: Sequence["ReportData"]) -> None:
     from gramtune.model.file.archive import MODEL_FILE, TRAINING_DATA_FILE
     from gramtune.report.comparison import headline, in_listed_order
+    from gramtune.study.instructions import instructions
 
     results = in_listed_order(results, settings.file.variants)
-    print_results(results)
+    print_results(results, partial(instructions, settings))
     say(f"\nReport: {settings.outputs / 'report.html'}")
     for result in results:
         folder = settings.outputs / result.name

@@ -1,7 +1,7 @@
 """A close look at a result's predictions: by class, by rank, by confidence, by subgroup and by n-gram."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from gramtune.evaluation.examples import MistakeTable, mistake_table
 from gramtune.evaluation.ngrams import NgramFilter, NgramTable, ngram_table
 from gramtune.evaluation.reliability import Reliability, reliability
 from gramtune.evaluation.result import EvaluatedResult
+from gramtune.evaluation.whole_words import WholeWords
 from gramtune.metrics.bootstrap import Estimate
 from gramtune.metrics.numbers import ranks
 from gramtune.model.explanation import Evidence
@@ -28,6 +29,7 @@ class Analysis:
     Attributes:
         documents, groups: how many of each were scored.
         estimates: the study's metric with its resamples, for paired differences between results.
+        spreads: for numbers, the standard deviation of the predictions divided by that of the gold values.
     """
 
     on_test: bool
@@ -40,6 +42,7 @@ class Analysis:
     audits: list[Audit]
     ngrams: list[NgramTable]
     mistakes: dict[str, MistakeTable]
+    spreads: dict[str, float] = field(default_factory=dict)
 
     def standard_error(self, target: str) -> float:
         """The standard error of the study's metric. A target that is not scored gets the mean of the others."""
@@ -47,7 +50,9 @@ class Analysis:
         return float(np.mean([np.std(estimate.resampled) for estimate in estimates]))
 
 
-def analyse(evaluated: EvaluatedResult, strongest: Sequence[Evidence], may_quote: NgramFilter | None) -> Analysis:
+def analyse(
+    evaluated: EvaluatedResult, strongest: Sequence[Evidence], may_quote: NgramFilter | None, words: WholeWords
+) -> Analysis:
     """Analyse the test predictions, or the out-of-fold predictions if there is no labelled test set.
 
     Args:
@@ -57,6 +62,8 @@ def analyse(evaluated: EvaluatedResult, strongest: Sequence[Evidence], may_quote
     cv = evaluated.cv
     main = evaluated.main
     held_out = evaluated.held_out
+    model = evaluated.fitted.model
+    promises = model.steps.promises
     reliabilities = {}
     for target, scored in main.class_sets.items():
         if scored.probabilities is not None:
@@ -69,10 +76,24 @@ def analyse(evaluated: EvaluatedResult, strongest: Sequence[Evidence], may_quote
         ranks=_rank_pairs(main),
         classes=main.class_tables,
         reliability=reliabilities,
-        audits=audits_by_column(cv.metric, main, held_out) + audits_by_period(cv.metric, main, held_out, cv.data),
-        ngrams=[ngram_table(evidence) for evidence in strongest],
-        mistakes={target: mistake_table(evaluated.fitted.model, main, target, may_quote) for target in main.mistakes},
+        audits=[
+            *audits_by_column(cv.metric, promises, main, held_out),
+            *audits_by_period(cv.metric, promises, main, held_out, cv.data),
+        ],
+        ngrams=[ngram_table(evidence, words) for evidence in strongest],
+        mistakes={target: mistake_table(model, main, target, may_quote, words) for target in main.mistakes},
+        spreads=_spreads(main),
     )
+
+
+def _spreads(evaluation: Evaluation) -> dict[str, float]:
+    if not evaluation.task.numeric:
+        return {}
+    spreads = {}
+    for name, gold in evaluation.task.gold(evaluation.corpus).items():
+        if name in evaluation.prediction.values and np.ptp(gold):
+            spreads[name] = float(np.std(evaluation.prediction.values[name]) / np.std(gold))
+    return spreads
 
 
 def _rank_pairs(evaluation: Evaluation) -> dict[str, RankPairs]:

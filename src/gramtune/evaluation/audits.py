@@ -1,6 +1,7 @@
 """Scores by subgroup: by the values of an `audit` column, and by period."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from gramtune.metrics.numbers import weighted_mean
 from gramtune.metrics.registry import Metric
 from gramtune.metrics.scored_set import ScoredSet
 from gramtune.runtime.arrays import Array
+from gramtune.runtime.decisions import Promise
 from gramtune.tasks.folds import periods_in_time
 from gramtune.tasks.scoring import target_sets
 from gramtune.tasks.splitting import StudyData
@@ -23,13 +25,20 @@ _DAYS_THAT_HIDE_THE_TIME = 10
 
 @dataclass(frozen=True)
 class AuditRow:
-    """One subgroup's `score` by the study's metric. `error` is its error rate, or the mean error of a number."""
+    """One subgroup's `score` by the study's metric.
+
+    Attributes:
+        error: the subgroup's error rate, or the mean error of a number.
+        required: the recall or precision that `require` asks for, if the target has one such requirement and the
+            subgroup has a row that counts toward it.
+    """
 
     subgroup: str
     size: int
     target: str
     score: Interval
     error: Interval
+    required: Interval | None = None
 
 
 @dataclass(frozen=True)
@@ -41,24 +50,28 @@ class Audit:
     rows: list[AuditRow]
 
 
-def audits_by_column(metric: Metric, main: Evaluation, held_out: Evaluation) -> list[Audit]:
+def audits_by_column(
+    metric: Metric, promises: Sequence[Promise], main: Evaluation, held_out: Evaluation
+) -> list[Audit]:
     """One audit for each `audit` column. A column that the test set lacks is audited on the `held_out` rows."""
     audits = []
     for column in held_out.corpus.audit:
         evaluation = main if column in main.corpus.audit else held_out
-        audits.append(_audit(evaluation, metric, column, evaluation.corpus.audit[column]))
+        audits.append(_audit(evaluation, metric, promises, column, evaluation.corpus.audit[column]))
     return audits
 
 
-def audits_by_period(metric: Metric, main: Evaluation, held_out: Evaluation, data: StudyData) -> list[Audit]:
+def audits_by_period(
+    metric: Metric, promises: Sequence[Promise], main: Evaluation, held_out: Evaluation, data: StudyData
+) -> list[Audit]:
     """For dated rows: an audit by fold, and an audit by up to three periods of the test set."""
     audits = []
     if held_out.corpus.dates is not None and data.forward:
         titles = _period_titles(held_out.corpus.dates, data.folds[data.folds >= 0])
-        audits.append(_audit(held_out, metric, "", titles))
+        audits.append(_audit(held_out, metric, promises, "", titles))
     if main.corpus.dates is not None and main.on_test:
         thirds = periods_in_time(main.corpus.dates, np.array([1 / 3, 2 / 3]))
-        audits.append(_audit(main, metric, "", _period_titles(main.corpus.dates, thirds)))
+        audits.append(_audit(main, metric, promises, "", _period_titles(main.corpus.dates, thirds)))
     return audits
 
 
@@ -78,7 +91,7 @@ def _period_titles(dates: Array, periods: Array) -> Array:
     return titles
 
 
-def _audit(evaluation: Evaluation, metric: Metric, column: str, values: Array) -> Audit:
+def _audit(evaluation: Evaluation, metric: Metric, promises: Sequence[Promise], column: str, values: Array) -> Audit:
     mean_error = Metric("error", [], _mean_error)
     # The metric may be of a shared task's official ranks, but the error is always of the target's own values.
     for_metric = evaluation.metric_inputs(metric)
@@ -86,11 +99,24 @@ def _audit(evaluation: Evaluation, metric: Metric, column: str, values: Array) -
     rows = []
     for title, members in _subgroups(values):
         resamples = Resamples(evaluation.corpus.groups[members], np.zeros(len(members)), _RESAMPLES)
+        required = _required_scores(evaluation, members, promises)
         for target in for_metric:
             requests = [(for_metric[target].take(members), metric), (for_error[target].take(members), mean_error)]
             score, error = resamples.estimate(requests)
-            rows.append(AuditRow(title, len(members), target, score.interval, error.interval))
+            rows.append(AuditRow(title, len(members), target, score.interval, error.interval, required.get(target)))
     return Audit(column, evaluation.on_test, rows)
+
+
+def _required_scores(evaluation: Evaluation, members: Array, promises: Sequence[Promise]) -> dict[str, Interval]:
+    """By target, a subgroup's required recall or precision. Sets of labels have too many requirements for a table."""
+    if not promises or evaluation.task.multilabel or not evaluation.corpus.relative_weights[members].any():
+        return {}
+    scores = {}
+    for outcome in evaluation.take(members).outcomes(promises):
+        # With no row to count, the interval is all that is possible.
+        if (outcome.score.low, outcome.score.high) != (0, 1):
+            scores[outcome.target] = outcome.score
+    return scores
 
 
 def _subgroups(values: Array) -> list[tuple[str, Array]]:

@@ -81,6 +81,22 @@ def baseline_scores(evaluated: EvaluatedResult, untuned: Prediction) -> list[Bas
     return scores
 
 
+def alternative_scores(evaluated: EvaluatedResult) -> list[BaselineScore]:
+    """The result's paired difference from what it would be without `require`, without `adapt` and without `distil`."""
+    main = evaluated.main
+    metric = evaluated.cv.metric
+    alternatives = {
+        "without-require": ("this model without the requirement", evaluated.without_require),
+        "unadapted": ("this model before it adapted to the unlabelled texts", evaluated.splits.get("test-unadapted")),
+        "teacher": ("its teacher, which needs the encoder", evaluated.splits.get("test-teacher")),
+    }
+    scores = []
+    for kind, (title, evaluation) in alternatives.items():
+        if evaluation and evaluation is not main:
+            scores += main.against(evaluation.estimates(metric), metric, kind, title)
+    return scores
+
+
 def _evaluate(
     model: UntunedModel,
     cv: CrossValidation,

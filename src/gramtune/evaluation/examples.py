@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from gramtune.data.corpus import Corpus
 from gramtune.data.hashes import text_checksum
 from gramtune.evaluation.core import Evaluation
 from gramtune.evaluation.ngrams import NgramFilter
+from gramtune.evaluation.whole_words import WholeWords
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.explanation import ngrams_toward, visible
 from gramtune.tasks.records import Mistake
@@ -57,13 +57,15 @@ class MistakeTable:
     worst: list[Example]
 
 
-def mistake_table(model: Ensemble, evaluation: Evaluation, target: str, may_show: NgramFilter | None) -> MistakeTable:
+def mistake_table(
+    model: Ensemble, evaluation: Evaluation, target: str, may_show: NgramFilter | None, words: WholeWords
+) -> MistakeTable:
     """Choose examples of the model's mistakes. Without `may_show`, they have neither texts nor n-grams."""
     mistakes = evaluation.mistakes[target]
 
     @cache  # A mistake can be among the worst and also stand for a confusion.
     def example(place: int) -> Example:
-        return _example(model, evaluation.corpus, target, mistakes[place], may_show)
+        return _example(model, evaluation.corpus, target, mistakes[place], may_show, words)
 
     confusions = []
     for (gold, predicted), places in _commonest_confusions(mistakes):
@@ -93,11 +95,20 @@ def _commonest_confusions(mistakes: Sequence[Mistake]) -> list[tuple[tuple[str, 
     return [(pair, places[pair]) for pair in commonest_first[:_CONFUSIONS_SHOWN]]
 
 
-def _example(model: Ensemble, corpus: Corpus, target: str, mistake: Mistake, may_show: NgramFilter | None) -> Example:
+def _example(
+    model: Ensemble, corpus: Corpus, target: str, mistake: Mistake, may_show: NgramFilter | None, words: WholeWords
+) -> Example:
     checksum = 0
     shown = []
     if may_show:
-        checksum = text_checksum("\n".join(corpus.parts[mistake.row]))
+        text = "\n".join(corpus.parts[mistake.row])
+        checksum = text_checksum(text)
         ngrams = ngrams_toward(model, corpus.take(np.array([mistake.row])), target, mistake.signs)
-        shown = [(ngram.kind, visible(ngram)) for ngram in islice(filter(may_show, ngrams), _NGRAMS_SHOWN)]
+        for ngram in filter(may_show, ngrams):
+            whole = words.whole(ngram)
+            entry = (whole.kind, visible(whole)) if whole.text in text.lower() else (ngram.kind, visible(ngram))
+            if entry not in shown:
+                shown.append(entry)
+            if len(shown) == _NGRAMS_SHOWN:
+                break
     return Example(unquoting_id(corpus, mistake.row), checksum, mistake.gold, mistake.predicted, mistake.size, shown)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramtune.data.corpus import Corpus
+from gramtune.evaluation.core import Evaluation
 from gramtune.evaluation.resampling import Resamples
 from gramtune.evaluation.summary import CvScores
 from gramtune.evaluation.untuned import UntunedModel
@@ -40,6 +40,7 @@ class LearningCurve(NamedTuple):
         outlook: what twice the tuning rows may add to the final model's score.
         ranking: the name of a metric that needs no threshold, and so shows a rise sooner.
         ranking_gain: the gain in that metric. It is computed only for a curve of few rows.
+        tuned: the tuned model's out-of-fold score on the same rows as the curve's scores.
     """
 
     rows: list[int]
@@ -48,6 +49,7 @@ class LearningCurve(NamedTuple):
     outlook: float
     ranking: str = ""
     ranking_gain: Interval | None = None
+    tuned: float | None = None
 
 
 class _Fold(NamedTuple):
@@ -58,9 +60,9 @@ class _Fold(NamedTuple):
 
 
 class CurvePredictions(NamedTuple):
-    """The scored documents, and for each share the mean number of training rows and the prediction."""
+    """The numbers of the scored rows, and for each share the mean number of training rows and the prediction."""
 
-    corpus: Corpus
+    scored: Array
     sizes: list[int]
     by_share: list[Prediction]
 
@@ -81,12 +83,16 @@ def curve_predictions(cv: CrossValidation, model: UntunedModel) -> CurvePredicti
             by_fold.append(cv.task.fitting.for_trial(prediction, ScoreKind.MARGINS, scored, cv.metric))
         sizes.append(round(fmean(len(fold.training_sets[share]) for fold in folds)))
         by_share.append(Prediction.concatenate(by_fold))
-    return CurvePredictions(cv.corpus.take(np.concatenate([fold.scored for fold in folds])), sizes, by_share)
+    return CurvePredictions(np.concatenate([fold.scored for fold in folds]), sizes, by_share)
 
 
-def learning_curves(cv: CrossValidation, predictions: CurvePredictions, final: CvScores) -> dict[str, LearningCurve]:
-    """The curves by target, given the `final` model's scores."""
-    corpus = predictions.corpus
+def learning_curves(
+    cv: CrossValidation, predictions: CurvePredictions, final: CvScores, out_of_fold: Evaluation
+) -> dict[str, LearningCurve]:
+    """The curves by target, given the `final` model's scores and its `out_of_fold` predictions."""
+    corpus = cv.corpus.take(predictions.scored)
+    places = np.flatnonzero(cv.data.folds >= 0).searchsorted(predictions.scored)
+    tuned_sets = target_sets(cv.task, corpus, out_of_fold.prediction.take(places), cv.metric)
     sizes = predictions.sizes
     resamples = Resamples(corpus.groups, cv.task.sampling_strata(corpus), _RESAMPLES)
     by_share = [target_sets(cv.task, corpus, prediction, cv.metric) for prediction in predictions.by_share]
@@ -106,6 +112,7 @@ def learning_curves(cv: CrossValidation, predictions: CurvePredictions, final: C
             outlook=_outlook(cv, scores, sizes[-1], final.of(target).best),
             ranking=ranking.name,
             ranking_gain=_ranking_gain(scored_sets, ranking, resamples) if sizes[-1] < _FEW_ROWS else None,
+            tuned=cv.metric(tuned_sets[target]),
         )
     return curves
 

@@ -9,12 +9,15 @@ from itertools import accumulate
 import numpy as np
 
 from gramtune.data.corpus import Corpus, text_keys
+from gramtune.evaluation.whole_words import WholeWords
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.explanation import Evidence, visible
 from gramtune.runtime.features import Ngram
 
-NGRAMS_PER_SIDE = 8
-_FEWEST_TEXTS = 3
+CANDIDATES_PER_SIDE = 32  # Many of these are pieces of the same word, and become one entry.
+FEWEST_TEXTS = 3
+_NGRAMS_PER_SIDE = 8
+_WORDS_PER_SIDE = 6  # The other places go to pieces, which are harder to read but may show an artefact.
 
 NgramFilter = Callable[[Ngram], bool]
 
@@ -27,16 +30,19 @@ class NgramTable:
     sides: list[list[tuple[str, str]]]
 
 
-def ngram_table(evidence: Evidence) -> NgramTable:
+def ngram_table(evidence: Evidence, words: WholeWords) -> NgramTable:
     sides = []
-    for terms in evidence.for_and_against(NGRAMS_PER_SIDE):
-        sides.append([(ngram.kind, visible(ngram)) for ngram, _ in terms])
+    for terms in evidence.for_and_against(CANDIDATES_PER_SIDE):
+        ngrams = words.joined(terms)
+        whole_words = [ngram for ngram in ngrams if ngram.kind == "words"][:_WORDS_PER_SIDE]
+        others = [ngram for ngram in ngrams if ngram not in whole_words]
+        sides.append([(ngram.kind, visible(ngram)) for ngram in (whole_words + others)[:_NGRAMS_PER_SIDE]])
     return NgramTable(evidence.title, sides)
 
 
 def common_ngram_filter(model: Ensemble, training: Corpus, min_texts: int) -> NgramFilter:
     """A test of whether three unrelated training texts have an n-gram. A rarer n-gram could give a text away."""
-    if not model.holds_training_data and min_texts >= _FEWEST_TEXTS:  # Such a model has no rarer n-gram.
+    if not model.holds_training_data and min_texts >= FEWEST_TEXTS:  # Such a model has no rarer n-gram.
         return lambda _: True
     # One string is searched far faster than many. A line break keeps a match from spanning two texts.
     rows = np.unique(training.first_equals)
@@ -51,7 +57,7 @@ def common_ngram_filter(model: Ensemble, training: Corpus, min_texts: int) -> Ng
             return True
         seen: list[set[int]] = [set() for _ in training.relations]
         start = 0
-        while min(map(len, seen)) < _FEWEST_TEXTS:
+        while min(map(len, seen)) < FEWEST_TEXTS:
             found = joined_keys.find(wanted, start)
             if found < 0:
                 return False

@@ -36,7 +36,7 @@ class Resamples:
         for scored, metric in requests:
             value = metric(scored)
             shortfall = metric.shortfall(scored, self._groups) if metric.shortfall else None
-            fallback = _fallback_interval(metric, value, group_count)
+            fallback = None if _ignores_the_text(scored, metric) else _fallback_interval(metric, value, group_count)
             estimates.append(Estimate(value, [], fallback, shortfall, is_of_numbers=scored.gold.dtype.kind == "f"))
 
         for repeats in self._batches():
@@ -57,6 +57,15 @@ class Resamples:
     @cached_property
     def _kept_batches(self) -> list[Array]:
         return list(bootstrap(self._groups, self._strata, self._count))
+
+
+def _ignores_the_text(scored: ScoredSet, metric: Metric) -> bool:
+    """Whether all rows get the same output, although their gold values differ.
+
+    If such a score is the same in every resample, then it is so by definition, like a constant's correlation of 0.
+    """
+    output = metric.needs.read_from(scored)
+    return output is not None and not (output != output[:1]).any() and bool((scored.gold != scored.gold[:1]).any())
 
 
 def _fallback_interval(metric: Metric, value: float, group_count: int) -> tuple[float, float]:

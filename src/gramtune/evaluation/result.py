@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import version
 from statistics import fmean
 
@@ -53,6 +53,28 @@ class EvaluatedResult:
     def main(self) -> Evaluation:
         """The evaluation that the report looks at closely: on the test set if that is labelled."""
         return self.splits.get("test", self.out_of_fold)
+
+    @cached_property
+    def usual_out_of_fold(self) -> Evaluation:
+        """`out_of_fold` with the thresholds that the model would have without `require`."""
+        required = self.fitted.required
+        # An exact ensemble's out-of-fold predictions are those of its best trial, whose thresholds are never moved.
+        if not required or self.fitted.result.name != BLEND:
+            return self.out_of_fold
+        prediction = self.out_of_fold.prediction
+        likeliest = {}
+        for name, probabilities in prediction.probabilities.items():
+            likeliest[name] = probabilities > 0.5 if self.cv.task.multilabel else probabilities.argmax(axis=1)
+        return self.out_of_fold.with_prediction(required.usual_steps.decide(replace(prediction, values=likeliest)))
+
+    @cached_property
+    def without_require(self) -> Evaluation | None:
+        """`main` with the thresholds that the model would have without `require`. None if there is no requirement."""
+        if not self.fitted.required:
+            return None
+        if self.main.on_test and self.fitted.without_require:
+            return self.main.with_prediction(self.fitted.without_require)
+        return self.usual_out_of_fold
 
 
 def evaluate_result(fitted: FittedResult) -> EvaluatedResult:

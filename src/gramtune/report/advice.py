@@ -1,5 +1,6 @@
 """What the reader should do next, in sentences that the report and the terminal share."""
 
+import json
 import math
 
 from gramtune.console import counted, figure
@@ -9,11 +10,12 @@ from gramtune.evaluation.summary import KEEP_SETTINGS
 from gramtune.metrics.bootstrap import Interval
 from gramtune.report.data import ReportData
 from gramtune.report.search_advice import on_budget, on_edges, on_ranges
-from gramtune.report.step import NEGLIGIBLE_GAIN, Advice, in_standard_errors
+from gramtune.report.step import NEGLIGIBLE_GAIN, UNLABELLED_FILE, Advice, Change, in_standard_errors
 from gramtune.report.warnings import better_baselines, worse_than
 from gramtune.studyfile.space import Range
 from gramtune.variants.registry import vector_variant
 
+NESTED = Change("run", ["--nested"])
 _NEGLIGIBLE_SHARE = 0.01  # of the score
 _GOOD_PART = 1 / 3
 _MOST_SEARCHES_NAMED = 3
@@ -25,19 +27,16 @@ def ranked(result: ReportData) -> list[Advice]:
     return [*_on_score(result), on_distilling] if on_distilling else _on_score(result)
 
 
+def to_require(metric: str, level: float) -> Change:
+    """A requirement only moves thresholds, so the outputs are written again from the same trials."""
+    return Change("report", edits={"": [f"require = {{ {metric} = {level:g} }}"]})
+
+
 def _on_distilling(result: ReportData) -> Advice | None:
     """How to ship a blend without its encoder, or how to bring a distilled model closer to its teacher."""
     setup = result.setup
-    rows = setup.sizes["train"]
     if result.is_blend and setup.needs_encoder and not setup.bias_adjusted:
-        evidence = "This model needs PyTorch and the encoder. A distilled model needs neither, and is far faster. "
-        if setup.unlabelled >= rows:
-            evidence += f"It would learn from this model's labels for your {setup.unlabelled:,} unlabelled texts."
-        else:
-            evidence += f"It takes an `unlabelled` file with several times your {counted(rows, 'training row')}."
-        place = "in place of `adapt` in" if setup.adapted or result.summary.adaptation else "at the top of"
-        evidence += f" Put this {place} the study file, and run it again."
-        return Advice("To ship a small model, distil this one.", evidence, lines=["distil = true"])
+        return _distil(result)
     for target in setup.report_targets:
         student = result.score("test", target)
         teacher = result.score("test-teacher", target)
@@ -45,12 +44,35 @@ def _on_distilling(result: ReportData) -> Advice | None:
             continue
         if result.sign * (teacher.value - student.value) > result.analysis.standard_error(target):
             evidence = (
-                f"Distilled on {counted(setup.distilled_on, 'text')}, the model has a {result.metric} of "
-                f"{figure(student.value)} on {target}, and its teacher {figure(teacher.value)}. "
-                "More texts may narrow that gap, but a linear model of words cannot learn all that an encoder knows."
+                f"On {target}, this model has a test {result.metric} of {figure(student.value)}, and its teacher "
+                f"{figure(teacher.value)}. It learnt from {counted(setup.distilled_on, 'unlabelled text')}. More of "
+                "them may narrow the gap, though a linear model cannot learn all that an encoder knows. Or you can "
+                "use the teacher itself, which is slower and needs PyTorch, as follows."
             )
-            return Advice("Add unlabelled texts, or remove `distil` to use the teacher.", evidence)
+            change = Change("run", edits={"": ["distil = false"]})
+            return Advice("Add unlabelled texts, or use the teacher instead.", evidence, change=change)
     return None
+
+
+def _distil(result: ReportData) -> Advice:
+    setup = result.setup
+    edits = {"": ["distil = true"]}
+    if setup.adapted or result.summary.adaptation:
+        edits[""].append("adapt = false")
+    evidence = (
+        "This model needs PyTorch and the encoder wherever it predicts. Distilling trains a small, much faster model "
+        "to imitate it, and that model needs neither. "
+    )
+    rows = setup.sizes["train"]
+    if setup.unlabelled >= rows:
+        evidence += f"It would learn from the labels that this model gives your {setup.unlabelled:,} unlabelled texts."
+    else:
+        evidence += (
+            f"It needs several times as many unlabelled texts as your {counted(rows, 'training row')}. "
+            f"Save them as {UNLABELLED_FILE} beside the study file."
+        )
+        edits["data"] = [f'unlabelled = "{UNLABELLED_FILE}"']
+    return Advice("To ship a small model, distil this one.", evidence, change=Change("run", edits=edits))
 
 
 def _on_score(result: ReportData) -> list[Advice]:
@@ -102,14 +124,16 @@ def _on_min_texts(result: ReportData, cost: BaselineScore) -> Advice:
     rows = "out of fold" if cost.split == "out-of-fold" else f"on the {cost.split} set"
     metric = f"{result.metric} on {cost.target}" if len(result.min_texts_costs) > 1 else result.metric
     evidence = (
-        f"The model keeps only n-grams that {result.setup.min_texts} training texts have, and with so few rows that "
-        f"leaves out useful ones: {rows}, an untuned model's {metric} is {figure(cost.result.value)} with all n-grams "
-        f"and {figure(cost.score.value)} under this rule. With `min_texts = 1`, the model file holds the words of "
-        "single texts, names and numbers among them, and whole passages can be pieced together from it. To accept "
-        "that, put this at the top of the study file, and run it with `--name NEW`."
+        f"The model keeps only the n-grams that occur in at least {result.setup.min_texts} training texts. With so few "
+        f"rows, that drops useful ones: {rows}, the untuned baseline's {metric} is {figure(cost.result.value)} with "
+        f"all n-grams, and {figure(cost.score.value)} with only those. But if you keep them all, the model file holds "
+        "words from single texts, including names and numbers, and whole passages can be pieced together from it."
     )
     worth = in_standard_errors(abs(cost.difference.value), result.analysis.standard_error(cost.target))
-    return Advice("Lower `min_texts`, if the model may reveal its training texts.", evidence, worth, ["min_texts = 1"])
+    change = Change("run", edits={"": ["min_texts = 1"]}, needs_new_name=True)
+    return Advice(
+        "Lower `min_texts`, if it is acceptable that the model reveals its training texts.", evidence, worth, change
+    )
 
 
 def _on_word_vectors(result: ReportData, on_rows: Advice | None) -> list[Advice]:
@@ -117,23 +141,25 @@ def _on_word_vectors(result: ReportData, on_rows: Advice | None) -> list[Advice]
     name = result.setup.suggested_word_vectors
     if not (name and result.is_blend and on_rows and on_rows.worth):
         return []
-    variant = vector_variant(result.setup.numeric).name
-    evidence = (
-        "The model knows only the words of your training texts, and these are few and short. A pretrained model's "
-        f"word vectors know many more, and the result stays small. Add `{variant}` to `variants`, put this under "
-        "[data], and run the study again."
+    variants = dict.fromkeys(
+        [*(search.variant for search in result.searches), vector_variant(result.setup.numeric).name]
     )
-    return [Advice("Add word vectors.", evidence, on_rows.worth, [f'word_vectors = "{name}"'])]
+    edits = {"": [f"variants = {json.dumps(list(variants))}"], "data": [f'word_vectors = "{name}"']}
+    evidence = (
+        "The model knows only the words of your training texts, which are few and short. Pretrained word vectors tell "
+        "it which other words mean the same. They are downloaded once, and the model stays small and fast."
+    )
+    return [Advice("Add word vectors.", evidence, on_rows.worth, Change("run", edits=edits, options={"variants": ()}))]
 
 
 def _on_rows(result: ReportData, target: str, curve: LearningCurve) -> Advice:
     """Whether more labelled rows would pay, by one target's learning curve."""
-    first_score = curve.scores[0].value
-    last_score = curve.scores[-1].value
     metric = f"{result.metric} on {target}" if len(result.curves) > 1 else result.metric
+    size = abs(curve.scores[-1].value)
+    direction = "improved" if result.sign * curve.gain.value >= 0 else "got worse"
     evidence = (
-        f"From {curve.rows[0]:,} to {curve.rows[-1]:,} training rows, an untuned model's {metric} "
-        f"went from {figure(first_score)} to {figure(last_score)}"
+        f"When the untuned baseline was trained on {curve.rows[-1]:,} rows instead of {curve.rows[0]:,}, its {metric} "
+        f"{direction} by {figure(abs(curve.gain.value), size=size)}"
     )
     error = result.analysis.standard_error(target)
     # A small test set has a large standard error, which must not hide what the tuning rows show.
@@ -143,33 +169,33 @@ def _on_rows(result: ReportData, target: str, curve: LearningCurve) -> Advice:
         rise = curve.ranking_gain
         # With few rows, a rise of one standard error counts as evidence.
         if rise and rise.value > _standard_error(rise):
-            evidence += ". That may be chance, but it ranked the texts better, "
-            evidence += f"by {figure(rise.value)} in {curve.ranking}."
+            evidence += ". That alone may be chance, but more rows did help it to rank the texts: "
+            evidence += f"its {curve.ranking} rose by {figure(rise.value)}."
             return _label_more(evidence, in_standard_errors(max(curve.outlook, negligible), error))
         return Advice("", f"{evidence}, which may be chance.")
 
-    outlook = figure(curve.outlook, size=abs(last_score))
+    outlook = figure(curve.outlook, size=size)
     if curve.outlook <= negligible:
-        return Advice("", f"{evidence}, but twice your rows should gain this model only about {outlook}.")
-    evidence += f". Twice your rows may improve this model by about {outlook}."
+        return Advice("", f"{evidence}. But twice as many rows would probably improve this model by only {outlook}.")
+    evidence += f". Twice as many rows as you have may improve this model by about {outlook}."
     return _label_more(evidence, in_standard_errors(curve.outlook, error))
 
 
 def _label_more(evidence: str, worth: float) -> Advice:
-    how = "`gramtune suggest STUDY POOL` chooses the texts to label from a file of unlabelled ones."
-    return Advice("Label more rows.", f"{evidence} {how}", worth)
+    how = f"If you save some unlabelled texts as {UNLABELLED_FILE}, gramtune can pick those most worth labelling."
+    return Advice("Label more rows.", f"{evidence} {how}", worth, Change("suggest", [UNLABELLED_FILE]))
 
 
 def _on_search(result: ReportData) -> Advice:
     """What to do about the search. A wider range takes a new search, so it replaces any advice on more trials."""
     refit = result.summary.refit
     if refit and refit.advice == KEEP_SETTINGS:
-        return Advice("Keep the settings.", refit.advice)
+        return Advice("Keep the settings.", "The rows have not changed enough to call for a new search.")
     if refit:
-        return Advice("Search again.", refit.advice, math.inf)
+        return Advice("Search again.", refit.advice, math.inf, Change("run", needs_new_name=True))
 
     on_budgets = [on_budget(search) for search in result.searches]
-    advice = on_ranges(result.searches, result.summary.name) or max(on_budgets, key=_worth)
+    advice = on_ranges(result.searches) or max(on_budgets, key=_worth)
     better = [baseline for baseline in better_baselines(result) if not _is_due_to_min_texts(result, baseline)]
     if better and advice.worth:
         return advice._replace(evidence=f"{advice.evidence} {worse_than(result, better[0])}", worth=math.inf)
@@ -178,6 +204,8 @@ def _on_search(result: ReportData) -> Advice:
     if advice.worth:
         return advice
     verdicts = [verdict.evidence for verdict in on_budgets[:_MOST_SEARCHES_NAMED]]
+    if len(on_budgets) > 1 and all(search.settled for search in result.searches):
+        verdicts = ["Each search stopped by itself, because its last trials brought too little improvement."]
     return advice._replace(evidence=" ".join(dict.fromkeys([*verdicts, on_edges(result.searches)])).strip())
 
 
@@ -190,13 +218,28 @@ def _on_better_baseline(result: ReportData, baseline: BaselineScore) -> Advice:
             for name in ("C", "alpha"):
                 dimension = search.space.get(name)
                 if isinstance(dimension, Range) and 1 not in dimension:
-                    evidence += f" That has `{name} = 1`, outside {dimension}."
-                    return Advice(f"Widen the range of `{name}`.", evidence, math.inf)
-    action = "Lower `ensemble`." if baseline.kind == "best-member" else "Try another space or variant."
+                    return _widen_to_one(search.variant, name, dimension, evidence)
+    if baseline.kind == "best-member":
+        action = "Use the best trial alone."
+        change = Change("report", edits={"": ["ensemble = 1"]})
+    else:
+        action = "Try other ranges, or another kind of model."
+        evidence += " The study file has the ranges under `[space]`, and the kinds of model in `variants`."
+        change = None
     if baseline.split == "test":
-        evidence += " A choice made by this test score needs a new test set to confirm it."
+        evidence += " If you change the model because of this test score, confirm the result on a new test set."
     error = result.analysis.standard_error(baseline.target)
-    return Advice(action, evidence, in_standard_errors(abs(baseline.difference.value), error))
+    return Advice(action, evidence, in_standard_errors(abs(baseline.difference.value), error), change)
+
+
+def _widen_to_one(variant: str, name: str, dimension: Range, evidence: str) -> Advice:
+    """The untuned baseline has a `C` or an `alpha` of 1, so the new range reaches well past that value."""
+    low = min(dimension.low, 0.1)
+    high = max(dimension.high, 10.0)
+    evidence += f" The baseline has `{name} = 1`, but the search only tried {dimension.low:g} to {dimension.high:g}."
+    edits = {f"space.{variant}": [f"{name} = {{ low = {low!r}, high = {high!r}, log = true }}"]}
+    change = Change("run", edits=edits, needs_new_name=True, copies_trials=True)
+    return Advice(f"Widen the range of `{name}`.", evidence, math.inf, change)
 
 
 def _worth(advice: Advice) -> float:

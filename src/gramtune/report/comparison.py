@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gramtune.console import listed
 from gramtune.metrics.bootstrap import Interval
 from gramtune.report.data import ReportData
+from gramtune.report.wording import trial_score
 from gramtune.search.record import SearchRecord
 
 
@@ -39,20 +40,20 @@ def which_to_publish(results: Sequence[ReportData]) -> str | None:
     if len(results) < 2:
         return None
     chosen = headline(results)
-    validation = chosen.setup.validation
+    validation = trial_score(chosen.setup)
     with_other_goals = [result.name for result in results if not _have_the_same_goal(result, chosen)]
     if chosen.is_blend:
-        sentence = f"Publish {chosen.name}: it was chosen from the variants' best trials, and calibrated."
+        sentence = f"Use {chosen.name}: it combines the best trials of all the kinds of model."
     elif with_other_goals:
         sentence = (
-            f"Publish {chosen.name} if your goal is the {chosen.metric_title} of "
-            f"{listed(chosen.setup.report_targets)}: no result has a better {validation} score by that, "
-            f"and {listed(with_other_goals)} had another goal."
+            f"Use {chosen.name} if your goal is the {chosen.metric_title} of {listed(chosen.setup.report_targets)}: "
+            f"it has the best {validation} score by that metric. The search of {listed(with_other_goals)} had another "
+            "metric or target, so its score cannot be compared."
         )
     else:
-        sentence = f"Publish {chosen.name}: it has the best {validation} score."
+        sentence = f"Use {chosen.name}: it has the best {validation} score."
     if chosen.analysis.on_test:
-        sentence += " Do not choose by the test score, which would then be optimistic."
+        sentence += " Do not choose by the test score: the winner's test score would then be optimistic."
     return sentence
 
 

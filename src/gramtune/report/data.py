@@ -10,16 +10,18 @@ from pydantic import AliasChoices, Field, TypeAdapter, ValidationError
 from gramtune.evaluation.analysis import Analysis
 from gramtune.evaluation.learning_curve import LearningCurve
 from gramtune.evaluation.precision_recall import TargetCurves
-from gramtune.evaluation.scores import BaselineScore
+from gramtune.evaluation.scores import BaselineScore, Intervals, with_required_intervals
 from gramtune.evaluation.summary import Summary
 from gramtune.files import write_text
 from gramtune.metrics.bootstrap import Interval
 from gramtune.metrics.registry import METRICS
 from gramtune.report.setup import Setup
 from gramtune.search.record import SearchRecord
+from gramtune.tasks.promises import Outcome
 from gramtune.variants.registry import BLEND
 
 FILE_NAME = ".report-data.json"
+_SPREAD_OF_A_RANKING = 0.2  # as a share of the standard deviation of the gold values
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class ReportData:
     Attributes:
         curves: the learning curves, by target.
         min_texts_costs: as in `UntunedResults`.
+        alternatives: the result's differences from itself without `require` or `adapt`, and from its teacher.
+        outcomes_without_require: what the required labels would score if their thresholds had not been moved.
         files: the names of the outputs that were written with this data.
     """
 
@@ -61,6 +65,8 @@ class ReportData:
     precision_recall: Annotated[list[TargetCurves], Field(validation_alias=AliasChoices("precision_recall", "trades"))]
     curves: dict[str, LearningCurve]
     min_texts_costs: list[BaselineScore] = field(default_factory=list)
+    alternatives: list[BaselineScore] = field(default_factory=list)
+    outcomes_without_require: list[Outcome] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
 
     @property
@@ -87,10 +93,36 @@ class ReportData:
 
     @property
     def cv_title(self) -> str:
-        return self.setup.held_out if self.is_blend else f"best {self.setup.validation}"
+        """Where the summary's `cv` score was measured, as it follows the name of the metric."""
+        where = "on the dev set" if self.setup.on_dev else "in cross-validation"
+        return where if self.is_blend else f"of the best trial {where}"
+
+    @property
+    def folds_of_a_trial(self) -> int:
+        """How many folds the search scored. On a large table, that can be fewer than the blend is validated on."""
+        return max(len(trial.fold_scores) for search in self.searches for trial in search.trials) or self.setup.folds
+
+    def only_ranks(self, target: str) -> bool:
+        """Whether the predicted numbers are nearly constant, which a correlation does not punish."""
+        is_correlation = self.metric in ("spearman", "pearson")
+        return is_correlation and self.analysis.spreads.get(target, 1) < _SPREAD_OF_A_RANKING
+
+    @property
+    def scores(self) -> dict[str, Intervals]:
+        """The scores by split, as the page and the terminal show them."""
+        outcomes = self.summary.require or {}
+        shown = {}
+        for split, intervals in self.summary.scores.items():
+            shown[split] = with_required_intervals(intervals, outcomes.get(split, []))
+        return shown
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """How `require` fares on the test rows, or without test labels on the rows that set the thresholds."""
+        return (self.summary.require or {}).get("test" if self.analysis.on_test else self.setup.held_out, [])
 
     def score(self, split: str, target: str) -> Interval | None:
-        return self.summary.scores.get(split, {}).get(target, {}).get(self.metric)
+        return self.scores.get(split, {}).get(target, {}).get(self.metric)
 
     def member_slots(self, search: SearchRecord) -> list[int]:
         return [member.slot for member in self.summary.members if member.study == search.name]

@@ -25,35 +25,43 @@ _SQUARE_HEIGHT = 310  # in pixels, for a figure whose two axes have the same sca
 
 def learning_curve(curve: LearningCurve, metric: str) -> str:
     rows_axis = replace(linear_axis("training rows", curve.rows), ticks={rows: f"{rows:,}" for rows in curve.rows})
-    return _scores_by_size(rows_axis, curve.rows, curve.scores, metric)
+    return _scores_by_size(rows_axis, curve.rows, curve.scores, metric, curve.tuned)
 
 
 def score_by_round(rounds: Sequence[Round], target: str, metric: str) -> str:
     """The test score after each refit, against the number of labels."""
     labels = [entry.labels for entry in rounds]
     scores = [entry.scores[target] for entry in rounds]
-    return _scores_by_size(linear_axis("labels", labels, whole_numbers=True), labels, scores, f"test {metric}")
+    return _scores_by_size(linear_axis("labelled rows", labels, whole_numbers=True), labels, scores, f"test {metric}")
 
 
-def _scores_by_size(size_axis: Axis, sizes: Sequence[int], scores: Sequence[Interval], metric: str) -> str:
+def _scores_by_size(
+    size_axis: Axis, sizes: Sequence[int], scores: Sequence[Interval], metric: str, tuned: float | None = None
+) -> str:
+    """A curve with a band for its intervals. A level line marks the `tuned` model's score, if that is given."""
     values = [score.value for score in scores]
     lows = [score.low for score in scores]
     highs = [score.high for score in scores]
-    chart = Chart(size_axis, linear_axis(metric, lows + highs))
+    level = [] if tuned is None else [tuned, tuned]
+    chart = Chart(size_axis, linear_axis(metric, lows + highs + level))
+    if level:
+        chart.line([sizes[0], sizes[-1]], level, _ORANGE, width=1.5)
+        chart.legend_entry("untuned baseline", _BLUE)
+        chart.legend_entry("tuned model", _ORANGE)
     chart.band(sizes, lows, highs, _BLUE)
     chart.line(sizes, values, _BLUE)
     chart.dots(sizes, values, _BLUE, size=9)
     return chart.url()
 
 
-def best_so_far(search: SearchRecord, validation: str) -> str:
+def best_so_far(search: SearchRecord) -> str:
     """The best score that this search had reached by each slot. It assumes nothing about how the trials were drawn."""
     better = np.minimum if search.direction == "minimize" else np.maximum
     best_scores = better.accumulate([trial.score for trial in search.trials])
     counts = [max(trial.slot, 0) + 1 for trial in search.trials]
     counts.append(max(search.ended, counts[-1]))
-    title = "trials, with the pruned ones" if search.pruned else "trials"
-    chart = Chart(log_axis(title, counts), linear_axis(f"best {validation} {search.metric} so far", best_scores))
+    title = "trials, including pruned ones" if search.pruned else "trials"
+    chart = Chart(log_axis(title, counts), linear_axis(f"best {search.metric} so far", best_scores))
 
     # Each new best score is a step, which lasts until the next step or the end of the search.
     step_starts = np.flatnonzero(np.diff(best_scores, prepend=np.nan))
@@ -97,17 +105,21 @@ def precision_recall(curves: Sequence[Curve], of_answers: bool, held_out: str) -
         points = [*chosen, *tested, *(point for curve in curves for point in curve.points)]
         lowest_precision = max(min(point.precision for point in points) - 0.01, 0)
     x_axis = linear_axis("share of the texts answered" if of_answers else "recall", [0, 1], padded=False)
-    chart = Chart(x_axis, linear_axis("precision", [lowest_precision, 1], padded=False), _SQUARE_HEIGHT)
+    chart = Chart(
+        x_axis,
+        linear_axis("answers that are right" if of_answers else "precision", [lowest_precision, 1], padded=False),
+        _SQUARE_HEIGHT,
+    )
 
     is_alone = len(curves) == 1
     for curve in curves:
         chart.line(*coordinates(curve.points), _BLUE if is_alone else _GREY, width=2 if is_alone else 0.8)
     size = 9 if is_alone else 5.5
     chart.dots(*coordinates(chosen), _BLUE, size)
-    chart.legend_entry(f"the rule, {held_out}", _BLUE)
+    chart.legend_entry(f"now, {held_out}", _BLUE)
     if tested:
         chart.dots(*coordinates(tested), _ORANGE, size - 1, diamonds=True)
-        chart.legend_entry("the rule, test", _ORANGE, diamonds=True)
+        chart.legend_entry("now, test", _ORANGE, diamonds=True)
     return chart.url()
 
 

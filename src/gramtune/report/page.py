@@ -1,6 +1,7 @@
 """report.html: one file about one model, with no script and nothing to fetch."""
 
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -19,11 +20,13 @@ from gramtune.files import write_text
 from gramtune.metrics.bootstrap import FEWEST_UNITS
 from gramtune.metrics.registry import AVERAGED_METRICS
 from gramtune.model.file.archive import MODEL_FILE
-from gramtune.report import advice, comparison, figures
+from gramtune.report import advice, comparison, figures, wording
 from gramtune.report.comparison import Comparison
 from gramtune.report.importances import reliable_importances
 from gramtune.report.methods import methods
 from gramtune.report.quotes import read_quotes
+from gramtune.report.step import Instructor
+from gramtune.report.subgroups import conclusions
 from gramtune.studyfile.space import searched, show
 
 _TEMPLATE_OPTIONS: dict[str, Any] = {"autoescape": True, "trim_blocks": True, "lstrip_blocks": True}
@@ -33,7 +36,12 @@ _SHORTEST_NAME_TO_WRAP = 16
 
 
 def write_page(
-    path: Path, name: str, comparisons: Sequence[Comparison], warnings: Sequence[str], folder_of: Callable[[str], Path]
+    path: Path,
+    name: str,
+    comparisons: Sequence[Comparison],
+    warnings: Sequence[str],
+    folder_of: Callable[[str], Path],
+    instruct: Instructor,
 ) -> None:
     """Write the page of the study `name`. `folder_of` gives the folder of a result's files by the result's name."""
     results = list({row.result.name: row.result for row in comparisons}.values())
@@ -42,6 +50,7 @@ def write_page(
     page = _template().render(
         vars(result),
         name=name,
+        instruct=instruct,
         result=result,
         results=results,
         comparisons=comparisons,
@@ -68,6 +77,8 @@ class _CompiledTemplates(FileSystemBytecodeCache):
             super().load_bytecode(bucket)
 
     def dump_bytecode(self, bucket: Bucket) -> None:
+        if sys.dont_write_bytecode:
+            return
         with suppress(OSError):
             Path(self.directory).mkdir(exist_ok=True)
             super().dump_bytecode(bucket)
@@ -87,6 +98,7 @@ def _template() -> Template:
         counted=counted,
         figure=figure,
         of=_value_or_dash,
+        percent="{:.1%}".format,
         prose=_prose,
         show=show,
     )
@@ -96,7 +108,9 @@ def _template() -> Template:
         FEWEST_UNITS=FEWEST_UNITS,
         advice=advice,
         comparison=comparison,
+        conclusions=conclusions,
         figures=figures,
+        wording=wording,
         methods=methods,
         only=_only,
         searched=searched,

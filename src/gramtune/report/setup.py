@@ -23,6 +23,7 @@ class Setup:
         description: in sentences, what was predicted from what.
         stop_words: how many stop words the word-* members leave out, and their source.
         ngrams: how many n-grams the linear members share; None for an exact ensemble.
+        longest_ngrams: the highest orders of those character and word n-grams.
         min_texts, require, positive: as in the study file.
         suggested_word_vectors: the model to name, if the study has no word vectors and they are likely to pay.
         unlabelled, distilled_on: how many unlabelled texts there are, and how many a teacher labelled for the model.
@@ -72,6 +73,8 @@ class Setup:
     distilled_on: int = 0
     skipped_folds: int = 0
     picked: int = 0
+    longest_ngrams: tuple[int, int] | None = None
+    weight_column: str | None = None
 
     @classmethod
     def of(
@@ -88,6 +91,7 @@ class Setup:
         task = main.cv.task
         stop_words = [search.variant.stop_words for search in searches if search.variant.stop_words is not None]
         linear = [member for member, _ in model.members if isinstance(member, LinearMember)]
+        config = linear[0].vocabulary.config if linear else None
         has_copies = any(column == COPIES for links in data.tuning.links for column, _ in links)
         return cls(
             sizes={split: len(corpus) for split, corpus in data.dataset.splits.items()},
@@ -117,6 +121,8 @@ class Setup:
             adapted=adapted,
             combiner=model.steps.combiner,
             ngrams=len(linear[0].vocabulary) if linear else None,
+            longest_ngrams=(config.char_ngrams, config.word_ngrams) if config else None,
+            weight_column=keys.weight,
             min_texts=file.min_texts,
             suggested_word_vectors=suggested_word_vectors(keys, data.tuning.texts),
             has_decision_rule=bool(model.steps.decisions),
@@ -133,14 +139,14 @@ class Setup:
         )
 
     @property
+    def unit(self) -> str:
+        """What one example is called. Under `document`, it is made of several rows."""
+        return "document" if self.document_column else "row"
+
+    @property
     def held_out(self) -> str:
         """The name of the predictions that the model was chosen on."""
         return "dev" if self.on_dev else "out-of-fold"
-
-    @property
-    def validation(self) -> str:
-        """The name of a trial's score."""
-        return "dev" if self.on_dev else "CV"
 
 
 def _test_digest(test: Corpus | None) -> str:
@@ -151,7 +157,7 @@ def _test_digest(test: Corpus | None) -> str:
 
 def _inputs(keys: Data, searches: Sequence[VariantSearch]) -> str:
     """In words, what the model predicts from."""
-    inputs = [f"the {'columns' if len(keys.text) > 1 else 'column'} {listed(keys.text)}"]
+    inputs = [f"the {'columns' if len(keys.text) > 1 else 'column'} {listed([f'“{name}”' for name in keys.text])}"]
     if any(search.variant.reads_word_vectors for search in searches):
         inputs.append(f"the word vectors of {keys.word_vectors}")
     if any(search.variant.dense_inputs for search in searches):
@@ -159,5 +165,5 @@ def _inputs(keys: Data, searches: Sequence[VariantSearch]) -> str:
             inputs.append(f"embeddings of {' and '.join(keys.embeddings)}")
         if keys.vectors:
             inputs.append(f"the vectors in {keys.vectors}")
-        inputs += [f"the column {name}" for name in keys.features]
+        inputs += [f"the column “{name}”" for name in keys.features]
     return listed(inputs)

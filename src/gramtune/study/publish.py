@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -21,6 +22,7 @@ from gramtune.search.storage import catalogue
 from gramtune.search.storage.database import Database
 from gramtune.search.storage.notes import mark_final_model
 from gramtune.search.storage.queries import StoredStudy
+from gramtune.study.instructions import instructions
 from gramtune.study.overtaking import existing_studies
 from gramtune.study.provenance import finished_trials, is_across_a_refit, stored_report
 from gramtune.study.reporting import side_by_side
@@ -62,7 +64,7 @@ def publish(plan: Plan, database: Database, replacement: Replacement, fresh: Seq
     shown = in_listed_order(list(current.values()), settings.file.variants)
     outdated = [settings.outputs / name for name in names if name not in current]
     comparisons = side_by_side(shown)
-    warnings = [*comparison_warnings(comparisons), *_absent(settings, shown)]
+    warnings = [*comparison_warnings(comparisons, settings.command("ensemble")), *_absent(settings, shown)]
     leftovers = [*outdated, *_outdated_export(settings, studies)]
     if leftovers:
         warnings.append(
@@ -70,7 +72,7 @@ def publish(plan: Plan, database: Database, replacement: Replacement, fresh: Seq
             "build a variant's result again with `gramtune ensemble STUDY --variant NAME`."
         )
     with replacement.file(settings.outputs / "report.html") as draft:
-        write_page(draft, settings.name, comparisons, warnings, folder_of)
+        write_page(draft, settings.name, comparisons, warnings, folder_of, partial(instructions, settings))
     replacement.commit()
     for folder in outdated:
         if (folder / FILE_NAME).exists():

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from gramtune.evaluation.analysis import Analysis, analyse
 from gramtune.evaluation.artefacts import artefact_warnings
-from gramtune.evaluation.baselines import UntunedResults, baseline_scores
+from gramtune.evaluation.baselines import UntunedResults, alternative_scores, baseline_scores
 from gramtune.evaluation.learning_curve import learning_curves
-from gramtune.evaluation.ngrams import NGRAMS_PER_SIDE, common_ngram_filter
+from gramtune.evaluation.ngrams import CANDIDATES_PER_SIDE, FEWEST_TEXTS, common_ngram_filter
 from gramtune.evaluation.precision_recall import precision_recall_curves
 from gramtune.evaluation.result import EvaluatedResult
 from gramtune.evaluation.summary import Summary
+from gramtune.evaluation.whole_words import WholeWords
 from gramtune.metrics.bootstrap import paired_difference
 from gramtune.model.explanation import strongest
 from gramtune.report.comparison import Comparison
@@ -32,8 +33,9 @@ def report_data(
     result = evaluated.fitted.result
     model = evaluated.fitted.model
     is_common = common_ngram_filter(model, cv.corpus, file.min_texts)
-    strongest_ngrams = strongest(model, NGRAMS_PER_SIDE, is_common)
-    analysis = analyse(evaluated, strongest_ngrams, is_common if file.quote_texts else None)
+    strongest_ngrams = strongest(model, CANDIDATES_PER_SIDE, is_common)
+    words = WholeWords(cv.data.final_training, max(file.min_texts, FEWEST_TEXTS))
+    analysis = analyse(evaluated, strongest_ngrams, is_common if file.quote_texts else None, words)
 
     calibration_error = {}
     if analysis.on_test:
@@ -41,6 +43,7 @@ def report_data(
     baselines = baseline_scores(evaluated, untuned.prediction)
     summary = replace(summary, baselines=baselines, calibration_error=calibration_error)
     distilled_on = len(result.texts) if isinstance(result, Distilled) else 0
+    usual = evaluated.without_require
     report = ReportData(
         summary=summary,
         setup=Setup.of(file, result.main, result.searches, model, result.adapt is True, distilled_on),
@@ -48,8 +51,10 @@ def report_data(
         analysis=analysis,
         provenance=provenance,
         precision_recall=precision_recall_curves(evaluated),
-        curves=learning_curves(cv, untuned.curve, summary.cv) if untuned.curve else {},
+        curves=learning_curves(cv, untuned.curve, summary.cv, evaluated.usual_out_of_fold) if untuned.curve else {},
         min_texts_costs=untuned.min_texts_costs,
+        alternatives=alternative_scores(evaluated),
+        outcomes_without_require=usual.outcomes(model.steps.promises) if usual else [],
     )
 
     warnings = list(summary.warnings)

@@ -253,9 +253,9 @@ class ClassificationTables(LabelTables[Classification]):
 class ClassificationWording(Wording[Classification]):
     def description(self, source: str) -> Iterator[str]:
         noun = "classes" if len(self.task.targets) > 1 else "class"
-        yield f"We predicted the {noun} of {listed(self.task.targets)} from {source}."
+        yield f"We predicted the {noun} in {listed([f'“{name}”' for name in self.task.targets])} from {source}."
         for target, label in self.task.positive_labels.items():
-            yield f"The positive class of {target} was {label}."
+            yield f"The positive class in “{target}” was “{label}”."
 
     def tuning_warnings(self, tuning: Corpus, folds: Array, metric: Metric) -> Iterator[str]:
         if metric.name != "qwk":

@@ -201,7 +201,7 @@ class MultiLabelTables(LabelTables[MultiLabel]):
 
 class MultiLabelWording(Wording[MultiLabel]):
     def description(self, source: str) -> Iterator[str]:
-        where = f"among {listed(self.task.labels)}" if self.task.from_columns else f"in {self.task.targets[0]}"
+        where = f"among {listed(self.task.labels)}" if self.task.from_columns else f"in “{self.task.targets[0]}”"
         yield f"We predicted a set of labels {where} from {source}."
 
     def scoring_warnings(self, scored: Corpus) -> Iterator[str]:

@@ -58,8 +58,8 @@ class Outcome:
         if self.label is None:
             return f"{self.share:.1%} of the texts get an answer, and {self.precision:.1%} of those are right"
         return (
-            f"to find {self.recall:.1%}, you read {self.share:.1%} of the texts, and {self.precision:.1%} of those "
-            "are right"
+            f"the model gives this label to {self.share:.1%} of the texts, with a precision of {self.precision:.3f} "
+            f"and a recall of {self.recall:.3f}"
         )
 
 

@@ -199,14 +199,14 @@ class RegressionTables(Tables[Regression]):
 
 class RegressionWording(Wording[Regression]):
     def description(self, source: str) -> Iterator[str]:
-        targets = listed(self.task.targets)
+        targets = listed([f"“{name}”" for name in self.task.targets])
         if self.task.summed:
             targets = f"the sum of {targets}"
         elif len(self.task.targets) > 1:
             targets = f"each of {targets}"
         yield f"We predicted {targets} from {source}."
         if self.task.standardized:
-            yield "Each target was standardised on the tuning documents."
+            yield "Each target was standardised to a mean of 0 and a standard deviation of 1, before any sum was taken."
 
 
 def _weighted_median(values: Array, weights: Array) -> float:

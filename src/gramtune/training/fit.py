@@ -23,6 +23,7 @@ class FittedResult:
     Attributes:
         predictions: by split: `test`, `dev`, and each with `-unadapted` or `-teacher`.
         best_member: the test predictions of an exact ensemble's best member alone.
+        without_require: the test predictions with the thresholds that the model would have without `require`.
         nested_scores: each fold's score, by target, of the model that was chosen and fitted without it.
         warnings: what the user should know of how the model was made.
     """
@@ -33,6 +34,7 @@ class FittedResult:
     out_of_fold: Prediction
     predictions: dict[str, Prediction]
     best_member: Prediction | None
+    without_require: Prediction | None
     nested_scores: list[dict[str, float]]
     required: Required | None
     adaptation: Adaptation | None
@@ -67,15 +69,19 @@ def fit(result: Result, workers: int) -> FittedResult:
     trainings["test"] = data.final_training  # This comes last, and gives the model that is kept.
 
     best_member = None
+    without_require = None
     for split, training in trainings.items():
         corpus = data.dataset.splits.get(split)
         models = recipe.fit(training, data.dataset.unlabelled or corpus)
         if not corpus:
             continue
         outputs = _member_outputs(models.final, corpus, split, workers)
-        predictions[split] = models.final.combine(outputs, models.final.batch(corpus))
+        batch = models.final.batch(corpus)
+        predictions[split] = models.final.combine(outputs, batch)
         if split == "test":
             best_member = recipe.best_members_alone(outputs)
+            if recipe.required:
+                without_require = models.final.deciding_as(recipe.required.usual_steps).combine(outputs, batch)
         others = {f"{split}-unadapted": models.unadapted, f"{split}-teacher": models.teacher}
         for name, model in others.items():
             if model:
@@ -87,6 +93,7 @@ def fit(result: Result, workers: int) -> FittedResult:
         out_of_fold=out_of_fold,
         predictions=predictions,
         best_member=best_member,
+        without_require=without_require,
         nested_scores=_nested_scores(result, workers),
         required=recipe.required,
         adaptation=recipe.adaptation,

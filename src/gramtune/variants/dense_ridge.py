@@ -20,7 +20,7 @@ _ALPHA = Parameter(Range(0.01, 1000.0, log=True))
 
 class DenseRidge(DenseVariant):
     name = "dense-ridge"
-    description = "ridge regression"
+    description = "ridge regression on the standardised embeddings and further columns"
     task_type = Regression
     has_cheap_trials = True
     parameters: Mapping[str, Parameter] = {"alpha": _ALPHA, "layers": LAYERS}
@@ -46,5 +46,6 @@ class DenseRidge(DenseVariant):
 
 class PairRidge(PairVariant, DenseRidge):
     name = "pair-ridge"
+    description = "ridge regression on measures of how the two texts relate"
     parameters = {"alpha": _ALPHA}  # noqa: RUF012
     portfolio = portfolio_table(("alpha",), (3,), (100,))

@@ -23,7 +23,7 @@ _PARAMETERS = {"C": Parameter(Range(0.02, 20.0, log=True)), "class_weight": CLAS
 
 class DenseSvm(DenseVariant):
     name = "dense-svm"
-    description = "a linear support vector machine"
+    description = "a linear support vector machine on the standardised embeddings and further columns"
     task_type = Classification
     parameters: Mapping[str, Parameter] = _PARAMETERS | {"layers": LAYERS}
     init_space = {"C": {"low": 0.02, "high": 10, "log": True}, "class_weight": ["none", "balanced"]}  # noqa: RUF012
@@ -67,5 +67,6 @@ class DenseSvm(DenseVariant):
 
 class PairSvm(PairVariant, DenseSvm):
     name = "pair-svm"
+    description = "a linear support vector machine on measures of how the two texts relate"
     parameters = _PARAMETERS
     portfolio = portfolio_table(("C", "class_weight"), (0.1, "balanced"), (1, "none"))

@@ -94,6 +94,10 @@ class HierarchicalSvm(Svm):
     """An SVM in two layers. Its outputs are the first target's classes, followed by the second's."""
 
     name = "svm-hierarchical"
+    description = (
+        "two linear support vector machines (as in scikit-learn's LinearSVC), of which the second also reads the "
+        "first one's out-of-fold scores"
+    )
     parameters = {**Svm.parameters, "transfer_scale": Parameter(Range(OPEN_ZERO, 2.0))}  # noqa: RUF012
     exact_only_parameters = ("transfer_scale",)
     path_parameters = ("C", "transfer_scale")

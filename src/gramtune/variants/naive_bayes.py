@@ -42,7 +42,7 @@ class NaiveBayesMember(NgramMember):
 
 class NaiveBayes(NgramVariant):
     name = "naive-bayes"
-    description = "a naive Bayes classifier"
+    description = "a multinomial naive Bayes classifier"
     task_type = Classification
     member_type = NaiveBayesMember
     transposes_counts = True

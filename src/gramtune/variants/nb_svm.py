@@ -22,7 +22,11 @@ class NbSvmMember(SvmMember):
 
 class NbSvm(Svm):
     name = "nb-svm"
-    description = "a linear support vector machine with naive Bayes weights (Wang and Manning 2012)"
+    description = (
+        "a linear support vector machine with naive Bayes weights (after Wang and Manning 2012: for each class, every"
+        " feature is multiplied by a power of the absolute log ratio of its add-one document frequencies inside and "
+        "outside the class)"
+    )
     member_type = NbSvmMember
     parameters = {**Svm.parameters, "nb_power": Parameter(Range(0.25, 1.0), limit=4)}  # noqa: RUF012
     init_space = {**Svm.init_space, "C": {"low": 0.03, "high": 3, "log": True}}  # noqa: RUF012

@@ -166,7 +166,7 @@ class Ridge(NgramVariant):
     """One model of the only target, or of the sum of several."""
 
     name = "ridge"
-    description = "ridge regression"
+    description = "ridge regression (with an intercept, as in scikit-learn's Ridge)"
     task_type = Regression
     member_type = RidgeMember
     parameters = NGRAM_PARAMETERS | {"alpha": Parameter(Range(OPEN_ZERO, 50.0))}
@@ -265,6 +265,7 @@ class PerTextRidge(Ridge):
     """Each row is an instance, and a document's prediction is the mean of its rows' predictions."""
 
     name = "ridge-per-text"
+    description = "ridge regression on single rows, whose predictions were averaged over each document"
     by_row = True
 
 

@@ -105,7 +105,10 @@ class Svm(NgramVariant):
     """One-vs-rest on the combination of the targets."""
 
     name = "svm"
-    description = "a linear support vector machine"
+    description = (
+        "a linear support vector machine (one class against the rest, with the squared hinge loss and an L2 penalty, "
+        "as in scikit-learn's LinearSVC)"
+    )
     task_type = Classification
     member_type = SvmMember
     parameters: Mapping[str, Parameter] = NGRAM_PARAMETERS | {
