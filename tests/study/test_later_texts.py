@@ -1,5 +1,6 @@
 """Folds that go forward in time, the warning of a shift, and adaptation."""
 
+import re
 import zipfile
 from pathlib import Path
 
@@ -67,7 +68,7 @@ def test_a_dated_study_shows_its_score_by_period():
     assert frame.day.iloc[folds.id - 1].groupby(folds.fold.to_numpy()).min().is_monotonic_increasing
     page = Path("storage/demo/report.html").read_text()
     assert "out-of-fold" in page.partition("The score by period")[2].partition("</table>")[0]
-    assert f" to {frame.day.max()}" in page
+    assert f" to {frame.day.max()}" in re.sub("<[^>]*>", "", page)
     assert not any("can be told" in warning for warning in result["warnings"])
 
 

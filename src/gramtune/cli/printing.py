@@ -145,8 +145,10 @@ def _print_members(blend: "ReportData") -> None:
     say(f"\nThe {blend.name} is the weighted sum of the models of {trials}, saved as one model")
     rows = []
     for member in blend.summary.members:
-        weights = ", ".join(f"{target} {weight:.2f}" for target, weight in (member.weights or {}).items())
-        rows.append((member.study, member.slot, figure(member.score, 4), weights))
+        weights = []
+        for target, weight in (member.weights or {}).items():
+            weights.append(f"{weight:.2f} for {target}" if len(blend.analysis.mistakes) > 1 else f"{weight:.2f}")
+        rows.append((member.study, member.slot, figure(member.score, 4), ", ".join(weights)))
     print_table(["search", "trial", f"{trial_score(blend.setup)} score", "weight"], rows)
 
 

@@ -120,8 +120,14 @@ def _drawn(setup: Setup) -> str:
     if setup.stratified and setup.bias_adjusted:
         how += " and by the filter's choice"
     if setup.group_columns:
-        how += f", keeping rows with the same {' or '.join(setup.group_columns)} together"
+        how += f", keeping rows with {_shared_in_a_group(setup)} together"
     return how
+
+
+def _shared_in_a_group(setup: Setup) -> str:
+    """The setup lists "text" among the columns if copies of a text were kept together."""
+    columns = setup.group_columns or ["text"]
+    return " or ".join("nearly the same text" if name == "text" else f"the same {name}" for name in columns)
 
 
 def _trained_on(setup: Setup) -> str:
@@ -236,8 +242,7 @@ def _estimates(result: ReportData) -> Iterator[str]:
     strata = ", stratified by whether the filter selected them" if setup.bias_adjusted else ""
     yield f"Intervals are percentile intervals of {RESAMPLES:,} bootstrap resamples of the {units}{strata}."
     if analysis.groups < analysis.documents:
-        shared = " or ".join(dict.fromkeys([*setup.group_columns, "text"]))
-        yield f"A group consists of the {setup.unit}s that have the same {shared}."
+        yield f"A group consists of the {setup.unit}s that have {_shared_in_a_group(setup)}."
     if not setup.numeric:
         yield "Where a score was clearly biased, its interval was extended to include the bias-corrected interval."
     for metric in setup.require:

@@ -126,7 +126,10 @@ def validation_in_words(result: ReportData) -> str:
             "were only trained on, and count in no score."
         )
     owner = "this model's" if result.is_blend else "the best trial's"
-    mean = ", averaged over the targets," if result.summary.cv.targets else ""
+    parts = [] if setup.folds == 1 else ["the periods" if setup.date_column else "the folds"]
+    if result.summary.cv.targets:
+        parts.append("the targets")
+    mean = f", averaged over {' and '.join(parts)}," if parts else ""
     sentences.append(
         f"On those predictions, {owner} {result.metric_title}{mean} is {figure(result.summary.cv.best)}. That "
         f"{setup.held_out} score tends to be optimistic, because the same {units} were used to choose the model."
@@ -143,7 +146,10 @@ def learning_curve_caption(result: ReportData, target: str) -> str:
         tuned = "this model" if result.is_blend else "the best trial"
         without = " without the requirement" if result.setup.require else ""
         caption += f" The orange line is {tuned}{without}, scored on the same rows."
-    return f"{caption} These are {result.setup.held_out} rows, so compare the scores only within this figure."
+    return (
+        f"{caption} These scores are of a pooled sample of the {result.setup.held_out} predictions, so compare them "
+        "with each other, and not with the other scores on this page."
+    )
 
 
 def standing(difference: Interval, sign: int) -> str:
