@@ -127,7 +127,7 @@ def _drawn(setup: Setup) -> str:
 def _shared_in_a_group(setup: Setup) -> str:
     """The setup lists "text" among the columns if copies of a text were kept together."""
     columns = setup.group_columns or ["text"]
-    return " or ".join("nearly the same text" if name == "text" else f"the same {name}" for name in columns)
+    return " or ".join("nearly the same text" if column == "text" else f"the same {column}" for column in columns)
 
 
 def _trained_on(setup: Setup) -> str:
