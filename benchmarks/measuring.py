@@ -68,10 +68,12 @@ def gramtune(*arguments, status=0, command=GRAMTUNE):
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen([*command, *map(str, arguments)], stdout=log, stderr=log)
         while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            before = time.thread_time()
             with suppress(psutil.Error):
                 family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
                 memory = max(memory, sum(member.memory_full_info().pss for member in family))
-            time.sleep(min(0.25, (time.monotonic() - started) / 50))
+            # Reading the pages of a large process is slow, and must not take a core from the command.
+            time.sleep(max(min(0.25, (time.monotonic() - started) / 50), 10 * (time.thread_time() - before)))
         _, wait_status, usage = ended
         process.returncode = os.waitstatus_to_exitcode(wait_status)
         log.seek(0)
