@@ -191,7 +191,7 @@ def _count_streams(
     for stream, trie in counts.tries.items():
         nodes = 1 + np.flatnonzero(is_common[trie.column[1:]])  # Node 0 is the empty n-gram.
         orders = trie.orders(nodes)
-        spell = partial(_spell, trie.symbols, trie.position[nodes], orders)
+        spell = partial(_spell, *trie.symbols.excerpt(trie.position[nodes], orders), orders)
         lists[stream] = _NgramList(trie.column[nodes], orders, spell)
     by_row = CountsByRow(counts.starts, counts.rows, counts.counts, len(texts), np.flatnonzero(is_common))
     return by_row, lists.get(config.character_stream, _NO_NGRAMS), lists.get(config.word_stream, _NO_NGRAMS)

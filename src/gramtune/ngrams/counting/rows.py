@@ -82,7 +82,7 @@ class CountsByRow:
             wanted = np.arange(len(sizes))
         self.original_columns: Array = wanted[np.argsort(-sizes[wanted], kind="stable")]
         self._highest_count = int(counts.max(initial=1))
-        self._counts = np.empty(sizes[wanted].sum(), np.uint16 if self._highest_count < 2**16 else np.uint32)
+        self._counts = np.empty(sizes[wanted].sum(), np.min_scalar_type(self._highest_count))
         self._starts, self._columns = _transpose(starts, rows, counts, self.original_columns, texts, self._counts)
         self.release_buffers()
 

@@ -1,6 +1,7 @@
 """Texts as one array of integer symbols, so that counting never touches a Python string."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from itertools import count, repeat
 
@@ -45,6 +46,15 @@ class Symbols:
     @cached_property
     def _numbers(self) -> dict[str, int]:
         return dict(zip(self._words, count()))
+
+    def excerpt(self, positions: Array, orders: Array) -> tuple["Symbols", Array]:
+        """Just enough to `spell` the n-grams that begin at the `positions`, and the positions that they have there."""
+        new_positions = np.cumsum(orders) - orders
+        excerpt = copy(self)
+        excerpt.values = self.values[np.repeat(positions - new_positions, orders) + np.arange(orders.sum())]
+        excerpt.starts = np.array([0, len(excerpt.values)])
+        vars(excerpt).pop("_characters", None)
+        return excerpt, new_positions
 
     def spell(self, positions: Array, orders: Array) -> list[str]:
         """The n-grams that begin at the `positions`."""
