@@ -100,7 +100,7 @@ def paste(study, message):
 @pytest.mark.parametrize(
     ("columns", "data", "seen"),
     [
-        ({"author": [f"a{row // 4}" for row in range(80)]}, {}, "looks like an id"),
+        ({"author": [f"a{row // 4}" for row in range(80)]}, {}, "may name a source"),
         ({"created": [f"2024-01-{1 + row // 4:02}" for row in range(80)]}, {}, "looks like a date"),
         ({"answer": ["accept", "accept", "accept", "reject"] * 20}, {}, "an annotator accepted"),
         ({"x": [*range(79), 1e9]}, {"targets": "x"}, "lies far outside"),

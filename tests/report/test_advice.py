@@ -135,6 +135,7 @@ def test_few_trials_call_for_more_only_if_their_scores_lie_far_apart():
         0,
         "The search s has finished 4 trials, which is too few to tell whether more would help.",
     )
+    assert close.action == "Run more trials."
     assert not on_budget(replace(search, trials=search.trials[:2], standard_error=0.001)).worth
 
 
@@ -223,6 +224,8 @@ def test_a_small_test_set_does_not_hide_that_more_rows_would_help(command, light
     slow = replace(result, curves={"kind": result.curves["kind"]._replace(outlook=0.02)})
     assert result.analysis.standard_error("kind") > 2 * 0.02
     assert advice.ranked(slow)[0].action == "Label more rows."
+    slight = replace(result, curves={"kind": result.curves["kind"]._replace(outlook=0.009)})
+    assert "Label more rows." not in [piece.action for piece in advice.ranked(slight)]
 
 
 @pytest.mark.slow
@@ -258,7 +261,7 @@ def test_min_texts_is_named_where_it_is_the_cause(rows, keys, is_advised, comman
     assert ("min_texts" in printed) == is_advised
     if is_advised:
         assert advice.better_baselines(ReportData.load(Path("storage/demo/blend")))
-        assert "Lower `min_texts`, if it is acceptable that the model reveals its training texts." in printed
+        assert "Keep the rare n-grams too, if your training texts are not private." in printed
         assert "other ranges" not in printed
 
 

@@ -8,8 +8,10 @@ import pytest
 from sklearn.metrics import f1_score, precision_score, recall_score
 
 from gramtune.evaluation.audits import Audit, AuditRow
+from gramtune.evaluation.examples import _is_readable
 from gramtune.evaluation.whole_words import WholeWords
 from gramtune.metrics.bootstrap import Interval
+from gramtune.report import wording
 from gramtune.report.comparison import Comparison
 from gramtune.report.data import ReportData
 from gramtune.report.methods import methods
@@ -35,7 +37,7 @@ def test_what_a_requirement_costs_stands_beside_the_score_and_in_each_period():
     usual = blend_of(train, ["label"], test, {"date": "day"})["scores"]["test"]["label"]
     written = blend_of(train, ["label"], test, {"date": "day"}, require={"recall": 0.8})
     score_card, require_card = page_text('"card">(.*?)</div>')
-    assert f"Without the required recall, this model would score {usual['macro-f1']['value']:.3f}" in score_card
+    assert f"Without the required recall of 0.8, this model would score {usual['macro-f1']['value']:.3f}" in score_card
     recall = usual["recall"]["value"]
     precision = usual["precision"]["value"]
     assert f"its recall would be {recall:.3f} and its precision {precision:.3f}" in require_card
@@ -101,6 +103,31 @@ def test_pieces_become_their_word_unless_too_few_texts_have_it():
     terms = [(Ngram("characters", piece), weight) for piece, weight in pieces.items()]
     assert [ngram.text for ngram in WholeWords(corpus, 3).joined(terms)] == ["refund", "card", "zebu", "d f"]
     assert WholeWords(corpus, 1).whole(Ngram("characters", "zebu")).text == "zebulon"
+
+
+@pytest.mark.parametrize(
+    ("kind", "piece", "is_shown"),
+    [
+        ("characters", "d luc", True),
+        ("words", "luck !", True),
+        ("characters", "运", True),
+        ("words", "!", False),
+        ("characters", "d l", False),
+        ("characters", "e _nu", False),
+    ],
+)
+def test_only_readable_pieces_are_said_to_mislead(kind, piece, is_shown):
+    assert _is_readable(Ngram(kind, piece), "Good luck! 好运 Phone 3346837575") == is_shown
+
+
+@pytest.mark.parametrize(("held_out_low", "is_chance"), [(0.8, True), (0.87, False)])
+def test_a_miss_is_not_called_chance_after_a_clear_drop(held_out_low, is_chance):
+    result = ReportData.load(ROOT / "tests/fixtures/0.2/outputs/recall/blend")
+    missed = replace(result.outcomes[0], level=0.8, score=Interval(0.75, 0.68, 0.81), verdict="unclear")
+    met = replace(missed, score=Interval(0.9, held_out_low, 0.94), verdict="holds")
+    summary = replace(result.summary, require={"test": [missed], "out-of-fold": [met]})
+    result = replace(result, summary=summary, analysis=replace(result.analysis, on_test=True))
+    assert ("may be chance" in wording.on_miss(result)) == is_chance
 
 
 def test_a_large_table_under_a_requirement_says_which_folds_served_what():

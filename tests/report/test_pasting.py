@@ -123,7 +123,7 @@ def test_more_rows_word_vectors_and_min_texts(start, follow):
     assert Path("batch.xlsx").exists()
     follow(result, "Add word vectors")
     assert set(summary("blend")["variants"]) == {"svm", "nb-svm", "vector-svm"}
-    follow(replace(beaten_by(result, "untuned"), min_texts_costs=[cost]), "Lower `min_texts`")
+    follow(replace(beaten_by(result, "untuned"), min_texts_costs=[cost]), "Keep the rare n-grams")
     assert ReportData.load(Path("storage/demo-v2/blend")).setup.min_texts == 1
 
 

@@ -57,7 +57,7 @@ def test_a_recall_is_promised_changed_without_a_search_and_checked_on_new_texts(
     assert evaluated["label"]["require"] == [tested]
     test.assign(label=test.label[::-1].to_numpy()).to_csv("other.csv", index=False)
     outcome = command("evaluate", MODEL, "other.csv")
-    assert "recall of 0.95 for label = yes is not met" in outcome.out
+    assert "recall of 0.95 for label = yes is clearly missed" in outcome.out
     assert "does not hold" in outcome.err
     warnings = command("predict", MODEL, "test.csv", "--min-confidence", 0.5, "--top", 1).err
     assert "chose on purpose" in warnings

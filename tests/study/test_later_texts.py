@@ -69,7 +69,7 @@ def test_a_dated_study_shows_its_score_by_period():
     page = Path("storage/demo/report.html").read_text()
     assert "out-of-fold" in page.partition("The score by period")[2].partition("</table>")[0]
     assert f" to {frame.day.max()}" in re.sub("<[^>]*>", "", page)
-    assert not any("can be told" in warning for warning in result["warnings"])
+    assert not any("differ from the training texts" in warning for warning in result["warnings"])
 
 
 def test_only_a_shift_is_warned_of_and_no_label_is_needed():

@@ -29,7 +29,9 @@ def mentions(messages):
 
 def on_the_page():
     page = Path("storage/demo/report.html").read_text(encoding="utf-8")
-    return list(map(html.unescape, re.findall('<p class="warning">(.*?)</p>', re.sub("</?code>", "`", page))))
+    return list(
+        map(html.unescape, re.findall('<p class="warning"><b>Warning:</b> (.*?)</p>', re.sub("</?code>", "`", page)))
+    )
 
 
 def printed(outcome):

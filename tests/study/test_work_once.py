@@ -49,7 +49,7 @@ def test_run_parses_and_checks_once(command, opened, shift_check):
     said = command("run", mixed_study()).err
     assert opened == {"train.csv": 1, "test.csv": 1}
     assert shift_check.call_count == 1
-    assert said.count("'author_id' looks like an id") == 1
+    assert said.count("'author_id' may name a source") == 1
 
 
 def test_a_worker_checks_nothing_and_best_and_delete_read_nothing(command, opened, shift_check):

@@ -76,7 +76,7 @@ def print_classes_scored(positives: Mapping[str, str], metric_labels: Sequence[s
         say(f"For {target}, precision, recall and f1 are those of the class {label}.")
 
 
-def print_outcomes(outcomes: Sequence["Outcome"], where: str) -> None:
+def print_outcomes(outcomes: Sequence["Outcome"], where: str, remark: str = "") -> None:
     """Print whether `require` holds. All outcomes of one model are of the same metric and level."""
     from gramtune.report.wording import VERDICTS
 
@@ -85,7 +85,7 @@ def print_outcomes(outcomes: Sequence["Outcome"], where: str) -> None:
     first = outcomes[0]
     requirement = f"required {first.metric} of {first.level:g}"
     if len(outcomes) == 1:
-        say(f"On {where}, the {requirement} for {first.subject} {VERDICTS[first.verdict]}.")
+        say(f"On {where}, the {requirement} for {first.subject} {VERDICTS[first.verdict]}. {remark}".rstrip())
         say(f"It is {interval(first.score)}: {first.cost}.")
     else:
         say(f"The {requirement}, on {where}")
@@ -139,7 +139,7 @@ def _print_best_trials(results: Sequence["ReportData"]) -> None:
 
 
 def _print_members(blend: "ReportData") -> None:
-    from gramtune.report.wording import trial_score
+    from gramtune.report.wording import on_trial_scores, trial_score
 
     trials = counted(len(blend.summary.members), "trial")
     say(f"\nThe {blend.name} is the weighted sum of the models of {trials}, saved as one model")
@@ -150,15 +150,22 @@ def _print_members(blend: "ReportData") -> None:
             weights.append(f"{weight:.2f} for {target}" if len(blend.analysis.mistakes) > 1 else f"{weight:.2f}")
         rows.append((member.study, member.slot, figure(member.score, 4), ", ".join(weights)))
     print_table(["search", "trial", f"{trial_score(blend.setup)} score", "weight"], rows)
+    say(on_trial_scores(blend))
 
 
 def _print_tuning_score(result: "ReportData") -> None:
+    from gramtune.report.wording import on_optimism, on_skipped_folds
+
     cv = result.summary.cv
     mean = ", averaged over the targets," if cv.targets else ""
     say(f"\n{result.name}: the {result.metric} {result.cv_title}{mean} is {figure(cv.best, 4)}.")
-    say("That score is optimistic, because the same rows were used to choose the model.")
+    say(on_optimism(result))
+    if result.setup.skipped_folds:
+        say(on_skipped_folds(result.setup))
     if cv.nested is not None:
-        say(f"In nested cross-validation, which has no such bias, it is {figure(cv.nested, 4)}.")
+        say(
+            f"In nested cross-validation, where no scored row helped to choose the model, it is {figure(cv.nested, 4)}."
+        )
     adaptation = result.summary.adaptation
     if adaptation:
         sentence = f"Adaptation took {counted(adaptation.rounds, 'round')}."
@@ -169,7 +176,7 @@ def _print_tuning_score(result: "ReportData") -> None:
 
 
 def _print_split_scores(result: "ReportData") -> None:
-    from gramtune.report.wording import split_in_words
+    from gramtune.report.wording import on_miss, split_in_words
 
     summary = result.summary
     for split, intervals in result.scores.items():
@@ -180,7 +187,7 @@ def _print_split_scores(result: "ReportData") -> None:
         print_classes_scored(result.setup.positive_labels, result.setup.metric_labels)
     if summary.require:
         where = "the test rows" if result.analysis.on_test else f"the {result.setup.held_out} predictions"
-        print_outcomes(result.outcomes, where)
+        print_outcomes(result.outcomes, where, on_miss(result))
         if len(result.outcomes_without_require) == 1:
             say(f"Without the requirement, {result.outcomes_without_require[0].cost}.")
 
@@ -201,7 +208,7 @@ def _print_side_by_side(results: Sequence["ReportData"]) -> None:
 
 
 def _print_baselines(results: Sequence["ReportData"]) -> None:
-    from gramtune.report.wording import rival_in_words
+    from gramtune.report.wording import on_pooling, rival_in_words
 
     rows = []
     for result in results:
@@ -217,6 +224,9 @@ def _print_baselines(results: Sequence["ReportData"]) -> None:
     remark = "" if results[0].analysis.on_test else " (optimistic, since there is no labelled test set)"
     say(f"\nCompared with other models on the same rows{remark}")
     print_table(["result", "metric", "score", "other model", "its score", "difference"], rows)
+    pooling = on_pooling(results[0])
+    if pooling:
+        say(pooling)
 
 
 def _print_refit(result: "ReportData") -> None:

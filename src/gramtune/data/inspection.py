@@ -190,8 +190,8 @@ def unused_column_warnings(tables: Sequence[Table], data: Data) -> Iterator[str]
                 )
         elif is_like_an_id and rows >= 1.2 * len(counts) and not data.group:
             yield (
-                f"The column {name!r} looks like an id, with {len(counts):,} values in {rows:,} rows. If rows that "
-                "share an id are related, such as by their author, the scores will be too high. To keep such rows in "
+                f"The column {name!r} may name a source, such as an author: {rows:,} rows share its {len(counts):,} "
+                "values. If new texts will come from other sources, the scores may be too high. To keep each source in "
                 f'one fold, set `group = ["{name}"]` under [data].'
             )
 

@@ -1,6 +1,6 @@
 """Precision, recall and F1 by class, and the confusion matrix."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -28,10 +28,12 @@ class ClassTable:
     Attributes:
         confusion: the counts by gold class and then by predicted class, both in the order of `rows`. It is empty for
             many classes and for sets of labels.
+        absent: the model's other classes, which no scored row has.
     """
 
     rows: list[ClassRow]
     confusion: list[list[int]]
+    absent: list[str] = field(default_factory=list)
 
 
 def class_table(scored: ScoredSet) -> ClassTable:
@@ -50,9 +52,10 @@ def class_table(scored: ScoredSet) -> ClassTable:
     scores = np.hstack([totals.precision, totals.recall, totals.f1]).tolist()
     sizes = scored.gold.sum(axis=0) if is_multilabel else np.bincount(scored.gold, minlength=len(labels))
     rows = [ClassRow(labels[code], int(sizes[code]), *scores[code]) for code in codes]
+    absent = [label for code, label in enumerate(labels) if code not in codes and not sizes[code]]
     if is_multilabel or len(codes) > _MOST_CLASSES_IN_A_MATRIX:
-        return ClassTable(rows, [])
+        return ClassTable(rows, [], absent)
 
     confusion = np.zeros((len(labels), len(labels)), np.int64)
     np.add.at(confusion, (scored.gold, scored.predicted), 1)
-    return ClassTable(rows, confusion[np.ix_(codes, codes)].tolist())
+    return ClassTable(rows, confusion[np.ix_(codes, codes)].tolist(), absent)

@@ -1,5 +1,6 @@
 """The mistakes that the report shows: the commonest confusions and the largest errors, with the n-grams behind them."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,12 +15,15 @@ from gramtune.evaluation.ngrams import NgramFilter
 from gramtune.evaluation.whole_words import WholeWords
 from gramtune.model.ensemble import Ensemble
 from gramtune.model.explanation import ngrams_toward, visible
+from gramtune.runtime.features import Ngram
 from gramtune.tasks.records import Mistake
 
 _CONFUSIONS_SHOWN = 10
 _EXAMPLES_OF_A_CONFUSION = 2
 _WORST_SHOWN = 10
 _NGRAMS_SHOWN = 5
+_FEWEST_LETTERS_OF_A_PIECE = 3
+_FEWEST_LETTERS_OF_WORDS = 2
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,19 @@ def _commonest_confusions(mistakes: Sequence[Mistake]) -> list[tuple[tuple[str, 
     return [(pair, places[pair]) for pair in commonest_first[:_CONFUSIONS_SHOWN]]
 
 
+def _is_readable(ngram: Ngram, text: str) -> bool:
+    """Whether a reader can find the n-gram in the text, and it is more than punctuation or a letter or two.
+
+    A piece of a placeholder such as `_url_` is not in the text. In some scripts, a single character is a word.
+    """
+    if "".join(ngram.text.lower().split()) not in "".join(text.lower().split()):
+        return False
+    letters = [character for character in ngram.text if unicodedata.category(character)[0] not in "CPZ"]
+    if "".join(letters).isascii():
+        return len(letters) >= (_FEWEST_LETTERS_OF_A_PIECE if ngram.kind == "characters" else _FEWEST_LETTERS_OF_WORDS)
+    return bool(letters)
+
+
 def _example(
     model: Ensemble, corpus: Corpus, target: str, mistake: Mistake, may_show: NgramFilter | None, words: WholeWords
 ) -> Example:
@@ -105,6 +122,8 @@ def _example(
         checksum = text_checksum(text)
         ngrams = ngrams_toward(model, corpus.take(np.array([mistake.row])), target, mistake.signs)
         for ngram in filter(may_show, ngrams):
+            if not _is_readable(ngram, text):
+                continue
             whole = words.whole(ngram)
             entry = (whole.kind, visible(whole)) if whole.text in text.lower() else (ngram.kind, visible(ngram))
             if entry not in shown:

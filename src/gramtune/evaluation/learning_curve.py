@@ -29,6 +29,7 @@ _ENOUGH_SCORED = 1000
 _MOST_FOLDS = 5
 _RESAMPLES = 200
 _FEW_ROWS = 1000  # With fewer rows, noise often hides the rise of a learning curve, even a steep rise.
+_MOST_OF_THE_GAP = 0.5  # Twice the rows are taken to remove at most half of what is left of the error.
 _FADING = 0.7  # Each doubling of the rows is taken to gain this share of what the doubling before it gained.
 
 
@@ -137,6 +138,7 @@ def _outlook(cv: CrossValidation, scores: list[float], rows: int, final_score: f
         untuned_gap = abs(best_value - scores[-1])
         if final_gap < untuned_gap:
             gain *= final_gap / untuned_gap
+        gain = min(gain, _MOST_OF_THE_GAP * final_gap)
     return float(gain)
 
 

@@ -1,6 +1,7 @@
 """A model's strongest n-grams, and which n-grams a report may show."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -31,9 +32,16 @@ class NgramTable:
 
 
 def ngram_table(evidence: Evidence, words: WholeWords) -> NgramTable:
+    """The pieces of one word can have weights of both signs. The word is then listed only on its stronger side."""
+    terms_by_side = list(evidence.for_and_against(CANDIDATES_PER_SIDE))
+    balances = defaultdict[str, float](float)
+    for sign, terms in zip((1, -1), terms_by_side, strict=True):
+        for ngram, weight in terms:
+            balances[words.whole(ngram).text.strip().lower()] += sign * abs(weight)
+
     sides = []
-    for terms in evidence.for_and_against(CANDIDATES_PER_SIDE):
-        ngrams = words.joined(terms)
+    for sign, terms in zip((1, -1), terms_by_side, strict=True):
+        ngrams = [ngram for ngram in words.joined(terms) if sign * balances[ngram.text.strip().lower()] > 0]
         whole_words = [ngram for ngram in ngrams if ngram.kind == "words"][:_WORDS_PER_SIDE]
         others = [ngram for ngram in ngrams if ngram not in whole_words]
         sides.append([(ngram.kind, visible(ngram)) for ngram in (whole_words + others)[:_NGRAMS_PER_SIDE]])

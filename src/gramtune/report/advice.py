@@ -8,15 +8,20 @@ from gramtune.evaluation.learning_curve import LearningCurve
 from gramtune.evaluation.scores import BaselineScore
 from gramtune.evaluation.summary import KEEP_SETTINGS
 from gramtune.metrics.bootstrap import Interval
+from gramtune.metrics.registry import METRICS
 from gramtune.report.data import ReportData
-from gramtune.report.search_advice import on_budget, on_edges, on_ranges
+from gramtune.report.search_advice import on_budget, on_edges, on_ranges, why_all_stopped
 from gramtune.report.step import NEGLIGIBLE_GAIN, UNLABELLED_FILE, Advice, Change, in_standard_errors
 from gramtune.report.warnings import better_baselines, worse_than
 from gramtune.studyfile.space import Range
 from gramtune.variants.registry import vector_variant
+from gramtune.wordvectors.suggestion import DOWNLOAD_SIZES, FOR_ENGLISH
 
 NESTED = Change("run", ["--nested"])
 _NEGLIGIBLE_SHARE = 0.01  # of the score
+# The least gain that is worth labelling as many rows again: in a score from 0 to 1, and as a share of any other score.
+_GAIN_WORTH_LABELLING = 0.01
+_SHARE_WORTH_LABELLING = 0.02
 _GOOD_PART = 1 / 3
 _MOST_SEARCHES_NAMED = 3
 
@@ -79,11 +84,11 @@ def _on_score(result: ReportData) -> list[Advice]:
     """The advice, most worthwhile first. No subject gets more than one piece, so none can conflict."""
     on_search = _on_search(result)
     by_target = [_on_rows(result, target, curve) for target, curve in result.curves.items()]
-    on_rows = max(by_target, key=_worth, default=None)
+    on_rows = max(by_target, key=_priority, default=None)
     on_min_texts = max((_on_min_texts(result, cost) for cost in _min_texts_costs(result)), key=_worth, default=None)
-    steps = [advice for advice in (on_rows, on_min_texts) if advice and advice.worth]
+    steps = [advice for advice in (on_rows, on_min_texts) if advice and advice.change]
     steps += _on_word_vectors(result, on_rows)
-    if steps or on_search.worth:
+    if steps or on_search.worth or on_search.change:
         return sorted([on_search, *steps], key=_worth, reverse=True)
     evidence = f"{on_search.evidence} {on_rows.evidence}" if on_rows else on_search.evidence
     return [Advice("Use the model as it is.", evidence)]
@@ -100,16 +105,16 @@ def _min_texts_costs(result: ReportData) -> list[BaselineScore]:
     costs = []
     for cost in result.min_texts_costs:
         gain = result.sign * cost.difference.value
-        is_evident = gain > _standard_error(cost.difference) and gain > _NEGLIGIBLE_SHARE * abs(cost.score.value)
-        if is_evident and not _makes_up_for(result, cost):
+        matters = gain > _NEGLIGIBLE_SHARE * abs(cost.score.value)
+        if matters and cost.difference.is_clearly_above_zero(result.sign) and _trails_untuned(result, cost.target):
             costs.append(cost)
     return costs
 
 
-def _makes_up_for(result: ReportData, cost: BaselineScore) -> bool:
-    """Whether the result, in spite of `min_texts`, clearly beats the baseline that has all n-grams."""
-    untuned = [score for score in result.summary.baselines if (score.kind, score.target) == ("untuned", cost.target)]
-    return any(score.difference.is_clearly_above_zero(result.sign) for score in untuned)
+def _trails_untuned(result: ReportData, target: str) -> bool:
+    """Whether the result is clearly worse than the untuned baseline, which has all n-grams."""
+    untuned = [score for score in result.summary.baselines if (score.kind, score.target) == ("untuned", target)]
+    return any(score.difference.is_clearly_above_zero(-result.sign) for score in untuned)
 
 
 def _is_due_to_min_texts(result: ReportData, baseline: BaselineScore) -> bool:
@@ -124,16 +129,14 @@ def _on_min_texts(result: ReportData, cost: BaselineScore) -> Advice:
     rows = "out of fold" if cost.split == "out-of-fold" else f"on the {cost.split} set"
     metric = f"{result.metric} on {cost.target}" if len(result.min_texts_costs) > 1 else result.metric
     evidence = (
-        f"The model keeps only the n-grams that occur in at least {result.setup.min_texts} training texts. With so few "
-        f"rows, that drops useful ones: {rows}, the untuned baseline's {metric} is {figure(cost.result.value)} with "
-        f"all n-grams, and {figure(cost.score.value)} with only those. But if you keep them all, the model file holds "
-        "words from single texts, including names and numbers, and whole passages can be pieced together from it."
+        f"The model keeps only the n-grams that occur in at least {result.setup.min_texts} training texts "
+        f"(`min_texts`). With so few rows, that drops useful ones: {rows}, the untuned baseline's {metric} is "
+        f"{figure(cost.result.value)} with all n-grams, and {figure(cost.score.value)} with only those. But if you "
+        "keep them all, anyone who has the model file can read names, numbers and whole passages of single texts."
     )
     worth = in_standard_errors(abs(cost.difference.value), result.analysis.standard_error(cost.target))
     change = Change("run", edits={"": ["min_texts = 1"]}, needs_new_name=True)
-    return Advice(
-        "Lower `min_texts`, if it is acceptable that the model reveals its training texts.", evidence, worth, change
-    )
+    return Advice("Keep the rare n-grams too, if your training texts are not private.", evidence, worth, change)
 
 
 def _on_word_vectors(result: ReportData, on_rows: Advice | None) -> list[Advice]:
@@ -145,25 +148,32 @@ def _on_word_vectors(result: ReportData, on_rows: Advice | None) -> list[Advice]
         [*(search.variant for search in result.searches), vector_variant(result.setup.numeric).name]
     )
     edits = {"": [f"variants = {json.dumps(list(variants))}"], "data": [f'word_vectors = "{name}"']}
+    languages = "are for English only" if name == FOR_ENGLISH else "cover many languages"
+    size = f" ({DOWNLOAD_SIZES[name]})" if name in DOWNLOAD_SIZES else ""
     evidence = (
-        "The model knows only the words of your training texts, which are few and short. Pretrained word vectors tell "
-        "it which other words mean the same. They are downloaded once, and the model stays small and fast."
+        "The model knows only the words of your training texts. Pretrained word vectors tell it which other words "
+        f"mean the same. Those named below {languages}. They are read from a transformer that is downloaded once{size} "
+        "and never run, so your model stays small and fast. `variants` lists the kinds of model to try."
     )
     return [Advice("Add word vectors.", evidence, on_rows.worth, Change("run", edits=edits, options={"variants": ()}))]
 
 
 def _on_rows(result: ReportData, target: str, curve: LearningCurve) -> Advice:
-    """Whether more labelled rows would pay, by one target's learning curve."""
+    """Whether more labelled rows would pay, by one target's learning curve.
+
+    A gain that is real but too small for the work of labelling has a `worth`, and no action.
+    """
     metric = f"{result.metric} on {target}" if len(result.curves) > 1 else result.metric
     size = abs(curve.scores[-1].value)
     direction = "improved" if result.sign * curve.gain.value >= 0 else "got worse"
     evidence = (
-        f"When the untuned baseline was trained on {curve.rows[-1]:,} rows instead of {curve.rows[0]:,}, its {metric} "
-        f"{direction} by {figure(abs(curve.gain.value), size=size)}"
+        f"When the untuned baseline learnt from {curve.rows[-1]:,} of your rows instead of {curve.rows[0]:,}, its "
+        f"{metric} {direction} by {figure(abs(curve.gain.value), size=size)}"
     )
     error = result.analysis.standard_error(target)
     # A small test set has a large standard error, which must not hide what the tuning rows show.
-    negligible = min(NEGLIGIBLE_GAIN * error, _NEGLIGIBLE_SHARE * abs(result.summary.cv.of(target).best))
+    score = result.summary.cv.of(target).best
+    negligible = min(NEGLIGIBLE_GAIN * error, _NEGLIGIBLE_SHARE * abs(score))
 
     if not curve.gain.is_clearly_above_zero(result.sign):
         rise = curve.ranking_gain
@@ -174,15 +184,24 @@ def _on_rows(result: ReportData, target: str, curve: LearningCurve) -> Advice:
             return _label_more(evidence, in_standard_errors(max(curve.outlook, negligible), error))
         return Advice("", f"{evidence}, which may be chance.")
 
-    outlook = figure(curve.outlook, size=size)
-    if curve.outlook <= negligible:
-        return Advice("", f"{evidence}. But twice as many rows would probably improve this model by only {outlook}.")
-    evidence += f". Twice as many rows as you have may improve this model by about {outlook}."
+    worth = in_standard_errors(curve.outlook, error) if curve.outlook > negligible else 0
+    is_from_0_to_1 = result.metric in METRICS and result.sign > 0
+    if curve.outlook < (_GAIN_WORTH_LABELLING if is_from_0_to_1 else _SHARE_WORTH_LABELLING * abs(score)):
+        outlook = figure(curve.outlook, size=size)
+        evidence += f". But twice as many rows would probably improve this model by only {outlook}."
+        return Advice("", evidence, worth)
+    evidence += (
+        f". With twice as many rows as you have, this model's {result.setup.held_out} score may go from "
+        f"{figure(score)} to about {figure(score + result.sign * curve.outlook)}."
+    )
     return _label_more(evidence, in_standard_errors(curve.outlook, error))
 
 
 def _label_more(evidence: str, worth: float) -> Advice:
-    how = f"If you save some unlabelled texts as {UNLABELLED_FILE}, gramtune can pick those most worth labelling."
+    how = (
+        "gramtune can pick the texts that are most worth labelling. It reads them from "
+        f"{UNLABELLED_FILE}: any unlabelled texts, in a column with the same name as in your table."
+    )
     return Advice("Label more rows.", f"{evidence} {how}", worth, Change("suggest", [UNLABELLED_FILE]))
 
 
@@ -195,17 +214,17 @@ def _on_search(result: ReportData) -> Advice:
         return Advice("Search again.", refit.advice, math.inf, Change("run", needs_new_name=True))
 
     on_budgets = [on_budget(search) for search in result.searches]
-    advice = on_ranges(result.searches) or max(on_budgets, key=_worth)
+    advice = on_ranges(result.searches) or max(on_budgets, key=_priority)
     better = [baseline for baseline in better_baselines(result) if not _is_due_to_min_texts(result, baseline)]
     if better and advice.worth:
         return advice._replace(evidence=f"{advice.evidence} {worse_than(result, better[0])}", worth=math.inf)
     if better:
         return _on_better_baseline(result, better[0])
-    if advice.worth:
+    if advice.change:
         return advice
     verdicts = [verdict.evidence for verdict in on_budgets[:_MOST_SEARCHES_NAMED]]
     if len(on_budgets) > 1 and all(search.settled for search in result.searches):
-        verdicts = ["Each search stopped by itself, because its last trials brought too little improvement."]
+        verdicts = [why_all_stopped(result.searches)]
     return advice._replace(evidence=" ".join(dict.fromkeys([*verdicts, on_edges(result.searches)])).strip())
 
 
@@ -244,6 +263,11 @@ def _widen_to_one(variant: str, name: str, dimension: Range, evidence: str) -> A
 
 def _worth(advice: Advice) -> float:
     return advice.worth
+
+
+def _priority(advice: Advice) -> tuple[bool, float]:
+    """Of several verdicts on one subject, one that the reader can act on comes first."""
+    return advice.change is not None, advice.worth
 
 
 def _standard_error(interval: Interval) -> float:

@@ -18,7 +18,7 @@ from gramtune.metrics.registry import METRICS
 from gramtune.report.setup import Setup
 from gramtune.search.record import SearchRecord
 from gramtune.tasks.promises import Outcome
-from gramtune.variants.registry import BLEND
+from gramtune.variants.registry import BLEND, BUILT_IN
 
 FILE_NAME = ".report-data.json"
 _SPREAD_OF_A_RANKING = 0.2  # as a share of the standard deviation of the gold values
@@ -101,6 +101,17 @@ class ReportData:
     def folds_of_a_trial(self) -> int:
         """How many folds the search scored. On a large table, that can be fewer than the blend is validated on."""
         return max(len(trial.fold_scores) for search in self.searches for trial in search.trials) or self.setup.folds
+
+    @property
+    def uses_word_vectors(self) -> bool:
+        variants = [search.variant for search in self.searches if self.member_slots(search)]
+        return any(BUILT_IN[name].reads_word_vectors for name in variants if name in BUILT_IN)
+
+    @property
+    def has_perfect_score(self) -> bool:
+        """Whether a classifier, or a model that it is compared with, makes no mistake on some split."""
+        scores = [self.score(split, target) for split in self.summary.scores for target in self.setup.report_targets]
+        return not self.setup.numeric and self.sign > 0 and any(score and score.value == 1 for score in scores)
 
     def only_ranks(self, target: str) -> bool:
         """Whether the predicted numbers are nearly constant, which a correlation does not punish."""

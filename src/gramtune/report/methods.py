@@ -146,7 +146,7 @@ def _final_blend(result: ReportData) -> Iterator[str]:
             f"2004) chose it for the lowest {loss} of {predictions}."
         )
     else:
-        yield f"The final model is a weighted sum of the scores of {count} trials' models, each {_trained_on(setup)}."
+        yield f"The final model is a weighted sum of the outputs of {count} trials' models, each {_trained_on(setup)}."
         if result.summary.adaptation and result.summary.adaptation.even_weights:
             yield "The weights were set so that each kind of model counts alike after calibration."
         else:
@@ -159,9 +159,11 @@ def _final_blend(result: ReportData) -> Iterator[str]:
     if setup.numeric:
         yield f"The output was rescaled by a straight line that was fitted to {predictions}."
     else:
-        yield f"A logistic regression that was fitted to {predictions} turns the scores into probabilities."
+        yield f"A logistic regression that was fitted to {predictions} turns the outputs into probabilities."
     if setup.has_decision_rule and not setup.require:
-        rule = "cut points between the levels" if setup.numeric else "thresholds that turn those into labels"
+        rule = (
+            "cut points between the levels" if setup.numeric else "thresholds that turn the probabilities into labels"
+        )
         yield f"The {rule} were tuned for {metric_in_a_paper(result.metric)} on the same predictions."
 
 
@@ -193,13 +195,17 @@ def _later_steps(result: ReportData) -> Iterator[str]:
             f"(Clopper-Pearson) of the {metric} was at least {level:g} on the {setup.held_out} predictions."
         )
         if setup.date_column and not setup.on_dev:
-            yield f"The {metric} also had to reach {level:g} in every period."
-        yield "For this, each part of them was blended and calibrated by a fit to the other parts."
+            yield f"The {metric} also had to reach {level:g} in each of those predictions' periods."
+        yield (
+            "To keep that bound honest, the predictions were divided into parts, and the weights and calibration for "
+            "each part were fitted to the other parts."
+        )
     if setup.distilled_on:
         yield (
-            "This model was distilled (Buciluă et al. 2006), and does not use the embeddings itself. Its teacher was a "
-            f"weighted sum that also drew on the models of the embeddings. The teacher labelled "
-            f"{counted(setup.distilled_on, 'unlabelled text')}, which were added to the training data. For the "
+            "This model was distilled (Buciluă et al. 2006), so it never runs the encoder. Its teacher was a weighted "
+            "sum that was chosen in the same way, but from all trials, including those on the encoder's embeddings. "
+            "The teacher labelled "
+            f"{counted(setup.distilled_on, 'unlabelled text')}, which were added to the training texts. For the "
             f"{setup.held_out} predictions, the whole procedure was repeated without the {setup.unit}s to be predicted."
         )
     if setup.adapted:
@@ -244,7 +250,10 @@ def _estimates(result: ReportData) -> Iterator[str]:
     if analysis.groups < analysis.documents:
         yield f"A group consists of the {setup.unit}s that have {_shared_in_a_group(setup)}."
     if not setup.numeric:
-        yield "Where a score was clearly biased, its interval was extended to include the bias-corrected interval."
+        yield (
+            "A mean over classes with few test rows each is biased. Where that bias was clear, the interval was "
+            "extended to include the bias-corrected interval."
+        )
     for metric in setup.require:
         yield f"The required {metric} has a Clopper-Pearson interval."
 

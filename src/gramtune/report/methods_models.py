@@ -75,16 +75,18 @@ def features(result: ReportData) -> Iterator[str]:
         if reads_characters:
             yield f"Every n-gram of the training {setup.unit}s was kept."
         return
+    with_distilled = " (counting those that the teacher labelled)" if setup.distilled_on else ""
     yield (
-        f"Only n-grams that occur in at least {counted(setup.min_texts, 'training text')} were considered, and the "
-        f"final model has {setup.ngrams:,} of them. If more qualified, it kept those with the largest product of "
-        "document frequency and squared weight in a preliminary linear model."
+        f"Only n-grams that occur in at least {counted(setup.min_texts, 'training text')}{with_distilled} were "
+        f"considered, and the final model has {setup.ngrams:,} of them. Any beyond the model's size limit were "
+        "dropped, beginning with the smallest product of document frequency and squared weight in a preliminary "
+        "linear model."
     )
     if reads_characters and setup.longest_ngrams:
         characters, words = setup.longest_ngrams
         yield (
-            f"The vector and its norm were always computed with maximum lengths of {counted(characters, 'character')} "
-            f"and {counted(words, 'word')}. A model with a lower maximum then left out the longer n-grams."
+            f"All trials shared one such vector, with n-grams of up to {counted(characters, 'character')} and "
+            f"{counted(words, 'word')}. A trial with a lower maximum ignored the longer n-grams in it."
         )
 
 
@@ -155,7 +157,7 @@ def members(result: ReportData) -> Iterator[str]:
 
 
 def _in_words(member: MemberSummary, names: Sequence[str]) -> str:
-    phrases = [f"a weight of {_weights(member)}"] if member.weights else []
+    phrases = [f"a weight of {_weights(member)} in the sum"] if member.weights else []
     phrases += [_parameter(name, Choice((member.params[name],))) for name in names if name in member.params]
     return _with_semicolons(phrases)
 

@@ -84,10 +84,7 @@ def on_budget(search: SearchRecord) -> Advice:
     if search.is_exhausted:
         return Advice(_LEAVE_THE_SEARCH, f"Every setting of {search.variant} has been tried, in {trials}.")
     if search.settled:
-        evidence = (
-            f"The search {search.name} stopped by itself after {trials}, because the last ones gained too little."
-        )
-        return Advice(_LEAVE_THE_SEARCH, evidence)
+        return Advice(_LEAVE_THE_SEARCH, _why_stopped(f"The search {search.name}", [search]))
 
     progress = f"The search {search.name} has finished {trials}"
     if search.ended < search.budget and not search.has_open_budget:
@@ -98,7 +95,7 @@ def on_budget(search: SearchRecord) -> Advice:
         spread = max(scores) - min(scores)
         worth = in_standard_errors(spread, search.standard_error)
         if len(scores) < _FEWEST_FOR_A_SPREAD or worth <= _WIDE_SPREAD:
-            return Advice(_LEAVE_THE_SEARCH, f"{progress}, which is too few to tell whether more would help.")
+            return _search_more(search, f"{progress}, which is too few to tell whether more would help.", 0)
         evidence = f"{progress}, and their scores differ by up to {figure(spread)}, so the hyperparameters matter."
         return _search_more(search, evidence, worth)
 
@@ -107,6 +104,20 @@ def on_budget(search: SearchRecord) -> Advice:
     if worth > NEGLIGIBLE_GAIN:
         return _search_more(search, evidence, worth)
     return Advice(_LEAVE_THE_SEARCH, evidence)
+
+
+def why_all_stopped(searches: Sequence[SearchRecord]) -> str:
+    """A sentence on several searches that all stopped by themselves."""
+    return _why_stopped("The search for each kind of model", searches)
+
+
+def _why_stopped(subject: str, searches: Sequence[SearchRecord]) -> str:
+    if all(search.origins.keys() == {"portfolio"} for search in searches):
+        return (
+            f"{subject} tried only a few preset settings that usually work well. It stopped there, because the later "
+            "ones were not much better than the first ones."
+        )
+    return f"{subject} stopped by itself, because the second half of its trials was not clearly better than the first."
 
 
 def _search_more(search: SearchRecord, evidence: str, worth: float) -> Advice:

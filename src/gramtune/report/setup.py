@@ -159,10 +159,10 @@ def _inputs(keys: Data, searches: Sequence[VariantSearch]) -> str:
     """In words, what the model predicts from."""
     inputs = [f"the {'columns' if len(keys.text) > 1 else 'column'} {listed([f'“{name}”' for name in keys.text])}"]
     if any(search.variant.reads_word_vectors for search in searches):
-        inputs.append(f"the word vectors of {keys.word_vectors}")
+        inputs.append(f"the word vectors of {keys.word_vectors} (one fixed vector for each token)")
     if any(search.variant.dense_inputs for search in searches):
         if keys.embeddings:
-            inputs.append(f"embeddings of {' and '.join(keys.embeddings)}")
+            inputs.append(f"embeddings of {' and '.join(keys.embeddings)} (the encoder's output for the whole text)")
         if keys.vectors:
             inputs.append(f"the vectors in {keys.vectors}")
         inputs += [f"the column “{name}”" for name in keys.features]

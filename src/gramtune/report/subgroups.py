@@ -55,6 +55,9 @@ def _on_requirement(result: ReportData, rows: Sequence[AuditRow], noun: str) -> 
     if met == len(scores):
         return [f"{sentence}."]
     clear_misses = sum(score.high < level for score in scores)
+    other_misses = len(scores) - met - clear_misses
+    if clear_misses and other_misses:
+        return [f"{sentence}. It is clearly missed in {clear_misses}, and missed perhaps by chance in {other_misses}."]
     if clear_misses:
         return [f"{sentence}, and clearly missed in {clear_misses}."]
     return [f"{sentence}. Where it is missed, that may be chance."]

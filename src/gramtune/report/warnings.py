@@ -36,7 +36,7 @@ def _on_indiscriminate_thresholds(result: ReportData) -> list[str]:
     first = outcomes[0]
     others = f" The same holds for {counted(len(outcomes) - 1, 'other label')}." if outcomes[1:] else ""
     return [
-        f"To guarantee a recall of {first.level:g} for {first.subject}, the model gives that label to "
+        f"To reach a recall of {first.level:g} for {first.subject}, the model gives that label to "
         f"{first.share:.1%} of the texts, with a precision of only {first.precision:.3f}. So it filters out almost "
         f"nothing.{others} Lower the level in `require`, or add training rows that have the label."
     ]

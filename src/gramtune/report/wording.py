@@ -1,6 +1,6 @@
 """The report's explanations of its terms, which the page and the terminal share."""
 
-from gramtune.console import counted, figure
+from gramtune.console import counted, figure, listed
 from gramtune.evaluation.scores import BaselineScore
 from gramtune.metrics.bootstrap import Interval
 from gramtune.report.data import ReportData
@@ -29,7 +29,8 @@ METRIC_MEANINGS = {
     "spearman": "the correlation of the predicted and the gold ranking, where 0 is chance and 1 is perfect",
     "weighted-f1": "the mean of the classes' F1 scores, weighted by their sizes, from 0 to 1",
 }
-VERDICTS = {"holds": "is met", "unclear": "is missed, but by no more than chance can explain", "fails": "is not met"}
+VERDICTS = {"holds": "is met", "unclear": "is missed", "fails": "is clearly missed"}
+FEW_TEST_ROWS = 200
 _METRICS_IN_A_PAPER = {
     "spearman": "Spearman correlation",
     "pearson": "Pearson correlation",
@@ -93,8 +94,9 @@ def model_in_words(result: ReportData) -> str:
         model = "This model is that of the best trial" + (" for each target." if count > 1 else ".")
     if result.setup.distilled_on:
         model += (
-            " It is distilled: a slower model with a pretrained encoder, its teacher, labelled "
-            f"{counted(result.setup.distilled_on, 'further text')} for it to learn from. It needs no encoder itself."
+            f" It also learnt from {result.setup.distilled_on:,} of your unlabelled texts, which a teacher labelled "
+            "for it (distillation). The teacher is a slower model that needs a pretrained transformer (the encoder). "
+            "This model does not."
         )
     return f"{search} {model}"
 
@@ -119,7 +121,7 @@ def validation_in_words(result: ReportData) -> str:
             "predictions."
         ]
     if setup.skipped_folds:
-        sentences.append(f"Because your table is large, this was done for only {setup.folds} of the folds.")
+        sentences.append(on_skipped_folds(setup))
     if setup.picked:
         sentences.append(
             f"The {counted(setup.picked, setup.unit)} that `gramtune suggest` picked are no random sample, so they "
@@ -130,13 +132,86 @@ def validation_in_words(result: ReportData) -> str:
     if result.summary.cv.targets:
         parts.append("the targets")
     mean = f", averaged over {' and '.join(parts)}," if parts else ""
-    sentences.append(
-        f"On those predictions, {owner} {result.metric_title}{mean} is {figure(result.summary.cv.best)}. That "
-        f"{setup.held_out} score tends to be optimistic, because the same {units} were used to choose the model."
-    )
-    if setup.require and result.is_blend:
-        sentences.append("It includes what the requirement costs, which the scores of the single trials do not.")
+    sentences.append(f"On those predictions, {owner} {result.metric_title}{mean} is {figure(result.summary.cv.best)}.")
+    sentences.append(on_optimism(result))
     return " ".join(sentences)
+
+
+def on_skipped_folds(setup: Setup) -> str:
+    all_folds = setup.folds + setup.skipped_folds
+    return (
+        f"Because your table is large, only {setup.folds} of the {all_folds} folds "
+        f"{'was' if setup.folds == 1 else 'were'} predicted, so every out-of-fold figure covers only about "
+        f"{setup.folds / all_folds:.0%} of the training {setup.unit}s."
+    )
+
+
+def on_optimism(result: ReportData) -> str:
+    """How to read the score by which the model was chosen. It follows a sentence that gives that score."""
+    setup = result.setup
+    units = f"{setup.unit}s"
+    gains = []
+    for target in setup.report_targets:
+        test = result.score("test", target)
+        if test:
+            gains.append(result.sign * (test.value - result.summary.cv.of(target).best))
+    if not gains or min(gains) < 0:
+        return f"That score tends to be optimistic, because the same {units} were used to choose the model."
+    if setup.on_dev:
+        return (
+            f"A dev score tends to be optimistic, because the dev {units} were used to choose the model. Here the test "
+            "score is better all the same."
+        )
+    return (
+        f"The test score is no worse. That is common, because the final model learnt from more {units} than the models "
+        "of the folds did, and both scores vary by chance."
+    )
+
+
+def on_pooling(result: ReportData) -> str:
+    """Why a comparison shows another out-of-fold score than the model's own. It is empty where only one is shown."""
+    setup = result.setup
+    if result.analysis.on_test or setup.on_dev or setup.folds == 1:
+        return ""
+    part = "period" if setup.date_column else "fold"
+    return (
+        f"Comparisons score the out-of-fold predictions of all {part}s together. The cross-validated score is the mean "
+        f"of each {part}'s own score, so the two can differ."
+    )
+
+
+def on_trial_scores(result: ReportData) -> str:
+    """Why the scores of a blend's trials cannot be held against the blend's own score."""
+    setup = result.setup
+    steps = ["calibrated"]
+    if setup.has_decision_rule or setup.require:
+        steps.append("given its thresholds")
+    if setup.distilled_on:
+        steps.append("distilled")
+    return (
+        f"Do not compare the trials' scores with the blend's: only the blend was {listed(steps)}. The blend takes the "
+        "trials that work best together, which need not be the best alone."
+    )
+
+
+def on_miss(result: ReportData) -> str:
+    """Whether chance explains that the test rows miss the one requirement, though its level is in their interval."""
+    if not result.analysis.on_test or [outcome.verdict for outcome in result.outcomes] != ["unclear"]:
+        return ""
+    (outcome,) = result.outcomes
+    held_out = (result.summary.require or {}).get(result.setup.held_out, [])
+    has_dropped = any(earlier.score.low > outcome.score.high for earlier in held_out)
+    periods = [row for audit in result.analysis.audits if audit.on_test and not audit.column for row in audit.rows]
+    if any(row.required and row.required.high < outcome.level for row in periods):
+        evidence = "it is clearly missed in at least one test period"
+    elif has_dropped:
+        evidence = f"the test {outcome.metric} is clearly below that of the {result.setup.held_out} predictions"
+    else:
+        return f"That may be chance, since {outcome.level:g} lies within the 95% interval."
+    return (
+        f"That is probably more than chance: {evidence}. The test texts seem to differ from the training texts, so "
+        "require a higher level than you need."
+    )
 
 
 def learning_curve_caption(result: ReportData, target: str) -> str:
@@ -146,10 +221,7 @@ def learning_curve_caption(result: ReportData, target: str) -> str:
         tuned = "this model" if result.is_blend else "the best trial"
         without = " without the requirement" if result.setup.require else ""
         caption += f" The orange line is {tuned}{without}, scored on the same rows."
-    return (
-        f"{caption} These scores are of a pooled sample of the {result.setup.held_out} predictions, so compare them "
-        "with each other, and not with the other scores on this page."
-    )
+    return f"{caption} The figure uses its own sample of the rows, so compare its scores only with each other."
 
 
 def standing(difference: Interval, sign: int) -> str:

@@ -151,7 +151,7 @@ def init(
     word_vectors = suggested_word_vectors(data, plan.searches[0].cv.corpus.texts)
     if word_vectors:
         remarks.append(
-            "On so few and short texts, pretrained word vectors often score higher, and the model stays small. To use "
+            "On short texts like these, pretrained word vectors often score higher, and the model stays small. To use "
             f"them, delete {path} and run `init` again with --word-vectors {word_vectors} (a download of "
             f"{DOWNLOAD_SIZES[word_vectors]})."
         )

@@ -36,7 +36,7 @@ def shift_warnings(dataset: Dataset, suggests_adapting: bool = True, has_groups:
         auc = shift_between(sample, corpus) if corpus and sample else None
         if not auc:
             continue
-        seen = f"The {name} texts can be told from the training texts (a classifier does so with AUC {auc:.2f})"
+        seen = f"The {name} texts differ from the training texts (they can be told apart with a ROC AUC of {auc:.2f})"
         if dataset.tuning.dates is None:
             columns = "a column with the texts' time as `date`"
             if not has_groups:
@@ -46,13 +46,11 @@ def shift_warnings(dataset: Dataset, suggests_adapting: bool = True, has_groups:
                 f"name {columns} under [data]."
             )
         else:
-            message = (
-                f"{seen}. If they differ more than the earlier periods did from each other, expect lower scores on "
-                "them than the out-of-fold score."
-            )
+            message = f"{seen}. So the texts change over time, and the model's scores may change with them."
         if suggests_adapting:
             message += (
-                ' A classifier can learn from such texts: set `adapt = "iterative"` at the top of the study file.'
+                " The model can also learn from those texts, without reading any labels of theirs: set "
+                '`adapt = "iterative"` at the top of the study file.'
             )
         yield message
 

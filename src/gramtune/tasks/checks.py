@@ -41,9 +41,9 @@ def tuning_warnings(data: StudyData, targets: Sequence[TuningTarget], metric: Me
         )
     elif rare:
         yield (
-            f"Some classes have fewer rows than there are folds, or lie in one fold: {quoted(rare, most=5)}. A fold "
-            "whose training part lacks a class cannot predict it, and scores 0 on it. Add rows of these classes, or "
-            "merge them with others."
+            f"Some classes have too few unrelated rows for {data.drawn_folds}-fold cross-validation: "
+            f"{quoted(rare, most=5)}. The model can hardly learn them, and their scores say little. Add rows of these "
+            "classes, or merge them with others."
         )
     yield from _warnings_of_picked_classes(data, targets)
     yield from task.wording.tuning_warnings(data.tuning, data.folds, metric)

@@ -20,7 +20,7 @@ _ALPHA = Parameter(Range(0.01, 1000.0, log=True))
 
 class DenseRidge(DenseVariant):
     name = "dense-ridge"
-    description = "ridge regression on the standardised embeddings and further columns"
+    description = "ridge regression on the standardised embeddings and any feature columns"
     task_type = Regression
     has_cheap_trials = True
     parameters: Mapping[str, Parameter] = {"alpha": _ALPHA, "layers": LAYERS}

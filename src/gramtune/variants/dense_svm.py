@@ -23,7 +23,7 @@ _PARAMETERS = {"C": Parameter(Range(0.02, 20.0, log=True)), "class_weight": CLAS
 
 class DenseSvm(DenseVariant):
     name = "dense-svm"
-    description = "a linear support vector machine on the standardised embeddings and further columns"
+    description = "a linear support vector machine on the standardised embeddings and any feature columns"
     task_type = Classification
     parameters: Mapping[str, Parameter] = _PARAMETERS | {"layers": LAYERS}
     init_space = {"C": {"low": 0.02, "high": 10, "log": True}, "class_weight": ["none", "balanced"]}  # noqa: RUF012

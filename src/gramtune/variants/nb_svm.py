@@ -24,8 +24,8 @@ class NbSvm(Svm):
     name = "nb-svm"
     description = (
         "a linear support vector machine with naive Bayes weights (after Wang and Manning 2012: for each class, every"
-        " feature is multiplied by a power of the absolute log ratio of its add-one document frequencies inside and "
-        "outside the class)"
+        " feature is scaled by how well it marks that class, namely by |ln(p / q)| to some power, where p and q are "
+        "its add-one smoothed document frequencies inside and outside the class)"
     )
     member_type = NbSvmMember
     parameters = {**Svm.parameters, "nb_power": Parameter(Range(0.25, 1.0), limit=4)}  # noqa: RUF012

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from gramtune.studyfile.schema import Data
 
-_FOR_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+FOR_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 _FOR_OTHER_LANGUAGES = "FacebookAI/xlm-roberta-base"
-DOWNLOAD_SIZES = {_FOR_ENGLISH: "90 MB", _FOR_OTHER_LANGUAGES: "1.1 GB"}
+DOWNLOAD_SIZES = {FOR_ENGLISH: "90 MB", _FOR_OTHER_LANGUAGES: "1.1 GB"}
 _MOST_CHARACTERS = 2_000_000
 _LONGEST_MEAN_LENGTH = 500
 _SAMPLED_TEXTS = 500
@@ -23,4 +23,4 @@ def suggested_word_vectors(data: Data, texts: Sequence[str]) -> str | None:
         return None
     words = " ".join(texts[:: 1 + len(texts) // _SAMPLED_TEXTS]).lower().split()
     english_words = sum(word in _ENGLISH_WORDS for word in words)
-    return _FOR_ENGLISH if english_words > _LEAST_SHARE_OF_ENGLISH_WORDS * len(words) else _FOR_OTHER_LANGUAGES
+    return FOR_ENGLISH if english_words > _LEAST_SHARE_OF_ENGLISH_WORDS * len(words) else _FOR_OTHER_LANGUAGES
