@@ -124,7 +124,7 @@ def test_a_peak_just_above_the_low_end_of_a_uniform_range_is_no_rise_toward_it(s
 def test_a_rise_toward_the_untried_values_of_a_uniform_range_calls_for_a_log_scale():
     step = on_ranges([judged(search_of(Range(0.001, 2.0), 0.005))])
     assert "toward the low values of `C`, which uniform draws" in step.evidence
-    assert step.lines[1] == "C = { low = 0.001, high = 2, log = true }"
+    assert step.change.edits == {"space.svm": ["C = { low = 0.001, high = 2, log = true }"]}
 
 
 def test_few_trials_call_for_more_only_if_their_scores_lie_far_apart():

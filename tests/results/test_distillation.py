@@ -2,6 +2,7 @@
 
 import shutil
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,17 @@ import pytest
 import gramtune
 from gramtune.encoders import encoder as encoder_module
 from gramtune.encoders.encoder import Encoder
+from gramtune.metrics.bootstrap import Interval
 from gramtune.model.file.archive import load_model
 from gramtune.plan.options import Options
 from gramtune.plan.settings import load_settings
+from gramtune.report import advice
+from gramtune.report.data import ReportData
 from gramtune.runtime.errors import GramtuneWarning, InputError
 from gramtune.study.export import ExportOptions, export_study
 from gramtune.training.blend import BlendRecipe
 from gramtune.training.members import CompactGroup
+from tests.report.test_pasting import beaten_by
 from tests.runtime.agreement import assert_runtime_agrees
 from tests.support import FEATURES, rich_table
 from tests.tiny_vectors import build_tiny_vectors
@@ -176,7 +181,10 @@ def test_the_advice_to_distil_replaces_adapt():
 def test_only_the_teacher_is_advised_to_lower_min_texts():
     for distil in (False, True):
         run(study(variant=["svm", "dense-svm"], distil=distil), train=texts(120, seed=0))
-        assert ("min_texts = 1" in Path("storage/demo/report.html").read_text()) != distil
+        stored = ReportData.load(Path("storage/demo/blend"))
+        clear_costs = [replace(cost, difference=Interval(0.2, 0.1, 0.3)) for cost in stored.min_texts_costs]
+        result = replace(beaten_by(stored, "untuned"), min_texts_costs=clear_costs)
+        assert any("`min_texts`" in piece.evidence for piece in advice.ranked(result)) != distil
 
 
 def test_init_suggests_distilling_and_writes_its_keys(command):

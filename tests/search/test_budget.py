@@ -77,9 +77,9 @@ def test_an_open_budget_doubles_while_trials_pay_and_a_named_one_is_spent(monkey
     for _ in range(2):
         summary = run()["blend"]
         assert (summary["finished"], summary["budget"]) == (2 * size, 2 * size)
-    assert "gained too little" in Path("storage/demo/report.html").read_text()
+    assert "stopped by itself" in Path("storage/demo/report.html").read_text()
     assert run(trials=2 * size + 1)["blend"]["finished"] == 2 * size + 1
-    assert "gained too little" not in Path("storage/demo/report.html").read_text()
+    assert "stopped by itself" not in Path("storage/demo/report.html").read_text()
 
 
 @pytest.fixture

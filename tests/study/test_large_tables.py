@@ -97,7 +97,7 @@ def test_the_outputs_are_of_the_scored_fold_and_say_so(capsys):
     assert len(scored) == 60
     assert result["cv"]["best"] == pytest.approx(f1_score(scored.gold_kind, scored.predicted_kind, average="macro"))
     assert "on only 1 of the folds" in html.unescape(Path("storage/demo/report.html").read_text())
-    assert "this was done for only 1 of the folds" in Path("storage/demo/report.html").read_text()
+    assert "every out-of-fold figure covers only about" in Path("storage/demo/report.html").read_text()
 
 
 @pytest.mark.slow

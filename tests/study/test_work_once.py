@@ -65,7 +65,7 @@ def test_init_parses_once_even_if_it_adds_a_condition(command, opened, shift_che
     table(20, seed=1).to_csv("test.csv", index=False)
     said = command("init", "train.csv", "--test", "test.csv", "--holdout", 0.2, "--text", "text", "--target", "kind")
     assert 'answer = "accept"' in Path("study.toml").read_text()
-    assert "with 10 values in 50 rows" in said.err
+    assert "50 rows share its 10 values" in said.err
     assert opened == {"train.csv": 1, "test.csv": 1}
     assert shift_check.call_count == 1
 

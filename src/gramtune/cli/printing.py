@@ -236,7 +236,7 @@ def _print_refit(result: "ReportData") -> None:
     say(f"\nThe refit\n{refit.changes}")
     for previous in refit.scores:
         rows = [
-            ("this model", interval(previous.result), ""),
+            ("this model, on only the rows that are new to both", interval(previous.result), ""),
             (previous.title, interval(previous.score), interval(previous.difference, "+")),
         ]
         print_table(
