@@ -86,7 +86,7 @@ def test_a_requirement_rests_on_all_folds_and_needs_no_new_search():
 
 
 def test_a_class_of_fewer_rows_than_were_drawn_folds_is_named():
-    with pytest.warns(UserWarning, match="too few unrelated rows.*'typo'"):
+    with pytest.warns(UserWarning, match="too few rows.*'typo'"):
         planned(study(), TRAIN.assign(kind=["typo"] * 2 + ["odd", "even"] * 149))
 
 

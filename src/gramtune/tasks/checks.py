@@ -41,9 +41,9 @@ def tuning_warnings(data: StudyData, targets: Sequence[TuningTarget], metric: Me
         )
     elif rare:
         yield (
-            f"Some classes have too few unrelated rows for {data.drawn_folds}-fold cross-validation: "
-            f"{quoted(rare, most=5)}. The model can hardly learn them, and their scores say little. Add rows of these "
-            "classes, or merge them with others."
+            f"Some classes have too few rows for {data.drawn_folds}-fold cross-validation, or have all of them in one "
+            f"fold: {quoted(rare, most=5)}. The model can hardly learn them, and their scores say little. Add rows of "
+            "these classes, or merge them with others."
         )
     yield from _warnings_of_picked_classes(data, targets)
     yield from task.wording.tuning_warnings(data.tuning, data.folds, metric)
