@@ -6,14 +6,13 @@ from pathlib import Path
 from benchmarks.measuring import gramtune, print_table, stored_results
 from benchmarks.svm import ROWS, SPACE, Case, write_tables
 
-TRIALS = 2000
-HALF_OF_THE_SETTINGS = 'char_ngrams = {low = 2, high = 5}\nlowercase = ["words", "none"]'
+TRIALS = 4000
 
 
 def run(bench):
     keys = write_tables(bench, Case("germeval2018", ["fine"], "svm", one_fold=False), ROWS)
     study = Path("study.toml")
-    study.write_text(f'variants = ["svm"]\nsampler = "random"\n{keys}\n{SPACE}\n{HALF_OF_THE_SETTINGS}\n')
+    study.write_text(f'variants = ["svm"]\nsampler = "random"\n{keys}\n{SPACE}\n')
     trials = TRIALS // 10 if bench.quick else TRIALS
     rows = []
     scores = []

@@ -51,6 +51,13 @@ def test_a_typo_is_never_predicted():
     assert (predicted == test.label).mean() > script_accuracy(train, test) - 0.03
 
 
+def test_a_few_typos_in_a_tiny_table_are_no_long_tail():
+    train, test = (topics(dict.fromkeys("ab", size), size, signal=0.15) for size in (9, 100))
+    train.loc[[0, 1, len(train) - 1], "label"] = ["typo", "misc", "misc"]
+    predicted = TextClassifier(**QUICK).fit(train.text, train.label).predict(test.text)
+    assert np.isin(predicted, ["a", "b"]).mean() > 0.95
+
+
 def test_a_long_tail_of_small_classes_is_not_taken_for_typos():
     small = "defghijklmno"
     train = topics(dict.fromkeys("abc", 8) | dict.fromkeys(small, 1), 1, signal=0.9)

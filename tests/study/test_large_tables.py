@@ -90,6 +90,13 @@ def test_a_class_of_fewer_rows_than_were_drawn_folds_is_named():
         planned(study(), TRAIN.assign(kind=["typo"] * 2 + ["odd", "even"] * 149))
 
 
+def test_an_open_search_ends_with_its_portfolio(monkeypatch):
+    monkeypatch.setattr("gramtune.search.queue.worker.second_half_improved", lambda *_: True)
+    keys = study()
+    del keys["trials"]
+    assert gramtune.run(keys, train=TRAIN, test=TEST, workers=1)["svm"]["finished"] == 4
+
+
 def test_the_outputs_are_of_the_scored_fold_and_say_so(capsys):
     result = gramtune.run(study(), train=TRAIN, test=TEST, workers=1)["blend"]
     assert "on 1 of 5 folds. Its out-of-fold scores and files cover 60 of the 300" in capsys.readouterr().err

@@ -21,6 +21,7 @@ _SHIFTS = np.linspace(-0.2, 0.2, 5)
 _TINY_CLASS_PENALTY = 5.0
 _MARGIN_AGAINST_TIES = 1e-4  # in log odds
 _LARGEST_SHARE_OF_TYPOS = 0.05
+_MOST_TYPOS_IN_A_SMALL_TABLE = 5
 _FEWEST_STANDARD_ERRORS = 2.5
 _THRESHOLD_OF_NOISE = 0.9
 _SHARE_OF_A_COMMON_LABEL = 0.25
@@ -93,7 +94,7 @@ def _matching_the_priors(rule: ClassOffsets, log_priors: Array, rows: OutOfFold)
 def _likely_typos(sizes: Array) -> Array:
     """The mask of the tiny classes. If small classes have more rows than typos would, they are a real long tail."""
     is_small = sizes < _FEWEST_POSITIVES
-    if sizes[is_small].sum() > _LARGEST_SHARE_OF_TYPOS * sizes.sum():
+    if sizes[is_small].sum() > max(_LARGEST_SHARE_OF_TYPOS * sizes.sum(), _MOST_TYPOS_IN_A_SMALL_TABLE):
         return np.zeros(len(sizes), bool)
     second_largest = np.sort(sizes)[-2:][0]
     return np.asarray(is_small & (3 * sizes <= second_largest))

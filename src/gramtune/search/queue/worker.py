@@ -127,6 +127,8 @@ class Worker:
         self.work(slots, deadline, grows=True)
         while slots < most:
             is_portfolio = starts_with_portfolio and slots == first
+            if is_portfolio and self.search.cv.data.skipped_folds:
+                break  # On a large table, further trials took most of a run and gained at most 0.003 out of fold.
             going_on = [queue for queue in self.queues.values() if not queue.is_stopped]
             if not any(second_half_improved(queue.trials, slots, is_portfolio) for queue in going_on):
                 break
