@@ -114,8 +114,8 @@ def why_all_stopped(searches: Sequence[SearchRecord]) -> str:
 def _why_stopped(subject: str, searches: Sequence[SearchRecord]) -> str:
     if all(search.origins.keys() == {"portfolio"} for search in searches):
         return (
-            f"{subject} tried only a few preset settings that usually work well. By default, a search goes on "
-            "only if its later settings beat its first ones by 5% of the score, and never on a large table."
+            f"{subject} tried a few preset settings that usually work well, and stopped there. On most tables, "
+            "further trials do not improve the model."
         )
     return f"{subject} stopped by itself, because the second half of its trials was not clearly better than the first."
 
