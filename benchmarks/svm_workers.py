@@ -1,4 +1,4 @@
-"""A long `svm` search of germeval2018 `fine`, by one worker and by two. It needs two idle cores."""
+"""A long `svm` search of crisislex `type`, by one worker and by two. It needs two idle cores."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,7 +10,7 @@ TRIALS = 4000
 
 
 def run(bench):
-    keys = write_tables(bench, Case("germeval2018", ["fine"], "svm", one_fold=False), ROWS)
+    keys = write_tables(bench, Case("crisislex", ["type"], "svm", one_fold=False), ROWS)
     study = Path("study.toml")
     study.write_text(f'variants = ["svm"]\nsampler = "random"\n{keys}\n{SPACE}\n')
     trials = TRIALS // 10 if bench.quick else TRIALS
