@@ -40,6 +40,9 @@ class Bench(NamedTuple):
         path = self.study_file(corpus)
         keys = tomllib.loads(path.read_text())
         keys["data"]["normalize"] = "none"
+        # Only the texts are wanted, so a corpus whose study names an encoder must not need one here.
+        keys["data"].pop("embeddings", None)
+        keys["variants"] = keys["variants"][:1]
         plan = make_plan(load_settings(keys, Options(data=path.parent)))
         return plan.searches[0].cv.data.dataset
 
