@@ -39,7 +39,7 @@ def dates(bench):
     gramtune("run", "shuffled.toml")
     for name in ("shuffled", "dated"):
         summary = final_summary(name)
-        warns = any("can be told from" in warning for warning in summary["warnings"])
+        warns = any("differ from the training texts" in warning for warning in summary["warnings"])
         yield name, f"{summary['cv']['best']:.3f}", scores(name)["test"], str(warns)
 
 
