@@ -110,8 +110,8 @@ def side_by_side(function, cases):
         return list(pool.map(function, *zip(*cases, strict=True)))
 
 
-def search_of(study_file, variant):
-    plan = make_plan(load_settings(study_file, Options(variants=[variant])))
+def search_of(study_file, variant, data=None):
+    plan = make_plan(load_settings(study_file, Options(variants=[variant], data=data)))
     return plan.searches[0]
 
 

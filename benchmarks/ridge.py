@@ -1,5 +1,6 @@
 """The 4,000-trial search of drama-speakers, against plain and cached scikit-learn and himalaya."""
 
+from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
@@ -30,8 +31,11 @@ def run(bench):
     study = bench.study_file("drama-speakers")
     if bench.quick:
         study = bench.excerpt("drama-speakers", 260, "ridge", 'combine = "sum"\nstandardize = true')
-    ours = gramtune("worker", study, "--variant", "ridge", "--trials", TRIALS)
-    cv = search_of(study, "ridge").cv
+    # The paper's search reads the texts as they were written, and tunes whether words are lower-cased.
+    as_written = Path("as-written.toml")
+    as_written.write_text(study.read_text().replace("[data]", '[data]\nnormalize = "none"'))
+    ours = gramtune("worker", as_written, "--variant", "ridge", "--trials", TRIALS, "--data", study.parent)
+    cv = search_of(as_written, "ridge", data=study.parent).cv
     results = stored_results("drama-speakers/ridge")
     assert len(results) == TRIALS
     cases = [

@@ -69,9 +69,12 @@ def autotune(bench, case, limit):
     with tempfile.TemporaryDirectory() as folder:
         write_fasttext(fit := f"{folder}/fit.txt", fit_texts, fit_codes)
         write_fasttext(tune := f"{folder}/tune.txt", tune_texts, tune_codes)
-        model = fasttext.train_supervised(
-            fit, autotuneValidationFile=tune, autotuneDuration=limit, thread=cores(), verbose=0
-        )
+        try:
+            model = fasttext.train_supervised(
+                fit, autotuneValidationFile=tune, autotuneDuration=limit, thread=cores(), verbose=0
+            )
+        except RuntimeError as error:  # fastText's training sometimes diverges.
+            return {limit: f"failed: {error}"}
     predicted = pd.DataFrame(labels[fasttext_codes(model, test.text)])
     return {limit: f"{case.score(test.iloc[:, 1:], predicted):.3f} ({time.monotonic() - started:.0f})"}
 
