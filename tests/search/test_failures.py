@@ -103,6 +103,26 @@ def test_a_passing_postgresql_error_is_retried(storage, command, table, sqlstate
 
 
 @pytest.mark.slow
+@on_postgresql
+def test_a_restart_just_after_begin_is_retried(storage, command):
+    """If a server answers BEGIN and then announces its shutdown, psycopg reports only that it got two answers."""
+    errors = [psycopg.InternalError("received 2 results from command 'BEGIN ISOLATION LEVEL READ COMMITTED'")]
+
+    def fail_once(*_):
+        if errors:
+            raise errors.pop()
+
+    command("worker", write_study())
+    event.listen(Engine, "do_execute", fail_once)
+    try:
+        command("worker", "study.toml", "--trials", 9)
+    finally:
+        event.remove(Engine, "do_execute", fail_once)
+    assert not errors
+    assert counts(storage)["finished"] == 9
+
+
+@pytest.mark.slow
 def test_a_full_sqlite_database_is_named_and_the_search_goes_on_later(command):
     def forbid_growth(connection):
         connection.exec_driver_sql("PRAGMA max_page_count = 1")

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from optuna.exceptions import StorageInternalError
-from sqlalchemy.exc import DBAPIError, InvalidRequestError, OperationalError
+from sqlalchemy.exc import DBAPIError, InternalError, InvalidRequestError, OperationalError
 
 from gramtune.search.storage.address import Address
 
@@ -77,6 +77,8 @@ def diagnose(error: DBAPIError | StorageInternalError, address: Address) -> Fail
                 return Failure(kind, reason)
         return Failure(Kind.OTHER, reason)
     # SQLAlchemy raises an InvalidRequestError when a transaction is used after its connection was lost.
-    lost = isinstance(cause, OperationalError | InvalidRequestError) or getattr(cause, "connection_invalidated", False)
+    # psycopg raises an InternalError without a SQLSTATE if the server shuts down just after BEGIN or COMMIT.
+    signs_of_loss = OperationalError | InvalidRequestError | InternalError
+    lost = isinstance(cause, signs_of_loss) or getattr(cause, "connection_invalidated", False)
     refused = any(words in reason.lower() for words in _REFUSALS)
     return Failure(Kind.TEMPORARY if lost and not refused and not address.file else Kind.OTHER, reason)
