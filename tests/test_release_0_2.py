@@ -80,6 +80,7 @@ def test_models_score_as_they_did(name, command):
         assert (requirement["level"], requirement["recall"], requirement["verdict"]) == (0.8, 0.9, "holds")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_restored")
 @pytest.mark.parametrize("name", RELEASE.resumed)
 def test_studies_resume_with_the_trials_that_the_release_ran_next(name, command):

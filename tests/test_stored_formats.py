@@ -158,6 +158,7 @@ def test_models_score_as_they_did(study, command):
     assert_holds(new, json.loads((outputs / "summary.json").read_text())["scores"]["test"], 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_registered", "_restored")
 @pytest.mark.parametrize("study", RESUMABLE)
 def test_studies_resume_with_the_trial_that_the_release_ran_next(study, command):

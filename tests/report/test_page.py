@@ -39,6 +39,7 @@ def read_report(page):
     return read
 
 
+@pytest.mark.slow
 def test_users_text_shows_as_typed(command, read_report):
     train, test = (
         frame.assign(text=frame.text + np.where(frame.kind == "k000", " <b>", ""), region=MARKUP + "\x1b[2J")
@@ -54,6 +55,7 @@ def test_users_text_shows_as_typed(command, read_report):
     assert all(part in text for part in (f"<i>[red] = {MARKUP}", "<b>", MARKUP + "\\x1b[2J", "gold ↓ predicted"))
 
 
+@pytest.mark.slow
 def test_one_trial_and_no_test_set(command, read_report, page):
     command("run", write_study(test=False, trials=1, data={"audit": ["kind"]}))
     text = read_report()
@@ -92,6 +94,7 @@ def test_variants_from_separate_runs_stand_side_by_side(command, read_report, pa
     assert np.polyval(np.polyfit(scores, places, 1), scores) == pytest.approx(places, abs=0.2)
 
 
+@pytest.mark.slow
 def test_the_precision_recall_curve(command, read_report, page):
     printed = command("run", write_study("word-logistic")).out
     text = read_report()

@@ -15,7 +15,7 @@ from gramtune.report.data import ReportData
 from gramtune.report.warnings import result_warnings
 from tests.support import SMALL_SPACE, read_tsv, rich_table, run_study, summary, table, write_study
 
-pytestmark = pytest.mark.usefixtures("light_runs")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("light_runs")]
 TEST = rich_table(40, 1)
 BIASED = {"targets": ["found"], "selected": "selected", "selected_share": 0.2}
 NO_TEST = {"test": TEST[["text"]]}

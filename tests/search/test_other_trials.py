@@ -101,6 +101,7 @@ def test_an_unclaimed_result_never_lands_in_an_enqueued_trial_that_took_its_slot
     assert [(trial.state, trial.params) for trial in load().trials] == [(TrialState.RUNNING, GOOD)]
 
 
+@pytest.mark.slow
 @slow_on_postgresql
 def test_the_objectives_trials_join_the_ensemble_and_foreign_ones_are_named_once(storage, command, load):
     other_rows = gramtune.objective(write_study(seed=1))
@@ -124,6 +125,7 @@ def test_the_objectives_trials_join_the_ensemble_and_foreign_ones_are_named_once
     assert (shown["finished"], shown["added"], shown["running"], len(shown["best"])) == (8, 3, 0, 8)
 
 
+@pytest.mark.slow
 def test_another_studys_trials_take_no_slot(command, load):
     command("worker", write_study(trials=6, space=SMALL_SPACE | {"sublinear_tf": True}, name="other"))
     command("worker", write_study(trials=2))

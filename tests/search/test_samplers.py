@@ -55,6 +55,7 @@ def test_tpe_draws_what_optuna_would_and_builds_a_model(command):
     assert "Importance of each" not in page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["qmc", "tpe"])
 def test_one_worker_gives_the_same_trials_in_one_run_or_two(command, sampler):
     write_study(sampler=sampler)
@@ -99,6 +100,7 @@ def test_a_sampler_with_a_state_goes_on_in_a_later_run(make):
         assert "origin" not in stored[6].user_attrs  # The sampler had no new point, so that one was drawn at random.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", ["ridge", "svm"])
 @slow_on_postgresql
 def test_a_pruner_decides_as_it_does_in_optuna_itself(storage, variant):

@@ -91,6 +91,7 @@ def test_other_searches_through_mishaps(storage, crew, request, rows, keys):
         assert trial.value == objective(optuna.trial.FixedTrial(trial.params))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
 @on_every_database
 def test_a_signal_hands_the_slot_back(storage, crew, command, number, status):

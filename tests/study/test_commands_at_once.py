@@ -9,7 +9,7 @@ from gramtune.runtime.errors import GramtuneError
 from gramtune.study import export, outputs, results
 from tests.support import FEATURES, summary, topics, write_study
 
-pytestmark = pytest.mark.usefixtures("light_runs")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("light_runs")]
 ROWS = topics({"a": 30, "b": 30, "c": 30})
 MODEL = Path("storage/demo/blend/model.gramtune")
 

@@ -47,6 +47,7 @@ def test_a_new_requirement_is_no_loss_of_skill():
     assert after["cv"]["best"] < 0.45 < 0.6 < before["cv"]["best"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scored_on", SCORED_ON)
 def test_a_refit_on_damaged_labels_is_refused_and_changes_no_file(command, scored_on):
     start(scored_on)

@@ -48,6 +48,7 @@ def only_member(path=MODEL):
     return member
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_target_ends_in_one_model_that_the_runtime_predicts(kind, vectors):
     variant, data = KINDS[kind]
