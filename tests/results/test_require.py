@@ -238,3 +238,26 @@ def test_a_refusal_names_the_variant_that_cannot_promise_the_level(command):
     assert "choose another --variant" in refusal
     command("run", study, "--variant", "svm")
     assert summary("svm")["require"]["out-of-fold"][0]["verdict"] == "holds"
+
+
+def teams_and_desks(seed):
+    rows = topics(dict.fromkeys(["a1", "a2", "b1", "b2", "c1", "c2"], 60), seed, signal=0.25)
+    return rows.assign(team=rows.label.str[0], desk=rows.label)
+
+
+@pytest.mark.parametrize(("data", "required"), [({}, {"precision": 0.9}), ({"positive": "a"}, {"recall": 0.95})])
+def test_two_targets_without_the_requirement_score_as_a_study_without_it(command, data, required):
+    test = teams_and_desks(1)
+
+    def run(**keys):
+        keys |= {"blend": True, "trials": 1, "folds": 2, "space": FEATURES}
+        study = write_study("svm", {"targets": ["team", "desk"]} | data, teams_and_desks(0), test, **keys)
+        return command("run", study).out
+
+    run()
+    plain = summary("blend")["scores"]["test"]["team+desk"]["macro-f1"]["value"]
+    assert re.search(r"without the requirement +(\S+)", run(require=required))[1] == f"{plain:.3f}"
+
+    model = gramtune.load(MODEL)
+    ours = model.predict(test.text).filter(like="predicted_").astype(object)
+    assert model.to_sklearn().predict(test.text).tolist() == ours.where(ours.notna(), None).to_numpy().tolist()

@@ -100,10 +100,14 @@ class BlendRecipe(Recipe):
                         chosen.append(entry._replace(weight=weight))
             self._chosen = sorted(chosen, key=lambda entry: -entry.weight)
             self._outputs = [(entry.output, {entry.candidate.target: entry.weight}) for entry in self._chosen]
-            steps = with_calibration(OutputSteps(), data, self._outputs)
-            steps = with_decision_rules(steps, data, self._outputs, blend.main.cv.metric, apart=bool(blend.require))
+            calibrated = with_calibration(OutputSteps(), data, self._outputs)
+            steps = with_decision_rules(calibrated, data, self._outputs, blend.main.cv.metric)
         if blend.require:
-            self.required = meet(blend.require, steps, data, cross_fitted(data, scores, workers))
+            apart = steps
+            if len(self._task.targets) > 1:
+                apart = with_decision_rules(calibrated, data, self._outputs, blend.main.cv.metric, apart=True)
+            required = meet(blend.require, apart, data, cross_fitted(data, scores, workers))
+            self.required = replace(required, usual_steps=steps)
             steps = self.required.steps
 
         # A single linear member takes the calibration into its weights, so its scores are logits or final numbers.

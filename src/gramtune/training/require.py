@@ -28,12 +28,14 @@ class Required:
     """The `steps` with the rules and the promises that meet a requirement.
 
     Attributes:
-        usual_steps: the steps before any threshold was moved.
+        unmoved_steps: the steps before any threshold was moved. They decide each target alone.
+        usual_steps: the steps that the model would have without the requirement. They may decide two targets together.
         prediction: of the validated documents, each by weights and a calibration that were fitted without it.
         unmet: in words, each label for which less can be promised. It keeps the usual rule.
     """
 
     steps: OutputSteps
+    unmoved_steps: OutputSteps
     usual_steps: OutputSteps
     prediction: Prediction
     metric: str
@@ -93,7 +95,7 @@ def meet(require: Mapping[str, float], steps: OutputSteps, data: StudyData, unse
             rules[name] = movable[name]
             promises.append(Promise(name, label, metric, level))
     moved = replace(steps, decisions=list(rules.values()), promises=promises)
-    return Required(moved, steps, moved.decide(unseen), metric, level, unmet)
+    return Required(moved, steps, steps, moved.decide(unseen), metric, level, unmet)
 
 
 def cross_fitted(data: StudyData, scores: Mapping[str, list[Array]], workers: int) -> Prediction:
