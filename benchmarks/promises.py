@@ -123,7 +123,9 @@ def measure(blend, data, requirements):
     test = data.dataset.test
     undecided = recipe.fit(data.tuning, None).final.predict(test)
     for requirement in requirements:
-        steps = meet(dict([requirement]), recipe.required.steps, data, recipe.required.prediction).steps
+        required = recipe.required
+        moved = meet(dict([requirement]), required.steps, data, required.prediction, usual_steps=required.usual_steps)
+        steps = moved.steps
         prediction = steps.decide(undecided)
         yield from [(*requirement, False)] * (len(task.fitting.required_subjects(requirement[0])) - len(steps.promises))
         for one in outcomes(task, test, prediction, steps.promises):

@@ -34,8 +34,8 @@ class AdaptedThresholds(Recipe):
         with ProgressBar("Meeting the requirement after adaptation", len(calls)) as bar:
             by_fold = map_in_pool(_adapted_prediction, (recipe, data), calls, workers, lambda _: bar.advance())
         out_of_fold = Prediction.concatenate(by_fold).take(data.validated_order)
-        required = meet(require, recipe.required.unmoved_steps, data, out_of_fold)
-        self.required = replace(required, usual_steps=recipe.required.usual_steps)
+        unadapted = recipe.required
+        self.required = meet(require, unadapted.unmoved_steps, data, out_of_fold, usual_steps=unadapted.usual_steps)
 
     def out_of_fold(self) -> Prediction:
         return self._recipe.out_of_fold()

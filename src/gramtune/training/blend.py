@@ -106,8 +106,7 @@ class BlendRecipe(Recipe):
             apart = steps
             if len(self._task.targets) > 1:
                 apart = with_decision_rules(calibrated, data, self._outputs, blend.main.cv.metric, apart=True)
-            required = meet(blend.require, apart, data, cross_fitted(data, scores, workers))
-            self.required = replace(required, usual_steps=steps)
+            self.required = meet(blend.require, apart, data, cross_fitted(data, scores, workers), usual_steps=steps)
             steps = self.required.steps
 
         # A single linear member takes the calibration into its weights, so its scores are logits or final numbers.

@@ -74,8 +74,14 @@ class Required:
         )
 
 
-def meet(require: Mapping[str, float], steps: OutputSteps, data: StudyData, unseen: Prediction) -> Required:
-    """Move the thresholds of the usual `steps` until the `unseen` predictions of the validated rows meet `require`."""
+def meet(
+    require: Mapping[str, float], steps: OutputSteps, data: StudyData, unseen: Prediction, *, usual_steps: OutputSteps
+) -> Required:
+    """Move the thresholds of `steps` until the `unseen` predictions of the validated rows meet `require`.
+
+    Args:
+        usual_steps: the steps that the model would have without the requirement.
+    """
     task = data.task
     ((metric, level),) = require.items()
     subjects = task.fitting.required_subjects(metric)
@@ -95,7 +101,7 @@ def meet(require: Mapping[str, float], steps: OutputSteps, data: StudyData, unse
             rules[name] = movable[name]
             promises.append(Promise(name, label, metric, level))
     moved = replace(steps, decisions=list(rules.values()), promises=promises)
-    return Required(moved, steps, steps, moved.decide(unseen), metric, level, unmet)
+    return Required(moved, steps, usual_steps, moved.decide(unseen), metric, level, unmet)
 
 
 def cross_fitted(data: StudyData, scores: Mapping[str, list[Array]], workers: int) -> Prediction:

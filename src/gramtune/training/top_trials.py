@@ -45,7 +45,7 @@ class TopTrialsRecipe(Recipe):
         if result.require:
             scores = {name: [total] for name, total in weighted_sum(self._cv.task, self._weighted_outputs).items()}
             unseen = cross_fitted(self._cv.data, scores, workers)
-            self.required = meet(result.require, self._steps, self._cv.data, unseen)
+            self.required = meet(result.require, self._steps, self._cv.data, unseen, usual_steps=self._steps)
 
     def out_of_fold(self) -> Prediction:
         """The out-of-fold predictions of the best trial alone."""
